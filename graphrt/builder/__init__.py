@@ -1,0 +1,1 @@
+"""Adds nodes, loops, branches and functions to a graph."""

@@ -1,0 +1,233 @@
+"""Turns `ops.X(...)` into a node: finds the graph, makes constants, infers attributes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
+from graphrt.ir import dispatch, dtypes, registry
+from graphrt.ir.attrs import convert_attr
+from graphrt.ir.blame import name_node
+from graphrt.ir.dtypes import DType
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.opdef import ArgDef, OpDef
+from graphrt.ir.operators import TensorOperators
+from graphrt.ir.values import LazyArray, frozen, to_array
+
+
+class Readable(TensorOperators):
+    """A variable: `handle` where an op takes a resource, and else its value at that point."""
+
+    handle: Tensor
+
+    def read_value(self) -> Tensor:
+        raise NotImplementedError
+
+
+def apply_op(
+    op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str | None
+) -> Any:
+    graph = current_graph(inputs, op_type)
+    definition = definition_in(graph, op_type)
+    base = name or op_type.lstrip("_")
+    try:
+        with graph, graph.all_or_nothing():
+            stored = _convert_attrs(graph, definition, attrs)
+            arguments = _convert_inputs(graph, definition, inputs, stored, base)
+            op = add_in_scope(
+                graph, op_type, bind_inputs(definition, arguments, stored), stored, base
+            )
+    except Error as error:
+        raise name_node(error, graph.unique_name(base), op_type) from None
+    return _results(op, definition)
+
+
+def definition_in(graph: Graph, op_type: str) -> OpDef:
+    function = graph.functions.get(op_type)
+    return function.definition if function else registry.op_def(op_type)
+
+
+def current_graph(inputs: Any = (), what: str = "this") -> Graph:
+    """The graph of the innermost `with` block, or else the innermost one among `inputs`."""
+    if dispatch.scopes.graphs:
+        return dispatch.scopes.graphs[-1]
+    graphs = [(t.handle if isinstance(t, Readable) else t).graph for t in _tensors_in(inputs)]
+    if not graphs:
+        raise FailedPreconditionError(
+            f"there is no graph to add {what} to.", "build it inside `with graphrt.Graph() as g:`."
+        )
+    return max(graphs, key=_nesting_depth)
+
+
+def add_in_scope(
+    graph: Graph, op_type: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any], name: str
+) -> Operation:
+    """Add a node with the device and control inputs of the open `with` blocks."""
+    waits_for: list[Operation] = []
+    for block in dispatch.scopes.control_inputs:
+        waits_for = [] if block is None else waits_for + block
+    # Those of an enclosing graph hold back the whole loop or branch, when it is added there.
+    waits_for = [op for op in waits_for if not _encloses(op.graph, graph)]
+    device = dispatch.scopes.devices[-1] if dispatch.scopes.devices else ""
+    return graph.add(
+        op_type,
+        inputs,
+        attrs,
+        name=graph.unique_name(name),
+        control_inputs=waits_for,
+        device=device,
+    )
+
+
+def bind_inputs(
+    definition: OpDef, arguments: Sequence[Tensor | list[Tensor]], attrs: dict[str, Any]
+) -> list[Tensor]:
+    """The flat inputs. Attributes that follow from them are added to `attrs`."""
+    if len(arguments) != len(definition.inputs):
+        raise definition.wrong_input_count(len(definition.inputs), len(arguments))
+    flat: list[Tensor] = []
+    for arg, given in zip(definition.inputs, arguments, strict=True):
+        if isinstance(given, list) != arg.is_list:
+            kind, call = (
+                ("a list of tensors", "AddInputList") if arg.is_list else ("one tensor", "AddInput")
+            )
+            raise InvalidArgumentError(
+                f"input {arg.name!r} must be {kind}.", f"give it with {call}."
+            )
+        tensors = given if isinstance(given, list) else [given]
+        if arg.number_attr and attrs.setdefault(arg.number_attr, len(tensors)) != len(tensors):
+            raise InvalidArgumentError(
+                f"input {arg.name!r} has {len(tensors)} tensors, but {arg.number_attr} is "
+                f"{attrs[arg.number_attr]}.",
+                "make the lists that share that attribute equally long.",
+            )
+        if arg.type_list_attr:
+            attrs.setdefault(arg.type_list_attr, [tensor.dtype for tensor in tensors])
+        elif arg.type_attr and tensors:
+            attrs.setdefault(arg.type_attr, tensors[0].dtype)
+        flat.extend(tensors)
+    return flat
+
+
+def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = "Const") -> Tensor:
+    """`value` as a tensor: itself, a variable's value, a stack of tensors, or a new constant."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Readable):
+        return value.handle if dtype is dtypes.resource else value.read_value()
+    if isinstance(value, Operation):
+        raise InvalidArgumentError(
+            f"{value.name!r} is a node, not a tensor.",
+            "use one of its outputs, as in op.outputs[0].",
+        )
+    if (inner := next(_tensors_in(value), None)) is not None:
+        return dispatch.call("Pack", [to_tensor(graph, item, inner.dtype) for item in value])
+    if isinstance(value, LazyArray) and dtype in (None, dtypes.as_dtype(value.dtype)):
+        return graph.add_constant(value, name)
+    return graph.add_constant(frozen(to_array(value, dtype)), name)
+
+
+def _convert_attrs(graph: Graph, definition: OpDef, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    stored = {}
+    for name, value in attrs.items():
+        if name not in definition.attrs:
+            raise definition.no_such_attr(name)
+        if value is not None:
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(item, Function):
+                    graph.add_function(item)
+            stored[name] = convert_attr(name, definition.attrs[name].type, value)
+    return stored
+
+
+def _convert_inputs(
+    graph: Graph, definition: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], base: str
+) -> list[Tensor | list[Tensor]]:
+    if len(inputs) != len(definition.inputs):
+        raise definition.wrong_input_count(len(definition.inputs), len(inputs))
+    items = [_items_of(arg, given) for arg, given in zip(definition.inputs, inputs, strict=True)]
+    types = dict(attrs)
+    for arg, values in zip(definition.inputs, items, strict=True):
+        if arg.type_attr and (tensor := next(_tensors_in(values), None)) is not None:
+            types.setdefault(arg.type_attr, tensor.dtype)
+    converted: list[Tensor | list[Tensor]] = []
+    for arg, values in zip(definition.inputs, items, strict=True):
+        if arg.type_attr and arg.type_attr not in types and values:
+            sharing = zip(definition.inputs, items, strict=True)
+            data = [v for other, vs in sharing if other.type_attr == arg.type_attr for v in vs]
+            types[arg.type_attr] = _dtype_of_data(definition, arg.type_attr, data)
+        listed = types.get(arg.type_list_attr, ())
+        wanted = arg.type or types.get(arg.type_attr)
+        tensors = [
+            to_tensor(graph, value, listed[i] if i < len(listed) else wanted, f"{base}/{arg.name}")
+            for i, value in enumerate(values)
+        ]
+        converted.append(tensors if arg.is_list else tensors[0])
+    return converted
+
+
+def _items_of(arg: ArgDef, given: Any) -> list[Any]:
+    if not arg.is_list:
+        return [given]
+    if not isinstance(given, list | tuple):
+        raise InvalidArgumentError(f"input {arg.name!r} must be a list.", "put it in [brackets].")
+    return list(given)
+
+
+def _dtype_of_data(definition: OpDef, type_attr: str, data: list[Any]) -> DType:
+    """The dtype for inputs that are all plain data: NumPy's if any has one, else one that fits."""
+    for value in data:
+        if isinstance(value, np.ndarray | np.generic | LazyArray):
+            return dtypes.as_dtype(value.dtype)
+    attr = definition.attrs[type_attr]
+    found = [dtypes.as_dtype(array.dtype) for array in map(to_array, data) if array.size]
+    natural = max(found, key=lambda d: (d.is_complex, d.is_floating, d.itemsize), default=None)
+    if natural is not None and (not attr.allowed_values or natural in attr.allowed_values):
+        return natural
+    preferred = [attr.default, dtypes.float32, dtypes.int32, *attr.allowed_values]
+    return next(d for d in preferred if d and (not attr.allowed_values or d in attr.allowed_values))
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor | Readable]:
+    if isinstance(value, Tensor | Readable):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            if not isinstance(item, int | float):
+                yield from _tensors_in(item)
+
+
+def _nesting_depth(graph: Graph) -> int:
+    return 0 if graph.outer is None else 1 + _nesting_depth(graph.outer)
+
+
+def _encloses(outer: Graph, inner: Graph) -> bool:
+    return inner.outer is not None and (inner.outer is outer or _encloses(outer, inner.outer))
+
+
+def _results(op: Operation, definition: OpDef) -> Any:
+    if not definition.outputs:
+        return op
+    remaining = iter(op.outputs)
+    results = [
+        [next(remaining) for _ in arg.dtypes(op.attrs)] if arg.is_list else next(remaining)
+        for arg in definition.outputs
+    ]
+    if len(results) == 1:
+        return results[0] if op.outputs else op
+    return _result_type(tuple(arg.name for arg in definition.outputs))(*results)
+
+
+@functools.cache
+def _result_type(fields: tuple[str, ...]) -> type[NamedTuple]:
+    import collections
+
+    return collections.namedtuple("Outputs", fields, rename=True)  # type: ignore[return-value]
+
+
+dispatch.set_target(apply_op)

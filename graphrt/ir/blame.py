@@ -1,0 +1,47 @@
+"""Turns a failure inside an op into an error that names the node and its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from graphrt.errors import Error, InvalidArgumentError, ResourceExhaustedError
+
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Operation
+    from graphrt.ir.known import Known
+
+# What NumPy raises on input that a shape rule let through.
+INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError)
+_MOST_INPUTS_SHOWN = 8
+
+
+def name_node(fault: BaseException, name: str, op_type: str) -> Error:
+    """`fault` as an Error about the node, unless it is already about one inside it."""
+    if isinstance(fault, Error):
+        error = fault
+    elif isinstance(fault, MemoryError):
+        error = ResourceExhaustedError("there is not enough memory.", "use smaller tensors.")
+    else:
+        error = InvalidArgumentError(f"{str(fault).rstrip('.')}.")
+    if error.node is None:
+        error.node, error.op_type = name, op_type
+        error.fix = error.fix or "change the node's inputs or attributes so that this holds."
+    return error
+
+
+def blame(fault: BaseException, op: Operation, inputs: Sequence[Known]) -> Error:
+    """`name_node`, with a line for each input."""
+    if isinstance(fault, Error) and fault.node is not None:
+        return fault
+    error = name_node(fault, op.name, op.type)
+    labels = [arg.name for arg, _ in op.definition.flat_inputs(op.attrs)] if op.definition else []
+    labels += ["extra"] * (len(inputs) - len(labels))
+    rows = list(zip(labels, (repr(t.name) for t in op.inputs), inputs, strict=False))
+    rows = rows[:_MOST_INPUTS_SHOWN]
+    label_width = max((len(row[0]) for row in rows), default=0)
+    name_width = max((len(row[1]) for row in rows), default=0)
+    error.details[:0] = [
+        f"{label:{label_width}}  {name:{name_width}}  {known}" for label, name, known in rows
+    ]
+    return error

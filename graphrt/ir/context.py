@@ -1,0 +1,43 @@
+"""What a stateful op may reach while it runs."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from graphrt.errors import PermissionDeniedError
+
+T = TypeVar("T")
+
+
+class Context:
+    """A Session's state: its resources by key, and the folders that its graph may touch."""
+
+    def __init__(self, readable: Iterable[Path] = (), writable: Iterable[Path] = ()) -> None:
+        self.resources: dict[Hashable, Any] = {}
+        self._writable = [path.resolve() for path in writable]
+        self._readable = [path.resolve() for path in readable] + self._writable
+        self._lock = threading.RLock()
+        self.folded_writes = 0  # counts writes to variables that some plan holds as constants
+
+    def resource(self, key: Hashable, create: Callable[[], T]) -> T:
+        """The resource under `key`, made on first use."""
+        with self._lock:
+            if key not in self.resources:
+                self.resources[key] = create()
+            return self.resources[key]
+
+    def checked_path(self, name: bytes | str, *, write: bool = False) -> Path:
+        """The path that a graph names, with links resolved, if the graph may use it."""
+        text = os.fsdecode(name)
+        path = None if "\0" in text else Path(text).resolve()
+        allowed = self._writable if write else self._readable
+        if path is None or not any(path.is_relative_to(folder) for folder in allowed):
+            raise PermissionDeniedError(
+                f"the graph may not {'write' if write else 'read'} {text!r}.",
+                "if you trust it, name the folder in the Session's allow_paths=[...].",
+            )
+        return path

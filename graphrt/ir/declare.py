@@ -1,0 +1,179 @@
+"""How an op type is declared: one class with its attributes, shape rule and reference."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import registry
+from graphrt.ir.attrs import convert_attr
+from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.opdef import ArgDef, AttrDef, OpDef
+
+if TYPE_CHECKING:
+    from graphrt.ir.function import Function
+
+ArrayModule = Any  # NumPy, or a module like it
+OpClass = TypeVar("OpClass", bound=type)
+
+
+class Op:
+    """The base of declarations. An instance has one node's attributes as its own.
+
+    Methods get one argument for each declared input (a list where it is one), and return one
+    result for each declared output: alone if there is one, else in a tuple. All are optional.
+
+    `shape(*known)`  Shapes, or Knowns to say more. It also runs before each evaluation, with
+        everything known, so it is the place for checks of shapes and small values.
+    `evaluate(xp, *arrays)`  The result of a pure op. It may be a view, and is cast to the
+        declared dtype. Inputs are never written.
+    `execute(context, *values)`  In place of `evaluate`, for an op that needs the Session's state.
+        It may keep its inputs, and never writes them or what it has returned.
+
+    Strings are object arrays of bytes. Handles and `Ref` arguments are plain Python objects.
+    """
+
+    widen_half: ClassVar[bool] = False  # evaluate float16 and bfloat16 inputs as float32
+
+    shape: ClassVar[Callable[..., Any] | None] = None
+    evaluate: ClassVar[Callable[..., Any] | None] = None
+    execute: ClassVar[Callable[..., Any] | None] = None
+
+    node_name: str
+    library: Mapping[str, Function]
+
+
+class _Constraint(NamedTuple):
+    default: Any = None
+    allowed: tuple[Any, ...] = ()
+    minimum: int | None = None
+    name: str | None = None
+
+
+def one_of(*choices: Any, default: Any = None) -> Any:
+    """An attribute limited to `choices`: values, or groups such as `dtypes.FLOAT`."""
+    flat = [c for choice in choices for c in (choice if isinstance(choice, tuple) else [choice])]
+    return _Constraint(default, tuple(dict.fromkeys(flat)))
+
+
+def at_least(minimum: int, *, default: Any = None) -> Any:
+    """An int attribute with a least value, or a list with a least length."""
+    return _Constraint(default, minimum=minimum)
+
+
+def named(name: str, *, default: Any = None) -> Any:
+    """An attribute whose real name, such as "shape", cannot be that of its field."""
+    return _Constraint(default, name=name)
+
+
+_KIND_OF_ANNOTATION = {
+    "int": "int",
+    "float": "float",
+    "bool": "bool",
+    "str": "string",
+    "DType": "type",
+    "Shape": "shape",
+    "Array": "tensor",
+    "ndarray": "tensor",
+    "FuncRef": "func",
+    "Function": "func",
+}
+_ARGUMENT = re.compile(r"\s*(\w+)\s*:\s*(Ref\()?(?:(\w+)\s*\*\s*)?(\w+)\)?\s*")
+_FIELDS = "_attr_fields"
+
+
+def op(
+    name: str,
+    inputs: str = "",
+    outputs: str = "",
+    *,
+    stateful: bool = False,
+    commutative: bool = False,
+) -> Callable[[OpClass], OpClass]:
+    """Declare the op type `name`. The class's annotated fields, bases' first, are its attributes.
+
+    Arguments read "x: T, axis: int32, values: N * T, ref: Ref(T)". One whose type is an
+    attribute of type `list[DType]` is a list.
+    """
+
+    def declare(cls: OpClass) -> OpClass:
+        fields = _attribute_fields(cls)
+        attrs = {attr.name: attr for attr in fields.values()}
+        bases = (cls,) if issubclass(cls, Op) else (cls, Op)
+        members = {"__doc__": cls.__doc__, "__module__": cls.__module__}
+        renamed = {field: attr.name for field, attr in fields.items() if field != attr.name}
+        definition = OpDef(
+            name,
+            _parse_arguments(name, inputs, attrs),
+            _parse_arguments(name, outputs, attrs),
+            list(attrs.values()),
+            type(name, bases, {**members, _FIELDS: renamed}),
+            is_stateful=stateful,
+            is_commutative=commutative,
+        )
+        registry.register(definition)
+        return cls
+
+    return declare
+
+
+def instantiate(
+    definition: OpDef, attrs: Mapping[str, Any], node_name: str, library: Mapping[str, Function]
+) -> Op:
+    declaration = definition.declaration
+    instance = declaration.__new__(declaration)
+    fields = instance.__dict__
+    for name in definition.attrs:
+        fields[name] = attrs[name]
+    for field, name in getattr(declaration, _FIELDS, {}).items():
+        fields[field] = fields.pop(name)
+    instance.node_name = node_name
+    instance.library = library
+    return instance
+
+
+def _attribute_fields(cls: type) -> dict[str, AttrDef]:
+    annotations: dict[str, Any] = {}
+    for base in reversed(cls.__mro__[:-1]):
+        if base is not Op:
+            annotations.update(base.__annotations__)
+    fields = {}
+    for field, annotation in annotations.items():
+        text = annotation.__name__ if type(annotation) is type else str(annotation)
+        text = re.sub(r"\w+\.", "", text)
+        if "ClassVar" in text:
+            continue
+        is_list = text.startswith("list[")
+        kind = _KIND_OF_ANNOTATION.get(text[5:-1] if is_list else text)
+        if kind is None:
+            raise InvalidArgumentError(
+                f"attribute {field!r} of {cls.__name__} has the type {text}.",
+                f"use one of {', '.join(_KIND_OF_ANNOTATION)}, or a list of one.",
+            )
+        kind = f"list({kind})" if is_list else kind
+        given = getattr(cls, field, None)
+        rule = given if isinstance(given, _Constraint) else _Constraint(given)
+        default = None if rule.default is None else convert_attr(field, kind, rule.default)
+        fields[field] = AttrDef(rule.name or field, kind, default, rule.allowed, rule.minimum)
+    return fields
+
+
+def _parse_arguments(op_type: str, text: str, attrs: Mapping[str, AttrDef]) -> list[ArgDef]:
+    arguments = []
+    for part in text.split(",") if text else ():
+        found = _ARGUMENT.fullmatch(part)
+        if found is None or (found[3] and found[3] not in attrs):
+            raise InvalidArgumentError(
+                f"the argument {part.strip()!r} of {op_type} cannot be read.",
+                'write it as "x: T" or "values: N * T", with N and T among the attributes.',
+            )
+        name, is_ref, number, dtype = found[1], bool(found[2]), found[3] or "", found[4]
+        if dtype not in attrs:
+            arguments.append(ArgDef(name, as_dtype(dtype), number_attr=number, is_ref=is_ref))
+        elif attrs[dtype].type == "type":
+            arguments.append(ArgDef(name, type_attr=dtype, number_attr=number, is_ref=is_ref))
+        else:
+            arguments.append(ArgDef(name, type_list_attr=dtype, is_ref=is_ref))
+    return arguments

@@ -1,0 +1,129 @@
+"""Element types, numbered as in TensorFlow's files, and the groups that ops accept."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+
+_BY_NUMBER: dict[int, DType] = {}
+_BY_NAME: dict[str, DType] = {}
+
+
+class DType:
+    """An element type. There is one object for each, so `is` compares them."""
+
+    __slots__ = ("_numpy", "itemsize", "kind", "name", "number")
+
+    def __init__(self, name: str, number: int, kind: str, itemsize: int = 0) -> None:
+        self.name = name
+        self.number = number
+        self.kind = kind  # NumPy's letter; "S" string, "O" handle, "?" carried but not computed on
+        self.itemsize = itemsize  # 0 unless elements are plain bytes
+        self._numpy: np.dtype[Any] | None = None
+        _BY_NUMBER[number] = _BY_NAME[name] = self
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """The dtype of this type's arrays: `object` for strings and handles."""
+        if self._numpy is None:
+            if self.name == "bfloat16":
+                import ml_dtypes
+
+                self._numpy = np.dtype(ml_dtypes.bfloat16)
+            else:
+                self._numpy = np.dtype(self.name if self.itemsize else object)
+        return self._numpy
+
+    @property
+    def is_floating(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind == "c"
+
+    @property
+    def is_handle(self) -> bool:
+        """Whether values are Python objects (variables, tables, lists) rather than arrays."""
+        return self.kind == "O"
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_number, (self.number,)
+
+
+float32 = DType("float32", 1, "f", 4)
+float64 = DType("float64", 2, "f", 8)
+int32 = DType("int32", 3, "i", 4)
+uint8 = DType("uint8", 4, "u", 1)
+int16 = DType("int16", 5, "i", 2)
+int8 = DType("int8", 6, "i", 1)
+string = DType("string", 7, "S")
+complex64 = DType("complex64", 8, "c", 8)
+int64 = DType("int64", 9, "i", 8)
+bool_ = DType("bool", 10, "b", 1)
+qint8 = DType("qint8", 11, "?")
+quint8 = DType("quint8", 12, "?")
+qint32 = DType("qint32", 13, "?")
+bfloat16 = DType("bfloat16", 14, "f", 2)
+qint16 = DType("qint16", 15, "?")
+quint16 = DType("quint16", 16, "?")
+uint16 = DType("uint16", 17, "u", 2)
+complex128 = DType("complex128", 18, "c", 16)
+float16 = DType("float16", 19, "f", 2)
+resource = DType("resource", 20, "O")
+variant = DType("variant", 21, "O")
+uint32 = DType("uint32", 22, "u", 4)
+uint64 = DType("uint64", 23, "u", 8)
+unknown = DType("unknown", 0, "?")  # of the outputs of an op that is not declared
+
+HALF = (float16, bfloat16)
+FLOAT = (*HALF, float32, float64)
+COMPLEX = (complex64, complex128)
+INDEX = (int32, int64)
+SIGNED = (int8, int16, *INDEX)
+UNSIGNED = (uint8, uint16, uint32, uint64)
+INTEGER = (*SIGNED, *UNSIGNED)
+REAL = (*FLOAT, *INTEGER)
+INEXACT = (*FLOAT, *COMPLEX)
+NUMERIC = (*REAL, *COMPLEX)
+
+_BY_NUMPY = {dtype.numpy: dtype for dtype in (*NUMERIC, bool_, string) if dtype is not bfloat16}
+_BY_PYTHON_TYPE = {float: float32, int: int32, bool: bool_, bytes: string, str: string}
+
+
+def from_number(number: int) -> DType:
+    """The type with TensorFlow's enum value `number`, even if it is one we cannot compute on."""
+    return _BY_NUMBER.get(number) or DType(f"dtype_{number}", number, "?")
+
+
+def as_dtype(value: Any) -> DType:
+    """The DType for a DType, a name, a NumPy dtype or a Python type."""
+    if isinstance(value, DType):
+        return value
+    if isinstance(value, np.dtype) and value in _BY_NUMPY:
+        return _BY_NUMPY[value]
+    if isinstance(value, str) and value in _BY_NAME:
+        return _BY_NAME[value]
+    if isinstance(value, type) and value in _BY_PYTHON_TYPE:
+        return _BY_PYTHON_TYPE[value]
+    try:
+        given = np.dtype(value) if value is not None else None
+    except (TypeError, ValueError):
+        given = None
+    if given is not None and given.kind in "SUOT":
+        return string
+    if given is not None and given.name in _BY_NAME:
+        return _BY_NAME[given.name]
+    raise InvalidArgumentError(
+        f"{value!r} is not a dtype that graphrt has.", "use one such as graphrt.float32."
+    )

@@ -1,0 +1,94 @@
+"""Runs one node's shape rule or reference evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphrt.errors import InternalError, UnimplementedError
+from graphrt.ir import dtypes
+from graphrt.ir.blame import INPUT_FAULTS, blame
+from graphrt.ir.context import Context
+from graphrt.ir.known import Known
+from graphrt.ir.opdef import OpDef
+from graphrt.ir.shape import SCALAR, Shape
+
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Operation
+
+
+def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
+    """What the rule says of each output. Raises if the inputs cannot be right."""
+    definition = op.definition
+    rule = op.declared.shape if definition else None
+    if definition is None or rule is None:
+        return [Known(output.dtype) for output in op.outputs]
+    try:
+        results = _flatten(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
+    except INPUT_FAULTS as fault:
+        raise blame(fault, op, inputs) from None
+    return [
+        result if isinstance(result, Known) else Known(output.dtype, _as_shape(result))
+        for output, result in zip(op.outputs, results, strict=True)
+    ]
+
+
+def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = None) -> list[Any]:
+    """The value of each output, after the shape rule has accepted `values`."""
+    inputs = [_describe(t.dtype, value) for t, value in zip(op.inputs, values, strict=True)]
+    apply_shape_rule(op, inputs)
+    try:
+        return evaluate_unchecked(op, values, context)
+    except INPUT_FAULTS as fault:
+        raise blame(fault, op, inputs) from None
+
+
+def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | None) -> list[Any]:
+    definition, declared = op.definition, op.declared
+    assert definition is not None
+    if declared.widen_half:
+        values = [
+            value.astype(np.float32) if tensor.dtype in dtypes.HALF else value
+            for tensor, value in zip(op.inputs, values, strict=True)
+        ]
+    arguments = definition.group_inputs(op.attrs, values)
+    with np.errstate(all="ignore"):
+        if declared.evaluate is not None:
+            returned = declared.evaluate(np, *arguments)
+        elif declared.execute is not None and context is not None:
+            returned = declared.execute(context, *arguments)
+        else:
+            raise UnimplementedError("it cannot be evaluated by itself.", "run it in a Session.")
+        return [
+            result if t.is_ref or t.dtype.is_handle else np.asarray(result, t.dtype.numpy)
+            for t, result in zip(op.outputs, _flatten(op, definition, returned), strict=True)
+        ]
+
+
+def _as_shape(result: Any) -> Shape:
+    return result if isinstance(result, Shape) else Shape(result)
+
+
+def _describe(dtype: dtypes.DType, value: Any) -> Known:
+    if isinstance(value, np.ndarray):
+        return Known(dtype, Shape(value.shape), value)
+    return Known(dtype, SCALAR) if dtype.is_handle else Known(dtype)
+
+
+def _flatten(op: Operation, definition: OpDef, returned: Any) -> list[Any]:
+    """One result for each output tensor, from one for each output argument."""
+    arguments = definition.outputs
+    if len(arguments) == 1:
+        flat = list(returned) if arguments[0].is_list else [returned]
+    else:
+        flat = []
+        for arg, result in zip(arguments, returned or (), strict=False):
+            flat.extend(result if arg.is_list else [result])
+    if len(flat) != len(op.outputs):
+        raise InternalError(
+            f"its declaration gave {len(flat)} results for {len(op.outputs)} outputs.",
+            "return one result for each declared output.",
+        )
+    return flat

@@ -1,0 +1,165 @@
+"""Functions: named graphs with inputs and outputs, used by loops, branches and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, ClassVar
+
+from graphrt.errors import AlreadyExistsError, InvalidArgumentError
+from graphrt.ir import registry
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.declare import Op
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.inference import infer_op
+from graphrt.ir.known import Known
+from graphrt.ir.opdef import ArgDef, OpDef
+from graphrt.ir.walk import dependency_order, topological
+
+_MOST_INFERENCES_KEPT = 16
+
+
+class Function:
+    """A body `graph` whose `inputs` are Placeholders, named as the arguments are.
+
+    A call computes `outputs`, and runs `control_outputs` and every other node with effects.
+    After editing a body, call `changed()`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        *,
+        output_names: Sequence[str] | None = None,
+        control_outputs: Iterable[Operation] = (),
+    ) -> None:
+        self.name = name
+        self.graph = graph
+        self.inputs = list(inputs)
+        self.outputs = list(outputs)
+        self.output_names = list(output_names or (f"output_{i}" for i in range(len(outputs))))
+        self.control_outputs = list(control_outputs)
+        self.attrs: dict[str, Any] = {}
+        self.extra: dict[str, Any] = {}  # what a file held that we only carry
+        self.origin: object = object()  # shared by copies, so that adding one twice is harmless
+        self.changed()
+
+    def changed(self) -> None:
+        """Drop what was worked out from the body."""
+        self._definition: OpDef | None = None
+        self._has_effects: bool | None = None
+        self._inferences: dict[Hashable, tuple[Sequence[Known], list[Known]]] = {}
+        self._is_inferring = False
+
+    @property
+    def definition(self) -> OpDef:
+        """The signature of a node that calls this function by name."""
+        if self._definition is None:
+            outputs = zip(self.output_names, self.outputs, strict=True)
+            self._definition = OpDef(
+                self.name,
+                [ArgDef(tensor.op.name, tensor.dtype) for tensor in self.inputs],
+                [ArgDef(name, tensor.dtype) for name, tensor in outputs],
+                (),
+                type(self.name.replace("\0", ""), (_CallByName,), {"function": self}),
+            )
+        return self._definition
+
+    @property
+    def has_effects(self) -> bool:
+        if self._has_effects is None:
+            self._has_effects = True  # the answer for a function that calls itself
+            self._has_effects = any(op.has_effects for op in self.graph)
+        return self._has_effects
+
+    def roots(self) -> list[Operation]:
+        """The nodes that a call runs for their own sake, in the body's order."""
+        wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
+        return [op for op in self.graph if op in wanted or op.has_effects]
+
+    def callees(self) -> list[Function]:
+        return list(dict.fromkeys(function for op in self.graph for function in op.functions))
+
+    def check_arguments(self, arguments: Sequence[Known]) -> None:
+        wanted, given = [t.dtype for t in self.inputs], [known.dtype for known in arguments]
+        if wanted != given:
+            raise InvalidArgumentError(
+                f"function {self.name!r} takes {wanted}, but is given {given}.",
+                "pass one value of the right dtype for each of its inputs.",
+            )
+
+    def infer(self, arguments: Sequence[Known]) -> list[Known]:
+        """What is known of the outputs of a call with `arguments`. The body is left as it is."""
+        self.check_arguments(arguments)
+        key = tuple(known.key() for known in arguments)
+        if key in self._inferences:
+            return self._inferences[key][1]
+        if self._is_inferring:
+            return [Known(tensor.dtype) for tensor in self.outputs]
+        self._is_inferring = True
+        try:
+            found = {t.op: [known] for t, known in zip(self.inputs, arguments, strict=True)}
+            for op in topological(tensor.op for tensor in self.outputs):
+                if op not in found:
+                    inputs = [
+                        found[t.op][t.index] if t.op in found else Known(t.dtype) for t in op.inputs
+                    ]
+                    found[op] = infer_op(op, inputs)
+        finally:
+            self._is_inferring = False
+        results = [found[tensor.op][tensor.index] for tensor in self.outputs]
+        if len(self._inferences) >= _MOST_INFERENCES_KEPT:
+            self._inferences.clear()
+        self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive
+        return results
+
+    def copy(self, library: dict[str, Function], name: str | None = None) -> Function:
+        """A copy whose body looks up its callees in `library`. It is not added there."""
+        body = Graph()
+        body.functions = library
+        copies = copy_ops(self.graph, body)
+        twin = Function(
+            name or self.name,
+            body,
+            [copies[tensor.op].outputs[0] for tensor in self.inputs],
+            [copies[tensor.op].output(tensor.index) for tensor in self.outputs],
+            output_names=self.output_names,
+            control_outputs=[copies[op] for op in self.control_outputs],
+        )
+        twin.attrs, twin.extra, twin.origin = dict(self.attrs), dict(self.extra), self.origin
+        return twin
+
+    def copy_into(self, library: dict[str, Function]) -> None:
+        """Add copies of this function and of all that it calls, or of none on error."""
+        needed = dependency_order([self], Function.callees)
+        for function in needed:
+            present = library.get(function.name)
+            if registry.find(function.name) or (present and present.origin is not function.origin):
+                raise AlreadyExistsError(
+                    f"{function.name!r} already names an op type or another function.",
+                    "give the function another name.",
+                )
+        for function in needed:
+            if function.name not in library:
+                library[function.name] = function.copy(library)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([t.dtype for t in tensors] for tensors in (self.inputs, self.outputs))
+        return f"<Function {self.name!r} {inputs} -> {outputs}>"
+
+
+class _CallByName(Op):
+    function: ClassVar[Function]
+
+    def shape(self, *arguments: Known) -> Any:
+        results = self.function.infer(arguments)
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def unique_function_name(library: dict[str, Function], base: str) -> str:
+    name, count = base, len(library)
+    while name in library or registry.find(name):
+        name, count = f"{base}_{count}", count + 1
+    return name

@@ -1,0 +1,113 @@
+"""Shape and value inference, done when a tensor's shape is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from graphrt.errors import Error
+from graphrt.ir.blame import INPUT_FAULTS
+from graphrt.ir.evaluate import apply_shape_rule, evaluate_unchecked
+from graphrt.ir.known import Known
+from graphrt.ir.walk import is_back_edge, topological
+
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Graph, Operation
+
+# Values up to this size are computed during inference, so that shape arithmetic resolves.
+_MOST_ELEMENTS_TRACKED = 64
+
+
+def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) -> list[Known]:
+    """What is known of each output.
+
+    Unless `strict`, inputs that the op refuses give unknown outputs: the node may lie in a branch
+    that is never taken, and fails with the same error if it does run.
+    """
+    try:
+        if not strict:
+            op.check_signature()
+        outputs = apply_shape_rule(op, inputs)
+    except Error:
+        if strict:
+            raise
+        return [Known(output.dtype) for output in op.outputs]
+    if any(known.constant is None for known in inputs) or not _worth_computing(op, inputs, outputs):
+        return outputs
+    try:
+        values = evaluate_unchecked(op, [known.value for known in inputs], None)
+    except INPUT_FAULTS:
+        return outputs
+    return [Known.of(value) for value in values]
+
+
+def _worth_computing(op: Operation, inputs: Sequence[Known], outputs: list[Known]) -> bool:
+    if not op.is_pure or all(known.constant is not None for known in outputs):
+        return False
+    for known in (*inputs, *outputs):
+        size = known.shape.size
+        if size is None or size > _MOST_ELEMENTS_TRACKED or not known.dtype.itemsize:
+            return False
+    return True
+
+
+def infer_upstream(root: Operation) -> None:
+    """Fill in `inferred` for `root` and every node that it reads."""
+    stack, entered = [root], set()
+    while stack:
+        op = stack[-1]
+        if op.inferred is None and op.assumed is None and op not in entered:
+            entered.add(op)
+            stack.extend(
+                t.op for t in op.inputs if t.op.inferred is None and not is_back_edge(t.op, op)
+            )
+            continue
+        stack.pop()
+        if op.inferred is None:
+            op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
+
+
+def _inputs_so_far(op: Operation) -> list[Known]:
+    inputs = []
+    for tensor in op.inputs:
+        inferred = None if is_back_edge(tensor.op, op) else tensor.op.inferred
+        known = inferred[tensor.index] if inferred else Known(tensor.dtype)
+        inputs.append(known)
+    return inputs
+
+
+def settle_dataflow_loops(graph: Graph) -> None:
+    """Find the shapes that hold on every trip of the graph's Merge/NextIteration loops.
+
+    Each loop variable starts from the shape it enters with, and loses what a trip contradicts.
+    """
+    merges = [op for op in graph if any(is_back_edge(t.op, op) for t in op.inputs)]
+    if not merges:
+        return
+    heads = set(merges)
+    for merge in merges:
+        merge.assumed = None
+    order = topological(graph)
+    changed = True
+    while changed:
+        graph.forget_shapes()
+        for op in order:
+            if op in heads:
+                entering = [t.known for t in op.inputs if not is_back_edge(t.op, op)]
+                _assume_either(op, entering)
+            infer_upstream(op)
+        changed = False
+        for merge in merges:
+            changed |= _assume_either(merge, [tensor.known for tensor in merge.inputs])
+
+
+def _assume_either(merge: Operation, arrivals: list[Known]) -> bool:
+    """Loosen what `merge` is assumed to give until it covers `arrivals`; True if that changed."""
+    if not arrivals:
+        return False
+    before = merge.assumed[0] if merge.assumed else arrivals[0].without_value()
+    after = before
+    for known in arrivals:
+        after = after.relax(known)
+    merge.assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
+    return after.key() != before.key()

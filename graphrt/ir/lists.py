@@ -1,0 +1,17 @@
+"""The value of a TensorList."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from graphrt.ir.dtypes import DType
+from graphrt.ir.shape import Shape
+
+
+class TensorList(NamedTuple):
+    """An immutable list of values, with None where nothing has been written."""
+
+    dtype: DType
+    element_shape: Shape
+    items: tuple[Any, ...]
+    max_length: int = -1

@@ -1,0 +1,173 @@
+"""The signature of an op type, and the checks of a node against it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from graphrt.errors import InvalidArgumentError, suggest
+from graphrt.ir import dtypes
+from graphrt.ir.attrs import has_kind, wrong_kind
+from graphrt.ir.dtypes import DType
+
+if TYPE_CHECKING:
+    from graphrt.ir.declare import Op
+
+T = TypeVar("T")
+MAX_LIST_LENGTH = 1 << 20
+
+
+class ArgDef(NamedTuple):
+    """An input or output. As in TensorFlow, the fields that do not apply are empty."""
+
+    name: str
+    type: DType | None = None
+    type_attr: str = ""
+    number_attr: str = ""
+    type_list_attr: str = ""
+    is_ref: bool = False
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.number_attr or self.type_list_attr)
+
+    def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        """The dtype of each tensor of this argument."""
+        if self.type_list_attr:
+            return list(attrs[self.type_list_attr])
+        dtype = self.type or attrs[self.type_attr]
+        if not self.number_attr:
+            return [dtype]
+        count = attrs[self.number_attr]
+        if not 0 <= count <= MAX_LIST_LENGTH:
+            raise InvalidArgumentError(
+                f"attribute {self.number_attr!r} is {count}, which is no length of {self.name!r}.",
+                f"use a number from 0 to {MAX_LIST_LENGTH}.",
+            )
+        return [dtype] * count
+
+
+class AttrDef(NamedTuple):
+    """An attribute. `default` is None where it is required; `minimum` bounds a list's length."""
+
+    name: str
+    type: str
+    default: Any = None
+    allowed_values: tuple[Any, ...] = ()
+    minimum: int | None = None
+
+    def check(self, value: Any) -> None:
+        items = value if isinstance(value, list) else [value]
+        for item in items if self.allowed_values else ():
+            if item not in self.allowed_values:
+                allowed = ", ".join(map(repr, self.allowed_values))
+                raise InvalidArgumentError(
+                    f"attribute {self.name!r} is {item!r}, which this op does not take.",
+                    f"{'cast to' if isinstance(item, DType) else 'use'} one of {allowed}.",
+                )
+        if self.minimum is not None:
+            amount, what = (len(value), "has length") if items is value else (value, "is")
+            if amount < self.minimum:
+                raise InvalidArgumentError(
+                    f"attribute {self.name!r} {what} {amount}.", f"make it {self.minimum} or more."
+                )
+
+
+class OpDef:
+    """What `graphrt.op_def` returns: an op type's inputs, outputs and attributes."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[ArgDef],
+        outputs: Sequence[ArgDef],
+        attrs: Sequence[AttrDef],
+        declaration: type[Op],
+        *,
+        is_stateful: bool = False,
+        is_commutative: bool = False,
+    ) -> None:
+        self.name = name
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+        self.attrs = {attr.name: attr for attr in attrs}
+        self.declaration = declaration
+        self.is_stateful = is_stateful
+        self.is_commutative = is_commutative
+        self._has_list_inputs = any(arg.is_list for arg in self.inputs)
+
+    @property
+    def summary(self) -> str:
+        return (self.declaration.__doc__ or "").strip().partition("\n")[0]
+
+    def inferred_attrs(self) -> set[str]:
+        """The attributes that follow from the inputs."""
+        names = {n for a in self.inputs for n in (a.type_attr, a.number_attr, a.type_list_attr)}
+        return names - {""}
+
+    def group_inputs(self, attrs: Mapping[str, Any], flat: Sequence[T]) -> Sequence[Any]:
+        """One entry for each input argument: an item of `flat`, or a list of them."""
+        if not self._has_list_inputs:
+            return flat
+        grouped: list[T | list[T]] = []
+        start = 0
+        for arg in self.inputs:
+            stop = start + len(arg.dtypes(attrs))
+            grouped.append(list(flat[start:stop]) if arg.is_list else flat[start])
+            start = stop
+        return grouped
+
+    def flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
+        """The argument and the dtype of each input tensor."""
+        return [(arg, dtype) for arg in self.inputs for dtype in arg.dtypes(attrs)]
+
+    def complete_attrs(self, attrs: dict[str, Any]) -> None:
+        """Add the defaults to `attrs`, and check that each attribute is there and of its kind."""
+        for name, attr in self.attrs.items():
+            if name in attrs:
+                if not has_kind(attr.type, attrs[name]):
+                    raise wrong_kind(name, attr.type, attrs[name])
+            elif attr.default is None:
+                raise InvalidArgumentError(
+                    f"attribute {name!r} is not set.", f"set it to a value of type {attr.type}."
+                )
+            else:
+                attrs[name] = list(attr.default) if type(attr.default) is list else attr.default
+
+    def unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
+        """Those that are neither declared nor, by a leading underscore, mere annotations."""
+        return [name for name in attrs if name not in self.attrs and not name.startswith("_")]
+
+    def check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
+        """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
+        for name in self.unknown_attrs(attrs):
+            raise self.no_such_attr(name)
+        for name, attr in self.attrs.items():
+            if attr.allowed_values or attr.minimum is not None:
+                attr.check(attrs[name])
+        expected = self.flat_inputs(attrs)
+        if len(expected) != len(input_dtypes):
+            raise self.wrong_input_count(len(expected), len(input_dtypes))
+        for (arg, wanted), given in zip(expected, input_dtypes, strict=True):
+            if given is not wanted and given is not dtypes.unknown:
+                raise InvalidArgumentError(
+                    f"input {arg.name!r} is {given}, but must be {wanted}.",
+                    f"convert it with ops.Cast(..., DstT=graphrt.{wanted}).",
+                )
+
+    def no_such_attr(self, name: str) -> InvalidArgumentError:
+        listed = f"its attributes are: {', '.join(self.attrs) or 'none'}."
+        return InvalidArgumentError(
+            f"this op has no attribute {name!r}.", suggest(name, self.attrs, listed)
+        )
+
+    def wrong_input_count(self, expected: int, given: int) -> InvalidArgumentError:
+        names = ", ".join(arg.name + " (a list)" * arg.is_list for arg in self.inputs)
+        return InvalidArgumentError(
+            f"it takes {expected} input{'s' * (expected != 1)}, but has {given}.",
+            f"give it these, in order: {names}." if names else "give it no inputs.",
+        )
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(a.name for a in args) for args in (self.inputs, self.outputs))
+        return f"<OpDef {self.name}({inputs}) -> ({outputs})>"

@@ -1,0 +1,89 @@
+"""Walks over a graph. None recurses, so depth is no limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from graphrt.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Operation
+
+Node = TypeVar("Node", bound=Hashable)
+
+# TF1 control flow. A node past one of these may be dead, or belong to another loop frame.
+ENTER = frozenset({"Enter", "RefEnter"})
+EXIT = frozenset({"Exit", "RefExit"})
+NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
+MERGE = frozenset({"Merge", "RefMerge"})
+SWITCH = frozenset({"Switch", "RefSwitch", "_SwitchN"})
+DATAFLOW_CONTROL = ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH | {"LoopCond", "ControlTrigger"}
+
+
+def is_back_edge(source: Operation, target: Operation) -> bool:
+    return source.type in NEXT_ITERATION and target.type in MERGE
+
+
+def predecessors(op: Operation) -> list[Operation]:
+    """The nodes that `op` reads or waits for."""
+    return [tensor.op for tensor in op.inputs] + op.control_inputs
+
+
+def forward_predecessors(op: Operation) -> list[Operation]:
+    """`predecessors`, without the back edges of TF1 loops."""
+    found = predecessors(op)
+    return [p for p in found if not is_back_edge(p, op)] if op.type in MERGE else found
+
+
+def ancestors(
+    roots: Iterable[Operation], before: Callable[[Operation], list[Operation]] = predecessors
+) -> set[Operation]:
+    """`roots` and all that they depend on."""
+    seen = set(roots)
+    stack = list(seen)
+    while stack:
+        for op in before(stack.pop()):
+            if op not in seen:
+                seen.add(op)
+                stack.append(op)
+    return seen
+
+
+def topological(ops: Iterable[Operation]) -> list[Operation]:
+    """`ops` and what they depend on, each after its inputs and otherwise in the order given."""
+    return dependency_order(ops, forward_predecessors)
+
+
+def dependency_order(nodes: Iterable[Node], before: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    order: list[Node] = []
+    is_done: dict[Node, bool] = {}
+    for root in nodes:
+        if root in is_done:
+            continue
+        is_done[root] = False
+        stack = [(root, iter(before(root)))]
+        while stack:
+            node, waiting = stack[-1]
+            for earlier in waiting:
+                state = is_done.get(earlier)
+                if state is None:
+                    is_done[earlier] = False
+                    stack.append((earlier, iter(before(earlier))))
+                    break
+                if not state:
+                    path = [entry[0] for entry in stack]
+                    raise _cycle(path[path.index(earlier) :])
+            else:
+                stack.pop()
+                is_done[node] = True
+                order.append(node)
+    return order
+
+
+def _cycle(path: list[Node]) -> InvalidArgumentError:
+    names = [repr(getattr(node, "name", node)) for node in path[:8]]
+    return InvalidArgumentError(
+        f"there is a cycle through {', '.join(names)}{', ...' if len(path) > 8 else ''}.",
+        "remove one of those edges; a loop needs While, or NextIteration into Merge.",
+    )

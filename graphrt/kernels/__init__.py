@@ -1,0 +1,1 @@
+"""Native kernels, one module a family. `base.pxd` states what a kernel must do."""

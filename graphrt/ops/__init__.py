@@ -1,0 +1,25 @@
+"""`ops.<Type>` for every declared op, with the inputs and attributes of `tf.raw_ops`.
+
+Each module here declares one family. They are imported when an op is first looked up.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphrt.ir import registry as _registry
+from graphrt.ops import _functions
+
+
+def __getattr__(op_type: str) -> Any:
+    if not op_type[:1].isupper() or _registry.find(op_type) is None:
+        raise AttributeError(_functions.no_such_op(op_type))
+    function = globals()[op_type] = _functions.op_function(_registry.op_def(op_type))
+    return function
+
+
+def __dir__() -> list[str]:
+    return [op_type for op_type in _registry.op_types() if not op_type.startswith("_")]
+
+
+_registry.add_loader(_functions.import_families)

@@ -1,0 +1,76 @@
+"""Makes the Python function for an op type, with a signature that `help` and editors can show."""
+
+from __future__ import annotations
+
+import importlib
+import keyword
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from graphrt.errors import InvalidArgumentError, suggest
+from graphrt.ir import dispatch, registry
+from graphrt.ir.opdef import AttrDef, OpDef
+
+if TYPE_CHECKING:
+    import inspect
+
+
+def import_families() -> None:
+    for file in sorted(os.listdir(os.path.dirname(__file__))):
+        if file.endswith(".py") and not file.startswith("_"):
+            importlib.import_module(f"graphrt.ops.{file.removesuffix('.py')}")
+
+
+def no_such_op(op_type: str) -> str:
+    hint = suggest(op_type, registry.op_types(), "") if op_type[:1].isupper() else ""
+    return f"graphrt.ops has no op {op_type!r}{'; ' if hint else ''}{hint}"
+
+
+def parameter_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
+
+
+def settable_attrs(definition: OpDef) -> list[AttrDef]:
+    """The attributes that are parameters of the op's function, required ones first."""
+    inferred = definition.inferred_attrs()
+    attrs = [attr for attr in definition.attrs.values() if attr.name not in inferred]
+    return sorted(attrs, key=lambda attr: attr.default is not None)
+
+
+def _signature(definition: OpDef) -> inspect.Signature:
+    from inspect import Parameter, Signature
+
+    defaults = {arg.name: Parameter.empty for arg in definition.inputs}
+    for attr in settable_attrs(definition):
+        defaults[attr.name] = Parameter.empty if attr.default is None else attr.default
+    kind = Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [Parameter(parameter_name(n), kind, default=d) for n, d in defaults.items()]
+    return Signature([*parameters, Parameter("name", kind, default=None)])
+
+
+def op_function(definition: OpDef) -> Callable[..., Any]:
+    signature = _signature(definition)
+    input_names = [parameter_name(arg.name) for arg in definition.inputs]
+    attr_names = {parameter_name(name): name for name in definition.attrs}
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == len(input_names) and not kwargs:
+            return dispatch.call(definition.name, *args)
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            usage = f"call it as ops.{definition.name}{signature}."
+            unknown = [name for name in kwargs if name not in signature.parameters]
+            fix = suggest(unknown[0], signature.parameters, usage) if unknown else usage
+            raise InvalidArgumentError(f"ops.{definition.name}: {error}.", fix) from None
+        inputs = [given.pop(name) for name in input_names]
+        name = given.pop("name", None)
+        attrs = {attr_names[parameter]: value for parameter, value in given.items()}
+        return dispatch.call(definition.name, *inputs, name=name, **attrs)
+
+    function.__name__ = function.__qualname__ = definition.name
+    function.__module__ = "graphrt.ops"
+    function.__doc__ = definition.declaration.__doc__
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function

@@ -1,0 +1,118 @@
+"""Sources, and ops that pass their input on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.declare import ArrayModule, at_least, named, op
+from graphrt.ir.dtypes import DType, as_dtype
+from graphrt.ir.known import Known
+from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.values import Array
+
+
+@op("Const", outputs="output: dtype")
+class Const:
+    """A constant tensor."""
+
+    value: Array
+    dtype: DType
+
+    def shape(self) -> Known:
+        if (held := as_dtype(self.value.dtype)) is not self.dtype:
+            raise InvalidArgumentError(
+                f"its value is {held}, but its dtype is {self.dtype}.", "make the two agree."
+            )
+        return Known.of(self.value)
+
+    def evaluate(self, xp: ArrayModule) -> Array:
+        return xp.asarray(np.asarray(self.value))
+
+
+@op("Placeholder", outputs="output: dtype")
+class Placeholder:
+    """A value that must be fed."""
+
+    dtype: DType
+    declared_shape: Shape = named("shape", default=UNKNOWN)
+
+    def shape(self) -> Shape:
+        return self.declared_shape
+
+
+@op("PlaceholderV2", outputs="output: dtype")
+class PlaceholderV2(Placeholder):
+    """A value that must be fed, with a required shape."""
+
+    declared_shape: Shape = named("shape")
+
+
+@op("PlaceholderWithDefault", inputs="input: dtype", outputs="output: dtype")
+class PlaceholderWithDefault:
+    """Its input, unless a value is fed."""
+
+    dtype: DType
+    declared_shape: Shape = named("shape")
+
+    def shape(self, default: Known) -> Shape:
+        self.declared_shape.merge(default.shape, "declared shape and the default's")
+        return self.declared_shape
+
+    def execute(self, context: object, default: Array) -> Array:
+        return default  # not `evaluate`, which would let a saved graph lose this input to folding
+
+
+@op("NoOp")
+class NoOp:
+    """Does nothing; it gathers control edges."""
+
+    def evaluate(self, xp: ArrayModule) -> None:
+        return None
+
+
+@op("Identity", inputs="input: T", outputs="output: T")
+class Identity:
+    """Its input."""
+
+    T: DType
+
+    def shape(self, value: Known) -> Known:
+        return (
+            value
+            if value.dtype.is_handle or value.resource is None
+            else Known(value.dtype, value.shape)
+        )
+
+    def evaluate(self, xp: ArrayModule, value: Array) -> Array:
+        return value
+
+
+@op("StopGradient", inputs="input: T", outputs="output: T")
+class StopGradient(Identity):
+    """Its input, through which no gradient flows."""
+
+
+@op("Snapshot", inputs="input: T", outputs="output: T")
+class Snapshot(Identity):
+    """A copy of its input."""
+
+
+@op("PreventGradient", inputs="input: T", outputs="output: T")
+class PreventGradient(Identity):
+    """Its input; asking for a gradient through it is an error."""
+
+    message: str = ""
+
+
+@op("IdentityN", inputs="input: T", outputs="output: T")
+class IdentityN:
+    """Its inputs."""
+
+    T: list[DType] = at_least(1)
+
+    def shape(self, values: list[Known]) -> list[Known]:
+        return values
+
+    def evaluate(self, xp: ArrayModule, values: list[Array]) -> list[Array]:
+        return values

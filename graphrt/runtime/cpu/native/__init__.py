@@ -1,0 +1,1 @@
+"""Chooses and configures the native kernel for a node, one module a family."""
