@@ -24,6 +24,7 @@ from setuptools.errors import CompileError, LinkError
 KERNELS = Path("graphrt/kernels")
 SIMD = KERNELS / "simd"
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fwrapv"]
+FLAGS += ["-fno-trapping-math"]  # changes no result, and lets loops with comparisons vectorize
 AVX2 = ["-mavx2", "-mfma"]
 LEVELS: dict[str, list[str]] = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):

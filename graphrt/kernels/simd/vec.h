@@ -139,6 +139,30 @@ V_INLINE vfloat v_min(vfloat a, vfloat b) {
 
 V_INLINE vfloat v_abs(vfloat x) { return (vfloat)((vint)x & 0x7fffffff); }
 
+/* Whether a comparison held in any lane. */
+V_INLINE int v_any(vint mask) {
+#if defined(V_AVX512)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#elif defined(V_AVX2)
+    return _mm256_movemask_ps((__m256)mask) != 0;
+#else
+    int32_t any = 0;
+    for (int i = 0; i < V_LANES; i++) any |= mask[i];
+    return any != 0;
+#endif
+}
+
+V_INLINE vfloat v_sqrt(vfloat x) {
+#if defined(V_AVX512)
+    return _mm512_sqrt_ps(x);
+#elif defined(V_AVX2)
+    return _mm256_sqrt_ps(x);
+#else
+    for (int i = 0; i < V_LANES; i++) x[i] = __builtin_sqrtf(x[i]);
+    return x;
+#endif
+}
+
 /* The sum of the lanes, by halves. */
 V_INLINE float v_sum(vfloat v) {
 #if defined(V_AVX512)
