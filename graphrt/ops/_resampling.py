@@ -1,0 +1,102 @@
+"""Which input pixels each output pixel of a resize reads along one axis, and with what weights.
+
+Positions are computed in float32, as TensorFlow's are: their rounding decides which pixel is read.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt.ir.declare import ArrayModule
+from graphrt.ir.values import Array
+
+_CUBIC_STEPS = 1024  # TensorFlow rounds a bicubic position to this fraction of a pixel
+
+
+class Taps(NamedTuple):
+    """Output `i` is the sum over `k` of `weights[k, i]` times input `pixels[k, i]`."""
+
+    pixels: Array
+    weights: Array
+
+    def gather(self, xp: ArrayModule, value: Array, axis: int) -> Array:
+        weights = xp.asarray(_along(self.weights, axis, value.ndim))
+        total = value.take(xp.asarray(self.pixels[0]), axis) * weights[0]
+        for pixels, weight in zip(self.pixels[1:], weights[1:], strict=True):
+            total += value.take(xp.asarray(pixels), axis) * weight
+        return total
+
+    def scatter(self, xp: ArrayModule, grad: Array, axis: int, length: int) -> Array:
+        """The transpose of `gather`, for an input of `length`."""
+        total = xp.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :]), grad.dtype)
+        weights = xp.asarray(_along(self.weights, axis, grad.ndim))
+        for pixels, weight in zip(self.pixels, weights, strict=True):
+            xp.add.at(total, (*[slice(None)] * axis, xp.asarray(pixels)), grad * weight)
+        return total
+
+
+def _along(weights: Array, axis: int, rank: int) -> Array:
+    return weights.reshape(weights.shape + (1,) * (rank - 1 - axis))
+
+
+class Sampling(NamedTuple):
+    """A resize of one axis from `length` pixels to `size`."""
+
+    length: int
+    size: int
+    align_corners: bool
+    half_pixel_centers: bool
+
+    @property
+    def scale(self) -> np.float32:
+        ends = self.align_corners and self.size > 1
+        return np.float32(self.length - ends) / np.float32(self.size - ends)
+
+    def _scaled(self) -> Array:
+        """Where each output lies, measured from the input's edge."""
+        outputs = np.arange(self.size, dtype=np.float32)
+        return (outputs + 0.5 if self.half_pixel_centers else outputs) * self.scale
+
+    def _positions(self) -> Array:
+        """Where each output lies, measured from the first input pixel."""
+        return self._scaled() - 0.5 if self.half_pixel_centers else self._scaled()
+
+    def _inside(self, pixels: Array) -> Array:
+        return np.clip(pixels.astype(np.intp), 0, self.length - 1)
+
+    def nearest(self) -> Taps:
+        scaled = self._scaled().astype(np.float64)
+        pixels = self._inside(np.floor(scaled + 0.5 if self.align_corners else scaled))[None]
+        return Taps(pixels, np.ones(pixels.shape, np.int8))
+
+    def linear(self) -> Taps:
+        positions = self._positions()
+        below = np.floor(positions)
+        fraction = positions - below
+        pixels = self._inside(np.stack([below, np.ceil(positions)]))
+        return Taps(pixels, np.stack([1 - fraction, fraction]))
+
+    def cubic(self) -> Taps:
+        positions = self._positions()
+        below = np.floor(positions)
+        fraction = np.rint((positions - below) * _CUBIC_STEPS).astype(np.float64) / _CUBIC_STEPS
+        offsets = np.arange(-1, 3)[:, None]
+        x, a = abs(offsets - fraction), -0.5 if self.half_pixel_centers else -0.75
+        near, far = ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
+        weights = np.where(x <= 1, near, far).astype(np.float32)
+        pixels = self._inside(below + offsets)
+        if self.half_pixel_centers:  # taps beyond the edge are dropped, rather than moved onto it
+            weights *= pixels == below + offsets
+            weights /= weights.sum(0)
+        return Taps(pixels, weights)
+
+    def area(self) -> Taps:
+        edges = np.arange(self.size + 1, dtype=np.float32) * self.scale
+        starts, ends = edges[:-1], edges[1:]
+        most = int((np.ceil(ends) - np.floor(starts)).max(initial=1))
+        pixels = np.floor(starts) + np.arange(most, dtype=np.float32)[:, None]
+        covered = np.maximum(np.minimum(pixels + 1, ends) - np.maximum(pixels, starts), 0)
+        # Spare taps stay on the span's last pixel, so that a NaN beyond it is not read.
+        return Taps(self._inside(np.minimum(pixels, np.ceil(ends) - 1)), covered / self.scale)

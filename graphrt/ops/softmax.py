@@ -1,0 +1,90 @@
+"""Softmax over the last axis, and the cross-entropy losses built on it."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.declare import ArrayModule, one_of, op
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import Shape
+from graphrt.ir.values import Array
+
+
+def _shifted(logits: Array) -> Array:
+    """`logits` less each row's greatest, so that exponentials cannot overflow."""
+    return logits - logits.max(-1, keepdims=True) if logits.size else logits
+
+
+def _softmax(xp: ArrayModule, logits: Array) -> Array:
+    powers = xp.exp(_shifted(logits))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def _log_softmax(xp: ArrayModule, logits: Array) -> Array:
+    shifted = _shifted(logits)
+    return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
+
+
+class _OnLogits:
+    widen_half: ClassVar[bool] = True
+    T: DType = one_of(dtypes.FLOAT)
+
+
+@op("Softmax", "logits: T", "softmax: T")
+class Softmax(_OnLogits):
+    """Exponentials, scaled to sum to 1 along the last axis."""
+
+    def shape(self, logits: Known) -> Shape:
+        return logits.shape.with_rank_at_least(1, "logits")
+
+    def evaluate(self, xp: ArrayModule, logits: Array) -> Array:
+        return _softmax(xp, logits)
+
+
+@op("LogSoftmax", "logits: T", "logsoftmax: T")
+class LogSoftmax(Softmax):
+    """The logarithm of Softmax, computed without underflow."""
+
+    def evaluate(self, xp: ArrayModule, logits: Array) -> Array:
+        return _log_softmax(xp, logits)
+
+
+@op("SoftmaxCrossEntropyWithLogits", "features: T, labels: T", "loss: T, backprop: T")
+class SoftmaxCrossEntropyWithLogits(_OnLogits):
+    """Each row's cross entropy between `labels` and the softmax of `features`, and its gradient."""
+
+    def shape(self, logits: Known, labels: Known) -> tuple[Shape, Shape]:
+        both = logits.shape.broadcast(labels.shape).with_rank(2, "features, broadcast with labels,")
+        return both[:1], both
+
+    def evaluate(self, xp: ArrayModule, logits: Array, labels: Array) -> tuple[Array, Array]:
+        logits, labels = xp.broadcast_arrays(logits, labels)
+        return (labels * -_log_softmax(xp, logits)).sum(-1), _softmax(xp, logits) - labels
+
+
+@op("SparseSoftmaxCrossEntropyWithLogits", "features: T, labels: Tlabels", "loss: T, backprop: T")
+class SparseSoftmaxCrossEntropyWithLogits(_OnLogits):
+    """SoftmaxCrossEntropyWithLogits where each label is the number of a class."""
+
+    Tlabels: DType = one_of(dtypes.INDEX, default=dtypes.int64)
+
+    def shape(self, logits: Known, labels: Known) -> tuple[Shape, Shape]:
+        (batch,) = labels.shape.with_rank(1, "labels")
+        both = logits.shape.with_rank(2, "features").merge_dim(0, batch, "batch sizes")
+        if both[1] == 0:
+            raise InvalidArgumentError("there are no classes.", "give features one column or more.")
+        return both[:1], both
+
+    def evaluate(self, xp: ArrayModule, logits: Array, labels: Array) -> tuple[Array, Array]:
+        classes = logits.shape[1]
+        if (wrong := labels[(labels < 0) | (labels >= classes)]).size:
+            raise InvalidArgumentError(
+                f"the label {wrong[0]} is not a class.", f"use labels from 0 to {classes - 1}."
+            )
+        chosen = xp.arange(len(labels)), labels
+        backprop = _softmax(xp, logits)
+        backprop[chosen] -= 1
+        return 0 - _log_softmax(xp, logits)[chosen], backprop
