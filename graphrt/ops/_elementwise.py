@@ -1,0 +1,112 @@
+"""What elementwise ops share: their shape rules, and a short way to declare one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.declare import ArrayModule, Op, one_of, op
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import SCALAR, UNKNOWN, Dim, Shape
+from graphrt.ir.values import Array
+
+Formula = Callable[..., Any]  # (xp, *arrays) -> array
+
+
+class Elementwise(Op):
+    """Each element of the result follows from the inputs' elements, after broadcasting."""
+
+    widen_half: ClassVar[bool] = True
+
+    def shape(self, *inputs: Known) -> Shape | Known:
+        shape = SCALAR
+        for known in inputs:
+            shape = shape.broadcast(known.shape)
+        return shape
+
+
+class Arithmetic(Elementwise):
+    """An elementwise op that keeps its dtype, and so can take part in computing a shape."""
+
+    def shape(self, *inputs: Known) -> Shape | Known:
+        shape = super().shape(*inputs)
+        assert isinstance(shape, Shape)
+        return with_known_elements(self, inputs, inputs[0].dtype, shape)
+
+
+class SameShape(Op):
+    """An elementwise op that does not broadcast."""
+
+    widen_half: ClassVar[bool] = True
+
+    def shape(self, *inputs: Known) -> Shape:
+        return common_shape(inputs)
+
+
+def common_shape(inputs: Sequence[Known]) -> Shape:
+    shape = UNKNOWN
+    for known in inputs:
+        shape = shape.merge(known.shape, "shapes of the inputs")
+    return shape
+
+
+def with_known_elements(
+    declared: Any, inputs: Sequence[Known], dtype: DType, shape: Shape
+) -> Shape | Known:
+    """`shape`, and the elements of the result that partly known integer vectors decide."""
+    if all(known.partial is None for known in inputs) or shape.rank != 1 or not dtype.is_integer:
+        return shape
+    length = shape[0]
+    columns = [known.ints() for known in inputs]
+    if length is None or None in columns:
+        return shape
+    rows = zip(*(c * length if len(c) == 1 else c for c in columns if c is not None), strict=True)
+    return Known.of_ints(dtype, [_element(declared, inputs, row) for row in rows])
+
+
+def _element(declared: Any, inputs: Sequence[Known], row: Sequence[Dim]) -> Dim:
+    if None in row:
+        return None
+    arrays = [np.array(item, known.dtype.numpy) for item, known in zip(row, inputs, strict=True)]
+    try:
+        with np.errstate(all="ignore"):
+            element = int(declared.evaluate(np, *arrays))
+    except InvalidArgumentError:
+        return None  # raised again if the node ever runs
+    return element if element <= np.iinfo(np.int64).max else None
+
+
+def elementwise(
+    name: str,
+    allowed: tuple[DType, ...],
+    doc: str,
+    formula: Formula,
+    inputs: str,
+    outputs: str,
+    *,
+    base: type[Op] = Arithmetic,
+    commutative: bool = False,
+) -> None:
+    """Declare an op whose only attribute is `T`; it has none if no dtype is `allowed`."""
+
+    def evaluate(self: Op, xp: ArrayModule, *arrays: Array) -> Array:
+        return formula(xp, *arrays)
+
+    members = {"__doc__": doc, "__module__": formula.__module__, "evaluate": evaluate}
+    if allowed:
+        members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
+    op(name, inputs, outputs, commutative=commutative)(type(name, (base,), members))
+
+
+def unary(name: str, allowed: tuple[DType, ...], doc: str, formula: Formula) -> None:
+    elementwise(name, allowed, doc, formula, "x: T", "y: T")
+
+
+def binary(
+    name: str, allowed: tuple[DType, ...], doc: str, formula: Formula, *, commutative: bool = False
+) -> None:
+    elementwise(name, allowed, doc, formula, "x: T, y: T", "z: T", commutative=commutative)

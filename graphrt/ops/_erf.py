@@ -1,0 +1,48 @@
+"""The error function to double precision, from a table and a short series between its entries."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from graphrt.ir.declare import ArrayModule
+from graphrt.ir.values import Array
+
+_ENTRIES_PER_UNIT = 256  # a power of two, so that an entry's square is exact
+_LIMIT = 28  # erfc has underflowed by here
+_TERMS = 11
+
+
+def erf(xp: ArrayModule, x: Array) -> Array:
+    index, remainder = _from_nearest_entry(xp, x)
+    return xp.copysign(xp.asarray(_table(math.erf))[index] + remainder, x)
+
+
+def erfc(xp: ArrayModule, x: Array) -> Array:
+    index, remainder = _from_nearest_entry(xp, x)
+    tail = xp.asarray(_table(math.erfc))[index] - remainder
+    return xp.where(x < 0, 2 - tail, tail)
+
+
+@functools.cache
+def _table(function: Callable[[float], float]) -> Array:
+    count = _LIMIT * _ENTRIES_PER_UNIT + 1
+    return np.array([function(index / _ENTRIES_PER_UNIT) for index in range(count)])
+
+
+def _from_nearest_entry(xp: ArrayModule, x: Array) -> tuple[Array, Array]:
+    """The index of the entry `a` nearest to |x|, and erf(|x|) - erf(a)."""
+    size = xp.minimum(xp.abs(x.astype(xp.float64)), _LIMIT)
+    index = xp.rint(xp.fmin(size, _LIMIT) * _ENTRIES_PER_UNIT)  # fmin gives NaN an entry too
+    entry = index / _ENTRIES_PER_UNIT
+    step = size - entry
+    # The Taylor terms of exp(-2 a t - t^2) at t = step follow the Hermite recurrence.
+    linear, quadratic = -2 * entry * step, -2 * step * step
+    previous, term, mean = 0.0, 1.0, 1.0
+    for order in range(1, _TERMS):
+        previous, term = term, (linear * term + quadratic * previous) / order
+        mean = mean + term / (order + 1)
+    return index.astype(xp.intp), 2 / math.sqrt(math.pi) * xp.exp(-entry * entry) * (step * mean)

@@ -1,0 +1,100 @@
+"""Activation functions, and the ops that compute their gradients and those of other functions."""
+
+from __future__ import annotations
+
+from graphrt.ir.declare import ArrayModule, one_of, op
+from graphrt.ir.dtypes import FLOAT, INEXACT, REAL, DType, float32
+from graphrt.ir.values import Array
+from graphrt.ops._elementwise import Elementwise, Formula, SameShape, elementwise, unary
+
+_SELU_SCALE = 1.0507009873554805
+_SELU_SCALE_TIMES_ALPHA = 1.7580993408473768
+
+
+def _activation(name: str, allowed: tuple[DType, ...], doc: str, formula: Formula) -> None:
+    elementwise(name, allowed, doc, formula, "features: T", "activations: T")
+
+
+def _activation_grad(
+    name: str, allowed: tuple[DType, ...], formula: Formula, given: str = "features"
+) -> None:
+    doc = f"The gradient of {name.removesuffix('Grad')}, given its {given}."
+    inputs = f"gradients: T, {given}: T"
+    elementwise(name, allowed, doc, formula, inputs, "backprops: T", base=SameShape)
+
+
+def _result_grad(name: str, formula: Formula) -> None:
+    """Declare a gradient that is `formula` of the conjugate of the function's result."""
+    doc = f"The gradient of {name.removesuffix('Grad')}, given its result y."
+
+    def conjugated(xp: ArrayModule, y: Array, dy: Array) -> Array:
+        return formula(xp, xp.conj(y), dy)
+
+    elementwise(name, INEXACT, doc, conjugated, "y: T, dy: T", "z: T", base=SameShape)
+
+
+def _sigmoid(xp: ArrayModule, x: Array) -> Array:
+    negative = x.real < 0
+    decay = xp.exp(xp.where(negative, x, -x))  # never overflows
+    return xp.where(negative, decay, 1) / (1 + decay)
+
+
+def _selu(xp: ArrayModule, x: Array) -> Array:
+    return xp.where(x < 0, _SELU_SCALE_TIMES_ALPHA * xp.expm1(x), _SELU_SCALE * x)
+
+
+def _selu_grad(xp: ArrayModule, grad: Array, y: Array) -> Array:
+    return xp.where(y < 0, grad * (y + _SELU_SCALE_TIMES_ALPHA), grad * _SELU_SCALE)
+
+
+unary("Sigmoid", INEXACT, "1 / (1 + exp(-x)).", _sigmoid)
+_activation("Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0))
+_activation(
+    "Relu6",
+    REAL,
+    "x limited to the range from 0 to 6.",
+    lambda xp, x: xp.minimum(xp.maximum(x, 0), 6),
+)
+_activation(
+    "Elu", FLOAT, "exp(x) - 1 below 0, else x.", lambda xp, x: xp.where(x < 0, xp.expm1(x), x)
+)
+_activation("Selu", FLOAT, "Elu, scaled so that it keeps a mean of 0 and a variance of 1.", _selu)
+_activation("Softplus", FLOAT, "log(1 + exp(x)).", lambda xp, x: xp.logaddexp(x, 0))
+_activation("Softsign", FLOAT, "x / (1 + |x|).", lambda xp, x: x / (1 + xp.abs(x)))
+
+_activation_grad("ReluGrad", REAL, lambda xp, grad, x: grad * (x > 0))
+_activation_grad("Relu6Grad", REAL, lambda xp, grad, x: grad * ((x > 0) & (x < 6)))
+_activation_grad(
+    "EluGrad", FLOAT, lambda xp, grad, y: xp.where(y < 0, grad * (y + 1), grad), "outputs"
+)
+_activation_grad("SeluGrad", FLOAT, _selu_grad, "outputs")
+_activation_grad("SoftplusGrad", FLOAT, lambda xp, grad, x: grad / (1 + xp.exp(-x)))
+_activation_grad("SoftsignGrad", FLOAT, lambda xp, grad, x: grad / xp.square(1 + xp.abs(x)))
+
+_result_grad("SigmoidGrad", lambda xp, y, dy: dy * y * (1 - y))
+_result_grad("TanhGrad", lambda xp, y, dy: dy * (1 - y * y))
+_result_grad("SqrtGrad", lambda xp, y, dy: 0.5 * dy / y)
+_result_grad("RsqrtGrad", lambda xp, y, dy: -0.5 * (dy * y) * (y * y))
+_result_grad("ReciprocalGrad", lambda xp, y, dy: -dy * y * y)
+_result_grad("InvGrad", lambda xp, y, dy: -dy * y * y)
+
+
+class _Leaky:
+    alpha: float = 0.2
+    T: DType = one_of(FLOAT, default=float32)
+
+
+@op("LeakyRelu", inputs="features: T", outputs="activations: T")
+class LeakyRelu(_Leaky, Elementwise):
+    """x above 0, else alpha * x."""
+
+    def evaluate(self, xp: ArrayModule, x: Array) -> Array:
+        return xp.where(x > 0, x, x * self.alpha)
+
+
+@op("LeakyReluGrad", inputs="gradients: T, features: T", outputs="backprops: T")
+class LeakyReluGrad(_Leaky, SameShape):
+    """The gradient of LeakyRelu, given its features."""
+
+    def evaluate(self, xp: ArrayModule, grad: Array, x: Array) -> Array:
+        return xp.where(x > 0, grad, grad * self.alpha)

@@ -1,0 +1,205 @@
+"""Ops that reduce axes to one value, or to the position of one."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.declare import ArrayModule, one_of, op
+from graphrt.ir.dtypes import FLOAT, INDEX, NUMERIC, REAL, DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, normalize_axis
+from graphrt.ir.values import Array
+
+Axes = tuple[int, ...]
+
+_INPUTS = "input: T, reduction_indices: Tidx"
+_BOOL_INPUTS = "input: bool, reduction_indices: Tidx"
+
+
+def accurate_sum(xp: ArrayModule, x: Array, axes: Axes | None) -> Array:
+    """Floats are added in double precision: along outer axes, NumPy's error grows with length."""
+    wide = xp.result_type(x.dtype, xp.float64) if x.dtype.kind in "fc" else x.dtype
+    return xp.sum(x, axes, dtype=wide).astype(x.dtype)
+
+
+def _distinct_axes(indices: list[int], rank: int) -> Axes:
+    axes = tuple(normalize_axis(index, rank) for index in indices)
+    if len(set(axes)) < len(axes):
+        raise InvalidArgumentError(f"the axes {indices} name one axis twice.", "list each once.")
+    return axes
+
+
+class Reduction:
+    """A subclass gives `reduce`, which drops the axes."""
+
+    widen_half: ClassVar[bool] = True
+
+    keep_dims: bool = False
+    Tidx: DType = one_of(INDEX, default=dtypes.int32)
+
+    def shape(self, x: Known, indices: Known) -> Shape:
+        indices.shape.with_rank_at_most(1, "reduction_indices")
+        listed = indices.ints()
+        if x.shape.dims is None:
+            return UNKNOWN
+        dims = x.shape.dims
+        axes = _distinct_axes([index for index in listed or () if index is not None], len(dims))
+        all_known = listed is not None and len(axes) == len(listed)
+        if self.keep_dims:
+            return Shape(
+                1 if axis in axes or dim == 1 else dim if all_known else None
+                for axis, dim in enumerate(dims)
+            )
+        if all_known:
+            return Shape(dim for axis, dim in enumerate(dims) if axis not in axes)
+        if listed is None:
+            return UNKNOWN if dims else SCALAR
+        x.shape.with_rank_at_least(len(listed))
+        return Shape.of_rank(len(dims) - len(listed))
+
+    def evaluate(self, xp: ArrayModule, x: Array, indices: Array) -> Array:
+        axes = _distinct_axes(indices.reshape(-1).tolist(), x.ndim)
+        reduced = self.reduce(xp, x, axes)
+        return xp.expand_dims(reduced, axes) if self.keep_dims else reduced
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        raise NotImplementedError
+
+
+@op("Sum", inputs=_INPUTS, outputs="output: T")
+class Sum(Reduction):
+    """The sum over some axes."""
+
+    T: DType = one_of(NUMERIC)
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        if all(x.shape[axis] == 1 for axis in axes):
+            return x.squeeze(axes)  # adding to zero would lose the sign of -0
+        return accurate_sum(xp, x, axes)
+
+
+@op("Mean", inputs=_INPUTS, outputs="output: T")
+class Mean(Sum):
+    """The mean over some axes; that of integers is rounded toward zero."""
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        count = math.prod(x.shape[axis] for axis in axes)
+        if not self.T.is_integer:
+            return super().reduce(xp, x, axes) / count
+        total = xp.sum(x, axes, dtype=f"{self.T.kind}8")
+        return (total - xp.fmod(total, count or 1)) // (count or 1)
+
+
+@op("Prod", inputs=_INPUTS, outputs="output: T")
+class Prod(Reduction):
+    """The product over some axes."""
+
+    T: DType = one_of(NUMERIC)
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        return xp.prod(x, axes, dtype=x.dtype)
+
+
+@op("EuclideanNorm", inputs=_INPUTS, outputs="output: T")
+class EuclideanNorm(Reduction):
+    """The square root of the sum of squared magnitudes over some axes."""
+
+    T: DType = one_of(NUMERIC)
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        total = accurate_sum(xp, x * xp.conj(x), axes).real
+        return xp.sqrt(total.astype(xp.float64))
+
+
+@op("Max", inputs=_INPUTS, outputs="output: T")
+class Max(Reduction):
+    """The largest value over some axes; NaN if there is one."""
+
+    T: DType = one_of(REAL)
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        return xp.max(x, axes, initial=np.iinfo(x.dtype).min if self.T.is_integer else -np.inf)
+
+
+@op("Min", inputs=_INPUTS, outputs="output: T")
+class Min(Reduction):
+    """The smallest value over some axes; NaN if there is one."""
+
+    T: DType = one_of(REAL)
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        return xp.min(x, axes, initial=np.iinfo(x.dtype).max if self.T.is_integer else np.inf)
+
+
+@op("All", inputs=_BOOL_INPUTS, outputs="output: bool")
+class All(Reduction):
+    """Whether every value along some axes is true."""
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        return xp.all(x, axes)
+
+
+@op("Any", inputs=_BOOL_INPUTS, outputs="output: bool")
+class Any(Reduction):
+    """Whether a value along some axes is true."""
+
+    def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
+        return xp.any(x, axes)
+
+
+@op("L2Loss", inputs="t: T", outputs="output: T")
+class L2Loss:
+    """Half the sum of the squares."""
+
+    widen_half: ClassVar[bool] = True
+
+    T: DType = one_of(FLOAT)
+
+    def shape(self, t: Known) -> Shape:
+        return SCALAR
+
+    def evaluate(self, xp: ArrayModule, t: Array) -> Array:
+        return accurate_sum(xp, t * t * 0.5, None)
+
+
+class _Position:
+    widen_half: ClassVar[bool] = True
+
+    T: DType = one_of(REAL, dtypes.bool_)
+    Tidx: DType = one_of(INDEX, dtypes.int16, default=dtypes.int32)
+    output_type: DType = one_of(INDEX, dtypes.int16, dtypes.uint16, default=dtypes.int64)
+
+    def shape(self, x: Known, dimension: Known) -> Shape:
+        index = dimension.as_int("the dimension")
+        rank = x.shape.with_rank_at_least(1).rank
+        if rank is None:
+            return UNKNOWN
+        if index is None:
+            return Shape.of_rank(rank - 1)
+        axis = normalize_axis(index, rank)
+        if x.shape[axis] == 0:
+            raise InvalidArgumentError(
+                f"axis {index} is empty, so it has no position to give.", "reduce another axis."
+            )
+        return x.shape[:axis] + x.shape[axis + 1 :]
+
+
+@op("ArgMax", inputs="input: T, dimension: Tidx", outputs="output: output_type")
+class ArgMax(_Position):
+    """The first position of the largest value along an axis. NaN is passed over."""
+
+    def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
+        return xp.argmax(xp.fmax(x, -np.inf) if self.T.is_floating else x, int(dimension))
+
+
+@op("ArgMin", inputs="input: T, dimension: Tidx", outputs="output: output_type")
+class ArgMin(_Position):
+    """The first position of the smallest value along an axis. NaN is passed over."""
+
+    def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
+        return xp.argmin(xp.fmin(x, np.inf) if self.T.is_floating else x, int(dimension))
