@@ -1,0 +1,115 @@
+"""What the array ops share: reading small integer inputs, checking indices, making blanks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.declare import ArrayModule, one_of
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import Dim, Shape
+from graphrt.ir.values import Array
+
+INDEX_TYPE = one_of(dtypes.INDEX)
+INDEX_TYPE_32 = one_of(dtypes.INDEX, default=dtypes.int32)
+INDEX_TYPE_64 = one_of(dtypes.INDEX, default=dtypes.int64)
+
+# Integer vectors up to this length may spell shapes, so rules follow their elements.
+_LONGEST_FOLLOWED = 64
+
+
+def single_int(known: Known, what: str) -> int | None:
+    """The value of an input that holds one integer; old graphs wrap it in a vector."""
+    if known.shape.size not in (1, None):
+        raise InvalidArgumentError(
+            f"{what} must be one number, but its shape is {known.shape}.", "give a scalar."
+        )
+    return None if known.constant is None else (known.ints() or [None])[0]
+
+
+def count_of(known: Known, what: str) -> int | None:
+    """The value of a scalar that may not be negative."""
+    count = known.as_int(what)
+    if count is not None and count < 0:
+        raise InvalidArgumentError(f"{what} is {count}.", "make it 0 or more.")
+    return count
+
+
+def int_vector(known: Known, what: str) -> list[Dim] | None:
+    known.shape.with_rank(1, what)
+    return known.ints()
+
+
+def int_pairs(known: Known, rows: int | None, what: str) -> list[tuple[Dim, Dim]] | None:
+    """The (before, after) rows of a table of paddings or crops, none of them negative."""
+    table = known.shape.merge(Shape((rows, 2)), f"shape of {what} and [axes, 2]")
+    flat = (known if known.constant is not None else Known(known.dtype, table)).ints()
+    if flat is None:
+        return None
+    if any(amount is not None and amount < 0 for amount in flat):
+        raise InvalidArgumentError(f"{what} has a negative entry: {flat}.", "use 0 or more.")
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def fully_known(values: Sequence[Dim] | None) -> list[int] | None:
+    return None if values is None or None in values else list(values)  # type: ignore[arg-type]
+
+
+def followed_ints(known: Known) -> list[Dim] | None:
+    """The elements of a short integer scalar or vector; None for any other tensor."""
+    dims = known.shape.dims
+    if known.dtype not in dtypes.INDEX or dims is None or len(dims) > 1:
+        return None
+    if dims and (dims[0] is None or dims[0] > _LONGEST_FOLLOWED):
+        return None
+    return known.ints()
+
+
+def with_ints(dtype: DType, shape: Shape, elements: Sequence[Dim] | None) -> Known | Shape:
+    """A result of this shape, with its elements too if it is a scalar or vector of them."""
+    if elements is None or shape.rank not in (0, 1):
+        return shape
+    if shape.size not in (None, len(elements)):
+        return shape
+    return Known.of_ints(dtype, elements, scalar=shape.rank == 0)
+
+
+def sum_dims(*dims: Dim) -> Dim:
+    return None if None in dims else sum(dims)  # type: ignore[arg-type]
+
+
+def divide_evenly(size: Dim, parts: Dim, what: str) -> Dim:
+    if size is None or parts is None:
+        return None
+    if size % parts:
+        raise InvalidArgumentError(
+            f"{what} is {size}, which {parts} does not divide.", f"make it a multiple of {parts}."
+        )
+    return size // parts
+
+
+def after_prefix(shape: Shape, prefix: Shape, what: str) -> Shape:
+    """The rest of `shape`, which must start with `prefix`."""
+    if prefix.rank is None:
+        return prefix
+    if not shape[: prefix.rank].is_compatible_with(prefix):
+        raise InvalidArgumentError(f"the shape of {what} is {shape}, but must start with {prefix}.")
+    return shape[prefix.rank :]
+
+
+def check_indices(xp: ArrayModule, indices: Array, limit: int, what: str = "indices") -> None:
+    """Refuse any index outside [0, limit), rather than let a negative one count from the end."""
+    if indices.size and (indices.min() < 0 or int(indices.max()) >= limit):
+        place = xp.argwhere((indices < 0) | (indices >= limit))[0].tolist()
+        raise InvalidArgumentError(
+            f"{what}{place or ''} is {indices[tuple(place)]}, which is not in [0, {limit}).",
+            f"keep {what} at 0 or more, and below {limit}.",
+        )
+
+
+def blank(xp: ArrayModule, shape: Sequence[int], dtype: Any) -> Array:
+    """Zeros, or empty strings, of an array's dtype."""
+    return xp.full(shape, b"", dtype) if dtype.kind == "O" else xp.zeros(shape, dtype)

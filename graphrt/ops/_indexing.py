@@ -1,0 +1,94 @@
+"""Gathering and scattering by index, for the ops on tensors and those on variables."""
+
+from __future__ import annotations
+
+import math
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.declare import ArrayModule
+from graphrt.ir.shape import UNKNOWN, Shape, normalize_axis
+from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank, check_indices
+
+
+def gathered_shape(params: Shape, indices: Shape, axis: int | None, batch_dims: int = 0) -> Shape:
+    params.with_rank_at_least(1, "params")
+    if params.rank is None or indices.rank is None:
+        return UNKNOWN
+    if abs(batch_dims) > indices.rank:
+        raise InvalidArgumentError(
+            f"batch_dims is {batch_dims}, but the indices have rank {indices.rank}.",
+            "count only axes that params and indices share.",
+        )
+    batch_dims += indices.rank if batch_dims < 0 else 0
+    if axis is None:
+        return Shape.of_rank(params.rank - 1 + indices.rank - batch_dims)
+    axis = normalize_axis(axis, params.rank)
+    if axis < batch_dims:
+        raise InvalidArgumentError(
+            f"axis {axis} is one of the {batch_dims} batch axes.", "gather along a later axis."
+        )
+    batch = params[:batch_dims].merge(indices[:batch_dims], "batch shapes of params and indices")
+    return batch + params[batch_dims:axis] + indices[batch_dims:] + params[axis + 1 :]
+
+
+def gather(xp: ArrayModule, params: Array, indices: Array, axis: int, batch_dims: int = 0) -> Array:
+    axis %= params.ndim
+    batch_dims += indices.ndim if batch_dims < 0 else 0
+    before, size, after = params.shape[:axis], params.shape[axis], params.shape[axis + 1 :]
+    shape = before + indices.shape[batch_dims:] + after
+    if 0 in shape:
+        return blank(xp, shape, params.dtype)
+    check_indices(xp, indices, size)
+    if not batch_dims:
+        return xp.take(params, indices.reshape(-1), axis).reshape(shape)
+    batch = math.prod(before[:batch_dims])
+    blocks = params.reshape(batch, -1, size, math.prod(after))
+    picked = blocks[xp.arange(batch)[:, None], :, indices.reshape(batch, -1)]
+    return picked.swapaxes(1, 2).reshape(shape)
+
+
+def gathered_nd_shape(params: Shape, indices: Shape) -> Shape:
+    depth = indices.with_rank_at_least(1, "indices")[-1]
+    if depth is None:
+        return UNKNOWN
+    return indices[:-1] + params.with_rank_at_least(max(depth, 1), "the indexed tensor")[depth:]
+
+
+def gather_nd(xp: ArrayModule, params: Array, indices: Array, policy: str = "") -> Array:
+    depth = indices.shape[-1]
+    shape = indices.shape[:-1] + params.shape[depth:]
+    rows, inside = flat_rows(xp, indices, params.shape[:depth], policy)
+    slices = params.reshape(math.prod(params.shape[:depth]), math.prod(params.shape[depth:]))
+    if inside is None:
+        return slices[rows].reshape(shape)
+    result = blank(xp, (len(rows), slices.shape[1]), params.dtype)
+    result[inside] = slices[rows[inside]]
+    return result.reshape(shape)
+
+
+def flat_rows(
+    xp: ArrayModule, indices: Array, dims: tuple[int, ...], policy: str = ""
+) -> tuple[Array, Array | None]:
+    """The row-major position in `dims` of each coordinate along the last axis of `indices`.
+
+    Coordinates outside `dims` are refused. With the policy "IGNORE" they are let through, and the
+    second result says which are inside; it is None if all are.
+    """
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise InvalidArgumentError(
+            f"bad_indices_policy is {policy!r}.", 'use "DEFAULT", "ERROR" or "IGNORE".'
+        )
+    coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(dims)).astype(xp.int64)
+    inside = ((coordinates >= 0) & (coordinates < xp.asarray(dims, xp.int64))).all(1)
+    strides = xp.asarray([math.prod(dims[axis + 1 :]) for axis in range(len(dims))], xp.int64)
+    rows = (coordinates * strides).sum(1)
+    if inside.all():
+        return rows, None
+    if policy == "IGNORE":
+        return rows, inside
+    first = int(inside.argmin())
+    raise InvalidArgumentError(
+        f"index number {first} is {coordinates[first].tolist()}, which is outside {list(dims)}.",
+        "keep each coordinate at 0 or more, and below the size of its axis.",
+    )
