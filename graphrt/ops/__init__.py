@@ -5,13 +5,13 @@ Each module here declares one family. They are imported when an op is first look
 
 from __future__ import annotations
 
-from typing import Any
+import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
 from graphrt.ops import _functions
 
 
-def __getattr__(op_type: str) -> Any:
+def __getattr__(op_type: str) -> _typing.Any:
     if not op_type[:1].isupper() or _registry.find(op_type) is None:
         raise AttributeError(_functions.no_such_op(op_type))
     function = globals()[op_type] = _functions.op_function(_registry.op_def(op_type))
