@@ -1,0 +1,75 @@
+"""A whole graph to and from a serialized GraphDef."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from graphrt.errors import UnimplementedError
+from graphrt.files import OpenFile
+from graphrt.formats import functions, nodes
+from graphrt.formats.attributes import AttrDecoder
+from graphrt.formats.schema import BINARY
+from graphrt.ir.blame import name_node
+from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.opdef import MAX_LIST_LENGTH
+from graphrt.ir.shape import SCALAR, UNKNOWN
+from graphrt.protos import wire
+from graphrt.protos.schema import parse, undeclared_fields
+
+_PRODUCER = 2474  # the GraphDef version whose op signatures ours follow
+_FIRST_WITH_FUNCTIONS = 12
+_FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shape
+_NODE_FIELD = 1
+
+
+def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
+    """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
+    message = parse(BINARY.Graph, data)
+    graph, decoder = Graph(), AttrDecoder(file)
+
+    def resolve(text: str) -> tuple[Tensor]:
+        name, colon, index = text.rpartition(":")
+        if not (colon and index.isdecimal()):
+            name, index = text, "0"
+        op, position = nodes.source_node(graph, name), int(index[:10])
+        if position >= (len(op.outputs) if op.definition else MAX_LIST_LENGTH):
+            raise nodes.no_such_output(text)
+        return (op.output(position),)
+
+    functions.read_library(graph, message.library, decoder)
+    nodes.add_nodes(graph, message.node, decoder, resolve)
+    if message.versions.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS:
+        for op in graph.operations:
+            if op.type == "Placeholder" and op.attrs["shape"] == SCALAR:
+                op.set_attr("shape", UNKNOWN)
+    # The producer is kept, since TensorFlow runs its retired ops only in graphs of their time.
+    graph.extra["versions"] = message.versions.SerializeToString()
+    graph.extra["graph"] = undeclared_fields(message)
+    return graph
+
+
+def encode_graph(graph: Graph) -> Iterator[bytes]:
+    """The serialized GraphDef in pieces, so that only one weight is in memory at a time."""
+    for op in graph:
+        inputs = [*map(_reference, op.inputs), *(f"^{other.name}" for other in op.control_inputs)]
+        yield wire.delimited(_NODE_FIELD, nodes.encode_node(op, inputs).SerializeToString())
+    rest = BINARY.Graph.FromString(graph.extra.get("graph", b""))
+    rest.library.function.extend(map(functions.encode_function, graph.functions.values()))
+    rest.library.MergeFromString(graph.extra.get("library", b""))
+    if "versions" in graph.extra:
+        rest.versions.MergeFromString(graph.extra["versions"])
+    else:
+        rest.versions.producer = _PRODUCER
+        rest.versions.min_consumer = _FIRST_WITH_FUNCTIONS if graph.functions else 0
+    yield rest.SerializeToString()
+
+
+def _reference(tensor: Tensor) -> str:
+    op = tensor.op
+    if op.definition is None and nodes.OUTPUT_NAMES in op.attrs:
+        error = UnimplementedError(
+            "it cannot be saved outside its function, since the order of its outputs is unknown.",
+            "do not inline that function, or declare the op.",
+        )
+        raise name_node(error, op.name, op.type)
+    return tensor.name if tensor.index else op.name

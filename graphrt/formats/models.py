@@ -1,0 +1,101 @@
+"""Opens any model: a GraphDef, a .meta file or a SavedModel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from graphrt import files
+from graphrt.errors import Error, InvalidArgumentError, NotFoundError
+from graphrt.formats import meta_graphs
+from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.meta_graphs import SignatureDef
+from graphrt.formats.schema import BINARY
+from graphrt.formats.sniffing import read_content
+from graphrt.ir.graph import Graph, Operation
+from graphrt.protos.schema import parse
+
+_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz")
+_FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
+
+
+class Model(NamedTuple):
+    """What a model's file holds. A GraphDef has only the first four."""
+
+    format: str  # "GraphDef", "MetaGraphDef" or "SavedModel"
+    is_text: bool
+    path: Path  # of the file that was read
+    graph: Graph
+    tags: tuple[str, ...] = ()
+    tag_sets: tuple[tuple[str, ...], ...] = ()  # of every graph in the file
+    tensorflow_version: str = ""
+    signatures: dict[str, SignatureDef] = {}
+    assets: dict[str, str] = {}  # the name in assets/ of the file whose path each tensor is fed
+    initializers: tuple[Operation, ...] = ()  # to run once the variables are restored
+    checkpoint: Path | None = None  # the prefix of the one that lies with the model
+
+
+def load_graph(path: files.PathLike) -> Graph:
+    """The graph of a binary or text GraphDef, a .meta file or a SavedModel, told by content."""
+    return read_model(path).graph
+
+
+def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) -> Model:
+    """Read the model at `path`. `tags` chooses among the graphs of a SavedModel."""
+    file = _model_file(files.as_path(path))
+    try:
+        return _read_file(file, tags)
+    except Error as error:
+        if repr(str(file)) not in error.cause:
+            error.details.append(f"in {str(file)!r}")
+        raise
+
+
+def _model_file(path: Path) -> Path:
+    """`path` itself, a SavedModel's file in it, or that of its highest numbered version."""
+    if not files.is_folder(path):
+        return path
+    names = files.names_in(path)
+    versions = sorted(filter(str.isdecimal, names), key=int, reverse=True)
+    for folder in (path, *(path / version for version in versions)):
+        for name in _SAVED_MODEL_FILES:
+            if files.is_file(folder / name):
+                return folder / name
+    raise NotFoundError(
+        f"the folder {str(path)!r} has no saved_model.pb; it holds {files.listing(names)}.",
+        "give a SavedModel's folder, or the path of a GraphDef or a .meta file.",
+    )
+
+
+def _read_file(path: Path, tags: str | Iterable[str] | None) -> Model:
+    content = read_content(path)
+    kind = _FORMAT_NAMES[content.message_name]
+    if kind == "GraphDef":
+        if tags is not None:
+            raise InvalidArgumentError("a GraphDef has no tags.", "leave them out.")
+        return Model(kind, content.is_text, path, decode_graph(content.data, content.file))
+    if kind == "SavedModel":
+        candidates = list(parse(BINARY.SavedModel, content.data).meta_graphs)
+        checkpoint = path.parent / "variables" / "variables"
+    else:
+        candidates = [parse(BINARY.MetaGraph, content.data)]
+        checkpoint = path.parent / path.stem
+    meta = meta_graphs.choose(candidates, tags)
+    graph = decode_graph(meta.graph_def, content.file)
+    graph.folder = path.parent.absolute()
+    if meta.HasField("saver_def"):
+        graph.extra["saver"] = meta_graphs.saver(meta)
+    return Model(
+        kind,
+        content.is_text,
+        path,
+        graph,
+        tags=meta_graphs.tags_of(meta),
+        tag_sets=tuple(map(meta_graphs.tags_of, candidates)),
+        tensorflow_version=meta.meta_info_def.tensorflow_version,
+        signatures=meta_graphs.signatures(meta, graph),
+        assets=meta_graphs.assets(meta),
+        initializers=meta_graphs.initializers(meta, graph),
+        checkpoint=checkpoint if files.is_file(Path(f"{checkpoint}.index")) else None,
+    )

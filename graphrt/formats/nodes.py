@@ -1,0 +1,88 @@
+"""Nodes to and from `Node` messages, for graphs and function bodies alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from graphrt.errors import Error, InvalidArgumentError, suggest
+from graphrt.formats.attributes import AttrDecoder, encode_attrs
+from graphrt.formats.schema import BINARY
+from graphrt.ir.blame import name_node
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.walk import topological
+from graphrt.protos.schema import Message, corrupt, undeclared_fields
+
+# Inside a function, outputs go by name. We cannot number those of an unknown op, so we list the
+# names in this attribute, in the order in which they were first used. It is never saved.
+OUTPUT_NAMES = "_graphrt_output_names"
+_COLOCATION = "loc:@"
+
+
+def add_nodes(
+    graph: Graph,
+    nodes: Iterable[Message],
+    decoder: AttrDecoder,
+    resolve: Callable[[str], Iterable[Tensor]],
+) -> None:
+    """Add `nodes`, which may come in any order. `resolve` gives the tensors that an input names."""
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    added = []
+    for node in nodes:
+        name, op_type = node.name, node.op
+        if not name or not op_type:
+            raise corrupt(f"node {len(added) + 1} has no {'op' if name else 'name'}")
+        try:
+            attrs = decoder.decode(node.attr[:])
+        except Error as error:
+            raise name_node(error, name, op_type) from None
+        op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
+        added.append((op, node.input[:]))
+        if len(UnknownFieldSet(node)):
+            op.extra = undeclared_fields(node)
+    for op, inputs in added:
+        try:
+            for text in inputs:
+                if text.startswith("^"):
+                    op.add_control_input(source_node(graph, text[1:]))
+                else:
+                    for tensor in resolve(text):
+                        op.add_input(tensor)
+        except Error as error:
+            raise name_node(error, op.name, op.type) from None
+    topological(graph.operations)  # refuses cycles
+
+
+def source_node(graph: Graph, name: str) -> Operation:
+    if name not in graph:
+        names = (op.name for op in graph)
+        fix = suggest(name, names, "the file may be cut short; copy or export it again.")
+        raise InvalidArgumentError(f"it needs the node {name!r}, which does not exist.", fix)
+    return graph.operation(name)
+
+
+def no_such_output(text: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"it reads {text!r}, but that node has no such output.", "correct the input's name."
+    )
+
+
+def encode_node(op: Operation, inputs: list[str]) -> Message:
+    try:
+        attrs = encode_attrs(saved_attrs(op))
+    except Error as error:
+        raise name_node(error, op.name, op.type) from None
+    node = BINARY.Node(name=op.name, op=op.type, input=inputs, device=op.device, attr=attrs)
+    node.MergeFromString(op.extra)
+    return node
+
+
+def saved_attrs(op: Operation) -> dict[str, Any]:
+    """The attributes, less colocations with nodes that are gone, which TensorFlow refuses."""
+    attrs = {name: value for name, value in op.attrs.items() if name != OUTPUT_NAMES}
+    if isinstance(groups := attrs.get("_class"), list):
+        attrs["_class"] = [g for g in groups if str(g).removeprefix(_COLOCATION) in op.graph]
+        if not attrs["_class"]:
+            del attrs["_class"]
+    return attrs

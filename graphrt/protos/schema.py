@@ -1,0 +1,106 @@
+"""Makes protobuf message classes from a short description, in a pool of their own.
+
+    Shape { 2 dim: Dim*; 3 unknown_rank: bool }     number, name and type; * repeats
+    Value { 2 s: bytes?; 3 i: int64? }              at most one of the fields marked ? is set
+    Features { 1 feature: map<string, Feature> }
+    enum Endianness { LITTLE=0 BIG=1 }
+
+The private pool lets TensorFlow, which registers the same messages, be imported beside us.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+from typing import Any
+
+from graphrt.errors import DataLossError
+
+Message = Any  # the classes are made at run time, so a type checker cannot know their fields
+
+_DECLARATION = r"(enum )?(\w+) \{([^}]*)\}"
+_FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?]?))"
+_building = threading.Lock()
+
+
+class Schema:
+    """Each message of `text` is an attribute. protobuf is imported when one is first used."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._pool: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        from google.protobuf import descriptor_pool, message_factory
+
+        with _building:
+            if self._pool is None:
+                pool = descriptor_pool.DescriptorPool()
+                pool.AddSerializedFile(_describe(self.text).SerializeToString())
+                self._pool = pool
+            message_class = message_factory.GetMessageClass(self._pool.FindMessageTypeByName(name))
+        setattr(self, name, message_class)
+        return message_class
+
+
+def parse(message_class: Any, data: bytes) -> Message:
+    """The message that `data` encodes."""
+    try:
+        return message_class.FromString(data)
+    except Exception as error:
+        from google.protobuf.message import DecodeError
+
+        if isinstance(error, DecodeError | UnicodeDecodeError):
+            raise corrupt(f"a {message_class.__name__} in it cannot be decoded") from None
+        raise
+
+
+def corrupt(how: str) -> DataLossError:
+    return DataLossError(
+        f"the file is truncated or corrupt: {how}.", "copy, download or export it again."
+    )
+
+
+def undeclared_fields(message: Message) -> bytes:
+    """The fields of `message` that its schema does not declare, serialized. Empties `message`."""
+    for name in message.DESCRIPTOR.fields_by_name:
+        message.ClearField(name)
+    return message.SerializeToString()
+
+
+def _describe(text: str) -> Message:
+    from google.protobuf import descriptor_pb2
+
+    file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto3")
+    declarations = re.findall(_DECLARATION, text)
+    enums = {name for is_enum, name, _ in declarations if is_enum}
+    for is_enum, name, body in declarations:
+        if is_enum:
+            enum = file.enum_type.add(name=name)
+            for label, number in re.findall(r"(\w+)=(\d+)", body):
+                enum.value.add(name=label, number=int(number))
+        else:
+            _describe_fields(file.message_type.add(name=name), body, enums)
+    return file
+
+
+def _describe_fields(message: Message, body: str, enums: set[str]) -> None:
+    for number, name, key_type, value_type, type_name, mark in re.findall(_FIELD, body):
+        if key_type:
+            entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
+            entry.options.map_entry = True
+            _describe_fields(entry, f"1 key: {key_type}; 2 value: {value_type}", enums)
+            type_name, mark = f"{message.name}.{entry.name}", "*"
+        field = message.field.add(name=name, number=int(number))
+        field.label = field.LABEL_REPEATED if mark == "*" else field.LABEL_OPTIONAL
+        if type_name.islower():
+            field.type = getattr(field, f"TYPE_{type_name.upper()}")
+        else:
+            field.type = field.TYPE_ENUM if type_name in enums else field.TYPE_MESSAGE
+            field.type_name = f".{type_name}"
+        if mark == "?":
+            if not message.oneof_decl:
+                message.oneof_decl.add(name="kind")
+            field.oneof_index = 0
