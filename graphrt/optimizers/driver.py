@@ -1,0 +1,103 @@
+"""`optimize`: runs a pipeline on a private copy of a graph, and makes the result an ordinary one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.specialize import specialize_functions
+from graphrt.ir.subgraph import extract, find
+from graphrt.optimizers.anchors import PLACEHOLDERS
+from graphrt.optimizers.catalog import default_pipeline
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.observing import Observer
+from graphrt.optimizers.pipeline import Pass, Pipeline
+
+Named = str | Tensor | Operation
+
+
+def optimize(
+    graph: Graph,
+    fetches: Named | Iterable[Named],
+    feeds: Named | Iterable[Named] | None = None,
+    passes: Pass | str | Iterable[Pass | str] | None = None,
+    *,
+    observers: Sequence[Observer] = (),
+    limit: int | None = None,
+) -> Graph:
+    """A new graph that gives the same `fetches` from the same `feeds`, under the same names.
+
+    `passes` are by default those of `default_pipeline()`; they stop after `limit` rewrites.
+    Once `feeds` are given, any PlaceholderWithDefault that is not among them takes its default.
+    """
+    if not isinstance(graph, Graph):
+        raise InvalidArgumentError(f"{graph!r} is not a graph.", "read a file with load_graph.")
+    pipeline = _as_pipeline(passes)
+    wanted = [find(graph, name) for name in _listed(fetches)]
+    if not wanted:
+        raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
+    fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
+    item = _private_item(graph, wanted, fed, keep_defaults=feeds is None)
+    stand_ins = dict(zip(item.feeds, fed, strict=True))
+    pipeline.run(item, observers, limit)
+    _finish(item.graph, stand_ins)
+    return item.graph
+
+
+def _as_pipeline(passes: Any) -> Pipeline:
+    if passes is None:
+        return default_pipeline()
+    if isinstance(passes, Pipeline):
+        return passes
+    return Pipeline(
+        [passes] if isinstance(passes, str) or not hasattr(passes, "__iter__") else passes
+    )
+
+
+def _listed(names: Any) -> list[Any]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, Named) or not isinstance(names, Iterable) else list(names)
+
+
+def _fed_tensor(graph: Graph, name: Named) -> Tensor:
+    found = find(graph, name)
+    return found if isinstance(found, Tensor) else found.output(0)
+
+
+def _private_item(
+    graph: Graph, fetches: list[Tensor | Operation], feeds: list[Tensor], *, keep_defaults: bool
+) -> Item:
+    # One of several outputs keeps its name only as part of its node, so that node must stay.
+    hosts = list(dict.fromkeys(tensor.op for tensor in feeds if len(tensor.op.outputs) > 1))
+    copy, fetch_names, feed_names = extract(graph, [*fetches, *hosts], feeds)
+    specialize_functions(copy)
+    hosted = [tensor.name for tensor in feeds if tensor.op in hosts]
+    inputs = PLACEHOLDERS if keep_defaults else PLACEHOLDERS - {"PlaceholderWithDefault"}
+    preserved = [op.name for op in copy if op.type in inputs]
+    return Item(copy, fetch_names[: len(fetches)] + hosted, feed_names, preserved)
+
+
+def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
+    for name, original in stand_ins.items():
+        if name != original.name:
+            stand_in = graph.tensor(name)
+            stand_in.replace_uses(graph.tensor(original.name))
+            if not stand_in.op.control_outputs:
+                graph.remove(stand_in.op)
+    for body in (graph, *(function.graph for function in graph.functions.values())):
+        for op in body.operations:
+            op.assumed = op.inferred = None
+            if "_class" in op.attrs:
+                _drop_lost_colocations(op)
+
+
+def _drop_lost_colocations(op: Operation) -> None:
+    """TensorFlow refuses a node that is to be placed beside one that is gone."""
+    places = op.attrs.pop("_class")
+    if isinstance(places, list):
+        kept = [p for p in places if isinstance(p, str) and p.removeprefix("loc:@") in op.graph]
+        if kept:
+            op.attrs["_class"] = kept

@@ -1,0 +1,275 @@
+"""One graph as a pass sees it, with edits that keep fetched names, control edges and devices."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.blame import name_node
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.walk import predecessors
+from graphrt.optimizers.anchors import Anchors, is_movable
+from graphrt.optimizers.observing import Trace
+
+
+class Item:
+    """The main graph, or the body of `function`, whose outputs and inputs are its fetches and feeds.
+
+    `preserved` has the names of the nodes that must stay: those fetched, fed or asked for.
+    Shapes are inferred on demand: see `tensor.shape` and `tensor.known`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        fetches: Iterable[str] = (),
+        feeds: Iterable[str] = (),
+        preserved: Iterable[str] = (),
+    ) -> None:
+        self.function: Function | None = None
+        self.root = self  # the item of the main graph
+        self.trace = Trace()
+        self._graph = graph
+        self._bodies: dict[Function, Item] = {}
+        self._set_ends(fetches, feeds)
+        for name in preserved:
+            self._fetched_ports.setdefault(name, {0})
+        self.preserved = frozenset({*self.preserved, *self._fetched_ports})
+        self.forget()
+
+    def _set_ends(self, fetches: Iterable[str], feeds: Iterable[str]) -> None:
+        self.fetches, self.feeds = list(fetches), list(feeds)
+        self._fetched_ports: dict[str, set[int]] = {}
+        for node, port in map(split_name, self.fetches):
+            self._fetched_ports.setdefault(node, set()).add(port)
+        self._fed = {split_name(name)[0] for name in self.feeds}
+        self.preserved: frozenset[str] = frozenset({*self._fetched_ports, *self._fed})
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @graph.setter
+    def graph(self, graph: Graph) -> None:
+        if function := self.function:
+            function.inputs = [graph.tensor(tensor.name) for tensor in function.inputs]
+            function.outputs = [graph.tensor(tensor.name) for tensor in function.outputs]
+            function.control_outputs = [graph.operation(op.name) for op in function.control_outputs]
+            function.graph = graph
+            library = self.root.graph.functions
+            for added in list(graph.functions.values()):
+                if added.name not in library:
+                    added.copy_into(library)
+            graph.functions = library
+        self._graph = graph
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what was worked out from the graph, after edits that were made around this item."""
+        self.anchors = Anchors(self._graph)
+        self.analyses: dict[Any, Any] = {}  # kept until the pass ends or replaces a node
+        if self.function:
+            self._read_signature(self.function)
+
+    def _read_signature(self, function: Function) -> None:
+        self._graph = function.graph
+        fetches = [t.name for t in function.outputs] + [op.name for op in function.control_outputs]
+        self._set_ends(fetches, [tensor.name for tensor in function.inputs])
+
+    def body(self, function: Function) -> Item:
+        """The item of a function in the library."""
+        bodies = self.root._bodies
+        if function not in bodies:
+            item = bodies[function] = Item(function.graph)
+            item.function, item.root = function, self.root
+        bodies[function].trace = self.trace
+        bodies[function].forget()
+        return bodies[function]
+
+    def count_nodes(self) -> int:
+        """Those of the graph and of every function in its library."""
+        bodies = (function.graph for function in self.graph.functions.values())
+        return sum(graph.node_count for graph in (self.graph, *bodies))
+
+    def is_fetched(self, tensor: Tensor) -> bool:
+        return tensor.index in self._fetched_ports.get(tensor.op.name, ())
+
+    def is_used(self, tensor: Tensor) -> bool:
+        return bool(tensor.uses) or self.is_fetched(tensor)
+
+    def is_used_outside(self, op: Operation, group: Collection[Operation]) -> bool:
+        """Whether `op` is preserved, or read or awaited by a node that is not in `group`."""
+        return (
+            op.name in self.preserved
+            or any(user not in group for tensor in op.outputs for user, _ in tensor.uses)
+            or any(user not in group for user in op.control_outputs)
+        )
+
+    def replace(
+        self,
+        op: Operation,
+        replacement: Tensor | Sequence[Tensor | None],
+        absorbed: Iterable[Operation] = (),
+    ) -> list[Operation]:
+        """Put `replacement` in place of the outputs of `op`, and remove what is then unused.
+
+        Outputs that nothing uses may be None or left off the end. `absorbed` are the nodes between
+        `op` and those that the replacement reads. Nodes that were just built for the replacement
+        take the name, device and control edges of `op`, and are returned.
+        """
+        outputs = self._checked_replacement(op, replacement)
+        self.analyses.clear()
+        new = self._unused_cone(outputs.values())
+        heads = dict.fromkeys(tensor.op for tensor in outputs.values())
+        reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
+        kept = [tensor for tensor in reads if tensor.op not in new] if len(heads) == 1 else []
+        waits = self.anchors.lost(dict.fromkeys([op, *absorbed]), kept)
+        self._keep_in_frame(op, [node for node in new if node not in heads])
+        for index, tensor in outputs.items() if waits else ():
+            if tensor.op not in new:
+                outputs[index] = tensor = self._pass_on([tensor], op.name).outputs[0]
+                new[tensor.op] = None
+            for earlier in waits:
+                tensor.op.add_control_input(earlier)
+        for node in new:
+            node.device = node.device or op.device
+            self.graph.rename(node, self.graph.unique_name(f"{op.name}/{node.type.lstrip('_')}"))
+        self.hand_over(op, outputs, new)
+        return list(new)
+
+    def hand_over(
+        self, op: Operation, outputs: dict[int, Tensor], new: Collection[Operation] = ()
+    ) -> None:
+        """Move the users and the name of `op` to `outputs`, which wait for all that it did.
+
+        Nodes in `new` are left reading `op`, and one of them may be given its name.
+        """
+        for index, tensor in outputs.items():
+            for user, position in list(op.outputs[index].uses):
+                if user not in new:
+                    user.set_input(position, tensor)
+        if op.control_outputs or self._is_control_output(op):
+            self.move_waiters(op, [self.anchors.stand_in(t, [op]) for t in outputs.values()], new)
+        name, graph = op.name, self.graph
+        heir = next(iter(outputs.values())).op
+        if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
+            is_named = self.function is None and name in self.preserved
+            heir = self._name_holder(op, outputs) if is_named else op
+        sources = predecessors(op)
+        if not self._has_users(op):
+            graph.remove(op)
+        elif heir is not op:
+            graph.rename(op, graph.unique_name(name))
+        if heir is not op:
+            graph.rename(heir, name)
+        if self.function and name in self.preserved:
+            results = self.function.outputs
+            results[:] = [outputs[t.index] if t.op is op else t for t in results]
+            self._read_signature(self.function)
+        self.discard(*sources)
+
+    def bypass(self, op: Operation) -> None:
+        """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
+        sources = predecessors(op)
+        self.move_waiters(op, self.anchors.lost([op], ()))
+        self.graph.remove(op)
+        self.discard(*sources)
+
+    def discard(self, *ops: Operation) -> None:
+        """Remove those of `ops` that are unused and have no effects, and then their sources."""
+        stack = list(ops)
+        while stack:
+            op = stack.pop()
+            is_idle = op in self.graph and op.name not in self.preserved and not self._has_users(op)
+            if is_idle and is_movable(op):
+                stack.extend(predecessors(op))
+                self.graph.remove(op)
+
+    def _has_users(self, op: Operation) -> bool:
+        return bool(op.control_outputs) or any(tensor.uses for tensor in op.outputs)
+
+    def _is_control_output(self, op: Operation) -> bool:
+        return bool(
+            self.function and op.name in self.preserved and op in self.function.control_outputs
+        )
+
+    def move_waiters(
+        self, op: Operation, heirs: list[Operation], skip: Collection[Operation] = ()
+    ) -> None:
+        """Make the nodes that wait for `op`, other than `skip`, wait for `heirs` instead."""
+        for waiter in [waiter for waiter in op.control_outputs if waiter not in skip]:
+            waiter.remove_control_input(op)
+            for heir in heirs:
+                waiter.add_control_input(heir)
+        if self.function and self._is_control_output(op):
+            others = [node for node in self.function.control_outputs if node is not op]
+            self.function.control_outputs = list(dict.fromkeys(others + heirs))
+            self._read_signature(self.function)
+
+    def _checked_replacement(
+        self, op: Operation, replacement: Tensor | Sequence[Tensor | None]
+    ) -> dict[int, Tensor]:
+        given = [replacement] if isinstance(replacement, Tensor) else list(replacement)
+        outputs = {index: tensor for index, tensor in enumerate(given) if tensor is not None}
+        if problem := self._why_not_replace(op, outputs):
+            fix = "give one tensor of this graph, of the same dtype, for each output in use."
+            raise name_node(InvalidArgumentError(problem, fix), op.name, op.type)
+        return outputs
+
+    def _why_not_replace(self, op: Operation, outputs: dict[int, Tensor]) -> str | None:
+        if op.name in self._fed:
+            return "it is fed, so it cannot be replaced."
+        if not outputs or (op.definition and max(outputs) >= len(op.outputs)):
+            return f"it has {len(op.outputs)} outputs, but {len(outputs)} replacements are given."
+        for old in op.outputs:
+            new = outputs.get(old.index)
+            if new is None:
+                if self.is_used(old):
+                    return f"its output {old.index} is used, but has no replacement."
+            elif not isinstance(new, Tensor) or new.op not in self.graph:
+                return f"its replacement {new!r} is not a tensor of this graph."
+            elif old.dtype not in (new.dtype, dtypes.unknown):
+                return f"its output {old.index} is {old.dtype}, but the replacement is {new.dtype}."
+        return None
+
+    def _unused_cone(self, tensors: Iterable[Tensor]) -> dict[Operation, None]:
+        """The nodes that serve nothing but `tensors`, which nothing reads yet."""
+        cone: dict[Operation, None] = {}
+        stack = [tensor.op for tensor in tensors]
+        while stack:
+            op = stack.pop()
+            if op not in cone and not self.is_used_outside(op, cone):
+                cone[op] = None
+                stack.extend(predecessors(op))
+        return cone
+
+    def _keep_in_frame(self, op: Operation, new: list[Operation]) -> None:
+        """A node without inputs would run outside the TF1 loop that `op` is in."""
+        sources = [node for node in new if not node.inputs and not node.control_inputs]
+        if sources and self.anchors.is_in_loop(op):
+            frame = self.anchors.of_tensor(op.inputs[0], [op]) if op.inputs else op.control_inputs
+            for node in sources:
+                for anchor in frame:
+                    node.add_control_input(anchor)
+
+    def _name_holder(self, op: Operation, outputs: dict[int, Tensor]) -> Operation:
+        filler = next(iter(outputs.values()))
+        ports = range(max(self._fetched_ports[op.name]) + 1)
+        holder = self._pass_on([outputs.get(port, filler) for port in ports], op.name)
+        holder.device = op.device
+        return holder
+
+    def _pass_on(self, tensors: list[Tensor], name: str) -> Operation:
+        name, types = self.graph.unique_name(name), [tensor.dtype for tensor in tensors]
+        if len(tensors) == 1:
+            return self.graph.add("Identity", tensors, {"T": types[0]}, name=name, check=False)
+        return self.graph.add("IdentityN", tensors, {"T": types}, name=name, check=False)
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """The node and the output that a fetch or feed names; a bare node name means output 0."""
+    node, colon, port = name.rpartition(":")
+    return (node, int(port)) if colon and port.isdecimal() else (name.removeprefix("^"), 0)

@@ -1,0 +1,59 @@
+"""The hooks through which reports, diffs and checks follow a pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Operation
+    from graphrt.optimizers.item import Item
+    from graphrt.optimizers.pipeline import Pass
+    from graphrt.optimizers.rules import Rule
+
+
+class Miss(NamedTuple):
+    """Why a rule left a node alone. Of two misses, the one with more `progress` was nearer."""
+
+    node: str
+    reason: str
+    progress: int
+
+
+class Observer:
+    """Is told what a pipeline does. A graphrt error raised here ends the run unchanged."""
+
+    wants_misses = False  # wording them takes time
+
+    def before_pass(self, step: Pass, item: Item) -> None:
+        """`step` is about to run on the main graph `item`, and then on each function body."""
+
+    def after_pass(self, step: Pass, item: Item, changed: bool) -> None:
+        """`step` has run on them all, or the limit on rewrites has stopped it."""
+
+    def before_rewrite(self, rule: Rule, item: Item, op: Operation) -> None:
+        """`rule` is about to replace `op`. Its new nodes are in `item.graph`, but unused."""
+
+    def after_rewrite(self, rule: Rule, item: Item, node: str) -> None:
+        """`rule` has replaced the node of that name in `item.graph`, which may be a body."""
+
+    def missed(self, rule: Rule, miss: Miss) -> None:
+        """`rule` was tried on a node of its root's type, and did not apply."""
+
+
+class Trace:
+    """The state of one run of a pipeline.
+
+    A rewrite is one application of a rule, or one change of one graph by any other pass.
+    """
+
+    def __init__(self, observers: Sequence[Observer] = (), limit: int | None = None) -> None:
+        self.observers = observers
+        self.wants_misses = any(observer.wants_misses for observer in observers)
+        self.limit = limit
+        self.rewrites = 0
+        self.history: list[str] = []  # the passes that have changed something, in order
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.limit is not None and self.rewrites >= self.limit

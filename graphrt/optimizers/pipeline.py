@@ -1,0 +1,223 @@
+"""Passes, and the pipeline that runs them over a graph and its functions until none has work."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from graphrt.errors import Error, InternalError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.ir import dispatch
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.observing import Observer, Trace
+from graphrt.optimizers.validate import check_structure
+
+FUSED_BODY = "_fused"  # a function with this attribute is one kernel, which passes leave alone
+_MOST_ROUNDS_WITHOUT_GAIN = 40
+_MOST_PASSES_RECALLED = 8
+
+
+class Pass:
+    """An edit of graphs. It is made once, run on each graph, and closed when the pipeline ends."""
+
+    name = ""  # the class's own name, unless it sets one
+    portable = True  # whether its result is ordinary ops, which can be saved
+    exact = True  # False if it may change more than "Optimizing keeps the answer" allows
+    in_functions = True  # whether it also runs on the body of each function
+    counts_rewrites = False  # whether it adds to `item.trace.rewrites` itself
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in cls.__dict__:
+            cls.name = cls.__name__
+
+    def run(self, item: Item) -> bool:
+        """Edit `item.graph`, or assign a new graph to it. True if anything changed."""
+        raise NotImplementedError("a Pass must define run(self, item)")
+
+    def close(self) -> None:
+        """Let go of what `run` acquired."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("graphrt.")
+
+    def without(self, *names: str) -> Pass:
+        """This pass, less those of its parts that have one of `names`."""
+        return self
+
+    def names(self) -> list[str]:
+        """The names of this pass and its parts."""
+        return [self.name]
+
+    def __repr__(self) -> str:
+        return f"<Pass {self.name!r}>"
+
+
+class Pipeline(Pass):
+    """Runs `passes`, or the passes of those names, in turn until none changes anything.
+
+    With `repeat=False` it runs each one once.
+    """
+
+    name = "pipeline"
+
+    def __init__(self, passes: Iterable[Pass | str], *, repeat: bool = True) -> None:
+        self.passes = [_as_pass(step) for step in passes]
+        self.repeat = repeat
+        self.portable = all(step.portable for step in self.passes)
+        self.exact = all(step.exact for step in self.passes)
+
+    def __iter__(self) -> Iterator[Pass]:
+        return iter(self.passes)
+
+    def __len__(self) -> int:
+        return len(self.passes)
+
+    def __repr__(self) -> str:
+        return f"Pipeline({[step.name for step in self]})"
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for step in self for name in step.names()))
+
+    def without(self, *names: str) -> Pipeline:
+        """A pipeline in which the passes and rules of those names are switched off."""
+        known = self.names()
+        for name in names:
+            if name not in known:
+                raise unknown_pass(name, known)
+        kept = (step for step in self if step.name not in names)
+        steps = [step.without(*set(names).intersection(step.names())) for step in kept]
+        return Pipeline(steps, repeat=self.repeat)
+
+    def run(self, item: Item, observers: Sequence[Observer] = (), limit: int | None = None) -> bool:
+        """Optimize `item`, stopping after `limit` rewrites, and then close every pass."""
+        outer, item.trace = item.trace, Trace(observers, limit)
+        try:
+            with _fresh_scopes():
+                return self._settle(item)
+        finally:
+            item.trace = outer
+            self.close()
+
+    def close(self) -> None:
+        for step in dict.fromkeys(self.passes):
+            with _naming_failures(step, Trace()):
+                step.close()
+
+    def _settle(self, item: Item) -> bool:
+        if not self.repeat:
+            return any([_run_pass(step, item) for step in self.passes])  # noqa: C419
+        changed, idle_runs, fewest_nodes, rounds_without_gain = False, 0, item.count_nodes(), 0
+        while self.passes:
+            busy = []
+            for step in self.passes:
+                if _run_pass(step, item):
+                    busy.append(step.name)
+                    changed, idle_runs = True, 0
+                elif (idle_runs := idle_runs + 1) == len(self.passes):
+                    return changed
+            size = item.count_nodes()
+            rounds_without_gain = 0 if size < fewest_nodes else rounds_without_gain + 1
+            fewest_nodes = min(size, fewest_nodes)
+            if rounds_without_gain > _MOST_ROUNDS_WITHOUT_GAIN:
+                raise InternalError(
+                    f"the pipeline never settles: after {_MOST_ROUNDS_WITHOUT_GAIN} rounds, the "
+                    f"graph is still being changed by {', '.join(map(repr, busy))}.",
+                    "return True from run only after a change, and see that no pass undoes another.",
+                )
+        return False
+
+
+def unknown_pass(name: str, known: Iterable[str]) -> NotFoundError:
+    known = sorted(known)
+    fix = suggest(name, known, "use one of those.")
+    return NotFoundError(f"there is no pass {name!r}.", fix, [f"known: {', '.join(known)}"])
+
+
+def _as_pass(step: Any) -> Pass:
+    if isinstance(step, str):
+        from graphrt.optimizers.catalog import find_pass
+
+        return find_pass(step)
+    if isinstance(step, type) and issubclass(step, Pass):
+        return step()
+    if not isinstance(step, Pass):
+        raise InvalidArgumentError(
+            f"{step!r} is not a pass.", "give a Pass, a function decorated with @rule, or a name."
+        )
+    return step
+
+
+def _run_pass(step: Pass, item: Item) -> bool:
+    trace = item.trace
+    if trace.is_stopped:
+        return False
+    if isinstance(step, Pipeline):
+        return step._settle(item)
+    for observer in trace.observers:
+        observer.before_pass(step, item)
+    item.forget()
+    changed = _run_on_graph(step, item)
+    library = item.graph.functions
+    for function in list(library.values()) if step.in_functions and not item.function else ():
+        is_present = library.get(function.name) is function
+        if is_present and FUSED_BODY not in function.attrs and not trace.is_stopped:
+            changed |= _run_on_graph(step, item.body(function))
+    if changed:
+        trace.history.append(step.name)
+        for function in library.values():
+            if FUSED_BODY not in function.attrs:
+                function.changed()
+    for observer in trace.observers:
+        observer.after_pass(step, item, changed)
+    return changed
+
+
+def _run_on_graph(step: Pass, item: Item) -> bool:
+    with _naming_failures(step, item.trace):
+        changed = bool(step.run(item))
+        if not step.is_built_in:
+            check_structure(item)
+            if changed:
+                item.graph.forget_shapes()
+    if changed and not step.counts_rewrites:
+        item.trace.rewrites += 1
+    return changed
+
+
+class ObserverStop(Exception):
+    """Carries an observer's error out through the pass that was running."""
+
+
+@contextlib.contextmanager
+def _naming_failures(step: Pass, trace: Trace) -> Iterator[None]:
+    try:
+        yield
+    except ObserverStop as stop:
+        raise stop.args[0] from None
+    except Exception as fault:
+        if isinstance(step, Pipeline):
+            raise
+        if isinstance(fault, Error):
+            first, *details = fault.message.splitlines()
+            details = [line.strip() for line in details if not line.startswith("To fix: ")]
+        else:
+            first, details = f"{type(fault).__name__}: {fault}", []
+        details += getattr(fault, "__notes__", ())
+        if earlier := trace.history[-_MOST_PASSES_RECALLED:]:
+            details.append(f"the last passes to change the graph: {', '.join(earlier)}")
+        fix = getattr(fault, "fix", None)
+        fix = fix or f"mend the pass, or leave it out with pipeline.without({step.name!r})."
+        raise InternalError(f"pass {step.name!r} failed: {first}", fix, details) from fault
+
+
+@contextlib.contextmanager
+def _fresh_scopes() -> Iterator[None]:
+    """The caller's open `with` blocks must not leak into the nodes that passes build."""
+    scopes = dispatch.scopes
+    saved = scopes.graphs, scopes.devices, scopes.control_inputs
+    scopes.graphs, scopes.devices, scopes.control_inputs = [], [], []
+    try:
+        yield
+    finally:
+        scopes.graphs, scopes.devices, scopes.control_inputs = saved

@@ -1,0 +1,293 @@
+"""Rules: a pattern and a function that builds the replacement. The engine does the rest."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir.evaluate import apply_shape_rule
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.values import LazyArray, frozen, to_array
+from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.observing import Miss
+from graphrt.optimizers.patterns import Match, Node, Pattern
+from graphrt.optimizers.pipeline import ObserverStop, Pass
+
+_REWRITES_ALLOWED = 1000
+_REWRITES_ALLOWED_PER_NODE = 20
+_WHOLE_PATTERN = 1 << 20  # the progress of a miss in which all of the pattern matched
+
+
+class Declined(Exception):
+    """A rule's refusal. Raising it takes back the nodes that the rule has built."""
+
+
+def decline(reason: str) -> Declined:
+    """What a rule returns to leave a match alone. The report shows `reason`."""
+    return Declined(reason)
+
+
+class Edit:
+    """What a rule may return in place of a replacement, to change the matched nodes itself."""
+
+    def check(self, item: Item, nodes: list[Operation]) -> None:
+        """Raise Declined unless `apply` will work. `nodes` has the root first."""
+
+    def apply(self, item: Item, nodes: list[Operation]) -> list[Operation]:
+        """Make the change, and return the new nodes."""
+        raise NotImplementedError
+
+
+class Rules(Pass):
+    """Applies `rules` in one walk, until none matches. At each node they are tried in order."""
+
+    counts_rewrites = True
+
+    def __init__(self, name: str, rules: Iterable[Rule]) -> None:
+        self.name = name
+        self.rules = list(rules)
+        self.portable = all(rule.portable for rule in self.rules)
+        self.exact = all(rule.exact for rule in self.rules)
+        self._by_type: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            for op_type in rule.pattern.root_types():
+                self._by_type.setdefault(op_type, []).append(rule)
+
+    @property
+    def is_built_in(self) -> bool:
+        return all(rule.function.__module__.startswith("graphrt.") for rule in self.rules)
+
+    def names(self) -> list[str]:
+        return [self.name, *(rule.name for rule in self.rules)]
+
+    def without(self, *names: str) -> Pass:
+        return Rules(self.name, [r for r in self.rules if r.name not in names]) if names else self
+
+    def run(self, item: Item) -> bool:
+        graph, by_type, trace = item.graph, self._by_type, item.trace
+        queue = deque(op for op in graph.operations if op.type in by_type)
+        waiting = set(queue)
+        before = trace.rewrites
+        allowed = before + _REWRITES_ALLOWED + _REWRITES_ALLOWED_PER_NODE * graph.node_count
+        recent: deque[str] = deque(maxlen=16)
+        while queue and not trace.is_stopped:
+            op = queue.popleft()
+            waiting.discard(op)
+            for rule in by_type[op.type] if op.outputs and op in graph else ():
+                if (touched := rule.apply(item, op)) is not None:
+                    again = [n for n in touched if n.type in by_type and n not in waiting]
+                    queue.extendleft(again)
+                    waiting.update(again)
+                    recent.append(rule.name)
+                    break
+            if trace.rewrites > allowed:
+                raise InvalidArgumentError(
+                    f"it never settles: {', '.join(map(repr, sorted(set(recent))))} still fired "
+                    f"after {trace.rewrites - before} rewrites.",
+                    "make the rule decline what it, or another rule, has just built.",
+                )
+        return trace.rewrites > before
+
+
+class Rule(Rules):
+    """One rule, which `@rule` makes. It can stand wherever a pass can."""
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        function: Callable[..., Any],
+        *,
+        name: str,
+        shared: bool,
+        exact: bool,
+        portable: bool,
+    ) -> None:
+        self.pattern, self.function, self.shared = pattern, function, shared
+        self.exact, self.portable, self.__doc__ = exact, portable, function.__doc__
+        self._parameters = _parameters(function, pattern)
+        super().__init__(name, [self])
+
+    @property
+    def source(self) -> str:
+        code = self.function.__code__
+        return f"{code.co_filename}:{code.co_firstlineno}"
+
+    def apply(self, item: Item, op: Operation) -> list[Operation] | None:
+        """Rewrite the first match at `op` that works. Returns the nodes worth another look."""
+
+        def on_miss(progress: int, reason: Callable[[], str]) -> None:
+            for observer in item.trace.observers if item.trace.wants_misses else ():
+                observer.missed(self, Miss(op.name, reason(), progress))
+
+        name = op.name
+        try:
+            for tensor in op.outputs:
+                for match in self.pattern.matches(tensor, Match(), on_miss):
+                    try:
+                        return self._rewrite(item, tensor, match)
+                    except Declined as refusal:
+                        on_miss(_WHOLE_PATTERN, refusal.__str__)
+        except Exception as fault:
+            fault.add_note(f"in rule {self.name!r} ({self.source}), at node {name!r} ({op.type})")
+            raise
+        return None
+
+    def _rewrite(self, item: Item, root: Tensor, match: Match) -> list[Operation]:
+        op, name, nodes = root.op, root.op.name, list(dict.fromkeys(match.nodes))
+        _check_movable(nodes)
+        with item.graph as graph, graph.all_or_nothing():
+            count = graph.node_count
+            result = self._call(item, match, nodes)
+            _check_runnable(nodes)
+            if isinstance(result, Edit):
+                result.check(item, nodes)
+            else:
+                result = _replacement(item, root, result)
+                if graph.node_count > count and not self.shared:
+                    _check_unshared(item, nodes, result)
+        users = [user for tensor in op.outputs for user, _ in tensor.uses]
+        _tell(item, "before_rewrite", self, item, op)
+        if isinstance(result, Edit):
+            new = result.apply(item, nodes)
+        else:
+            new = item.replace(op, result, nodes[1:])
+        item.trace.rewrites += 1
+        _tell(item, "after_rewrite", self, item, name)
+        return list(dict.fromkeys([*users, *new]))
+
+    def _call(self, item: Item, match: Match, nodes: list[Operation]) -> Any:
+        arguments = {name: match.argument(name) for name in self._parameters}
+        if "item" in arguments and "item" not in match.bound:
+            arguments["item"] = item
+        try:
+            result = self.function(**arguments)
+        except Declined:
+            raise
+        except Exception:
+            _check_runnable(nodes)  # a rule need not cope with nodes that cannot run
+            raise
+        if result is None or isinstance(result, Declined):
+            raise result or Declined("the rule returned None")
+        return result
+
+
+def rule(
+    pattern: Pattern,
+    *,
+    name: str | None = None,
+    shared: bool = False,
+    exact: bool = True,
+    portable: bool = True,
+) -> Callable[[Callable[..., Any]], Rule]:
+    """Make a rule of a function whose parameters are names in `pattern`, or `item`.
+
+    It returns the replacement (a tensor, an array, or a list with one for each output), or
+    `decline(reason)`. A rule that builds nodes waits until nothing else uses the matched ones,
+    since their work would be done twice, unless `shared` allows that.
+    """
+    if not isinstance(pattern, Pattern):
+        raise InvalidArgumentError(
+            "@rule needs a pattern.", "write it as @rule(pat.Neg(pat.any('x')))."
+        )
+
+    def make(function: Callable[..., Any]) -> Rule:
+        title = name or function.__name__
+        return Rule(pattern, function, name=title, shared=shared, exact=exact, portable=portable)
+
+    return make
+
+
+def _parameters(function: Callable[..., Any], pattern: Pattern) -> list[str]:
+    code, offered = function.__code__, pattern.names()
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    optional = len(function.__defaults__ or ())
+    for name in names[: code.co_argcount - optional]:
+        if name not in offered and name != "item":
+            raise InvalidArgumentError(
+                f"rule {function.__name__!r} takes {name!r}, which its pattern does not name.",
+                f"the pattern names: {', '.join(sorted(offered)) or 'nothing'}.",
+            )
+    takes_all = code.co_flags & 0x08  # **kwargs
+    wanted = [name for name in names if name in offered or name == "item"]
+    return sorted({*wanted, *offered}) if takes_all else wanted
+
+
+def _check_movable(nodes: list[Operation]) -> None:
+    root = nodes[0]
+    for node in nodes:
+        if not is_movable(node):
+            raise Declined(f"{node.name!r} is stateful, fed, malformed or part of TF1 control flow")
+        if node.device != root.device:
+            raise Declined(f"{node.name!r} and {root.name!r} are on different devices")
+
+
+def _check_runnable(nodes: list[Operation]) -> None:
+    """A node that is sure to fail stays, so that it does."""
+    for node in nodes:
+        try:
+            apply_shape_rule(node, [tensor.known for tensor in node.inputs])
+        except Error:
+            raise Declined(f"{node.name!r} will fail when it runs") from None
+
+
+def _check_unshared(item: Item, nodes: list[Operation], result: list[Tensor | None]) -> None:
+    needed, stack = set(), [tensor.op for tensor in result if tensor is not None]
+    while stack:  # through the new nodes, to the matched ones that they read
+        op = stack.pop()
+        if op not in needed and (op in nodes or not item.is_used_outside(op, needed)):
+            needed.add(op)
+            stack.extend(tensor.op for tensor in op.inputs)
+    for node in nodes[1:]:
+        if node not in needed and node.type != "Const" and item.is_used_outside(node, nodes):
+            raise Declined(f"{node.name!r} is fetched or used elsewhere; shared=True allows that")
+
+
+def _replacement(item: Item, root: Tensor, result: Any) -> list[Tensor | None]:
+    """One entry for each output of the root's node."""
+    olds = root.op.outputs
+    is_list = isinstance(result, list | tuple)
+    given = list(result) if is_list else [None] * root.index + [result]
+    if len(given) > len(olds):
+        raise InvalidArgumentError(f"it returned {len(given)} values for {len(olds)} outputs.")
+    given += [None] * (len(olds) - len(given))
+    news = [_as_tensor(old, value) for old, value in zip(olds, given, strict=True)]
+    for old, new in zip(olds, news, strict=True):
+        if new is None:
+            if item.is_used(old):
+                raise Declined(f"{old.name!r} is used too, and has no replacement")
+        elif new is old:
+            raise Declined("the rule returned the matched tensor itself")
+        elif new.dtype is not old.dtype or not new.shape.is_compatible_with(old.shape):
+            raise InvalidArgumentError(
+                f"it replaces {old.name!r}, which is {old.known}, with {new.known}.",
+                "keep the dtype and the shape, or decline.",
+            )
+    return news
+
+
+def _as_tensor(old: Tensor, value: Any) -> Tensor | None:
+    if value is None or isinstance(value, Tensor):
+        return value
+    if isinstance(value, Node):
+        return value.op.outputs[0]
+    if isinstance(value, LazyArray):
+        return old.graph.add_constant(value)
+    if isinstance(value, np.ndarray | np.generic | int | float):
+        return old.graph.add_constant(frozen(to_array(value, old.dtype)))
+    raise InvalidArgumentError(
+        f"it returned {reprlib.repr(value)}.", "return a tensor, an array or decline(reason)."
+    )
+
+
+def _tell(item: Item, event: str, *arguments: Any) -> None:
+    for observer in item.trace.observers:
+        try:
+            getattr(observer, event)(*arguments)
+        except Error as error:
+            raise ObserverStop(error) from None
