@@ -1,4 +1,4 @@
-"""The error function to double precision, from a table and a short series between its entries."""
+"""The error function and its inverse, in double precision: a table, and a series in between."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from graphrt.ir.values import Array
 _ENTRIES_PER_UNIT = 256  # a power of two, so that an entry's square is exact
 _LIMIT = 28  # erfc has underflowed by here
 _TERMS = 11
+_NEWTON_STEPS = 4
+_SLOPE = 2 / math.sqrt(math.pi)  # of erf at 0
 
 
 def erf(xp: ArrayModule, x: Array) -> Array:
@@ -45,4 +47,25 @@ def _from_nearest_entry(xp: ArrayModule, x: Array) -> tuple[Array, Array]:
     for order in range(1, _TERMS):
         previous, term = term, (linear * term + quadratic * previous) / order
         mean = mean + term / (order + 1)
-    return index.astype(xp.intp), 2 / math.sqrt(math.pi) * xp.exp(-entry * entry) * (step * mean)
+    return index.astype(xp.intp), _SLOPE * xp.exp(-entry * entry) * (step * mean)
+
+
+def erfinv(xp: ArrayModule, x: Array) -> Array:
+    return xp.copysign(_invert(xp, xp.abs(x), 1 - xp.abs(x)), x)
+
+
+def normal_quantile(xp: ArrayModule, p: Array) -> Array:
+    size = _invert(xp, xp.abs(2 * p - 1), 2 * xp.minimum(p, 1 - p))
+    return xp.copysign(math.sqrt(2) * size, p - 0.5)
+
+
+def _invert(xp: ArrayModule, value: Array, tail: Array) -> Array:
+    """The y for which erf(y) is `value` and erfc(y) is `tail`, from whichever is more precise."""
+    central = value < 0.5
+    decay = -xp.log(tail)
+    y = xp.where(central, value / _SLOPE, xp.sqrt(decay - 0.5 * xp.log1p(2 * decay)))
+    for _ in range(_NEWTON_STEPS):
+        slope, rest = _SLOPE * xp.exp(-y * y), erfc(xp, y)
+        # Far out, the logarithm of erfc is much nearer to a straight line than erfc is.
+        y = y + xp.where(central, value - erf(xp, y), rest * xp.log(rest / tail)) / slope
+    return xp.where(tail == 0, xp.inf, y)

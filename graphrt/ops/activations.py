@@ -24,13 +24,13 @@ def _activation_grad(
 
 
 def _result_grad(name: str, formula: Formula) -> None:
-    """Declare a gradient that is `formula` of the conjugate of the function's result."""
     doc = f"The gradient of {name.removesuffix('Grad')}, given its result y."
+    elementwise(name, INEXACT, doc, formula, "y: T, dy: T", "z: T", base=SameShape)
 
-    def conjugated(xp: ArrayModule, y: Array, dy: Array) -> Array:
-        return formula(xp, xp.conj(y), dy)
 
-    elementwise(name, INEXACT, doc, conjugated, "y: T, dy: T", "z: T", base=SameShape)
+def _power_grad(name: str, formula: Formula) -> None:
+    """Declare the gradient of a power of x, which is 0 where dy is, even at a pole."""
+    _result_grad(name, lambda xp, y, dy: xp.where(dy == 0, 0, formula(xp.conj(y), dy)))
 
 
 def _sigmoid(xp: ArrayModule, x: Array) -> Array:
@@ -44,7 +44,7 @@ def _selu(xp: ArrayModule, x: Array) -> Array:
 
 
 def _selu_grad(xp: ArrayModule, grad: Array, y: Array) -> Array:
-    return xp.where(y < 0, grad * (y + _SELU_SCALE_TIMES_ALPHA), grad * _SELU_SCALE)
+    return grad * xp.where(y >= 0, _SELU_SCALE, y + _SELU_SCALE_TIMES_ALPHA)
 
 
 unary("Sigmoid", INEXACT, "1 / (1 + exp(-x)).", _sigmoid)
@@ -73,10 +73,10 @@ _activation_grad("SoftsignGrad", FLOAT, lambda xp, grad, x: grad / xp.square(1 +
 
 _result_grad("SigmoidGrad", lambda xp, y, dy: dy * y * (1 - y))
 _result_grad("TanhGrad", lambda xp, y, dy: dy * (1 - y * y))
-_result_grad("SqrtGrad", lambda xp, y, dy: 0.5 * dy / y)
-_result_grad("RsqrtGrad", lambda xp, y, dy: -0.5 * (dy * y) * (y * y))
-_result_grad("ReciprocalGrad", lambda xp, y, dy: -dy * y * y)
-_result_grad("InvGrad", lambda xp, y, dy: -dy * y * y)
+_power_grad("SqrtGrad", lambda y, dy: 0.5 * dy / y)
+_power_grad("RsqrtGrad", lambda y, dy: -0.5 * (dy * y) * (y * y))
+_power_grad("ReciprocalGrad", lambda y, dy: -dy * y * y)
+_power_grad("InvGrad", lambda y, dy: -dy * y * y)
 
 
 class _Leaky:

@@ -41,20 +41,20 @@ class Cast:
         if source in dtypes.HALF:
             x = x.astype(np.float32)
         if self.Truncate and source in dtypes.INEXACT and target in dtypes.INEXACT:
-            x = _truncate(xp, x, _fraction_bits(target))
+            x = _truncate(xp, x, fraction_bits(target))
         if target in dtypes.HALF:
             x = x.astype(np.float32)  # TensorFlow rounds twice as well
         return x.astype(target.numpy)
 
 
-def _fraction_bits(dtype: DType) -> int:
+def fraction_bits(dtype: DType) -> int:
     return 7 if dtype is dtypes.bfloat16 else np.finfo(dtype.numpy).nmant
 
 
-def _truncate(xp: ArrayModule, x: Array, fraction_bits: int) -> Array:
+def _truncate(xp: ArrayModule, x: Array, kept_bits: int) -> Array:
     """`x` with the rest of its fraction cleared, so that narrowing it does not round."""
     layout = np.finfo(x.dtype)
-    dropped = max(layout.nmant - fraction_bits, 0)
+    dropped = max(layout.nmant - kept_bits, 0)
     parts = xp.ascontiguousarray(x).view(layout.dtype)
     cleared = (parts.view(f"u{parts.itemsize}") >> dropped << dropped).view(layout.dtype)
     return xp.where(xp.isnan(parts), parts, cleared).view(x.dtype).reshape(x.shape)

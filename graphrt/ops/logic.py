@@ -137,4 +137,14 @@ class ClipByValue:
         return shape
 
     def evaluate(self, xp: ArrayModule, t: Array, low: Array, high: Array) -> Array:
-        return xp.maximum(xp.minimum(t, high), low)
+        if not self.T.is_complex:
+            return _clip(xp, t, low, high)
+        clipped = xp.empty_like(t)
+        clipped.real = _clip(xp, t.real, low.real, high.real)
+        clipped.imag = _clip(xp, t.imag, low.imag, high.imag)
+        return clipped
+
+
+def _clip(xp: ArrayModule, t: Array, low: Array, high: Array) -> Array:
+    capped = xp.where(t > high, high, t)  # NaN stays in t, but as a bound it has no effect
+    return xp.where(capped < low, low, capped)

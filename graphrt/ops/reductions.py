@@ -43,7 +43,6 @@ class Reduction:
     Tidx: DType = one_of(INDEX, default=dtypes.int32)
 
     def shape(self, x: Known, indices: Known) -> Shape:
-        indices.shape.with_rank_at_most(1, "reduction_indices")
         listed = indices.ints()
         if x.shape.dims is None:
             return UNKNOWN
@@ -89,10 +88,12 @@ class Mean(Sum):
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
+        if count == 0 and not self.T.is_floating:
+            count = 1  # the mean of nothing is NaN for floats, and 0 otherwise
         if not self.T.is_integer:
             return super().reduce(xp, x, axes) / count
         total = xp.sum(x, axes, dtype=f"{self.T.kind}8")
-        return (total - xp.fmod(total, count or 1)) // (count or 1)
+        return (total - xp.fmod(total, count)) // count
 
 
 @op("Prod", inputs=_INPUTS, outputs="output: T")

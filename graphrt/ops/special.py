@@ -1,0 +1,136 @@
+"""Special functions. All are computed in float64; only the rarest need SciPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from graphrt.errors import UnimplementedError
+from graphrt.ir.declare import ArrayModule, Op
+from graphrt.ir.dtypes import FLOAT, DType, float32, float64
+from graphrt.ir.known import Known
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
+from graphrt.ir.values import Array
+from graphrt.ops import _erf, _gamma
+from graphrt.ops._elementwise import Elementwise, Formula, common_shape, elementwise
+
+_SINGLE_OR_DOUBLE = (float32, float64)
+_BESSEL_SERIES_LIMIT = 20  # from here on, the asymptotic series reaches double precision
+_BESSEL_TERMS = 40
+
+
+class _ScalarsOrSameShape(Op):
+    def shape(self, *inputs: Known) -> Shape:
+        if shaped := [known for known in inputs if known.shape.rank]:
+            return common_shape(shaped)
+        return SCALAR if all(known.shape.rank == 0 for known in inputs) else UNKNOWN
+
+
+def _special(
+    name: str,
+    doc: str,
+    formula: Formula,
+    inputs: str = "x: T",
+    allowed: tuple[DType, ...] = FLOAT,
+    base: type[Op] = Elementwise,
+) -> None:
+    def in_double(xp: ArrayModule, *arrays: Array) -> Array:
+        return formula(xp, *(array.astype(xp.float64) for array in arrays))
+
+    elementwise(
+        name, allowed, doc, in_double, inputs, "z: T" if "," in inputs else "y: T", base=base
+    )
+
+
+def _from_scipy(
+    name: str, doc: str, formula: Callable[[Any, Array], Array], below_zero: float | None = None
+) -> None:
+    def evaluate(xp: ArrayModule, x: Array) -> Array:
+        try:
+            import scipy.special
+        except ImportError:
+            raise UnimplementedError(
+                "this op needs SciPy, which is not installed.", "pip install 'graphrt[special]'."
+            ) from None
+        result = formula(scipy.special, x)
+        return result if below_zero is None else xp.where(x < 0, below_zero, result)
+
+    _special(name, doc, evaluate)
+
+
+def _scaled_bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
+    """exp(-|x|) times the modified Bessel function of the first kind, of order 0 or 1."""
+    size = xp.abs(x)
+    near = near_term = (size / 2) ** order
+    far = far_term = 1 / xp.sqrt(math.tau * size)
+    for k in range(1, _BESSEL_TERMS):
+        near_term = near_term * size * size / (4 * k * (k + order))
+        far_term = far_term * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k * size)
+        near, far = near + near_term, far + far_term
+    result = xp.where(size < _BESSEL_SERIES_LIMIT, near * xp.exp(-size), far)
+    return xp.copysign(result, x) if order else result
+
+
+def _bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
+    return _scaled_bessel_i(xp, order, x) * xp.exp(xp.abs(x))
+
+
+_special("Erfinv", "The inverse of the error function.", _erf.erfinv)
+_special(
+    "Ndtri", "The quantile function of the standard normal distribution.", _erf.normal_quantile
+)
+_special("Lgamma", "log |gamma(x)|.", _gamma.lgamma)
+_special("Digamma", "The derivative of Lgamma.", _gamma.digamma)
+_special(
+    "Polygamma",
+    "The derivative of order a of Digamma.",
+    _gamma.polygamma,
+    "a: T, x: T",
+    _SINGLE_OR_DOUBLE,
+)
+_special("Zeta", "The Hurwitz zeta function.", _gamma.zeta, "x: T, q: T", _SINGLE_OR_DOUBLE)
+_special(
+    "Igamma",
+    "The regularized lower incomplete gamma function.",
+    lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[0],
+    "a: T, x: T",
+)
+_special(
+    "Igammac",
+    "The regularized upper incomplete gamma function.",
+    lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[1],
+    "a: T, x: T",
+)
+_special(
+    "Betainc",
+    "The regularized incomplete beta function.",
+    _gamma.incomplete_beta,
+    "a: T, b: T, x: T",
+    _SINGLE_OR_DOUBLE,
+    _ScalarsOrSameShape,
+)
+
+_special("BesselI0", "The modified Bessel function I0.", lambda xp, x: _bessel_i(xp, 0, x))
+_special("BesselI1", "The modified Bessel function I1.", lambda xp, x: _bessel_i(xp, 1, x))
+_special("BesselI0e", "exp(-|x|) * BesselI0(x).", lambda xp, x: _scaled_bessel_i(xp, 0, x))
+_special("BesselI1e", "exp(-|x|) * BesselI1(x).", lambda xp, x: _scaled_bessel_i(xp, 1, x))
+
+_from_scipy("BesselJ0", "The Bessel function J0.", lambda special, x: special.j0(x))
+_from_scipy("BesselJ1", "The Bessel function J1.", lambda special, x: special.j1(x))
+_from_scipy("BesselY0", "The Bessel function Y0.", lambda special, x: special.y0(x), -math.inf)
+_from_scipy("BesselY1", "The Bessel function Y1.", lambda special, x: special.y1(x), -math.inf)
+_from_scipy(
+    "BesselK0", "The modified Bessel function K0.", lambda special, x: special.k0(x), math.inf
+)
+_from_scipy(
+    "BesselK1", "The modified Bessel function K1.", lambda special, x: special.k1(x), math.inf
+)
+_from_scipy("BesselK0e", "exp(x) * BesselK0(x).", lambda special, x: special.k0e(x), math.inf)
+_from_scipy("BesselK1e", "exp(x) * BesselK1(x).", lambda special, x: special.k1e(x), math.inf)
+_from_scipy("Dawsn", "Dawson's integral.", lambda special, x: special.dawsn(x))
+_from_scipy("FresnelSin", "The Fresnel sine integral.", lambda special, x: special.fresnel(x)[0])
+_from_scipy("FresnelCos", "The Fresnel cosine integral.", lambda special, x: special.fresnel(x)[1])
+_from_scipy(
+    "Spence", "Spence's function, the dilogarithm of 1 - x.", lambda special, x: special.spence(x)
+)
