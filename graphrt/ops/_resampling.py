@@ -51,7 +51,7 @@ class Sampling(NamedTuple):
 
     @property
     def scale(self) -> np.float32:
-        ends = self.align_corners and self.size > 1
+        ends = self.align_corners and min(self.length, self.size) > 1
         return np.float32(self.length - ends) / np.float32(self.size - ends)
 
     def _scaled(self) -> Array:

@@ -17,6 +17,7 @@ from graphrt.ops._boxes import suppress, suppress_softly
 
 _SCORE_TYPES = (dtypes.float16, dtypes.float32)
 _ANY_LENGTH = Shape([None])
+_LOWEST_SCORE = -3.4028234663852886e38  # that of float32, which is itself too low to be chosen
 
 
 def _count(known: Known, name: str, least: int) -> Dim:
@@ -66,7 +67,6 @@ class NonMaxSuppression:
         return suppress(boxes, scores, int(limit), self.iou_threshold, _LOWEST_SCORE)
 
 
-_LOWEST_SCORE = -3.4028234663852886e38  # that of float32, which is itself too low to be chosen
 _BOXES = "boxes: T, scores: T, max_output_size: int32"
 _THRESHOLDS = "iou_threshold: T_threshold, score_threshold: T_threshold"
 

@@ -20,9 +20,14 @@ class _Grid(NamedTuple):
     steps_per_unit: Array
     unset: Array  # where min and max are both 0: the result is 0, and gradients pass
 
-    def round(self, xp: ArrayModule, value: Array) -> Array:
-        steps = (xp.clip(value, self.low, self.high) - self.low) * self.steps_per_unit
-        zero = xp.floor(0.5 - self.low * self.steps_per_unit)
+    def round(self, xp: ArrayModule, value: Array, *, divide: bool = False) -> Array:
+        """Some TensorFlow ops divide by the step and others multiply, which settles ties apart."""
+
+        def in_steps(length: Array) -> Array:
+            return length / self.step if divide else length * self.steps_per_unit
+
+        steps = in_steps(xp.clip(value, self.low, self.high) - self.low)
+        zero = xp.floor(0.5 - in_steps(self.low))
         return xp.where(self.unset, 0, xp.floor(steps - zero + 0.5) * self.step)
 
     def gradient_inside(self, grad: Array, value: Array) -> Array:
@@ -110,7 +115,7 @@ class FakeQuantWithMinMaxVars(_OneRange):
         return self.merge_shapes(value.shape, low, high)[0]
 
     def evaluate(self, xp: ArrayModule, value: Array, low: Array, high: Array) -> Array:
-        return self.grid(xp, low, high).round(xp, value)
+        return self.grid(xp, low, high).round(xp, value, divide=low.ndim == 0)
 
 
 @op("FakeQuantWithMinMaxVarsPerChannel", *_VARS)

@@ -21,9 +21,9 @@ _GRAD = "grads: float32, original_image: T", "output: T"
 
 def _image_dims(images: Known) -> list[Dim]:
     dims = images.shape.with_rank(4, "the images").as_list()
-    if 0 in dims[1:3]:
+    if 0 in dims[1:]:
         raise InvalidArgumentError(
-            f"the images, of shape {images.shape}, have no pixels.", "give at least one."
+            f"the images, of shape {images.shape}, are empty.", "give each a pixel and a channel."
         )
     return dims
 
