@@ -1,0 +1,404 @@
+"""The kernel of elementwise programs: works out shapes, and how each operand is to be read."""
+# Layout    Operands are broadcast against each other, each through a window if it has one.
+#           Outputs of one shape are written in one pass, and otherwise each in a pass of its own.
+# Aliasing  An output may take the memory of an input that is read once, densely, before it.
+# Threads   Split by ranges of elements, none of which depends on another.
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from graphrt.kernels.base cimport (
+    DECLINE, OK, Call, Kernel, Result, Span, Task, Value, reserve_table, share_work, span_of
+)
+from graphrt.kernels.checks cimport checked_size, same_dims
+from graphrt.kernels.programs cimport (
+    DENSE, MAX_PERIOD, PERIODIC, STRIDED, UNIFORM, Access, Blocks, Code, Interpreter, Loop, Program,
+    Slot, grt_has_long_rows,
+)
+
+import numpy as np
+
+cdef enum:
+    SAME, BOUNDS, CONDITION, CHANNELS
+    ANY_SIZE = -1
+
+cdef dict RULES = {"same": SAME, "bounds": BOUNDS, "condition": CONDITION, "channels": CHANNELS}
+
+
+ctypedef struct Window:
+    int source_rank, rank
+    int64_t source_dims[8]
+    int64_t origin[8]
+    int64_t sources[8]
+    int64_t sizes[8]
+    int64_t steps[8]
+    int64_t low[8]
+    int64_t high[8]
+    uint64_t fill
+
+
+ctypedef struct Operand:
+    int input           # or -1 for `constant`
+    bint is_sole_reader  # of that input
+    Value* constant
+    Window* window      # or NULL
+
+
+# The shape that some operands broadcast to.
+ctypedef struct Broadcast:
+    int count
+    int* operands
+
+
+ctypedef struct Check:
+    int rule, axis, least_rank, most_rank
+    Broadcast shape, other
+
+
+# A program, and the outputs that it writes.
+ctypedef struct Part:
+    const Code* code
+    const int* operands
+    const char* is_reusable
+    int cost, first_output
+
+
+ctypedef struct Bound:
+    const Part* parts
+    Loop* loops
+    int count
+
+
+@cython.final
+cdef class Elementwise(Kernel):
+    """`operands` are (an input's position or a constant array, a window or None).
+
+    `checks` and `shapes`, of the outputs, are as in `optimizers.lowering.expressions`. The first of
+    `programs` writes all outputs; if their shapes may differ, one for each output follows it.
+    """
+
+    cdef Blocks blocks
+    cdef const Interpreter* interpreter
+    cdef Operand* operands
+    cdef Check* checks
+    cdef Broadcast* shapes
+    cdef Part* parts
+    cdef int* itemsizes
+    cdef int n_operands, n_checks, n_parts, n_accesses
+
+    def __init__(self, operands, checks, shapes, itemsizes, programs):
+        self.state_bytes = sizeof(Bound)
+        self.blocks = Blocks()
+        self.itemsizes = self.blocks.ints(itemsizes)
+        self.shapes = <Broadcast*>self.blocks.zeros(len(shapes) * sizeof(Broadcast))
+        for position, shape in enumerate(shapes):
+            self.shapes[position] = self.encode_shape(shape)
+        self.encode_operands(operands)
+        self.encode_checks(checks)
+        self.encode_programs(programs)
+
+    cdef Broadcast encode_shape(self, shape) except *:
+        return Broadcast(len(shape), self.blocks.ints(shape))
+
+    cdef encode_operands(self, operands):
+        cdef Operand* operand = <Operand*>self.blocks.zeros(len(operands) * sizeof(Operand))
+        self.operands, self.n_operands = operand, len(operands)
+        inputs = [source for source, _ in operands if isinstance(source, int)]
+        for source, window in operands:
+            if isinstance(source, int):
+                operand.input, operand.is_sole_reader = source, inputs.count(source) == 1
+            else:
+                operand.input, operand.constant = -1, encode_constant(self.blocks, source)
+            if window is not None:
+                operand.window = encode_window(self.blocks, window)
+            operand += 1
+
+    cdef encode_checks(self, checks):
+        cdef Check* encoded = <Check*>self.blocks.zeros(len(checks) * sizeof(Check))
+        self.checks, self.n_checks = encoded, len(checks)
+        for check in checks:
+            encoded.rule, encoded.axis = RULES[check.rule], check.axis
+            encoded.least_rank, encoded.most_rank = check.ranks
+            encoded.shape = self.encode_shape(check.shape)
+            encoded.other = self.encode_shape(check.other)
+            encoded += 1
+
+    cdef encode_programs(self, programs):
+        cdef Program program
+        self.blocks.held.append(programs)
+        self.parts = <Part*>self.blocks.zeros(len(programs) * sizeof(Part))
+        for program in programs:
+            self.parts[self.n_parts] = Part(
+                &program.code, program.operands, program.is_reusable, program.cost,
+                max(self.n_parts - 1, 0),
+            )
+            self.n_parts += 1
+            self.n_accesses += program.code.n_operands
+            self.interpreter = program.interpreter
+
+    cdef inline const Value* source(self, const Call* call, int number) noexcept nogil:
+        cdef const Operand* operand = &self.operands[number]
+        return operand.constant if operand.input < 0 else call.inputs[operand.input]
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef Access* layouts = <Access*>reserve_table(
+            call, (self.n_operands + self.n_accesses) * sizeof(Access) + self.n_parts * sizeof(Loop)
+        )
+        if layouts == NULL or not self.find_shapes(call, layouts):
+            return DECLINE
+        cdef bint are_alike = True
+        cdef int position
+        for position in range(1, call.n_outputs):
+            are_alike &= differ_by_leading_ones(&call.results[0], &call.results[position])
+        if not are_alike and self.n_parts == 1:
+            return DECLINE
+
+        cdef Bound* bound = <Bound*>call.state
+        cdef Access* accesses = layouts + self.n_operands
+        cdef int64_t work = 0, largest = 0
+        cdef Loop* loop
+        bound.parts = self.parts if are_alike else self.parts + 1
+        bound.count = 1 if are_alike else call.n_outputs
+        bound.loops = <Loop*>(accesses + self.n_accesses)
+        for position in range(bound.count):
+            loop = &bound.loops[position]
+            self.bind_loop(call, &bound.parts[position], layouts, accesses, loop)
+            accesses += loop.program.n_operands
+            work += loop.size * bound.parts[position].cost // 8
+            largest = max(largest, loop.size)
+            call.scratch_bytes = max(call.scratch_bytes, self.interpreter.scratch_bytes(loop))
+        if are_alike and largest and not bound.loops.follows_rows:
+            self.offer_inputs(call, bound.loops)
+        share_work(call, work, self.count_strips(largest))
+        return OK
+
+    cdef bint find_shapes(self, Call* call, Access* layouts) noexcept nogil:
+        cdef int i
+        for i in range(self.n_operands):
+            if not lay_out(self.source(call, i), self.operands[i].window, &layouts[i]):
+                return False
+        for i in range(self.n_checks):
+            if not holds(&self.checks[i], layouts):
+                return False
+        for i in range(call.n_outputs):
+            if not broadcast(self.shapes[i], layouts, &call.results[i]):
+                return False
+        return True
+
+    cdef void bind_loop(
+        self, const Call* call, const Part* part, const Access* layouts, Access* accesses, Loop* loop
+    ) noexcept nogil:
+        cdef const Result* shape = &call.results[part.first_output]
+        cdef int slot
+        loop[0] = Loop(part.code, accesses, checked_size(shape.rank, shape.dims), False, False)
+        for slot in range(part.code.n_operands if loop.size else 0):
+            plan_access(&layouts[part.operands[slot]], shape, loop.size, &accesses[slot])
+            loop.is_blocked |= accesses[slot].kind == PERIODIC or accesses[slot].kind == STRIDED
+            loop.follows_rows |= grt_has_long_rows(&accesses[slot], self.interpreter.strip)
+
+    cdef void offer_inputs(self, Call* call, const Loop* loop) noexcept nogil:
+        cdef int output, slot, count = loop.program.n_operands
+        cdef const Operand* operand
+        for slot in range(count):
+            operand = &self.operands[self.parts.operands[slot]]
+            if not (operand.is_sole_reader and operand.input < 64):
+                continue
+            if loop.accesses[slot].kind != DENSE or call.inputs[operand.input].size != loop.size:
+                continue
+            for output in range(call.n_outputs):
+                if (
+                    self.parts.is_reusable[output * count + slot]
+                    and self.itemsizes[output] == loop.accesses[slot].itemsize
+                ):
+                    call.results[output].may_overwrite |= <uint64_t>1 << operand.input
+
+    cdef inline int64_t count_strips(self, int64_t size) noexcept nogil:
+        return (size + self.interpreter.strip - 1) // self.interpreter.strip
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Bound* bound = <const Bound*>call.state
+        cdef const Loop* loop
+        cdef Span mine
+        cdef int position
+        for position in range(bound.count):
+            loop = &bound.loops[position]
+            mine = Span(0, loop.size)
+            if call.tasks[0] > 1:
+                mine = span_of(self.count_strips(loop.size), task.index, call.tasks[0])
+                mine.start *= self.interpreter.strip
+                mine.stop = min(mine.stop * self.interpreter.strip, loop.size)
+            if mine.start < mine.stop:
+                self.list_tensors(call, &bound.parts[position], <Slot*>task.scratch)
+                if self.interpreter.run(loop, task.scratch, mine.start, mine.stop):
+                    return DECLINE
+        return OK
+
+    cdef inline void list_tensors(self, const Call* call, const Part* part, Slot* slots) noexcept nogil:
+        cdef int i
+        for i in range(part.code.n_operands):
+            slots[i].base = self.source(call, part.operands[i]).data
+        slots += part.code.n_operands
+        for i in range(part.code.n_outputs):
+            slots[i].base = call.outputs[part.first_output + i].data
+            slots[i].step = self.itemsizes[part.first_output + i]
+
+
+cdef Value* encode_constant(Blocks blocks, array) except NULL:
+    cdef Value* value = <Value*>blocks.zeros(sizeof(Value))
+    array = np.require(array, requirements="CA")
+    blocks.held.append(array)
+    value.data = <char*><size_t>array.__array_interface__["data"][0]
+    value.size, value.itemsize, value.rank = array.size, array.itemsize, array.ndim
+    for axis, size in enumerate(array.shape):
+        value.dims[axis] = size
+    return value
+
+
+cdef Window* encode_window(Blocks blocks, window) except NULL:
+    cdef Window* encoded = <Window*>blocks.zeros(sizeof(Window))
+    cdef bytes fill = window.fill or b""
+    memcpy(&encoded.fill, <const char*>fill, len(fill))
+    encoded.source_rank, encoded.rank = len(window.source_dims), len(window.axes)
+    for position, size in enumerate(window.source_dims):
+        encoded.source_dims[position] = ANY_SIZE if size is None else size
+        encoded.origin[position] = window.origin[position]
+    for position, axis in enumerate(window.axes):
+        encoded.sources[position], encoded.steps[position] = axis.source, axis.step
+        encoded.sizes[position] = ANY_SIZE if axis.size is None else axis.size
+        encoded.low[position], encoded.high[position] = axis.low, axis.high or 0
+    return encoded
+
+
+cdef inline void set_axis(
+    Access* access, int axis, int64_t size, int64_t stride, int64_t low, int64_t high
+) noexcept nogil:
+    access.dims[axis], access.strides[axis] = size, stride
+    access.low[axis], access.high[axis] = low, high
+
+
+# Describe `value` in its own shape, or in that of `window`.
+cdef bint lay_out(const Value* value, const Window* window, Access* layout) noexcept nogil:
+    cdef int64_t strides[8]
+    cdef int64_t stride = 1, size
+    cdef int axis, source
+    if value.rank < 0 or (window != NULL and value.rank != window.source_rank):
+        return False
+    layout.rank, layout.itemsize, layout.offset, layout.fill = value.rank, value.itemsize, 0, 0
+    for axis in reversed(range(value.rank)):
+        set_axis(layout, axis, value.dims[axis], stride, 0, value.dims[axis])
+        strides[axis] = stride
+        stride *= value.dims[axis]
+    if window == NULL:
+        return True
+    for axis in range(value.rank):
+        if window.source_dims[axis] not in (ANY_SIZE, value.dims[axis]):
+            return False
+        layout.offset += window.origin[axis] * strides[axis]
+    layout.rank, layout.fill = window.rank, window.fill
+    for axis in range(window.rank):
+        source, size = window.sources[axis], window.sizes[axis]
+        stride = 0 if source < 0 else window.steps[axis] * strides[source]
+        if size == ANY_SIZE:
+            set_axis(layout, axis, value.dims[source], stride, 0, value.dims[source])
+        else:
+            set_axis(layout, axis, size, stride, window.low[axis], window.high[axis])
+    return True
+
+
+cdef bint broadcast(Broadcast shape, const Access* layouts, Result* result) noexcept nogil:
+    cdef const Access* layout
+    cdef int64_t* dims
+    cdef int member, axis
+    result.rank = 0
+    for member in range(shape.count):
+        result.rank = max(result.rank, layouts[shape.operands[member]].rank)
+    for axis in range(result.rank):
+        result.dims[axis] = 1
+    for member in range(shape.count):
+        layout = &layouts[shape.operands[member]]
+        dims = &result.dims[result.rank - layout.rank]
+        for axis in range(layout.rank):
+            if dims[axis] == 1:
+                dims[axis] = layout.dims[axis]
+            elif layout.dims[axis] not in (1, dims[axis]):
+                return False
+    return checked_size(result.rank, result.dims) >= 0
+
+
+# Whether the shapes pass `check`. A vector that it turns gets trailing axes of size 1.
+cdef bint holds(const Check* check, Access* layouts) noexcept nogil:
+    cdef Result shape, other
+    if not (broadcast(check.shape, layouts, &shape) and broadcast(check.other, layouts, &other)):
+        return False
+    if check.rule != CHANNELS:
+        if shape.rank == other.rank and same_dims(shape.dims, other.dims, shape.rank):
+            return True
+        if check.rule != CONDITION or shape.rank == 0:
+            return check.rule != SAME and shape.rank == 0
+    elif checked_size(other.rank, other.dims) == 0:
+        return False  # an empty batch norm has statistics of NaN
+    if shape.rank != 1 or not check.least_rank <= other.rank <= check.most_rank:
+        return False
+    cdef int axis = check.axis + other.rank if check.axis < 0 else check.axis
+    cdef Access* vector = &layouts[check.shape.operands[0]]
+    while vector.rank < other.rank - axis:
+        set_axis(vector, vector.rank, 1, 0, 0, 1)
+        vector.rank += 1
+    return shape.dims[0] == other.dims[axis]
+
+
+cdef bint differ_by_leading_ones(const Result* a, const Result* b) noexcept nogil:
+    cdef int rank = min(a.rank, b.rank)
+    return (
+        checked_size(a.rank, a.dims) == checked_size(b.rank, b.dims)
+        and same_dims(&a.dims[a.rank - rank], &b.dims[b.rank - rank], rank)
+    )
+
+
+# Add an axis after the others, merged into the last if it continues that one without a gap.
+cdef void append_axis(
+    Access* access, int64_t size, int64_t stride, int64_t low, int64_t high
+) noexcept nogil:
+    cdef int last = access.rank - 1
+    cdef bint is_whole = low == 0 and high == size
+    if is_whole and size == 1:
+        return
+    if is_whole and last >= 0 and access.strides[last] == stride * size:
+        low, high = access.low[last] * size, access.high[last] * size
+        set_axis(access, last, access.dims[last] * size, stride, low, high)
+    else:
+        set_axis(access, last + 1, size, stride, low, high)
+        access.rank += 1
+
+
+# How to read an operand of `layout` in the order of an output of `shape`, which is not empty.
+cdef void plan_access(
+    const Access* layout, const Result* shape, int64_t size, Access* access
+) noexcept nogil:
+    cdef int axis, own
+    cdef int64_t dim
+    memset(access, 0, sizeof(Access))
+    access.itemsize, access.offset, access.fill = layout.itemsize, layout.offset, layout.fill
+    for axis in range(shape.rank):
+        own, dim = axis - shape.rank + layout.rank, shape.dims[axis]
+        if own < 0:
+            append_axis(access, dim, 0, 0, dim)
+        elif layout.dims[own] == 1:
+            append_axis(access, dim, 0, layout.low[own] * dim, layout.high[own] * dim)
+        else:
+            append_axis(access, dim, layout.strides[own], layout.low[own], layout.high[own])
+    if access.rank == 0:
+        set_axis(access, 0, 1, 0, 0, 1)
+
+    cdef bint is_whole = access.low[0] == 0 and access.high[0] == access.dims[0]
+    access.period = size // access.dims[0]
+    access.kind = STRIDED
+    if is_whole and access.rank <= 1 and access.strides[0] in (0, 1):
+        access.kind = DENSE if access.strides[0] else UNIFORM
+    elif is_whole and access.strides[0] == 0 and access.period <= MAX_PERIOD:
+        access.kind = PERIODIC
+    if access.rank <= 1:
+        set_axis(access, 1, access.dims[0], access.strides[0], access.low[0], access.high[0])
+        set_axis(access, 0, 1, 0, 0, 1)
+        access.rank = 2

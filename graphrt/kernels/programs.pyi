@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+
+class Program:
+    def __init__(
+        self,
+        steps: Sequence[tuple[str, int, list[int]]],
+        operands: Sequence[int],
+        reusable: Sequence[Sequence[int]],
+        constants: Sequence[bytes],
+        temporaries: int,
+        cost: int,
+    ) -> None: ...

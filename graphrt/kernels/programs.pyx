@@ -1,0 +1,86 @@
+"""Elementwise programs, encoded for the interpreter of the active instruction set."""
+# simd: elementwise, primitives
+
+from cpython.bytearray cimport PyByteArray_AS_STRING
+from libc.string cimport memcpy
+
+from graphrt.kernels.base cimport simd_level
+
+cdef const Interpreter* interpreter = grt_elementwise_for(simd_level())
+cdef const NamedPrimitive* primitives = grt_primitives_for(simd_level()).all
+cdef dict opcodes = {}
+cdef dict primitive_numbers = {}
+
+while interpreter.opcodes[len(opcodes)] != NULL:
+    opcodes.setdefault(interpreter.opcodes[len(opcodes)].decode(), len(opcodes))
+while primitives[len(primitive_numbers)].name != NULL:
+    primitive_numbers.setdefault(
+        primitives[len(primitive_numbers)].name.decode(), len(primitive_numbers)
+    )
+
+
+cdef class Blocks:
+    def __cinit__(self):
+        self.held = []
+
+    cdef void* zeros(self, size_t size) except NULL:
+        """`size` bytes that start a cache line."""
+        block = bytearray(size + 64)
+        self.held.append(block)
+        return <void*>((<size_t>PyByteArray_AS_STRING(block) + 63) & ~<size_t>63)
+
+    cdef int* ints(self, object numbers) except NULL:
+        cdef int* copy = <int*>self.zeros(len(numbers) * sizeof(int))
+        for position, number in enumerate(numbers):
+            copy[position] = number
+        return copy
+
+
+cdef class Program:
+    """`steps` are (opcode or primitive, slot written or -1, slots read).
+
+    `reusable` lists, for each output, the operand slots whose memory it may take.
+    `constants` are the bytes of one element each. `cost` is in cycles for eight elements.
+    """
+
+    def __init__(self, steps, operands, reusable, constants, int temporaries, int cost):
+        self.blocks = Blocks()
+        self.interpreter = interpreter
+        self.cost = cost
+        self.operands = self.blocks.ints(operands)
+        self.code.n_operands = len(operands)
+        self.code.n_outputs = len(reusable)
+        self.code.n_constants = len(constants)
+        self.code.n_temporaries = temporaries
+        self.code.steps = encode_steps(self.blocks, steps)
+        self.code.constants = spread_constants(self.blocks, constants)
+        self.is_reusable = <char*>self.blocks.zeros(len(reusable) * len(operands))
+        for output, slots in enumerate(reusable):
+            for slot in slots:
+                self.is_reusable[output * len(operands) + slot] = True
+
+
+cdef const Step* encode_steps(Blocks blocks, steps) except NULL:
+    cdef Step* encoded = <Step*>blocks.zeros((len(steps) + 1) * sizeof(Step))
+    cdef Step* step = encoded
+    for name, out, args in steps:
+        step.opcode = opcodes.get(name, opcodes["call"])
+        if name not in opcodes:
+            step.primitive = primitives[<int>primitive_numbers[name]].function
+        step.out = out
+        if args:  # a primitive may load the arguments that it has no use for
+            step.a, step.b, step.c = (args * 3)[:3]
+        step += 1
+    step.opcode = opcodes["end"]
+    return encoded
+
+
+cdef const char* spread_constants(Blocks blocks, constants) except NULL:
+    cdef size_t room = 8 * interpreter.strip
+    cdef char* strips = <char*>blocks.zeros(len(constants) * room)
+    cdef size_t position
+    cdef bytes strip
+    for position, element in enumerate(constants):
+        strip = element * interpreter.strip
+        memcpy(strips + position * room, <const char*>strip, len(strip))
+    return strips

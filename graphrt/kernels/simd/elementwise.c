@@ -1,0 +1,234 @@
+/* Runs an elementwise program over a range of its output.
+ *
+ * Rounding  Every operation rounds by itself, so a program gives what its ops give one by one.
+ * Aliasing  An output may be the memory of a dense operand that no later step reads, unless the
+ *           loop follows rows.
+ * Speed     A strip is so short that loads, arithmetic and stores of all operands overlap, as
+ *           they would in a compiled loop. A step costs about as much as its eight vectors do.
+ */
+#include "operands.h"
+
+enum {
+    STRIP = GRT_STRIP_VECTORS * V_LANES,
+    STRIP_BYTES = 8 * STRIP,
+    STAGE_BYTES = 8 * (GRT_BLOCK + GRT_MAX_PERIOD) + 64 * 3, /* an odd number of cache lines */
+};
+
+V_INLINE vfloat or_nan(vfloat x, vfloat other) { return (vfloat)((vint)x | (other != other)); }
+V_INLINE vfloat maximum(vfloat a, vfloat b) { return or_nan(v_max(b, a), b); }
+V_INLINE vfloat minimum(vfloat a, vfloat b) { return or_nan(v_min(b, a), b); }
+V_INLINE vfloat relu(vfloat x) { return (vfloat)((vint)x & ~(x <= 0.0f)); }
+
+/* What each opcode makes of the accumulator X and the slots A and B. */
+#define ARITHMETIC(DO)                            \
+    DO(load, A)                                   \
+    DO(add, X + A)                                \
+    DO(sub, X - A)                                \
+    DO(sub_from, A - X)                           \
+    DO(mul, X * A)                                \
+    DO(div, X / A)                                \
+    DO(div_into, A / X)                           \
+    DO(max, maximum(X, A))                        \
+    DO(max_second, maximum(A, X))                 \
+    DO(min, minimum(X, A))                        \
+    DO(min_second, minimum(A, X))                 \
+    DO(load_add, A + B)                           \
+    DO(load_sub, A - B)                           \
+    DO(load_mul, A * B)                           \
+    DO(mul_add, X * A + B)                        \
+    DO(mul_sub_from, B - X * A)                   \
+    DO(add_product, X + A * B)                    \
+    DO(sub_product, X - A * B)                    \
+    DO(leaky_relu, v_select(X > 0.0f, X, X * A))  \
+    DO(neg, -X)                                   \
+    DO(abs, v_abs(X))                             \
+    DO(square, X * X)                             \
+    DO(sqrt, v_sqrt(X))                           \
+    DO(relu, relu(X))                             \
+    DO(relu6, v_min(v_set(6.0f), relu(X)))
+
+#define SLOT(field) (slots[step->field].base + first * slots[step->field].step)
+#define X x[k]
+#define A v_load(a + k * V_LANES)
+#define B v_load(b + k * V_LANES)
+#define EACH_VECTOR _Pragma("GCC unroll 8") for (int k = 0; k < GRT_STRIP_VECTORS; k++)
+#define NEXT goto *labels[(++step)->opcode]
+#define NAME(name, formula) #name,
+#define LABEL(name, formula) &&do_##name,
+#define CASE(name, formula)                                             \
+    do_##name : {                                                       \
+        const float *a __attribute__((unused)) = (const float *)SLOT(a); \
+        const float *b __attribute__((unused)) = (const float *)SLOT(b); \
+        EACH_VECTOR X = formula;                                        \
+        NEXT;                                                           \
+    }
+
+static const char *const opcodes[] = {"end", "call", "store", ARITHMETIC(NAME) NULL};
+
+/* Run the strips that cover `count` elements; the last may overlap the one before it. If there
+ * are fewer than a strip's, every slot must still have room for a whole one. */
+static __attribute__((noinline)) int interpret(const grt_step *steps, const grt_slot *slots,
+                                               int64_t count) {
+    static const void *const labels[] = {&&end, &&call, &&store, ARITHMETIC(LABEL)};
+    const grt_step *step = steps;
+    int64_t first = 0, last = count - STRIP;
+    int width = least(count, STRIP);
+    vfloat x[GRT_STRIP_VECTORS] = {0};
+    goto *labels[step->opcode];
+
+    ARITHMETIC(CASE)
+store : {
+    float *out = (float *)SLOT(out);
+    EACH_VECTOR v_store(out + k * V_LANES, X);
+    NEXT;
+}
+call:
+    if (step->primitive(SLOT(out), SLOT(a), SLOT(b), SLOT(c), width)) return 1;
+    EACH_VECTOR X = v_zero(); /* so that the compiler need not keep it across the call */
+    NEXT;
+end:
+    if (first >= last) return 0;
+    first = least(first + STRIP, last);
+    step = steps;
+    goto *labels[step->opcode];
+}
+
+/* A thread's scratch memory. `tensors` and `rests` are for operands and outputs. */
+typedef struct {
+    grt_slot *tensors, *slots;
+    cursor *cursors;
+    char *temporaries, *rests, *stages;
+} workspace;
+
+V_INLINE int64_t lay_out(const grt_loop *loop, char *scratch, workspace *space) {
+    const grt_program *program = loop->program;
+    int64_t n_tensors = program->n_operands + program->n_outputs;
+    int64_t n_slots = n_tensors + program->n_constants + program->n_temporaries;
+    int64_t slots = n_tensors * sizeof(grt_slot), cursors = slots + n_slots * sizeof(grt_slot);
+    int64_t temporaries = (cursors + program->n_operands * sizeof(cursor) + 63) & ~63;
+    int64_t rests = temporaries + program->n_temporaries * STRIP_BYTES;
+    int64_t stages = rests + n_tensors * STRIP_BYTES;
+    if (space)
+        *space = (workspace){(grt_slot *)scratch, (grt_slot *)(scratch + slots),
+                             (cursor *)(scratch + cursors), scratch + temporaries,
+                             scratch + rests, scratch + stages};
+    return stages + (loop->is_blocked ? program->n_operands * (int64_t)STAGE_BYTES : 0);
+}
+
+static int64_t scratch_bytes(const grt_loop *loop) { return lay_out(loop, NULL, NULL); }
+
+V_INLINE grt_slot uniform_slot(char *strip, const char *item, int itemsize) {
+    fill_bytes(strip, repeated(item, itemsize), STRIP * itemsize);
+    return (grt_slot){strip, 0};
+}
+
+/* Less than a strip goes through copies, since the accumulator reads and writes whole strips. */
+static int run_rest(const grt_program *program, const workspace *space, int64_t done, int count) {
+    grt_slot *slots = space->slots, outputs[program->n_outputs];
+    for (int i = 0; i < program->n_operands + program->n_outputs; i++) {
+        if (!slots[i].step) continue;
+        char *rest = space->rests + i * STRIP_BYTES, *data = slots[i].base + done * slots[i].step;
+        if (i < program->n_operands) copy_items(rest, data, count, slots[i].step);
+        else outputs[i - program->n_operands].base = data;
+        slots[i].base = rest;
+    }
+    if (interpret(program->steps, slots, count)) return 1;
+    slots += program->n_operands;
+    for (int i = 0; i < program->n_outputs; i++)
+        memcpy(outputs[i].base, slots[i].base, count * slots[i].step);
+    return 0;
+}
+
+/* Lay a periodic operand out for so long that a block can start anywhere in its first period. */
+static void repeat_period(char *stage, const char *data, const grt_access *access, int64_t count) {
+    int64_t bytes = (access->period + least(count, GRT_BLOCK)) * access->itemsize;
+    gather(stage, data, access, &(cursor){{0}}, access->period);
+    for (int64_t done = access->period * access->itemsize; done < bytes; done *= 2)
+        memcpy(stage + done, stage, least(done, bytes - done));
+}
+
+/* A strided operand's next `count` elements: in place if they lie in one row, else gathered. */
+V_INLINE grt_slot strided_slot(char *stage, char *data, const grt_access *access,
+                               cursor *position, int64_t count) {
+    int last = access->rank - 1, itemsize = access->itemsize;
+    int64_t offset, stride = access->strides[last];
+    if (position->at[last] + count <= access->high[last] && (stride == 0 || stride == 1) &&
+        locate(access, position, access->rank, &offset)) {
+        advance(access, position, count);
+        data += offset * itemsize;
+        return stride ? (grt_slot){data, itemsize} : uniform_slot(stage, data, itemsize);
+    }
+    gather(stage, data, access, position, count);
+    return (grt_slot){stage, itemsize};
+}
+
+V_INLINE int64_t block_size(const grt_loop *loop, const workspace *space, int64_t left) {
+    for (int i = 0; loop->follows_rows && i < loop->program->n_operands; i++) {
+        const grt_access *access = &loop->accesses[i];
+        int last = access->rank - 1;
+        if (grt_has_long_rows(access, STRIP))
+            left = least(left, access->dims[last] - space->cursors[i].at[last]);
+    }
+    if (left <= GRT_BLOCK) return left;
+    return left < GRT_BLOCK + STRIP ? GRT_BLOCK - STRIP : GRT_BLOCK; /* leave a strip at least */
+}
+
+/* Prepare the slots that are the same for every block. */
+V_INLINE void begin(const grt_loop *loop, const workspace *space, int64_t start, int64_t count) {
+    const grt_program *program = loop->program;
+    grt_slot *slot = space->slots + program->n_operands + program->n_outputs;
+    for (int i = 0; i < program->n_constants; i++)
+        *slot++ = (grt_slot){(char *)program->constants + i * STRIP_BYTES, 0};
+    for (int i = 0; i < program->n_temporaries; i++)
+        *slot++ = (grt_slot){space->temporaries + i * STRIP_BYTES, 0};
+    for (int i = 0; i < program->n_operands; i++) {
+        const grt_access *access = &loop->accesses[i];
+        const char *data = space->tensors[i].base;
+        if (access->kind == GRT_UNIFORM) {
+            data += access->offset * access->itemsize;
+            space->slots[i] = uniform_slot(space->rests + i * STRIP_BYTES, data, access->itemsize);
+        } else if (access->kind == GRT_PERIODIC) {
+            repeat_period(space->stages + i * (int64_t)STAGE_BYTES, data, access, count);
+        } else if (access->kind == GRT_STRIDED) {
+            space->cursors[i] = (cursor){{0}};
+            advance(access, &space->cursors[i], start);
+        }
+    }
+}
+
+V_INLINE void begin_block(const grt_loop *loop, const workspace *space, int64_t start,
+                          int64_t count) {
+    int i = 0;
+    for (; i < loop->program->n_operands; i++) {
+        const grt_access *access = &loop->accesses[i];
+        char *data = space->tensors[i].base, *stage = space->stages + i * (int64_t)STAGE_BYTES;
+        int itemsize = access->itemsize;
+        if (access->kind == GRT_DENSE)
+            space->slots[i] = (grt_slot){data + (access->offset + start) * itemsize, itemsize};
+        else if (access->kind == GRT_PERIODIC)
+            space->slots[i] = (grt_slot){stage + start % access->period * itemsize, itemsize};
+        else if (access->kind == GRT_STRIDED)
+            space->slots[i] = strided_slot(stage, data, access, &space->cursors[i], count);
+    }
+    for (; i < loop->program->n_operands + loop->program->n_outputs; i++) {
+        grt_slot output = space->tensors[i];
+        space->slots[i] = (grt_slot){output.base + start * output.step, output.step};
+    }
+}
+
+static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop) {
+    workspace space;
+    lay_out(loop, scratch, &space);
+    begin(loop, &space, start, stop - start);
+    for (int64_t count; start < stop; start += count) {
+        count = loop->is_blocked ? block_size(loop, &space, stop - start) : stop - start;
+        begin_block(loop, &space, start, count);
+        /* Computing some elements twice is cheapest, but wrong if an input is overwritten. */
+        int64_t done = loop->follows_rows && count >= STRIP ? count : count & -STRIP;
+        if (done && interpret(loop->program->steps, space.slots, done)) return 1;
+        if (done < count && run_rest(loop->program, &space, done, count - done)) return 1;
+    }
+    return 0;
+}
+
+const grt_elementwise_table GRT_AT_LEVEL(grt_elementwise) = {STRIP, opcodes, scratch_bytes, run};

@@ -1,0 +1,55 @@
+"""Kernels for elementwise nodes, alone or fused."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.walk import topological
+from graphrt.kernels.elementwise import Elementwise
+from graphrt.optimizers.lowering.expressions import Expression
+from graphrt.optimizers.lowering.formulas import FORMULAS, formula_of
+from graphrt.optimizers.lowering.windows import MAX_RANK
+from graphrt.runtime.cpu.native._programs import compile_program
+from graphrt.runtime.cpu.selection import Native, native
+
+
+@native(*FORMULAS)
+def single_node(op: Operation) -> Native | None:
+    if formula_of(op) is None:
+        return None
+    return _kernel(Expression([op], op.outputs), op.outputs, op.inputs, op.inputs)
+
+
+@native("_Fused:elementwise")
+def fused_group(op: Operation) -> Native | None:
+    (body,) = op.functions
+    ops = [node for node in topological(tensor.op for tensor in body.outputs) if node.inputs]
+    return _kernel(Expression(ops, body.outputs), op.outputs, body.inputs, op.inputs)
+
+
+def _kernel(
+    expression: Expression,
+    outputs: Sequence[Tensor],
+    parameters: Sequence[Tensor],
+    arguments: Sequence[Tensor],
+) -> Native | None:
+    """`parameters` are the expression's names for the node's inputs, `arguments`."""
+    positions: dict[Tensor, int] = {}
+    operands = []
+    for source, window in expression.operands:
+        if isinstance(source, Tensor):
+            operands.append((positions.setdefault(source, len(positions)), window))
+        elif source.ndim <= MAX_RANK:
+            operands.append((source, window))  # type: ignore[arg-type]
+        else:
+            return None
+    terms, shapes = zip(*expression.outputs, strict=True)
+    static_shapes = {tensor.shape.concrete for tensor in outputs}
+    are_alike = len(set(shapes)) == 1 or (len(static_shapes) == 1 and None not in static_shapes)
+    programs = [compile_program(terms)]
+    programs += [] if are_alike else [compile_program([term]) for term in terms]
+    itemsizes = [tensor.dtype.itemsize for tensor in outputs]
+    kernel = Elementwise(operands, expression.checks, shapes, itemsizes, programs)
+    outer = dict(zip(parameters, arguments, strict=True))
+    return Native(kernel, [outer[tensor] for tensor in positions])
