@@ -52,12 +52,12 @@ class _Resize:
             for length, size in zip(lengths, sizes, strict=True)
         ]
 
-    def shape(self, images: Known, size: Known) -> Shape:
+    def shape(self, images: Known, size: Known, /) -> Shape:
         self.is_centered()
         batch, _, _, channels = _image_dims(images)
         return Shape([batch, *_new_size(size), channels])
 
-    def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
+    def evaluate(self, xp: ArrayModule, images: Array, size: Array, /) -> Array:
         rows, columns = self.taps(images.shape[1:3], size.tolist())
         return columns.gather(xp, rows.gather(xp, images.astype(xp.float32), 1), 2)
 
