@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -86,11 +87,6 @@ def make_folder(folder: Path) -> None:
         os.makedirs(folder, exist_ok=True)
 
 
-def rename(source: Path, target: Path) -> None:
-    with _reporting("replace", target):
-        os.replace(source, target)
-
-
 def discard(path: Path) -> None:
     """Remove a file or an empty folder, if that can be done."""
     with contextlib.suppress(OSError):
@@ -110,29 +106,30 @@ def read_bytes(path: Path, limit: int) -> bytes:
 class OpenFile:
     """A file to read parts of. It gives what the file held when opened, even once replaced."""
 
-    _descriptor = -1
-
     def __init__(self, path: Path) -> None:
         self.path = path
         with _reporting("read", path):
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang
+            weakref.finalize(self, os.close, self._descriptor).atexit = False
             self._version = self._current_version()
         self.size = self._version[0]
 
-    def __del__(self, close: object = os.close) -> None:
-        if self._descriptor >= 0:
-            close(self._descriptor)  # type: ignore[operator]  # bound early, for interpreter exit
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return OpenFile, (self.path.absolute(),)  # a copy must not share the descriptor
 
     def read(self, start: int, stop: int) -> bytes:
         return self.read_array(start, stop).tobytes()
 
-    def read_array(self, start: int, stop: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
-        """The bytes from `start` to `stop`, in memory of their own."""
+    def check_range(self, start: int, stop: int) -> None:
         if not 0 <= start <= stop <= self.size:
             raise errors.DataLossError(
                 f"{str(self.path)!r} is truncated: it has {self.size} bytes, but needs {stop}.",
                 "copy, download or export it again.",
             )
+
+    def read_array(self, start: int, stop: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
+        """The bytes from `start` to `stop`, in memory of their own."""
+        self.check_range(start, stop)
         data = np.empty(stop - start, np.uint8)
         rest = data.data
         with _reporting("read", self.path):
@@ -169,22 +166,40 @@ def creating(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
+def swapping_in(path: Path) -> Iterator[Path]:
+    """The name for a file that takes the place of `path` when the block ends, unless it raises."""
+    scratch = scratch_name(path)
+    with _reporting("write", path):
+        os.stat(path.parent)  # so that the error names `path`
+        try:
+            yield scratch
+            os.replace(scratch, path)
+        finally:
+            discard(scratch)
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` when the block ends, and not if it raises."""
+    """A file that appears whole or not at all. Links, permissions, pipes and devices are kept."""
     with _reporting("write", path):
         mode = os.stat(path).st_mode if os.path.exists(path) else None
-        if mode is not None and not stat.S_ISREG(mode):  # a pipe or a device is written through
+        if mode is not None and not stat.S_ISREG(mode):
             with open(path, "wb") as file:
                 yield file
             return
-        target = Path(os.path.realpath(path))
-        os.stat(target.parent)
-        scratch = scratch_name(target)
+    with swapping_in(Path(os.path.realpath(path))) as scratch, creating(scratch) as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        yield file
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Replace `target` with a second name for `source`, or with a copy where there are no links."""
+    with swapping_in(target) as scratch:
         try:
-            with creating(scratch) as file:
-                if mode is not None:
-                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
-                yield file
-            os.replace(scratch, target)
-        finally:
-            discard(scratch)
+            os.link(source, scratch)
+        except OSError:
+            import shutil
+
+            with _reporting("read", source), open(source, "rb") as old, creating(scratch) as new:
+                shutil.copyfileobj(old, new)

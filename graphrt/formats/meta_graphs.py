@@ -1,4 +1,4 @@
-"""What a MetaGraphDef says about its graph: tags, signatures, assets, initializers and saver."""
+"""What a MetaGraphDef says about its graph: tags, signatures, assets and initializers."""
 
 from __future__ import annotations
 
@@ -32,14 +32,6 @@ class SignatureDef(NamedTuple):
     outputs: dict[str, TensorInfo]
     defaults: dict[str, Array | LazyArray]
     method: str
-
-
-class Saver(NamedTuple):
-    """The names of the tensor that takes a checkpoint's prefix, and of the nodes that use it."""
-
-    filename: str
-    save: str
-    restore: str
 
 
 def tags_of(meta: Message) -> tuple[str, ...]:
@@ -106,8 +98,3 @@ def initializers(meta: Message, graph: Graph) -> tuple[Operation, ...]:
     ]
     names = next(filter(None, choices), ())
     return tuple(graph.operation(name.partition(":")[0]) for name in names)
-
-
-def saver(meta: Message) -> Saver:
-    found = meta.saver_def
-    return Saver(found.filename_tensor_name, found.save_tensor_name, found.restore_op_name)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphrt import files
+from graphrt.bundles.layout import index_path
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError
-from graphrt.formats import meta_graphs
+from graphrt.formats import meta_graphs, savers
 from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.schema import BINARY
@@ -31,9 +32,14 @@ class Model(NamedTuple):
     tag_sets: tuple[tuple[str, ...], ...] = ()  # of every graph in the file
     tensorflow_version: str = ""
     signatures: dict[str, SignatureDef] = {}
-    assets: dict[str, str] = {}  # the name in assets/ of the file whose path each tensor is fed
+    assets: dict[str, str] = {}  # a file in assets/, by the name of the tensor that takes its path
     initializers: tuple[Operation, ...] = ()  # to run once the variables are restored
     checkpoint: Path | None = None  # the prefix of the one that lies with the model
+
+    @property
+    def variables(self) -> list[Operation]:
+        """A node for each variable, with the attributes "dtype" and "shape"."""
+        return savers.variable_nodes(self.graph)
 
 
 def load_graph(path: files.PathLike) -> Graph:
@@ -85,7 +91,7 @@ def _read_file(path: Path, tags: str | Iterable[str] | None) -> Model:
     graph = decode_graph(meta.graph_def, content.file)
     graph.folder = path.parent.absolute()
     if meta.HasField("saver_def"):
-        graph.extra["saver"] = meta_graphs.saver(meta)
+        savers.record_saver(graph, meta.saver_def)
     return Model(
         kind,
         content.is_text,
@@ -97,5 +103,5 @@ def _read_file(path: Path, tags: str | Iterable[str] | None) -> Model:
         signatures=meta_graphs.signatures(meta, graph),
         assets=meta_graphs.assets(meta),
         initializers=meta_graphs.initializers(meta, graph),
-        checkpoint=checkpoint if files.is_file(Path(f"{checkpoint}.index")) else None,
+        checkpoint=checkpoint if files.is_file(index_path(checkpoint)) else None,
     )

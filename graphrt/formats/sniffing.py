@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphrt import files
+from graphrt.bundles import table
 from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError, printable
 from graphrt.formats import large_tensors
 from graphrt.formats.schema import TEXT
@@ -17,7 +18,6 @@ from graphrt.protos.schema import corrupt
 
 _HEAD_BYTES = 4096
 _MOST_FIELDS_INSPECTED = 16
-_CHECKPOINT_MAGIC = bytes.fromhex("57fb808b247547db")
 _EXPORT = "load it in Keras, call model.export(folder), and open that folder."
 _ORIGINAL = "open the SavedModel or GraphDef that it was converted from."
 _USE_CHECKPOINT = "read it with CheckpointReader, or open its .meta file and call Session.restore."
@@ -69,7 +69,7 @@ def read_content(path: Path) -> Content:
     if _is_gzip(data):
         data = _decompress(data)
     if encoding := _encoding(data[:_HEAD_BYTES]):
-        return _parse_text(data.decode(encoding, "replace"))
+        return _parse_text(_decode(data, encoding))
     return Content(_binary_message_name(lambda start, stop: data[start:stop], len(data)), data)
 
 
@@ -108,6 +108,14 @@ def _encoding(head: bytes) -> str | None:
     return None if re.search(rb"[\x00-\x08\x0e-\x19]", head) else "utf-8"
 
 
+def _decode(data: bytes, encoding: str) -> str:
+    """Bytes that are not UTF-8 pass in a comment, and are refused in a string when it is parsed."""
+    try:
+        return data.decode(encoding, "surrogateescape")
+    except UnicodeError:
+        raise corrupt(f"it is not whole {encoding} text") from None
+
+
 def _not_a_model(what: str, fix: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"it is {what}, not a TensorFlow graph.", fix)
 
@@ -125,7 +133,7 @@ def _parse_text(text: str) -> Content:
     first = re.match(r"(?:\s|#.*)*+(\w*)", text)
     names = [n for n, fields in _FIRST_TEXT_FIELDS.items() if first and first[1] in fields.split()]
     if not names:
-        _refuse_other_files(text[:_HEAD_BYTES].encode())
+        _refuse_other_files(text[:_HEAD_BYTES].encode("utf-8", "surrogateescape"))
         raise _not_a_model(
             f"text that begins {text[:40]!r}", "a text GraphDef begins with `node {`."
         )
@@ -148,7 +156,7 @@ def _describe_text_fault(fault: Exception) -> str:
 
 def _binary_message_name(read: wire.Read, size: int) -> str:
     head = read(0, min(size, _HEAD_BYTES))
-    if read(max(size - len(_CHECKPOINT_MAGIC), 0), size) == _CHECKPOINT_MAGIC:
+    if read(max(size - len(table.MAGIC), 0), size) == table.MAGIC:
         raise _not_a_model("a checkpoint, which holds only weights", _USE_CHECKPOINT)
     if not head.startswith(b"\n") or head[4:8] == b"TFL3":
         _refuse_other_files(head)

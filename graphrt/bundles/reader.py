@@ -1,0 +1,146 @@
+"""Reads tensors from a bundle, each when it is asked for."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from graphrt.bundles import layout
+from graphrt.bundles.layout import BUNDLE
+from graphrt.bundles.slices import Part, is_part_key
+from graphrt.bundles.table import read_table
+from graphrt.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError, suggest
+from graphrt.files import OpenFile, listing
+from graphrt.ir.dtypes import DType
+from graphrt.ir.values import Array
+from graphrt.protos import tensors
+from graphrt.protos.schema import Message, corrupt, parse
+
+_MOST_SHARDS_OPEN = 32
+
+
+class BundleReader:
+    """The bundle at `prefix`. `permit` is shown each file's path, and raises to refuse it."""
+
+    def __init__(self, prefix: Path, permit: Callable[[Path], Path] = Path) -> None:
+        self.prefix = prefix
+        self._permit = permit
+        self._shards: dict[int, OpenFile] = {}
+        index = OpenFile(permit(layout.index_path(prefix)))
+        with _about(f"checkpoint index {str(index.path)!r}"):
+            self.entries = read_table(index)  # serialized, by key
+            self.shard_count = _shard_count(self.entries.pop(layout.HEADER_KEY, None))
+
+    def __iter__(self) -> Iterator[str]:
+        return (layout.decode_key(key) for key in self.entries if not is_part_key(key))
+
+    def __contains__(self, key: str) -> bool:
+        return layout.encode_key(key) in self.entries
+
+    def describe(self, key: str) -> tuple[DType, tuple[int, ...]]:
+        if key not in self:
+            raise NotFoundError(
+                f"checkpoint {str(self.prefix)!r} has no tensor {key!r}.",
+                suggest(key, self, f"check the key; it holds {listing(list(self))}."),
+            )
+        with self._about(key):
+            return _dtype_and_shape(self._entry(layout.encode_key(key)))
+
+    def read(self, key: str, part: Part | None = None, dtype: DType | None = None) -> Array:
+        """The tensor under `key`, or a `part` of it. It must be of `dtype`, if one is given."""
+        stored_dtype, shape = self.describe(key)
+        with self._about(key):
+            if dtype not in (None, stored_dtype) or (part and part.full_shape != shape):
+                wanted = f"{dtype or stored_dtype}{list(part.full_shape) if part else ''}"
+                raise InvalidArgumentError(
+                    f"it is {stored_dtype}{list(shape)}, but the graph wants {wanted}.",
+                    "use a checkpoint that was saved from this model.",
+                )
+            if not tensors.has_arrays(stored_dtype):
+                raise tensors.no_arrays(stored_dtype)
+            entry, whole = self._entry(layout.encode_key(key)), Part.whole(shape)
+            if entry.slices:
+                return self._assemble(layout.encode_key(key), entry, part or whole)
+            value = self._load(entry)
+            return value if part is None else value[part.within(whole)].copy()
+
+    def _about(self, key: str) -> contextlib.AbstractContextManager[None]:
+        return _about(f"variable {key!r} in checkpoint {str(self.prefix)!r}")
+
+    def _entry(self, key: bytes) -> Message:
+        if key not in self.entries:
+            raise corrupt("its index lacks one of the slices")
+        return parse(BUNDLE.Entry, self.entries[key])
+
+    def _shard(self, entry: Message) -> OpenFile:
+        """The file that holds all of the entry's bytes."""
+        number = entry.shard_id
+        if not 0 <= number < self.shard_count:
+            raise corrupt(f"its index names shard {number} of {self.shard_count}")
+        shard = self._shards.get(number)
+        if shard is None:
+            if len(self._shards) >= _MOST_SHARDS_OPEN:
+                self._shards = {}
+            path = self._permit(layout.shard_path(self.prefix, number, self.shard_count))
+            shard = self._shards[number] = OpenFile(path)
+        shard.check_range(entry.offset, entry.offset + entry.size)
+        return shard
+
+    def _load(self, entry: Message) -> Array:
+        data = self._shard(entry).read_array(entry.offset, entry.offset + entry.size)
+        return layout.unpack(data, entry.crc32c, *_dtype_and_shape(entry))
+
+    def _assemble(self, key: bytes, entry: Message, wanted: Part) -> Array:
+        """Put `wanted` together from the stored slices that overlap it."""
+        dtype, shape = _dtype_and_shape(entry)
+        sources = {}
+        for stored in (Part.decode(shape, message) for message in entry.slices):
+            if not stored.fits:
+                raise corrupt("a slice lies outside its tensor")
+            if 0 not in stored.overlap(wanted).shape:
+                piece = sources[stored] = self._entry(stored.key(key))
+                if _dtype_and_shape(piece) != (dtype, stored.shape):
+                    raise corrupt("a slice does not have its stated dtype and shape")
+                if piece.size < math.prod(stored.shape):
+                    raise corrupt("a slice has too few bytes")
+                self._shard(piece)  # before memory is taken on the index's word
+        found = sum(math.prod(stored.overlap(wanted).shape) for stored in sources)
+        if found != math.prod(wanted.shape):
+            raise InvalidArgumentError(
+                f"its slices give {found} of the {math.prod(wanted.shape)} elements wanted.",
+                "use a checkpoint in which every partition was saved.",
+            )
+        value = np.full(wanted.shape, 0 if dtype.itemsize else b"", dtype.numpy)
+        for stored, piece in sources.items():
+            common = stored.overlap(wanted)
+            value[common.within(wanted)] = self._load(piece)[common.within(stored)]
+        return value
+
+
+@contextlib.contextmanager
+def _about(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        error.cause = f"{subject}: {error.cause}"
+        raise
+
+
+def _dtype_and_shape(entry: Message) -> tuple[DType, tuple[int, ...]]:
+    return tensors.decode_dtype(entry.dtype), tensors.array_shape(entry.shape)
+
+
+def _shard_count(serialized_header: bytes | None) -> int:
+    if serialized_header is None:
+        raise corrupt("it has no header")
+    header = parse(BUNDLE.Header, serialized_header)
+    if header.is_big_endian or header.version.min_consumer > layout.FORMAT_VERSION:
+        raise UnimplementedError(
+            "it is big-endian, or of a later version of the format.",
+            "save it again with TensorFlow 2 on a little-endian machine.",
+        )
+    return header.num_shards

@@ -1,0 +1,103 @@
+"""The sorted table that is a checkpoint's index, in LevelDB's format.
+
+file    data blocks, an empty block, a block of the data blocks' places, the footer
+block   entries, the offsets of some of them, their count, a compression byte, a checksum
+entry   bytes shared with the last key, other bytes of the key, size of the value, key, value
+footer  the places (offset and size) of those last two blocks, padding, a magic number
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from graphrt.errors import UnimplementedError
+from graphrt.files import OpenFile
+from graphrt.protos.schema import corrupt
+from graphrt.protos.wire import decode_varint, encode_varint
+
+MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
+_FOOTER_BYTES = 48
+_TRAILER_BYTES = 5
+_ENTRIES_PER_BLOCK = 1024
+_UNCOMPRESSED = b"\0"
+
+
+def checksum(*parts: Any) -> int:
+    """The CRC-32C of bytes or byte arrays, scrambled as stored checksums are."""
+    import google_crc32c
+
+    crc = 0
+    for part in parts:
+        crc = google_crc32c.extend(crc, part)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def is_table(file: OpenFile) -> bool:
+    return file.size >= _FOOTER_BYTES and file.read(file.size - len(MAGIC), file.size) == MAGIC
+
+
+def read_table(file: OpenFile) -> dict[bytes, bytes]:
+    if not is_table(file):
+        raise corrupt("it does not end as a checkpoint's index does")
+    footer = file.read(file.size - _FOOTER_BYTES, file.size)
+    table: dict[bytes, bytes] = {}
+    blocks_end = 0
+    for _, place in _entries(file, *_decode_place(footer, skip=2)):
+        offset, size = _decode_place(place)
+        if offset < blocks_end:
+            raise corrupt("its blocks overlap")
+        table.update(_entries(file, offset, size))
+        blocks_end = offset + size
+    return table
+
+
+def _decode_place(data: bytes, skip: int = 0) -> tuple[int, int]:
+    numbers, position = [], 0
+    for _ in range(skip + 2):
+        number, position = decode_varint(data, position)
+        numbers.append(number)
+    return numbers[-2], numbers[-1]
+
+
+def _entries(file: OpenFile, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+    block = file.read(offset, offset + size + _TRAILER_BYTES)
+    if size < 4 or checksum(block[:-4]) != int.from_bytes(block[-4:], "little"):
+        raise corrupt(f"the block at byte {offset} does not match its checksum")
+    if block[size : size + 1] != _UNCOMPRESSED:
+        raise UnimplementedError("its index is compressed.", "save it again with TensorFlow 2.")
+    stop = size - 4 * (1 + int.from_bytes(block[size - 4 : size], "little"))
+    key, position = b"", 0
+    while position < stop:
+        shared, position = decode_varint(block, position)
+        own, position = decode_varint(block, position)
+        value_size, position = decode_varint(block, position)
+        value_start = position + own
+        if shared > len(key) or value_start + value_size > stop:
+            raise corrupt(f"an entry overruns the block at byte {offset}")
+        key, position = key[:shared] + block[position:value_start], value_start + value_size
+        yield key, block[value_start:position]
+
+
+def encode_table(table: Mapping[bytes, bytes]) -> bytes:
+    file, entries = bytearray(), sorted(table.items())
+    places = []
+    for start in range(0, len(entries), _ENTRIES_PER_BLOCK):
+        block = entries[start : start + _ENTRIES_PER_BLOCK]
+        places.append((block[-1][0], _append_block(file, block)))
+    footer = _append_block(file, []) + _append_block(file, places)
+    return bytes(file) + footer.ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC
+
+
+def _append_block(file: bytearray, entries: list[tuple[bytes, bytes]]) -> bytes:
+    """Add a block whose keys share nothing, and return its encoded place."""
+    block, offsets = bytearray(), []
+    for key, value in entries:
+        offsets.append(len(block))
+        block += b"".join(map(encode_varint, (0, len(key), len(value)))) + key + value
+    offsets = offsets or [0]
+    block += struct.pack(f"<{len(offsets) + 1}I", *offsets, len(offsets))
+    place = encode_varint(len(file)) + encode_varint(len(block))
+    file += block + _UNCOMPRESSED + struct.pack("<I", checksum(bytes(block), _UNCOMPRESSED))
+    return place
