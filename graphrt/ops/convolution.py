@@ -20,12 +20,12 @@ from graphrt.ops._windows import Layout, Window
 
 
 class _Convolution:
-    """What a convolution and its backprops share. Subclasses order the optional attributes."""
+    """What a convolution and its backprops share."""
 
     widen_half: ClassVar[bool] = True
     strides: list[int]
     padding: str
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
         data_format: str
 
     @property

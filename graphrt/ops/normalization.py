@@ -36,7 +36,7 @@ class _BatchNorm:
     widen_half: ClassVar[bool] = True
     T: DType = one_of(dtypes.float32)
     epsilon: float = 1e-4
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
         data_format: str
 
     @property

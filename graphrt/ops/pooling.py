@@ -130,7 +130,7 @@ class _MaxPool:
 
     T: DType = one_of(_MAX_POOL_TYPES, default=dtypes.float32)
     padding: str = one_of("SAME", "VALID")
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
         data_format: str
 
     def window_for(self, ksize: Sequence[int], strides: Sequence[int]) -> Window:

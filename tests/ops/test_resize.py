@@ -64,7 +64,12 @@ def test_a_crop_of_one_pixel_reads_the_centre_and_rounds_up():
 
 
 def test_no_boxes():
-    assert run("CropAndResize", GRID, np.zeros((0, 4), "f"), np.int32([]), [2, 5]).shape == (0, 2, 5, 1)
+    assert run("CropAndResize", GRID, np.zeros((0, 4), "f"), np.int32([]), [2, 5]).shape == (
+        0,
+        2,
+        5,
+        1,
+    )
 
 
 @pytest.mark.parametrize(
