@@ -7,7 +7,7 @@ from typing import Any
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from graphrt.ir.declare import ArrayModule, one_of
+from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape
@@ -113,3 +113,19 @@ def check_indices(xp: ArrayModule, indices: Array, limit: int, what: str = "indi
 def blank(xp: ArrayModule, shape: Sequence[int], dtype: Any) -> Array:
     """Zeros, or empty strings, of an array's dtype."""
     return xp.full(shape, b"", dtype) if dtype.kind == "O" else xp.zeros(shape, dtype)
+
+
+def leading_rows(data: Array, indices: Array) -> Array:
+    """`data`, whose shape starts with that of `indices`, with one row for each index."""
+    return data.reshape(indices.size, *data.shape[indices.ndim :])
+
+
+def declare_member(
+    family: type, name: str, inputs: str, outputs: str, summary: str, **members: Any
+) -> None:
+    """Declare an op that differs from the rest of its family only in `members`.
+
+    As in TensorFlow, it is stateful if it takes a resource.
+    """
+    member = type(name, (family,), {"__doc__": summary, "__module__": family.__module__, **members})
+    op(name, inputs, outputs, stateful=": resource" in inputs)(member)

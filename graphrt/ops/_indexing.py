@@ -92,3 +92,58 @@ def flat_rows(
         f"index number {first} is {coordinates[first].tolist()}, which is outside {list(dims)}.",
         "keep each coordinate at 0 or more, and below the size of its axis.",
     )
+
+
+def check_nd_updates(target: Shape, indices: Shape, updates: Shape) -> None:
+    """Check that there is one element or slice of `updates` for each coordinate."""
+    target.with_rank_at_least(1, "the updated tensor")
+    updates.with_rank_at_least(1, "updates")
+    if indices.size == 0 and updates.size == 0:
+        return
+    if indices.rank == 1:
+        indices += (1,)  # a plain vector lists positions on the first axis
+    updates.merge(gathered_nd_shape(target, indices), "shapes of updates and of what they update")
+
+
+def scatter_nd(
+    xp: ArrayModule, target: Array, indices: Array, updates: Array, how: str, policy: str
+) -> Array:
+    """A copy of `target` with `updates` combined into it at the coordinates in `indices`."""
+    if indices.size == 0 and updates.size == 0:
+        return target
+    indices = indices[:, None] if indices.ndim == 1 else indices
+    indexed, rest = target.shape[: indices.shape[-1]], target.shape[indices.shape[-1] :]
+    rows, inside = flat_rows(xp, indices, indexed, policy)
+    updates = updates.reshape(len(rows), *rest)
+    if inside is not None:
+        rows, updates = rows[inside], updates[inside]
+    result = target.reshape(math.prod(indexed), *rest).copy()
+    combine_rows(xp, result, rows, updates, how)
+    return result.reshape(target.shape)
+
+
+def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, how: str) -> None:
+    """Combine each update, in order, into its row of `target`. `how` is "assign" or a ufunc."""
+    if how == "assign":
+        target[rows] = updates
+    elif how == "divide" and target.dtype.kind in "iu":
+        if not updates.all():
+            raise InvalidArgumentError("an integer is divided by 0.", "keep 0 out of updates.")
+        # Quotients round towards zero, so magnitudes and signs are worked out apart.
+        unsigned = f"u{target.itemsize}"
+        magnitudes, signs = xp.abs(target).view(unsigned), xp.sign(target)
+        xp.floor_divide.at(magnitudes, rows, xp.asarray(xp.abs(updates)).view(unsigned))
+        xp.multiply.at(signs, rows, xp.sign(updates))
+        target[...] = magnitudes.view(target.dtype) * signs
+    else:
+        getattr(xp, how).at(target, rows, updates)
+
+
+# The suffix of each scatter op's name, and how it combines an update with what is there.
+COMBINERS = {
+    "Update": "assign",
+    "Add": "add",
+    "Sub": "subtract",
+    "Min": "minimum",
+    "Max": "maximum",
+}

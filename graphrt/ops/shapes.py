@@ -116,14 +116,15 @@ class Reshape:
         wanted = sizes.ints()
         if wanted is None:
             return UNKNOWN
-        return with_ints(self.T, _reshaped(tensor.shape, wanted), followed_ints(tensor))
+        return with_ints(self.T, reshaped(tensor.shape, wanted), followed_ints(tensor))
 
     def evaluate(self, xp: ArrayModule, tensor: Array, sizes: Array) -> Array:
         wanted = sizes.reshape(-1).tolist()
-        return tensor.reshape(_reshaped(Shape(tensor.shape), wanted).concrete or ())
+        return tensor.reshape(reshaped(Shape(tensor.shape), wanted).concrete or ())
 
 
-def _reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
+def reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
+    """The shape that `wanted` asks for, with its -1 or its one unknown size worked out."""
     if wanted.count(-1) > 1:
         raise InvalidArgumentError(f"the shape {wanted} has more than one -1.", "keep only one.")
     result = Shape([None if dim == -1 else dim for dim in wanted])

@@ -1,0 +1,129 @@
+"""Ops that put elements or slices in place by index."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from graphrt.ir import dtypes
+from graphrt.ir.declare import ArrayModule, at_least, one_of, op
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.values import Array
+from graphrt.ops._arrays import (
+    INDEX_TYPE,
+    after_prefix,
+    blank,
+    check_indices,
+    declare_member,
+    leading_rows,
+)
+from graphrt.ops._indexing import COMBINERS, check_nd_updates, scatter_nd
+
+
+@op("ScatterNd", inputs="indices: Tindices, updates: T, shape: Tindices", outputs="output: T")
+class ScatterNd:
+    """Zeros of the given shape, with `updates` added at the coordinates in `indices`."""
+
+    T: DType
+    Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)
+    bad_indices_policy: str = ""
+
+    def shape(self, indices: Known, updates: Known, sizes: Known) -> Shape:
+        shape = sizes.as_shape()
+        check_nd_updates(shape, indices.shape, updates.shape)
+        return shape
+
+    def evaluate(self, xp: ArrayModule, indices: Array, updates: Array, sizes: Array) -> Array:
+        zeros = blank(xp, sizes.tolist(), updates.dtype)
+        return scatter_nd(xp, zeros, indices, updates, "add", self.bad_indices_policy)
+
+
+class _TensorScatter:
+    T: DType
+    Tindices: DType = INDEX_TYPE
+    bad_indices_policy: str = ""
+
+    how: ClassVar[str]
+
+    def shape(self, tensor: Known, indices: Known, updates: Known) -> Shape:
+        check_nd_updates(tensor.shape, indices.shape, updates.shape)
+        return tensor.shape
+
+    def evaluate(self, xp: ArrayModule, tensor: Array, indices: Array, updates: Array) -> Array:
+        return scatter_nd(xp, tensor, indices, updates, self.how, self.bad_indices_policy)
+
+
+for _suffix, _how in COMBINERS.items():
+    declare_member(
+        _TensorScatter,
+        f"TensorScatter{_suffix}",
+        "tensor: T, indices: Tindices, updates: T",
+        "output: T",
+        f"A copy of the tensor, with `updates` combined in ({_how}) at the given coordinates.",
+        how=_how,
+        Tindices=one_of(dtypes.INDEX, (dtypes.int16, dtypes.uint16) if _how == "assign" else ()),
+    )
+
+
+@op(
+    "ScatterNdNonAliasingAdd",
+    inputs="input: T, indices: Tindices, updates: T",
+    outputs="output: T",
+)
+class ScatterNdNonAliasingAdd(_TensorScatter):
+    """An older name for TensorScatterAdd."""
+
+    T: DType = one_of(dtypes.NUMERIC, dtypes.bool_)
+
+    how = "add"
+
+
+@op("DynamicPartition", inputs="data: T, partitions: int32", outputs="outputs: num_partitions * T")
+class DynamicPartition:
+    """Deals the slices of `data` out to the outputs that `partitions` names."""
+
+    num_partitions: int = at_least(1)
+    T: DType
+
+    def shape(self, data: Known, partitions: Known) -> list[Shape]:
+        return [(None,) + after_prefix(data.shape, partitions.shape, "data")] * self.num_partitions
+
+    def evaluate(self, xp: ArrayModule, data: Array, partitions: Array) -> list[Array]:
+        check_indices(xp, partitions, self.num_partitions, "partitions")
+        numbers = partitions.reshape(-1)
+        grouped = leading_rows(data, partitions)[xp.argsort(numbers, kind="stable")]
+        sizes = xp.bincount(numbers, minlength=self.num_partitions)
+        return xp.split(grouped, xp.cumsum(sizes)[:-1].tolist())
+
+
+@op("DynamicStitch", inputs="indices: N * int32, data: N * T", outputs="merged: T")
+class DynamicStitch:
+    """Puts each slice of each input in the row that its index names; the last one wins."""
+
+    N: int = at_least(1)
+    T: DType
+
+    def shape(self, indices: list[Known], data: list[Known]) -> Shape:
+        each = UNKNOWN
+        for places, part in zip(indices, data, strict=True):
+            each = each.merge(after_prefix(part.shape, places.shape, "data"), "shapes of slices")
+        given = [value for places in indices if (value := places.value) is not None]
+        return (_row_count(given) if len(given) == self.N else None,) + each
+
+    def evaluate(self, xp: ArrayModule, indices: list[Array], data: list[Array]) -> Array:
+        count = _row_count(indices)
+        merged = blank(xp, (count, *data[0].shape[indices[0].ndim :]), data[0].dtype)
+        for places, part in zip(indices, data, strict=True):
+            check_indices(xp, places, count)
+            merged[places.reshape(-1)] = leading_rows(part, places)
+        return merged
+
+
+def _row_count(indices: list[Array]) -> int:
+    return 1 + max(int(places.max(initial=-1)) for places in indices)
+
+
+@op("ParallelDynamicStitch", inputs="indices: N * int32, data: N * T", outputs="merged: T")
+class ParallelDynamicStitch(DynamicStitch):
+    """DynamicStitch, for indices that do not repeat."""
