@@ -16,6 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -105,7 +106,8 @@ def extensions() -> list[Extension]:
         Extension(
             ".".join(module.with_suffix("").parts),
             [str(module)],
-            include_dirs=[str(KERNELS)],
+            include_dirs=[str(KERNELS), numpy.get_include()],
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             depends=sorted(map(str, shared | with_headers(module))),
             extra_compile_args=FLAGS,
             libraries=["m"],

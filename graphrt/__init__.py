@@ -1,8 +1,162 @@
 """Build, load, optimize and run dataflow graphs."""
 
+import importlib as _importlib
+import typing as _typing
+
 from graphrt import errors, ops
-from graphrt.builder import apply as _apply
+from graphrt.builder.attributes import (
+    SetAttrBool,
+    SetAttrBoolList,
+    SetAttrFloat,
+    SetAttrFloatList,
+    SetAttrFuncName,
+    SetAttrFuncNameList,
+    SetAttrInt,
+    SetAttrIntList,
+    SetAttrShape,
+    SetAttrShapeList,
+    SetAttrString,
+    SetAttrStringList,
+    SetAttrTensor,
+    SetAttrTensorList,
+    SetAttrType,
+    SetAttrTypeList,
+)
+from graphrt.builder.branches import cond
+from graphrt.builder.functions import GraphToFunction
+from graphrt.builder.loops import AbortWhile, FinishWhile, NewWhile, while_loop
+from graphrt.builder.operation import (
+    AddControlInput,
+    AddInput,
+    AddInputList,
+    FinishOperation,
+    NewOperation,
+    SetDevice,
+)
+from graphrt.builder.scopes import control_dependencies, device
+from graphrt.builder.sources import Variable, constant, placeholder
 from graphrt.formats import load_graph, save_graph
-from graphrt.ir.dtypes import *
+from graphrt.ir.dtypes import (
+    DType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    resource,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    variant,
+)
+from graphrt.ir.dtypes import bool_ as bool  # noqa: F401 (not in __all__, where it would hide the built-in)
+from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.registry import op_def
+from graphrt.ir.shape import Shape
+from graphrt.runtime.session import Session
+
+if _typing.TYPE_CHECKING:
+    from graphrt import optimizers
+    from graphrt.formats import CheckpointReader
+    from graphrt.optimizers import optimize
+    from graphrt.runtime.freezing import freeze
+    from graphrt.runtime.saved_model import load_saved_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "AbortWhile",
+    "AddControlInput",
+    "AddInput",
+    "AddInputList",
+    "CheckpointReader",
+    "DType",
+    "FinishOperation",
+    "FinishWhile",
+    "Function",
+    "Graph",
+    "GraphToFunction",
+    "NewOperation",
+    "NewWhile",
+    "Operation",
+    "Session",
+    "SetAttrBool",
+    "SetAttrBoolList",
+    "SetAttrFloat",
+    "SetAttrFloatList",
+    "SetAttrFuncName",
+    "SetAttrFuncNameList",
+    "SetAttrInt",
+    "SetAttrIntList",
+    "SetAttrShape",
+    "SetAttrShapeList",
+    "SetAttrString",
+    "SetAttrStringList",
+    "SetAttrTensor",
+    "SetAttrTensorList",
+    "SetAttrType",
+    "SetAttrTypeList",
+    "SetDevice",
+    "Shape",
+    "Tensor",
+    "Variable",
+    "bfloat16",
+    "complex64",
+    "complex128",
+    "cond",
+    "constant",
+    "control_dependencies",
+    "device",
+    "errors",
+    "float16",
+    "float32",
+    "float64",
+    "freeze",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "load_graph",
+    "load_saved_model",
+    "op_def",
+    "ops",
+    "optimize",
+    "optimizers",
+    "placeholder",
+    "resource",
+    "save_graph",
+    "string",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "variant",
+    "while_loop",
+]
+
+# Imported on first use, to keep `import graphrt` quick.
+_HOMES = {
+    "CheckpointReader": "graphrt.formats",
+    "freeze": "graphrt.runtime.freezing",
+    "load_saved_model": "graphrt.runtime.saved_model",
+    "optimize": "graphrt.optimizers",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name == "optimizers":
+        return _importlib.import_module("graphrt.optimizers")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
+    return getattr(_importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "bool"]

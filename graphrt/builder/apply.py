@@ -28,6 +28,10 @@ class Readable(TensorOperators):
     def read_value(self) -> Tensor:
         raise NotImplementedError
 
+    def as_fetch(self) -> Tensor:
+        """A read that exists already, so that fetching the variable does not grow the graph."""
+        raise NotImplementedError
+
 
 def apply_op(
     op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str | None
@@ -64,24 +68,22 @@ def current_graph(inputs: Any = (), what: str = "this") -> Graph:
     return max(graphs, key=_nesting_depth)
 
 
-def add_in_scope(
-    graph: Graph, op_type: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any], name: str
-) -> Operation:
-    """Add a node with the device and control inputs of the open `with` blocks."""
+def scoped(graph: Graph) -> tuple[list[Operation], str]:
+    """The control inputs and the device that the open `with` blocks give a node of `graph`."""
     waits_for: list[Operation] = []
     for block in dispatch.scopes.control_inputs:
         waits_for = [] if block is None else waits_for + block
     # Those of an enclosing graph hold back the whole loop or branch, when it is added there.
     waits_for = [op for op in waits_for if not _encloses(op.graph, graph)]
-    device = dispatch.scopes.devices[-1] if dispatch.scopes.devices else ""
-    return graph.add(
-        op_type,
-        inputs,
-        attrs,
-        name=graph.unique_name(name),
-        control_inputs=waits_for,
-        device=device,
-    )
+    return waits_for, dispatch.scopes.devices[-1] if dispatch.scopes.devices else ""
+
+
+def add_in_scope(
+    graph: Graph, op_type: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any], name: str
+) -> Operation:
+    waits_for, device = scoped(graph)
+    name = graph.unique_name(name)
+    return graph.add(op_type, inputs, attrs, name=name, control_inputs=waits_for, device=device)
 
 
 def bind_inputs(

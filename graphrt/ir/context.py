@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from graphrt._kernels import Epoch
 from graphrt.errors import PermissionDeniedError
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ class Context:
         self._writable = [path.resolve() for path in writable]
         self._readable = [path.resolve() for path in readable] + self._writable
         self._lock = threading.RLock()
-        self.folded_writes = 0  # counts writes to variables that some plan holds as constants
+        self.epoch = Epoch()  # moves on when a variable changes in a way that may outdate a plan
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         """The resource under `key`, made on first use."""

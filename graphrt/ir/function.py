@@ -79,6 +79,16 @@ class Function:
         wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
         return [op for op in self.graph if op in wanted or op.has_effects]
 
+    def passed_through(self) -> list[int]:
+        """The positions at which the result is the argument itself: a loop's invariants."""
+        positions = []
+        for position, (argument, result) in enumerate(zip(self.inputs, self.outputs, strict=False)):
+            while result.op.type == "Identity" and result.op.inputs:
+                result = result.op.inputs[0]
+            if result is argument:
+                positions.append(position)
+        return positions
+
     def callees(self) -> list[Function]:
         return list(dict.fromkeys(function for op in self.graph for function in op.functions))
 

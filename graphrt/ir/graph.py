@@ -178,6 +178,11 @@ class Operation:
         self._declared = self.inferred = None
         self._is_checked = False
 
+    def call_instead(self, function: Function) -> None:
+        """Make a call by name go to `function`, which has the same signature."""
+        self.type, self.definition = function.name, function.definition
+        self._declared = self.inferred = None
+
     def add_input(self, tensor: Tensor) -> None:
         tensor.uses[self, len(self.inputs)] = None
         self.inputs.append(tensor)
@@ -360,13 +365,15 @@ class Graph:
 
     @contextlib.contextmanager
     def all_or_nothing(self) -> Iterator[None]:
-        """Take back the nodes added in the block if it raises."""
-        count = len(self._ops)
+        """Take back the nodes and functions added in the block if it raises."""
+        count, function_count = len(self._ops), len(self.functions)
         try:
             yield
         except BaseException:
             while len(self._ops) > count:
                 self._ops.popitem()[1].disconnect()
+            while len(self.functions) > function_count:
+                self.functions.popitem()
             self.captures = {t: inner for t, inner in self.captures.items() if inner.op in self}
             raise
 

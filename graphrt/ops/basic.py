@@ -78,11 +78,7 @@ class Identity:
     T: DType
 
     def shape(self, value: Known) -> Known:
-        return (
-            value
-            if value.dtype.is_handle or value.resource is None
-            else Known(value.dtype, value.shape)
-        )
+        return value
 
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         return value

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt.ir.graph import Operation, Tensor
+from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
 
 T = TypeVar("T")
@@ -23,11 +24,11 @@ class Native(NamedTuple):
     Any other must have a `known.constant`, which the kernel has taken in already.
     """
 
-    kernel: Kernel
+    kernel: Kernel | Action
     inputs: Sequence[Tensor]
 
 
-Factory = Callable[[Operation], Kernel | Native | None]
+Factory = Callable[[Operation], Kernel | Action | Native | None]
 _factories: dict[str, list[Factory]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = threading.RLock()

@@ -1,0 +1,43 @@
+from collections.abc import Callable as _Function
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+CODES: dict[str, int]
+MOST_THREADS: int
+
+def openmp_threads() -> int: ...
+
+class Feed:
+    def __init__(
+        self,
+        slot: int,
+        dtype: Any,
+        dims: Sequence[int | None] | None,
+        convert: _Function[[Any], Any],
+    ) -> None: ...
+
+class Program:
+    @property
+    def code(self) -> Any: ...
+    @property
+    def arena_bytes(self) -> int: ...
+    def __init__(
+        self, code: Any, feeds: Sequence[Feed], fetches: Sequence[int | None], threads: int
+    ) -> None: ...
+    def profile(
+        self, values: tuple[Any, ...]
+    ) -> tuple[list[tuple[int, float, int]], list[tuple[int, float, float]]]: ...
+
+class Epoch:
+    value: int
+
+class _Source(Protocol):
+    def current_program(self) -> Program: ...
+    def wrong_feed_count(self, given: int) -> Exception: ...
+    def checked_timeout(self, timeout: Any) -> float: ...
+
+class Callable:
+    def __init__(
+        self, source: _Source, epoch: Epoch, pack: _Function[[list[Any]], Any] | None
+    ) -> None: ...
+    def __call__(self, *values: Any, timeout: float | None = None) -> Any: ...

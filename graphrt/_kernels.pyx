@@ -1,0 +1,471 @@
+"""The plan interpreter and its thread team."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from graphrt.kernels.actions cimport Action
+from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value
+from graphrt.kernels.binding cimport Binding, Output, bind, is_still_bound, place_outputs
+from graphrt.kernels.convert cimport borrow, from_python, to_python, to_result
+from graphrt.kernels.memory cimport (
+    Arena, Buffer, aligned_memory, free_buffer, init_arena, move, new_arena_buffer, release,
+    settle_arena, share,
+)
+
+from graphrt.errors import DeadlineExceededError
+
+cnp.import_array()
+
+
+cdef extern from "steps.h" nogil:
+    ctypedef struct Step "grt_step":
+        int32_t code, out, a, b, c, node
+    enum:
+        GRT_STOP, GRT_KERNEL, GRT_ACTION, GRT_REFERENCE, GRT_MOVE, GRT_SHARE, GRT_RELEASE
+        GRT_CODE_COUNT
+    const char* const* grt_code_names
+    bint grt_run_scalars(const Step* steps, int32_t* at, Value* slots, int64_t* fuel)
+
+
+cdef extern from "team.h" nogil:
+    ctypedef struct grt_lane:
+        pass
+    ctypedef struct grt_team:
+        int size
+        grt_lane* lanes
+    ctypedef int (*grt_task_function)(void* job, int phase, int64_t index, int thread) noexcept nogil
+    enum:
+        GRT_HAS_OPENMP, GRT_MAX_THREADS
+    int grt_run_tasks(grt_team* team, grt_task_function function, void* job, int phase, int64_t count)
+    void grt_with_team(grt_team* team, void (*lead)(void*) noexcept nogil, void* argument)
+    void grt_prepare_for_forks()
+    int grt_openmp_threads()
+    uint64_t grt_flush_subnormals()
+    void grt_set_float_mode(uint64_t mode)
+    double grt_now()
+
+
+CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
+MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
+grt_prepare_for_forks()
+
+
+def openmp_threads():
+    """The number of threads that OpenMP's settings ask for."""
+    return grt_openmp_threads()
+
+
+cdef enum:
+    # The clock is read when the fuel runs out. A jump burns 1; a kernel 1 more each 256 cycles.
+    FULL_TANK = 1 << 13
+    MOST_EVENTS = 100000
+    # How `interpret` ends.
+    DONE = 0
+    FAILED = 2
+    WANTS_TEAM = 3
+
+cdef double SIGNAL_INTERVAL = 0.05
+
+
+ctypedef struct Event:
+    int32_t step
+    double start, stop
+
+
+ctypedef struct Run:
+    const Step* steps
+    Value* slots
+    Binding* bindings
+    int32_t at
+    int status
+    int64_t fuel
+    double deadline, next_signal_check
+    bint has_team
+    void* frame
+    double* seconds  # for each step, when profiling
+    int64_t* calls
+    Event* events
+    int n_events
+    grt_team team
+    Arena arena
+
+
+cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogil:
+    cdef Binding* binding = <Binding*>job
+    cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.call.scratch_bytes)
+    return (<Kernel>binding.kernel).run(&binding.call, &task)
+
+
+cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
+    cdef Call* call = &binding.call
+    cdef Buffer* workspace = NULL
+    cdef int64_t index, shared_bytes
+    cdef int phase, status = OK
+    if not is_still_bound(binding) and bind(binding) != OK:
+        return DECLINE
+    cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
+    if is_parallel and not run.has_team:
+        for phase in range(call.phases):
+            if call.tasks[phase] > 1:
+                return WANTS_TEAM
+    if not place_outputs(binding, &run.arena):
+        return DECLINE
+    if call.shared_bytes or call.scratch_bytes:
+        shared_bytes = (call.shared_bytes + 127) // 128 * 128
+        workspace = new_arena_buffer(&run.arena, shared_bytes + call.threads * call.scratch_bytes)
+        if workspace == NULL:
+            return DECLINE
+        if call.shared != workspace.memory or binding.scratch != workspace.memory + shared_bytes:
+            call.shared, binding.scratch = workspace.memory, workspace.memory + shared_bytes
+    for phase in range(call.phases):
+        if is_parallel and call.tasks[phase] > 1:
+            status = grt_run_tasks(&run.team, run_task, binding, phase, call.tasks[phase])
+        else:
+            for index in range(call.tasks[phase]):
+                status |= run_task(binding, phase, index, 0)
+        if status != OK:
+            break
+    if workspace != NULL:
+        free_buffer(workspace)
+    run.fuel -= 8 + (call.work >> 8)
+    return status
+
+
+cdef int run_reference(Run* run, int node) noexcept with gil:
+    cdef Frame frame = <Frame>run.frame
+    cdef Binding* binding = &run.bindings[node]
+    cdef Call* call = &binding.call
+    run.fuel = -1
+    try:
+        inputs = [to_python(call.inputs[i]) for i in range(call.n_inputs)]
+        outputs = frame.references[node](inputs)
+        for i in range(call.n_outputs):
+            from_python(call.outputs[i], outputs[i], binding.outputs[i].dtype)
+        PyErr_CheckSignals()
+    except BaseException as error:
+        frame.error = error
+        return FAILED
+    return OK
+
+
+cdef int check_interruptions(Run* run, bint is_late) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+        if is_late:
+            raise DeadlineExceededError(
+                "the run did not finish within its timeout.",
+                "allow it longer, or check that its loops end.",
+            )
+    except BaseException as error:
+        (<Frame>run.frame).error = error
+        return FAILED
+    return OK
+
+
+cdef int refuel(Run* run) noexcept nogil:
+    cdef double now = grt_now()
+    run.fuel = FULL_TANK
+    if run.next_signal_check == 0:
+        run.next_signal_check = now + SIGNAL_INTERVAL
+    if now < run.deadline and now < run.next_signal_check:
+        return OK
+    run.next_signal_check = now + SIGNAL_INTERVAL
+    return check_interruptions(run, now >= run.deadline)
+
+
+cdef inline void record(Run* run, int32_t step, double start) noexcept nogil:
+    cdef double stop = grt_now()
+    run.seconds[step] += stop - start
+    run.calls[step] += 1
+    if run.n_events < MOST_EVENTS:
+        run.events[run.n_events] = Event(step, start, stop)
+        run.n_events += 1
+
+
+cdef int interpret(Run* run) noexcept nogil:
+    cdef Value* slots = run.slots
+    cdef const Step* step
+    cdef Binding* binding
+    cdef int32_t first
+    cdef double start = 0
+    cdef int status
+    while True:
+        step = &run.steps[run.at]
+        if step.code == GRT_RELEASE:
+            release(&slots[step.a])
+        elif step.code == GRT_MOVE:
+            move(&slots[step.out], &slots[step.a])
+        elif step.code == GRT_SHARE:
+            share(&slots[step.out], &slots[step.a])
+        elif step.code == GRT_STOP:
+            return DONE
+        else:
+            if run.fuel < 0 and refuel(run) != OK:
+                return FAILED
+            first = run.at
+            if run.seconds != NULL:
+                start = grt_now()
+            binding = &run.bindings[step.node]
+            if step.code == GRT_KERNEL:
+                status = run_kernel(run, binding)
+                if status == WANTS_TEAM:
+                    return status
+            elif step.code == GRT_ACTION:
+                status = (<Action>binding.kernel).act(binding.call.inputs, binding.call.outputs, binding.dying)
+                run.fuel -= 8
+            elif step.code == GRT_REFERENCE:
+                status = DECLINE
+            else:
+                status = grt_run_scalars(run.steps, &run.at, slots, &run.fuel)
+                run.at -= status == OK
+            if status != OK:
+                step = &run.steps[run.at]
+                run.bindings[step.node].declines += 1
+                if run_reference(run, step.node) != OK:
+                    return FAILED
+            if run.seconds != NULL:
+                record(run, first, start)
+        run.at += 1
+
+
+cdef void lead_team(void* argument) noexcept nogil:
+    cdef Run* run = <Run*>argument
+    run.has_team = True
+    run.status = interpret(run)
+    run.has_team = False
+
+
+# Small work stays on this thread: the team is called up by the first kernel that can use it.
+cdef int execute(Run* run) noexcept nogil:
+    cdef uint64_t mode = grt_flush_subnormals()
+    run.at, run.fuel, run.next_signal_check = 0, FULL_TANK, 0
+    run.status = interpret(run)
+    grt_set_float_mode(mode)  # new OpenMP threads inherit the mode, and others use them too
+    if run.status == WANTS_TEAM:
+        grt_with_team(&run.team, lead_team, run)
+    return run.status
+
+
+cdef void* zeroed(size_t size) except NULL:
+    cdef char* memory = aligned_memory(size)
+    if memory == NULL:
+        raise MemoryError
+    return memset(memory, 0, size)
+
+
+@cython.final
+cdef class Frame:
+    """All that one run writes. A program keeps its idle frames, bound and laid out, for reuse."""
+
+    cdef Run* run
+    cdef int n_slots, n_nodes
+    cdef list references, kernels
+    cdef object error
+
+    def __cinit__(self, Program program):
+        code = program.code
+        self.run = <Run*>zeroed(sizeof(Run))
+        init_arena(&self.run.arena)
+        self.run.frame, self.run.steps = <void*>self, program.steps
+        self.run.team.size = program.threads
+        self.run.team.lanes = <grt_lane*>zeroed(program.threads * sizeof(grt_lane))
+        self.run.slots = <Value*>zeroed(code.slot_count * sizeof(Value))
+        self.n_slots = code.slot_count
+        for slot, (dtype, value) in code.preset_slots.items():
+            from_python(&self.run.slots[<int>slot], value, dtype)
+        self.references = [node.reference for node in code.nodes]
+        self.kernels = [node.kernel for node in code.nodes]
+        self.run.bindings = <Binding*>zeroed((len(code.nodes) + 1) * sizeof(Binding))
+        for node in code.nodes:
+            self.n_nodes += 1
+            self.prepare(&self.run.bindings[self.n_nodes - 1], node, code.fetched_slots)
+
+    cdef int prepare(self, Binding* binding, node, fetched) except -1:
+        cdef Call* call = &binding.call
+        cdef int i, n_inputs = len(node.inputs), n_outputs = len(node.outputs)
+        cdef size_t state_bytes = 0
+        if isinstance(node.kernel, Kernel):
+            state_bytes = (node.kernel.state_bytes + 63) // 64 * 64
+            binding.reads_values = node.kernel.reads_values & ~node.constant_inputs
+        call.state = zeroed(
+            state_bytes
+            + n_inputs * (sizeof(Value) + sizeof(Value*))
+            + n_outputs * (sizeof(Result) + sizeof(Output) + sizeof(Value*))
+        )
+        binding.bound_for = <Value*>(<char*>call.state + state_bytes)
+        call.inputs = <Value**>(binding.bound_for + n_inputs)
+        call.outputs = call.inputs + n_inputs
+        call.results = <Result*>(call.outputs + n_outputs)
+        binding.outputs = <Output*>(call.results + n_outputs)
+        call.n_inputs, call.n_outputs, call.threads = n_inputs, n_outputs, self.run.team.size
+        binding.kernel, binding.dying = <void*>node.kernel, node.dying
+        for i, slot in enumerate(node.inputs):
+            call.inputs[i] = &self.run.slots[<int>slot]
+        for i, (slot, dtype) in enumerate(zip(node.outputs, node.dtypes)):
+            call.outputs[i] = &self.run.slots[<int>slot]
+            binding.outputs[i] = Output(dtype.number, dtype.itemsize, slot in fetched, 0)
+        return 0
+
+    def __dealloc__(self):
+        cdef int i
+        if self.run == NULL:
+            return
+        for i in range(self.n_slots):
+            release(&self.run.slots[i])
+        for i in range(self.n_nodes):
+            free(self.run.bindings[i].call.state)
+            free(self.run.bindings[i].call.table)
+        self.stop_profiling()
+        free(self.run.arena.base)
+        free(self.run.bindings)
+        free(self.run.slots)
+        free(self.run.team.lanes)
+        free(self.run)
+
+    cdef int start_profiling(self, int n_steps) except -1:
+        self.run.events = <Event*>zeroed(MOST_EVENTS * sizeof(Event))
+        self.run.calls = <int64_t*>zeroed(n_steps * sizeof(int64_t))
+        self.run.seconds = <double*>zeroed(n_steps * sizeof(double))
+        self.run.n_events = 0
+        for i in range(self.n_nodes):
+            self.run.bindings[i].declines = 0
+        return 0
+
+    cdef void stop_profiling(self) noexcept:
+        free(self.run.events)
+        free(self.run.calls)
+        free(self.run.seconds)
+        self.run.events, self.run.calls, self.run.seconds = NULL, NULL, NULL
+
+
+@cython.final
+cdef class Feed:
+    """Where a fed value goes, and what it must be to go there as it is."""
+
+    cdef int slot, dtype, rank
+    cdef object numpy_dtype, convert
+    cdef int64_t dims[64]
+
+    def __init__(self, int slot, dtype, dims, convert):
+        self.slot, self.dtype, self.convert = slot, dtype.number, convert
+        self.numpy_dtype = dtype.numpy if dtype.itemsize and len(dims or ()) <= 64 else None
+        self.rank = -1 if dims is None or self.numpy_dtype is None else len(dims)
+        for axis in range(self.rank):
+            self.dims[axis] = -1 if dims[axis] is None else dims[axis]
+
+    cdef bint takes(self, object value) noexcept:
+        if not cnp.PyArray_CheckExact(value) or (<cnp.ndarray>value).descr is not self.numpy_dtype:
+            return False
+        if not cnp.PyArray_ISCARRAY_RO(value) or self.rank not in (-1, cnp.PyArray_NDIM(value)):
+            return False
+        for axis in range(self.rank):
+            if self.dims[axis] not in (-1, cnp.PyArray_DIM(value, axis)):
+                return False
+        return True
+
+
+@cython.final
+cdef class Program:
+    """Immutable instructions, which any number of threads may run at once."""
+
+    cdef readonly object code
+    cdef readonly int64_t arena_bytes
+    cdef Step* steps
+    cdef int threads
+    cdef tuple feeds, fetches
+    cdef list idle
+
+    def __cinit__(self, code, feeds, fetches, int threads):
+        self.code, self.feeds, self.fetches, self.idle = code, tuple(feeds), tuple(fetches), []
+        self.threads = max(1, min(threads, <int>MOST_THREADS))
+        self.steps = <Step*>zeroed(len(code.steps) * sizeof(Step))
+        for i, step in enumerate(code.steps):
+            self.steps[<int>i] = Step(step.code, step.out, step.a, step.b, step.c, step.node)
+
+    def __dealloc__(self):
+        free(self.steps)
+
+    cdef list run_on(self, Frame frame, tuple values, double deadline):
+        cdef Run* run = frame.run
+        cdef Feed feed
+        cdef list converted = None
+        cdef int i, status
+        for i in range(len(self.feeds)):
+            feed, value = <Feed>self.feeds[i], values[i]
+            if not feed.takes(value):
+                value = feed.convert(value)
+                converted = [converted, value]  # keeps it alive through the run
+            borrow(&run.slots[feed.slot], value, feed.dtype)
+        run.deadline = deadline
+        with nogil:
+            status = execute(run)
+        if status != DONE:
+            error, frame.error = frame.error, None
+            raise error
+        results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
+        settle_arena(&run.arena)
+        self.arena_bytes = run.arena.capacity
+        return results
+
+    # A frame whose run failed is dropped, with all that its slots still hold.
+    cdef list run(self, tuple values, double deadline):
+        cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
+        results = self.run_on(frame, values, deadline)
+        self.idle.append(frame)
+        return results
+
+    def profile(self, tuple values):
+        """Run once. Gives (calls, seconds, declines) for each step, and (step, start, stop)s."""
+        if len(values) != len(self.feeds):
+            raise TypeError("one value is needed for each feed")
+        cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
+        cdef Run* run = frame.run
+        cdef int i, n_steps = len(self.code.steps)
+        frame.start_profiling(n_steps)
+        self.run_on(frame, values, INFINITY)
+        totals = [
+            (run.calls[i], run.seconds[i], run.bindings[self.steps[i].node].declines)
+            for i in range(n_steps)
+        ]
+        events = [(e.step, e.start, e.stop) for e in run.events[: run.n_events]]
+        frame.stop_profiling()
+        self.idle.append(frame)
+        return totals, events
+
+
+cdef class Epoch:
+    """A count of the changes to a Session's state that may outdate a program."""
+
+    cdef public int64_t value
+
+
+@cython.final
+cdef class Callable:
+    """Runs fixed fetches from positional feeds, with no Python on the way to the kernels."""
+
+    cdef Program program
+    cdef Epoch epoch
+    cdef int64_t checked_at
+    cdef object source, pack
+
+    def __init__(self, source, Epoch epoch not None, pack):
+        self.source, self.epoch, self.pack, self.checked_at = source, epoch, pack, -1
+
+    def __call__(self, *values, timeout=None):
+        cdef int64_t now = self.epoch.value
+        if now != self.checked_at:
+            self.program = self.source.current_program()
+            self.checked_at = now
+        cdef Program program = self.program
+        if len(values) != len(program.feeds):
+            raise self.source.wrong_feed_count(len(values))
+        cdef double deadline = INFINITY
+        if timeout is not None:
+            deadline = grt_now() + <double>self.source.checked_timeout(timeout)
+        results = program.run(values, deadline)
+        return results[0] if self.pack is None else self.pack(results)

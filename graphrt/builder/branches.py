@@ -1,0 +1,86 @@
+"""Conditionals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from graphrt.builder.apply import add_in_scope, current_graph, to_tensor
+from graphrt.builder.bodies import add_body, captured_by, open_body
+from graphrt.builder.scopes import control_dependencies
+from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir import dispatch, nest
+from graphrt.ir.blame import name_node
+from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Graph, Operation, Tensor
+
+
+def cond(
+    pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], *, name: str = "cond"
+) -> Any:
+    """What `true_fn` gives if `pred` holds, else what `false_fn` gives. Only that branch runs."""
+    graph = current_graph(pred, "a conditional")
+    bodies = open_body(graph), open_body(graph)
+    try:
+        with graph, graph.all_or_nothing():
+            returned = []
+            for body, build in zip(bodies, (true_fn, false_fn), strict=True):
+                with body:
+                    returned.append(build())
+            op = _add_if(
+                graph, to_tensor(graph, pred, None, f"{name}/pred"), bodies, returned, name
+            )
+    except Error as error:
+        raise name_node(error, graph.unique_name(name), "If") from None
+    finally:
+        for body in bodies:
+            body.outer = None
+    results = iter(op.outputs)
+    leaves = [None if leaf is None else next(results) for leaf in nest.flatten(returned[0])]
+    return nest.pack(returned[0], leaves) if op.outputs else op
+
+
+def _add_if(
+    graph: Graph, pred: Tensor, bodies: tuple[Graph, Graph], returned: list[Any], name: str
+) -> Operation:
+    leaves = [[leaf for leaf in nest.flatten(r) if leaf is not None] for r in returned]
+    if len(leaves[0]) != len(leaves[1]):
+        raise InvalidArgumentError(
+            f"one branch returns {len(leaves[0])} values and the other {len(leaves[1])}.",
+            "return the same structure from both.",
+        )
+    hints = [
+        next((leaf.dtype for leaf in pair if isinstance(leaf, Tensor)), None)
+        for pair in zip(*leaves, strict=True)
+    ]
+    outputs = [
+        [_result(body, leaf, hint) for leaf, hint in zip(values, hints, strict=True)]
+        for body, values in zip(bodies, leaves, strict=True)
+    ]
+    if_true, if_false = ([tensor.dtype for tensor in tensors] for tensors in outputs)
+    if if_true != if_false:
+        raise InvalidArgumentError(
+            f"one branch returns {if_true} and the other {if_false}.",
+            "cast them to the same dtypes.",
+        )
+    captured = captured_by(bodies)
+    attrs: dict[str, Any] = {
+        "Tcond": pred.dtype,
+        "Tin": [t.dtype for t in captured],
+        "Tout": if_true,
+    }
+    for which, body, results in zip(("then", "else"), bodies, outputs, strict=True):
+        inputs = [body.capture(tensor) for tensor in captured]
+        attrs[f"{which}_branch"] = add_body(f"{name}_{which}", body, inputs, results)
+    has_effects = any(op.has_effects for body in bodies for op in body)
+    return add_in_scope(
+        graph, "If" if has_effects else "StatelessIf", [pred, *captured], attrs, name
+    )
+
+
+def _result(body: Graph, leaf: Any, dtype: DType | None) -> Tensor:
+    with body:
+        if isinstance(leaf, Operation):  # as in TensorFlow, a node stands for "it has run"
+            with control_dependencies([leaf]):
+                return dispatch.call("Identity", True)
+        return body.capture(to_tensor(body, leaf, dtype))

@@ -1,0 +1,82 @@
+"""Makes a function from part of a graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.known import Known
+from graphrt.ir.subgraph import PLACEHOLDERS, called_functions, find
+from graphrt.ir.walk import ancestors
+
+
+def GraphToFunction(
+    graph: Graph,
+    name: str,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    *,
+    control_outputs: Sequence[Operation] = (),
+    output_names: Sequence[str] | None = None,
+) -> Function:
+    """The function that computes `outputs`, and runs `control_outputs`, from `inputs`.
+
+    It is a copy, which `add_function` puts in a graph. Its arguments may have any shape.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.>]*", name, re.ASCII):
+        raise InvalidArgumentError(
+            f"{name!r} is not a valid function name.", "use letters, digits and underscores."
+        )
+    inputs, outputs = ([_tensor(graph, t) for t in tensors] for tensors in (inputs, outputs))
+    targets = [
+        t.op if isinstance(t, Tensor) else t for t in (find(graph, c) for c in control_outputs)
+    ]
+    if len(set(inputs)) != len(inputs):
+        raise InvalidArgumentError(
+            f"function {name!r} has an input twice.", "list each input once."
+        )
+    if output_names is not None and len(set(output_names)) != len(outputs):
+        raise InvalidArgumentError(
+            f"function {name!r} has {len(outputs)} outputs, but the names {list(output_names)}.",
+            "give each output a name of its own.",
+        )
+    needed = _body_nodes(name, inputs, [t.op for t in outputs if t not in inputs] + targets)
+
+    body = Graph()
+    for callee in called_functions(list(needed)):
+        body.functions[callee.name] = callee.copy(body.functions)
+    arguments = {t: body.add_placeholder(Known(t.dtype), t.op.name) for t in inputs}
+    copies = copy_ops((op for op in graph if op in needed), body, arguments)
+    return Function(
+        name,
+        body,
+        list(arguments.values()),
+        [arguments[t] if t in arguments else copies[t.op].outputs[t.index] for t in outputs],
+        output_names=output_names,
+        control_outputs=[copies[op] for op in targets],
+    )
+
+
+def _body_nodes(name: str, inputs: Sequence[Tensor], roots: list[Operation]) -> set[Operation]:
+    given, sources = set(inputs), {tensor.op for tensor in inputs}
+
+    def before(op: Operation) -> list[Operation]:
+        waits_for = [earlier for earlier in op.control_inputs if earlier not in sources]
+        return [tensor.op for tensor in op.inputs if tensor not in given] + waits_for
+
+    needed = ancestors(roots, before)
+    if missing := sorted(op.name for op in needed if op.type in PLACEHOLDERS):
+        raise InvalidArgumentError(
+            f"function {name!r} needs the placeholder {missing[0]!r}, which is not among its inputs.",
+            "add it to inputs.",
+        )
+    return needed
+
+
+def _tensor(graph: Graph, item: Tensor | str) -> Tensor:
+    found = find(graph, item)
+    return found if isinstance(found, Tensor) else found.output(0)

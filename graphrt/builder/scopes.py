@@ -1,0 +1,42 @@
+"""`with` blocks that give new nodes a device or control inputs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.attrs import convert_attr
+from graphrt.ir.dispatch import scopes
+from graphrt.ir.graph import Operation, Tensor
+
+T = TypeVar("T")
+
+
+def device(name: str | None) -> contextlib.AbstractContextManager[None]:
+    """Place the nodes made in the block on the device `name`, or with None on no particular one."""
+    return _pushed(scopes.devices, convert_attr("device", "string", name or ""))
+
+
+def control_dependencies(
+    control_inputs: Iterable[Operation | Tensor] | None,
+) -> contextlib.AbstractContextManager[None]:
+    """Have the nodes made in the block wait for `control_inputs`. None lifts the enclosing blocks."""
+    if control_inputs is None:
+        return _pushed(scopes.control_inputs, None)
+    given = [control_inputs] if isinstance(control_inputs, Operation | Tensor) else control_inputs
+    ops = [item.op if isinstance(item, Tensor) else item for item in given]
+    for op in ops:
+        if not isinstance(op, Operation):
+            raise InvalidArgumentError(f"{op!r} cannot be waited for.", "give nodes or tensors.")
+    return _pushed(scopes.control_inputs, ops)
+
+
+@contextlib.contextmanager
+def _pushed(stack: list[T], item: T) -> Iterator[None]:
+    stack.append(item)
+    try:
+        yield
+    finally:
+        stack.pop()

@@ -1,0 +1,116 @@
+"""Constants, placeholders and variables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrt.builder.apply import Readable, current_graph, to_tensor
+from graphrt.builder.scopes import control_dependencies
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.dispatch import call
+from graphrt.ir.dtypes import DType, as_dtype
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.shape import Shape, as_shape
+from graphrt.ir.values import to_array
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Tensor:
+    """A constant. Python floats become float32 and ints int32; `shape` fills or reshapes it."""
+    array = to_array(value, None if dtype is None else as_dtype(dtype))
+    if shape is not None:
+        dims = as_shape(shape).concrete
+        if dims is None or array.size not in (1, as_shape(shape).size):
+            raise InvalidArgumentError(
+                f"{array.size} values do not make a constant of shape {as_shape(shape)}.",
+                "give one value, or one for each element of a fully known shape.",
+            )
+        array = np.broadcast_to(array.reshape(()), dims) if array.size == 1 else array.reshape(dims)
+    return call("Const", value=array, dtype=array.dtype, name=name)
+
+
+def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor that each run must feed. None in `shape` allows any size, and `shape=None` any rank."""
+    return call("Placeholder", dtype=dtype, shape=as_shape(shape), name=name)
+
+
+class Variable(Readable):
+    """A value that a Session keeps between runs. Run `initializer` before it is read.
+
+    Wherever a tensor is expected, it stands for its value at that point.
+    """
+
+    def __init__(
+        self,
+        initial_value: Any,
+        *,
+        trainable: bool = True,
+        name: str | None = None,
+        dtype: Any = None,
+        shape: Any = ...,
+    ) -> None:
+        """`shape=None` lets assignments change the shape, which is otherwise the initial value's."""
+        graph = current_graph(initial_value, "a variable")
+        while graph.outer is not None:
+            graph = graph.outer
+        self.name = graph.unique_name(name or "Variable")
+        self.trainable = trainable
+        with graph, graph.all_or_nothing(), control_dependencies(None):
+            initial = initial_value() if callable(initial_value) else initial_value
+            wanted = None if dtype is None else as_dtype(dtype)
+            initial = to_tensor(graph, initial, wanted, f"{self.name}/initial_value")
+            self.dtype: DType = wanted or initial.dtype
+            self._shape = initial.shape if shape is ... else as_shape(shape)
+            declared = {"dtype": self.dtype, "shape": self._shape, "shared_name": self.name}
+            self.handle = call("VarHandleOp", name=self.name, **declared)
+            self.initializer: Operation = self._update(
+                "AssignVariableOp", initial, f"{self.name}/Assign"
+            )
+            self._fetched = self.read_value()
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def graph(self) -> Graph:
+        return self.handle.graph
+
+    def read_value(self) -> Tensor:
+        return call("ReadVariableOp", self.handle, dtype=self.dtype, name=f"{self.name}/Read")
+
+    def as_fetch(self) -> Tensor:
+        return self._fetched
+
+    def assign(self, value: Any, name: str | None = None, read_value: bool = True) -> Any:
+        """Set the value. Gives the new value, or without `read_value` the assigning node."""
+        return self._then_read(self._update("AssignVariableOp", value, name), read_value)
+
+    def assign_add(self, delta: Any, name: str | None = None, read_value: bool = True) -> Any:
+        return self._then_read(self._update("AssignAddVariableOp", delta, name), read_value)
+
+    def assign_sub(self, delta: Any, name: str | None = None, read_value: bool = True) -> Any:
+        return self._then_read(self._update("AssignSubVariableOp", delta, name), read_value)
+
+    def _update(self, op_type: str, value: Any, name: str | None) -> Operation:
+        graph = current_graph([self, value])
+        with graph, graph.all_or_nothing():
+            tensor = to_tensor(graph, value, self.dtype, f"{self.name}/value")
+            if tensor.dtype is not self.dtype or not self._shape.is_compatible_with(tensor.shape):
+                raise InvalidArgumentError(
+                    f"variable {self.name!r} is {self.dtype}{self._shape}, but the value is {tensor.known}.",
+                    "cast or reshape the value; a variable made with shape=None takes any shape.",
+                )
+            is_fixed = op_type == "AssignVariableOp" and self._shape.is_fully_defined()
+            checks = {"validate_shape": True} if is_fixed else {}
+            return call(op_type, self.handle, tensor, name=name, **checks)
+
+    def _then_read(self, update: Operation, read_value: bool) -> Tensor | Operation:
+        if not read_value:
+            return update
+        with update.graph, control_dependencies([update]):
+            return self.read_value()
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name!r} {self.dtype}{self._shape}>"

@@ -1,0 +1,115 @@
+"""Gives each loop, branch and call its own copy of its functions, typed by its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphrt.errors import Error, ResourceExhaustedError, UnimplementedError
+from graphrt.ir.attrs import FuncRef
+from graphrt.ir.blame import name_node
+from graphrt.ir.function import Function, unique_function_name
+from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.inference import settle_dataflow_loops
+from graphrt.ir.known import Known
+
+MAX_NESTING = 48
+MAX_EXPANDED_NODES = 5_000_000
+
+
+def specialize_functions(graph: Graph) -> None:
+    """Make every function private to one node, and drop those that no node calls.
+
+    A body's placeholders then assume what is known of that node's arguments, on every trip if it
+    is a loop. So edit only a private graph this way: the copies serve no other arguments.
+    """
+    _check_expansion(graph.operations, [], {})
+    used: set[str] = set()
+    waiting = [graph]
+    while waiting:
+        body = waiting.pop()
+        settle_dataflow_loops(body)
+        for op in body if graph.functions else ():
+            if op.type == "_Fused":
+                used.update(function.name for function in op.functions)
+            elif op.functions:
+                waiting.extend(function.graph for function in _specialize(op, used))
+    for name in graph.functions.keys() - used:
+        del graph.functions[name]
+
+
+def _specialize(op: Operation, used: set[str]) -> list[Function]:
+    library = op.graph.functions
+    arguments = _arguments(op)
+    copies = []
+
+    def private_copy(name: str) -> str:
+        if name not in library:
+            return name
+        function = library[name].copy(library, unique_function_name(library, name))
+        if arguments is not None and len(arguments) == len(function.inputs):
+            for tensor, known in zip(function.inputs, arguments, strict=True):
+                tensor.op.assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
+        function.attrs.pop("_input_shapes", None)
+        function.origin = object()
+        library[function.name] = function
+        used.add(function.name)
+        copies.append(function)
+        return function.name
+
+    def renamed(value: Any) -> Any:
+        return value._replace(name=private_copy(value.name)) if type(value) is FuncRef else value
+
+    inferred = op.inferred
+    if op.type in library:
+        op.call_instead(library[private_copy(op.type)])
+    for name, value in list(op.attrs.items()):
+        if type(value) is FuncRef:
+            op.set_attr(name, renamed(value))
+        elif type(value) is list and value and type(value[0]) is FuncRef:
+            op.set_attr(name, [renamed(item) for item in value])
+    op.inferred = inferred
+    return copies
+
+
+def _arguments(op: Operation) -> Sequence[Known] | None:
+    inputs = [tensor.known for tensor in op.inputs]
+    if op.type in op.graph.functions:
+        return inputs
+    if op.definition is None or not hasattr(op.declared, "arguments"):
+        return None
+    try:
+        op.check_signature()
+        return op.declared.arguments(*op.definition.group_inputs(op.attrs, inputs))
+    except Error:
+        return None
+
+
+def _check_expansion(ops: list[Operation], path: list[Function], sizes: dict[Function, int]) -> int:
+    """The number of nodes in `ops` with every call expanded, if that is within reason."""
+    total = len(ops)
+    for op in ops:
+        for function in op.functions:
+            error: Error | None = None
+            if function in path:
+                error = UnimplementedError(
+                    f"function {function.name!r} calls itself, and recursion is not supported.",
+                    "write it as a While loop.",
+                )
+            elif len(path) >= MAX_NESTING:
+                error = ResourceExhaustedError(
+                    f"functions are nested more than {MAX_NESTING} deep.", "inline some of them."
+                )
+            else:
+                if function not in sizes:
+                    body = function.graph.operations
+                    sizes[function] = _check_expansion(body, [*path, function], sizes)
+                total += sizes[function]
+                if total > MAX_EXPANDED_NODES:
+                    error = ResourceExhaustedError(
+                        f"its calls expand to more than {MAX_EXPANDED_NODES:,} nodes.",
+                        "use a While loop in place of repeated calls.",
+                    )
+            if error is not None:
+                raise name_node(error, op.name, op.type)
+    return total

@@ -1,0 +1,108 @@
+"""The part of a graph that a set of fetches needs, as a private copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.guards import check_outside_loops
+from graphrt.ir.known import Known
+from graphrt.ir.walk import ancestors
+
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+
+
+class Subgraph(NamedTuple):
+    """`fetches` and `feeds` are names in `graph`, in the order they were asked for."""
+
+    graph: Graph
+    fetches: list[str]
+    feeds: list[str]
+
+
+def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
+    """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
+    if isinstance(item, str):
+        return graph.tensor(item) if ":" in item else graph.operation(item)
+    op = item.op if isinstance(item, Tensor) else item
+    if not isinstance(op, Operation):
+        raise InvalidArgumentError(
+            f"{item!r} is not a tensor, a node or a name.", 'give a name such as "output:0".'
+        )
+    if op not in graph:
+        raise InvalidArgumentError(
+            f"{item.name!r} belongs to another graph.", "use a tensor of this graph, or its name."
+        )
+    return item
+
+
+def extract(
+    graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor] = ()
+) -> Subgraph:
+    """Copy what `fetches` need, with a Placeholder for each fed tensor.
+
+    The Placeholder has the node's name if that has one output; such a node then counts as run.
+    """
+    fed = set(feeds)
+    replaced = {tensor.op for tensor in feeds if len(tensor.op.outputs) == 1}
+
+    def before(op: Operation) -> list[Operation]:
+        waits_for = [earlier for earlier in op.control_inputs if earlier not in replaced]
+        return [tensor.op for tensor in op.inputs if tensor not in fed] + waits_for
+
+    roots = [item.op if isinstance(item, Tensor) else item for item in fetches if item not in fed]
+    needed = ancestors((op for op in roots if op not in replaced), before)
+    check_outside_loops(graph, feeds, fetches)
+
+    copy = Graph()
+    copy.extra, copy.folder = dict(graph.extra), graph.folder
+    for function in called_functions(list(needed)):
+        copy.functions[function.name] = function.copy(copy.functions)
+    stand_ins = {tensor: _stand_in(tensor, graph, copy) for tensor in feeds}
+    copy_ops((op for op in graph if op in needed), copy, stand_ins)
+    names = [stand_ins.get(item, item).name for item in fetches]  # type: ignore[arg-type]
+    return Subgraph(copy, names, [stand_ins[tensor].name for tensor in feeds])
+
+
+def called_functions(ops: Sequence[Operation]) -> list[Function]:
+    """The functions that `ops` reach, each after those it calls unless they recurse."""
+    order: list[Function] = []
+    seen: set[Function] = set()
+    stack = [(function, False) for op in ops for function in op.functions]
+    while stack:
+        function, is_expanded = stack.pop()
+        if is_expanded:
+            order.append(function)
+        elif function not in seen:
+            seen.add(function)
+            stack.append((function, True))
+            stack.extend((callee, False) for callee in function.callees())
+    return order
+
+
+def all_operations(graph: Graph) -> list[Operation]:
+    """The nodes of `graph`, and of the functions that it reaches."""
+    ops = graph.operations
+    return ops + [op for function in called_functions(ops) for op in function.graph]
+
+
+def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
+    op = tensor.op
+    if op.type in PLACEHOLDERS:
+        return copy_ops([op], copy)[op].outputs[0]
+    name = op.name if len(op.outputs) == 1 else graph.unique_name(f"{op.name}/fed_{tensor.index}")
+    return copy.add_placeholder(Known(_dtype_as_used(tensor), tensor.shape), name)
+
+
+def _dtype_as_used(tensor: Tensor) -> dtypes.DType:
+    """The dtype of `tensor`; for the output of an unknown op, the one its consumers expect."""
+    for op, position in tensor.uses if tensor.dtype is dtypes.unknown else ():
+        expected = op.definition.flat_inputs(op.attrs) if op.definition else []
+        if position < len(expected):
+            return expected[position][1]
+    return tensor.dtype

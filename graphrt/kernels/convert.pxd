@@ -1,0 +1,10 @@
+from graphrt.kernels.base cimport Value
+
+# A Python value for a reference op. It stays valid whatever the run does next.
+cdef object to_python(const Value* value)
+# A result that belongs to the caller: a writable array, or a scalar at rank 0. Releases `value`.
+cdef object to_result(Value* value)
+# Hold `source`, which nobody will write, in `value`.
+cdef int from_python(Value* value, object source, int dtype) except -1
+# Hold a feed for as long as the caller's array is alive.
+cdef int borrow(Value* value, object array, int dtype) except -1

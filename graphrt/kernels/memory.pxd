@@ -1,0 +1,126 @@
+# The memory behind Values. Counts are not atomic: a buffer belongs to one run at a time.
+from libc.stdint cimport int16_t, int32_t, int64_t
+
+from graphrt.kernels.base cimport INLINE_BYTES, OPAQUE, Small, Value
+
+
+cdef enum:
+    IN_ARENA
+    ON_HEAP
+    IN_OBJECT  # a Python object, never written
+    AS_LIST    # `memory` is an Items
+    # Further blocks go to the heap, which keeps the search for a hole short.
+    MOST_ARENA_BLOCKS = 256
+
+
+ctypedef struct Buffer:
+    int32_t count
+    int32_t kind
+    char* memory
+    int64_t size
+    int64_t offset  # in the arena's layout, even while `memory` is still from the heap
+    void* source    # the Arena, or the Python object
+    Buffer* next_free
+
+
+ctypedef struct Hole:
+    int64_t start
+    int64_t stop
+
+
+# Blocks are placed as the plan's liveness frees and takes them. The first run with given shapes
+# finds the layout's extent; later runs repeat it in one allocation and call no allocator.
+ctypedef struct Arena:
+    char* base
+    int64_t capacity
+    int64_t top
+    int64_t extent
+    int live
+    int n_holes
+    Hole holes[257]
+    Buffer* spare
+    Buffer blocks[256]
+
+
+# The elements of a list. One that was never written has dtype 0.
+ctypedef struct Items:
+    Value* values
+    int64_t length
+    int64_t capacity
+    int64_t max_length
+    int16_t dtype
+    int16_t itemsize
+    int32_t rank     # of the element shape, or -1
+    int64_t dims[8]  # -1 where unknown
+
+
+cdef void init_arena(Arena* arena) noexcept nogil
+cdef void settle_arena(Arena* arena) noexcept nogil
+cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil
+cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil
+cdef Buffer* new_object_buffer(object source) except NULL
+cdef void free_buffer(Buffer* buffer) noexcept nogil
+cdef char* aligned_memory(int64_t size) noexcept nogil
+
+cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64_t* dims) noexcept nogil
+cdef bint keep(Value* target, const Value* source) noexcept nogil
+cdef Items* make_list(Value* out) noexcept nogil
+cdef bint resize_items(Items* items, int64_t length) noexcept nogil
+
+
+cdef extern from * nogil:
+    bint overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
+
+
+# The number of elements, or -1 if a size is negative or no memory could hold them.
+cdef inline int64_t count_elements(int rank, const int64_t* dims) noexcept nogil:
+    cdef int64_t count = 1
+    cdef bint is_empty = False
+    cdef int axis
+    for axis in range(rank):
+        if dims[axis] == 0:
+            is_empty = True
+        elif dims[axis] < 0 or overflows(count, dims[axis], &count) or count >> 56:
+            return -1
+    return 0 if is_empty else count
+
+
+cdef inline int64_t bytes_of(const Value* value) noexcept nogil:
+    return value.size * value.itemsize
+
+
+cdef inline bint is_inline(const Value* value) noexcept nogil:
+    return value.rank != OPAQUE and bytes_of(value) <= INLINE_BYTES
+
+
+# The elements of a value that may have been moved, as those in a list are.
+cdef inline const char* data_of(const Value* value) noexcept nogil:
+    return <const char*>&value.small if is_inline(value) else <const char*>value.data
+
+
+cdef inline Items* items_of(const Value* value) noexcept nogil:
+    cdef Buffer* buffer = <Buffer*>value.owner
+    return <Items*>buffer.memory if buffer != NULL and buffer.kind == AS_LIST else NULL
+
+
+cdef inline void release(Value* value) noexcept nogil:
+    cdef Buffer* buffer = <Buffer*>value.owner
+    if buffer != NULL:
+        value.owner = NULL
+        buffer.count -= 1
+        if buffer.count == 0:
+            free_buffer(buffer)
+
+
+cdef inline void share(Value* target, const Value* source) noexcept nogil:
+    if source.owner != NULL:
+        (<Buffer*>source.owner).count += 1
+    release(target)
+    target[0] = source[0]
+    if is_inline(target):
+        target.data = target.small.bytes
+
+
+cdef inline void move(Value* target, Value* source) noexcept nogil:
+    share(target, source)
+    release(source)

@@ -1,0 +1,198 @@
+"""Counted buffers: in a run's arena, on the heap, inside Python objects, or holding a list."""
+
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcpy, memmove, memset
+from posix.stdlib cimport posix_memalign
+
+cdef enum:
+    LINE = 64
+    # Tensors whose sizes are multiples of a page would otherwise compete for the same cache sets.
+    STAGGER = 3 * LINE
+    LEAST_WORTH_SHRINKING = 1 << 26
+
+
+cdef char* aligned_memory(int64_t size) noexcept nogil:
+    cdef void* memory = NULL
+    if size < 0 or posix_memalign(&memory, LINE, max(size, 1)):
+        return NULL
+    return <char*>memory
+
+
+cdef void init_arena(Arena* arena) noexcept nogil:
+    cdef int i
+    memset(arena, 0, sizeof(Arena))
+    for i in range(MOST_ARENA_BLOCKS):
+        arena.blocks[i].next_free = arena.spare
+        arena.spare = &arena.blocks[i]
+
+
+# After a run: make the arena as large as the run's layout, so that the next one fits.
+cdef void settle_arena(Arena* arena) noexcept nogil:
+    cdef bint is_wasteful = arena.capacity > max(LEAST_WORTH_SHRINKING, 8 * arena.extent)
+    if arena.live == 0 and (arena.extent > arena.capacity or is_wasteful):
+        free(arena.base)
+        arena.base = aligned_memory(arena.extent)
+        arena.capacity = arena.extent if arena.base != NULL else 0
+    arena.extent = arena.top
+
+
+cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
+    cdef Buffer* buffer = arena.spare
+    cdef int i, best = -1
+    cdef int64_t room, least_room = 0
+    if buffer == NULL:
+        return new_heap_buffer(size)
+    size = (size + LINE - 1) // LINE * LINE + (STAGGER if size >= 4096 else 0)
+    for i in range(arena.n_holes):
+        room = arena.holes[i].stop - arena.holes[i].start
+        if room >= size and (best < 0 or room < least_room):
+            best, least_room = i, room
+    buffer.offset = arena.top if best < 0 else arena.holes[best].start
+    if buffer.offset + size <= arena.capacity:
+        buffer.memory = arena.base + buffer.offset
+    else:
+        buffer.memory = aligned_memory(size)
+        if buffer.memory == NULL:
+            return NULL
+    if best < 0:
+        arena.top += size
+        arena.extent = max(arena.extent, arena.top)
+    elif least_room == size:
+        remove_hole(arena, best)
+    else:
+        arena.holes[best].start += size
+    arena.spare = buffer.next_free
+    arena.live += 1
+    buffer.count, buffer.kind, buffer.size, buffer.source = 1, IN_ARENA, size, arena
+    return buffer
+
+
+cdef inline void remove_hole(Arena* arena, int i) noexcept nogil:
+    arena.n_holes -= 1
+    memmove(&arena.holes[i], &arena.holes[i + 1], (arena.n_holes - i) * sizeof(Hole))
+
+
+cdef void return_to_arena(Arena* arena, Buffer* buffer) noexcept nogil:
+    cdef Hole hole = Hole(buffer.offset, buffer.offset + buffer.size)
+    cdef int i = 0
+    if hole.stop > arena.capacity:
+        free(buffer.memory)
+    while i < arena.n_holes and arena.holes[i].stop < hole.start:
+        i += 1
+    if i < arena.n_holes and arena.holes[i].stop == hole.start:
+        hole.start = arena.holes[i].start
+        remove_hole(arena, i)
+    if i < arena.n_holes and arena.holes[i].start == hole.stop:
+        hole.stop = arena.holes[i].stop
+        remove_hole(arena, i)
+    if hole.stop == arena.top:
+        arena.top = hole.start
+    else:
+        memmove(&arena.holes[i + 1], &arena.holes[i], (arena.n_holes - i) * sizeof(Hole))
+        arena.holes[i] = hole
+        arena.n_holes += 1
+    buffer.next_free = arena.spare
+    arena.spare = buffer
+    arena.live -= 1
+
+
+cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil:
+    # Plain malloc, aligned by hand: it reuses a freed block of the same size, which keeps the
+    # pages of large results mapped from one run to the next.
+    cdef Buffer* buffer = <Buffer*>malloc(sizeof(Buffer) + LINE + size)
+    if buffer != NULL:
+        buffer.count, buffer.kind, buffer.size = 1, ON_HEAP, size
+        buffer.memory = <char*>((<size_t>(buffer + 1) + LINE - 1) // LINE * LINE)
+    return buffer
+
+
+cdef Buffer* new_object_buffer(object source) except NULL:
+    cdef Buffer* buffer = <Buffer*>calloc(1, sizeof(Buffer))
+    if buffer == NULL:
+        raise MemoryError
+    Py_INCREF(source)
+    buffer.count, buffer.kind, buffer.source = 1, IN_OBJECT, <void*>source
+    return buffer
+
+
+cdef void drop_object(void* source) noexcept with gil:
+    Py_DECREF(<object>source)
+
+
+cdef void free_buffer(Buffer* buffer) noexcept nogil:
+    if buffer.kind == IN_ARENA:
+        return_to_arena(<Arena*>buffer.source, buffer)
+        return
+    if buffer.kind == IN_OBJECT:
+        drop_object(buffer.source)
+    elif buffer.kind == AS_LIST:
+        resize_items(<Items*>buffer.memory, 0)
+        free((<Items*>buffer.memory).values)
+    free(buffer)
+
+
+# Make `out` an unfilled tensor outside any arena. False if there is no memory for it.
+cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64_t* dims) noexcept nogil:
+    cdef int64_t size = count_elements(rank, dims)
+    cdef Buffer* buffer = NULL
+    if size < 0:
+        return False
+    if size * itemsize > INLINE_BYTES:
+        buffer = new_heap_buffer(size * itemsize)
+        if buffer == NULL:
+            return False
+    release(out)
+    out.dtype, out.itemsize, out.rank, out.size, out.owner = dtype, itemsize, rank, size, buffer
+    out.data = buffer.memory if buffer != NULL else <char*>out.small.bytes
+    memmove(out.dims, dims, rank * sizeof(int64_t))
+    return True
+
+
+# Like `share`, for a target that outlasts the source's place in an arena, or the caller's feed.
+cdef bint keep(Value* target, const Value* source) noexcept nogil:
+    cdef Buffer* owner = <Buffer*>source.owner
+    if is_inline(source) or (owner != NULL and owner.kind != IN_ARENA):
+        share(target, source)
+        return True
+    if not make_tensor(target, source.dtype, source.itemsize, source.rank, source.dims):
+        return False
+    memcpy(target.data, source.data, bytes_of(source))
+    return True
+
+
+# Make `out` an empty list with no limit on its length, or give NULL.
+cdef Items* make_list(Value* out) noexcept nogil:
+    cdef Buffer* buffer = new_heap_buffer(sizeof(Items))
+    if buffer == NULL:
+        return NULL
+    cdef Items* items = <Items*>buffer.memory
+    memset(items, 0, sizeof(Items))
+    items.max_length = items.rank = -1
+    buffer.kind = AS_LIST
+    release(out)
+    out.dtype, out.itemsize, out.rank, out.size, out.owner = 21, 0, OPAQUE, 0, buffer
+    return items
+
+
+cdef bint resize_items(Items* items, int64_t length) noexcept nogil:
+    cdef int64_t i, capacity = max(length, 2 * items.capacity)
+    cdef Value* values
+    if length > items.capacity:
+        if capacity >> 40:
+            return False
+        if items.values == NULL:  # calloc leaves a long, unwritten list out of memory
+            values = <Value*>calloc(capacity, sizeof(Value))
+        else:
+            values = <Value*>realloc(items.values, capacity * sizeof(Value))
+        if values == NULL:
+            return False
+        if items.values == NULL:
+            items.length = length
+        items.values, items.capacity = values, capacity
+    for i in range(length, items.length):
+        release(&items.values[i])
+    if length > items.length:
+        memset(&items.values[items.length], 0, (length - items.length) * sizeof(Value))
+    items.length = length
+    return True

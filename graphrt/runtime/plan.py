@@ -1,0 +1,124 @@
+"""From a graph, fetches and feeds to a program: extract, fold variables, optimize, lower, write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphrt.ir.context import Context
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.specialize import specialize_functions
+from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
+from graphrt.ops.variables import VARIABLE_OPS, Variable
+from graphrt.runtime.cpu.code import Step
+from graphrt.runtime.cpu.program import build_program
+from graphrt.runtime.support import check_runnable
+from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
+
+if TYPE_CHECKING:
+    from graphrt.optimizers import Pipeline
+
+
+class StepTime(NamedTuple):
+    """One step's share of a run. A stretch of scalar steps and jumps counts as its first."""
+
+    step: Step
+    calls: int
+    seconds: float
+    declines: int  # of the calls, those that the reference took
+
+    @property
+    def is_native(self) -> bool:
+        return not self.declines
+
+
+class Profile(NamedTuple):
+    steps: list[StepTime]  # those that ran, in the plan's order
+    events: list[
+        tuple[Step, float, float]
+    ]  # the last run's first 100,000: start and stop in seconds
+
+
+class Plan:
+    """The instructions for one set of fetches and feeds."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        fetches: Sequence[Tensor | Operation],
+        feeds: Sequence[Tensor],
+        *,
+        context: Context,
+        optimize: bool | Pipeline,
+        threads: int,
+        may_fold: Callable[[Variable], bool],
+    ) -> None:
+        self.assumptions = Assumptions()
+        part = extract(graph, fetches, feeds)
+        check_runnable(all_operations(part.graph))
+        specialize_functions(part.graph)
+        if any(op.type in VARIABLE_OPS for op in all_operations(part.graph)):
+            if assume_shapes(part.graph, context, self.assumptions):
+                _infer_anew(part.graph)
+            if optimize is not False and fold_variables(
+                part.graph, context, may_fold, self.assumptions
+            ):
+                _infer_anew(part.graph)
+        self.graph = part.graph if optimize is False else _optimized(part, optimize)
+        self.program = build_program(
+            [find(self.graph, name) for name in part.fetches],
+            [self.graph.tensor(name) for name in part.feeds],
+            [tensor.name for tensor in feeds],
+            context,
+            threads,
+        )
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.program.code.steps
+
+    @property
+    def arena_bytes(self) -> int:
+        """The size of the arena as the last run laid it out; 0 before the first."""
+        return self.program.arena_bytes
+
+    def profile(self, values: Sequence[Any], runs: int) -> Profile:
+        """Each step's median over `runs`, after one run that binds the kernels."""
+        import statistics
+
+        self.program.profile(tuple(values))
+        measured = [self.program.profile(tuple(values)) for _ in range(max(runs, 1))]
+        last_totals, events = measured[-1]
+        times = [
+            StepTime(
+                step, calls, statistics.median(totals[i][1] for totals, _ in measured), declines
+            )
+            for i, (step, (calls, _, declines)) in enumerate(
+                zip(self.steps, last_totals, strict=True)
+            )
+            if calls
+        ]
+        return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
+
+
+def _optimized(part: Subgraph, optimize: bool | Pipeline) -> Graph:
+    from graphrt.optimizers import default_pipeline
+    from graphrt.optimizers.item import Item
+    from graphrt.optimizers.lowering import lowering_pipeline
+
+    graph = part.graph
+    for pipeline in (
+        default_pipeline() if isinstance(optimize, bool) else optimize,
+        lowering_pipeline(),
+    ):
+        item = Item(graph, fetches=part.fetches, feeds=part.feeds)
+        pipeline.run(item)
+        graph = item.graph
+        check_runnable(all_operations(graph))
+        specialize_functions(graph)
+    return graph
+
+
+def _infer_anew(graph: Graph) -> None:
+    graph.forget_shapes()
+    specialize_functions(graph)

@@ -1,0 +1,249 @@
+"""Runs graphs."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphrt import _kernels
+from graphrt.builder.apply import Readable
+from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from graphrt.ir import nest
+from graphrt.ir.context import Context
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.subgraph import find
+from graphrt.runtime.threads import thread_count
+
+if TYPE_CHECKING:
+    from graphrt.ops.variables import Variable
+    from graphrt.optimizers import Pipeline
+    from graphrt.runtime.plan import Plan, Profile
+
+_MOST_PLANS_KEPT = 64
+_MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on
+
+
+class Session:
+    """Holds a graph's variables and tables, and a plan for each set of fetches and feeds.
+
+    Any number of threads may run it at once, and the graph may grow after it is made.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        optimize: bool | Pipeline = True,
+        threads: int | None = None,
+        device: str | None = None,
+        *,
+        allow_paths: Iterable[str | os.PathLike[str]] = (),
+    ) -> None:
+        """`optimize` may be a Pipeline, which replaces the portable passes.
+
+        The graph's ops may read its model's folder, and read and write those in `allow_paths`.
+        """
+        if not isinstance(graph, Graph):
+            raise InvalidArgumentError(
+                f"a Session needs a Graph, but is given {graph!r}.",
+                "read a file with graphrt.load_graph first.",
+            )
+        _check_device(device)
+        self.graph = graph
+        self.threads = thread_count(threads)
+        self._optimize = _as_pipeline(optimize)
+        paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else allow_paths
+        self._context = Context([graph.folder] if graph.folder else [], map(Path, paths))
+        self._planners: OrderedDict[Hashable, _Planner] = OrderedDict()
+        self._callables: dict[Hashable, _kernels.Callable] = {}
+        self._refolds: Counter[Variable] = Counter()
+        self._lock = threading.RLock()
+        self._is_closed = False
+
+    def run(
+        self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, timeout: float | None = None
+    ) -> Any:
+        """The values of `fetches`: tensors, nodes or names, nested in lists, tuples and dicts.
+
+        A node gives None. `timeout` is in seconds.
+        """
+        feeds = _checked_feeds(feed_dict)
+        is_single = isinstance(fetches, str | Tensor | Operation)
+        flat = (fetches,) if is_single else tuple(nest.flatten(fetches))
+        try:
+            call = self._callables[flat, tuple(feeds)]
+        except (KeyError, TypeError):
+            call = self._remember(flat, tuple(feeds))
+        results = call(*feeds.values(), timeout=timeout)
+        return results[0] if is_single else nest.pack(fetches, results)
+
+    def make_callable(
+        self, fetches: Any, feed_list: Sequence[Any] | None = None
+    ) -> Callable[..., Any]:
+        """A function from the values of `feed_list`, in order, to those of `fetches`.
+
+        It is the quickest way to run a graph repeatedly, and takes `timeout=` as `run` does.
+        """
+        flat = nest.flatten(fetches)
+        planner = self._planner(flat, _as_list(feed_list))
+        structure = nest.pack(fetches, [None] * len(flat))
+        pack = None if structure is None else lambda results: nest.pack(structure, results)
+        return _kernels.Callable(planner, self._context.epoch, pack)
+
+    def plan(self, fetches: Any, feed_list: Sequence[Any] | None = None) -> Plan:
+        """The plan that runs `fetches` from `feed_list`, to look at."""
+        return self._planner(nest.flatten(fetches), _as_list(feed_list)).current_plan()
+
+    def profile(
+        self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, runs: int = 5
+    ) -> Profile:
+        """The time of each instruction. The graph runs `runs + 1` times, effects included."""
+        feeds = _checked_feeds(feed_dict)
+        return self.plan(fetches, list(feeds)).profile(list(feeds.values()), runs)
+
+    def restore(self, prefix: str | os.PathLike[str]) -> None:
+        """Set the graph's variables from a checkpoint."""
+        from graphrt.runtime import checkpoints
+
+        self._check_open()
+        checkpoints.restore(self.graph, self._context, prefix)
+        with self._lock:
+            self._refolds.clear()
+
+    def save(self, prefix: str | os.PathLike[str]) -> Any:
+        """Write the graph's variables as a checkpoint, which replaces an earlier one whole."""
+        from graphrt.runtime import checkpoints
+
+        self._check_open()
+        return checkpoints.save(self.graph, self._context, prefix)
+
+    def close(self) -> None:
+        """Free the plans and the variables."""
+        with self._lock:
+            self._is_closed = True
+            self._planners.clear()
+            self._callables.clear()
+            self._refolds.clear()
+            self._context.resources.clear()
+            self._context.epoch.value += 1
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise FailedPreconditionError("the Session is closed.", "make a new one.")
+
+    def _remember(self, fetches: tuple[Any, ...], feeds: tuple[Any, ...]) -> _kernels.Callable:
+        with self._lock:
+            call = _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, list)
+            if len(self._callables) >= _MOST_PLANS_KEPT:
+                del self._callables[next(iter(self._callables))]
+            self._callables[fetches, feeds] = call
+        return call
+
+    def _planner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> _Planner:
+        wanted = tuple(self._find(item) for item in fetches)
+        fed = tuple(t if isinstance(t, Tensor) else t.output(0) for t in map(self._find, feeds))
+        if len(set(fed)) != len(fed):
+            twice = next(tensor for tensor, count in Counter(fed).items() if count > 1)
+            raise InvalidArgumentError(f"{twice.name!r} is fed twice.", "feed it once.")
+        with self._lock:
+            planner = self._planners.pop((wanted, fed), None) or _Planner(self, wanted, fed)
+            planner.current_plan()
+            self._planners[wanted, fed] = planner
+            if len(self._planners) > _MOST_PLANS_KEPT:
+                self._planners.popitem(last=False)
+        return planner
+
+    def _find(self, item: Any) -> Tensor | Operation:
+        return find(self.graph, item.as_fetch() if isinstance(item, Readable) else item)
+
+
+class _Planner:
+    """Keeps the plan for one set of fetches and feeds true to the Session's variables."""
+
+    def __init__(
+        self, session: Session, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]
+    ) -> None:
+        self.session, self.fetches, self.feeds = session, fetches, feeds
+        self.plan: Plan | None = None
+
+    def current_plan(self) -> Plan:
+        from graphrt.runtime.plan import Plan
+
+        session = self.session
+        with session._lock:
+            session._check_open()
+            if self.plan is not None and not self.plan.assumptions.hold():
+                session._refolds.update(self.plan.assumptions.changed_values())
+                self.plan = None
+            if self.plan is None:
+                self.plan = Plan(
+                    session.graph,
+                    self.fetches,
+                    self.feeds,
+                    context=session._context,
+                    optimize=session._optimize,
+                    threads=session.threads,
+                    may_fold=lambda variable: session._refolds[variable] <= _MOST_REFOLDS,
+                )
+            return self.plan
+
+    def current_program(self) -> _kernels.Program:
+        return self.current_plan().program
+
+    def wrong_feed_count(self, given: int) -> Exception:
+        return InvalidArgumentError(
+            f"the callable takes {len(self.feeds)} values, but is given {given}.",
+            f"give one for each of {[tensor.name for tensor in self.feeds]}, in that order.",
+        )
+
+    def checked_timeout(self, timeout: Any) -> float:
+        if not isinstance(timeout, numbers.Real) or math.isnan(timeout) or timeout < 0:
+            raise InvalidArgumentError(
+                f"timeout is {timeout!r}.", "give a number of seconds, or None."
+            )
+        return float(timeout)
+
+
+def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:
+    if feed_dict is None:
+        return {}
+    if type(feed_dict) is not dict and not isinstance(feed_dict, Mapping):
+        raise InvalidArgumentError(
+            f"the feeds are a {type(feed_dict).__name__}.", 'give a dict, as in {"x:0": value}.'
+        )
+    return feed_dict
+
+
+def _as_list(feed_list: Any) -> list[Any]:
+    if feed_list is None:
+        return []
+    return [feed_list] if isinstance(feed_list, str | Tensor | Operation) else list(feed_list)
+
+
+def _as_pipeline(optimize: Any) -> bool | Pipeline:
+    if optimize is None or isinstance(optimize, numbers.Integral):
+        return bool(optimize)
+    from graphrt.optimizers import Pipeline
+
+    return optimize if isinstance(optimize, Pipeline) else Pipeline(optimize)
+
+
+def _check_device(device: str | None) -> None:
+    name = (
+        "cpu" if device is None else str(device).lower().removeprefix("/").removeprefix("device:")
+    )
+    if name not in ("cpu", "cpu:0", "auto"):
+        raise UnimplementedError(
+            f"there is no back end for the device {device!r}.", 'use device="cpu".'
+        )

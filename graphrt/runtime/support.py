@@ -1,0 +1,40 @@
+"""Finds what graphrt cannot run, so that all of it is reported at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphrt.errors import UnimplementedError, printable
+from graphrt.ir.graph import Operation
+
+
+def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
+    """The nodes of each unknown op type, and of each "Type with attribute name" that is unknown."""
+    found: dict[str, list[Operation]] = {}
+    for op in ops:
+        if op.definition is None:
+            found.setdefault(op.type, []).append(op)
+            continue
+        for name in op.definition.unknown_attrs(op.attrs):
+            found.setdefault(f"{op.type} with attribute {name}", []).append(op)
+        for dtype in dict.fromkeys(
+            t.dtype for t in op.outputs if t.dtype.kind == "?" and t.dtype.number
+        ):
+            found.setdefault(f"{op.type} of {dtype}", []).append(op)
+    return dict(sorted(found.items()))
+
+
+def check_runnable(ops: list[Operation]) -> None:
+    if found := unsupported(ops):
+        raise UnimplementedError(
+            f"the graph needs {len(found)} op{'s' * (len(found) > 1)} that graphrt lacks:",
+            "fetch only what does not need them, feed their outputs, or declare them "
+            "(see docs/writing-passes.md).",
+            [
+                f"{printable(what)}, at node {nodes[0].name!r}"
+                + f" and {len(nodes) - 1} more" * (len(nodes) > 1)
+                for what, nodes in found.items()
+            ],
+        )
+    for op in ops:
+        op.check_signature()
