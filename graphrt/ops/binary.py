@@ -83,7 +83,7 @@ binary(
 
 binary("Div", NUMERIC, "x / y; integers round toward zero.", _divide)
 binary("RealDiv", NUMERIC, "x / y.", _divide)
-binary("FloorDiv", NUMERIC, "x / y, rounded down.", _floor_divide)
+binary("FloorDiv", REAL, "x / y, rounded down.", _floor_divide)
 binary("TruncateDiv", NUMERIC, "x / y, rounded toward zero.", _truncate_divide)
 binary("FloorMod", REAL, "The remainder of FloorDiv, with the sign of y.", _floor_remainder)
 binary("TruncateMod", (*FLOAT, *INDEX), "The remainder with the sign of x.", _remainder)

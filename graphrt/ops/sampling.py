@@ -264,8 +264,7 @@ class _Categorical(_Distribution):
     def blocks_kept(self, *arguments: Array) -> int:
         logits, num_samples = arguments
         padded = -(-int(num_samples) // _philox.BLOCK_WORDS) * _philox.BLOCK_WORDS
-        words = padded * (2 if self.T is dtypes.float64 else 1)
-        return len(logits) * words * _BLOCKS_KEPT_PER_SAMPLE
+        return len(logits) * 2 * padded * _BLOCKS_KEPT_PER_SAMPLE  # a float64 takes two words
 
     def draw(self, stream: Stream, *arguments: Array) -> Array:
         logits, count = arguments[0].astype(np.float64), int(arguments[1])

@@ -1,0 +1,69 @@
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from graphrt.errors import UnimplementedError
+from tests.ops.direct import INF, NAN, assert_same, run
+
+rng = np.random.default_rng(0)
+
+
+def between(low, high):
+    return rng.uniform(low, high, 300)
+
+
+def decades(low, high):
+    return 10 ** between(low, high)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "inputs"),
+    [
+        ("Lgamma", special.gammaln, [between(-30, 30)]),
+        ("Lgamma", special.gammaln, [decades(-200, 200)]),
+        ("Digamma", special.digamma, [between(-30, 30)]),
+        ("Polygamma", special.polygamma, [between(0, 20).round(), decades(-2, 3)]),
+        ("Zeta", special.zeta, [1 + decades(-3, 1.5), decades(-2, 4)]),
+        ("Zeta", special.zeta, [between(2, 9).round(), -decades(-8, 1)]),
+        ("Igamma", special.gammainc, [decades(-2, 2), decades(-2, 2)]),
+        ("Igammac", special.gammaincc, [decades(-2, 2), decades(-2, 2)]),
+        ("Betainc", special.betainc, [decades(-2, 2), decades(-2, 2), between(0, 1)]),
+        ("Erfinv", special.erfinv, [between(-1, 1)]),
+        ("Erfinv", special.erfinv, [decades(-100, 0)]),
+        ("Ndtri", special.ndtri, [between(0, 1)]),
+        ("Ndtri", special.ndtri, [decades(-300, 0)]),
+        ("BesselI0", special.i0, [between(-50, 50)]),
+        ("BesselI0e", special.i0e, [between(-50, 50)]),
+        ("BesselI1e", special.i1e, [between(-50, 50)]),
+    ],
+)
+def test_our_own_functions_agree_with_scipy(name, expected, inputs):
+    assert_allclose(run(name, *inputs), expected(*inputs), rtol=2e-11)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "expected"),
+    [
+        ("Lgamma", [[1, 2, 0, -3, INF, NAN]], [0, 0, INF, INF, INF, NAN]),
+        ("Digamma", [[0, -3, INF]], [-INF, NAN, INF]),
+        ("Zeta", [[1, 0.5, 2, 3, 2.5], [2, 2, -1, -1, -0.5]], [INF, NAN, INF, NAN, NAN]),
+        ("Igamma", [[2.0, 2, -1, 2], [0, INF, 1, -1]], [0, 1, NAN, NAN]),
+        ("Igammac", [2.0, [0, INF, -1]], [1, 0, NAN]),
+        ("Betainc", [2.0, 3.0, [0, 1, 1.5]], [0, 1, NAN]),
+        ("Erfinv", [[-1, -0.0, 1, 2]], [-INF, -0.0, INF, NAN]),
+        ("Ndtri", [[0, 0.5, 1, -1]], [-INF, 0, INF, NAN]),
+        ("BesselK0", [[-1.0, 0]], [INF, INF]),
+    ],
+)
+def test_poles_and_ends(name, inputs, expected):
+    assert_same(run(name, *inputs), expected)
+
+
+def test_without_scipy_only_the_rarest_are_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    assert run("Lgamma", 1.0) == 0
+    with pytest.raises(UnimplementedError, match=r"graphrt\[special\]"):
+        run("BesselJ0", 1.0)
