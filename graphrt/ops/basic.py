@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
+from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir.declare import ArrayModule, at_least, named, op
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.known import Known
@@ -20,6 +20,11 @@ class Const:
     dtype: DType
 
     def shape(self) -> Known:
+        if not self.dtype.itemsize and self.dtype.kind != "S":
+            raise UnimplementedError(
+                f"graphrt cannot compute on constants of type {self.dtype}.",
+                "export the model with ordinary numeric or string tensors.",
+            )
         if (held := as_dtype(self.value.dtype)) is not self.dtype:
             raise InvalidArgumentError(
                 f"its value is {held}, but its dtype is {self.dtype}.", "make the two agree."
