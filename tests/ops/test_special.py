@@ -53,6 +53,7 @@ def test_our_own_functions_agree_with_scipy(name, expected, inputs):
         ("Igamma", [[2.0, 2, -1, 2], [0, INF, 1, -1]], [0, 1, NAN, NAN]),
         ("Igammac", [2.0, [0, INF, -1]], [1, 0, NAN]),
         ("Betainc", [2.0, 3.0, [0, 1, 1.5]], [0, 1, NAN]),
+        ("Betainc", [[0.0, 2, 0], [2.0, 0, 0], 0.3], [1, 0, NAN]),
         ("Erfinv", [[-1, -0.0, 1, 2]], [-INF, -0.0, INF, NAN]),
         ("Ndtri", [[0, 0.5, 1, -1]], [-INF, 0, INF, NAN]),
         ("BesselK0", [[-1.0, 0]], [INF, INF]),
