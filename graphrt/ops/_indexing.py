@@ -98,10 +98,14 @@ def check_nd_updates(target: Shape, indices: Shape, updates: Shape) -> None:
     """Check that there is one element or slice of `updates` for each coordinate."""
     target.with_rank_at_least(1, "the updated tensor")
     updates.with_rank_at_least(1, "updates")
-    if indices.size == 0 and updates.size == 0:
-        return
+    if {indices.size, updates.size} in ({0}, {0, None}):
+        return  # where there is nothing to update, TensorFlow compares no shapes
     if indices.rank == 1:
-        indices += (1,)  # a plain vector lists positions on the first axis
+        if indices[0] not in (1, None):
+            raise InvalidArgumentError(
+                f"indices has the shape {indices}.", "give it one row for each coordinate."
+            )
+        indices += (1,)
     updates.merge(gathered_nd_shape(target, indices), "shapes of updates and of what they update")
 
 

@@ -116,6 +116,8 @@ class RaggedTensorToTensor:
         element = values.shape.with_rank_at_least(1, "values")[1:]
         if element.rank is not None:
             default.shape.with_rank_at_most(element.rank, "default_value")
+        if sizes.shape.with_rank_at_most(1, "shape").rank == 0 and sizes.as_int() not in (-1, None):
+            raise InvalidArgumentError(f"shape is {sizes.as_int()}.", "give a vector, or -1.")
         wanted = as_shape(sizes.ints()) if sizes.shape.rank == 1 else UNKNOWN
         return wanted.merge((None,) * (len(levels) + 1) + element, "given and actual shapes")
 

@@ -85,12 +85,12 @@ class ReverseV2:
 
     def shape(self, tensor: Known, axis: Known) -> Shape:
         axes = int_vector(axis, "axis")
-        if axes is not None and tensor.shape.rank:
+        if axes is not None and tensor.shape.rank is not None:
             _distinct_axes(axes, tensor.shape.rank, "axis")
         return tensor.shape
 
     def evaluate(self, xp: ArrayModule, tensor: Array, axis: Array) -> Array:
-        return xp.flip(tensor, tuple(axis.tolist())) if tensor.ndim else tensor
+        return xp.flip(tensor, tuple(axis.tolist()))
 
 
 @op("Reverse", inputs="tensor: T, dims: bool", outputs="output: T")

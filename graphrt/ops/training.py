@@ -29,6 +29,7 @@ class _Optimizer:
     T: DType = one_of(dtypes.NUMERIC)
     use_locking: bool = False
 
+    gives_ref: ClassVar[bool]
     variable_count: ClassVar[int]
     argument_names: ClassVar[list[str]]  # of the inputs that follow the variables
     step: ClassVar[Callable[..., _State]]
@@ -36,7 +37,7 @@ class _Optimizer:
     def arguments(self, inputs: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(self.argument_names, inputs[self.variable_count :], strict=True))
 
-    def shape(self, *inputs: Known) -> Known:
+    def shape(self, *inputs: Known) -> Known | None:
         shape = UNKNOWN
         for variable in inputs[: self.variable_count]:
             shape = shape.merge(value_shape(variable), "shapes of the variable and its slots")
@@ -48,9 +49,9 @@ class _Optimizer:
                 shape.merge(known.shape, f"shapes of what is updated and of {name}")
             else:
                 known.shape.with_rank(0, name)
-        return inputs[0]
+        return inputs[0] if self.gives_ref else None
 
-    def execute(self, context: Context, *inputs: Any) -> Variable:
+    def execute(self, context: Context, *inputs: Any) -> Variable | None:
         variables = [as_variable(handle) for handle in inputs[: self.variable_count]]
         with ExitStack() as held_locks:
             for variable in sorted(variables, key=id):  # one order for all, so none deadlocks
@@ -60,7 +61,7 @@ class _Optimizer:
             stepped = self.advance(np, state, self.arguments(inputs))
             for variable, value in zip(variables, stepped, strict=True):
                 variable.assign(value)
-        return variables[0]
+        return variables[0] if self.gives_ref else None
 
     def advance(self, xp: ArrayModule, state: _State, arguments: dict[str, Array]) -> _State:
         return self.step(xp, *state, *arguments.values())
@@ -124,6 +125,7 @@ def _declare_forms(
             ", ".join(inputs),
             outputs,
             rule.__doc__ or "",
+            gives_ref=bool(outputs),
             variable_count=len(variables),
             argument_names=arguments,
         )

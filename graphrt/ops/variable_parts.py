@@ -88,23 +88,25 @@ class _Update:
 
     T: DType
 
+    gives_ref: ClassVar[bool] = False
+
     def check(self, target: Shape, *inputs: Known) -> None:
         raise NotImplementedError
 
     def updated(self, xp: ArrayModule, target: Array, *inputs: Array) -> Array:
         raise NotImplementedError
 
-    def shape(self, variable: Known, *inputs: Known) -> Known:
+    def shape(self, variable: Known, *inputs: Known) -> Known | None:
         self.check(value_shape(variable), *inputs)
-        return variable
+        return variable if self.gives_ref else None
 
-    def execute(self, context: Context, handle: Any, *inputs: Array) -> Variable:
+    def execute(self, context: Context, handle: Any, *inputs: Array) -> Variable | None:
         variable = as_variable(handle)
         with variable.lock:
             target = variable.read(self.T)
             self.check(Shape(target.shape), *map(Known.of, inputs))
             variable.assign(self.updated(np, target, *inputs))
-        return variable
+        return variable if self.gives_ref else None
 
 
 class _Scatter(_Update):
@@ -151,7 +153,7 @@ def _declare_scatters(suffix: str, how: str) -> None:
     inputs, output = "indices: Tindices, updates: T", "output_ref: Ref(T)"
     is_assignment = how == "assign"
     allowed = () if is_assignment else dtypes.NUMERIC
-    ref_form = {"how": how, "T": one_of(allowed), "use_locking": is_assignment}
+    ref_form = {"how": how, "T": one_of(allowed), "use_locking": is_assignment, "gives_ref": True}
 
     summary = f"Combines `updates` ({how}) into the variable's rows at `indices`."
     declare_member(
@@ -183,9 +185,8 @@ for _suffix, _how in {**COMBINERS, "Mul": "multiply", "Div": "divide"}.items():
 _SLICE_INPUTS = "begin: Index, end: Index, strides: Index, value: T"
 
 
-@op("StridedSliceAssign", f"ref: Ref(T), {_SLICE_INPUTS}", "output_ref: Ref(T)")
 @op("ResourceStridedSliceAssign", f"ref: resource, {_SLICE_INPUTS}", stateful=True)
-class StridedSliceAssign(Sliced, _Update):
+class ResourceStridedSliceAssign(Sliced, _Update):
     """Puts `value` in a strided slice of the variable."""
 
     Index: DType = INDEX_TYPE
@@ -197,6 +198,13 @@ class StridedSliceAssign(Sliced, _Update):
         result = target.copy()
         self.view(result, *inputs[:-1])[...] = inputs[-1]
         return result
+
+
+@op("StridedSliceAssign", f"ref: Ref(T), {_SLICE_INPUTS}", "output_ref: Ref(T)")
+class StridedSliceAssign(ResourceStridedSliceAssign):
+    """Puts `value` in a strided slice of the variable, and gives the variable."""
+
+    gives_ref = True
 
 
 @op("CountUpTo", "ref: Ref(T)", "output: T")
