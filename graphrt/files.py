@@ -104,7 +104,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 class OpenFile:
-    """A file to read parts of. It gives what the file held when opened, even once replaced."""
+    """A file to read parts of. Replacing or removing it does not change what is read.
+
+    `read_array`, which is for reads long after opening, also notices a change made in place.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -118,6 +121,11 @@ class OpenFile:
         return OpenFile, (self.path.absolute(),)  # a copy must not share the descriptor
 
     def read(self, start: int, stop: int) -> bytes:
+        self.check_range(start, stop)
+        with contextlib.suppress(OSError):  # a scan makes many small reads, so try the short way
+            data = os.pread(self._descriptor, stop - start, start)
+            if len(data) == stop - start:
+                return data
         return self.read_array(start, stop).tobytes()
 
     def check_range(self, start: int, stop: int) -> None:

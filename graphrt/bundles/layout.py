@@ -55,14 +55,14 @@ def decode_key(key: bytes) -> str:
     return key.decode("utf-8", "surrogateescape")
 
 
-def pack(value: Array) -> tuple[Array | bytes, int]:
+def pack(value: Array) -> tuple[memoryview | bytes, int]:
     """The stored bytes of `value`, and their checksum.
 
     Strings are stored as their lengths, a checksum of those, and their bytes.
     """
     if value.dtype != object:
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return data, checksum(data)
+        return data.data, checksum(data)
     lengths = [len(string) for string in value.flat]
     widened = _as_checksummed(lengths)
     rest = struct.pack("<I", checksum(widened)) + b"".join(value.flat)

@@ -99,7 +99,7 @@ def _new_entry(value: Array, shape: tuple[int, ...]) -> Message:
 
 def _add_entry(entries: Entries, key: bytes, entry: Message) -> None:
     """Only the slices of one tensor may share a key."""
-    first = entries.setdefault(key, entry)
+    first: Message = entries.setdefault(key, entry)
     if first is entry:
         return
     if not (

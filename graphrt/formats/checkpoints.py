@@ -139,7 +139,7 @@ def keys_by_variable_name(bundle: BundleReader) -> dict[str, str]:
     if _OBJECT_GRAPH_KEY not in bundle or bundle.describe(_OBJECT_GRAPH_KEY) != (string, ()):
         return {}
     keys: dict[str, list[str]] = {}
-    for node in parse(BUNDLE.ObjectGraph, bundle.read(_OBJECT_GRAPH_KEY)[()]).nodes:
+    for node in parse(BUNDLE.ObjectGraph, bundle.read(_OBJECT_GRAPH_KEY).item()).nodes:
         for attribute in node.attributes:
             keys.setdefault(attribute.full_name, []).append(attribute.checkpoint_key)
     return {name: found[0] for name, found in keys.items() if len(found) == 1}

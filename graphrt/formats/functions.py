@@ -181,7 +181,8 @@ def encode_function(function: Function) -> Message:
 
     for op in body:
         waits = [f"^{arguments.get(earlier, earlier.name)}" for earlier in op.control_inputs]
-        message.node_def.append(nodes.encode_node(op, [*map(reference, op.inputs), *waits]))
+        inputs = [*map(reference, op.inputs), *waits]
+        message.node_def.append(nodes.encode_node(op, inputs, op.attrs))
     taken = set(arguments.values())
     for name, tensor in zip(function.output_names, function.outputs, strict=True):
         carried = function.extra.get("outputs", {}).get(name, b"")
@@ -211,7 +212,7 @@ def _encode_arguments(
         op = tensor.op
         carried = function.extra.get("inputs", {}).get(op.name, b"")
         names[op] = _add_argument(message.signature.input_arg, op.name, tensor, carried, taken)
-        notes = {key: value for key, value in nodes.saved_attrs(op).items() if key.startswith("_")}
+        notes = {key: value for key, value in op.attrs.items() if key.startswith("_")}
         if _RESOURCE_ID in notes:
             message.resource_arg_unique_id.add(key=position, value=notes.pop(_RESOURCE_ID))
         if notes:

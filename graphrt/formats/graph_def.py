@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 from collections.abc import Iterator
+from typing import Any
 
 from graphrt.errors import UnimplementedError
 from graphrt.files import OpenFile
@@ -10,7 +13,7 @@ from graphrt.formats import functions, nodes
 from graphrt.formats.attributes import AttrDecoder
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.opdef import MAX_LIST_LENGTH
 from graphrt.ir.shape import SCALAR, UNKNOWN
 from graphrt.protos import wire
@@ -22,6 +25,19 @@ _FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shap
 _NODE_FIELD = 1
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nothing made while loading is garbage, and searching it for some nearly doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
     message = parse(BINARY.Graph, data)
@@ -52,7 +68,8 @@ def encode_graph(graph: Graph) -> Iterator[bytes]:
     """The serialized GraphDef in pieces, so that only one weight is in memory at a time."""
     for op in graph:
         inputs = [*map(_reference, op.inputs), *(f"^{other.name}" for other in op.control_inputs)]
-        yield wire.delimited(_NODE_FIELD, nodes.encode_node(op, inputs).SerializeToString())
+        node = nodes.encode_node(op, inputs, _without_lost_colocations(op))
+        yield wire.delimited(_NODE_FIELD, node.SerializeToString())
     rest = BINARY.Graph.FromString(graph.extra.get("graph", b""))
     rest.library.function.extend(map(functions.encode_function, graph.functions.values()))
     rest.library.MergeFromString(graph.extra.get("library", b""))
@@ -62,6 +79,16 @@ def encode_graph(graph: Graph) -> Iterator[bytes]:
         rest.versions.producer = _PRODUCER
         rest.versions.min_consumer = _FIRST_WITH_FUNCTIONS if graph.functions else 0
     yield rest.SerializeToString()
+
+
+def _without_lost_colocations(op: Operation) -> dict[str, Any]:
+    """The attributes. TensorFlow refuses a node that is to be placed with one that is gone."""
+    groups = op.attrs.get("_class")
+    if not isinstance(groups, list):
+        return op.attrs
+    kept = [group for group in groups if str(group).removeprefix("loc:@") in op.graph]
+    others = {name: value for name, value in op.attrs.items() if name != "_class"}
+    return {**others, "_class": kept} if kept else others
 
 
 def _reference(tensor: Tensor) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from graphrt.errors import Error, InvalidArgumentError, suggest
@@ -16,7 +16,6 @@ from graphrt.protos.schema import Message, corrupt, undeclared_fields
 # Inside a function, outputs go by name. We cannot number those of an unknown op, so we list the
 # names in this attribute, in the order in which they were first used. It is never saved.
 OUTPUT_NAMES = "_graphrt_output_names"
-_COLOCATION = "loc:@"
 
 
 def add_nodes(
@@ -28,7 +27,7 @@ def add_nodes(
     """Add `nodes`, which may come in any order. `resolve` gives the tensors that an input names."""
     from google.protobuf.unknown_fields import UnknownFieldSet
 
-    added = []
+    added: list[tuple[Operation, list[str]]] = []
     for node in nodes:
         name, op_type = node.name, node.op
         if not name or not op_type:
@@ -68,21 +67,11 @@ def no_such_output(text: str) -> InvalidArgumentError:
     )
 
 
-def encode_node(op: Operation, inputs: list[str]) -> Message:
+def encode_node(op: Operation, inputs: list[str], attrs: Mapping[str, Any]) -> Message:
     try:
-        attrs = encode_attrs(saved_attrs(op))
+        entries = encode_attrs({name: attrs[name] for name in attrs.keys() - {OUTPUT_NAMES}})
     except Error as error:
         raise name_node(error, op.name, op.type) from None
-    node = BINARY.Node(name=op.name, op=op.type, input=inputs, device=op.device, attr=attrs)
+    node = BINARY.Node(name=op.name, op=op.type, input=inputs, device=op.device, attr=entries)
     node.MergeFromString(op.extra)
     return node
-
-
-def saved_attrs(op: Operation) -> dict[str, Any]:
-    """The attributes, less colocations with nodes that are gone, which TensorFlow refuses."""
-    attrs = {name: value for name, value in op.attrs.items() if name != OUTPUT_NAMES}
-    if isinstance(groups := attrs.get("_class"), list):
-        attrs["_class"] = [g for g in groups if str(g).removeprefix(_COLOCATION) in op.graph]
-        if not attrs["_class"]:
-            del attrs["_class"]
-    return attrs

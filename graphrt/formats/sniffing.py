@@ -129,11 +129,13 @@ def _refuse_other_files(head: bytes) -> None:
 def _parse_text(text: str) -> Content:
     from google.protobuf import text_format
 
+    _refuse_other_files(text.lstrip()[:_HEAD_BYTES].encode("utf-8", "surrogateescape"))
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     first = re.match(r"(?:\s|#.*)*+(\w*)", text)
     names = [n for n, fields in _FIRST_TEXT_FIELDS.items() if first and first[1] in fields.split()]
     if not names:
-        _refuse_other_files(text[:_HEAD_BYTES].encode("utf-8", "surrogateescape"))
+        if re.match(r"(?s)\n.{1,3}(\n|\Z)", text):  # how a binary node begins
+            raise corrupt("it ends inside its first node")
         raise _not_a_model(
             f"text that begins {text[:40]!r}", "a text GraphDef begins with `node {`."
         )

@@ -29,8 +29,8 @@ from graphrt.runtime.saver_ops import SaverRun, uses_bundles
 _MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
 
 
-def save(graph: Graph, context: Context, prefix: files.PathLike) -> None:
-    """Write a checkpoint. Until it is whole, any earlier one under `prefix` stays."""
+def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
+    """Write a checkpoint and return its prefix. Until it is whole, an earlier one there stays."""
     target = files.as_path(prefix)
     if os.fsdecode(prefix).endswith(os.sep) or target.name in ("", ".."):
         raise InvalidArgumentError(
@@ -50,6 +50,7 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> None:
         )
     write_bundle(target, items)
     mark_as_latest(target)
+    return os.fsdecode(prefix)
 
 
 def restore(graph: Graph, context: Context, prefix: files.PathLike) -> None:

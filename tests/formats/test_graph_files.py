@@ -1,0 +1,290 @@
+import gzip
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphrt as rt
+from graphrt import errors, ops
+from graphrt.formats import large_tensors
+from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.saving import serialize_graph
+from graphrt.formats.schema import BINARY, TEXT
+from graphrt.ir import dtypes
+from graphrt.ir.attrs import FuncRef, OpaqueAttr
+from graphrt.ir.values import LazyArray
+from graphrt.protos.wire import delimited
+
+FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
+SQUARE = f"""
+# consumers may come first
+node {{ name: "y" op: "Square" input: "x" {FLOAT} }}
+node {{
+\tname: "x" op: "Placeholder"
+\tattr {{ key: "dtype" value {{ type: DT_FLOAT }} }}
+\tattr {{ key: "shape" value {{ shape {{ }} }} }}
+}}
+"""
+
+
+def const(tensor, dtype="DT_FLOAT"):
+    return f"""node {{ name: "c" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }}
+        attr {{ key: "value" value {{ tensor {{ dtype: {dtype} {tensor} }} }} }} }}"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_content(content):
+        path = tmp_path / "mödel file.bin"
+        path.unlink(missing_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return rt.load_graph(path)
+
+    return load_content
+
+
+def binary(graph):
+    return b"".join(serialize_graph(graph))
+
+
+def reloaded(graph, path):
+    rt.save_graph(graph, path)
+    return rt.load_graph(path)
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        str.encode,
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: ("# café\n" + text).encode("latin-1"),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_text_as_people_save_it(load, encode):
+    assert rt.Session(load(encode(SQUARE))).run("y:0", {"x:0": 3.0}) == 9.0
+
+
+@pytest.mark.parametrize("name", ["g.pb", "g.pbtxt"])
+@pytest.mark.parametrize("dtype", [*dtypes.NUMERIC, dtypes.bool_, dtypes.string], ids=str)
+def test_constants_survive(tmp_path, name, dtype):
+    items = [b"", b"\xff\n", b"a"] if dtype is dtypes.string else [1, 0, 100]
+    row = np.array(items).astype(dtype.numpy)
+    values = [row, row[2:].reshape(()), row[:0], np.broadcast_to(row[2:], (2, 3)), row[::-1]]
+    graph = rt.Graph()
+    names = [graph.add_constant(value).op.name for value in values]
+    loaded = reloaded(graph, tmp_path / name)
+    for node, value in zip(names, values, strict=True):
+        found = loaded.operation(node).attrs["value"]
+        np.testing.assert_array_equal(found, value, strict=True)
+        assert not found.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [("", [0, 0, 0]), ("float_val: 2", [2, 2, 2]), ("float_val: [1, 2]", [1, 2, 2])],
+)
+def test_the_last_listed_value_fills_a_constant(load, listed, expected):
+    graph = load(const(f"tensor_shape {{ dim {{ size: 3 }} }} {listed}"))
+    assert graph.operation("c").attrs["value"].tolist() == expected
+
+
+def test_a_terabyte_of_one_value_takes_no_memory_and_no_disk(load):
+    graph = load(const(f"tensor_shape {{ dim {{ size: {2**38} }} }} float_val: 2"))
+    assert graph.operation("c").attrs["value"][-1] == 2
+    assert len(binary(graph)) < 100
+
+
+@pytest.mark.parametrize("name", ["g.pb", "g.pbtxt"])
+def test_unknown_ops_keep_every_kind_of_attribute(tmp_path, name):
+    attrs = {
+        "i": -3, "f": 0.5, "b": False, "s": "\udcff é", "type": dtypes.qint8, "empty": [],
+        "shapes": [rt.Shape(None), rt.Shape([]), rt.Shape([None, 2])], "floats": [1.0],
+        "function": FuncRef("f", {"T": rt.int32}),
+    }  # fmt: skip
+    graph = rt.Graph()
+    source = graph.add("Mystery", (), attrs, name="m", device="/cpu:0", check=False)
+    graph.add("Riddle", [source.output(2)], name="r", control_inputs=[source], check=False)
+    loaded = reloaded(graph, tmp_path / name)
+    assert (loaded.operation("m").attrs, loaded.operation("m").device) == (attrs, "/cpu:0")
+    assert [tensor.name for tensor in loaded.operation("r").inputs] == ["m:2"]
+    assert loaded.operation("r").control_inputs == [loaded.operation("m")]
+
+
+def test_unknown_fields_survive(load):
+    strange_attr = delimited(1, b"a") + delimited(2, delimited(40, b"in a value"))
+    node = BINARY.Node(name="n", op="Mystery", attr=[strange_attr]).SerializeToString()
+    data = delimited(1, node + delimited(41, b"in a node")) + delimited(42, b"in a graph")
+    graph = load(data)
+    assert isinstance(graph.operation("n").attrs["a"], OpaqueAttr)
+    assert binary(graph).startswith(data[: -len(delimited(42, b"in a graph"))])
+    assert delimited(42, b"in a graph") in binary(graph)
+
+
+def test_a_quantized_constant_can_be_saved_but_not_run(load):
+    graph = load(binary(load(const("tensor_shape { } int_val: 7", "DT_QINT8"))))
+    value = TEXT.Graph.FromString(binary(graph)).node[0].attr[1].value
+    assert value.tensor.int_val == [7]
+    with pytest.raises(errors.UnimplementedError, match="qint8"):
+        rt.Session(graph).run("c:0")
+
+
+@pytest.mark.parametrize(("producer", "dims"), [(21, None), (22, ())])
+def test_an_empty_placeholder_shape_once_meant_any(load, producer, dims):
+    graph = load(SQUARE + f"versions {{ producer: {producer} }}")
+    assert graph.tensor("x").shape.dims == dims
+    assert BINARY.Graph.FromString(binary(graph)).versions.producer == producer
+
+
+def test_a_built_scalar_placeholder_stays_scalar(tmp_path):
+    with rt.Graph() as graph:
+        rt.placeholder(rt.float32, [], name="x")
+    assert reloaded(graph, tmp_path / "g.pb").tensor("x").shape == []
+
+
+def test_colocation_with_a_removed_node_is_not_saved(load):
+    located = 'attr { key: "_class" value { list { s: ["loc:@gone", "loc:@x"] } } }'
+    graph = load(SQUARE + f'node {{ name: "n" op: "NoOp" {located} }}')
+    assert load(binary(graph)).operation("n").attrs["_class"] == ["loc:@x"]
+
+
+def test_a_back_edge_is_no_cycle(load):
+    graph = load(f"""{SQUARE}
+        node {{ name: "m" op: "Merge" input: ["x", "n"] {FLOAT}
+            attr {{ key: "N" value {{ i: 2 }} }} }}
+        node {{ name: "n" op: "NextIteration" input: "m" {FLOAT} }}""")
+    assert graph.operation("m").inputs[1] is graph.tensor("n:0")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SQUARE + SQUARE, "already has a node"),
+        (SQUARE.replace('input: "x"', 'input: "xx"'), "(?s)'xx'.*did you mean 'x'"),
+        (SQUARE.replace('input: "x"', 'input: "x:1"'), "no such output"),
+        (SQUARE.replace('input: "x"', 'input: "y"'), "cycle"),
+        (SQUARE.replace(FLOAT, ""), "'T' is not set"),
+        (const("tensor_shape { } float_val: [1, 2]"), "lists 2 values"),
+    ],
+)
+def test_faulty_graphs(load, text, message):
+    with pytest.raises(errors.InvalidArgumentError, match=message):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SQUARE[:-8], "line 7"),
+        (SQUARE.replace("input", "inptu"), "inptu"),
+        (const('tensor_shape { } tensor_content: "abc"'), "has 3 bytes"),
+        (const("tensor_shape { dim { size: -2 } }"), "shape"),
+        (const(f"tensor_shape {{ dim {{ size: {2**62} }} }}"), "no memory holds"),
+    ],
+)
+def test_corrupt_text(load, text, message):
+    with pytest.raises(errors.DataLossError, match=message):
+        load(text)
+
+
+def test_every_cut_inside_a_node_is_reported(load):
+    data = binary(load(const("tensor_shape { } float_val: 1")))
+    for length in range(2, data[1] + 2):
+        with pytest.raises(errors.DataLossError, match="truncated"):
+            load(data[:length])
+
+
+@given(st.data())
+def test_damaged_bytes_load_or_raise_our_error(data):
+    with rt.Graph() as graph:
+        rt.while_loop(lambda v: v < 9.0, lambda v: [v * 2.0], [rt.constant(1.0)])
+    damaged = bytearray(binary(graph))
+    for _ in range(3):
+        damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        assert isinstance(decode_graph(bytes(damaged)), rt.Graph)
+    except errors.Error as error:
+        assert error.fix
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        (b"", "empty"),
+        (b"\n<!DOCTYPE html><title>404</title>", "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
+        (b"\x1c\0\0\0TFL3" + bytes(20), "TensorFlow Lite"),
+        (b"\x08\x08" + delimited(2, b"tool") + delimited(7, b"\x12\x01g"), "ONNX"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(20), "HDF5"),
+        (b"a shopping list", "text that begins"),
+    ],
+)
+def test_other_files_are_named(load, content, what):
+    with pytest.raises(errors.InvalidArgumentError, match=what):
+        load(content)
+
+
+def test_a_keras_archive_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+        archive.writestr("metadata.json", "{}")
+    with pytest.raises(errors.InvalidArgumentError, match=r"(?s)\.keras.*model\.export"):
+        rt.load_graph(tmp_path / "model")
+
+
+def test_a_missing_file_is_named_with_its_neighbours(tmp_path):
+    (tmp_path / "other.pb").touch()
+    with pytest.raises(errors.NotFoundError, match=r"(?s)model\.pb.*other\.pb"):
+        rt.load_graph(tmp_path / "model.pb")
+
+
+@pytest.fixture
+def large_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(large_tensors, "LARGE_FILE_BYTES", 1000)
+    with rt.Graph() as graph:
+        weights = rt.constant(np.arange(10_000.0), name="weights")
+        negated = ops.Neg(weights)
+    graph.add_function(rt.GraphToFunction(graph, "negated", [], [negated]))
+    rt.save_graph(graph, tmp_path / "large.pb")
+    return tmp_path / "large.pb"
+
+
+def test_large_constants_stay_in_the_file_even_if_it_is_replaced(large_file):
+    graph = rt.load_graph(large_file)
+    original = large_file.read_bytes()
+    rt.save_graph(rt.Graph(), large_file)
+    for body in (graph, graph.functions["negated"].graph):
+        weights = body.operation("weights").attrs["value"]
+        assert isinstance(weights, LazyArray)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(weights)), np.arange(10_000.0))
+    assert binary(graph) == original
+
+
+def test_a_file_changed_in_place_is_not_misread(large_file):
+    weights = rt.load_graph(large_file).operation("weights").attrs["value"]
+    large_file.write_bytes(bytes(large_file.stat().st_size))
+    os.utime(large_file, (0, 0))
+    with pytest.raises(errors.DataLossError, match="changed after it was opened"):
+        np.asarray(weights)
+
+
+def test_a_truncated_large_file(large_file):
+    os.truncate(large_file, 50_000)
+    with pytest.raises(errors.DataLossError, match="truncated"):
+        rt.load_graph(large_file)
+
+
+def test_a_graph_over_2_gib_leaves_the_old_file(tmp_path):
+    graph = rt.Graph()
+    graph.add_constant(LazyArray(np.float32, (2**29,), pytest.fail))
+    (tmp_path / "g.pb").write_bytes(b"old")
+    with pytest.raises(errors.ResourceExhaustedError, match=r"Session\.save"):
+        rt.save_graph(graph, tmp_path / "g.pb")
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("g.pb", b"old")]
