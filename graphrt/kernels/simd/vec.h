@@ -163,6 +163,17 @@ V_INLINE vfloat v_sqrt(vfloat x) {
 #endif
 }
 
+/* Lane i takes lane i ^ distance, which is a constant power of two. */
+V_INLINE vfloat v_swap_lanes(vfloat v, int distance) {
+#if defined(__clang__)
+    vfloat swapped = v;
+    for (int i = 0; i < V_LANES; i++) swapped[i] = v[i ^ distance];
+    return swapped;
+#else
+    return __builtin_shuffle(v, v_lane_numbers() ^ distance);
+#endif
+}
+
 /* The sum of the lanes, by halves. */
 V_INLINE float v_sum(vfloat v) {
 #if defined(V_AVX512)

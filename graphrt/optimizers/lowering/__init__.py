@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from graphrt.optimizers.lowering.elementwise import FuseElementwise
+from graphrt.optimizers.lowering.normalization import FuseNormalizations
+from graphrt.optimizers.lowering.products import FuseProducts
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
 
@@ -9,9 +12,10 @@ from graphrt.optimizers.pipeline import Pass, Pipeline
 def lowering_pipeline() -> Pipeline:
     """Each pass runs once, and takes nodes away from those after it."""
     passes: list[Pass] = [
-        # Normalizations and activations.
+        FuseNormalizations(),
         # Products and convolutions, with their epilogues.
-        # Elementwise groups.
+        FuseProducts(),
+        FuseElementwise(),
         Prune(),
     ]
     return Pipeline(passes, repeat=False)

@@ -1,0 +1,75 @@
+/* Sums and maxima of one contiguous row of float32, which may be empty. */
+#ifndef GRT_ROWS_H
+#define GRT_ROWS_H
+
+#include "vecmath.h"
+
+/* The first `count` lanes of `v`, with `padding` after them. */
+V_INLINE vfloat v_first_or(vfloat v, int count, float padding) {
+    return v_select(v_lane_numbers() < count, v, v_set(padding));
+}
+
+V_INLINE float v_largest(vfloat v) {
+    for (int width = V_LANES / 2; width; width /= 2) v = v_max(v_swap_lanes(v, width), v);
+    return v[0];
+}
+
+/* Set the double `total` to the sum of `term`, a formula in the vector `x` of `row` at `at`, of
+ * which `lanes` are real. Floats only ever add a few terms, so the error does not grow with
+ * `count`. */
+#define ROW_SUM(total, row, count, term)                                                 \
+    do {                                                                                 \
+        int64_t i = 0;                                                                   \
+        total = -0.0;                                                                    \
+        do {                                                                             \
+            int64_t stop = count - i > 64 * V_LANES ? i + 64 * V_LANES : count;          \
+            vfloat sums[4] = {v_set(-0.0f), v_set(-0.0f), v_set(-0.0f), v_set(-0.0f)};   \
+            int lanes __attribute__((unused)) = V_LANES;                                 \
+            for (; i + 4 * V_LANES <= stop; i += 4 * V_LANES)                            \
+                _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {                    \
+                    int64_t at = i + k * V_LANES;                                        \
+                    vfloat x = v_load(row + at);                                         \
+                    sums[k] += term;                                                     \
+                }                                                                        \
+            for (; i + V_LANES <= stop; i += V_LANES) {                                  \
+                int64_t at = i;                                                          \
+                vfloat x = v_load(row + at);                                             \
+                sums[0] += term;                                                         \
+            }                                                                            \
+            if (i < stop) {                                                              \
+                int64_t at = i;                                                          \
+                lanes = stop - i, i = stop;                                              \
+                vfloat x = v_load_first(row + at, lanes);                                \
+                sums[1] += v_first_or(term, lanes, -0.0f);                               \
+            }                                                                            \
+            total += v_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));                   \
+        } while (i < count);                                                             \
+    } while (0)
+
+V_INLINE double row_sum(const float *row, int64_t count) {
+    double total;
+    ROW_SUM(total, row, count, x);
+    return total;
+}
+
+/* The greatest of sign * x, for a sign of 1 or -1. NaN is passed over, and noted in `has_nan`. */
+V_INLINE float row_peak(const float *row, int64_t count, float sign, int *has_nan) {
+    vfloat even = v_set(-INFINITY), odd = even;
+    vint nan = {0};
+    int64_t i = 0;
+    for (; i + 2 * V_LANES <= count; i += 2 * V_LANES) {
+        vfloat a = sign * v_load(row + i), b = sign * v_load(row + i + V_LANES);
+        even = v_max(a, even), odd = v_max(b, odd);
+        nan |= (a != a) | (b != b);
+    }
+    for (; i < count; i += V_LANES) {
+        int lanes = count - i < V_LANES ? count - i : V_LANES;
+        vfloat a = v_first_or(sign * v_load_first(row + i, lanes), lanes, -INFINITY);
+        even = v_max(a, even);
+        nan |= a != a;
+    }
+    if (has_nan) *has_nan = v_any(nan);
+    return v_largest(v_max(even, odd));
+}
+
+#endif
