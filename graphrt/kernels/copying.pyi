@@ -1,0 +1,3 @@
+from graphrt.kernels.base import Kernel
+
+class Mover(Kernel): ...

@@ -1,0 +1,85 @@
+# simd: pool
+"""MaxPool and AvgPool on float32 NHWC images. Tasks share the output's rows."""
+
+from libc.stdint cimport int64_t
+
+from graphrt.kernels.base cimport (
+    DECLINE, OK, Call, Kernel, Span, Task, Value, share_work, simd_level, span_of,
+)
+from graphrt.kernels.checks cimport set_checked_result
+
+
+cdef extern from "simd/pool.h" nogil:
+    ctypedef struct Axis "grt_pool_axis":
+        int64_t length, count, size, stride, before
+
+    ctypedef struct Geometry "grt_pool":
+        Axis y, x
+        int64_t channels
+        bint is_average
+
+    ctypedef struct Pooling "grt_pool_table":
+        void (*row)(const Geometry*, const float*, int64_t, float*, float*) noexcept nogil
+
+    const Pooling* grt_pooling_for(int level)
+
+
+cdef const Pooling* pooling = grt_pooling_for(simd_level())
+
+
+# A window along one axis. Its paddings are less than its size, or -1 for SAME.
+ctypedef struct Window:
+    int64_t size, stride, before, after
+
+
+# Its `count` is not positive if the window does not fit.
+cdef Axis slide(Window window, int64_t length) noexcept nogil:
+    cdef int64_t count, before = window.before
+    if before < 0:
+        count = (length + window.stride - 1) // window.stride
+        before = max((count - 1) * window.stride + window.size - length, 0) // 2
+    else:
+        count = (length + before + window.after - window.size + window.stride) // window.stride
+    return Axis(length, count, window.size, window.stride, before)
+
+
+cdef class Pool(Kernel):
+    """`y` and `x` are (size, stride, before, after), as for a Window, and fit in 32 bits."""
+
+    cdef Window y, x
+    cdef bint is_average
+
+    def __init__(self, y, x, is_average):
+        self.state_bytes = sizeof(Geometry)
+        self.y = Window(y[0], y[1], y[2], y[3])
+        self.x = Window(x[0], x[1], x[2], x[3])
+        self.is_average = is_average
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef const Value* images = call.inputs[0]
+        if images.rank != 4 or images.dims[1] == 0 or images.dims[2] == 0:
+            return DECLINE
+        cdef Axis y = slide(self.y, images.dims[1]), x = slide(self.x, images.dims[2])
+        cdef int64_t[4] dims = [images.dims[0], y.count, x.count, images.dims[3]]
+        if y.count <= 0 or x.count <= 0 or set_checked_result(call, 0, 4, dims) != OK:
+            return DECLINE
+        cdef Geometry* pool = <Geometry*>call.state
+        pool.y, pool.x, pool.channels, pool.is_average = y, x, dims[3], self.is_average
+        cdef int64_t rows = dims[0] * y.count if images.size else 0
+        cdef int64_t taps = min(y.size, 64) * min(x.size, 64)
+        share_work(call, rows * x.count * dims[3] * (taps + 2) // 8, rows)
+        call.scratch_bytes = 2 * x.length * dims[3] * sizeof(float) if rows else 0
+        return OK
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Geometry* pool = <const Geometry*>call.state
+        cdef const float* images = <const float*>call.inputs[0].data
+        cdef float* out = <float*>call.outputs[0].data
+        cdef int64_t row, image_size = pool.y.length * pool.x.length * pool.channels
+        cdef Span mine = span_of(call.inputs[0].dims[0] * pool.y.count, task.index, call.tasks[0])
+        for row in range(mine.start, mine.stop):
+            pooling.row(
+                pool, images + row // pool.y.count * image_size, row % pool.y.count,
+                out + row * pool.x.count * pool.channels, <float*>task.scratch,
+            )
+        return OK
