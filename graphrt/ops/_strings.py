@@ -1,0 +1,90 @@
+"""What the string ops share: going between arrays and lists of bytes, and reading numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.shape import Shape
+from graphrt.ir.values import Array
+
+
+class EachString:
+    """The shape rule of an op that gives one result for each element of its first input."""
+
+    def shape(self, strings: Known, *settings: Known) -> Shape:
+        for setting in settings:
+            setting.shape.with_rank(0, "each input after the first")
+        return strings.shape
+
+
+def as_bytes(attribute: str) -> bytes:
+    return attribute.encode("utf-8", "surrogateescape")
+
+
+def as_text(string: bytes) -> str:
+    """Reads UTF-8, so that `as_bytes` gives even invalid bytes back."""
+    return string.decode("utf-8", "surrogateescape")
+
+
+def elements(array: Array) -> list[Any]:
+    return array.ravel().tolist()
+
+
+def vector(items: Sequence[Any], dtype: Any = object) -> Array:
+    """Unlike `np.array`, this keeps the zero bytes at the end of a string."""
+    return np.fromiter(items, dtype, len(items))
+
+
+def map_elements(function: Callable[[Any], Any], array: Array, dtype: Any = object) -> Array:
+    return np.fromiter(map(function, elements(array)), dtype, array.size).reshape(array.shape)
+
+
+def row_splits(lengths: Iterable[int]) -> Array:
+    return np.array([0, *lengths], np.int64).cumsum()
+
+
+def sparse_layout(lengths: Sequence[int]) -> tuple[Array, Array]:
+    """The indices and the shape of a sparse matrix whose rows are filled from the left."""
+    indices = np.empty((sum(lengths), 2), np.int64)
+    indices[:, 0] = np.arange(len(lengths)).repeat(lengths)
+    indices[:, 1] = np.arange(len(indices)) - row_splits(lengths)[:-1].repeat(lengths)
+    return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
+
+
+def shown(string: bytes) -> str:
+    """A user's string, fit for a message."""
+    return repr(string[:60])[1:] + "..." * (len(string) > 60)
+
+
+def parse_number(string: bytes, dtype: DType) -> float:
+    """The number that `string` spells, by C's rules rather than Python's."""
+    text = string.strip()
+    try:
+        if dtype.is_integer:
+            return _parse_integer(text, dtype)
+        if re.fullmatch(rb"(?i)[-+]?nan\(\w*\)", text):
+            return float("nan")
+        if b"_" not in text:
+            return float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
+    except ValueError:
+        pass
+    except OverflowError:
+        return float("-inf" if text.startswith(b"-") else "inf")
+    raise InvalidArgumentError(
+        f"{shown(string)} is not a number of type {dtype}.", "mend the text, or use another type."
+    )
+
+
+def _parse_integer(text: bytes, dtype: DType) -> int:
+    bits, number = 8 * dtype.itemsize, int(text)
+    least = -(2 ** (bits - 1)) if dtype.kind == "i" else 0
+    if b"_" in text or not least <= number < least + 2**bits or (text[:1] == b"-" and not least):
+        raise ValueError
+    return number
