@@ -34,7 +34,7 @@ typedef uint16_t uint16;
         return 0;                                                                        \
     }
 
-/* A whole strip is one stretch of code, in which the long chains of its vectors overlap. */
+/* The formula sees vectors `x` and `y` of float32. */
 #define DEFINE_VECTOR_LOOP(name, formula)                                              \
     static int name(PARAMETERS) {                                                      \
         const float *first = p, *second = q;                                           \

@@ -189,7 +189,7 @@ V_INLINE vfloat v_sin_reduced(vfloat x, vfloat turns, vuint sign) {
 #endif
     vfloat z = r * r;
     vfloat rest = V_POLYNOMIAL(z, -0.1666666f, 0.0083330665f, -0.00019809374f, 2.604806e-06f);
-    return v_xor(v_fma(r * z, rest, r), (vfloat)sign);
+    return v_xor(v_clamp(v_fma(r * z, rest, r), -1.0f, 1.0f), (vfloat)sign);
 }
 
 /* Angles too large for three floats' worth of pi are rare, and left to the C library. */
@@ -212,7 +212,7 @@ V_INLINE vfloat v_sin(vfloat x) {
 V_INLINE vfloat v_cos(vfloat x) {
     vfloat size = v_abs(x), rounded = v_fma(size, v_set((float)M_1_PI), v_set(0.5f)) + V_ROUNDER;
     vfloat y = v_sin_reduced(size, rounded - V_ROUNDER - 0.5f, (vuint)rounded << 31);
-    y = v_select(size < 0x1p-12f, v_set(1.0f), v_clamp(y, -1.0f, 1.0f));
+    y = v_select(size < 0x1p-12f, v_set(1.0f), y);
     return v_any(size > V_LARGEST_ANGLE) ? v_mend_large_angles(x, y, cosf) : y;
 }
 

@@ -86,7 +86,7 @@ def _match_mean_square(variance: Tensor) -> _Moments | None:
     found = expand(square, symbols)
     if not (found and is_close(found.polynomial, wanted, 0)):
         return None
-    return _Moments(x, mean, axes, [variance.op, *found.ops, *([mean.op] if mean else [])])
+    return _Moments(x, mean, axes, [variance.op, *found.ops, *([] if mean is None else [mean.op])])
 
 
 def _match_variance(variance: Tensor) -> _Moments | None:
@@ -98,7 +98,7 @@ def _match_variance(variance: Tensor) -> _Moments | None:
     if difference.type != "Sub" or (square := difference.inputs[1].op).type != "Square":
         return None
     moments, drift = _match_mean_square(difference.inputs[0]), square.inputs[0].op
-    if not (moments and moments.mean and _trailing_axes(drift, "Mean") == moments.axes):
+    if moments is None or moments.mean is None or _trailing_axes(drift, "Mean") != moments.axes:
         return None
     found = expand(drift.inputs[0], {moments.x: "x", moments.mean: "m"})
     if not (found and is_close(found.polynomial, {"x": 1.0, "m": -1.0}, 0)):
@@ -111,10 +111,10 @@ def _scale_and_offset(polynomial: Polynomial, moments: _Moments, r: str) -> list
     dims = moments.x.shape[-moments.axes :].concrete
     scale, offset = polynomial.get(f"{r}x"), polynomial.get("", np.array(-0.0))
     mean_term = "".join(sorted(f"m{r}"))
-    wanted = {f"{r}x", mean_term} if moments.mean else {f"{r}x"}
+    wanted = {f"{r}x"} if moments.mean is None else {f"{r}x", mean_term}
     if dims is None or scale is None or polynomial.keys() - {""} != wanted:
         return None
-    if moments.mean and not np.array_equal(polynomial[mean_term], -scale):
+    if mean_term in wanted and not np.array_equal(polynomial[mean_term], -scale):
         return None
     shape = (1,) * (len(moments.x.shape) - len(dims)) + dims
     try:
@@ -131,7 +131,9 @@ def _fuse_layer_norm(item: Item, root: Operation) -> bool:
     epsilon, moments = _scalar(guard), _match_variance(variance)
     if epsilon is None or moments is None:
         return False
-    symbols = {moments.x: "x", root.outputs[0]: "r"} | ({moments.mean: "m"} if moments.mean else {})
+    symbols = {moments.x: "x", root.outputs[0]: "r"}
+    if moments.mean is not None:
+        symbols[moments.mean] = "m"
     for last in reversed(list(downstream(root.outputs[0]))):
         found = expand(last.outputs[0], symbols)
         inverse = "r" if root.type == "Rsqrt" else "R"
