@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
@@ -113,6 +113,12 @@ def check_indices(xp: ArrayModule, indices: Array, limit: int, what: str = "indi
 def blank(xp: ArrayModule, shape: Sequence[int], dtype: Any) -> Array:
     """Zeros, or empty strings, of an array's dtype."""
     return xp.full(shape, b"", dtype) if dtype.kind == "O" else xp.zeros(shape, dtype)
+
+
+def block(array: Array, slices: Iterable[slice]) -> Array:
+    """A view with a slice on each axis, which is an array even at rank 0."""
+    index: Any = (*slices, ...)
+    return array[index]
 
 
 def leading_rows(data: Array, indices: Array) -> Array:

@@ -98,10 +98,8 @@ def check_nd_updates(target: Shape, indices: Shape, updates: Shape) -> None:
     """Check that there is one element or slice of `updates` for each coordinate."""
     target.with_rank_at_least(1, "the updated tensor")
     updates.with_rank_at_least(1, "updates")
-    if {indices.size, updates.size} in ({0}, {0, None}):
-        return  # where there is nothing to update, TensorFlow compares no shapes
     if indices.rank == 1:
-        if indices[0] not in (1, None):
+        if indices[0] not in (0, 1, None):
             raise InvalidArgumentError(
                 f"indices has the shape {indices}.", "give it one row for each coordinate."
             )
@@ -113,8 +111,6 @@ def scatter_nd(
     xp: ArrayModule, target: Array, indices: Array, updates: Array, how: str, policy: str
 ) -> Array:
     """A copy of `target` with `updates` combined into it at the coordinates in `indices`."""
-    if indices.size == 0 and updates.size == 0:
-        return target
     indices = indices[:, None] if indices.ndim == 1 else indices
     indexed, rest = target.shape[: indices.shape[-1]], target.shape[indices.shape[-1] :]
     rows, inside = flat_rows(xp, indices, indexed, policy)
@@ -131,8 +127,6 @@ def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, ho
     if how == "assign":
         target[rows] = updates
     elif how == "divide" and target.dtype.kind in "iu":
-        if not updates.all():
-            raise InvalidArgumentError("an integer is divided by 0.", "keep 0 out of updates.")
         # Quotients round towards zero, so magnitudes and signs are worked out apart.
         unsigned = f"u{target.itemsize}"
         magnitudes, signs = xp.abs(target).view(unsigned), xp.sign(target)

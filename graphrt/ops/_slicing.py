@@ -9,6 +9,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import block
 
 
 class AxisRange(NamedTuple):
@@ -35,7 +36,7 @@ class Slicing(NamedTuple):
 
     def view(self, array: Array) -> Array:
         """The selected part of `array`, in the result's shape, sharing its memory."""
-        part = array[(*(axis.as_slice() for axis in self.ranges), ...)]
+        part = block(array, [axis.as_slice() for axis in self.ranges])
         return part.reshape(self.shape.concrete or ())
 
 

@@ -9,7 +9,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.lists import TensorList
+from graphrt.ir.lists import Optional, TensorList
 from graphrt.ir.shape import UNKNOWN, Shape, merge_dims, normalize_axis, product
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE_32, blank, count_of, int_vector
@@ -63,10 +63,8 @@ class ZerosLike:
 def _zeros_like(xp: ArrayModule, value: Any) -> Any:
     if value is None:
         return None
-    if isinstance(value, TensorList):
+    if isinstance(value, TensorList | Optional):
         return value._replace(items=tuple(_zeros_like(xp, item) for item in value.items))
-    if isinstance(value, tuple):
-        return tuple(_zeros_like(xp, item) for item in value)
     if not isinstance(value, xp.ndarray | xp.generic):
         raise InvalidArgumentError("this kind of handle has no zeros.", "give a tensor or a list.")
     return blank(xp, value.shape, value.dtype)

@@ -8,7 +8,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE_32, blank, int_pairs, sum_dims
+from graphrt.ops._arrays import INDEX_TYPE_32, blank, block, int_pairs, sum_dims
 
 _Border = tuple[Dim, Dim, Dim]  # an axis's size, and the padding before and after it
 
@@ -32,7 +32,7 @@ def _padded(borders: list[_Border] | None) -> Shape:
 def _pad_with(xp: ArrayModule, value: Array, paddings: Array, filler: Array) -> Array:
     borders = list(zip(value.shape, paddings.tolist(), strict=True))
     result = xp.full([size + sum(pair) for size, pair in borders], filler, value.dtype)
-    result[(*(slice(before, before + size) for size, (before, _) in borders), ...)] = value
+    block(result, [slice(before, before + size) for size, (before, _) in borders])[...] = value
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from graphrt.errors import InvalidArgumentError
@@ -117,7 +118,8 @@ class _Sparse(_Selected):
     sparse_gradient: bool = False
 
     def shape(self, data: Known, indices: Known, ids: Known, count: Known | None = None) -> Shape:
-        return self.result_shape(data, indices, ids, count and count_of(count, "num_segments"))
+        rows = None if count is None else count_of(count, "num_segments")
+        return self.result_shape(data, indices, ids, rows)
 
     def evaluate(
         self, xp: ArrayModule, data: Array, indices: Array, ids: Array, count: Array | None = None
@@ -156,8 +158,16 @@ class _SparseGradV2(_SparseGrad):
         return super().evaluate(xp, grad, places, ids, xp.asarray(len(used))), used
 
 
+_Allowed = Mapping[str, tuple[DType, ...]]
+
+
 def _declare(
-    family: type, name: str, inputs: str, summary: str, outputs: str = "", **allowed: Any
+    family: type,
+    name: str,
+    inputs: str,
+    summary: str,
+    allowed: _Allowed,
+    outputs: str = "output: T",
 ) -> None:
     """Declare one op for each reduction in `allowed`, which gives its dtypes."""
     for reduction, types in allowed.items():
@@ -165,7 +175,7 @@ def _declare(
             family,
             name.format(reduction),
             inputs,
-            outputs or "output: T",
+            outputs,
             summary.format(_REDUCTIONS[reduction][1]),
             reduction=reduction,
             T=one_of(types),
@@ -173,7 +183,7 @@ def _declare(
 
 
 _PLAIN = {"Sum": dtypes.NUMERIC, "Prod": dtypes.NUMERIC, "Max": dtypes.REAL, "Min": dtypes.REAL}
-_SCALED = {"Mean": dtypes.FLOAT, "SqrtN": dtypes.FLOAT}
+_FLOATING = dict.fromkeys(("Sum", "Mean", "SqrtN"), dtypes.FLOAT)
 _SELECTION = "indices: Tidx, segment_ids: Tsegmentids"
 
 _declare(
@@ -181,8 +191,7 @@ _declare(
     "Segment{}",
     "data: T, segment_ids: Tindices",
     "The {} of each run of rows that share an id; the ids are sorted.",
-    Mean=dtypes.NUMERIC,
-    **_PLAIN,
+    {**_PLAIN, "Mean": dtypes.NUMERIC},
 )
 for _name in "UnsortedSegment{}", "Segment{}V2":
     _declare(
@@ -190,38 +199,34 @@ for _name in "UnsortedSegment{}", "Segment{}V2":
         _name,
         "data: T, segment_ids: Tindices, num_segments: Tnumsegments",
         "The {} of the slices with each id below `num_segments`; negative ids are left out.",
-        **_PLAIN,
+        _PLAIN,
     )
 _declare(
     _Sparse,
     "SparseSegment{}",
     f"data: T, {_SELECTION}",
     "The {} of each segment of the rows that `indices` picks.",
-    Sum=dtypes.REAL,
-    **_SCALED,
+    {**_FLOATING, "Sum": dtypes.REAL},
 )
 _declare(
     _SparseWithCount,
     "SparseSegment{}WithNumSegments",
     f"data: T, {_SELECTION}, num_segments: Tnumsegments",
     "The {} of each of `num_segments` segments of the rows that `indices` picks.",
-    Sum=dtypes.REAL,
-    **_SCALED,
+    {**_FLOATING, "Sum": dtypes.REAL},
 )
 _declare(
     _SparseGrad,
     "SparseSegment{}Grad",
     f"grad: T, {_SELECTION}, output_dim0: int32",
     "The gradient of the {} of segments of picked rows.",
-    Sum=dtypes.FLOAT,
-    **_SCALED,
+    _FLOATING,
 )
 _declare(
     _SparseGradV2,
     "SparseSegment{}GradV2",
     f"grad: T, {_SELECTION}, dense_output_dim0: int32",
     "The gradient of the {} of segments of picked rows, for those rows alone.",
+    _FLOATING,
     "output: T, sorted_unique_indices: Tidx",
-    Sum=dtypes.FLOAT,
-    **_SCALED,
 )

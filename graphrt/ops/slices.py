@@ -9,7 +9,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, blank, followed_ints, with_ints
+from graphrt.ops._arrays import INDEX_TYPE, blank, block, followed_ints, with_ints
 from graphrt.ops._slicing import Sliced
 
 _BOUNDS = "begin: Index, end: Index, strides: Index"
@@ -35,8 +35,8 @@ class Slice:
         return with_ints(self.T, shape, elements[starts[0] :][: shape[0]])
 
     def evaluate(self, xp: ArrayModule, value: Array, begin: Array, size: Array) -> Array:
-        blocks = zip(begin.tolist(), size.tolist(), strict=True)
-        return value[(*(slice(at, None if n == -1 else at + n) for at, n in blocks), ...)]
+        spans = zip(begin.tolist(), size.tolist(), strict=True)
+        return block(value, [slice(at, None if n == -1 else at + n) for at, n in spans])
 
 
 def _block_size(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:

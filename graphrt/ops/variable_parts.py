@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from graphrt.errors import OutOfRangeError
+from graphrt.errors import InvalidArgumentError, OutOfRangeError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, named, one_of, op
@@ -123,6 +123,9 @@ class _Scatter(_Update):
     def updated(self, xp: ArrayModule, target: Array, *inputs: Array) -> Array:
         indices, updates = inputs
         check_indices(xp, indices, len(target))
+        allows_zero = self.how != "divide" or (self.gives_ref and not self.T.is_integer)
+        if not allows_zero and not updates.all():
+            raise InvalidArgumentError("the variable is divided by 0.", "keep 0 out of updates.")
         result = target.copy()
         rows = leading_rows(xp.broadcast_to(updates, indices.shape + target.shape[1:]), indices)
         combine_rows(xp, result, indices.reshape(-1), rows, self.how)
