@@ -1,0 +1,143 @@
+# cython: infer_types=True
+# simd: depthwise
+"""DepthwiseConv2dNative on channels-last images."""
+
+from libc.stdint cimport int64_t
+
+from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, simd_level, span_of
+from graphrt.kernels.filters cimport Axis, FilterKernel, Geometry
+from graphrt.kernels.gemm cimport Gemm, gemm_table, parts_of
+from graphrt.kernels.tails cimport Finish, Floats, Tail, copy_floats, finish_at
+
+
+cdef extern from "simd/depthwise.h" nogil:
+    ctypedef struct Row "grt_depthwise_row":
+        const float** lines
+        const float* filter
+        int64_t line_count
+        int64_t filter_stride
+        int64_t taps
+        int64_t stride
+        int64_t dilation
+        int64_t before
+        int64_t length
+        int64_t channels
+        int64_t in_stride
+        int64_t out_stride
+        int64_t start
+        int64_t stop
+        float* out
+        Finish finish
+
+    ctypedef struct Table "grt_depthwise_table":
+        void (*row)(const Row*) noexcept nogil
+
+    const Table* grt_depthwise_for(int level)
+
+
+cdef enum:
+    PIECE = 448  # pixels; longer rows are cut, so that a single one can be shared among threads
+
+
+cdef const Gemm* gemm = gemm_table()
+cdef const Table* depthwise = grt_depthwise_for(simd_level())
+
+
+def copy_filter(array):
+    """A constant filter, in the form that `Depthwise` takes."""
+    return copy_floats(array)
+
+
+cdef class Depthwise(FilterKernel):
+    """With `is_grouped`, it is a Conv2D that has a group for each channel.
+
+    Phases    With a multiplier, the first repeats each channel so many times.
+    Aliasing  None.
+    Threads   Split by the rows of the output.
+    """
+
+    cdef Floats filter
+    cdef bint is_grouped
+
+    def __init__(self, axes, Tail tail, filter_shape=None, Floats filter=None, bint is_grouped=False):
+        super().__init__(axes, tail, filter_shape)
+        self.filter, self.is_grouped, self.state_bytes = filter, is_grouped, sizeof(Geometry)
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef Geometry* g = <Geometry*>call.state
+        if call.inputs[0].rank != 4 or not self.measure(g, call.inputs[0].dims, call.inputs):
+            return DECLINE
+        if g.filter_depth != (1 if self.is_grouped else g.channels):
+            return DECLINE
+        g.filters *= g.filter_depth
+        if g.filters % g.channels:
+            return DECLINE
+        if self.tail.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
+            return DECLINE
+        cdef int64_t rows = g.images * g.y.count
+        cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, gemm.lanes)
+        share_work(call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, PIECE))
+        call.scratch_bytes = g.y.taps * sizeof(float*)
+        if g.filters != g.channels:
+            call.phases, call.tasks[1] = 2, call.tasks[0]
+            call.shared_bytes = call.inputs[0].size * (g.filters // g.channels) * sizeof(float)
+        return OK
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Geometry* g = <const Geometry*>call.state
+        cdef const float* image = <const float*>call.inputs[0].data
+        cdef int64_t multiplier = g.filters // g.channels, pieces = parts_of(g.x.count, PIECE)
+        cdef Span mine
+        if multiplier > 1:
+            if task.phase == 0:
+                mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
+                repeat(<float*>call.shared, image, mine, multiplier)
+                return OK
+            image = <const float*>call.shared
+        cdef float* filter = self.filter.data if self.is_constant else <float*>call.inputs[1].data
+        cdef Finish finish = self.tail.finish(call)
+        cdef Row row = row_for(&g.x, g.filters, <const float**>task.scratch)
+        cdef int64_t line = g.x.length * g.filters, out_row, top, offset
+        cdef Span taps
+        mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
+        for piece in range(mine.start, mine.stop):
+            out_row, row.start = piece // pieces, piece % pieces * PIECE
+            row.stop = min(row.start + PIECE, g.x.count)
+            top = out_row % g.y.count * g.y.stride - g.y.before
+            taps = taps_inside(&g.y, top)
+            top += out_row // g.y.count * g.y.length
+            for tap in range(taps.start, taps.stop):
+                row.lines[tap - taps.start] = image + (top + tap * g.y.dilation) * line
+            row.filter, row.line_count = filter + taps.start * g.x.taps * g.filters, taps.stop - taps.start
+            offset = out_row * g.x.count * g.filters
+            row.out, row.finish = <float*>call.outputs[0].data + offset, finish_at(&finish, offset, 0)
+            compute_row(&row)
+        return OK
+
+
+cdef Row row_for(const Axis* x, int64_t channels, const float** lines) noexcept nogil:
+    cdef Row row
+    row.taps, row.stride, row.dilation = x.taps, x.stride, x.dilation
+    row.before, row.length, row.start, row.stop = x.before, x.length, 0, x.count
+    row.channels = row.in_stride = row.out_stride = row.filter_stride = channels
+    row.lines = lines
+    return row
+
+
+cdef void compute_row(const Row* row) noexcept nogil:
+    cdef int64_t offset = row.start * row.out_stride
+    cdef Finish finish = finish_at(&row.finish, offset, 0)
+    depthwise.row(row)
+    gemm.finish_late(&finish, row.out + offset, row.out_stride, row.stop - row.start, row.channels)
+
+
+# The taps that meet the image, of a window that starts at `top`.
+cdef Span taps_inside(const Axis* y, int64_t top) noexcept nogil:
+    cdef int64_t start = min(parts_of(max(-top, 0), y.dilation), y.taps)
+    return Span(start, max(min(parts_of(max(y.length - top, 0), y.dilation), y.taps), start))
+
+
+cdef void repeat(float* to, const float* values, Span span, int64_t times) noexcept nogil:
+    for index in range(span.start, span.stop):
+        for copy in range(times):
+            to[index * times + copy] = values[index]

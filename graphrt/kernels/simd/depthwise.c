@@ -1,0 +1,113 @@
+/* See depthwise.h. A tile is a few adjacent pixels, by one vector of channels. */
+#include "depthwise.h"
+
+#include "partial.h"
+
+/* The sums, a row of the longest unrolled filter and one input fit in 16 registers. */
+enum { WIDE = 7, NARROW = 4, MOST_TAPS = 7 };
+
+/* What is known of a tile when it is compiled. With 0 taps, the filter is not. */
+typedef struct {
+    int taps, stride, pixels;
+    int is_inside; /* whether it neither reads padding nor overhangs the output */
+} shape;
+
+#define EACH_PIXEL UNROLLED for (int i = 0; i < s.pixels; i++)
+
+/* Load each input once, and add it to every pixel that reads it. */
+V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
+                             const float *filter, int64_t x, int64_t lanes) {
+    vfloat weights[MOST_TAPS];
+    UNROLLED for (int tap = 0; tap < s.taps; tap++)
+        weights[tap] = v_load_up_to(filter + tap * r->filter_stride, lanes);
+    _Pragma("GCC unroll 32") for (int at = 0; at < (s.pixels - 1) * s.stride + s.taps; at++) {
+        if (s.is_inside || (uint64_t)(x + at) < (uint64_t)r->length) {
+            const vfloat value = v_load_up_to(in, lanes);
+            EACH_PIXEL if (at >= i * s.stride && at < i * s.stride + s.taps)
+                sums[i] = v_accumulate(sums[i], value, weights[at - i * s.stride]);
+        }
+        in += r->in_stride;
+        __asm__("" : "+r"(in)); /* or the compiler keeps an offset for each, which do not fit */
+    }
+}
+
+V_INLINE void add_any_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
+                           const float *filter, int64_t x, int64_t lanes) {
+    for (int64_t tap = 0; tap < r->taps; tap++) {
+        const vfloat weight = v_load_up_to(filter + tap * r->filter_stride, lanes);
+        EACH_PIXEL {
+            const int64_t at = i * r->stride + tap * r->dilation;
+            if (s.is_inside || (uint64_t)(x + at) < (uint64_t)r->length)
+                sums[i] = v_fma(v_load_up_to(in + at * r->in_stride, lanes), weight, sums[i]);
+        }
+    }
+}
+
+V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t channel, int64_t lanes) {
+    const int64_t x = pixel * r->stride - r->before, count = s.is_inside ? s.pixels : r->stop - pixel;
+    const int64_t offset = pixel * r->out_stride + channel;
+    const vfloat bias = r->finish.bias ? v_load_up_to(r->finish.bias + channel, lanes) : v_zero();
+    const float *filter = r->filter + channel;
+    vfloat sums[WIDE];
+    EACH_PIXEL sums[i] = bias;
+    for (int64_t line = 0; line < r->line_count; line++, filter += r->taps * r->filter_stride) {
+        const float *in = r->lines[line] + x * r->in_stride + channel;
+        if (s.taps) add_known_line(s, sums, r, in, filter, x, lanes);
+        else add_any_line(s, sums, r, in, filter, x, lanes);
+    }
+    if (r->finish.before)
+        EACH_PIXEL if (i < count) sums[i] += v_load_up_to(r->finish.before + offset + i * r->out_stride, lanes);
+    const vfloat low = v_set(r->finish.low), high = v_set(r->finish.high);
+    float *out = r->out + offset;
+    EACH_PIXEL if (i < count) {
+        v_store_up_to(out, v_min(high, v_max(low, sums[i])), lanes);
+        out += r->out_stride;
+        __asm__("" : "+r"(out));
+    }
+}
+
+/* The last vector overlaps the one before it, where the channels are not a whole number. */
+V_INLINE void each_channel(shape s, const grt_depthwise_row *r, int64_t pixel) {
+    for (int64_t channel = 0; channel < r->channels; channel += V_LANES)
+        tile(s, r, pixel, least(channel, r->channels - V_LANES), V_LANES);
+}
+
+V_INLINE int is_inside(const grt_depthwise_row *r, int64_t pixel) {
+    const int64_t x = pixel * r->stride - r->before;
+    const int64_t last = x + (WIDE - 1) * r->stride + (r->taps - 1) * r->dilation;
+    return x >= 0 && last < r->length && pixel + WIDE <= r->stop;
+}
+
+V_INLINE void each_tile(int taps, int stride, const grt_depthwise_row *given) {
+    const grt_depthwise_row r = *given; /* a copy that stores cannot change */
+    for (int64_t pixel = r.start; pixel < r.stop; pixel += WIDE) {
+        if (is_inside(&r, pixel)) each_channel((shape){taps, stride, WIDE, 1}, &r, pixel);
+        else if (r.stop - pixel > NARROW) each_channel((shape){taps, stride, WIDE, 0}, &r, pixel);
+        else each_channel((shape){taps, stride, NARROW, 0}, &r, pixel);
+    }
+}
+
+static __attribute__((noinline)) void row_of_few_channels(const grt_depthwise_row *given) {
+    const grt_depthwise_row r = *given;
+    const int64_t lanes = r.channels % V_LANES;
+    for (int64_t pixel = r.start; pixel < r.stop; pixel += WIDE) {
+        if (is_inside(&r, pixel)) tile((shape){0, 0, WIDE, 1}, &r, pixel, 0, lanes);
+        else tile((shape){0, 0, WIDE, 0}, &r, pixel, 0, lanes);
+    }
+}
+
+#define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+#define DEFINE_ROW(taps, stride) \
+    static __attribute__((noinline)) void row_##taps##_##stride(const grt_depthwise_row *r) { each_tile(taps, stride, r); }
+#define TRY_ROW(TAPS, STRIDE) \
+    if (r->taps == TAPS && r->stride == STRIDE && r->dilation == 1) return row_##TAPS##_##STRIDE(r);
+
+EACH_FILTER(DEFINE_ROW)
+
+static void row(const grt_depthwise_row *r) {
+    if (r->channels < V_LANES) return row_of_few_channels(r);
+    EACH_FILTER(TRY_ROW)
+    each_tile(0, 0, r);
+}
+
+const grt_depthwise_table GRT_AT_LEVEL(grt_depthwise) = {row};

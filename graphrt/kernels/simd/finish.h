@@ -1,0 +1,41 @@
+/* What is done to the sums of a product or convolution before they leave the cache. */
+#ifndef GRT_FINISH_H
+#define GRT_FINISH_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { GRT_NO_CURVE, GRT_SIGMOID, GRT_TANH, GRT_SWISH, GRT_GELU, GRT_GELU_TANH };
+
+/* The steps, in order. Each pointer may be NULL. A NaN stays one through all of them.
+ * `bias` and `slopes` have a value for each column; `before` and `after` are laid out as the output.
+ * Micro-kernels do the first three in registers; the "late" ones are a pass over the stored block. */
+typedef struct {
+    const float *bias;
+    const float *before; /* added; it may be the output itself */
+    float low, high;     /* bounds to clamp to, or infinities */
+    const float *slopes; /* negative values are multiplied by these */
+    int curve;
+    const float *after; /* added */
+} grt_finish;
+
+static inline grt_finish grt_no_finish(void) {
+    return (grt_finish){.low = -INFINITY, .high = INFINITY};
+}
+
+static inline int grt_has_late_steps(const grt_finish *finish) {
+    return finish->slopes || finish->curve || finish->after;
+}
+
+/* `finish` for the block that starts `offset` elements into the output, which is in `column`. */
+static inline grt_finish grt_finish_at(const grt_finish *finish, int64_t offset, int64_t column) {
+    grt_finish moved = *finish;
+    if (moved.bias) moved.bias += column;
+    if (moved.slopes) moved.slopes += column;
+    if (moved.before) moved.before += offset;
+    if (moved.after) moved.after += offset;
+    return moved;
+}
+
+#endif

@@ -1,0 +1,204 @@
+/* Packing, and the loops that take a block of a product through the tiles. See gemm.h. */
+#include "gemm.h"
+
+#include "gemm_dots.h"
+#include "gemm_tiles.h"
+#include "vecmath.h"
+
+enum {
+    PACKED_DEPTH = 1024, /* the most depth in one pass, so that a panel stays in the L2 cache */
+    PACKING_DEPTH = 256, /* the same for panels that are packed on the way */
+    PACKING_COLUMNS = GRT_PACKING_FLOATS / PACKING_DEPTH,
+    FEW = 4, /* up to so many rows or columns do not repay packing */
+};
+
+static int64_t panel_for(int64_t columns) {
+    const int64_t vectors = parts_of(columns, V_LANES);
+    const int in_threes = V_HAS_FMA && vectors % USUAL_VECTORS && vectors % 3 == 0;
+    return V_LANES * (in_threes ? 3 : USUAL_VECTORS);
+}
+
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+V_INLINE void transpose_quads(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
+    quad in[4];
+    UNROLLED for (int j = 0; j < 4; j++) in[j] = *(const quad *)(from + j * from_stride);
+    UNROLLED for (int i = 0; i < 4; i++)
+        UNROLLED for (int j = 0; j < 4; j++) to[i * to_stride + j] = in[j][i];
+}
+
+static void transpose(float *to, int64_t to_stride, const float *from, int64_t from_stride,
+                      int64_t rows, int64_t columns) {
+    int64_t j = 0;
+    for (; j + 4 <= columns; j += 4) {
+        int64_t i = 0;
+        for (; i + 4 <= rows; i += 4)
+            transpose_quads(to + i * to_stride + j, to_stride, from + j * from_stride + i, from_stride);
+        for (; i < rows; i++)
+            for (int64_t at = j; at < j + 4; at++) to[i * to_stride + at] = from[at * from_stride + i];
+    }
+    for (; j < columns; j++)
+        for (int64_t i = 0; i < rows; i++) to[i * to_stride + j] = from[j * from_stride + i];
+}
+
+/* Fill `depth` rows of one panel. */
+static void pack_rows(float *to, const float *from, const grt_matrix *b, int64_t depth, int64_t columns) {
+    const int64_t width = whole_vectors(columns), stride = b->depth_stride;
+    if (b->column_stride == 1) {
+        for (int64_t j = 0; j < columns; j += V_LANES)
+            for (int64_t k = 0; k < depth; k++)
+                v_store(to + k * width + j, v_load_up_to(from + k * stride + j, columns - j));
+        return;
+    }
+    if (columns < width) memset(to, 0, depth * width * sizeof(float));
+    if (stride == 1) {
+        transpose(to, width, from, b->column_stride, depth, columns);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++)
+        for (int64_t j = 0; j < columns; j++) to[k * width + j] = from[k * stride + j * b->column_stride];
+}
+
+static void pack(float *to, int64_t panel, const grt_matrix *from, int64_t depth, int64_t columns) {
+    const int64_t band = from->column_stride == 1 ? 8 : 128; /* follows the source's memory order */
+    for (int64_t k = 0; k < depth; k += band)
+        for (int64_t j = 0; j < columns; j += panel) {
+            const int64_t width = least(panel, columns - j);
+            pack_rows(to + j * depth + k * whole_vectors(width),
+                      from->data + k * from->depth_stride + j * from->column_stride, from,
+                      least(band, depth - k), width);
+        }
+}
+
+V_INLINE vfloat v_finish_late(vfloat x, const grt_finish *finish, int64_t offset, int64_t column,
+                              int64_t count) {
+    if (finish->slopes) x = v_select(x < 0, x * v_load_up_to(finish->slopes + column, count), x);
+    switch (finish->curve) {
+    case GRT_SIGMOID: x = v_sigmoid(x); break;
+    case GRT_TANH: x = v_tanh(x); break;
+    case GRT_SWISH: x = v_swish(x); break;
+    case GRT_GELU: x = v_gelu(x); break;
+    case GRT_GELU_TANH: x = v_gelu_tanh(x); break;
+    }
+    if (finish->after) x += v_load_up_to(finish->after + offset, count);
+    return x;
+}
+
+typedef vfloat finish_steps(vfloat, const grt_finish *, int64_t, int64_t, int64_t);
+
+V_INLINE void finish_block(finish_steps steps, const grt_finish *given, float *c, int64_t stride,
+                           int64_t rows, int64_t columns) {
+    const grt_finish finish = *given;
+    if (stride == columns && !finish.bias && !finish.slopes) columns *= rows, rows = 1;
+    const int64_t rest = columns % V_LANES, whole = columns - rest;
+    for (int64_t start = 0; rows--; start += stride) {
+        for (int64_t j = 0; j < whole; j += V_LANES)
+            v_store(c + start + j, steps(v_load(c + start + j), &finish, start + j, j, V_LANES));
+        float *end = c + start + whole;
+        if (rest) v_store_first(end, steps(v_load_first(end, rest), &finish, end - c, whole, rest), rest);
+    }
+}
+
+static void finish_late(const grt_finish *finish, float *c, int64_t stride, int64_t rows, int64_t columns) {
+    if (grt_has_late_steps(finish)) finish_block(v_finish_late, finish, c, stride, rows, columns);
+}
+
+static void finish_all(const grt_finish *finish, float *c, int64_t stride, int64_t rows, int64_t columns) {
+    if (finish->bias || finish->before || finish->low > -INFINITY || finish->high < INFINITY)
+        finish_block(v_finish_early, finish, c, stride, rows, columns);
+    finish_late(finish, c, stride, rows, columns);
+}
+
+/* One pass over a range of the depth: whole runs, or part of one. */
+typedef struct {
+    int64_t run, runs, offset, length;
+} pass;
+
+V_INLINE int64_t pass_start(const grt_product *p, pass at) { return at.run * p->run_length + at.offset; }
+
+/* The strip at `column`, less its panel. Passes after the first add to what is in `c`. */
+V_INLINE strip strip_at(const grt_product *p, pass at, int64_t column, int64_t panel) {
+    strip s = {
+        .a = p->a + at.run * p->rows, .a_stride = p->rows, .a_offset = p->a_offset + at.offset,
+        .runs = at.runs, .run_length = at.length,
+        .c = p->c + column, .c_stride = p->c_stride, .columns = least(panel, p->columns - column),
+        .finish = grt_finish_at(&p->finish, column, column),
+    };
+    const int64_t start = pass_start(p, at);
+    if (start) s.finish.before = s.c;
+    if (start + at.runs * at.length < p->runs * p->run_length)
+        s.finish.bias = NULL, s.finish.low = -INFINITY, s.finish.high = INFINITY;
+    s.b_stride = whole_vectors(s.columns);
+    return s;
+}
+
+static void pass_packed(const grt_product *p, pass at) {
+    const int64_t depth = p->runs * p->run_length, panel = p->b.panel;
+    const int64_t start = pass_start(p, at), count = at.runs * at.length;
+    for (int64_t column = 0; column < p->columns; column += panel) {
+        strip s = strip_at(p, at, column, panel);
+        s.b = p->b.data + column * depth + start * s.b_stride;
+        const float *next = column + panel < p->columns ? s.b + panel * depth
+                            : start + count < depth     ? p->b.data + (start + count) * panel
+                                                        : p->next_b;
+        s.ahead = (const char *)(next ? next : s.b);
+        run_strip(&s, p->rows, next ? count * panel * sizeof(float) : 0);
+    }
+}
+
+static void pass_unpacked(const grt_product *p, pass at) {
+    const int64_t depth = at.runs * at.length, panel = panel_for(p->columns);
+    const int in_place = p->rows <= FEW && p->b.column_stride == 1;
+    grt_matrix b = p->b;
+    for (int64_t column = 0; column < p->columns; column += panel) {
+        strip s = strip_at(p, at, column, panel);
+        b.data = p->b.data + pass_start(p, at) * b.depth_stride + column * b.column_stride;
+        if (!in_place) {
+            if (column % PACKING_COLUMNS == 0)
+                pack(p->scratch, panel, &b, depth, least(PACKING_COLUMNS, p->columns - column));
+            s.b = p->scratch + column % PACKING_COLUMNS * depth;
+        } else if (s.columns % V_LANES) {
+            pack(p->scratch, panel, &b, depth, s.columns);
+            s.b = p->scratch;
+        } else {
+            s.b = b.data, s.b_stride = b.depth_stride;
+        }
+        s.ahead = (const char *)s.b;
+        run_strip(&s, p->rows, 0);
+    }
+}
+
+V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_product *p, int64_t most) {
+    if (p->runs * p->run_length <= most) {
+        run_pass(p, (pass){0, p->runs, 0, p->run_length});
+    } else if (p->run_length <= most) {
+        const int64_t step = parts_of(p->runs, parts_of(p->runs, most / p->run_length));
+        for (int64_t run = 0; run < p->runs; run += step)
+            run_pass(p, (pass){run, least(step, p->runs - run), 0, p->run_length});
+    } else {
+        const int64_t step = whole_vectors(parts_of(p->run_length, parts_of(p->run_length, most)));
+        for (int64_t run = 0; run < p->runs; run++)
+            for (int64_t k = 0; k < p->run_length; k += step)
+                run_pass(p, (pass){run, 1, k, least(step, p->run_length - k)});
+    }
+}
+
+static void multiply(const grt_product *p) {
+    if (p->b.panel) {
+        each_pass(pass_packed, p, PACKED_DEPTH);
+    } else if (p->b.depth_stride == 1 && p->run_length >= V_LANES && least(p->rows, p->columns) <= FEW) {
+        grt_finish rest = p->finish;
+        rest.before = NULL;
+        multiply_by_dots(p);
+        finish_all(&rest, p->c, p->c_stride, p->rows, p->columns);
+        return;
+    } else {
+        /* Read in place, `b` is one stream of memory for each step of depth. */
+        each_pass(pass_unpacked, p, p->rows <= FEW && p->columns > PACKING_COLUMNS ? 16 : PACKING_DEPTH);
+    }
+    finish_late(&p->finish, p->c, p->c_stride, p->rows, p->columns);
+}
+
+const grt_gemm_table GRT_AT_LEVEL(grt_gemm) = {
+    V_LANES, panel_for, pack, transpose, multiply, finish_all, finish_late,
+};

@@ -1,0 +1,160 @@
+# cython: infer_types=True
+"""What a product or convolution does with its sums, and the memory in which it keeps constants."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport INFINITY
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Result, Value, int_at, set_result
+
+
+cdef extern from * nogil:
+    """
+    #include <stdlib.h>
+    #include <sys/mman.h>
+
+    /* Huge pages fault in several times faster, and spare the TLB as weights stream past. */
+    static void *grt_allocate_constants(size_t size) {
+        const size_t huge = 2 << 20;
+        void *memory;
+        if (posix_memalign(&memory, size >= huge ? huge : 64, size + 1)) return NULL;
+    #ifdef MADV_HUGEPAGE
+        if (size >= huge) madvise(memory, size / huge * huge, MADV_HUGEPAGE);
+    #endif
+        return memory;
+    }
+    """
+    void* grt_allocate_constants(size_t size)
+
+    bint multiply_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
+
+
+CURVES = {
+    None: GRT_NO_CURVE,
+    "sigmoid": GRT_SIGMOID,
+    "tanh": GRT_TANH,
+    "swish": GRT_SWISH,
+    "gelu": GRT_GELU,
+    "gelu_tanh": GRT_GELU_TANH,
+}
+
+
+cdef class Floats:
+    """Memory that starts on a cache line."""
+
+    def __dealloc__(self):
+        free(self.data)
+
+
+cdef Floats allocate_floats(int64_t size):
+    cdef Floats floats = Floats()
+    floats.data = <float*>grt_allocate_constants(size * sizeof(float))
+    if floats.data == NULL:
+        raise MemoryError()
+    floats.size = size
+    return floats
+
+
+cdef Floats copy_floats(array):
+    cdef Py_buffer view
+    PyObject_GetBuffer(array.astype("float32", "C", copy=False), &view, PyBUF_C_CONTIGUOUS)
+    try:
+        floats = allocate_floats(view.len // sizeof(float))
+        memcpy(floats.data, view.buf, view.len)
+        return floats
+    finally:
+        PyBuffer_Release(&view)
+
+
+cdef class Tail:
+    """The steps of simd/finish.h, and a Reshape or a Squeeze of the result.
+
+    `bias` and `slopes` are arrays. The arguments that end in `_input` are positions among the
+    kernel's inputs, or -1. Tensors that are added must have the shape of the reshaped result.
+    """
+
+    def __init__(
+        self, *, bias=None, int before_input=-1, float low=-INFINITY, float high=INFINITY,
+        slopes=None, curve=None, int after_input=-1, int shape_input=-1, squeezed=(),
+    ):
+        self.constants = no_finish()
+        self.constants.low, self.constants.high, self.constants.curve = low, high, CURVES[curve]
+        if bias is not None:
+            self.bias = copy_floats(bias)
+            self.constants.bias = self.bias.data
+        if slopes is not None:
+            self.slopes = copy_floats(slopes)
+            self.constants.slopes = self.slopes.data
+        self.before_input, self.after_input = before_input, after_input
+        self.shape_input = shape_input
+        self.reads_values = 1ULL << shape_input if shape_input >= 0 else 0
+        for axis in squeezed:
+            self.squeezed |= 1 << axis
+
+    # State the output, for sums of shape `dims` that lie in rows of `columns`.
+    cdef int bind(self, Call* call, int rank, const int64_t* dims, int64_t columns) noexcept nogil:
+        cdef Result* result = set_result(call, 0, rank, dims)
+        cdef int64_t size = 1
+        for axis in range(rank):
+            if multiply_overflows(size, dims[axis], &size):
+                return DECLINE
+        if (
+            (self.constants.bias and self.bias.size != columns)
+            or (self.constants.slopes and self.slopes.size != columns)
+            or (self.squeezed and not squeeze(result, self.squeezed))
+            or (self.shape_input >= 0 and not reshape(result, size, call.inputs[self.shape_input]))
+            or (self.before_input >= 0 and not has_shape(call.inputs[self.before_input], result))
+            or (self.after_input >= 0 and not has_shape(call.inputs[self.after_input], result))
+        ):
+            return DECLINE
+        return OK
+
+    cdef Finish finish(self, const Call* call) noexcept nogil:
+        cdef Finish finish = self.constants
+        if self.before_input >= 0:
+            finish.before = <const float*>call.inputs[self.before_input].data
+        if self.after_input >= 0:
+            finish.after = <const float*>call.inputs[self.after_input].data
+        return finish
+
+
+cdef bint squeeze(Result* result, unsigned axes) noexcept nogil:
+    cdef int kept = 0
+    for axis in range(result.rank):
+        if not axes >> axis & 1:
+            result.dims[kept] = result.dims[axis]
+            kept += 1
+        elif result.dims[axis] != 1:
+            return False
+    result.rank = kept
+    return True
+
+
+cdef bint reshape(Result* result, int64_t size, const Value* shape) noexcept nogil:
+    cdef int64_t given = 1
+    cdef int missing = -1
+    if shape.rank != 1 or shape.size > MAX_RANK:
+        return False
+    result.rank = shape.size
+    for axis in range(result.rank):
+        result.dims[axis] = int_at(shape, axis)
+        if result.dims[axis] == -1 and missing < 0:
+            missing = axis
+        elif result.dims[axis] < 0 or multiply_overflows(given, result.dims[axis], &given):
+            return False
+    if missing < 0:
+        return given == size
+    if given == 0:
+        return False
+    result.dims[missing] = size // given
+    return size % given == 0
+
+
+cdef bint has_shape(const Value* value, const Result* result) noexcept nogil:
+    if value.rank != result.rank:
+        return False
+    for axis in range(result.rank):
+        if value.dims[axis] != result.dims[axis]:
+            return False
+    return True

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from graphrt.ir.values import Array
+from graphrt.kernels.filters import FilterKernel, _Axes
+from graphrt.kernels.gemm import Weights
+from graphrt.kernels.tails import Tail
+
+def transform_filter(array: Array, side: int) -> Weights: ...
+
+class Winograd(FilterKernel):
+    def __init__(
+        self, axes: _Axes, tail: Tail, filter_shape: Sequence[int], weights: Weights, side: int
+    ) -> None: ...

@@ -1,0 +1,102 @@
+"""Chooses and sets up the kernel of a convolution."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.shape import UNKNOWN
+from graphrt.ir.values import Array
+from graphrt.kernels.base import Kernel
+from graphrt.kernels.convolution import Convolution, TransposedConvolution
+from graphrt.kernels.depthwise import Depthwise, copy_filter
+from graphrt.kernels.gemm import Weights, pack_weights
+from graphrt.kernels.tails import Tail
+from graphrt.kernels.winograd import Winograd, transform_filter
+from graphrt.optimizers.lowering.products import Epilogue
+from graphrt.runtime.cpu.native._weights import prepared
+
+Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
+
+# Costs in multiply-adds, for the choice among a 3x3 filter's algorithms.
+_WEIGHT_COST = 12  # reading one weight from memory
+_TRANSFORM_COST = 24  # transforming one channel of a tile, for each position
+_LARGE_IMAGE = 32  # the size assumed of an unknown side, where the filter is small
+_SMALL_FILTER = 128 * 128
+
+
+def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
+    op, weights = epilogue.product, epilogue.weights()
+    axes = axes_of(op)
+    shape = None if weights is None else weights.shape.concrete
+    if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
+        return None
+    if op.type == "Conv2DBackpropInput":
+        rows = None if weights is None else prepared(weights, "transposed", _pack_transposed)
+        return TransposedConvolution(axes, tail, shape, rows)
+    is_grouped = op.type == "Conv2D" and _groups(op) > 1 and op.inputs[1].shape[2] == 1
+    if is_grouped or op.type == "DepthwiseConv2dNative":
+        copy = None if weights is None else prepared(weights, "depthwise", copy_filter)
+        return Depthwise(axes, tail, shape, copy, is_grouped)
+    if weights is None or shape is None:
+        return Convolution(axes, tail)
+    if side := _winograd_side(op, axes, shape):
+        transformed = prepared(weights, ("winograd", side), lambda w: transform_filter(w, side))
+        return Winograd(axes, tail, shape, transformed, side)
+    if shape[3] % _groups(op):
+        return None
+    return Convolution(axes, tail, shape, packed_filter(weights, _groups(op), axes[1][1]))
+
+
+def axes_of(op: Operation) -> Axes | None:
+    """None if the node's attributes are not valid."""
+    declared: Any = op.declared
+    try:
+        window = declared.window(UNKNOWN)
+    except InvalidArgumentError:
+        return None
+    return [(axis.stride, axis.dilation, axis.explicit) for axis in window.axes]
+
+
+def packed_filter(weights: Tensor, groups: int, dilation: int) -> Weights:
+    def pack(array: Array) -> Weights:
+        _, across, depth, filters = array.shape
+        run_length = depth * across if groups == dilation == 1 else depth
+        return pack_weights(array.reshape(-1, groups, filters // groups).swapaxes(0, 1), run_length)
+
+    return prepared(weights, ("filter", groups), pack)
+
+
+def _pack_transposed(array: Array) -> Weights:
+    down, _, _, filters = array.shape
+    return pack_weights(array.reshape(down, -1, filters).swapaxes(1, 2), filters)
+
+
+def _groups(op: Operation) -> int:
+    """1 if it is not known."""
+    image, weights = (tensor.shape for tensor in op.inputs)
+    channels, depth = (image[3], weights[2]) if image.rank == weights.rank == 4 else (None, None)
+    return max(channels // depth, 1) if channels and depth else 1
+
+
+def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...]) -> int:
+    """The side of the tile that is likely to be quickest, or 0 for the direct way."""
+    down, across, channels, filters = shape
+    is_dense = all(stride == dilation == 1 for stride, dilation, _ in axes)
+    if (down, across) != (3, 3) or not is_dense or _groups(op) > 1:
+        return 0
+    guess = _LARGE_IMAGE if channels * filters <= _SMALL_FILTER else _LARGE_IMAGE // 4
+    result = op.outputs[0].shape
+    images, height, width = result[0] or 1, result[1] or guess, result[2] or guess
+    size = channels * filters
+
+    def cost(side: int) -> float:
+        if not side:
+            return 9 * size * (images * height * width + _WEIGHT_COST)
+        tiles = images * math.ceil(height / side) * math.ceil(width / side)
+        transforms = tiles * (channels + filters) * _TRANSFORM_COST
+        return (side + 2) ** 2 * (size * (tiles + _WEIGHT_COST) + transforms)
+
+    return min((0, 2, 4), key=cost)
