@@ -40,6 +40,7 @@ class Op:
     shape: ClassVar[Callable[..., Any] | None] = None
     evaluate: ClassVar[Callable[..., Any] | None] = None
     execute: ClassVar[Callable[..., Any] | None] = None
+    gradient: ClassVar[Callable[..., Any] | None] = None
 
     node_name: str
     library: Mapping[str, Function]

@@ -1,4 +1,4 @@
-"""The value of a TensorList."""
+"""The values of variant tensors."""
 
 from __future__ import annotations
 
@@ -15,3 +15,10 @@ class TensorList(NamedTuple):
     element_shape: Shape
     items: tuple[Any, ...]
     max_length: int = -1
+
+
+class Optional(NamedTuple):
+    """Some values and their dtypes, or none."""
+
+    dtypes: tuple[DType, ...]
+    items: tuple[Any, ...]

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 
 from graphrt.errors import AlreadyExistsError, NotFoundError, suggest
 from graphrt.ir.opdef import OpDef
 
+# Declares a built-in op type, if there is one of that name; or given None, all of them.
+Loader = Callable[[str | None], None]
+
 _definitions: dict[str, OpDef] = {}
-_pending_loaders: list[Callable[[], None]] = []
-_loading = threading.RLock()
-_is_loading = False
+_load: Loader
 
 
-def add_loader(load: Callable[[], None]) -> None:
-    """Have `load` declare its ops when one is first looked up, which keeps importing quick."""
-    _pending_loaders.append(load)
-
-
-def _load() -> None:
-    global _is_loading
-    with _loading:
-        if _is_loading:
-            return
-        _is_loading = True
-        try:
-            while _pending_loaders:
-                _pending_loaders[0]()
-                del _pending_loaders[0]
-        finally:
-            _is_loading = False
+def set_loader(load: Loader) -> None:
+    """Built-in ops are declared when first looked up, so that a model loads only its own."""
+    global _load
+    _load = load
 
 
 def register(definition: OpDef) -> None:
-    if not definition.declaration.__module__.startswith("graphrt."):
-        _load()  # so that a clash with a built-in op is reported here
-    if definition.name in _definitions:
+    is_built_in = definition.declaration.__module__.startswith("graphrt.")
+    if definition.name in _definitions or (not is_built_in and find(definition.name)):
         raise AlreadyExistsError(
             f"an op type {definition.name!r} is declared already.", "give yours another name."
         )
@@ -44,22 +30,22 @@ def register(definition: OpDef) -> None:
 
 
 def find(op_type: str) -> OpDef | None:
-    if _pending_loaders:
-        _load()
+    if op_type not in _definitions:
+        _load(op_type)
     return _definitions.get(op_type)
 
 
 def op_types() -> list[str]:
-    _load()
+    _load(None)
     return sorted(_definitions)
 
 
 def op_def(op_type: str) -> OpDef:
     """The signature of `op_type`."""
-    definition = find(op_type)
+    definition = find(op_type) if isinstance(op_type, str) else None
     if definition is None:
         raise NotFoundError(
             f"there is no op type {op_type!r}.",
-            suggest(str(op_type), _definitions, "dir(graphrt.ops) lists the op types."),
+            suggest(str(op_type), op_types(), "dir(graphrt.ops) lists the op types."),
         )
     return definition

@@ -8,7 +8,7 @@ from libc.string cimport memcmp, memcpy
 
 from graphrt.kernels.base cimport MAX_RANK, OPAQUE
 from graphrt.kernels.memory cimport (
-    IN_OBJECT, ON_HEAP, Buffer, Items, bytes_of, data_of, is_inline, items_of, make_list,
+    IN_OBJECT, ON_HEAP, VARIANT, Buffer, Items, bytes_of, data_of, is_inline, items_of, make_list,
     new_object_buffer, release, resize_items, share,
 )
 
@@ -23,9 +23,6 @@ cdef extern from "numpy/arrayobject.h":
         int flags, void* parent,
     )
     char array_type "PyArray_Type"
-
-cdef enum:
-    VARIANT = 21
 
 cdef object codec = None
 cdef list numpy_dtypes = [None] * 32
@@ -147,6 +144,10 @@ cdef int from_python(Value* value, object source, int dtype) except -1:
         release(value)
         value.dtype, value.itemsize, value.rank, value.size = dtype, 0, OPAQUE, 0
         value.owner = new_object_buffer(source)
+        if cnp.PyArray_Check(source):
+            value.size = cnp.PyArray_NDIM(source)
+            for axis in range(min(value.size, MAX_RANK)):
+                value.dims[axis] = cnp.PyArray_DIM(source, axis)
     return 0
 
 

@@ -11,6 +11,7 @@ cdef enum:
     AS_LIST    # `memory` is an Items
     # Further blocks go to the heap, which keeps the search for a hole short.
     MOST_ARENA_BLOCKS = 256
+    VARIANT = 21  # the dtype of a list
 
 
 ctypedef struct Buffer:
@@ -124,3 +125,18 @@ cdef inline void share(Value* target, const Value* source) noexcept nogil:
 cdef inline void move(Value* target, Value* source) noexcept nogil:
     share(target, source)
     release(source)
+
+
+# Whether `value` may be an element of `items`. An opaque value has its true rank in `size`.
+cdef inline bint fits(const Items* items, const Value* value) noexcept nogil:
+    cdef int axis
+    if value.dtype != items.dtype:
+        return False
+    if items.rank < 0:
+        return True
+    if (value.size if value.rank == OPAQUE else value.rank) != items.rank:
+        return False
+    for axis in range(items.rank):
+        if items.dims[axis] != value.dims[axis] and items.dims[axis] >= 0:
+            return False
+    return True

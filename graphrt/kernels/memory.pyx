@@ -171,7 +171,7 @@ cdef Items* make_list(Value* out) noexcept nogil:
     items.max_length = items.rank = -1
     buffer.kind = AS_LIST
     release(out)
-    out.dtype, out.itemsize, out.rank, out.size, out.owner = 21, 0, OPAQUE, 0, buffer
+    out.dtype, out.itemsize, out.rank, out.size, out.owner = VARIANT, 0, OPAQUE, 0, buffer
     return items
 
 

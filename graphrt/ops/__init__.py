@@ -1,6 +1,6 @@
 """`ops.<Type>` for every declared op, with the inputs and attributes of `tf.raw_ops`.
 
-Each module here declares one family. They are imported when an op is first looked up.
+Each module here declares one family. It is imported when one of its ops is first looked up.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
-from graphrt.ops import _functions
+from graphrt.ops import _functions, _loading
 
 
 def __getattr__(op_type: str) -> _typing.Any:
@@ -22,4 +22,4 @@ def __dir__() -> list[str]:
     return [op_type for op_type in _registry.op_types() if not op_type.startswith("_")]
 
 
-_registry.add_loader(_functions.import_families)
+_registry.set_loader(_loading.load)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import keyword
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +14,14 @@ if TYPE_CHECKING:
     import inspect
 
 
-def import_families() -> None:
-    for file in sorted(os.listdir(os.path.dirname(__file__))):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"graphrt.ops.{file.removesuffix('.py')}")
+# Where tf.raw_ops calls a parameter otherwise than the op's signature does.
+_SPELT_AXIS = ("reduction_indices", "split_dim", "squeeze_dims")
+_RENAMED = {
+    ("ExpandDims", "dim"): "axis",
+    ("Select", "t"): "x",
+    ("Select", "e"): "y",
+    ("Where", "input"): "condition",
+}
 
 
 def no_such_op(op_type: str) -> str:
@@ -27,8 +29,12 @@ def no_such_op(op_type: str) -> str:
     return f"graphrt.ops has no op {op_type!r}{'; ' if hint else ''}{hint}"
 
 
-def parameter_name(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
+def parameter_name(definition: OpDef, name: str) -> str:
+    if keyword.iskeyword(name) or name == "name":
+        return f"{name}_"
+    if name in _SPELT_AXIS and definition.name != "ReduceJoin":
+        return "axis"
+    return _RENAMED.get((definition.name, name), name)
 
 
 def settable_attrs(definition: OpDef) -> list[AttrDef]:
@@ -45,18 +51,23 @@ def _signature(definition: OpDef) -> inspect.Signature:
     for attr in settable_attrs(definition):
         defaults[attr.name] = Parameter.empty if attr.default is None else attr.default
     kind = Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [Parameter(parameter_name(n), kind, default=d) for n, d in defaults.items()]
+    parameters = [
+        Parameter(parameter_name(definition, n), kind, default=d) for n, d in defaults.items()
+    ]
     return Signature([*parameters, Parameter("name", kind, default=None)])
 
 
 def op_function(definition: OpDef) -> Callable[..., Any]:
     signature = _signature(definition)
-    input_names = [parameter_name(arg.name) for arg in definition.inputs]
-    attr_names = {parameter_name(name): name for name in definition.attrs}
+    input_names = [parameter_name(definition, arg.name) for arg in definition.inputs]
+    attr_names = {parameter_name(definition, name): name for name in definition.attrs}
+    own_names = (*(arg.name for arg in definition.inputs), *definition.attrs)
+    spellings = {name: parameter_name(definition, name) for name in own_names if name != "name"}
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) == len(input_names) and not kwargs:
             return dispatch.call(definition.name, *args)
+        kwargs = {spellings.get(name, name): value for name, value in kwargs.items()}
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:

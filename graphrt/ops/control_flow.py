@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError, NotFoundError, printable, suggest
+from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
@@ -17,6 +17,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops.printing import summarize
 
 
 class _HoldsFunctions(Op):
@@ -176,15 +177,7 @@ class Assert:
         if condition.size != 1 or condition.ndim > 1:
             raise InvalidArgumentError("the condition must be a scalar.", "reduce it with ops.All.")
         if not condition:
-            shown = " ".join(f"[{self._first_elements(value)}]" for value in data)
+            shown = summarize(data, self.summarize)
             raise InvalidArgumentError(
                 f"assertion failed: {shown}", "give the graph inputs for which it holds."
             )
-
-    def _first_elements(self, value: Array) -> str:
-        items = np.asarray(value).reshape(-1)
-        count = len(items) if self.summarize < 0 else self.summarize
-        texts = (
-            x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in items[:count]
-        )
-        return printable(" ".join(texts)) + "..." * (len(items) > count)

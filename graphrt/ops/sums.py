@@ -7,10 +7,11 @@ from typing import ClassVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
-from graphrt.ir.dtypes import NUMERIC, DType
+from graphrt.ir.dtypes import NUMERIC, DType, variant
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops._elements import add_itemwise
 from graphrt.ops._elementwise import common_shape
 from graphrt.ops.reductions import accurate_sum
 
@@ -22,13 +23,13 @@ class AddN:
     widen_half: ClassVar[bool] = True
 
     N: int = at_least(1)
-    T: DType = one_of(NUMERIC)
+    T: DType = one_of(NUMERIC, variant)
 
     def shape(self, inputs: list[Known]) -> Shape:
         return common_shape(inputs)
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> Array:
-        return functools.reduce(xp.add, inputs)
+        return functools.reduce(add_itemwise if self.T is variant else xp.add, inputs)
 
 
 @op("AccumulateNV2", inputs="inputs: N * T", outputs="sum: T", commutative=True)

@@ -233,8 +233,10 @@ class _Dataflow:
         for output in op.outputs:
             target = self.body.define(output)
             if pending[target]:
-                with self._guarded(frozenset([Branch(selector, output.index, len(op.outputs))])):
-                    code.copy(target, data, take=is_last)
+                other = Label()
+                self._test(frozenset([Branch(selector, output.index, len(op.outputs))]), other)
+                code.copy(target, data, take=is_last)
+                code.place(other)
         self.writer.consume(data)
 
     def _write_merge(self, op: Operation) -> None:

@@ -1,0 +1,84 @@
+"""Makes one self-contained graph of a model and its state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from graphrt.errors import FailedPreconditionError, InvalidArgumentError
+from graphrt.ir import nest
+from graphrt.ir.blame import name_node
+from graphrt.ir.context import Context
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.specialize import specialize_functions
+from graphrt.ir.subgraph import all_operations, extract, find
+from graphrt.ops.tables import HashTable
+from graphrt.ops.variables import VARIABLE_OPS, variable_of
+from graphrt.optimizers import optimize
+from graphrt.runtime.session import Session
+from graphrt.runtime.support import check_runnable
+from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
+
+
+def freeze(source: Any, fetches: Any = None, feeds: Iterable[Any] | None = None) -> Graph:
+    """An optimized graph in which variables are constants, and tables fill themselves.
+
+    `source` is a SavedModel's signature, or a Session with the `fetches` to keep. Inputs and
+    outputs keep their tensors' names.
+    """
+    if isinstance(source, Session):
+        if fetches is None:
+            raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
+        return _freeze(source, nest.flatten(fetches), None if feeds is None else list(feeds))
+    if not isinstance(getattr(source, "session", None), Session) or not hasattr(source, "outputs"):
+        raise InvalidArgumentError(
+            f"{source!r} cannot be frozen.",
+            'give a signature, such as model.signatures["serving_default"], or a Session.',
+        )
+    return _freeze(source.session, nest.flatten(source.outputs), nest.flatten(source.inputs))
+
+
+def _freeze(session: Session, fetches: list[Any], feeds: list[Any] | None) -> Graph:
+    context = session._context
+    wanted = [find(session.graph, item) for item in fetches]
+    found = [find(session.graph, item) for item in feeds or ()]
+    fed = list(dict.fromkeys(t if isinstance(t, Tensor) else t.output(0) for t in found))
+    graph, fetch_names, feed_names = extract(session.graph, wanted, fed)
+    check_runnable(all_operations(graph))
+    specialize_functions(graph)
+    assume_shapes(graph, context, Assumptions())
+    fold_variables(graph, context, lambda _: True, Assumptions())
+    frozen = optimize(graph, fetch_names, None if feeds is None else feed_names)
+    for op in all_operations(frozen):
+        if op.type in VARIABLE_OPS:
+            raise _not_constant(op, context)
+        if isinstance(op.declared, HashTable):
+            _embed_table(op, context)
+    frozen.folder = None
+    frozen.extra.pop("saver", None)
+    return frozen
+
+
+def _embed_table(maker: Operation, context: Context) -> None:
+    """Have each user of the table wait for a node that fills it with what it holds now."""
+    assert isinstance(maker.declared, HashTable)
+    graph, handle = maker.graph, maker.outputs[0]
+    keys, values = maker.declared.execute(context).export()
+    users = handle.consumers()
+    fill = graph.add(
+        "LookupTableImport" if handle.is_ref else "LookupTableImportV2",
+        [handle, *(graph.add_constant(a, f"{maker.name}/contents") for a in (keys, values))],
+        {"Tin": maker.attrs["key_dtype"], "Tout": maker.attrs["value_dtype"]},
+        name=graph.unique_name(f"{maker.name}/fill"),
+    )
+    for user in users:
+        user.add_control_input(fill)
+
+
+def _not_constant(op: Operation, context: Context) -> Exception:
+    if variable_of(context, op).value is None:
+        cause, fix = "the variable has no value.", "initialize or restore it first."
+    else:
+        cause = "the graph changes this variable, so it cannot be a constant."
+        fix = "freeze outputs that only read their variables."
+    return name_node(FailedPreconditionError(cause, fix), op.name, op.type)

@@ -1,0 +1,136 @@
+"""Writes the files that are derived from the op registry. Run it after adding or changing an op."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+from graphrt.ir import registry
+from graphrt.ir.opdef import AttrDef, OpDef
+from graphrt.ir.walk import DATAFLOW_CONTROL
+from graphrt.ops._functions import parameter_name, settable_attrs
+from graphrt.runtime.cpu.functional import COMPOUND
+from graphrt.runtime.cpu.selection import native_op_types
+from graphrt.runtime.cpu.writer import ALIASES
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTICE = "Written by tools/generate_op_tables.py; do not edit."
+ANNOTATIONS = {"int": "int", "float": "float", "bool": "bool", "string": "str | bytes"}
+
+STUB_HEADER = f"""\
+# {NOTICE}
+# ruff: noqa: E501
+# fmt: off
+import typing as _t
+from collections.abc import Sequence as _List
+
+from graphrt.ir.graph import Operation, Tensor
+
+_Value: _t.TypeAlias = _t.Any  # a tensor, a variable, an array or Python data
+_Result: _t.TypeAlias = Tensor | _t.Any
+
+def __getattr__(op_type: str) -> _t.Callable[..., _t.Any]: ...  # ops that users declare
+"""
+
+DOC_HEADER = f"""\
+<!-- {NOTICE} -->
+# Ops
+
+Each op is `graphrt.ops.<Type>`, with the arguments of `tf.raw_ops`; `graphrt.op_def(type)` gives
+its signature. Quantized dtypes are carried through files, but do not run.
+
+| Runs as | Meaning |
+| --- | --- |
+| native | A kernel without the GIL. Dtypes, layouts and ranks above 8 that it lacks use the reference. |
+| plan | Part of the plan itself: a jump, a slot or no instruction at all. |
+| reference | NumPy, holding the GIL for that op alone. |
+
+`graph-run MODEL --profile` shows which one each node of a model gets.
+"""
+
+
+def families() -> dict[str, list[OpDef]]:
+    found: dict[str, list[OpDef]] = {}
+    for definition in map(registry.op_def, registry.op_types()):
+        package, _, family = definition.declaration.__module__.rpartition(".")
+        if package == "graphrt.ops":
+            found.setdefault(family, []).append(definition)
+    return dict(sorted(found.items()))
+
+
+def public(definitions: list[OpDef]) -> list[OpDef]:
+    return [definition for definition in definitions if not definition.name.startswith("_")]
+
+
+def index() -> str:
+    lines = [f'"""The op types of each module. {NOTICE}"""', "", "# fmt: off", "FAMILIES = {"]
+    for family, definitions in families().items():
+        rows = textwrap.wrap(" ".join(definition.name for definition in definitions), 86)
+        lines += [f'    "{family}":', "\n".join(f'        "{row} "' for row in rows) + ","]
+    return "\n".join([*lines, "}", ""])
+
+
+def attr_parameter(definition: OpDef, attr: AttrDef) -> str:
+    is_list = attr.type.startswith("list(")
+    annotation = ANNOTATIONS.get(attr.type[5:-1] if is_list else attr.type, "_t.Any")
+    parameter = parameter_name(definition, attr.name)
+    parameter += f": _List[{annotation}]" if is_list else f": {annotation}"
+    if attr.default is None:
+        return parameter
+    is_literal = attr.type in ("int", "bool", "string")
+    return f"{parameter} = {attr.default!r}" if is_literal else f"{parameter} = ..."
+
+
+def stub_function(definition: OpDef) -> str:
+    parameters = [
+        f"{parameter_name(definition, arg.name)}: {'_List[_Value]' if arg.is_list else '_Value'}"
+        for arg in definition.inputs
+    ]
+    parameters += [attr_parameter(definition, attr) for attr in settable_attrs(definition)]
+    outputs = definition.outputs
+    result = "Operation | _t.Any" if not outputs else "_t.Any"
+    if len(outputs) == 1:
+        result = "list[_Result]" if outputs[0].is_list else "_Result"
+    listed = ", ".join([*parameters, "name: str | None = None"])
+    return f"def {definition.name}({listed}) -> {result}:\n    {definition.summary!r}\n"
+
+
+def stub() -> str:
+    definitions = [d for family in families().values() for d in public(family)]
+    return STUB_HEADER + "".join(map(stub_function, sorted(definitions, key=lambda d: d.name)))
+
+
+def documentation() -> str:
+    native = native_op_types()
+    planned = {"Const", "Placeholder", "PlaceholderV2", *ALIASES, *COMPOUND, *DATAFLOW_CONTROL}
+    lines = [DOC_HEADER]
+    for family, definitions in families().items():
+        rows = []
+        for d in public(definitions):
+            runs = "plan" if d.name in planned else "native" if d.name in native else "reference"
+            summary = d.summary.replace("|", "\\|")
+            rows.append(
+                f"| `{d.name}` | {runs} | {'yes' if d.declaration.gradient else ''} | {summary} |"
+            )
+        if rows:
+            title = family.replace("_", " ").capitalize()
+            lines += [
+                f"## {title}\n",
+                "| Op | Runs as | Gradient | Result |",
+                "| --- | --- | --- | --- |",
+            ]
+            lines += [*rows, ""]
+    return "\n".join(lines)
+
+
+def generated_files() -> dict[Path, str]:
+    return {
+        ROOT / "graphrt/ops/_index.py": index(),
+        ROOT / "graphrt/ops/__init__.pyi": stub(),
+        ROOT / "docs/ops.md": documentation(),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.write_text(text)
