@@ -25,7 +25,7 @@ _MOST_ANCHORS = 4  # a node with more is its own anchor
 
 def is_movable(op: Operation) -> bool:
     """Whether `op` is well formed and may be dropped, merged or moved without anyone noticing."""
-    if op.type in PLACEHOLDERS or _is_anchor(op):
+    if op.type in PLACEHOLDERS or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
     try:
         op.check_signature()
@@ -35,10 +35,18 @@ def is_movable(op: Operation) -> bool:
 
 
 def _is_anchor(op: Operation) -> bool:
-    return op.type in DATAFLOW_CONTROL or op.has_effects
+    if op.type in DATAFLOW_CONTROL or reads_switch(op):
+        return True
+    return op.has_effects and not _only_names_state(op)
 
 
-def _reads_switch(op: Operation) -> bool:
+def _only_names_state(op: Operation) -> bool:
+    """True of a variable or a table, as opposed to the nodes that read and write it."""
+    is_source = not op.inputs and bool(op.outputs)
+    return is_source and all(tensor.is_ref or tensor.dtype.is_handle for tensor in op.outputs)
+
+
+def reads_switch(op: Operation) -> bool:
     return any(tensor.op.type in SWITCH for tensor in op.inputs)
 
 
@@ -104,7 +112,7 @@ class Anchors:
         return depths[op] > 0
 
     def _unexplored_sources(self, op: Operation) -> list[Operation]:
-        if _is_anchor(op) or _reads_switch(op):
+        if _is_anchor(op):
             self._found[op] = (op,)
             return []
         return [source for source in predecessors(op) if source not in self._found]

@@ -74,10 +74,13 @@ def _defined_passes(values: Iterable[Any], module: str) -> list[Pass]:
         if isinstance(value, Pass):
             if isinstance(value, Pipeline) or not value.is_built_in:
                 found.append(value)
-        elif isinstance(value, type) and issubclass(value, Pass) and value.__module__ == module:
-            if value not in taken and value.run is not Pass.run:
-                found.append(value())
+        elif _is_pass_class(value) and value.__module__ == module and value not in taken:
+            found.append(value())
     return list(dict.fromkeys(found))
+
+
+def _is_pass_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Pass) and value.run is not Pass.run
 
 
 def _built_in_passes() -> list[Pass]:

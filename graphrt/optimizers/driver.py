@@ -1,4 +1,4 @@
-"""`optimize`: runs a pipeline on a private copy of a graph, and makes the result an ordinary one."""
+"""`optimize`: runs a pipeline on a private copy, and makes the result an ordinary graph."""
 
 from __future__ import annotations
 

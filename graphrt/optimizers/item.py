@@ -10,14 +10,16 @@ from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.known import Known
 from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, is_movable
 from graphrt.optimizers.observing import Trace
 
 
 class Item:
-    """The main graph, or the body of `function`, whose outputs and inputs are its fetches and feeds.
+    """The main graph, or the body of `function` with its outputs as fetches and inputs as feeds.
 
+    Each function in the library is called by one node, so a pass may edit it for that node.
     `preserved` has the names of the nodes that must stay: those fetched, fed or asked for.
     Shapes are inferred on demand: see `tensor.shape` and `tensor.known`.
     """
@@ -111,7 +113,7 @@ class Item:
     def replace(
         self,
         op: Operation,
-        replacement: Tensor | Sequence[Tensor | None],
+        replacement: Tensor | Sequence[Tensor | None] | Operation,
         absorbed: Iterable[Operation] = (),
     ) -> list[Operation]:
         """Put `replacement` in place of the outputs of `op`, and remove what is then unused.
@@ -120,8 +122,12 @@ class Item:
         `op` and those that the replacement reads. Nodes that were just built for the replacement
         take the name, device and control edges of `op`, and are returned.
         """
-        outputs = self._checked_replacement(op, replacement)
         self.analyses.clear()
+        if isinstance(replacement, Operation):
+            if not op.outputs:
+                return self._replace_action(op, replacement)
+            replacement = replacement.outputs
+        outputs = self._checked_replacement(op, replacement)
         new = self._unused_cone(outputs.values())
         heads = dict.fromkeys(tensor.op for tensor in outputs.values())
         reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
@@ -140,6 +146,17 @@ class Item:
         self.hand_over(op, outputs, new)
         return list(new)
 
+    def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
+        """Make the nodes that read `tensor` read `replacement`. The node of `tensor` stays."""
+        self.analyses.clear()
+        implied = (replacement.op, *self.anchors.of_node(replacement.op))
+        waits = [anchor for anchor in self.anchors.of_tensor(tensor) if anchor not in implied]
+        if waits and self.is_used_outside(replacement.op, ()):
+            replacement = self._pass_on([replacement], tensor.op.name).outputs[0]
+        for earlier in waits:
+            replacement.op.add_control_input(earlier)
+        tensor.replace_uses(replacement)
+
     def hand_over(
         self, op: Operation, outputs: dict[int, Tensor], new: Collection[Operation] = ()
     ) -> None:
@@ -148,16 +165,13 @@ class Item:
         Nodes in `new` are left reading `op`, and one of them may be given its name.
         """
         for index, tensor in outputs.items():
-            for user, position in list(op.outputs[index].uses):
-                if user not in new:
-                    user.set_input(position, tensor)
+            _move_uses(op.outputs[index], tensor, new)
+        name, graph, is_preserved = op.name, self.graph, op.name in self.preserved
         if op.control_outputs or self._is_control_output(op):
             self.move_waiters(op, [self.anchors.stand_in(t, [op]) for t in outputs.values()], new)
-        name, graph = op.name, self.graph
         heir = next(iter(outputs.values())).op
         if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
-            is_named = self.function is None and name in self.preserved
-            heir = self._name_holder(op, outputs) if is_named else op
+            heir = self._name_holder(op, outputs) if self.keeps_name(op) else op
         sources = predecessors(op)
         if not self._has_users(op):
             graph.remove(op)
@@ -165,7 +179,7 @@ class Item:
             graph.rename(op, graph.unique_name(name))
         if heir is not op:
             graph.rename(heir, name)
-        if self.function and name in self.preserved:
+        if self.function and is_preserved:
             results = self.function.outputs
             results[:] = [outputs[t.index] if t.op is op else t for t in results]
             self._read_signature(self.function)
@@ -173,6 +187,7 @@ class Item:
 
     def bypass(self, op: Operation) -> None:
         """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
+        self.analyses.clear()
         sources = predecessors(op)
         self.move_waiters(op, self.anchors.lost([op], ()))
         self.graph.remove(op)
@@ -188,8 +203,26 @@ class Item:
                 stack.extend(predecessors(op))
                 self.graph.remove(op)
 
+    def _replace_action(self, op: Operation, heir: Operation) -> list[Operation]:
+        """`replace`, for a node without outputs."""
+        for earlier in self.anchors.lost([op], heir.inputs):
+            heir.add_control_input(earlier)
+        heir.device = heir.device or op.device
+        sources = predecessors(op)
+        self.move_waiters(op, [heir], [heir])
+        self.graph.remove(op)
+        self.graph.rename(heir, op.name)
+        if self.function:
+            self._read_signature(self.function)
+        self.discard(*sources)
+        return [heir]
+
     def _has_users(self, op: Operation) -> bool:
         return bool(op.control_outputs) or any(tensor.uses for tensor in op.outputs)
+
+    def keeps_name(self, op: Operation) -> bool:
+        """Whether replacing `op` must leave a node of its name. A function's results need none."""
+        return op.name in (self._fed if self.function else self.preserved)
 
     def _is_control_output(self, op: Operation) -> bool:
         return bool(
@@ -267,6 +300,24 @@ class Item:
         if len(tensors) == 1:
             return self.graph.add("Identity", tensors, {"T": types[0]}, name=name, check=False)
         return self.graph.add("IdentityN", tensors, {"T": types}, name=name, check=False)
+
+
+def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:
+    """Shapes downstream are inferred again only if more is known of `new`."""
+    is_alike = old.op.inferred is not None and not says_more(new.known, old.known)
+    for user, position in list(old.uses):
+        if user not in skip:
+            inferred = user.inferred
+            user.set_input(position, new)
+            user.inferred = inferred if is_alike else None
+
+
+def says_more(new: Known, old: Known) -> bool:
+    """Whether `new` adds a value, a rank or a size to what `old` tells of the same tensor."""
+    if old.constant is not None:
+        return False
+    is_narrower = new.shape != old.shape and new.shape.relax(old.shape) == old.shape
+    return new.constant is not None or is_narrower
 
 
 def split_name(name: str) -> tuple[str, int]:

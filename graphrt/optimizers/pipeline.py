@@ -123,7 +123,7 @@ class Pipeline(Pass):
                 raise InternalError(
                     f"the pipeline never settles: after {_MOST_ROUNDS_WITHOUT_GAIN} rounds, the "
                     f"graph is still being changed by {', '.join(map(repr, busy))}.",
-                    "return True from run only after a change, and see that no pass undoes another.",
+                    "return True from run only after a change, and let no pass undo another.",
                 )
         return False
 

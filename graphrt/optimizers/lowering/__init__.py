@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from graphrt.optimizers.lowering.attention import FuseAttention
 from graphrt.optimizers.lowering.dilations import DilateDepthwise
 from graphrt.optimizers.lowering.elementwise import FuseElementwise
 from graphrt.optimizers.lowering.normalization import FuseNormalizations
-from graphrt.optimizers.lowering.attention import FuseAttention
 from graphrt.optimizers.lowering.products import FuseProducts
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline

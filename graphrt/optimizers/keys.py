@@ -1,0 +1,40 @@
+"""Hashable stand-ins for attributes and constants, equal only where those are the same."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from graphrt.ir.attrs import FuncRef
+from graphrt.ir.graph import Operation
+from graphrt.ir.values import LazyArray
+from graphrt.optimizers.derived import LARGE_BYTES
+
+_ANNOTATIONS = frozenset({"_class", "_output_shapes"})
+
+
+def attrs_key(op: Operation) -> Hashable:
+    items = op.attrs.items()
+    return frozenset((name, value_key(value)) for name, value in items if name not in _ANNOTATIONS)
+
+
+def value_key(value: Any) -> Hashable:
+    """Large arrays are never read: they are equal only to themselves, while they are alive."""
+    if isinstance(value, np.ndarray | LazyArray):
+        if value.nbytes >= LARGE_BYTES:
+            return id(value)
+        array = np.asarray(value)
+        return (
+            array.dtype,
+            array.shape,
+            tuple(array.flat) if array.dtype.hasobject else array.tobytes(),
+        )
+    if isinstance(value, float):
+        return value.hex()  # which tells -0.0 from 0.0
+    if isinstance(value, list):
+        return tuple(map(value_key, value))
+    if isinstance(value, FuncRef):
+        return value.name, tuple((name, value_key(item)) for name, item in value.attrs.items())
+    return value

@@ -1,0 +1,109 @@
+"""Questions about tensors and nodes that several passes ask."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphrt.errors import Error
+from graphrt.ir import dispatch
+from graphrt.ir.evaluate import apply_shape_rule
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.known import Known
+from graphrt.ir.shape import Shape
+
+ADD = ("Add", "AddV2")
+BATCH_MATMUL = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+BATCH_NORM = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+CONVOLUTION = ("Conv2D", "DepthwiseConv2dNative")
+REDUCTION = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
+UNARY = frozenset(
+    """Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor IsFinite
+    IsInf IsNan LeakyRelu Log Log1p LogicalNot Neg Reciprocal Relu Relu6 Rint Round Rsqrt Selu
+    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Tan Tanh""".split()  # noqa: SIM905
+)
+BINARY = frozenset(
+    """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual
+    LogicalAnd LogicalOr Maximum Minimum Mul MulNoNan NotEqual Pow RealDiv SquaredDifference
+    Sub""".split()  # noqa: SIM905
+)
+
+_REFUSES_SOME_INTEGERS = frozenset(
+    {"Div", "FloorDiv", "FloorMod", "Pow", "RealDiv", "Reciprocal", "Mean"}
+)
+# These ask no more of their inputs than that some sizes be equal.
+_CHECKS_EQUAL_SIZES = frozenset(
+    {*BINARY, *BATCH_MATMUL, "AddN", "BiasAdd", "MatMul", "Pack", "SelectV2", "Softmax"}
+)
+# So do these, which also take axes or amounts, as the input at this position.
+_CHECKS_EQUAL_SIZES_AND_PARAMETER = {
+    **dict.fromkeys((*REDUCTION, "ExpandDims", "Pad", "ReverseV2", "Transpose"), 1),
+    "ConcatV2": -1,
+}
+_CHECKS_ONLY_SHAPES = frozenset({"Reshape", "Slice", "Squeeze", "StridedSlice", "Tile"})
+_UNLIKELY_SIZE = 1_000_003
+
+
+def ints(tensor: Tensor) -> list[int] | None:
+    """The flattened elements of a constant integer tensor."""
+    value = tensor.known.value
+    return None if value is None else value.reshape(-1).tolist()
+
+
+def is_constant(tensor: Tensor) -> bool:
+    return tensor.known.constant is not None
+
+
+def like(op: Operation, *inputs: Any, **changes: Any) -> Any:
+    """Build a node of the type and attributes of `op`, apart from `changes`, on other inputs."""
+    return dispatch.call(op.type, *inputs, **own_attrs(op, **changes))
+
+
+def own_attrs(op: Operation, **changes: Any) -> dict[str, Any]:
+    """The attributes for building a node like `op` with `ops.<Type>`."""
+    assert op.definition is not None
+    inferred = op.definition.inferred_attrs()
+    return {name: op.attrs[name] for name in op.definition.attrs if name not in inferred} | changes
+
+
+def fits_within(small: Shape, large: Shape) -> bool:
+    """Whether broadcasting with `small` is sure to work and to leave `large` as it is."""
+    if small.dims == ():
+        return True
+    if small.dims is None or large.dims is None or len(small) > len(large):
+        return False
+    pairs = zip(small.dims[::-1], large.dims[::-1], strict=False)
+    return all(mine == 1 or (mine is not None and mine == theirs) for mine, theirs in pairs)
+
+
+def cannot_fail(op: Operation) -> bool:
+    """Whether `op` works on any inputs of the shapes that are known of them."""
+    if op.type in _REFUSES_SOME_INTEGERS and op.inputs[0].dtype.is_integer:
+        return False
+    if op.type in UNARY or op.type in ("Const", "Identity", "OnesLike", "Shape", "ZerosLike"):
+        return True
+    if op.type in _CHECKS_ONLY_SHAPES:
+        parameters, is_shaped = op.inputs[1:], op.inputs[0].shape.is_fully_defined()
+    elif op.type in _CHECKS_EQUAL_SIZES or op.type in _CHECKS_EQUAL_SIZES_AND_PARAMETER:
+        position = _CHECKS_EQUAL_SIZES_AND_PARAMETER.get(op.type)
+        parameters = [] if position is None else [op.inputs[position]]
+        is_shaped = all(tensor.shape for tensor in op.inputs)
+    else:
+        return False
+    is_known = is_shaped and all(tensor.known.constant is not None for tensor in parameters)
+    return is_known and _accepts_unequal_sizes(op)
+
+
+def _accepts_unequal_sizes(op: Operation) -> bool:
+    """Ask the shape rule, with a different size for each unknown dimension of each input."""
+    sizes = iter(range(_UNLIKELY_SIZE, 2 * _UNLIKELY_SIZE))
+    probes = {
+        tensor: tensor.known
+        if tensor.shape.is_fully_defined()
+        else Known(tensor.dtype, Shape(next(sizes) if dim is None else dim for dim in tensor.shape))
+        for tensor in op.inputs
+    }
+    try:
+        apply_shape_rule(op, [probes[tensor] for tensor in op.inputs])
+    except Error:
+        return False
+    return True

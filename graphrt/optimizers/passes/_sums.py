@@ -1,0 +1,72 @@
+"""Follows an element of a small integer tensor back to a sum of others, to compare two of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.optimizers.passes._facts import ADD, is_constant
+
+Element = tuple[Tensor, int]  # a tensor and a flat position in it
+
+_MOST_STEPS = 200
+_MOST_ELEMENTS = 64
+# For each op that only moves elements, the inputs that it takes them from.
+_MOVED_INPUTS = {
+    **dict.fromkeys(("ExpandDims", "Identity", "Reshape", "Squeeze", "StridedSlice"), slice(1)),
+    "ConcatV2": slice(-1),
+    "Pack": slice(None),
+}
+
+
+def difference(first: Element, second: Element) -> int | None:
+    """`first` minus `second`, if that is the same whatever is fed."""
+    total, opaque = 0, Counter[Element]()
+    terms = [(first, 1), (second, -1)]
+    for _ in range(_MOST_STEPS):
+        if not terms:
+            return None if any(opaque.values()) else total
+        element, sign = terms.pop()
+        tensor, position = element
+        if (value := (tensor.known.ints() or [None] * (position + 1))[position]) is not None:
+            total += sign * value
+        elif parts := _parts(tensor.op, position):
+            terms.extend((part, sign * part_sign) for part, part_sign in parts)
+        else:
+            opaque[element] += sign
+    return None
+
+
+def _parts(op: Operation, position: int) -> list[tuple[Element, int]]:
+    """The signed elements whose sum is at `position` of the node's output; none if it is opaque."""
+    is_sum = op.type in (*ADD, "Sub")
+    if not (is_sum or op.type in _MOVED_INPUTS) or not op.is_pure:
+        return []
+    sizes = [tensor.shape.size for tensor in (*op.inputs, *op.outputs)]
+    if any(size is None or size > _MOST_ELEMENTS for size in sizes):
+        return []
+    sources = op.inputs if is_sum else op.inputs[_MOVED_INPUTS[op.type]]
+    parameters = op.inputs[len(sources) :]
+    if not all(map(is_constant, parameters)):
+        return []
+    elements = [(tensor, at) for tensor in sources for at in range(tensor.shape.size or 0)]
+    labels = _number_elements(sources)
+    if is_sum:
+        left, right = (int(array.flat[position]) for array in np.broadcast_arrays(*labels))
+        return [(elements[left], 1), (elements[right], -1 if op.type == "Sub" else 1)]
+    (moved,) = evaluate_op(op, [*labels, *(tensor.known.value for tensor in parameters)])
+    return [(elements[int(moved.flat[position])], 1)]
+
+
+def _number_elements(tensors: list[Tensor]) -> list[np.ndarray]:
+    """Arrays like `tensors`, whose elements count up from the first one to the last."""
+    arrays, start = [], 0
+    for tensor in tensors:
+        stop = start + (tensor.shape.size or 0)
+        numbers = np.arange(start, stop, dtype=tensor.dtype.numpy)
+        arrays.append(numbers.reshape(tensor.shape.concrete or ()))
+        start = stop
+    return arrays

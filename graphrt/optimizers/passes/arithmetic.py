@@ -1,0 +1,207 @@
+"""Elementwise algebra that holds for every input: NaN, infinities and -0 too."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrt import ops
+from graphrt.ir import dispatch, dtypes
+from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
+from graphrt.ir.values import Array
+from graphrt.optimizers import pat
+from graphrt.optimizers.passes._facts import ADD, fits_within, is_constant, like
+from graphrt.optimizers.patterns import Node, holds
+from graphrt.optimizers.rules import Rules, decline, rule
+
+_X = pat.any("x")
+_REAL = pat.any("x", where=lambda tensor: tensor.dtype in dtypes.REAL)
+_FLOAT = pat.any("x", where=lambda tensor: tensor.dtype.is_floating)
+_INTEGER = pat.any("x", where=lambda tensor: tensor.dtype.is_integer)
+_CONSTANT = pat.any("constant", where=is_constant)
+
+# For each op, the second operand that changes nothing: among floats, and among integers.
+_NEUTRAL = {
+    "Add": (-0.0, 0),
+    "AddV2": (-0.0, 0),
+    "Sub": (0.0, 0),
+    "Mul": (1.0, 1),
+    "Div": (1.0, 1),
+    "RealDiv": (1.0, 1),
+    "Pow": (1.0, 1),
+    "FloorDiv": (None, 1),
+}
+_OPPOSITE_TEST = {
+    "Equal": "NotEqual",
+    "NotEqual": "Equal",
+    "Less": "GreaterEqual",
+    "LessEqual": "Greater",
+    "Greater": "LessEqual",
+    "GreaterEqual": "Less",
+}
+
+
+def check_no_broadcast(x: Tensor, constant: Tensor) -> None:
+    """Decline unless the result is sure to have the shape of `x`."""
+    if not fits_within(constant.shape, x.shape):
+        raise decline(f"a constant of shape {constant.shape} may broadcast {x.shape}")
+
+
+@rule(pat.op(_NEUTRAL, _REAL, _CONSTANT, bind="node"))
+def drop_neutral_operand(x: Tensor, constant: Tensor, node: Node) -> Tensor:
+    """x * 1 is x. Among floats, x + 0 is not: it turns -0 into 0."""
+    check_no_broadcast(x, constant)
+    neutral = _NEUTRAL[node.type][x.dtype.is_integer]
+    if neutral is None or not holds(constant, neutral):
+        raise decline(f"the constant is not {neutral}")
+    return x
+
+
+@rule(
+    pat.either(
+        pat.op("LogicalAnd", _X, pat.any("constant", where=lambda t: holds(t, True))),
+        pat.op("LogicalOr", _X, pat.any("constant", where=lambda t: holds(t, False))),
+    )
+)
+def drop_neutral_truth(x: Tensor, constant: Tensor) -> Tensor:
+    """x and True is x."""
+    check_no_broadcast(x, constant)
+    return x
+
+
+@rule(pat.either(*(pat.op(t, pat.op(t, _X)) for t in ("Conj", "Invert", "LogicalNot", "Neg"))))
+def cancel_involution(x: Tensor) -> Tensor:
+    """-(-x) is x."""
+    return x
+
+
+@rule(
+    pat.either(
+        *(
+            pat.op(op_type, pat.op(op_type, pat.any(), bind="inner"))
+            for op_type in ("Abs", "Ceil", "Floor", "Relu", "Relu6", "Rint", "Round")
+        ),
+        pat.op("Relu", pat.op("Relu6", pat.any(), bind="inner")),
+    )
+)
+def drop_repeated_op(inner: Node) -> Node:
+    """relu(relu(x)) is relu(x)."""
+    return inner
+
+
+@rule(
+    pat.either(
+        pat.op(("Abs", "Square"), pat.op(("Abs", "Neg"), _FLOAT), bind="outer"),
+        pat.op("Relu6", pat.op("Relu", _FLOAT), bind="outer"),
+    )
+)
+def drop_unseen_op(x: Tensor, outer: Node) -> Tensor:
+    """|-x| is |x|."""
+    return like(outer.op, x)
+
+
+@rule(pat.op((*ADD, "Sub"), _FLOAT, pat.op("Neg", pat.any("y")), bind="node"))
+def absorb_negation(x: Tensor, y: Tensor, node: Node) -> Tensor:
+    """x + (-y) is x - y."""
+    return ops.AddV2(x, y) if node.type == "Sub" else ops.Sub(x, y)
+
+
+@rule(pat.op("Pow", _FLOAT, pat.any("constant", where=lambda tensor: holds(tensor, 2))))
+def square_for_power(x: Tensor, constant: Tensor) -> Tensor:
+    """x ** 2 is x * x."""
+    check_no_broadcast(x, constant)
+    return ops.Square(x)
+
+
+@rule(pat.op(("Div", "RealDiv"), _FLOAT, pat.const("divisor", where=lambda v: v.size == 1)))
+def multiply_for_division(x: Tensor, divisor: Array) -> Tensor:
+    """The reciprocal of a power of two is exact."""
+    fraction, exponent = np.frexp(divisor.astype(np.float64))
+    if abs(fraction) != 0.5 or abs(exponent) > 13:
+        raise decline("the divisor is not a modest power of two")
+    return ops.Mul(x, (1 / divisor).astype(divisor.dtype))
+
+
+@rule(
+    pat.either(
+        *(
+            pat.op(types, pat.op(types, _INTEGER, pat.const("a")), pat.const("b"), bind="node")
+            for types in (ADD, "Mul")
+        )
+    )
+)
+def regroup_integer_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tensor:
+    """(x + 1) + 2 is x + 3, even where it wraps around."""
+    if min(a.size, b.size) != 1:
+        raise decline("the constants might broadcast to a larger one")
+    with np.errstate(all="ignore"):
+        return like(node.op, x, np.asarray(a * b if node.type == "Mul" else a + b))
+
+
+@rule(pat.op("LogicalNot", pat.op(_OPPOSITE_TEST, _X, pat.any("y"), bind="test")))
+def negate_comparison(x: Tensor, y: Tensor, test: Node) -> Tensor:
+    """not x < y is x >= y, where neither can be NaN."""
+    if test.type not in ("Equal", "NotEqual") and not x.dtype.is_integer:
+        raise decline("NaN is neither less nor greater")
+    if not test.op.attrs.get("incompatible_shape_error", True):
+        raise decline("it also compares shapes")
+    return dispatch.call(_OPPOSITE_TEST[test.type], x, y)
+
+
+@rule(pat.op(("Select", "SelectV2"), pat.const("condition"), pat.any("a"), pat.any("b")))
+def resolve_select(condition: Array, a: Tensor, b: Tensor) -> Tensor:
+    """A constant condition picks one side."""
+    taken, other = (a, b) if condition.all() else (b, a)
+    if condition.ndim or not fits_within(other.shape, taken.shape):
+        raise decline("the condition is not a scalar, or the other side may broadcast this one")
+    return taken
+
+
+@rule(pat.op("Cast", _X, bind="cast"))
+def drop_idle_cast(x: Tensor, cast: Node) -> Tensor:
+    """A cast to the same dtype does nothing."""
+    if cast.DstT is not x.dtype:
+        raise decline("the dtypes differ")
+    return x
+
+
+@rule(pat.op("Cast", pat.op("Cast", _X, bind="first"), bind="second", Truncate=False))
+def merge_casts(x: Tensor, first: Node, second: Node) -> Tensor:
+    """A cast that keeps every value can be skipped on the way to another."""
+    middle, target = first.DstT, second.DstT
+    if not _holds_all_values(middle, x.dtype) or target not in (*dtypes.REAL, dtypes.bool_):
+        raise decline(f"{middle} does not hold every {x.dtype}")
+    if target is x.dtype:
+        return x
+    if middle.is_floating and target.is_integer:
+        raise decline("floats and integers that are out of range convert differently")
+    return ops.Cast(x, DstT=target)
+
+
+def _holds_all_values(wide: DType, narrow: DType) -> bool:
+    if wide not in dtypes.REAL or narrow not in (*dtypes.REAL, dtypes.bool_):
+        return False
+    if narrow is dtypes.bool_:
+        return True
+    is_as_general = "uif".index(wide.kind) >= "uif".index(narrow.kind)
+    return is_as_general and wide.itemsize > narrow.itemsize
+
+
+ARITHMETIC = Rules(
+    "arithmetic",
+    [
+        drop_neutral_operand,
+        drop_neutral_truth,
+        cancel_involution,
+        drop_repeated_op,
+        drop_unseen_op,
+        absorb_negation,
+        square_for_power,
+        multiply_for_division,
+        regroup_integer_constants,
+        negate_comparison,
+        resolve_select,
+        drop_idle_cast,
+        merge_casts,
+    ],
+)

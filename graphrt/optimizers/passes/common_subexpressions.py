@@ -1,0 +1,51 @@
+"""Merges nodes that compute the same thing."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from graphrt.ir.graph import Operation
+from graphrt.ir.walk import topological
+from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.keys import attrs_key
+from graphrt.optimizers.patterns import is_commutative
+from graphrt.optimizers.pipeline import Pass
+
+_NO_DEARER_THAN_AN_IDENTITY = frozenset({"Const", "Identity", "IdentityN"})
+
+
+class CommonSubexpressions(Pass):
+    """Keeps one of the nodes that have the same type, inputs, attributes and device."""
+
+    name = "common_subexpressions"
+
+    def run(self, item: Item) -> bool:
+        changed = False
+        firsts: dict[Hashable, Operation] = {}
+        by_attrs: dict[Hashable, Operation] = {}  # attributes are read only where all else agrees
+        compared: set[Operation] = set()
+        for op in topological(item.graph.operations):
+            first = firsts.setdefault(_wiring(op), op)
+            if first is op or op not in item.graph or not _can_merge(op):
+                continue
+            if first not in compared:
+                compared.add(first)
+                by_attrs[first, attrs_key(first)] = first
+            twin = by_attrs.setdefault((first, attrs_key(op)), op)
+            is_needless = op.type in _NO_DEARER_THAN_AN_IDENTITY and item.keeps_name(op)
+            if twin is not op and twin in item.graph and not is_needless:
+                item.hand_over(op, dict(enumerate(twin.outputs)))
+                changed = True
+        return changed
+
+
+def _wiring(op: Operation) -> Hashable:
+    inputs = frozenset(op.inputs) if is_commutative(op) else tuple(op.inputs)
+    return op.type, op.device, inputs, frozenset(op.control_inputs)
+
+
+def _can_merge(op: Operation) -> bool:
+    if op.type == "Switch" or (op.type == "Enter" and op.attrs["is_constant"]):
+        return not op.has_effects and not op.control_outputs
+    return bool(op.outputs) and is_movable(op)

@@ -1,0 +1,137 @@
+"""Resolves branches whose conditions are known."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrt.errors import Error
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.values import frozen
+from graphrt.ir.walk import MERGE, is_back_edge
+from graphrt.ops.control_flow import is_true
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.passes._bodies import CASE, IF, WHILE, first_test
+from graphrt.optimizers.passes.inline_functions import Inliner
+from graphrt.optimizers.pipeline import Pass
+
+
+class ConstantBranches(Pass):
+    """Keeps only the taken side of an If, Case or Switch, and drops loops that never run."""
+
+    name = "constant_branches"
+
+    def run(self, item: Item) -> bool:
+        changed, inliner = False, Inliner(item)
+        switches: dict[Tensor, list[Operation]] = {}
+        for op in item.graph.operations:
+            if op.type in IF or op.type in CASE:
+                changed |= op in item.graph and _take_branch(inliner, op)
+            elif op.type in WHILE:
+                changed |= op in item.graph and _skip_loop(item, op)
+            elif op.type in ("Switch", "_SwitchN") and _chosen_output(op) is not None:
+                switches.setdefault(op.inputs[1], []).append(op)
+        for group in switches.values():
+            changed |= _resolve_switches(item, [op for op in group if op in item.graph])
+        if changed:
+            item.graph.forget_shapes()
+        return changed
+
+
+def _is_well_formed(op: Operation) -> bool:
+    try:
+        op.check_signature()
+    except Error:
+        return False
+    return True
+
+
+def _take_branch(inliner: Inliner, op: Operation) -> bool:
+    value = op.inputs[0].known.value if _is_well_formed(op) else None
+    if value is None or (op.type in CASE and value.ndim):
+        return False
+    if op.type in IF:
+        chosen = op.attrs["then_branch" if is_true(value) else "else_branch"]
+    else:
+        chosen = op.attrs["branches"][_clamped(int(value), len(op.attrs["branches"]))]
+    function = op.graph.functions.get(chosen.name)
+    return function is not None and inliner.inline(op, function, op.inputs[1:]) is not None
+
+
+def _clamped(index: int, count: int) -> int:
+    return index if 0 <= index < count else count - 1
+
+
+def _skip_loop(item: Item, op: Operation) -> bool:
+    if not op.outputs or any(tensor.is_ref for tensor in op.inputs) or first_test(op) is not False:
+        return False
+    if item.graph.functions[op.attrs["cond"].name].has_effects:
+        return False
+    item.replace(op, op.inputs)
+    return True
+
+
+def _chosen_output(switch: Operation) -> int | None:
+    if not _is_well_formed(switch) or switch.has_effects or switch.inputs[1].op.type == "LoopCond":
+        return None
+    value = switch.inputs[1].known.value
+    return None if value is None or value.ndim else _clamped(int(value), len(switch.outputs))
+
+
+def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
+    chosen = {switch: _chosen_output(switch) for switch in switches}
+    untaken = {t for switch in switches for t in switch.outputs if t.index != chosen[switch]}
+    dead, survivors = _spread_deadness(untaken)
+
+    def is_dead(tensor: Tensor) -> bool:
+        return tensor in untaken or tensor.op in dead
+
+    if not switches or any(op.name in item.preserved for op in (*dead, *switches)):
+        return False  # fetching a dead tensor must still fail
+    if not all(_can_lose_inputs(item, op) for op in survivors):
+        return False
+    for merge in survivors:
+        _keep_inputs(item, merge, [i for i, t in enumerate(merge.inputs) if not is_dead(t)])
+    item.graph.remove(*(op for op in dead if op in item.graph))
+    item.forget()
+    for switch in switches:
+        if switch in item.graph:
+            data = switch.inputs[0]
+            item.replace(switch, [data if t not in untaken else None for t in switch.outputs])
+    return True
+
+
+def _spread_deadness(untaken: set[Tensor]) -> tuple[dict[Operation, None], list[Operation]]:
+    """The nodes that die with `untaken`, and those that have a dead input and live."""
+    dead: dict[Operation, None] = {}
+    reached: dict[Operation, None] = {}
+    stack = [user for tensor in untaken for user, _ in tensor.uses]
+    while stack:
+        op = stack.pop()
+        reached[op] = None
+        if op in dead or op.type == "ControlTrigger":
+            continue
+        arrivals = (t for t in op.inputs if not is_back_edge(t.op, op))
+        if op.type not in MERGE or all(t in untaken or t.op in dead for t in arrivals):
+            dead[op] = None
+            stack.extend(user for tensor in op.outputs for user, _ in tensor.uses)
+            stack.extend(op.control_outputs)
+    return dead, [op for op in reached if op not in dead]
+
+
+def _can_lose_inputs(item: Item, op: Operation) -> bool:
+    if op.type != "Merge" or op.control_inputs or op.has_effects:
+        return False
+    is_loop_head = any(is_back_edge(tensor.op, op) for tensor in op.inputs)
+    return not is_loop_head and (len(op.inputs) == 2 or not item.is_used(op.outputs[1]))
+
+
+def _keep_inputs(item: Item, merge: Operation, positions: list[int]) -> None:
+    graph, live = item.graph, [merge.inputs[position] for position in positions]
+    op_type, attrs = ("Identity", {}) if len(live) == 1 else ("Merge", {"N": len(live)})
+    heir = graph.add(op_type, live, {"T": live[0].dtype, **attrs}, device=merge.device, check=False)
+    outputs = {0: heir.outputs[0]}
+    if item.is_used(merge.outputs[1]):
+        outputs[1] = graph.add_constant(frozen(np.array(positions[0], np.int32)))
+        outputs[1].op.add_control_input(heir)
+    merge.disconnect()
+    item.hand_over(merge, outputs, [heir])

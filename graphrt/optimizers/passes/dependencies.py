@@ -1,0 +1,107 @@
+"""Removes nodes and control edges that neither compute nor order anything."""
+
+from __future__ import annotations
+
+from graphrt.ir.graph import Operation
+from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
+from graphrt.optimizers.anchors import is_movable, reads_switch
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.passes._facts import cannot_fail
+from graphrt.optimizers.pipeline import Pass
+
+_FORWARDS = frozenset({"Identity", "PreventGradient", "Snapshot", "StopGradient"})
+_MOST_SOURCES_SEARCHED = 16
+
+
+class Dependencies(Pass):
+    """Removes Identity and NoOp nodes, Asserts that hold, and control edges that others imply."""
+
+    name = "dependencies"
+
+    def run(self, item: Item) -> bool:
+        changed = False
+        for op in topological(item.graph.operations):
+            if op not in item.graph:
+                continue
+            if op.control_inputs and op.type not in MERGE and op.type != "ControlTrigger":
+                changed |= _drop_implied_edges(item, op)
+            if op.type == "Assert":
+                changed |= _drop_true_assert(item, op)
+            elif op.type in _FORWARDS or op.type == "IdentityN":
+                changed |= _drop_idle(item, op) or _drop_forwarder(item, op)
+            elif op.control_outputs or op.type == "NoOp":
+                changed |= _drop_idle(item, op)
+        return changed
+
+
+def _drop_implied_edges(item: Item, op: Operation) -> bool:
+    implied = {tensor.op for tensor in op.inputs}
+    for source in predecessors(op):
+        if source.type not in DATAFLOW_CONTROL:
+            if len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED:
+                implied.update(predecessors(source))
+            implied.update(a for a in item.anchors.of_node(source) if a is not source)
+    needless = [c for c in op.control_inputs if c in implied or _is_always_ready(item, c)]
+    for earlier in needless:
+        op.remove_control_input(earlier)
+    item.discard(*needless)
+    return bool(needless)
+
+
+def _is_always_ready(item: Item, op: Operation) -> bool:
+    is_given = op.type == "Const" or (op.type == "Placeholder" and item.function is not None)
+    return is_given and not op.control_inputs
+
+
+def _drop_true_assert(item: Item, op: Operation) -> bool:
+    value = op.inputs[0].known.value if op.inputs else None
+    if value is None or value.shape != () or not value or any(t.is_ref for t in op.inputs):
+        return False
+    item.replace(op, item.graph.add("NoOp"))
+    return True
+
+
+def _drop_idle(item: Item, op: Operation) -> bool:
+    """Remove a node that is only waited for, unless it may be there for the error it raises."""
+    if any(map(item.is_used, op.outputs)) or item.keeps_name(op) or not is_movable(op):
+        return False
+    if op.type == "Identity" and reads_switch(op):
+        return False
+    if not (op.type in _FORWARDS or op.type in ("IdentityN", "NoOp") or cannot_fail(op)):
+        return False
+    if not _saves_edges(len(predecessors(op)), len(op.control_outputs)):
+        return False
+    item.bypass(op)
+    return True
+
+
+def _drop_forwarder(item: Item, op: Operation) -> bool:
+    if item.keeps_name(op) or not is_movable(op):
+        return False
+    if op.device and any(tensor.op.device != op.device for tensor in op.inputs):
+        return False
+    if op.control_outputs and reads_switch(op):
+        return False  # it marks a branch, for control edges to start from
+    if len(op.inputs) > 1 and item.anchors.of_node(op):
+        return False  # each output waits for all inputs
+    if op.control_inputs and not _pass_waits_on(item, op):
+        return False
+    item.hand_over(op, dict(enumerate(op.inputs)))
+    return True
+
+
+def _pass_waits_on(item: Item, op: Operation) -> bool:
+    """Have the users of `op` wait for its control inputs, if that is the same and no more edges."""
+    users = [*(user for tensor in op.outputs for user, _ in tensor.uses), *op.control_outputs]
+    if op.name in item.preserved or not _saves_edges(len(op.control_inputs), len(users)):
+        return False
+    if any(user.type in DATAFLOW_CONTROL for user in users):
+        return False
+    for user in users:
+        for earlier in op.control_inputs:
+            user.add_control_input(earlier)
+    return True
+
+
+def _saves_edges(sources: int, users: int) -> bool:
+    return sources * users <= sources + users

@@ -1,0 +1,194 @@
+"""Folds batch norms, scales and biases into the product or convolution before them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphrt import ops
+from graphrt.ir import dtypes
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.shape import Shape
+from graphrt.ir.values import Array, LazyArray
+from graphrt.optimizers import pat
+from graphrt.optimizers.derived import derive
+from graphrt.optimizers.passes._facts import (
+    ADD,
+    BATCH_MATMUL,
+    BATCH_NORM,
+    CONVOLUTION,
+    fits_within,
+    is_constant,
+    like,
+)
+from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.rules import Rules, decline, rule
+
+_LARGEST_SCALE = 2.0**30  # beyond this, scaled weights might overflow
+_LARGEST_MERGED_BIAS = 2.0**12  # a larger one may be there for the digits that it rounds away
+
+
+def _channels_last(data_format: str) -> bool:
+    return data_format.endswith("C")
+
+
+_WEIGHTS = pat.any(where=is_constant)
+_LINEAR = pat.either(
+    pat.op(("MatMul", *BATCH_MATMUL), pat.any(), _WEIGHTS, bind="linear"),
+    pat.op(
+        (*CONVOLUTION, "Conv3D", "Conv2DBackpropInput"),
+        pat.any(),
+        _WEIGHTS,
+        ...,
+        bind="linear",
+        data_format=_channels_last,
+    ),
+)
+
+
+def _plus(value: Any, name: str) -> Any:
+    bias = pat.any(name, where=is_constant)
+    return pat.either(pat.op("BiasAdd", value, bias, data_format="NHWC"), pat.op(ADD, value, bias))
+
+
+# A convolution of sequences, or a dense layer on them, is a product followed by a reshape.
+_PRODUCT = pat.either(_LINEAR, pat.op(("Reshape", "Squeeze"), _LINEAR, ..., bind="reshape"))
+_BIASED = _plus(_PRODUCT, "bias")
+_AFFINE = pat.either(_PRODUCT, _BIASED)
+
+
+class _Affine(NamedTuple):
+    """A product with constant weights, times `scale` and plus `bias`: one of each to a channel."""
+
+    op: Operation
+    last: Operation  # `op`, or a reshape of it that keeps the channels
+    scale: Array | None = None
+    bias: Array | None = None
+
+    @staticmethod
+    def of(linear: Node, reshape: Node | None, bias: Tensor | None) -> _Affine:
+        result, weights = linear.op.outputs[0], linear.op.inputs[1]
+        if (
+            result.dtype not in (dtypes.float32, dtypes.float64)
+            or weights.dtype is not result.dtype
+        ):
+            raise decline(f"{result.dtype} has too few digits to regroup")
+        if linear.type in BATCH_MATMUL and weights.shape.rank != 2:
+            raise decline("the weights are a batch of matrices")
+        bare = _Affine(linear.op, (reshape or linear).op)
+        if reshape and reshape.outputs[0].shape[-1:] != [bare.channels]:
+            raise decline("the reshape may not keep the channels")
+        if result.shape and result.shape[-1] not in (None, bare.channels):
+            raise decline("the weights do not have one slice for each channel")
+        return bare if bias is None else bare.plus(bare.per_channel(bias))
+
+    @property
+    def channel_shape(self) -> tuple[int, ...]:
+        """The shape in which one value for each channel lines up with the weights."""
+        op, dims = self.op, self.op.inputs[1].shape.concrete
+        assert dims is not None
+        if op.type == "DepthwiseConv2dNative":
+            return dims[-2:]
+        is_transposed = op.attrs.get("transpose_b") or op.attrs.get("adj_y")
+        return (dims[-2], 1) if is_transposed or op.type == "Conv2DBackpropInput" else dims[-1:]
+
+    @property
+    def channels(self) -> int:
+        return int(np.prod(self.channel_shape))
+
+    def per_channel(self, constant: Tensor) -> Array:
+        shape, result = constant.shape, self.last.outputs[0].shape or Shape([self.channels])
+        if not fits_within(shape, result) or (shape.size != 1 and shape.size != shape[-1]):
+            raise decline(f"a constant of shape {shape} is not one value for each channel")
+        values = np.asarray(constant.known.constant, np.float64).reshape(-1)
+        return np.broadcast_to(values, self.channels)
+
+    def times(self, factor: Array) -> _Affine:
+        bias = None if self.bias is None else self.bias * factor
+        return self._replace(scale=factor if self.scale is None else self.scale * factor, bias=bias)
+
+    def plus(self, term: Array) -> _Affine:
+        return self._replace(bias=term if self.bias is None else self.bias + term)
+
+    def build(self) -> Tensor:
+        op, last, result = self.op, self.last, self.last.outputs[0]
+        if self.scale is not None:
+            if not (np.abs(self.scale) <= _LARGEST_SCALE).all():
+                raise decline("the scale is not finite, or is too large")
+            result = like(op, op.inputs[0], self._scaled_weights(self.scale), *op.inputs[2:])
+            result = result if last is op else like(last, result, *last.inputs[1:])
+        if self.bias is None:
+            return result
+        bias = self.bias.astype(result.dtype.numpy)
+        if not np.isfinite(bias).all():
+            raise decline("the bias is not finite")
+        return ops.AddV2(result, bias) if result.shape.rank == 1 else ops.BiasAdd(result, bias)
+
+    def _scaled_weights(self, scale: Array) -> Array | LazyArray:
+        weights = self.op.inputs[1].known.constant
+        assert weights is not None
+        factors = scale.astype(weights.dtype).reshape(self.channel_shape)
+        key = "scaled", factors.shape, factors.tobytes()
+        return derive(weights, lambda value: value * factors, key=key)
+
+
+@rule(
+    pat.op(
+        BATCH_NORM,
+        _AFFINE,
+        *(pat.const(name) for name in ("scale", "offset", "mean", "variance")),
+        bind="norm",
+        is_training=False,
+        data_format=_channels_last,
+    )
+)
+def fold_batch_norm(
+    linear: Node,
+    reshape: Node | None,
+    bias: Tensor | None,
+    norm: Node,
+    scale: Array,
+    offset: Array,
+    mean: Array,
+    variance: Array,
+) -> Tensor:
+    """At inference, a batch norm is a scale and a bias for each channel."""
+    with np.errstate(all="ignore"):
+        factor = scale / np.sqrt(variance.astype(np.float64) + norm.epsilon)
+        centered = _Affine.of(linear, reshape, bias).plus(-mean.astype(np.float64))
+        return centered.times(factor).plus(offset).build()
+
+
+@rule(pat.op(("Mul", "RealDiv"), _AFFINE, pat.any("factor", where=is_constant), bind="scaling"))
+def fold_scale(
+    linear: Node, reshape: Node | None, bias: Tensor | None, factor: Tensor, scaling: Node
+) -> Tensor:
+    """(x w + b) c is x (w c) + b c."""
+    affine = _Affine.of(linear, reshape, bias)
+    values = affine.per_channel(factor)
+    with np.errstate(all="ignore"):
+        return affine.times(values if scaling.type == "Mul" else 1 / values).build()
+
+
+@rule(
+    pat.either(
+        _plus(_BIASED, "term"),
+        pat.op("Sub", _AFFINE, pat.any("term", where=is_constant), bind="subtraction"),
+    )
+)
+def fold_bias(
+    linear: Node, reshape: Node | None, bias: Tensor | None, term: Tensor, subtraction: Node | None
+) -> Tensor:
+    """(x w + b) + c is x w + (b + c)."""
+    affine = _Affine.of(linear, reshape, bias)
+    values = affine.per_channel(term)
+    if (
+        affine.bias is not None
+        and not (np.abs([affine.bias, values]) <= _LARGEST_MERGED_BIAS).all()
+    ):
+        raise decline("a bias is so large that adding it rounds the product")
+    return affine.plus(-values if subtraction else values).build()
+
+
+FOLD_SCALES = Rules("fold_scales", [fold_batch_norm, fold_scale, fold_bias])

@@ -1,0 +1,120 @@
+"""Replaces calls by the bodies of their functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors, predecessors
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.pipeline import Pass
+
+_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+
+
+class InlineFunctions(Pass):
+    """Replaces each call by its function's body, so that other passes see across it."""
+
+    name = "inline_functions"
+
+    def run(self, item: Item) -> bool:
+        library, changed = item.graph.functions, False
+        waiting = item.graph.operations[::-1] if library else []
+        inliner = Inliner(item)
+        while waiting:
+            op = waiting.pop()
+            if (op.type in _CALLS or op.type in library) and op in item.graph and op.functions:
+                copies = inliner.inline(op, op.functions[0], op.inputs)
+                waiting.extend(reversed(copies or ()))
+                changed |= copies is not None
+        return changed
+
+
+class Inliner:
+    """Copies bodies into one graph, in the place and the order of effects of the calling node."""
+
+    def __init__(self, item: Item) -> None:
+        self._item = item
+        self._graph = item.graph
+        self._has_dataflow: bool | None = None
+
+    def inline(
+        self, op: Operation, function: Function, arguments: Sequence[Tensor]
+    ) -> list[Operation] | None:
+        """Replace `op` by a call's worth of nodes and return them, or None if it cannot be."""
+        if not _can_inline(op, function, arguments):
+            return None
+        gate = self._gather(self._item.anchors.lost([op], ()), f"{op.name}/start")
+        given = {
+            parameter: self._after(argument, gate if self._must_wait(argument) else [], op)
+            for parameter, argument in zip(function.inputs, arguments, strict=True)
+            if parameter.uses or parameter in function.outputs
+        }
+        needed = ancestors(function.roots()) - {parameter.op for parameter in function.inputs}
+        body = [node for node in function.graph.operations if node in needed]
+        copies = copy_ops(body, self._graph, given, prefix=f"{op.name}/")
+        for node, copy in copies.items():
+            copy.device = copy.device or op.device
+            is_source = not predecessors(copy)
+            if gate and (node.has_effects or (is_source and self._may_be_dead())):
+                copy.add_control_input(gate[0])
+        effects = [copies[node] for node in _loose_effects(function) if node in copies]
+        done = self._gather(effects or gate, f"{op.name}/done")
+        results = [
+            given[t] if t in given else copies[t.op].output(t.index) for t in function.outputs
+        ]
+        self._take_over(op, results, done + gate)
+        del self._graph.functions[function.name]
+        return list(copies.values())
+
+    def _take_over(self, op: Operation, results: list[Tensor], waits: list[Operation]) -> None:
+        if not results:
+            self._item.replace(op, self._graph.add("NoOp", control_inputs=waits))
+            return
+        outputs = [self._after(result, waits, op) for result in results]
+        new = [tensor.op for tensor in outputs] if waits else []
+        self._item.hand_over(op, dict(enumerate(outputs)), new)
+
+    def _may_be_dead(self) -> bool:
+        if self._has_dataflow is None:
+            self._has_dataflow = any(op.type in DATAFLOW_CONTROL for op in self._graph.operations)
+        return self._has_dataflow
+
+    def _must_wait(self, argument: Tensor) -> bool:
+        is_fixed = argument.op.type == "Const" or argument.dtype.is_handle
+        return not is_fixed or self._may_be_dead()
+
+    def _gather(self, waits: list[Operation], name: str) -> list[Operation]:
+        """At most one node that stands for all of `waits`."""
+        if len(waits) <= 1:
+            return waits
+        return [self._graph.add("NoOp", name=self._graph.unique_name(name), control_inputs=waits)]
+
+    def _after(self, tensor: Tensor, waits: list[Operation], op: Operation) -> Tensor:
+        if not waits:
+            return tensor
+        name, attrs = self._graph.unique_name(f"{op.name}/Identity"), {"T": tensor.dtype}
+        return self._graph.add(
+            "Identity", [tensor], attrs, name=name, control_inputs=waits, check=False
+        ).outputs[0]
+
+
+def _can_inline(op: Operation, function: Function, arguments: Sequence[Tensor]) -> bool:
+    for inner, outer in ((function.inputs, arguments), (function.outputs, op.outputs)):
+        if [tensor.dtype for tensor in inner] != [tensor.dtype for tensor in outer]:
+            return False
+    # A reference is read once, when the call starts; dead values must not leak from a body.
+    return not any(tensor.is_ref for tensor in (*op.inputs, *function.outputs)) and not any(
+        node.type in DATAFLOW_CONTROL for node in function.graph.operations
+    )
+
+
+def _loose_effects(function: Function) -> list[Operation]:
+    """The nodes that a call must run, less those that are sure to run before others."""
+    effects = [op for op in function.graph if op.has_effects or op in function.control_outputs]
+    earlier = ancestors(source for op in effects for source in predecessors(op))
+    if len(function.outputs) == 1:
+        earlier |= ancestors([function.outputs[0].op])
+    return [op for op in effects if op not in earlier]

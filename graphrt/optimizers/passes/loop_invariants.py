@@ -1,0 +1,100 @@
+"""Moves out of a loop what is the same on every trip."""
+
+from __future__ import annotations
+
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.walk import ancestors, topological
+from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.passes._bodies import WHILE, first_test, is_sound, loop_functions, rebuild
+from graphrt.optimizers.passes._facts import cannot_fail
+from graphrt.optimizers.pipeline import Pass
+
+
+class LoopInvariants(Pass):
+    """Computes once, before a While, what its body or condition would compute on every trip.
+
+    A node that could fail stays in a body that might never run.
+    """
+
+    name = "loop_invariants"
+
+    def run(self, item: Item) -> bool:
+        changed = False
+        for op in item.graph.operations if item.graph.functions else ():
+            if op.type in WHILE and op in item.graph and op.inputs and is_sound(op):
+                changed |= _hoist(item, op)
+        return changed
+
+
+def _hoist(item: Item, loop: Operation) -> bool:
+    cond, body = loop_functions(loop)
+    fixed = body.passed_through()
+    moves = [
+        (function, tensor, outside)
+        for function, is_sure_to_run in ((cond, True), (body, bool(first_test(loop))))
+        for tensor, outside in _copy_out(item, loop, function, fixed, is_sure_to_run).items()
+    ]
+    for function, tensor, _ in moves:
+        parameters = {f: f.graph.add_placeholder(tensor.known, "invariant") for f in (cond, body)}
+        for owner, parameter in parameters.items():
+            owner.inputs.append(parameter)
+        tensor.replace_uses(parameters[function])
+        function.outputs = [parameters[function] if t is tensor else t for t in function.outputs]
+        body.outputs.append(parameters[body])
+        body.output_names.append(_unused_name(body))
+    if not moves:
+        return False
+    for function in (cond, body):
+        item.body(function).discard(*(t.op for owner, t, _ in moves if owner is function))
+    inputs = [*loop.inputs, *(outside for _, _, outside in moves)]
+    rebuild(item, loop, inputs, list(range(len(loop.inputs))), T=[t.dtype for t in inputs])
+    return True
+
+
+def _copy_out(
+    item: Item, loop: Operation, function: Function, fixed: list[int], is_sure_to_run: bool
+) -> dict[Tensor, Tensor]:
+    """Copy invariant nodes before the loop. Gives the copy of each tensor that the rest reads."""
+    arguments = {function.inputs[position]: loop.inputs[position] for position in fixed}
+    invariant = _invariant_nodes(function, set(arguments), is_sure_to_run)
+    results = [
+        tensor
+        for op in invariant
+        for tensor in op.outputs
+        if tensor.known.constant is None
+        and (tensor in function.outputs or any(user not in invariant for user, _ in tensor.uses))
+    ]
+    needed = ancestors(tensor.op for tensor in results)
+    going = [op for op in invariant if op in needed]
+    copies = copy_ops(going, item.graph, arguments, prefix=f"{loop.name}/")
+    for op, copy in copies.items():
+        copy.device = copy.device or loop.device
+        for earlier in () if cannot_fail(op) else item.anchors.lost([loop], ()):
+            copy.add_control_input(earlier)
+    return {tensor: copies[tensor.op].outputs[tensor.index] for tensor in results}
+
+
+def _invariant_nodes(
+    function: Function, arguments: set[Tensor], is_sure_to_run: bool
+) -> dict[Operation, None]:
+    found: dict[Operation, None] = {}
+    for op in topological(function.roots()):
+        if (
+            all(tensor in arguments or tensor.op in found for tensor in op.inputs)
+            and op.type != "Identity"  # which costs nothing, and may be how a value is passed on
+            and not (op.control_inputs or op.control_outputs or op in function.control_outputs)
+            and not any(tensor.dtype.is_handle for tensor in op.outputs)
+            and op.is_pure
+            and is_movable(op)
+            and (is_sure_to_run or cannot_fail(op))
+        ):
+            found[op] = None
+    return found
+
+
+def _unused_name(function: Function) -> str:
+    names = (f"invariant_result_{count}" for count in range(len(function.output_names) + 1))
+    return next(name for name in names if name not in function.output_names)
