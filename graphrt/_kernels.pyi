@@ -2,6 +2,8 @@ from collections.abc import Callable as _Function
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from graphrt.kernels.storage import Epoch
+
 CODES: dict[str, int]
 MOST_THREADS: int
 
@@ -27,9 +29,6 @@ class Program:
     def profile(
         self, values: tuple[Any, ...]
     ) -> tuple[list[tuple[int, float, int]], list[tuple[int, float, float]]]: ...
-
-class Epoch:
-    value: int
 
 class _Source(Protocol):
     def current_program(self) -> Program: ...

@@ -11,11 +11,12 @@ from libc.string cimport memset
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value
 from graphrt.kernels.binding cimport Binding, Output, bind, is_still_bound, place_outputs
-from graphrt.kernels.convert cimport borrow, from_python, to_python, to_result
+from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.memory cimport (
     Arena, Buffer, aligned_memory, free_buffer, init_arena, move, new_arena_buffer, release,
     settle_arena, share,
 )
+from graphrt.kernels.storage cimport Epoch
 
 from graphrt.errors import DeadlineExceededError
 
@@ -142,7 +143,7 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
     cdef Call* call = &binding.call
     run.fuel = -1
     try:
-        inputs = [to_python(call.inputs[i]) for i in range(call.n_inputs)]
+        inputs = [to_view(call.inputs[i]) for i in range(call.n_inputs)]
         outputs = frame.references[node](inputs)
         for i in range(call.n_outputs):
             from_python(call.outputs[i], outputs[i], binding.outputs[i].dtype)
@@ -283,9 +284,9 @@ cdef class Frame:
         self.run.bindings = <Binding*>zeroed((len(code.nodes) + 1) * sizeof(Binding))
         for node in code.nodes:
             self.n_nodes += 1
-            self.prepare(&self.run.bindings[self.n_nodes - 1], node, code.fetched_slots)
+            self.prepare(&self.run.bindings[self.n_nodes - 1], node, code.lasting_slots)
 
-    cdef int prepare(self, Binding* binding, node, fetched) except -1:
+    cdef int prepare(self, Binding* binding, node, lasting) except -1:
         cdef Call* call = &binding.call
         cdef int i, n_inputs = len(node.inputs), n_outputs = len(node.outputs)
         cdef size_t state_bytes = 0
@@ -308,7 +309,7 @@ cdef class Frame:
             call.inputs[i] = &self.run.slots[<int>slot]
         for i, (slot, dtype) in enumerate(zip(node.outputs, node.dtypes)):
             call.outputs[i] = &self.run.slots[<int>slot]
-            binding.outputs[i] = Output(dtype.number, dtype.itemsize, slot in fetched, 0)
+            binding.outputs[i] = Output(dtype.number, dtype.itemsize, slot in lasting, 0)
         return 0
 
     def __dealloc__(self):
@@ -436,12 +437,6 @@ cdef class Program:
         frame.stop_profiling()
         self.idle.append(frame)
         return totals, events
-
-
-cdef class Epoch:
-    """A count of the changes to a Session's state that may outdate a program."""
-
-    cdef public int64_t value
 
 
 @cython.final

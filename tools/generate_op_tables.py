@@ -41,7 +41,7 @@ its signature. Quantized dtypes are carried through files, but do not run.
 
 | Runs as | Meaning |
 | --- | --- |
-| native | A kernel without the GIL. Dtypes, layouts and ranks above 8 that it lacks use the reference. |
+| native | A kernel without the GIL. Dtypes and layouts that it lacks use the reference. |
 | plan | Part of the plan itself: a jump, a slot or no instruction at all. |
 | reference | NumPy, holding the GIL for that op alone. |
 

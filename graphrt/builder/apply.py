@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -226,10 +227,8 @@ def _results(op: Operation, definition: OpDef) -> Any:
 
 
 @functools.cache
-def _result_type(fields: tuple[str, ...]) -> type[NamedTuple]:
-    import collections
-
-    return collections.namedtuple("Outputs", fields, rename=True)  # type: ignore[return-value]
+def _result_type(fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple("Outputs", fields, rename=True)
 
 
 dispatch.set_target(apply_op)

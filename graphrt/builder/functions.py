@@ -71,7 +71,7 @@ def _body_nodes(name: str, inputs: Sequence[Tensor], roots: list[Operation]) -> 
     needed = ancestors(roots, before)
     if missing := sorted(op.name for op in needed if op.type in PLACEHOLDERS):
         raise InvalidArgumentError(
-            f"function {name!r} needs the placeholder {missing[0]!r}, which is not among its inputs.",
+            f"function {name!r} needs the placeholder {missing[0]!r}, which is not an input.",
             "add it to inputs.",
         )
     return needed

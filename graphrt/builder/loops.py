@@ -41,7 +41,7 @@ class WhileParams:
 
 
 def NewWhile(graph: Graph, inputs: Sequence[Any], name: str = "while") -> WhileParams:
-    """Start a loop over `inputs`: tensors, plain values, or variables (read as the loop starts)."""
+    """Start a loop over `inputs`: tensors, plain values, or variables (read at the start)."""
     if not isinstance(graph, Graph) or not isinstance(inputs, list | tuple) or not inputs:
         raise InvalidArgumentError(
             "NewWhile needs a graph and a list of at least one input.",
@@ -54,7 +54,7 @@ def NewWhile(graph: Graph, inputs: Sequence[Any], name: str = "while") -> WhileP
 
 
 def FinishWhile(params: WhileParams) -> list[Tensor]:
-    """Add the loop, and give its results. On error the graph is unchanged and the loop still open."""
+    """Add the loop, and give its results. On error nothing changes, and the loop stays open."""
     graph = _still_open(params)._graph
     try:
         with graph, graph.all_or_nothing():
@@ -152,7 +152,7 @@ def _body_outputs(w: WhileParams) -> list[Tensor]:
             after = graph.capture(to_tensor(graph, value, before.dtype))
         if after.dtype is not before.dtype:
             raise InvalidArgumentError(
-                f"loop value {position} starts as {before.dtype}, but the body makes it {after.dtype}.",
+                f"loop value {position} starts as {before.dtype}, but becomes {after.dtype}.",
                 "cast it back with ops.Cast, or start from a value of that dtype.",
             )
         outputs.append(after)

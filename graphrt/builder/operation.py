@@ -61,7 +61,7 @@ def SetDevice(description: OperationDescription, device: str) -> None:
 
 
 def FinishOperation(description: OperationDescription) -> Operation:
-    """Check the attributes, dtypes and shapes, and add the node. On error the graph is unchanged."""
+    """Check the attributes, dtypes and shapes, and add the node. On error nothing changes."""
     d = _open(description)
     try:
         with d._graph, d._graph.all_or_nothing():

@@ -22,7 +22,7 @@ def device(name: str | None) -> contextlib.AbstractContextManager[None]:
 def control_dependencies(
     control_inputs: Iterable[Operation | Tensor] | None,
 ) -> contextlib.AbstractContextManager[None]:
-    """Have the nodes made in the block wait for `control_inputs`. None lifts the enclosing blocks."""
+    """Have the nodes made in the block wait for `control_inputs`. None lifts outer blocks."""
     if control_inputs is None:
         return _pushed(scopes.control_inputs, None)
     given = [control_inputs] if isinstance(control_inputs, Operation | Tensor) else control_inputs

@@ -31,7 +31,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
 
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
-    """A tensor that each run must feed. None in `shape` allows any size, and `shape=None` any rank."""
+    """A tensor that a run feeds. None in `shape` allows any size, and `shape=None` any rank."""
     return call("Placeholder", dtype=dtype, shape=as_shape(shape), name=name)
 
 
@@ -50,7 +50,7 @@ class Variable(Readable):
         dtype: Any = None,
         shape: Any = ...,
     ) -> None:
-        """`shape=None` lets assignments change the shape, which is otherwise the initial value's."""
+        """`shape=None` lets assignments change the shape, which else is the initial value's."""
         graph = current_graph(initial_value, "a variable")
         while graph.outer is not None:
             graph = graph.outer
@@ -99,7 +99,8 @@ class Variable(Readable):
             tensor = to_tensor(graph, value, self.dtype, f"{self.name}/value")
             if tensor.dtype is not self.dtype or not self._shape.is_compatible_with(tensor.shape):
                 raise InvalidArgumentError(
-                    f"variable {self.name!r} is {self.dtype}{self._shape}, but the value is {tensor.known}.",
+                    f"variable {self.name!r} is {self.dtype}{self._shape}, "
+                    f"but the value is {tensor.known}.",
                     "cast or reshape the value; a variable made with shape=None takes any shape.",
                 )
             is_fixed = op_type == "AssignVariableOp" and self._shape.is_fully_defined()

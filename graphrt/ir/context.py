@@ -8,10 +8,13 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from graphrt._kernels import Epoch
 from graphrt.errors import PermissionDeniedError
+from graphrt.ir.codec import Codec
+from graphrt.kernels import convert
+from graphrt.kernels.storage import Epoch
 
 T = TypeVar("T")
+convert.set_codec(Codec())
 
 
 class Context:

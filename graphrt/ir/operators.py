@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.dispatch import call
@@ -85,7 +87,7 @@ class TensorOperators:
     def __bool__(self) -> bool:
         raise InvalidArgumentError(
             f"{self!r} has no value until the graph runs, so it cannot be a Python bool.",
-            "use graphrt.cond for `if`, graphrt.while_loop for `while`, and & | ~ for and, or, not.",
+            "use graphrt.cond for if, graphrt.while_loop for while, and & | ~ for and, or, not.",
         )
 
     def __iter__(self) -> Iterator[Self]:
@@ -99,15 +101,16 @@ class TensorOperators:
 
     def __getitem__(self, key: Any) -> Self:
         parts = key if isinstance(key, tuple) else (key,)
-        masks = dict.fromkeys(("begin", "end", "ellipsis", "new_axis", "shrink_axis"), 0)
-        begin, end, strides = [], [], []
+        masks: dict[str, Any] = dict.fromkeys(
+            ("begin", "end", "ellipsis", "new_axis", "shrink_axis"), 0
+        )
+        vectors: list[list[Any]] = [[], [], []]  # begin, end and strides
         for position, part in enumerate(parts):
             bounds, marks = _slice_bounds(part)
-            for collected, bound in zip((begin, end, strides), bounds, strict=True):
+            for collected, bound in zip(vectors, bounds, strict=True):
                 collected.append(bound)
             for mark in marks:
                 masks[mark] |= 1 << position
-        vectors: list[Any] = [begin, end, strides]
         if any(getattr(b, "dtype", None) is dtypes.int64 for vector in vectors for b in vector):
             vectors = [[_as_int64(bound) for bound in vector] for vector in vectors]
         return call("StridedSlice", self, *vectors, **{f"{m}_mask": v for m, v in masks.items()})
@@ -154,7 +157,5 @@ def _as_floats(tensor: TensorOperators, other: Any) -> list[Any]:
 
 
 def _matmul(a: Any, b: Any) -> Any:
-    import numpy as np
-
     ranks = [x.shape.rank if isinstance(x, TensorOperators) else np.ndim(x) for x in (a, b)]
     return call("MatMul" if ranks == [2, 2] else "BatchMatMulV2", a, b)

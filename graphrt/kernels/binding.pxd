@@ -5,18 +5,18 @@ from libc.string cimport memcmp, memcpy, memset
 from graphrt.kernels.base cimport DECLINE, INLINE_BYTES, MAX_PHASES, OK, OPAQUE, Call, Kernel, Result, Value
 from graphrt.kernels.memory cimport (
     IN_ARENA, ON_HEAP, Arena, Buffer, bytes_of, count_elements, new_arena_buffer, new_heap_buffer,
-    release,
+    recount, release,
 )
 
 cdef enum:
-    # A fetched tensor this large is computed in memory that the caller then owns, to save a copy.
+    # A result this large is computed outside the arena, and handed to its owner without a copy.
     LEAST_HANDED_OVER = 1 << 14
 
 
 ctypedef struct Output:
     int dtype
     int itemsize
-    bint is_fetched
+    bint is_lasting
     int64_t size
 
 
@@ -125,13 +125,13 @@ cdef inline bint place_outputs(Binding* binding, Arena* arena) noexcept nogil:
             if source != NULL and size:
                 memcpy(out.data, source.data + result.view_offset, size)
             continue
-        is_handed_over = output.is_fetched and size >= LEAST_HANDED_OVER
+        is_handed_over = output.is_lasting and size >= LEAST_HANDED_OVER
         if source == NULL:
             source = reusable_input(binding, result.may_overwrite, size, is_handed_over)
         if source != NULL:
             out.data, out.owner = source.data + result.view_offset, source.owner
             if out.owner != NULL:
-                (<Buffer*>out.owner).count += 1
+                recount(<Buffer*>out.owner, 1)
             continue
         buffer = new_heap_buffer(size) if is_handed_over else new_arena_buffer(arena, size)
         if buffer == NULL:

@@ -1,18 +1,14 @@
 """The storage of a TensorArray or a stack, and the actions that read and write one element."""
 
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport PyTypeObject
 from libc.stdint cimport int64_t, uint64_t
 
-from graphrt.kernels.actions cimport Action
+from graphrt.kernels.actions cimport Action, instance_behind
 from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, OPAQUE, Value
 from graphrt.kernels.convert cimport from_python, to_python
 from graphrt.kernels.memory cimport (
-    IN_OBJECT, Buffer, Items, count_elements, fits, keep, make_list, release, resize_items, share,
+    Items, count_elements, fits, keep, make_list, release, resize_items, share,
 )
-
-cdef extern from "Python.h":
-    # Reads only the types, which do not change, so it needs no GIL.
-    bint is_instance "PyObject_TypeCheck"(PyObject* value, PyTypeObject* kind) nogil
 
 cdef enum:
     CLEARED = -1  # as a cell's dtype. Its shape stays, for the gradient's zeros.
@@ -97,10 +93,8 @@ cdef class CellAction(Action):
         self.dtype = dtype
 
     cdef void* cells_of(self, const Value* handle) noexcept nogil:
-        cdef Buffer* owner = <Buffer*>handle.owner
-        if owner == NULL or owner.kind != IN_OBJECT or not is_instance(<PyObject*>owner.source, cells_type):
-            return NULL
-        return owner.source if (<Cells>owner.source).items.dtype == self.dtype else NULL
+        cdef void* cells = instance_behind(handle, cells_type)
+        return cells if cells != NULL and (<Cells>cells).items.dtype == self.dtype else NULL
 
 
 cdef class Write(CellAction):

@@ -4,6 +4,8 @@ from graphrt.kernels.base cimport Value
 cdef object to_python(const Value* value)
 # A result that belongs to the caller: a writable array, or a scalar at rank 0. Releases `value`.
 cdef object to_result(Value* value)
+# The same, but a read-only view where `value` is on the heap.
+cdef object to_view(const Value* value)
 # Hold `source`, which nobody will write, in `value`.
 cdef int from_python(Value* value, object source, int dtype) except -1
 # Hold a feed for as long as the caller's array is alive.

@@ -35,7 +35,7 @@ def set_codec(given):
 
 
 cdef class Block:
-    """Keeps a heap buffer alive as the memory of a result."""
+    """Keeps a heap buffer alive as the memory of an array."""
 
     cdef Value value
 
@@ -55,6 +55,20 @@ cdef cnp.ndarray copy_of(const Value* value):
     cdef cnp.ndarray array = array_like(value, NULL, 0)
     memcpy(cnp.PyArray_DATA(array), data_of(value), bytes_of(value))
     return array
+
+
+cdef cnp.ndarray array_over(const Value* value, int flags):
+    cdef Block block = Block.__new__(Block)
+    share(&block.value, value)
+    cdef cnp.ndarray array = array_like(value, block.value.data, flags)
+    cnp.set_array_base(array, block)
+    return array
+
+
+cdef object to_view(const Value* value):
+    if value.owner != NULL and (<Buffer*>value.owner).kind == ON_HEAP:
+        return array_over(value, cnp.NPY_ARRAY_CARRAY_RO)
+    return to_python(value)
 
 
 cdef bint is_whole_of(const Value* value, cnp.ndarray array):
@@ -83,7 +97,6 @@ cdef object to_python(const Value* value):
 
 cdef object to_result(Value* value):
     cdef Buffer* owner = <Buffer*>value.owner
-    cdef Block block
     cdef bint is_alone = owner != NULL and owner.count == 1
     if value.rank == OPAQUE:
         result = to_python(value)
@@ -92,10 +105,7 @@ cdef object to_result(Value* value):
     elif value.rank == 0:
         result = copy_of(value)[()]
     elif is_alone and owner.kind == ON_HEAP and 2 * bytes_of(value) > owner.size:
-        block = Block.__new__(Block)
-        share(&block.value, value)
-        result = array_like(value, value.data, cnp.NPY_ARRAY_CARRAY)
-        cnp.set_array_base(result, block)
+        result = array_over(value, cnp.NPY_ARRAY_CARRAY)
     elif is_alone and owner.kind == IN_OBJECT and is_private(owner, value):
         result = <object>owner.source
     else:

@@ -1,4 +1,5 @@
-# The memory behind Values. Counts are not atomic: a buffer belongs to one run at a time.
+# The memory behind Values. An arena's buffers belong to one run; all others may be shared between
+# threads, and are counted atomically. A buffer may be written only by its one holder.
 from libc.stdint cimport int16_t, int32_t, int64_t
 
 from graphrt.kernels.base cimport INLINE_BYTES, OPAQUE, Small, Value
@@ -71,6 +72,7 @@ cdef bint resize_items(Items* items, int64_t length) noexcept nogil
 
 cdef extern from * nogil:
     bint overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
+    int32_t atomic_add "__sync_add_and_fetch"(int32_t* count, int32_t amount)
 
 
 # The number of elements, or -1 if a size is negative or no memory could hold them.
@@ -104,18 +106,25 @@ cdef inline Items* items_of(const Value* value) noexcept nogil:
     return <Items*>buffer.memory if buffer != NULL and buffer.kind == AS_LIST else NULL
 
 
+# Add `amount` to the count of holders, and give the new count.
+cdef inline int32_t recount(Buffer* buffer, int32_t amount) noexcept nogil:
+    if buffer.kind != IN_ARENA:
+        return atomic_add(&buffer.count, amount)
+    buffer.count += amount
+    return buffer.count
+
+
 cdef inline void release(Value* value) noexcept nogil:
     cdef Buffer* buffer = <Buffer*>value.owner
     if buffer != NULL:
         value.owner = NULL
-        buffer.count -= 1
-        if buffer.count == 0:
+        if recount(buffer, -1) == 0:
             free_buffer(buffer)
 
 
 cdef inline void share(Value* target, const Value* source) noexcept nogil:
     if source.owner != NULL:
-        (<Buffer*>source.owner).count += 1
+        recount(<Buffer*>source.owner, 1)
     release(target)
     target[0] = source[0]
     if is_inline(target):
@@ -123,8 +132,11 @@ cdef inline void share(Value* target, const Value* source) noexcept nogil:
 
 
 cdef inline void move(Value* target, Value* source) noexcept nogil:
-    share(target, source)
-    release(source)
+    release(target)
+    target[0] = source[0]
+    source.owner = NULL
+    if is_inline(target):
+        target.data = target.small.bytes
 
 
 # Whether `value` may be an element of `items`. An opaque value has its true rank in `size`.

@@ -58,6 +58,6 @@ class PrintV2:
         text.shape.with_rank(0, "the text")
 
     def execute(self, context: Context, text: Array) -> None:
-        lines = (text[()].decode(errors="replace") + self.end).split("\n")
+        lines = (text.item().decode(errors="replace") + self.end).split("\n")
         stream = sys.stdout if self.output_stream == "stdout" else sys.stderr
         stream.write("\n".join(map(printable, lines)))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,46 +16,40 @@ from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.storage import Storage
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 
 
-class Variable:
+class Variable(Storage):
     """A variable's state: what a handle or a `Ref` argument is at run time.
 
-    `value` is never written in place, so a read is a snapshot that costs nothing. Hold `lock`
-    from a `read` to the `assign` that depends on it.
+    `value` is a snapshot that never changes, or None. Hold `lock` from a `read` to the `assign`
+    that depends on it.
     """
 
     def __init__(self, name: str, dtype: DType, context: Context) -> None:
+        super().__init__(dtype.number, context.epoch)
         self.name = name
         self.dtype = dtype
-        self.value: Any = None
-        self.version = 0
-        self.is_folded = False  # whether some plan holds the value as a constant
-        self.lock = threading.RLock()
-        self._context = context
+
+    @property
+    def lock(self) -> Storage:
+        return self
 
     def read(self, dtype: DType | None = None) -> Array:
-        if self.value is None:
+        if (value := self.value) is None:
             raise FailedPreconditionError(
                 f"variable {self.name!r} has no value.",
                 "run its initializer, or restore a checkpoint, first.",
             )
         self.check_dtype(dtype)
-        return self.value
+        return value
 
     def assign(self, value: Any) -> None:
         """Take `value`, which nobody may write afterwards. None leaves it uninitialized."""
-        if value is not None and not self.dtype.is_handle:
-            value = np.asarray(value, self.dtype.numpy)
-        with self.lock:
-            is_reshaped = getattr(self.value, "shape", None) != getattr(value, "shape", None)
-            self.value = value
-            self.version += 1
-            if self.is_folded or is_reshaped:
-                self.is_folded = False
-                self._context.epoch.value += 1
+        is_array = value is not None and not self.dtype.is_handle
+        self.store(np.asarray(value, self.dtype.numpy) if is_array else value)
 
     def check_dtype(self, dtype: DType | None) -> None:
         if dtype is not None and dtype is not self.dtype:
@@ -259,7 +252,7 @@ class Assign:
 
 
 class _Accumulates:
-    combine: ClassVar[Callable[[Array, Array], Array]]
+    combine: ClassVar[np.ufunc]
 
     def accumulate(self, variable: Variable, value: Array) -> Variable:
         with variable.lock:

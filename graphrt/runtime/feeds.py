@@ -28,7 +28,7 @@ def convert_feed(name: str, wanted: Known, value: Any) -> Any:
         if not wanted.shape.is_compatible_with(array.shape):
             lacks_batch = wanted.shape[1:].is_compatible_with(array.shape)
             raise InvalidArgumentError(
-                f"{name!r} has the shape {wanted.shape}, but the value fed has {Shape(array.shape)}.",
+                f"{name!r} has the shape {wanted.shape}, but is fed {Shape(array.shape)}.",
                 "add the batch axis, as in value[None]." if lacks_batch else "reshape the value.",
             )
     except Error as error:

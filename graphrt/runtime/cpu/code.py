@@ -64,7 +64,7 @@ class Step:
 
 
 class Node(NamedTuple):
-    """What a step needs beyond its own fields. `reference` runs when `kernel` is None or declines."""
+    """What a step needs beyond its fields. `reference` runs when `kernel` is None or declines."""
 
     kernel: Kernel | Action | None
     reference: Reference
@@ -89,7 +89,7 @@ class Code:
         self.nodes: list[Node] = [Node(None, list, (), (), ())]  # node 0 stands for none
         self.slot_count = 1  # and so does slot 0
         self.preset_slots: dict[Slot, tuple[int, Any]] = {}
-        self.fetched_slots: set[Slot] = set()
+        self.lasting_slots: set[Slot] = set()  # whose values outlive the run
         self.scalar_slots: dict[Slot, DType] = {}
         self.constant_slots: set[Slot] = set()
         self._constants: dict[int, tuple[Slot, Array | LazyArray]] = {}
@@ -111,6 +111,13 @@ class Code:
             self.constant_slots.add(slot)
             self._constants[id(value)] = (slot, value)
         return self._constants[id(value)][0]
+
+    def handle(self, resource: object) -> Slot:
+        """A slot that always holds `resource`."""
+        slot = self.new_slot()
+        self.preset_slots[slot] = (dtypes.resource.number, resource)
+        self.constant_slots.add(slot)
+        return slot
 
     def slot_or_constant(self, slot: Slot | None, tensor: Tensor) -> Slot:
         """A constant gets a slot only when it is read, so weights that a kernel packed never do."""

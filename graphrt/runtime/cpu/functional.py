@@ -104,7 +104,7 @@ def _assign_together(writer: Writer, targets: list[Slot], sources: list[Slot]) -
     for position, source in enumerate(sources):
         if source in overwritten:
             dtype = code.scalar_slots.get(source)
-            sources[position] = spare = code.new_slot(dtype and Known(dtype, SCALAR))
+            sources[position] = spare = code.new_slot(Known(dtype, SCALAR) if dtype else None)
             writer.transfer(spare, source)
             writer.pending[spare] = 1
     for target, source in zip(targets, sources, strict=True):

@@ -15,6 +15,8 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
+from graphrt.kernels.storage import Read
+from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
 from graphrt.runtime.cpu.instructions import add_instruction
 
@@ -23,6 +25,7 @@ ALIASES = frozenset({
     "Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot",
     "PlaceholderWithDefault", "NoOp", "ControlTrigger", "LoopCond",
 })  # fmt: skip
+_ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 class Writer:
@@ -89,8 +92,9 @@ class Body:
                 raise name_node(error, reader.name, reader.type) from None
 
         slot = self.code.new_slot(Known(tensor.dtype, tensor.shape))
-        node = Node(None, dereference, [self._slots[tensor]], [slot], [tensor.dtype])
-        step = self.code.add(Step("Reference"), node)
+        action = Read(tensor.dtype.number)
+        node = Node(action, dereference, [self._slots[tensor]], [slot], [tensor.dtype])
+        step = self.code.add(Step("Action"), node)
         step.label, step.nodes = "ReadRef", (tensor.op.name,)
         self.writer.pending[slot] = 1
         self.writer.consume(self._slots[tensor])
@@ -117,6 +121,8 @@ class Body:
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
+        elif op.type in VARIABLE_OPS:
+            self.define(op.outputs[0], self.code.handle(variable_of(self.writer.context, op)))
         elif not _is_worked_out(op):
             dying = {slot for slot, count in reads.items() if pending[slot] == count}
             dying -= self.code.constant_slots
@@ -135,6 +141,8 @@ class Body:
             results = self.writer.compound[kind](self, op, operands, dying)
             return [self.define(t, slot) for t, slot in zip(op.outputs, results, strict=True)]
         outputs = [self.define(tensor) for tensor in op.outputs]
+        if op.type in _ASSIGNS and operands[1] is not None:
+            self.code.lasting_slots.add(operands[1])
         add_instruction(self.code, op, self.writer.context, operands, outputs, dying)
         return outputs
 

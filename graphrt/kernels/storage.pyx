@@ -1,0 +1,197 @@
+"""The value of a variable, and the actions that read and assign it.
+
+A read shares the buffer. An update works in place when nothing else holds that buffer, and on a
+copy otherwise, so every read is a snapshot.
+"""
+
+from cpython.object cimport PyTypeObject
+from libc.stdint cimport int32_t
+from libc.string cimport memcmp, memcpy
+
+from graphrt.kernels.actions cimport instance_behind
+from graphrt.kernels.base cimport DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
+from graphrt.kernels.convert cimport from_python, to_view
+from graphrt.kernels.memory cimport (
+    ON_HEAP, Buffer, bytes_of, is_inline, keep, make_tensor, move, release, share,
+)
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutexattr_t:
+        pass
+    enum: PTHREAD_MUTEX_RECURSIVE
+    int pthread_mutexattr_init(pthread_mutexattr_t*)
+    int pthread_mutexattr_settype(pthread_mutexattr_t*, int)
+    int pthread_mutex_init(pthread_mutex_t*, pthread_mutexattr_t*)
+    int pthread_mutex_lock(pthread_mutex_t*)
+    int pthread_mutex_trylock(pthread_mutex_t*)
+    int pthread_mutex_unlock(pthread_mutex_t*)
+
+cdef extern from * nogil:
+    int64_t atomic_add "__sync_add_and_fetch"(int64_t* count, int64_t amount)
+
+ctypedef fused number:
+    float
+    double
+    int32_t
+    int64_t
+
+
+cdef class Epoch:
+    """A count of the changes to a Session's state that may outdate a program."""
+
+
+cdef class Storage:
+    def __cinit__(self, *arguments, **options):
+        cdef pthread_mutexattr_t recursive
+        pthread_mutexattr_init(&recursive)
+        pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE)
+        pthread_mutex_init(&self.mutex, &recursive)
+        self.epoch = Epoch()
+
+    def __init__(self, int dtype, Epoch epoch not None):
+        self.dtype_number, self.epoch = dtype, epoch
+
+    def __dealloc__(self):
+        release(&self.held)
+
+    def __enter__(self):
+        if pthread_mutex_trylock(&self.mutex):
+            with nogil:  # the holder may need the GIL before it can let go
+                self.acquire()
+
+    def __exit__(self, *_):
+        self.let_go()
+
+    @property
+    def value(self):
+        with self:
+            if not self.held.dtype:
+                return None
+            value = to_view(&self.held)
+            from_python(&self.held, value, self.dtype_number)  # the same object from now on
+            return value
+
+    def store(self, value):
+        cdef Value new
+        new.owner, new.dtype, new.rank = NULL, 0, OPAQUE
+        if value is not None:
+            from_python(&new, value, self.dtype_number)
+        with self:
+            self.replace(&new)
+
+    cdef void acquire(self) noexcept nogil:
+        pthread_mutex_lock(&self.mutex)
+
+    cdef void let_go(self) noexcept nogil:
+        pthread_mutex_unlock(&self.mutex)
+
+    cdef bint make_writable(self) noexcept nogil:
+        cdef Buffer* owner = <Buffer*>self.held.owner
+        cdef Value copy
+        if is_inline(&self.held) or (owner.kind == ON_HEAP and owner.count == 1):
+            return True
+        copy.owner = NULL
+        if not make_tensor(&copy, self.held.dtype, self.held.itemsize, self.held.rank, self.held.dims):
+            return False
+        memcpy(copy.data, self.held.data, bytes_of(&copy))
+        move(&self.held, &copy)
+        return True
+
+    cdef void changed(self, bint is_reshaped) noexcept nogil:
+        self.version += 1
+        if self.is_folded or is_reshaped:
+            self.is_folded = False
+            atomic_add(&self.epoch.value, 1)
+
+    cdef void replace(self, Value* value) noexcept nogil:
+        cdef bint is_reshaped = not (self.held.dtype and same_shape(&self.held, value))
+        move(&self.held, value)
+        self.changed(is_reshaped)
+
+
+cdef PyTypeObject* storage_type = <PyTypeObject*>Storage
+
+
+cdef void* storage_of(const Value* handle, int dtype) noexcept nogil:
+    cdef void* storage = instance_behind(handle, storage_type)
+    return storage if storage != NULL and (<Storage>storage).dtype_number == dtype else NULL
+
+
+# False for opaque values, of which only the references can tell.
+cdef bint same_shape(const Value* a, const Value* b) noexcept nogil:
+    return a.rank == b.rank != OPAQUE and memcmp(a.dims, b.dims, a.rank * sizeof(int64_t)) == 0
+
+
+cdef class VariableAction(Action):
+    """Acts on the variable of input 0 while it is locked. An output of an update is that input."""
+
+    def __init__(self, int dtype, bint option=False, bint gives_ref=False):
+        self.dtype, self.option, self.gives_ref = dtype, option, gives_ref
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef void* storage = storage_of(inputs[0], self.dtype)
+        if storage == NULL:
+            return DECLINE
+        (<Storage>storage).acquire()
+        cdef int status = self.act_locked(<Storage>storage, inputs, outputs)
+        (<Storage>storage).let_go()
+        if status == OK and self.gives_ref:
+            share(outputs[0], inputs[0])
+        return status
+
+    cdef int act_locked(self, Storage storage, Value** inputs, Value** outputs) noexcept nogil:
+        return DECLINE
+
+
+cdef class Read(VariableAction):
+    cdef int act_locked(self, Storage storage, Value** inputs, Value** outputs) noexcept nogil:
+        if not storage.held.dtype:
+            return DECLINE
+        share(outputs[0], &storage.held)
+        return OK
+
+
+cdef class Assign(VariableAction):
+    """With `option`, the shape may not change."""
+
+    cdef int act_locked(self, Storage storage, Value** inputs, Value** outputs) noexcept nogil:
+        cdef Value new
+        new.owner = NULL
+        if self.option and storage.held.dtype and not same_shape(&storage.held, inputs[1]):
+            return DECLINE
+        if not keep(&new, inputs[1]):
+            return DECLINE
+        storage.replace(&new)
+        return OK
+
+
+cdef void accumulate(number* total, const number* part, int64_t count, bint subtracts) noexcept nogil:
+    cdef int64_t i
+    if subtracts:
+        for i in range(count):
+            total[i] -= part[i]
+    else:
+        for i in range(count):
+            total[i] += part[i]
+
+
+cdef class Accumulate(VariableAction):
+    """Adds; with `option`, subtracts. For float32, float64, int32 and int64."""
+
+    cdef int act_locked(self, Storage storage, Value** inputs, Value** outputs) noexcept nogil:
+        cdef Value* total = &storage.held
+        cdef const char* part = inputs[1].data
+        if not total.dtype or not same_shape(total, inputs[1]) or not storage.make_writable():
+            return DECLINE
+        if self.dtype == FLOAT32:
+            accumulate(<float*>total.data, <const float*>part, total.size, self.option)
+        elif self.dtype == FLOAT64:
+            accumulate(<double*>total.data, <const double*>part, total.size, self.option)
+        elif self.dtype == INT32:
+            accumulate(<int32_t*>total.data, <const int32_t*>part, total.size, self.option)
+        elif self.dtype == INT64:
+            accumulate(<int64_t*>total.data, <const int64_t*>part, total.size, self.option)
+        else:
+            return DECLINE
+        storage.changed(False)
+        return OK

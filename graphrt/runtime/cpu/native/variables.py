@@ -1,0 +1,27 @@
+"""Native actions that read and assign variables."""
+
+from __future__ import annotations
+
+from graphrt.ir import dtypes
+from graphrt.ir.graph import Operation
+from graphrt.kernels import storage
+from graphrt.kernels.actions import Action
+from graphrt.runtime.cpu.selection import native
+
+
+@native("ReadVariableOp")
+def read(op: Operation) -> Action:
+    return storage.Read(op.attrs["dtype"].number)
+
+
+@native("AssignVariableOp", "Assign")
+def assign(op: Operation) -> Action:
+    return storage.Assign(op.inputs[1].dtype.number, op.attrs["validate_shape"], bool(op.outputs))
+
+
+@native("AssignAddVariableOp", "AssignSubVariableOp", "AssignAdd", "AssignSub")
+def accumulate(op: Operation) -> Action | None:
+    dtype = op.inputs[1].dtype
+    if dtype not in (dtypes.float32, dtypes.float64, *dtypes.INDEX):
+        return None
+    return storage.Accumulate(dtype.number, op.type.startswith("AssignSub"), bool(op.outputs))
