@@ -13,6 +13,7 @@ from graphrt.optimizers.observing import Observer
 from graphrt.optimizers.pipeline import Pass, Pipeline
 from graphrt.optimizers.report import Report
 from graphrt.optimizers.rules import Rules, decline, rule
+from graphrt.optimizers.testing import check_pass
 
 __all__ = [
     "Array",
@@ -28,6 +29,7 @@ __all__ = [
     "Rules",
     "Shape",
     "at_least",
+    "check_pass",
     "decline",
     "default_pipeline",
     "find_pass",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -15,6 +16,9 @@ from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
 from graphrt.optimizers.pipeline import Pass, Pipeline
 
+if TYPE_CHECKING:
+    from graphrt.optimizers.verifying.verifier import Inputs, Verifier
+
 Named = str | Tensor | Operation
 
 
@@ -24,6 +28,7 @@ def optimize(
     feeds: Named | Iterable[Named] | None = None,
     passes: Pass | str | Iterable[Pass | str] | None = None,
     *,
+    verify: bool | Inputs = False,
     observers: Sequence[Observer] = (),
     limit: int | None = None,
 ) -> Graph:
@@ -31,6 +36,8 @@ def optimize(
 
     `passes` are by default those of `default_pipeline()`; they stop after `limit` rewrites.
     Once `feeds` are given, any PlaceholderWithDefault that is not among them takes its default.
+    `verify` compares the answers before and after each pass: on generated inputs, and on those
+    that it holds if it is a dict of feeds or a list of them.
     """
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"{graph!r} is not a graph.", "read a file with load_graph.")
@@ -41,9 +48,20 @@ def optimize(
     fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
     item = _private_item(graph, wanted, fed, keep_defaults=feeds is None)
     stand_ins = dict(zip(item.feeds, fed, strict=True))
-    pipeline.run(item, observers, limit)
+    verifier = _verifier(verify)
+    pipeline.run(item, [*observers, verifier] if verifier else observers, limit)
+    if verifier and verifier.obstacle:
+        warnings.warn(verifier.obstacle, RuntimeWarning, stacklevel=2)
     _finish(item.graph, stand_ins)
     return item.graph
+
+
+def _verifier(verify: bool | Inputs) -> Verifier | None:
+    if verify is False or verify is None:
+        return None
+    from graphrt.optimizers.verifying.verifier import Verifier
+
+    return Verifier(() if verify is True else verify)
 
 
 def _as_pipeline(passes: Any) -> Pipeline:

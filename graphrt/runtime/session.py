@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt import _kernels
 from graphrt.builder.apply import Readable
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
-from graphrt.ir import nest
+from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.subgraph import find
@@ -166,6 +166,9 @@ class Session:
 
     def _find(self, item: Any) -> Tensor | Operation:
         return find(self.graph, item.as_fetch() if isinstance(item, Readable) else item)
+
+
+runners.default_evaluator = lambda graph: Session(graph, optimize=False)
 
 
 class _Planner:

@@ -1,0 +1,18 @@
+"""What lets the rooms below `runtime/` run a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from graphrt.ir.graph import Graph
+
+
+class Runner(Protocol):
+    """Runs one graph as it stands, and keeps its state between runs."""
+
+    def run(self, fetches: Any, feed_dict: Mapping[Any, Any], timeout: float | None) -> Any: ...
+
+
+Evaluator = Callable[[Graph], Runner]
+default_evaluator: Evaluator  # set by runtime/session.py

@@ -1,0 +1,138 @@
+"""Decides whether two snapshots give the same answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from graphrt.errors import DeadlineExceededError, Error
+from graphrt.ir.graph import Operation
+from graphrt.ir.runners import Evaluator
+from graphrt.ir.walk import DATAFLOW_CONTROL, topological
+from graphrt.optimizers.verifying.changes import Change, Promise
+from graphrt.optimizers.verifying.comparing import difference
+from graphrt.optimizers.verifying.rigging import Results, Rig, random_places, variables_of
+from graphrt.optimizers.verifying.snapshots import Place, Snapshot
+from graphrt.optimizers.verifying.trials import CHECKS, Search, Trial
+
+_SHAKING_SEEDS = (1, -1, 2, -2, 3, -3, 4, -4)
+_MOST_OUTCOMES_KEPT = 3
+
+Outcome = Results | Error
+
+
+class Finding(NamedTuple):
+    """A trial on which a change breaks its promise, and how."""
+
+    trial: Trial
+    change: Change
+    what: str
+
+
+class Judge:
+    """Compares snapshots on the trials that it found for the first one."""
+
+    def __init__(
+        self, first: Snapshot, evaluator: Evaluator, given: Sequence[Mapping[Any, Any]]
+    ) -> None:
+        self._evaluator, self._variables = evaluator, variables_of(first)
+        told_apart = random_places(first)
+        search = Search(first, self._rig(first, told_apart), self._variables, given)
+        self.trials = search.trials
+        # Why nothing can be compared, if so.
+        self.failure = None if any(isinstance(o, dict) for o in search.outcomes) else search.failure
+        self._outcomes = {(first, told_apart): search.outcomes}
+
+    def is_identical(self, before: Snapshot, after: Snapshot) -> bool:
+        pairs = zip(*self._both_outcomes(before, after), strict=True)
+        return not any(self._fault(old, new, Promise.BITS, []) for old, new in pairs)
+
+    def find_fault(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> Finding | None:
+        change = Change(before, after, is_exact=is_exact)
+        rigs: list[Rig] = []
+        for trial, old, new in zip(self.trials, *self._both_outcomes(before, after), strict=True):
+            if not _binds(change.promise, trial):
+                continue
+            fault = self._fault(old, new, change.promise, [])
+            if fault and change.promise is not Promise.BITS:
+                told_apart = random_places(before) & random_places(after)
+                rigs = rigs or [
+                    Rig(before, self._evaluator, self._variables, told_apart, change.rounders, seed)
+                    for seed in _SHAKING_SEEDS
+                ]
+                shaken = [rig.run(trial.inputs, trial.timeout) for rig in rigs]
+                fault = self._fault(old, new, change.promise, shaken)
+            if fault:
+                return Finding(trial, change, fault)
+        return None
+
+    def first_to_differ(
+        self, before: Snapshot, after: Snapshot, found: Finding
+    ) -> Operation | None:
+        """The node of `before` that is likeliest to have been changed wrongly."""
+        gone = list(found.change.gone.values())
+        common = [
+            tensor.name
+            for op in topological(before.graph)
+            if op.name in after.graph and op.inputs
+            for tensor in op.outputs[: len(after.graph.operation(op.name).outputs)]
+        ]
+        if not any(op.type in DATAFLOW_CONTROL for op in before.graph):
+            trial, told_apart = found.trial, random_places(before) & random_places(after)
+            rigs = (self._rig(snapshot, told_apart) for snapshot in (before, after))
+            old, new = (rig.run(trial.inputs, trial.timeout, common) for rig in rigs)
+            for name in common if isinstance(old, dict) and isinstance(new, dict) else ():
+                if name in old and difference(old[name], new[name], found.change.promise):  # type: ignore[index, operator]
+                    op = before.graph.tensor(name).op
+                    inner = (node for function in op.functions for node in function.graph)
+                    suspects = [*inner, op, *(tensor.op for tensor in op.inputs)]
+                    return next((s for s in suspects if s in gone and s.inputs), op)
+        return next((op for op in gone if op.inputs), None)
+
+    def _rig(self, snapshot: Snapshot, told_apart: frozenset[Place]) -> Rig:
+        return Rig(snapshot, self._evaluator, self._variables, told_apart)
+
+    def _both_outcomes(self, before: Snapshot, after: Snapshot) -> list[list[Outcome]]:
+        told_apart = random_places(before) & random_places(after)
+        return [self._outcomes_of(snapshot, told_apart) for snapshot in (before, after)]
+
+    def _outcomes_of(self, snapshot: Snapshot, told_apart: frozenset[Place]) -> list[Outcome]:
+        outcomes = self._outcomes.pop((snapshot, told_apart), None)
+        if outcomes is None:
+            rig, outcomes = self._rig(snapshot, told_apart), []
+            for trial in self.trials:
+                is_stuck = any(isinstance(o, DeadlineExceededError) for o in outcomes[-1:])
+                outcomes.append(outcomes[-1] if is_stuck else rig.run(trial.inputs, trial.timeout))
+        self._outcomes[snapshot, told_apart] = outcomes
+        if len(self._outcomes) > _MOST_OUTCOMES_KEPT:
+            del self._outcomes[next(iter(self._outcomes))]
+        return outcomes
+
+    def _fault(
+        self, old: Outcome, new: Outcome, promise: Promise, shaken: list[Outcome]
+    ) -> str | None:
+        if isinstance(old, Error) or isinstance(new, Error):
+            if any(isinstance(o, Error) != isinstance(old, Error) for o in shaken):
+                return None
+            return _failure(old, new, promise)
+        for name, value in old.items():
+            others = [o[name] if isinstance(o, dict) else None for o in shaken]
+            if how := difference(value, new[name], promise, others):
+                return f"{'the variable ' * (name in self._variables)}{name!r} {how}"
+        return None
+
+
+def _binds(promise: Promise, trial: Trial) -> bool:
+    if promise is Promise.ORDINARY:
+        return trial.is_ordinary
+    return trial.is_moderate or promise is not Promise.ROUNDING
+
+
+def _failure(old: Outcome, new: Outcome, promise: Promise) -> str | None:
+    """A node that would fail may go unrun, unless failing is its purpose."""
+    if isinstance(new, Error) and not isinstance(old, Error):
+        return f"the graph now fails with {type(new).__name__}: {new.message.splitlines()[0]}"
+    is_check = isinstance(old, Error) and old.op_type in CHECKS
+    if is_check and not isinstance(new, Error) and promise is not Promise.ORDINARY:
+        return f"the check {old.node!r} failed, and now does not"  # type: ignore[union-attr]
+    return None
