@@ -12,7 +12,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from graphrt.errors import UnimplementedError
+from graphrt.bundles import snappy
 from graphrt.files import OpenFile
 from graphrt.protos.schema import corrupt
 from graphrt.protos.wire import decode_varint, encode_varint
@@ -21,7 +21,7 @@ MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _ENTRIES_PER_BLOCK = 1024
-_UNCOMPRESSED = b"\0"
+_UNCOMPRESSED, _SNAPPY = b"\0", b"\1"
 
 
 def checksum(*parts: Any) -> int:
@@ -61,13 +61,19 @@ def _decode_place(data: bytes, skip: int = 0) -> tuple[int, int]:
     return numbers[-2], numbers[-1]
 
 
-def _entries(file: OpenFile, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
-    block = file.read(offset, offset + size + _TRAILER_BYTES)
-    if size < 4 or checksum(block[:-4]) != int.from_bytes(block[-4:], "little"):
+def _read_block(file: OpenFile, offset: int, size: int) -> bytes:
+    stored = file.read(offset, offset + size + _TRAILER_BYTES)
+    block, compression = stored[:size], stored[size : size + 1]
+    if checksum(block, compression) != int.from_bytes(stored[-4:], "little"):
         raise corrupt(f"the block at byte {offset} does not match its checksum")
-    if block[size : size + 1] != _UNCOMPRESSED:
-        raise UnimplementedError("its index is compressed.", "save it again with TensorFlow 2.")
-    stop = size - 4 * (1 + int.from_bytes(block[size - 4 : size], "little"))
+    if compression not in (_UNCOMPRESSED, _SNAPPY):
+        raise corrupt(f"the block at byte {offset} has an unknown compression")
+    return snappy.decompress(block) if compression == _SNAPPY else block
+
+
+def _entries(file: OpenFile, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+    block = _read_block(file, offset, size)
+    stop = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
     key, position = b"", 0
     while position < stop:
         shared, position = decode_varint(block, position)

@@ -59,23 +59,26 @@ def open_checkpoint(path: files.PathLike) -> BundleReader:
 
 def find_checkpoint(path: Path) -> Path:
     """The prefix of the checkpoint that `path` stands for."""
-    for prefix in (path, Path(re.sub(_SUFFIX, "", str(path)))):
-        if _is_prefix(prefix):
-            return prefix
+    prefix = path if _is_prefix(path) else Path(re.sub(_SUFFIX, "", str(path)))
+    if _is_prefix(prefix):
+        return prefix
     if files.is_folder(path):
         return _find_in_folder(path)
     if files.is_file(path) and path.name in (_STATE_FILE, "saved_model.pb"):
         return _find_in_folder(path.parent)
-    if files.is_file(path) and path.suffix != ".index" and table.is_table(files.OpenFile(path)):
-        raise UnimplementedError(
-            f"{str(path)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
-            "restore it in TensorFlow and save it again, which writes today's format.",
-        )
-    missing = index_path(Path(re.sub(_SUFFIX, "", str(path))))
+    _refuse_single_file_format(prefix)
     raise NotFoundError(
-        f"there is no checkpoint at {str(path)!r}: {missing.name!r} is missing.",
+        f"there is no checkpoint at {str(path)!r}: {index_path(prefix).name!r} is missing.",
         files.what_is_in(path.parent),
     )
+
+
+def _refuse_single_file_format(prefix: Path) -> None:
+    if files.is_file(prefix) and table.is_table(files.OpenFile(prefix)):
+        raise UnimplementedError(
+            f"{str(prefix)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
+            "restore it in TensorFlow and save it again, which writes today's format.",
+        )
 
 
 def _is_prefix(path: Path) -> bool:
@@ -89,6 +92,7 @@ def _find_in_folder(folder: Path) -> Path:
         is_inside = not named.is_absolute() and ".." not in named.parts
         prefix = folder / (named if is_inside else named.name)
         if not _is_prefix(prefix):
+            _refuse_single_file_format(prefix)
             raise NotFoundError(
                 f"{str(folder / _STATE_FILE)!r} names {str(named)!r}, which is not in its folder.",
                 files.what_is_in(folder),

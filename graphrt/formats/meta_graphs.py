@@ -85,7 +85,7 @@ def _tensor_infos(messages: Mapping[str, Message], graph: Graph) -> dict[str, Te
 
 def assets(meta: Message) -> dict[str, str]:
     listed = meta.asset_file_def or [
-        parse(BINARY.Asset, packed.value)
+        parse(BINARY.Asset, packed.value) if packed.value else packed.AssetFileDef
         for packed in meta.collection_def["saved_model_assets"].any_list.value
     ]
     return {asset.tensor_info.name: asset.filename for asset in listed}

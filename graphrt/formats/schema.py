@@ -31,7 +31,7 @@ Collection { 1 node_list: Names?; 2 bytes_list: Blobs?; 5 any_list: Anys? }
 Names { 1 value: string* }
 Blobs { 1 value: bytes* }
 Anys { 1 value: Any* }
-Any { 1 type_url: string; 2 value: bytes }
+Any { 1 type_url: string; 2 value: bytes; 3 AssetFileDef: Asset }
 Asset { 1 tensor_info: TensorInfo; 2 filename: string }
 Signature {
     1 inputs: map<string, TensorInfo>; 2 outputs: map<string, TensorInfo>; 3 method_name: string

@@ -139,6 +139,9 @@ def _parse_text(text: str) -> Content:
         raise _not_a_model(
             f"text that begins {text[:40]!r}", "a text GraphDef begins with `node {`."
         )
+    if names[0] != "Graph":
+        # Text spells out an Any's content under its type's URL. Our Any has a field of that name.
+        text = re.sub(r"(?m)^([ \t]*)\[type\.googleapis\.com/(?:\w+\.)*(\w+)\]", r"\1\2", text)
     message = getattr(TEXT, names[0])()
     try:
         # We declare every field of a graph, so there an unknown one is a slip to report.

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.bundles import snappy
 from graphrt.bundles.reader import BundleReader
 from graphrt.bundles.slices import Part
 from graphrt.bundles.writer import Item, write_bundle
@@ -69,6 +70,16 @@ def test_a_missing_partition(tmp_path):
     write_bundle(tmp_path / "m", [Item("v", np.ones(2), Part.parse(b"4 0,2"))])
     with pytest.raises(errors.InvalidArgumentError, match="2 of the 4"):
         rt.CheckpointReader(tmp_path).get_tensor("v")
+
+
+def test_compressed_blocks():
+    literals = b"\x04ab" + b"\xf0\x3f" + b"c" * 64
+    near, far, farthest = b"\x01\x42", b"\x12\x02\x00", b"\x03\x4b\0\0\0"
+    data = bytes([76]) + literals + near + far + farthest
+    assert snappy.decompress(data) == b"ab" + b"c" * 64 + b"abcc" + b"ccccc" + b"a"
+    for damaged in (data[:-1], data[:-5], bytes([4]) + near):
+        with pytest.raises(errors.DataLossError):
+            snappy.decompress(damaged)
 
 
 def test_an_index_of_several_blocks(tmp_path):

@@ -61,6 +61,20 @@ def test_read_model_describes_without_running():
     assert (meta.format, meta.checkpoint) == ("MetaGraphDef", FILES / "partitioned" / "model")
 
 
+def test_a_text_model_lists_its_assets(tmp_path):
+    (tmp_path / "saved_model.pbtxt").write_text("""
+        saved_model_schema_version: 1
+        meta_graphs {
+          collection_def { key: "saved_model_assets" value { any_list { value {
+            [type.googleapis.com/tensorflow.AssetFileDef] {
+              tensor_info { name: "path:0" } filename: "words.txt"
+            }
+          } } } }
+          object_graph_def { nodes { } }
+        }""")
+    assert read_model(tmp_path).assets == {"path:0": "words.txt"}
+
+
 def test_wrong_names_are_answered_with_the_right_ones():
     signatures = rt.load_saved_model(FILES / "module").signatures
     with pytest.raises(errors.NotFoundError, match="'look_up', 'score'"):
