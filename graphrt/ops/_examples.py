@@ -50,8 +50,8 @@ class Examples:
             kind = None if feature is None else feature.WhichOneof("kind")
             if kind not in (None, wanted):
                 raise InvalidArgumentError(
-                    f"feature {name!r} of {self._label(index)} is a {kind}, but {dtype} is wanted.",
-                    f"store it as a {wanted}.",
+                    f"feature {name!r} of {self._label(index)} has the kind {kind}, not {wanted}.",
+                    f"store it as {dtype}, or parse it as what it is.",
                 )
             rows.append(getattr(feature, kind).value[:] if kind else None)
         return rows

@@ -82,13 +82,21 @@ class Table:
                 self._entries.pop(key, None)
 
     def fill(self, keys: Array, values: Array) -> None:
-        """Replace the contents. A table that is not mutable can only be given the same again."""
+        """Replace the contents, unless the table is not mutable and has them already.
+
+        Like TensorFlow, it then takes as many entries as it has for a repeated initializer.
+        """
         pairs = self._paired(keys, values)
         entries = dict(pairs)
+        if not self.is_mutable:
+            self._check_single_values(pairs, entries)
         with self._lock:
-            if not self.is_mutable:
-                self._check_single_values(pairs, entries)
-            self._entries, self.is_ready = entries, True
+            if self.is_mutable or not self.is_ready:
+                self._entries, self.is_ready = entries, True
+            elif len(entries) != len(self):
+                raise FailedPreconditionError(
+                    f"{self} is already filled with other entries.", "use a mutable table."
+                )
 
     def _check_single_values(self, pairs: list[tuple[Any, Any]], entries: dict[Any, Any]) -> None:
         for key, value in pairs:
@@ -96,10 +104,6 @@ class Table:
                 raise FailedPreconditionError(
                     f"{self} is given two values for the key {key!r}.", "keep one of them."
                 )
-        if self.is_ready and entries != self._entries:
-            raise FailedPreconditionError(
-                f"{self} is already filled with other entries.", "use a mutable table."
-            )
 
     def _paired(self, keys: Array, values: Array) -> list[tuple[Any, list[Any]]]:
         return list(zip(elements(keys), self._rows(keys, values, "the values"), strict=True))

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+import graphrt as rt
+from graphrt import errors, ops
+
+STRING_TO_INT = {"key_dtype": rt.string, "value_dtype": rt.int64}
+MISSING = np.int64(-1)
+
+
+@pytest.fixture
+def session():
+    with rt.Graph() as graph:
+        yield rt.Session(graph)
+
+
+@pytest.mark.parametrize("version", ["", "V2"])
+def test_a_table_is_filled_once_before_use(session, version):
+    def op(name, *inputs, **attrs):
+        return getattr(ops, name + version)(*inputs, **attrs)
+
+    table = op("HashTable", **STRING_TO_INT)
+    found = op("LookupTableFind", table, [[b"b\0", b"b"]], MISSING)
+    with pytest.raises(errors.FailedPreconditionError, match="initializer"):
+        session.run(found)
+    with pytest.raises(errors.FailedPreconditionError, match="two values"):
+        session.run(op("InitializeTable", table, ["a", "a"], np.int64([1, 2])))
+    for _ in range(2):
+        session.run(op("InitializeTable", table, [b"a", b"b\0"], np.int64([1, 2])))
+    assert session.run(found).tolist() == [[2, -1]]
+    assert session.run(op("LookupTableSize", table)) == 2
+    with pytest.raises(errors.FailedPreconditionError, match="already"):
+        session.run(op("LookupTableImport", table, ["c"], np.int64([3])))
+    with pytest.raises(errors.UnimplementedError):
+        session.run(op("LookupTableInsert", table, ["c"], np.int64([3])))
+    with pytest.raises(errors.InvalidArgumentError, match="int32"):
+        session.run(op("LookupTableFind", table, [1], MISSING))
+
+
+def test_a_mutable_table_of_vectors(session):
+    table = ops.MutableHashTableOfTensorsV2(**STRING_TO_INT, value_shape=[2])
+    session.run(ops.LookupTableImportV2(table, ["a", "b"], np.int64([[1, 2], [3, 4]])))
+    session.run(ops.LookupTableInsertV2(table, ["b"], np.int64([[5, 6]])))
+    session.run(ops.LookupTableRemoveV2(table, ["a", "z"]))
+    for default in ([8, 9], [[8, 9], [0, 0]]):
+        found = ops.LookupTableFindV2(table, ["a", "b"], np.int64(default))
+        assert session.run(found).tolist() == [[8, 9], [5, 6]]
+    keys, values = session.run(ops.LookupTableExportV2(table, Tkeys=rt.string, Tvalues=rt.int64))
+    assert (keys.tolist(), values.tolist()) == ([b"b"], [[5, 6]])
+    with pytest.raises(errors.InvalidArgumentError, match="shape"):
+        session.run(ops.LookupTableInsertV2(table, ["b"], np.int64([5])))
+
+
+def test_tables_are_shared_by_name_within_a_session(session):
+    tables = [ops.MutableHashTableV2(**STRING_TO_INT, shared_name=name) for name in ("t", "t", "")]
+    sizes = [ops.LookupTableSizeV2(table) for table in tables]
+    session.run(ops.LookupTableInsertV2(tables[0], "a", np.int64(1)))
+    assert session.run(sizes) == [1, 1, 0]
+    assert rt.Session(session.graph).run(sizes) == [0, 0, 0]
+
+
+def look_up_in_file(path, allowed, **attrs):
+    with rt.Graph() as graph:
+        table = ops.HashTableV2(**STRING_TO_INT)
+        fill = ops.InitializeTableFromTextFileV2(table, str(path), **attrs)
+        found = ops.LookupTableFindV2(table, ["b", "a\t5"], MISSING)
+    session = rt.Session(graph, allow_paths=allowed)
+    session.run(fill)
+    return session.run(found).tolist()
+
+
+def test_filling_from_a_file(tmp_path):
+    path = tmp_path / "words.txt"
+    path.write_bytes(b"a\t5\r\nb\t6\n")
+    assert look_up_in_file(path, [tmp_path], key_index=0, value_index=1) == [6, -1]
+    assert look_up_in_file(path, [tmp_path], key_index=-2, value_index=-1, offset=3) == [-1, 3]
+    assert look_up_in_file(path, [tmp_path], key_index=0, value_index=1, vocab_size=1) == [-1, -1]
+    with pytest.raises(errors.PermissionDeniedError):
+        look_up_in_file(path, [], key_index=0, value_index=1)
+    with pytest.raises(errors.NotFoundError, match="other"):
+        look_up_in_file(tmp_path / "other", [tmp_path], key_index=0, value_index=1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"a\t1\n", "vocab_size"),
+        (b"a\t1\n\n", "empty"),
+        (b"a\nb", "column"),
+        (b"a\tx\nb\t1", "'x'"),
+    ],
+)
+def test_bad_files(tmp_path, content, cause):
+    (tmp_path / "words.txt").write_bytes(content)
+    with pytest.raises(errors.InvalidArgumentError, match=cause):
+        look_up_in_file(
+            tmp_path / "words.txt", [tmp_path], key_index=0, value_index=1, vocab_size=2
+        )
