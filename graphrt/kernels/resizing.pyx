@@ -116,6 +116,7 @@ cdef class Resampler(Kernel):
         cdef int64_t row, pixel_bytes = images.dims[3] * images.itemsize
         cdef int64_t row_bytes = x.count * pixel_bytes
         cdef const char* image = images.data + index * images.dims[1] * images.dims[2] * pixel_bytes
+        cdef Axis once = Axis(1, 0, 0)
         if self.is_bilinear:
             resizing.bilinear(image, images.dims[3], y, x, <float*>out, <float*>scratch)
             return
@@ -123,7 +124,7 @@ cdef class Resampler(Kernel):
             if row and y.low[row] == y.low[row - 1]:
                 memcpy(out, out - row_bytes, row_bytes)
             else:
-                copying().gather(image + y.low[row], out, pixel_bytes, x.low, x.count, Axis(1, 0, 0))
+                copying().gather(image + y.low[row], out, pixel_bytes, x.low, x.count, once)
             out += row_bytes
 
 
@@ -232,7 +233,9 @@ cdef class CropAndResize(Resampler):
         self.cover_outside(y, x, dims[3], <float*>out)
         return OK
 
-    cdef void cover_outside(self, Samples y, Samples x, int64_t channels, float* out) noexcept nogil:
+    cdef void cover_outside(
+        self, Samples y, Samples x, int64_t channels, float* out
+    ) noexcept nogil:
         # Positions are monotonic, so the columns that are inside lie together.
         cdef int64_t row, i, left = 0, right = x.count, size = x.count * channels
         cdef float value = self.outside_value

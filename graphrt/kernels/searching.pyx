@@ -1,13 +1,14 @@
+# simd: boxes
 """Kernels that find elements by value. Those whose result's size depends on it work in `bind`."""
 
 from libc.float cimport FLT_MAX
-from libc.math cimport isfinite
+from libc.math cimport fabsf, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
     DECLINE, INT32, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
-    set_result, share_work, span_of,
+    set_result, share_work, simd_level, span_of,
 )
 
 
@@ -85,7 +86,8 @@ cdef inline bint goes_after(Entry a, Entry b) noexcept nogil:
 cdef inline void sift(Entry* heap, int64_t size, int64_t parent, Entry entry) noexcept nogil:
     cdef int64_t child = 2 * parent + 1
     while child < size:
-        child += child + 1 < size and goes_after(heap[child + 1], heap[child])
+        if child + 1 < size:
+            child += goes_after(heap[child + 1], heap[child])
         if not goes_after(heap[child], entry):
             break
         heap[parent] = heap[child]
@@ -207,34 +209,57 @@ cdef class TopK(Kernel):
         return find_largest(<const uint64_t*>row, length, k, order, heap, <uint64_t*>values)
 
 
-ctypedef struct Box:
-    float top, left, bottom, right, area
-    int32_t index
+cdef extern from "simd/boxes.h" nogil:
+    enum:
+        GROUP "GRT_BOX_GROUP"
+
+    ctypedef struct Box "grt_box":
+        float top, left, bottom, right, area
+
+    ctypedef struct Group "grt_box_group":
+        float[GROUP] top, left, bottom, right, area
+        int32_t[GROUP] index
+
+    ctypedef struct Boxes "grt_box_table":
+        bint (*overlaps)(Box, const Group*, int64_t, float) noexcept nogil
+
+    const Boxes* grt_boxes_for(int level)
 
 
-cdef inline Box box_at(const float* boxes, int64_t index) noexcept nogil:
-    cdef const float* corners = boxes + 4 * index
+cdef const Boxes* box_tests = grt_boxes_for(simd_level())
+
+
+cdef inline Box box_at(const float* corners) noexcept nogil:
     cdef Box box
     box.top, box.bottom = min(corners[0], corners[2]), max(corners[0], corners[2])
     box.left, box.right = min(corners[1], corners[3]), max(corners[1], corners[3])
-    box.area = (box.bottom - box.top) * (box.right - box.left)
-    box.index = <int32_t>index
+    # From the corners themselves, since min and max can hide a NaN.
+    box.area = fabsf((corners[2] - corners[0]) * (corners[3] - corners[1]))
     return box
 
 
-cdef inline bint is_suppressed(
-    Box box, const Box* kept, int64_t count, float threshold
-) noexcept nogil:
-    cdef float height, width, common
-    cdef int64_t position
-    for position in range(count):
-        height = min(box.bottom, kept[position].bottom) - max(box.top, kept[position].top)
-        width = min(box.right, kept[position].right) - max(box.left, kept[position].left)
-        if min(height, width) > 0:
-            common = height * width
-            if common / (box.area + kept[position].area - common) > threshold:
-                return True
-    return False
+cdef inline void keep(Group* groups, int64_t position, Box box, int64_t index) noexcept nogil:
+    cdef Group* group = groups + position // GROUP
+    position %= GROUP
+    if position == 0:
+        memset(group, 0, sizeof(Group))
+    group.top[position], group.bottom[position] = box.top, box.bottom
+    group.left[position], group.right[position] = box.left, box.right
+    group.area[position], group.index[position] = box.area, <int32_t>index
+
+
+# Makes a heap of the scores above `floor`, and gives its size. Keys and indices are inverted, so
+# that the best is the root.
+cdef int64_t queue_scores(const Value* scores, float floor, Entry* heap) noexcept nogil:
+    cdef int64_t position, size = 0
+    cdef uint32_t score
+    for position in range(scores.size):
+        if (<const float*>scores.data)[position] > floor:
+            memcpy(&score, scores.data + 4 * position, 4)
+            heap[size] = Entry(~key_of(score, Order(1u << 31, 0x7F800000)), -position)
+            size += 1
+    make_heap(heap, size)
+    return size
 
 
 cdef class NonMaxSuppression(Kernel):
@@ -249,7 +274,7 @@ cdef class NonMaxSuppression(Kernel):
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* boxes = call.inputs[0]
         cdef const Value* scores = call.inputs[1]
-        cdef int64_t position, count = scores.size, waiting = 0, n_kept = 0
+        cdef int64_t position, count = scores.size, n_kept = 0
         if boxes.rank != 2 or scores.rank != 1 or boxes.dims[0] != count or boxes.dims[1] != 4:
             return DECLINE
         for position in range(2, call.n_inputs):
@@ -261,29 +286,29 @@ cdef class NonMaxSuppression(Kernel):
             floor = (<const float*>call.inputs[4].data)[0]
         if most < 0 or not 0 <= overlap <= 1 or count >= <int64_t>1 << 31:
             return DECLINE
-        cdef Box* kept = <Box*>reserve_table(call, most * sizeof(Box) + count * sizeof(Entry))
-        if kept == NULL:
+        cdef int64_t groups = most // GROUP + 1
+        if not reserve_table(call, groups * sizeof(Group) + count * sizeof(Entry)):
             return DECLINE
-        cdef Entry* heap = <Entry*>(kept + most)
-        cdef Order order = Order(1u << 31, 0x7F800000)
-        cdef uint32_t score
-        for position in range(count):
-            if (<const float*>scores.data)[position] > floor:
-                memcpy(&score, scores.data + 4 * position, 4)
-                heap[waiting] = Entry(~key_of(score, order), -position)  # the best is the root
-                waiting += 1
-        make_heap(heap, waiting)
+        cdef Group* kept = <Group*>call.table
+        cdef Entry* heap = <Entry*>(kept + groups)
+        cdef int64_t index, waiting = queue_scores(scores, floor, heap)
+        cdef Box box
         while waiting and n_kept < most:
-            kept[n_kept] = box_at(<const float*>boxes.data, -pop(heap, waiting).index)
-            if not isfinite(kept[n_kept].area):
-                return DECLINE
-            n_kept += not is_suppressed(kept[n_kept], kept, n_kept, overlap)
+            index = -pop(heap, waiting).index
             waiting -= 1
+            box = box_at(<const float*>boxes.data + 4 * index)
+            if not isfinite(box.area):
+                return DECLINE
+            if not box_tests.overlaps(box, kept, n_kept, overlap):
+                keep(kept, n_kept, box, index)
+                n_kept += 1
         set_result(call, 0, 1, &n_kept)
         return OK
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Group* kept = <const Group*>call.table
+        cdef int32_t* out = <int32_t*>call.outputs[0].data
         cdef int64_t position
         for position in range(call.outputs[0].size):
-            (<int32_t*>call.outputs[0].data)[position] = (<const Box*>call.table)[position].index
+            out[position] = kept[position // GROUP].index[position % GROUP]
         return OK

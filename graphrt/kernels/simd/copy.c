@@ -54,7 +54,7 @@ V_INLINE void move_unit(const char *source, char *target, int64_t unit, int64_t 
         *(chunk *)(target + unit - CHUNK) = *(const chunk *)(source + unit - CHUNK);
     } else {
         memcpy(target, source, piece);
-        memcpy(target + unit - piece, source + unit - piece, piece);
+        if (unit > piece) memcpy(target + unit - piece, source + unit - piece, piece);
     }
 }
 
@@ -63,6 +63,7 @@ V_INLINE void move_plane(const char *source, char *target, grt_axis rows, grt_ax
     for (int64_t r = 0; r < rows.count; r++) {
         const char *from = source + r * rows.source_step;
         char *to = target + r * rows.target_step;
+#pragma GCC unroll 4
         for (int64_t c = 0; c < columns.count; c++)
             move_unit(from + c * columns.source_step, to + c * columns.target_step, unit, piece);
     }
@@ -147,12 +148,14 @@ V_INLINE void transpose_tiles(const char *source, char *target, grt_axis rows, g
 
 V_INLINE void transpose_plane(const char *source, char *target, grt_axis rows, grt_axis columns,
                               int64_t size) {
-#pragma GCC unroll 4
-    for (int n = 2; n < NARROW; n++) {
-        if (columns.count == n && rows.target_step == n * size)
-            return interleave(source, target, rows.count, columns.source_step, n, size);
-        if (rows.count == n && columns.source_step == n * size)
-            return deinterleave(source, target, columns.count, rows.target_step, n, size);
+    int64_t from = columns.source_step, to = rows.target_step;
+    if (to == columns.count * size) {
+        if (columns.count == 2) return interleave(source, target, rows.count, from, 2, size);
+        if (columns.count == 3) return interleave(source, target, rows.count, from, 3, size);
+    }
+    if (from == rows.count * size) {
+        if (rows.count == 2) return deinterleave(source, target, columns.count, to, 2, size);
+        if (rows.count == 3) return deinterleave(source, target, columns.count, to, 3, size);
     }
     if (columns.count < NARROW) return move_columns(source, target, rows, columns, size);
     if (rows.count < NARROW) return move_plane(source, target, rows, columns, size, size);

@@ -55,12 +55,12 @@ V_INLINE void reduce_blocks(const float *x, float *out, int64_t count, window w,
 /* `pixels` runs of `count` floats, which lie `step` apart in `x` and together in `out`. */
 V_INLINE void reduce_as(const float *x, float *out, int64_t pixels, int64_t step, int64_t count,
                         window w, float divisor, int is_average) {
-#define FOR_EACH_PIXEL for (int64_t p = 0; p < pixels; p++, x += step, out += count)
-    if (count >= 4 * V_LANES) FOR_EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 4);
-    else if (count >= 2 * V_LANES)
-        FOR_EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 2);
-    else if (count >= V_LANES) FOR_EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 1);
-    else if (count > 0) FOR_EACH_PIXEL reduce_block(x, out, w, divisor, is_average, 1, count);
+#define EACH_PIXEL for (int64_t p = 0; p < pixels; p++, x += step, out += count)
+    int64_t vectors = count / V_LANES;
+    if (vectors >= 4) EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 4);
+    else if (vectors >= 2) EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 2);
+    else if (vectors == 1) EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 1);
+    else if (count > 0) EACH_PIXEL reduce_block(x, out, w, divisor, is_average, 1, count);
 }
 
 static void reduce(const float *x, float *out, int64_t pixels, int64_t step, int64_t count,

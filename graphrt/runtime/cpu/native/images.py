@@ -18,12 +18,12 @@ _SAME = (-1, -1)
 def _pool(op: Operation) -> Native | None:
     if op.inputs[0].dtype is not dtypes.float32 or op.attrs["data_format"] != "NHWC":
         return None
-    sizes = [tensor.known.value for tensor in op.inputs[1:]]
+    sizes: list[Any] = [tensor.known.value for tensor in op.inputs[1:]]
     if any(vector is None or vector.ndim != 1 for vector in sizes):
         return None
     declared: Any = op.declared
     try:
-        window = declared.window_for(*map(list, sizes)) if sizes else declared.window()  # type: ignore[arg-type]
+        window = declared.window_for(*map(list, sizes)) if sizes else declared.window()
     except InvalidArgumentError:
         return None
     y, x = ((axis.size, axis.stride, *(axis.explicit or _SAME)) for axis in window.axes)
