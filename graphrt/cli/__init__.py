@@ -1,0 +1,1 @@
+"""The commands `graph-dump` and `graph-run`: arguments and rendering only."""

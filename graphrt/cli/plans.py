@@ -1,0 +1,98 @@
+"""Shows a plan's instructions, and the time that each takes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphrt.cli.terminal import Line, Styled, byte_size, counted, dim, duration, section, table
+
+if TYPE_CHECKING:
+    from graphrt.runtime.plan import Plan, Profile, StepTime
+
+_KIND_STYLES = {"native": "green", "scalar": "cyan", "reference": "yellow", "control": "dim"}
+_NAMES_WIDTH = 72
+
+
+def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[str, Any]:
+    """`input_shapes` are those of the run that laid out the arena, if one has."""
+    steps = [
+        {"label": step.label, "kind": step.kind, "nodes": list(step.nodes), "jump": step.target}
+        for step in plan.steps
+    ]
+    arena_bytes = None if input_shapes is None else plan.arena_bytes
+    return {"steps": steps, "arena_bytes": arena_bytes, "input_shapes": input_shapes or {}}
+
+
+def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
+    rows = []
+    for index, step in enumerate(facts["steps"]):
+        label = step["label"] + (f" -> {step['jump']}" if step["jump"] is not None else "")
+        rows += _rows([dim(str(index)), _kind(step["kind"]), label], step["nodes"])
+    kinds = Counter(step["kind"] for step in facts["steps"])
+    totals = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KIND_STYLES if kinds[kind])
+    yield from section("Plan", table(rows, right={0}), totals)
+    arena = facts["arena_bytes"]
+    size = "unknown, since the plan has not run" if arena is None else byte_size(arena)
+    inputs = ", ".join(f"{name} {dims}" for name, dims in facts["input_shapes"].items())
+    yield []
+    yield [Styled("Arena  ", "bold"), size, dim(f"  for {inputs}" if inputs else "")]
+
+
+def profile_lines(profile: Profile) -> Iterator[Line]:
+    total = sum(time.seconds for time in profile.steps) or float("inf")
+    rows: list[list[Any]] = [
+        list(map(dim, ["time", "share", "calls", "kind", "instruction", "nodes"]))
+    ]
+    for time in sorted(profile.steps, key=lambda time: -time.seconds):
+        if time.step.nodes or time.seconds >= total / 100:
+            amounts = [duration(time.seconds), f"{time.seconds / total:.1%}", f"{time.calls:,}"]
+            rows += _rows([*amounts, _kind(_kind_that_ran(time)), time.step.label], time.step.nodes)
+    yield from section("Profile", table(rows, right={0, 1, 2}), "slowest first")
+    seconds = sum(time.seconds for time in profile.steps)
+    native = sum(time.seconds for time in profile.steps if _kind_that_ran(time) != "reference")
+    yield []
+    yield [
+        Styled(f"{native / total:.1%} native", "bold"),
+        f" of {duration(seconds)} in {counted(len(profile.steps), 'instruction')}",
+    ]
+
+
+def chrome_trace(profile: Profile) -> dict[str, Any]:
+    """The last run in the Trace Event Format, which Perfetto and chrome://tracing open."""
+    kinds = {time.step: _kind_that_ran(time) for time in profile.steps}
+    origin = min((start for _, start, _ in profile.events), default=0.0)
+    events = [
+        {
+            "name": step.label,
+            "cat": kinds.get(step, step.kind),
+            "ph": "X",
+            "ts": (start - origin) * 1e6,
+            "dur": (stop - start) * 1e6,
+            "pid": 0,
+            "tid": 0,
+            "args": {"nodes": list(step.nodes)},
+        }
+        for step, start, stop in profile.events
+    ]
+    return {"traceEvents": events, "displayTimeUnit": "ms"}
+
+
+def _kind_that_ran(time: StepTime) -> str:
+    return "reference" if time.declines else time.step.kind
+
+
+def _kind(kind: str) -> Styled:
+    return Styled(kind, _KIND_STYLES[kind])
+
+
+def _rows(cells: list[Any], nodes: Sequence[str]) -> list[list[Any]]:
+    """`cells` and then every one of `nodes`, on further rows where they are many."""
+    lines = [""]
+    for name in nodes:
+        if lines[-1] and len(lines[-1]) + len(name) > _NAMES_WIDTH:
+            lines.append("")
+        lines[-1] += f"{name} "
+    blank = [""] * len(cells)
+    return [[*(blank if index else cells), line] for index, line in enumerate(lines)]

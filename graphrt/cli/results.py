@@ -1,0 +1,60 @@
+"""Shows arrays in a line each, and saves them."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from graphrt.cli.snapshots import preview
+from graphrt.cli.terminal import Line, Span, Styled, dim, note, table
+from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.shape import Shape
+from graphrt.ir.values import Array
+
+_MOST_SHOWN_WHOLE = 16
+
+
+def as_array(value: Any) -> Array:
+    return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+
+
+def value_lines(values: Mapping[str, Array]) -> list[Line]:
+    rows: list[list[Span]] = [
+        [name, Styled(f"{as_dtype(value.dtype)}{Shape(value.shape)}", "cyan"), *_contents(value)]
+        for name, value in values.items()
+    ]
+    return table(rows)
+
+
+def _contents(value: Array) -> list[Span]:
+    if value.size <= _MOST_SHOWN_WHOLE or as_dtype(value.dtype).kind not in "fiub":
+        return [preview(value, _MOST_SHOWN_WHOLE)]
+    finite = value[np.isfinite(value)].astype(np.float64)
+    with np.errstate(over="ignore"):
+        found = {"min": np.min, "mean": np.mean, "max": np.max} if finite.size else {}
+        facts = [f"{name} {function(finite):.6g}" for name, function in found.items()]
+    if finite.size < value.size:
+        facts.append(f"{value.size - finite.size:,} not finite")
+    return [", ".join(facts), dim(preview(value, 0))]
+
+
+def write_npy(file: IO[bytes], name: str, value: Array) -> None:
+    """In a dtype that `numpy.load` reads without pickle or another package."""
+    if value.dtype == object:
+        if any(item.endswith(b"\0") for item in value.flat):
+            note(f"strings of {name!r} end in zero bytes, which NumPy drops when it reads them.")
+        value = value.astype(bytes)
+    elif value.dtype.name == "bfloat16":
+        value = value.astype(np.float32)
+    np.save(file, value, allow_pickle=False)
+
+
+def write_npz(file: IO[bytes], values: Mapping[str, Array]) -> None:
+    """Unlike `numpy.savez`, this takes any name, "file" included."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in values.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                write_npy(member, name, value)

@@ -1,0 +1,147 @@
+"""A graph as plain text fields, from which the listing, diff, JSON, DOT and page are all drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphrt.ir.attrs import FuncRef, OpaqueAttr
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.values import Array, LazyArray
+from graphrt.ir.walk import topological
+
+MAIN = ""  # the name of the main graph among the functions
+
+_MOST_ELEMENTS = 8
+_FIRST_ELEMENTS = 3  # of an array that has too many
+_LONGEST_STRING = 60
+_CLUTTER = frozenset({
+    "_class", "_collective_manager_ids", "_has_manual_control_dependencies", "_output_shapes",
+    "_read_only_resource_inputs", "_user_specified_name", "config_proto", "debug_name",
+    "output_shapes",
+})  # fmt: skip
+_IN_RESULT_TYPE = ("dtype", "shape")  # for a Const or a Placeholder
+
+
+class Node(NamedTuple):
+    name: str
+    op: str
+    inputs: tuple[tuple[str, int], ...]  # each a node's name and the index of its output
+    controls: tuple[str, ...]
+    attrs: tuple[tuple[str, str], ...]  # less those that are defaults or follow from the inputs
+    device: str
+    calls: tuple[str, ...]
+    is_known: bool
+    weights: tuple[int, ...]  # the identity of each array that `attrs` abridges
+    types: tuple[str, ...]  # of its outputs
+
+    def is_same(self, other: Node) -> bool:
+        """Equal, but for what has been inferred since."""
+        return self[:-1] == other[:-1]
+
+
+class Body(NamedTuple):
+    nodes: dict[str, Node]  # each after its inputs
+    inputs: tuple[str, ...]
+    outputs: tuple[tuple[str, int], ...]
+
+
+Snapshot = dict[str, Body]
+
+
+def take_snapshot(graph: Graph, outputs: Iterable[Tensor] = ()) -> Snapshot:
+    snapshot = {MAIN: _body(graph, (), outputs)}
+    for name, function in graph.functions.items():
+        snapshot[name] = _body(function.graph, function.inputs, function.outputs)
+    return snapshot
+
+
+def count_nodes(snapshot: Snapshot) -> int:
+    return sum(len(body.nodes) for body in snapshot.values())
+
+
+def reference(source: tuple[str, int]) -> str:
+    name, index = source
+    return f"{name}:{index}" if index else name
+
+
+def _body(graph: Graph, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> Body:
+    not_inferred = [op for op in graph if op.inferred is None]
+    nodes = {op.name: _node(op) for op in topological(graph)}
+    for op in not_inferred:  # so that being watched makes no difference to the next pass
+        op.inferred = None
+    return Body(nodes, tuple(tensor.op.name for tensor in inputs), _sources(outputs))
+
+
+def _sources(tensors: Iterable[Tensor]) -> tuple[tuple[str, int], ...]:
+    return tuple((tensor.op.name, tensor.index) for tensor in tensors)
+
+
+def _node(op: Operation) -> Node:
+    attrs = _telling_attrs(op)
+    arrays = (value for value in attrs.values() if isinstance(value, np.ndarray | LazyArray))
+    return Node(
+        op.name,
+        op.type,
+        _sources(op.inputs),
+        tuple(earlier.name for earlier in op.control_inputs),
+        tuple((name, _attr_text(value)) for name, value in attrs.items()),
+        op.device,
+        tuple(function.name for function in op.functions),
+        op.definition is not None,
+        tuple(id(array) for array in arrays if array.size > _MOST_ELEMENTS),
+        tuple(f"{tensor.dtype}{tensor.shape}" for tensor in op.outputs),
+    )
+
+
+def _telling_attrs(op: Operation) -> dict[str, Any]:
+    declared = op.definition.attrs if op.definition else {}
+    implied = op.definition.inferred_attrs() if op.definition else set()
+    if op.type in ("Const", "Placeholder"):
+        implied.update(_IN_RESULT_TYPE)
+    return {
+        name: value
+        for name, value in sorted(op.attrs.items())
+        if name not in _CLUTTER
+        and name not in implied
+        and not (name in declared and _is_default(value, declared[name].default))
+    }
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return default is not None and _attr_text(value) == _attr_text(default)
+
+
+def _attr_text(value: Any) -> str:
+    if isinstance(value, np.ndarray | LazyArray):
+        return preview(value, _MOST_ELEMENTS)
+    if isinstance(value, FuncRef):
+        return f"@{value.name}"
+    if isinstance(value, OpaqueAttr):
+        return f"<{len(value.serialized)} bytes>"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_attr_text, value))}]"
+    with np.errstate(over="ignore"):
+        return _element_text(np.float32(value) if isinstance(value, float) else value)
+
+
+def preview(value: Array | LazyArray, most: int) -> str:
+    """All of an array with up to `most` elements, and otherwise its first few."""
+    if value.size > most and isinstance(value, LazyArray):
+        return f"<{value.size:,} values>"  # not worth reading the file for
+    array = np.asarray(value)
+    if array.size > most:
+        return f"[{', '.join(map(_element_text, array.flat[:_FIRST_ELEMENTS]))}, ...]"
+    if array.ndim == 0:
+        return _element_text(array[()])
+    if array.size == 0:
+        return "[]"
+    return f"[{', '.join(preview(array[index, ...], most) for index in range(len(array)))}]"
+
+
+def _element_text(value: Any) -> str:
+    if isinstance(value, str | bytes):
+        return repr(value[:_LONGEST_STRING]) + "..." * (len(value) > _LONGEST_STRING)
+    return str(value)
