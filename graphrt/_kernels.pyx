@@ -34,18 +34,16 @@ cdef extern from "steps.h" nogil:
 
 
 cdef extern from "team.h" nogil:
-    ctypedef struct grt_lane:
-        pass
     ctypedef struct grt_team:
-        int size
-        grt_lane* lanes
+        pass
     ctypedef int (*grt_task_function)(void* job, int phase, int64_t index, int thread) noexcept nogil
     enum:
         GRT_HAS_OPENMP, GRT_MAX_THREADS
     int grt_run_tasks(grt_team* team, grt_task_function function, void* job, int phase, int64_t count)
-    void grt_with_team(grt_team* team, void (*lead)(void*) noexcept nogil, void* argument)
+    grt_team* grt_take_team(int size)
+    void grt_return_team(grt_team* team)
     void grt_prepare_for_forks()
-    int grt_openmp_threads()
+    int omp_get_max_threads()
     uint64_t grt_flush_subnormals()
     void grt_set_float_mode(uint64_t mode)
     double grt_now()
@@ -58,7 +56,7 @@ grt_prepare_for_forks()
 
 def openmp_threads():
     """The number of threads that OpenMP's settings ask for."""
-    return grt_openmp_threads()
+    return omp_get_max_threads()
 
 
 cdef enum:
@@ -68,7 +66,6 @@ cdef enum:
     # How `interpret` ends.
     DONE = 0
     FAILED = 2
-    WANTS_TEAM = 3
 
 cdef double SIGNAL_INTERVAL = 0.05
 
@@ -83,16 +80,16 @@ ctypedef struct Run:
     Value* slots
     Binding* bindings
     int32_t at
-    int status
     int64_t fuel
     double deadline, next_signal_check
-    bint has_team
     void* frame
     double* seconds  # for each step, when profiling
     int64_t* calls
     Event* events
     int n_events
-    grt_team team
+    int threads
+    bint has_asked_for_team
+    grt_team* team
     Arena arena
 
 
@@ -100,6 +97,13 @@ cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogi
     cdef Binding* binding = <Binding*>job
     cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.call.scratch_bytes)
     return (<Kernel>binding.kernel).run(&binding.call, &task)
+
+
+# Small work stays on this thread: a team is called up by the first kernel that can use one.
+cdef inline bint has_team(Run* run) noexcept nogil:
+    if not run.has_asked_for_team:
+        run.team, run.has_asked_for_team = grt_take_team(run.threads), True
+    return run.team != NULL
 
 
 cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
@@ -110,10 +114,6 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     if not is_still_bound(binding) and bind(binding) != OK:
         return DECLINE
     cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
-    if is_parallel and not run.has_team:
-        for phase in range(call.phases):
-            if call.tasks[phase] > 1:
-                return WANTS_TEAM
     if not place_outputs(binding, &run.arena):
         return DECLINE
     if call.shared_bytes or call.scratch_bytes:
@@ -124,8 +124,8 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
         if call.shared != workspace.memory or binding.scratch != workspace.memory + shared_bytes:
             call.shared, binding.scratch = workspace.memory, workspace.memory + shared_bytes
     for phase in range(call.phases):
-        if is_parallel and call.tasks[phase] > 1:
-            status = grt_run_tasks(&run.team, run_task, binding, phase, call.tasks[phase])
+        if is_parallel and call.tasks[phase] > 1 and has_team(run):
+            status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase])
         else:
             for index in range(call.tasks[phase]):
                 status |= run_task(binding, phase, index, 0)
@@ -214,8 +214,6 @@ cdef int interpret(Run* run) noexcept nogil:
             binding = &run.bindings[step.node]
             if step.code == GRT_KERNEL:
                 status = run_kernel(run, binding)
-                if status == WANTS_TEAM:
-                    return status
             elif step.code == GRT_ACTION:
                 status = (<Action>binding.kernel).act(binding.call.inputs, binding.call.outputs, binding.dying)
                 run.fuel -= 8
@@ -234,22 +232,15 @@ cdef int interpret(Run* run) noexcept nogil:
         run.at += 1
 
 
-cdef void lead_team(void* argument) noexcept nogil:
-    cdef Run* run = <Run*>argument
-    run.has_team = True
-    run.status = interpret(run)
-    run.has_team = False
-
-
-# Small work stays on this thread: the team is called up by the first kernel that can use it.
 cdef int execute(Run* run) noexcept nogil:
     cdef uint64_t mode = grt_flush_subnormals()
-    run.at, run.fuel, run.next_signal_check = 0, FULL_TANK, 0
-    run.status = interpret(run)
-    grt_set_float_mode(mode)  # new OpenMP threads inherit the mode, and others use them too
-    if run.status == WANTS_TEAM:
-        grt_with_team(&run.team, lead_team, run)
-    return run.status
+    run.at, run.fuel, run.next_signal_check, run.has_asked_for_team = 0, FULL_TANK, 0, False
+    cdef int status = interpret(run)
+    if run.team != NULL:
+        grt_return_team(run.team)
+        run.team = NULL
+    grt_set_float_mode(mode)
+    return status
 
 
 cdef void* zeroed(size_t size) except NULL:
@@ -273,8 +264,7 @@ cdef class Frame:
         self.run = <Run*>zeroed(sizeof(Run))
         init_arena(&self.run.arena)
         self.run.frame, self.run.steps = <void*>self, program.steps
-        self.run.team.size = program.threads
-        self.run.team.lanes = <grt_lane*>zeroed(program.threads * sizeof(grt_lane))
+        self.run.threads = program.threads
         self.run.slots = <Value*>zeroed(code.slot_count * sizeof(Value))
         self.n_slots = code.slot_count
         for slot, (dtype, value) in code.preset_slots.items():
@@ -303,7 +293,7 @@ cdef class Frame:
         call.outputs = call.inputs + n_inputs
         call.results = <Result*>(call.outputs + n_outputs)
         binding.outputs = <Output*>(call.results + n_outputs)
-        call.n_inputs, call.n_outputs, call.threads = n_inputs, n_outputs, self.run.team.size
+        call.n_inputs, call.n_outputs, call.threads = n_inputs, n_outputs, self.run.threads
         binding.kernel, binding.dying = <void*>node.kernel, node.dying
         for i, slot in enumerate(node.inputs):
             call.inputs[i] = &self.run.slots[<int>slot]
@@ -325,7 +315,6 @@ cdef class Frame:
         free(self.run.arena.base)
         free(self.run.bindings)
         free(self.run.slots)
-        free(self.run.team.lanes)
         free(self.run)
 
     cdef int start_profiling(self, int n_steps) except -1:

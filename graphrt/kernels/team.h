@@ -1,4 +1,6 @@
-/* The threads of one run. The leader runs the plan, and hands out each phase of a kernel as tasks.
+/* Thread teams. The calling thread leads: it runs the plan, and hands out each phase of a kernel
+ * as tasks. The followers are one long-lived OpenMP region that the leader is not part of, so it
+ * never meets an OpenMP barrier, which on a busy machine costs a time slice.
  *
  * Every thread has a lane holding a run of tasks. It takes from the front of its own, then from
  * the back of the others, so the leader never waits for a thread that has not started.
@@ -8,72 +10,46 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
-#include <stdint.h>
-#include <time.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "processor.h"
 
 #ifdef _OPENMP
 #include <omp.h>
 #define GRT_HAS_OPENMP 1
 #else
 #define GRT_HAS_OPENMP 0
+#define omp_get_thread_num() 0
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
 #endif
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#define GRT_FLUSH_BITS 0x8040
-static inline uint64_t grt_float_mode(void) { return _mm_getcsr(); }
-static inline void grt_set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-static inline void grt_pause(void) { _mm_pause(); }
-#elif defined(__aarch64__)
-#define GRT_FLUSH_BITS (1 << 24)
-static inline uint64_t grt_float_mode(void) {
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-static inline void grt_set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" ::"r"(mode)); }
-static inline void grt_pause(void) { __asm__ volatile("yield"); }
-#else
-#define GRT_FLUSH_BITS 0
-static inline uint64_t grt_float_mode(void) { return 0; }
-static inline void grt_set_float_mode(uint64_t mode) { (void)mode; }
-static inline void grt_pause(void) {}
-#endif
-
-/* Flush subnormals on this thread, as TensorFlow does. Returns the mode to put back. */
-static inline uint64_t grt_flush_subnormals(void) {
-    uint64_t mode = grt_float_mode();
-    grt_set_float_mode(mode | GRT_FLUSH_BITS);
-    return mode;
-}
-
-static inline double grt_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-enum { GRT_MAX_THREADS = 256, GRT_SPINS = 1 << 11, GRT_YIELDS = 1 << 12 };
+enum { GRT_MAX_THREADS = 256, GRT_SPINS = 1 << 9 };
+static const double GRT_IDLE_SECONDS = 2e-3; /* after which a follower sleeps */
 
 typedef int (*grt_task_function)(void *job, int phase, int64_t index, int thread);
 
-/* Padded to two cache lines, which some processors fetch as a pair. */
+/* Each has two cache lines to itself, since some processors fetch them in pairs. */
 typedef struct {
-    _Atomic uint64_t range; /* the next task in the high half, the end in the low half */
-    grt_task_function function; /* with the job, beside `range` so that one miss brings them all */
+    _Alignas(128) _Atomic uint64_t range; /* the next task in the high half, the end in the low */
+    grt_task_function function;           /* beside `range`, so that one miss brings them all */
     void *job;
     int phase;
-    char padding[100];
 } grt_lane;
 
-typedef struct {
-    _Atomic int64_t finished;
+typedef struct grt_team {
+    _Alignas(128) _Atomic int64_t finished;
     _Atomic int declined;
-    char padding[116];
-    _Atomic int is_over;
+    _Alignas(128) _Atomic int has_sleepers;
     int size;
-    grt_lane *lanes;
+    _Alignas(128) int is_taken;
+    struct grt_team *next;
+    pthread_mutex_t mutex;
+    pthread_cond_t alarm;
+    grt_lane lanes[];
 } grt_team;
 
 static inline int grt_has_tasks(uint64_t range) { return range >> 32 < (uint32_t)range; }
@@ -97,16 +73,19 @@ static inline int64_t grt_drain(grt_team *team, int thread) {
     return count;
 }
 
-/* One turn of waiting: spin at first, then give way, then sleep through long serial stretches. */
-static inline void grt_back_off(int64_t turns) {
-    if (turns < GRT_SPINS) grt_pause();
-    else if (turns < GRT_SPINS + GRT_YIELDS) sched_yield();
-    else nanosleep(&(struct timespec){0, 50000}, NULL);
+/* A follower that falls asleep just after this misses one phase, which the others then run. */
+static inline void grt_wake(grt_team *team) {
+    if (!atomic_load_explicit(&team->has_sleepers, memory_order_relaxed)) return;
+    pthread_mutex_lock(&team->mutex);
+    team->has_sleepers = 0;
+    pthread_mutex_unlock(&team->mutex);
+    pthread_cond_broadcast(&team->alarm);
 }
 
-/* Run `count` (below 2^32) tasks on the team. Returns nonzero if any declined. */
-static inline int grt_run_tasks(grt_team *team, grt_task_function function, void *job, int phase, int64_t count) {
-    int64_t finished_before = atomic_load_explicit(&team->finished, memory_order_relaxed);
+/* Run `count` (below 2^31) tasks on the team. Returns nonzero if any declined. */
+static inline int grt_run_tasks(grt_team *team, grt_task_function function, void *job, int phase,
+                                int64_t count) {
+    int64_t awaited = count + atomic_load_explicit(&team->finished, memory_order_relaxed);
     for (int thread = team->size - 1; thread >= 0; thread--) {
         grt_lane *lane = &team->lanes[thread];
         uint64_t start = (count * thread + team->size - 1) / team->size;
@@ -114,63 +93,106 @@ static inline int grt_run_tasks(grt_team *team, grt_task_function function, void
         lane->function = function, lane->job = job, lane->phase = phase;
         atomic_store_explicit(&lane->range, start << 32 | stop, memory_order_release);
     }
-    int64_t awaited = finished_before + count - grt_drain(team, 0);
-    for (int64_t turns = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turns++)
-        grt_back_off(turns);
+    grt_wake(team);
+    awaited -= grt_drain(team, 0);
+    for (int64_t turn = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turn++) {
+        if (turn < GRT_SPINS) grt_pause();
+        else sched_yield();
+    }
     if (!atomic_load_explicit(&team->declined, memory_order_relaxed)) return 0;
     team->declined = 0;
     return 1;
 }
 
-static inline void grt_follow(grt_team *team, int thread) {
-    for (int64_t turns = 0; !atomic_load_explicit(&team->is_over, memory_order_acquire); turns++) {
-        if (grt_has_tasks(atomic_load_explicit(&team->lanes[thread].range, memory_order_relaxed))) {
-            atomic_fetch_add_explicit(&team->finished, grt_drain(team, thread), memory_order_release);
-            turns = 0;
+/* Spin at first, then give way to other threads, then sleep. */
+static void grt_wait_for_tasks(grt_team *team, grt_lane *lane) {
+    double bedtime = 0;
+    for (int64_t turn = 0; !grt_has_tasks(atomic_load_explicit(&lane->range, memory_order_relaxed)); turn++) {
+        if (turn < GRT_SPINS) {
+            grt_pause();
+        } else if (turn == GRT_SPINS) {
+            bedtime = grt_now() + GRT_IDLE_SECONDS;
+        } else if (grt_now() < bedtime) {
+            sched_yield();
+        } else {
+            pthread_mutex_lock(&team->mutex);
+            team->has_sleepers = 1;
+            pthread_cond_wait(&team->alarm, &team->mutex);
+            pthread_mutex_unlock(&team->mutex);
+            turn = 0;
         }
-        grt_back_off(turns);
     }
 }
 
-/* Call `lead(argument)` on this thread while the others follow. If OpenMP gives fewer threads
- * than asked for, their lanes are drained by the rest. */
-static inline void grt_with_team(grt_team *team, void (*lead)(void *), void *argument) {
-    team->is_over = 0;
+/* If OpenMP gives fewer threads than asked for, the others drain their lanes. */
+static void *grt_host_followers(void *argument) {
+    grt_team *team = argument;
 #ifdef _OPENMP
-#pragma omp parallel num_threads(team->size)
+#pragma omp parallel num_threads(team->size - 1)
 #endif
     {
-#ifdef _OPENMP
-        int thread = omp_get_thread_num();
-#else
-        int thread = 0;
-#endif
-        uint64_t mode = grt_flush_subnormals();
-        if (thread) {
-            grt_follow(team, thread);
-        } else {
-            lead(argument);
-            atomic_store_explicit(&team->is_over, 1, memory_order_release);
+        int thread = omp_get_thread_num() + 1;
+        grt_flush_subnormals();
+        for (;;) {
+            grt_wait_for_tasks(team, &team->lanes[thread]);
+            atomic_fetch_add_explicit(&team->finished, grt_drain(team, thread), memory_order_release);
         }
-        grt_set_float_mode(mode);
     }
+    return NULL;
 }
 
-/* GNU OpenMP's pool does not survive a fork, and the child would wait for it for ever. */
-static void grt_before_fork(void) {
-#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__)
-    omp_pause_resource_all(omp_pause_soft);
-#endif
+static struct {
+    pthread_mutex_t mutex;
+    grt_team *teams;
+    int busy_threads;
+} grt_pool = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
+
+static grt_team *grt_new_team(int size) {
+    size_t bytes = sizeof(grt_team) + size * sizeof(grt_lane);
+    grt_team *team = aligned_alloc(128, bytes);
+    if (!team) return NULL;
+    memset(team, 0, bytes);
+    team->size = size;
+    pthread_mutex_init(&team->mutex, NULL);
+    pthread_cond_init(&team->alarm, NULL);
+    sigset_t all, before; /* signals stay with the program's own threads */
+    pthread_t host;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&host, NULL, grt_host_followers, team) == 0) pthread_detach(host);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    team->next = grt_pool.teams;
+    return grt_pool.teams = team;
 }
 
-static inline void grt_prepare_for_forks(void) { pthread_atfork(grt_before_fork, NULL, NULL); }
-
-static inline int grt_openmp_threads(void) {
-#ifdef _OPENMP
-    return omp_get_max_threads();
-#else
-    return 1;
-#endif
+/* A team of `size` threads, counting the caller; or NULL if other runs have the cores. */
+static grt_team *grt_take_team(int size) {
+    grt_team *team = NULL;
+    pthread_mutex_lock(&grt_pool.mutex);
+    if (grt_pool.busy_threads == 0 || grt_pool.busy_threads + size <= omp_get_num_procs()) {
+        team = grt_pool.teams;
+        while (team && (team->is_taken || team->size != size)) team = team->next;
+        if (!team) team = grt_new_team(size);
+        if (team) team->is_taken = 1, grt_pool.busy_threads += size;
+    }
+    pthread_mutex_unlock(&grt_pool.mutex);
+    return team;
 }
+
+static void grt_return_team(grt_team *team) {
+    pthread_mutex_lock(&grt_pool.mutex);
+    team->is_taken = 0;
+    grt_pool.busy_threads -= team->size;
+    pthread_mutex_unlock(&grt_pool.mutex);
+}
+
+/* The child of a fork has none of the followers, so it starts teams of its own. */
+static void grt_forget_teams(void) {
+    pthread_mutex_init(&grt_pool.mutex, NULL);
+    grt_pool.teams = NULL;
+    grt_pool.busy_threads = 0;
+}
+
+static inline void grt_prepare_for_forks(void) { pthread_atfork(NULL, NULL, grt_forget_teams); }
 
 #endif
