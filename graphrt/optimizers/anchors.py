@@ -19,6 +19,7 @@ from graphrt.ir.walk import (
     predecessors,
 )
 
+Anchor = Operation | Tensor  # a node with effects or TF1 control flow, or one output of a Switch
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 _MOST_ANCHORS = 4  # a node with more is its own anchor
 
@@ -35,9 +36,7 @@ def is_movable(op: Operation) -> bool:
 
 
 def _is_anchor(op: Operation) -> bool:
-    if op.type in DATAFLOW_CONTROL or reads_switch(op):
-        return True
-    return op.has_effects and not _only_names_state(op)
+    return op.type in DATAFLOW_CONTROL or (op.has_effects and not _only_names_state(op))
 
 
 def _only_names_state(op: Operation) -> bool:
@@ -46,8 +45,14 @@ def _only_names_state(op: Operation) -> bool:
     return is_source and all(tensor.is_ref or tensor.dtype.is_handle for tensor in op.outputs)
 
 
-def reads_switch(op: Operation) -> bool:
-    return any(tensor.op.type in SWITCH for tensor in op.inputs)
+def marks_branch(op: Operation) -> bool:
+    """True of an Identity on an output of a Switch: control edges into a branch start there."""
+    return op.type == "Identity" and any(tensor.op.type in SWITCH for tensor in op.inputs)
+
+
+def as_anchor(control_input: Operation) -> Anchor:
+    is_bare = marks_branch(control_input) and not control_input.control_inputs
+    return control_input.inputs[0] if is_bare and not control_input.has_effects else control_input
 
 
 class Anchors:
@@ -55,28 +60,44 @@ class Anchors:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._found: dict[Operation, tuple[Operation, ...]] = {}
+        self._found: dict[Operation, tuple[Anchor, ...]] = {}
         self._loop_depths: dict[Operation, int] = {}
 
-    def of_node(self, op: Operation) -> tuple[Operation, ...]:
-        """The nodes to wait for in place of `op`; none if nothing but its value matters."""
+    def of_node(self, op: Operation) -> tuple[Anchor, ...]:
+        """What to wait for in place of `op`; nothing if only its value matters."""
         if op not in self._found:
             for node in dependency_order([op], self._unexplored_sources):
                 self._found[node] = self._gather(node)
         found = self._found[op]
-        return found if all(anchor in self._graph for anchor in found) else (op,)
+        for anchor in found:
+            if (anchor.op if isinstance(anchor, Tensor) else anchor) not in self._graph:
+                return (op,)
+        return found
 
-    def of_tensor(self, tensor: Tensor, avoid: Collection[Operation] = ()) -> tuple[Operation, ...]:
-        if tensor.op.type in SWITCH:
-            return (self.stand_in(tensor, avoid),)
-        return self.of_node(tensor.op)
+    def of_tensor(self, tensor: Tensor) -> tuple[Anchor, ...]:
+        return (tensor,) if tensor.op.type in SWITCH else self.of_node(tensor.op)
+
+    def implied_by(self, tensors: Iterable[Tensor]) -> set[Anchor]:
+        """What a node that reads `tensors` need not wait for."""
+        return {anchor for tensor in tensors for anchor in (tensor.op, *self.of_tensor(tensor))}
+
+    def as_nodes(
+        self, anchors: Iterable[Anchor], avoid: Collection[Operation] = ()
+    ) -> list[Operation]:
+        """The sources of control edges that wait for `anchors`."""
+        return [self.stand_in(a, avoid) if isinstance(a, Tensor) else a for a in anchors]
+
+    def release(self, op: Operation) -> None:
+        """Let go of a node that has been removed, and of any constant that it holds."""
+        self._found.pop(op, None)
+        self._loop_depths.pop(op, None)
 
     def stand_in(self, tensor: Tensor, avoid: Collection[Operation] = ()) -> Operation:
         """A node that runs exactly when `tensor` is live, which a Switch itself does not."""
         if tensor.op.type not in SWITCH:
             return tensor.op
         for user, _ in tensor.uses:
-            if user.type == "Identity" and not user.control_inputs and user not in avoid:
+            if user not in avoid and as_anchor(user) is tensor:
                 return user
         name = self._graph.unique_name(f"{tensor.op.name}/pivot")
         attrs = {"T": tensor.dtype}
@@ -87,16 +108,14 @@ class Anchors:
     def lost(self, going: Collection[Operation], kept: Iterable[Tensor]) -> list[Operation]:
         """What a node that reads only `kept` must wait for, to stand for the nodes `going`."""
         kept = set(kept)
-        needed: dict[Operation, None] = {}
+        needed: dict[Anchor, None] = {}
         for op in going:
             for tensor in op.inputs:
                 if tensor not in kept and tensor.op not in going:
-                    needed.update(dict.fromkeys(self.of_tensor(tensor, going)))
-            needed.update((earlier, None) for earlier in op.control_inputs if earlier not in going)
-        for tensor in kept if needed else ():
-            for anchor in (tensor.op, *self.of_node(tensor.op)):
-                needed.pop(anchor, None)
-        return list(needed)
+                    needed.update(dict.fromkeys(self.of_tensor(tensor)))
+            needed.update((as_anchor(c), None) for c in op.control_inputs if c not in going)
+        implied = self.implied_by(kept if needed else ())
+        return self.as_nodes((anchor for anchor in needed if anchor not in implied), going)
 
     def is_in_loop(self, op: Operation) -> bool:
         """Whether `op` runs in the frame of a TF1 loop."""
@@ -117,11 +136,11 @@ class Anchors:
             return []
         return [source for source in predecessors(op) if source not in self._found]
 
-    def _gather(self, op: Operation) -> tuple[Operation, ...]:
+    def _gather(self, op: Operation) -> tuple[Anchor, ...]:
         if op in self._found:
             return self._found[op]
-        sources = [source for source in predecessors(op) if self._found[source]]
-        found = {anchor: None for source in sources for anchor in self.of_node(source)}
+        each = [*map(self.of_tensor, op.inputs), *map(self.of_node, op.control_inputs)]
+        found = {anchor: None for anchors in each for anchor in anchors}
         return tuple(found) if len(found) <= _MOST_ANCHORS else (op,)
 
 

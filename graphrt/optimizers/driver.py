@@ -12,6 +12,7 @@ from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import extract, find
 from graphrt.optimizers.anchors import PLACEHOLDERS
 from graphrt.optimizers.catalog import default_pipeline
+from graphrt.optimizers.collector import no_full_collections
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
 from graphrt.optimizers.pipeline import Pass, Pipeline
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Named = str | Tensor | Operation
 
 
+@no_full_collections()
 def optimize(
     graph: Graph,
     fetches: Named | Iterable[Named],
@@ -48,6 +50,7 @@ def optimize(
     fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
     item = _private_item(graph, wanted, fed, keep_defaults=feeds is None)
     stand_ins = dict(zip(item.feeds, fed, strict=True))
+    item.stand_ins = {name: original.name for name, original in stand_ins.items()}
     verifier = _verifier(verify)
     pipeline.run(item, [*observers, verifier] if verifier else observers, limit)
     if verifier and verifier.obstacle:

@@ -34,6 +34,7 @@ class Item:
         self.function: Function | None = None
         self.root = self  # the item of the main graph
         self.trace = Trace()
+        self.stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
         self._bodies: dict[Function, Item] = {}
         self._set_ends(fetches, feeds)
@@ -149,8 +150,8 @@ class Item:
     def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
         """Make the nodes that read `tensor` read `replacement`. The node of `tensor` stays."""
         self.analyses.clear()
-        implied = (replacement.op, *self.anchors.of_node(replacement.op))
-        waits = [anchor for anchor in self.anchors.of_tensor(tensor) if anchor not in implied]
+        implied = self.anchors.implied_by([replacement])
+        waits = self.anchors.as_nodes(a for a in self.anchors.of_tensor(tensor) if a not in implied)
         if waits and self.is_used_outside(replacement.op, ()):
             replacement = self._pass_on([replacement], tensor.op.name).outputs[0]
         for earlier in waits:
@@ -202,6 +203,7 @@ class Item:
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
                 self.graph.remove(op)
+                self.anchors.release(op)
 
     def _replace_action(self, op: Operation, heir: Operation) -> list[Operation]:
         """`replace`, for a node without outputs."""
@@ -283,10 +285,10 @@ class Item:
         """A node without inputs would run outside the TF1 loop that `op` is in."""
         sources = [node for node in new if not node.inputs and not node.control_inputs]
         if sources and self.anchors.is_in_loop(op):
-            frame = self.anchors.of_tensor(op.inputs[0], [op]) if op.inputs else op.control_inputs
-            for node in sources:
-                for anchor in frame:
-                    node.add_control_input(anchor)
+            frame = self.anchors.of_tensor(op.inputs[0]) if op.inputs else op.control_inputs
+            for earlier in self.anchors.as_nodes(frame, [op]):
+                for node in sources:
+                    node.add_control_input(earlier)
 
     def _name_holder(self, op: Operation, outputs: dict[int, Tensor]) -> Operation:
         filler = next(iter(outputs.values()))

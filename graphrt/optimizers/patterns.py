@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array
@@ -57,10 +56,13 @@ class Pattern:
     def parts(self) -> Sequence[Pattern]:
         return ()
 
-    def root_types(self) -> frozenset[str]:
-        raise InvalidArgumentError(
-            "a rule's pattern must start with an op.", "write it as pat.Neg(pat.any('x'))."
-        )
+    def may_match(self, op: Operation) -> bool:
+        """A quick look at the types of `op` and its inputs; False spares the real attempt."""
+        return True
+
+    def types(self) -> frozenset[str] | None:
+        """Those of which the tensor's node must have one; None if any will do."""
+        return None
 
     def argument(self, tensor: Tensor) -> Any:
         return tensor
@@ -151,8 +153,12 @@ class Either(Pattern):
     def parts(self) -> Sequence[Pattern]:
         return self._options
 
-    def root_types(self) -> frozenset[str]:
-        return frozenset().union(*(option.root_types() for option in self._options))
+    def may_match(self, op: Operation) -> bool:
+        return any(option.may_match(op) for option in self._options)
+
+    def types(self) -> frozenset[str] | None:
+        each = [option.types() for option in self._options]
+        return None if None in each else frozenset().union(*each)  # type: ignore[arg-type]
 
 
 class Apply(Pattern):
@@ -169,6 +175,7 @@ class Apply(Pattern):
     ) -> None:
         self._types, self._inputs, self._has_more_inputs = types, inputs, has_more_inputs
         self._attrs, self.name, self._port = attrs, name, port
+        self._input_types = [types for pattern in inputs if (types := pattern.types())]
 
     def __getitem__(self, port: int) -> Apply:
         return Apply(self._types, self._inputs, self._has_more_inputs, self._attrs, self.name, port)
@@ -178,7 +185,18 @@ class Apply(Pattern):
     def parts(self) -> Sequence[Pattern]:
         return self._inputs
 
-    def root_types(self) -> frozenset[str]:
+    def may_match(self, op: Operation) -> bool:
+        if op.type not in self._types:
+            return False
+        for types in self._input_types:
+            for tensor in op.inputs:
+                if tensor.op.type in types:
+                    break
+            else:
+                return False
+        return True
+
+    def types(self) -> frozenset[str]:
         return self._types
 
     def argument(self, tensor: Tensor) -> Node:

@@ -8,6 +8,7 @@ from typing import Any
 
 from graphrt.errors import Error, InternalError, InvalidArgumentError, NotFoundError, suggest
 from graphrt.ir import dispatch
+from graphrt.optimizers.collector import no_full_collections
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer, Trace
 from graphrt.optimizers.validate import check_structure
@@ -93,7 +94,7 @@ class Pipeline(Pass):
         """Optimize `item`, stopping after `limit` rewrites, and then close every pass."""
         outer, item.trace = item.trace, Trace(observers, limit)
         try:
-            with _fresh_scopes():
+            with _fresh_scopes(), no_full_collections():
                 return self._settle(item)
         finally:
             item.trace = outer

@@ -63,7 +63,7 @@ class Report(Observer):
     def _why_idle(self, name: str) -> str:
         if miss := self._nearest.get(name):
             return f"at {miss.node!r}, {miss.reason}"
-        return f"there is no {' or '.join(sorted(self._rules[name].pattern.root_types()))} node"
+        return f"there is no {' or '.join(sorted(self._rules[name].root_types))} node"
 
     def __str__(self) -> str:
         width = max(map(len, ["pass", *self.passes]))

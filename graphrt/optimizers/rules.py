@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import reprlib
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,27 @@ class Edit:
         raise NotImplementedError
 
 
+class _Worklist:
+    """Nodes of the given types that are yet to be looked at, each listed once."""
+
+    def __init__(self, types: Container[str]) -> None:
+        self._types = types
+        self._ops: OrderedDict[Operation, None] = OrderedDict()
+
+    def __bool__(self) -> bool:
+        return bool(self._ops)
+
+    def add(self, ops: Iterable[Operation], *, first: bool = False) -> None:
+        for op in ops:
+            if op.type in self._types:
+                self._ops[op] = None
+                if first:
+                    self._ops.move_to_end(op, last=False)
+
+    def pop(self) -> Operation:
+        return self._ops.popitem(last=False)[0]
+
+
 class Rules(Pass):
     """Applies `rules` in one walk, until none matches. At each node they are tried in order."""
 
@@ -56,7 +77,7 @@ class Rules(Pass):
         self.exact = all(rule.exact for rule in self.rules)
         self._by_type: dict[str, list[Rule]] = {}
         for rule in self.rules:
-            for op_type in rule.pattern.root_types():
+            for op_type in rule.root_types:
                 self._by_type.setdefault(op_type, []).append(rule)
 
     @property
@@ -71,19 +92,19 @@ class Rules(Pass):
 
     def run(self, item: Item) -> bool:
         graph, by_type, trace = item.graph, self._by_type, item.trace
-        queue = deque(op for op in graph.operations if op.type in by_type)
-        waiting = set(queue)
+        queue = _Worklist(by_type)
+        queue.add(graph.operations)
         before = trace.rewrites
         allowed = before + _REWRITES_ALLOWED + _REWRITES_ALLOWED_PER_NODE * graph.node_count
         recent: deque[str] = deque(maxlen=16)
         while queue and not trace.is_stopped:
-            op = queue.popleft()
-            waiting.discard(op)
+            op = queue.pop()
+            users = [user for tensor in op.outputs for user, _ in tensor.uses]
             for rule in by_type[op.type] if op.outputs and op in graph else ():
-                if (touched := rule.apply(item, op)) is not None:
-                    again = [n for n in touched if n.type in by_type and n not in waiting]
-                    queue.extendleft(again)
-                    waiting.update(again)
+                is_worth_trying = trace.wants_misses or rule.pattern.may_match(op)
+                if is_worth_trying and (new := rule.apply(item, op)) is not None:
+                    queue.add(new, first=True)
+                    queue.add(users)
                     recent.append(rule.name)
                     break
             if trace.rewrites > allowed:
@@ -111,6 +132,7 @@ class Rule(Rules):
         self.pattern, self.function, self.shared = pattern, function, shared
         self.exact, self.portable, self.__doc__ = exact, portable, function.__doc__
         self._parameters = _parameters(function, pattern)
+        self.root_types = pattern.types() or frozenset()
         super().__init__(name, [self])
 
     @property
@@ -119,7 +141,7 @@ class Rule(Rules):
         return f"{code.co_filename}:{code.co_firstlineno}"
 
     def apply(self, item: Item, op: Operation) -> list[Operation] | None:
-        """Rewrite the first match at `op` that works. Returns the nodes worth another look."""
+        """Rewrite the first match at `op` that works. Returns the new nodes; None if none does."""
 
         def on_miss(progress: int, reason: Callable[[], str]) -> None:
             for observer in item.trace.observers if item.trace.wants_misses else ():
@@ -151,7 +173,6 @@ class Rule(Rules):
                 result = _replacement(item, root, result)
                 if graph.node_count > count and not self.shared:
                     _check_unshared(item, nodes, result)
-        users = [user for tensor in op.outputs for user, _ in tensor.uses]
         _tell(item, "before_rewrite", self, item, op)
         if isinstance(result, Edit):
             new = result.apply(item, nodes)
@@ -159,7 +180,7 @@ class Rule(Rules):
             new = item.replace(op, result, nodes[1:])
         item.trace.rewrites += 1
         _tell(item, "after_rewrite", self, item, name)
-        return list(dict.fromkeys([*users, *new]))
+        return new
 
     def _call(self, item: Item, match: Match, nodes: list[Operation]) -> Any:
         arguments = {name: match.argument(name) for name in self._parameters}
@@ -191,9 +212,10 @@ def rule(
     `decline(reason)`. A rule that builds nodes waits until nothing else uses the matched ones,
     since their work would be done twice, unless `shared` allows that.
     """
-    if not isinstance(pattern, Pattern):
+    if not isinstance(pattern, Pattern) or not pattern.types():
         raise InvalidArgumentError(
-            "@rule needs a pattern.", "write it as @rule(pat.Neg(pat.any('x')))."
+            "@rule needs a pattern that starts with an op.",
+            "write it as @rule(pat.Neg(pat.any('x'))).",
         )
 
     def make(function: Callable[..., Any]) -> Rule:

@@ -10,7 +10,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import ADD, fits_within, is_constant, like
+from graphrt.optimizers.passes._facts import ADD, fits_within, like
 from graphrt.optimizers.patterns import Node, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -18,7 +18,6 @@ _X = pat.any("x")
 _REAL = pat.any("x", where=lambda tensor: tensor.dtype in dtypes.REAL)
 _FLOAT = pat.any("x", where=lambda tensor: tensor.dtype.is_floating)
 _INTEGER = pat.any("x", where=lambda tensor: tensor.dtype.is_integer)
-_CONSTANT = pat.any("constant", where=is_constant)
 
 # For each op, the second operand that changes nothing: among floats, and among integers.
 _NEUTRAL = {
@@ -47,7 +46,13 @@ def check_no_broadcast(x: Tensor, constant: Tensor) -> None:
         raise decline(f"a constant of shape {constant.shape} may broadcast {x.shape}")
 
 
-@rule(pat.op(_NEUTRAL, _REAL, _CONSTANT, bind="node"))
+def _starts_with_0_or_1(tensor: Tensor) -> bool:
+    """A quick first test, which also keeps lazy weights from being loaded."""
+    value = tensor.known.constant
+    return isinstance(value, np.ndarray) and value.size > 0 and value.item(0) in (0, 1)
+
+
+@rule(pat.op(_NEUTRAL, _REAL, pat.any("constant", where=_starts_with_0_or_1), bind="node"))
 def drop_neutral_operand(x: Tensor, constant: Tensor, node: Node) -> Tensor:
     """x * 1 is x. Among floats, x + 0 is not: it turns -0 into 0."""
     check_no_broadcast(x, constant)
@@ -113,9 +118,11 @@ def square_for_power(x: Tensor, constant: Tensor) -> Tensor:
     return ops.Square(x)
 
 
-@rule(pat.op(("Div", "RealDiv"), _FLOAT, pat.const("divisor", where=lambda v: v.size == 1)))
-def multiply_for_division(x: Tensor, divisor: Array) -> Tensor:
+@rule(pat.op(("Div", "RealDiv"), _FLOAT, pat.any("number", where=lambda t: t.shape.size == 1)))
+def multiply_for_division(x: Tensor, number: Tensor) -> Tensor:
     """The reciprocal of a power of two is exact."""
+    if (divisor := number.known.value) is None:
+        raise decline("the divisor is not a constant")
     fraction, exponent = np.frexp(divisor.astype(np.float64))
     if abs(fraction) != 0.5 or abs(exponent) > 13:
         raise decline("the divisor is not a modest power of two")

@@ -7,7 +7,7 @@ import numpy as np
 from graphrt.errors import Error
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import frozen
-from graphrt.ir.walk import MERGE, is_back_edge
+from graphrt.ir.walk import MERGE, ancestors, is_back_edge, predecessors
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import CASE, IF, WHILE, first_test
@@ -89,6 +89,8 @@ def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
         return False  # fetching a dead tensor must still fail
     if not all(_can_lose_inputs(item, op) for op in survivors):
         return False
+    if _strands_effects(item, dead):
+        return False
     for merge in survivors:
         _keep_inputs(item, merge, [i for i, t in enumerate(merge.inputs) if not is_dead(t)])
     item.graph.remove(*(op for op in dead if op in item.graph))
@@ -116,6 +118,20 @@ def _spread_deadness(untaken: set[Tensor]) -> tuple[dict[Operation, None], list[
             stack.extend(user for tensor in op.outputs for user, _ in tensor.uses)
             stack.extend(op.control_outputs)
     return dead, [op for op in reached if op not in dead]
+
+
+def _strands_effects(item: Item, dead: dict[Operation, None]) -> bool:
+    """Whether a node with effects runs only because one of the `dead` reads it."""
+    acting = [op for op in item.graph.operations if op not in dead and _acts(op)]
+    if item.function or not acting:
+        return False
+    roots = map(item.graph.operation, item.preserved)
+    alive = ancestors(roots, lambda op: [p for p in predecessors(op) if p not in dead])
+    return not alive.issuperset(acting)
+
+
+def _acts(op: Operation) -> bool:
+    return bool(op.inputs) and op.type not in ("Identity", "ReadVariableOp") and op.has_effects
 
 
 def _can_lose_inputs(item: Item, op: Operation) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt.ir.graph import Operation
 from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
-from graphrt.optimizers.anchors import is_movable, reads_switch
+from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
@@ -35,13 +35,19 @@ class Dependencies(Pass):
 
 
 def _drop_implied_edges(item: Item, op: Operation) -> bool:
-    implied = {tensor.op for tensor in op.inputs}
+    implied = item.anchors.implied_by(op.inputs)
     for source in predecessors(op):
         if source.type not in DATAFLOW_CONTROL:
             if len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED:
                 implied.update(predecessors(source))
-            implied.update(a for a in item.anchors.of_node(source) if a is not source)
-    needless = [c for c in op.control_inputs if c in implied or _is_always_ready(item, c)]
+    for earlier in op.control_inputs:
+        if not marks_branch(earlier):
+            implied.update(a for a in item.anchors.of_node(earlier) if a is not earlier)
+    needless = [
+        earlier
+        for earlier in op.control_inputs
+        if earlier in implied or as_anchor(earlier) in implied or _is_always_ready(item, earlier)
+    ]
     for earlier in needless:
         op.remove_control_input(earlier)
     item.discard(*needless)
@@ -65,7 +71,7 @@ def _drop_idle(item: Item, op: Operation) -> bool:
     """Remove a node that is only waited for, unless it may be there for the error it raises."""
     if any(map(item.is_used, op.outputs)) or item.keeps_name(op) or not is_movable(op):
         return False
-    if op.type == "Identity" and reads_switch(op):
+    if marks_branch(op):
         return False
     if not (op.type in _FORWARDS or op.type in ("IdentityN", "NoOp") or cannot_fail(op)):
         return False
@@ -80,8 +86,8 @@ def _drop_forwarder(item: Item, op: Operation) -> bool:
         return False
     if op.device and any(tensor.op.device != op.device for tensor in op.inputs):
         return False
-    if op.control_outputs and reads_switch(op):
-        return False  # it marks a branch, for control edges to start from
+    if op.control_outputs and marks_branch(op):
+        return False
     if len(op.inputs) > 1 and item.anchors.of_node(op):
         return False  # each output waits for all inputs
     if op.control_inputs and not _pass_waits_on(item, op):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 from graphrt.errors import Error
@@ -11,7 +12,7 @@ from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.known import Known
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import is_movable, reads_switch
+from graphrt.optimizers.anchors import PLACEHOLDERS, is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key, value_key
@@ -38,56 +39,57 @@ class FoldConstants(Pass):
         self._refused = set()
 
     def run(self, item: Item) -> bool:
-        changed = False
+        changed, inferred = False, []
         for op in topological(item.graph.operations):
-            if op.type != "Const" and op.outputs and op in item.graph:
-                _refresh(op)
-                changed |= self._fold(item, op)
+            if op.type == "Const" or not op.outputs or op not in item.graph:
+                continue
+            _refresh(op)
+            if op.type in PLACEHOLDERS:
+                changed |= _fold_input(item, op)
+            elif all(t.known.constant is not None for t in op.outputs if item.is_used(t)):
+                inferred.append(op)
+            elif all(t.known.constant is not None for t in op.inputs) and _is_foldable(item, op):
+                changed |= _replace(item, op, self._evaluate(op))
+        for op in reversed(inferred):  # last first, since that leaves most of the others unused
+            if op in item.graph and _is_foldable(item, op):
+                changed |= _replace(item, op, [tensor.known.constant for tensor in op.outputs])
         return changed
-
-    def _fold(self, item: Item, op: Operation) -> bool:
-        if op.type == "PlaceholderWithDefault" and op.inputs and not item.keeps_name(op):
-            item.replace(op, op.inputs[0])
-            return True
-        values = [tensor.known.constant for tensor in op.outputs]
-        is_known = any(value is not None for value in values)
-        if not is_known and any(tensor.known.constant is None for tensor in op.inputs):
-            return False
-        if op.type == "Placeholder" and item.function:
-            return _take_in_argument(item, op)
-        if not is_movable(op) or any(tensor.dtype.is_handle for tensor in op.outputs):
-            return False
-        if op.type == "Identity" and reads_switch(op):
-            return False  # it marks a branch, for control edges to start from
-        if op.type == "IdentityN" and item.keeps_name(op):
-            return False  # it would only be made again, to hold the name
-        used = [tensor for tensor in op.outputs if item.is_used(tensor)]
-        if any(values[tensor.index] is None for tensor in used):
-            values = [*self._evaluate(op)]
-        if not used or not values:
-            return False
-        graph = item.graph
-        constants = {tensor: graph.add_constant(values[tensor.index]) for tensor in used}  # type: ignore[arg-type]
-        item.replace(op, [constants.get(tensor) for tensor in op.outputs])
-        return True
 
     def _evaluate(self, op: Operation) -> Sequence[Constant]:
         """The outputs, or none if they are unknown or too large, or the node fails."""
         inputs = [tensor.known for tensor in op.inputs]
-        if op in self._refused or not op.is_pure or any(k.constant is None for k in inputs):
+        if op in self._refused or not op.is_pure:
             return ()
         allowed = max(self.max_bytes, sum(map(_bytes_of, inputs)))
         if sum(_bytes_of(tensor.known) for tensor in op.outputs) > allowed:
             return ()
         if (lazy := _evaluate_lazily(op)) is not None:
             return [lazy]
-        self._refused.add(op)
-        try:
+        # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
+        with contextlib.suppress(Error):
             values = evaluate_op(op, [known.value for known in inputs])
-        except Error:
-            return ()  # it may lie in a branch that is never taken; if not, it fails when it runs
-        is_small = sum(_bytes_of(Known.of(value)) for value in values) <= allowed
-        return [frozen(value) for value in values] if is_small else ()
+            if sum(_bytes_of(Known.of(value)) for value in values) <= allowed:
+                return [frozen(value) for value in values]
+        self._refused.add(op)
+        return ()
+
+
+def _is_foldable(item: Item, op: Operation) -> bool:
+    if op.type == "IdentityN" and item.keeps_name(op):
+        return False  # it would only be made again, to hold the name
+    is_plain = is_movable(op) and not marks_branch(op)
+    return is_plain and not any(tensor.dtype.is_handle for tensor in op.outputs)
+
+
+def _replace(item: Item, op: Operation, values: Sequence[Constant | None]) -> bool:
+    constants = [
+        item.graph.add_constant(value) if value is not None and item.is_used(tensor) else None
+        for tensor, value in zip(op.outputs, values, strict=False)
+    ]
+    if all(constant is None for constant in constants):
+        return False
+    item.replace(op, constants)
+    return True
 
 
 def _refresh(op: Operation) -> None:
@@ -98,12 +100,15 @@ def _refresh(op: Operation) -> None:
                 user.inferred = None
 
 
-def _take_in_argument(item: Item, argument: Operation) -> bool:
-    """Copy a constant argument into the body, where kernels can pack it."""
-    tensor = argument.outputs[0]
-    if tensor.known.constant is None or not tensor.uses:
+def _fold_input(item: Item, op: Operation) -> bool:
+    """Use an unfed default; copy a constant argument into the body, for kernels to pack."""
+    tensor = op.outputs[0]
+    if op.type == "PlaceholderWithDefault" and op.inputs and not item.keeps_name(op):
+        item.replace(op, op.inputs[0])
+    elif item.function and tensor.known.constant is not None and tensor.uses:
+        item.redirect(tensor, item.graph.add_constant(tensor.known.constant, op.name))
+    else:
         return False
-    item.redirect(tensor, item.graph.add_constant(tensor.known.constant, argument.name))
     return True
 
 

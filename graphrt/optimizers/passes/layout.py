@@ -119,7 +119,7 @@ def _nhwc(op: Operation) -> dict[str, Any]:
 def _check_worth_moving(item: Item, transpose: Operation, user: Operation) -> None:
     """A shared transpose is copied as it moves, which pays only if the copies will cancel."""
     if item.is_used_outside(transpose, [user]):
-        users = transpose.outputs[0].consumers()
+        users = (other for other, _ in transpose.outputs[0].uses)
         is_image = ints(transpose.inputs[1]) == _TO_CHANNELS_FIRST
         if not is_image or any(other.type not in _LETS_TRANSPOSES_BY for other in users):
             raise decline(f"{transpose.name!r} is needed elsewhere")
