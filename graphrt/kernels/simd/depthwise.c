@@ -14,6 +14,10 @@ typedef struct {
 
 #define EACH_PIXEL UNROLLED for (int i = 0; i < s.pixels; i++)
 
+V_INLINE int is_in_line(const grt_depthwise_row *r, int64_t x) {
+    return __builtin_expect((uint64_t)x < (uint64_t)r->length, 1);
+}
+
 /* Load each input once, and add it to every pixel that reads it. */
 V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
                              const float *filter, int64_t x, int64_t lanes) {
@@ -21,13 +25,12 @@ V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, 
     UNROLLED for (int tap = 0; tap < s.taps; tap++)
         weights[tap] = v_load_up_to(filter + tap * r->filter_stride, lanes);
     _Pragma("GCC unroll 32") for (int at = 0; at < (s.pixels - 1) * s.stride + s.taps; at++) {
-        if (s.is_inside || (uint64_t)(x + at) < (uint64_t)r->length) {
+        if (s.is_inside || is_in_line(r, x + at)) {
             const vfloat value = v_load_up_to(in, lanes);
             EACH_PIXEL if (at >= i * s.stride && at < i * s.stride + s.taps)
                 sums[i] = v_accumulate(sums[i], value, weights[at - i * s.stride]);
         }
-        in += r->in_stride;
-        __asm__("" : "+r"(in)); /* or the compiler keeps an offset for each, which do not fit */
+        in += r->in_stride, KEEP(in);
     }
 }
 
@@ -37,7 +40,7 @@ V_INLINE void add_any_line(shape s, vfloat *sums, const grt_depthwise_row *r, co
         const vfloat weight = v_load_up_to(filter + tap * r->filter_stride, lanes);
         EACH_PIXEL {
             const int64_t at = i * r->stride + tap * r->dilation;
-            if (s.is_inside || (uint64_t)(x + at) < (uint64_t)r->length)
+            if (s.is_inside || is_in_line(r, x + at))
                 sums[i] = v_fma(v_load_up_to(in + at * r->in_stride, lanes), weight, sums[i]);
         }
     }
@@ -61,8 +64,7 @@ V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t c
     float *out = r->out + offset;
     EACH_PIXEL if (i < count) {
         v_store_up_to(out, v_min(high, v_max(low, sums[i])), lanes);
-        out += r->out_stride;
-        __asm__("" : "+r"(out));
+        out += r->out_stride, KEEP(out);
     }
 }
 
@@ -87,7 +89,7 @@ V_INLINE void each_tile(int taps, int stride, const grt_depthwise_row *given) {
     }
 }
 
-static __attribute__((noinline)) void row_of_few_channels(const grt_depthwise_row *given) {
+TILE_FUNCTION void row_of_few_channels(const grt_depthwise_row *given) {
     const grt_depthwise_row r = *given;
     const int64_t lanes = r.channels % V_LANES;
     for (int64_t pixel = r.start; pixel < r.stop; pixel += WIDE) {
@@ -98,7 +100,7 @@ static __attribute__((noinline)) void row_of_few_channels(const grt_depthwise_ro
 
 #define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
 #define DEFINE_ROW(taps, stride) \
-    static __attribute__((noinline)) void row_##taps##_##stride(const grt_depthwise_row *r) { each_tile(taps, stride, r); }
+    TILE_FUNCTION void row_##taps##_##stride(const grt_depthwise_row *r) { each_tile(taps, stride, r); }
 #define TRY_ROW(TAPS, STRIDE) \
     if (r->taps == TAPS && r->stride == STRIDE && r->dilation == 1) return row_##TAPS##_##STRIDE(r);
 

@@ -41,22 +41,28 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
         for (int64_t i = 0; i < rows; i++) to[i * to_stride + j] = from[j * from_stride + i];
 }
 
-/* Fill `depth` rows of one panel. */
-static void pack_rows(float *to, const float *from, const grt_matrix *b, int64_t depth, int64_t columns) {
-    const int64_t width = whole_vectors(columns), stride = b->depth_stride;
+/* Fill `depth` rows of one vector of a panel, of which `lanes` are used. */
+V_INLINE void pack_vector(float *to, int64_t width, const float *from, const grt_matrix *b, int64_t depth,
+                          int64_t lanes) {
+    const int64_t stride = b->depth_stride;
     if (b->column_stride == 1) {
-        for (int64_t j = 0; j < columns; j += V_LANES)
-            for (int64_t k = 0; k < depth; k++)
-                v_store(to + k * width + j, v_load_up_to(from + k * stride + j, columns - j));
+        for (int64_t k = 0; k < depth; k++) v_store(to + k * width, v_load_up_to(from + k * stride, lanes));
         return;
     }
-    if (columns < width) memset(to, 0, depth * width * sizeof(float));
+    if (lanes < V_LANES) memset(to, 0, depth * width * sizeof(float));
     if (stride == 1) {
-        transpose(to, width, from, b->column_stride, depth, columns);
+        transpose(to, width, from, b->column_stride, depth, lanes);
         return;
     }
     for (int64_t k = 0; k < depth; k++)
-        for (int64_t j = 0; j < columns; j++) to[k * width + j] = from[k * stride + j * b->column_stride];
+        for (int64_t j = 0; j < lanes; j++) to[k * width + j] = from[k * stride + j * b->column_stride];
+}
+
+static void pack_rows(float *to, const float *from, const grt_matrix *b, int64_t depth, int64_t columns) {
+    const int vectors = parts_of(columns, V_LANES);
+    for (int j = 0; j < vectors; j++)
+        pack_vector(to + j * V_LANES, vectors * V_LANES, from + vector_start(j, vectors, columns) * b->column_stride,
+                    b, depth, least(columns, V_LANES));
 }
 
 static void pack(float *to, int64_t panel, const grt_matrix *from, int64_t depth, int64_t columns) {
@@ -72,7 +78,7 @@ static void pack(float *to, int64_t panel, const grt_matrix *from, int64_t depth
 
 V_INLINE vfloat v_finish_late(vfloat x, const grt_finish *finish, int64_t offset, int64_t column,
                               int64_t count) {
-    if (finish->slopes) x = v_select(x < 0, x * v_load_up_to(finish->slopes + column, count), x);
+    if (finish->slopes) x = v_slope(x, v_load_up_to(finish->slopes + column, count));
     switch (finish->curve) {
     case GRT_SIGMOID: x = v_sigmoid(x); break;
     case GRT_TANH: x = v_tanh(x); break;
@@ -116,33 +122,42 @@ typedef struct {
 
 V_INLINE int64_t pass_start(const grt_product *p, pass at) { return at.run * p->run_length + at.offset; }
 
-/* The strip at `column`, less its panel. Passes after the first add to what is in `c`. */
-V_INLINE strip strip_at(const grt_product *p, pass at, int64_t column, int64_t panel) {
-    strip s = {
-        .a = p->a + at.run * p->rows, .a_stride = p->rows, .a_offset = p->a_offset + at.offset,
-        .runs = at.runs, .run_length = at.length,
-        .c = p->c + column, .c_stride = p->c_stride, .columns = least(panel, p->columns - column),
-        .finish = grt_finish_at(&p->finish, column, column),
-    };
+/* Set what the strips of a pass have in common. Passes after the first add to what is in `c`. */
+V_INLINE void begin_pass(strip *s, const grt_product *p, pass at) {
     const int64_t start = pass_start(p, at);
-    if (start) s.finish.before = s.c;
-    if (start + at.runs * at.length < p->runs * p->run_length)
-        s.finish.bias = NULL, s.finish.low = -INFINITY, s.finish.high = INFINITY;
-    s.b_stride = whole_vectors(s.columns);
-    return s;
+    const int is_last = start + at.runs * at.length == p->runs * p->run_length;
+    s->a_stride = p->rows, s->a_offset = p->a_offset + at.offset;
+    s->runs = at.runs, s->run_length = at.length;
+    s->c = p->c, s->c_stride = p->c_stride, s->columns = 0;
+    s->finish = p->finish;
+    if (start) s->finish.before = p->c, s->finish.bias = NULL;
+    if (!is_last) s->finish.low = -INFINITY, s->finish.high = INFINITY;
+    if (!is_last || s->finish.curve) s->finish.slopes = s->finish.after = NULL;
 }
 
+/* Move to the top of the panel at `column`. Returns whether its width is a new one. */
+V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, pass at, int64_t column, int64_t panel) {
+    const int64_t columns = least(panel, p->columns - column), is_new = columns != s->columns;
+    if (is_new) *t = tiling_of(p->rows, columns);
+    s->a = p->a + at.run * p->rows;
+    s->offset = s->column = column, s->columns = columns, s->b_stride = whole_vectors(columns);
+    return is_new;
+}
+
+/* Each strip fetches the next one's panel, spread evenly over its own steps. */
 static void pass_packed(const grt_product *p, pass at) {
     const int64_t depth = p->runs * p->run_length, panel = p->b.panel;
     const int64_t start = pass_start(p, at), count = at.runs * at.length;
+    const float *following = start + count < depth ? p->b.data + (start + count) * panel : p->next_b;
+    strip s;
+    tiling t = {0};
+    begin_pass(&s, p, at);
     for (int64_t column = 0; column < p->columns; column += panel) {
-        strip s = strip_at(p, at, column, panel);
+        if (begin_strip(&s, &t, p, at, column, panel))
+            s.ahead_step = least(parts_of(STEPS * panel * sizeof(float), t.count), 2 * CACHE_LINE);
         s.b = p->b.data + column * depth + start * s.b_stride;
-        const float *next = column + panel < p->columns ? s.b + panel * depth
-                            : start + count < depth     ? p->b.data + (start + count) * panel
-                                                        : p->next_b;
-        s.ahead = (const char *)(next ? next : s.b);
-        run_strip(&s, p->rows, next ? count * panel * sizeof(float) : 0);
+        s.ahead = (const char *)(column + panel < p->columns ? s.b + panel * depth : following ? following : s.b);
+        run_strip(&s, &t);
     }
 }
 
@@ -150,8 +165,12 @@ static void pass_unpacked(const grt_product *p, pass at) {
     const int64_t depth = at.runs * at.length, panel = panel_for(p->columns);
     const int in_place = p->rows <= FEW && p->b.column_stride == 1;
     grt_matrix b = p->b;
+    strip s;
+    tiling t = {0};
+    begin_pass(&s, p, at);
+    s.ahead = (const char *)p->scratch, s.ahead_step = 0;
     for (int64_t column = 0; column < p->columns; column += panel) {
-        strip s = strip_at(p, at, column, panel);
+        begin_strip(&s, &t, p, at, column, panel);
         b.data = p->b.data + pass_start(p, at) * b.depth_stride + column * b.column_stride;
         if (!in_place) {
             if (column % PACKING_COLUMNS == 0)
@@ -163,8 +182,7 @@ static void pass_unpacked(const grt_product *p, pass at) {
         } else {
             s.b = b.data, s.b_stride = b.depth_stride;
         }
-        s.ahead = (const char *)s.b;
-        run_strip(&s, p->rows, 0);
+        run_strip(&s, &t);
     }
 }
 
@@ -196,7 +214,7 @@ static void multiply(const grt_product *p) {
         /* Read in place, `b` is one stream of memory for each step of depth. */
         each_pass(pass_unpacked, p, p->rows <= FEW && p->columns > PACKING_COLUMNS ? 16 : PACKING_DEPTH);
     }
-    finish_late(&p->finish, p->c, p->c_stride, p->rows, p->columns);
+    if (p->finish.curve) finish_late(&p->finish, p->c, p->c_stride, p->rows, p->columns);
 }
 
 const grt_gemm_table GRT_AT_LEVEL(grt_gemm) = {

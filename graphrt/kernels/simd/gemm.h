@@ -9,7 +9,8 @@
 enum { GRT_PACKING_FLOATS = 256 * 192 };
 
 /* A [depth, columns] matrix. A packed one is a row of panels, each [depth, panel] and contiguous;
- * the last may have fewer vectors, and is filled up with zeros. */
+ * the last may have fewer vectors. If that one's columns are not whole vectors, its last vector
+ * holds the last columns and so repeats some; a lone vector is filled up with zeros instead. */
 typedef struct {
     const float *data;
     int64_t panel; /* columns in a panel, or 0 if it is not packed */

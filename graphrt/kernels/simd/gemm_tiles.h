@@ -14,102 +14,125 @@ enum { MOST_VECTORS = 3, USUAL_VECTORS = 2 };
 static const int tallest[] = {0, 8, 6, 4};
 #endif
 enum { MOST_ROWS = 8, STEPS = 4, CACHE_LINE = 64 };
+enum { STREAM_AHEAD = 256 }; /* floats; a short tile only waits for its panel, so it reads ahead */
 
-/* A column of tiles of one height, over one panel. Each tile moves the pointers on. */
+/* A column of tiles over one panel. Each tile moves `a` and `offset` on. */
 typedef struct {
+    vfloat bias[MOST_VECTORS];
     const float *const *a; /* as in grt_product, with `a_stride` pointers for each run */
     int64_t a_stride, a_offset, runs, run_length;
     const float *b;
     int64_t b_stride;
     float *c;
-    int64_t c_stride, columns;
-    grt_finish finish; /* only its early steps are done */
+    int64_t offset, c_stride, column, columns;
+    grt_finish finish; /* for `c`. Its curve is not applied */
     const char *ahead; /* memory to fetch meanwhile: `ahead_step` bytes for each STEPS of depth */
     int64_t ahead_step;
 } strip;
 
+/* The first column of vector `j` of a panel. The last overlaps the one before it if it must, so
+ * that only a panel narrower than one vector needs partial loads and stores. */
+V_INLINE int64_t vector_start(int j, int vectors, int64_t columns) {
+    return j && j == vectors - 1 ? columns - V_LANES : j * V_LANES;
+}
+
 typedef vfloat tile_sums[MOST_ROWS][MOST_VECTORS];
 
-#define EACH_SUM UNROLLED for (int i = 0; i < height; i++) UNROLLED for (int j = 0; j < vectors; j++)
+#define EACH_ROW UNROLLED for (int i = 0; i < height; i++)
+#define EACH_VECTOR UNROLLED for (int j = 0; j < vectors; j++)
+#define EACH_SUM EACH_ROW EACH_VECTOR
+
+V_INLINE void prefetch_floats(const float *from, int count) {
+    UNROLLED for (int at = 0; at < count; at += CACHE_LINE / sizeof(float)) __builtin_prefetch(from + at);
+}
 
 V_INLINE void add_step(int height, int vectors, tile_sums sums, const float *const *a, int64_t k,
                        const float *b) {
     vfloat row[MOST_VECTORS];
-    UNROLLED for (int j = 0; j < vectors; j++) row[j] = v_load(b + j * V_LANES);
+    EACH_VECTOR row[j] = v_load(b + j * V_LANES);
     EACH_SUM sums[i][j] = v_accumulate(sums[i][j], v_set(a[i][k]), row[j]);
 }
 
 V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
     /* With few sums each step would wait for the last, so the steps go to separate chains. */
     const int chains = height == 1 && vectors < 4 ? 4 : height <= 2 && height * vectors <= 4 ? 2 : 1;
-    const int64_t b_stride = s->b_stride, ahead_step = s->ahead_step;
-    const float *b = s->b;
-    const char *ahead = s->ahead;
+    const float *b = s->b, *const *pointers = s->a;
     tile_sums partial[STEPS];
-    UNROLLED for (int chain = 0; chain < chains; chain++) EACH_SUM partial[chain][i][j] = v_zero();
-    for (int64_t run = 0; run < s->runs; run++) {
+    UNROLLED for (int chain = 0; chain < chains; chain++)
+        EACH_SUM partial[chain][i][j] = chain ? v_zero() : s->bias[j];
+    const char *ahead = s->ahead;
+    int64_t runs = s->runs;
+    do {
         const float *a[MOST_ROWS];
-        UNROLLED for (int i = 0; i < height; i++) a[i] = s->a[run * s->a_stride + i];
+        EACH_ROW a[i] = pointers[i];
+        pointers += s->a_stride;
         int64_t k = s->a_offset;
-        const int64_t end = k + s->run_length;
-        for (; k + STEPS <= end; k += STEPS, ahead += ahead_step) {
-            if (chains == 1) __builtin_prefetch(ahead, 0, 2);
-            UNROLLED for (int step = 0; step < STEPS; step++, b += b_stride)
+        for (int64_t count = (uint64_t)s->run_length / STEPS; count; count--, k += STEPS) {
+            if (chains == 1) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
+            else prefetch_floats(b + STREAM_AHEAD, STEPS * vectors * V_LANES);
+            UNROLLED for (int step = 0; step < STEPS; step++, b += s->b_stride)
                 add_step(height, vectors, partial[step % chains], a, k + step, b);
-            __asm__("" : "+r"(k), "+r"(b)); /* or the compiler keeps more counters than fit */
+            KEEP(k), KEEP(b), KEEP(count);
         }
-        _Pragma("GCC unroll 1") for (; k < end; k++, b += b_stride) {
+        for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++, b += s->b_stride) {
             add_step(height, vectors, partial[0], a, k, b);
-            __asm__("" : "+r"(k));
+            KEEP(k), KEEP(b), KEEP(count);
         }
-    }
+    } while (--runs);
     s->ahead = ahead;
     EACH_SUM sums[i][j] = partial[0][i][j];
     UNROLLED for (int chain = 1; chain < chains; chain++) EACH_SUM sums[i][j] += partial[chain][i][j];
 }
 
-V_INLINE void store_whole_tile(int height, int vectors, tile_sums sums, const strip *s) {
-    const grt_finish *finish = &s->finish;
-    const int64_t stride = s->c_stride;
-    float *c = s->c;
-    if (finish->bias) EACH_SUM sums[i][j] += v_load(finish->bias + j * V_LANES);
-    if (finish->before) EACH_SUM sums[i][j] += v_load(finish->before + i * stride + j * V_LANES);
-    if (finish->low > -INFINITY) EACH_SUM sums[i][j] = v_max(v_set(finish->low), sums[i][j]);
-    if (finish->high < INFINITY) EACH_SUM sums[i][j] = v_min(v_set(finish->high), sums[i][j]);
-    EACH_SUM v_store(c + i * stride + j * V_LANES, sums[i][j]);
+/* Add a tile of a tensor that is laid out as the output. */
+V_INLINE void add_tile(int height, int vectors, tile_sums sums, const strip *s, const float *from,
+                       int64_t lanes) {
+    from += s->offset;
+    EACH_ROW {
+        EACH_VECTOR sums[i][j] += v_load_up_to(from + vector_start(j, vectors, s->columns), lanes);
+        from += s->c_stride, KEEP(from);
+    }
 }
 
-static __attribute__((noinline)) void store_cut_tile(int height, tile_sums sums, const strip *s) {
-    const grt_finish finish = s->finish;
-    const int64_t stride = s->c_stride, whole = s->columns / V_LANES, rest = s->columns % V_LANES;
-    float *c = s->c;
-    for (int64_t j = 0; j < whole; j++)
-        for (int64_t i = 0, at = j * V_LANES; i < height; i++, at += stride)
-            v_store(c + at, v_finish_early(sums[i][j], &finish, at, j * V_LANES, V_LANES));
-    for (int64_t i = 0, at = whole * V_LANES; i < height; i++, at += stride)
-        v_store_first(c + at, v_finish_early(sums[i][whole], &finish, at, whole * V_LANES, rest), rest);
+V_INLINE void store_tile(int height, int vectors, tile_sums sums, const strip *s, int64_t lanes) {
+    const grt_finish *finish = &s->finish;
+    const int64_t stride = s->c_stride, columns = s->columns;
+    if (finish->before) add_tile(height, vectors, sums, s, finish->before, lanes);
+    if (finish->low > -INFINITY) EACH_SUM sums[i][j] = v_max(v_set(finish->low), sums[i][j]);
+    if (finish->high < INFINITY) EACH_SUM sums[i][j] = v_min(v_set(finish->high), sums[i][j]);
+    if (finish->slopes)
+        EACH_VECTOR {
+            const vfloat slopes = v_load_up_to(finish->slopes + s->column + vector_start(j, vectors, columns), lanes);
+            EACH_ROW sums[i][j] = v_slope(sums[i][j], slopes);
+        }
+    if (finish->after) add_tile(height, vectors, sums, s, finish->after, lanes);
+    float *c = s->c + s->offset;
+    EACH_ROW {
+        EACH_VECTOR v_store_up_to(c + vector_start(j, vectors, columns), sums[i][j], lanes);
+        c += stride, KEEP(c);
+    }
+}
+
+V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const float *from) {
+    from += s->offset;
+    EACH_ROW {
+        prefetch_floats(from, vectors * V_LANES);
+        from += s->c_stride, KEEP(from);
+    }
 }
 
 V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
-    for (; count; count--) {
-        UNROLLED for (int i = 0; i < height; i++)
-            UNROLLED for (int j = 0; j < vectors * V_LANES; j += CACHE_LINE / sizeof(float)) {
-                __builtin_prefetch(s->c + i * s->c_stride + j, 1);
-                if (s->finish.before) __builtin_prefetch(s->finish.before + i * s->c_stride + j);
-            }
+    do {
         tile_sums sums;
+        prefetch_tile(height, vectors, s, s->c);
+        if (s->finish.before && s->finish.before != s->c) prefetch_tile(height, vectors, s, s->finish.before);
         sum_tile(height, vectors, sums, s);
-        if (s->columns == vectors * V_LANES) {
-            store_whole_tile(height, vectors, sums, s);
-        } else {
-            tile_sums stored; /* a copy, so that `sums` has no address and stays in registers */
-            EACH_SUM stored[i][j] = sums[i][j];
-            store_cut_tile(height, stored, s);
-        }
+        FORGET_MEMORY();
+        if (vectors == 1 && s->columns < V_LANES) store_tile(height, vectors, sums, s, s->columns % V_LANES);
+        else store_tile(height, vectors, sums, s, V_LANES);
         s->a += height;
-        s->c += height * s->c_stride;
-        if (s->finish.before) s->finish.before += height * s->c_stride;
-    }
+        s->offset += height * s->c_stride;
+    } while (--count);
 }
 
 #define UP_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
@@ -122,22 +145,28 @@ V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
 #endif
 
 #define DEFINE_TILES(height, vectors) \
-    static void tiles_##height##x##vectors(strip *s, int64_t count) { run_tiles(height, vectors, s, count); }
+    TILE_FUNCTION void tiles_##height##x##vectors(strip *s, int64_t count) { run_tiles(height, vectors, s, count); }
 #define LIST_TILES(height, vectors) [vectors][height] = tiles_##height##x##vectors,
 
 EACH_SHAPE(DEFINE_TILES)
 static void (*const tiles[MOST_VECTORS + 1][MOST_ROWS + 1])(strip *, int64_t) = {EACH_SHAPE(LIST_TILES)};
 
-/* Compute `rows` rows in tiles of nearly equal height, since a short one would be slow.
- * `ahead_bytes` from `s->ahead` on are fetched along the way, as far as there is time. */
-static void run_strip(strip *s, int64_t rows, int64_t ahead_bytes) {
-    const int vectors = parts_of(s->columns, V_LANES);
-    const int64_t count = parts_of(rows, tallest[vectors]);
-    const int64_t height = rows / count, taller = rows % count;
-    const int64_t steps = count * s->runs * (s->run_length / STEPS);
-    s->ahead_step = steps ? least(parts_of(ahead_bytes, steps), 2 * CACHE_LINE) : 0;
-    if (taller) tiles[vectors][height + 1](s, taller);
-    tiles[vectors][height](s, count - taller);
+/* Rows cut into tiles of nearly equal height, since a short one would be slow. */
+typedef struct {
+    int64_t vectors, count, height, taller; /* `taller` of the `count` tiles have one row more */
+} tiling;
+
+V_INLINE tiling tiling_of(int64_t rows, int64_t columns) {
+    const int64_t vectors = parts_of(columns, V_LANES), count = parts_of(rows, tallest[vectors]);
+    return (tiling){vectors, count, rows / count, rows % count};
+}
+
+V_INLINE void run_strip(strip *s, const tiling *t) {
+    const float *bias = s->finish.bias;
+    for (int j = 0; j < t->vectors; j++)
+        s->bias[j] = bias ? v_load_up_to(bias + s->column + vector_start(j, t->vectors, s->columns), s->columns) : v_zero();
+    if (t->taller) tiles[t->vectors][t->height + 1](s, t->taller);
+    tiles[t->vectors][t->height](s, t->count - t->taller);
 }
 
 #endif

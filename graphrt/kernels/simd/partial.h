@@ -7,8 +7,21 @@
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
-/* sum + a * b, in the register that `sum` is in. Given the choice, the compiler shuffles a tile's
- * sums around, interleaves the steps of an unrolled loop, and runs out of registers. */
+/* Hide from the compiler how a counter or pointer came about, or what memory holds. It would
+ * otherwise work out every address of an unrolled loop ahead, in more registers than there are. */
+#define KEEP(x) ({ __asm__("" : "+r"(x)); })
+#define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
+
+/* For a function that holds a tile in registers. By default GCC allocates them loop by loop, and
+ * then moves and spills the sums between loops. */
+#if defined(__clang__)
+#define TILE_FUNCTION static __attribute__((noinline))
+#else
+#define TILE_FUNCTION static __attribute__((noinline, optimize("ira-region=one")))
+#endif
+
+/* sum + a * b, in place and in order. Given the choice, the compiler interleaves the steps of an
+ * unrolled loop, and runs out of registers. */
 V_INLINE vfloat v_accumulate(vfloat sum, vfloat a, vfloat b) {
 #if defined(V_AVX2) || defined(V_AVX512)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -31,6 +44,8 @@ V_INLINE void v_store_up_to(float *p, vfloat v, int64_t count) {
     if (count >= V_LANES) v_store(p, v);
     else v_store_first(p, v, count);
 }
+
+V_INLINE vfloat v_slope(vfloat x, vfloat slopes) { return v_select(x < 0, x * slopes, x); }
 
 /* The early steps of `finish`, for up to `count` sums at `offset` in the output, from `column` on. */
 V_INLINE vfloat v_finish_early(vfloat sum, const grt_finish *finish, int64_t offset, int64_t column,
