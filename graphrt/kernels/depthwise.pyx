@@ -11,24 +11,6 @@ from graphrt.kernels.tails cimport Finish, Floats, Tail, copy_floats, finish_at
 
 
 cdef extern from "simd/depthwise.h" nogil:
-    ctypedef struct Row "grt_depthwise_row":
-        const float** lines
-        const float* filter
-        int64_t line_count
-        int64_t filter_stride
-        int64_t taps
-        int64_t stride
-        int64_t dilation
-        int64_t before
-        int64_t length
-        int64_t channels
-        int64_t in_stride
-        int64_t out_stride
-        int64_t start
-        int64_t stop
-        float* out
-        Finish finish
-
     ctypedef struct Table "grt_depthwise_table":
         void (*row)(const Row*) noexcept nogil
 
@@ -96,39 +78,39 @@ cdef class Depthwise(FilterKernel):
             image = <const float*>call.shared
         cdef float* filter = self.filter.data if self.is_constant else <float*>call.inputs[1].data
         cdef Finish finish = self.tail.finish(call)
-        cdef Row row = row_for(&g.x, g.filters, <const float**>task.scratch)
-        cdef int64_t line = g.x.length * g.filters, out_row, top, offset
-        cdef Span taps
+        cdef Row row = row_for(g, <const float**>task.scratch)
+        cdef int64_t image_floats = g.y.length * g.x.length * g.filters
         mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
             out_row, row.start = piece // pieces, piece % pieces * PIECE
             row.stop = min(row.start + PIECE, g.x.count)
-            top = out_row % g.y.count * g.y.stride - g.y.before
-            taps = taps_inside(&g.y, top)
-            top += out_row // g.y.count * g.y.length
-            for tap in range(taps.start, taps.stop):
-                row.lines[tap - taps.start] = image + (top + tap * g.y.dilation) * line
-            row.filter, row.line_count = filter + taps.start * g.x.taps * g.filters, taps.stop - taps.start
             offset = out_row * g.x.count * g.filters
             row.out, row.finish = <float*>call.outputs[0].data + offset, finish_at(&finish, offset, 0)
-            compute_row(&row)
+            lines = Lines(image + out_row // g.y.count * image_floats, g.y.length)
+            compute_row(&row, g, filter, lines, out_row % g.y.count)
         return OK
 
 
-cdef Row row_for(const Axis* x, int64_t channels, const float** lines) noexcept nogil:
+cdef Row row_for(const Geometry* g, const float** lines) noexcept nogil:
     cdef Row row
-    row.taps, row.stride, row.dilation = x.taps, x.stride, x.dilation
-    row.before, row.length, row.start, row.stop = x.before, x.length, 0, x.count
-    row.channels = row.in_stride = row.out_stride = row.filter_stride = channels
-    row.lines = lines
+    row.taps, row.stride, row.dilation = g.x.taps, g.x.stride, g.x.dilation
+    row.before, row.length, row.start, row.stop = g.x.before, g.x.length, 0, g.x.count
+    row.channels, row.lines = g.filters, lines
     return row
 
 
-cdef void compute_row(const Row* row) noexcept nogil:
-    cdef int64_t offset = row.start * row.out_stride
-    cdef Finish finish = finish_at(&row.finish, offset, 0)
+cdef void compute_row(
+    Row* row, const Geometry* g, const float* filter, Lines lines, int64_t y
+) noexcept nogil:
+    cdef int64_t top = y * g.y.stride - g.y.before, offset = row.start * row.channels
+    cdef Span taps = taps_inside(&g.y, top)
+    for tap in range(taps.start, taps.stop):
+        line = (top + tap * g.y.dilation) % lines.kept
+        row.lines[tap - taps.start] = lines.first + line * row.length * row.channels
+    row.filter, row.line_count = filter + taps.start * row.taps * row.channels, taps.stop - taps.start
     depthwise.row(row)
-    gemm.finish_late(&finish, row.out + offset, row.out_stride, row.stop - row.start, row.channels)
+    cdef Finish finish = finish_at(&row.finish, offset, 0)
+    gemm.finish_late(&finish, row.out + offset, row.channels, row.stop - row.start, row.channels)
 
 
 # The taps that meet the image, of a window that starts at `top`.

@@ -23,48 +23,48 @@ V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, 
                              const float *filter, int64_t x, int64_t lanes) {
     vfloat weights[MOST_TAPS];
     UNROLLED for (int tap = 0; tap < s.taps; tap++)
-        weights[tap] = v_load_up_to(filter + tap * r->filter_stride, lanes);
+        weights[tap] = v_load_up_to(filter + tap * r->channels, lanes);
     _Pragma("GCC unroll 32") for (int at = 0; at < (s.pixels - 1) * s.stride + s.taps; at++) {
         if (s.is_inside || is_in_line(r, x + at)) {
             const vfloat value = v_load_up_to(in, lanes);
             EACH_PIXEL if (at >= i * s.stride && at < i * s.stride + s.taps)
                 sums[i] = v_accumulate(sums[i], value, weights[at - i * s.stride]);
         }
-        in += r->in_stride, KEEP(in);
+        in += r->channels, KEEP(in);
     }
 }
 
 V_INLINE void add_any_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
                            const float *filter, int64_t x, int64_t lanes) {
     for (int64_t tap = 0; tap < r->taps; tap++) {
-        const vfloat weight = v_load_up_to(filter + tap * r->filter_stride, lanes);
+        const vfloat weight = v_load_up_to(filter + tap * r->channels, lanes);
         EACH_PIXEL {
             const int64_t at = i * r->stride + tap * r->dilation;
             if (s.is_inside || is_in_line(r, x + at))
-                sums[i] = v_fma(v_load_up_to(in + at * r->in_stride, lanes), weight, sums[i]);
+                sums[i] = v_fma(v_load_up_to(in + at * r->channels, lanes), weight, sums[i]);
         }
     }
 }
 
 V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t channel, int64_t lanes) {
     const int64_t x = pixel * r->stride - r->before, count = s.is_inside ? s.pixels : r->stop - pixel;
-    const int64_t offset = pixel * r->out_stride + channel;
+    const int64_t offset = pixel * r->channels + channel;
     const vfloat bias = r->finish.bias ? v_load_up_to(r->finish.bias + channel, lanes) : v_zero();
     const float *filter = r->filter + channel;
     vfloat sums[WIDE];
     EACH_PIXEL sums[i] = bias;
-    for (int64_t line = 0; line < r->line_count; line++, filter += r->taps * r->filter_stride) {
-        const float *in = r->lines[line] + x * r->in_stride + channel;
+    for (int64_t line = 0; line < r->line_count; line++, filter += r->taps * r->channels) {
+        const float *in = r->lines[line] + x * r->channels + channel;
         if (s.taps) add_known_line(s, sums, r, in, filter, x, lanes);
         else add_any_line(s, sums, r, in, filter, x, lanes);
     }
     if (r->finish.before)
-        EACH_PIXEL if (i < count) sums[i] += v_load_up_to(r->finish.before + offset + i * r->out_stride, lanes);
+        EACH_PIXEL if (i < count) sums[i] += v_load_up_to(r->finish.before + offset + i * r->channels, lanes);
     const vfloat low = v_set(r->finish.low), high = v_set(r->finish.high);
     float *out = r->out + offset;
     EACH_PIXEL if (i < count) {
         v_store_up_to(out, v_min(high, v_max(low, sums[i])), lanes);
-        out += r->out_stride, KEEP(out);
+        out += r->channels, KEEP(out);
     }
 }
 

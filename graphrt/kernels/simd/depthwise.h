@@ -8,11 +8,9 @@
 /* Part of one row of the output. Only the filter's rows that meet the image are given. */
 typedef struct {
     const float **lines; /* for each of those, the row of the image that it reads */
-    const float *filter;       /* the first of those: [line_count, taps, filter_stride] */
-    int64_t line_count, filter_stride;
+    const float *filter;       /* the first of those: [line_count, taps, channels] */
+    int64_t line_count, channels;
     int64_t taps, stride, dilation, before, length; /* across: the last is the image's width */
-    int64_t channels;                               /* to compute, of `in_stride` in a pixel */
-    int64_t in_stride, out_stride;
     int64_t start, stop; /* the output's columns to compute */
     float *out;          /* its column 0. It overlaps nothing that is read */
     grt_finish finish;   /* for `out`; only the early steps are done */

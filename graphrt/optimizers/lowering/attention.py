@@ -9,8 +9,8 @@ from graphrt.ir.graph import Operation, Tensor
 from graphrt.ops._einsum import Equation, Label, Labels
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS, equation_of
+from graphrt.optimizers.lowering.epilogues import MOST_AXES, is_product
 from graphrt.optimizers.lowering.fuse import fuse
-from graphrt.optimizers.lowering.products import MOST_AXES, is_product
 from graphrt.optimizers.lowering.slopes import per_column
 from graphrt.optimizers.pipeline import Pass
 

@@ -1,34 +1,26 @@
-"""Fuses what follows a product or convolution into it: bias, residual and activation."""
+"""Fuses products and convolutions with their epilogues, and depthwise ones with neighbours."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 
-import numpy as np
-
-from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
-from graphrt.ir.values import Array
+from graphrt.ir.graph import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.lowering.activations import match_activation
-from graphrt.optimizers.lowering.contractions import (
-    CONTRACTIONS,
-    columns_of,
-    equation_of,
-    matrix_labels,
-)
+from graphrt.optimizers.lowering.epilogues import Epilogue, is_product
 from graphrt.optimizers.lowering.fuse import fuse
-from graphrt.optimizers.lowering.slopes import IsExposed, find_slopes, per_column
 from graphrt.optimizers.pipeline import Pass
 
-CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
-_ADDS = ("Add", "AddV2")
-MOST_AXES = 8  # of a tensor that kernels can read
+# A smaller tensor stays in the cache anyway, between one kernel and the next.
+_LEAST_SPILLED_FLOATS = 192 * 1024
+_USUAL_SIDE = 40  # of an image of unknown size
 
 
 class FuseProducts(Pass):
-    """Makes one kernel of each float32 product or convolution and its epilogue."""
+    """Makes one kernel of each float32 product or convolution and its bias, residual and activation.
+
+    A depthwise convolution of a large image also takes in the 1x1 convolutions around it.
+    """
 
     name = "fuse_products"
     portable = False
@@ -36,162 +28,63 @@ class FuseProducts(Pass):
     def run(self, item: Item) -> bool:
         changed = False
         for op in topological(item.graph):
-            if is_product(op):
-                epilogue = Epilogue(op, item.is_used_outside)
-                if len(epilogue.nodes) > 1:
-                    inputs, outputs = epilogue.inputs(), [epilogue.result]
-                    node = fuse(item, epilogue.nodes, "product", inputs=inputs, outputs=outputs)
-                    changed |= node is not None
+            if op in item.graph and is_product(op):
+                first = Epilogue(op, item.is_used_outside)
+                stages = _separable_stages(first, item)
+                changed |= (len(stages) > 1 and _fuse(item, stages)) or _fuse(item, [first])
         return changed
 
 
-def is_product(op: Operation) -> bool:
-    """Whether `op` is a product or convolution of the kind that kernels serve."""
-    if op.type in CONVOLUTIONS:
-        return op.outputs[0].dtype is dtypes.float32 and op.attrs["data_format"] == "NHWC"
+def _fuse(item: Item, stages: list[Epilogue]) -> bool:
+    nodes = [node for stage in stages for node in stage.nodes]
+    if len(nodes) == 1:
+        return False
+    kind = "product" if len(stages) == 1 else "separable"
+    inputs = stages[0].inputs()[:1] + stages[-1].inputs()[1:]
+    return fuse(item, nodes, kind, inputs=inputs, outputs=[stages[-1].result]) is not None
+
+
+def _separable_stages(first: Epilogue, item: Item) -> list[Epilogue]:
+    """From `first` on: perhaps a 1x1 convolution, a depthwise one, and perhaps another 1x1."""
+    stages = [first]
+
+    def extend(is_wanted: Callable[[Operation], bool]) -> None:
+        last = stages[-1]
+        op = last.next_node() if len(last.inputs()) == 1 and not last.reshape else None
+        if op and is_product(op) and is_wanted(op):
+            stages.append(Epilogue(op, item.is_used_outside))
+
+    if _is_pointwise(first.product):
+        extend(_is_large_depthwise)
+    if not _is_large_depthwise(stages[-1].product):
+        return []
+    extend(_is_pointwise)
+    return stages
+
+
+def _filter_shape(op: Operation, op_type: str) -> tuple[int, ...] | None:
+    """That of a constant filter which reads all the channels of an image."""
+    if op.type != op_type or op.inputs[1].known.constant is None:
+        return None
+    image, shape = op.inputs[0].shape, op.inputs[1].known.constant.shape
+    return shape if image.rank == len(shape) == 4 and image[3] == shape[2] and all(shape) else None
+
+
+def _is_pointwise(op: Operation) -> bool:
+    shape = _filter_shape(op, "Conv2D")
     return (
-        op.type in CONTRACTIONS
-        and all(tensor.dtype is dtypes.float32 for tensor in (*op.inputs, *op.outputs))
-        and equation_of(op) is not None
+        shape is not None
+        and shape[:2] == (1, 1)
+        and op.attrs["strides"] == op.attrs["dilations"] == [1, 1, 1, 1]
+        and op.attrs["padding"] != "EXPLICIT"
+        and not op.attrs["explicit_paddings"]
     )
 
 
-class Epilogue:
-    """The nodes after `product` that a kernel can apply to its sums. Each step is optional.
-
-    In order: add `bias` and `before`; clamp from `low` to `high`; multiply negative values by
-    `slopes`, or apply `curve`; add `after`. `reshape` is a Reshape or Squeeze ahead of the adds.
-    """
-
-    def __init__(self, product: Operation, is_exposed: IsExposed) -> None:
-        self.product, self.nodes, self.result = product, [product], product.outputs[0]
-        self.bias: Array | None = None
-        self.before: Tensor | None = None
-        self.low, self.high = -math.inf, math.inf
-        self.slopes: Array | None = None
-        self.curve: str | None = None
-        self.after: Tensor | None = None
-        self.reshape: Operation | None = None
-        self._is_exposed = is_exposed
-        equation = equation_of(product) if product.type in CONTRACTIONS else None
-        self._columns = columns_of(product, equation) if equation else self.result.shape[-1]
-        self._follow()
-
-    def weights(self) -> Tensor | None:
-        """The product's right operand, if the kernel will take it in as a constant."""
-        op = self.product
-        if op.inputs[1].known.constant is None:
-            return None
-        equation = equation_of(op) if op.type in CONTRACTIONS else None
-        return op.inputs[1] if equation is None or matrix_labels(equation) else None
-
-    def inputs(self) -> list[Tensor]:
-        """What a kernel reads as it runs: the left operand, the right, and then the rest."""
-        left, right, *rest = self.product.inputs
-        if rest:  # a transposed convolution has its sizes first
-            left, rest = rest[0], [left]
-        extras = (self.before, self.after, *(self.reshape.inputs[1:] if self.reshape else ()))
-        operands = [left, right] if self.weights() is None else [left]
-        return [*operands, *rest, *(tensor for tensor in extras if tensor is not None)]
-
-    def _follow(self) -> None:
-        while (op := self._next()) and (self._add_bias(op) or self._add_reshape(op)):
-            self._take(op)
-        if (op := self._next()) and (residual := self._residual(op)) is not None:
-            self.before = residual
-            self._take(op)
-        while (op := self._next()) and self._add_clamp(op):
-            self._take(op)
-        self._take_activation()
-        if (op := self._next()) and (residual := self._residual(op)) is not None:
-            self.after = residual
-            self._take(op)
-        if self.nodes[-1] is self.reshape:  # by itself it is free, and others may want it
-            self.nodes.pop()
-            self.reshape, self.result = None, self.nodes[-1].outputs[0]
-
-    def _next(self) -> Operation | None:
-        """The one node that reads the result so far."""
-        if len(self.result.uses) != 1:
-            return None
-        (op,) = self.result.consumers()
-        is_free = op.device == self.product.device and not self._is_exposed(self.result.op, [op])
-        return op if is_free else None
-
-    def _take(self, *nodes: Operation) -> None:
-        self.nodes += nodes
-        self.result = nodes[-1].outputs[0]
-
-    def _take_activation(self) -> None:
-        x, is_exposed = self.result, self._is_exposed
-        if self._columns and (found := find_slopes(x, self._columns, is_exposed)):
-            nodes, self.slopes = found
-            self._take(*nodes)
-        elif activation := match_activation(x):
-            inner = [op for op in activation.ops if op is not activation.output.op]
-            if not any(is_exposed(op, activation.ops) for op in (x.op, *inner)):
-                self.curve = activation.name
-                self._take(*inner, activation.output.op)
-        elif (op := self._next()) and op.type in ("Sigmoid", "Tanh"):
-            self.curve = op.type.lower()
-            self._take(op)
-
-    def _other(self, op: Operation) -> Tensor:
-        return op.inputs[op.inputs[0] is self.result]
-
-    def _add_bias(self, op: Operation) -> bool:
-        if op.type == "BiasAdd":
-            bias_shape, last = op.inputs[1].shape.dims, self.result.shape.dims
-            fits = last is not None and len(last) >= 2 and bias_shape == last[-1:]
-            if not fits or op.attrs["data_format"] != "NHWC":
-                return False
-        elif op.type not in _ADDS:
-            return False
-        bias = per_column(self._other(op), self.result, self._columns)
-        if bias is None or not self._columns or self.bias is not None:
-            return False
-        self.bias = np.broadcast_to(bias, self._columns)
-        return True
-
-    def _add_reshape(self, op: Operation) -> bool:
-        if op.type not in ("Reshape", "Squeeze") or self.reshape:
-            return False
-        ranks = self.result.shape.rank, op.outputs[0].shape.rank
-        if any(rank is None or rank > MOST_AXES for rank in ranks):
-            return False
-        if op.type == "Squeeze":
-            axes, rank = op.attrs["squeeze_dims"], len(self.result.shape)
-            if not axes or not all(-rank <= axis < rank for axis in axes):
-                return False
-        self.reshape = op
-        return True
-
-    def _residual(self, op: Operation) -> Tensor | None:
-        """What `op` adds, if that is likely to have the result's shape."""
-        if op.type not in (*_ADDS, "AddN") or len(op.inputs) != 2:
-            return None
-        other, shape = self._other(op), self.result.shape
-        return (
-            other if shape and other.shape == shape and None not in shape.as_list()[-1:] else None
-        )
-
-    def _add_clamp(self, op: Operation) -> bool:
-        bounds = [per_column(t, self.result, None) for t in op.inputs if t is not self.result]
-        if any(bound is None or np.isnan(bound).any() for bound in bounds):
-            return False
-        match op.type, *(bound.item() for bound in bounds if bound is not None):
-            case ("Relu",):
-                low, high = 0.0, math.inf
-            case ("Relu6",):
-                low, high = 0.0, 6.0
-            case "Maximum", low:
-                high = math.inf
-            case "Minimum", high:
-                low = -math.inf
-            case "ClipByValue", low, high if op.inputs[0] is self.result and low <= high:
-                if any(tensor.shape.rank for tensor in op.inputs[1:]):
-                    return False
-            case _:
-                return False
-        self.low, self.high = (min(max(bound, low), high) for bound in (self.low, self.high))
-        return True
+def _is_large_depthwise(op: Operation) -> bool:
+    shape = _filter_shape(op, "DepthwiseConv2dNative")
+    if shape is None or shape[3] != 1:
+        return False
+    images, height, width, _ = op.inputs[0].shape
+    rows = (images or 1) * (height or _USUAL_SIDE)  # threads share these
+    return rows >= 16 and rows * (width or _USUAL_SIDE) * shape[2] >= _LEAST_SPILLED_FLOATS

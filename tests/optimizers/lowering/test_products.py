@@ -124,3 +124,31 @@ def test_a_residual_may_turn_out_to_broadcast():
         y = x @ weights(8, 8) + residual
     feeds = {x: normal(5, 8), residual: normal(1, 8)}
     assert_same(rt.Session(graph).run(y, feeds), reference(y, feeds), TOLERANCE)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_depthwise_convolution_takes_in_its_neighbours(seed):
+    rng = np.random.default_rng(seed)
+    has_expansion, has_projection = seed % 3 != 1, seed % 3 != 2
+    images, height, width = 1 + seed % 2, rng.integers(40, 60), rng.integers(40, 130)
+    channels = 200_000 // (images * height * width) + 1
+    taps, stride, dilation = [(3, 1, 1), (3, 2, 1), (5, 1, 2), (2, 3, 1)][seed % 4]
+    window = {
+        "strides": [1, stride, stride, 1],
+        "dilations": [1, dilation, 1, 1],
+        "padding": "VALID" if seed % 5 == 0 else "SAME",
+    }
+
+    def build(x):
+        y = x
+        if has_expansion:
+            y = ops.Conv2D(y, weights(1, 1, 5, channels), **UNIT)
+            y = ops.Relu6(y + per_channel(y))
+        y = ops.DepthwiseConv2dNative(y, weights(taps, taps, channels, 1), **window)
+        y = ops.LeakyRelu(y + per_channel(y))
+        if has_projection:
+            y = ops.Conv2D(y, weights(1, 1, channels, 5), **UNIT)
+        return y + x if y.shape == x.shape else y
+
+    x = normal(images, height, width, 5 if has_expansion else channels)
+    check_lowered(build, x, steps=1, threads=[1, 2, 2, 3, 8][seed % 5])

@@ -11,7 +11,7 @@ from graphrt.kernels.products import Contraction
 from graphrt.kernels.tails import Tail
 from graphrt.ops._einsum import ELLIPSIS, Labels
 from graphrt.optimizers.lowering.contractions import equation_of, matrix_labels
-from graphrt.optimizers.lowering.products import MOST_AXES, Epilogue
+from graphrt.optimizers.lowering.epilogues import MOST_AXES, Epilogue
 from graphrt.runtime.cpu.native._weights import prepared
 
 

@@ -13,10 +13,11 @@ from graphrt.kernels.base import Kernel
 from graphrt.kernels.convolution import Convolution, TransposedConvolution
 from graphrt.kernels.depthwise import Depthwise, copy_filter
 from graphrt.kernels.gemm import Weights, pack_weights
+from graphrt.kernels.separable import Pointwise, Separable
 from graphrt.kernels.tails import Tail
 from graphrt.kernels.winograd import Winograd, transform_filter
-from graphrt.optimizers.lowering.products import Epilogue
-from graphrt.runtime.cpu.native._weights import prepared
+from graphrt.optimizers.lowering.epilogues import Epilogue
+from graphrt.runtime.cpu.native._weights import prepared, tail_of
 
 Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
 
@@ -29,7 +30,7 @@ _SMALL_FILTER = 128 * 128
 
 def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     op, weights = epilogue.product, epilogue.weights()
-    axes = axes_of(op)
+    axes = _axes_of(op)
     shape = None if weights is None else weights.shape.concrete
     if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
@@ -47,10 +48,26 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
         return Winograd(axes, tail, shape, transformed, side)
     if shape[3] % _groups(op):
         return None
-    return Convolution(axes, tail, shape, packed_filter(weights, _groups(op), axes[1][1]))
+    return Convolution(axes, tail, shape, _packed_filter(weights, _groups(op), axes[1][1]))
 
 
-def axes_of(op: Operation) -> Axes | None:
+def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
+    """For a depthwise convolution with a 1x1 convolution before it, after it, or both."""
+    at = [stage.product.type for stage in stages].index("DepthwiseConv2dNative")
+    axes, weights = _axes_of(stages[at].product), stages[at].product.inputs[1]
+    if axes is None:
+        return None
+    expand, project = (
+        Pointwise(_packed_filter(side[0].product.inputs[1], 1, 1), tail_of(side[0]))
+        if side
+        else None
+        for side in (stages[:at], stages[at + 1 :])
+    )
+    shape, copy = weights.shape.concrete, prepared(weights, "depthwise", copy_filter)
+    return Separable(axes, tail_of(stages[at]), shape, copy, expand, project)
+
+
+def _axes_of(op: Operation) -> Axes | None:
     """None if the node's attributes are not valid."""
     declared: Any = op.declared
     try:
@@ -60,7 +77,7 @@ def axes_of(op: Operation) -> Axes | None:
     return [(axis.stride, axis.dilation, axis.explicit) for axis in window.axes]
 
 
-def packed_filter(weights: Tensor, groups: int, dilation: int) -> Weights:
+def _packed_filter(weights: Tensor, groups: int, dilation: int) -> Weights:
     def pack(array: Array) -> Weights:
         _, across, depth, filters = array.shape
         run_length = depth * across if groups == dilation == 1 else depth

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 import numpy as np
 
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.kernels.tails import Tail
-from graphrt.optimizers.lowering.products import Epilogue
-from graphrt.optimizers.lowering.slopes import IsExposed
+from graphrt.optimizers.lowering.epilogues import Epilogue
 from graphrt.runtime.cpu.selection import shared
 
 T = TypeVar("T")
@@ -35,16 +33,6 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other._value is self._value
-
-
-def exposure_in(body: Function) -> IsExposed:
-    """The test that lets an Epilogue be found again in the body of a fused node."""
-
-    def is_exposed(op: Operation, group: Collection[Operation]) -> bool:
-        users = (user for tensor in op.outputs for user in tensor.consumers())
-        return op.outputs[0] in body.outputs or any(user not in group for user in users)
-
-    return is_exposed
 
 
 def tail_of(epilogue: Epilogue) -> Tail:

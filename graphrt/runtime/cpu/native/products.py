@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 
 from graphrt.ir.graph import Operation
 from graphrt.kernels.attention import Attention
 from graphrt.kernels.base import Kernel
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS
-from graphrt.optimizers.lowering.products import CONVOLUTIONS, Epilogue, is_product
+from graphrt.optimizers.lowering.epilogues import CONVOLUTIONS, Epilogue, is_product
 from graphrt.runtime.cpu.native._contractions import contraction_kernel
-from graphrt.runtime.cpu.native._convolutions import convolution_kernel
-from graphrt.runtime.cpu.native._weights import exposure_in, tail_of
+from graphrt.runtime.cpu.native._convolutions import convolution_kernel, separable_kernel
+from graphrt.runtime.cpu.native._weights import tail_of
 from graphrt.runtime.cpu.selection import Native, native
 
 
 @native(*CONTRACTIONS, *CONVOLUTIONS)
 def _plain(op: Operation) -> Native | None:
-    return _native(Epilogue(op, lambda *_: True)) if is_product(op) else None
+    if not is_product(op):
+        return None
+    alone = Epilogue(op, lambda *_: True)
+    kernel = _kernel(alone)
+    return None if kernel is None else Native(kernel, alone.inputs())
 
 
 @native("_Fused:product")
-def _fused(op: Operation) -> Native | None:
-    (body,) = op.functions
-    product = next(filter(is_product, body.graph))
-    epilogue = Epilogue(product, exposure_in(body))
-    choice = _native(epilogue) if [epilogue.result] == body.outputs else None
-    return choice and Native(choice.kernel, op.inputs)
+def _fused(op: Operation) -> Kernel | None:
+    return _kernel(*_stages(op))
+
+
+@native("_Fused:separable")
+def _separable(op: Operation) -> Kernel | None:
+    return separable_kernel(_stages(op))
 
 
 @native("_Fused:attention")
@@ -36,7 +42,19 @@ def _attention(op: Operation) -> Kernel:
     return Attention(by_tensor, op.attrs["_scale"])
 
 
-def _native(epilogue: Epilogue) -> Native | None:
+def _stages(fused: Operation) -> list[Epilogue]:
+    """Each product in the body of `fused`, with its epilogue, as the lowering pass found them."""
+    (body,) = fused.functions
+
+    def is_exposed(op: Operation, group: Collection[Operation]) -> bool:
+        users = (user for tensor in op.outputs for user in tensor.consumers())
+        return op.outputs[0] in body.outputs or any(user not in group for user in users)
+
+    stages = [Epilogue(op, is_exposed) for op in body.graph if is_product(op)]
+    assert [stages[-1].result] == body.outputs
+    return stages
+
+
+def _kernel(epilogue: Epilogue) -> Kernel | None:
     make = convolution_kernel if epilogue.product.type in CONVOLUTIONS else contraction_kernel
-    kernel = make(epilogue, tail_of(epilogue))
-    return None if kernel is None else Native(kernel, epilogue.inputs())
+    return make(epilogue, tail_of(epilogue))
