@@ -10,6 +10,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import extract, find
+from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import PLACEHOLDERS
 from graphrt.optimizers.catalog import default_pipeline
 from graphrt.optimizers.collector import no_full_collections
@@ -109,7 +110,8 @@ def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
             if not stand_in.op.control_outputs:
                 graph.remove(stand_in.op)
     for body in (graph, *(function.graph for function in graph.functions.values())):
-        for op in body.operations:
+        for op in topological(body.operations):
+            body.rename(op, op.name)  # which moves it to the end, so that sources come first
             op.assumed = op.inferred = None
             if "_class" in op.attrs:
                 _drop_lost_colocations(op)

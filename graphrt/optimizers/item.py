@@ -15,6 +15,8 @@ from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, is_movable
 from graphrt.optimizers.observing import Trace
 
+_NEW = "/new_"
+
 
 class Item:
     """The main graph, or the body of `function` with its outputs as fetches and inputs as feeds.
@@ -37,19 +39,18 @@ class Item:
         self.stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
         self._bodies: dict[Function, Item] = {}
-        self._set_ends(fetches, feeds)
-        for name in preserved:
-            self._fetched_ports.setdefault(name, {0})
-        self.preserved = frozenset({*self.preserved, *self._fetched_ports})
+        self._set_ends(fetches, feeds, preserved)
         self.forget()
 
-    def _set_ends(self, fetches: Iterable[str], feeds: Iterable[str]) -> None:
+    def _set_ends(
+        self, fetches: Iterable[str], feeds: Iterable[str], preserved: Iterable[str] = ()
+    ) -> None:
         self.fetches, self.feeds = list(fetches), list(feeds)
         self._fetched_ports: dict[str, set[int]] = {}
-        for node, port in map(split_name, self.fetches):
+        for node, port in map(split_name, [*self.fetches, *preserved]):
             self._fetched_ports.setdefault(node, set()).add(port)
         self._fed = {split_name(name)[0] for name in self.feeds}
-        self.preserved: frozenset[str] = frozenset({*self._fetched_ports, *self._fed})
+        self.preserved = frozenset({*self._fetched_ports, *self._fed})
 
     @property
     def graph(self) -> Graph:
@@ -133,7 +134,8 @@ class Item:
         heads = dict.fromkeys(tensor.op for tensor in outputs.values())
         reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
         kept = [tensor for tensor in reads if tensor.op not in new] if len(heads) == 1 else []
-        waits = self.anchors.lost(dict.fromkeys([op, *absorbed]), kept)
+        going = dict.fromkeys([op, *absorbed])
+        waits = self.anchors.lost(going, kept)
         self._keep_in_frame(op, [node for node in new if node not in heads])
         for index, tensor in outputs.items() if waits else ():
             if tensor.op not in new:
@@ -143,7 +145,7 @@ class Item:
                 tensor.op.add_control_input(earlier)
         for node in new:
             node.device = node.device or op.device
-            self.graph.rename(node, self.graph.unique_name(f"{op.name}/{node.type.lstrip('_')}"))
+            self.graph.rename(node, self.graph.unique_name(_derived_name(node, list(going))))
         self.hand_over(op, outputs, new)
         return list(new)
 
@@ -302,6 +304,12 @@ class Item:
         if len(tensors) == 1:
             return self.graph.add("Identity", tensors, {"T": types[0]}, name=name, check=False)
         return self.graph.add("IdentityN", tensors, {"T": types}, name=name, check=False)
+
+
+def _derived_name(new: Operation, going: list[Operation]) -> str:
+    """A name that points errors and profiles to the user's node: one of the same type, if any."""
+    source = next((op for op in going if op.type == new.type), going[0])
+    return f"{source.name.partition(_NEW)[0]}{_NEW}{new.type.lstrip('_')}"
 
 
 def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:

@@ -72,7 +72,7 @@ class Pattern:
 
     def _bind(self, tensor: Tensor, match: Match, on_miss: OnMiss) -> Iterator[Match]:
         bound, name = match.bound, self.name
-        if name in bound:
+        if name is not None and name in bound:
             earlier = bound[name][1]
             if not self._is_same(earlier, tensor):
                 on_miss(
@@ -175,7 +175,7 @@ class Apply(Pattern):
     ) -> None:
         self._types, self._inputs, self._has_more_inputs = types, inputs, has_more_inputs
         self._attrs, self.name, self._port = attrs, name, port
-        self._input_types = [types for pattern in inputs if (types := pattern.types())]
+        self._input_types = [wanted for pattern in inputs if (wanted := pattern.types())]
 
     def __getitem__(self, port: int) -> Apply:
         return Apply(self._types, self._inputs, self._has_more_inputs, self._attrs, self.name, port)

@@ -259,7 +259,8 @@ def _check_runnable(nodes: list[Operation]) -> None:
 
 
 def _check_unshared(item: Item, nodes: list[Operation], result: list[Tensor | None]) -> None:
-    needed, stack = set(), [tensor.op for tensor in result if tensor is not None]
+    needed: set[Operation] = set()
+    stack = [tensor.op for tensor in result if tensor is not None]
     while stack:  # through the new nodes, to the matched ones that they read
         op = stack.pop()
         if op not in needed and (op in nodes or not item.is_used_outside(op, needed)):

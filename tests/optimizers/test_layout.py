@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from graphrt import ops
+from graphrt.optimizers.lowering.views import reshape_for_transpose
 from tests.optimizers.pass_support import normal, only, optimized, types_in
 from tests.support import assert_same, run
 
@@ -22,6 +23,12 @@ def test_transposes_merge_cancel_and_enter_products():
 def test_transposes_that_do_not_cancel_compose_in_order():
     result = optimized(lambda x: ops.Transpose(ops.Transpose(x, [1, 0, 2]), [0, 2, 1]), IMAGE[0])
     assert only(result, "Transpose").inputs[1].known.value.tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize(("perm", "left"), [([0, 2, 1], "Reshape"), ([2, 1, 0], "Transpose")])
+def test_moving_only_unit_axes_is_a_reshape(perm, left):
+    options = {"shapes": [[None, 1, 3]], "passes": [reshape_for_transpose]}
+    only(optimized(lambda x: ops.Transpose(x, perm), normal(2, 1, 3), **options), left)
 
 
 @pytest.mark.parametrize("keep_dims", [False, True])
@@ -127,6 +134,10 @@ def max_pool(x):
     ("build", "is_absorbed"),
     [
         (lambda x: valid_conv(ops.Pad(x, SPATIAL)), True),
+        (
+            lambda x: valid_conv(ops.ExpandDims(ops.Pad(x[0], SPATIAL[:1] + SPATIAL[2:]), 1), 1),
+            True,
+        ),
         (lambda x: valid_conv(ops.PadV2(x, SPATIAL, 0.5)), False),
         (lambda x: valid_conv(ops.Pad(x, [[1, 0], *SPATIAL[1:]])), False),
         (lambda x: max_pool(ops.Pad(ops.Relu(x), SPATIAL)), True),

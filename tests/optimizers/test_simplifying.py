@@ -63,6 +63,11 @@ def test_integer_algebra(build, left):
         (lambda x: x[:1], {"StridedSlice": 1}),
         (lambda x: x[:, ::-1], {"StridedSlice": 1}),
         (lambda x: ops.Reshape(ops.Reshape(x, [-1, 2, 3]), ops.Shape(x)), {}),
+        (lambda x: ops.Reshape(x, [ops.Shape(x)[0], 2, 3]), {"Reshape": 1}),
+        (
+            lambda x: ops.Reshape(x, [ops.Shape(x)[0] + 1, 4]),
+            {"Shape": 1, "StridedSlice": 1, "AddV2": 1, "Pack": 1, "Reshape": 1},
+        ),
         (lambda x: ops.Reshape(ops.ExpandDims(x, 0), [3, -1]), {"Reshape": 1}),
         (lambda x: ops.Squeeze(ops.ExpandDims(x, -1), squeeze_dims=[2]), {}),
         (lambda x: ops.Sum(x, np.zeros(0, np.int32)), {}),

@@ -7,6 +7,7 @@ from graphrt.optimizers.lowering.dilations import DilateDepthwise
 from graphrt.optimizers.lowering.elementwise import FuseElementwise
 from graphrt.optimizers.lowering.normalization import FuseNormalizations
 from graphrt.optimizers.lowering.products import FuseProducts
+from graphrt.optimizers.lowering.views import reshape_for_transpose
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
 
@@ -19,6 +20,7 @@ def lowering_pipeline() -> Pipeline:
         # Products and convolutions, with their epilogues.
         FuseAttention(),
         FuseProducts(),
+        reshape_for_transpose,
         FuseElementwise(),
         Prune(),
     ]

@@ -37,9 +37,9 @@ class Dependencies(Pass):
 def _drop_implied_edges(item: Item, op: Operation) -> bool:
     implied = item.anchors.implied_by(op.inputs)
     for source in predecessors(op):
-        if source.type not in DATAFLOW_CONTROL:
-            if len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED:
-                implied.update(predecessors(source))
+        is_narrow = len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED
+        if is_narrow and source.type not in DATAFLOW_CONTROL:
+            implied.update(predecessors(source))
     for earlier in op.control_inputs:
         if not marks_branch(earlier):
             implied.update(a for a in item.anchors.of_node(earlier) if a is not earlier)

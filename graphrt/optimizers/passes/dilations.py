@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from graphrt import ops
 from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
@@ -53,11 +51,10 @@ def dilate(
     unit = axis.item() % 4
     if unit not in (1, 2) or [dim % 4 for dim in squeeze.squeeze_dims] != [unit]:
         raise decline("the axis that is put in is not the one taken out")
-    rates, pairs = np.insert(block, unit - 1, 1), np.insert(amounts, 2 * (unit - 1), [0, 0])  # type: ignore[arg-type]
-    rows = ops.ExpandDims(x, unit)
-    return like(
-        squeeze.op, like(conv.op, rows, weights, **_geometry(rates.tolist(), pairs.tolist()))
-    )
+    (rate,) = block.tolist()
+    geometry = ([1, rate], [0, 0, *amounts]) if unit == 1 else ([rate, 1], [*amounts, 0, 0])
+    rows = like(conv.op, ops.ExpandDims(x, unit), weights, **_geometry(*geometry))
+    return like(squeeze.op, rows)
 
 
 def _geometry(rates: list[int], amounts: list[Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.passes._facts import CONVOLUTION, like
-from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.patterns import Node, Pattern
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x", where=lambda tensor: tensor.dtype.is_floating)
@@ -18,24 +18,32 @@ _ZERO_PADDED = pat.either(
 )
 
 
+def _convolution_of(source: Pattern) -> Pattern:
+    attrs = {"data_format": "NHWC", "padding": lambda padding: padding != "SAME"}
+    return pat.op(CONVOLUTION, source, pat.any("weights"), bind="conv", **attrs)
+
+
 def _check_only_spatial(amounts: Array) -> None:
     if amounts[[0, -1]].any():
         raise decline("the batch or the channels are padded")
 
 
-@rule(
-    pat.op(
-        CONVOLUTION,
-        _ZERO_PADDED,
-        pat.any("weights"),
-        bind="conv",
-        data_format="NHWC",
-        padding=lambda padding: padding != "SAME",
-    ),
-    shared=True,
-)
+@rule(_convolution_of(_ZERO_PADDED), shared=True)
 def pad_into_convolution(x: Tensor, amounts: Array, weights: Tensor, conv: Node) -> Tensor:
     """A convolution can pad with zeros as it reads."""
+    return _padding_convolution(conv, x, weights, amounts)
+
+
+@rule(_convolution_of(pat.op("ExpandDims", _ZERO_PADDED, pat.const("axis"))))
+def pad_into_sequence_convolution(
+    x: Tensor, amounts: Array, axis: Array, weights: Tensor, conv: Node
+) -> Tensor:
+    """The same for sequences, which are convolved as images with one row or column."""
+    amounts = np.insert(amounts, axis.item() % 4, 0, axis=0)
+    return _padding_convolution(conv, ops.ExpandDims(x, axis), weights, amounts)
+
+
+def _padding_convolution(conv: Node, x: Tensor, weights: Tensor, amounts: Array) -> Tensor:
     _check_only_spatial(amounts)
     total = amounts.reshape(-1) + np.array(conv.explicit_paddings or 0)
     return like(conv.op, x, weights, padding="EXPLICIT", explicit_paddings=total.tolist())
@@ -66,4 +74,7 @@ def spelled_out_softmax(x: Tensor, max_axes: Array, sum_axes: Array) -> Tensor:
     return ops.Softmax(x)
 
 
-REMAP = Rules("remap", [pad_into_convolution, pad_into_max_pool, spelled_out_softmax])
+REMAP = Rules(
+    "remap",
+    [pad_into_convolution, pad_into_sequence_convolution, pad_into_max_pool, spelled_out_softmax],
+)

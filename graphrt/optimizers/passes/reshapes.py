@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from graphrt import ops
 from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import REDUCTION, ints
+from graphrt.optimizers.passes._sums import difference
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -109,6 +114,20 @@ def merge_reshapes(x: Tensor, shape: Tensor) -> Tensor:
     return ops.Reshape(x, shape)
 
 
+@rule(pat.op("Reshape", _X, pat.any("shape", where=lambda tensor: tensor.known.partial)))
+def reshape_to_constant(x: Tensor, shape: Tensor) -> Tensor:
+    """Where the one size that is computed is the input's own unknown one, -1 says the same."""
+    sizes, dims = list(shape.known.partial or ()), x.shape.dims or ()
+    if sizes.count(None) != 1 or dims.count(None) != 1 or 0 in (*sizes, *dims) or -1 in sizes:
+        raise decline("there is not exactly one unknown size on each side")
+    measures = [op.outputs[0] for op in x.consumers() if op.type == "Shape"]
+    wanted = (shape, sizes.index(None))
+    is_own = any(difference(wanted, (measure, dims.index(None))) == 0 for measure in measures)
+    if not is_own or math.prod(filter(None, sizes)) != math.prod(filter(None, dims)):
+        raise decline("the size may be wrong, which only the run can tell")
+    return ops.Reshape(x, np.array([size or -1 for size in sizes], shape.dtype.numpy))
+
+
 @rule(pat.op("ConcatV2", pat.op(("Split", "SplitV"), ..., bind="split"), ..., bind="concat"))
 def cancel_split_and_concat(split: Node, concat: Node) -> Tensor:
     """Joining all the parts, in order and along the same axis."""
@@ -160,6 +179,7 @@ RESHAPES = Rules(
         drop_proven_shape_check,
         drop_idle_reshape,
         cancel_expand_and_squeeze,
+        reshape_to_constant,
         merge_reshapes,
         cancel_split_and_concat,
         cancel_unpack_and_pack,
