@@ -9,9 +9,11 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
+from graphrt.ir.dtypes import resource
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find
+from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.tables import HashTable
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
@@ -20,25 +22,33 @@ from graphrt.runtime.support import check_runnable
 from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
 
 
-def freeze(source: Any, fetches: Any = None, feeds: Iterable[Any] | None = None) -> Graph:
+def freeze(
+    source: Any, fetches: Any = None, feeds: Iterable[Any] | None = None, **options: Any
+) -> Graph:
     """An optimized graph in which variables are constants, and tables fill themselves.
 
     `source` is a SavedModel's signature, or a Session with the `fetches` to keep. Inputs and
-    outputs keep their tensors' names.
+    outputs keep their tensors' names. `options` are those of `optimize`, such as `passes`.
     """
     if isinstance(source, Session):
         if fetches is None:
             raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
-        return _freeze(source, nest.flatten(fetches), None if feeds is None else list(feeds))
+        return _freeze(
+            source, nest.flatten(fetches), None if feeds is None else list(feeds), options
+        )
     if not isinstance(getattr(source, "session", None), Session) or not hasattr(source, "outputs"):
         raise InvalidArgumentError(
             f"{source!r} cannot be frozen.",
             'give a signature, such as model.signatures["serving_default"], or a Session.',
         )
-    return _freeze(source.session, nest.flatten(source.outputs), nest.flatten(source.inputs))
+    return _freeze(
+        source.session, nest.flatten(source.outputs), nest.flatten(source.inputs), options
+    )
 
 
-def _freeze(session: Session, fetches: list[Any], feeds: list[Any] | None) -> Graph:
+def _freeze(
+    session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
+) -> Graph:
     context = session._context
     wanted = [find(session.graph, item) for item in fetches]
     found = [find(session.graph, item) for item in feeds or ()]
@@ -48,15 +58,24 @@ def _freeze(session: Session, fetches: list[Any], feeds: list[Any] | None) -> Gr
     specialize_functions(graph)
     assume_shapes(graph, context, Assumptions())
     fold_variables(graph, context, lambda _: True, Assumptions())
-    frozen = optimize(graph, fetch_names, None if feeds is None else feed_names)
-    for op in all_operations(frozen):
-        if op.type in VARIABLE_OPS:
+    frozen = optimize(graph, fetch_names, None if feeds is None else feed_names, **options)
+    ops = all_operations(frozen)
+    # Passes that do not inline leave handles behind, which do no harm if nothing opens them.
+    are_handles_idle = not any(map(_opens_variable, ops))
+    for op in ops:
+        if op.type in VARIABLE_OPS and not (op.type == "VarHandleOp" and are_handles_idle):
             raise _not_constant(op, context)
         if isinstance(op.declared, HashTable):
             _embed_table(op, context)
     frozen.folder = None
     frozen.extra.pop("saver", None)
     return frozen
+
+
+def _opens_variable(op: Operation) -> bool:
+    passes_on = op.functions or op.type in DATAFLOW_CONTROL or op.type in ("Identity", "IdentityN")
+    takes_handle = any(tensor.dtype is resource for tensor in op.inputs)
+    return takes_handle and not passes_on and not op.type.startswith(("LookupTable", "TensorArray"))
 
 
 def _embed_table(maker: Operation, context: Context) -> None:
