@@ -1,0 +1,101 @@
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import graphrt
+from graphrt.kernels import base
+from tools.generate_op_tables import generated_files
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = Path(graphrt.__file__).parent
+
+# Top to bottom. A room imports only from those below it, not from those beside it.
+ROOMS = [
+    ["cli"],
+    ["distributed"],
+    ["eager"],
+    ["runtime"],
+    ["optimizers"],
+    ["formats", "autodiff"],
+    ["ops"],
+    ["bundles"],
+    ["builder", "protos"],
+    ["ir"],
+    ["_kernels"],
+    ["kernels"],
+    ["files"],
+    ["errors"],
+]
+DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
+
+
+def imported_rooms(path):
+    if path.suffix in (".py", ".pyi"):
+        names = []
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                names += [f"{node.module}.{alias.name}" for alias in node.names]
+    else:
+        lines = [line.split() for line in path.read_text().splitlines()]
+        names = [words[1] for words in lines if words[:1] in (["from"], ["import"], ["cimport"])]
+    return {(name.split(".") + [""])[1] for name in names if name.split(".")[0] == "graphrt"}
+
+
+def test_imports_point_down():
+    upward = []
+    sources = [p for p in PACKAGE.rglob("*.p[xy]*") if p.suffix != ".pyc"]
+    for path in sources:
+        room = path.relative_to(PACKAGE).parts[0].split(".")[0]
+        for other in imported_rooms(path) - {room} if room != "__init__" else ():
+            if DEPTH.get(other, -1) <= DEPTH[room]:
+                upward.append(f"{path.relative_to(PACKAGE)} imports graphrt.{other}")
+    assert len(sources) > 100
+    assert upward == []
+
+
+def test_generated_files_are_current():
+    outdated = [path.name for path, text in generated_files().items() if path.read_text() != text]
+    assert outdated == [], "run python tools/generate_op_tables.py"
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
+    )
+
+
+def test_import_is_silent_and_loads_no_other_library():
+    heavy = "{'google', 'networkx', 'rich', 'scipy', 'ml_dtypes', 'fsspec', 'prometheus_client'}"
+    done = python("-c", f"import sys, graphrt; assert not {heavy} & set(sys.modules)")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("level", base.machine_levels())
+def test_kernels_at_each_simd_level(level):
+    asked = python(
+        "-c", "from graphrt.kernels import base; print(base.active_level())", GRAPHRT_SIMD=level
+    )
+    assert asked.stdout.strip() == level
+    if level != base.active_level():  # at which this process runs them
+        done = python("-m", "pytest", "-q", "-x", "tests/kernels", GRAPHRT_SIMD=level)
+        assert done.returncode == 0, done.stdout[-4000:]
+
+
+def test_unknown_simd_level_is_refused():
+    assert (
+        "use one of baseline, avx2, avx512"
+        in python("-c", "import graphrt", GRAPHRT_SIMD="mmx").stderr
+    )
+
+
+def test_example():
+    done = python("examples/newton.py")
+    assert "sqrt(100) = 10.0000" in done.stdout, done.stderr
