@@ -6,15 +6,15 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport (
     DECLINE, OK, Call, Kernel, Result, Span, Task, Value, reserve_table, share_work, span_of
 )
 from graphrt.kernels.checks cimport checked_size, same_dims
 from graphrt.kernels.programs cimport (
-    DENSE, MAX_PERIOD, PERIODIC, STRIDED, UNIFORM, Access, Blocks, Code, Interpreter, Loop, Program,
-    Slot, grt_has_long_rows,
+    DENSE, MAX_PERIOD, PERIODIC, SHIFTED, STRIDED, UNIFORM, Access, Blocks, Code, Interpreter, Loop,
+    Program, Slot, grt_has_long_rows,
 )
 
 import numpy as np
@@ -36,6 +36,7 @@ ctypedef struct Window:
     int64_t low[8]
     int64_t high[8]
     uint64_t fill
+    bint wraps
 
 
 ctypedef struct Operand:
@@ -163,7 +164,8 @@ cdef class Elementwise(Kernel):
         bound.loops = <Loop*>(accesses + self.n_accesses)
         for position in range(bound.count):
             loop = &bound.loops[position]
-            self.bind_loop(call, &bound.parts[position], layouts, accesses, loop)
+            if not self.bind_loop(call, &bound.parts[position], layouts, accesses, loop):
+                return DECLINE
             accesses += loop.program.n_operands
             work += loop.size * bound.parts[position].cost // 8
             largest = max(largest, loop.size)
@@ -186,7 +188,7 @@ cdef class Elementwise(Kernel):
                 return False
         return True
 
-    cdef void bind_loop(
+    cdef bint bind_loop(
         self, const Call* call, const Part* part, const Access* layouts, Access* accesses, Loop* loop
     ) noexcept nogil:
         cdef const Result* shape = &call.results[part.first_output]
@@ -194,8 +196,11 @@ cdef class Elementwise(Kernel):
         loop[0] = Loop(part.code, accesses, checked_size(shape.rank, shape.dims), False, False)
         for slot in range(part.code.n_operands if loop.size else 0):
             plan_access(&layouts[part.operands[slot]], shape, loop.size, &accesses[slot])
-            loop.is_blocked |= accesses[slot].kind == PERIODIC or accesses[slot].kind == STRIDED
+            if accesses[slot].wraps and accesses[slot].kind != SHIFTED:
+                return False
+            loop.is_blocked |= accesses[slot].kind not in (DENSE, UNIFORM)
             loop.follows_rows |= grt_has_long_rows(&accesses[slot], self.interpreter.strip)
+        return True
 
     cdef void offer_inputs(self, Call* call, const Loop* loop) noexcept nogil:
         cdef int output, slot, count = loop.program.n_operands
@@ -259,6 +264,7 @@ cdef Window* encode_window(Blocks blocks, window) except NULL:
     cdef Window* encoded = <Window*>blocks.zeros(sizeof(Window))
     cdef bytes fill = window.fill or b""
     memcpy(&encoded.fill, <const char*>fill, len(fill))
+    encoded.wraps = window.wraps
     encoded.source_rank, encoded.rank = len(window.source_dims), len(window.axes)
     for position, size in enumerate(window.source_dims):
         encoded.source_dims[position] = ANY_SIZE if size is None else size
@@ -284,7 +290,8 @@ cdef bint lay_out(const Value* value, const Window* window, Access* layout) noex
     cdef int axis, source
     if value.rank < 0 or (window != NULL and value.rank != window.source_rank):
         return False
-    layout.rank, layout.itemsize, layout.offset, layout.fill = value.rank, value.itemsize, 0, 0
+    layout.rank, layout.itemsize, layout.source_size = value.rank, value.itemsize, value.size
+    layout.offset, layout.fill, layout.wraps = 0, 0, False
     for axis in reversed(range(value.rank)):
         set_axis(layout, axis, value.dims[axis], stride, 0, value.dims[axis])
         strides[axis] = stride
@@ -295,7 +302,7 @@ cdef bint lay_out(const Value* value, const Window* window, Access* layout) noex
         if window.source_dims[axis] not in (ANY_SIZE, value.dims[axis]):
             return False
         layout.offset += window.origin[axis] * strides[axis]
-    layout.rank, layout.fill = window.rank, window.fill
+    layout.rank, layout.fill, layout.wraps = window.rank, window.fill, window.wraps
     for axis in range(window.rank):
         source, size = window.sources[axis], window.sizes[axis]
         stride = 0 if source < 0 else window.steps[axis] * strides[source]
@@ -372,14 +379,24 @@ cdef void append_axis(
         access.rank += 1
 
 
+cdef bint has_dense_strides(const Access* access) noexcept nogil:
+    cdef int64_t stride = 1
+    cdef int axis
+    for axis in reversed(range(access.rank)):
+        if access.strides[axis] != stride:
+            return False
+        stride *= access.dims[axis]
+    return access.rank > 0
+
+
 # How to read an operand of `layout` in the order of an output of `shape`, which is not empty.
 cdef void plan_access(
     const Access* layout, const Result* shape, int64_t size, Access* access
 ) noexcept nogil:
     cdef int axis, own
     cdef int64_t dim
-    memset(access, 0, sizeof(Access))
-    access.itemsize, access.offset, access.fill = layout.itemsize, layout.offset, layout.fill
+    access[0] = layout[0]
+    access.rank = 0
     for axis in range(shape.rank):
         own, dim = axis - shape.rank + layout.rank, shape.dims[axis]
         if own < 0:
@@ -398,6 +415,8 @@ cdef void plan_access(
         access.kind = DENSE if access.strides[0] else UNIFORM
     elif is_whole and access.strides[0] == 0 and access.period <= MAX_PERIOD:
         access.kind = PERIODIC
+    elif has_dense_strides(access):
+        access.kind = SHIFTED
     if access.rank <= 1:
         set_axis(access, 1, access.dims[0], access.strides[0], access.low[0], access.high[0])
         set_axis(access, 0, 1, 0, 0, 1)

@@ -8,6 +8,7 @@ cdef extern from "simd/elementwise.h" nogil:
         DENSE "GRT_DENSE"
         UNIFORM "GRT_UNIFORM"
         PERIODIC "GRT_PERIODIC"
+        SHIFTED "GRT_SHIFTED"
         STRIDED "GRT_STRIDED"
 
     ctypedef void* Primitive "grt_primitive"
@@ -16,8 +17,13 @@ cdef extern from "simd/elementwise.h" nogil:
         const char* name
         Primitive function
 
+    ctypedef union Argument "grt_argument":
+        int32_t slot
+        float number
+
     ctypedef struct Step "grt_step":
-        int32_t opcode, out, a, b, c
+        int32_t opcode
+        Argument out, a, b, c
         Primitive primitive
 
     ctypedef struct Code "grt_program":
@@ -26,8 +32,8 @@ cdef extern from "simd/elementwise.h" nogil:
         const char* constants
 
     ctypedef struct Access "grt_access":
-        int32_t kind, itemsize, rank
-        int64_t offset, period
+        int32_t kind, itemsize, wraps, rank
+        int64_t offset, period, source_size
         int64_t dims[8]
         int64_t strides[8]
         int64_t low[8]

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 class Program:
     def __init__(
         self,
-        steps: Sequence[tuple[str, int, list[int]]],
+        steps: Sequence[tuple[str, int, Sequence[float]]],
         operands: Sequence[int],
         reusable: Sequence[Sequence[int]],
         constants: Sequence[bytes],

@@ -37,8 +37,9 @@ cdef class Blocks:
 
 
 cdef class Program:
-    """`steps` are (opcode or primitive, slot written or -1, slots read).
+    """`steps` are (opcode or primitive, slot written or -1, arguments).
 
+    An argument is a slot's number, or for an opcode it may be a float.
     `reusable` lists, for each output, the operand slots whose memory it may take.
     `constants` are the bytes of one element each. `cost` is in cycles for eight elements.
     """
@@ -64,15 +65,26 @@ cdef const Step* encode_steps(Blocks blocks, steps) except NULL:
     cdef Step* encoded = <Step*>blocks.zeros((len(steps) + 1) * sizeof(Step))
     cdef Step* step = encoded
     for name, out, args in steps:
-        step.opcode = opcodes.get(name, opcodes["call"])
-        if name not in opcodes:
+        step.out.slot = out
+        if name in primitive_numbers:
+            step.opcode = opcodes["call_"]
             step.primitive = primitives[<int>primitive_numbers[name]].function
-        step.out = out
-        if args:  # a primitive may load the arguments that it has no use for
-            step.a, step.b, step.c = (args * 3)[:3]
+            step.a.slot, step.b.slot, step.c.slot = (args * 3)[:3]  # it may load unused ones
+        else:
+            kinds = "".join(["s" if isinstance(arg, int) else "n" for arg in args])
+            step.opcode = opcodes[f"{name}_{kinds}"]
+            for position, arg in enumerate(args):
+                encode_argument(&step.b if position else &step.a, arg)
         step += 1
-    step.opcode = opcodes["end"]
+    step.opcode = opcodes["end_"]
     return encoded
+
+
+cdef encode_argument(Argument* argument, given):
+    if isinstance(given, int):
+        argument.slot = given
+    else:
+        argument.number = given
 
 
 cdef const char* spread_constants(Blocks blocks, constants) except NULL:

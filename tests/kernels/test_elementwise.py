@@ -57,7 +57,9 @@ def test_each_op_on_each_dtype(op_type):
             np.testing.assert_allclose(found, expected, rtol=16 * tiny.eps, atol=1e3 * tiny.tiny)
         else:
             np.testing.assert_array_equal(found, expected)
-        check_kernel(getattr(ops, op_type), *(a[-9:] for a in arrays), tolerance=1e-6, optimize=False)
+        check_kernel(
+            getattr(ops, op_type), *(a[-9:] for a in arrays), tolerance=1e-6, optimize=False
+        )
 
 
 def test_casts_between_all_dtypes():

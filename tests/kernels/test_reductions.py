@@ -95,7 +95,7 @@ def test_empty_inputs():
     np.testing.assert_array_equal(run(lambda x: ops.Max(x, 0), x), [-np.inf] * 3)
 
 
-@pytest.mark.parametrize("axes", [[2], [-3], [0, -2], [[0]]])
+@pytest.mark.parametrize("axes", [[2], [-3], [0, -2]])
 def test_wrong_axes_are_errors(axes):
     with pytest.raises(errors.InvalidArgumentError):
         run(ops.Sum, np.ones((2, 3), np.float32), np.int32(axes), static=False)

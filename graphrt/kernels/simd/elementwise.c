@@ -7,6 +7,7 @@
  *           they would in a compiled loop. A step costs about as much as its eight vectors do.
  */
 #include "operands.h"
+#include "vecmath.h"
 
 enum {
     STRIP = GRT_STRIP_VECTORS * V_LANES,
@@ -14,78 +15,105 @@ enum {
     STAGE_BYTES = 8 * (GRT_BLOCK + GRT_MAX_PERIOD) + 64 * 3, /* an odd number of cache lines */
 };
 
-V_INLINE vfloat or_nan(vfloat x, vfloat other) { return (vfloat)((vint)x | (other != other)); }
-V_INLINE vfloat maximum(vfloat a, vfloat b) { return or_nan(v_max(b, a), b); }
-V_INLINE vfloat minimum(vfloat a, vfloat b) { return or_nan(v_min(b, a), b); }
 V_INLINE vfloat relu(vfloat x) { return (vfloat)((vint)x & ~(x <= 0.0f)); }
 
-/* What each opcode makes of the accumulator X and the slots A and B. */
-#define ARITHMETIC(DO)                            \
-    DO(load, A)                                   \
-    DO(add, X + A)                                \
-    DO(sub, X - A)                                \
-    DO(sub_from, A - X)                           \
-    DO(mul, X * A)                                \
-    DO(div, X / A)                                \
-    DO(div_into, A / X)                           \
-    DO(max, maximum(X, A))                        \
-    DO(max_second, maximum(A, X))                 \
-    DO(min, minimum(X, A))                        \
-    DO(min_second, minimum(A, X))                 \
-    DO(load_add, A + B)                           \
-    DO(load_sub, A - B)                           \
-    DO(load_mul, A * B)                           \
-    DO(mul_add, X * A + B)                        \
-    DO(mul_sub_from, B - X * A)                   \
-    DO(add_product, X + A * B)                    \
-    DO(sub_product, X - A * B)                    \
-    DO(leaky_relu, v_select(X > 0.0f, X, X * A))  \
-    DO(neg, -X)                                   \
-    DO(abs, v_abs(X))                             \
-    DO(square, X * X)                             \
-    DO(sqrt, v_sqrt(X))                           \
-    DO(relu, relu(X))                             \
-    DO(relu6, v_min(v_set(6.0f), relu(X)))
+/* What each opcode makes of the accumulator X and its arguments A and B. A mask is a float32 whose
+ * bits are all set where a comparison holds. */
+#define ARITHMETIC                                  \
+    NONE(neg, -X)                                   \
+    NONE(abs, v_abs(X))                             \
+    NONE(square, X * X)                             \
+    NONE(sqrt, v_sqrt(X))                           \
+    NONE(relu, relu(X))                             \
+    NONE(relu6, v_min(v_set(6.0f), relu(X)))        \
+    NONE(exp, v_exp(X))                         \
+    NONE(log, v_log(X))                         \
+    NONE(erf, v_erf(X))                         \
+    NONE(tanh, v_tanh(X))                       \
+    NONE(sigmoid, v_sigmoid(X))                 \
+    ONE(load, A)                                    \
+    ONE(add, X + A)                                 \
+    ONE(sub, X - A)                                 \
+    ONE(sub_from, A - X)                            \
+    ONE(mul, X * A)                                 \
+    ONE(div, X / A)                                 \
+    ONE(div_into, A / X)                            \
+    ONE(max, v_maximum(X, A))                       \
+    ONE(max_second, v_maximum(A, X))                \
+    ONE(min, v_minimum(X, A))                       \
+    ONE(min_second, v_minimum(A, X))                \
+    ONE(at_least, v_max(A, X))                      \
+    ONE(at_most, v_min(A, X))                       \
+    ONE(leaky_relu, v_select(X > 0.0f, X, X * A))   \
+    ONE(mask_less, (vfloat)(X < A))                 \
+    ONE(mask_greater, (vfloat)(X > A))              \
+    ONE(mask_less_equal, (vfloat)(X <= A))          \
+    ONE(mask_greater_equal, (vfloat)(X >= A))       \
+    ONE(mask_equal, (vfloat)(X == A))               \
+    ONE(mask_not_equal, (vfloat)(X != A))           \
+    ONE(mask_and, (vfloat)((vint)X & (vint)A))      \
+    ONE(mask_or, (vfloat)((vint)X | (vint)A))       \
+    TWO(blend, v_select((vint)X, A, B))             \
+    TWO(keep_if, v_select((vint)B, X, A))           \
+    TWO(keep_unless, v_select((vint)B, A, X))       \
+    TWO(load_add, A + B)                            \
+    TWO(load_sub, A - B)                            \
+    TWO(load_mul, A * B)                            \
+    TWO(add_add, X + A + B)                         \
+    TWO(mul_add, X * A + B)                         \
+    TWO(mul_sub_from, B - X * A)                    \
+    TWO(add_product, X + A * B)                     \
+    TWO(sub_product, X - A * B)
 
-#define SLOT(field) (slots[step->field].base + first * slots[step->field].step)
-#define X x[k]
-#define A v_load(a + k * V_LANES)
-#define B v_load(b + k * V_LANES)
+/* Each has a variant for arguments in slots (s) and for numbers that the step holds (n). */
+#define NONE(name, formula) VARIANT(name##_, formula, n, n)
+#define ONE(name, formula) VARIANT(name##_s, formula, s, n) VARIANT(name##_n, formula, n, n)
+#define TWO(name, formula)                                              \
+    VARIANT(name##_ss, formula, s, s) VARIANT(name##_sn, formula, s, n) \
+    VARIANT(name##_ns, formula, n, s) VARIANT(name##_nn, formula, n, n)
+
+#define VARIANT(name, ...) #name,
+static const char *const opcodes[] = {"end_", "call_", "store_", ARITHMETIC NULL};
+enum { END };
+#undef VARIANT
+
+#define SLOT(field) (slots[step->field.slot].base + first * slots[step->field.slot].step)
+#define READ_s(field) v_load((const float *)SLOT(field) + k * V_LANES)
+#define READ_n(field) v_set(step->field.number)
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int k = 0; k < GRT_STRIP_VECTORS; k++)
 #define NEXT goto *labels[(++step)->opcode]
-#define NAME(name, formula) #name,
-#define LABEL(name, formula) &&do_##name,
-#define CASE(name, formula)                                             \
-    do_##name : {                                                       \
-        const float *a __attribute__((unused)) = (const float *)SLOT(a); \
-        const float *b __attribute__((unused)) = (const float *)SLOT(b); \
-        EACH_VECTOR X = formula;                                        \
-        NEXT;                                                           \
-    }
-
-static const char *const opcodes[] = {"end", "call", "store", ARITHMETIC(NAME) NULL};
+#define X x[k]
 
 /* Run the strips that cover `count` elements; the last may overlap the one before it. If there
  * are fewer than a strip's, every slot must still have room for a whole one. */
 static __attribute__((noinline)) int interpret(const grt_step *steps, const grt_slot *slots,
                                                int64_t count) {
-    static const void *const labels[] = {&&end, &&call, &&store, ARITHMETIC(LABEL)};
+#define VARIANT(name, ...) &&name,
+    static const void *const labels[] = {&&end, &&call, &&store, ARITHMETIC};
+#undef VARIANT
     const grt_step *step = steps;
     int64_t first = 0, last = count - STRIP;
     int width = least(count, STRIP);
     vfloat x[GRT_STRIP_VECTORS] = {0};
     goto *labels[step->opcode];
 
-    ARITHMETIC(CASE)
-store : {
-    float *out = (float *)SLOT(out);
-    EACH_VECTOR v_store(out + k * V_LANES, X);
+#define VARIANT(name, formula, a_kind, b_kind)                                   \
+    name:                                                                        \
+    EACH_VECTOR {                                                                \
+        __attribute__((unused)) vfloat A = READ_##a_kind(a), B = READ_##b_kind(b); \
+        X = formula;                                                             \
+    }                                                                            \
     NEXT;
-}
+    ARITHMETIC
 call:
     if (step->primitive(SLOT(out), SLOT(a), SLOT(b), SLOT(c), width)) return 1;
     EACH_VECTOR X = v_zero(); /* so that the compiler need not keep it across the call */
     NEXT;
+store : {
+    float *out = (float *)SLOT(out);
+    EACH_VECTOR v_store(out + k * V_LANES, X);
+    if ((++step)->opcode != END) goto *labels[step->opcode];
+}
 end:
     if (first >= last) return 0;
     first = least(first + STRIP, last);
@@ -207,6 +235,8 @@ V_INLINE void begin_block(const grt_loop *loop, const workspace *space, int64_t 
             space->slots[i] = (grt_slot){data + (access->offset + start) * itemsize, itemsize};
         else if (access->kind == GRT_PERIODIC)
             space->slots[i] = (grt_slot){stage + start % access->period * itemsize, itemsize};
+        else if (access->kind == GRT_SHIFTED)
+            space->slots[i] = (grt_slot){(char *)shifted(stage, data, access, start, count), itemsize};
         else if (access->kind == GRT_STRIDED)
             space->slots[i] = strided_slot(stage, data, access, &space->cursors[i], count);
     }

@@ -12,7 +12,7 @@
 
 enum {
     GRT_STRIP_VECTORS = 8,
-    GRT_BLOCK = 512,       /* the most elements of an operand that are gathered at a time */
+    GRT_BLOCK = 1024,      /* the most elements of an operand that are gathered at a time */
     GRT_MAX_PERIOD = 1024, /* the longest pattern that is laid out once and read over and over */
 };
 
@@ -25,8 +25,14 @@ typedef struct {
     grt_primitive function;
 } grt_named_primitive;
 
+typedef union {
+    int32_t slot;
+    float number; /* a constant of the accumulator's arithmetic */
+} grt_argument;
+
 typedef struct {
-    int32_t opcode, out, a, b, c;
+    int32_t opcode;
+    grt_argument out, a, b, c;
     grt_primitive primitive; /* for the opcode "call" */
 } grt_step;
 
@@ -36,13 +42,15 @@ typedef struct {
     const char *constants; /* a strip of 8-byte room for each, filled with its value */
 } grt_program;
 
-enum { GRT_DENSE, GRT_UNIFORM, GRT_PERIODIC, GRT_STRIDED };
+/* A shifted operand is dense but for its padding, as the neighbours in a stencil are. */
+enum { GRT_DENSE, GRT_UNIFORM, GRT_PERIODIC, GRT_SHIFTED, GRT_STRIDED };
 
 /* Where an operand's elements are, in the order of the output's. Along each axis, positions from
- * `low` up to `high` are read, and the others are padding. All but `fill` counts elements. */
+ * `low` up to `high` are read, and the others are padding. All but `fill` counts elements.
+ * The padding of a shifted operand that `wraps` is read from the other end of its axis. */
 typedef struct {
-    int32_t kind, itemsize, rank; /* the rank is at least 2 */
-    int64_t offset, period;
+    int32_t kind, itemsize, wraps, rank; /* the rank is at least 2 */
+    int64_t offset, period, source_size;
     int64_t dims[GRT_MAX_RANK], strides[GRT_MAX_RANK], low[GRT_MAX_RANK], high[GRT_MAX_RANK];
     uint64_t fill;
 } grt_access;
@@ -58,7 +66,7 @@ typedef struct {
     const grt_program *program;
     grt_access *accesses;
     int64_t size;
-    int32_t is_blocked; /* whether an operand is periodic or strided */
+    int32_t is_blocked; /* whether an operand is neither dense nor uniform */
     int32_t follows_rows; /* blocks end with long rows; no output may then be an input's memory */
 } grt_loop;
 

@@ -3,7 +3,7 @@
 #include "normalize.h"
 #include "rows.h"
 
-enum { MOST_ROWS = 16, BATCH_ELEMENTS = 2048 };
+enum { MOST_ROWS = 16, BATCH_ELEMENTS = 2048, NARROW = 64, NARROW_ROWS = 32 };
 
 #define EACH_BATCH                                                                        \
     for (int64_t most = width > BATCH_ELEMENTS ? 1 : BATCH_ELEMENTS / width,              \
@@ -34,7 +34,39 @@ V_INLINE vfloat stored(float *out, vfloat v, int lanes) {
     return v;
 }
 
+/* to[r] = formula, for each row r of a batch. Whole vectors run on into the next row, which is
+ * written later, so `to` must not be `from`. */
+#define MAP_NARROW_ROWS(to, from, formula)                                 \
+    EACH_ROW for (int64_t at = r * width; at < (r + 1) * width; at += V_LANES) { \
+        int lanes = batch * width - at < V_LANES ? batch * width - at : V_LANES; \
+        vfloat x = LOAD(from);                                             \
+        stored(to + at, formula, lanes);                                   \
+    }
+
+/* Narrow rows would leave lanes idle, so their exponentials are taken as if they were one row. */
+static void narrow_softmax(float *out, const float *in, int64_t rows, int64_t width, int is_log) {
+    float shifted[NARROW_ROWS * NARROW], powers[NARROW_ROWS * NARROW], each[NARROW_ROWS];
+    for (int64_t batch; (batch = rows < NARROW_ROWS ? rows : NARROW_ROWS);
+         rows -= batch, in += batch * width, out += batch * width) {
+        for (int64_t r = 0; r < batch; r += V_LANES)
+            v_store(each + r, short_peaks(in + r * width, width, batch - r, width, 1));
+        MAP_NARROW_ROWS(shifted, in, x - each[r])
+        for (int64_t at = 0; at < batch * width; at += V_LANES)
+            v_store(powers + at, v_exp(v_load(shifted + at)));
+        for (int64_t r = 0; r < batch; r += V_LANES) {
+            vfloat totals = short_sums(powers + r * width, width, batch - r, width);
+            v_store(each + r, is_log ? v_log(totals) : 1 / totals);
+        }
+        if (is_log) MAP_NARROW_ROWS(out, shifted, x - each[r])
+        else MAP_NARROW_ROWS(out, powers, x * each[r])
+    }
+}
+
 static void softmax(float *out, const float *in, int64_t rows, int64_t width) {
+    if (width <= NARROW) {
+        narrow_softmax(out, in, rows, width, 0);
+        return;
+    }
     float peaks[MOST_ROWS];
     double totals[MOST_ROWS];
     EACH_BATCH {
@@ -51,6 +83,10 @@ static void softmax(float *out, const float *in, int64_t rows, int64_t width) {
 }
 
 static void log_softmax(float *out, const float *in, int64_t rows, int64_t width) {
+    if (width <= NARROW) {
+        narrow_softmax(out, in, rows, width, 1);
+        return;
+    }
     float peaks[MOST_ROWS], logs[MOST_ROWS] = {0};
     EACH_BATCH {
         EACH_ROW peaks[r] = row_peak(in + r * width, width, 1, NULL);

@@ -68,6 +68,7 @@ V_INLINE void copy_items(char *out, const char *in, int64_t count, int itemsize)
         memcpy(out, in, bytes);
         return;
     }
+#pragma GCC unroll 4
     for (; i + VECTOR_BYTES <= bytes; i += VECTOR_BYTES) {
         v_store((float *)(out + i), v_load((const float *)(in + i)));
         __asm__(""); /* or the loop becomes a call to memcpy, which is slower on short rows */
@@ -100,11 +101,21 @@ V_INLINE void gather_rows(char *out, const char *data, const grt_access *access,
 
     fill_bytes(out, fill, top * width * itemsize);
     out += top * width * itemsize;
-    for (int64_t r = top; r < bottom; r++, in += pitch * itemsize, out += width * itemsize) {
-        fill_bytes(out, fill, low * itemsize);
-        read_run(out + low * itemsize, in, stride, high - low, itemsize);
-        fill_bytes(out + high * itemsize, fill, (width - high) * itemsize);
-    }
+#define EACH_ROW \
+    for (int64_t r = top; r < bottom; r++, in += pitch * itemsize, out += width * itemsize)
+    int is_one_vector = high - low == width && width * itemsize <= VECTOR_BYTES;
+    if (is_one_vector && stride == 0)
+        EACH_ROW v_store((float *)out, repeated(in, itemsize));
+    else if (is_one_vector && stride == 1 && itemsize >= 4)
+        EACH_ROW v_store((float *)out, v_load_first((const float *)in, width * itemsize / 4));
+    else if (high - low == width)
+        EACH_ROW read_run(out, in, stride, width, itemsize);
+    else
+        EACH_ROW {
+            fill_bytes(out, fill, low * itemsize);
+            read_run(out + low * itemsize, in, stride, high - low, itemsize);
+            fill_bytes(out + high * itemsize, fill, (width - high) * itemsize);
+        }
     fill_bytes(out, fill, (rows - bottom) * width * itemsize);
 }
 
@@ -122,13 +133,66 @@ V_INLINE void gather_items(char *out, const char *data, const grt_access *access
     }
 }
 
+/* `function`, compiled for each item size. */
+#define FOR_ITEMSIZE(size, function, ...)      \
+    ((size) == 4   ? function(__VA_ARGS__, 4)  \
+     : (size) == 8 ? function(__VA_ARGS__, 8)  \
+     : (size) == 2 ? function(__VA_ARGS__, 2)  \
+                   : function(__VA_ARGS__, 1))
+
 /* The next `count` elements. The cursor moves past them. */
 static __attribute__((noinline)) void gather(char *out, const char *data, const grt_access *access,
                                              cursor *position, int64_t count) {
-    if (access->itemsize == 4) gather_items(out, data, access, position, count, 4);
-    else if (access->itemsize == 8) gather_items(out, data, access, position, count, 8);
-    else if (access->itemsize == 2) gather_items(out, data, access, position, count, 2);
-    else gather_items(out, data, access, position, count, 1);
+    FOR_ITEMSIZE(access->itemsize, gather_items, out, data, access, position, count);
+}
+
+/* Mend the runs of `length` elements that start at `first` and every `period` after it.
+ * They are read from `wrapped`, which counts as `out` does, or if that is NULL they are `fill`. */
+V_INLINE void mend_gaps(char *out, int64_t count, int64_t first, int64_t length, int64_t period,
+                        const char *wrapped, uint64_t fill, int itemsize) {
+    if (length == 1) {
+        for (int64_t i = first; i < count; i += period)
+            memcpy(out + i * itemsize, wrapped ? wrapped + i * itemsize : (char *)&fill, itemsize);
+        return;
+    }
+    for (; first < count; first += period) {
+        int64_t i = first < 0 ? 0 : first, stop = least(first + length, count);
+        if (wrapped) memcpy(out + i * itemsize, wrapped + i * itemsize, (stop - i) * itemsize);
+        else for (; i < stop; i++) memcpy(out + i * itemsize, &fill, itemsize);
+    }
+}
+
+V_INLINE const char *shifted_items(char *out, const char *data, const grt_access *access,
+                                   int64_t start, int64_t count, int itemsize) {
+    int64_t offset = access->offset + start;
+    const char *in = data + offset * itemsize, *found = in;
+    for (int axis = 0; axis < access->rank; axis++) {
+        int64_t stride = access->strides[axis], period = access->dims[axis] * stride;
+        int64_t length = period - (access->high[axis] - access->low[axis]) * stride;
+        if (!length) continue;
+        int64_t phase = start < period ? start : start % period;
+        int64_t first = access->high[axis] * stride - period - phase;
+        while (first + length <= 0) first += period;
+        if (first >= count) continue;
+        if (found != out) {
+            int64_t low = limited(-offset, 0, count);
+            int64_t high = limited(access->source_size - offset, low, count);
+            copy_items(out + low * itemsize, in + low * itemsize, high - low, itemsize);
+            found = out;
+        }
+        const char *wrapped = in + (access->low[axis] ? period : -period) * itemsize;
+        mend_gaps(out, count, first, length, period, access->wraps ? wrapped : NULL, access->fill,
+                  itemsize);
+    }
+    return found;
+}
+
+/* `count` elements of a shifted operand from `start` on: where they lie if none is padding, and
+ * otherwise in `out`, by one long copy that is then mended. */
+static __attribute__((noinline)) const char *shifted(char *out, const char *data,
+                                                     const grt_access *access, int64_t start,
+                                                     int64_t count) {
+    return FOR_ITEMSIZE(access->itemsize, shifted_items, out, data, access, start, count);
 }
 
 #endif

@@ -1,10 +1,11 @@
 /* The loops that elementwise programs call, named "<operation>_<dtype>".
  *
- * The dtype is that of the first operand, or for "select" of the choices. Float32 arithmetic is
- * missing here because the interpreter does it itself. See grt_primitive for the contract.
+ * The dtype is that of the first operand, or for "select" of the choices. What is missing for
+ * float32, the interpreter does itself. See grt_primitive for the contract.
  */
+#include "doubles.h"
 #include "elementwise.h"
-#include "vecmath.h"
+#include "vecmath_rare.h"
 
 typedef float float32;
 typedef double float64;
@@ -54,9 +55,9 @@ typedef uint16_t uint16;
 #define TEST(name, T, formula) LOOP(name##_##T, truth, T, T, 0, formula)
 #define PARTIAL(name, T, is_undefined, formula) LOOP(name##_##T, T, T, T, is_undefined, formula)
 #define CAST(From, To) LOOP(to_##To##_##From, To, From, From, 0, (To)a)
-#define LIBRARY(name) MAP(name, float32, name##f(a)) MAP(name, float64, name(a))
-#define OWN(name, formula) \
-    VECTOR_LOOP(name##_float32, v_##name(x)) MAP(name, float64, formula)
+#define FUNCTION(name, of_float32, of_float64) \
+    VECTOR_LOOP(name##_float32, of_float32) MAP(name, float64, of_float64)
+#define UNARY(name) FUNCTION(name, v_##name(x), name(a))
 
 #define ARITHMETIC(T)                          \
     MAP(add, T, a + b)                         \
@@ -64,6 +65,8 @@ typedef uint16_t uint16;
     MAP(mul, T, a * b)                         \
     MAP(max, T, (b > a) | (b != b) ? b : a)    \
     MAP(min, T, (b < a) | (b != b) ? b : a)    \
+    MAP(at_least, T, b > a ? b : a)            \
+    MAP(at_most, T, b < a ? b : a)             \
     MAP(neg, T, -a)                            \
     MAP(square, T, a * a)                      \
     MAP(relu, T, a <= 0 ? 0 : a)               \
@@ -81,15 +84,12 @@ typedef uint16_t uint16;
     TEST(less_equal, T, a <= b)                       \
     MAP(sign, T, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)
 
-#define FLOATING(T, f)                                        \
-    NUMBER(T)                                                 \
-    MAP(floor, T, floor##f(a))                                \
-    MAP(ceil, T, ceil##f(a))                                  \
-    MAP(trunc, T, trunc##f(a))                                \
-    MAP(round, T, rint##f(a))                                 \
-    MAP(mod, T, fmod##f(a, b))                                \
-    MAP(floor_mod, T, floor_remainder_##T(fmod##f(a, b), b))  \
-    MAP(atan2, T, atan2##f(a, b))
+#define FLOATING(T, f)         \
+    NUMBER(T)                  \
+    MAP(floor, T, floor##f(a)) \
+    MAP(ceil, T, ceil##f(a))   \
+    MAP(trunc, T, trunc##f(a)) \
+    MAP(round, T, rint##f(a))
 
 #define INTEGER(T)                                                         \
     NUMBER(T)                                                              \
@@ -117,14 +117,16 @@ typedef uint16_t uint16;
     MAP(sqrt, float64, sqrt(a))                                                         \
     MAP(leaky_relu, float64, choose_float64(a > 0, a, a * b))                           \
     ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                        \
-    OWN(exp, exp(a)) OWN(expm1, expm1(a)) OWN(log, log(a)) OWN(log1p, log1p(a))         \
-    OWN(tanh, tanh(a)) OWN(erf, erf(a)) OWN(erfc, erfc(a))                              \
-    OWN(sin, sin(a)) OWN(cos, cos(a)) OWN(tan, tan(a)) OWN(atan, atan(a))               \
-    OWN(sigmoid, 1 / (1 + exp(-a)))                                                     \
-    OWN(softplus, (a > 0 ? a : 0) + log1p(exp(-fabs(a))))                               \
-    VECTOR_LOOP(pow_float32, v_pow(x, y)) MAP(pow, float64, pow(a, b))                  \
-    LIBRARY(asin) LIBRARY(acos) LIBRARY(sinh) LIBRARY(cosh)                             \
-    LIBRARY(asinh) LIBRARY(acosh) LIBRARY(atanh)                                        \
+    MAP(exp, float64, d_exp(a)) MAP(log, float64, d_log(a)) MAP(erf, float64, erf(a))   \
+    MAP(tanh, float64, d_tanh(a)) MAP(sigmoid, float64, 1 / (1 + d_exp(-a)))            \
+    UNARY(expm1) UNARY(log1p) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan)              \
+    UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)                         \
+    UNARY(asinh) UNARY(acosh) UNARY(atanh)                                              \
+    FUNCTION(softplus, v_softplus(x), (a > 0 ? a : 0) + log1p(exp(-fabs(a))))           \
+    FUNCTION(pow, v_pow(x, y), pow(a, b))                                               \
+    FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                         \
+    FUNCTION(mod, v_mod(x, y), fmod(a, b))                                              \
+    FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))              \
     CAST(float32, float64) CAST(float32, int32) CAST(float32, int64)                    \
     CAST(float64, float32) CAST(float64, int32) CAST(float64, int64)                    \
     CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                        \
@@ -136,11 +138,9 @@ typedef uint16_t uint16;
 DEFINE_CHOOSE(float32) DEFINE_CHOOSE(float64) DEFINE_CHOOSE(int32) DEFINE_CHOOSE(int64)
 DEFINE_CHOOSE(truth)
 
-#define DEFINE_FLOOR_REMAINDER(T)                                     \
-    V_INLINE T floor_remainder_##T(T rest, T y) {                     \
-        return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;  \
-    }
-DEFINE_FLOOR_REMAINDER(float32) DEFINE_FLOOR_REMAINDER(float64)
+V_INLINE double floor_remainder(double rest, double y) {
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
 
 /* Doubles divide int32 exactly, and a vector at a time. The least integer over -1 wraps around. */
 V_INLINE int32 quotient_int32(int32 x, int32 y) {

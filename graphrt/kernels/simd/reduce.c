@@ -133,28 +133,72 @@ V_INLINE float row_min(const float *row, int64_t count) { return row_extreme(row
         }                                                                                  \
     }
 
+/* Short rows of float32 go V_LANES at a time. `formula` gives their results as a vector. */
+#define DEFINE_SHORT(name, Total, formula)                                            \
+    static void name(PARAMETERS) {                                                    \
+        const grt_block b = *block;                                                   \
+        if (b.stride != 1 || b.length > SHORT_ROW) {                                  \
+            name##_in_general(output, input, block);                                  \
+            return;                                                                   \
+        }                                                                             \
+        for (int64_t o = 0; o < b.outer; o += V_LANES) {                              \
+            const float *in = (const float *)input + o * b.outer_stride;              \
+            int64_t rows = b.outer - o, pitch = b.outer_stride, width = b.length;     \
+            vfloat results = formula;                                                 \
+            Total *out = (Total *)output + o;                                         \
+            if (rows >= V_LANES) EACH_LANE(r) out[r] = results[r];                    \
+            else for (int r = 0; r < rows; r++) out[r] = results[r];                  \
+        }                                                                             \
+    }
+
+V_INLINE vfloat short_extremes(const float *in, int64_t pitch, int64_t rows, int64_t width,
+                               float sign) {
+    vfloat peaks;
+    FOLD_ROWS(peaks, in, pitch, rows, width, v_maximum, -INFINITY, sign * x);
+    return sign * peaks;
+}
+
+V_INLINE vfloat short_positions(const float *in, int64_t pitch, int64_t rows, int64_t width,
+                                float sign) {
+    vfloat firsts, peaks = short_peaks(in, pitch, rows, width, sign);
+    vfloat lanes = __builtin_convertvector(v_lane_numbers(), vfloat), none = v_set(INFINITY);
+    FOLD_ROWS(firsts, in, pitch, rows, width, v_min, INFINITY,
+              v_select(x == sign * peaks[r], lanes + (float)at, none));
+    return v_select(peaks > -INFINITY, firsts, v_zero());
+}
+
 #define PLAIN(name, T, OP) REDUCTION(name##_##T, T, T, T, OP, name##_##T##_any_row)
-#define NUMBER(T, lowest, highest)                  \
-    PLAIN(prod, T, PROD)                            \
-    POSITION(argmax_##T, T, >, lowest)              \
-    POSITION(argmin_##T, T, <, highest)             \
-    SCAN(cumsum_##T, T, SUM, -(T)0, 0)              \
-    SCAN(cumprod_##T, T, PROD, 1, 0)                \
-    SCAN(exclusive_cumsum_##T, T, SUM, 0, 1)        \
+#define NUMBER(T)                            \
+    PLAIN(prod, T, PROD)                     \
+    SCAN(cumsum_##T, T, SUM, -(T)0, 0)       \
+    SCAN(cumprod_##T, T, PROD, 1, 0)         \
+    SCAN(exclusive_cumsum_##T, T, SUM, 0, 1) \
     SCAN(exclusive_cumprod_##T, T, PROD, 1, 1)
-#define EXTREMES(T) PLAIN(max, T, MAX) PLAIN(min, T, MIN)
+#define EXTREMES(T, lowest, highest)   \
+    PLAIN(max, T, MAX)                 \
+    PLAIN(min, T, MIN)                 \
+    POSITION(argmax_##T, T, >, lowest) \
+    POSITION(argmin_##T, T, <, highest)
 
-#define LOOPS                                                                      \
-    NUMBER(float32, -INFINITY, INFINITY) NUMBER(float64, -INFINITY, INFINITY)      \
-    NUMBER(int32, INT32_MIN, INT32_MAX) NUMBER(int64, INT64_MIN, INT64_MAX)        \
-    REDUCTION(sum_float32, float32, float32, float64, SUM, row_sum)                \
-    REDUCTION(max_float32, float32, float32, float32, MAX, row_max)                \
-    REDUCTION(min_float32, float32, float32, float32, MIN, row_min)                \
-    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)              \
-    PLAIN(sum, float64, SUM) PLAIN(sum, int64, SUM)                                \
-    EXTREMES(float64) EXTREMES(int32) EXTREMES(int64) EXTREMES(truth)              \
-    POSITION(argmax_truth, truth, >, 0) POSITION(argmin_truth, truth, <, 1)
+#define LOOPS                                                                   \
+    NUMBER(float32) NUMBER(float64) NUMBER(int32) NUMBER(int64)                 \
+    SHORT(sum_float32, float64, short_sums(in, pitch, rows, width))             \
+    SHORT(max_float32, float32, short_extremes(in, pitch, rows, width, 1))      \
+    SHORT(min_float32, float32, short_extremes(in, pitch, rows, width, -1))     \
+    SHORT(argmax_float32, int64, short_positions(in, pitch, rows, width, 1))    \
+    SHORT(argmin_float32, int64, short_positions(in, pitch, rows, width, -1))   \
+    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)           \
+    PLAIN(sum, float64, SUM) PLAIN(sum, int64, SUM)                             \
+    EXTREMES(float64, -INFINITY, INFINITY) EXTREMES(truth, 0, 1)                \
+    EXTREMES(int32, INT32_MIN, INT32_MAX) EXTREMES(int64, INT64_MIN, INT64_MAX)
 
+DEFINE_REDUCTION(sum_float32_in_general, float32, float32, float64, SUM, row_sum)
+DEFINE_REDUCTION(max_float32_in_general, float32, float32, float32, MAX, row_max)
+DEFINE_REDUCTION(min_float32_in_general, float32, float32, float32, MIN, row_min)
+DEFINE_POSITION(argmax_float32_in_general, float32, >, -INFINITY)
+DEFINE_POSITION(argmin_float32_in_general, float32, <, INFINITY)
+
+#define SHORT DEFINE_SHORT
 #define REDUCTION DEFINE_REDUCTION
 #define POSITION DEFINE_POSITION
 #define SCAN DEFINE_SCAN
@@ -162,10 +206,12 @@ LOOPS
 #undef REDUCTION
 #undef POSITION
 #undef SCAN
+#undef SHORT
 
 #define REDUCTION(name, ...) {#name, name},
 #define POSITION REDUCTION
 #define SCAN REDUCTION
+#define SHORT REDUCTION
 static const grt_axis_loop all[] = {LOOPS{NULL, NULL}};
 
 const grt_reduce_table GRT_AT_LEVEL(grt_reduce) = {all};

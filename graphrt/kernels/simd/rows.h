@@ -1,4 +1,4 @@
-/* Sums and maxima of one contiguous row of float32, which may be empty. */
+/* Sums and maxima of contiguous rows of float32: of one long row, or of V_LANES short ones. */
 #ifndef GRT_ROWS_H
 #define GRT_ROWS_H
 
@@ -70,6 +70,54 @@ V_INLINE float row_peak(const float *row, int64_t count, float sign, int *has_na
     }
     if (has_nan) *has_nan = v_any(nan);
     return v_largest(v_max(even, odd));
+}
+
+enum { SHORT_ROW = 32 * V_LANES };
+
+V_INLINE vfloat v_add(vfloat a, vfloat b) { return a + b; }
+
+/* Set lane r of `result` to the `combine` of `term` over row r, for `rows` rows (1 to V_LANES) of
+ * `width`, `pitch` apart. `term` is a formula in r and in the vector `x` of that row at `at`.
+ * The rows' partial results are transposed as they are combined, so no lane is idle. */
+#define FOLD_ROWS(result, in, pitch, rows, width, combine, identity, term)                       \
+    do {                                                                                         \
+        vfloat parts[V_LANES];                                                                   \
+        const float *starts[V_LANES];                                                            \
+        int64_t at = (width - 1) & -V_LANES;                                                     \
+        EACH_LANE(r) {                                                                           \
+            starts[r] = in + (r < rows ? r : 0) * pitch;                                         \
+            vfloat x = v_load_first(starts[r] + at, width - at);                                 \
+            parts[r] = v_first_or(term, width - at, identity);                                   \
+        }                                                                                        \
+        while ((at -= V_LANES) >= 0) EACH_LANE(r) {                                              \
+            vfloat x = v_load(starts[r] + at);                                                   \
+            parts[r] = combine(term, parts[r]);                                                  \
+        }                                                                                        \
+        FOLD_PAIRS(8, combine) FOLD_PAIRS(4, combine)                                            \
+        FOLD_PAIRS(2, combine) FOLD_PAIRS(1, combine)                                            \
+        result = parts[0];                                                                       \
+    } while (0)
+#define FOLD_PAIRS(half, combine)                                            \
+    _Pragma("GCC unroll 8") for (int r = 0; r < half % V_LANES; r++) {       \
+        vint is_upper = (v_lane_numbers() & half) != 0;                      \
+        vfloat lower = parts[r], upper = parts[r + half % V_LANES];          \
+        vfloat other = v_swap_lanes(v_select(is_upper, lower, upper), half); \
+        parts[r] = combine(other, v_select(is_upper, upper, lower));         \
+    }
+#define EACH_LANE(r) _Pragma("GCC unroll 16") for (int r = 0; r < V_LANES; r++)
+
+V_INLINE vfloat short_sums(const float *in, int64_t pitch, int64_t rows, int64_t width) {
+    vfloat sums;
+    FOLD_ROWS(sums, in, pitch, rows, width, v_add, -0.0f, x);
+    return sums;
+}
+
+/* As `row_peak`. */
+V_INLINE vfloat short_peaks(const float *in, int64_t pitch, int64_t rows, int64_t width,
+                            float sign) {
+    vfloat peaks, lowest = v_set(-INFINITY);
+    FOLD_ROWS(peaks, in, pitch, rows, width, v_max, -INFINITY, v_max(sign * x, lowest));
+    return peaks;
 }
 
 #endif

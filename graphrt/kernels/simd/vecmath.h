@@ -37,6 +37,10 @@ V_INLINE vfloat v_clamp(vfloat x, float low, float high) {
     return v_min(v_set(high), v_max(v_set(low), x));
 }
 
+/* NaN if either is. Of two zeros, the first. */
+V_INLINE vfloat v_maximum(vfloat a, vfloat b) { return (vfloat)((vint)v_max(b, a) | (b != b)); }
+V_INLINE vfloat v_minimum(vfloat a, vfloat b) { return (vfloat)((vint)v_min(b, a) | (b != b)); }
+
 V_INLINE vfloat v_sign_bit(vfloat x) { return (vfloat)((vuint)x & 0x80000000u); }
 V_INLINE vfloat v_xor(vfloat a, vfloat b) { return (vfloat)((vint)a ^ (vint)b); }
 
@@ -100,17 +104,15 @@ V_INLINE vfloat v_mantissa(vfloat x, vfloat *exponent) {
 
 /* log(x) + tiny. `tiny` is ignored unless x is positive and finite. */
 V_INLINE vfloat v_log_plus(vfloat x, vfloat tiny) {
-    vfloat e, f = v_mantissa(x, &e) - 1.0f;
-    vfloat rest = V_POLYNOMIAL(f, -0.49999988f, 0.33333322f, -0.2500155f, 0.20002447f,
-                               -0.16610654f, 0.1417129f, -0.13217336f, 0.1296817f, -0.07767904f);
-    vfloat y = f + v_fma(f * f, rest, v_fma(e, v_set(V_LN2_LOW), tiny));
-    y = v_fma(e, v_set(V_LN2_HIGH), y);
-    vint is_special = (vint)x + 0x800000 < 0x1000000; /* infinity and NaN wrap around */
-    is_special |= (vint)x;
-    if (__builtin_expect(v_any(is_special >> 31), 0)) {
+    vfloat e, f = v_mantissa(x, &e) - 1.0f, z = f * f; /* in halves, for a shorter chain */
+    vfloat even = V_POLYNOMIAL(z, -0.49999988f, -0.2500155f, -0.16610654f, -0.13217336f,
+                               -0.07767904f);
+    vfloat odd = V_POLYNOMIAL(z, 0.33333322f, 0.20002447f, 0.1417129f, 0.1296817f);
+    vfloat y = v_fma(e, v_set((float)M_LN2), v_fma(z, v_fma(f, odd, even), f + tiny));
+    vint is_special = (vint)((vuint)x + 0x7f800000) >= -0x1000000; /* the rest wrap lower */
+    if (__builtin_expect(v_any(is_special), 0)) {
         vfloat special = v_select(x > 0.0f, x, v_set(NAN));
-        special = v_select(v_abs(x) < V_SMALLEST, v_set(-INFINITY), special);
-        y = v_select(is_special >> 31, special, y);
+        y = v_select(is_special, v_select(v_abs(x) < V_SMALLEST, v_set(-INFINITY), special), y);
     }
     return y;
 }
@@ -217,14 +219,6 @@ V_INLINE vfloat v_cos(vfloat x) {
 }
 
 V_INLINE vfloat v_tan(vfloat x) { return v_sin(x) / v_cos(x); }
-
-V_INLINE vfloat v_atan(vfloat x) {
-    vfloat size = v_abs(x), r = v_min(1.0f / size, size), z = r * r;
-    vfloat rest = V_POLYNOMIAL(z, -0.33333167f, 0.19994147f, -0.14214285f, 0.10679223f,
-                               -0.07581154f, 0.04356009f, -0.016585084f, 0.002975537f);
-    vfloat y = v_fma(r * z, rest, r);
-    return v_xor(v_select(size > 1.0f, (float)M_PI_2 - y, y), v_sign_bit(x));
-}
 
 /* ---- Activations, rounded much as their spelled-out forms are ---- */
 

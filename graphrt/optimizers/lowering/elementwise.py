@@ -117,10 +117,16 @@ def _find_views(order: list[Operation]) -> set[Operation]:
         if op.type in VIEWS and not op.control_outputs and is_movable(op):
             inner = windows.get(viewed(op)) or Window.whole(viewed(op))
             found = {tensor: window_of(tensor, inner) for tensor in op.outputs}
-            if None not in found.values():
+            if None not in found.values() and not (op.type == "Roll" and _is_stretched(op)):
                 windows.update(found)
                 views.add(op)
     return views
+
+
+def _is_stretched(op: Operation) -> bool:
+    """Whether a consumer may broadcast the node's output, which a window that wraps cannot do."""
+    shape = op.outputs[0].shape
+    return any(user.outputs and user.outputs[0].shape != shape for user, _ in op.outputs[0].uses)
 
 
 def _fuse(item: Item, group: Group, views: set[Operation]) -> bool:

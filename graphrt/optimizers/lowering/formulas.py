@@ -114,12 +114,25 @@ def _cast(x: Term, DstT: DType) -> Term:
     return Term(f"to_{DstT.name}", DstT, x)
 
 
+def _is_number(x: Term) -> bool:
+    return x.name == "constant" and not math.isnan(x.payload)
+
+
+def _clip(x: Term, low: Term, high: Term) -> Term:
+    """Unlike "min" and "max", these ignore a bound of NaN."""
+    return x.apply("at_most", high).apply("at_least", low)
+
+
+def _unless_zero(gradient: Callable[[Term, Term], Term]) -> Callable[[Term, Term], Term]:
+    return lambda y, dy: select(dy.equals(0), 0, gradient(y, dy))
+
+
 def _selu(x: Term) -> Term:
     return select(x < 0, x.apply("expm1") * _SELU_SCALE_TIMES_ALPHA, x * _SELU_SCALE)
 
 
 def _selu_grad(grad: Term, y: Term) -> Term:
-    return select(y < 0, grad * (y + _SELU_SCALE_TIMES_ALPHA), grad * _SELU_SCALE)
+    return grad * select(y.like(0) <= y, _SELU_SCALE, y + _SELU_SCALE_TIMES_ALPHA)
 
 
 def _batch_norm(x: Term, scale: Term, offset: Term, mean: Term, var: Term, epsilon: Any) -> Term:
@@ -137,9 +150,9 @@ _define("Add AddV2", NUMBERS, "add")
 _define("AddN", NUMBERS, lambda *terms: functools.reduce(Term.__add__, terms), SAME)
 _define("BiasAdd BiasAddV1", NUMBERS, "add", CHANNELS)
 _define(" ".join(BATCH_NORMS), (dtypes.float32,), _batch_norm, CHANNELS, ("epsilon",))
-_define("Maximum", NUMBERS, "max")
-_define("Minimum", NUMBERS, "min")
-_define("ClipByValue", NUMBERS, lambda x, low, high: x.apply("min", high).apply("max", low), BOUNDS)
+_define("Maximum", NUMBERS, lambda x, y: x.apply("at_least" if _is_number(y) else "max", y))
+_define("Minimum", NUMBERS, lambda x, y: x.apply("at_most" if _is_number(y) else "min", y))
+_define("ClipByValue", NUMBERS, _clip, BOUNDS)
 _define("SquaredDifference", NUMBERS, lambda x, y: _square(x - y))
 _define("Pow", NUMBERS, _power)
 _define("Rsqrt", FLOATS, lambda x: 1 / x.apply("sqrt"))
@@ -198,6 +211,6 @@ _define("SoftsignGrad", FLOATS, lambda grad, x: grad / _square(abs(x) + 1), SAME
 _define("LeakyReluGrad", FLOATS, lambda g, x, alpha: select(x > 0, g, g * alpha), SAME, ("alpha",))
 _define("SigmoidGrad", FLOATS, lambda y, dy: dy * y * (1 - y), SAME)
 _define("TanhGrad", FLOATS, lambda y, dy: dy * (1 - _square(y)), SAME)
-_define("SqrtGrad", FLOATS, lambda y, dy: dy * 0.5 / y, SAME)
-_define("RsqrtGrad", FLOATS, lambda y, dy: dy * y * -0.5 * _square(y), SAME)
-_define("ReciprocalGrad InvGrad", FLOATS, lambda y, dy: -dy * y * y, SAME)
+_define("SqrtGrad", FLOATS, _unless_zero(lambda y, dy: dy * 0.5 / y), SAME)
+_define("RsqrtGrad", FLOATS, _unless_zero(lambda y, dy: dy * y * -0.5 * _square(y)), SAME)
+_define("ReciprocalGrad InvGrad", FLOATS, _unless_zero(lambda y, dy: -dy * y * y), SAME)

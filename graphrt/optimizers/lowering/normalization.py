@@ -138,16 +138,20 @@ def _fuse_layer_norm(item: Item, root: Operation) -> bool:
         found = expand(last.outputs[0], symbols)
         inverse = "r" if root.type == "Rsqrt" else "R"
         constants = found and _scale_and_offset(found.polynomial, moments, inverse)
-        if found and constants and fuse(
-            item,
-            [*moments.ops, total, root, *found.ops],
-            "layer_norm",
-            inputs=[moments.x],
-            outputs=last.outputs,
-            _scale=constants[0],
-            _offset=constants[1],
-            _epsilon=epsilon,
-            _is_centered=moments.mean is not None,
+        if (
+            found
+            and constants
+            and fuse(
+                item,
+                [*moments.ops, total, root, *found.ops],
+                "layer_norm",
+                inputs=[moments.x],
+                outputs=last.outputs,
+                _scale=constants[0],
+                _offset=constants[1],
+                _epsilon=epsilon,
+                _is_centered=moments.mean is not None,
+            )
         ):
             return True
     return False

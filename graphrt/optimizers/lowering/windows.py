@@ -1,4 +1,4 @@
-"""Slices, splits and pads, as ways of reading their input that need no copy of it."""
+"""Slices, splits, pads and rolls, as ways of reading their input that need no copy of it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ MAX_RANK = 8
 _RESHAPES = frozenset({"Reshape", "Squeeze", "ExpandDims"})
 _SLICES = frozenset({"Slice", "StridedSlice", "Split", "SplitV", "Unpack"})
 _PADS = frozenset({"Pad", "PadV2"})
-VIEWS = _RESHAPES | _SLICES | _PADS
+VIEWS = _RESHAPES | _SLICES | _PADS | {"Roll"}
 
 _Range = tuple[int, int, int] | None  # start, step and length; None takes the whole axis
 
@@ -39,6 +39,7 @@ class Window(NamedTuple):
     origin: tuple[int, ...]
     axes: tuple[Axis, ...]
     fill: bytes | None = None  # the element that padding holds
+    wraps: bool = False  # whether padding is read from the other end of its axis instead
 
     @staticmethod
     def whole(tensor: Tensor) -> Window | None:
@@ -58,10 +59,12 @@ def window_of(tensor: Tensor, inner: Window | None) -> Window | None:
     """The window of an output of a node of `VIEWS`, from that of its input; None if it has none."""
     op, dims = tensor.op, tensor.shape.dims
     settings = [other.known.constant for other in op.inputs if other is not viewed(op)]
-    if inner is None or dims is None or len(dims) > MAX_RANK:
+    if inner is None or inner.wraps or dims is None or len(dims) > MAX_RANK:
         return None
     if len(settings) != len(op.inputs) - 1 or any(value is None for value in settings):
         return None
+    if op.type == "Roll":
+        return _roll(inner, op) if inner == Window.whole(viewed(op)) else None
     if op.type in _PADS:
         return _pad(inner, op)
     if op.type in _RESHAPES:
@@ -141,3 +144,17 @@ def _pad(window: Window, op: Operation) -> Window | None:
         size = before + axis.size + after
         axes[position] = axis._replace(size=size, low=axis.low + before, high=axis.high + before)
     return Window(window.source_dims, tuple(origin), tuple(axes), fill)
+
+
+def _roll(whole: Window, op: Operation) -> Window | None:
+    shifts, axes, dims = _ints(op.inputs[1]), _ints(op.inputs[2]), op.inputs[0].shape.concrete
+    is_single = op.inputs[1].shape == op.inputs[2].shape and op.inputs[1].shape.dims in ((), (1,))
+    if not (dims and is_single and -len(dims) <= axes[0] < len(dims)) or 0 in dims:
+        return None
+    position = axes[0] % len(dims)
+    size = dims[position]
+    shift = (shifts[0] + size // 2) % size - size // 2  # the short way round
+    origin, moved = list(whole.origin), list(whole.axes)
+    origin[position] = -shift
+    moved[position] = Axis(position, size, 1, max(shift, 0), min(size + shift, size))
+    return Window(dims, tuple(origin), tuple(moved), wraps=shift != 0)

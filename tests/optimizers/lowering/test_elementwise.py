@@ -5,13 +5,18 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.support import assert_native, assert_same, placeholders_for, reference
+from tests.support import assert_native, assert_same, check_kernel, placeholders_for, reference
 
 UNARY = [ops.Neg, ops.Abs, ops.Square, ops.Relu, ops.Relu6, ops.Tanh, ops.Sin, ops.LeakyRelu]
 UNARY += [ops.Floor, lambda x: x * 0.3, lambda x: 1.5 - x, lambda x: ops.Sqrt(ops.Abs(x))]
 UNARY += [lambda x: ops.Cast(ops.Cast(x, DstT=rt.float64) * 0.1, DstT=rt.float32)]
 BINARY = [ops.AddV2, ops.Sub, ops.Mul, ops.Maximum, ops.Minimum, ops.RealDiv]
-BINARY += [lambda a, b: a + a * b, lambda a, b: a - 0.7 * b, lambda a, b: ops.SelectV2(a < b, a, -b)]
+BINARY += [
+    lambda a, b: a + a * b,
+    lambda a, b: a - 0.7 * b,
+    lambda a, b: ops.SelectV2(a < b, a, -b),
+]
+BINARY += [lambda a, b: ops.SelectV2((a >= 0.5) & ops.NotEqual(a, b) | (b > 1.0), 2.0, a * b)]
 
 
 def normal(rng, *shape, dtype=np.float32):
@@ -42,7 +47,9 @@ def test_random_graphs(seed):
             if rng.random() < 0.03:
                 values.append(ops.Max(a, -1, keep_dims=True))
             else:
-                values.append(rng.choice(UNARY)(a) if rng.random() < 0.4 else rng.choice(BINARY)(a, b))
+                values.append(
+                    rng.choice(UNARY)(a) if rng.random() < 0.4 else rng.choice(BINARY)(a, b)
+                )
         return [values[-1], *(values[i] for i in rng.integers(len(values), size=3))]
 
     shapes = [(rows, 1), (columns,), (rows, columns), (rows, columns)]
@@ -99,6 +106,25 @@ def test_a_stencil_is_one_kernel(shape, dtype):
         return u + 0.1 * (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4.0 * u)
 
     assert kernels_of(build, normal(np.random.default_rng(0), *shape, dtype=dtype)) == 1
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 3), (4, 5, 6), (9, 30, 47), (2, 2, 1500)])
+def test_neighbours_along_each_axis(shape):
+    def build(u):
+        p, inner = ops.PadV2(u, [[2, 2]] * 3, 7.0), slice(2, -2)
+        shifted = [p[:-4, 1:-3, 4:], p[inner, 3:-1, inner], p[inner, inner, 1:-3]]
+        rolled = [ops.Roll(u, shift, axis) for shift in (1, -2, 100) for axis in (0, 1, -1)]
+        return ops.AddN(shifted + rolled)
+
+    u = normal(np.random.default_rng(0), *shape)
+    assert kernels_of(build, u) == 1
+    check_kernel(build, u, static=True)
+
+
+def test_a_roll_that_is_broadcast():
+    rng = np.random.default_rng(0)
+    arrays = normal(rng, 5), normal(rng, 3, 5)
+    check_kernel(lambda x, y: ops.Roll(x, 2, 0) * y + y, *arrays, static=True)
 
 
 def test_splits_of_an_unknown_batch_are_read_in_place():

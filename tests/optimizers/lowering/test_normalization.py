@@ -110,7 +110,10 @@ def inside_tanh(x, cubic=0.044715):
         ("gelu", lambda x: x * (0.5 + 0.5 * ops.Erf(x * 0.70710678))),
         ("gelu", lambda x: 0.5 * x * ops.Erfc(-x * 0.70710678)),
         ("gelu_tanh", lambda x: 0.5 * x * (1.0 + ops.Tanh(inside_tanh(x)))),
-        ("gelu_tanh", lambda x: x * 0.5 * (ops.Tanh(x * 0.7978845608 * (1.0 + 0.044715 * x * x)) + 1.0)),
+        (
+            "gelu_tanh",
+            lambda x: x * 0.5 * (ops.Tanh(x * 0.7978845608 * (1.0 + 0.044715 * x * x)) + 1.0),
+        ),
         ("swish", lambda x: ops.Sigmoid(x) * x),
         (None, lambda x: x * (1.0 + ops.Erf(x * 0.7071)) * 0.5),
         (None, lambda x: x * (1.0 - ops.Erf(x / 2**0.5)) * 0.5),

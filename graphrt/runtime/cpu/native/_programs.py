@@ -10,6 +10,8 @@ from graphrt.ir.walk import dependency_order
 from graphrt.kernels.programs import Program
 from graphrt.optimizers.lowering.terms import Term
 
+_FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
+
 # For float32 terms: the opcode to use when the accumulator holds each of the arguments.
 _FORMS: dict[str, tuple[str | None, ...]] = {
     "add": ("add", "add"),
@@ -18,18 +20,23 @@ _FORMS: dict[str, tuple[str | None, ...]] = {
     "div": ("div", "div_into"),
     "max": ("max", "max_second"),
     "min": ("min", "min_second"),
-    "leaky_relu": ("leaky_relu", None),
+    **{name: (name, None) for name in ("at_least", "at_most", "leaky_relu")},
     "add_product": ("add_product", "mul_add", "mul_add"),  # a + b * c
     "sub_product": ("sub_product", "mul_sub_from", "mul_sub_from"),  # a - b * c
-    **{name: (name,) for name in ("neg", "abs", "square", "sqrt", "relu", "relu6")},
+    "mask_less": ("mask_less", "mask_greater"),
+    "mask_less_equal": ("mask_less_equal", "mask_greater_equal"),
+    **{name: (name, name) for name in ("mask_equal", "mask_not_equal", "mask_and", "mask_or")},
+    "blend": ("blend", "keep_if", "keep_unless"),  # b where the mask a is set, else c
+    **{name: (name,) for name in ("neg", "abs", "square", "sqrt", "relu", "relu6", *_FUNCTIONS)},
 }
 _FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _MAY_FAIL = frozenset({"div", "mod", "floor_div", "floor_mod", "pow"})  # on integers
 
 # Roughly the cycles for eight elements. Other primitives are functions such as exp.
 _COSTS = {
-    **dict.fromkeys(_FORMS, 1),
-    **dict.fromkeys(("copy", "select", "equal", "not_equal", "less", "less_equal", "sign"), 2),
+    **{name: 1 for name in _FORMS if name not in _FUNCTIONS},
+    **dict.fromkeys(("copy", "select", "sign", *_COMPARISONS), 2),
     **dict.fromkeys(("and", "or", "xor", "left_shift", "right_shift"), 2),
     **dict.fromkeys(("floor", "ceil", "trunc", "round"), 2),
     **dict.fromkeys(("div", "sqrt"), 5),
@@ -59,16 +66,26 @@ def _count_uses(terms: Sequence[Term], outputs: Sequence[Term]) -> Counter[Term]
 
 
 def _combine(outputs: Sequence[Term]) -> list[Term]:
-    """A copy in which sums take in their products, and each output is a step of its own."""
+    """A copy with a step of its own for each output, in which sums take in their products.
+
+    Float32 is chosen by masks where the condition comes from float32, which saves narrowing it.
+    """
     terms = _schedule(outputs)
     uses = _count_uses(terms, outputs)
     copies: dict[Term, Term] = {}
+    masks: dict[Term, Term] = {}
     for term in terms:
         name, args = term.name, [copies.get(arg, arg) for arg in term.args]
         for position in {"add": (1, 0), "sub": (1,)}.get(name, ()) if _forms(term) else ():
             if args[position].name == "mul" and uses[term.args[position]] == 1:
                 name, args = f"{name}_product", [args[1 - position], *args[position].args]
                 break
+        if name in _COMPARISONS and args[0].dtype is dtypes.float32:
+            masks[term] = Term(f"mask_{name}", dtypes.float32, *args)
+        elif name in ("and", "or") and all(arg in masks for arg in term.args):
+            masks[term] = Term(f"mask_{name}", dtypes.float32, *(masks[arg] for arg in term.args))
+        elif name == "select" and term.dtype is dtypes.float32 and term.args[0] in masks:
+            name, args[0] = "blend", masks[term.args[0]]
         copies[term] = Term(name, term.dtype, *args)
     results: list[Term] = []
     for term in (copies.get(output, output) for output in outputs):
@@ -87,20 +104,19 @@ class _Compiler:
         self._outputs = _combine(outputs)
         self._terms = _schedule(self._outputs)
         self._uses_left = _count_uses(self._terms, self._outputs)
-        self._steps: list[tuple[str, int, list[int]]] = []
+        self._steps: list[tuple[str, int, list[float]]] = []  # slots are ints
         self._slots: dict[Term, int] = {}
         self._free: list[int] = []
         self._place_leaves()
         self._first_temporary = self._slot_count
 
     def _place_leaves(self) -> None:
-        leaves = [term for term in self._uses_left if not term.args]
-        operands = [term for term in leaves if term.name == "operand"]
+        operands = [term for term in self._uses_left if term.name == "operand"]
         self._operands = [term.payload for term in operands]
         self._slots = {term: slot for slot, term in enumerate([*operands, *self._outputs])}
         first_constant = len(self._slots)
         self._constants: dict[bytes, int] = {}
-        for term in leaves:
+        for term in (arg for call in self._terms if not _forms(call) for arg in call.args):
             if term.name == "constant":
                 slot = first_constant + len(self._constants)
                 self._slots[term] = self._constants.setdefault(term.payload.tobytes(), slot)
@@ -139,10 +155,13 @@ class _Compiler:
     def _call(self, term: Term) -> None:
         dtype = term.args[-1].dtype
         name = f"{term.name}_{'truth' if dtype is dtypes.bool_ else dtype.name}"
-        self._emit(name, term.args, self._slot_of(term))
+        self._steps.append((name, self._slot_of(term), [self._slots[arg] for arg in term.args]))
 
-    def _emit(self, name: str, args: Sequence[Term], out: int = -1) -> None:
-        self._steps.append((name, out, [self._slots[arg] for arg in args]))
+    def _emit(self, opcode: str, terms: Sequence[Term]) -> None:
+        args = [float(t.payload) if t.name == "constant" else self._slots[t] for t in terms]
+        if opcode == "add" and self._steps[-1][0] == "add":
+            opcode, args = "add_add", [*self._steps.pop()[2], *args]
+        self._steps.append((opcode, -1, args))
 
     def _slot_of(self, term: Term) -> int:
         if term not in self._slots:
@@ -162,7 +181,8 @@ class _Compiler:
         """For each output, the operand slots that nothing reads after it is written."""
         if any(term.name in _MAY_FAIL and term.dtype.is_integer for term in self._terms):
             return [[] for _ in self._outputs]  # the reference must find the inputs intact
-        last_read = {slot: at for at, (_, _, args) in enumerate(self._steps) for slot in args}
+        reads = ((arg, at) for at, (_, _, args) in enumerate(self._steps) for arg in args)
+        last_read = {slot: at for slot, at in reads if isinstance(slot, int)}
         written = {out: at for at, (_, out, _) in enumerate(self._steps)}
         operands = range(len(self._operands))
         return [

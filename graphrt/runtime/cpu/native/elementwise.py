@@ -8,8 +8,8 @@ from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.kernels.elementwise import Elementwise
 from graphrt.optimizers.lowering.expressions import Expression
-from graphrt.optimizers.lowering.formulas import FORMULAS, formula_of
-from graphrt.optimizers.lowering.windows import MAX_RANK
+from graphrt.optimizers.lowering.formulas import COMPUTED, FORMULAS, formula_of
+from graphrt.optimizers.lowering.windows import MAX_RANK, Window, window_of
 from graphrt.runtime.cpu.native._programs import compile_program
 from graphrt.runtime.cpu.selection import Native, native
 
@@ -19,6 +19,14 @@ def single_node(op: Operation) -> Native | None:
     if formula_of(op) is None:
         return None
     return _kernel(Expression([op], op.outputs), op.outputs, op.inputs, op.inputs)
+
+
+@native("Roll")
+def roll(op: Operation) -> Native | None:
+    x, y = op.inputs[0], op.outputs[0]
+    if x.dtype not in COMPUTED or window_of(y, Window.whole(x)) is None:
+        return None
+    return _kernel(Expression([op], [y]), [y], op.inputs, op.inputs)
 
 
 @native("_Fused:elementwise")
