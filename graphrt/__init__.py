@@ -59,12 +59,15 @@ from graphrt.ir.dtypes import (
 from graphrt.ir.dtypes import bool_ as bool  # noqa: F401 (not in __all__, where it would hide the built-in)
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session
 
 if _typing.TYPE_CHECKING:
     from graphrt import optimizers
+    from graphrt.autodiff.custom import custom_gradient
+    from graphrt.autodiff.graphs import gradients
     from graphrt.formats import CheckpointReader
     from graphrt.optimizers import optimize
     from graphrt.runtime.freezing import freeze
@@ -83,6 +86,7 @@ __all__ = [
     "Function",
     "Graph",
     "GraphToFunction",
+    "IndexedSlices",
     "NewOperation",
     "NewWhile",
     "Operation",
@@ -113,12 +117,14 @@ __all__ = [
     "cond",
     "constant",
     "control_dependencies",
+    "custom_gradient",
     "device",
     "errors",
     "float16",
     "float32",
     "float64",
     "freeze",
+    "gradients",
     "int8",
     "int16",
     "int32",
@@ -144,7 +150,9 @@ __all__ = [
 # Imported on first use, to keep `import graphrt` quick.
 _HOMES = {
     "CheckpointReader": "graphrt.formats",
+    "custom_gradient": "graphrt.autodiff.custom",
     "freeze": "graphrt.runtime.freezing",
+    "gradients": "graphrt.autodiff.graphs",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",
 }

@@ -16,6 +16,7 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.opdef import ArgDef, OpDef
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.values import LazyArray, frozen, to_array
@@ -121,7 +122,10 @@ def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = 
     """`value` as a tensor: itself, a variable's value, a stack of tensors, or a new constant."""
     if isinstance(value, Tensor):
         return value
+    if isinstance(value, IndexedSlices):
+        return to_tensor(graph, value.to_dense())
     if isinstance(value, Readable):
+        dispatch.note_variable(value)
         return value.handle if dtype is dtypes.resource else value.read_value()
     if isinstance(value, Operation):
         raise InvalidArgumentError(
@@ -199,6 +203,8 @@ def _dtype_of_data(definition: OpDef, type_attr: str, data: list[Any]) -> DType:
 def _tensors_in(value: Any) -> Iterator[Tensor | Readable]:
     if isinstance(value, Tensor | Readable):
         yield value
+    elif isinstance(value, IndexedSlices):
+        yield from _tensors_in(value.values)
     elif isinstance(value, list | tuple):
         for item in value:
             if not isinstance(item, int | float):

@@ -9,7 +9,7 @@ import numpy as np
 from graphrt.builder.apply import Readable, current_graph, to_tensor
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.dispatch import call
+from graphrt.ir.dispatch import call, note_variable
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.shape import Shape, as_shape
@@ -78,6 +78,7 @@ class Variable(Readable):
         return self.handle.graph
 
     def read_value(self) -> Tensor:
+        note_variable(self)
         return call("ReadVariableOp", self.handle, dtype=self.dtype, name=f"{self.name}/Read")
 
     def as_fetch(self) -> Tensor:

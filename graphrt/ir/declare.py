@@ -1,4 +1,4 @@
-"""How an op type is declared: one class with its attributes, shape rule and reference."""
+"""How an op type is declared: a class with its attributes, shape rule, reference and gradient."""
 
 from __future__ import annotations
 
@@ -31,11 +31,16 @@ class Op:
         declared dtype. Inputs are never written.
     `execute(context, *values)`  In place of `evaluate`, for an op that needs the Session's state.
         It may keep its inputs, and never writes them or what it has returned.
+    `gradient(forward, *grads)`  From a `Call` and each output's gradient, each input's gradient or
+        None. Write it with `ops.X(...)` and operators, so that it serves graphs and tapes alike.
 
     Strings are object arrays of bytes. Handles and `Ref` arguments are plain Python objects.
     """
 
     widen_half: ClassVar[bool] = False  # evaluate float16 and bfloat16 inputs as float32
+    differentiable: ClassVar[bool] = True  # False: to gradients, the outputs are constants
+    optional_gradients: ClassVar[bool] = False  # an unused output's gradient is None, not zeros
+    passes_gradients: ClassVar[bool] = False  # the same, and IndexedSlices are not made dense
 
     shape: ClassVar[Callable[..., Any] | None] = None
     evaluate: ClassVar[Callable[..., Any] | None] = None

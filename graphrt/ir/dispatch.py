@@ -17,6 +17,7 @@ class _Scopes(threading.local):
         self.graphs: list[Graph] = []
         self.devices: list[str] = []
         self.control_inputs: list[list[Operation] | None] = []  # None hides those before it
+        self.variable_lists: list[dict[int, Any]] = []  # each collects the variables used, by id
 
 
 scopes = _Scopes()
@@ -29,6 +30,12 @@ _target: Target
 def set_target(target: Target) -> None:
     global _target
     _target = target
+
+
+def note_variable(variable: Any) -> None:
+    """Say that an op is about to use `variable`."""
+    for used in scopes.variable_lists:
+        used[id(variable)] = variable
 
 
 def call(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:

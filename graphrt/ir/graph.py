@@ -63,6 +63,9 @@ class Tensor(TensorOperators):
     def shape(self) -> Shape:
         return self.known.shape
 
+    def static_value(self) -> Array | None:
+        return self.known.value
+
     def consumers(self) -> list[Operation]:
         return list(dict.fromkeys(op for op, _ in self.uses))
 

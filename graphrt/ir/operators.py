@@ -40,6 +40,10 @@ class TensorOperators:
     def shape(self) -> Shape:
         raise NotImplementedError
 
+    def static_value(self) -> Any:
+        """The value as an array if it is known without running anything, else None."""
+        return None
+
     __sub__, __rsub__ = _binary("Sub"), _reflected("Sub")
     __mul__, __rmul__ = _binary("Mul"), _reflected("Mul")
     __floordiv__, __rfloordiv__ = _binary("FloorDiv"), _reflected("FloorDiv")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError, UnimplementedError
+from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError, printable
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, op
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.known import Known
@@ -67,6 +70,9 @@ class PlaceholderWithDefault:
     def execute(self, context: object, default: Array) -> Array:
         return default  # not `evaluate`, which would let a saved graph lose this input to folding
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad
+
 
 @op("NoOp")
 class NoOp:
@@ -80,6 +86,8 @@ class NoOp:
 class Identity:
     """Its input."""
 
+    passes_gradients: ClassVar[bool] = True
+
     T: DType
 
     def shape(self, value: Known) -> Known:
@@ -88,10 +96,15 @@ class Identity:
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         return value
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad
+
 
 @op("StopGradient", inputs="input: T", outputs="output: T")
 class StopGradient(Identity):
     """Its input, through which no gradient flows."""
+
+    differentiable: ClassVar[bool] = False
 
 
 @op("Snapshot", inputs="input: T", outputs="output: T")
@@ -105,10 +118,18 @@ class PreventGradient(Identity):
 
     message: str = ""
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        raise NotFoundError(
+            f"no gradient may pass through it: {printable(self.message) or 'no reason is given'}",
+            "differentiate another tensor, or put ops.StopGradient after it.",
+        )
+
 
 @op("IdentityN", inputs="input: T", outputs="output: T")
 class IdentityN:
     """Its inputs."""
+
+    passes_gradients: ClassVar[bool] = True
 
     T: list[DType] = at_least(1)
 
@@ -117,3 +138,6 @@ class IdentityN:
 
     def evaluate(self, xp: ArrayModule, values: list[Array]) -> list[Array]:
         return values
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        return grads

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, Op, named, one_of, op
 from graphrt.ir.dtypes import INDEX, NUMERIC, DType
@@ -139,6 +140,8 @@ class VariableV1(VariableV2):
 class ReadVariableOp:
     """The variable's value at this moment."""
 
+    passes_gradients: ClassVar[bool] = True
+
     dtype: DType
 
     def shape(self, handle: Known) -> Shape:
@@ -147,6 +150,9 @@ class ReadVariableOp:
     def execute(self, context: Context, handle: Any) -> Array:
         return as_variable(handle).read(self.dtype)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad
+
 
 @op("VariableShape", inputs="input: resource", outputs="output: out_type", stateful=True)
 class VariableShape:
@@ -154,8 +160,9 @@ class VariableShape:
 
     out_type: DType = one_of(INDEX, default=dtypes.int32)
 
-    def shape(self, handle: Known) -> Shape:
-        return Shape([held(handle).rank])
+    def shape(self, handle: Known) -> Known | Shape:
+        dims = held(handle).dims
+        return Shape([None]) if dims is None else Known.of_ints(self.out_type, dims)
 
     def execute(self, context: Context, handle: Any) -> tuple[int, ...]:
         return as_variable(handle).read().shape
@@ -319,3 +326,6 @@ class RefIdentity:
 
     def evaluate(self, xp: ArrayModule, ref: Variable) -> Variable:
         return ref
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from graphrt import _kernels
 from graphrt.builder.apply import Readable
+from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.subgraph import find
 from graphrt.runtime.threads import thread_count
 
@@ -78,6 +80,8 @@ class Session:
         try:
             call = self._callables[flat, tuple(feeds)]
         except (KeyError, TypeError):
+            call = None
+        if call is None:  # outside the handler, whose error would head every traceback
             call = self._remember(flat, tuple(feeds))
         results = call(*feeds.values(), timeout=timeout)
         return results[0] if is_single else nest.pack(fetches, results)
@@ -165,6 +169,11 @@ class Session:
         return planner
 
     def _find(self, item: Any) -> Tensor | Operation:
+        if isinstance(item, IndexedSlices):
+            if item.fetched is None:
+                with self._lock, item.values.graph, control_dependencies(None):
+                    item.fetched = item.to_dense()
+            item = item.fetched
         return find(self.graph, item.as_fetch() if isinstance(item, Readable) else item)
 
 

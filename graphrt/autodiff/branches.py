@@ -1,0 +1,197 @@
+"""The gradients of If, Case and calls. A call is treated as a conditional with one branch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
+from graphrt.autodiff.edits import Edits
+from graphrt.builder.apply import add_in_scope, current_graph
+from graphrt.builder.scopes import control_dependencies
+from graphrt.ir import dtypes
+from graphrt.ir.attrs import FuncRef
+from graphrt.ir.calls import Value
+from graphrt.ir.dispatch import call
+from graphrt.ir.dtypes import DType
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.indexed_slices import IndexedSlices, dense
+from graphrt.ir.known import Known
+from graphrt.ir.shape import Shape
+
+
+class Split(NamedTuple):
+    """Functions of one signature, each split into a forward and a backward one in its library.
+
+    A forward function gives the original's results, and then values of the dtypes in `added`.
+    A backward one takes the seeds, then the `kept` ones of the forward inputs and results.
+    """
+
+    forward: list[FuncRef]  # empty if nothing is added, since the originals then serve
+    backward: list[FuncRef]
+    added: list[DType]
+    kept: list[int]  # positions in [*inputs, *results]
+    is_sparse: dict[int, bool]  # for each input that gets a gradient
+
+    def gradients(self, results: Sequence[Value], input_count: int) -> list[Value]:
+        """Each input's gradient or None, from the results of a backward function."""
+        rest = iter(results)
+        found = {
+            position: IndexedSlices(next(rest), next(rest), next(rest)) if sparse else next(rest)
+            for position, sparse in self.is_sparse.items()
+        }
+        return [found.get(position) for position in range(input_count)]
+
+
+def split_functions(
+    functions: Sequence[Function],
+    arguments: Sequence[Known],
+    seeded: Mapping[int, Known],
+    wanted: Sequence[int],
+) -> Split | None:
+    """The split for gradients of the outputs in `seeded` by the inputs at `wanted`, if any."""
+    bodies = [Body(function, arguments) for function in functions]
+    with control_dependencies(None):
+        found = [body.differentiate(seeded, wanted) for body in bodies]
+        columns = {
+            position: grads
+            for position, grads in zip(wanted, zip(*found, strict=True), strict=True)
+            if any(grad is not None for grad in grads)
+        }
+        if not columns:
+            return None
+        is_sparse = {
+            position: len(grads) == 1 and isinstance(grads[0], IndexedSlices)
+            for position, grads in columns.items()
+        }
+        results = [_results(body, row, columns, is_sparse) for row, body in enumerate(bodies)]
+        return _joined(bodies, results, is_sparse)
+
+
+def _results(
+    body: Body, row: int, columns: Mapping[int, Sequence[Value]], is_sparse: Mapping[int, bool]
+) -> list[Tensor]:
+    results = []
+    with body.backward as graph:
+        for position, grads in columns.items():
+            if is_sparse[position]:
+                results += [grads[row].values, grads[row].indices, grads[row].dense_shape]
+            elif grads[row] is None:
+                dtype = next(grad.dtype for grad in grads if grad is not None)
+                results.append(zero_gradient(body.forward.inputs[position], dtype))
+            else:
+                results.append(dense(grads[row]))
+    return [graph.capture(tensor) for tensor in results]
+
+
+def _joined(
+    bodies: Sequence[Body], results: Sequence[list[Tensor]], is_sparse: dict[int, bool]
+) -> Split:
+    """Gives the forward functions one signature, and the backward ones another."""
+    added: list[Tensor] = []
+    readers: list[dict[int, Tensor]] = []  # for each body, the stand-in at each kept position
+    dtype_at: dict[int, DType] = {}
+    for body, outputs in zip(bodies, results, strict=True):
+        given = [*body.forward.inputs, *body.forward.outputs]
+        places = {tensor: position for position, tensor in reversed(list(enumerate(given)))}
+        readers.append({})
+        for tensor in body.needed(outputs, given):
+            if tensor not in places:
+                places[tensor] = len(given) + len(added)
+                added.append(tensor)
+            readers[-1][places[tensor]] = body.backward.captures[tensor]
+            dtype_at[places[tensor]] = tensor.dtype
+    kept = sorted(dtype_at)
+    forward, backward = [], []
+    for body, outputs, reader in zip(bodies, results, readers, strict=True):
+        if added:
+            with body.forward.graph as graph:
+                extra = [t if t.graph is graph else _stand_in(t.known) for t in added]
+            forward.append(body.add_forward([], extra))
+        for position in reader.keys() ^ kept:
+            reader[position] = body.backward.add_placeholder(Known(dtype_at[position]), "unused")
+        backward.append(body.add_backward([*body.seeds, *map(reader.__getitem__, kept)], outputs))
+    return Split(forward, backward, [tensor.dtype for tensor in added], kept, is_sparse)
+
+
+def _stand_in(known: Known) -> Tensor:
+    """A result for the branches that lack one. It contradicts nothing known of the real one."""
+    if known.dtype is dtypes.resource:
+        return call("FakeParam", dtype=known.dtype, shape=Shape(()))
+    if known.dtype is dtypes.variant:
+        item = known.item or Known(dtypes.float32)
+        return empty_list(item.dtype, item.shape)
+    sizes = np.array([size or 0 for size in known.shape.dims or ()], np.int32)
+    blank = np.array(b"" if known.dtype is dtypes.string else 0, known.dtype.numpy)
+    return call("Fill", sizes, blank)
+
+
+def empty_list(dtype: DType, shape: Shape) -> Tensor:
+    spelling = -1 if shape.dims is None else [-1 if size is None else size for size in shape]
+    return call("EmptyTensorList", np.array(spelling, np.int32), -1, element_dtype=dtype)
+
+
+def call_gradients(
+    op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
+) -> list[Value]:
+    """The gradients of the inputs of an If, a Case or a call."""
+    skipped = int(_kind(op) != "PartitionedCall")
+    selector, arguments = op.inputs[:skipped], op.inputs[skipped:]
+    seeds = {position: dense(grad) for position, grad in enumerate(grads) if grad is not None}
+    split = split_functions(
+        _callees(op),
+        [tensor.known for tensor in arguments],
+        {position: gradient_known(seed) for position, seed in seeds.items()},
+        [position for position in range(len(arguments)) if needs[skipped + position]],
+    )
+    if split is None:
+        return [None] * len(needs)
+    if split.added and op.type in op.graph.functions:
+        edits.widen(op, {}, split.added, callee=split.forward[0].name)
+    elif split.added:
+        types = [*op.attrs["Tout"], *split.added]
+        edits.widen(op, {**_function_attrs(op, split.forward), "Tout": types}, split.added)
+    given = [*arguments, *op.outputs]
+    inputs = [*seeds.values(), *(given[position] for position in split.kept)]
+    results = _add_backward(op, split.backward, selector, inputs)
+    return [None] * skipped + split.gradients(results, len(arguments))
+
+
+def _kind(op: Operation) -> str:
+    if op.type in op.graph.functions:
+        return "PartitionedCall"
+    return op.type.removeprefix("Stateless").removeprefix("Stateful")
+
+
+def _callees(op: Operation) -> list[Function]:
+    if op.type in op.graph.functions:
+        return [op.graph.functions[op.type]]
+    declared: Any = op.declared
+    if _kind(op) == "If":
+        return [declared.function(ref) for ref in (declared.then_branch, declared.else_branch)]
+    refs = declared.branches if _kind(op) == "Case" else [declared.f]
+    return [declared.function(ref) for ref in refs]
+
+
+def _function_attrs(op: Operation, refs: list[FuncRef]) -> dict[str, Any]:
+    if _kind(op) == "If":
+        return {"then_branch": refs[0], "else_branch": refs[1]}
+    return {"branches": refs} if _kind(op) == "Case" else {"f": refs[0]}
+
+
+def _add_backward(
+    op: Operation, refs: list[FuncRef], selector: list[Tensor], inputs: list[Tensor]
+) -> list[Tensor]:
+    graph, kind = current_graph(), _kind(op)
+    functions = [graph.functions[ref.name] for ref in refs]
+    attrs = _function_attrs(op, refs)
+    attrs["Tin"] = [tensor.dtype for tensor in inputs]
+    attrs["Tout"] = [tensor.dtype for tensor in functions[0].outputs]
+    if kind == "If":
+        attrs["Tcond"] = selector[0].dtype
+    pure, stateful = (f"Stateless{kind}", kind) if selector else (kind, f"Stateful{kind}")
+    op_type = stateful if any(function.has_effects for function in functions) else pure
+    return add_in_scope(graph, op_type, [*selector, *inputs], attrs, f"{op.name}_grad").outputs[:]

@@ -1,0 +1,144 @@
+"""`graphrt.custom_gradient`: a Python function that brings its own gradient.
+
+In a graph, the results pass through an IdentityN whose attribute names the traced gradient
+function, so that it survives copying and saving. Its inputs are the results, then the tensors
+that get gradients, then those that the gradient function reads.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graphrt.autodiff.engine import carries_gradient
+from graphrt.builder.apply import Readable, add_in_scope, current_graph, to_tensor
+from graphrt.builder.bodies import add_body, open_body
+from graphrt.errors import InvalidArgumentError, NotFoundError
+from graphrt.ir import dispatch, nest
+from graphrt.ir.calls import Call, Value
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.indexed_slices import dense
+from graphrt.ir.operators import TensorOperators
+
+# From each result's gradient (never None) to each source's gradient or None.
+Gradient = Callable[[list[Value]], list[Value]]
+# (results, sources, gradient) -> tensors equal to the results, whose gradient is that one.
+Attach = Callable[[list[Value], list[Value], Gradient], list[Value]]
+_attach_eagerly: Attach | None = None
+
+
+def set_eager_attach(attach: Attach) -> None:
+    """Say how a custom gradient is recorded when its function's results are eager tensors."""
+    global _attach_eagerly
+    _attach_eagerly = attach
+
+
+def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that returns `(results, grad_fn)`, so that it returns the results.
+
+    `grad_fn` takes each result's gradient and returns each positional argument's. If the function
+    uses trainable variables, `grad_fn` also takes `variables=` and returns a pair of such lists.
+    """
+
+    @functools.wraps(function)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        arguments = [_as_tensor(leaf) for leaf in nest.flatten(args)]
+        used: dict[int, Any] = {}
+        dispatch.scopes.variable_lists.append(used)
+        try:
+            returned = function(*nest.pack(args, arguments), **kwargs)
+        finally:
+            dispatch.scopes.variable_lists.pop()
+        if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
+            raise InvalidArgumentError(
+                "a function under custom_gradient must return its results and a function.",
+                "end it with `return y, grad_fn`.",
+            )
+        variables = [variable for variable in used.values() if variable.trainable]
+        gradient = _flat_gradient(returned[1], len(arguments), variables)
+        results = [_as_tensor(leaf) for leaf in nest.flatten(returned[0])]
+        sources = [*arguments, *(variable.handle for variable in variables)]
+        is_symbolic = any(isinstance(result, Tensor) for result in results)
+        attach = _attach_in_graph if is_symbolic or _attach_eagerly is None else _attach_eagerly
+        return nest.pack(returned[0], attach(results, sources, gradient))
+
+    return decorated
+
+
+def _as_tensor(value: Any) -> Value:
+    if isinstance(value, Readable):
+        return value.read_value()
+    return dense(value) if isinstance(value, TensorOperators) else dispatch.call("Identity", value)
+
+
+def _flat_gradient(grad_fn: Callable[..., Any], count: int, variables: list[Any]) -> Gradient:
+    parameters = inspect.signature(grad_fn).parameters if variables else {}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    if variables and "variables" not in parameters and not takes_any:
+        raise InvalidArgumentError(
+            f"the function uses {variables[0]!r}, but its grad_fn does not take `variables`.",
+            "add `variables=None`, and return (argument gradients, variable gradients).",
+        )
+
+    def gradient(grads: list[Value]) -> list[Value]:
+        found = nest.flatten(grad_fn(*grads, variables=variables) if variables else grad_fn(*grads))
+        if len(found) != count + len(variables):
+            raise InvalidArgumentError(
+                f"grad_fn returns {len(found)} gradients, "
+                f"for {count} arguments and {len(variables)} variables.",
+                "return one for each, or None.",
+            )
+        return found
+
+    return gradient
+
+
+def _attach_in_graph(results: list[Value], sources: list[Value], gradient: Gradient) -> list[Value]:
+    graph = current_graph(results, "a custom gradient")
+    with graph, graph.all_or_nothing():
+        results = [to_tensor(graph, result) for result in results]
+        with open_body(graph) as body:
+            seeds = [body.add_placeholder(y.known.without_value(), "grad") for y in results]
+            pairs = [
+                (to_tensor(graph, x), grad)
+                for x, grad in zip(sources, gradient(seeds), strict=True)
+                if grad is not None and carries_gradient(x)
+            ]
+            outputs = [
+                body.capture(to_tensor(body, grad, None if x.dtype.is_handle else x.dtype))
+                for x, grad in pairs
+            ]
+        inputs = [*results, *(x for x, _ in pairs), *body.captures]
+        ref = add_body("custom_gradient", body, [*seeds, *body.captures.values()], outputs)
+        attrs = {
+            "T": [t.dtype for t in inputs],
+            "_gradient_function": ref,
+            "_result_count": len(results),
+        }
+        op = add_in_scope(graph, "IdentityN", inputs, attrs, "custom_gradient")
+    return op.outputs[: len(results)]
+
+
+def stored_gradients(op: Operation, grads: Sequence[Value], needs: list[bool]) -> list[Value]:
+    """The gradients of the inputs of a node that names a gradient of its own."""
+    if "_gradient_function" not in op.attrs:
+        raise NotFoundError(
+            f"its gradient, {op.attrs['_gradient_op_type']!r}, is Python code of TensorFlow's "
+            "that the graph does not hold.",
+            "put ops.StopGradient after it, or rebuild it with graphrt.custom_gradient.",
+        )
+    function = op.graph.functions[op.attrs["_gradient_function"].name]
+    if not function.outputs:
+        return [None] * len(needs)
+    count = op.attrs["_result_count"]
+    seeds = [
+        Call.filled_like(result, 0) if grad is None else dense(grad)
+        for result, grad in zip(op.outputs[:count], grads, strict=False)
+    ]
+    kept = op.inputs[count + len(function.outputs) :]
+    types = [tensor.dtype for tensor in function.outputs]
+    op_type = "StatefulPartitionedCall" if function.has_effects else "PartitionedCall"
+    found = dispatch.call(op_type, [*seeds, *kept], Tout=types, f=function.name)
+    return [*[None] * count, *found, *[None] * len(kept)]

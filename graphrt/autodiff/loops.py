@@ -1,0 +1,186 @@
+"""The gradient of While.
+
+The forward loop counts its trips, and pushes what the backward pass needs onto lists. The backward
+loop makes as many trips and pops them. Both are ordinary loops, so they can be differentiated again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
+from graphrt.autodiff.branches import empty_list
+from graphrt.autodiff.edits import Edits
+from graphrt.autodiff.engine import Record, influenced
+from graphrt.builder.apply import add_in_scope, current_graph, to_tensor
+from graphrt.builder.bodies import add_body, open_body
+from graphrt.builder.scopes import control_dependencies
+from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
+from graphrt.ir.dispatch import call
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.indexed_slices import dense
+from graphrt.ir.known import Known
+from graphrt.ir.shape import SCALAR
+
+_COUNT = Known(dtypes.int32, SCALAR)
+
+
+class _State:
+    """The values of the backward loop: how each starts, and its input and output in the body."""
+
+    def __init__(self) -> None:
+        self.initial: list[Tensor] = []
+        self.inputs: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+
+    def add(self, initial: Tensor, before: Tensor, after: Tensor) -> int:
+        self.initial.append(initial)
+        self.inputs.append(before)
+        self.outputs.append(before.graph.capture(after))
+        return len(self.initial) - 1
+
+
+def loop_gradients(
+    op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
+) -> list[Value]:
+    """The gradients of the values that a loop starts with."""
+    declared: Any = op.declared
+    body = Body(declared.function(declared.body), declared.arguments([t.known for t in op.inputs]))
+    invariant = set(body.forward.passed_through())
+    live = _live_positions(body, grads, needs)
+    carried = [position for position in live if position not in invariant]
+    results = [grad if needed else None for grad, needed in zip(grads, needs, strict=True)]
+    if not carried:
+        return results
+
+    state, places = _State(), {}
+    with control_dependencies(None):
+        seeded = {i: gradient_known(body.forward.outputs[i]) for i in carried}
+        found = dict(zip(live, body.differentiate(seeded, live), strict=True))
+        for i, seed in zip(carried, body.seeds, strict=True):
+            start = zero_gradient(op.outputs[i]) if grads[i] is None else dense(grads[i])
+            with body.backward:
+                step = found[i]
+                step = zero_gradient(body.forward.inputs[i]) if step is None else dense(step)
+            places[i] = state.add(start, seed, step)
+        for i in invariant.intersection(live):
+            if (step := found[i]) is not None:
+                start = zero_gradient(op.inputs[i], step.dtype) if grads[i] is None else grads[i]
+                start = dense(start)
+                with body.backward as graph:
+                    total = graph.add_placeholder(gradient_known(start), "total")
+                    places[i] = state.add(start, total, _accumulated(total, step))
+        _supply_forward_values(op, edits, body, invariant, state)
+    outputs = _add_backward_loop(op, body, state)
+    return [outputs[places[i]] if i in places else grad for i, grad in enumerate(results)]
+
+
+def _live_positions(body: Body, grads: list[Value], needs: list[bool]) -> list[int]:
+    """The loop values that lie, over any number of trips, between a source and a target."""
+    inputs, outputs = body.forward.inputs, body.forward.outputs
+    reverse = [r._replace(inputs=r.outputs, outputs=r.inputs) for r in body.records]
+    from_sources = _spread(body.records, inputs, outputs, needs)
+    to_targets = _spread(reverse, outputs, inputs, [grad is not None for grad in grads])
+    return sorted(from_sources & to_targets)
+
+
+def _spread(
+    records: list[Record], starts: Sequence[Tensor], ends: Sequence[Tensor], marks: list[bool]
+) -> set[int]:
+    marked = {position for position, mark in enumerate(marks) if mark}
+    while True:
+        reached = influenced(records, [starts[position] for position in marked])
+        grown = marked | {position for position, end in enumerate(ends) if id(end) in reached}
+        if grown == marked:
+            return marked
+        marked = grown
+
+
+def _accumulated(total: Tensor, step: Value) -> Tensor:
+    if total.dtype is not dtypes.variant:
+        return total + step
+    if step.op.type == "TensorListSetItem" and step.op.inputs[0].op.type == "TensorListReserve":
+        # The gradient of reading one element. Adding whole lists would make the loop quadratic.
+        _, index, item = step.op.inputs
+        if item.dtype is not dtypes.variant:
+            sizes = Call.shape_of(item)
+            so_far = call("TensorListGetItem", total, index, sizes, element_dtype=item.dtype)
+            return call("TensorListSetItem", total, index, so_far + item)
+    return call("AddN", [total, step])
+
+
+def _supply_forward_values(
+    op: Operation, edits: Edits, body: Body, invariant: set[int], state: _State
+) -> None:
+    """Add to `state` the forward values that it needs, and last the number of trips left."""
+    fixed = {body.forward.inputs[position]: op.inputs[position] for position in invariant}
+    needed = body.needed(state.outputs, list(fixed))
+    count, stacks = _record_trips(op, edits, body, [t for t in needed if t not in fixed])
+    with body.backward as graph:
+        for tensor in needed:
+            inner = graph.captures[tensor]
+            if tensor in fixed:
+                state.add(fixed[tensor], inner, inner)
+                continue
+            stack = graph.add_placeholder(stacks[tensor].known, "stack")
+            rest, top = call("TensorListPopBack", stack, -1, element_dtype=tensor.dtype)
+            inner.replace_uses(top)
+            state.outputs = [top if output is inner else output for output in state.outputs]
+            graph.remove(inner.op)
+            state.add(stacks[tensor], stack, rest)
+        left = graph.add_placeholder(_COUNT, "trips_left")
+        state.add(count, left, left - 1)
+
+
+def _record_trips(
+    op: Operation, edits: Edits, body: Body, tensors: list[Tensor]
+) -> tuple[Tensor, dict[Tensor, Tensor]]:
+    """Have the forward loop give its number of trips, and for each of `tensors` its values."""
+    places, first = _existing_stacks(op, body), len(op.outputs)
+    new = [tensor for tensor in tensors if tensor not in places]
+    places.update({tensor: position for position, tensor in enumerate(new, first + 1)})
+    with op.graph:
+        initial = [to_tensor(op.graph, 0), *(empty_list(t.dtype, t.shape) for t in new)]
+    with body.forward.graph as graph:
+        inputs = [graph.add_placeholder(t.known.without_value(), "recorded") for t in initial]
+        pushes = zip(inputs[1:], new, strict=True)
+        outputs = [inputs[0] + 1, *(call("TensorListPushBack", *pair) for pair in pushes)]
+    cond = op.graph.functions[op.attrs["cond"].name].copy(op.graph.functions)
+    unused = [cond.graph.add_placeholder(Known(t.dtype), "recorded") for t in initial]
+    added = [tensor.dtype for tensor in initial]
+    attrs = {
+        "T": [*op.attrs["T"], *added],
+        "body": body.add_forward(inputs, outputs),
+        "cond": add_body(f"{cond.name}_forward", cond.graph, cond.inputs + unused, cond.outputs),
+    }
+    edits.widen(op, attrs, added, initial)
+    return op.outputs[first], {tensor: op.outputs[places[tensor]] for tensor in tensors}
+
+
+def _existing_stacks(op: Operation, body: Body) -> dict[Tensor, int]:
+    """The tensors that the loop pushes on each trip already, as after an earlier gradient."""
+    places = {}
+    for position, result in enumerate(body.forward.outputs):
+        pushes = result.op.type == "TensorListPushBack"
+        if pushes and result.op.inputs[0] is body.forward.inputs[position]:
+            places[result.op.inputs[1]] = position
+    return {t: i for t, i in places.items() if op.inputs[i].op.type == "EmptyTensorList"}
+
+
+def _add_backward_loop(op: Operation, body: Body, state: _State) -> list[Tensor]:
+    graph = current_graph()
+    with open_body(graph) as cond, control_dependencies(None):
+        inputs = [cond.add_placeholder(Known(tensor.dtype), "value") for tensor in state.inputs]
+        holds = inputs[-1] > 0
+    step = body.add_backward(state.inputs, state.outputs)
+    attrs = {
+        "T": [tensor.dtype for tensor in state.inputs],
+        "cond": add_body(f"{step.name}_cond", cond, inputs, [holds]),
+        "body": step,
+    }
+    op_type = "While" if graph.functions[step.name].has_effects else "StatelessWhile"
+    loop = add_in_scope(graph, op_type, state.initial, attrs, f"{op.name}_grad")
+    loop.set_attr("output_shapes", [tensor.shape for tensor in loop.outputs])
+    return loop.outputs[:]

@@ -1,0 +1,74 @@
+"""Turns the nodes of a graph into the engine's records."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from graphrt.autodiff.edits import Edits
+from graphrt.autodiff.engine import Backward, Record
+from graphrt.ir import registry
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
+
+_LOOPS = ("While", "StatelessWhile")
+_BRANCHES_AND_CALLS = (
+    "If", "StatelessIf", "Case", "StatelessCase", "PartitionedCall", "StatefulPartitionedCall",
+)  # fmt: skip
+
+
+def enclosing(graph: Graph) -> list[Graph]:
+    """`graph` and those around it, from the inside out."""
+    graphs = [graph]
+    while (outer := graphs[-1].outer) is not None:
+        graphs.append(outer)
+    return graphs
+
+
+def record_of(op: Operation, edits: Edits) -> Record:
+    """The record of a node. Differentiating a loop, branch or call changes it through `edits`."""
+    backward = _special_backward(op, edits)
+    return Record(op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name)
+
+
+def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
+    """Those of the nodes that `targets` are computed from, here and in enclosing graphs."""
+    graphs = {graph for tensor in targets for graph in enclosing(tensor.graph)}
+    captured = {inner.op: outer for graph in graphs for outer, inner in graph.captures.items()}
+
+    def sources(op: Operation) -> list[Operation]:
+        return [captured[op].op] if op in captured else [tensor.op for tensor in op.inputs]
+
+    def earlier(op: Operation) -> list[Operation]:
+        return [source for source in sources(op) if not is_back_edge(source, op)]
+
+    roots = [tensor.op for tensor in targets]
+    order = dependency_order(roots, earlier)
+    if behind_back_edges := ancestors(roots, sources).difference(order):
+        order = dependency_order([*order, *behind_back_edges], earlier)
+    return [
+        capture_record(captured[op], op.outputs[0]) if op in captured else record_of(op, edits)
+        for op in order
+    ]
+
+
+def capture_record(outer: Tensor, inner: Tensor) -> Record:
+    """The record of a body's use of a tensor from the graph around it."""
+    return Record("Identity", registry.op_def("Identity"), {"T": outer.dtype}, [outer], [inner])
+
+
+def _special_backward(op: Operation, edits: Edits) -> Backward | None:
+    # Imported here because each of these differentiates a body, and so makes records in turn.
+    if op.type in _LOOPS:
+        from graphrt.autodiff.loops import loop_gradients
+
+        return functools.partial(loop_gradients, op, edits)
+    if op.type in _BRANCHES_AND_CALLS or op.type in op.graph.functions:
+        from graphrt.autodiff.branches import call_gradients
+
+        return functools.partial(call_gradients, op, edits)
+    if "_gradient_function" in op.attrs or "_gradient_op_type" in op.attrs:
+        from graphrt.autodiff.custom import stored_gradients
+
+        return functools.partial(stored_gradients, op)
+    return None
