@@ -34,7 +34,7 @@ DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
 
 
 def imported_rooms(path):
-    if path.suffix in (".py", ".pyi"):
+    if path.suffix == ".py":
         names = []
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
@@ -50,7 +50,7 @@ def imported_rooms(path):
 
 def test_imports_point_down():
     upward = []
-    sources = [p for p in PACKAGE.rglob("*.p[xy]*") if p.suffix != ".pyc"]
+    sources = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".pxi")]
     for path in sources:
         room = path.relative_to(PACKAGE).parts[0].split(".")[0]
         for other in imported_rooms(path) - {room} if room != "__init__" else ():

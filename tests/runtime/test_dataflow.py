@@ -49,7 +49,7 @@ def test_a_control_edge_carries_deadness(optimize):
     for value in (True, False, True):
         session.run(add, {p: value})
     assert session.run(count) == 2
-    with pytest.raises(errors.InvalidArgumentError, match="scalar|rank 0"):
+    with pytest.raises(errors.InvalidArgumentError, match=r"scalar|rank 0"):
         session.run(add, {p: [True, True]})
 
 

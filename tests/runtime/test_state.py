@@ -113,7 +113,7 @@ def test_freezing_makes_constants_of_variables_and_tables(tmp_path):
         (y,) = rt.while_loop(lambda v: v < 10.0, lambda v: [v * scale], [found])
         step = scale.assign_add(1.0)
     session = rt.Session(graph)
-    with pytest.raises(errors.FailedPreconditionError, match="'scale'.*no value"):
+    with pytest.raises(errors.FailedPreconditionError, match=r"'scale'.*no value"):
         rt.freeze(session, y)
     session.run([scale.initializer, fill])
     rt.save_graph(rt.freeze(session, y), tmp_path / "frozen.pb")
