@@ -43,8 +43,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--diff", action="store_true", help="show what each pass changes")
     add("--plan", action="store_true", help="show the instructions and the arena's size")
     add = parser.add_argument_group("transforming").add_argument
-    add("--freeze", action="store_true", help="make the variables constants")
     add("--optimize", action="store_true", help="run the passes; the options below imply it")
+    add("--freeze", action="store_true", help="make the variables constants")
     add("--passes", type=_names, metavar="A,B", help="only these; 'default' names the usual ones")
     add("--without", type=_names, default=[], metavar="A,B", help="not these passes or rules")
     add("--load", action="append", default=[], metavar="FILE.py", help="add a file's passes")
@@ -59,7 +59,7 @@ def _names(text: str) -> list[str]:
 
 def _dump(args: argparse.Namespace) -> None:
     _settle_arguments(args)
-    needs_graph = args.optimize or args.freeze or args.plan or args.fetch or args.feed
+    needs_graph = args.optimize or args.plan or args.fetch or args.feed
     prefix = checkpoint_at(args.model)
     if prefix and not needs_graph and args.format in ("summary", "json"):
         facts = summary.checkpoint_facts(prefix)
@@ -78,7 +78,7 @@ def _dump(args: argparse.Namespace) -> None:
     else:
         _write_bytes(_encoded(subject, result, plan, args), args.output, subject.model.path)
     if args.format in ("pb", "pbtxt"):
-        warn_of_lost_weights(result.graph)
+        warn_of_lost_weights(result)
     _tell_the_rest(subject, result, args)
 
 
@@ -91,7 +91,7 @@ def _settle_arguments(args: argparse.Namespace) -> None:
             suffix, "pb" if args.freeze and args.output else "summary"
         )
     chooses_passes = args.passes is not None or args.without or args.load or args.limit is not None
-    args.optimize = bool(args.optimize or chooses_passes or args.verify or args.diff)
+    args.optimize = bool(args.optimize or args.freeze or chooses_passes or args.verify or args.diff)
     if args.format == "pb" and not args.output and sys.stdout.isatty():
         raise InvalidArgumentError("a binary GraphDef is not for a terminal.", "add -o FILE.pb.")
     if args.format not in _READABLE and (args.plan or (args.diff and args.format != "html")):
@@ -154,10 +154,10 @@ def _json(facts: summary.Facts) -> list[bytes]:
 def _all_facts(
     subject: Subject, result: Result, plan: summary.Facts | None, args: argparse.Namespace
 ) -> summary.Facts:
-    facts = summary.model_facts(subject, result.graph, result.inputs, result.outputs)
+    facts = summary.model_facts(subject, result)
     if result.report:
         facts["passes"] = {name: vars(record) for name, record in result.report.passes.items()}
-        facts["rules"] = result.report.fired
+        facts |= {"rules": result.report.fired, "verified": result.is_verified}
     if args.diff:
         from graphrt.cli.history import diff_facts
 
@@ -184,19 +184,20 @@ def _readable_lines(
 
 
 def _summary_lines(subject: Subject, result: Result, args: argparse.Namespace) -> Iterator[Line]:
-    facts = summary.model_facts(subject, result.graph, result.inputs, result.outputs)
+    facts = summary.model_facts(subject, result)
     yield from summary.summary_lines(facts, not (args.fetch or subject.signature_name))
     if result.report:
         rows: list[Line] = [[line] for line in str(result.report).split("\n")]
-        yield from section("Passes", rows, "each verified to keep the answer" * args.verify)
+        yield from section("Passes", rows, "each verified to keep the answer" * result.is_verified)
 
 
 def _tell_the_rest(subject: Subject, result: Result, args: argparse.Namespace) -> None:
     """What the user should know of a transformation, where the format has not said it."""
-    if args.format == "summary" or not (args.optimize or args.freeze):
+    if args.format == "summary" or not args.optimize:
         return
     if args.output:
-        write_lines(_summary_lines(subject, result, args), sys.stdout)
+        written: Line = [f"Wrote {args.output}"]
+        write_lines([*_summary_lines(subject, result, args), [], written], sys.stdout)
     elif result.report:
         for line in str(result.report).split("\n"):
             if " never fired: " in line:

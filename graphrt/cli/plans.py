@@ -6,13 +6,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphrt.cli.terminal import Line, Styled, byte_size, counted, dim, duration, section, table
+from graphrt.cli.terminal import (
+    Line,
+    Span,
+    Styled,
+    byte_size,
+    counted,
+    dim,
+    duration,
+    section,
+    table,
+)
 
 if TYPE_CHECKING:
     from graphrt.runtime.plan import Plan, Profile, StepTime
 
 _KIND_STYLES = {"native": "green", "scalar": "cyan", "reference": "yellow", "control": "dim"}
 _NAMES_WIDTH = 72
+_PROFILE_COLUMNS = ("time", "share", "calls", "kind", "instruction", "nodes")
 
 
 def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[str, Any]:
@@ -27,7 +38,10 @@ def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[st
 
 def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
     rows = []
+    targets = {step["jump"] for step in facts["steps"]}
     for index, step in enumerate(facts["steps"]):
+        if not step["nodes"] and step["jump"] is None and index not in targets:
+            continue  # it only moves or frees a value
         label = step["label"] + (f" -> {step['jump']}" if step["jump"] is not None else "")
         rows += _rows([dim(str(index)), _kind(step["kind"]), label], step["nodes"])
     kinds = Counter(step["kind"] for step in facts["steps"])
@@ -42,9 +56,7 @@ def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
 
 def profile_lines(profile: Profile) -> Iterator[Line]:
     total = sum(time.seconds for time in profile.steps) or float("inf")
-    rows: list[list[Any]] = [
-        list(map(dim, ["time", "share", "calls", "kind", "instruction", "nodes"]))
-    ]
+    rows: list[list[Span]] = [list(map(dim, _PROFILE_COLUMNS))]
     for time in sorted(profile.steps, key=lambda time: -time.seconds):
         if time.step.nodes or time.seconds >= total / 100:
             amounts = [duration(time.seconds), f"{time.seconds / total:.1%}", f"{time.calls:,}"]
@@ -87,12 +99,12 @@ def _kind(kind: str) -> Styled:
     return Styled(kind, _KIND_STYLES[kind])
 
 
-def _rows(cells: list[Any], nodes: Sequence[str]) -> list[list[Any]]:
+def _rows(cells: list[Span], nodes: Sequence[str]) -> list[list[Span]]:
     """`cells` and then every one of `nodes`, on further rows where they are many."""
     lines = [""]
     for name in nodes:
         if lines[-1] and len(lines[-1]) + len(name) > _NAMES_WIDTH:
             lines.append("")
         lines[-1] += f"{name} "
-    blank = [""] * len(cells)
+    blank: list[Span] = [""] * len(cells)
     return [[*(blank if index else cells), line] for index, line in enumerate(lines)]

@@ -72,6 +72,8 @@ def _shape_guesses(port: Port) -> list[Dims]:
     width, rank = _first_weights(port.tensor)
     if port.tensor.dtype is dtypes.string:
         width, rank = None, 0
+    elif port.tensor.dtype in dtypes.INDEX:  # ids, which are looked up rather than multiplied
+        width, rank = None, min(rank, 2)
     guesses = []
     for length in _LENGTHS:
         for guessed_rank, batch in itertools.product((rank, 0, 1, 2, 3, 4), (1, length)):

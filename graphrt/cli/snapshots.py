@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.specialize import call_arguments
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import topological
 
@@ -18,7 +21,8 @@ _MOST_ELEMENTS = 8
 _FIRST_ELEMENTS = 3  # of an array that has too many
 _LONGEST_STRING = 60
 _CLUTTER = frozenset({
-    "_class", "_collective_manager_ids", "_has_manual_control_dependencies", "_output_shapes",
+    "Tout", "_class", "_collective_manager_ids", "_has_manual_control_dependencies",
+    "_lower_using_switch_merge", "_num_original_outputs", "_output_shapes",
     "_read_only_resource_inputs", "_user_specified_name", "config_proto", "debug_name",
     "output_shapes",
 })  # fmt: skip
@@ -52,10 +56,35 @@ Snapshot = dict[str, Body]
 
 
 def take_snapshot(graph: Graph, outputs: Iterable[Tensor] = ()) -> Snapshot:
-    snapshot = {MAIN: _body(graph, (), outputs)}
-    for name, function in graph.functions.items():
-        snapshot[name] = _body(function.graph, function.inputs, function.outputs)
+    with _typed_by_callers(graph):
+        snapshot = {MAIN: _body(graph, (), outputs)}
+        for name, function in graph.functions.items():
+            snapshot[name] = _body(function.graph, function.inputs, function.outputs)
     return snapshot
+
+
+@contextlib.contextmanager
+def _typed_by_callers(graph: Graph) -> Iterator[None]:
+    """Lend each function that has one caller the shapes of that call's arguments.
+
+    What is inferred meanwhile is dropped, so that being watched makes no difference to a pass.
+    """
+    ops = [op for body in (graph, *(f.graph for f in graph.functions.values())) for op in body]
+    before = [(op, op.assumed, op.inferred) for op in ops]
+    calls = Counter(function for op in ops for function in op.functions)
+    waiting = [graph]
+    while waiting:
+        for op in waiting.pop():
+            for function in (callee for callee in op.functions if calls[callee] == 1):
+                waiting.append(function.graph)
+                for tensor, known in zip(function.inputs, call_arguments(op) or (), strict=False):
+                    if tensor.op.assumed is None and known.dtype is tensor.dtype:
+                        tensor.op.assumed, tensor.op.inferred = [known], None
+    try:
+        yield
+    finally:
+        for op, assumed, inferred in before:
+            op.assumed, op.inferred = assumed, inferred
 
 
 def count_nodes(snapshot: Snapshot) -> int:
@@ -68,10 +97,7 @@ def reference(source: tuple[str, int]) -> str:
 
 
 def _body(graph: Graph, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> Body:
-    not_inferred = [op for op in graph if op.inferred is None]
     nodes = {op.name: _node(op) for op in topological(graph)}
-    for op in not_inferred:  # so that being watched makes no difference to the next pass
-        op.inferred = None
     return Body(nodes, tuple(tensor.op.name for tensor in inputs), _sources(outputs))
 
 

@@ -21,10 +21,10 @@ from graphrt.cli.terminal import (
     section,
     table,
 )
+from graphrt.cli.transforming import Result
 from graphrt.formats.checkpoints import open_checkpoint
 from graphrt.formats.savers import variable_nodes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
 from graphrt.ir.shape import Shape
 from graphrt.runtime.support import unsupported
 
@@ -35,9 +35,9 @@ _ALL_ROWS = "--format json lists them all"
 _OP_COLUMNS = 3
 
 
-def model_facts(subject: Subject, graph: Graph, inputs: list[Port], outputs: list[Port]) -> Facts:
-    """About `graph`, which is the subject's own or was made from it."""
-    model = subject.model
+def model_facts(subject: Subject, result: Result) -> Facts:
+    model, graph, inputs, outputs = subject.model, result.graph, result.inputs, result.outputs
+    optimized = "frozen and optimized" if result.is_frozen else "optimized"
     ops = [op for each in (graph, *(f.graph for f in graph.functions.values())) for op in each]
     required = {port.tensor.name for port in subject.missing_inputs()}
     variables = [(op.name, op.attrs["dtype"], op.attrs["shape"]) for op in variable_nodes(graph)]
@@ -54,6 +54,7 @@ def model_facts(subject: Subject, graph: Graph, inputs: list[Port], outputs: lis
         "tag_sets": [list(tags) for tags in model.tag_sets],
         "checkpoint": model.checkpoint and str(model.checkpoint),
         "assets": sorted(set(model.assets.values())),
+        "transformation": optimized if result.report else "",
         "inputs": [_port(p) | {"required": p.tensor.name in required} for p in inputs],
         "outputs": list(map(_port, outputs)),
         "signature": subject.signature_name or None,
@@ -148,7 +149,7 @@ def summary_lines(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[L
     yield from section(
         "Likely outputs" if are_outputs_guessed else "Outputs", _rows(facts["outputs"])
     )
-    if facts["signatures"]:
+    if facts["signatures"] and not facts["transformation"]:
         yield from section("Signatures", _signature_lines(facts["signatures"]))
     if facts["variables"]:
         yield from section("Variables", _rows(facts["variables"]))
@@ -166,6 +167,7 @@ def _headline(facts: Facts) -> dict[str, str]:
         + (" (text)" if facts.get("is_text") else "")
         + (f", from TensorFlow {version}" if version else ""),
         "Tags": ",".join(facts.get("tags", ())) + (f" (also {' '.join(others)})" if others else ""),
+        "Shown": facts.get("transformation", ""),
         "Graph": facts.get("meta_file") or "",
         "Checkpoint": facts.get("checkpoint") or "",
         "Assets": ", ".join(facts.get("assets", ())),

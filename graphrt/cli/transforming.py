@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 import graphrt
 from graphrt.cli.feeding import Feeds, by_tensor
 from graphrt.cli.subject import Port, Subject
 from graphrt.cli.terminal import counted, note
-from graphrt.errors import Error
+from graphrt.errors import FailedPreconditionError, NotFoundError, UnimplementedError
 from graphrt.formats.savers import variable_nodes
 from graphrt.ir.graph import Graph
 from graphrt.ir.subgraph import extract
@@ -27,6 +28,8 @@ class Result(NamedTuple):
     outputs: list[Port]
     report: Report | None = None
     stages: list[Stage] = []
+    is_frozen: bool = False
+    is_verified: bool = False
 
 
 def chosen_pipeline(args: argparse.Namespace) -> Pipeline:
@@ -47,47 +50,51 @@ def chosen_pipeline(args: argparse.Namespace) -> Pipeline:
 def transform(
     subject: Subject, given: Feeds, pipeline: Pipeline | None, args: argparse.Namespace
 ) -> Result:
-    if not (pipeline is not None or args.freeze or args.fetch or args.signature or subject.cuts):
+    if pipeline is None and not (args.fetch or args.signature or subject.cuts):
         return Result(subject.graph, subject.inputs, subject.outputs)
-    inputs = subject.used_inputs()
-    graph = _with_weights(subject, inputs, args) if pipeline is not None or args.freeze else None
     if pipeline is None:
-        graph = graph or extract(subject.graph, subject.fetches, [p.tensor for p in inputs]).graph
-        return Result(graph, _ports_in(graph, inputs), _ports_in(graph, subject.outputs))
+        feeds = [port.tensor for port in subject.used_inputs()]
+        return _result(subject, extract(subject.graph, subject.fetches, feeds).graph)
+    # The weights take part in the passes, as they do when the model runs.
+    if args.freeze or subject.model.checkpoint or subject.model.initializers:
+        try:
+            return _optimized(subject, given, pipeline, args, freeze=True)
+        except (FailedPreconditionError, NotFoundError, UnimplementedError) as error:
+            if args.freeze or args.format in ("pb", "pbtxt"):
+                raise
+            note(f"the variables stay variables: {error.message.splitlines()[0]}")
+    return _optimized(subject, given, pipeline, args, freeze=False)
 
+
+def _optimized(
+    subject: Subject, given: Feeds, pipeline: Pipeline, args: argparse.Namespace, *, freeze: bool
+) -> Result:
     from graphrt.cli.history import History
     from graphrt.optimizers import Report
 
     report = History() if args.diff or args.format == "html" else Report()
-    values = {tensor.name: value for tensor, value in by_tensor(given).items()}
-    graph = graphrt.optimize(
-        graph or subject.graph,
-        [fetch.name for fetch in subject.fetches],
-        [port.tensor.name for port in inputs],
-        pipeline,
-        observers=[report],
-        limit=args.limit,
-        **({"verify": values or True} if args.verify else {}),
-    )
-    stages = report.stages if isinstance(report, History) else []
-    return Result(
-        graph, _ports_in(graph, inputs), _ports_in(graph, subject.outputs), report, stages
+    feeds = [port.tensor for port in subject.used_inputs()]
+    values = {tensor.name: value for tensor, value in by_tensor(given).items() if tensor in feeds}
+    verify = args.verify and (values or True)
+    options = {"passes": pipeline, "observers": [report], "limit": args.limit, "verify": verify}
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", RuntimeWarning)
+        if freeze:
+            graph = graphrt.freeze(subject.open_session(), subject.fetches, feeds, **options)
+        else:
+            graph = graphrt.optimize(subject.graph, subject.fetches, feeds, **options)
+    for doubt in dict.fromkeys(str(warning.message) for warning in doubts):
+        note(doubt)
+    return _result(subject, graph)._replace(
+        report=report,
+        stages=report.stages if isinstance(report, History) else [],
+        is_frozen=freeze,
+        is_verified=args.verify and not doubts,
     )
 
 
-def _with_weights(subject: Subject, inputs: list[Port], args: argparse.Namespace) -> Graph | None:
-    """The frozen graph, if it is asked for or if the optimizer would otherwise lack the weights."""
-    is_restored = bool(subject.model.checkpoint or subject.model.initializers)
-    if not args.freeze and not is_restored:
-        return None
-    try:
-        session = subject.open_session()
-        return graphrt.freeze(session, subject.fetches, [port.tensor for port in inputs])
-    except Error as error:
-        if args.freeze or args.format in ("pb", "pbtxt"):
-            raise
-        note(f"the variables stay variables: {error.cause}")
-        return None
+def _result(subject: Subject, graph: Graph) -> Result:
+    return Result(graph, _ports_in(graph, subject.used_inputs()), _ports_in(graph, subject.outputs))
 
 
 def _ports_in(graph: Graph, ports: list[Port]) -> list[Port]:
@@ -102,8 +109,8 @@ def _ports_in(graph: Graph, ports: list[Port]) -> list[Port]:
     return found
 
 
-def warn_of_lost_weights(graph: Graph) -> None:
-    if variables := variable_nodes(graph):
+def warn_of_lost_weights(result: Result) -> None:
+    if not result.is_frozen and (variables := variable_nodes(result.graph)):
         note(
             f"a GraphDef does not hold the values of its {counted(len(variables), 'variable')}; "
             "--freeze makes them constants."

@@ -40,7 +40,7 @@ def specialize_functions(graph: Graph) -> None:
 
 def _specialize(op: Operation, used: set[str]) -> list[Function]:
     library = op.graph.functions
-    arguments = _arguments(op)
+    arguments = call_arguments(op)
     copies = []
 
     def private_copy(name: str) -> str:
@@ -72,7 +72,7 @@ def _specialize(op: Operation, used: set[str]) -> list[Function]:
     return copies
 
 
-def _arguments(op: Operation) -> Sequence[Known] | None:
+def call_arguments(op: Operation) -> Sequence[Known] | None:
     inputs = [tensor.known for tensor in op.inputs]
     if op.type in op.graph.functions:
         return inputs

@@ -78,7 +78,9 @@ function labelBoxesInSight() {
 
 function isInSight(unit, { width, height }) {
   const { x, y } = screenPlace(unit);
-  return x < width && y < height && x + unit.width * view.scale > 0 && y + unit.height * view.scale > 0;
+  return (
+    x < width && y < height && x + unit.width * view.scale > 0 && y + unit.height * view.scale > 0
+  );
 }
 
 function screenPlace(unit) {

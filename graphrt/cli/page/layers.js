@@ -79,7 +79,15 @@ function threadLinks(order, links) {
     while (trunk.length < wanted) {
       const previous = trunk.at(-1);
       const rank = link.from.rank + trunk.length + 1;
-      const waypoint = { isWaypoint: true, width: 0, height: 0, rank, previous, above: [], below: [] };
+      const waypoint = {
+        isWaypoint: true,
+        width: 0,
+        height: 0,
+        rank,
+        previous,
+        above: [],
+        below: [],
+      };
       join(previous ?? link.from, previous ? 0 : link.fromX, waypoint, 0);
       trunk.push(waypoint);
       waypoints.push(waypoint);
@@ -163,11 +171,13 @@ function settleLayer(layer, side) {
 function wantedPlace(box, side) {
   const ties = box[side].length ? box[side] : side === "above" ? box.below : box.above;
   if (!ties.length) return { x: box.x, weight: 0.01 };
-  const solid = ties.filter((tie) => !tie.other.isWaypoint);
-  const heeded = solid.length ? solid : ties;
-  const xs = heeded.map((tie) => tie.other.x + tie.shift).sort((a, b) => a - b);
-  const x = (xs[xs.length >> 1] + xs[(xs.length - 1) >> 1]) / 2;
-  return { x, weight: box[side].length ? (box.isWaypoint ? heeded[0].weight / 4 : 4) : 0.1 };
+  const weight = box[side].length ? (box.isWaypoint ? ties[0].weight / 4 : 4) : 0.1;
+  if (ties.length === 1) return { x: ties[0].other.x + ties[0].shift, weight };
+  // A long edge or a leaf, such as a constant, should not pull a box out of its chain.
+  const inChain = ties.filter(({ other }) => !other.isWaypoint && other[side].length);
+  const xs = (inChain.length ? inChain : ties).map((tie) => tie.other.x + tie.shift);
+  xs.sort((a, b) => a - b);
+  return { x: (xs[xs.length >> 1] + xs[(xs.length - 1) >> 1]) / 2, weight };
 }
 
 function separation(left, right) {
@@ -181,7 +191,11 @@ function placeDown(layers) {
     const height = layer.reduce((most, box) => Math.max(most, box.height), 0);
     if (i) top += GAP_BETWEEN_LAYERS + Math.min(widestStep(layer) / 12, 120);
     for (const box of layer) {
-      Object.assign(box, { y: top + (height - box.height) / 2, layerTop: top, layerEnd: top + height });
+      Object.assign(box, {
+        y: top + (height - box.height) / 2,
+        layerTop: top,
+        layerEnd: top + height,
+      });
     }
     top += height;
   });
@@ -192,7 +206,8 @@ function placeDown(layers) {
 function widestStep(layer) {
   let widest = 0;
   for (const box of layer) {
-    for (const tie of box.above) widest = Math.max(widest, Math.abs(tie.other.x + tie.shift - box.x));
+    for (const tie of box.above)
+      widest = Math.max(widest, Math.abs(tie.other.x + tie.shift - box.x));
   }
   return widest;
 }

@@ -1,10 +1,18 @@
 // What is on show (stage, body, open scopes, selection, search), and the controls that change it.
 
 const data = JSON.parse(byId("data").textContent);
-const allNodes = data.nodes.map((values) => Object.fromEntries(data.fields.map((f, i) => [f, values[i]])));
+const allNodes = data.nodes.map((values) =>
+  Object.fromEntries(data.fields.map((f, i) => [f, values[i]])),
+);
 
 const state = { stage: null, body: null, tree: null, selected: null, matches: [], nextMatch: 0 };
 const openScopes = new Map(); // for each body, the paths of those that are open
+
+// Each checkbox, and the nodes that are left out unless it is ticked.
+const FILTERS = new Map([
+  ["constants", findConstants],
+  ["unused", findUnusedNodes],
+]);
 
 function readStage(index) {
   const { title, rules, bodies, changes } = data.stages[index];
@@ -21,7 +29,7 @@ function readBody({ name, nodes, outputs }) {
   const body = { name, nodes: new Map(), consumers: new Map(), outputs: new Set(outputs) };
   for (const node of nodes.map((number) => allNodes[number])) {
     body.nodes.set(node.name, node);
-    for (const source of [...node.inputs.map(([input]) => input), ...node.controls]) {
+    for (const source of sourcesOf(node)) {
       if (!body.consumers.has(source)) body.consumers.set(source, new Set());
       body.consumers.get(source).add(node);
     }
@@ -31,8 +39,8 @@ function readBody({ name, nodes, outputs }) {
 
 function redraw() {
   const { body } = state;
-  const hidden = byId("constants").checked ? new Set() : findHiddenConstants(body);
-  state.tree = buildTree(body, hidden);
+  const hidden = [...FILTERS].flatMap(([id, find]) => (byId(id).checked ? [] : [...find(body)]));
+  state.tree = buildTree(body, new Set(hidden));
   if (!openScopes.has(body.name)) openScopes.set(body.name, comfortablyOpen(state.tree.root));
   draw(layOutTree(state.tree, openScopes.get(body.name)), body.outputs);
   byId("bodies").selectedIndex = [...state.stage.bodies.keys()].indexOf(body.name);
@@ -58,12 +66,18 @@ function redrawInPlace(change, anchor = null) {
 /** Brings the marks on the boxes, and the panel, up to date. */
 function refresh() {
   const { stage, body, tree, matches } = state;
-  const unitsOf = (names) => names.filter((n) => tree.leaves.has(n)).map((n) => shownUnit(tree.leaves.get(n)));
+  const unitsOf = (names) =>
+    names.filter((n) => tree.leaves.has(n)).map((n) => shownUnit(tree.leaves.get(n)));
   for (const kind of ["added", "changed"]) {
-    const found = stage.changes.filter((change) => change.body === body.name && change.kind === kind);
+    const found = stage.changes.filter(
+      (change) => change.body === body.name && change.kind === kind,
+    );
     markBoxes(kind, unitsOf(found.map((change) => change.name)));
   }
-  markBoxes("found", unitsOf(matches.filter((match) => match.body === body).map(({ node }) => node.name)));
+  markBoxes(
+    "found",
+    unitsOf(matches.filter((match) => match.body === body).map(({ node }) => node.name)),
+  );
   const selected = unitsOf([state.selected]);
   markBoxes("selected", selected);
   lightEdgesOf(selected[0]);
@@ -78,7 +92,8 @@ function enterStage(index) {
   state.body = stage.bodies.get(state.body?.name) ?? stage.bodies.get("");
   const bodies = [...stage.bodies.values()];
   const options = document.createDocumentFragment();
-  for (const body of bodies) options.append(element("option", `${body.name || "main graph"} (${body.nodes.size})`));
+  for (const body of bodies)
+    options.append(element("option", `${body.name || "main graph"} (${body.nodes.size})`));
   byId("bodies").replaceChildren(options);
   byId("bodies").hidden = bodies.length < 2;
   const last = data.stages.length - 1;
@@ -105,7 +120,7 @@ function reveal(bodyName, name) {
   if (bodyName !== state.body.name) showBody(bodyName);
   state.selected = name;
   if (!state.tree.leaves.has(name)) {
-    byId("constants").checked = true;
+    for (const [id, find] of FILTERS) byId(id).checked ||= new Set(find(state.body)).has(name);
     redraw();
   }
   const folded = enclosingScopes(state.tree.leaves.get(name)).filter((scope) => !scope.isOpen);
@@ -164,13 +179,20 @@ function listenToControls() {
     const calls = event.target.closest(".box")?.unit.node?.calls;
     if (calls?.length) showBody(calls[0]);
   };
-  const buttons = { "zoom-in": "+", "zoom-out": "-", fit: "f", previous: "ArrowLeft", next: "ArrowRight" };
+  const buttons = {
+    "zoom-in": "+",
+    "zoom-out": "-",
+    fit: "f",
+    previous: "ArrowLeft",
+    next: "ArrowRight",
+  };
   for (const [id, key] of Object.entries(buttons)) byId(id).onclick = KEYS.get(key);
   byId("fold").onclick = () => setOpenScopes([]);
   byId("unfold").onclick = () => setOpenScopes(scopesIn(state.tree.root));
-  byId("constants").onchange = () => redrawInPlace(() => {});
+  for (const id of FILTERS.keys()) byId(id).onchange = () => redrawInPlace(() => {});
   byId("stage").oninput = ({ target }) => showStage(Number(target.value));
-  byId("bodies").onchange = ({ target }) => showBody([...state.stage.bodies.keys()][target.selectedIndex]);
+  byId("bodies").onchange = ({ target }) =>
+    showBody([...state.stage.bodies.keys()][target.selectedIndex]);
   byId("search").oninput = ({ target }) => searchFor(target.value);
   byId("search").onkeydown = ({ key }) => {
     if (key !== "Enter" || !state.matches.length) return;
@@ -178,7 +200,8 @@ function listenToControls() {
     reveal(body.name, node.name);
   };
   addEventListener("keydown", (event) => {
-    const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.target.matches?.("input, select");
+    const isTaken =
+      event.ctrlKey || event.metaKey || event.altKey || event.target.matches?.("input, select");
     if (isTaken || !KEYS.has(event.key)) return;
     event.preventDefault();
     KEYS.get(event.key)();
@@ -188,4 +211,5 @@ function listenToControls() {
 byId("stages").hidden = data.stages.length < 2;
 listenToControls();
 enterStage(data.stages.length - 1);
+byId("unused").checked = data.stages[0].bodies[0].nodes.length <= COMFORTABLE_BOX_COUNT;
 showBody("");

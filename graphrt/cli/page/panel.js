@@ -29,7 +29,8 @@ function fillPanel(title, remark, ...sections) {
   byId("panel").scrollTop = 0;
 }
 
-const nodeRow = (body, node, remark = node.op) => row(node.name, remark, () => reveal(body.name, node.name));
+const nodeRow = (body, node, remark = node.op) =>
+  row(node.name, remark, () => reveal(body.name, node.name));
 const bodyRow = (name, remark) => row(name || "main graph", remark, () => showBody(name));
 
 function showOverview(stage, body) {
@@ -38,7 +39,9 @@ function showOverview(stage, body) {
   const counts = new Map();
   for (const node of nodes) counts.set(node.op, (counts.get(node.op) ?? 0) + 1);
   const callers = [...stage.bodies.values()].flatMap((other) =>
-    [...other.nodes.values()].filter((node) => node.calls.includes(body.name)).map((node) => [other, node]),
+    [...other.nodes.values()]
+      .filter((node) => node.calls.includes(body.name))
+      .map((node) => [other, node]),
   );
   const changes = ["added", "changed", "removed"].map((kind) => {
     const found = stage.changes.filter((change) => change.kind === kind);
@@ -50,18 +53,37 @@ function showOverview(stage, body) {
   fillPanel(
     body.name || data.format,
     `${nodes.length} nodes. Drag to pan, scroll to zoom, click a scope to fold or unfold it.`,
-    section("Called by", callers, ([other, node]) => nodeRow(other, node, other.name || "main graph")),
-    section("Inputs", nodes.filter((node) => node.op === "Placeholder"), typedRow),
-    section("Outputs", nodes.filter((node) => body.outputs.has(node.name)), typedRow),
-    section("Unsupported", nodes.filter((node) => !node.is_known), (node) => nodeRow(body, node)),
+    section("Called by", callers, ([other, node]) =>
+      nodeRow(other, node, other.name || "main graph"),
+    ),
+    section(
+      "Inputs",
+      nodes.filter((node) => node.op === "Placeholder"),
+      typedRow,
+    ),
+    section(
+      "Outputs",
+      nodes.filter((node) => body.outputs.has(node.name)),
+      typedRow,
+    ),
+    section(
+      "Unsupported",
+      nodes.filter((node) => !node.is_known),
+      (node) => nodeRow(body, node),
+    ),
     section("Rules fired", stage.rules, ([name, count]) => row(name, count)),
     changes.flat(),
-    section("Ops", [...counts].sort((a, b) => b[1] - a[1]), ([op, n]) => row(op, n, () => searchFor(op))),
+    section(
+      "Ops",
+      [...counts].sort((a, b) => b[1] - a[1]),
+      ([op, n]) => row(op, n, () => searchFor(op)),
+    ),
   );
 }
 
 function showMatches(query, matches) {
-  const matchRow = ({ body, node }) => nodeRow(body, node, node.op + (body.name && ` in ${body.name}`));
+  const matchRow = ({ body, node }) =>
+    nodeRow(body, node, node.op + (body.name && ` in ${body.name}`));
   const remark = `${matches.length} found. Enter goes to the next.`;
   fillPanel(query, remark, section("Matches", matches, matchRow));
 }
@@ -70,7 +92,9 @@ function showDetails(stage, body, node) {
   const inputRow = ([name, index]) => {
     const source = body.nodes.get(name);
     const value = source.op === "Const" ? ` = ${new Map(source.attrs).get("value")}` : "";
-    return row(index ? `${name}:${index}` : name, source.types[index] + value, () => reveal(body.name, name));
+    return row(index ? `${name}:${index}` : name, source.types[index] + value, () =>
+      reveal(body.name, name),
+    );
   };
   const sizeOf = (name) => `${stage.bodies.get(name).nodes.size} nodes`;
   fillPanel(

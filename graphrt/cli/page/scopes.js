@@ -7,8 +7,8 @@ const BOX_HEIGHT = 38;
 const SCOPE_HEADER = 24;
 const SCOPE_PADDING = 14;
 
-/** A node that only brings a constant to others is left out, unless constants are asked for. */
-function findHiddenConstants(body) {
+/** A node that only brings a constant to others says little in the picture. */
+function findConstants(body) {
   const hidden = new Set();
   for (const node of body.nodes.values()) {
     const passesOne = node.op === "Identity" && hidden.has(node.inputs[0]?.[0]);
@@ -16,6 +16,19 @@ function findHiddenConstants(body) {
     if ((node.op === "Const" || passesOne) && isRead) hidden.add(node.name);
   }
   return hidden;
+}
+
+/** The nodes of the main graph that its outputs do not need: savers, summaries, training. */
+function findUnusedNodes(body) {
+  if (body.name || !body.outputs.size) return [];
+  const needed = new Set(body.outputs);
+  for (const name of needed)
+    for (const source of sourcesOf(body.nodes.get(name))) needed.add(source);
+  return [...body.nodes.keys()].filter((name) => !needed.has(name));
+}
+
+function sourcesOf(node) {
+  return [...node.inputs.map(([name]) => name), ...node.controls];
 }
 
 /** A tree whose leaves have a `node`, and whose scopes have `children`. */
@@ -70,10 +83,14 @@ function comfortablyOpen(root) {
     const folded = shown.filter((unit) => unit.children);
     const count = folded.reduce((sum, scope) => sum + scope.children.length - 1, shown.length);
     const isRoomy = count <= COMFORTABLE_BOX_COUNT;
-    const opening = folded.filter((scope) => isRoomy || (shown.length < 8 && scope.size > root.size / 2));
+    const opening = folded.filter(
+      (scope) => isRoomy || (shown.length < 8 && scope.size > root.size / 2),
+    );
     if (!opening.length) return open;
     for (const scope of opening) open.add(scope.path);
-    shown = shown.flatMap((unit) => (unit.children && open.has(unit.path) ? unit.children : [unit]));
+    shown = shown.flatMap((unit) =>
+      unit.children && open.has(unit.path) ? unit.children : [unit],
+    );
   }
 }
 
@@ -108,11 +125,10 @@ function routeEdges(tree) {
   const edges = new Map();
   for (const leaf of tree.leaves.values()) {
     const target = shownUnit(leaf);
-    const { inputs, controls } = leaf.node;
-    [...inputs.map(([name]) => name), ...controls].forEach((name, position) => {
+    sourcesOf(leaf.node).forEach((name, position) => {
       const source = tree.leaves.has(name) ? shownUnit(tree.leaves.get(name)) : target;
       const key = `${source.id} ${target.id}`;
-      const isControl = position >= inputs.length;
+      const isControl = position >= leaf.node.inputs.length;
       if (source !== target && !(edges.has(key) && (isControl || !edges.get(key).isControl))) {
         edges.set(key, { source, target, isControl });
       }
@@ -163,7 +179,8 @@ function shortened(text) {
 function sizeBox(unit) {
   const { node, label, size } = unit;
   const shape = node?.types[0]?.replace(/^\w+|\s/g, "") ?? "";
-  const kind = node && (label.replace(/_\d+$/, "") === node.op ? node.types[0] : `${node.op} ${shape}`);
+  const kind =
+    node && (label.replace(/_\d+$/, "") === node.op ? node.types[0] : `${node.op} ${shape}`);
   unit.lines = (node ? [label, kind ?? ""] : [`▸ ${label}`, `${size} nodes`]).map(shortened);
   unit.width = Math.max(unit.lines[0].length * 7.3, unit.lines[1].length * 6.1, 40) + 20;
   unit.height = node ? BOX_HEIGHT : BOX_HEIGHT + 8;

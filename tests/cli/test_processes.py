@@ -1,0 +1,52 @@
+"""What needs a real process: pipes, terminals and signals."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import graphrt as rt
+from graphrt import ops
+
+
+def start(command, *arguments, stdout=subprocess.PIPE, **environment):
+    line = [sys.executable, "-m", f"graphrt.cli.{command}", *arguments]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    return subprocess.Popen(line, stdout=stdout, stderr=subprocess.PIPE, env=environment)
+
+
+def test_an_error_has_no_traceback():
+    process = start("run", "absent.pb")
+    out, err = process.communicate(timeout=60)
+    assert (process.returncode, out) == (1, b"")
+    assert err.startswith(b"graph-run: NotFoundError") and b"Traceback" not in err
+
+
+def test_a_closed_pipe_is_quiet(saved):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [2])
+        for index in range(1000):
+            x = ops.Sin(x, name=f"{'long' * 30}{index}")
+    with start("dump", saved(graph), "--format", "text") as process:
+        assert process.stdout.readline() == b"graph {\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_ctrl_c_is_quiet(loop):
+    os.mkfifo("x.npy")
+    process = start("run", loop, "--feed", "x=x.npy")
+    with open("x.npy", "wb"):  # this returns once the command is waiting for the file
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == (b"", b"")
+    assert process.returncode == 130
+
+
+def test_a_terminal_gets_colour(dense):
+    ours, theirs = pty.openpty()
+    start("dump", dense, stdout=theirs, TERM="xterm", NO_COLOR="").communicate(timeout=60)
+    shown = os.read(ours, 100)
+    os.close(ours)
+    os.close(theirs)
+    assert shown.startswith(b"\x1b[2mModel")
