@@ -335,6 +335,8 @@ class Graph:
                 raise _foreign(f"control input {earlier.name!r}")
         with self.all_or_nothing():
             _connect(op, [self.capture(tensor) for tensor in inputs], control_inputs)
+            if op.name in self._ops:  # just taken by the stand-in for an outer tensor
+                self.rename(self._ops[op.name], self.unique_name(op.name))
             try:
                 known = [tensor.known for tensor in op.inputs]
                 op.check_signature()

@@ -123,3 +123,12 @@ def test_functions_are_called_by_name_and_by_attribute(optimize, tmp_path):
         graph.add_function(rt.GraphToFunction(source, "power_above_ten", [x], [x]))
     with pytest.raises(errors.InvalidArgumentError, match="needs the placeholder 'x'"):
         rt.GraphToFunction(source, "f", [], [y])
+
+
+def test_a_node_may_have_the_name_of_an_outer_one_that_it_reads(optimize):
+    def build(x):
+        outer = ops.Neg(x)
+        add_directly = lambda: rt.constant(0).graph.add("Neg", [outer], {"T": x.dtype}).outputs[0]  # noqa: E731
+        return rt.cond(x > 0.0, add_directly, lambda: outer)
+
+    assert run(build, np.float32(2), optimize=optimize) == 2
