@@ -126,3 +126,12 @@ def test_needless_nodes_and_control_edges_go():
     assert types_in(result) == {"Greater": 1, "Assert": 1, "Exp": 1, "Sin": 1}
     edges = [(c.name, op.name) for op in result for c in op.control_inputs]
     assert edges == [("check", "first")]
+
+
+@pytest.mark.parametrize(("follows_product", "products"), [(True, 1), (False, 2)])
+def test_the_half_of_a_prelu_joins_its_slopes_only_after_a_product(follows_product, products):
+    def build(x):
+        y = ops.MatMul(x, normal(3, 3)) + normal(3) if follows_product else x
+        return ops.Relu(y) + 3 * normal(3, seed=1) * (y - ops.Abs(y)) * 0.5
+
+    assert types_in(optimized(build, normal(4, 3)))["Mul"] == products

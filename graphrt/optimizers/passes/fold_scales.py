@@ -22,7 +22,7 @@ from graphrt.optimizers.passes._facts import (
     is_constant,
     like,
 )
-from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _LARGEST_SCALE = 2.0**30  # beyond this, scaled weights might overflow
@@ -191,4 +191,20 @@ def fold_bias(
     return affine.plus(-values if subtraction else values).build()
 
 
-FOLD_SCALES = Rules("fold_scales", [fold_batch_norm, fold_scale, fold_bias])
+def _is_product(tensor: Tensor) -> bool:
+    return any(_AFFINE.matches(tensor, Match(), lambda *_: None))
+
+
+_VALUE = pat.any("value", where=_is_product)
+_NEGATIVE_PART = pat.op("Sub", _VALUE, pat.op("Abs", _VALUE), bind="part")
+
+
+@rule(pat.op("Mul", pat.op("Mul", _NEGATIVE_PART, pat.const("slopes")), 0.5))
+def fold_half_into_slopes(part: Node, slopes: Array) -> Tensor:
+    """A product's PReLU is often relu(y) + (y - |y|) a / 2, and runs as a part of the product."""
+    if slopes.dtype not in (np.float32, np.float64):
+        raise decline(f"{slopes.dtype} has too narrow a range to regroup")
+    return ops.Mul(part.outputs[0], np.asarray(slopes / 2))
+
+
+FOLD_SCALES = Rules("fold_scales", [fold_batch_norm, fold_scale, fold_bias, fold_half_into_slopes])
