@@ -53,7 +53,7 @@ class Change:
             self.promise = Promise.LAST_BITS
         else:
             self.promise = Promise.BITS
-        rounds = _is_approximated if self.promise is Promise.LAST_BITS else _may_round
+        rounds = _is_approximated if self.promise is Promise.LAST_BITS else may_round
         self.rounders = [
             place
             for place, op in before.nodes.items()
@@ -78,7 +78,7 @@ def _is_approximated(op: Operation) -> bool:
     return op.type in _APPROXIMATED and _gives_floats(op)
 
 
-def _may_round(op: Operation) -> bool:
+def may_round(op: Operation) -> bool:
     return accumulates(op) or _is_approximated(op) or (op.type in _AFFINE and _gives_floats(op))
 
 
@@ -97,7 +97,7 @@ def _missing(first: Snapshot, second: Snapshot) -> dict[Place, Operation]:
 
 def _identity(op: Operation) -> Hashable:
     """Being given other inputs does not make it another node, but other weights or biases do."""
-    operands = op.inputs if _may_round(op) else []
+    operands = op.inputs if may_round(op) else []
     weights = [value_key(t.op.attrs["value"]) for t in operands if t.op.type == "Const"]
     return op.type, attrs_key(op), *weights
 
@@ -107,10 +107,18 @@ def _host(op: Operation) -> Operation | None:
     while op.type in _AFFINE or op.type in _RESHAPING:
         operands = op.inputs if op.type in _AFFINE else op.inputs[:1]
         varying = [tensor for tensor in operands if tensor.known.constant is None]
-        if len(varying) != 1:
+        if len(varying) != 1 and not _is_negative_part(op):
             return None
         op = varying[0].op
     return op if accumulates(op) else None
+
+
+def _is_negative_part(op: Operation) -> bool:
+    """`y - |y|`, whose scale is a PReLU's slope, which runs as a part of the product before it."""
+    return op.type == "Sub" and (op.inputs[1].op.type, *op.inputs[1].op.inputs) == (
+        "Abs",
+        op.inputs[0],
+    )
 
 
 def _is_constant(tensor: Tensor) -> bool:

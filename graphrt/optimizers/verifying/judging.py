@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from graphrt.errors import DeadlineExceededError, Error
 from graphrt.ir.graph import Operation
 from graphrt.ir.runners import Evaluator
+from graphrt.ir.values import Array
 from graphrt.ir.walk import DATAFLOW_CONTROL, topological
 from graphrt.optimizers.verifying.changes import Change, Promise
 from graphrt.optimizers.verifying.comparing import difference
@@ -25,6 +26,7 @@ class Finding(NamedTuple):
     """A trial on which a change breaks its promise, and how."""
 
     trial: Trial
+    inputs: dict[str, Array]  # the trial's, under the user's names
     change: Change
     what: str
 
@@ -38,14 +40,14 @@ class Judge:
         self._evaluator, self._variables = evaluator, variables_of(first)
         told_apart = random_places(first)
         search = Search(first, self._rig(first, told_apart), self._variables, given)
-        self.trials = search.trials
+        self.trials, self._stand_ins = search.trials, first.stand_ins
         # Why nothing can be compared, if so.
         self.failure = None if any(isinstance(o, dict) for o in search.outcomes) else search.failure
         self._outcomes = {(first, told_apart): search.outcomes}
 
     def is_identical(self, before: Snapshot, after: Snapshot) -> bool:
         pairs = zip(*self._both_outcomes(before, after), strict=True)
-        return not any(self._fault(old, new, Promise.BITS, []) for old, new in pairs)
+        return not any(compare(old, new, Promise.BITS) for old, new in pairs)
 
     def find_fault(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> Finding | None:
         change = Change(before, after, is_exact=is_exact)
@@ -53,7 +55,7 @@ class Judge:
         for trial, old, new in zip(self.trials, *self._both_outcomes(before, after), strict=True):
             if not _binds(change.promise, trial):
                 continue
-            fault = self._fault(old, new, change.promise, [])
+            fault = compare(old, new, change.promise)
             if fault and change.promise is not Promise.BITS:
                 told_apart = random_places(before) & random_places(after)
                 rigs = rigs or [
@@ -61,9 +63,10 @@ class Judge:
                     for seed in _SHAKING_SEEDS
                 ]
                 shaken = [rig.run(trial.inputs, trial.timeout) for rig in rigs]
-                fault = self._fault(old, new, change.promise, shaken)
+                fault = compare(old, new, change.promise, shaken)
             if fault:
-                return Finding(trial, change, fault)
+                inputs = {self._stand_ins.get(n, n): value for n, value in trial.inputs.items()}
+                return Finding(trial, inputs, change, fault)
         return None
 
     def first_to_differ(
@@ -108,18 +111,20 @@ class Judge:
             del self._outcomes[next(iter(self._outcomes))]
         return outcomes
 
-    def _fault(
-        self, old: Outcome, new: Outcome, promise: Promise, shaken: list[Outcome]
-    ) -> str | None:
-        if isinstance(old, Error) or isinstance(new, Error):
-            if any(isinstance(o, Error) != isinstance(old, Error) for o in shaken):
-                return None
-            return _failure(old, new, promise)
-        for name, value in old.items():
-            others = [o[name] if isinstance(o, dict) else None for o in shaken]
-            if how := difference(value, new[name], promise, others):
-                return f"{'the variable ' * (name in self._variables)}{name!r} {how}"
-        return None
+
+def compare(
+    old: Outcome, new: Outcome, promise: Promise, shaken: Sequence[Outcome] = ()
+) -> str | None:
+    """What `new` does that `promise` forbids. `shaken` are `old` under rounding errors."""
+    if isinstance(old, Error) or isinstance(new, Error):
+        if any(isinstance(other, Error) != isinstance(old, Error) for other in shaken):
+            return None
+        return _failure(old, new, promise)
+    for name, value in old.items():
+        others = [other[name] if isinstance(other, dict) else None for other in shaken]
+        if how := difference(value, new[name], promise, others):
+            return f"{name!r} {how}"
+    return None
 
 
 def _binds(promise: Promise, trial: Trial) -> bool:

@@ -77,7 +77,7 @@ class Rig:
         for number, (place, node) in enumerate(nodes.items()):
             if _is_random(node):
                 _seed(node, place, number, is_told_apart=place in told_apart)
-        self._keeps_state = any(_is_random(n) or "Table" in n.type for n in nodes.values())
+        self.keeps_state = any(_is_random(n) or "Table" in n.type for n in nodes.values())
         self._fetches = {name: _as_fetch(graph, name) for name in snapshot.fetches}
         for name, fetch in self._fetches.items():
             if isinstance(fetch, Tensor):
@@ -97,7 +97,7 @@ class Rig:
         starts = {start: inputs[name] for name, (start, _, _) in self._variables.items()}
         reads = {name: read for name, (_, _, read) in self._variables.items()}
         try:
-            if self._runner is None or self._keeps_state:
+            if self._runner is None or self.keeps_state:
                 self._runner = self._evaluator(self.graph)
             if starts:
                 self._runner.run([write for _, write, _ in self._variables.values()], starts, None)

@@ -20,7 +20,7 @@ class Snapshot:
         self.graph = copy_graph(item.graph)
         self.fetches, self.feeds = list(item.fetches), list(item.feeds)
         self.nodes = dict(places(self.graph))
-        self.preserved = item.preserved
+        self.preserved, self.stand_ins = item.preserved, item.stand_ins
         self._outline = _outline(self.graph)
 
     def is_current(self, item: Item) -> bool:

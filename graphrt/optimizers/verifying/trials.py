@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -38,7 +39,8 @@ _LAYOUTS_TRIED = 80
 _MOST_ELEMENTS = 1 << 18  # of an input whose size is ours to choose
 _ELEMENTS_WANTED = 200  # small inputs are drawn again until a style has had this many
 _MOST_DRAWS = 12
-_FIRST_TIMEOUT, _LEAST_TIMEOUT, _MOST_TIMEOUTS = 2.0, 0.05, 6
+_FIRST_TIMEOUT, _LEAST_TIMEOUT = 2.0, 0.02  # in seconds, for a loop that an input makes endless
+_MOST_TIMEOUTS = 3  # of one style
 
 Layout = dict[str, Dims]
 
@@ -76,18 +78,20 @@ class Search:
         self._sizing = {f"{op.name}:0" for op in _size_sources(snapshot.graph)}
         self._constants = [op.outputs[0].known for op in nodes if op.type == "Const"]
         self._may_hang = any(op.type in _LOOPS for op in nodes)
-        self._slowest, self._timeouts = 0.0, 0
-        examples = [self._read(feeds) for feeds in given]
-        for number, example in enumerate(examples):
-            self._try_given(f"your input {number + 1}", example)
+        self._fastest = math.inf
+        self._timeouts: Counter[str] = Counter()
+        own_names = {theirs: ours for ours, theirs in snapshot.stand_ins.items()}
+        for number, feeds in enumerate(given):
+            self._try_given(f"your input {number + 1}", self._read(feeds, own_names))
         if all(k.dtype.itemsize or k.dtype is dtypes.string for k in self._sources.values()):
             self._generate()
 
-    def _read(self, feeds: Mapping[Any, Any]) -> dict[str, Array]:
+    def _read(self, feeds: Mapping[Any, Any], own_names: dict[str, str]) -> dict[str, Array]:
         values = {}
         for key, value in feeds.items():
             name = getattr(key, "name", key)
             name = name if name in self._sources or ":" in str(name) else f"{name}:0"
+            name = own_names.get(name, name)
             if name not in self._sources:
                 raise InvalidArgumentError(
                     f"verify is given a value for {name!r}, which is no input of the graph.",
@@ -110,14 +114,14 @@ class Search:
         styles = inputs.varied_styles(near)
         for number, (layout, working) in enumerate(self._working_layouts()):
             sizes = [math.prod(dims) for dims in layout.values()]
-            is_small = sum(sizes) < _MOST_ELEMENTS // 64
+            is_small = sum(sizes) < _MOST_ELEMENTS // 64 and not self._rig.keeps_state
             draws = _ELEMENTS_WANTED // max(1, min(sizes, default=1)) if is_small else 1
             chosen = styles * min(max(draws, 1), _MOST_DRAWS) + inputs.UNIFORM
             if number:
                 chosen = styles if is_small else []
             for style in chosen if layout else ():
                 values = self._draw(layout, style)
-                if not self._try_style(style, values):
+                if self._timeouts[style.name] or not self._try_style(style, values):
                     others = {n: v for n, v in working.items() if v.dtype.kind in "iubO"}
                     if others and len(others) < len(values):
                         self._try_style(style, values | others)
@@ -174,7 +178,8 @@ class Search:
         attempts = [self._draw(layout, style) for style in (inputs.ORDINARY, inputs.POSITIVE)]
         for fill in (np.ones_like, np.zeros_like, _counting_down) if integers else ():
             attempts.append(attempts[1] | {name: fill(attempts[1][name]) for name in integers})
-        return next((v for v in attempts if self._try_style(inputs.ORDINARY, v)), None)
+        styles = itertools.chain([inputs.ORDINARY], itertools.repeat(inputs.POSITIVE))
+        return next((v for v in attempts if self._try_style(next(styles), v)), None)
 
     def _draw(self, layout: Layout, style: Style) -> dict[str, Array]:
         return {
@@ -188,9 +193,11 @@ class Search:
         }
 
     def _try_style(self, style: Style, values: dict[str, Array]) -> bool:
-        timeout = max(_LEAST_TIMEOUT, 10 * self._slowest) if self._slowest else _FIRST_TIMEOUT
+        timeout = (
+            _FIRST_TIMEOUT if math.isinf(self._fastest) else _LEAST_TIMEOUT + 10 * self._fastest
+        )
         is_ordinary = style in (inputs.ORDINARY, inputs.POSITIVE)
-        if self._timeouts >= _MOST_TIMEOUTS and not (self._slowest and is_ordinary):
+        if self._timeouts[style.name] >= _MOST_TIMEOUTS:
             return False
         timeout = timeout if self._may_hang else math.inf
         return self._try(Trial(style.name, values, timeout, style.moderate, is_ordinary))
@@ -201,11 +208,11 @@ class Search:
         seconds = time.perf_counter() - began
         if isinstance(outcome, Error):
             self.failure = self.failure or outcome
-            self._timeouts += isinstance(outcome, DeadlineExceededError)
+            self._timeouts[trial.name] += isinstance(outcome, DeadlineExceededError)
             if outcome.op_type not in CHECKS:
                 return False
         else:
-            self._slowest = self._slowest or seconds
+            self._fastest = min(self._fastest, seconds)
         self.trials.append(trial._replace(timeout=2 * _FIRST_TIMEOUT + 50 * seconds))
         self.outcomes.append(outcome)
         return not isinstance(outcome, Error)

@@ -138,7 +138,7 @@ def _error(step: Pass, rule: Rule | None, op: Operation | None, found: Finding) 
     culprit = f"rule {rule.name!r}" if rule else f"pass {step.name!r}"
     if rule and rule is not step:
         culprit += f" of pass {step.name!r}"
-    inputs = found.trial.inputs
+    inputs = found.inputs
     details = [f"the input, with {found.trial.name}:" if inputs else "the graph has no inputs."]
     if found.trial.name.startswith("your"):
         details = [f"{found.trial.name}:"]
