@@ -94,6 +94,8 @@ def use_channels_last(x: Tensor, node: Node) -> list[Tensor]:
     """Kernels are fastest channels-last; the transposes between neighbours then cancel."""
     if node.type in BATCH_NORM and x.shape.rank != 4:
         raise decline("the input may be a volume")
+    if node.type in BATCH_NORM and node.attrs["is_training"]:
+        raise decline("in training mode it may be a layer norm, whose rows are its channels")
     results = like(node.op, _transposed(x, _TO_CHANNELS_LAST), *node.inputs[1:], **_nhwc(node.op))
     image, *others = [results] if isinstance(results, Tensor) else results
     return [_transposed(image, _TO_CHANNELS_FIRST), *others]
