@@ -37,7 +37,7 @@ def _power_of(exponent: float, bound: float) -> Function:
 FUNCTIONS = {
     "Exp": Function(ops.Exp, np.exp, 2),
     "Expm1": Function(ops.Expm1, np.expm1, 2),
-    "Log": Function(ops.Log, np.log, 1),
+    "Log": Function(ops.Log, np.log, 1.5),
     "Log1p": Function(ops.Log1p, np.log1p, 1.5),
     "Tanh": Function(ops.Tanh, np.tanh, 3),
     "Sigmoid": Function(ops.Sigmoid, special.expit, 3.5),

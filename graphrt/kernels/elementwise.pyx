@@ -8,35 +8,24 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from graphrt.kernels.accesses cimport (
+    ANY_SIZE, Window, lay_out, plan_access, set_axis, should_follow_rows
+)
 from graphrt.kernels.base cimport (
-    DECLINE, OK, Call, Kernel, Result, Span, Task, Value, reserve_table, share_work, span_of
+    DECLINE, OK, Call, Kernel, Result, Span, Task, Value, reserve_table, share_work,
+    span_of,
 )
 from graphrt.kernels.checks cimport checked_size, same_dims
 from graphrt.kernels.programs cimport (
-    DENSE, MAX_PERIOD, PERIODIC, SHIFTED, STRIDED, UNIFORM, Access, Blocks, Code, Interpreter, Loop,
-    Program, Slot, grt_has_long_rows,
+    DENSE, SHIFTED, UNIFORM, Access, Blocks, Code, Interpreter, Loop, Program, Slot
 )
 
 import numpy as np
 
 cdef enum:
     SAME, BOUNDS, CONDITION, CHANNELS
-    ANY_SIZE = -1
 
 cdef dict RULES = {"same": SAME, "bounds": BOUNDS, "condition": CONDITION, "channels": CHANNELS}
-
-
-ctypedef struct Window:
-    int source_rank, rank
-    int64_t source_dims[8]
-    int64_t origin[8]
-    int64_t sources[8]
-    int64_t sizes[8]
-    int64_t steps[8]
-    int64_t low[8]
-    int64_t high[8]
-    uint64_t fill
-    bint wraps
 
 
 ctypedef struct Operand:
@@ -189,7 +178,7 @@ cdef class Elementwise(Kernel):
         return True
 
     cdef bint bind_loop(
-        self, const Call* call, const Part* part, const Access* layouts, Access* accesses, Loop* loop
+        self, Call* call, const Part* part, const Access* layouts, Access* accesses, Loop* loop
     ) noexcept nogil:
         cdef const Result* shape = &call.results[part.first_output]
         cdef int slot
@@ -199,7 +188,10 @@ cdef class Elementwise(Kernel):
             if accesses[slot].wraps and accesses[slot].kind != SHIFTED:
                 return False
             loop.is_blocked |= accesses[slot].kind not in (DENSE, UNIFORM)
-            loop.follows_rows |= grt_has_long_rows(&accesses[slot], self.interpreter.strip)
+        if loop.is_blocked:
+            loop.follows_rows = should_follow_rows(
+                accesses, part.code.n_operands, self.interpreter.strip
+            )
         return True
 
     cdef void offer_inputs(self, Call* call, const Loop* loop) noexcept nogil:
@@ -239,7 +231,7 @@ cdef class Elementwise(Kernel):
                     return DECLINE
         return OK
 
-    cdef inline void list_tensors(self, const Call* call, const Part* part, Slot* slots) noexcept nogil:
+    cdef void list_tensors(self, const Call* call, const Part* part, Slot* slots) noexcept nogil:
         cdef int i
         for i in range(part.code.n_operands):
             slots[i].base = self.source(call, part.operands[i]).data
@@ -274,43 +266,6 @@ cdef Window* encode_window(Blocks blocks, window) except NULL:
         encoded.sizes[position] = ANY_SIZE if axis.size is None else axis.size
         encoded.low[position], encoded.high[position] = axis.low, axis.high or 0
     return encoded
-
-
-cdef inline void set_axis(
-    Access* access, int axis, int64_t size, int64_t stride, int64_t low, int64_t high
-) noexcept nogil:
-    access.dims[axis], access.strides[axis] = size, stride
-    access.low[axis], access.high[axis] = low, high
-
-
-# Describe `value` in its own shape, or in that of `window`.
-cdef bint lay_out(const Value* value, const Window* window, Access* layout) noexcept nogil:
-    cdef int64_t strides[8]
-    cdef int64_t stride = 1, size
-    cdef int axis, source
-    if value.rank < 0 or (window != NULL and value.rank != window.source_rank):
-        return False
-    layout.rank, layout.itemsize, layout.source_size = value.rank, value.itemsize, value.size
-    layout.offset, layout.fill, layout.wraps = 0, 0, False
-    for axis in reversed(range(value.rank)):
-        set_axis(layout, axis, value.dims[axis], stride, 0, value.dims[axis])
-        strides[axis] = stride
-        stride *= value.dims[axis]
-    if window == NULL:
-        return True
-    for axis in range(value.rank):
-        if window.source_dims[axis] not in (ANY_SIZE, value.dims[axis]):
-            return False
-        layout.offset += window.origin[axis] * strides[axis]
-    layout.rank, layout.fill, layout.wraps = window.rank, window.fill, window.wraps
-    for axis in range(window.rank):
-        source, size = window.sources[axis], window.sizes[axis]
-        stride = 0 if source < 0 else window.steps[axis] * strides[source]
-        if size == ANY_SIZE:
-            set_axis(layout, axis, value.dims[source], stride, 0, value.dims[source])
-        else:
-            set_axis(layout, axis, size, stride, window.low[axis], window.high[axis])
-    return True
 
 
 cdef bint broadcast(Broadcast shape, const Access* layouts, Result* result) noexcept nogil:
@@ -361,63 +316,3 @@ cdef bint differ_by_leading_ones(const Result* a, const Result* b) noexcept nogi
         checked_size(a.rank, a.dims) == checked_size(b.rank, b.dims)
         and same_dims(&a.dims[a.rank - rank], &b.dims[b.rank - rank], rank)
     )
-
-
-# Add an axis after the others, merged into the last if it continues that one without a gap.
-cdef void append_axis(
-    Access* access, int64_t size, int64_t stride, int64_t low, int64_t high
-) noexcept nogil:
-    cdef int last = access.rank - 1
-    cdef bint is_whole = low == 0 and high == size
-    if is_whole and size == 1:
-        return
-    if is_whole and last >= 0 and access.strides[last] == stride * size:
-        low, high = access.low[last] * size, access.high[last] * size
-        set_axis(access, last, access.dims[last] * size, stride, low, high)
-    else:
-        set_axis(access, last + 1, size, stride, low, high)
-        access.rank += 1
-
-
-cdef bint has_dense_strides(const Access* access) noexcept nogil:
-    cdef int64_t stride = 1
-    cdef int axis
-    for axis in reversed(range(access.rank)):
-        if access.strides[axis] != stride:
-            return False
-        stride *= access.dims[axis]
-    return access.rank > 0
-
-
-# How to read an operand of `layout` in the order of an output of `shape`, which is not empty.
-cdef void plan_access(
-    const Access* layout, const Result* shape, int64_t size, Access* access
-) noexcept nogil:
-    cdef int axis, own
-    cdef int64_t dim
-    access[0] = layout[0]
-    access.rank = 0
-    for axis in range(shape.rank):
-        own, dim = axis - shape.rank + layout.rank, shape.dims[axis]
-        if own < 0:
-            append_axis(access, dim, 0, 0, dim)
-        elif layout.dims[own] == 1:
-            append_axis(access, dim, 0, layout.low[own] * dim, layout.high[own] * dim)
-        else:
-            append_axis(access, dim, layout.strides[own], layout.low[own], layout.high[own])
-    if access.rank == 0:
-        set_axis(access, 0, 1, 0, 0, 1)
-
-    cdef bint is_whole = access.low[0] == 0 and access.high[0] == access.dims[0]
-    access.period = size // access.dims[0]
-    access.kind = STRIDED
-    if is_whole and access.rank <= 1 and access.strides[0] in (0, 1):
-        access.kind = DENSE if access.strides[0] else UNIFORM
-    elif is_whole and access.strides[0] == 0 and access.period <= MAX_PERIOD:
-        access.kind = PERIODIC
-    elif has_dense_strides(access):
-        access.kind = SHIFTED
-    if access.rank <= 1:
-        set_axis(access, 1, access.dims[0], access.strides[0], access.low[0], access.high[0])
-        set_axis(access, 0, 1, 0, 0, 1)
-        access.rank = 2

@@ -76,7 +76,10 @@ cdef class Softmax(Kernel):
 
 
 cdef class LayerNorm(Kernel):
-    """`scale` and `offset` have the shape of the input's last axes, which are normalized."""
+    """`scale` and `offset` have the shape of the input's last axes, which are normalized.
+
+    A second and third input are only checked to have an element for each row.
+    """
 
     cdef const float[::1] scale
     cdef const float[::1] offset
@@ -92,11 +95,14 @@ cdef class LayerNorm(Kernel):
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* x = call.inputs[0]
-        cdef int axis
+        cdef int axis, position
         if x.rank < self.rank:
             return DECLINE
         for axis in range(self.rank):
             if x.dims[x.rank - self.rank + axis] != self.dims[axis]:
+                return DECLINE
+        for position in range(1, min(call.n_inputs, 3)):
+            if call.inputs[position].size * self.scale.shape[0] != x.size:
                 return DECLINE
         bind_rows(call, self.scale.shape[0], 5)
         return OK

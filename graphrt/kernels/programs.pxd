@@ -61,7 +61,6 @@ cdef extern from "simd/elementwise.h" nogil:
 
     const Interpreter* grt_elementwise_for(int level)
     const Primitives* grt_primitives_for(int level)
-    bint grt_has_long_rows(const Access* access, int strip)
 
 
 cdef class Program:

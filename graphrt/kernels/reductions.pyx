@@ -24,7 +24,7 @@ cdef extern from "simd/reduce.h" nogil:
     ctypedef struct Block "grt_block":
         int64_t outer, length, width, outer_stride, stride
 
-    ctypedef void (*Loop "grt_axis_function")(void* out, const void* x, const Block* block) noexcept nogil
+    ctypedef void (*Loop "grt_axis_function")(void*, const void*, const Block*) noexcept nogil
 
     ctypedef struct NamedLoop "grt_axis_loop":
         const char* name
@@ -77,28 +77,26 @@ cdef Item item_of(const Sweep* sweep, int64_t index) noexcept nogil:
     cdef int64_t piece = index // sweep.tiles % sweep.pieces
     cdef int64_t first = index // (sweep.tiles * sweep.pieces) * sweep.batch
     cdef Span rows = span_of(sweep.length, piece, sweep.pieces)
-    cdef Block block = Block(
-        min(sweep.batch, sweep.outer - first),
-        rows.stop - rows.start,
-        min(sweep.inner - column, MOST_COLUMNS),
-        sweep.length * sweep.inner,
-        sweep.inner,
-    )
-    return Item(
-        block,
-        (first * sweep.length + rows.start) * sweep.inner + column,
-        (first * sweep.pieces + piece) * sweep.inner + column,
-    )
+    cdef Item item
+    item.block.outer = min(sweep.batch, sweep.outer - first)
+    item.block.length = rows.stop - rows.start
+    item.block.width = min(sweep.inner - column, MOST_COLUMNS)
+    item.block.outer_stride, item.block.stride = sweep.length * sweep.inner, sweep.inner
+    item.source = (first * sweep.length + rows.start) * sweep.inner + column
+    item.target = (first * sweep.pieces + piece) * sweep.inner + column
+    return item
 
 
 cdef void share_sweep(Call* call, const Sweep* sweep, int cycles_per_8) noexcept nogil:
     cdef int64_t rows = sweep.outer * (sweep.length if sweep.inner > 1 else 1)
-    share_work(call, sweep.outer * sweep.length * sweep.inner * cycles_per_8 // 8 + 4 * rows, sweep.items)
+    cdef int64_t size = sweep.outer * sweep.length * sweep.inner
+    share_work(call, size * cycles_per_8 // 8 + 4 * rows, sweep.items)
 
 
 # The sweep along one axis of `x`, which is not empty.
 cdef Sweep sweep_along(const Value* x, int axis) noexcept nogil:
-    return plan_sweep(size_of(x.dims, 0, axis), x.dims[axis], size_of(x.dims, axis + 1, x.rank), False)
+    cdef int64_t outer = size_of(x.dims, 0, axis), inner = size_of(x.dims, axis + 1, x.rank)
+    return plan_sweep(outer, x.dims[axis], inner, False)
 
 
 ctypedef struct Plan:
@@ -229,7 +227,9 @@ cdef Span longest_run(const Value* shape, int reduced) noexcept nogil:
 
 
 # Divide an item's float64 or int64 `totals`, and store them in the dtype of `out`.
-cdef void store_totals(const Value* out, const Item* item, char* totals, int64_t divisor) noexcept nogil:
+cdef void store_totals(
+    const Value* out, const Item* item, char* totals, int64_t divisor
+) noexcept nogil:
     cdef int64_t i, count = item.block.outer * item.block.width
     cdef double* reals = <double*>totals
     cdef int64_t* wholes = <int64_t*>totals

@@ -19,50 +19,50 @@ V_INLINE vfloat relu(vfloat x) { return (vfloat)((vint)x & ~(x <= 0.0f)); }
 
 /* What each opcode makes of the accumulator X and its arguments A and B. A mask is a float32 whose
  * bits are all set where a comparison holds. */
-#define ARITHMETIC                                  \
-    NONE(neg, -X)                                   \
-    NONE(abs, v_abs(X))                             \
-    NONE(square, X * X)                             \
-    NONE(sqrt, v_sqrt(X))                           \
-    NONE(relu, relu(X))                             \
-    NONE(relu6, v_min(v_set(6.0f), relu(X)))        \
-    NONE(exp, v_exp(X))                         \
-    NONE(log, v_log(X))                         \
-    NONE(erf, v_erf(X))                         \
-    NONE(tanh, v_tanh(X))                       \
-    NONE(sigmoid, v_sigmoid(X))                 \
-    ONE(load, A)                                    \
-    ONE(add, X + A)                                 \
-    ONE(sub, X - A)                                 \
-    ONE(sub_from, A - X)                            \
-    ONE(mul, X * A)                                 \
-    ONE(div, X / A)                                 \
-    ONE(div_into, A / X)                            \
-    ONE(max, v_maximum(X, A))                       \
-    ONE(max_second, v_maximum(A, X))                \
-    ONE(min, v_minimum(X, A))                       \
-    ONE(min_second, v_minimum(A, X))                \
-    ONE(at_least, v_max(A, X))                      \
-    ONE(at_most, v_min(A, X))                       \
-    ONE(leaky_relu, v_select(X > 0.0f, X, X * A))   \
-    ONE(mask_less, (vfloat)(X < A))                 \
-    ONE(mask_greater, (vfloat)(X > A))              \
-    ONE(mask_less_equal, (vfloat)(X <= A))          \
-    ONE(mask_greater_equal, (vfloat)(X >= A))       \
-    ONE(mask_equal, (vfloat)(X == A))               \
-    ONE(mask_not_equal, (vfloat)(X != A))           \
-    ONE(mask_and, (vfloat)((vint)X & (vint)A))      \
-    ONE(mask_or, (vfloat)((vint)X | (vint)A))       \
-    TWO(blend, v_select((vint)X, A, B))             \
-    TWO(keep_if, v_select((vint)B, X, A))           \
-    TWO(keep_unless, v_select((vint)B, A, X))       \
-    TWO(load_add, A + B)                            \
-    TWO(load_sub, A - B)                            \
-    TWO(load_mul, A * B)                            \
-    TWO(add_add, X + A + B)                         \
-    TWO(mul_add, X * A + B)                         \
-    TWO(mul_sub_from, B - X * A)                    \
-    TWO(add_product, X + A * B)                     \
+#define ARITHMETIC                                \
+    NONE(neg, -X)                                 \
+    NONE(abs, v_abs(X))                           \
+    NONE(square, X * X)                           \
+    NONE(sqrt, v_sqrt(X))                         \
+    NONE(relu, relu(X))                           \
+    NONE(relu6, v_min(v_set(6.0f), relu(X)))      \
+    NONE(exp, v_exp(X))                           \
+    NONE(log, v_log(X))                           \
+    NONE(erf, v_erf(X))                           \
+    NONE(tanh, v_tanh(X))                         \
+    NONE(sigmoid, v_sigmoid(X))                   \
+    ONE(load, A)                                  \
+    ONE(add, X + A)                               \
+    ONE(sub, X - A)                               \
+    ONE(sub_from, A - X)                          \
+    ONE(mul, X * A)                               \
+    ONE(div, X / A)                               \
+    ONE(div_into, A / X)                          \
+    ONE(max, v_maximum(X, A))                     \
+    ONE(max_second, v_maximum(A, X))              \
+    ONE(min, v_minimum(X, A))                     \
+    ONE(min_second, v_minimum(A, X))              \
+    ONE(at_least, v_max(A, X))                    \
+    ONE(at_most, v_min(A, X))                     \
+    ONE(leaky_relu, v_select(X > 0.0f, X, X * A)) \
+    ONE(mask_less, (vfloat)(X < A))               \
+    ONE(mask_greater, (vfloat)(X > A))            \
+    ONE(mask_less_equal, (vfloat)(X <= A))        \
+    ONE(mask_greater_equal, (vfloat)(X >= A))     \
+    ONE(mask_equal, (vfloat)(X == A))             \
+    ONE(mask_not_equal, (vfloat)(X != A))         \
+    ONE(mask_and, (vfloat)((vint)X & (vint)A))    \
+    ONE(mask_or, (vfloat)((vint)X | (vint)A))     \
+    TWO(blend, v_select((vint)X, A, B))           \
+    TWO(keep_if, v_select((vint)B, X, A))         \
+    TWO(keep_unless, v_select((vint)B, A, X))     \
+    TWO(load_add, A + B)                          \
+    TWO(load_sub, A - B)                          \
+    TWO(load_mul, A * B)                          \
+    TWO(add_add, X + A + B)                       \
+    TWO(mul_add, X * A + B)                       \
+    TWO(mul_sub_from, B - X * A)                  \
+    TWO(add_product, X + A * B)                   \
     TWO(sub_product, X - A * B)
 
 /* Each has a variant for arguments in slots (s) and for numbers that the step holds (n). */
@@ -97,12 +97,12 @@ static __attribute__((noinline)) int interpret(const grt_step *steps, const grt_
     vfloat x[GRT_STRIP_VECTORS] = {0};
     goto *labels[step->opcode];
 
-#define VARIANT(name, formula, a_kind, b_kind)                                   \
-    name:                                                                        \
-    EACH_VECTOR {                                                                \
+#define VARIANT(name, formula, a_kind, b_kind)                                     \
+    name:                                                                          \
+    EACH_VECTOR {                                                                  \
         __attribute__((unused)) vfloat A = READ_##a_kind(a), B = READ_##b_kind(b); \
-        X = formula;                                                             \
-    }                                                                            \
+        X = formula;                                                               \
+    }                                                                              \
     NEXT;
     ARITHMETIC
 call:
@@ -194,7 +194,7 @@ V_INLINE int64_t block_size(const grt_loop *loop, const workspace *space, int64_
     for (int i = 0; loop->follows_rows && i < loop->program->n_operands; i++) {
         const grt_access *access = &loop->accesses[i];
         int last = access->rank - 1;
-        if (grt_has_long_rows(access, STRIP))
+        if (access->kind == GRT_STRIDED && access->dims[last] >= STRIP)
             left = least(left, access->dims[last] - space->cursors[i].at[last]);
     }
     if (left <= GRT_BLOCK) return left;
@@ -236,7 +236,7 @@ V_INLINE void begin_block(const grt_loop *loop, const workspace *space, int64_t 
         else if (access->kind == GRT_PERIODIC)
             space->slots[i] = (grt_slot){stage + start % access->period * itemsize, itemsize};
         else if (access->kind == GRT_SHIFTED)
-            space->slots[i] = (grt_slot){(char *)shifted(stage, data, access, start, count), itemsize};
+            space->slots[i] = (grt_slot){shifted(stage, data, access, start, count), itemsize};
         else if (access->kind == GRT_STRIDED)
             space->slots[i] = strided_slot(stage, data, access, &space->cursors[i], count);
     }
@@ -244,6 +244,41 @@ V_INLINE void begin_block(const grt_loop *loop, const workspace *space, int64_t 
         grt_slot output = space->tensors[i];
         space->slots[i] = (grt_slot){output.base + start * output.step, output.step};
     }
+}
+
+/* How many more rows lie just as the one of `width` that was read last, all operands in place. */
+V_INLINE int64_t rows_alike(const grt_loop *loop, const workspace *space, int64_t width,
+                            int64_t most) {
+    for (int i = 0; i < loop->program->n_operands; i++) {
+        const grt_access *access = &loop->accesses[i];
+        if (access->kind == GRT_DENSE || access->kind == GRT_UNIFORM) continue;
+        int outer = access->rank - 2;
+        const int64_t *at = space->cursors[i].at;
+        if (access->kind != GRT_STRIDED || access->dims[outer + 1] != width || at[outer + 1] ||
+            !at[outer] || space->slots[i].base == space->stages + i * (int64_t)STAGE_BYTES)
+            return 0;
+        most = least(most, access->high[outer] - at[outer]);
+    }
+    return most;
+}
+
+/* Go on through `rows` such rows, which takes only a step of each slot. */
+static int run_rows(const grt_loop *loop, const workspace *space, int64_t width, int64_t rows) {
+    const grt_program *program = loop->program;
+    int n_tensors = program->n_operands + program->n_outputs;
+    int64_t pitches[n_tensors];
+    for (int i = 0; i < n_tensors; i++) {
+        const grt_access *access = &loop->accesses[i];
+        int is_strided = i < program->n_operands && access->kind == GRT_STRIDED;
+        if (is_strided) advance(access, &space->cursors[i], rows * width);
+        pitches[i] = is_strided ? access->strides[access->rank - 2] : width;
+        pitches[i] *= space->slots[i].step;
+    }
+    while (rows--) {
+        for (int i = 0; i < n_tensors; i++) space->slots[i].base += pitches[i];
+        if (interpret(program->steps, space->slots, width)) return 1;
+    }
+    return 0;
 }
 
 static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop) {
@@ -257,6 +292,10 @@ static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop)
         int64_t done = loop->follows_rows && count >= STRIP ? count : count & -STRIP;
         if (done && interpret(loop->program->steps, space.slots, done)) return 1;
         if (done < count && run_rest(loop->program, &space, done, count - done)) return 1;
+        if (!loop->follows_rows || done < count) continue;
+        int64_t rows = rows_alike(loop, &space, count, (stop - start) / count - 1);
+        if (rows && run_rows(loop, &space, count, rows)) return 1;
+        start += rows * count;
     }
     return 0;
 }

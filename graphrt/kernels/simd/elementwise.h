@@ -86,11 +86,4 @@ typedef struct {
 GRT_DECLARE_TABLE(grt_elementwise_table, grt_elementwise)
 GRT_DECLARE_TABLE(grt_primitive_table, grt_primitives)
 
-/* Whether an operand's rows are long enough to be read one by one where they lie. */
-static inline int grt_has_long_rows(const grt_access *access, int strip) {
-    int last = access->rank - 1;
-    return access->kind == GRT_STRIDED && access->dims[last] >= 3 * strip &&
-           (access->strides[last] == 0 || access->strides[last] == 1);
-}
-
 #endif

@@ -5,26 +5,26 @@
 
 enum { MOST_ROWS = 16, BATCH_ELEMENTS = 2048, NARROW = 64, NARROW_ROWS = 32 };
 
-#define EACH_BATCH                                                                        \
-    for (int64_t most = width > BATCH_ELEMENTS ? 1 : BATCH_ELEMENTS / width,              \
-                 limit = most < MOST_ROWS ? most : MOST_ROWS, batch;                      \
-         (batch = rows < limit ? rows : limit);                                           \
+#define EACH_BATCH                                                           \
+    for (int64_t most = width > BATCH_ELEMENTS ? 1 : BATCH_ELEMENTS / width, \
+                 limit = most < MOST_ROWS ? most : MOST_ROWS, batch;         \
+         (batch = rows < limit ? rows : limit);                              \
          rows -= batch, in += batch * width, out += batch * width)
 #define EACH_ROW for (int64_t r = 0; r < batch; r++)
 
 /* to[i] = formula, in the vectors `x` of `from` and LOAD(other) of any other row. */
-#define MAP_ROW(to, from, formula)                          \
-    do {                                                    \
-        int64_t at = 0;                                     \
-        int lanes = V_LANES;                                \
-        for (; at + V_LANES <= width; at += V_LANES) {      \
-            vfloat x = LOAD(from);                          \
-            v_store(to + at, formula);                      \
-        }                                                   \
-        if ((lanes = width - at) > 0 && lanes < V_LANES) {  \
-            vfloat x = LOAD(from);                          \
-            v_store_first(to + at, formula, lanes);         \
-        }                                                   \
+#define MAP_ROW(to, from, formula)                         \
+    do {                                                   \
+        int64_t at = 0;                                    \
+        int lanes = V_LANES;                               \
+        for (; at + V_LANES <= width; at += V_LANES) {     \
+            vfloat x = LOAD(from);                         \
+            v_store(to + at, formula);                     \
+        }                                                  \
+        if ((lanes = width - at) > 0 && lanes < V_LANES) { \
+            vfloat x = LOAD(from);                         \
+            v_store_first(to + at, formula, lanes);        \
+        }                                                  \
     } while (0)
 #define LOAD(row) (lanes == V_LANES ? v_load(row + at) : v_load_first(row + at, lanes))
 
@@ -34,13 +34,22 @@ V_INLINE vfloat stored(float *out, vfloat v, int lanes) {
     return v;
 }
 
+/* `peaks` has room for whole vectors. */
+static void find_peaks(float *peaks, const float *in, int64_t batch, int64_t width) {
+    if (width > SHORT_ROW || batch < V_LANES / 2)
+        EACH_ROW peaks[r] = row_peak(in + r * width, width, 1, NULL);
+    else
+        for (int64_t r = 0; r < batch; r += V_LANES)
+            v_store(peaks + r, short_peaks(in + r * width, width, batch - r, width, 1));
+}
+
 /* to[r] = formula, for each row r of a batch. Whole vectors run on into the next row, which is
  * written later, so `to` must not be `from`. */
-#define MAP_NARROW_ROWS(to, from, formula)                                 \
+#define MAP_NARROW_ROWS(to, from, formula)                                       \
     EACH_ROW for (int64_t at = r * width; at < (r + 1) * width; at += V_LANES) { \
         int lanes = batch * width - at < V_LANES ? batch * width - at : V_LANES; \
-        vfloat x = LOAD(from);                                             \
-        stored(to + at, formula, lanes);                                   \
+        vfloat x = LOAD(from);                                                   \
+        stored(to + at, formula, lanes);                                         \
     }
 
 /* Narrow rows would leave lanes idle, so their exponentials are taken as if they were one row. */
@@ -48,8 +57,7 @@ static void narrow_softmax(float *out, const float *in, int64_t rows, int64_t wi
     float shifted[NARROW_ROWS * NARROW], powers[NARROW_ROWS * NARROW], each[NARROW_ROWS];
     for (int64_t batch; (batch = rows < NARROW_ROWS ? rows : NARROW_ROWS);
          rows -= batch, in += batch * width, out += batch * width) {
-        for (int64_t r = 0; r < batch; r += V_LANES)
-            v_store(each + r, short_peaks(in + r * width, width, batch - r, width, 1));
+        find_peaks(each, in, batch, width);
         MAP_NARROW_ROWS(shifted, in, x - each[r])
         for (int64_t at = 0; at < batch * width; at += V_LANES)
             v_store(powers + at, v_exp(v_load(shifted + at)));
@@ -70,7 +78,7 @@ static void softmax(float *out, const float *in, int64_t rows, int64_t width) {
     float peaks[MOST_ROWS];
     double totals[MOST_ROWS];
     EACH_BATCH {
-        EACH_ROW peaks[r] = row_peak(in + r * width, width, 1, NULL);
+        find_peaks(peaks, in, batch, width);
         EACH_ROW {
             float peak = peaks[r], *row = out + r * width;
             ROW_SUM(totals[r], in + r * width, width, stored(row + at, v_exp(x - peak), lanes));
@@ -89,7 +97,7 @@ static void log_softmax(float *out, const float *in, int64_t rows, int64_t width
     }
     float peaks[MOST_ROWS], logs[MOST_ROWS] = {0};
     EACH_BATCH {
-        EACH_ROW peaks[r] = row_peak(in + r * width, width, 1, NULL);
+        find_peaks(peaks, in, batch, width);
         EACH_ROW {
             double total;
             ROW_SUM(total, in + r * width, width, v_exp(x - peaks[r]));

@@ -134,10 +134,10 @@ V_INLINE void gather_items(char *out, const char *data, const grt_access *access
 }
 
 /* `function`, compiled for each item size. */
-#define FOR_ITEMSIZE(size, function, ...)      \
-    ((size) == 4   ? function(__VA_ARGS__, 4)  \
-     : (size) == 8 ? function(__VA_ARGS__, 8)  \
-     : (size) == 2 ? function(__VA_ARGS__, 2)  \
+#define FOR_ITEMSIZE(size, function, ...)     \
+    ((size) == 4   ? function(__VA_ARGS__, 4) \
+     : (size) == 8 ? function(__VA_ARGS__, 8) \
+     : (size) == 2 ? function(__VA_ARGS__, 2) \
                    : function(__VA_ARGS__, 1))
 
 /* The next `count` elements. The cursor moves past them. */
@@ -162,10 +162,10 @@ V_INLINE void mend_gaps(char *out, int64_t count, int64_t first, int64_t length,
     }
 }
 
-V_INLINE const char *shifted_items(char *out, const char *data, const grt_access *access,
-                                   int64_t start, int64_t count, int itemsize) {
+V_INLINE char *shifted_items(char *out, char *data, const grt_access *access, int64_t start,
+                             int64_t count, int itemsize) {
     int64_t offset = access->offset + start;
-    const char *in = data + offset * itemsize, *found = in;
+    char *in = data + offset * itemsize, *found = in;
     for (int axis = 0; axis < access->rank; axis++) {
         int64_t stride = access->strides[axis], period = access->dims[axis] * stride;
         int64_t length = period - (access->high[axis] - access->low[axis]) * stride;
@@ -189,9 +189,8 @@ V_INLINE const char *shifted_items(char *out, const char *data, const grt_access
 
 /* `count` elements of a shifted operand from `start` on: where they lie if none is padding, and
  * otherwise in `out`, by one long copy that is then mended. */
-static __attribute__((noinline)) const char *shifted(char *out, const char *data,
-                                                     const grt_access *access, int64_t start,
-                                                     int64_t count) {
+static __attribute__((noinline)) char *shifted(char *out, char *data, const grt_access *access,
+                                               int64_t start, int64_t count) {
     return FOR_ITEMSIZE(access->itemsize, shifted_items, out, data, access, start, count);
 }
 

@@ -24,31 +24,31 @@ typedef uint16_t uint16;
 #define c (((const B *)r)[i])
 
 /* The compiler vectorizes these where it can. */
-#define DEFINE_LOOP(name, Out, First, Other, is_undefined, formula)                      \
-    static int name(PARAMETERS) {                                                        \
-        typedef First A;                                                                 \
-        typedef Other B __attribute__((unused));                                         \
-        int undefined = 0;                                                               \
-        for (int i = 0; i < count; i++) undefined |= is_undefined;                       \
-        if (undefined) return 1;                                                         \
+#define DEFINE_LOOP(name, Out, First, Other, is_undefined, formula)                     \
+    static int name(PARAMETERS) {                                                       \
+        typedef First A;                                                                \
+        typedef Other B __attribute__((unused));                                        \
+        int undefined = 0;                                                              \
+        for (int i = 0; i < count; i++) undefined |= is_undefined;                      \
+        if (undefined) return 1;                                                        \
         _Pragma("GCC ivdep") for (int i = 0; i < count; i++) ((Out *)out)[i] = formula; \
-        return 0;                                                                        \
+        return 0;                                                                       \
     }
 
 /* The formula sees vectors `x` and `y` of float32. */
-#define DEFINE_VECTOR_LOOP(name, formula)                                              \
-    static int name(PARAMETERS) {                                                      \
-        const float *first = p, *second = q;                                           \
-        int i = 0;                                                                     \
-        for (; i + V_LANES <= count; i += V_LANES) {                                   \
+#define DEFINE_VECTOR_LOOP(name, formula)                                                 \
+    static int name(PARAMETERS) {                                                         \
+        const float *first = p, *second = q;                                              \
+        int i = 0;                                                                        \
+        for (; i + V_LANES <= count; i += V_LANES) {                                      \
             vfloat x = v_load(first + i), y __attribute__((unused)) = v_load(second + i); \
-            v_store((float *)out + i, formula);                                        \
-        }                                                                              \
-        if (i == count) return 0;                                                      \
-        vfloat x = v_load_first(first + i, count - i);                                 \
-        vfloat y __attribute__((unused)) = v_load_first(second + i, count - i);        \
-        v_store_first((float *)out + i, formula, count - i);                           \
-        return 0;                                                                      \
+            v_store((float *)out + i, formula);                                           \
+        }                                                                                 \
+        if (i == count) return 0;                                                         \
+        vfloat x = v_load_first(first + i, count - i);                                    \
+        vfloat y __attribute__((unused)) = v_load_first(second + i, count - i);           \
+        v_store_first((float *)out + i, formula, count - i);                              \
+        return 0;                                                                         \
     }
 
 #define MAP(name, T, formula) LOOP(name##_##T, T, T, T, 0, formula)
@@ -59,29 +59,29 @@ typedef uint16_t uint16;
     VECTOR_LOOP(name##_float32, of_float32) MAP(name, float64, of_float64)
 #define UNARY(name) FUNCTION(name, v_##name(x), name(a))
 
-#define ARITHMETIC(T)                          \
-    MAP(add, T, a + b)                         \
-    MAP(sub, T, a - b)                         \
-    MAP(mul, T, a * b)                         \
-    MAP(max, T, (b > a) | (b != b) ? b : a)    \
-    MAP(min, T, (b < a) | (b != b) ? b : a)    \
-    MAP(at_least, T, b > a ? b : a)            \
-    MAP(at_most, T, b < a ? b : a)             \
-    MAP(neg, T, -a)                            \
-    MAP(square, T, a * a)                      \
-    MAP(relu, T, a <= 0 ? 0 : a)               \
+#define ARITHMETIC(T)                       \
+    MAP(add, T, a + b)                      \
+    MAP(sub, T, a - b)                      \
+    MAP(mul, T, a * b)                      \
+    MAP(max, T, (b > a) | (b != b) ? b : a) \
+    MAP(min, T, (b < a) | (b != b) ? b : a) \
+    MAP(at_least, T, b > a ? b : a)         \
+    MAP(at_most, T, b < a ? b : a)          \
+    MAP(neg, T, -a)                         \
+    MAP(square, T, a * a)                   \
+    MAP(relu, T, a <= 0 ? 0 : a)            \
     MAP(relu6, T, a <= 0 ? 0 : a > 6 ? 6 : a)
 
-#define ANY_TYPE(T)              \
-    MAP(copy, T, a)              \
-    TEST(equal, T, a == b)       \
-    TEST(not_equal, T, a != b)   \
+#define ANY_TYPE(T)            \
+    MAP(copy, T, a)            \
+    TEST(equal, T, a == b)     \
+    TEST(not_equal, T, a != b) \
     LOOP(select_##T, T, truth, T, 0, choose_##T(a, b, c))
 
-#define NUMBER(T)                                     \
-    ANY_TYPE(T)                                       \
-    TEST(less, T, a < b)                              \
-    TEST(less_equal, T, a <= b)                       \
+#define NUMBER(T)               \
+    ANY_TYPE(T)                 \
+    TEST(less, T, a < b)        \
+    TEST(less_equal, T, a <= b) \
     MAP(sign, T, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)
 
 #define FLOATING(T, f)         \
@@ -91,46 +91,46 @@ typedef uint16_t uint16;
     MAP(trunc, T, trunc##f(a)) \
     MAP(round, T, rint##f(a))
 
-#define INTEGER(T)                                                         \
-    NUMBER(T)                                                              \
-    ARITHMETIC(T)                                                          \
-    MAP(abs, T, a < 0 ? -a : a)                                            \
-    MAP(and, T, a & b)                                                     \
-    MAP(or, T, a | b)                                                      \
-    MAP(xor, T, a ^ b)                                                     \
-    MAP(left_shift, T, (T)((u##T##_t)a << shift_##T(b)))                   \
-    MAP(right_shift, T, a >> shift_##T(b))                                 \
-    PARTIAL(pow, T, b < 0, whole_power(a, b))                              \
-    PARTIAL(div, T, b == 0, quotient_##T(a, b))                            \
-    PARTIAL(mod, T, b == 0, a - quotient_##T(a, b) * b)                    \
-    PARTIAL(floor_div, T, b == 0, floor_quotient_##T(a, b))                \
+#define INTEGER(T)                                          \
+    NUMBER(T)                                               \
+    ARITHMETIC(T)                                           \
+    MAP(abs, T, a < 0 ? -a : a)                             \
+    MAP(and, T, a & b)                                      \
+    MAP(or, T, a | b)                                       \
+    MAP(xor, T, a ^ b)                                      \
+    MAP(left_shift, T, (T)((u##T##_t)a << shift_##T(b)))    \
+    MAP(right_shift, T, a >> shift_##T(b))                  \
+    PARTIAL(pow, T, b < 0, whole_power(a, b))               \
+    PARTIAL(div, T, b == 0, quotient_##T(a, b))             \
+    PARTIAL(mod, T, b == 0, a - quotient_##T(a, b) * b)     \
+    PARTIAL(floor_div, T, b == 0, floor_quotient_##T(a, b)) \
     PARTIAL(floor_mod, T, b == 0, a - floor_quotient_##T(a, b) * b)
 
 /* Other casts of the narrow integers go by way of int32. */
 #define NARROW(T) MAP(copy, T, a) CAST(T, int32) CAST(int32, T)
 
-#define PRIMITIVES                                                                      \
-    FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)              \
-    ARITHMETIC(float64)                                                                 \
-    MAP(div, float64, a / b)                                                            \
-    MAP(abs, float64, fabs(a))                                                          \
-    MAP(sqrt, float64, sqrt(a))                                                         \
-    MAP(leaky_relu, float64, choose_float64(a > 0, a, a * b))                           \
-    ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                        \
-    MAP(exp, float64, d_exp(a)) MAP(log, float64, d_log(a)) MAP(erf, float64, erf(a))   \
-    MAP(tanh, float64, d_tanh(a)) MAP(sigmoid, float64, 1 / (1 + d_exp(-a)))            \
-    UNARY(expm1) UNARY(log1p) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan)              \
-    UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)                         \
-    UNARY(asinh) UNARY(acosh) UNARY(atanh)                                              \
-    FUNCTION(softplus, v_softplus(x), (a > 0 ? a : 0) + log1p(exp(-fabs(a))))           \
-    FUNCTION(pow, v_pow(x, y), pow(a, b))                                               \
-    FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                         \
-    FUNCTION(mod, v_mod(x, y), fmod(a, b))                                              \
-    FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))              \
-    CAST(float32, float64) CAST(float32, int32) CAST(float32, int64)                    \
-    CAST(float64, float32) CAST(float64, int32) CAST(float64, int64)                    \
-    CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                        \
-    CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                        \
+#define PRIMITIVES                                                                    \
+    FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)            \
+    ARITHMETIC(float64)                                                               \
+    MAP(div, float64, a / b)                                                          \
+    MAP(abs, float64, fabs(a))                                                        \
+    MAP(sqrt, float64, sqrt(a))                                                       \
+    MAP(leaky_relu, float64, choose_float64(a > 0, a, a * b))                         \
+    ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                      \
+    MAP(exp, float64, d_exp(a)) MAP(log, float64, d_log(a)) MAP(erf, float64, erf(a)) \
+    MAP(tanh, float64, d_tanh(a)) MAP(sigmoid, float64, 1 / (1 + d_exp(-a)))          \
+    UNARY(expm1) UNARY(log1p) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan)            \
+    UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)                       \
+    UNARY(asinh) UNARY(acosh) UNARY(atanh)                                            \
+    FUNCTION(softplus, v_softplus(x), (a > 0 ? a : 0) + log1p(exp(-fabs(a))))         \
+    FUNCTION(pow, v_pow(x, y), pow(a, b))                                             \
+    FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                       \
+    FUNCTION(mod, v_mod(x, y), fmod(a, b))                                            \
+    FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))            \
+    CAST(float32, float64) CAST(float32, int32) CAST(float32, int64)                  \
+    CAST(float64, float32) CAST(float64, int32) CAST(float64, int64)                  \
+    CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                      \
+    CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                      \
     NARROW(int8) NARROW(uint8) NARROW(int16) NARROW(uint16)
 
 /* A function, so that both choices are loaded and the loop has no branch. */
@@ -149,11 +149,11 @@ V_INLINE int32 quotient_int32(int32 x, int32 y) {
 }
 V_INLINE int64 quotient_int64(int64 x, int64 y) { return y == -1 ? -x : x / y; }
 
-#define DEFINE_INTEGER_HELPERS(T, most_shift)                          \
-    V_INLINE T floor_quotient_##T(T x, T y) {                          \
-        T quotient = quotient_##T(x, y);                               \
-        return quotient - ((quotient * y != x) & ((x ^ y) < 0));       \
-    }                                                                  \
+#define DEFINE_INTEGER_HELPERS(T, most_shift)                    \
+    V_INLINE T floor_quotient_##T(T x, T y) {                    \
+        T quotient = quotient_##T(x, y);                         \
+        return quotient - ((quotient * y != x) & ((x ^ y) < 0)); \
+    }                                                            \
     V_INLINE T shift_##T(T y) { return y < 0 ? 0 : y > most_shift ? most_shift : y; }
 DEFINE_INTEGER_HELPERS(int32, 31) DEFINE_INTEGER_HELPERS(int64, 63)
 

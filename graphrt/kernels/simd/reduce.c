@@ -21,47 +21,47 @@ typedef uint8_t truth;
 enum { FOLDED_WIDTH = 64 };
 
 /* `Run` is the type in which four rows may be combined, and `row` reduces a contiguous row. */
-#define DEFINE_REDUCTION(name, T, Run, Total, OP, row)                                            \
-    V_INLINE Run name##_pair(Run a, Run b) { return OP(a, b); }                                   \
-    V_INLINE Total name##_join(Total a, Total b) { return OP(a, b); }                             \
-    static void name##_columns(Total *out, const T *in, int64_t rows, int64_t width,              \
-                               int64_t stride) {                                                  \
-        COLUMNS out[j] = in[j];                                                                   \
-        for (in += stride, rows--; rows >= 4; in += 4 * stride, rows -= 4)                        \
-            COLUMNS out[j] = name##_join(                                                         \
-                out[j], name##_pair(name##_pair(in[j], in[j + stride]),                           \
-                                    name##_pair(in[j + 2 * stride], in[j + 3 * stride])));        \
-        for (; rows; in += stride, rows--) COLUMNS out[j] = name##_join(out[j], in[j]);           \
-    }                                                                                             \
-    /* Dense rows that are narrow: `fold` of them at a time count as one. */                      \
-    static void name##_folded(Total *out, const T *in, int64_t rows, int64_t width) {             \
-        int64_t fold = width == 1 ? FOLDED_WIDTH : 16, done = rows / fold * fold;                 \
-        Total parts[16 * FOLDED_WIDTH];                                                           \
-        name##_columns(parts, in, rows / fold, fold * width, fold * width);                       \
-        for (int64_t j = 0; j < (rows - done) * width; j++)                                       \
-            parts[j] = name##_join(parts[j], in[done * width + j]);                               \
-        for (int64_t half = fold / 2 * width; half >= width; half /= 2)                           \
-            _Pragma("GCC ivdep") for (int64_t j = 0; j < half; j++)                               \
-                parts[j] = name##_join(parts[j], parts[half + j]);                                \
-        COLUMNS out[j] = parts[j];                                                                \
-    }                                                                                             \
-    V_INLINE Total name##_any_row(const T *in, int64_t length) {                                  \
-        Total total = in[0];                                                                      \
-        if (length >= FOLDED_WIDTH) name##_folded(&total, in, length, 1);                         \
-        else for (int64_t i = 1; i < length; i++) total = name##_join(total, in[i]);              \
-        return total;                                                                             \
-    }                                                                                             \
-    static void name(PARAMETERS) {                                                                \
-        Total *out = output;                                                                      \
-        const T *in = input;                                                                      \
-        const grt_block b = *block;                                                               \
-        if (b.stride == 1)                                                                        \
+#define DEFINE_REDUCTION(name, T, Run, Total, OP, row)                                             \
+    V_INLINE Run name##_pair(Run a, Run b) { return OP(a, b); }                                    \
+    V_INLINE Total name##_join(Total a, Total b) { return OP(a, b); }                              \
+    static void name##_columns(Total *out, const T *in, int64_t rows, int64_t width,               \
+                               int64_t stride) {                                                   \
+        COLUMNS out[j] = in[j];                                                                    \
+        for (in += stride, rows--; rows >= 4; in += 4 * stride, rows -= 4)                         \
+            COLUMNS out[j] = name##_join(                                                          \
+                out[j], name##_pair(name##_pair(in[j], in[j + stride]),                            \
+                                    name##_pair(in[j + 2 * stride], in[j + 3 * stride])));         \
+        for (; rows; in += stride, rows--) COLUMNS out[j] = name##_join(out[j], in[j]);            \
+    }                                                                                              \
+    /* Dense rows that are narrow: `fold` of them at a time count as one. */                       \
+    static void name##_folded(Total *out, const T *in, int64_t rows, int64_t width) {              \
+        int64_t fold = width == 1 ? FOLDED_WIDTH : 16, done = rows / fold * fold;                  \
+        Total parts[16 * FOLDED_WIDTH];                                                            \
+        name##_columns(parts, in, rows / fold, fold * width, fold * width);                        \
+        for (int64_t j = 0; j < (rows - done) * width; j++)                                        \
+            parts[j] = name##_join(parts[j], in[done * width + j]);                                \
+        for (int64_t half = fold / 2 * width; half >= width; half /= 2)                            \
+            _Pragma("GCC ivdep") for (int64_t j = 0; j < half; j++)                                \
+                parts[j] = name##_join(parts[j], parts[half + j]);                                 \
+        COLUMNS out[j] = parts[j];                                                                 \
+    }                                                                                              \
+    V_INLINE Total name##_any_row(const T *in, int64_t length) {                                   \
+        Total total = in[0];                                                                       \
+        if (length >= FOLDED_WIDTH) name##_folded(&total, in, length, 1);                          \
+        else for (int64_t i = 1; i < length; i++) total = name##_join(total, in[i]);               \
+        return total;                                                                              \
+    }                                                                                              \
+    static void name(PARAMETERS) {                                                                 \
+        Total *out = output;                                                                       \
+        const T *in = input;                                                                       \
+        const grt_block b = *block;                                                                \
+        if (b.stride == 1)                                                                         \
             for (int64_t o = 0; o < b.outer; o++) out[o] = row(in + o * b.outer_stride, b.length); \
-        else                                                                                      \
-            for (int64_t o = 0; o < b.outer; o++, in += b.outer_stride, out += b.width)           \
-                if (b.stride == b.width && b.width < FOLDED_WIDTH && b.length >= 32)              \
-                    name##_folded(out, in, b.length, b.width);                                    \
-                else name##_columns(out, in, b.length, b.width, b.stride);                        \
+        else                                                                                       \
+            for (int64_t o = 0; o < b.outer; o++, in += b.outer_stride, out += b.width)            \
+                if (b.stride == b.width && b.width < FOLDED_WIDTH && b.length >= 32)               \
+                    name##_folded(out, in, b.length, b.width);                                     \
+                else name##_columns(out, in, b.length, b.width, b.stride);                         \
     }
 
 V_INLINE float row_extreme(const float *row, int64_t count, float sign) {
@@ -106,49 +106,49 @@ V_INLINE float row_min(const float *row, int64_t count) { return row_extreme(row
         }                                                                                  \
     }
 
-#define SCAN_STEP(OP, is_exclusive, total, j)      \
-    {                                              \
-        T next = OP(total, in[j]);                 \
-        out[j] = is_exclusive ? total : next;      \
-        total = next;                              \
+#define SCAN_STEP(OP, is_exclusive, total, j) \
+    {                                         \
+        T next = OP(total, in[j]);            \
+        out[j] = is_exclusive ? total : next; \
+        total = next;                         \
     }
 
-#define DEFINE_SCAN(name, Element, OP, identity, is_exclusive)                             \
-    static void name(PARAMETERS) {                                                         \
-        typedef Element T;                                                                 \
-        const grt_block b = *block;                                                        \
-        const int64_t width = b.width;                                                     \
-        T totals[GRT_MOST_COLUMNS];                                                        \
-        for (int64_t o = 0; o < b.outer; o++) {                                            \
-            const T *in = (const T *)input + o * b.outer_stride;                           \
-            T *out = (T *)output + o * b.outer_stride, total = identity;                   \
-            if (width == 1) {                                                              \
-                for (int64_t i = 0; i < b.length; i++)                                     \
-                    SCAN_STEP(OP, is_exclusive, total, i * b.stride)                       \
-                continue;                                                                  \
-            }                                                                              \
-            COLUMNS totals[j] = identity;                                                  \
-            for (int64_t i = 0; i < b.length; i++, in += b.stride, out += b.stride)        \
-                COLUMNS SCAN_STEP(OP, is_exclusive, totals[j], j)                          \
-        }                                                                                  \
+#define DEFINE_SCAN(name, Element, OP, identity, is_exclusive)                      \
+    static void name(PARAMETERS) {                                                  \
+        typedef Element T;                                                          \
+        const grt_block b = *block;                                                 \
+        const int64_t width = b.width;                                              \
+        T totals[GRT_MOST_COLUMNS];                                                 \
+        for (int64_t o = 0; o < b.outer; o++) {                                     \
+            const T *in = (const T *)input + o * b.outer_stride;                    \
+            T *out = (T *)output + o * b.outer_stride, total = identity;            \
+            if (width == 1) {                                                       \
+                for (int64_t i = 0; i < b.length; i++)                              \
+                    SCAN_STEP(OP, is_exclusive, total, i * b.stride)                \
+                continue;                                                           \
+            }                                                                       \
+            COLUMNS totals[j] = identity;                                           \
+            for (int64_t i = 0; i < b.length; i++, in += b.stride, out += b.stride) \
+                COLUMNS SCAN_STEP(OP, is_exclusive, totals[j], j)                   \
+        }                                                                           \
     }
 
 /* Short rows of float32 go V_LANES at a time. `formula` gives their results as a vector. */
-#define DEFINE_SHORT(name, Total, formula)                                            \
-    static void name(PARAMETERS) {                                                    \
-        const grt_block b = *block;                                                   \
-        if (b.stride != 1 || b.length > SHORT_ROW) {                                  \
-            name##_in_general(output, input, block);                                  \
-            return;                                                                   \
-        }                                                                             \
-        for (int64_t o = 0; o < b.outer; o += V_LANES) {                              \
-            const float *in = (const float *)input + o * b.outer_stride;              \
-            int64_t rows = b.outer - o, pitch = b.outer_stride, width = b.length;     \
-            vfloat results = formula;                                                 \
-            Total *out = (Total *)output + o;                                         \
-            if (rows >= V_LANES) EACH_LANE(r) out[r] = results[r];                    \
-            else for (int r = 0; r < rows; r++) out[r] = results[r];                  \
-        }                                                                             \
+#define DEFINE_SHORT(name, Total, formula)                                        \
+    static void name(PARAMETERS) {                                                \
+        const grt_block b = *block;                                               \
+        if (b.stride != 1 || b.length > SHORT_ROW) {                              \
+            name##_in_general(output, input, block);                              \
+            return;                                                               \
+        }                                                                         \
+        for (int64_t o = 0; o < b.outer; o += V_LANES) {                          \
+            const float *in = (const float *)input + o * b.outer_stride;          \
+            int64_t rows = b.outer - o, pitch = b.outer_stride, width = b.length; \
+            vfloat results = formula;                                             \
+            Total *out = (Total *)output + o;                                     \
+            if (rows >= V_LANES) EACH_LANE(r) out[r] = results[r];                \
+            else for (int r = 0; r < rows; r++) out[r] = results[r];              \
+        }                                                                         \
     }
 
 V_INLINE vfloat short_extremes(const float *in, int64_t pitch, int64_t rows, int64_t width,
@@ -180,16 +180,16 @@ V_INLINE vfloat short_positions(const float *in, int64_t pitch, int64_t rows, in
     POSITION(argmax_##T, T, >, lowest) \
     POSITION(argmin_##T, T, <, highest)
 
-#define LOOPS                                                                   \
-    NUMBER(float32) NUMBER(float64) NUMBER(int32) NUMBER(int64)                 \
-    SHORT(sum_float32, float64, short_sums(in, pitch, rows, width))             \
-    SHORT(max_float32, float32, short_extremes(in, pitch, rows, width, 1))      \
-    SHORT(min_float32, float32, short_extremes(in, pitch, rows, width, -1))     \
-    SHORT(argmax_float32, int64, short_positions(in, pitch, rows, width, 1))    \
-    SHORT(argmin_float32, int64, short_positions(in, pitch, rows, width, -1))   \
-    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)           \
-    PLAIN(sum, float64, SUM) PLAIN(sum, int64, SUM)                             \
-    EXTREMES(float64, -INFINITY, INFINITY) EXTREMES(truth, 0, 1)                \
+#define LOOPS                                                                 \
+    NUMBER(float32) NUMBER(float64) NUMBER(int32) NUMBER(int64)               \
+    SHORT(sum_float32, float64, short_sums(in, pitch, rows, width))           \
+    SHORT(max_float32, float32, short_extremes(in, pitch, rows, width, 1))    \
+    SHORT(min_float32, float32, short_extremes(in, pitch, rows, width, -1))   \
+    SHORT(argmax_float32, int64, short_positions(in, pitch, rows, width, 1))  \
+    SHORT(argmin_float32, int64, short_positions(in, pitch, rows, width, -1)) \
+    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)         \
+    PLAIN(sum, float64, SUM) PLAIN(sum, int64, SUM)                           \
+    EXTREMES(float64, -INFINITY, INFINITY) EXTREMES(truth, 0, 1)              \
     EXTREMES(int32, INT32_MIN, INT32_MAX) EXTREMES(int64, INT64_MIN, INT64_MAX)
 
 DEFINE_REDUCTION(sum_float32_in_general, float32, float32, float64, SUM, row_sum)

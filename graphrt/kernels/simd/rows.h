@@ -17,33 +17,33 @@ V_INLINE float v_largest(vfloat v) {
 /* Set the double `total` to the sum of `term`, a formula in the vector `x` of `row` at `at`, of
  * which `lanes` are real. Floats only ever add a few terms, so the error does not grow with
  * `count`. */
-#define ROW_SUM(total, row, count, term)                                                 \
-    do {                                                                                 \
-        int64_t i = 0;                                                                   \
-        total = -0.0;                                                                    \
-        do {                                                                             \
-            int64_t stop = count - i > 64 * V_LANES ? i + 64 * V_LANES : count;          \
-            vfloat sums[4] = {v_set(-0.0f), v_set(-0.0f), v_set(-0.0f), v_set(-0.0f)};   \
-            int lanes __attribute__((unused)) = V_LANES;                                 \
-            for (; i + 4 * V_LANES <= stop; i += 4 * V_LANES)                            \
-                _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {                    \
-                    int64_t at = i + k * V_LANES;                                        \
-                    vfloat x = v_load(row + at);                                         \
-                    sums[k] += term;                                                     \
-                }                                                                        \
-            for (; i + V_LANES <= stop; i += V_LANES) {                                  \
-                int64_t at = i;                                                          \
-                vfloat x = v_load(row + at);                                             \
-                sums[0] += term;                                                         \
-            }                                                                            \
-            if (i < stop) {                                                              \
-                int64_t at = i;                                                          \
-                lanes = stop - i, i = stop;                                              \
-                vfloat x = v_load_first(row + at, lanes);                                \
-                sums[1] += v_first_or(term, lanes, -0.0f);                               \
-            }                                                                            \
-            total += v_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));                   \
-        } while (i < count);                                                             \
+#define ROW_SUM(total, row, count, term)                                               \
+    do {                                                                               \
+        int64_t i = 0;                                                                 \
+        total = -0.0;                                                                  \
+        do {                                                                           \
+            int64_t stop = count - i > 64 * V_LANES ? i + 64 * V_LANES : count;        \
+            vfloat sums[4] = {v_set(-0.0f), v_set(-0.0f), v_set(-0.0f), v_set(-0.0f)}; \
+            int lanes __attribute__((unused)) = V_LANES;                               \
+            for (; i + 4 * V_LANES <= stop; i += 4 * V_LANES)                          \
+                _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {                  \
+                    int64_t at = i + k * V_LANES;                                      \
+                    vfloat x = v_load(row + at);                                       \
+                    sums[k] += term;                                                   \
+                }                                                                      \
+            for (; i + V_LANES <= stop; i += V_LANES) {                                \
+                int64_t at = i;                                                        \
+                vfloat x = v_load(row + at);                                           \
+                sums[0] += term;                                                       \
+            }                                                                          \
+            if (i < stop) {                                                            \
+                int64_t at = i;                                                        \
+                lanes = stop - i, i = stop;                                            \
+                vfloat x = v_load_first(row + at, lanes);                              \
+                sums[1] += v_first_or(term, lanes, -0.0f);                             \
+            }                                                                          \
+            total += v_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));                 \
+        } while (i < count);                                                           \
     } while (0)
 
 V_INLINE double row_sum(const float *row, int64_t count) {
@@ -79,23 +79,23 @@ V_INLINE vfloat v_add(vfloat a, vfloat b) { return a + b; }
 /* Set lane r of `result` to the `combine` of `term` over row r, for `rows` rows (1 to V_LANES) of
  * `width`, `pitch` apart. `term` is a formula in r and in the vector `x` of that row at `at`.
  * The rows' partial results are transposed as they are combined, so no lane is idle. */
-#define FOLD_ROWS(result, in, pitch, rows, width, combine, identity, term)                       \
-    do {                                                                                         \
-        vfloat parts[V_LANES];                                                                   \
-        const float *starts[V_LANES];                                                            \
-        int64_t at = (width - 1) & -V_LANES;                                                     \
-        EACH_LANE(r) {                                                                           \
-            starts[r] = in + (r < rows ? r : 0) * pitch;                                         \
-            vfloat x = v_load_first(starts[r] + at, width - at);                                 \
-            parts[r] = v_first_or(term, width - at, identity);                                   \
-        }                                                                                        \
-        while ((at -= V_LANES) >= 0) EACH_LANE(r) {                                              \
-            vfloat x = v_load(starts[r] + at);                                                   \
-            parts[r] = combine(term, parts[r]);                                                  \
-        }                                                                                        \
-        FOLD_PAIRS(8, combine) FOLD_PAIRS(4, combine)                                            \
-        FOLD_PAIRS(2, combine) FOLD_PAIRS(1, combine)                                            \
-        result = parts[0];                                                                       \
+#define FOLD_ROWS(result, in, pitch, rows, width, combine, identity, term) \
+    do {                                                                   \
+        vfloat parts[V_LANES];                                             \
+        const float *starts[V_LANES];                                      \
+        int64_t at = (width - 1) & -V_LANES;                               \
+        EACH_LANE(r) {                                                     \
+            starts[r] = in + (r < rows ? r : 0) * pitch;                   \
+            vfloat x = v_load_first(starts[r] + at, width - at);           \
+            parts[r] = v_first_or(term, width - at, identity);             \
+        }                                                                  \
+        while ((at -= V_LANES) >= 0) EACH_LANE(r) {                        \
+            vfloat x = v_load(starts[r] + at);                             \
+            parts[r] = combine(term, parts[r]);                            \
+        }                                                                  \
+        FOLD_PAIRS(8, combine) FOLD_PAIRS(4, combine)                      \
+        FOLD_PAIRS(2, combine) FOLD_PAIRS(1, combine)                      \
+        result = parts[0];                                                 \
     } while (0)
 #define FOLD_PAIRS(half, combine)                                            \
     _Pragma("GCC unroll 8") for (int r = 0; r < half % V_LANES; r++) {       \

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers.item import Item
+from graphrt.optimizers.lowering.formulas import BATCH_NORMS
 from graphrt.optimizers.lowering.fuse import fuse
 from graphrt.optimizers.lowering.polynomials import (
     PASSING_ON,
@@ -36,6 +37,8 @@ class FuseNormalizations(Pass):
                 changed |= _fuse_layer_norm(item, op)
             elif op.type == "Exp" and op.outputs[0].dtype is dtypes.float32:
                 changed |= _fuse_softmax(item, op)
+            elif op.type in BATCH_NORMS and op.outputs[0].dtype is dtypes.float32:
+                changed |= _fuse_batch_of_one(item, op)
         return changed
 
 
@@ -155,6 +158,33 @@ def _fuse_layer_norm(item: Item, root: Operation) -> bool:
         ):
             return True
     return False
+
+
+def _is_filled_with(tensor: Tensor, number: float) -> bool:
+    if tensor.op.type == "Fill":
+        return tensor.shape.rank == 1 and _scalar(tensor.op.inputs[1]) == number
+    value = tensor.known.value
+    return value is not None and value.ndim == 1 and bool((value == number).all())
+
+
+def _fuse_batch_of_one(item: Item, op: Operation) -> bool:
+    """Keras 2 has a batch norm in training mode do its layer norms, with a channel for each row."""
+    attrs, (x, scale, offset, *moments) = op.attrs, op.inputs
+    is_plain = attrs["is_training"] and attrs["exponential_avg_factor"] == 1
+    dims = x.shape[2:].concrete
+    if not (is_plain and attrs["data_format"] == "NCHW" and x.shape.rank == 4 and dims):
+        return False
+    if x.shape[0] != 1 or 0 in dims or any(tensor.shape.rank != 1 for tensor in moments):
+        return False
+    if not (_is_filled_with(scale, 1) and _is_filled_with(offset, 0)):
+        return False
+    constants: dict[str, Any] = {
+        "_scale": np.ones(dims, np.float32),
+        "_offset": np.zeros(dims, np.float32),
+    }
+    constants |= {"_epsilon": attrs["epsilon"], "_is_centered": True}
+    inputs, outputs = [x, scale, offset], op.outputs[:1]
+    return fuse(item, [op], "layer_norm", inputs=inputs, outputs=outputs, **constants) is not None
 
 
 def _fuse_softmax(item: Item, exp: Operation) -> bool:

@@ -121,6 +121,16 @@ def test_neighbours_along_each_axis(shape):
     check_kernel(build, u, static=True)
 
 
+@pytest.mark.parametrize("shape", [(3, 9, 20), (5, 30, 70), (4, 11, 135), (3, 5, 400)])
+def test_rows_of_a_larger_tensor(shape):
+    def build(u, row):
+        below = ops.Pad(u, [[0, 0], [0, 3], [0, 0]])[1:, 4:, 1:-1]
+        return u[1:, 1:, :-2] * u[:-1, :-1, 2:] + below, u[:, ::-2, 1:] * row
+
+    rng = np.random.default_rng(0)
+    check_kernel(build, normal(rng, *shape), normal(rng, shape[0], 1, shape[2] - 1), static=True)
+
+
 def test_a_roll_that_is_broadcast():
     rng = np.random.default_rng(0)
     arrays = normal(rng, 5), normal(rng, 3, 5)

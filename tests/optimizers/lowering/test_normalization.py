@@ -76,6 +76,19 @@ def test_each_spelling_is_one_kernel(build):
     assert count_kernels(build) == 1
 
 
+@pytest.mark.parametrize(("scale", "is_fused"), [(1.0, True), (2.0, False)])
+def test_layer_norm_as_a_batch_norm(scale, is_fused):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [1, None, WIDTH, 1])
+        rows, nothing = ops.Shape(x)[1:2], np.float32([])
+        vectors = ops.Fill(rows, scale), ops.Fill(rows, 0.0), nothing, nothing
+        y = ops.FusedBatchNormV3(x, *vectors, data_format="NCHW", epsilon=0.1)[0]
+    feeds = {x: np.random.default_rng(1).normal(1, 2, (1, 5, WIDTH, 1)).astype(np.float32)}
+    session = rt.Session(graph)
+    assert_same(session.run(y, feeds), reference(y, feeds), 1e-5)
+    assert any("layer_norm" in step.label for step in session.plan(y, [x]).steps) == is_fused
+
+
 def test_layer_norm_far_from_zero():
     assert count_kernels(keras, offset=1000.0, tolerance=2e-4) == 1
 
