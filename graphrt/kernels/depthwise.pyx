@@ -5,7 +5,7 @@
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, simd_level, span_of
-from graphrt.kernels.filters cimport Axis, FilterKernel, Geometry
+from graphrt.kernels.filters cimport Axis, FilterKernel, Geometry, lay_column_flat
 from graphrt.kernels.gemm cimport Gemm, gemm_table, parts_of
 from graphrt.kernels.tails cimport Finish, Floats, Tail, copy_floats, finish_at
 
@@ -56,6 +56,7 @@ cdef class Depthwise(FilterKernel):
             return DECLINE
         if self.tail.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
             return DECLINE
+        lay_column_flat(g)
         cdef int64_t rows = g.images * g.y.count
         cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, gemm.lanes)
         share_work(call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, PIECE))

@@ -40,3 +40,9 @@ cdef inline Span outputs_inside(const Axis* axis, int64_t shift) noexcept nogil:
     cdef int64_t start = min((max(-shift, 0) + axis.stride - 1) // axis.stride, axis.count)
     cdef int64_t stop = (max(axis.length - shift, 0) + axis.stride - 1) // axis.stride
     return Span(start, max(min(stop, axis.count), start))
+
+
+# An image that is a single column lies in memory as a single row would, which is quicker to walk.
+cdef inline void lay_column_flat(Geometry* geometry) noexcept nogil:
+    if geometry.x.length == geometry.x.taps == geometry.x.count == 1 and geometry.x.before == 0:
+        geometry.x, geometry.y = geometry.y, geometry.x

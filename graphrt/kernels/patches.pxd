@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport Span
-from graphrt.kernels.filters cimport Geometry, outputs_inside
+from graphrt.kernels.filters cimport Geometry, lay_column_flat, outputs_inside
 
 
 ctypedef struct Patches:
@@ -21,6 +21,7 @@ ctypedef struct Patches:
 cdef inline void plan_patches(Patches* patches, const Geometry* geometry) noexcept nogil:
     cdef Geometry* g = &patches.geometry
     g[0] = geometry[0]
+    lay_column_flat(g)
     cdef bint is_padded = g.y.before or g.y.after or g.x.before or g.x.after
     if not is_padded and g.y.taps == g.x.taps == g.y.stride == g.x.stride == 1:
         g.x.length = g.x.count = g.images * g.y.length * g.x.length  # one long row is quicker

@@ -61,6 +61,8 @@ def test_conv2d(seed):
         ((1, 6, 50, 8), (3, 39, 8, 8)),
         ((1, 4, 5, 300), (2, 5, 300, 20)),
         ((1, 5, 4, 130), (5, 2, 130, 70)),
+        ((2, 50, 1, 6), (5, 1, 6, 9)),
+        ((2, 50, 1, 6), (5, 1, 1, 6)),
         ((30, 3, 3, 5), (1, 1, 5, 9)),
     ],
 )
@@ -114,6 +116,15 @@ def test_depthwise(seed):
     check_convolution(
         lambda x, w: ops.DepthwiseConv2dNative(x, w, **attrs), image, weights, 1 + seed % 4
     )
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 7, 12])
+@pytest.mark.parametrize("width", [20, 59, 131, 500])
+def test_depthwise_on_wide_images_with_few_channels(channels, width):
+    rng = np.random.default_rng(width)
+    attrs = {"strides": [1, 1, 1, 1], "dilations": [1, 1, 1 + width % 2, 1], "padding": "SAME"}
+    image, weights = normal(rng, 2, 4, width, channels), normal(rng, 3, 4, channels, 1)
+    check_convolution(lambda x, w: ops.DepthwiseConv2dNative(x, w, **attrs), image, weights, 2)
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -5,6 +5,7 @@
 
 /* The sums, a row of the longest unrolled filter and one input fit in 16 registers. */
 enum { WIDE = 7, NARROW = 4, MOST_TAPS = 7 };
+enum { MOST_SPREAD_TAPS = 256 };
 
 /* What is known of a tile when it is compiled. With 0 taps, the filter is not. */
 typedef struct {
@@ -89,13 +90,59 @@ V_INLINE void each_tile(int taps, int stride, const grt_depthwise_row *given) {
     }
 }
 
-TILE_FUNCTION void row_of_few_channels(const grt_depthwise_row *given) {
-    const grt_depthwise_row r = *given;
+TILE_FUNCTION void pixel_by_pixel(const grt_depthwise_row *given, int64_t start, int64_t stop) {
+    grt_depthwise_row r = *given;
     const int64_t lanes = r.channels % V_LANES;
-    for (int64_t pixel = r.start; pixel < r.stop; pixel += WIDE) {
-        if (is_inside(&r, pixel)) tile((shape){0, 0, WIDE, 1}, &r, pixel, 0, lanes);
-        else tile((shape){0, 0, WIDE, 0}, &r, pixel, 0, lanes);
+    r.stop = stop;
+    for (int64_t pixel = start; pixel < stop; pixel += NARROW) {
+        if (is_inside(&r, pixel)) tile((shape){0, 0, NARROW, 1}, &r, pixel, 0, lanes);
+        else tile((shape){0, 0, NARROW, 0}, &r, pixel, 0, lanes);
     }
+}
+
+/* A vector of `values`, one for each channel, over and over. */
+V_INLINE vfloat repeated(const float *values, int64_t channels) {
+    if (channels == 1) return v_set(*values);
+    vfloat lanes;
+    for (int lane = 0, channel = 0; lane < V_LANES; lane++, channel = channel + 1 < channels ? channel + 1 : 0)
+        lanes[lane] = values[channel];
+    return lanes;
+}
+
+/* For a stride of 1, and pixels that read no padding: each vector holds as many whole ones as fit.
+ * Lanes left over touch the pixel after them, which is computed later. */
+TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t start, int64_t stop) {
+    const grt_depthwise_row r = *given;
+    const int64_t step = V_LANES / r.channels * r.channels, last = stop * r.channels - WIDE * step;
+    const vfloat bias = r.finish.bias ? repeated(r.finish.bias, r.channels) : v_zero();
+    vfloat weights[MOST_SPREAD_TAPS], sums[WIDE];
+    for (int64_t tap = 0; tap < r.line_count * r.taps; tap++)
+        weights[tap] = repeated(r.filter + tap * r.channels, r.channels);
+    grt_finish finish = r.finish;
+    finish.bias = NULL;
+    for (int64_t next = start * r.channels; next < stop * r.channels; next += WIDE * step) {
+        const int64_t at = least(next, last);
+        UNROLLED for (int i = 0; i < WIDE; i++) sums[i] = bias;
+        for (int64_t line = 0; line < r.line_count; line++)
+            for (int64_t tap = 0; tap < r.taps; tap++) {
+                const float *in = r.lines[line] + at + (tap * r.dilation - r.before) * r.channels;
+                UNROLLED for (int i = 0; i < WIDE; i++)
+                    sums[i] = v_fma(v_load(in + i * step), weights[line * r.taps + tap], sums[i]);
+            }
+        UNROLLED for (int i = 0; i < WIDE; i++)
+            v_store(r.out + at + i * step, v_finish_early(sums[i], &finish, at + i * step, 0, V_LANES));
+    }
+}
+
+static void row_of_few_channels(const grt_depthwise_row *r) {
+    const int64_t spill = V_LANES % r->channels != 0; /* the pixel that a vector reaches into */
+    const int64_t start = r->start > r->before ? r->start : r->before;
+    const int64_t stop = least(r->stop, r->length + r->before - (r->taps - 1) * r->dilation) - spill;
+    const int fits = r->stride == 1 && r->line_count * r->taps <= MOST_SPREAD_TAPS;
+    if (!fits || stop - start < WIDE * (V_LANES / r->channels)) return pixel_by_pixel(r, r->start, r->stop);
+    pixels_side_by_side(r, start, stop);
+    pixel_by_pixel(r, r->start, start);
+    pixel_by_pixel(r, stop, r->stop);
 }
 
 #define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)

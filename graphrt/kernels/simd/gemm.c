@@ -115,13 +115,6 @@ static void finish_all(const grt_finish *finish, float *c, int64_t stride, int64
     finish_late(finish, c, stride, rows, columns);
 }
 
-/* One pass over a range of the depth: whole runs, or part of one. */
-typedef struct {
-    int64_t run, runs, offset, length;
-} pass;
-
-V_INLINE int64_t pass_start(const grt_product *p, pass at) { return at.run * p->run_length + at.offset; }
-
 /* Set what the strips of a pass have in common. Passes after the first add to what is in `c`. */
 V_INLINE void begin_pass(strip *s, const grt_product *p, pass at) {
     const int64_t start = pass_start(p, at);
@@ -186,28 +179,13 @@ static void pass_unpacked(const grt_product *p, pass at) {
     }
 }
 
-V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_product *p, int64_t most) {
-    if (p->runs * p->run_length <= most) {
-        run_pass(p, (pass){0, p->runs, 0, p->run_length});
-    } else if (p->run_length <= most) {
-        const int64_t step = parts_of(p->runs, parts_of(p->runs, most / p->run_length));
-        for (int64_t run = 0; run < p->runs; run += step)
-            run_pass(p, (pass){run, least(step, p->runs - run), 0, p->run_length});
-    } else {
-        const int64_t step = whole_vectors(parts_of(p->run_length, parts_of(p->run_length, most)));
-        for (int64_t run = 0; run < p->runs; run++)
-            for (int64_t k = 0; k < p->run_length; k += step)
-                run_pass(p, (pass){run, 1, k, least(step, p->run_length - k)});
-    }
-}
-
 static void multiply(const grt_product *p) {
     if (p->b.panel) {
         each_pass(pass_packed, p, PACKED_DEPTH);
     } else if (p->b.depth_stride == 1 && p->run_length >= V_LANES && least(p->rows, p->columns) <= FEW) {
         grt_finish rest = p->finish;
         rest.before = NULL;
-        multiply_by_dots(p);
+        each_pass(pass_dots, p, PACKED_DEPTH * V_LANES);
         finish_all(&rest, p->c, p->c_stride, p->rows, p->columns);
         return;
     } else {

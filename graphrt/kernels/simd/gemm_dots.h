@@ -3,58 +3,56 @@
 #ifndef GRT_GEMM_DOTS_H
 #define GRT_GEMM_DOTS_H
 
-#include "gemm.h"
-#include "partial.h"
+#include "gemm_passes.h"
 
-enum { DOTS = 8, DOT_SPAN = 4096 };
+enum { MOST_DOTS = 12, LONGEST_SIDE = 8 };
 
 #define EACH_DOT UNROLLED for (int i = 0; i < height; i++) UNROLLED for (int j = 0; j < width; j++)
 
 V_INLINE void add_dots(int height, int width, vfloat *sums, const float *const *a,
-                       const float *const *b, int64_t k, int64_t count) {
-    EACH_DOT sums[i * width + j] =
-        v_fma(v_load_up_to(a[i] + k, count), v_load_up_to(b[j] + k, count), sums[i * width + j]);
+                       const float *const *b, int64_t k, int64_t lanes) {
+    vfloat columns[LONGEST_SIDE];
+    UNROLLED for (int j = 0; j < width; j++) columns[j] = v_load_up_to(b[j] + k, lanes);
+    EACH_DOT sums[i * width + j] = v_accumulate(sums[i * width + j], v_load_up_to(a[i] + k, lanes), columns[j]);
 }
 
-/* One tile. Where it overhangs the block, it repeats the last row or column. */
-V_INLINE void dot_tile(int height, int width, const grt_product *p, int64_t row, int64_t column) {
-    const int64_t length = p->run_length;
-    const float *a[DOTS], *b[DOTS];
-    vfloat totals[DOTS] = {0};
+/* One tile of one pass. Where it overhangs the block, it repeats the last row or column. */
+V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int64_t row, int64_t column) {
+    const int64_t rest = at.length & (V_LANES - 1), whole = at.length - rest, start = pass_start(p, at);
+    const float *a[LONGEST_SIDE], *b[LONGEST_SIDE];
+    vfloat sums[MOST_DOTS];
+    EACH_DOT sums[i * width + j] = v_zero();
     UNROLLED for (int j = 0; j < width; j++)
-        b[j] = p->b.data + least(column + j, p->columns - 1) * p->b.column_stride;
-    for (int64_t run = 0; run < p->runs; run++) {
+        b[j] = p->b.data + least(column + j, p->columns - 1) * p->b.column_stride + start;
+    for (int64_t run = at.run; run < at.run + at.runs; run++) {
         UNROLLED for (int i = 0; i < height; i++)
-            a[i] = p->a[run * p->rows + least(row + i, p->rows - 1)] + p->a_offset;
-        int64_t k = 0;
-        for (; k + DOT_SPAN <= length; k += DOT_SPAN) { /* summed apart, to keep rounding small */
-            vfloat sums[DOTS] = {0};
-            for (int64_t at = k; at < k + DOT_SPAN; at += V_LANES)
-                add_dots(height, width, sums, a, b, at, V_LANES);
-            EACH_DOT totals[i * width + j] += sums[i * width + j];
-        }
-        for (; k + V_LANES <= length; k += V_LANES) add_dots(height, width, totals, a, b, k, V_LANES);
-        if (k < length) add_dots(height, width, totals, a, b, k, length % V_LANES);
-        UNROLLED for (int j = 0; j < width; j++) b[j] += length;
+            a[i] = p->a[run * p->rows + least(row + i, p->rows - 1)] + p->a_offset + at.offset;
+        for (int64_t k = 0; k < whole; k += V_LANES, KEEP(k)) add_dots(height, width, sums, a, b, k, V_LANES);
+        if (rest) add_dots(height, width, sums, a, b, whole, rest);
+        UNROLLED for (int j = 0; j < width; j++) b[j] += at.length;
     }
-    const float *before = p->finish.before;
+    const float *before = start ? p->c : p->finish.before;
     EACH_DOT if (row + i < p->rows && column + j < p->columns) {
-        const int64_t at = (row + i) * p->c_stride + column + j;
-        p->c[at] = v_sum(totals[i * width + j]) + (before ? before[at] : 0);
+        const int64_t offset = (row + i) * p->c_stride + column + j;
+        p->c[offset] = v_sum(sums[i * width + j]) + (before ? before[offset] : 0);
     }
 }
 
-V_INLINE void dot_tiles(int height, int width, const grt_product *p) {
-    for (int64_t row = 0; row < p->rows; row += height)
-        for (int64_t column = 0; column < p->columns; column += width)
-            dot_tile(height, width, p, row, column);
-}
+#define DEFINE_DOTS(height, width)                                              \
+    TILE_FUNCTION void dots_##height##x##width(const grt_product *p, pass at) { \
+        for (int64_t row = 0; row < p->rows; row += height)                     \
+            for (int64_t column = 0; column < p->columns; column += width)      \
+                dot_tile(height, width, p, at, row, column);                    \
+    }
 
-/* c = a b + before. The other steps of the finish are left to the caller. */
-static void multiply_by_dots(const grt_product *p) {
-    if (p->columns == 1) dot_tiles(DOTS, 1, p);
-    else if (p->rows == 1) dot_tiles(1, DOTS, p);
-    else dot_tiles(DOTS / 2, 2, p);
+DEFINE_DOTS(8, 1) DEFINE_DOTS(1, 8) DEFINE_DOTS(4, 2) DEFINE_DOTS(4, 3)
+
+/* Of the finish, this only adds `before`. */
+static void pass_dots(const grt_product *p, pass at) {
+    if (p->columns == 1) dots_8x1(p, at);
+    else if (p->rows == 1) dots_1x8(p, at);
+    else if (p->columns == 2 || p->columns == 4) dots_4x2(p, at);
+    else dots_4x3(p, at);
 }
 
 #endif

@@ -17,7 +17,7 @@ _USUAL_SIDE = 40  # of an image of unknown size
 
 
 class FuseProducts(Pass):
-    """Makes one kernel of each float32 product or convolution and its bias, residual and activation.
+    """Makes one kernel of a product or convolution and its bias, residual and activation.
 
     A depthwise convolution of a large image also takes in the 1x1 convolutions around it.
     """

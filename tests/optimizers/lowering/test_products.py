@@ -15,7 +15,8 @@ UNIT = {"strides": [1, 1, 1, 1], "padding": "SAME"}
 PRODUCTS = {
     "matmul": ((19, 37), lambda x: x @ weights(37, 37)),
     "deep matmul": ((7, 1100), lambda x: x @ weights(1100, 1100)),
-    "dot products": ((1, 9, 40, 1), lambda x: ops.Conv2D(x, weights(1, 33, 1, 1), **UNIT)),
+    "dot products": ((1, 9, 40, 2), lambda x: ops.Conv2D(x, weights(1, 33, 2, 2), **UNIT)),
+    "stencil": ((1, 5, 150, 1), lambda x: ops.Conv2D(x, weights(3, 3, 1, 1), **UNIT)),
     "fed operands": ((2, 20, 20), lambda x: ops.BatchMatMulV2(x, x, adj_x=True)),
     "einsum": ((2, 5, 24), lambda x: ops.Einsum([x, weights(24, 24)], equation="abc,dc->abd")),
     "convolution": ((2, 9, 7, 20), lambda x: ops.Conv2D(x, weights(2, 3, 20, 20), **UNIT)),

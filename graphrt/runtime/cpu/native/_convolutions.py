@@ -37,7 +37,7 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     if op.type == "Conv2DBackpropInput":
         rows = None if weights is None else prepared(weights, "transposed", _pack_transposed)
         return TransposedConvolution(axes, tail, shape, rows)
-    is_grouped = op.type == "Conv2D" and _groups(op) > 1 and op.inputs[1].shape[2] == 1
+    is_grouped = op.type == "Conv2D" and _is_depthwise(op, axes)
     if is_grouped or op.type == "DepthwiseConv2dNative":
         copy = None if weights is None else prepared(weights, "depthwise", copy_filter)
         return Depthwise(axes, tail, shape, copy, is_grouped)
@@ -96,6 +96,14 @@ def _groups(op: Operation) -> int:
     image, weights = (tensor.shape for tensor in op.inputs)
     channels, depth = (image[3], weights[2]) if image.rank == weights.rank == 4 else (None, None)
     return max(channels // depth, 1) if channels and depth else 1
+
+
+def _is_depthwise(op: Operation, axes: Axes) -> bool:
+    """Whether each channel of a Conv2D's result reads just one, and the depthwise kernel suits."""
+    weights = op.inputs[1].shape
+    if weights.rank != 4 or weights[2] != 1:
+        return False
+    return _groups(op) > 1 or (weights[3] == 1 and axes[1][0] == 1)
 
 
 def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...]) -> int:
