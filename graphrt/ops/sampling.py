@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -21,12 +20,13 @@ from graphrt.ir.dtypes import FLOAT, INDEX, REAL, DType, float32, int32, int64, 
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.sampling import Position
 from graphrt.ops import _philox
 from graphrt.ops._philox import Stream
 
 _WIDE_INTEGERS = (*INDEX, uint32, uint64)
 _PHILOX, _AUTO_SELECT = 1, 3  # values of the input `alg`
-_BLOCKS_KEPT_PER_SAMPLE = 256  # how far a stateful op moves on, whatever it used
+BLOCKS_KEPT_PER_SAMPLE = 256  # how far a stateful op moves on, whatever it used
 
 _STATELESS = "shape: T, seed: Tseed"
 _KEY_AND_COUNTER = "key: uint64, counter: uint64, alg: int32"
@@ -42,26 +42,10 @@ class _Distribution(Op):
         return arguments[0].as_shape()
 
     def blocks_kept(self, *arguments: Any) -> int:
-        return math.prod(arguments[0].tolist()) * _BLOCKS_KEPT_PER_SAMPLE
+        return math.prod(arguments[0].tolist()) * BLOCKS_KEPT_PER_SAMPLE
 
     def draw(self, stream: Stream, *arguments: Any) -> Array:
         raise NotImplementedError
-
-
-class _Position:
-    """How far one node has come in its stream."""
-
-    def __init__(self, seed: int, seed2: int) -> None:
-        if seed == seed2 == 0:
-            seed, seed2 = (int.from_bytes(os.urandom(8)) for _ in range(2))
-        self._next = Stream.from_halves(seed, 0, seed2)
-        self._lock = threading.Lock()
-
-    def reserve(self, blocks: int) -> Stream:
-        with self._lock:
-            stream = self._next
-            self._next = Stream(stream.key, stream.counter + blocks)
-        return stream
 
 
 class _Stateful(_Distribution):
@@ -73,10 +57,18 @@ class _Stateful(_Distribution):
     def shape(self, *inputs: Known) -> Shape:
         return self.result_shape(*inputs)
 
+    def position(self, context: Context) -> Position:
+        def start() -> Position:
+            if self.seed == self.seed2 == 0:
+                return Position(*(int.from_bytes(os.urandom(8)) for _ in range(2)))
+            return Position(self.seed % 2**64, self.seed2 % 2**64)
+
+        return context.resource(("random", self.node_name, self.seed, self.seed2), start)
+
     def execute(self, context: Context, *inputs: Array) -> Array:
-        key = ("random", self.node_name, self.seed, self.seed2)
-        position = context.resource(key, lambda: _Position(self.seed, self.seed2))
-        return self.draw(position.reserve(self.blocks_kept(*inputs)), *inputs)
+        position = self.position(context)
+        low = position.reserve(self.blocks_kept(*inputs) % 2**64)
+        return self.draw(Stream.from_halves(position.key, low, position.high), *inputs)
 
 
 def _check_seed(seed: Known) -> None:
@@ -264,7 +256,7 @@ class _Categorical(_Distribution):
     def blocks_kept(self, *arguments: Array) -> int:
         logits, num_samples = arguments
         padded = -(-int(num_samples) // _philox.BLOCK_WORDS) * _philox.BLOCK_WORDS
-        return len(logits) * 2 * padded * _BLOCKS_KEPT_PER_SAMPLE  # a float64 takes two words
+        return len(logits) * 2 * padded * BLOCKS_KEPT_PER_SAMPLE  # a float64 takes two words
 
     def draw(self, stream: Stream, *arguments: Array) -> Array:
         logits, count = arguments[0].astype(np.float64), int(arguments[1])

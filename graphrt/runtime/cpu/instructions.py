@@ -13,6 +13,7 @@ from graphrt.ir.graph import Operation, Tensor
 from graphrt.kernels.actions import Action
 from graphrt.runtime.cpu.code import SCALAR_FIELDS, Code, Node, Reference, Slot, Step, is_scalar
 from graphrt.runtime.cpu.selection import Native, select_kernel
+from graphrt.runtime.cpu.strings import with_string_shortcut
 
 _SCALAR_NAMES = {"AddV2": "Add", "RealDiv": "Div", "TruncateDiv": "Div", "SelectV2": "Select"}
 
@@ -28,7 +29,7 @@ def add_instruction(
     """Add the step that computes `op` into `outputs`. It may take over the slots in `dying`."""
     may_be_native = os.environ.get("GRAPHRT_REFERENCE", "0") in ("", "0")
     scalar_code = _scalar_code(op) if may_be_native else None
-    native = select_kernel(op) if may_be_native and scalar_code is None else None
+    native = select_kernel(op, context) if may_be_native and scalar_code is None else None
     read = native.inputs if native else op.inputs
     if read is not op.inputs:
         held = dict(zip(op.inputs, operands, strict=True))
@@ -40,9 +41,10 @@ def add_instruction(
     else:
         step = Step(_step_code(native))
     step.label, step.nodes = _describe(op)
+    reference = _reference(op, read, context)
     node = Node(
         native.kernel if native else None,
-        _reference(op, read, context),
+        with_string_shortcut(op, native, reference) if may_be_native else reference,
         inputs,
         outputs,
         [tensor.dtype for tensor in op.outputs],

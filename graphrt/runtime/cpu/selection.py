@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from graphrt.ir.context import Context
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
@@ -29,7 +30,8 @@ class Native(NamedTuple):
 
 
 Factory = Callable[[Operation], Kernel | Action | Native | None]
-_factories: dict[str, list[Factory]] = {}
+StatefulFactory = Callable[[Operation, Context], Kernel | Action | Native | None]
+_factories: dict[str, list[StatefulFactory]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = threading.RLock()
 
@@ -42,6 +44,16 @@ def native(*op_types: str) -> Callable[[Factory], Factory]:
     """
 
     def register(factory: Factory) -> Factory:
+        native_with_state(*op_types)(lambda op, _: factory(op))
+        return factory
+
+    return register
+
+
+def native_with_state(*op_types: str) -> Callable[[StatefulFactory], StatefulFactory]:
+    """`native`, for a factory that also takes the Session's state."""
+
+    def register(factory: StatefulFactory) -> StatefulFactory:
         for op_type in op_types:
             _factories.setdefault(op_type, []).append(factory)
         return factory
@@ -49,11 +61,11 @@ def native(*op_types: str) -> Callable[[Factory], Factory]:
     return register
 
 
-def select_kernel(op: Operation) -> Native | None:
+def select_kernel(op: Operation, context: Context) -> Native | None:
     _import_families()
     key = f"_Fused:{op.attrs['kind']}" if op.type == "_Fused" else op.type
     for factory in _factories.get(key, ()):
-        if (choice := factory(op)) is not None:
+        if (choice := factory(op, context)) is not None:
             return choice if isinstance(choice, Native) else Native(choice, op.inputs)
     return None
 
