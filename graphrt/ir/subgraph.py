@@ -96,10 +96,10 @@ def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
     if op.type in PLACEHOLDERS:
         return copy_ops([op], copy)[op].outputs[0]
     name = op.name if len(op.outputs) == 1 else graph.unique_name(f"{op.name}/fed_{tensor.index}")
-    return copy.add_placeholder(Known(_dtype_as_used(tensor), tensor.shape), name)
+    return copy.add_placeholder(Known(dtype_as_used(tensor), tensor.shape), name)
 
 
-def _dtype_as_used(tensor: Tensor) -> dtypes.DType:
+def dtype_as_used(tensor: Tensor) -> dtypes.DType:
     """The dtype of `tensor`; for the output of an unknown op, the one its consumers expect."""
     for op, position in tensor.uses if tensor.dtype is dtypes.unknown else ():
         expected = op.definition.flat_inputs(op.attrs) if op.definition else []

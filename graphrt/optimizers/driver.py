@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
-from graphrt.ir.subgraph import extract, find
+from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import PLACEHOLDERS
 from graphrt.optimizers.catalog import default_pipeline
@@ -95,6 +95,9 @@ def _private_item(
     # One of several outputs keeps its name only as part of its node, so that node must stay.
     hosts = list(dict.fromkeys(tensor.op for tensor in feeds if len(tensor.op.outputs) > 1))
     copy, fetch_names, feed_names = extract(graph, [*fetches, *hosts], feeds)
+    for op in all_operations(copy):
+        for tensor in op.outputs if op.definition is None else ():
+            tensor.dtype = dtype_as_used(tensor)  # so that it can stand in for a typed tensor
     specialize_functions(copy)
     hosted = [tensor.name for tensor in feeds if tensor.op in hosts]
     inputs = PLACEHOLDERS if keep_defaults else PLACEHOLDERS - {"PlaceholderWithDefault"}

@@ -87,6 +87,15 @@ def test_a_constant_switch_picks_its_side(pred, left):
     assert types_in(optimized(lambda x: tuple(switched(x, pred)), normal(3))) == {left: 1}
 
 
+def test_a_check_before_the_untaken_side_still_runs():
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [], name="x")
+        checked = ops.CheckNumerics(x, message="bad")
+        ops.Merge([ops.Switch(checked, True)[0], ops.Switch(x, True)[1]], name="y")
+    with pytest.raises(rt.errors.InvalidArgumentError, match="bad"):
+        run_plainly(rt.optimize(graph, "y:0"), "y:0", {"x:0": np.nan})
+
+
 def test_a_dead_fetch_still_fails():
     with rt.Graph() as graph:
         ops.Exp(ops.Switch(1.0, True)[0], name="y")

@@ -167,6 +167,16 @@ def test_a_default_is_folded_only_once_the_feeds_are_known():
     assert [op.type for op in rt.optimize(graph, "y:0", [])] == ["Const"]
 
 
+def test_unknown_ops_stay_and_the_rest_is_optimized():
+    with rt.Graph() as graph:
+        twins = [graph.add("Mystery", check=False).output(0) for _ in range(2)]
+        first, second = (graph.add("Neg", [t], {"T": rt.float32}).outputs[0] for t in twins)
+        ops.Neg(first, name="y"), ops.Mul(second, 1.0, name="z")
+    result = rt.optimize(graph, ["y:0", "z:0"])
+    assert types_in(result) == {"Mystery": 2, "Neg": 1}
+    assert result.operation("y").attrs["T"] is rt.float32
+
+
 def test_open_scopes_do_not_leak_into_new_nodes():
     with rt.device("/cpu:0"):
         with rt.Graph() as graph:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from graphrt.errors import Error
 from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import frozen
-from graphrt.ir.walk import MERGE, ancestors, is_back_edge, predecessors
+from graphrt.ir.walk import MERGE, ancestors, is_back_edge
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import CASE, IF, WHILE, first_test
@@ -89,7 +91,7 @@ def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
         return False  # fetching a dead tensor must still fail
     if not all(_can_lose_inputs(item, op) for op in survivors):
         return False
-    if _strands_effects(item, dead):
+    if _strands_effects(item, dead, is_dead):
         return False
     for merge in survivors:
         _keep_inputs(item, merge, [i for i, t in enumerate(merge.inputs) if not is_dead(t)])
@@ -120,14 +122,18 @@ def _spread_deadness(untaken: set[Tensor]) -> tuple[dict[Operation, None], list[
     return dead, [op for op in reached if op not in dead]
 
 
-def _strands_effects(item: Item, dead: dict[Operation, None]) -> bool:
-    """Whether a node with effects runs only because one of the `dead` reads it."""
+def _strands_effects(
+    item: Item, dead: dict[Operation, None], is_dead: Callable[[Tensor], bool]
+) -> bool:
+    """Whether a node with effects runs only for the sake of the side that is not taken."""
     acting = [op for op in item.graph.operations if op not in dead and _acts(op)]
     if item.function or not acting:
         return False
-    roots = map(item.graph.operation, item.preserved)
-    alive = ancestors(roots, lambda op: [p for p in predecessors(op) if p not in dead])
-    return not alive.issuperset(acting)
+
+    def live_sources(op: Operation) -> list[Operation]:
+        return [tensor.op for tensor in op.inputs if not is_dead(tensor)] + op.control_inputs
+
+    return not ancestors(map(item.graph.operation, item.preserved), live_sources).issuperset(acting)
 
 
 def _acts(op: Operation) -> bool:

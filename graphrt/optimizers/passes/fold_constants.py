@@ -103,7 +103,8 @@ def _refresh(op: Operation) -> None:
 def _fold_input(item: Item, op: Operation) -> bool:
     """Use an unfed default; copy a constant argument into the body, for kernels to pack."""
     tensor = op.outputs[0]
-    if op.type == "PlaceholderWithDefault" and op.inputs and not item.keeps_name(op):
+    has_default = [default.dtype for default in op.inputs] == [tensor.dtype]
+    if has_default and not item.keeps_name(op):
         item.replace(op, op.inputs[0])
     elif item.function and tensor.known.constant is not None and tensor.uses:
         item.redirect(tensor, item.graph.add_constant(tensor.known.constant, op.name))
