@@ -1,7 +1,8 @@
 """Write, choose and run graph passes; and declare an op of your own to rewrite to."""
 
+from graphrt.ir.calls import Call
 from graphrt.ir.declare import ArrayModule, Op, at_least, one_of, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import NUMERIC, DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -16,8 +17,10 @@ from graphrt.optimizers.rules import Rules, decline, rule
 from graphrt.optimizers.testing import check_pass
 
 __all__ = [
+    "NUMERIC",
     "Array",
     "ArrayModule",
+    "Call",
     "DType",
     "Item",
     "Known",

@@ -82,7 +82,7 @@ class Rules(Pass):
 
     @property
     def is_built_in(self) -> bool:
-        return all(rule.function.__module__.startswith("graphrt.") for rule in self.rules)
+        return all(str(rule.function.__module__).startswith("graphrt.") for rule in self.rules)
 
     def names(self) -> list[str]:
         return [self.name, *(rule.name for rule in self.rules)]

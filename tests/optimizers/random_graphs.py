@@ -209,13 +209,16 @@ class Maker:
             lambda: x[(*before, self.choose([slice(None), slice(None, None, -1), slice(0, None, 2)]))],
             lambda: x[(*before, self.choose([0, -1, slice(size // 2, None)]))],
             lambda: ops.ConcatV2([x, self.twin(dims)], axis),
-            lambda: ops.ConcatV2(ops.Split(axis, x, num_split=size)[:: self.choose([1, -1])], axis),
+            lambda: self.rejoin(ops.Split(axis, x, num_split=size), axis),
             lambda: ops.Pack(ops.Unpack(x, num=size, axis=axis), axis=self.choose([0, axis])),
             lambda: ops.Pad(x, amounts),
             lambda: ops.Tile(x, [self.choose([1, 2]) if a == axis else 1 for a in range(len(dims))]),
             lambda: ops.GatherV2(x, self.rng.integers(size, size=self.choose([(), (3,)])), axis),
             lambda: ops.ReverseV2(x, [axis]),
         ])()  # fmt: skip
+
+    def rejoin(self, parts, axis):
+        return ops.ConcatV2(parts[:: self.choose([1, -1])], axis) if len(parts) > 1 else parts[0]
 
     def add_product(self, x, dims):
         if len(dims) < 2 or not dims[-1]:
@@ -294,7 +297,7 @@ class Maker:
         if self.depth >= DEEPEST:
             return None
         given = [x, self.choose(self.pool)]
-        with rt.Graph() as body:
+        with rt.control_dependencies(None), rt.Graph() as body:
             arguments = [rt.placeholder(self.dtype, tensor.shape) for tensor in given]
             maker = Maker(self.rng, self.dtype, arguments, depth=self.depth + 1)
             maker.grow(self.rng.integers(1, 5))

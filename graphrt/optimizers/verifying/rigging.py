@@ -28,18 +28,26 @@ Results = dict[str, Array]
 
 @op("_Shake", inputs="x: T", outputs="y: T")
 class Shake(Op):
-    """Moves each element by about the tolerance. A negated `seed` moves it the other way."""
+    """Moves each element by up to half the tolerance. A negated `seed` moves it the other way.
+
+    With `keeps_order`, ties stay ties, so that dropping an op that makes them is never excused.
+    """
 
     T: DType
     seed: int
+    keeps_order: bool
 
     def shape(self, x: Known) -> Shape:
         return x.shape
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         rng = np.random.default_rng([abs(self.seed), zlib.crc32(self.node_name.encode())])
-        steps = rng.choice([-1, 1], x.shape) * rng.uniform(0.25, 0.5, x.shape)
-        return x * (1 + np.sign(self.seed) * TOLERANCE[self.T] * steps)
+        if self.keeps_order:
+            phases = 20 * np.log(np.abs(x).astype(np.float64)) + rng.uniform(0, 2 * np.pi)
+            steps = np.nan_to_num(np.sin(phases))
+        else:
+            steps = rng.uniform(-1, 1, x.shape)
+        return x * (1 + np.sign(self.seed) * TOLERANCE[self.T] / 2 * steps)
 
 
 def variables_of(snapshot: Snapshot) -> dict[str, Operation]:
@@ -146,14 +154,15 @@ def _shake(node: Operation, seed: int) -> None:
     """Terms that cancel make the error of a sum larger than its result tells, so shake them too."""
     graph = node.graph
 
-    def shaken(tensor: Tensor) -> Tensor:
-        return graph.add("_Shake", [tensor], {"T": tensor.dtype, "seed": seed}).outputs[0]
+    def shaken(tensor: Tensor, *, keeps_order: bool) -> Tensor:
+        attrs = {"T": tensor.dtype, "seed": seed, "keeps_order": keeps_order}
+        return graph.add("_Shake", [tensor], attrs).outputs[0]
 
     for position, tensor in enumerate(node.inputs if accumulates(node) else ()):
-        if tensor.dtype in dtypes.INEXACT and tensor.known.constant is None:
-            node.set_input(position, shaken(tensor))
+        if tensor.dtype in dtypes.INEXACT:
+            node.set_input(position, shaken(tensor, keeps_order=False))
     result = node.outputs[0]
-    result.replace_uses(moved := shaken(result))
+    result.replace_uses(moved := shaken(result, keeps_order=True))
     for function in graph.functions.values():
         if function.graph is graph:
             function.outputs = [moved if t is result else t for t in function.outputs]
