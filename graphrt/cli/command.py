@@ -102,4 +102,5 @@ def _error_lines(command: str, fault: Exception) -> list[Line]:
     if not isinstance(fault, Error | OSError | MemoryError):
         rest.append("To see where it happened, set GRAPHRT_TRACEBACK=1.")
     kind = Styled(f"{type(fault).__name__}: ", "bold red")
-    return [[f"{command}: ", kind, first], *([line] for line in rest)]
+    details: list[Line] = [[line] for line in rest]
+    return [[f"{command}: ", kind, first], *details]

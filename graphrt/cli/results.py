@@ -34,8 +34,8 @@ def _contents(value: Array) -> list[Span]:
         return [preview(value, _MOST_SHOWN_WHOLE)]
     finite = value[np.isfinite(value)].astype(np.float64)
     with np.errstate(over="ignore"):
-        found = {"min": np.min, "mean": np.mean, "max": np.max} if finite.size else {}
-        facts = [f"{name} {function(finite):.6g}" for name, function in found.items()]
+        found = (finite.min(), finite.mean(), finite.max()) if finite.size else ()
+    facts = [f"{name} {x:.6g}" for name, x in zip(("min", "mean", "max"), found, strict=False)]
     if finite.size < value.size:
         facts.append(f"{value.size - finite.size:,} not finite")
     return [", ".join(facts), dim(preview(value, 0))]

@@ -12,8 +12,8 @@ from graphrt.cli.subject import Port, Subject
 from graphrt.cli.terminal import counted, note
 from graphrt.errors import FailedPreconditionError, NotFoundError, UnimplementedError
 from graphrt.formats.savers import variable_nodes
-from graphrt.ir.graph import Graph
-from graphrt.ir.subgraph import extract
+from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.subgraph import PLACEHOLDERS, extract
 
 if TYPE_CHECKING:
     from graphrt.cli.history import Stage
@@ -53,8 +53,8 @@ def transform(
     if pipeline is None and not (args.fetch or args.signature or subject.cuts):
         return Result(subject.graph, subject.inputs, subject.outputs)
     if pipeline is None:
-        feeds = [port.tensor for port in subject.used_inputs()]
-        return _result(subject, extract(subject.graph, subject.fetches, feeds).graph)
+        part = extract(subject.graph, subject.fetches, _feeds(subject) or ())
+        return _result(subject, part.graph)
     # The weights take part in the passes, as they do when the model runs.
     if args.freeze or subject.model.checkpoint or subject.model.initializers:
         try:
@@ -73,8 +73,8 @@ def _optimized(
     from graphrt.optimizers import Report
 
     report = History() if args.diff or args.format == "html" else Report()
-    feeds = [port.tensor for port in subject.used_inputs()]
-    values = {tensor.name: value for tensor, value in by_tensor(given).items() if tensor in feeds}
+    feeds, used = _feeds(subject), {port.tensor for port in subject.used_inputs()}
+    values = {tensor.name: value for tensor, value in by_tensor(given).items() if tensor in used}
     verify = args.verify and (values or True)
     options = {"passes": pipeline, "observers": [report], "limit": args.limit, "verify": verify}
     with warnings.catch_warnings(record=True) as doubts:
@@ -91,6 +91,16 @@ def _optimized(
         is_frozen=freeze,
         is_verified=args.verify and not doubts,
     )
+
+
+def _feeds(subject: Subject) -> list[Tensor] | None:
+    """A feed loses its default. None keeps every default, and keeps it open to feeding."""
+    cuts = {port.tensor for port in subject.cuts}
+    used = [port.tensor for port in subject.used_inputs()]
+    feeds = [t for t in used if t in cuts or t.op.type != "PlaceholderWithDefault"]
+    is_optional = set(used).difference(feeds).__contains__
+    offers_default = any(is_optional(port.tensor) for port in subject.inputs)
+    return None if offers_default and all(t.op.type in PLACEHOLDERS for t in feeds) else feeds
 
 
 def _result(subject: Subject, graph: Graph) -> Result:

@@ -126,6 +126,17 @@ def test_weights_are_never_dropped_in_silence(dump, tensorflow_files):
     assert dump("model.meta", "--freeze", "-o", "o.pb").fails_with("--checkpoint")
 
 
+@pytest.mark.parametrize("flag", ["--freeze", "--optimize", "--fetch=y"])
+def test_an_input_keeps_its_default(dump, saved, flag):
+    with rt.Graph() as graph:
+        rate = ops.PlaceholderWithDefault(2.0, shape=[], name="rate")
+        ops.Mul(rt.placeholder(rt.float32, [], name="x"), rate, name="y")
+    assert dump(saved(graph), flag, "-o", "o.pb").status == 0
+    session = rt.Session(rt.load_graph("o.pb"))
+    assert session.run("y:0", {"x:0": 3}) == 6
+    assert session.run("y:0", {"x:0": 3, "rate:0": 5}) == 15
+
+
 def test_diff_shows_each_pass(dump, dense):
     Path("rules.py").write_text(RULES)
     out = dump(dense, "--load", "rules.py", "--passes", "my_cancel,my_idle,prune", "--diff").out

@@ -36,7 +36,9 @@ def test_a_closed_pipe_is_quiet(saved):
 
 def test_ctrl_c_is_quiet(loop):
     os.mkfifo("x.npy")
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
     process = start("run", loop, "--feed", "x=x.npy")
+    signal.signal(signal.SIGINT, inherited)
     with open("x.npy", "wb"):  # this returns once the command is waiting for the file
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == (b"", b"")

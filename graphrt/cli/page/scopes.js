@@ -7,13 +7,14 @@ const BOX_HEIGHT = 38;
 const SCOPE_HEADER = 24;
 const SCOPE_PADDING = 14;
 
-/** A node that only brings a constant to others says little in the picture. */
+/** A node that only brings a constant, or a function's weight, to others says little in the picture. */
 function findConstants(body) {
   const hidden = new Set();
   for (const node of body.nodes.values()) {
     const passesOne = node.op === "Identity" && hidden.has(node.inputs[0]?.[0]);
     const isRead = body.consumers.has(node.name) && !body.outputs.has(node.name);
-    if ((node.op === "Const" || passesOne) && isRead) hidden.add(node.name);
+    const isWeight = node.op === "Placeholder" && node.types[0].startsWith("resource");
+    if ((node.op === "Const" || isWeight || passesOne) && isRead) hidden.add(node.name);
   }
   return hidden;
 }
