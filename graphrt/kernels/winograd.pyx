@@ -9,15 +9,17 @@ from libc.string cimport memset
 from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, simd_level, span_of
 from graphrt.kernels.filters cimport FilterKernel, Geometry
 from graphrt.kernels.gemm cimport (
-    Gemm, Product, Weights, columns_from, gemm_table, matrix_of, next_block, parts_of, round_up,
-    take,
+    Gemm, Matrix, Product, Weights, columns_from, gemm_table, matrix_of, next_block, parts_of,
+    round_up, take,
 )
 from graphrt.kernels.tails cimport Finish, Tail, finish_at, has_late_steps, no_finish
 
 
 cdef extern from "simd/winograd.h" nogil:
     ctypedef struct Table "grt_winograd_table":
-        void (*filter)(int, float*, int64_t, int64_t, const float*, int64_t, int64_t) noexcept nogil
+        void (*filter)(
+            int, float*, int64_t, int64_t, const float*, int64_t, int64_t, int64_t
+        ) noexcept nogil
         void (*input)(int, float*, int64_t, const float**, int64_t) noexcept nogil
         int (*output)(
             int, float*, int64_t, int64_t, int, int, const float*, int64_t, int64_t, const Finish*
@@ -54,17 +56,34 @@ cdef const Gemm* gemm = gemm_table()
 cdef const Table* winograd = grt_winograd_for(simd_level())
 
 
+# The transforms magnify the rounding errors of a long sum. So the channels are cut into slabs,
+# which are packed and summed separately.
+cdef int64_t slab_depth(int side, int64_t remaining) noexcept nogil:
+    cdef int64_t usual = 64 if side == 4 else 256
+    return remaining if 2 * remaining < 3 * usual else usual
+
+
+cdef Matrix slab_of(Weights weights, int64_t position, int64_t start, int64_t depth) noexcept nogil:
+    cdef const float* data = matrix_of(weights, position).data
+    return Matrix(data + start * round_up(weights.columns, gemm.lanes), weights.first.panel, 0, depth)
+
+
 def transform_filter(array, int side):
     """The weights for a contiguous float32 filter of [3, 3, channels, filters]."""
     cdef Weights weights = Weights()
     cdef Py_buffer view
-    weights.allocate((side + 2) ** 2, array.shape[2], array.shape[3])
+    cdef int64_t channels = array.shape[2], filters = array.shape[3], start = 0
+    weights.allocate((side + 2) ** 2, channels, filters)
     PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
     with nogil:
-        winograd.filter(
-            side, <float*>weights.first.data, weights.matrix_floats, weights.first.panel,
-            <const float*>view.buf, weights.depth, weights.columns,
-        )
+        while start < channels:
+            depth = slab_depth(side, channels - start)
+            winograd.filter(
+                side, <float*>slab_of(weights, 0, start, depth).data, weights.matrix_floats,
+                weights.first.panel, <const float*>view.buf + start * filters, channels * filters,
+                depth, filters,
+            )
+            start += depth
     PyBuffer_Release(&view)
     return weights
 
@@ -182,14 +201,25 @@ cdef class Winograd(FilterKernel):
         cdef Product p
         for tile in range(tiles):
             rows[tile] = inputs + tile * b.input_stride
-        p.a, p.rows, p.runs, p.run_length = rows, tiles, 1, b.geometry.channels
+        p.a, p.rows, p.runs = rows, tiles, 1
         p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
         p.finish, p.scratch = no_finish(), NULL
-        for position in range(self.weights.count):
-            p.a_offset, p.c = position * b.input_position, sums + position * b.sums_position
-            p.b = columns_from(matrix_of(self.weights, position), columns.start)
-            p.next_b = p.b.data + self.weights.matrix_floats
+        cdef int64_t position = 0, start = 0, channels = b.geometry.channels
+        cdef Matrix following = self.slab(position, start, columns.start)
+        while position < self.weights.count:
+            p.b, p.run_length = following, following.column_stride
+            p.a_offset, p.c = position * b.input_position + start, sums + position * b.sums_position
+            p.finish.before = p.c if start else NULL
+            start += p.run_length
+            if start == channels:
+                position, start = position + 1, 0
+            following = self.slab(position, start, columns.start)
+            p.next_b = following.data
             gemm.multiply(&p)
+
+    cdef Matrix slab(self, int64_t position, int64_t start, int64_t column) noexcept nogil:
+        cdef int64_t depth = slab_depth(self.side, self.weights.depth - start)
+        return columns_from(slab_of(self.weights, position, start, depth), column)
 
     cdef int write_tiles(self, const Call* call, Span tiles, Span columns, const float* sums) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state

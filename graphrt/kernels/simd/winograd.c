@@ -71,7 +71,7 @@ V_INLINE void store_positions(void line(int, vfloat *, const vfloat *), int side
 }
 
 V_INLINE void filter_of(int side, float *to, int64_t position_stride, int64_t panel,
-                        const float *filter, int64_t depth, int64_t columns) {
+                        const float *filter, int64_t tap_stride, int64_t depth, int64_t columns) {
     enum { BAND = 16 }; /* rows at a time, so that both reads and writes are in long runs */
     for (int64_t top = 0; top < depth; top += BAND)
         for (int64_t left = 0; left < columns; left += panel) {
@@ -81,7 +81,7 @@ V_INLINE void filter_of(int side, float *to, int64_t position_stride, int64_t pa
                     const float *tap = filter + k * columns + left + j;
                     vfloat in[3], done[MOST][MOST];
                     EACH(x, 3) {
-                        EACH(y, 3) in[y] = v_load_up_to(tap + (3 * y + x) * depth * columns, columns - left - j);
+                        EACH(y, 3) in[y] = v_load_up_to(tap + (3 * y + x) * tap_stride, columns - left - j);
                         filter_line(side, done[x], in);
                     }
                     store_positions(filter_line, side, 3, to + left * depth + k * width + j, position_stride, done);
@@ -145,9 +145,9 @@ V_INLINE int output_of(int side, const target *t, const float *sums, int64_t pos
 }
 
 static void filter(int side, float *to, int64_t position_stride, int64_t panel, const float *from,
-                   int64_t depth, int64_t columns) {
-    if (side == 2) filter_of(2, to, position_stride, panel, from, depth, columns);
-    else filter_of(4, to, position_stride, panel, from, depth, columns);
+                   int64_t tap_stride, int64_t depth, int64_t columns) {
+    if (side == 2) filter_of(2, to, position_stride, panel, from, tap_stride, depth, columns);
+    else filter_of(4, to, position_stride, panel, from, tap_stride, depth, columns);
 }
 
 static void input(int side, float *to, int64_t position_stride, const float **pixels, int64_t channels) {

@@ -10,9 +10,9 @@
 #include "level.h"
 
 typedef struct {
-    /* From a [3, 3, depth, columns] filter to a packed matrix (gemm.h) for each position. */
+    /* From nine [depth, columns] taps to a packed matrix (gemm.h) for each position. */
     void (*filter)(int side, float *to, int64_t position_stride, int64_t panel, const float *filter,
-                   int64_t depth, int64_t columns);
+                   int64_t tap_stride, int64_t depth, int64_t columns);
     /* From a tile's input `pixels`, row by row, to a row of whole vectors at each position. */
     void (*input)(int side, float *to, int64_t position_stride, const float **pixels,
                   int64_t channels);
