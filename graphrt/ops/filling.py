@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -32,6 +34,9 @@ class Fill:
     def evaluate(self, xp: ArrayModule, dims: Array, value: Array) -> Array:
         return xp.full(dims.reshape(-1).tolist(), value.reshape(()), value.dtype)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return None, forward.reshaped_like(forward.total(grad), forward.inputs[1])
+
 
 @op("Empty", inputs="shape: int32", outputs="output: dtype", stateful=True)
 class Empty:
@@ -50,6 +55,8 @@ class Empty:
 @op("ZerosLike", inputs="x: T", outputs="y: T")
 class ZerosLike:
     """Zeros in the shape of the input; for a list, a list of zeros."""
+
+    differentiable: ClassVar[bool] = False
 
     T: DType
 
@@ -73,6 +80,8 @@ def _zeros_like(xp: ArrayModule, value: Any) -> Any:
 @op("OnesLike", inputs="x: T", outputs="y: T")
 class OnesLike:
     """Ones in the shape of the input."""
+
+    differentiable: ClassVar[bool] = False
 
     T: DType = one_of(dtypes.NUMERIC, dtypes.bool_)
 
@@ -106,6 +115,9 @@ class BroadcastTo:
     def evaluate(self, xp: ArrayModule, value: Array, sizes: Array) -> Array:
         return xp.broadcast_to(value, sizes.tolist())
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.unbroadcast(grad, forward.inputs[0], [forward.output.shape]), None
+
 
 @op("Tile", inputs="input: T, multiples: Tmultiples", outputs="output: T")
 class Tile:
@@ -124,12 +136,26 @@ class Tile:
         return Shape(map(product, zip(value.shape.with_rank(len(times)), times, strict=True)))
 
     def evaluate(self, xp: ArrayModule, value: Array, multiples: Array) -> Array:
-        return xp.tile(value, multiples.tolist())
+        times = multiples.tolist()
+        # Broadcasting checks the size for overflow, on which `np.tile` can crash.
+        pairs = list(zip(times, value.shape, strict=True))
+        spread = value.reshape([size for _, old in pairs for size in (1, old)])
+        repeated = xp.broadcast_to(spread, [size for pair in pairs for size in pair])
+        return repeated.reshape([count * size for count, size in pairs])
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        value, multiples = forward.inputs
+        paired = ops.Reshape(
+            ops.Pack([multiples, forward.shape_of(value, self.Tmultiples)], 1), [-1]
+        )
+        return ops.Sum(ops.Reshape(grad, paired), ops.Range(0, ops.Size(paired), 2)), None
 
 
 @op("OneHot", inputs="indices: TI, depth: int32, on_value: T, off_value: T", outputs="output: T")
 class OneHot:
     """Adds an axis that holds `on_value` at each index, and `off_value` elsewhere."""
+
+    differentiable: ClassVar[bool] = False
 
     axis: int = -1
     T: DType
