@@ -1,7 +1,7 @@
-# Checks for a `bind` whose output shapes come from the values of its inputs.
-from libc.stdint cimport int64_t
+# Integer tensors, and checks for a `bind` whose output shapes come from their values.
+from libc.stdint cimport int32_t, int64_t
 
-from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Call, Value, int_at, set_result
+from graphrt.kernels.base cimport DECLINE, INT32, MAX_RANK, OK, Call, Value, int_at, set_result
 
 
 cdef extern from * nogil:
@@ -49,6 +49,13 @@ cdef inline int64_t size_of(const int64_t* dims, int start, int stop) noexcept n
     return size
 
 
+cdef inline void put_int(Value* vector, int64_t position, int64_t number) noexcept nogil:
+    if vector.dtype == INT32:
+        (<int32_t*>vector.data)[position] = <int32_t>number
+    else:
+        (<int64_t*>vector.data)[position] = number
+
+
 # Copies an integer vector into `ints` and gives its length, or -1 if it cannot be a shape's.
 cdef inline int read_ints(const Value* vector, int64_t* ints) noexcept nogil:
     cdef int position
@@ -57,6 +64,21 @@ cdef inline int read_ints(const Value* vector, int64_t* ints) noexcept nogil:
     for position in range(vector.size):
         ints[position] = int_at(vector, position)
     return <int>vector.size
+
+
+# As `read_ints`, for a new shape of `size` elements in which -1 stands for what is left.
+cdef inline int read_reshaped(const Value* vector, int64_t size, int64_t* dims) noexcept nogil:
+    cdef int axis, implied = -1, rank = read_ints(vector, dims)
+    for axis in range(rank):
+        if dims[axis] == -1 and implied < 0:
+            implied, dims[axis] = axis, 1
+    cdef int64_t stated = checked_size(rank, dims)
+    if stated < 0 or size < 0 or (implied >= 0 and stated == 0):
+        return -1
+    if implied >= 0:
+        dims[implied] = size // stated
+        stated *= dims[implied]
+    return rank if stated == size else -1
 
 
 # `axis` counted from the front, or -1 if it is out of range.

@@ -75,14 +75,14 @@ cdef class Resampler(Kernel):
         cdef int64_t[MAX_RANK + 1] dims
         if images.rank != 4 or read_ints(call.inputs[call.n_inputs - 1], dims + 1) != 2:
             return DECLINE
-        if min(dims[1], dims[2], images.dims[1], images.dims[2]) < 1:
+        if min(dims[1], dims[2], images.size) < 1:
             return DECLINE
         if max(dims[1], dims[2], images.dims[1], images.dims[2]) > MAX_SIDE:
             return DECLINE
         dims[0], dims[3] = batch, images.dims[3]
         if set_checked_result(call, 0, 4, dims) != OK:
             return DECLINE
-        cdef int64_t rows = batch * dims[1] if dims[3] else 0
+        cdef int64_t rows = batch * dims[1]
         share_work(call, rows * dims[2] * (1 + dims[3] // 4), rows)
         if self.is_bilinear and rows:
             call.scratch_bytes = 2 * (dims[2] * dims[3] + SLACK) * sizeof(float)
@@ -191,7 +191,7 @@ cdef class CropAndResize(Resampler):
         cdef const Value* owners = call.inputs[2]
         if boxes.rank != 2 or owners.rank != 1 or boxes.dims[0] != owners.size:
             return DECLINE
-        if boxes.dims[1] != 4 or self.plan(call, owners.size) != OK or call.inputs[0].size == 0:
+        if boxes.dims[1] != 4 or self.plan(call, owners.size) != OK:
             return DECLINE
         call.scratch_bytes += (call.results[0].dims[1] + call.results[0].dims[2]) * SAMPLE_BYTES
         return OK

@@ -7,9 +7,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, INT32, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
     set_result, share_work, simd_level, span_of,
 )
+from graphrt.kernels.checks cimport put_int
 
 
 ctypedef fused bits:
@@ -190,10 +191,7 @@ cdef class TopK(Kernel):
             ):
                 return DECLINE
             for position in range(k):
-                if indices.dtype == INT32:
-                    (<int32_t*>indices.data)[row * k + position] = <int32_t>heap[position].index
-                else:
-                    (<int64_t*>indices.data)[row * k + position] = heap[position].index
+                put_int(indices, row * k + position, heap[position].index)
         return OK
 
     cdef inline int rank_row(

@@ -1,13 +1,13 @@
 """Kernels that give a tensor another shape without copying it, or that report its shape."""
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport (
     DECLINE, INT32, MAX_RANK, OK, Call, Kernel, Task, Value, int_at, set_result,
 )
 from graphrt.kernels.checks cimport (
-    checked_axis, checked_size, insert_dim, read_ints, set_checked_result,
+    checked_axis, insert_dim, put_int, read_reshaped, set_checked_result,
 )
 
 
@@ -24,18 +24,8 @@ cdef class Reshape(Kernel):
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef int64_t[MAX_RANK] dims
-        cdef int64_t size = call.inputs[0].size, stated
-        cdef int axis, implied = -1, rank = read_ints(call.inputs[1], dims)
-        for axis in range(rank):
-            if dims[axis] == -1 and implied < 0:
-                implied, dims[axis] = axis, 1
-        stated = checked_size(rank, dims)
-        if implied >= 0:
-            if stated <= 0:
-                return DECLINE
-            dims[implied] = size // stated
-            stated *= dims[implied]
-        return set_view(call, rank, dims) if rank >= 0 and stated == size else DECLINE
+        cdef int rank = read_reshaped(call.inputs[1], call.inputs[0].size, dims)
+        return set_view(call, rank, dims) if rank >= 0 else DECLINE
 
 
 cdef class ExpandDims(Kernel):
@@ -128,12 +118,9 @@ cdef class Bitcast(Kernel):
         return OK
 
 
-cdef inline int put_int(Value* output, int position, int64_t number) noexcept nogil:
-    if output.dtype != INT32:
-        (<int64_t*>output.data)[position] = number
-        return OK
-    (<int32_t*>output.data)[position] = <int32_t>number
-    return OK if number <= INT32_MAX else DECLINE
+cdef inline int put_size(Value* output, int position, int64_t size) noexcept nogil:
+    put_int(output, position, size)
+    return OK if size <= INT32_MAX or output.dtype != INT32 else DECLINE
 
 
 cdef class Shape(Kernel):
@@ -151,7 +138,7 @@ cdef class Shape(Kernel):
         cdef int index, axis
         for index in range(call.n_inputs):
             for axis in range(call.inputs[index].rank):
-                if put_int(call.outputs[index], axis, call.inputs[index].dims[axis]) != OK:
+                if put_size(call.outputs[index], axis, call.inputs[index].dims[axis]) != OK:
                     return DECLINE
         return OK
 
@@ -162,9 +149,9 @@ cdef class Size(Kernel):
         return OK
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        return put_int(call.outputs[0], 0, call.inputs[0].size)
+        return put_size(call.outputs[0], 0, call.inputs[0].size)
 
 
 cdef class Rank(Size):
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        return put_int(call.outputs[0], 0, call.inputs[0].rank)
+        return put_size(call.outputs[0], 0, call.inputs[0].rank)

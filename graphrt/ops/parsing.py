@@ -60,7 +60,7 @@ class _Parser:
         for shape, default in zip(self.dense_shapes, defaults, strict=True):
             _check_default(shape, default.shape)
         rank = None if batch.rank is None else batch.rank + 1
-        sparse = [[shape] * n_sparse for shape in map(Shape, ([None, rank], [None], [rank]))]
+        sparse = [[Shape(dims)] * n_sparse for dims in ((None, rank), (None,), (rank,))]
         return *sparse, [batch + shape for shape in self.dense_shapes]
 
     def read(

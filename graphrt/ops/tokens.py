@@ -49,6 +49,7 @@ class StringSplit(_Split):
             indices, shape = sparse_layout([len(text) for text in texts])
             return indices, _single_bytes().take(np.frombuffer(b"".join(texts), np.uint8)), shape
         to_first = bytes.maketrans(marks, marks[:1] * len(marks))
+        rows: list[list[bytes]]
         rows = [text.translate(to_first).split(marks[:1]) if text else [] for text in texts]
         return _sparse([list(filter(None, row)) for row in rows] if self.skip_empty else rows)
 

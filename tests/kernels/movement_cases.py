@@ -341,3 +341,43 @@ def crop_and_resize(rng):
     owners, size = rng.integers(0, len(x), count, np.int32), rng.choice(np.int32([1, 2, 7, 24]), 2)
     attrs = {"method": pick(rng, "bilinear", "nearest"), "extrapolation_value": -7.0}
     return "CropAndResize", [x, boxes, owners, size], attrs
+
+
+def coordinates(rng):
+    dims = shape(rng, 1, 3, 1)
+    return rng.integers(0, dims, (pick(rng, 0, 1, 5, 300), len(dims))), np.int64(dims)
+
+
+@case
+def sparse_reshape(rng):
+    indices, dims = coordinates(rng)
+    new = pick(rng, [-1], [*dims[::-1]], [dims[0], 1, -1])
+    return "SparseReshape", [indices, dims, np.int64(new)], {}
+
+
+@case
+def sparse_fill_empty_rows(rng):
+    indices, dims = coordinates(rng)
+    values = data(rng, [len(indices) + 1])
+    return "SparseFillEmptyRows", [indices, values[1:], dims, values[0]], {}
+
+
+@case
+def unique(rng):
+    x = ints(rng, rng.integers(-9, pick(rng, 0, 999), shape(rng, 1, 1)) << pick(rng, 0, 20))
+    return "Unique", [x], {"out_idx": pick(rng, *dtypes.INDEX)}
+
+
+@case
+def bincount(rng):
+    values = rng.integers(0, 12, shape(rng, 0, 2), np.int32)
+    return "Bincount", [np.asarray(values), np.int32(number(rng, 0, 15)), ints(rng, [])], {}
+
+
+@case
+def sparse_segments(rng):
+    x = data(rng, shape(rng, 1, 3, 1), pick(rng, "float32", "float64"))
+    count = min(pick(rng, 0, 1, 9, 2000), 1 + 200_000 * len(x) // x.size)
+    indices, ids = rng.integers(0, len(x), count), np.sort(rng.integers(0, 12, count))
+    op_type = "SparseSegment" + pick(rng, "Sum", "Mean", "SqrtN")
+    return op_type, [x, ints(rng, indices), ints(rng, ids)], {}

@@ -1,5 +1,8 @@
 """The kernels that move, find, pool and resize agree with their references, on bad input too."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,8 @@ from tests.kernels.movement_cases import CASES, pick
 from tests.support import assert_native, assert_same, check_kernel, reference
 
 TRIALS = 40
+# None for int32, whose extremes can ask for a result that is valid and takes gigabytes.
+EXTREMES = {"float32": [np.nan, np.inf, -np.inf], "int64": [-(2**63), 2**62, 2**63 - 1]}
 
 
 class Node:
@@ -21,7 +26,7 @@ class Node:
             getattr(ops, op_type)(*tensors, name="node", **attrs)
         self.outputs = graph.operation("node").outputs
         self.session = rt.Session(graph, optimize=False, threads=threads)
-        self.tolerance = 1e-5 if op_type == "AvgPool" else 0.0
+        self.tolerance = 1e-5 if op_type.startswith(("AvgPool", "SparseSegment")) else 0.0
 
     def _fed(self, array):
         tensor = rt.placeholder(array.dtype, None)
@@ -30,17 +35,15 @@ class Node:
 
     def check(self, feeds):
         expected = reference(self.outputs, feeds)
-        assert_same(self.session.run(self.outputs, feeds), expected, self.tolerance)
+        results = self.session.run(self.outputs, feeds)
+        arrays = [np.array(r, object) if isinstance(r, bytes) else r for r in results]
+        assert_same(arrays, expected, self.tolerance)
 
 
 def spoiled(rng, array):
     """`array` with another shape, or with one element that is probably wrong."""
     if array.dtype.kind in "if" and 0 < array.size <= 64 and rng.random() < 0.7:
-        extremes = [np.nan, np.inf, -np.inf]
-        if array.dtype.kind == "i":
-            extremes = [np.iinfo(array.dtype).min]
-        if array.dtype == np.int64:
-            extremes += [2**62, 2**63 - 1]
+        extremes = EXTREMES.get(array.dtype.name, [])
         changed = array.copy()
         changed.flat[rng.integers(array.size)] = pick(rng, -9, -2, -1, 0, 1, 2, 9, *extremes)
         return changed
@@ -103,4 +106,55 @@ def test_results_above_the_native_rank_come_from_the_reference():
     x = np.arange(256, dtype="f").reshape([2] * 8)
     for op_type, inputs in [("ExpandDims", [x, np.int32(3)]), ("Pack", [(x, x)])]:
         node = Node(op_type, inputs, {}, threads=1)
+        node.check(node.feeds)
+
+
+def as_strings(x):
+    if type(x) is tuple:
+        return tuple(map(as_strings, x))
+    return np.array([b"%d\0" % n for n in range(x.size)], object).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "reshape",
+        "squeeze",
+        "tile",
+        "transpose",
+        "reverse",
+        "pack",
+        "unpack",
+        "slice_",
+        "strided_slice",
+        "gather",
+        "gather_nd",
+    ],
+)
+def test_strings_move_as_numbers_do(name):
+    for seed in range(TRIALS // 4):
+        op_type, (first, *rest), attrs = CASES[name](np.random.default_rng(seed))
+        node = Node(op_type, [as_strings(first), *rest], attrs, threads=1)
+        node.check(node.feeds)
+
+
+def test_moved_strings_are_counted_even_when_an_index_is_bad():
+    word = b"word" * 10
+    node = Node("Gather", [np.array([word], object), np.zeros(999, np.int32)], {}, threads=1)
+    indices = list(node.feeds)[1]
+    node.check(node.feeds)
+    before = sys.getrefcount(word)
+    node.check(node.feeds)
+    with pytest.raises(rt.errors.InvalidArgumentError):
+        node.session.run(node.outputs, {**node.feeds, indices: np.arange(999) // 998})
+    node.check(node.feeds)
+    gc.collect()
+    assert sys.getrefcount(word) == before
+
+
+@pytest.mark.parametrize("op_type", ["Equal", "NotEqual"])
+def test_comparing_strings(op_type):
+    strings = np.array([[b"", b"ab"], [b"ac", b"ab\0"]], object)
+    for other in (strings[0, 0, ...], np.array(b"AB".lower(), object), strings[1]):
+        node = Node(op_type, [strings.T, other], {}, threads=1)
         node.check(node.feeds)
