@@ -88,7 +88,7 @@ class Anchors:
         return [self.stand_in(a, avoid) if isinstance(a, Tensor) else a for a in anchors]
 
     def release(self, op: Operation) -> None:
-        """Let go of a node that has been removed, and of any constant that it holds."""
+        """Forget a node that has been rewired, or removed along with any constant it holds."""
         self._found.pop(op, None)
         self._loop_depths.pop(op, None)
 

@@ -74,7 +74,7 @@ class Item:
     def forget(self) -> None:
         """Drop what was worked out from the graph, after edits that were made around this item."""
         self.anchors = Anchors(self._graph)
-        self.analyses: dict[Any, Any] = {}  # kept until the pass ends or replaces a node
+        self.analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
         if self.function:
             self._read_signature(self.function)
 
@@ -158,6 +158,7 @@ class Item:
             replacement = self._pass_on([replacement], tensor.op.name).outputs[0]
         for earlier in waits:
             replacement.op.add_control_input(earlier)
+        self.anchors.release(replacement.op)
         tensor.replace_uses(replacement)
 
     def hand_over(
