@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError
 from graphrt.ir import registry
+from graphrt.ir.attrs import FuncRef, function_refs
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.declare import Op
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -142,18 +143,31 @@ class Function:
         return twin
 
     def copy_into(self, library: dict[str, Function]) -> None:
-        """Add copies of this function and of all that it calls, or of none on error."""
+        """Add copies of this function and of all that it calls, or of none on error.
+
+        The bodies of its loops and branches, which the user did not name, take free names.
+        """
         needed = dependency_order([self], Function.callees)
-        for function in needed:
+        types = {op.type for function in needed for op in function.graph}
+        for function in (f for f in needed if f is self or f.name in types):
             present = library.get(function.name)
             if registry.find(function.name) or (present and present.origin is not function.origin):
                 raise AlreadyExistsError(
                     f"{function.name!r} already names an op type or another function.",
                     "give the function another name.",
                 )
-        for function in needed:
-            if function.name not in library:
-                library[function.name] = function.copy(library)
+        names: dict[str, str] = {}
+        for function in needed if self.name not in library else ():
+            name, present = function.name, library.get(function.name)
+            if present is None or present.origin is not function.origin:
+                name = (
+                    unique_function_name(library | {f.name: f for f in needed}, name)
+                    if present
+                    else name
+                )
+                library[name] = function.copy(library, name)
+                _rename_callees(library[name].graph, names)
+            names[function.name] = name
 
     def __repr__(self) -> str:
         inputs, outputs = ([t.dtype for t in tensors] for tensors in (self.inputs, self.outputs))
@@ -166,6 +180,16 @@ class _CallByName(Op):
     def shape(self, *arguments: Known) -> Any:
         results = self.function.infer(arguments)
         return results[0] if len(results) == 1 else tuple(results)
+
+
+def _rename_callees(body: Graph, names: dict[str, str]) -> None:
+    def renamed(ref: FuncRef) -> FuncRef:
+        return ref._replace(name=names.get(ref.name, ref.name))
+
+    for op in body:
+        for key, value in op.attrs.items():
+            if refs := [renamed(ref) for ref in function_refs({key: value})]:
+                op.set_attr(key, refs if isinstance(value, list) else refs[0])
 
 
 def unique_function_name(library: dict[str, Function], base: str) -> str:

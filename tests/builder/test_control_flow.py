@@ -132,3 +132,17 @@ def test_a_node_may_have_the_name_of_an_outer_one_that_it_reads(optimize):
         return rt.cond(x > 0.0, add_directly, lambda: outer)
 
     assert run(build, np.float32(2), optimize=optimize) == 2
+
+
+def test_a_function_with_a_loop_joins_a_graph_that_has_one(optimize):
+    def grow(x, factor):
+        return rt.while_loop(lambda v: v < 10.0, lambda v: [v * factor], [x])[0]
+
+    with rt.Graph() as source:
+        x = rt.placeholder(rt.float32, [])
+        function = rt.GraphToFunction(source, "triple", [x], [grow(x, 3.0)])
+
+    def build(x):
+        return grow(x, 2.0), ops.PartitionedCall([x], [rt.float32], function)[0]
+
+    assert run(build, np.float32(1), optimize=optimize) == (16, 27)
