@@ -21,7 +21,6 @@ from tensorflow.python.grappler import tf_optimizer
 
 import graphrt as rt
 
-
 Run = tuple[dict[str, Any], dict[str, Any]]  # feeds, and the recorded fetches, by tensor name
 
 

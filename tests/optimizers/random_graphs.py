@@ -206,13 +206,13 @@ class Maker:
         size, before = dims[axis], (slice(None),) * axis
         amounts = [[int(a == axis), self.choose([0, 2]) * (a == axis)] for a in range(len(dims))]
         return self.choose([
-            lambda: x[(*before, self.choose([slice(None), slice(None, None, -1), slice(0, None, 2)]))],
+            lambda: x[(*before, slice(None, None, self.choose([1, -1, 2])))],
             lambda: x[(*before, self.choose([0, -1, slice(size // 2, None)]))],
             lambda: ops.ConcatV2([x, self.twin(dims)], axis),
             lambda: self.rejoin(ops.Split(axis, x, num_split=size), axis),
             lambda: ops.Pack(ops.Unpack(x, num=size, axis=axis), axis=self.choose([0, axis])),
             lambda: ops.Pad(x, amounts),
-            lambda: ops.Tile(x, [self.choose([1, 2]) if a == axis else 1 for a in range(len(dims))]),
+            lambda: ops.Tile(x, [1 + (a == axis) * self.choose([0, 1]) for a in range(len(dims))]),
             lambda: ops.GatherV2(x, self.rng.integers(size, size=self.choose([(), (3,)])), axis),
             lambda: ops.ReverseV2(x, [axis]),
         ])()  # fmt: skip

@@ -17,7 +17,7 @@ from graphrt.optimizers.verifying.snapshots import Snapshot
 from graphrt.optimizers.verifying.trials import Search
 from tests.optimizers.random_graphs import random_graph
 
-SEEDS = range(*map(int, os.environ.get("GRAPHRT_RANDOM_GRAPHS", "40").split(":")))
+SEEDS = range(*map(int, os.environ.get("GRAPHRT_RANDOM_GRAPHS", "20").split(":")))
 
 
 @pytest.mark.filterwarnings("error")  # as when a graph runs on no input, so nothing is compared

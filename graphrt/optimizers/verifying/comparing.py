@@ -49,6 +49,8 @@ def difference(old: Array, new: Array, promise: Promise, shaken: Sequence[Any] =
 
 def limits(dtype: DType) -> Any:
     """`numpy.finfo`, for bfloat16 too."""
+    if dtype is not dtypes.bfloat16:
+        return np.finfo(dtype.numpy)
     import ml_dtypes
 
     return ml_dtypes.finfo(dtype.numpy)

@@ -51,18 +51,19 @@ class Judge:
 
     def find_fault(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> Finding | None:
         change = Change(before, after, is_exact=is_exact)
-        rigs: list[Rig] = []
+        told_apart = random_places(before) & random_places(after)
+        rigs: dict[int, Rig] = {}
         for trial, old, new in zip(self.trials, *self._both_outcomes(before, after), strict=True):
             if not _binds(change.promise, trial):
                 continue
             fault = compare(old, new, change.promise)
-            if fault and change.promise is not Promise.BITS:
-                told_apart = random_places(before) & random_places(after)
-                rigs = rigs or [
-                    Rig(before, self._evaluator, self._variables, told_apart, change.rounders, seed)
-                    for seed in _SHAKING_SEEDS
-                ]
-                shaken = [rig.run(trial.inputs, trial.timeout) for rig in rigs]
+            shaken = []
+            for seed in _SHAKING_SEEDS if change.promise is not Promise.BITS else ():
+                if not fault:
+                    break
+                if seed not in rigs:
+                    rigs[seed] = self._rig(before, told_apart, change.rounders, seed)
+                shaken.append(rigs[seed].run(trial.inputs, trial.timeout))
                 fault = compare(old, new, change.promise, shaken)
             if fault:
                 inputs = {self._stand_ins.get(n, n): value for n, value in trial.inputs.items()}
@@ -92,8 +93,8 @@ class Judge:
                     return next((s for s in suspects if s in gone and s.inputs), op)
         return next((op for op in gone if op.inputs), None)
 
-    def _rig(self, snapshot: Snapshot, told_apart: frozenset[Place]) -> Rig:
-        return Rig(snapshot, self._evaluator, self._variables, told_apart)
+    def _rig(self, snapshot: Snapshot, told_apart: frozenset[Place], *shaking: Any) -> Rig:
+        return Rig(snapshot, self._evaluator, self._variables, told_apart, *shaking)
 
     def _both_outcomes(self, before: Snapshot, after: Snapshot) -> list[list[Outcome]]:
         told_apart = random_places(before) & random_places(after)

@@ -55,6 +55,6 @@ def _outline(graph: Graph) -> dict[Place, Hashable]:
         for place, op in places(graph)
     }
     for function in called_functions(graph.operations):
-        ends = (*function.inputs, *function.outputs, *function.control_outputs)
+        ends = function.inputs + function.outputs + function.control_outputs
         outline[function.name, ""] = tuple(end.name for end in ends)
     return outline
