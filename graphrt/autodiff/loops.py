@@ -1,7 +1,7 @@
 """The gradient of While.
 
 The forward loop counts its trips, and pushes what the backward pass needs onto lists. The backward
-loop makes as many trips and pops them. Both are ordinary loops, so they can be differentiated again.
+loop makes as many trips and pops them. Both are ordinary loops, which can be differentiated again.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir.dispatch import call
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, int32
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.shape import Shape
 
@@ -44,6 +44,19 @@ class Call:
         return None if array is None else array.reshape(-1).tolist()
 
     @staticmethod
+    def scalar(value: Value) -> Value:
+        """An axis or a count as an op's input: an int if it is known, else an int32 scalar."""
+        if (known := Call.ints(value)) is not None:
+            return known[0]
+        return Call.cast(value if value.shape.rank == 0 else call("Reshape", value, []), int32)
+
+    @staticmethod
+    def size_along(value: Value, axis: Value) -> Value:
+        """The size of one axis: an int if it is known, else an int32 scalar."""
+        size = value.shape[axis] if isinstance(axis, int) else None
+        return call("Shape", value)[axis] if size is None else size
+
+    @staticmethod
     def shape_of(value: Value, dtype: DType | None = None) -> Value:
         """The shape as an op's input, int32 unless told: an array if it is known, else a tensor."""
         dims = value.shape.concrete
@@ -63,6 +76,11 @@ class Call:
         if grad.shape == value.shape and value.shape.is_fully_defined():
             return grad
         return call("Reshape", grad, Call.shape_of(value))
+
+    @staticmethod
+    def total(value: Value) -> Value:
+        """The sum of all elements."""
+        return call("Sum", call("Reshape", value, [-1]), 0)
 
     @staticmethod
     def conj(value: Value) -> Value:

@@ -528,8 +528,14 @@ def MaxPool3D(input: _Value, ksize: _List[int], strides: _List[int], padding: st
     'The greatest value in each window of a volume.'
 def MaxPool3DGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:
     'The gradient of MaxPool3D. Of equal values in a window, each gets all of it.'
+def MaxPool3DGradGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:
+    'The gradient of MaxPool3DGrad.'
 def MaxPoolGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'The gradient of MaxPool. Of equal values in a window, the first gets it.'
+def MaxPoolGradGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
+    'The gradient of MaxPoolGrad: from each window of `grad`, where the input is greatest.'
+def MaxPoolGradGradV2(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _Value, strides: _Value, padding: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
+    'The gradient of MaxPoolGradV2.'
 def MaxPoolGradV2(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _Value, strides: _Value, padding: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'The gradient of MaxPoolV2.'
 def MaxPoolGradWithArgmax(input: _Value, grad: _Value, argmax: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, include_batch_in_index: bool = False, name: str | None = None) -> _Result:

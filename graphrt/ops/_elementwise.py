@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -15,6 +16,9 @@ from graphrt.ir.shape import SCALAR, UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
 
 Formula = Callable[..., Any]  # (xp, *arrays) -> array
+# (grad, *inputs, result) -> one input's gradient, before any broadcast is summed away. Complex
+# inputs and results come conjugated, so the formula for real numbers serves them too.
+Partial = Callable[..., Value] | None
 
 
 class Elementwise(Op):
@@ -87,26 +91,52 @@ def elementwise(
     formula: Formula,
     inputs: str,
     outputs: str,
-    *,
+    *partials: Partial,
     base: type[Op] = Arithmetic,
     commutative: bool = False,
+    differentiable: bool = True,
 ) -> None:
-    """Declare an op whose only attribute is `T`; it has none if no dtype is `allowed`."""
+    """Declare an op whose only attribute is `T`; it has none if no dtype is `allowed`.
+
+    `partials` has one entry for each input, or none if the op has no gradient.
+    """
 
     def evaluate(self: Op, xp: ArrayModule, *arrays: Array) -> Array:
         return formula(xp, *arrays)
 
+    def gradient(self: Op, forward: Call, grad: Value) -> Value:
+        values = [forward.conj(value) for value in (*forward.inputs, forward.output)]
+        grads = []
+        for partial, value, needed in zip(partials, forward.inputs, forward.needs, strict=True):
+            found = partial(grad, *values) if partial and needed else None
+            is_summed = found is not None and base is not SameShape
+            grads.append(forward.unbroadcast(found, value) if is_summed else found)
+        return grads if len(grads) > 1 else grads[0]
+
     members = {"__doc__": doc, "__module__": formula.__module__, "evaluate": evaluate}
+    members |= {"gradient": gradient if partials else None, "differentiable": differentiable}
     if allowed:
         members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
     op(name, inputs, outputs, commutative=commutative)(type(name, (base,), members))
 
 
-def unary(name: str, allowed: tuple[DType, ...], doc: str, formula: Formula) -> None:
-    elementwise(name, allowed, doc, formula, "x: T", "y: T")
+def unary(
+    name: str,
+    allowed: tuple[DType, ...],
+    doc: str,
+    formula: Formula,
+    *partial: Partial,
+    **options: Any,
+) -> None:
+    elementwise(name, allowed, doc, formula, "x: T", "y: T", *partial, **options)
 
 
 def binary(
-    name: str, allowed: tuple[DType, ...], doc: str, formula: Formula, *, commutative: bool = False
+    name: str,
+    allowed: tuple[DType, ...],
+    doc: str,
+    formula: Formula,
+    *partials: Partial,
+    **options: Any,
 ) -> None:
-    elementwise(name, allowed, doc, formula, "x: T, y: T", "z: T", commutative=commutative)
+    elementwise(name, allowed, doc, formula, "x: T, y: T", "z: T", *partials, **options)

@@ -65,19 +65,21 @@ FAMILIES = {
     "linalg":
         "Cholesky LogMatrixDeterminant Lu MatrixDeterminant MatrixInverse MatrixSolve "
         "MatrixSolveLs MatrixSquareRoot MatrixTriangularSolve Qr SelfAdjointEigV2 Svd ",
+    "list_reads":
+        "TensorListConcat TensorListConcatV2 TensorListElementShape TensorListGather "
+        "TensorListGetItem TensorListLength TensorListPopBack TensorListStack ",
     "lists":
-        "EmptyTensorList TensorListConcat TensorListConcatLists TensorListConcatV2 "
-        "TensorListElementShape TensorListFromTensor TensorListGather TensorListGetItem "
-        "TensorListLength TensorListPopBack TensorListPushBack TensorListReserve "
-        "TensorListResize TensorListScatter TensorListScatterIntoExistingList "
-        "TensorListScatterV2 TensorListSetItem TensorListSplit TensorListStack ",
+        "EmptyTensorList TensorListConcatLists TensorListFromTensor TensorListPushBack "
+        "TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList "
+        "TensorListScatterV2 TensorListSetItem TensorListSplit ",
+    "local_response":
+        "LRN LRNGrad ",
     "logic":
         "ApproximateEqual ClipByValue Equal Greater GreaterEqual IsFinite IsInf IsNan Less "
         "LessEqual LogicalAnd LogicalNot LogicalOr NotEqual Select SelectV2 ",
     "normalization":
         "BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormGrad "
-        "FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN "
-        "LRNGrad ",
+        "FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 ",
     "numeric_checks":
         "CheckNumerics CheckNumericsV2 ",
     "optionals":
@@ -89,8 +91,10 @@ FAMILIES = {
     "patches":
         "Dilation2D ExtractImagePatches ExtractVolumePatches ",
     "pooling":
-        "AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D MaxPool3DGrad "
-        "MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax MaxPoolV2 MaxPoolWithArgmax ",
+        "AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax ",
+    "pooling_grads":
+        "AvgPool3DGrad AvgPoolGrad MaxPool3DGrad MaxPool3DGradGrad MaxPoolGrad MaxPoolGradGrad "
+        "MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolGradWithArgmax ",
     "printing":
         "Print PrintV2 ",
     "products":

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule
+from graphrt.ir.dtypes import int32
 from graphrt.ir.shape import UNKNOWN, Shape, normalize_axis
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import blank, check_indices
@@ -145,3 +148,22 @@ COMBINERS = {
     "Min": "minimum",
     "Max": "maximum",
 }
+
+
+def gather_gradient(
+    grad: Value, sizes: Value, indices: Value, axis: Value, batch_dims: int
+) -> Value:
+    """The gradient of a gather from a tensor of shape `sizes`; sparse along the first axis."""
+    if indices.dtype.itemsize < 4:
+        indices = Call.cast(indices, int32)
+    if isinstance(axis, int) and axis == 0 and batch_dims == 0:
+        if indices.shape.rank != 1:
+            grad = ops.Reshape(grad, ops.ConcatV2([[ops.Size(indices)], sizes[1:]], 0))
+            indices = ops.Reshape(indices, [-1])
+        return Call.slices(grad, indices, sizes)
+    # Number the slices, and gather the numbers to see where each part of `grad` came from.
+    axis = axis if isinstance(axis, int) and axis >= 0 else axis % ops.Size(sizes)
+    outer = ops.Identity(sizes)[: axis + 1]
+    count = ops.Prod(outer, 0)
+    places = ops.GatherV2(ops.Reshape(ops.Range(0, count, 1), outer), indices, axis, batch_dims)
+    return ops.Reshape(ops.UnsortedSegmentSum(grad, places, count), sizes)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError, UnimplementedError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -87,6 +89,9 @@ class SpaceToBatchND:
     def evaluate(self, xp: ArrayModule, value: Array, block: Array, paddings: Array) -> Array:
         return _space_to_batch(xp, value, block.tolist(), paddings)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.BatchToSpaceND(grad, *forward.inputs[1:]), None, None
+
 
 @op(
     "BatchToSpaceND",
@@ -106,6 +111,9 @@ class BatchToSpaceND:
     def evaluate(self, xp: ArrayModule, value: Array, block: Array, crops: Array) -> Array:
         return _batch_to_space(xp, value, block.tolist(), crops)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.SpaceToBatchND(grad, *forward.inputs[1:]), None, None
+
 
 class _SquareBlocks:
     T: DType
@@ -124,6 +132,9 @@ class SpaceToBatch(_SquareBlocks):
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array) -> Array:
         return _space_to_batch(xp, value, [self.block_size] * 2, paddings)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.BatchToSpace(grad, forward.inputs[1], self.block_size), None
+
 
 @op("BatchToSpace", inputs="input: T, crops: Tidx", outputs="output: T")
 class BatchToSpace(_SquareBlocks):
@@ -136,6 +147,9 @@ class BatchToSpace(_SquareBlocks):
 
     def evaluate(self, xp: ArrayModule, value: Array, crops: Array) -> Array:
         return _batch_to_space(xp, value, [self.block_size] * 2, crops)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.SpaceToBatch(grad, forward.inputs[1], self.block_size), None
 
 
 class _DepthBlocks(_SquareBlocks):
@@ -181,6 +195,9 @@ class SpaceToDepth(_DepthBlocks):
             2, 3
         )
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.DepthToSpace(grad, self.block_size, self.data_format)
+
 
 @op("DepthToSpace", inputs="input: T", outputs="output: T")
 class DepthToSpace(_DepthBlocks):
@@ -196,3 +213,6 @@ class DepthToSpace(_DepthBlocks):
     def move(self, images: Array) -> Array:
         (batch, height, width, depth), side = images.shape, self.block_size
         return images.reshape(batch, height, width, side, side, depth // side**2).swapaxes(2, 3)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.SpaceToDepth(grad, self.block_size, self.data_format)

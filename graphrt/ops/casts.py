@@ -6,6 +6,7 @@ import numpy as np
 
 from graphrt.errors import UnimplementedError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -45,6 +46,9 @@ class Cast:
         if target in dtypes.HALF:
             x = x.astype(np.float32)  # TensorFlow rounds twice as well
         return x.astype(target.numpy)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.cast(grad, self.SrcT)
 
 
 def fraction_bits(dtype: DType) -> int:

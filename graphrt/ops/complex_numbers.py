@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from graphrt import ops
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import COMPLEX, DType, complex64, float32, float64
 from graphrt.ir.values import Array
@@ -21,6 +23,13 @@ class Complex(Elementwise):
         result.real, result.imag = real, imag
         return result
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        real, imag = forward.inputs
+        return (
+            forward.unbroadcast(ops.Real(grad, Tout=self.T), real),
+            forward.unbroadcast(ops.Imag(grad, Tout=self.T), imag),
+        )
+
 
 class _OfComplex(Elementwise):
     T: DType = one_of(COMPLEX, default=complex64)
@@ -37,6 +46,9 @@ class Conj(_OfComplex):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.conj(x)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Conj(grad)
+
 
 @op("Real", inputs="input: T", outputs="output: Tout")
 class Real(_ToReal):
@@ -44,6 +56,9 @@ class Real(_ToReal):
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return x.real
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Complex(grad, 0, Tout=self.T)
 
 
 @op("Imag", inputs="input: T", outputs="output: Tout")
@@ -53,6 +68,9 @@ class Imag(_ToReal):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return x.imag
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Complex(0, grad, Tout=self.T)
+
 
 @op("Angle", inputs="input: T", outputs="output: Tout")
 class Angle(_ToReal):
@@ -61,6 +79,9 @@ class Angle(_ToReal):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.angle(x)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Complex(0, grad, Tout=self.T) / ops.Conj(forward.inputs[0])
+
 
 @op("ComplexAbs", inputs="x: T", outputs="y: Tout")
 class ComplexAbs(_ToReal):
@@ -68,3 +89,6 @@ class ComplexAbs(_ToReal):
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.abs(x)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Complex(ops.DivNoNan(grad, forward.output), 0, Tout=self.T) * forward.inputs[0]

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -23,6 +25,7 @@ class _Convolution:
     """What a convolution and its backprops share."""
 
     widen_half: ClassVar[bool] = True
+    family: ClassVar[tuple[str, str, str]]  # the convolution, and its backprops by input and filter
     strides: list[int]
     padding: str
     if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
@@ -66,8 +69,23 @@ class _Convolution:
     def check_backprop(self, image: Shape, weights: Shape, backprop: Shape) -> None:
         self.output_shape(image, weights).merge(backprop, "convolution's shape and out_backprop's")
 
+    def sibling(self, which: int, *inputs: Value) -> Value:
+        names = ("strides", "padding", "explicit_paddings", "data_format", "dilations")
+        attrs = {name: value for name, value in vars(self).items() if name in names}
+        return getattr(ops, self.family[which])(*inputs, **attrs)
+
+    def convolved(self, image: Value, weights: Value) -> Value:
+        return self.sibling(0, image, weights)
+
+    def by_image(self, like: Value, weights: Value, backprop: Value) -> Value:
+        return self.sibling(1, Call.shape_of(like), weights, backprop)
+
+    def by_weights(self, image: Value, like: Value, backprop: Value) -> Value:
+        return self.sibling(2, image, Call.shape_of(like), backprop)
+
 
 class _Planar(_Convolution):
+    family = "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"
     explicit_paddings: list[int] = []
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
     dilations: list[int] = [1, 1, 1, 1]
@@ -82,6 +100,7 @@ class _Planar(_Convolution):
 
 
 class _Volumetric(_Convolution):
+    family = "Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"
     strides: list[int] = at_least(5)
     padding: str = one_of("SAME", "VALID")
     data_format: str = one_of("NDHWC", "NCDHW", default="NDHWC")
@@ -98,6 +117,12 @@ class _Cudnn:
 
 
 class _Depthwise(_Planar):
+    family = (
+        "DepthwiseConv2dNative",
+        "DepthwiseConv2dNativeBackpropInput",
+        "DepthwiseConv2dNativeBackpropFilter",
+    )
+
     def output_channels(self, channels: Dim, depth: Dim, filters: Dim) -> Dim:
         return product((merge_dims(channels, depth, "input's and filter's channels"), filters))
 
@@ -132,6 +157,13 @@ class _Forward(_Convolution):
             total += _multiply_by_group(xp, view, matrices[tap])
         return self.layout.from_channels_last(xp, total)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        image, weights = forward.inputs
+        return (
+            self.by_image(image, weights, grad) if forward.needs[0] else None,
+            self.by_weights(image, weights, grad) if forward.needs[1] else None,
+        )
+
 
 class _BackpropInput(_Convolution):
     def input_shape(self, sizes: Sequence[Dim] | None, weights: Shape, backprop: Shape) -> Shape:
@@ -153,6 +185,14 @@ class _BackpropInput(_Convolution):
             total[inputs] += _multiply_by_group(xp, backprop[outputs], matrices[tap])
         return result
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        _, weights, backprop = forward.inputs
+        return (
+            None,
+            self.by_weights(grad, weights, backprop) if forward.needs[1] else None,
+            self.convolved(grad, weights) if forward.needs[2] else None,
+        )
+
 
 class _BackpropFilter(_Convolution):
     def shape(self, image: Known, sizes: Known, backprop: Known) -> Shape:
@@ -169,6 +209,14 @@ class _BackpropFilter(_Convolution):
         for tap, view in self.window(Shape(result.shape)).views(xp, image):
             matrices[tap] = xp.matmul(_rows_by_group(view, groups).swapaxes(1, 2), rows)
         return result
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        image, _, backprop = forward.inputs
+        return (
+            self.by_image(image, grad, backprop) if forward.needs[0] else None,
+            None,
+            self.convolved(image, grad) if forward.needs[2] else None,
+        )
 
 
 _FORWARD = "input: T, filter: T", "output: T"

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -30,6 +32,9 @@ class Diag:
     def evaluate(self, xp: ArrayModule, diagonal: Array) -> Array:
         return xp.diag(diagonal.reshape(-1)).reshape(diagonal.shape * 2)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.DiagPart(grad)
+
 
 @op("DiagPart", inputs="input: T", outputs="diagonal: T")
 class DiagPart:
@@ -44,6 +49,9 @@ class DiagPart:
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         half = value.shape[: value.ndim // 2]
         return value.reshape(-1)[:: math.prod(half) + 1].reshape(half)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Diag(grad)
 
 
 @op("MatrixBandPart", inputs="input: T, num_lower: Tindex, num_upper: Tindex", outputs="band: T")
@@ -67,6 +75,9 @@ class MatrixBandPart:
         above = xp.arange(value.shape[-1]) - xp.arange(value.shape[-2])[:, None]
         kept = ((lower < 0) | (-above <= lower)) & ((upper < 0) | (above <= upper))
         return xp.where(kept, value, blank(xp, (), value.dtype))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.MatrixBandPart(grad, *forward.inputs[1:]), None, None
 
 
 class _Band(NamedTuple):
@@ -155,6 +166,9 @@ class _Diagonals:
     def filler(self, xp: ArrayModule, padding: Array | None) -> Array:
         return blank(xp, (), self.T.numpy) if padding is None else padding
 
+    def band_of(self, matrices: Value, k: Value = 0) -> Value:
+        return ops.MatrixDiagPartV3(matrices, k, 0, self.alignment)
+
 
 @op("MatrixDiag", inputs="diagonal: T", outputs="output: T")
 class MatrixDiag(_Diagonals):
@@ -177,6 +191,13 @@ class MatrixDiag(_Diagonals):
         used, row, column = band.layout(xp, matrices, self.alignment)
         matrices[..., row, column] = diagonal[..., used]
         return matrices
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        if len(forward.inputs) == 1:
+            return self.band_of(grad)
+        band = self.band_of(grad, forward.inputs[1])
+        by_padding = forward.total(grad) - forward.total(band) if forward.needs[4] else None
+        return band, None, None, None, by_padding
 
 
 def _matrices_shape(packed: Shape, band: _Band, rows: Dim, columns: Dim) -> Shape:
@@ -220,6 +241,18 @@ class MatrixDiagPart(_Diagonals):
         packed[..., used] = matrices[..., row, column]
         return packed
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        matrices, *options = forward.inputs
+        zeros = forward.filled_like(matrices, 0)
+        spread = ops.MatrixSetDiagV3(zeros, grad, options[0] if options else 0, self.alignment)
+        if not options:
+            return spread
+        return (
+            spread,
+            None,
+            forward.total(grad) - forward.total(spread) if forward.needs[2] else None,
+        )
+
 
 @op("MatrixDiagPartV2", inputs="input: T, k: int32, padding_value: T", outputs="diagonal: T")
 class MatrixDiagPartV2(MatrixDiagPart):
@@ -250,6 +283,12 @@ class MatrixSetDiag(_Diagonals):
         used, row, column = _Band.given(k).layout(xp, matrices, self.alignment)
         matrices[..., row, column] = diagonal[..., used]
         return matrices
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        _, diagonals, *k = forward.inputs
+        zeros = forward.filled_like(diagonals, 0)
+        rest = ops.MatrixSetDiagV3(grad, zeros, k[0] if k else 0, self.alignment)
+        return rest, self.band_of(grad, *k), *[None] * len(k)
 
 
 @op("MatrixSetDiagV2", inputs="input: T, diagonal: T, k: int32", outputs="output: T")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
@@ -66,6 +68,10 @@ class _FixedRange(_Quantizer, _Range):
             )
         return value.shape.merge(others[0].shape) if others else value.shape
 
+    def unclipped(self, grad: Value, value: Value) -> Value:
+        settings = self.min, self.max, self.num_bits, self.narrow_range
+        return ops.FakeQuantWithMinMaxArgsGradient(grad, value, *settings)
+
 
 @op("FakeQuantWithMinMaxArgs", "inputs: float32", "outputs: float32")
 class FakeQuantWithMinMaxArgs(_FixedRange):
@@ -74,6 +80,9 @@ class FakeQuantWithMinMaxArgs(_FixedRange):
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         return self.grid(xp, self.min, self.max).round(xp, value)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return self.unclipped(grad, forward.inputs[0])
+
 
 @op("FakeQuantWithMinMaxArgsGradient", "gradients: float32, inputs: float32", "backprops: float32")
 class FakeQuantWithMinMaxArgsGradient(_FixedRange):
@@ -81,6 +90,9 @@ class FakeQuantWithMinMaxArgsGradient(_FixedRange):
 
     def evaluate(self, xp: ArrayModule, grad: Array, value: Array) -> Array:
         return self.grid(xp, self.min, self.max).gradient_inside(grad, value)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return self.unclipped(grad, forward.inputs[1]), None
 
 
 class _OneRange(_Quantizer):
@@ -116,6 +128,10 @@ class FakeQuantWithMinMaxVars(_OneRange):
 
     def evaluate(self, xp: ArrayModule, value: Array, low: Array, high: Array) -> Array:
         return self.grid(xp, low, high).round(xp, value, divide=low.ndim == 0)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        backward = getattr(ops, f"{type(self).__name__}Gradient")
+        return backward(grad, *forward.inputs, self.num_bits, self.narrow_range)
 
 
 @op("FakeQuantWithMinMaxVarsPerChannel", *_VARS)

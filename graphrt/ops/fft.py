@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import COMPLEX, DType, complex64, float32, float64
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
+
+
+def _padded_to(value: Value, sizes: Value) -> Value:
+    missing = sizes - ops.Shape(value)
+    return ops.Pad(value, ops.Pack([ops.ZerosLike(missing), missing], 1))
 
 
 class _Transform:
@@ -19,6 +26,10 @@ class _Transform:
     @property
     def axes(self) -> tuple[int, ...]:
         return tuple(range(-self.rank, 0))
+
+    def apply(self, kind: str, *inputs: Value, **attrs: DType) -> Value:
+        """The transform of this `kind` over the same axes."""
+        return getattr(ops, kind if self.rank == 1 else f"{kind}{self.rank}D")(*inputs, **attrs)
 
 
 class _ComplexTransform(_Transform):
@@ -30,6 +41,10 @@ class _ComplexTransform(_Transform):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         transform = xp.fft.ifftn if self.inverse else xp.fft.fftn
         return transform(x, axes=self.axes) if x.size else x
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        count = ops.Cast(ops.Prod(ops.Shape(grad)[-self.rank :], 0), DstT=self.Tcomplex)
+        return self.apply("FFT", grad) / count if self.inverse else self.apply("IFFT", grad) * count
 
 
 class _RealTransform(_Transform):
@@ -62,6 +77,19 @@ class _RealTransform(_Transform):
         if x.size == 0 or 0 in lengths:
             return xp.zeros(self._result_shape(Shape(x.shape), lengths).concrete)
         return (xp.fft.irfftn if self.inverse else xp.fft.rfftn)(x, lengths, self.axes)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, lengths = forward.inputs
+        count, last = ops.Cast(ops.Prod(lengths, 0), DstT=self.Treal), lengths[-1]
+        if self.inverse:  # most frequencies also stand for their mirror images
+            steps = ops.Range(0, last // 2 + 1, 1)
+            copies = ops.Cast(ops.NotEqual(steps * 2 % last, 0), DstT=self.Treal) + 1
+            spectrum = self.apply("RFFT", grad, lengths, Tcomplex=self.Tcomplex)
+            found = spectrum * ops.Cast(copies / count, DstT=self.Tcomplex)
+        else:
+            whole = _padded_to(grad, ops.ConcatV2([ops.Shape(grad)[:-1], [last]], 0))
+            found = ops.Real(self.apply("IFFT", whole), Tout=self.Treal) * count
+        return _padded_to(found, forward.shape_of(x)), None
 
 
 def _declare(name: str, rank: int, axes: str) -> None:

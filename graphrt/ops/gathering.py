@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from graphrt import ops
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE, followed_ints, with_ints
-from graphrt.ops._indexing import gather, gather_nd, gathered_nd_shape, gathered_shape
+from graphrt.ops._indexing import (
+    gather,
+    gather_gradient,
+    gather_nd,
+    gathered_nd_shape,
+    gathered_shape,
+)
 
 
 def _gathered(params: Known, indices: Known, axis: int | None, batch_dims: int) -> Known | Shape:
@@ -38,6 +46,11 @@ class GatherV2:
     def evaluate(self, xp: ArrayModule, params: Array, indices: Array, axis: Array) -> Array:
         return gather(xp, params, indices, int(axis), self.batch_dims)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        params, indices, axis = forward.inputs
+        sizes, axis = forward.shape_of(params), forward.scalar(axis)
+        return gather_gradient(grad, sizes, indices, axis, self.batch_dims), None, None
+
 
 @op("Gather", inputs="params: Tparams, indices: Tindices", outputs="output: Tparams")
 class Gather:
@@ -53,6 +66,10 @@ class Gather:
     def evaluate(self, xp: ArrayModule, params: Array, indices: Array) -> Array:
         return gather(xp, params, indices, 0)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        params, indices = forward.inputs
+        return gather_gradient(grad, forward.shape_of(params), indices, 0, 0), None
+
 
 @op("GatherNd", inputs="params: Tparams, indices: Tindices", outputs="output: Tparams")
 class GatherNd:
@@ -67,3 +84,8 @@ class GatherNd:
 
     def evaluate(self, xp: ArrayModule, params: Array, indices: Array) -> Array:
         return gather_nd(xp, params, indices, self.bad_indices_policy)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        params, indices = forward.inputs
+        sizes = forward.shape_of(params, self.Tindices)
+        return ops.ScatterNd(indices, grad, sizes, self.bad_indices_policy), None

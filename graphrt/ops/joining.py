@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from itertools import accumulate
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -54,6 +56,9 @@ class Pack:
     def evaluate(self, xp: ArrayModule, values: list[Array]) -> Array:
         return xp.stack(values, self.axis)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Unpack(grad, self.N, self.axis)
+
 
 @op("Unpack", inputs="value: T", outputs="output: num * T")
 class Unpack:
@@ -76,6 +81,9 @@ class Unpack:
     def evaluate(self, xp: ArrayModule, value: Array) -> list[Array]:
         slices = xp.moveaxis(value, self.axis, 0)
         return [slices[index, ...] for index in range(self.num)]
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        return ops.Pack(grads, self.axis)
 
 
 def _concatenated(shapes: list[Shape], axis: int | None) -> Shape:
@@ -100,6 +108,10 @@ class _Concat:
         shape = _concatenated([value.shape for value in values], single_int(axis, "the axis"))
         return with_ints(self.T, shape, _joined_ints(values))
 
+    def parts(self, grad: Value, values: list[Value], axis: Value) -> list[Value]:
+        axis = Call.scalar(axis)
+        return ops.SplitV(grad, [Call.size_along(value, axis) for value in values], axis, self.N)
+
 
 @op("ConcatV2", inputs="values: N * T, axis: Tidx", outputs="output: T")
 class ConcatV2(_Concat):
@@ -113,6 +125,9 @@ class ConcatV2(_Concat):
     def evaluate(self, xp: ArrayModule, values: list[Array], axis: Array) -> Array:
         return xp.concatenate(values, axis.item())
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return self.parts(grad, *forward.inputs), None
+
 
 @op("Concat", inputs="concat_dim: int32, values: N * T", outputs="output: T")
 class Concat(_Concat):
@@ -123,6 +138,9 @@ class Concat(_Concat):
 
     def evaluate(self, xp: ArrayModule, axis: Array, values: list[Array]) -> Array:
         return xp.concatenate(values, axis.item())
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return None, self.parts(grad, *reversed(forward.inputs))
 
 
 @op(
@@ -147,6 +165,10 @@ class ConcatOffset:
         return list(offsets)
 
 
+def _rejoined(parts: list[Value], axis: Value) -> Value:
+    return ops.ConcatV2(parts, Call.scalar(axis)) if len(parts) > 1 else parts[0]
+
+
 @op("Split", inputs="split_dim: int32, value: T", outputs="output: num_split * T")
 class Split:
     """Cuts an axis into equal parts."""
@@ -163,6 +185,9 @@ class Split:
 
     def evaluate(self, xp: ArrayModule, axis: Array, value: Array) -> list[Array]:
         return xp.split(value, self.num_split, int(axis))
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        return None, _rejoined(grads, forward.inputs[0])
 
 
 @op(
@@ -188,6 +213,9 @@ class SplitV:
     def evaluate(self, xp: ArrayModule, value: Array, sizes: Array, axis: Array) -> list[Array]:
         parts = _part_sizes(sizes.tolist(), value.shape[axis.item()])
         return xp.split(value, list(accumulate(parts[:-1])), axis.item())
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        return _rejoined(grads, forward.inputs[2]), None, None
 
 
 def _part_sizes(given: list[Dim], total: Dim) -> list[Dim]:

@@ -8,7 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
+from graphrt import ops
+from graphrt.errors import InvalidArgumentError, NotFoundError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import INDEX, INEXACT, DType, int32
 from graphrt.ir.known import Known
@@ -50,6 +52,29 @@ def _solve(xp: ArrayModule, matrices: Array, rhs: Array) -> Array:
         raise not_invertible() from None
 
 
+def _times(a: Value, b: Value, adjoints: str = "") -> Value:
+    """The product of two batches; `adjoints` names those of "a" and "b" that are adjoined first."""
+    return ops.BatchMatMulV2(a, b, "a" in adjoints, "b" in adjoints)
+
+
+def _adjoint_of(matrices: Value) -> Value:
+    return Call.conj(ops.Einsum([matrices], "...ij->...ji"))
+
+
+def _lower_with_half_diagonal(matrices: Value) -> Value:
+    return ops.MatrixBandPart(matrices, -1, 0) - ops.MatrixBandPart(matrices, 0, 0) * 0.5
+
+
+def _inverse_gaps(values: Value) -> Value:
+    """1 / (values[j] - values[i]) at [i, j], and 0 where they are equal."""
+    return ops.DivNoNan(1, values[..., None, :] - values[..., None])
+
+
+def _by_matrix(forward: Call, by_rhs: Value, adjoint: bool) -> Value:
+    """The gradient of the matrix of a system of equations, from that of its right-hand side."""
+    return -_times(*((forward.output, by_rhs) if adjoint else (by_rhs, forward.output)), "b")
+
+
 class _OnMatrices:
     widen_half: ClassVar[bool] = True
 
@@ -75,6 +100,13 @@ class Cholesky(_SquareToSquare):
                 factors[index] = xp.linalg.cholesky(matrices[index])
         return factors
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        factor = forward.output
+        middle = _lower_with_half_diagonal(_times(factor, grad, "a"))
+        half = ops.MatrixTriangularSolve(factor, middle, adjoint=True)
+        whole = ops.MatrixTriangularSolve(factor, _adjoint_of(half), adjoint=True)
+        return (whole + _adjoint_of(whole)) * 0.5
+
 
 @op("MatrixInverse", inputs="input: T", outputs="output: T")
 class MatrixInverse(_SquareToSquare):
@@ -85,6 +117,11 @@ class MatrixInverse(_SquareToSquare):
     def evaluate(self, xp: ArrayModule, matrices: Array) -> Array:
         identity = xp.broadcast_to(xp.eye(matrices.shape[-1], dtype=matrices.dtype), matrices.shape)
         return _solve(xp, adjoint(matrices) if self.adjoint else matrices, identity)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        inverse = forward.output
+        found = -_times(inverse, _times(grad, inverse, "b"), "a")
+        return _adjoint_of(found) if self.adjoint else found
 
 
 @op("MatrixSquareRoot", inputs="input: T", outputs="output: T")
@@ -112,6 +149,10 @@ class MatrixDeterminant(_OnMatrices):
     def evaluate(self, xp: ArrayModule, matrices: Array) -> Array:
         return xp.linalg.det(matrices)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        scale = grad * forward.conj(forward.output)
+        return scale[..., None, None] * ops.MatrixInverse(forward.inputs[0], adjoint=True)
+
 
 @op("LogMatrixDeterminant", inputs="input: T", outputs="sign: T, log_abs_determinant: T")
 class LogMatrixDeterminant(_OnMatrices):
@@ -123,6 +164,9 @@ class LogMatrixDeterminant(_OnMatrices):
 
     def evaluate(self, xp: ArrayModule, matrices: Array) -> tuple[Array, Array]:
         return xp.linalg.slogdet(matrices)
+
+    def gradient(self, forward: Call, _: Value, grad: Value) -> Value:
+        return grad[..., None, None] * ops.MatrixInverse(forward.inputs[0], adjoint=True)
 
 
 @op("Lu", inputs="input: T", outputs="lu: T, p: output_idx_type")
@@ -160,6 +204,8 @@ class Qr(_OnMatrices):
 class SelfAdjointEigV2(_OnMatrices):
     """The rising eigenvalues, and the eigenvectors, of a self-adjoint matrix's lower triangle."""
 
+    optional_gradients: ClassVar[bool] = True
+
     compute_v: bool = True
 
     def shape(self, matrices: Known) -> tuple[Shape, Shape]:
@@ -173,10 +219,20 @@ class SelfAdjointEigV2(_OnMatrices):
         values, vectors = xp.linalg.eigh(matrices)
         return values * factor[..., 0], vectors * factor
 
+    def gradient(self, forward: Call, of_e: Value, of_v: Value) -> Value:
+        e, v = forward.outputs if self.compute_v else ops.SelfAdjointEigV2(forward.inputs[0])
+        middle = ops.MatrixDiag(forward.filled_like(e, 0) if of_e is None else of_e)
+        if self.compute_v and of_v is not None:
+            middle += _inverse_gaps(e) * _times(v, of_v, "a")
+        whole = _times(v, _times(middle, v, "b"))
+        return _lower_with_half_diagonal(whole + _adjoint_of(whole))
+
 
 @op("Svd", inputs="input: T", outputs="s: T, u: T, v: T")
 class Svd(_OnMatrices):
     """The falling singular values s, and u and v for which u diag(s) v* is the input."""
+
+    optional_gradients: ClassVar[bool] = True
 
     compute_uv: bool = True
     full_matrices: bool = False
@@ -196,6 +252,31 @@ class Svd(_OnMatrices):
             return values * factor[..., 0], xp.zeros(()), xp.zeros(())
         u, values, v_adjoint = xp.linalg.svd(matrices, self.full_matrices)
         return values * factor[..., 0], u * factor, adjoint(v_adjoint) * factor
+
+    def gradient(self, forward: Call, of_s: Value, of_u: Value, of_v: Value) -> Value:
+        has_vectors = self.compute_uv and not self.full_matrices
+        s, u, v = forward.outputs if has_vectors else ops.Svd(forward.inputs[0])
+        found = _times(
+            u * (forward.filled_like(s, 0) if of_s is None else of_s)[..., None, :], v, "b"
+        )
+        if not self.compute_uv or (of_u is None and of_v is None):
+            return found
+        if self.full_matrices or self.T.is_complex:
+            raise NotFoundError(
+                "its singular vectors have a gradient only if they are real and not full.",
+                "set full_matrices=False, or pass them through ops.StopGradient.",
+            )
+
+        def through(mine: Value, grad: Value, other: Value) -> Value:
+            """The part that comes through one side's vectors, as if those were the left ones."""
+            turn = _times(mine, grad, "a")
+            within = _inverse_gaps(ops.Square(s)) * (turn - _adjoint_of(turn)) * s[..., None, :]
+            beyond = (grad - _times(mine, turn)) / s[..., None, :]
+            return _times(_times(mine, within) + beyond, other, "b")
+
+        if of_u is not None:
+            found += through(u, of_u, v)
+        return found if of_v is None else found + _adjoint_of(through(v, of_v, u))
 
 
 def _split_rhs(rhs: Known, rows: Dim) -> tuple[Shape, Dim, Dim]:
@@ -217,6 +298,10 @@ class MatrixSolve(_OnMatrices):
     def evaluate(self, xp: ArrayModule, matrices: Array, rhs: Array) -> Array:
         return _solve(xp, adjoint(matrices) if self.adjoint else matrices, rhs)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        by_rhs = ops.MatrixSolve(forward.inputs[0], grad, not self.adjoint)
+        return _by_matrix(forward, by_rhs, self.adjoint), by_rhs
+
 
 @op("MatrixTriangularSolve", inputs="matrix: T, rhs: T", outputs="output: T")
 class MatrixTriangularSolve(_OnMatrices):
@@ -236,6 +321,16 @@ class MatrixTriangularSolve(_OnMatrices):
         if self.lower != self.adjoint:
             return solve_lower(xp, matrices, rhs)
         return solve_lower(xp, matrices[..., ::-1, ::-1], rhs[..., ::-1, :])[..., ::-1, :]
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        matrix, rhs = forward.inputs
+        by_rhs = ops.MatrixTriangularSolve(matrix, grad, self.lower, not self.adjoint)
+        band = (-1, 0) if self.lower else (0, -1)
+        by_matrix = ops.MatrixBandPart(_by_matrix(forward, by_rhs, self.adjoint), *band)
+        batch = [forward.output.shape[:-2] + (1, 1)]
+        return forward.unbroadcast(by_matrix, matrix, batch), forward.unbroadcast(
+            by_rhs, rhs, batch
+        )
 
 
 @op("MatrixSolveLs", inputs="matrix: T, rhs: T, l2_regularizer: float64", outputs="output: T")

@@ -1,44 +1,27 @@
-"""TensorLists: values that are lists of tensors. Writing gives a new list."""
+"""Ops that make and change TensorLists, which are lists of tensors. Writing gives a new list."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import INDEX, DType
 from graphrt.ir.known import Known
 from graphrt.ir.lists import TensorList
-from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, as_shape
+from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
 from graphrt.ops import _elements as elements
-
-
-def _spelt_shape(spelling: Array) -> Shape:
-    """An element shape as the ops take it: -1 for an unknown size, or alone for an unknown rank."""
-    if spelling.ndim == 0 and spelling == -1:
-        return UNKNOWN
-    Shape(spelling.shape).with_rank(1, "the element shape, unless it is -1,")
-    return as_shape(spelling.tolist())
-
-
-def _known_shape(spelling: Known) -> Shape:
-    return as_shape(spelling.ints()) if spelling.shape.rank == 1 else UNKNOWN
-
-
-def _element_shape(handle: Known) -> Shape:
-    return handle.item.shape if handle.item else UNKNOWN
-
-
-def _as_list(handle: Any) -> TensorList:
-    if not isinstance(handle, TensorList):
-        raise InvalidArgumentError(
-            "its input is not a TensorList.", "pass a TensorList op's handle."
-        )
-    return handle
+from graphrt.ops._lists import (
+    OfElements,
+    as_list,
+    known_shape,
+    row_shape,
+    spelt_shape,
+)
 
 
 def _length(count: Array) -> int:
@@ -60,40 +43,22 @@ def _scattered(into: TensorList, tensor: Array, indices: Array) -> TensorList:
     return into._replace(items=tuple(items))
 
 
-class _OfElements:
-    element_dtype: DType
-
-    def checked(self, handle: Any) -> TensorList:
-        elements.check_dtype(_as_list(handle).dtype, self.element_dtype)
-        return handle
-
-    def known_list(self, element_shape: Shape) -> Known:
-        return Known(dtypes.variant, SCALAR, item=Known(self.element_dtype, element_shape))
-
-    def item(self, source: TensorList, index: int, spelling: Array) -> Any:
-        if source.items[index] is not None:
-            return source.items[index]
-        shape = source.element_shape.merge(_spelt_shape(spelling), "element shapes")
-        for written in source.items if shape.concrete is None else ():
-            shape = shape if written is None else elements.check_fits(shape, written)
-        return elements.zeros(self.element_dtype, shape)
-
-    def stacked(self, source: TensorList, items: Any, spelling: Array) -> Array:
-        shape = source.element_shape.merge(_spelt_shape(spelling), "element shapes")
-        return elements.stack(items, self.element_dtype, shape)
+def _cut_to(grad: Value, handle: Value) -> Value:
+    """The gradient of a list, at the length that it had as `handle`."""
+    return ops.TensorListResize(grad, ops.TensorListLength(handle))
 
 
-class _MakesList(_OfElements):
+class _MakesList(OfElements):
     shape_type: DType = one_of(INDEX)
 
     def new_list(self, spelling: Array, items: Any = (), max_length: int = -1) -> TensorList:
-        shape = _spelt_shape(spelling)
+        shape = spelt_shape(spelling)
         for dims in {item.shape for item in items if item is not None}:
             shape.merge(Shape(dims), "shapes of the elements")
         return TensorList(self.element_dtype, shape, tuple(items), max_length)
 
 
-class _ChangesList(_OfElements):
+class _ChangesList(OfElements):
     def shape(self, handle: Known, *_: Known) -> Known:
         return Known(dtypes.variant, SCALAR, item=handle.item)
 
@@ -104,7 +69,7 @@ class EmptyTensorList(_MakesList):
 
     def shape(self, spelling: Known, count: Known) -> Known:
         count.shape.with_rank(0, "the number of elements")
-        return self.known_list(_known_shape(spelling))
+        return self.known_list(known_shape(spelling))
 
     def evaluate(self, xp: ArrayModule, spelling: Array, count: Array) -> TensorList:
         return self.new_list(spelling, max_length=int(count))
@@ -127,12 +92,15 @@ class TensorListFromTensor(_MakesList):
     """The list of a tensor's rows."""
 
     def shape(self, tensor: Known, spelling: Known) -> Known:
-        shape = _known_shape(spelling)
+        shape = known_shape(spelling)
         shape.merge(tensor.shape.with_rank_at_least(1, "the tensor")[1:], "shapes of the elements")
         return self.known_list(shape)
 
     def evaluate(self, xp: ArrayModule, tensor: Array, spelling: Array) -> TensorList:
         return self.new_list(spelling, elements.rows(tensor))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.TensorListStack(grad, row_shape(forward.inputs[0]), self.element_dtype), None
 
 
 @op(
@@ -149,7 +117,7 @@ class TensorListScatter(_MakesList):
     """A list with a tensor's rows at `indices`."""
 
     def shape(self, tensor: Known, indices: Known, spelling: Known, *_: Known) -> Known:
-        return self.known_list(_known_shape(spelling))
+        return self.known_list(known_shape(spelling))
 
     def evaluate(
         self, xp: ArrayModule, tensor: Array, indices: Array, spelling: Array, count: Any = -1
@@ -158,6 +126,10 @@ class TensorListScatter(_MakesList):
         if count != -1 and indices.size:
             elements.checked_index(indices.max(), length)
         return _scattered(self.new_list(spelling, (None,) * length), tensor, indices)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        tensor, indices, *settings = forward.inputs
+        return self.rows_at(grad, tensor, indices), None, *[None] * len(settings)
 
 
 @op(
@@ -169,12 +141,17 @@ class TensorListSplit(_MakesList):
     """A list of runs of a tensor's rows."""
 
     def shape(self, tensor: Known, spelling: Known, lengths: Known) -> Known:
-        return self.known_list(_known_shape(spelling))
+        return self.known_list(known_shape(spelling))
 
     def evaluate(
         self, xp: ArrayModule, tensor: Array, spelling: Array, lengths: Array
     ) -> TensorList:
         return self.new_list(spelling, elements.split(tensor, lengths))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        tensor, _, lengths = forward.inputs
+        spelling = ops.ConcatV2([[-1], row_shape(tensor)], 0)
+        return ops.TensorListConcatV2(grad, spelling, lengths, self.element_dtype)[0], None, None
 
 
 @op(
@@ -196,6 +173,14 @@ class TensorListSetItem(_ChangesList):
         at = elements.checked_index(index, len(items))
         return source._replace(items=(*items[:at], item, *items[at + 1 :]))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        handle, index, item = forward.inputs
+        by_item = ops.TensorListGetItem(grad, index, forward.shape_of(item), self.element_dtype)
+        if not forward.needs[0]:
+            return None, None, by_item
+        rest = ops.TensorListSetItem(grad, index, forward.filled_like(by_item, 0))
+        return _cut_to(rest, handle) if self.resize_if_index_out_of_bounds else rest, None, by_item
+
 
 @op("TensorListPushBack", "input_handle: variant, tensor: element_dtype", "output_handle: variant")
 class TensorListPushBack(_ChangesList):
@@ -210,6 +195,9 @@ class TensorListPushBack(_ChangesList):
             )
         return source._replace(items=(*source.items, item))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.TensorListPopBack(grad, forward.shape_of(forward.inputs[1]), self.element_dtype)
+
 
 @op(
     "TensorListScatterIntoExistingList",
@@ -222,6 +210,11 @@ class TensorListScatterIntoExistingList(_ChangesList):
     def evaluate(self, xp: ArrayModule, handle: Any, tensor: Array, indices: Array) -> TensorList:
         return _scattered(self.checked(handle), tensor, indices)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        handle, tensor, indices = forward.inputs
+        rest = ops.TensorListScatterIntoExistingList(grad, forward.filled_like(tensor, 0), indices)
+        return _cut_to(rest, handle), self.rows_at(grad, tensor, indices), None
+
 
 @op("TensorListResize", "input_handle: variant, size: int32", "output_handle: variant")
 class TensorListResize:
@@ -231,7 +224,10 @@ class TensorListResize:
         return Known(dtypes.variant, SCALAR, item=handle.item)
 
     def evaluate(self, xp: ArrayModule, handle: Any, size: Array) -> TensorList:
-        return _as_list(handle)._replace(items=_resized(handle.items, _length(size)))
+        return as_list(handle)._replace(items=_resized(handle.items, _length(size)))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return _cut_to(grad, forward.inputs[0]), None
 
 
 @op("TensorListConcatLists", "input_a: variant, input_b: variant", "output: variant")
@@ -246,146 +242,3 @@ class TensorListConcatLists(_ChangesList):
                 "make them the same.",
             )
         return a._replace(items=a.items + b.items)
-
-
-@op(
-    "TensorListGetItem",
-    "input_handle: variant, index: int32, element_shape: Tshape",
-    "item: element_dtype",
-)
-class TensorListGetItem(_OfElements):
-    """One element; zeros if it was never written."""
-
-    Tshape: DType = one_of(INDEX, default=dtypes.int32)
-
-    def shape(self, handle: Known, index: Known, spelling: Known) -> Shape:
-        return _element_shape(handle)
-
-    def evaluate(self, xp: ArrayModule, handle: Any, index: Array, spelling: Array) -> Any:
-        source = self.checked(handle)
-        return self.item(source, elements.checked_index(index, len(source.items)), spelling)
-
-
-@op(
-    "TensorListPopBack",
-    "input_handle: variant, element_shape: int32",
-    "output_handle: variant, tensor: element_dtype",
-)
-class TensorListPopBack(_OfElements):
-    """The list without its last element, and that element."""
-
-    def shape(self, handle: Known, spelling: Known) -> tuple[Known, Shape]:
-        return Known(dtypes.variant, SCALAR, item=handle.item), _element_shape(handle)
-
-    def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array) -> tuple[TensorList, Any]:
-        source = self.checked(handle)
-        if not source.items:
-            raise InvalidArgumentError("the list is empty.", "pop no more than was pushed.")
-        return source._replace(items=source.items[:-1]), self.item(source, -1, spelling)
-
-
-@op("TensorListStack", "input_handle: variant, element_shape: int32", "tensor: element_dtype")
-class TensorListStack(_OfElements):
-    """The elements along a new first axis."""
-
-    num_elements: int = -1
-
-    def shape(self, handle: Known, spelling: Known) -> Shape:
-        length = None if self.num_elements < 0 else self.num_elements
-        return (length,) + _element_shape(handle).merge(_known_shape(spelling), "element shapes")
-
-    def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array) -> Array:
-        source = self.checked(handle)
-        if 0 <= self.num_elements != len(source.items):
-            raise InvalidArgumentError(
-                f"the list has {len(source.items)} elements, not {self.num_elements}.",
-                "set num_elements to -1 if the length varies.",
-            )
-        return self.stacked(source, source.items, spelling)
-
-
-@op(
-    "TensorListGather",
-    "input_handle: variant, indices: int32, element_shape: int32",
-    "values: element_dtype",
-)
-class TensorListGather(_OfElements):
-    """The elements at `indices`, along a new first axis."""
-
-    def shape(self, handle: Known, indices: Known, spelling: Known) -> Shape:
-        return (indices.shape.size,) + _element_shape(handle)
-
-    def evaluate(self, xp: ArrayModule, handle: Any, indices: Array, spelling: Array) -> Array:
-        items = self.checked(handle).items
-        chosen = [items[elements.checked_index(index, len(items))] for index in indices.flat]
-        return self.stacked(handle, chosen, spelling)
-
-
-class _Concatenates(_OfElements):
-    def shape(self, handle: Known, *_: Known) -> tuple[Shape, Shape]:
-        return (None,) + _element_shape(handle)[1:], Shape([None])
-
-    def joined(self, handle: Any, given: Shape, leading: Any) -> tuple[Array, list[int]]:
-        source = self.checked(handle)
-        shape = source.element_shape.with_rank_at_least(1, "each element")
-        tail = shape[1:].merge(given[1:], "row shapes")
-        for item in source.items:
-            tail = tail if item is None else tail.merge(elements.shape_of(item)[1:], "row shapes")
-        lengths = [*leading, *[shape[0]] * len(source.items)] if shape[0] is None else None
-        items = [
-            elements.zeros(source.dtype, (lengths[i] if lengths else shape[0],) + tail)
-            if item is None
-            else item
-            for i, item in enumerate(source.items)
-        ]
-        return elements.concatenate(items, source.dtype, tail)
-
-
-@op("TensorListConcat", "input_handle: variant", "tensor: element_dtype, lengths: int64")
-class TensorListConcat(_Concatenates):
-    """The elements joined along their first axis, and their lengths."""
-
-    element_shape: Shape = UNKNOWN
-
-    def evaluate(self, xp: ArrayModule, handle: Any) -> tuple[Array, list[int]]:
-        return self.joined(handle, self.element_shape, ())
-
-
-@op(
-    "TensorListConcatV2",
-    "input_handle: variant, element_shape: shape_type, leading_dims: int64",
-    "tensor: element_dtype, lengths: int64",
-)
-class TensorListConcatV2(_Concatenates):
-    """The elements joined along their first axis; `leading_dims` sizes the unwritten ones."""
-
-    shape_type: DType = one_of(INDEX)
-
-    def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array, leading: Array) -> Any:
-        return self.joined(handle, _spelt_shape(spelling), leading.reshape(-1).tolist())
-
-
-@op("TensorListLength", "input_handle: variant", "length: int32")
-class TensorListLength:
-    """The number of elements."""
-
-    def shape(self, handle: Known) -> Shape:
-        return SCALAR
-
-    def evaluate(self, xp: ArrayModule, handle: Any) -> int:
-        return len(_as_list(handle).items)
-
-
-@op("TensorListElementShape", "input_handle: variant", "element_shape: shape_type")
-class TensorListElementShape:
-    """The shape that the list asks of its elements, with -1 for what is unknown."""
-
-    shape_type: DType = one_of(INDEX)
-
-    def shape(self, handle: Known) -> Shape:
-        rank = _element_shape(handle).rank
-        return UNKNOWN if rank is None else Shape([rank])
-
-    def evaluate(self, xp: ArrayModule, handle: Any) -> Array:
-        dims = _as_list(handle).element_shape.dims
-        return np.array(-1 if dims is None else [-1 if dim is None else dim for dim in dims])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, NUMERIC, REAL, DType
 from graphrt.ir.known import Known
@@ -108,6 +110,10 @@ class Select:
     def evaluate(self, xp: ArrayModule, condition: Array, t: Array, e: Array) -> Array:
         return xp.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        condition, zeros = forward.inputs[0], forward.filled_like(grad, 0)
+        return None, ops.Select(condition, grad, zeros), ops.Select(condition, zeros, grad)
+
 
 @op("SelectV2", inputs="condition: bool, t: T, e: T", outputs="output: T")
 class SelectV2(Elementwise):
@@ -119,6 +125,15 @@ class SelectV2(Elementwise):
 
     def evaluate(self, xp: ArrayModule, condition: Array, t: Array, e: Array) -> Array:
         return xp.where(condition, t, e)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        condition, t, e = forward.inputs
+        _, needs_t, needs_e = forward.needs
+        return (
+            None,
+            forward.unbroadcast(ops.SelectV2(condition, grad, 0), t) if needs_t else None,
+            forward.unbroadcast(ops.SelectV2(condition, 0, grad), e) if needs_e else None,
+        )
 
 
 @op("ClipByValue", inputs="t: T, clip_value_min: T, clip_value_max: T", outputs="output: T")
@@ -143,6 +158,16 @@ class ClipByValue:
         clipped.real = _clip(xp, t.real, low.real, high.real)
         clipped.imag = _clip(xp, t.imag, low.imag, high.imag)
         return clipped
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        t, low, high = forward.inputs
+        below, above = t < low, t > high
+        _, needs_low, needs_high = forward.needs
+        return (
+            ops.SelectV2(below | above, 0, grad),
+            forward.unbroadcast(ops.SelectV2(below, grad, 0), low) if needs_low else None,
+            forward.unbroadcast(ops.SelectV2(above, grad, 0), high) if needs_high else None,
+        )
 
 
 def _clip(xp: ArrayModule, t: Array, low: Array, high: Array) -> Array:

@@ -1,12 +1,13 @@
-"""Batch normalization and local response normalization, and their gradients."""
+"""Batch normalization, and its gradients."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from graphrt.errors import InvalidArgumentError
+from graphrt import ops
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -30,6 +31,25 @@ def _merge_channels(value: Shape, axis: int, **vectors: Known) -> tuple[Shape, S
 def _channel_sums(xp: ArrayModule, value: Array) -> Array:
     """Sums over all but the last axis, in float64, since NumPy adds such rows one by one."""
     return value.sum(tuple(range(value.ndim - 1)), xp.float64).astype(value.dtype)
+
+
+class _Channels:
+    """Moves between a batch and vectors with one element a channel, in gradients."""
+
+    def __init__(self, x: Value, data_format: str) -> None:
+        rank = x.shape.rank or len(data_format)
+        axis = 1 if data_format[1] == "C" else rank - 1
+        self.others = [other for other in range(rank) if other != axis]
+        self.spread_shape = [-1] + [1] * (rank - 1 - axis)
+
+    def spread(self, vector: Value) -> Value:
+        return ops.Reshape(vector, self.spread_shape)
+
+    def total(self, value: Value) -> Value:
+        return ops.Sum(value, self.others)
+
+    def mean(self, value: Value) -> Value:
+        return ops.Mean(value, self.others, keep_dims=True)
 
 
 class _BatchNorm:
@@ -62,6 +82,8 @@ _OUTPUTS = "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_
 @op("FusedBatchNorm", _INPUTS.replace("U", "T"), _OUTPUTS.replace("U", "T"))
 class FusedBatchNorm(_BatchNorm):
     """Normalizes each channel: in training by the batch's moments, else by the given ones."""
+
+    optional_gradients: ClassVar[bool] = True
 
     exponential_avg_factor: float = 1.0
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
@@ -97,6 +119,40 @@ class FusedBatchNorm(_BatchNorm):
     def _update(self, old: Array, new: Array) -> Array:
         factor = self.exponential_avg_factor
         return new if factor == 1 else (1 - factor) * old + factor * new
+
+    def gradient(
+        self, forward: Call, grad: Value, of_mean: Value, of_variance: Value, *_: Value
+    ) -> Value:
+        x, scale, _, mean, variance = forward.inputs
+        grad = forward.filled_like(x, 0) if grad is None else grad
+        moments = forward.outputs[3:5] if self.is_training else (mean, variance)
+        backward = getattr(ops, type(self).__name__.replace("Norm", "NormGrad"))
+        settings = self.epsilon, self.data_format, self.is_training
+        by_x, by_scale, by_offset, *_ = backward(
+            grad, x, scale, *moments, *forward.outputs[5:], *settings
+        )
+        by_moments = [of_mean, of_variance]
+        if self.is_training:
+            if of_mean is not None or of_variance is not None:
+                by_x += self._through_moments(forward, of_mean, of_variance)
+            kept = 1 - self.exponential_avg_factor
+            by_moments = [g * kept if kept and g is not None else None for g in by_moments]
+        elif any(forward.needs[3:]):
+            inverse = ops.Rsqrt(variance + self.epsilon)
+            terms = -by_offset * scale * inverse, by_scale * scale * ops.Square(inverse) * -0.5
+            by_moments = [t if g is None else t + g for t, g in zip(terms, by_moments, strict=True)]
+        return by_x, by_scale, by_offset, *by_moments
+
+    def _through_moments(self, forward: Call, of_mean: Value, of_variance: Value) -> Value:
+        """The gradient of x that comes through the running moments."""
+        x, mean = forward.cast(forward.inputs[0], dtypes.float32), forward.outputs[3]
+        channels = _Channels(x, self.data_format)
+        count = ops.Cast(ops.Size(x) // ops.Size(mean), DstT=x.dtype)
+        found = 0 if of_mean is None else channels.spread(of_mean / count)
+        if of_variance is not None:
+            weights = channels.spread(of_variance * 2 / ops.Maximum(count - 1, 1))
+            found += weights * (x - channels.spread(mean))
+        return forward.cast(found * self.exponential_avg_factor, self.T)
 
 
 @op("FusedBatchNormV2", _INPUTS, _OUTPUTS)
@@ -156,6 +212,39 @@ class FusedBatchNormGrad(_BatchNorm):
         by_x = xp.moveaxis(grad * (scale * inverse), -1, self.axis)
         return by_x, by_scale, by_offset, xp.zeros(0), xp.zeros(0)
 
+    def gradient(
+        self, forward: Call, of_x: Value, of_scale: Value, of_offset: Value, *_: Value
+    ) -> Value:
+        dy, x, of_x = (forward.cast(value, dtypes.float32) for value in (*forward.inputs[:2], of_x))
+        channels = _Channels(x, self.data_format)
+        scale, mean, variance = map(channels.spread, forward.inputs[2:5])
+        of_scale, of_offset = channels.spread(of_scale), channels.spread(of_offset)
+        if self.is_training:  # the given moments count as functions of x
+            mean = channels.mean(x)
+            variance = channels.mean(ops.Square(x - mean))
+        inverse = ops.Rsqrt(variance + self.epsilon)
+        unit, gain = (x - mean) * inverse, scale * inverse
+
+        def projected(value: Value) -> Value:
+            """`value` less what normalizing takes out."""
+            if not self.is_training:
+                return value
+            return value - channels.mean(value) - unit * channels.mean(value * unit)
+
+        by_dy = gain * projected(of_x) + of_scale * unit + of_offset
+        by_gain, by_unit = of_x * projected(dy), of_scale * dy
+        if self.is_training:
+            by_unit -= gain * (of_x * channels.mean(dy * unit) + dy * channels.mean(of_x * unit))
+            by_x = inverse * (projected(by_unit) - gain * unit * channels.mean(by_gain))
+            by_moments = [None, None]
+        else:
+            by_x = inverse * by_unit
+            by_variance = (gain * by_gain + unit * by_unit) * ops.Square(inverse) * -0.5
+            by_moments = [-channels.total(by_x), channels.total(by_variance)]
+        by_data = forward.cast(by_dy, self.T), forward.cast(by_x, self.T)
+        unused = [None] * len(forward.inputs[5:])
+        return *by_data, channels.total(by_gain * inverse), *by_moments, *unused
+
 
 @op("FusedBatchNormGradV2", _GRAD_INPUTS.format("float32", "U"), _GRAD_OUTPUTS.format("U", 3, 4))
 class FusedBatchNormGradV2(_MixedPrecision, FusedBatchNormGrad):
@@ -190,49 +279,3 @@ class BatchNormWithGlobalNormalization:
     ) -> Array:
         scale = gamma if self.scale_after_normalization else 1
         return (t - m) * (scale / xp.sqrt(v + self.variance_epsilon)) + beta
-
-
-class _LocalResponse:
-    widen_half: ClassVar[bool] = True
-    depth_radius: int = 5
-    bias: float = 1.0
-    alpha: float = 1.0
-    beta: float = 0.5
-    T: DType = one_of(_UP_TO_FLOAT32, default=dtypes.float32)
-
-    def shape(self, first: Known, *others: Known) -> Shape:
-        if self.depth_radius < 0:
-            raise InvalidArgumentError(f"depth_radius is {self.depth_radius}.", "use 0 or more.")
-        shape = first.shape.with_rank(4)
-        for other in others:
-            shape = shape.merge(other.shape)
-        return shape
-
-    def sum_nearby(self, value: Array) -> Array:
-        """For each channel, the sum of those within the radius."""
-        total = value.copy()
-        for step in range(1, min(self.depth_radius + 1, value.shape[-1])):
-            total[..., step:] += value[..., :-step]
-            total[..., :-step] += value[..., step:]
-        return total
-
-    def norm(self, value: Array) -> Array:
-        return self.bias + self.alpha * self.sum_nearby(value * value)
-
-
-@op("LRN", "input: T", "output: T")
-class LRN(_LocalResponse):
-    """Divides each value by a power of the sum of squares of the channels near it."""
-
-    def evaluate(self, xp: ArrayModule, value: Array) -> Array:
-        return value * self.norm(value) ** -self.beta
-
-
-@op("LRNGrad", "input_grads: T, input_image: T, output_image: T", "output: T")
-class LRNGrad(_LocalResponse):
-    """The gradient of LRN."""
-
-    def evaluate(self, xp: ArrayModule, grad: Array, value: Array, result: Array) -> Array:
-        norm = self.norm(value)
-        through_norm = value * self.sum_nearby(grad * result / norm)
-        return grad * norm**-self.beta - 2 * self.alpha * self.beta * through_norm

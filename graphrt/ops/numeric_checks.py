@@ -7,7 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError, printable
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.dtypes import FLOAT, DType
@@ -36,6 +38,9 @@ class CheckNumerics:
             f"{printable(self.message)} : Tensor had {found} values.",
             "look upstream for an overflow, a division by zero or the logarithm of zero or less.",
         )
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.CheckNumerics(grad, message=f"In the gradient. {self.message}")
 
 
 @op("CheckNumericsV2", inputs="tensor: T", outputs="output: T", stateful=True)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -34,6 +36,10 @@ class OptionalFromValue(_GivesScalar):
 
     def evaluate(self, xp: ArrayModule, components: list[Any]) -> Optional:
         return Optional(tuple(self.Toutput_types), tuple(components))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        shapes = [component.shape for component in forward.inputs[0]]
+        return ops.OptionalGetValue(grad, self.Toutput_types, shapes)
 
 
 @op("OptionalNone", outputs="optional: variant")
@@ -76,3 +82,9 @@ class OptionalGetValue:
         for shape, item in zip(self.output_shapes, held.items, strict=True):
             check_fits(shape, item)
         return held.items
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        pairs = zip(forward.output, grads, strict=True)
+        return ops.OptionalFromValue(
+            [forward.filled_like(y, 0) if g is None else g for y, g in pairs]
+        )

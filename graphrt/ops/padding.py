@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -16,6 +18,9 @@ _Border = tuple[Dim, Dim, Dim]  # an axis's size, and the padding before and aft
 class _Padding:
     T: DType
     Tpaddings: DType = INDEX_TYPE_32
+
+    def inside(self, grad: Value, value: Value, paddings: Value) -> Value:
+        return ops.Slice(grad, paddings[:, 0], Call.shape_of(value, self.Tpaddings))
 
 
 def _borders(value: Known, paddings: Known) -> list[_Border] | None:
@@ -46,6 +51,9 @@ class Pad(_Padding):
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array) -> Array:
         return _pad_with(xp, value, paddings, blank(xp, (), value.dtype))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return self.inside(grad, *forward.inputs), None
+
 
 @op("PadV2", inputs="input: T, paddings: Tpaddings, constant_values: T", outputs="output: T")
 class PadV2(_Padding):
@@ -57,6 +65,13 @@ class PadV2(_Padding):
 
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array, filler: Array) -> Array:
         return _pad_with(xp, value, paddings, filler)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        value, paddings, _ = forward.inputs
+        by_filler = None
+        if forward.needs[2]:
+            by_filler = forward.total(grad * ops.PadV2(forward.filled_like(value, 0), paddings, 1))
+        return self.inside(grad, value, paddings), None, by_filler
 
 
 class _Mirror(_Padding):
@@ -88,6 +103,9 @@ class MirrorPad(_Mirror):
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array) -> Array:
         return xp.pad(value, paddings.tolist(), self.mode.lower()) if value.ndim else value
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.MirrorPadGrad(grad, forward.inputs[1], self.mode), None
+
 
 @op("MirrorPadGrad", inputs="input: T, paddings: Tpaddings", outputs="output: T")
 class MirrorPadGrad(_Mirror):
@@ -110,3 +128,6 @@ class MirrorPadGrad(_Mirror):
             inner[::-1][self.skipped :][:after] += rows[stop:]
             value = xp.moveaxis(inner, 0, axis)
         return value
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.MirrorPad(grad, forward.inputs[1], self.mode), None

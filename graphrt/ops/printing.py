@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import printable
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, op
 from graphrt.ir.dtypes import DType
@@ -45,6 +46,9 @@ class Print(Op):
         if self.first_n < 0 or turn < self.first_n:
             print(printable(self.message) + summarize(data, self.summarize), file=sys.stderr)
         return value
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad, None
 
 
 @op("PrintV2", inputs="input: string", stateful=True)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import NUMERIC, REAL, DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._einsum import Labels, parse_equation
+from graphrt.ops._einsum import Labels, input_gradient, parse_equation
 from graphrt.ops._elementwise import common_shape
 
 
@@ -27,6 +30,23 @@ def _product_dims(a: Shape, flip_a: bool, b: Shape, flip_b: bool) -> tuple[Dim, 
             "make them equal; check the order of the inputs, and which are transposed.",
         )
     return rows, columns
+
+
+def _product_gradients(
+    multiply: Callable[..., Value],
+    a: Value,
+    b: Value,
+    flip_a: bool,
+    flip_b: bool,
+    grad: Value,
+    needs: Sequence[bool],
+) -> list[Value]:
+    """`multiply` takes two matrices, and for each whether to flip it."""
+    by_a = (b, grad, flip_b, True) if flip_a else (grad, b, False, not flip_b)
+    by_b = (grad, a, True, flip_a) if flip_b else (a, grad, not flip_a, False)
+    return [
+        multiply(*by) if needed else None for by, needed in zip((by_a, by_b), needs, strict=True)
+    ]
 
 
 @op("MatMul", inputs="a: T, b: T", outputs="product: T")
@@ -48,6 +68,12 @@ class MatMul:
     def evaluate(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return (a.T if self.transpose_a else a) @ (b.T if self.transpose_b else b)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        a, b = map(forward.conj, forward.inputs)
+        return _product_gradients(
+            ops.MatMul, a, b, self.transpose_a, self.transpose_b, grad, forward.needs
+        )
+
 
 class _BatchProduct:
     widen_half: ClassVar[bool] = True
@@ -67,6 +93,24 @@ class _BatchProduct:
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
         return (x.conj().mT if self.adj_x else x) @ (y.conj().mT if self.adj_y else y)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, y = (forward.cast(value, grad.dtype) for value in forward.inputs)
+        # For one matrix that serves a whole batch, one long product does the sum over the batch.
+        is_shared = y.shape.rank == 2 and bool(y.shape.size) and not (self.adj_x or self.adj_y)
+        needs = forward.needs[0], forward.needs[1] and not is_shared
+        by_x, by_y = _product_gradients(
+            ops.BatchMatMulV2, x, y, self.adj_x, self.adj_y, grad, needs
+        )
+        if needs[0]:
+            by_x = forward.unbroadcast(by_x, x, [y.shape[:-2] + (1, 1)])
+        if needs[1]:
+            by_y = forward.unbroadcast(by_y, y, [x.shape[:-2] + (1, 1)])
+        elif forward.needs[1]:
+            rows, grad = ops.Reshape(x, [-1, y.shape[0]]), ops.Reshape(grad, [-1, y.shape[1]])
+            by_y = ops.MatMul(forward.conj(rows), grad, transpose_a=True)
+        pairs = zip((by_x, by_y), forward.inputs, strict=True)
+        return [None if by is None else forward.cast(by, value.dtype) for by, value in pairs]
 
 
 @op("BatchMatMul", inputs="x: T, y: T", outputs="output: T")
@@ -130,6 +174,13 @@ class Einsum:
             return result
         return _on_diagonals(xp, result, distinct, equation.output)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        equation, (inputs,), (needs,) = parse_equation(self.equation), forward.inputs, forward.needs
+        return [
+            input_gradient(forward, equation, inputs, position, grad) if needed else None
+            for position, needed in enumerate(needs)
+        ]
+
 
 def _on_diagonals(xp: ArrayModule, values: Array, labels: Labels, repeated: Labels) -> Array:
     """Zeros, with `values` wherever the axes that share a label have equal indexes."""
@@ -154,3 +205,7 @@ class Cross:
 
     def evaluate(self, xp: ArrayModule, a: Array, b: Array) -> Array:
         return xp.cross(a, b)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        a, b = forward.inputs
+        return ops.Cross(b, grad), ops.Cross(grad, a)

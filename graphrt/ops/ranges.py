@@ -19,6 +19,8 @@ from graphrt.ir.values import Array
 class Range:
     """The numbers from start, in steps of delta, up to but without limit."""
 
+    differentiable: ClassVar[bool] = False
+
     Tidx: DType = one_of(REAL, default=int32)
 
     def shape(self, start: Known, limit: Known, delta: Known) -> Shape:
@@ -56,6 +58,8 @@ class Range:
 @op("LinSpace", inputs="start: T, stop: T, num: Tidx", outputs="output: T")
 class LinSpace:
     """`num` evenly spaced numbers from start to stop, both included."""
+
+    differentiable: ClassVar[bool] = False
 
     widen_half: ClassVar[bool] = True
 

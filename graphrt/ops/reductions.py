@@ -7,12 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, NUMERIC, REAL, DType
 from graphrt.ir.known import Known
-from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, normalize_axis
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, normalize_axis, product
 from graphrt.ir.values import Array
 
 Axes = tuple[int, ...]
@@ -32,6 +34,25 @@ def _distinct_axes(indices: list[int], rank: int) -> Axes:
     if len(set(axes)) < len(axes):
         raise InvalidArgumentError(f"the axes {indices} name one axis twice.", "list each once.")
     return axes
+
+
+def _known_axes(forward: Call) -> list[int] | None:
+    """The reduced axes, counted from the front and in order."""
+    listed, rank = forward.ints(forward.inputs[1]), forward.inputs[0].shape.rank
+    return None if listed is None or rank is None else sorted(_distinct_axes(listed, rank))
+
+
+def _is_reduced(x: Value, indices: Value) -> Value:
+    """A bool for each axis of `x`."""
+    rank, listed = ops.Rank(x), ops.Reshape(Call.cast(indices, dtypes.int32), [-1, 1])
+    axes = ops.Range(0, rank, 1)
+    return ops.Any(ops.Equal(axes, listed) | ops.Equal(axes - rank, listed), 0)
+
+
+def _product_of_others(x: Value, axis: int) -> Value:
+    """Not the whole product over each element, which fails at zeros."""
+    before = ops.Cumprod(x, axis, exclusive=True)
+    return before * ops.Cumprod(x, axis, exclusive=True, reverse=True)
 
 
 class Reduction:
@@ -69,6 +90,17 @@ class Reduction:
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         raise NotImplementedError
 
+    def with_axes(self, forward: Call, reduced: Value) -> Value:
+        """`reduced`, which is like the result, made to broadcast against the input."""
+        x, indices = forward.inputs
+        if self.keep_dims or reduced.shape.rank == 0:
+            return reduced
+        if (axes := _known_axes(forward)) is None:
+            return ops.Reshape(reduced, ops.SelectV2(_is_reduced(x, indices), 1, ops.Shape(x)))
+        for axis in axes if axes != list(range(len(axes))) else ():
+            reduced = ops.ExpandDims(reduced, axis)
+        return reduced
+
 
 @op("Sum", inputs=_INPUTS, outputs="output: T")
 class Sum(Reduction):
@@ -80,6 +112,11 @@ class Sum(Reduction):
         if all(x.shape[axis] == 1 for axis in axes):
             return x.squeeze(axes)  # adding to zero would lose the sign of -0
         return accurate_sum(xp, x, axes)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.BroadcastTo(
+            self.with_axes(forward, grad), forward.shape_of(forward.inputs[0])
+        ), None
 
 
 @op("Mean", inputs=_INPUTS, outputs="output: T")
@@ -95,6 +132,13 @@ class Mean(Sum):
         total = xp.sum(x, axes, dtype=f"{self.T.kind}8")
         return (total - xp.fmod(total, count)) // count
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, axes = forward.inputs[0], _known_axes(forward)
+        count: Value = None if axes is None else product(x.shape[axis] for axis in axes)
+        if count is None:
+            count = ops.Cast(ops.Size(x) // ops.Maximum(ops.Size(grad), 1), DstT=self.T)
+        return super().gradient(forward, grad / count)
+
 
 @op("Prod", inputs=_INPUTS, outputs="output: T")
 class Prod(Reduction):
@@ -104,6 +148,19 @@ class Prod(Reduction):
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         return xp.prod(x, axes, dtype=x.dtype)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, indices = forward.inputs
+        grad, axes = self.with_axes(forward, grad), _known_axes(forward)
+        if axes is not None and len(axes) == 1:
+            return grad * forward.conj(_product_of_others(x, axes[0])), None
+        is_reduced = _is_reduced(x, indices)
+        order = ops.ConcatV2([ops.Where(is_reduced), ops.Where(~is_reduced)], 0)[:, 0]
+        moved = ops.Transpose(x, order)
+        count = ops.Prod(ops.SelectV2(is_reduced, ops.Shape(x), 1), 0)
+        others = _product_of_others(ops.Reshape(moved, [count, ops.Size(forward.output)]), 0)
+        others = ops.Transpose(forward.reshaped_like(others, moved), ops.InvertPermutation(order))
+        return grad * forward.conj(others), None
 
 
 @op("EuclideanNorm", inputs=_INPUTS, outputs="output: T")
@@ -116,9 +173,22 @@ class EuclideanNorm(Reduction):
         total = accurate_sum(xp, x * xp.conj(x), axes).real
         return xp.sqrt(total.astype(xp.float64))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.inputs[0] * self.with_axes(forward, grad / forward.output), None
+
+
+class _Extreme(Reduction):
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        """Equal extremes share the gradient."""
+        x, indices = forward.inputs
+        chosen = ops.Cast(ops.Equal(x, self.with_axes(forward, forward.output)), DstT=x.dtype)
+        return chosen / ops.Sum(chosen, indices, keep_dims=True) * self.with_axes(
+            forward, grad
+        ), None
+
 
 @op("Max", inputs=_INPUTS, outputs="output: T")
-class Max(Reduction):
+class Max(_Extreme):
     """The largest value over some axes; NaN if there is one."""
 
     T: DType = one_of(REAL)
@@ -128,7 +198,7 @@ class Max(Reduction):
 
 
 @op("Min", inputs=_INPUTS, outputs="output: T")
-class Min(Reduction):
+class Min(_Extreme):
     """The smallest value over some axes; NaN if there is one."""
 
     T: DType = one_of(REAL)
@@ -166,6 +236,9 @@ class L2Loss:
 
     def evaluate(self, xp: ArrayModule, t: Array) -> Array:
         return accurate_sum(xp, t * t * 0.5, None)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.inputs[0] * grad
 
 
 class _Position:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -28,6 +30,15 @@ def _distinct_axes(axes: list[Dim], rank: int, what: str) -> list[Dim]:
     return normal
 
 
+def _inverse(perm: Value) -> Value:
+    axes = Call.ints(perm)
+    if not axes:
+        return ops.InvertPermutation(
+            ops.SelectV2(perm < 0, perm + ops.Size(perm, perm.dtype), perm)
+        )
+    return sorted(range(len(axes)), key=lambda position: axes[position] % len(axes))
+
+
 @op("Transpose", inputs="x: T, perm: Tperm", outputs="y: T")
 class Transpose:
     """Permutes the axes: axis i of the result is axis `perm[i]` of the input."""
@@ -46,6 +57,9 @@ class Transpose:
     def evaluate(self, xp: ArrayModule, x: Array, perm: Array) -> Array:
         return x.transpose(perm.tolist())
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Transpose(grad, _inverse(forward.inputs[1])), None
+
 
 @op("ConjugateTranspose", inputs="x: T, perm: Tperm", outputs="y: T")
 class ConjugateTranspose(Transpose):
@@ -53,6 +67,9 @@ class ConjugateTranspose(Transpose):
 
     def evaluate(self, xp: ArrayModule, x: Array, perm: Array) -> Array:
         return super().evaluate(xp, x.conj() if self.T.is_complex else x, perm)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.ConjugateTranspose(grad, _inverse(forward.inputs[1])), None
 
 
 @op("InvertPermutation", inputs="x: T", outputs="y: T")
@@ -92,6 +109,9 @@ class ReverseV2:
     def evaluate(self, xp: ArrayModule, tensor: Array, axis: Array) -> Array:
         return xp.flip(tensor, tuple(axis.tolist()))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.ReverseV2(grad, forward.inputs[1]), None
+
 
 @op("Reverse", inputs="tensor: T, dims: bool", outputs="output: T")
 class Reverse:
@@ -106,6 +126,9 @@ class Reverse:
 
     def evaluate(self, xp: ArrayModule, tensor: Array, dims: Array) -> Array:
         return xp.flip(tensor, tuple(xp.flatnonzero(dims).tolist()))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.Reverse(grad, forward.inputs[1]), None
 
 
 @op("ReverseSequence", inputs="input: T, seq_lengths: Tlen", outputs="output: T")
@@ -135,6 +158,9 @@ class ReverseSequence:
         sources = xp.where(steps < ends, ends - 1 - steps, steps)
         return xp.moveaxis(sequences[xp.arange(len(lengths))[:, None], sources], (0, 1), axes)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.ReverseSequence(grad, forward.inputs[1], self.seq_dim, self.batch_dim), None
+
 
 @op("Roll", inputs="input: T, shift: Tshift, axis: Taxis", outputs="output: T")
 class Roll:
@@ -156,3 +182,7 @@ class Roll:
         if not axis.size:
             return value
         return xp.roll(value, shift.reshape(-1).tolist(), axis.reshape(-1).tolist())
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        _, shift, axis = forward.inputs
+        return ops.Roll(grad, -shift, axis), None, None

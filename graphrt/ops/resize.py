@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -75,6 +77,17 @@ class _Interpolation(_Resize):
                 "align_corners and half_pixel_centers are both set.", "set one of them at most."
             )
         return self.half_pixel_centers
+
+    def sibling(self, op_type: str, *inputs: Value) -> Value:
+        return getattr(ops, op_type)(*inputs, self.align_corners, self.half_pixel_centers)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        name, images = type(self).__name__, forward.inputs[0]
+        if name.endswith("Grad"):
+            resized = self.sibling(name.removesuffix("Grad"), grad, forward.shape_of(images)[1:3])
+            return resized, None
+        like = forward.shape_of(images)[1:3] if name == "ResizeNearestNeighbor" else images
+        return self.sibling(f"{name}Grad", grad, like), None
 
 
 def _blend(xp: ArrayModule, value: Array, taps: Taps, axis: int) -> Array:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
+from graphrt import ops
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, NUMERIC, DType, int32
 from graphrt.ir.known import Known
@@ -40,6 +42,10 @@ class _Scan:
     def accumulate(self, xp: ArrayModule, rows: Array) -> Array:
         raise NotImplementedError
 
+    def summed_back(self, values: Value, axis: Value) -> Value:
+        """For each element, the sum of `values` over the totals that include it."""
+        return ops.Cumsum(values, axis, self.exclusive, not self.reverse)
+
 
 @op("Cumsum", inputs="x: T, axis: Tidx", outputs="out: T")
 class Cumsum(_Scan):
@@ -50,6 +56,9 @@ class Cumsum(_Scan):
     def accumulate(self, xp: ArrayModule, rows: Array) -> Array:
         return xp.cumsum(rows, 0, dtype=rows.dtype)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return self.summed_back(grad, forward.inputs[1]), None
+
 
 @op("Cumprod", inputs="x: T, axis: Tidx", outputs="out: T")
 class Cumprod(_Scan):
@@ -59,6 +68,16 @@ class Cumprod(_Scan):
 
     def accumulate(self, xp: ArrayModule, rows: Array) -> Array:
         return xp.cumprod(rows, 0, dtype=rows.dtype)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, axis = forward.conj(forward.inputs[0]), forward.inputs[1]
+        # Dividing x out of the totals fails at a zero. Only a row's first zero has any effect.
+        is_zero = ops.Equal(x, 0)
+        zeros_so_far = ops.Cumsum(ops.Cast(is_zero, DstT=int32), axis, reverse=self.reverse)
+        is_first = is_zero & ops.Equal(zeros_so_far, 1)
+        without = ops.Cumprod(ops.SelectV2(is_first, 1, x), axis, self.exclusive, self.reverse)
+        elsewhere = ops.DivNoNan(self.summed_back(grad * forward.conj(forward.output), axis), x)
+        return ops.SelectV2(is_first, self.summed_back(grad * without, axis), elsewhere), None
 
 
 @op("CumulativeLogsumexp", inputs="x: T, axis: Tidx", outputs="out: T")
@@ -71,3 +90,17 @@ class CumulativeLogsumexp(_Scan):
 
     def accumulate(self, xp: ArrayModule, rows: Array) -> Array:
         return xp.logaddexp.accumulate(rows, 0)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        x, axis = forward.inputs
+
+        def share(part: Value) -> Value:
+            """The gradient for the positive elements of `part`, summed as logarithms."""
+            counts = (part > 0) & ops.IsFinite(forward.output)
+            logs = ops.Log(ops.SelectV2(counts, part, 1)) - forward.output
+            logs = ops.SelectV2(counts, logs, -math.inf)
+            return ops.Exp(
+                ops.CumulativeLogsumexp(logs, axis, self.exclusive, not self.reverse) + x
+            )
+
+        return share(grad) - share(-grad), None

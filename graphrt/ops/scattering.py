@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -38,6 +40,9 @@ class ScatterNd:
         zeros = blank(xp, sizes.tolist(), updates.dtype)
         return scatter_nd(xp, zeros, indices, updates, "add", self.bad_indices_policy)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return None, ops.GatherNd(grad, forward.inputs[0], self.bad_indices_policy), None
+
 
 class _TensorScatter:
     T: DType
@@ -52,6 +57,20 @@ class _TensorScatter:
 
     def evaluate(self, xp: ArrayModule, tensor: Array, indices: Array, updates: Array) -> Array:
         return scatter_nd(xp, tensor, indices, updates, self.how, self.bad_indices_policy)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        tensor, indices, updates = forward.inputs
+        policy = self.bad_indices_policy
+        if self.how in ("maximum", "minimum"):  # equal extremes share the gradient
+            kept = ops.Cast(ops.Equal(tensor, forward.output), DstT=self.T)
+            taken = ops.Equal(updates, ops.GatherNd(forward.output, indices, policy))
+            taken = ops.Cast(taken, DstT=self.T)
+            share = grad / ops.TensorScatterAdd(kept, indices, taken, policy)
+            return kept * share, None, taken * ops.GatherNd(share, indices, policy)
+        picked = ops.GatherNd(grad, indices, policy)
+        if self.how == "assign":
+            grad = ops.TensorScatterUpdate(grad, indices, forward.filled_like(picked, 0), policy)
+        return grad, None, -picked if self.how == "subtract" else picked
 
 
 for _suffix, _how in COMBINERS.items():
@@ -96,6 +115,12 @@ class DynamicPartition:
         sizes = xp.bincount(numbers, minlength=self.num_partitions)
         return xp.split(grouped, xp.cumsum(sizes)[:-1].tolist())
 
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        data, partitions = forward.inputs
+        numbers = forward.reshaped_like(ops.Range(0, ops.Size(partitions), 1), partitions)
+        places = ops.DynamicPartition(numbers, partitions, self.num_partitions)
+        return forward.reshaped_like(ops.DynamicStitch(places, grads), data), None
+
 
 @op("DynamicStitch", inputs="indices: N * int32, data: N * T", outputs="merged: T")
 class DynamicStitch:
@@ -118,6 +143,9 @@ class DynamicStitch:
             check_indices(xp, places, count)
             merged[places.reshape(-1)] = leading_rows(part, places)
         return merged
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return None, [ops.GatherV2(grad, places, 0) for places in forward.inputs[0]]
 
 
 def _row_count(indices: list[Array]) -> int:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape, merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE_32, count_of
+from graphrt.ops._indexing import gather_gradient
 
 _SMALL_INDEX_TYPE = one_of(dtypes.int16, dtypes.INDEX, default=dtypes.int32)
 
@@ -34,6 +37,12 @@ def _check_row_length(shape: Shape, needed: Dim, what: str) -> None:
             f"{what} needs {needed} elements on the last axis, which has {length}.",
             f"make {what} smaller.",
         )
+
+
+def _by_ranked(forward: Call, grad: Value) -> Value:
+    """The gradient of the input from which a TopK took its values."""
+    value, places = forward.inputs[0], forward.cast(forward.outputs[1], dtypes.int32)
+    return gather_gradient(grad, forward.shape_of(value), places, -1, -1)
 
 
 class _TopK:
@@ -71,6 +80,9 @@ class TopKV2(_TopK):
     def evaluate(self, xp: ArrayModule, value: Array, k: Array) -> tuple[Array, Array]:
         return self.largest(xp, value, int(k))
 
+    def gradient(self, forward: Call, grad: Value, _: None) -> Value:
+        return _by_ranked(forward, grad), None
+
 
 @op("TopK", inputs="input: T", outputs="values: T, indices: int32")
 class TopK(_TopK):
@@ -83,6 +95,9 @@ class TopK(_TopK):
 
     def evaluate(self, xp: ArrayModule, value: Array) -> tuple[Array, Array]:
         return self.largest(xp, value, self.k)
+
+    def gradient(self, forward: Call, grad: Value, _: None) -> Value:
+        return _by_ranked(forward, grad)
 
 
 @op("NthElement", inputs="input: T, n: int32", outputs="values: T")
@@ -101,6 +116,12 @@ class NthElement:
     def evaluate(self, xp: ArrayModule, value: Array, n: Array) -> Array:
         place = value.shape[-1] - 1 - int(n) if self.reverse else int(n)
         return xp.partition(value, place, axis=-1)[..., place]
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        chosen = ops.Cast(
+            ops.Equal(forward.inputs[0], ops.ExpandDims(forward.output, -1)), DstT=self.T
+        )
+        return chosen * ops.ExpandDims(grad / ops.Sum(chosen, -1), -1), None
 
 
 class _InTopK:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -32,6 +34,12 @@ _REDUCTIONS = {
     "Mean": ("add", "mean"),
     "SqrtN": ("add", "sum, over the square root of the count,"),
 }
+
+
+def _spread(rows: Value, ids: Value) -> Value:
+    """The row of each id's segment; zeros for a negative id."""
+    blank = ops.Sum(rows[:0], 0, keep_dims=True)
+    return ops.GatherV2(ops.ConcatV2([blank, rows], 0), ops.Maximum(ids, -1) + 1, 0)
 
 
 class _Segments:
@@ -65,6 +73,29 @@ class _Segments:
             return rows / divisors.astype(rows.dtype)
         divisors = divisors.astype(f"{self.T.kind}8")
         return (rows - xp.fmod(rows, divisors)) // divisors  # rounds towards zero
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        data, ids, *count = forward.inputs
+        return self.by_data(forward, data, ids, grad), None, *[None] * len(count)
+
+    def by_data(self, forward: Call, data: Value, ids: Value, grad: Value) -> Value:
+        count = forward.size_along(grad, 0)
+
+        def total(values: Value) -> Value:
+            return ops.UnsortedSegmentSum(values, ids, count)
+
+        if self.reduction == "Sum":
+            return _spread(grad, ids)
+        if self.reduction == "Mean":
+            return _spread(grad / total(forward.filled_like(data, 1)), ids)
+        if self.reduction in ("Max", "Min"):  # equal extremes share the gradient
+            chosen = ops.Cast(ops.Equal(data, _spread(forward.output, ids)), DstT=self.T)
+            return chosen * _spread(ops.DivNoNan(grad, total(chosen)), ids)
+        # The product of the others, without dividing by a zero.
+        is_zero = ops.Cast(ops.Equal(data, 0), DstT=self.T)
+        factors = forward.conj(data) + is_zero
+        others = _spread(grad * ops.UnsortedSegmentProd(factors, ids, count), ids) / factors
+        return ops.SelectV2(ops.Equal(_spread(total(is_zero), ids), is_zero), others, 0)
 
 
 class _Sorted(_Segments):
@@ -127,6 +158,14 @@ class _Sparse(_Selected):
         check_indices(xp, indices, len(data))
         return self.reduce_sorted(xp, data[indices], ids, None if count is None else int(count))
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        data, indices, ids, *count = forward.inputs
+        name = f"SparseSegment{self.reduction}Grad{'V2' * self.sparse_gradient}"
+        found = getattr(ops, name)(grad, indices, ids, forward.size_along(data, 0))
+        if self.sparse_gradient:
+            found = forward.slices(*found, forward.shape_of(data))
+        return found, None, None, *[None] * len(count)
+
 
 class _SparseWithCount(_Sparse):
     Tnumsegments: DType = INDEX_TYPE_32
@@ -145,6 +184,11 @@ class _SparseGrad(_Selected):
         xp.add.at(result, indices, self.normalize(xp, grad[ids], xp.bincount(ids)[ids]))
         return result
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        source, indices, ids, _ = forward.inputs
+        reduce = getattr(ops, f"SparseSegment{self.reduction}WithNumSegments")
+        return reduce(grad, indices, ids, forward.size_along(source, 0)), None, None, None
+
 
 class _SparseGradV2(_SparseGrad):
     def shape(self, grad: Known, indices: Known, ids: Known, count: Known) -> Any:
@@ -156,6 +200,11 @@ class _SparseGradV2(_SparseGrad):
         check_indices(xp, indices, int(count))
         used, places = xp.unique(indices, return_inverse=True)
         return super().evaluate(xp, grad, places, ids, xp.asarray(len(used))), used
+
+    def gradient(self, forward: Call, grad: Value, *_: None) -> Value:
+        return super().gradient(
+            forward, ops.UnsortedSegmentSum(grad, forward.outputs[1], forward.inputs[3])
+        )
 
 
 _Allowed = Mapping[str, tuple[DType, ...]]

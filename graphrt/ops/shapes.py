@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -103,6 +104,9 @@ class EnsureShape:
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         return value
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad
+
 
 @op("Reshape", inputs="tensor: T, shape: Tshape", outputs="output: T")
 class Reshape:
@@ -121,6 +125,9 @@ class Reshape:
     def evaluate(self, xp: ArrayModule, tensor: Array, sizes: Array) -> Array:
         wanted = sizes.reshape(-1).tolist()
         return tensor.reshape(reshaped(Shape(tensor.shape), wanted).concrete or ())
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.reshaped_like(grad, forward.inputs[0]), None
 
 
 def reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
@@ -168,6 +175,9 @@ class ExpandDims:
     def evaluate(self, xp: ArrayModule, value: Array, dim: Array) -> Array:
         return xp.expand_dims(value, dim.item())
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.reshaped_like(grad, forward.inputs[0]), None
+
 
 @op("Squeeze", inputs="input: T", outputs="output: T")
 class Squeeze:
@@ -195,6 +205,9 @@ class Squeeze:
 
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         return value.reshape(self.squeezed(Shape(value.shape)).concrete or ())
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return forward.reshaped_like(grad, forward.inputs[0])
 
 
 @op("Bitcast", inputs="input: T", outputs="output: type")

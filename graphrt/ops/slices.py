@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -13,6 +15,10 @@ from graphrt.ops._arrays import INDEX_TYPE, blank, block, followed_ints, with_in
 from graphrt.ops._slicing import Sliced
 
 _BOUNDS = "begin: Index, end: Index, strides: Index"
+
+
+def _masks(declared: Sliced) -> dict[str, int]:
+    return {name: mask for name, mask in vars(declared).items() if name.endswith("_mask")}
 
 
 @op("Slice", inputs="input: T, begin: Index, size: Index", outputs="output: T")
@@ -37,6 +43,11 @@ class Slice:
     def evaluate(self, xp: ArrayModule, value: Array, begin: Array, size: Array) -> Array:
         spans = zip(begin.tolist(), size.tolist(), strict=True)
         return block(value, [slice(at, None if n == -1 else at + n) for at, n in spans])
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        value, begin, _ = forward.inputs
+        after = forward.shape_of(value, self.Index) - forward.shape_of(grad, self.Index) - begin
+        return ops.Pad(grad, ops.Pack([begin, after], 1)), None, None
 
 
 def _block_size(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
@@ -72,6 +83,13 @@ class StridedSlice(Sliced):
     def evaluate(self, xp: ArrayModule, value: Array, *bounds: Array) -> Array:
         return self.view(value, *bounds)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        value, *bounds = forward.inputs
+        index_type = dtypes.int64 if self.Index is dtypes.int64 else dtypes.int32
+        bounds = [forward.cast(bound, index_type) for bound in bounds]
+        sizes = forward.shape_of(value, index_type)
+        return ops.StridedSliceGrad(sizes, *bounds, grad, **_masks(self)), None, None, None
+
 
 @op("StridedSliceGrad", inputs=f"shape: Index, {_BOUNDS}, dy: T", outputs="output: T")
 class StridedSliceGrad(Sliced):
@@ -93,6 +111,9 @@ class StridedSliceGrad(Sliced):
         self.view(result, begin, end, strides)[...] = dy
         return result
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return None, None, None, None, ops.StridedSlice(grad, *forward.inputs[1:4], **_masks(self))
+
 
 @op("TensorStridedSliceUpdate", inputs=f"input: T, {_BOUNDS}, value: T", outputs="output: T")
 class TensorStridedSliceUpdate(Sliced):
@@ -111,3 +132,11 @@ class TensorStridedSliceUpdate(Sliced):
         result = target.copy()
         self.view(result, begin, end, strides)[...] = value
         return result
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        _, *bounds, value = forward.inputs
+        part = ops.StridedSlice(grad, *bounds, **_masks(self))
+        rest = ops.TensorStridedSliceUpdate(
+            grad, *bounds, forward.filled_like(part, 0), **_masks(self)
+        )
+        return rest, None, None, None, forward.unbroadcast(part, value, [part.shape])

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -28,6 +30,18 @@ def _log_softmax(xp: ArrayModule, logits: Array) -> Array:
     return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
 
 
+def _through_softmax(probabilities: Value, grad: Value) -> Value:
+    return (grad - ops.Sum(grad * probabilities, -1, keep_dims=True)) * probabilities
+
+
+def _by_logits(forward: Call, of_loss: Value, of_backprop: Value) -> Value:
+    """The gradient of a cross entropy, whose second result has a gradient only at second order."""
+    terms = [] if of_loss is None else [ops.ExpandDims(of_loss, -1) * forward.outputs[1]]
+    if of_backprop is not None:
+        terms.append(_through_softmax(ops.Softmax(forward.inputs[0]), of_backprop))
+    return sum(terms[1:], terms[0])
+
+
 class _OnLogits:
     widen_half: ClassVar[bool] = True
     T: DType = one_of(dtypes.FLOAT)
@@ -43,6 +57,9 @@ class Softmax(_OnLogits):
     def evaluate(self, xp: ArrayModule, logits: Array) -> Array:
         return _softmax(xp, logits)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return _through_softmax(forward.output, grad)
+
 
 @op("LogSoftmax", "logits: T", "logsoftmax: T")
 class LogSoftmax(Softmax):
@@ -51,10 +68,15 @@ class LogSoftmax(Softmax):
     def evaluate(self, xp: ArrayModule, logits: Array) -> Array:
         return _log_softmax(xp, logits)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return grad - ops.Sum(grad, -1, keep_dims=True) * ops.Exp(forward.output)
+
 
 @op("SoftmaxCrossEntropyWithLogits", "features: T, labels: T", "loss: T, backprop: T")
 class SoftmaxCrossEntropyWithLogits(_OnLogits):
     """Each row's cross entropy between `labels` and the softmax of `features`, and its gradient."""
+
+    optional_gradients: ClassVar[bool] = True
 
     def shape(self, logits: Known, labels: Known) -> tuple[Shape, Shape]:
         both = logits.shape.broadcast(labels.shape).with_rank(2, "features, broadcast with labels,")
@@ -64,10 +86,22 @@ class SoftmaxCrossEntropyWithLogits(_OnLogits):
         logits, labels = xp.broadcast_arrays(logits, labels)
         return (labels * -_log_softmax(xp, logits)).sum(-1), _softmax(xp, logits) - labels
 
+    def gradient(self, forward: Call, of_loss: Value, of_backprop: Value) -> Value:
+        logits, labels = forward.inputs
+        by_logits = forward.unbroadcast(_by_logits(forward, of_loss, of_backprop), logits)
+        if not forward.needs[1]:
+            return by_logits, None
+        terms = [] if of_backprop is None else [of_backprop]
+        if of_loss is not None:
+            terms.append(ops.ExpandDims(of_loss, -1) * ops.LogSoftmax(logits))
+        return by_logits, forward.unbroadcast(-sum(terms[1:], terms[0]), labels)
+
 
 @op("SparseSoftmaxCrossEntropyWithLogits", "features: T, labels: Tlabels", "loss: T, backprop: T")
 class SparseSoftmaxCrossEntropyWithLogits(_OnLogits):
     """SoftmaxCrossEntropyWithLogits where each label is the number of a class."""
+
+    optional_gradients: ClassVar[bool] = True
 
     Tlabels: DType = one_of(dtypes.INDEX, default=dtypes.int64)
 
@@ -88,3 +122,6 @@ class SparseSoftmaxCrossEntropyWithLogits(_OnLogits):
         backprop = _softmax(xp, logits)
         backprop[chosen] -= 1
         return 0 - _log_softmax(xp, logits)[chosen], backprop
+
+    def gradient(self, forward: Call, of_loss: Value, of_backprop: Value) -> Value:
+        return _by_logits(forward, of_loss, of_backprop), None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -62,6 +64,12 @@ class SparseToDense:
         dense = xp.full(math.prod(dims), default, values.dtype)
         dense[places] = values
         return dense.reshape(dims)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        indices, sizes, values, _ = forward.inputs
+        picked = ops.GatherNd(grad, ops.Reshape(indices, [-1, ops.Size(sizes)]))
+        by_default = forward.total(grad) - forward.total(picked) if forward.needs[3] else None
+        return None, None, forward.unbroadcast(picked, values, [picked.shape]), by_default
 
 
 @op(
@@ -182,3 +190,16 @@ class SparseTensorDenseMatMul:
             check_indices(xp, indices[:, 1], len(b), "the column of a_indices")
             xp.add.at(result, indices[:, 0], values[:, None] * b[indices[:, 1]])
         return result
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        indices, values, sizes, b = forward.inputs
+        by_b = ops.SparseTensorDenseMatMul(indices, values, sizes, grad, not self.adjoint_a)
+        rows, inner = indices[:, int(self.adjoint_a)], indices[:, int(not self.adjoint_a)]
+        if self.adjoint_b:
+            b, by_b = ops.ConjugateTranspose(b, [1, 0]), ops.ConjugateTranspose(by_b, [1, 0])
+        if not forward.needs[1]:
+            return None, None, None, by_b
+        by_values = ops.Sum(
+            ops.GatherV2(grad, rows, 0) * forward.conj(ops.GatherV2(b, inner, 0)), 1
+        )
+        return None, forward.conj(by_values) if self.adjoint_a else by_values, None, by_b

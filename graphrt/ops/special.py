@@ -6,14 +6,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from graphrt.errors import UnimplementedError
+from graphrt import ops
+from graphrt.errors import NotFoundError, UnimplementedError
+from graphrt.ir.calls import Value
 from graphrt.ir.declare import ArrayModule, Op
 from graphrt.ir.dtypes import FLOAT, DType, float32, float64
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.ops import _erf, _gamma
-from graphrt.ops._elementwise import Elementwise, Formula, common_shape, elementwise
+from graphrt.ops._elementwise import Elementwise, Formula, Partial, common_shape, elementwise
 
 _SINGLE_OR_DOUBLE = (float32, float64)
 _BESSEL_SERIES_LIMIT = 20  # from here on, the asymptotic series reaches double precision
@@ -31,6 +33,7 @@ def _special(
     name: str,
     doc: str,
     formula: Formula,
+    *partials: Partial,
     inputs: str = "x: T",
     allowed: tuple[DType, ...] = FLOAT,
     base: type[Op] = Elementwise,
@@ -39,7 +42,14 @@ def _special(
         return formula(xp, *(array.astype(xp.float64) for array in arrays))
 
     elementwise(
-        name, allowed, doc, in_double, inputs, "z: T" if "," in inputs else "y: T", base=base
+        name,
+        allowed,
+        doc,
+        in_double,
+        inputs,
+        "z: T" if "," in inputs else "y: T",
+        *partials,
+        base=base,
     )
 
 
@@ -76,45 +86,111 @@ def _bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
     return _scaled_bessel_i(xp, order, x) * xp.exp(xp.abs(x))
 
 
-_special("Erfinv", "The inverse of the error function.", _erf.erfinv)
+def _over_x(y: Value, x: Value) -> Value:
+    """y / x for a y of the first order, which tends to a half at 0."""
+    is_zero = ops.Equal(x, 0)
+    return ops.SelectV2(is_zero, 0.5, y / ops.SelectV2(is_zero, 1, x))
+
+
+def _by_gamma_limit(grad: Value, a: Value, x: Value, z: Value) -> Value:
+    return grad * ops.Exp(ops.Xlogy(a - 1, x) - x - ops.Lgamma(a))
+
+
+def _by_gamma_order(*_: Value) -> Value:
+    raise NotFoundError("it has no gradient by its input a.", "pass a through ops.StopGradient.")
+
+
+def _by_beta_limit(grad: Value, a: Value, b: Value, x: Value, z: Value) -> Value:
+    log_beta = ops.Lgamma(a) + ops.Lgamma(b) - ops.Lgamma(a + b)
+    return grad * ops.Exp(ops.Xlogy(a - 1, x) + ops.Xlog1py(b - 1, -x) - log_beta)
+
+
 _special(
-    "Ndtri", "The quantile function of the standard normal distribution.", _erf.normal_quantile
+    "Erfinv",
+    "The inverse of the error function.",
+    _erf.erfinv,
+    lambda g, x, y: g * (math.sqrt(math.pi) / 2) * ops.Exp(ops.Square(y)),
 )
-_special("Lgamma", "log |gamma(x)|.", _gamma.lgamma)
-_special("Digamma", "The derivative of Lgamma.", _gamma.digamma)
+_special(
+    "Ndtri",
+    "The quantile function of the standard normal distribution.",
+    _erf.normal_quantile,
+    lambda g, x, y: g * math.sqrt(math.tau) * ops.Exp(ops.Square(y) / 2),
+)
+_special("Lgamma", "log |gamma(x)|.", _gamma.lgamma, lambda g, x, y: g * ops.Digamma(x))
+_special(
+    "Digamma", "The derivative of Lgamma.", _gamma.digamma, lambda g, x, y: g * ops.Polygamma(1, x)
+)
 _special(
     "Polygamma",
     "The derivative of order a of Digamma.",
     _gamma.polygamma,
-    "a: T, x: T",
-    _SINGLE_OR_DOUBLE,
+    None,
+    lambda g, a, x, z: g * ops.Polygamma(a + 1, x),
+    inputs="a: T, x: T",
+    allowed=_SINGLE_OR_DOUBLE,
 )
-_special("Zeta", "The Hurwitz zeta function.", _gamma.zeta, "x: T, q: T", _SINGLE_OR_DOUBLE)
+_special(
+    "Zeta",
+    "The Hurwitz zeta function.",
+    _gamma.zeta,
+    None,
+    lambda g, x, q, z: -g * x * ops.Zeta(x + 1, q),
+    inputs="x: T, q: T",
+    allowed=_SINGLE_OR_DOUBLE,
+)
 _special(
     "Igamma",
     "The regularized lower incomplete gamma function.",
     lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[0],
-    "a: T, x: T",
+    _by_gamma_order,
+    _by_gamma_limit,
+    inputs="a: T, x: T",
 )
 _special(
     "Igammac",
     "The regularized upper incomplete gamma function.",
     lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[1],
-    "a: T, x: T",
+    _by_gamma_order,
+    lambda g, a, x, z: _by_gamma_limit(-g, a, x, z),
+    inputs="a: T, x: T",
 )
 _special(
     "Betainc",
     "The regularized incomplete beta function.",
     _gamma.incomplete_beta,
-    "a: T, b: T, x: T",
-    _SINGLE_OR_DOUBLE,
-    _ScalarsOrSameShape,
+    None,
+    None,
+    _by_beta_limit,
+    inputs="a: T, b: T, x: T",
+    allowed=_SINGLE_OR_DOUBLE,
+    base=_ScalarsOrSameShape,
 )
 
-_special("BesselI0", "The modified Bessel function I0.", lambda xp, x: _bessel_i(xp, 0, x))
-_special("BesselI1", "The modified Bessel function I1.", lambda xp, x: _bessel_i(xp, 1, x))
-_special("BesselI0e", "exp(-|x|) * BesselI0(x).", lambda xp, x: _scaled_bessel_i(xp, 0, x))
-_special("BesselI1e", "exp(-|x|) * BesselI1(x).", lambda xp, x: _scaled_bessel_i(xp, 1, x))
+_special(
+    "BesselI0",
+    "The modified Bessel function I0.",
+    lambda xp, x: _bessel_i(xp, 0, x),
+    lambda g, x, y: g * ops.BesselI1(x),
+)
+_special(
+    "BesselI1",
+    "The modified Bessel function I1.",
+    lambda xp, x: _bessel_i(xp, 1, x),
+    lambda g, x, y: g * (ops.BesselI0(x) - _over_x(y, x)),
+)
+_special(
+    "BesselI0e",
+    "exp(-|x|) * BesselI0(x).",
+    lambda xp, x: _scaled_bessel_i(xp, 0, x),
+    lambda g, x, y: g * (ops.BesselI1e(x) - ops.Sign(x) * y),
+)
+_special(
+    "BesselI1e",
+    "exp(-|x|) * BesselI1(x).",
+    lambda xp, x: _scaled_bessel_i(xp, 1, x),
+    lambda g, x, y: g * (ops.BesselI0e(x) - ops.Sign(x) * y - _over_x(y, x)),
+)
 
 _from_scipy("BesselJ0", "The Bessel function J0.", lambda special, x: special.j0(x))
 _from_scipy("BesselJ1", "The Bessel function J1.", lambda special, x: special.j1(x))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from typing import ClassVar
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
 from graphrt.ir.dtypes import NUMERIC, DType, variant
 from graphrt.ir.known import Known
@@ -20,6 +22,8 @@ from graphrt.ops.reductions import accurate_sum
 class AddN:
     """The sum of tensors of one shape."""
 
+    passes_gradients: ClassVar[bool] = True
+
     widen_half: ClassVar[bool] = True
 
     N: int = at_least(1)
@@ -30,6 +34,9 @@ class AddN:
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> Array:
         return functools.reduce(add_itemwise if self.T is variant else xp.add, inputs)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return [grad] * self.N
 
 
 @op("AccumulateNV2", inputs="inputs: N * T", outputs="sum: T", commutative=True)
@@ -89,6 +96,10 @@ class BiasAddV1(_Bias):
         trailing_axes = value.ndim - 1 - self.axis % value.ndim
         return value + bias.reshape(bias.shape + (1,) * trailing_axes)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        layout = "NHWC" if self.axis < 0 else "NCHW"
+        return grad, ops.BiasAddGrad(grad, data_format=layout) if forward.needs[1] else None
+
 
 @op("BiasAdd", inputs="value: T, bias: T", outputs="output: T")
 class BiasAdd(_BiasWithFormat, BiasAddV1):
@@ -105,3 +116,6 @@ class BiasAddGrad(_BiasWithFormat):
     def evaluate(self, xp: ArrayModule, grad: Array) -> Array:
         others = tuple(axis for axis in range(grad.ndim) if axis != self.axis % grad.ndim)
         return accurate_sum(xp, grad, others)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.BiasAdd(forward.filled_like(forward.inputs[0], 0), grad, self.data_format)

@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError, OutOfRangeError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, named, one_of, op
 from graphrt.ir.dtypes import DType
@@ -20,6 +22,7 @@ from graphrt.ops._indexing import (
     check_nd_updates,
     combine_rows,
     gather,
+    gather_gradient,
     gather_nd,
     gathered_nd_shape,
     gathered_shape,
@@ -71,6 +74,13 @@ class ResourceGather(_Read):
     def axis(self, index_rank: int) -> int:
         return self.batch_dims + (index_rank if self.batch_dims < 0 else 0)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        handle, indices = forward.inputs
+        axis = self.batch_dims if self.batch_dims >= 0 else ops.Rank(indices) + self.batch_dims
+        return gather_gradient(
+            grad, ops.VariableShape(handle), indices, axis, self.batch_dims
+        ), None
+
 
 @op("ResourceGatherNd", "resource: resource, indices: Tindices", "output: dtype", stateful=True)
 class ResourceGatherNd(_Read):
@@ -82,9 +92,15 @@ class ResourceGatherNd(_Read):
     def pick(self, xp: ArrayModule, params: Array, indices: Array) -> Array:
         return gather_nd(xp, params, indices)
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        handle, indices = forward.inputs
+        return ops.ScatterNd(indices, grad, ops.VariableShape(handle, self.Tindices)), None
+
 
 class _Update:
     """Replaces a variable's value with a changed copy. The ref form gives the variable back."""
+
+    differentiable: ClassVar[bool] = False
 
     T: DType
 

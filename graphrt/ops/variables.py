@@ -20,6 +20,7 @@ from graphrt.ir.values import Array
 from graphrt.kernels.storage import Storage
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none
 
 
 class Variable(Storage):
@@ -92,7 +93,7 @@ class _DeclaresVariable(Op):
 
     @property
     def name(self) -> str:
-        is_anonymous = self.shared_name == "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TF's marker
+        is_anonymous = self.shared_name == ANONYMOUS
         return self.node_name if is_anonymous or not self.shared_name else self.shared_name
 
     @property
@@ -243,6 +244,8 @@ class AssignVariableOp:
 class Assign:
     """Gives the variable a new value."""
 
+    differentiable: ClassVar[bool] = False
+
     T: DType
     validate_shape: bool = True
     use_locking: bool = True
@@ -277,6 +280,7 @@ class _AccumulatesResource(_Accumulates):
 
 
 class _AccumulatesRef(_Accumulates):
+    differentiable: ClassVar[bool] = False
     T: DType = one_of(NUMERIC)
     use_locking: bool = False
 
