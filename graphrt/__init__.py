@@ -36,6 +36,7 @@ from graphrt.builder.operation import (
 from graphrt.builder.scopes import control_dependencies, device
 from graphrt.builder.sources import Variable, constant, placeholder
 from graphrt.formats import load_graph, save_graph
+from graphrt.ir import dispatch as _dispatch
 from graphrt.ir.dtypes import (
     DType,
     bfloat16,
@@ -65,9 +66,14 @@ from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session
 
 if _typing.TYPE_CHECKING:
-    from graphrt import optimizers
+    from graphrt import eager, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
+    from graphrt.eager.context import list_devices
+    from graphrt.eager.dlpack import from_dlpack
+    from graphrt.eager.functions import function
+    from graphrt.eager.specs import TensorSpec
+    from graphrt.eager.tape import GradientTape
     from graphrt.formats import CheckpointReader
     from graphrt.optimizers import optimize
     from graphrt.runtime.freezing import freeze
@@ -84,6 +90,7 @@ __all__ = [
     "FinishOperation",
     "FinishWhile",
     "Function",
+    "GradientTape",
     "Graph",
     "GraphToFunction",
     "IndexedSlices",
@@ -110,6 +117,7 @@ __all__ = [
     "SetDevice",
     "Shape",
     "Tensor",
+    "TensorSpec",
     "Variable",
     "bfloat16",
     "complex64",
@@ -119,16 +127,20 @@ __all__ = [
     "control_dependencies",
     "custom_gradient",
     "device",
+    "eager",
     "errors",
     "float16",
     "float32",
     "float64",
     "freeze",
+    "from_dlpack",
+    "function",
     "gradients",
     "int8",
     "int16",
     "int32",
     "int64",
+    "list_devices",
     "load_graph",
     "load_saved_model",
     "op_def",
@@ -150,20 +162,27 @@ __all__ = [
 # Imported on first use, to keep `import graphrt` quick.
 _HOMES = {
     "CheckpointReader": "graphrt.formats",
+    "GradientTape": "graphrt.eager.tape",
+    "TensorSpec": "graphrt.eager.specs",
     "custom_gradient": "graphrt.autodiff.custom",
     "freeze": "graphrt.runtime.freezing",
+    "from_dlpack": "graphrt.eager.dlpack",
+    "function": "graphrt.eager.functions",
     "gradients": "graphrt.autodiff.graphs",
+    "list_devices": "graphrt.eager.context",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",
 }
+_dispatch.load_eager = lambda: _importlib.import_module("graphrt.eager.execution")
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name == "optimizers":
-        return _importlib.import_module("graphrt.optimizers")
+    if name in ("eager", "optimizers"):
+        return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
-    return getattr(_importlib.import_module(_HOMES[name]), name)
+    found = globals()[name] = getattr(_importlib.import_module(_HOMES[name]), name)
+    return found
 
 
 def __dir__() -> list[str]:

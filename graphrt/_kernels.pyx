@@ -13,8 +13,8 @@ from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Resu
 from graphrt.kernels.binding cimport Binding, Output, bind, is_still_bound, place_outputs
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.memory cimport (
-    Arena, Buffer, aligned_memory, free_buffer, init_arena, move, new_arena_buffer, release,
-    settle_arena, share,
+    Arena, Buffer, aligned_memory, free_buffer, init_arena, keep, move, new_arena_buffer,
+    release, settle_arena, share,
 )
 from graphrt.kernels.storage cimport Epoch
 
@@ -317,6 +317,16 @@ cdef class Frame:
         free(self.run.slots)
         free(self.run)
 
+    cdef int execute(self, double deadline) except -1:
+        cdef int status
+        self.run.deadline = deadline
+        with nogil:
+            status = execute(self.run)
+        if status != DONE:
+            error, self.error = self.error, None
+            raise error
+        return 0
+
     cdef int start_profiling(self, int n_steps) except -1:
         self.run.events = <Event*>zeroed(MOST_EVENTS * sizeof(Event))
         self.run.calls = <int64_t*>zeroed(n_steps * sizeof(int64_t))
@@ -384,23 +394,21 @@ cdef class Program:
         cdef Run* run = frame.run
         cdef Feed feed
         cdef list converted = None
-        cdef int i, status
+        cdef int i
         for i in range(len(self.feeds)):
             feed, value = <Feed>self.feeds[i], values[i]
             if not feed.takes(value):
                 value = feed.convert(value)
                 converted = [converted, value]  # keeps it alive through the run
             borrow(&run.slots[feed.slot], value, feed.dtype)
-        run.deadline = deadline
-        with nogil:
-            status = execute(run)
-        if status != DONE:
-            error, frame.error = frame.error, None
-            raise error
+        frame.execute(deadline)
         results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
-        settle_arena(&run.arena)
-        self.arena_bytes = run.arena.capacity
+        self.settle(frame)
         return results
+
+    cdef void settle(self, Frame frame) noexcept:
+        settle_arena(&frame.run.arena)
+        self.arena_bytes = frame.run.arena.capacity
 
     # A frame whose run failed is dropped, with all that its slots still hold.
     cdef list run(self, tuple values, double deadline):
@@ -426,6 +434,26 @@ cdef class Program:
         frame.stop_profiling()
         self.idle.append(frame)
         return totals, events
+
+
+cdef int run_on_values(object program, Value** inputs, Value** outputs) except -1:
+    cdef Program self = program
+    cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
+    cdef Value* slots = frame.run.slots
+    cdef int i
+    for i in range(len(self.feeds)):
+        share(&slots[(<Feed>self.feeds[i]).slot], inputs[i])
+    frame.execute(INFINITY)
+    for slot in self.fetches:
+        if slot is not None:
+            i = slot
+            if not keep(outputs[0], &slots[i]):
+                raise MemoryError
+            release(&slots[i])
+            outputs += 1
+    self.settle(frame)
+    self.idle.append(frame)
+    return 0
 
 
 @cython.final

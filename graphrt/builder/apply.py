@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.opdef import ArgDef, OpDef
-from graphrt.ir.operators import TensorOperators
+from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.values import LazyArray, frozen, to_array
 
 
@@ -38,19 +38,24 @@ class Readable(TensorOperators):
 def apply_op(
     op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str | None
 ) -> Any:
-    graph = current_graph(inputs, op_type)
+    graph = find_graph(inputs)
+    if graph is None:
+        dispatch.load_eager()
+        return dispatch.target(op_type, inputs, attrs, name)
     definition = definition_in(graph, op_type)
     base = name or op_type.lstrip("_")
     try:
         with graph, graph.all_or_nothing():
-            stored = _convert_attrs(graph, definition, attrs)
-            arguments = _convert_inputs(graph, definition, inputs, stored, base)
+            stored = convert_attrs(definition, attrs, graph.add_function)
+            arguments = convert_inputs(
+                definition, inputs, stored, lambda v, t, n: to_tensor(graph, v, t, f"{base}/{n}")
+            )
             op = add_in_scope(
                 graph, op_type, bind_inputs(definition, arguments, stored), stored, base
             )
     except Error as error:
         raise name_node(error, graph.unique_name(base), op_type) from None
-    return _results(op, definition)
+    return group_results(definition, op.attrs, op.outputs, op)
 
 
 def definition_in(graph: Graph, op_type: str) -> OpDef:
@@ -58,16 +63,22 @@ def definition_in(graph: Graph, op_type: str) -> OpDef:
     return function.definition if function else registry.op_def(op_type)
 
 
-def current_graph(inputs: Any = (), what: str = "this") -> Graph:
+def find_graph(inputs: Any = ()) -> Graph | None:
     """The graph of the innermost `with` block, or else the innermost one among `inputs`."""
     if dispatch.scopes.graphs:
         return dispatch.scopes.graphs[-1]
-    graphs = [(t.handle if isinstance(t, Readable) else t).graph for t in _tensors_in(inputs)]
-    if not graphs:
+    symbolic = [t for t in tensors_in(inputs) if not isinstance(t, Concrete)]
+    graphs = [(t.handle if isinstance(t, Readable) else t).graph for t in symbolic]
+    return max(graphs, key=_nesting_depth, default=None)
+
+
+def current_graph(inputs: Any = (), what: str = "this") -> Graph:
+    graph = find_graph(inputs)
+    if graph is None:
         raise FailedPreconditionError(
             f"there is no graph to add {what} to.", "build it inside `with graphrt.Graph() as g:`."
         )
-    return max(graphs, key=_nesting_depth)
+    return graph
 
 
 def scoped(graph: Graph) -> tuple[list[Operation], str]:
@@ -126,20 +137,25 @@ def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = 
         return to_tensor(graph, value.to_dense())
     if isinstance(value, Readable):
         dispatch.note_variable(value)
-        return value.handle if dtype is dtypes.resource else value.read_value()
+        return to_tensor(graph, value.handle if dtype is dtypes.resource else value.read_value())
+    if isinstance(value, Concrete):
+        return value.as_symbolic(graph, name)
     if isinstance(value, Operation):
         raise InvalidArgumentError(
             f"{value.name!r} is a node, not a tensor.",
             "use one of its outputs, as in op.outputs[0].",
         )
-    if (inner := next(_tensors_in(value), None)) is not None:
+    if (inner := next(tensors_in(value), None)) is not None:
         return dispatch.call("Pack", [to_tensor(graph, item, inner.dtype) for item in value])
     if isinstance(value, LazyArray) and dtype in (None, dtypes.as_dtype(value.dtype)):
         return graph.add_constant(value, name)
     return graph.add_constant(frozen(to_array(value, dtype)), name)
 
 
-def _convert_attrs(graph: Graph, definition: OpDef, attrs: Mapping[str, Any]) -> dict[str, Any]:
+def convert_attrs(
+    definition: OpDef, attrs: Mapping[str, Any], add_function: Callable[[Function], None]
+) -> dict[str, Any]:
+    """The attributes in their stored form, which holds only the name of a function."""
     stored = {}
     for name, value in attrs.items():
         if name not in definition.attrs:
@@ -147,22 +163,26 @@ def _convert_attrs(graph: Graph, definition: OpDef, attrs: Mapping[str, Any]) ->
         if value is not None:
             for item in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(item, Function):
-                    graph.add_function(item)
+                    add_function(item)
             stored[name] = convert_attr(name, definition.attrs[name].type, value)
     return stored
 
 
-def _convert_inputs(
-    graph: Graph, definition: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], base: str
-) -> list[Tensor | list[Tensor]]:
+def convert_inputs(
+    definition: OpDef,
+    inputs: Sequence[Any],
+    attrs: Mapping[str, Any],
+    convert: Callable[[Any, DType | None, str], Any],
+) -> list[Any]:
+    """A tensor or a list for each argument. `convert` gets a value, its dtype and its argument."""
     if len(inputs) != len(definition.inputs):
         raise definition.wrong_input_count(len(definition.inputs), len(inputs))
     items = [_items_of(arg, given) for arg, given in zip(definition.inputs, inputs, strict=True)]
     types = dict(attrs)
     for arg, values in zip(definition.inputs, items, strict=True):
-        if arg.type_attr and (tensor := next(_tensors_in(values), None)) is not None:
+        if arg.type_attr and (tensor := next(tensors_in(values), None)) is not None:
             types.setdefault(arg.type_attr, tensor.dtype)
-    converted: list[Tensor | list[Tensor]] = []
+    converted = []
     for arg, values in zip(definition.inputs, items, strict=True):
         if arg.type_attr and arg.type_attr not in types and values:
             sharing = zip(definition.inputs, items, strict=True)
@@ -171,7 +191,7 @@ def _convert_inputs(
         listed = types.get(arg.type_list_attr, ())
         wanted = arg.type or types.get(arg.type_attr)
         tensors = [
-            to_tensor(graph, value, listed[i] if i < len(listed) else wanted, f"{base}/{arg.name}")
+            convert(value, listed[i] if i < len(listed) else wanted, arg.name)
             for i, value in enumerate(values)
         ]
         converted.append(tensors if arg.is_list else tensors[0])
@@ -200,15 +220,15 @@ def _dtype_of_data(definition: OpDef, type_attr: str, data: list[Any]) -> DType:
     return next(d for d in preferred if d and (not attr.allowed_values or d in attr.allowed_values))
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor | Readable]:
-    if isinstance(value, Tensor | Readable):
+def tensors_in(value: Any) -> Iterator[Tensor | Readable | Concrete]:
+    if isinstance(value, Tensor | Readable | Concrete):
         yield value
     elif isinstance(value, IndexedSlices):
-        yield from _tensors_in(value.values)
+        yield from tensors_in(value.values)
     elif isinstance(value, list | tuple):
         for item in value:
             if not isinstance(item, int | float):
-                yield from _tensors_in(item)
+                yield from tensors_in(item)
 
 
 def _nesting_depth(graph: Graph) -> int:
@@ -219,16 +239,19 @@ def _encloses(outer: Graph, inner: Graph) -> bool:
     return inner.outer is not None and (inner.outer is outer or _encloses(outer, inner.outer))
 
 
-def _results(op: Operation, definition: OpDef) -> Any:
+def group_results(
+    definition: OpDef, attrs: Mapping[str, Any], outputs: Sequence[Any], otherwise: Any
+) -> Any:
+    """An op's flat `outputs` as its function returns them, or `otherwise` if there are none."""
     if not definition.outputs:
-        return op
-    remaining = iter(op.outputs)
+        return otherwise
+    remaining = iter(outputs)
     results = [
-        [next(remaining) for _ in arg.dtypes(op.attrs)] if arg.is_list else next(remaining)
+        [next(remaining) for _ in arg.dtypes(attrs)] if arg.is_list else next(remaining)
         for arg in definition.outputs
     ]
     if len(results) == 1:
-        return results[0] if op.outputs else op
+        return results[0] if outputs else otherwise
     return _result_type(tuple(arg.name for arg in definition.outputs))(*results)
 
 

@@ -12,7 +12,7 @@ from graphrt.ir.shape import UNKNOWN
 
 def open_body(outer: Graph) -> Graph:
     body = Graph()
-    body.outer, body.functions = outer, outer.functions
+    body.outer, body.functions, body.tensor_type = outer, outer.functions, outer.tensor_type
     return body
 
 

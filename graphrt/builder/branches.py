@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphrt.builder.apply import add_in_scope, current_graph, to_tensor
+from graphrt.builder.apply import add_in_scope, find_graph, to_tensor
 from graphrt.builder.bodies import add_body, captured_by, open_body
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import Error, InvalidArgumentError
@@ -13,13 +13,16 @@ from graphrt.ir import dispatch, nest
 from graphrt.ir.blame import name_node
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.operators import TensorOperators
 
 
 def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], *, name: str = "cond"
 ) -> Any:
     """What `true_fn` gives if `pred` holds, else what `false_fn` gives. Only that branch runs."""
-    graph = current_graph(pred, "a conditional")
+    graph = find_graph(pred)
+    if graph is None:
+        return true_fn() if dispatch.call("ToBool", pred) else false_fn()
     bodies = open_body(graph), open_body(graph)
     try:
         with graph, graph.all_or_nothing():
@@ -50,7 +53,7 @@ def _add_if(
             "return the same structure from both.",
         )
     hints = [
-        next((leaf.dtype for leaf in pair if isinstance(leaf, Tensor)), None)
+        next((leaf.dtype for leaf in pair if isinstance(leaf, TensorOperators)), None)
         for pair in zip(*leaves, strict=True)
     ]
     outputs = [

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphrt.builder.apply import Readable, add_in_scope, current_graph, to_tensor
+from graphrt.builder.apply import add_in_scope, find_graph, to_tensor
 from graphrt.builder.bodies import add_body, captured_by, open_body
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
-from graphrt.ir import dtypes, nest
+from graphrt.ir import dispatch, dtypes, nest
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.operators import TensorOperators
 
 
 class WhileParams:
@@ -82,7 +84,10 @@ def while_loop(
     packed = loop_vars if isinstance(loop_vars, list | tuple) else [loop_vars]
     flat = nest.flatten(packed)
     counted = maximum_iterations is not None
-    graph = current_graph([*flat, maximum_iterations], "a loop")
+    graph = find_graph([*flat, maximum_iterations])
+    if graph is None:
+        results = _loop_at_once(cond, body, packed, maximum_iterations)
+        return results if packed is loop_vars else results[0]
     with graph.all_or_nothing():
         w = NewWhile(graph, [*flat, _zero_like(maximum_iterations)] if counted else flat, name)
         with w.cond_graph:
@@ -96,8 +101,24 @@ def while_loop(
     return results if packed is loop_vars else results[0]
 
 
+def _loop_at_once(
+    cond: Callable[..., Any], body: Callable[..., Any], structure: Any, limit: Any
+) -> Any:
+    to_eager = dispatch.load_eager().to_eager
+    values = [to_eager(value) for value in nest.flatten(structure)]
+    for _ in itertools.count() if limit is None else range(limit):
+        if not cond(*nest.pack(structure, values)):
+            break
+        given = _one_for_each(nest.flatten(body(*nest.pack(structure, values))), values)
+        values = [
+            _same_dtype(position, before, to_eager(value, before.dtype))
+            for position, (value, before) in enumerate(zip(given, values, strict=True))
+        ]
+    return nest.pack(structure, values)
+
+
 def _zero_like(limit: Any) -> Any:
-    return limit.dtype.numpy.type(0) if isinstance(limit, Tensor | Readable) else limit * 0
+    return limit.dtype.numpy.type(0) if isinstance(limit, TensorOperators) else limit * 0
 
 
 def _add_loop(w: WhileParams) -> list[Tensor]:
@@ -140,23 +161,31 @@ def _predicate(w: WhileParams) -> Tensor:
 
 def _body_outputs(w: WhileParams) -> list[Tensor]:
     given = list(w.body_outputs) if isinstance(w.body_outputs, list | tuple) else [w.body_outputs]
+    pairs = zip(_one_for_each(given, w.body_inputs), w.body_inputs, strict=True)
+    with w.body_graph as graph:
+        return [
+            _same_dtype(position, before, graph.capture(to_tensor(graph, value, before.dtype)))
+            for position, (value, before) in enumerate(pairs)
+        ]
+
+
+def _one_for_each(given: list[Any], inputs: Sequence[Any]) -> list[Any]:
     present = sum(value is not None for value in given)
-    if present != len(given) or present != len(w.body_inputs):
+    if present != len(given) or present != len(inputs):
         raise InvalidArgumentError(
-            f"the loop has {len(w.body_inputs)} inputs, but its body gives {present} outputs.",
+            f"the loop has {len(inputs)} inputs, but its body gives {present} outputs.",
             "set body_outputs to a list with the next value of each input.",
         )
-    outputs = []
-    for position, (value, before) in enumerate(zip(given, w.body_inputs, strict=True)):
-        with w.body_graph as graph:
-            after = graph.capture(to_tensor(graph, value, before.dtype))
-        if after.dtype is not before.dtype:
-            raise InvalidArgumentError(
-                f"loop value {position} starts as {before.dtype}, but becomes {after.dtype}.",
-                "cast it back with ops.Cast, or start from a value of that dtype.",
-            )
-        outputs.append(after)
-    return outputs
+    return given
+
+
+def _same_dtype(position: int, before: Any, after: Any) -> Any:
+    if after.dtype is not before.dtype:
+        raise InvalidArgumentError(
+            f"loop value {position} starts as {before.dtype}, but becomes {after.dtype}.",
+            "cast it back with ops.Cast, or start from a value of that dtype.",
+        )
+    return after
 
 
 def _still_open(params: WhileParams) -> WhileParams:

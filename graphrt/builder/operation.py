@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from graphrt.builder.apply import Readable, bind_inputs, definition_in, scoped
+from graphrt.builder.apply import bind_inputs, definition_in, scoped, to_tensor
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.operators import TensorOperators
 
 
 class OperationDescription:
@@ -47,7 +48,7 @@ def AddInput(description: OperationDescription, tensor: Tensor) -> None:
 
 def AddInputList(description: OperationDescription, tensors: Iterable[Tensor]) -> None:
     """Give the op's next input, where that is a list."""
-    is_one = isinstance(tensors, Tensor) or not isinstance(tensors, Iterable)
+    is_one = isinstance(tensors, TensorOperators) or not isinstance(tensors, Iterable)
     _open(description)._inputs.append([tensors] if is_one else list(tensors))
 
 
@@ -78,9 +79,9 @@ def _finish(d: OperationDescription) -> Operation:
     if len(d._inputs) != len(definition.inputs):
         raise definition.wrong_input_count(len(definition.inputs), len(d._inputs))
     arguments: list[Tensor | list[Tensor]] = [
-        [_tensor(item, arg.type) for item in given]
+        [_tensor(d._graph, item, arg.type) for item in given]
         if isinstance(given, list)
-        else _tensor(given, arg.type)
+        else _tensor(d._graph, given, arg.type)
         for arg, given in zip(definition.inputs, d._inputs, strict=True)
     ]
     for op in d._control_inputs:
@@ -99,15 +100,13 @@ def _finish(d: OperationDescription) -> Operation:
     )
 
 
-def _tensor(given: Any, dtype: dtypes.DType | None) -> Tensor:
-    if isinstance(given, Readable):
-        return given.handle if dtype is dtypes.resource else given.read_value()
-    if not isinstance(given, Tensor):
+def _tensor(graph: Graph, given: Any, dtype: dtypes.DType | None) -> Tensor:
+    if not isinstance(given, TensorOperators):
         raise InvalidArgumentError(
             f"the input {given!r} is not a tensor.",
             "pass an output such as op.outputs[0], or make a constant with graphrt.constant.",
         )
-    return given
+    return to_tensor(graph, given, dtype)
 
 
 def _open(description: OperationDescription) -> OperationDescription:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dispatch import scopes
 from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.operators import Concrete, TensorOperators
 
 T = TypeVar("T")
 
@@ -25,8 +26,11 @@ def control_dependencies(
     """Have the nodes made in the block wait for `control_inputs`. None lifts outer blocks."""
     if control_inputs is None:
         return _pushed(scopes.control_inputs, None)
-    given = [control_inputs] if isinstance(control_inputs, Operation | Tensor) else control_inputs
-    ops = [item.op if isinstance(item, Tensor) else item for item in given]
+    is_one = isinstance(control_inputs, Operation | TensorOperators)
+    given: Iterable[Any] = [control_inputs] if is_one else control_inputs  # type: ignore[list-item]
+    # An eager op has run already. It gives a concrete tensor, or None.
+    waiting = [item for item in given if item is not None and not isinstance(item, Concrete)]
+    ops = [item.op if isinstance(item, Tensor) else item for item in waiting]
     for op in ops:
         if not isinstance(op, Operation):
             raise InvalidArgumentError(f"{op!r} cannot be waited for.", "give nodes or tensors.")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.builder.apply import Readable, current_graph, to_tensor
+from graphrt.builder.apply import Readable, current_graph, find_graph, to_tensor
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dispatch
 from graphrt.ir.dispatch import call, note_variable
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -36,10 +37,16 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
 
 
 class Variable(Readable):
-    """A value that a Session keeps between runs. Run `initializer` before it is read.
+    """A value that can change. Wherever a tensor is expected, it stands for its value then.
 
-    Wherever a tensor is expected, it stands for its value at that point.
+    One of a graph is kept by a Session, which must run `initializer` before it is read. One that
+    is made outside any graph, or in a `graphrt.function`, holds its value itself.
     """
+
+    def __new__(cls, initial_value: Any = None, **_: Any) -> Variable:
+        graph = find_graph(initial_value)
+        is_eager = cls is Variable and (graph is None or graph.outermost.is_trace)
+        return super().__new__(dispatch.load_eager().variable_type() if is_eager else cls)
 
     def __init__(
         self,
@@ -51,9 +58,7 @@ class Variable(Readable):
         shape: Any = ...,
     ) -> None:
         """`shape=None` lets assignments change the shape, which else is the initial value's."""
-        graph = current_graph(initial_value, "a variable")
-        while graph.outer is not None:
-            graph = graph.outer
+        graph = current_graph(initial_value, "a variable").outermost
         self.name = graph.unique_name(name or "Variable")
         self.trainable = trainable
         with graph, graph.all_or_nothing(), control_dependencies(None):
@@ -98,15 +103,18 @@ class Variable(Readable):
         graph = current_graph([self, value])
         with graph, graph.all_or_nothing():
             tensor = to_tensor(graph, value, self.dtype, f"{self.name}/value")
-            if tensor.dtype is not self.dtype or not self._shape.is_compatible_with(tensor.shape):
-                raise InvalidArgumentError(
-                    f"variable {self.name!r} is {self.dtype}{self._shape}, "
-                    f"but the value is {tensor.known}.",
-                    "cast or reshape the value; a variable made with shape=None takes any shape.",
-                )
-            is_fixed = op_type == "AssignVariableOp" and self._shape.is_fully_defined()
-            checks = {"validate_shape": True} if is_fixed else {}
-            return call(op_type, self.handle, tensor, name=name, **checks)
+            return self._apply_update(op_type, tensor, tensor.shape, name)
+
+    def _apply_update(self, op_type: str, tensor: Any, shape: Shape, name: str | None) -> Any:
+        if tensor.dtype is not self.dtype or not self._shape.is_compatible_with(shape):
+            raise InvalidArgumentError(
+                f"variable {self.name!r} is {self.dtype}{self._shape}, "
+                f"but the value is {tensor.dtype}{shape}.",
+                "cast or reshape the value; a variable made with shape=None takes any shape.",
+            )
+        is_fixed = op_type == "AssignVariableOp" and self._shape.is_fully_defined()
+        checks = {"validate_shape": True} if is_fixed else {}
+        return call(op_type, self.handle, tensor, name=name, **checks)
 
     def _then_read(self, update: Operation, read_value: bool) -> Tensor | Operation:
         if not read_value:

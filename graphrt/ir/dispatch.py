@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from graphrt.ir.dtypes import DType
     from graphrt.ir.graph import Graph, Operation
 
 
@@ -24,12 +25,22 @@ scopes = _Scopes()
 
 # (op type, one value for each input argument, attributes, node name) -> the op's results.
 Target = Callable[[str, Sequence[Any], Mapping[str, Any], str | None], Any]
-_target: Target
+target: Target  # the builder's, until eager execution is loaded and stands in front of it
 
 
-def set_target(target: Target) -> None:
-    global _target
-    _target = target
+class Eager(Protocol):
+    """What takes over where there is no graph. It is the `target` from when it is loaded."""
+
+    def variable_type(self) -> type: ...
+    def to_eager(self, value: Any, dtype: DType | None = None) -> Any: ...
+
+
+load_eager: Callable[[], Eager]  # set by the package, so that only its users pay for it
+
+
+def set_target(new: Target) -> None:
+    global target
+    target = new
 
 
 def note_variable(variable: Any) -> None:
@@ -40,4 +51,4 @@ def note_variable(variable: Any) -> None:
 
 def call(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
     """Apply an op: its one output, a list or tuple of them, or the node if it has none."""
-    return _target(op_type, inputs, attrs, name)
+    return target(op_type, inputs, attrs, name)

@@ -108,7 +108,8 @@ class Operation:
             self.definition.complete_attrs(attrs)
             for arg in self.definition.outputs:
                 for dtype in arg.dtypes(attrs):
-                    self.outputs.append(Tensor(self, len(self.outputs), dtype, arg.is_ref))
+                    position = len(self.outputs)
+                    self.outputs.append(graph.tensor_type(self, position, dtype, arg.is_ref))
 
     @property
     def declared(self) -> Op:
@@ -225,6 +226,9 @@ class Operation:
 class Graph:
     """Nodes by name, and a library of functions. In a `with` block, new ops join this graph."""
 
+    is_trace = False  # of a `graphrt.function`, whose variables are eager ones
+    tensor_type: type[Tensor] = Tensor
+
     def __init__(self) -> None:
         self._ops: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
@@ -257,6 +261,10 @@ class Graph:
     @property
     def node_count(self) -> int:
         return len(self._ops)
+
+    @property
+    def outermost(self) -> Graph:
+        return self if self.outer is None else self.outer.outermost
 
     def operation(self, name: str) -> Operation:
         if name not in self._ops:

@@ -120,6 +120,16 @@ class TensorOperators:
         return call("StridedSlice", self, *vectors, **{f"{m}_mask": v for m, v in masks.items()})
 
 
+class Concrete(TensorOperators):
+    """A tensor or variable that belongs to no graph, and has its value already."""
+
+    __slots__ = ()
+
+    def as_symbolic(self, graph: Any, name: str) -> Any:
+        """The tensor that stands for it in `graph`."""
+        raise NotImplementedError
+
+
 def _slice_bounds(part: Any) -> tuple[tuple[Any, Any, Any], list[str]]:
     """The begin, end and stride for one index, and the masks in which its bit is set."""
     if part is Ellipsis or part is None:

@@ -22,6 +22,9 @@ _RENAMED = {
     ("Select", "e"): "y",
     ("Where", "input"): "condition",
 }
+_NO_ATTRS: dict[str, Any] = {}
+# Where among a call's arguments its inputs, its attributes and the node's name are.
+_Positions = tuple[list[int], list[tuple[str, int]], int]
 
 
 def no_such_op(op_type: str) -> str:
@@ -63,22 +66,30 @@ def op_function(definition: OpDef) -> Callable[..., Any]:
     attr_names = {parameter_name(definition, name): name for name in definition.attrs}
     own_names = (*(arg.name for arg in definition.inputs), *definition.attrs)
     spellings = {name: parameter_name(definition, name) for name in own_names if name != "name"}
+    forms: dict[tuple[Any, ...], _Positions] = {}
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) == len(input_names) and not kwargs:
-            return dispatch.call(definition.name, *args)
-        kwargs = {spellings.get(name, name): value for name, value in kwargs.items()}
+            return dispatch.target(definition.name, args, _NO_ATTRS, None)
+        # Binding is slow, so it is done once for each way of calling, on the arguments' positions.
+        form = (len(args), *kwargs)
+        inputs_at, attrs_at, name_at = forms.get(form) or forms.setdefault(form, bind(*form))
+        given = (*args, *kwargs.values(), None)
+        inputs, attrs = [given[i] for i in inputs_at], {name: given[i] for name, i in attrs_at}
+        return dispatch.target(definition.name, inputs, attrs, given[name_at])
+
+    def bind(count: int, *keywords: str) -> _Positions:
+        kwargs = {spellings.get(name, name): i for i, name in enumerate(keywords, count)}
         try:
-            given = signature.bind(*args, **kwargs).arguments
+            given = signature.bind(*range(count), **kwargs).arguments
         except TypeError as error:
             usage = f"call it as ops.{definition.name}{signature}."
             unknown = [name for name in kwargs if name not in signature.parameters]
             fix = suggest(unknown[0], signature.parameters, usage) if unknown else usage
             raise InvalidArgumentError(f"ops.{definition.name}: {error}.", fix) from None
         inputs = [given.pop(name) for name in input_names]
-        name = given.pop("name", None)
-        attrs = {attr_names[parameter]: value for parameter, value in given.items()}
-        return dispatch.call(definition.name, *inputs, name=name, **attrs)
+        name = given.pop("name", -1)
+        return inputs, [(attr_names[parameter], i) for parameter, i in given.items()], name
 
     function.__name__ = function.__qualname__ = definition.name
     function.__module__ = "graphrt.ops"

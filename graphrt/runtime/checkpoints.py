@@ -31,12 +31,6 @@ _MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "Mutable
 
 def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     """Write a checkpoint and return its prefix. Until it is whole, an earlier one there stays."""
-    target = files.as_path(prefix)
-    if os.fsdecode(prefix).endswith(os.sep) or target.name in ("", ".."):
-        raise InvalidArgumentError(
-            f"{os.fsdecode(prefix)!r} is a folder, but a checkpoint needs a prefix.",
-            f"add a name, as in {str(target / 'model')!r}.",
-        )
     saver = _usable_saver(graph)
     items = _items_of_saver(graph, context, saver) if saver else []
     for node in _variables_without_saver(graph, saver):
@@ -47,6 +41,16 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     if not items:
         raise FailedPreconditionError(
             "the graph has no variables to save.", "write the graph itself with save_graph."
+        )
+    return write_checkpoint(prefix, items)
+
+
+def write_checkpoint(prefix: files.PathLike, items: list[Item]) -> str:
+    target = files.as_path(prefix)
+    if os.fsdecode(prefix).endswith(os.sep) or target.name in ("", ".."):
+        raise InvalidArgumentError(
+            f"{os.fsdecode(prefix)!r} is a folder, but a checkpoint needs a prefix.",
+            f"add a name, as in {str(target / 'model')!r}.",
         )
     write_bundle(target, items)
     mark_as_latest(target)

@@ -9,7 +9,7 @@ import numpy as np
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
 from graphrt.ir.known import Known
-from graphrt.ir.operators import TensorOperators
+from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import to_array
 
@@ -17,7 +17,7 @@ from graphrt.ir.values import to_array
 def convert_feed(name: str, wanted: Known, value: Any) -> Any:
     """`value` as a dense, aligned array of the dtype and shape of the tensor `name`."""
     try:
-        if isinstance(value, TensorOperators):
+        if isinstance(value, TensorOperators) and not isinstance(value, Concrete):
             raise InvalidArgumentError(
                 f"the value fed to {name!r} is the symbolic {value!r}.",
                 "feed an array or a number.",

@@ -27,9 +27,11 @@ def freeze(
 ) -> Graph:
     """An optimized graph in which variables are constants, and tables fill themselves.
 
-    `source` is a SavedModel's signature, or a Session with the `fetches` to keep. Inputs and
-    outputs keep their tensors' names. `options` are those of `optimize`, such as `passes`.
+    `source` is a SavedModel's signature, a traced function, or a Session with the `fetches` to
+    keep. Inputs and outputs keep their tensors' names. `options` are those of `optimize`.
     """
+    if hasattr(source, "as_signature"):
+        source = source.as_signature()
     if isinstance(source, Session):
         if fetches is None:
             raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")

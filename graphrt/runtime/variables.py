@@ -16,7 +16,7 @@ from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 
-_READS = frozenset({
+READS = frozenset({
     "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
     "IsVariableInitialized", "DisableCopyOnRead",
 })  # fmt: skip
@@ -77,7 +77,7 @@ def fold_variables(
         for position, tensor in enumerate(op.inputs):
             if tensor.dtype is not dtypes.resource and not tensor.is_ref:
                 continue
-            if op.type in _READS or (tensor.is_ref and not _takes_ref(op, position)):
+            if op.type in READS or (tensor.is_ref and not _takes_ref(op, position)):
                 reads.append((op, position))
             elif op.type not in _FORWARDS and not op.functions and not _is_other_resource(op):
                 written.add(tensor.known.resource)
@@ -117,7 +117,7 @@ def _fold_read(op: Operation, position: int, value: Any, owner: Function | None)
     constant = graph.add_constant(value, f"{op.name}/value")
     for earlier in _waits_for(handle):
         constant.op.add_control_input(earlier)
-    if op.type not in _READS:
+    if op.type not in READS:
         op.set_input(position, constant)
         return
     op_type, inputs, attrs = _pure_form(op, constant)

@@ -1,0 +1,147 @@
+"""The process's eager state: its devices, its registered functions and its shared resources."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from graphrt.eager import fastpath
+from graphrt.eager.devices import HOST, Device, HostDevice
+from graphrt.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.ir.context import Context
+from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
+from graphrt.ir.function import Function
+from graphrt.runtime.threads import thread_count
+
+T = TypeVar("T")
+# Makes the device of a full name when it is first asked for, or gives None if it has no such one.
+DeviceFactory = Callable[[DeviceSpec], Device | None]
+
+_EVERYWHERE = [Path(os.sep)]  # eager ops are the program's own, so they may use any file
+
+
+class EagerContext(Context):
+    """There is one. Its `resources` are those that ops have made under a shared name."""
+
+    def __init__(self) -> None:
+        super().__init__(writable=_EVERYWHERE)
+        self.threads = thread_count(None)
+        self.functions: dict[str, Function] = {}
+        self.device_factories: list[DeviceFactory] = [_logical_cpu]
+        self._devices: dict[DeviceSpec, Device] = {HOST.spec: HOST}
+        self._by_scopes: dict[tuple[str, ...], Device | None] = {}
+        self._changing = threading.RLock()
+
+    @property
+    def devices(self) -> list[Device]:
+        return list(self._devices.values())
+
+    def add_device(self, device: Device) -> None:
+        """The context owns `device` from now on, so one that is refused is deleted at once."""
+        with self._changing:
+            is_added = self._devices.setdefault(device.spec, device) is device
+        if not is_added:
+            device.delete()
+            raise AlreadyExistsError(
+                f"there is a device {device.name!r} already.", "give this one another name."
+            )
+
+    def remove_device(self, device: Device) -> None:
+        with self._changing:
+            if device is HOST or self._devices.get(device.spec) is not device:
+                return
+            del self._devices[device.spec]
+            self._by_scopes.clear()
+        device.delete()
+
+    def find_device(self, name: str | DeviceSpec) -> Device:
+        """The parts that `name` leaves open are those of the first local CPU."""
+        spec = FIRST_CPU.merged(name if isinstance(name, DeviceSpec) else parse_device(name))
+        with self._changing:
+            if spec not in self._devices:
+                made = next(filter(None, (make(spec) for make in self.device_factories)), None)
+                if made is None:
+                    names = ", ".join(device.name for device in self.devices)
+                    raise NotFoundError(
+                        f"there is no device {str(spec)!r}.", f"use one of {names}."
+                    )
+                self._devices[spec] = made
+            return self._devices[spec]
+
+    def scoped_device(self, names: Sequence[str]) -> Device | None:
+        """The device that nested `graphrt.device` blocks name together, if any."""
+        key = tuple(names)
+        if key not in self._by_scopes:
+            spec = DeviceSpec()
+            for name in key:
+                spec = spec.merged(parse_device(name)) if name else DeviceSpec()
+            self._by_scopes[key] = None if spec == DeviceSpec() else self.find_device(spec)
+        return self._by_scopes[key]
+
+    def delete_devices(self) -> None:
+        for device in reversed(self.devices):
+            self.remove_device(device)
+
+
+class PrivateContext(Context):
+    """For one function or op: its own random streams, and `resources` that no other sees."""
+
+    def __init__(self, *, shares_resources: bool) -> None:
+        super().__init__()
+        self.epoch = context.epoch
+        self._shares_resources = shares_resources
+
+    def resource(self, key: Hashable, create: Callable[[], T]) -> T:
+        is_own = key in self.resources or (isinstance(key, tuple) and key[0] == "random")
+        if is_own or not self._shares_resources:
+            return super().resource(key, create)
+        return context.resource(key, create)
+
+    def checked_path(self, name: bytes | str, *, write: bool = False) -> Path:
+        return context.checked_path(name, write=write)
+
+
+def _logical_cpu(spec: DeviceSpec) -> Device | None:
+    return HostDevice(str(spec)) if spec._replace(device_index=0) == FIRST_CPU else None
+
+
+context = EagerContext()
+atexit.register(context.delete_devices)
+
+
+def list_devices() -> list[Device]:
+    """The devices that eager ops can run on. A further logical CPU appears once it is used."""
+    return context.devices
+
+
+def add_function(function: Function) -> None:
+    """Register a function, so that an eager op can have its name as type or in an attribute."""
+    if not isinstance(function, Function):
+        raise InvalidArgumentError(
+            f"{function!r} is not a Function.", "make one with graphrt.GraphToFunction."
+        )
+    function.copy_into(context.functions)
+
+
+def has_function(name: str) -> bool:
+    return name in context.functions
+
+
+def remove_function(name: str) -> None:
+    function = registered_function(name)
+    for other in context.functions.values():
+        if other is not function and function in other.callees():
+            raise InvalidArgumentError(f"{other.name!r} calls {name!r}.", "remove that one first.")
+    del context.functions[name]
+    fastpath.forget_calls()
+
+
+def registered_function(name: str) -> Function:
+    if name not in context.functions:
+        fix = suggest(str(name), context.functions, "register it with graphrt.eager.add_function.")
+        raise NotFoundError(f"there is no function {name!r}.", fix)
+    return context.functions[name]

@@ -1,0 +1,158 @@
+"""Executors, which run eager ops in order: at once, or on a thread of their own."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import numbers
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from graphrt.eager import handles
+from graphrt.eager.devices import HOST, Device
+from graphrt.eager.fastpath import thread_state
+from graphrt.eager.scopes import remove_from
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir.dtypes import DType
+
+if TYPE_CHECKING:
+    from graphrt.eager.tensors import EagerTensor
+
+_IDLE_SECONDS = 1.0  # after which an executor's thread ends, until there is work again
+_executors: weakref.WeakSet[Executor] = weakref.WeakSet()
+
+
+class Executor:
+    """Runs the ops that are applied in its `with` block, in order.
+
+    If `asynchronous`, an op returns before it has run, unless `in_flight_limit` ops are waiting.
+    After one fails, later ones fail with its error, until `clear_error` is called.
+    """
+
+    def __init__(self, asynchronous: bool = False, *, in_flight_limit: int | None = None) -> None:
+        limit = 0 if in_flight_limit is None else in_flight_limit
+        if not isinstance(limit, numbers.Integral) or limit < 0:
+            raise InvalidArgumentError(
+                f"in_flight_limit is {limit!r}.", "give a positive whole number, or None."
+            )
+        self.is_asynchronous = bool(asynchronous)
+        self._limit = limit
+        self._tasks: collections.deque[_Task] = collections.deque()  # the first may be running
+        self._changed = threading.Condition()
+        self._worker: threading.Thread | None = None
+        self._failure: _Failure | None = None
+        _executors.add(self)
+
+    def __enter__(self) -> Self:
+        thread_state().executors.append(self)
+        return self
+
+    def __exit__(self, kind: Any, *_: object) -> None:
+        """Waits, and raises an error that has not been seen yet."""
+        remove_from(thread_state().executors, self)
+        if kind is None or issubclass(kind, Exception):
+            self._drain()
+        if kind is None and self._failure and not self._failure.is_reported:
+            self._failure.report()
+
+    @property
+    def in_flight(self) -> int:
+        """The number of ops that have not finished."""
+        return len(self._tasks)
+
+    def wait(self) -> None:
+        """Block until every op has finished. Raises the first error since `clear_error`."""
+        self._drain()
+        if failure := self._failure:
+            failure.report()
+
+    def clear_error(self) -> None:
+        """Let new ops run again. The results of those that failed stay failed."""
+        if self._failure:
+            self._drain()
+            self._failure = None
+
+    def submit(
+        self, work: Callable[[], list[EagerTensor]], dtypes: Sequence[DType], device: Device
+    ) -> list[EagerTensor]:
+        """The tensors that `work` gives, in its turn; they are pending until then."""
+        if not self.is_asynchronous:
+            return work()
+        task = _Task(work, self._changed)
+        placed = None if device is HOST else device
+        outputs = task.outputs = [handles.promised(task, dtype, placed) for dtype in dtypes]
+        with self._changed:
+            while 0 < self._limit <= len(self._tasks):
+                self._changed.wait()
+            self._tasks.append(task)
+            if self._worker is None or not self._worker.is_alive():  # as after a fork
+                self._worker = threading.Thread(target=self._serve, name="executor", daemon=True)
+                self._worker.start()
+            self._changed.notify_all()
+        return outputs[:]
+
+    def _drain(self) -> None:
+        """Wait for the ops that there are now, whatever other threads add meanwhile."""
+        with self._changed:
+            if self._tasks and threading.current_thread() is not self._worker:
+                last = self._tasks[-1]
+                self._changed.wait_for(lambda: last.is_done)
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._tasks, _IDLE_SECONDS):
+                    self._worker = None
+                    return
+            if failure := self._tasks[0].run(self._failure):
+                self._failure = failure
+            with self._changed:
+                self._tasks.popleft().is_done = True
+                self._changed.notify_all()
+
+
+class _Failure:
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+        self.is_reported = False
+
+    def report(self) -> None:
+        self.is_reported = True
+        try:
+            error = copy.copy(self.error)  # so that no two readers share a traceback
+        except Exception:
+            error = self.error
+        raise error.with_traceback(self.error.__traceback__) from self.error.__cause__
+
+
+class _Task:
+    def __init__(self, work: Callable[[], list[EagerTensor]], changed: threading.Condition) -> None:
+        self.outputs: list[EagerTensor] = []
+        self.is_done = False
+        self._work = work
+        self._changed = changed
+        self._failure: _Failure | None = None
+
+    def run(self, earlier_failure: _Failure | None) -> _Failure | None:
+        self._failure = earlier_failure
+        try:
+            if earlier_failure is None:
+                for promised, result in zip(self.outputs, self._work(), strict=True):
+                    promised.adopt(result)
+        except BaseException as error:
+            self._failure = _Failure(error)
+        del self._work, self.outputs
+        return self._failure
+
+    def wait(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.is_done)
+        if self._failure:
+            self._failure.report()
+
+
+def drain_executors() -> None:
+    for executor in list(_executors):
+        executor._drain()

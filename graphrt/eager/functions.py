@@ -1,0 +1,244 @@
+"""`graphrt.function`: finds or makes the trace for a call's arguments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from graphrt.eager.fastpath import tensor_signature
+from graphrt.eager.specs import TensorSpec, conform, describe, map_tensors
+from graphrt.eager.traces import Signature, Trace
+from graphrt.eager.tracing import trace
+from graphrt.errors import FailedPreconditionError, InvalidArgumentError
+from graphrt.ir import nest
+from graphrt.ir.graph import Graph
+
+_tracing = threading.RLock()
+
+
+def function(
+    python_function: Callable[..., Any] | None = None,
+    *,
+    input_signature: Sequence[Any] | None = None,
+) -> Any:
+    """Have a function traced once for each signature, and then run as an optimized plan.
+
+    A signature is the dtypes and shapes of tensors and arrays, and the values of all else. With
+    `input_signature`, a TensorSpec for each leading argument, there is only one.
+    """
+    if python_function is None:
+        return functools.partial(function, input_signature=input_signature)
+    if not callable(python_function):
+        raise InvalidArgumentError(f"{python_function!r} cannot be called.", "give a function.")
+    is_listed = isinstance(input_signature, list | tuple)
+    if input_signature is not None and not (
+        is_listed and all(isinstance(leaf, TensorSpec) for leaf in nest.flatten(input_signature))
+    ):
+        raise InvalidArgumentError(
+            f"input_signature is {input_signature!r}.", "give a list of graphrt.TensorSpec."
+        )
+    return TracedFunction(python_function, input_signature)
+
+
+class TracedFunction:
+    """What `graphrt.function` returns."""
+
+    def __init__(
+        self,
+        python_function: Callable[..., Any],
+        input_signature: Sequence[Any] | None,
+        signature: inspect.Signature | None = None,
+    ) -> None:
+        functools.update_wrapper(self, python_function, updated=())
+        self.python_function = python_function
+        self.input_signature = input_signature
+        self._name = getattr(python_function, "__name__", type(python_function).__name__)
+        self._signature = signature or inspect.signature(python_function, follow_wrapped=False)
+        self._traces: dict[Hashable, Trace] = {}
+        self._by_tensors: dict[Hashable, Trace] = {}  # for calls with nothing but eager tensors
+        self._methods: dict[int, TracedFunction] = {}
+        self._keepers: dict[Hashable, list[Any]] = {}
+        self._being_traced: set[Hashable] = set()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        key = None if kwargs else tensor_signature(args)
+        found = self._by_tensors.get(key)
+        if found is not None:
+            return found.run(list(args))
+        if self.input_signature is not None:
+            concrete = self._only_concrete
+            found, tensors = concrete.trace, concrete.tensors_for(args, kwargs)
+        else:
+            found, tensors = self._trace_for(args, kwargs)
+            if any(isinstance(tensor, TensorSpec) for tensor in tensors):
+                raise InvalidArgumentError(
+                    "a TensorSpec has no value to call with.", "give it to get_concrete_function."
+                )
+        if key is not None and len(tensors) == len(args):  # else a default is a tensor too
+            self._by_tensors[key] = found
+        return found.run(tensors)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, among which a TensorSpec stands for a tensor."""
+        if self.input_signature is not None:
+            args, kwargs = tuple(self.input_signature), {}
+        found, _ = self._trace_for(args, kwargs)
+        return ConcreteFunction(found, self._signature, self._bound(args, kwargs))
+
+    @functools.cached_property
+    def _only_concrete(self) -> ConcreteFunction:
+        return self.get_concrete_function()
+
+    @property
+    def trace_count(self) -> int:
+        """The number of signatures that it holds a trace for."""
+        return len(self._traces)
+
+    def as_signature(self) -> Signature:
+        """What `graphrt.freeze` takes: the one trace."""
+        if self.input_signature is not None or not self._signature.parameters:
+            return self.get_concrete_function().as_signature()
+        if len(self._traces) != 1:
+            raise FailedPreconditionError(
+                f"{self._name} has been traced for {len(self._traces)} signatures.",
+                "choose one with get_concrete_function(...), or give an input_signature.",
+            )
+        return next(iter(self._traces.values())).as_signature()
+
+    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _trace_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Trace, list[Any]]:
+        arguments = self._bound(args, kwargs)
+        tensors: list[Any] = []
+        objects: list[Any] = []
+        key = describe(list(arguments.values()), tensors, objects)
+        if key not in self._traces:
+            with _tracing:
+                if key not in self._traces:
+                    self._traces[key] = self._new_trace(key, arguments, tensors)
+                    self._keepers[key] = [self._keeper(key, item) for item in objects]
+        return self._traces[key], tensors
+
+    def _new_trace(self, key: Hashable, arguments: Mapping[str, Any], tensors: list[Any]) -> Trace:
+        def call(symbolic: Mapping[str, Any]) -> Any:
+            bound = inspect.BoundArguments(self._signature, dict(symbolic))  # type: ignore[arg-type]
+            return self.python_function(*bound.args, **bound.kwargs)
+
+        if key in self._being_traced:
+            raise InvalidArgumentError(
+                f"{self._name} calls itself with the same signature, so its trace would never end.",
+                "write the recursion as a graphrt.while_loop.",
+            )
+        self._being_traced.add(key)
+        try:
+            traced = trace(call, self._name, arguments, tensors)
+            if traced.new_variables:  # later calls may take another way through the Python
+                traced = trace(call, self._name, arguments, tensors)
+        finally:
+            self._being_traced.remove(key)
+        if traced.new_variables:
+            raise InvalidArgumentError(
+                f"{self._name} makes the variable {traced.new_variables[0]!r} on every call.",
+                "make it outside the function, or only on the first call and keep it.",
+            )
+        return Trace(traced, self._name)
+
+    def _keeper(self, key: Hashable, item: Any) -> Any:
+        """What stops the id of `item` from coming to mean another object while `key` is in use."""
+        traces, keepers = self._traces, self._keepers
+        return _weakly(item, lambda: (traces.pop(key, None), keepers.pop(key, None)))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        key, methods, unbound = id(instance), self._methods, self.python_function
+        if key not in methods:
+            get_instance = _weakly(instance, lambda: methods.pop(key, None))
+
+            @functools.wraps(unbound)
+            def method(*args: Any, **kwargs: Any) -> Any:
+                return unbound(get_instance(), *args, **kwargs)
+
+            signature = inspect.signature(functools.partial(unbound, None), follow_wrapped=False)
+            methods.setdefault(key, TracedFunction(method, self.input_signature, signature))
+        return _Method(instance, methods[key])
+
+    def __repr__(self) -> str:
+        return f"<graphrt.function {self._name}>"
+
+
+def _weakly(item: Any, when_gone: Callable[[], Any]) -> Callable[[], Any]:
+    """A weak reference to `item`, or if it cannot have one a strong one."""
+    try:
+        return weakref.ref(item, lambda _: when_gone())
+    except TypeError:
+        return lambda: item
+
+
+class _Method:
+    """The traces of a method for one instance, which this keeps alive and they do not."""
+
+    __slots__ = ("_function", "_instance")
+
+    def __init__(self, instance: Any, traced: TracedFunction) -> None:
+        self._instance, self._function = instance, traced
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        return self._function.get_concrete_function(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+class ConcreteFunction:
+    """One trace. Arguments that were no tensors may be left out of a call."""
+
+    def __init__(
+        self, found: Trace, signature: inspect.Signature, arguments: Mapping[str, Any]
+    ) -> None:
+        self.trace = found
+        self._signature = signature
+        specs = iter(found.specs)
+        self._parameters = {
+            name: map_tensors(value, lambda _: next(specs)) for name, value in arguments.items()
+        }
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.trace.run(self.tensors_for(args, kwargs))
+
+    def tensors_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        given = self._signature.bind_partial(*args, **kwargs).arguments
+        tensors: list[Any] = []
+        for name, wanted in self._parameters.items():
+            default = self._signature.parameters[name].default
+            if name in given:
+                conform(wanted, given[name], name, tensors)
+            elif any(isinstance(leaf, TensorSpec) for leaf in nest.flatten(wanted)):
+                if default is inspect.Parameter.empty:
+                    raise InvalidArgumentError(f"argument {name} is missing.", f"give {wanted!r}.")
+                conform(wanted, default, name, tensors)
+        return tensors
+
+    @property
+    def graph(self) -> Graph:
+        """What was traced, to look at."""
+        (traced,) = self.trace.op.functions.values()
+        return traced.graph
+
+    @property
+    def structured_outputs(self) -> Any:
+        """The results, with a TensorSpec for each tensor."""
+        return self.trace.results
+
+    def as_signature(self) -> Signature:
+        return self.trace.as_signature()

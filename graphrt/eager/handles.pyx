@@ -1,0 +1,129 @@
+"""What an eager tensor holds: a Value, a device's payload, or the promise of one of them."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from graphrt.kernels.base cimport MAX_RANK, OPAQUE
+from graphrt.kernels.convert cimport from_python, to_view
+from graphrt.kernels.memory cimport bytes_of, make_tensor, release, share
+
+from graphrt.errors import FailedPreconditionError
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    #define grt_instance_of(kind, no_arguments) \\
+        ((PyTypeObject*)(kind))->tp_new((PyTypeObject*)(kind), no_arguments, NULL)
+    """
+    object instance_of "grt_instance_of"(object kind, tuple no_arguments)
+
+cdef object tensor_type = Handle
+
+
+def set_tensor_type(kind):
+    """Name the subclass of Handle that results are to be."""
+    global tensor_type
+    tensor_type = kind
+
+
+class _Released:
+    @staticmethod
+    def wait():
+        raise FailedPreconditionError("the tensor was released.", "release it after its last use.")
+
+
+cdef class Handle:
+    def __dealloc__(self):
+        release(&self.value)
+
+    cpdef wait(self):
+        """Block until the tensor is computed. Raises if that failed."""
+        pending = self.pending
+        if pending is not None:
+            pending.wait()
+
+    cdef Value* on_host(self) except NULL:
+        if self.pending is not None:
+            self.wait()
+        if self.payload is not None:
+            raise TypeError("the tensor is not on the host")
+        if self.origin != NULL:
+            memcpy(self.value.small.bytes, self.origin, bytes_of(&self.value))
+        return &self.value
+
+    @property
+    def dims(self):
+        self.wait()
+        if self.payload is not None:
+            return self.payload_shape.dims
+        if self.value.rank == OPAQUE:
+            return getattr(to_view(&self.value), "shape", ())
+        return tuple([self.value.dims[axis] for axis in range(self.value.rank)])
+
+    def contents(self):
+        """The value of a tensor on the host: an array that nobody may write, or an object."""
+        return to_view(self.on_host())
+
+    def alias(self, device):
+        """Another tensor with the same value, which counts as being on `device`."""
+        cdef Handle twin = new_handle(self.dtype)
+        twin.adopt(self)
+        twin.placed = device
+        return twin
+
+    def adopt(self, Handle other not None):
+        """Take the value of `other`, and stop pending."""
+        other.wait()
+        share(&self.value, &other.value)
+        self.origin, self.lender, self.placed = other.origin, other.lender, other.placed
+        self.payload, self.payload_shape = other.payload, other.payload_shape
+        self.item = self.item or other.item
+        self.pending = None
+
+    def drop(self):
+        self.pending = _Released
+        self.origin, self.lender, self.payload = NULL, None, None
+        release(&self.value)
+
+
+cdef Handle new_handle(object dtype):
+    cdef Handle handle = <Handle>instance_of(tensor_type, ())
+    handle.dtype = dtype
+    return handle
+
+
+cpdef Handle from_array(object array, object dtype):
+    """A tensor with a copy of `array`, which is of `dtype`."""
+    cdef Handle handle = new_handle(dtype)
+    cdef int itemsize = dtype.itemsize, rank = array.ndim
+    if not itemsize or rank > MAX_RANK:
+        from_python(&handle.value, array.copy(), dtype.number)
+        return handle
+    cdef cnp.ndarray dense = cnp.PyArray_GETCONTIGUOUS(array)
+    if not make_tensor(&handle.value, dtype.number, itemsize, rank, <int64_t*>cnp.PyArray_DIMS(dense)):
+        raise MemoryError
+    memcpy(handle.value.data, cnp.PyArray_DATA(dense), bytes_of(&handle.value))
+    return handle
+
+
+def holding(contents, dtype):
+    """A tensor that shares `contents`: an array of `dtype`, or the object behind a handle."""
+    cdef Handle handle = new_handle(dtype)
+    from_python(&handle.value, contents, dtype.number)
+    if handle.value.owner == NULL and cnp.PyArray_ISCARRAY_RO(contents):
+        handle.origin, handle.lender = cnp.PyArray_BYTES(contents), contents
+    return handle
+
+
+def on_device(device, payload, dtype, shape):
+    cdef Handle handle = new_handle(dtype)
+    handle.placed, handle.payload, handle.payload_shape = device, payload, shape
+    return handle
+
+
+def promised(pending, dtype, device):
+    cdef Handle handle = new_handle(dtype)
+    handle.pending, handle.placed = pending, device
+    return handle

@@ -1,0 +1,140 @@
+"""What a tape holds: the eager ops that ran, or the nodes that were added to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphrt.autodiff import custom
+from graphrt.autodiff.engine import Record, backpropagate, zeros_for
+from graphrt.builder.apply import to_tensor
+from graphrt.eager.fastpath import thread_state
+from graphrt.eager.scopes import remove_from
+from graphrt.eager.tensors import EagerTensor
+from graphrt.ir import dispatch
+from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.indexed_slices import dense
+
+if TYPE_CHECKING:
+    from graphrt.eager.prepared import PreparedOp
+
+
+class Recording:
+    """The eager ops that have read a watched tensor, or the result of another such op."""
+
+    graph = None
+
+    def __init__(self) -> None:
+        self._tracked: dict[int, EagerTensor] = {}
+        self._records: list[Record] = []
+
+    def start(self) -> None:
+        thread_state().tapes.append(self)
+
+    def stop(self) -> None:
+        remove_from(thread_state().tapes, self)
+
+    def convert(self, value: Any, dtype: DType | None = None) -> EagerTensor:
+        return dispatch.load_eager().to_eager(value, dtype)
+
+    def watch(self, tensors: Sequence[EagerTensor]) -> None:
+        self._tracked.update((id(tensor), tensor) for tensor in tensors)
+
+    def watch_handle(self, handle: EagerTensor) -> None:
+        self._tracked[id(handle)] = handle
+
+    def tracks(self, tensor: EagerTensor) -> bool:
+        return id(tensor) in self._tracked
+
+    def record(self, op: PreparedOp, inputs: list[EagerTensor], outputs: list[EagerTensor]) -> None:
+        is_reached = not self._tracked.keys().isdisjoint(map(id, inputs))
+        if is_reached and outputs and op.definition.declaration.differentiable:
+            self.add(Record(op.type, op.definition, op.attrs, inputs, outputs[:], None, op.name))
+
+    def add(self, record: Record) -> None:
+        self._records.append(record)
+        for tensor in record.outputs:
+            self._tracked[id(tensor)] = tensor
+
+    def gradients(self, seeds: Sequence[tuple[Any, Any]], sources: Sequence[Any]) -> list[Any]:
+        """For each source, from pairs of a target and its gradient or None."""
+        watched = list(dict.fromkeys(filter(self.tracks, sources)))
+        found = backpropagate(self._records[:], seeds, watched)
+        return list(map(dict(zip(watched, found, strict=True)).get, sources))
+
+
+class GraphRecording:
+    """The same for a graph. Nodes are looked at only when the tape is next used."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._watched: set[Tensor] = set()
+        self._recorded: set[Operation] = set()
+        self._seen: set[Operation] | None = None  # None while it is stopped
+
+    def start(self) -> None:
+        self._seen = set(self.graph.operations)
+
+    def stop(self) -> None:
+        self._catch_up()
+        self._seen = None
+
+    def convert(self, value: Any, dtype: DType | None = None) -> Tensor:
+        with self.graph as graph:
+            return graph.capture(to_tensor(graph, value, dtype))
+
+    def watch(self, tensors: Sequence[Tensor]) -> None:
+        self._catch_up()
+        self._watched.update(tensors)
+
+    def watch_handle(self, handle: Any) -> None:
+        self._watched.add(self.convert(handle))
+
+    def tracks(self, tensor: Tensor) -> bool:
+        return tensor in self._watched or tensor.op in self._recorded
+
+    def gradients(self, seeds: Sequence[tuple[Any, Any]], sources: Sequence[Any]) -> list[Any]:
+        from graphrt.autodiff.graphs import gradients
+
+        self._catch_up()
+        watched = list(dict.fromkeys(filter(self.tracks, sources)))
+        if not watched or not seeds:
+            return [None] * len(sources)
+        unrecorded = [t for op in self.graph if op not in self._recorded for t in op.outputs]
+        targets, weights = zip(*seeds, strict=True)
+        with self.graph:
+            found = gradients(targets, watched, weights, stop_gradients=unrecorded)
+        return list(map(dict(zip(watched, found, strict=True)).get, sources))
+
+    def _catch_up(self) -> None:
+        if self._seen is not None:
+            for op in self.graph:
+                if op not in self._seen and any(map(self.tracks, op.inputs)):
+                    self._recorded.add(op)
+                self._seen.add(op)
+
+
+def _attach_custom_gradient(
+    results: list[Any], sources: list[Any], gradient: custom.Gradient
+) -> list[Any]:
+    outputs = [result.alias(result.placed) for result in results]
+    to_eager = dispatch.load_eager().to_eager
+
+    def backward(grads: list[Any], needs: list[bool]) -> list[Any]:
+        pairs = zip(outputs, grads, strict=True)
+        found = gradient([zeros_for(y) if grad is None else dense(grad) for y, grad in pairs])
+        return [
+            to_eager(grad, x.item.dtype if x.item else x.dtype)
+            if needed and grad is not None
+            else None
+            for x, grad, needed in zip(sources, found, needs, strict=True)
+        ]
+
+    for tape in thread_state().tapes:
+        if any(map(tape.tracks, sources)):
+            tape.add(Record("IdentityN", None, {}, sources, outputs, backward, "custom_gradient"))
+    return outputs
+
+
+custom.set_eager_attach(_attach_custom_gradient)

@@ -1,0 +1,128 @@
+"""Describes the arguments of a traced function: what tells one signature from another."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphrt.builder.apply import Readable, find_graph, to_tensor
+from graphrt.eager.execution import to_eager
+from graphrt.eager.tensors import EagerTensor
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.graph import Tensor
+from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.known import Known
+from graphrt.ir.shape import as_shape
+
+
+class TensorSpec:
+    """The dtype and shape of an argument. None in `shape` allows any size."""
+
+    def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
+        self.known = Known(dtypes.as_dtype(dtype), as_shape(shape))
+        self.shape, self.dtype, self.name = self.known.shape, self.known.dtype, name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(self.known.key())
+
+    def __repr__(self) -> str:
+        return f"<TensorSpec {self.known}{f' {self.name!r}' if self.name else ''}>"
+
+
+_TENSORS = (EagerTensor, Tensor, TensorSpec)
+
+
+def known_of(tensor: EagerTensor | Tensor | TensorSpec) -> Known:
+    """What a trace may assume of an argument."""
+    known = tensor.known
+    return Known(known.dtype, known.shape, item=known.item)
+
+
+def describe(value: Any, tensors: list[Any], objects: list[Any]) -> Hashable:
+    """A key for `value`. Adds its tensors to `tensors`, and all that goes by id to `objects`."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = to_eager(value)
+    if isinstance(value, _TENSORS):
+        tensors.append(value)
+        return Tensor, known_of(value).key()
+    if (parts := _parts(value)) is not None:
+        return type(value), *((key, describe(part, tensors, objects)) for key, part in parts)
+    if isinstance(value, float | complex):
+        return type(value), repr(value)  # NaN is not equal to itself, and -0.0 is equal to 0.0
+    if isinstance(value, set):
+        return set, frozenset(value)
+    if value is not None and (type(value).__eq__ is object.__eq__ or not _is_hashable(value)):
+        objects.append(value)
+        return object, id(value)
+    return type(value), value
+
+
+def map_tensors(value: Any, replace: Any) -> Any:
+    """`value` with `replace(tensor)` for each tensor, in the order that `describe` finds them."""
+    if isinstance(value, (*_TENSORS, np.ndarray, np.generic)):
+        return replace(value)
+    if (parts := _parts(value)) is None:
+        return value
+    new = {key: map_tensors(part, replace) for key, part in parts}
+    if isinstance(value, Mapping):
+        return {key: new[key] for key in value}
+    if isinstance(value, IndexedSlices) or hasattr(value, "_fields"):
+        return type(value)(*new.values())
+    return list(new.values()) if isinstance(value, list) else tuple(new.values())
+
+
+def conform(wanted: Any, value: Any, name: str, tensors: list[Any]) -> None:
+    """Check `value` against a structure of TensorSpecs, and add its tensors to `tensors`."""
+    if isinstance(wanted, TensorSpec):
+        tensors.append(_conforming_tensor(wanted, value, name))
+    elif (parts := _parts(wanted)) is not None:
+        given = dict(_parts(value) or ())
+        if list(given) != [key for key, _ in parts]:
+            raise _mismatch(name, wanted, value)
+        for key, part in parts:
+            conform(part, given[key], f"{name}[{key!r}]", tensors)
+    elif describe(wanted, [], []) != describe(value, [], []):
+        raise _mismatch(name, wanted, value)
+
+
+def _conforming_tensor(spec: TensorSpec, value: Any, name: str) -> EagerTensor | Tensor:
+    graph = find_graph(value)
+    if graph is None or isinstance(value, Tensor):
+        tensor = value if graph else to_eager(value, spec.dtype)
+    else:
+        with graph:
+            tensor = to_tensor(graph, value, spec.dtype)
+    if tensor.dtype is not spec.dtype or not spec.shape.is_compatible_with(tensor.shape):
+        raise _mismatch(name, spec, value if isinstance(value, Readable) else tensor.known)
+    return tensor
+
+
+def _parts(value: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(value, list | tuple):
+        return list(enumerate(value))
+    if isinstance(value, IndexedSlices):
+        return list(enumerate((value.values, value.indices, value.dense_shape)))
+    if isinstance(value, Mapping):
+        return sorted(value.items(), key=lambda item: repr(item[0]))
+    return None
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _mismatch(name: str, wanted: Any, given: Any) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"argument {name} must match {wanted!r}, but is {given!r}.",
+        "give a value that fits, or trace the function for this one.",
+    )

@@ -1,0 +1,162 @@
+"""Runs a Python function on symbolic tensors, and makes a Function of what it built."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from graphrt.autodiff.records import enclosing
+from graphrt.builder.apply import to_tensor
+from graphrt.builder.bodies import add_body
+from graphrt.eager.context import context
+from graphrt.eager.devices import on_host
+from graphrt.eager.effects import order_effects
+from graphrt.eager.prepared import EagerSession
+from graphrt.eager.scopes import detached
+from graphrt.eager.specs import TensorSpec, describe, known_of, map_tensors
+from graphrt.eager.tensors import ComparesElements, EagerTensor
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import nest
+from graphrt.ir.dispatch import scopes
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.known import Known
+from graphrt.ir.walk import ancestors
+
+
+class TracedTensor(ComparesElements, Tensor):
+    """A symbolic tensor that stands for an eager one, and so compares as that would."""
+
+    __slots__ = ()
+
+    def numpy(self) -> Any:
+        raise InvalidArgumentError(
+            f"{self!r} has no value while its function is traced.",
+            "return it from the function, and call .numpy() on the result.",
+        )
+
+
+class TraceGraph(Graph):
+    """Takes each tensor from outside, eager or of a graph being built, as a further input."""
+
+    is_trace = True
+    tensor_type = TracedTensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.new_variables: list[str] = []
+        self.arguments: dict[Tensor, Any] = {}  # each placeholder, and what the first call gave
+        self.stand_ins: dict[Any, Tensor] = {}
+        self._callers = enclosing(scopes.graphs[-1]) if scopes.graphs else []
+
+    def capture(self, tensor: Tensor) -> Tensor:
+        return (
+            self.stand_in_for(tensor) if tensor.graph in self._callers else super().capture(tensor)
+        )
+
+    def stand_in_for(self, outer: EagerTensor | Tensor) -> Tensor:
+        if outer not in self.stand_ins or self.stand_ins[outer].op not in self:
+            known = known_of(outer)
+            if outer.dtype.is_integer and (value := outer.static_value()) is not None:
+                known = Known.of(value)  # it may be a shape or an axis
+            self.stand_ins[outer] = self.add_placeholder(known, "captured")
+        return self.stand_ins[outer]
+
+    def evaluate(self, tensor: Tensor) -> EagerTensor:
+        """The value that `tensor` has in the call that is being traced."""
+        sources = {**self.arguments, **{inner: outer for outer, inner in self.stand_ins.items()}}
+        needed = ancestors([tensor.op])
+        fed = {inner: outer for inner, outer in sources.items() if inner.op in needed}
+        if tensor.graph is not self or not all(map(_has_value, fed.values())):
+            raise InvalidArgumentError(
+                "the initial value of a variable depends on one that is not known yet.",
+                "give the variable a function that makes its value, or make it before the call.",
+            )
+        values = [
+            x.graph.evaluate(x) if isinstance(x, Tensor) else on_host(x) for x in fed.values()
+        ]
+        session = EagerSession(self, context, optimize=False)
+        return session.runner(list(fed), [tensor]).run(values)[0]
+
+
+def _has_value(source: Any) -> bool:
+    return isinstance(source, EagerTensor) or (isinstance(source, Tensor) and source.graph.is_trace)
+
+
+class Traced(NamedTuple):
+    """`function` takes a tensor for each of `specs`, and then `captured`."""
+
+    function: Function
+    specs: list[TensorSpec]
+    captured: list[Any]
+    variables: list[Any]
+    results: Any  # what Python returned, with a TensorSpec for each of the function's outputs
+    new_variables: list[str]
+
+
+def trace(
+    call: Callable[[Mapping[str, Any]], Any],
+    name: str,
+    arguments: Mapping[str, Any],
+    tensors: list[Any],
+) -> Traced:
+    """`tensors` are those of `arguments`, in order."""
+    graph, sources, specs = TraceGraph(), iter(tensors), {}
+    used: dict[int, Any] = {}
+
+    def placeholder(parameter: str) -> Tensor:
+        source = next(sources)
+        given_name = source.name if isinstance(source, TensorSpec) else None
+        tensor = graph.add_placeholder(known_of(source), valid_name(given_name or parameter))
+        graph.arguments[tensor], specs[tensor] = source, _spec_of(tensor, tensor.op.name)
+        return tensor
+
+    with detached(), graph:
+        symbolic = {
+            key: map_tensors(value, lambda _, key=key: placeholder(key))
+            for key, value in arguments.items()
+        }
+        scopes.variable_lists.append(used)
+        try:
+            returned = call(symbolic)
+            returned = nest.pack(
+                returned, [_result(graph, leaf) for leaf in nest.flatten(returned)]
+            )
+        finally:
+            scopes.variable_lists.pop()
+    outputs: list[Tensor] = []
+    describe(returned, outputs, [])
+    results = map_tensors(returned, _spec_of)
+    captured = {outer: inner for outer, inner in graph.stand_ins.items() if inner.op in graph}
+    ref = add_body(name, graph, [*specs, *captured.values()], outputs)
+    for function in graph.functions.values():
+        order_effects(function.graph)
+    return Traced(
+        graph.functions[ref.name],
+        list(specs.values()),
+        list(captured),
+        list(used.values()),
+        results,
+        graph.new_variables,
+    )
+
+
+def valid_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", text).strip("_") or "unnamed"
+
+
+def _spec_of(tensor: Tensor, name: str | None = None) -> TensorSpec:
+    spec = TensorSpec(tensor.shape, tensor.dtype, name)
+    spec.known = known_of(tensor)
+    return spec
+
+
+def _result(graph: Graph, leaf: Any) -> Any:
+    if leaf is None or isinstance(leaf, Operation):
+        return None
+    if isinstance(leaf, IndexedSlices):
+        parts = (leaf.values, leaf.indices, leaf.dense_shape)
+        return IndexedSlices(*(_result(graph, part) for part in parts))
+    return graph.capture(to_tensor(graph, leaf))
