@@ -85,8 +85,11 @@ cdef class Attention(Kernel):
             b.heads *= max(b.sizes[role], 1)
         cdef int64_t queries = b.sizes[QUERY], keys = round_up(b.sizes[KEY], gemm.lanes)
         cdef int64_t features = b.sizes[DEPTH] + round_up(b.sizes[WIDTH], gemm.lanes)
-        b.parts = 1 if b.heads % call.threads == 0 else min(call.threads, parts_of(queries, BLOCK_QUERIES))
-        share_work(call, b.heads * (queries + 8) * keys * (features + 32) // (2 * gemm.lanes), b.heads * b.parts)
+        b.parts = 1
+        if b.heads % call.threads:
+            b.parts = min(call.threads, parts_of(queries, BLOCK_QUERIES))
+        work = b.heads * (queries + 8) * keys * (features + 32) // (2 * gemm.lanes)
+        share_work(call, work, b.heads * b.parts)
         call.scratch_bytes = BLOCK_QUERIES * sizeof(float*) + 128
         call.scratch_bytes += keys * (features + BLOCK_QUERIES) * sizeof(float)
         return OK
@@ -114,10 +117,10 @@ cdef class Attention(Kernel):
         cdef float* data[TENSORS]
         mine = span_of(b.heads * b.parts, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
-            data[MASK] = NULL
+            head, data[MASK] = piece // b.parts, NULL
             for tensor in range(call.n_inputs):
-                data[tensor] = <float*>call.inputs[tensor].data + head_offset(b, tensor, piece // b.parts)
-            data[OUTPUT] = <float*>call.outputs[0].data + head_offset(b, OUTPUT, piece // b.parts)
+                data[tensor] = <float*>call.inputs[tensor].data + head_offset(b, tensor, head)
+            data[OUTPUT] = <float*>call.outputs[0].data + head_offset(b, OUTPUT, head)
             rows = span_of(b.sizes[QUERY], piece % b.parts, b.parts)
             attend(b, data, rows.start, rows.stop, self.scale, task.scratch)
         return OK
@@ -139,7 +142,9 @@ cdef float* pack_operand(
     cdef Matrix source = Matrix(data[tensor], 0, b.strides[tensor][down], b.strides[tensor][across])
     p.runs, p.run_length, p.columns = 1, b.sizes[down], b.sizes[across]
     p.a_offset, p.next_b, p.scratch, p.finish = 0, NULL, NULL, no_finish()
-    cdef float* packed = <float*>take(scratch, p.run_length * round_up(p.columns, gemm.lanes) * sizeof(float))
+    cdef float* packed = <float*>take(
+        scratch, p.run_length * round_up(p.columns, gemm.lanes) * sizeof(float)
+    )
     p.b = Matrix(packed, gemm.panel_for(p.columns), 0, p.run_length)
     gemm.pack(packed, p.b.panel, &source, p.run_length, p.columns)
     return packed

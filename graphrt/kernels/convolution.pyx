@@ -83,7 +83,9 @@ cdef class Convolution(FilterKernel):
         cdef Product p
         p.a = <const float**>take(&scratch, patches.runs * grid.block_rows * sizeof(float*))
         cdef float* zeros = <float*>take(&scratch, patches.zero_floats * sizeof(float))
-        cdef float* copies = <float*>take(&scratch, floats_to_copy(patches, grid.block_rows) * sizeof(float))
+        cdef float* copies = <float*>take(
+            &scratch, floats_to_copy(patches, grid.block_rows) * sizeof(float)
+        )
         memset(zeros, 0, patches.zero_floats * sizeof(float))
         p.scratch, p.runs, p.run_length = <float*>scratch, patches.runs, patches.run_length
         p.columns, p.c_stride = share.columns.stop - share.columns.start, patches.geometry.filters
@@ -194,7 +196,9 @@ cdef class TransposedConvolution(FilterKernel):
         if self.is_constant:
             p.b = matrix_of(self.weights, tap)
         else:
-            p.b = Matrix(<const float*>call.inputs[1].data + tap * p.columns * g.filters, 0, 1, g.filters)
+            p.b = Matrix(
+                <const float*>call.inputs[1].data + tap * p.columns * g.filters, 0, 1, g.filters
+            )
         cdef int64_t pixel = rows.start * g.x.count, end = rows.stop * g.x.count, y, x
         while pixel < end:
             p.rows = next_block(end - pixel, SPREAD_PIXELS)
@@ -203,12 +207,15 @@ cdef class TransposedConvolution(FilterKernel):
             gemm.multiply(&p)
             for row in range(p.rows):
                 y, x = (pixel + row) // g.x.count, (pixel + row) % g.x.count
-                spread(&g, out + y * g.y.stride * line, x * g.x.stride - g.x.before, p.c + row * p.columns)
+                left = x * g.x.stride - g.x.before
+                spread(&g, out + y * g.y.stride * line, left, p.c + row * p.columns)
             pixel += p.rows
 
 
 # Add one pixel's `taps` to `line`, from column `x` on.
-cdef inline void spread(const Geometry* g, float* line, int64_t x, const float* taps) noexcept nogil:
+cdef inline void spread(
+    const Geometry* g, float* line, int64_t x, const float* taps
+) noexcept nogil:
     if g.x.dilation == 1 and 0 <= x <= g.x.length - g.x.taps:
         add_to(line + x * g.channels, taps, g.x.taps * g.channels)
         return

@@ -41,7 +41,9 @@ cdef class Depthwise(FilterKernel):
     cdef Floats filter
     cdef bint is_grouped
 
-    def __init__(self, axes, Tail tail, filter_shape=None, Floats filter=None, bint is_grouped=False):
+    def __init__(
+        self, axes, Tail tail, filter_shape=None, Floats filter=None, bint is_grouped=False
+    ):
         super().__init__(axes, tail, filter_shape)
         self.filter, self.is_grouped, self.state_bytes = filter, is_grouped, sizeof(Geometry)
 
@@ -59,7 +61,9 @@ cdef class Depthwise(FilterKernel):
         lay_column_flat(g)
         cdef int64_t rows = g.images * g.y.count
         cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, gemm.lanes)
-        share_work(call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, PIECE))
+        share_work(
+            call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, PIECE)
+        )
         call.scratch_bytes = g.y.taps * sizeof(float*)
         if g.filters != g.channels:
             call.phases, call.tasks[1] = 2, call.tasks[0]
@@ -86,7 +90,8 @@ cdef class Depthwise(FilterKernel):
             out_row, row.start = piece // pieces, piece % pieces * PIECE
             row.stop = min(row.start + PIECE, g.x.count)
             offset = out_row * g.x.count * g.filters
-            row.out, row.finish = <float*>call.outputs[0].data + offset, finish_at(&finish, offset, 0)
+            row.out = <float*>call.outputs[0].data + offset
+            row.finish = finish_at(&finish, offset, 0)
             lines = Lines(image + out_row // g.y.count * image_floats, g.y.length)
             compute_row(&row, g, filter, lines, out_row % g.y.count)
         return OK
@@ -108,7 +113,8 @@ cdef void compute_row(
     for tap in range(taps.start, taps.stop):
         line = (top + tap * g.y.dilation) % lines.kept
         row.lines[tap - taps.start] = lines.first + line * row.length * row.channels
-    row.filter, row.line_count = filter + taps.start * row.taps * row.channels, taps.stop - taps.start
+    row.filter = filter + taps.start * row.taps * row.channels
+    row.line_count = taps.stop - taps.start
     depthwise.row(row)
     cdef Finish finish = finish_at(&row.finish, offset, 0)
     gemm.finish_late(&finish, row.out + offset, row.channels, row.stop - row.start, row.channels)

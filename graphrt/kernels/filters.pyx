@@ -19,7 +19,9 @@ cdef class FilterKernel(Kernel):
         for index, size in enumerate(filter_shape or ()):
             self.filter_dims[index] = size
 
-    cdef bint measure(self, Geometry* geometry, const int64_t* image, Value** inputs) noexcept nogil:
+    cdef bint measure(
+        self, Geometry* geometry, const int64_t* image, Value** inputs
+    ) noexcept nogil:
         if not self.is_constant and inputs[1].rank != 4:
             return False
         cdef const int64_t* dims = &self.filter_dims[0] if self.is_constant else &inputs[1].dims[0]

@@ -40,7 +40,7 @@ cdef class Weights:
 
 
 def pack_weights(matrices, int64_t run_length):
-    """Pack a float32 array of [count, depth, columns], whose depth is read in runs of that length."""
+    """Pack float32 [count, depth, columns], whose depth is read `run_length` at a time."""
     cdef Weights weights = Weights()
     cdef Py_buffer view
     cdef Matrix source
@@ -77,7 +77,8 @@ cdef void plan_grid(
     cdef int64_t vectors = parts_of(columns, gemm.lanes)
     call.work = batches * (vectors * ((rows + 2) * depth // 2 + 2 * rows) + 100)
     if call.work >= PARALLEL_WORK and call.threads > 1:
-        divide(grid, call.threads, min(1 + call.work // (call.threads * TASK_WORK), MOST_TASKS_A_THREAD))
+        tasks_each = min(1 + call.work // (call.threads * TASK_WORK), MOST_TASKS_A_THREAD)
+        divide(grid, call.threads, tasks_each)
     call.tasks[0] = grid.batch_parts * grid.row_parts * grid.column_parts
     if b.panel:
         grid.block_rows = min(max(BLOCK_FLOATS // (depth + 1), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
@@ -98,7 +99,8 @@ cdef void divide(Grid* grid, int64_t threads, int64_t tasks_each) noexcept nogil
         # A thread's arithmetic, and what it must fetch: other threads' rows cost the most.
         cost = rows * columns + 12 * rows + 4 * columns
         if least < 0 or cost < least:
-            least, grid.row_parts, grid.column_parts = cost, min(threads // across, grid.rows), across
+            least = cost
+            grid.row_parts, grid.column_parts = min(threads // across, grid.rows), across
     # Finer tasks let one thread make up for another's delay.
     grid.by_columns = grid.column_parts > 1
     if grid.by_columns:

@@ -73,7 +73,9 @@ cdef class Contraction(Kernel):
     cdef int64_t weight_dims[8]
     cdef Tail tail
 
-    def __init__(self, subscripts, Tail tail, bint broadcasts, Weights weights=None, weight_shape=()):
+    def __init__(
+        self, subscripts, Tail tail, bint broadcasts, Weights weights=None, weight_shape=()
+    ):
         cdef int operand, axis
         for operand, labels in enumerate(subscripts):
             self.subscripts[operand].count = len(labels)
@@ -120,6 +122,7 @@ cdef class Contraction(Kernel):
         cdef const int64_t* dims[2]
         cdef int64_t stride
         cdef Loop* loop
+        cdef bint broadcasts
         ranks[0], dims[0] = call.inputs[0].rank, call.inputs[0].dims
         if self.is_packed:
             ranks[1], dims[1] = self.weight_rank, self.weight_dims
@@ -134,7 +137,8 @@ cdef class Contraction(Kernel):
             stride = 1
             for axis in reversed(range(ranks[operand])):
                 loop = &loops[labels[axis]]
-                if not merge_size(loop, dims[operand][axis], self.broadcasts and labels[axis] >= LETTERS):
+                broadcasts = self.broadcasts and labels[axis] >= LETTERS
+                if not merge_size(loop, dims[operand][axis], broadcasts):
                     return -1
                 if dims[operand][axis] != 1:
                     (&loop.b if operand else &loop.a)[0] += stride
@@ -174,12 +178,15 @@ cdef class Contraction(Kernel):
 
 
 # Compute a block of the output, for which `a` is the first row.
-cdef void multiply_block(const Bound* bound, Product p, const float* a, char* scratch) noexcept nogil:
+cdef void multiply_block(
+    const Bound* bound, Product p, const float* a, char* scratch
+) noexcept nogil:
     p.a = <const float**>take(&scratch, p.rows * sizeof(float*))
     cdef float* gathered = NULL
     cdef int64_t depth = bound.depth.size, step = depth, start, sums = nest_size(&bound.sums)
     if bound.depth.a != 1:
-        gathered, step = <float*>take(&scratch, p.rows * GATHERED_DEPTH * sizeof(float)), GATHERED_DEPTH
+        step = GATHERED_DEPTH
+        gathered = <float*>take(&scratch, p.rows * step * sizeof(float))
     p.scratch = <float*>scratch
     cdef const float* b = p.b.data
     cdef Finish finish = p.finish
@@ -200,7 +207,9 @@ cdef void multiply_block(const Bound* bound, Product p, const float* a, char* sc
                 break
 
 
-cdef void point_at_rows(const Bound* bound, Product* p, const float* a, float* gathered) noexcept nogil:
+cdef void point_at_rows(
+    const Bound* bound, Product* p, const float* a, float* gathered
+) noexcept nogil:
     cdef int64_t stride = bound.rows.a
     if gathered:
         if stride == 1:
@@ -244,7 +253,9 @@ cdef bint merge_size(Loop* loop, int64_t size, bint broadcasts) noexcept nogil:
 
 
 # Choose the rows, columns and depth among `loops`. `labels` are the output's.
-cdef void arrange(Bound* bound, Loop* loops, const int* labels, int rank, bint may_swap) noexcept nogil:
+cdef void arrange(
+    Bound* bound, Loop* loops, const int* labels, int rank, bint may_swap
+) noexcept nogil:
     cdef int64_t stride = 1
     memset(bound, 0, sizeof(Bound))
     for axis in reversed(range(rank)):
@@ -289,7 +300,10 @@ cdef void add_loop(Nest* nest, Loop loop) noexcept nogil:
         return
     cdef Loop* inner = &nest.loops[max(nest.count - 1, 0)]
     cdef int64_t size = max(inner.size, 1)
-    if nest.count and loop.a == inner.a * size and loop.b == inner.b * size and loop.c == inner.c * size:
+    if (
+        nest.count
+        and loop.a == inner.a * size and loop.b == inner.b * size and loop.c == inner.c * size
+    ):
         inner.size *= loop.size
     else:
         nest.loops[nest.count] = loop

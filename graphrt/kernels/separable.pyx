@@ -76,7 +76,9 @@ cdef class Separable(FilterKernel):
     cdef Floats filter
     cdef Pointwise expand, project
 
-    def __init__(self, axes, Tail tail, filter_shape, Floats filter, Pointwise expand, Pointwise project):
+    def __init__(
+        self, axes, Tail tail, filter_shape, Floats filter, Pointwise expand, Pointwise project
+    ):
         super().__init__(axes, tail, filter_shape)
         self.filter, self.expand, self.project = filter, expand, project
         self.state_bytes = sizeof(Bound)
@@ -101,7 +103,9 @@ cdef class Separable(FilterKernel):
             status = self.tail.bind(call, 4, [g.images, g.y.count, g.x.count, channels], channels)
         else:
             filters = self.project.weights.columns
-            status = self.project.tail.bind(call, 4, [g.images, g.y.count, g.x.count, filters], filters)
+            status = self.project.tail.bind(
+                call, 4, [g.images, g.y.count, g.x.count, filters], filters
+            )
             products += g.y.count * g.x.count * filters
         products += g.y.count * g.x.count * g.y.taps * g.x.taps
         self.divide(call, b, g.images * products * channels // (2 * gemm.lanes))
@@ -148,11 +152,15 @@ cdef class Separable(FilterKernel):
             self.compute_rows(call, picture, rows, &scratch)
         return OK
 
-    cdef void expand_pixels(self, const Call* call, float* out, Span pixels, Scratch* scratch) noexcept nogil:
-        cdef const float* x = <const float*>call.inputs[0].data + pixels.start * self.expand.weights.depth
+    cdef void expand_pixels(
+        self, const Call* call, float* out, Span pixels, Scratch* scratch
+    ) noexcept nogil:
+        x = <float*>call.inputs[0].data + pixels.start * self.expand.weights.depth
         self.expand.apply(call, out, 0, x, pixels.stop - pixels.start, scratch.pointers)
 
-    cdef void compute_rows(self, const Call* call, int64_t picture, Span rows, Scratch* scratch) noexcept nogil:
+    cdef void compute_rows(
+        self, const Call* call, int64_t picture, Span rows, Scratch* scratch
+    ) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
         cdef Lines lines = Lines(scratch.ring, b.ring_rows)
@@ -173,8 +181,8 @@ cdef class Separable(FilterKernel):
     ) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
-        cdef int64_t last = (band.stop - 1) * g.y.stride + (g.y.taps - 1) * g.y.dilation - g.y.before
-        cdef int64_t stop = min(last + 1, g.y.length)
+        cdef int64_t last_top = (band.stop - 1) * g.y.stride - g.y.before
+        cdef int64_t stop = min(last_top + (g.y.taps - 1) * g.y.dilation + 1, g.y.length)
         start = max(start, band.start * g.y.stride - g.y.before)
         while start < stop:
             slot, first = start % b.ring_rows, (picture * g.y.length + start) * g.x.length

@@ -65,7 +65,9 @@ cdef int64_t slab_depth(int side, int64_t remaining) noexcept nogil:
 
 cdef Matrix slab_of(Weights weights, int64_t position, int64_t start, int64_t depth) noexcept nogil:
     cdef const float* data = matrix_of(weights, position).data
-    return Matrix(data + start * round_up(weights.columns, gemm.lanes), weights.first.panel, 0, depth)
+    return Matrix(
+        data + start * round_up(weights.columns, gemm.lanes), weights.first.panel, 0, depth
+    )
 
 
 def transform_filter(array, int side):
@@ -138,7 +140,9 @@ cdef class Winograd(FilterKernel):
         b.block_tiles = min(max(fitting // 6 * 6, FEWEST_BLOCK_TILES), MOST_BLOCK_TILES, b.tiles)
         b.task_columns = filters
         cdef int64_t blocks = max(b.tiles // (threads * max(b.block_tiles, 1)), 1) * threads
-        share_work(call, b.tiles * positions * channels * filters // (2 * gemm.lanes), min(blocks, b.tiles))
+        share_work(
+            call, b.tiles * positions * channels * filters // (2 * gemm.lanes), min(blocks, b.tiles)
+        )
         if call.tasks[0] > 1 and b.tiles < threads * FEWEST_BLOCK_TILES and panels >= 2 * threads:
             call.phases, call.tasks[1], b.block_tiles = 2, threads, b.tiles
             b.task_columns = parts_of(panels, threads) * panel
@@ -150,7 +154,9 @@ cdef class Winograd(FilterKernel):
         cdef char* scratch = task.scratch
         cdef float* zeros = <float*>take(&scratch, b.input_stride * sizeof(float))
         cdef const float** rows = <const float**>take(&scratch, b.block_tiles * sizeof(float*))
-        cdef float* sums = <float*>take(&scratch, self.weights.count * b.sums_position * sizeof(float))
+        cdef float* sums = <float*>take(
+            &scratch, self.weights.count * b.sums_position * sizeof(float)
+        )
         cdef float* inputs = <float*>(call.shared if call.phases == 2 else scratch)
         cdef int64_t filters = b.geometry.filters, panel = self.weights.first.panel
         cdef Span mine, block, columns = Span(0, filters)
@@ -177,7 +183,9 @@ cdef class Winograd(FilterKernel):
         cdef int64_t row = tile // b.across
         return Corner(row // b.down, row % b.down * self.side, tile % b.across * self.side)
 
-    cdef void read_tiles(self, const Call* call, Span tiles, const float* zeros, float* to) noexcept nogil:
+    cdef void read_tiles(
+        self, const Call* call, Span tiles, const float* zeros, float* to
+    ) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
         cdef const float* image = <const float*>call.inputs[0].data
@@ -189,7 +197,8 @@ cdef class Winograd(FilterKernel):
                 for x in range(at.x - g.x.before, at.x - g.x.before + self.side + 2):
                     pixels[count] = zeros
                     if 0 <= y < g.y.length and 0 <= x < g.x.length:
-                        pixels[count] = image + ((at.picture * g.y.length + y) * g.x.length + x) * g.channels
+                        pixel = (at.picture * g.y.length + y) * g.x.length + x
+                        pixels[count] = image + pixel * g.channels
                     count += 1
             winograd.input(self.side, to, b.input_position, pixels, g.channels)
             to += b.input_stride
@@ -221,7 +230,9 @@ cdef class Winograd(FilterKernel):
         cdef int64_t depth = slab_depth(self.side, self.weights.depth - start)
         return columns_from(slab_of(self.weights, position, start, depth), column)
 
-    cdef int write_tiles(self, const Call* call, Span tiles, Span columns, const float* sums) noexcept nogil:
+    cdef int write_tiles(
+        self, const Call* call, Span tiles, Span columns, const float* sums
+    ) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
         cdef float* out = <float*>call.outputs[0].data

@@ -47,8 +47,10 @@ V_INLINE void add_any_line(shape s, vfloat *sums, const grt_depthwise_row *r, co
     }
 }
 
-V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t channel, int64_t lanes) {
-    const int64_t x = pixel * r->stride - r->before, count = s.is_inside ? s.pixels : r->stop - pixel;
+V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t channel,
+                   int64_t lanes) {
+    const int64_t x = pixel * r->stride - r->before;
+    const int64_t count = s.is_inside ? s.pixels : r->stop - pixel;
     const int64_t offset = pixel * r->channels + channel;
     const vfloat bias = r->finish.bias ? v_load_up_to(r->finish.bias + channel, lanes) : v_zero();
     const float *filter = r->filter + channel;
@@ -60,7 +62,8 @@ V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t c
         else add_any_line(s, sums, r, in, filter, x, lanes);
     }
     if (r->finish.before)
-        EACH_PIXEL if (i < count) sums[i] += v_load_up_to(r->finish.before + offset + i * r->channels, lanes);
+        EACH_PIXEL if (i < count)
+            sums[i] += v_load_up_to(r->finish.before + offset + i * r->channels, lanes);
     const vfloat low = v_set(r->finish.low), high = v_set(r->finish.high);
     float *out = r->out + offset;
     EACH_PIXEL if (i < count) {
@@ -104,14 +107,17 @@ TILE_FUNCTION void pixel_by_pixel(const grt_depthwise_row *given, int64_t start,
 V_INLINE vfloat repeated(const float *values, int64_t channels) {
     if (channels == 1) return v_set(*values);
     vfloat lanes;
-    for (int lane = 0, channel = 0; lane < V_LANES; lane++, channel = channel + 1 < channels ? channel + 1 : 0)
+    for (int lane = 0, channel = 0; lane < V_LANES; lane++) {
         lanes[lane] = values[channel];
+        if (++channel == channels) channel = 0;
+    }
     return lanes;
 }
 
 /* For a stride of 1, and pixels that read no padding: each vector holds as many whole ones as fit.
  * Lanes left over touch the pixel after them, which is computed later. */
-TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t start, int64_t stop) {
+TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t start,
+                                       int64_t stop) {
     const grt_depthwise_row r = *given;
     const int64_t step = V_LANES / r.channels * r.channels, last = stop * r.channels - WIDE * step;
     const vfloat bias = r.finish.bias ? repeated(r.finish.bias, r.channels) : v_zero();
@@ -130,16 +136,19 @@ TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t s
                     sums[i] = v_fma(v_load(in + i * step), weights[line * r.taps + tap], sums[i]);
             }
         UNROLLED for (int i = 0; i < WIDE; i++)
-            v_store(r.out + at + i * step, v_finish_early(sums[i], &finish, at + i * step, 0, V_LANES));
+            v_store(r.out + at + i * step,
+                    v_finish_early(sums[i], &finish, at + i * step, 0, V_LANES));
     }
 }
 
 static void row_of_few_channels(const grt_depthwise_row *r) {
     const int64_t spill = V_LANES % r->channels != 0; /* the pixel that a vector reaches into */
     const int64_t start = r->start > r->before ? r->start : r->before;
-    const int64_t stop = least(r->stop, r->length + r->before - (r->taps - 1) * r->dilation) - spill;
+    const int64_t padded_from = r->length + r->before - (r->taps - 1) * r->dilation;
+    const int64_t stop = least(r->stop, padded_from) - spill;
     const int fits = r->stride == 1 && r->line_count * r->taps <= MOST_SPREAD_TAPS;
-    if (!fits || stop - start < WIDE * (V_LANES / r->channels)) return pixel_by_pixel(r, r->start, r->stop);
+    if (!fits || stop - start < WIDE * (V_LANES / r->channels))
+        return pixel_by_pixel(r, r->start, r->stop);
     pixels_side_by_side(r, start, stop);
     pixel_by_pixel(r, r->start, start);
     pixel_by_pixel(r, stop, r->stop);
@@ -147,7 +156,9 @@ static void row_of_few_channels(const grt_depthwise_row *r) {
 
 #define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
 #define DEFINE_ROW(taps, stride) \
-    TILE_FUNCTION void row_##taps##_##stride(const grt_depthwise_row *r) { each_tile(taps, stride, r); }
+    TILE_FUNCTION void row_##taps##_##stride(const grt_depthwise_row *r) { \
+        each_tile(taps, stride, r); \
+    }
 #define TRY_ROW(TAPS, STRIDE) \
     if (r->taps == TAPS && r->stride == STRIDE && r->dilation == 1) return row_##TAPS##_##STRIDE(r);
 

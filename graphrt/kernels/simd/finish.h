@@ -9,8 +9,9 @@
 enum { GRT_NO_CURVE, GRT_SIGMOID, GRT_TANH, GRT_SWISH, GRT_GELU, GRT_GELU_TANH };
 
 /* The steps, in order. Each pointer may be NULL. A NaN stays one through all of them.
- * `bias` and `slopes` have a value for each column; `before` and `after` are laid out as the output.
- * Micro-kernels do the first three in registers; the "late" ones are a pass over the stored block. */
+ * `bias` and `slopes` have a value for each column; `before` and `after` are shaped as the output.
+ * Every micro-kernel does the first three in registers. Some leave the "late" ones to a pass over
+ * the stored block. */
 typedef struct {
     const float *bias;
     const float *before; /* added; it may be the output itself */

@@ -9,6 +9,7 @@ enum {
     PACKED_DEPTH = 1024, /* the most depth in one pass, so that a panel stays in the L2 cache */
     PACKING_DEPTH = 256, /* the same for panels that are packed on the way */
     PACKING_COLUMNS = GRT_PACKING_FLOATS / PACKING_DEPTH,
+    MOST_STREAMS = 16, /* that the processor fetches ahead by itself */
     FEW = 4, /* up to so many rows or columns do not repay packing */
 };
 
@@ -20,7 +21,8 @@ static int64_t panel_for(int64_t columns) {
 
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
-V_INLINE void transpose_quads(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
+V_INLINE void transpose_quads(float *to, int64_t to_stride, const float *from,
+                              int64_t from_stride) {
     quad in[4];
     UNROLLED for (int j = 0; j < 4; j++) in[j] = *(const quad *)(from + j * from_stride);
     UNROLLED for (int i = 0; i < 4; i++)
@@ -33,20 +35,23 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
     for (; j + 4 <= columns; j += 4) {
         int64_t i = 0;
         for (; i + 4 <= rows; i += 4)
-            transpose_quads(to + i * to_stride + j, to_stride, from + j * from_stride + i, from_stride);
+            transpose_quads(to + i * to_stride + j, to_stride, from + j * from_stride + i,
+                            from_stride);
         for (; i < rows; i++)
-            for (int64_t at = j; at < j + 4; at++) to[i * to_stride + at] = from[at * from_stride + i];
+            for (int64_t at = j; at < j + 4; at++)
+                to[i * to_stride + at] = from[at * from_stride + i];
     }
     for (; j < columns; j++)
         for (int64_t i = 0; i < rows; i++) to[i * to_stride + j] = from[j * from_stride + i];
 }
 
 /* Fill `depth` rows of one vector of a panel, of which `lanes` are used. */
-V_INLINE void pack_vector(float *to, int64_t width, const float *from, const grt_matrix *b, int64_t depth,
-                          int64_t lanes) {
+V_INLINE void pack_vector(float *to, int64_t width, const float *from, const grt_matrix *b,
+                          int64_t depth, int64_t lanes) {
     const int64_t stride = b->depth_stride;
     if (b->column_stride == 1) {
-        for (int64_t k = 0; k < depth; k++) v_store(to + k * width, v_load_up_to(from + k * stride, lanes));
+        for (int64_t k = 0; k < depth; k++)
+            v_store(to + k * width, v_load_up_to(from + k * stride, lanes));
         return;
     }
     if (lanes < V_LANES) memset(to, 0, depth * width * sizeof(float));
@@ -55,13 +60,16 @@ V_INLINE void pack_vector(float *to, int64_t width, const float *from, const grt
         return;
     }
     for (int64_t k = 0; k < depth; k++)
-        for (int64_t j = 0; j < lanes; j++) to[k * width + j] = from[k * stride + j * b->column_stride];
+        for (int64_t j = 0; j < lanes; j++)
+            to[k * width + j] = from[k * stride + j * b->column_stride];
 }
 
-static void pack_rows(float *to, const float *from, const grt_matrix *b, int64_t depth, int64_t columns) {
+static void pack_rows(float *to, const float *from, const grt_matrix *b, int64_t depth,
+                      int64_t columns) {
     const int vectors = parts_of(columns, V_LANES);
     for (int j = 0; j < vectors; j++)
-        pack_vector(to + j * V_LANES, vectors * V_LANES, from + vector_start(j, vectors, columns) * b->column_stride,
+        pack_vector(to + j * V_LANES, vectors * V_LANES,
+                    from + vector_start(j, vectors, columns) * b->column_stride,
                     b, depth, least(columns, V_LANES));
 }
 
@@ -101,15 +109,18 @@ V_INLINE void finish_block(finish_steps steps, const grt_finish *given, float *c
         for (int64_t j = 0; j < whole; j += V_LANES)
             v_store(c + start + j, steps(v_load(c + start + j), &finish, start + j, j, V_LANES));
         float *end = c + start + whole;
-        if (rest) v_store_first(end, steps(v_load_first(end, rest), &finish, end - c, whole, rest), rest);
+        if (rest)
+            v_store_first(end, steps(v_load_first(end, rest), &finish, end - c, whole, rest), rest);
     }
 }
 
-static void finish_late(const grt_finish *finish, float *c, int64_t stride, int64_t rows, int64_t columns) {
+static void finish_late(const grt_finish *finish, float *c, int64_t stride, int64_t rows,
+                        int64_t columns) {
     if (grt_has_late_steps(finish)) finish_block(v_finish_late, finish, c, stride, rows, columns);
 }
 
-static void finish_all(const grt_finish *finish, float *c, int64_t stride, int64_t rows, int64_t columns) {
+static void finish_all(const grt_finish *finish, float *c, int64_t stride, int64_t rows,
+                       int64_t columns) {
     if (finish->bias || finish->before || finish->low > -INFINITY || finish->high < INFINITY)
         finish_block(v_finish_early, finish, c, stride, rows, columns);
     finish_late(finish, c, stride, rows, columns);
@@ -129,7 +140,8 @@ V_INLINE void begin_pass(strip *s, const grt_product *p, pass at) {
 }
 
 /* Move to the top of the panel at `column`. Returns whether its width is a new one. */
-V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, pass at, int64_t column, int64_t panel) {
+V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, pass at, int64_t column,
+                         int64_t panel) {
     const int64_t columns = least(panel, p->columns - column), is_new = columns != s->columns;
     if (is_new) *t = tiling_of(p->rows, columns);
     s->a = p->a + at.run * p->rows;
@@ -141,7 +153,8 @@ V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, pass at, int
 static void pass_packed(const grt_product *p, pass at) {
     const int64_t depth = p->runs * p->run_length, panel = p->b.panel;
     const int64_t start = pass_start(p, at), count = at.runs * at.length;
-    const float *following = start + count < depth ? p->b.data + (start + count) * panel : p->next_b;
+    const float *following =
+        start + count < depth ? p->b.data + (start + count) * panel : p->next_b;
     strip s;
     tiling t = {0};
     begin_pass(&s, p, at);
@@ -149,7 +162,8 @@ static void pass_packed(const grt_product *p, pass at) {
         if (begin_strip(&s, &t, p, at, column, panel))
             s.ahead_step = least(parts_of(STEPS * panel * sizeof(float), t.count), 2 * CACHE_LINE);
         s.b = p->b.data + column * depth + start * s.b_stride;
-        s.ahead = (const char *)(column + panel < p->columns ? s.b + panel * depth : following ? following : s.b);
+        const float *next = column + panel < p->columns ? s.b + panel * depth : following;
+        s.ahead = (const char *)(next ? next : s.b);
         run_strip(&s, &t);
     }
 }
@@ -179,10 +193,14 @@ static void pass_unpacked(const grt_product *p, pass at) {
     }
 }
 
+V_INLINE int suits_dots(const grt_product *p) {
+    return p->b.depth_stride == 1 && p->run_length >= V_LANES && least(p->rows, p->columns) <= FEW;
+}
+
 static void multiply(const grt_product *p) {
     if (p->b.panel) {
         each_pass(pass_packed, p, PACKED_DEPTH);
-    } else if (p->b.depth_stride == 1 && p->run_length >= V_LANES && least(p->rows, p->columns) <= FEW) {
+    } else if (suits_dots(p)) {
         grt_finish rest = p->finish;
         rest.before = NULL;
         each_pass(pass_dots, p, PACKED_DEPTH * V_LANES);
@@ -190,7 +208,8 @@ static void multiply(const grt_product *p) {
         return;
     } else {
         /* Read in place, `b` is one stream of memory for each step of depth. */
-        each_pass(pass_unpacked, p, p->rows <= FEW && p->columns > PACKING_COLUMNS ? 16 : PACKING_DEPTH);
+        const int is_streamed = p->rows <= FEW && p->columns > PACKING_COLUMNS;
+        each_pass(pass_unpacked, p, is_streamed ? MOST_STREAMS : PACKING_DEPTH);
     }
     if (p->finish.curve) finish_late(&p->finish, p->c, p->c_stride, p->rows, p->columns);
 }

@@ -45,7 +45,8 @@ typedef struct {
     /* `rows` and `columns` are at least 1; the depth may be 0. */
     void (*multiply)(const grt_product *product);
     /* Apply all of `finish` to a stored block, or only its late steps. */
-    void (*finish)(const grt_finish *finish, float *c, int64_t stride, int64_t rows, int64_t columns);
+    void (*finish)(const grt_finish *finish, float *c, int64_t stride, int64_t rows,
+                   int64_t columns);
     void (*finish_late)(const grt_finish *finish, float *c, int64_t stride, int64_t rows,
                         int64_t columns);
 } grt_gemm_table;

@@ -13,12 +13,17 @@ V_INLINE void add_dots(int height, int width, vfloat *sums, const float *const *
                        const float *const *b, int64_t k, int64_t lanes) {
     vfloat columns[LONGEST_SIDE];
     UNROLLED for (int j = 0; j < width; j++) columns[j] = v_load_up_to(b[j] + k, lanes);
-    EACH_DOT sums[i * width + j] = v_accumulate(sums[i * width + j], v_load_up_to(a[i] + k, lanes), columns[j]);
+    EACH_DOT {
+        vfloat *sum = &sums[i * width + j];
+        *sum = v_accumulate(*sum, v_load_up_to(a[i] + k, lanes), columns[j]);
+    }
 }
 
 /* One tile of one pass. Where it overhangs the block, it repeats the last row or column. */
-V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int64_t row, int64_t column) {
-    const int64_t rest = at.length & (V_LANES - 1), whole = at.length - rest, start = pass_start(p, at);
+V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int64_t row,
+                       int64_t column) {
+    const int64_t rest = at.length & (V_LANES - 1), whole = at.length - rest;
+    const int64_t start = pass_start(p, at);
     const float *a[LONGEST_SIDE], *b[LONGEST_SIDE];
     vfloat sums[MOST_DOTS];
     EACH_DOT sums[i * width + j] = v_zero();
@@ -27,7 +32,8 @@ V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int
     for (int64_t run = at.run; run < at.run + at.runs; run++) {
         UNROLLED for (int i = 0; i < height; i++)
             a[i] = p->a[run * p->rows + least(row + i, p->rows - 1)] + p->a_offset + at.offset;
-        for (int64_t k = 0; k < whole; k += V_LANES, KEEP(k)) add_dots(height, width, sums, a, b, k, V_LANES);
+        for (int64_t k = 0; k < whole; k += V_LANES, KEEP(k))
+            add_dots(height, width, sums, a, b, k, V_LANES);
         if (rest) add_dots(height, width, sums, a, b, whole, rest);
         UNROLLED for (int j = 0; j < width; j++) b[j] += at.length;
     }

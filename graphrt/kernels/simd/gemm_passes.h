@@ -10,9 +10,12 @@ typedef struct {
     int64_t run, runs, offset, length;
 } pass;
 
-V_INLINE int64_t pass_start(const grt_product *p, pass at) { return at.run * p->run_length + at.offset; }
+V_INLINE int64_t pass_start(const grt_product *p, pass at) {
+    return at.run * p->run_length + at.offset;
+}
 
-V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_product *p, int64_t most) {
+V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_product *p,
+                        int64_t most) {
     if (p->runs * p->run_length <= most) {
         run_pass(p, (pass){0, p->runs, 0, p->run_length});
     } else if (p->run_length <= most) {

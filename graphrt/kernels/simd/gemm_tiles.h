@@ -43,7 +43,8 @@ typedef vfloat tile_sums[MOST_ROWS][MOST_VECTORS];
 #define EACH_SUM EACH_ROW EACH_VECTOR
 
 V_INLINE void prefetch_floats(const float *from, int count) {
-    UNROLLED for (int at = 0; at < count; at += CACHE_LINE / sizeof(float)) __builtin_prefetch(from + at);
+    UNROLLED for (int at = 0; at < count; at += CACHE_LINE / sizeof(float))
+        __builtin_prefetch(from + at);
 }
 
 V_INLINE void add_step(int height, int vectors, tile_sums sums, const float *const *a, int64_t k,
@@ -55,7 +56,8 @@ V_INLINE void add_step(int height, int vectors, tile_sums sums, const float *con
 
 V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
     /* With few sums each step would wait for the last, so the steps go to separate chains. */
-    const int chains = height == 1 && vectors < 4 ? 4 : height <= 2 && height * vectors <= 4 ? 2 : 1;
+    const int chains =
+        height == 1 && vectors < 4 ? 4 : height <= 2 && height * vectors <= 4 ? 2 : 1;
     const float *b = s->b, *const *pointers = s->a;
     tile_sums partial[STEPS];
     UNROLLED for (int chain = 0; chain < chains; chain++)
@@ -81,7 +83,8 @@ V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
     } while (--runs);
     s->ahead = ahead;
     EACH_SUM sums[i][j] = partial[0][i][j];
-    UNROLLED for (int chain = 1; chain < chains; chain++) EACH_SUM sums[i][j] += partial[chain][i][j];
+    UNROLLED for (int chain = 1; chain < chains; chain++)
+        EACH_SUM sums[i][j] += partial[chain][i][j];
 }
 
 /* Add a tile of a tensor that is laid out as the output. */
@@ -102,7 +105,8 @@ V_INLINE void store_tile(int height, int vectors, tile_sums sums, const strip *s
     if (finish->high < INFINITY) EACH_SUM sums[i][j] = v_min(v_set(finish->high), sums[i][j]);
     if (finish->slopes)
         EACH_VECTOR {
-            const vfloat slopes = v_load_up_to(finish->slopes + s->column + vector_start(j, vectors, columns), lanes);
+            const vfloat slopes =
+                v_load_up_to(finish->slopes + s->column + vector_start(j, vectors, columns), lanes);
             EACH_ROW sums[i][j] = v_slope(sums[i][j], slopes);
         }
     if (finish->after) add_tile(height, vectors, sums, s, finish->after, lanes);
@@ -125,10 +129,12 @@ V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
     do {
         tile_sums sums;
         prefetch_tile(height, vectors, s, s->c);
-        if (s->finish.before && s->finish.before != s->c) prefetch_tile(height, vectors, s, s->finish.before);
+        if (s->finish.before && s->finish.before != s->c)
+            prefetch_tile(height, vectors, s, s->finish.before);
         sum_tile(height, vectors, sums, s);
         FORGET_MEMORY();
-        if (vectors == 1 && s->columns < V_LANES) store_tile(height, vectors, sums, s, s->columns % V_LANES);
+        if (vectors == 1 && s->columns < V_LANES)
+            store_tile(height, vectors, sums, s, s->columns % V_LANES);
         else store_tile(height, vectors, sums, s, V_LANES);
         s->a += height;
         s->offset += height * s->c_stride;
@@ -145,11 +151,14 @@ V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
 #endif
 
 #define DEFINE_TILES(height, vectors) \
-    TILE_FUNCTION void tiles_##height##x##vectors(strip *s, int64_t count) { run_tiles(height, vectors, s, count); }
+    TILE_FUNCTION void tiles_##height##x##vectors(strip *s, int64_t count) { \
+        run_tiles(height, vectors, s, count); \
+    }
 #define LIST_TILES(height, vectors) [vectors][height] = tiles_##height##x##vectors,
 
 EACH_SHAPE(DEFINE_TILES)
-static void (*const tiles[MOST_VECTORS + 1][MOST_ROWS + 1])(strip *, int64_t) = {EACH_SHAPE(LIST_TILES)};
+typedef void tile_function(strip *s, int64_t count);
+static tile_function *const tiles[MOST_VECTORS + 1][MOST_ROWS + 1] = {EACH_SHAPE(LIST_TILES)};
 
 /* Rows cut into tiles of nearly equal height, since a short one would be slow. */
 typedef struct {
@@ -163,8 +172,10 @@ V_INLINE tiling tiling_of(int64_t rows, int64_t columns) {
 
 V_INLINE void run_strip(strip *s, const tiling *t) {
     const float *bias = s->finish.bias;
-    for (int j = 0; j < t->vectors; j++)
-        s->bias[j] = bias ? v_load_up_to(bias + s->column + vector_start(j, t->vectors, s->columns), s->columns) : v_zero();
+    for (int j = 0; j < t->vectors; j++) {
+        const int64_t column = s->column + vector_start(j, t->vectors, s->columns);
+        s->bias[j] = bias ? v_load_up_to(bias + column, s->columns) : v_zero();
+    }
     if (t->taller) tiles[t->vectors][t->height + 1](s, t->taller);
     tiles[t->vectors][t->height](s, t->count - t->taller);
 }

@@ -47,7 +47,7 @@ V_INLINE void v_store_up_to(float *p, vfloat v, int64_t count) {
 
 V_INLINE vfloat v_slope(vfloat x, vfloat slopes) { return v_select(x < 0, x * slopes, x); }
 
-/* The early steps of `finish`, for up to `count` sums at `offset` in the output, from `column` on. */
+/* The early steps of `finish`, for up to `count` sums at `offset` in the output, in `column`. */
 V_INLINE vfloat v_finish_early(vfloat sum, const grt_finish *finish, int64_t offset, int64_t column,
                                int64_t count) {
     if (finish->bias) sum += v_load_up_to(finish->bias + column, count);

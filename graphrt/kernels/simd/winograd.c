@@ -12,7 +12,9 @@ enum { MOST = 6 };
 
 #define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
 
-V_INLINE vfloat add_times(vfloat sum, float factor, vfloat x) { return v_fma(v_set(factor), x, sum); }
+V_INLINE vfloat add_times(vfloat sum, float factor, vfloat x) {
+    return v_fma(v_set(factor), x, sum);
+}
 
 /* The filter's polynomial at `point` and its negative, divided by `scale`. */
 V_INLINE void at_both_signs(vfloat *to, const vfloat *g, float point, float scale) {
@@ -60,8 +62,8 @@ V_INLINE void output_line(int side, vfloat *to, const vfloat *m) {
 }
 
 /* Transform the rows of a tile whose columns are done, and store it by position. */
-V_INLINE void store_positions(void line(int, vfloat *, const vfloat *), int side, int taps, float *to,
-                              int64_t position_stride, vfloat columns[MOST][MOST]) {
+V_INLINE void store_positions(void line(int, vfloat *, const vfloat *), int side, int taps,
+                              float *to, int64_t position_stride, vfloat columns[MOST][MOST]) {
     for (int y = 0; y < side + 2; y++) {
         vfloat in[MOST], out[MOST];
         EACH(x, taps) in[x] = columns[x][y];
@@ -79,12 +81,14 @@ V_INLINE void filter_of(int side, float *to, int64_t position_stride, int64_t pa
             for (int64_t k = top; k < least(top + BAND, depth); k++)
                 for (int64_t j = 0; j < width; j += V_LANES) {
                     const float *tap = filter + k * columns + left + j;
+                    const int64_t lanes = columns - left - j;
                     vfloat in[3], done[MOST][MOST];
                     EACH(x, 3) {
-                        EACH(y, 3) in[y] = v_load_up_to(tap + (3 * y + x) * tap_stride, columns - left - j);
+                        EACH(y, 3) in[y] = v_load_up_to(tap + (3 * y + x) * tap_stride, lanes);
                         filter_line(side, done[x], in);
                     }
-                    store_positions(filter_line, side, 3, to + left * depth + k * width + j, position_stride, done);
+                    store_positions(filter_line, side, 3, to + left * depth + k * width + j,
+                                    position_stride, done);
                 }
         }
 }
@@ -104,7 +108,8 @@ V_INLINE void input_of(int side, float *to, int64_t position_stride, const float
     int64_t channel = 0;
     for (; channel + V_LANES <= channels; channel += V_LANES)
         input_vector(side, to, position_stride, pixels, channel, V_LANES);
-    if (channel < channels) input_vector(side, to, position_stride, pixels, channel, channels % V_LANES);
+    if (channel < channels)
+        input_vector(side, to, position_stride, pixels, channel, channels % V_LANES);
 }
 
 typedef struct {
@@ -129,18 +134,21 @@ V_INLINE vfloat output_vector(int side, const target *t, const float *sums, int6
         EACH(y, side) if (y < t->height) {
             const int64_t at = y * t->row_stride + x * t->pixel_stride + channel;
             total += out[y];
-            v_store_up_to(t->out + at, v_finish_early(out[y], &t->finish, at, channel, lanes), lanes);
+            v_store_up_to(t->out + at, v_finish_early(out[y], &t->finish, at, channel, lanes),
+                          lanes);
         }
     }
     return total - total;
 }
 
-V_INLINE int output_of(int side, const target *t, const float *sums, int64_t position_stride, int64_t channels) {
+V_INLINE int output_of(int side, const target *t, const float *sums, int64_t position_stride,
+                       int64_t channels) {
     vfloat faults = v_zero();
     int64_t channel = 0;
     for (; channel + V_LANES <= channels; channel += V_LANES)
         faults += output_vector(side, t, sums, position_stride, channel, V_LANES);
-    if (channel < channels) faults += output_vector(side, t, sums, position_stride, channel, channels % V_LANES);
+    if (channel < channels)
+        faults += output_vector(side, t, sums, position_stride, channel, channels % V_LANES);
     return v_sum(faults) == 0;
 }
 
@@ -150,13 +158,15 @@ static void filter(int side, float *to, int64_t position_stride, int64_t panel, 
     else filter_of(4, to, position_stride, panel, from, tap_stride, depth, columns);
 }
 
-static void input(int side, float *to, int64_t position_stride, const float **pixels, int64_t channels) {
+static void input(int side, float *to, int64_t position_stride, const float **pixels,
+                  int64_t channels) {
     if (side == 2) input_of(2, to, position_stride, pixels, channels);
     else input_of(4, to, position_stride, pixels, channels);
 }
 
-static int output(int side, float *out, int64_t row_stride, int64_t pixel_stride, int height, int width,
-                  const float *sums, int64_t position_stride, int64_t channels, const grt_finish *finish) {
+static int output(int side, float *out, int64_t row_stride, int64_t pixel_stride, int height,
+                  int width, const float *sums, int64_t position_stride, int64_t channels,
+                  const grt_finish *finish) {
     const target t = {out, row_stride, pixel_stride, height, width, *finish};
     return side == 2 ? output_of(2, &t, sums, position_stride, channels)
                      : output_of(4, &t, sums, position_stride, channels);
