@@ -6,6 +6,7 @@ from typing import Any
 
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Operation
+from graphrt.kernels.base import Kernel
 from graphrt.runtime.cpu.code import Reference
 from graphrt.runtime.cpu.selection import Native
 
@@ -19,10 +20,11 @@ _MOVERS = frozenset({
 
 def with_string_shortcut(op: Operation, native: Native | None, reference: Reference) -> Reference:
     """`reference`, with a faster way tried first if the node has one."""
-    if native and op.type in _MOVERS and op.outputs[0].dtype is dtypes.string:
+    kernel = native.kernel if native else None
+    if isinstance(kernel, Kernel) and op.type in _MOVERS and op.outputs[0].dtype is dtypes.string:
         from graphrt.kernels.objects import move_strings
 
-        kernel, count = native.kernel, len(op.outputs)
+        count = len(op.outputs)
         return lambda values: move_strings(kernel, values, count) or reference(values)
     if op.type in ("Equal", "NotEqual") and op.attrs["T"] is dtypes.string:
         from graphrt.kernels.objects import compare_strings
