@@ -1,0 +1,86 @@
+"""Every gradient rule, to the second order, against finite differences."""
+
+import numpy as np
+import pytest
+
+import graphrt as rt
+from graphrt import ops
+from graphrt.ir import registry
+from tests.autodiff.gradient_cases import all_cases
+from tests.autodiff.graph_support import Built
+
+CASES = all_cases()
+# Their rules are not derivatives, and have tests of their own.
+BY_CONVENTION = {
+    "FakeQuantWithMinMaxArgs",
+    "FakeQuantWithMinMaxVars",
+    "FakeQuantWithMinMaxVarsPerChannel",
+    "PreventGradient",
+    "RefIdentity",
+}
+
+
+def test_every_rule_has_a_case():
+    declarations = {name: registry.op_def(name).declaration for name in registry.op_types()}
+    with_rules = {
+        name
+        for name, declared in declarations.items()
+        if declared.gradient
+        and declared.differentiable
+        and declared.__module__.startswith("graphrt")
+    }
+    assert with_rules - BY_CONVENTION == {case.op_type for case in CASES.values()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rule(name):
+    case = CASES[name]
+    built = Built(case, "static")
+    assert case.op_type in {op.type for op in built.graph}
+    built.check()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rule_with_less_known(name):
+    case = CASES[name]
+    Built(case, "ranks").check()
+    Built(case, "unknown").check()
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.second_order])
+def test_second_order(name):
+    Built(CASES[name], "static", second_order=True).check()
+
+
+def gradients_of(build, *arrays):
+    with rt.Graph() as graph:
+        xs = [rt.constant(array) for array in arrays]
+        grads = rt.gradients(build(*xs), xs)
+    return [grad.tolist() for grad in rt.Session(graph).run(grads)]
+
+
+def test_ties_and_corners_go_as_in_tensorflow():
+    assert gradients_of(lambda x: ops.Max(x, 0), [1.0, 3, 3]) == [[0, 0.5, 0.5]]
+    assert gradients_of(ops.Maximum, [1.0], [1.0]) == [[1], [0]]
+    assert gradients_of(ops.Relu6, [0.0, 1, 6]) == [[0, 1, 0]]
+    assert gradients_of(ops.Abs, [0.0]) == [[0]]
+    assert gradients_of(ops.Pow, [0.0, -2], [2.0, 2]) == [[0, -4], [0, 0]]
+    assert gradients_of(ops.DivNoNan, [1.0], [0.0]) == [[0], [0]]
+
+
+def test_fake_quantization_passes_the_gradient_inside_its_range():
+    x = [-7.0, 0.3, 7, 8]
+    assert gradients_of(ops.FakeQuantWithMinMaxArgs, x) == [[0, 1, 0, 0]]
+    assert gradients_of(ops.FakeQuantWithMinMaxVars, x, -1.0, 1.0) == [[0, 1, 0, 0], 1, 2]
+    found = gradients_of(ops.FakeQuantWithMinMaxVarsPerChannel, [[-2.0, 0]], [-1.0] * 2, [1.0] * 2)
+    assert found == [[[0, 1]], [1, 0], [0, 0]]
+
+
+def test_a_ref_variable_has_a_gradient():
+    with rt.Graph() as graph:
+        ref = ops.VariableV2(shape=[2], dtype=rt.float32)
+        initializer = ops.Assign(ref, [1.0, 2.0])
+        (grad,) = rt.gradients(ops.Square(ops.RefIdentity(ref)), ref)
+    session = rt.Session(graph)
+    session.run(initializer)
+    np.testing.assert_array_equal(session.run(grad), [2, 4])
