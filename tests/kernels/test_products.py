@@ -40,7 +40,15 @@ def test_matmul(seed):
 @pytest.mark.parametrize("flip_b", [False, True])
 @pytest.mark.parametrize(
     "sizes",
-    [(401, 37, 50), (9, 2100, 21), (30, 300, 421), (1, 70, 403), (11, 9001, 1), (3, 300, 2)],
+    [
+        (401, 37, 50),
+        (9, 2100, 21),
+        (30, 300, 421),
+        (1, 70, 403),
+        (11, 9001, 1),
+        (3, 300, 2),
+        (3, 77, 141),
+    ],
 )
 def test_matmul_of_several_blocks(sizes, flip_a, flip_b):
     check_matmul(np.random.default_rng(0), *sizes, flip_a, flip_b, threads=2)

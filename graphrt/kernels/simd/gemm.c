@@ -2,6 +2,7 @@
 #include "gemm.h"
 
 #include "gemm_dots.h"
+#include "gemm_streams.h"
 #include "gemm_tiles.h"
 #include "vecmath.h"
 
@@ -9,7 +10,7 @@ enum {
     PACKED_DEPTH = 1024, /* the most depth in one pass, so that a panel stays in the L2 cache */
     PACKING_DEPTH = 256, /* the same for panels that are packed on the way */
     PACKING_COLUMNS = GRT_PACKING_FLOATS / PACKING_DEPTH,
-    MOST_STREAMS = 16, /* that the processor fetches ahead by itself */
+    LONGEST_STREAM = 1 << 14, /* of depth: one running sum over more would round too much */
     FEW = 4, /* up to so many rows or columns do not repay packing */
 };
 
@@ -145,7 +146,7 @@ V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, pass at, int
     const int64_t columns = least(panel, p->columns - column), is_new = columns != s->columns;
     if (is_new) *t = tiling_of(p->rows, columns);
     s->a = p->a + at.run * p->rows;
-    s->offset = s->column = column, s->columns = columns, s->b_stride = whole_vectors(columns);
+    s->offset = s->column = column, s->columns = columns;
     return is_new;
 }
 
@@ -161,7 +162,7 @@ static void pass_packed(const grt_product *p, pass at) {
     for (int64_t column = 0; column < p->columns; column += panel) {
         if (begin_strip(&s, &t, p, at, column, panel))
             s.ahead_step = least(parts_of(STEPS * panel * sizeof(float), t.count), 2 * CACHE_LINE);
-        s.b = p->b.data + column * depth + start * s.b_stride;
+        s.b = p->b.data + column * depth + start * t.vectors * V_LANES;
         const float *next = column + panel < p->columns ? s.b + panel * depth : following;
         s.ahead = (const char *)(next ? next : s.b);
         run_strip(&s, &t);
@@ -170,47 +171,42 @@ static void pass_packed(const grt_product *p, pass at) {
 
 static void pass_unpacked(const grt_product *p, pass at) {
     const int64_t depth = at.runs * at.length, panel = panel_for(p->columns);
-    const int in_place = p->rows <= FEW && p->b.column_stride == 1;
     grt_matrix b = p->b;
     strip s;
     tiling t = {0};
     begin_pass(&s, p, at);
     s.ahead = (const char *)p->scratch, s.ahead_step = 0;
     for (int64_t column = 0; column < p->columns; column += panel) {
-        begin_strip(&s, &t, p, at, column, panel);
-        b.data = p->b.data + pass_start(p, at) * b.depth_stride + column * b.column_stride;
-        if (!in_place) {
-            if (column % PACKING_COLUMNS == 0)
-                pack(p->scratch, panel, &b, depth, least(PACKING_COLUMNS, p->columns - column));
-            s.b = p->scratch + column % PACKING_COLUMNS * depth;
-        } else if (s.columns % V_LANES) {
-            pack(p->scratch, panel, &b, depth, s.columns);
-            s.b = p->scratch;
-        } else {
-            s.b = b.data, s.b_stride = b.depth_stride;
+        if (column % PACKING_COLUMNS == 0) {
+            b.data = p->b.data + pass_start(p, at) * b.depth_stride + column * b.column_stride;
+            pack(p->scratch, panel, &b, depth, least(PACKING_COLUMNS, p->columns - column));
         }
+        begin_strip(&s, &t, p, at, column, panel);
+        s.b = p->scratch + column % PACKING_COLUMNS * depth;
         run_strip(&s, &t);
     }
 }
 
-V_INLINE int suits_dots(const grt_product *p) {
-    return p->b.depth_stride == 1 && p->run_length >= V_LANES && least(p->rows, p->columns) <= FEW;
+/* Try the ways that read `b` where it lies. Returns whether one suited. */
+static int multiply_in_place(const grt_product *p) {
+    const int has_long_columns = p->b.depth_stride == 1 && p->run_length >= V_LANES;
+    const int has_long_rows = p->b.column_stride == 1 && p->columns >= FEW * V_LANES;
+    if (has_long_columns && (p->rows <= 2 * FEW || p->columns <= FEW))
+        each_pass(pass_dots, p, PACKED_DEPTH * V_LANES);
+    else if (has_long_rows && p->rows <= FEW && p->run_length && p->run_length <= LONGEST_STREAM)
+        multiply_streams(p);
+    else
+        return 0;
+    grt_finish rest = p->finish;
+    rest.before = NULL;
+    finish_all(&rest, p->c, p->c_stride, p->rows, p->columns);
+    return 1;
 }
 
 static void multiply(const grt_product *p) {
-    if (p->b.panel) {
-        each_pass(pass_packed, p, PACKED_DEPTH);
-    } else if (suits_dots(p)) {
-        grt_finish rest = p->finish;
-        rest.before = NULL;
-        each_pass(pass_dots, p, PACKED_DEPTH * V_LANES);
-        finish_all(&rest, p->c, p->c_stride, p->rows, p->columns);
-        return;
-    } else {
-        /* Read in place, `b` is one stream of memory for each step of depth. */
-        const int is_streamed = p->rows <= FEW && p->columns > PACKING_COLUMNS;
-        each_pass(pass_unpacked, p, is_streamed ? MOST_STREAMS : PACKING_DEPTH);
-    }
+    if (p->b.panel) each_pass(pass_packed, p, PACKED_DEPTH);
+    else if (multiply_in_place(p)) return;
+    else each_pass(pass_unpacked, p, PACKING_DEPTH);
     if (p->finish.curve) finish_late(&p->finish, p->c, p->c_stride, p->rows, p->columns);
 }
 

@@ -22,7 +22,6 @@ typedef struct {
     const float *const *a; /* as in grt_product, with `a_stride` pointers for each run */
     int64_t a_stride, a_offset, runs, run_length;
     const float *b;
-    int64_t b_stride;
     float *c;
     int64_t offset, c_stride, column, columns;
     grt_finish finish; /* for `c`. Its curve is not applied */
@@ -72,11 +71,11 @@ V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
         for (int64_t count = (uint64_t)s->run_length / STEPS; count; count--, k += STEPS) {
             if (chains == 1) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
             else prefetch_floats(b + STREAM_AHEAD, STEPS * vectors * V_LANES);
-            UNROLLED for (int step = 0; step < STEPS; step++, b += s->b_stride)
+            UNROLLED for (int step = 0; step < STEPS; step++, b += vectors * V_LANES)
                 add_step(height, vectors, partial[step % chains], a, k + step, b);
             KEEP(k), KEEP(b), KEEP(count);
         }
-        for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++, b += s->b_stride) {
+        for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++, b += vectors * V_LANES) {
             add_step(height, vectors, partial[0], a, k, b);
             KEEP(k), KEEP(b), KEEP(count);
         }

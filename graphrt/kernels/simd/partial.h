@@ -25,10 +25,15 @@
 V_INLINE vfloat v_accumulate(vfloat sum, vfloat a, vfloat b) {
 #if defined(V_AVX2) || defined(V_AVX512)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
 #else
-    return v_fma(a, b, sum);
+    sum = v_fma(a, b, sum);
+#if defined(V_NEON)
+    __asm__ volatile("" : "+w"(sum));
+#elif defined(__x86_64__) && !defined(GRT_WIDE)
+    __asm__ volatile("" : "+x"(sum));
 #endif
+#endif
+    return sum;
 }
 
 V_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
