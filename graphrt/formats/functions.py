@@ -46,6 +46,15 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     graph.extra["library"] = generic.SerializeToString() + undeclared_fields(library)
 
 
+def mark_lowered_bodies(graph: Graph) -> None:
+    """Tell the functions of each loop or branch that TensorFlow turns into Switch and Merge."""
+    for body in (graph, *(function.graph for function in graph.functions.values())):
+        for op in body if graph.functions else ():
+            if op.attrs.get("_lower_using_switch_merge") is True:
+                for function in op.functions:
+                    function.drops_loose_effects = True
+
+
 def _is_generic(signature: Message) -> bool:
     """Whether each call chooses the function's dtypes. Such a one is only carried along."""
     return not all(arg.type for arg in (*signature.input_arg, *signature.output_arg))
@@ -253,6 +262,8 @@ def _needs_signature(op: Operation) -> Error:
 
 def _must_run(function: Function) -> list[Operation]:
     """The control outputs, and the other nodes with effects, which TensorFlow would prune."""
+    if function.drops_loose_effects:
+        return function.control_outputs
     covered = ancestors(function.control_outputs)
     others = [op for op in function.graph if op not in covered and op.definition and op.has_effects]
     return list(dict.fromkeys(function.control_outputs + others))

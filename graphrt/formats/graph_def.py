@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +11,7 @@ from graphrt.formats import functions, nodes
 from graphrt.formats.attributes import AttrDecoder
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
+from graphrt.ir.collector import no_full_collections
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.opdef import MAX_LIST_LENGTH
 from graphrt.ir.shape import SCALAR, UNKNOWN
@@ -25,19 +24,7 @@ _FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shap
 _NODE_FIELD = 1
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nothing made while loading is garbage, and searching it for some nearly doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@no_full_collections()
 def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
     message = parse(BINARY.Graph, data)
@@ -54,6 +41,7 @@ def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
 
     functions.read_library(graph, message.library, decoder)
     nodes.add_nodes(graph, message.node, decoder, resolve)
+    functions.mark_lowered_bodies(graph)
     if message.versions.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS:
         for op in graph.operations:
             if op.type == "Placeholder" and op.attrs["shape"] == SCALAR:

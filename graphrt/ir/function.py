@@ -14,7 +14,7 @@ from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.inference import infer_op
 from graphrt.ir.known import Known
 from graphrt.ir.opdef import ArgDef, OpDef
-from graphrt.ir.walk import dependency_order, topological
+from graphrt.ir.walk import ancestors, dependency_order, topological
 
 _MOST_INFERENCES_KEPT = 16
 
@@ -44,6 +44,9 @@ class Function:
         self.control_outputs = list(control_outputs)
         self.attrs: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}  # what a file held that we only carry
+        # As in the loops and branches that TensorFlow lowers, effects that nothing waits for do not
+        # run. A copy leaves them out, so passes never meet such a function.
+        self.drops_loose_effects = False
         self.origin: object = object()  # shared by copies, so that adding one twice is harmless
         self.changed()
 
@@ -78,7 +81,8 @@ class Function:
     def roots(self) -> list[Operation]:
         """The nodes that a call runs for their own sake, in the body's order."""
         wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
-        return [op for op in self.graph if op in wanted or op.has_effects]
+        keeps = not self.drops_loose_effects
+        return [op for op in self.graph if op in wanted or (op.has_effects and keeps)]
 
     def passed_through(self) -> list[int]:
         """The positions at which the result is the argument itself: a loop's invariants."""
@@ -130,7 +134,12 @@ class Function:
         """A copy whose body looks up its callees in `library`. It is not added there."""
         body = Graph()
         body.functions = library
-        copies = copy_ops(self.graph, body)
+        live = (
+            ancestors([*self.roots(), *(t.op for t in self.inputs)])
+            if self.drops_loose_effects
+            else self.graph
+        )
+        copies = copy_ops((op for op in self.graph if op in live), body)
         twin = Function(
             name or self.name,
             body,

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.collector import no_full_collections
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import PLACEHOLDERS
 from graphrt.optimizers.catalog import default_pipeline
-from graphrt.optimizers.collector import no_full_collections
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
 from graphrt.optimizers.pipeline import Pass, Pipeline

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphrt.errors import Error, InternalError, InvalidArgumentError, NotFoundError, suggest
 from graphrt.ir import dispatch
-from graphrt.optimizers.collector import no_full_collections
+from graphrt.ir.collector import no_full_collections
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer, Trace
 from graphrt.optimizers.validate import check_structure

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphrt.ir.collector import no_full_collections
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
@@ -42,6 +43,7 @@ class Profile(NamedTuple):
 class Plan:
     """The instructions for one set of fetches and feeds."""
 
+    @no_full_collections()
     def __init__(
         self,
         graph: Graph,

@@ -5,6 +5,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.formats.schema import BINARY
 from tests.support import assert_native
 
 both_ways = pytest.mark.parametrize("optimize", [True, False])
@@ -133,3 +134,24 @@ def test_assert_shows_its_data(optimize):
     with pytest.raises(errors.InvalidArgumentError, match=r"'check'.*\[\\x1b\[2J\] \[-4\]"):
         session.run(y, {x: -4})
     assert session.run(y, {x: 4}) == -4
+
+
+@both_ways
+@pytest.mark.parametrize("is_lowered", [True, False])
+def test_loose_effects_in_a_branch_run_as_in_tensorflow(optimize, is_lowered, tmp_path):
+    with rt.Graph() as graph:
+        count, p = rt.Variable(0), rt.placeholder(rt.bool, [], name="p")
+        y = rt.cond(p, lambda: [count.assign_add(1), p][1], lambda: p)
+    y.op.set_attr("_lower_using_switch_merge", is_lowered)
+    path = tmp_path / "g.pb"
+    rt.save_graph(graph, path)
+    message = BINARY.Graph.FromString(path.read_bytes())
+    for function in message.library.function:
+        function.ClearField("control_ret")
+        function.signature.ClearField("control_output")
+    path.write_bytes(message.SerializeToString())
+    rt.save_graph(rt.load_graph(path), path)
+    session = rt.Session(rt.load_graph(path), optimize)
+    session.run(count.initializer.name)
+    session.run(y.name, {"p:0": True})
+    assert session.run(count.as_fetch().name) == (0 if is_lowered else 1)
