@@ -40,7 +40,7 @@ def assert_native(session, outputs, feeds):
 def assert_same(actual, expected, tolerance=0.0):
     """Equal dtypes and shapes, and values within `tolerance` of each element plus their RMS."""
     for got, wanted in zip(nest.flatten(actual), nest.flatten(expected), strict=True):
-        got, wanted = np.asarray(got), np.asarray(wanted)
+        got, wanted = (np.asarray(x, object if type(x) is bytes else None) for x in (got, wanted))
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if tolerance and wanted.dtype.kind in "fc":
             finite = np.abs(wanted[np.isfinite(wanted)]).astype(np.float64)

@@ -61,14 +61,18 @@ def to_array(value: Any, dtype: DType | None = None, *, truncate: bool = False) 
     Without `dtype`, Python floats become float32 and ints int32 (int64 if they must), as in
     TensorFlow. Floats become integers only with `truncate`, which is how feeds convert.
     """
+    if dtype is dtypes.string:
+        return _to_strings(value)
     is_typed = hasattr(value, "__array__")
     try:
         array = np.asarray(value)
+    except UnicodeError:  # NumPy reads bytes beside str as ASCII
+        array = np.asarray(value, object)
     except ValueError:
         raise InvalidArgumentError(
             f"{reprlib.repr(value)} is not rectangular.", "give every row the same length."
         ) from None
-    if dtype is dtypes.string or (dtype is None and array.dtype.kind in "SUOT"):
+    if dtype is None and array.dtype.kind in "SUOT":
         return _to_strings(value)
     if array.dtype.kind in "SUOTmM":
         raise _not_convertible(value, dtype)

@@ -104,3 +104,8 @@ def test_python_data_gets_tensorflows_dtype(value, dtype):
 def test_lossy_conversions_are_refused(value, dtype):
     with pytest.raises(errors.InvalidArgumentError):
         to_array(value, dtype)
+
+
+@pytest.mark.parametrize("dtype", [None, rt.string])
+def test_strings_keep_every_byte(dtype):
+    assert to_array([b"\xe2\0", "é"], dtype).tolist() == [b"\xe2\0", b"\xc3\xa9"]
