@@ -89,8 +89,9 @@ def to_capsule(Handle tensor not None, int code, bint is_versioned, bint is_copy
     cdef int axis, rank = cnp.PyArray_NDIM(array)
     cdef char* data = cnp.PyArray_BYTES(array)
     cdef size_t head = sizeof(Versioned) if is_versioned else sizeof(Legacy)
-    if is_inline(value):  # then `array` is a copy
-        data = <char*>tensor.origin if tensor.origin != NULL else value.data
+    cdef object owner = array
+    if is_inline(value) and tensor.lender is None:  # then `array` is a copy
+        data, owner = value.data, tensor
     cdef char* managed = <char*>calloc(1, head + 2 * (rank + 1) * sizeof(int64_t))
     if managed == NULL:
         raise MemoryError
@@ -102,7 +103,6 @@ def to_capsule(Handle tensor not None, int code, bint is_versioned, bint is_copy
         stride *= max(dims[axis], 1)
     cdef uint8_t bits = 8 * cnp.PyArray_ITEMSIZE(array)
     cdef Described described = Described(data, HOST, 0, rank, code, bits, 1, dims, strides, 0)
-    owner = (tensor, tensor.lender) if is_inline(value) else array
     Py_INCREF(owner)
     if not is_versioned:
         (<Legacy*>managed)[0] = Legacy(described, <void*>owner, delete_legacy)

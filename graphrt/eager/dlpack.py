@@ -34,9 +34,7 @@ def from_dlpack(source: Any) -> EagerTensor:
     """
     kind, loan = capsules.from_capsule(_capsule_of(source), _itemsize)
     dtype = _DTYPES[kind]
-    array = np.asarray(loan).view(dtype.numpy)
-    is_dense = array.flags.c_contiguous and array.flags.aligned
-    return handles.holding(array, dtype) if is_dense else handles.from_array(array, dtype)
+    return handles.borrowing(np.asarray(loan).view(dtype.numpy), dtype)
 
 
 def _capsule_of(source: Any) -> Any:

@@ -37,10 +37,10 @@ class Executor:
             raise InvalidArgumentError(
                 f"in_flight_limit is {limit!r}.", "give a positive whole number, or None."
             )
-        self.is_asynchronous = bool(asynchronous)
-        self._limit = limit
+        self.is_asynchronous: bool = bool(asynchronous)
+        self._limit: int = int(limit)
         self._tasks: collections.deque[_Task] = collections.deque()  # the first may be running
-        self._changed = threading.Condition()
+        self._changed: threading.Condition = threading.Condition()
         self._worker: threading.Thread | None = None
         self._failure: _Failure | None = None
         _executors.add(self)

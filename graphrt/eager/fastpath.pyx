@@ -6,7 +6,7 @@ unusual (a device, an executor, a tape) goes to `slow`, which is the module `exe
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 
 from graphrt._kernels cimport run_on_values
@@ -84,6 +84,7 @@ cdef class Runner:
         cdef Py_ssize_t i, count = len(inputs)
         cdef Value* few[16]
         cdef Value** values = few
+        cdef object lenders = None
         if count != self.input_count:
             raise self.planner.wrong_feed_count(count)
         if now != self.checked_at:
@@ -97,6 +98,8 @@ cdef class Runner:
         try:
             for i in range(count):
                 values[i] = (<Handle?>inputs[i]).on_host()
+                if (<Handle>inputs[i]).lender is not None:  # another thread may release the tensor
+                    lenders = (lenders, (<Handle>inputs[i]).lender)
             for i in range(len(outputs)):
                 values[count + i] = &(<Handle>outputs[i]).value
             run_on_values(self.program, values, values + count)
@@ -228,6 +231,20 @@ cdef Handle scalar(object number, object dtype):
     return handle
 
 
+# A vector of int32, such as a shape or axes. None if `numbers` is not that.
+cdef Handle int_vector(object numbers):
+    cdef int64_t i = 0, count = len(numbers)
+    cdef Handle handle = new_handle(int32)
+    if not make_tensor(&handle.value, INT32, 4, 1, &count):
+        raise MemoryError
+    for number in numbers:
+        if type(number) is not int or i == count:
+            return None
+        (<int32_t*>handle.value.data)[i] = number
+        i += 1
+    return handle if i == count else None
+
+
 cdef inline object converted(object value, object dtype, Prepared op):
     if isinstance(value, Handle):
         return value
@@ -237,6 +254,8 @@ cdef inline object converted(object value, object dtype, Prepared op):
             return scalar(value, dtype)
     elif kind is cnp.ndarray and dtype is not string and value.dtype is dtype.numpy:
         return from_array(value, dtype)
+    elif (kind is list or kind is tuple) and dtype is int32 and (vector := int_vector(value)) is not None:
+        return vector
     return slow.convert_input(op, value, dtype)
 
 
@@ -316,17 +335,27 @@ cdef class Arithmetic(Handle):
         return apply("Neg", (self,), NO_ATTRS, None)
 
 
-def tensor_signature(tuple arguments):
-    """The dtype and the dimensions of each, if all are eager tensors with their values; or None."""
+def quick_signature(tuple arguments, list tensors):
+    """A key for a call of a traced function, whose tensors and arrays are added to `tensors`.
+
+    None unless each argument is one of those and ready, or else an int, a bool, a str or None.
+    """
     cdef list key = []
     cdef Handle tensor
     cdef int axis
     for argument in arguments:
+        kind = type(argument)
+        if kind is int or kind is bool or kind is str or argument is None:
+            key.append((kind, argument))
+            continue
+        if kind is cnp.ndarray and cnp.PyArray_ISNUMBER(argument) and cnp.PyArray_ISNOTSWAPPED(argument):
+            argument = from_array(argument, dtypes.as_dtype(argument.dtype))
         if not isinstance(argument, Handle):
             return None
         tensor = <Handle>argument
         if not is_plain(tensor) or tensor.value.rank == OPAQUE:
             return None
+        tensors.append(tensor)
         key.append(tensor.dtype)
         for axis in range(tensor.value.rank):
             key.append(tensor.value.dims[axis])

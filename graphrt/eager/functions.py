@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from graphrt.eager.fastpath import tensor_signature
+from graphrt.eager.fastpath import quick_signature
 from graphrt.eager.specs import TensorSpec, conform, describe, map_tensors
 from graphrt.eager.traces import Signature, Trace
 from graphrt.eager.tracing import trace
@@ -17,6 +17,7 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.graph import Graph
 
+_MOST_QUICK_KEYS = 1024  # an input_signature admits any number of shapes
 _tracing = threading.RLock()
 
 
@@ -59,16 +60,17 @@ class TracedFunction:
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._signature = signature or inspect.signature(python_function, follow_wrapped=False)
         self._traces: dict[Hashable, Trace] = {}
-        self._by_tensors: dict[Hashable, Trace] = {}  # for calls with nothing but eager tensors
+        self._quick: dict[Hashable, Trace] = {}  # the same, for the simplest calls
         self._methods: dict[int, TracedFunction] = {}
         self._keepers: dict[Hashable, list[Any]] = {}
         self._being_traced: set[Hashable] = set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        key = None if kwargs else tensor_signature(args)
-        found = self._by_tensors.get(key)
+        given: list[Any] = []
+        key = None if kwargs else quick_signature(args, given)
+        found = self._quick.get(key)
         if found is not None:
-            return found.run(list(args))
+            return found.run(given)
         if self.input_signature is not None:
             concrete = self._only_concrete
             found, tensors = concrete.trace, concrete.tensors_for(args, kwargs)
@@ -78,8 +80,11 @@ class TracedFunction:
                 raise InvalidArgumentError(
                     "a TensorSpec has no value to call with.", "give it to get_concrete_function."
                 )
-        if key is not None and len(tensors) == len(args):  # else a default is a tensor too
-            self._by_tensors[key] = found
+        # They differ where a default is a tensor, or where the input_signature converts.
+        if key is not None and [t.dtype for t in tensors] == [t.dtype for t in given]:
+            if len(self._quick) >= _MOST_QUICK_KEYS:
+                self._quick.clear()
+            self._quick[key] = found
         return found.run(tensors)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:

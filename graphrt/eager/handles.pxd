@@ -3,8 +3,9 @@ from graphrt.kernels.base cimport Value
 
 cdef class Handle:
     cdef Value value
-    cdef const char* origin  # where a small borrowed tensor really lies; `value` has only a copy
-    cdef object lender       # keeps `origin` alive
+    # The array of a borrowed tensor, which may change. As with a feed, `value` has no owner then,
+    # so that whatever keeps it makes a copy.
+    cdef object lender
     cdef readonly object dtype
     cdef readonly object placed   # the Device, or None for the first CPU
     cdef readonly object pending  # while the value is not there: `pending.wait()` gets it or raises

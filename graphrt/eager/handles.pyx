@@ -5,8 +5,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport MAX_RANK, OPAQUE
-from graphrt.kernels.convert cimport from_python, to_view
-from graphrt.kernels.memory cimport bytes_of, make_tensor, release, share
+from graphrt.kernels.convert cimport borrow, from_python, to_view
+from graphrt.kernels.memory cimport bytes_of, is_inline, make_tensor, release, share
 
 from graphrt.errors import FailedPreconditionError
 
@@ -49,8 +49,8 @@ cdef class Handle:
             self.wait()
         if self.payload is not None:
             raise TypeError("the tensor is not on the host")
-        if self.origin != NULL:
-            memcpy(self.value.small.bytes, self.origin, bytes_of(&self.value))
+        if self.lender is not None and is_inline(&self.value):
+            memcpy(self.value.small.bytes, cnp.PyArray_DATA(self.lender), bytes_of(&self.value))
         return &self.value
 
     @property
@@ -64,7 +64,8 @@ cdef class Handle:
 
     def contents(self):
         """The value of a tensor on the host: an array that nobody may write, or an object."""
-        return to_view(self.on_host())
+        cdef Value* value = self.on_host()
+        return to_view(value) if self.lender is None else self.lender
 
     def alias(self, device):
         """Another tensor with the same value, which counts as being on `device`."""
@@ -77,14 +78,14 @@ cdef class Handle:
         """Take the value of `other`, and stop pending."""
         other.wait()
         share(&self.value, &other.value)
-        self.origin, self.lender, self.placed = other.origin, other.lender, other.placed
+        self.lender, self.placed = other.lender, other.placed
         self.payload, self.payload_shape = other.payload, other.payload_shape
         self.item = self.item or other.item
         self.pending = None
 
     def drop(self):
         self.pending = _Released
-        self.origin, self.lender, self.payload = NULL, None, None
+        self.lender = self.payload = None
         release(&self.value)
 
 
@@ -109,11 +110,19 @@ cpdef Handle from_array(object array, object dtype):
 
 
 def holding(contents, dtype):
-    """A tensor that shares `contents`: an array of `dtype`, or the object behind a handle."""
+    """A tensor that shares `contents`: an array that nobody will write, or a handle's object."""
     cdef Handle handle = new_handle(dtype)
     from_python(&handle.value, contents, dtype.number)
-    if handle.value.owner == NULL and cnp.PyArray_ISCARRAY_RO(contents):
-        handle.origin, handle.lender = cnp.PyArray_BYTES(contents), contents
+    return handle
+
+
+def borrowing(cnp.ndarray array not None, dtype):
+    """A tensor over a numeric array of `dtype`, or with a copy if kernels cannot read that."""
+    if not cnp.PyArray_ISCARRAY_RO(array) or cnp.PyArray_NDIM(array) > MAX_RANK:
+        return from_array(array, dtype)
+    cdef Handle handle = new_handle(dtype)
+    borrow(&handle.value, array, dtype.number)
+    handle.lender = array
     return handle
 
 

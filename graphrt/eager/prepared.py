@@ -9,7 +9,6 @@ from graphrt.builder.apply import add_in_scope, group_results
 from graphrt.eager import handles
 from graphrt.eager.context import PrivateContext, context
 from graphrt.eager.fastpath import Prepared, Runner
-from graphrt.eager.libraries import import_function, with_names
 from graphrt.eager.scopes import detached
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import FailedPreconditionError
@@ -103,9 +102,9 @@ class PreparedOp(Prepared):
 
     def add_to(self, graph: Graph, inputs: Sequence[Tensor]) -> Operation:
         """Add a node that does what this op does."""
-        names = {name: import_function(graph.functions, f) for name, f in self.functions.items()}
-        op_type, attrs = names.get(self.type, self.type), with_names(self.attrs, names)
-        return add_in_scope(graph, op_type, inputs, attrs, self.name)
+        for function in self.functions.values():
+            graph.add_function(function)
+        return add_in_scope(graph, self.type, inputs, self.attrs, self.name)
 
     def as_node(self, arguments: Sequence[Known]) -> Operation:
         """The op in a graph of its own, with a Placeholder for each input."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def known_of(tensor: EagerTensor | Tensor | TensorSpec) -> Known:
     return Known(known.dtype, known.shape, item=known.item)
 
 
-def describe(value: Any, tensors: list[Any], objects: list[Any]) -> Hashable:
+def describe(value: Any, tensors: list[Any], objects: list[Any]) -> tuple[Any, ...]:
     """A key for `value`. Adds its tensors to `tensors`, and all that goes by id to `objects`."""
     if isinstance(value, np.ndarray | np.generic):
         value = to_eager(value)
@@ -71,7 +71,8 @@ def map_tensors(value: Any, replace: Any) -> Any:
         return value
     new = {key: map_tensors(part, replace) for key, part in parts}
     if isinstance(value, Mapping):
-        return {key: new[key] for key in value}
+        is_untouched = type(value) is not dict and all(new[key] is part for key, part in parts)
+        return value if is_untouched else {key: new[key] for key in value}
     if isinstance(value, IndexedSlices) or hasattr(value, "_fields"):
         return type(value)(*new.values())
     return list(new.values()) if isinstance(value, list) else tuple(new.values())

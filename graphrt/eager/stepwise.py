@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from graphrt.builder.apply import bind_inputs, convert_inputs
-from graphrt.builder.operation import AddInput, AddInputList, OperationDescription
+from graphrt.builder.operation import AddInputList, OperationDescription
 from graphrt.builder.scopes import device
 from graphrt.eager.execution import definition_of, to_eager
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError, suggest
@@ -47,7 +47,7 @@ class Op(OperationDescription):
         return [x for given in self._inputs for x in (given if type(given) is list else [given])]
 
     def add_input(self, value: Any) -> Self:
-        AddInput(self, to_eager(value) if isinstance(value, list) else value)
+        self._inputs.append(tuple(value) if isinstance(value, list) else value)  # data, not a list
         return self
 
     def add_input_list(self, values: Iterable[Any]) -> Self:

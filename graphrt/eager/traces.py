@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from graphrt.builder.apply import find_graph, to_tensor
@@ -61,7 +60,7 @@ class Trace:
         rest = iter(outputs)
         return map_tensors(self.results, lambda _: next(rest))
 
-    def _apply(self, inputs: list[Any]) -> Sequence[Any]:
+    def _apply(self, inputs: list[Any]) -> list[Any]:
         """Apply the call as an op, which a graph, a device, an executor or a tape can take."""
         for reference in self._variables:
             if (variable := reference()) is not None:

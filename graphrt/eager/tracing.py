@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
 from graphrt.ir.walk import ancestors
+
+_numbers = itertools.count()  # so that no two traces have functions of one name
 
 
 class TracedTensor(ComparesElements, Tensor):
@@ -68,14 +71,16 @@ class TraceGraph(Graph):
         """The value that `tensor` has in the call that is being traced."""
         sources = {**self.arguments, **{inner: outer for outer, inner in self.stand_ins.items()}}
         needed = ancestors([tensor.op])
-        fed = {inner: outer for inner, outer in sources.items() if inner.op in needed}
+        fed: dict[Tensor, Any] = {
+            inner: outer for inner, outer in sources.items() if inner.op in needed
+        }
         if tensor.graph is not self or not all(map(_has_value, fed.values())):
             raise InvalidArgumentError(
                 "the initial value of a variable depends on one that is not known yet.",
                 "give the variable a function that makes its value, or make it before the call.",
             )
         values = [
-            x.graph.evaluate(x) if isinstance(x, Tensor) else on_host(x) for x in fed.values()
+            on_host(x) if isinstance(x, EagerTensor) else x.graph.evaluate(x) for x in fed.values()
         ]
         session = EagerSession(self, context, optimize=False)
         return session.runner(list(fed), [tensor]).run(values)[0]
@@ -130,7 +135,9 @@ def trace(
     describe(returned, outputs, [])
     results = map_tensors(returned, _spec_of)
     captured = {outer: inner for outer, inner in graph.stand_ins.items() if inner.op in graph}
-    ref = add_body(name, graph, [*specs, *captured.values()], outputs)
+    ref = add_body(
+        f"{valid_name(name)}_trace{next(_numbers)}", graph, [*specs, *captured.values()], outputs
+    )
     for function in graph.functions.values():
         order_effects(function.graph)
     return Traced(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 from graphrt.builder.apply import find_graph, tensors_in, to_tensor
 from graphrt.builder.sources import Variable
@@ -106,6 +106,14 @@ class EagerVariable(Variable, HasValue):
     def as_symbolic(self, graph: Graph, name: str) -> Tensor:
         with graph:
             return self.read_value()
+
+    def __iadd__(self, _: Any) -> NoReturn:
+        raise InvalidArgumentError(
+            f"`+=` and `-=` would leave variable {self.name!r} as it is, and only rebind its name.",
+            "use assign_add or assign_sub; or write `x = v + y` for a new tensor.",
+        )
+
+    __isub__ = __iadd__
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._snapshot().__dlpack__(**options)

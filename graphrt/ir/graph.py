@@ -37,6 +37,7 @@ class Tensor(TensorOperators):
     """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
 
     __slots__ = ("dtype", "index", "is_ref", "op", "uses")
+    __array_ufunc__ = None  # NumPy's functions cannot compute on it
 
     def __init__(self, op: Operation, index: int, dtype: DType, is_ref: bool = False) -> None:
         self.op = op

@@ -33,7 +33,7 @@ class TensorOperators:
     """The base of every kind of tensor."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # makes NumPy hand `array + tensor` over to us
+    __array_priority__ = 100  # makes NumPy hand `array + tensor` over to us
     dtype: DType
 
     @property
@@ -144,7 +144,7 @@ def _slice_bounds(part: Any) -> tuple[tuple[Any, Any, Any], list[str]]:
 
 
 def _index(value: Any) -> Any:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+    if type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool):
         return int(value)
     if isinstance(value, TensorOperators) and value.dtype in dtypes.INDEX and not value.shape.rank:
         return value

@@ -1,0 +1,246 @@
+import collections
+import gc
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import graphrt as rt
+from graphrt import errors, ops
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+def test_one_trace_for_each_signature():
+    traces = []
+
+    @rt.function
+    def scale(x, factor=2):
+        traces.append(factor)
+        return x * factor
+
+    x = rt.constant([1.0, 2])
+    for _ in range(2):
+        for result in scale(x), scale(x, 2), scale(factor=2, x=x), scale(np.float32([1, 2])):
+            assert_array_equal(result, [2, 4])
+    assert traces == [2]
+    scale(x, 3), scale(x, 2.0), scale(x[:1]), scale(rt.constant([1, 2]))
+    scale(x, float("nan")), scale(x, float("nan"))
+    assert len(traces) == scale.trace_count == 6
+    assert [np.signbit(scale(x, zero).numpy()[0]) for zero in (0.0, -0.0)] == [False, True]
+
+
+def test_nested_arguments_and_results():
+    @rt.function
+    def swap(pair, *rest, **named):
+        return {
+            "pair": Pair(pair.second["a"], [pair.first, None]),
+            "sum": rest[0] + named["k"],
+            "n": 3,
+        }
+
+    one, two = rt.constant(1), rt.constant(2.0)
+    for options in {"a": two, "b": "text"}, {"b": "text", "a": two}:
+        result = swap(Pair(one, options), two, k=two * 5)
+        assert (result["pair"].first, result["pair"].second) == (2.0, [1, None])
+        assert (result["sum"], result["n"].dtype) == (12.0, rt.int32)
+    assert swap.trace_count == 1
+
+
+def test_equality_is_the_same_traced_and_not():
+    def count(x, y):
+        halved = rt.while_loop(lambda i: i != 1, lambda i: [i // 2], [x[0]])[0]
+        return ops.Sum(ops.Cast(x == y, rt.int32), 0) + halved
+
+    x, y = rt.constant([8, 2, 3]), rt.constant([8, 0, 3])
+    assert count(x, y).numpy() == rt.function(count)(x, y).numpy() == 3
+
+
+def test_a_symbolic_tensor_says_what_to_write_instead():
+    v = rt.Variable(1.0)
+    for misuse in lambda x: 1 if x > 0 else 0, lambda x: 1 if v else 0:
+        with pytest.raises(errors.InvalidArgumentError, match=r"graphrt\.cond"):
+            rt.function(misuse)(rt.constant(1.0))
+    with pytest.raises(errors.InvalidArgumentError, match="return it"):
+        rt.function(lambda x: x.numpy())(rt.constant(1.0))
+
+
+def test_effects_keep_their_order():
+    def program(v, w, n):
+        first = v.read_value()
+        v.assign(v * 2 + 1)
+
+        def body(i):
+            before = w + v
+            v.assign_add(w)
+            w.assign(before)
+            rt.cond(i % 2 == 0, lambda: v.assign_sub(w * 2), lambda: w.assign(v - w))
+            return [i + 1]
+
+        rt.while_loop(lambda i: i < n, body, [0])
+        middle = v + 0
+        v.assign(w, read_value=False)
+        w.assign(first)
+        return first, middle, v + w
+
+    outcomes = []
+    for run in program, rt.function(program):
+        v, w = rt.Variable(np.arange(50.0)), rt.Variable(np.ones(50))
+        outcomes.append([[*run(v, w, rt.constant(n)), v + 0, w + 0] for n in (3, 0, 4)])
+    assert_array_equal(*outcomes)
+
+
+def test_a_failed_assertion_stops_later_writes():
+    v = rt.Variable(0)
+
+    @rt.function
+    def guarded(x):
+        v.assign_add(1)
+        ops.Assert(x > 0, [x])
+        v.assign_add(10)
+
+    assert guarded(rt.constant(1)) is None
+    with pytest.raises(errors.InvalidArgumentError, match="assertion failed"):
+        guarded(rt.constant(0))
+    assert v.numpy() == 12
+
+
+def test_a_function_sees_each_change_of_its_variables():
+    w, x = rt.Variable(np.eye(20, dtype=np.float32)), ops.Fill([1, 20], 1.0)
+    forward, train = rt.function(lambda: x @ w), rt.function(lambda: w.assign_add(w))
+    for step in range(6):
+        assert_array_equal(forward(), np.full((1, 20), 2**step))
+        train() if step % 2 else w.assign(w * 2)
+
+
+class Counter:
+    def __init__(self):
+        self.total = None
+
+    @rt.function
+    def add(self, x):
+        if self.total is None:
+            self.total = rt.Variable(ops.ZerosLike(x) + x * 10)
+        return self.total.assign_add(x)
+
+
+def test_methods_make_variables_on_the_first_call():
+    a, b = Counter(), Counter()
+    x = rt.constant(1.0)
+    assert [float(c.add(x * n)) for c, n in [(a, 1), (b, 2), (a, 1), (b, 1)]] == [11, 22, 12, 23]
+    assert float(Counter().add(x)) == float(rt.function(Counter().add)(x)) == 11
+    storage = weakref.ref(a.total.handle.contents())
+    del a
+    gc.collect()
+    assert storage() is None
+
+
+def test_a_variable_made_on_every_call_is_refused():
+    with pytest.raises(errors.InvalidArgumentError, match="'fresh' on every call"):
+        rt.function(lambda: rt.Variable(1.0, name="fresh") + 1)()
+
+
+def test_variables_as_arguments_are_not_kept():
+    increment = rt.function(lambda v: v.assign_add(1))
+    for start in range(5):
+        assert increment(rt.Variable(start)).numpy() == start + 1
+    gc.collect()
+    assert increment.trace_count == 0
+
+
+def test_functions_nest():
+    v, traces = rt.Variable(0.0), []
+
+    @rt.function
+    def inner(x):
+        traces.append(x)
+        return rt.cond(x > 1, lambda: v.assign_add(x), lambda: v + 0)
+
+    @rt.function
+    def outer(x):
+        closure = rt.function(lambda y: x * y)
+        return rt.cond(x > 0, lambda: closure(inner(x) + inner(x * 2)), lambda: x)
+
+    assert [float(outer(rt.constant(x))) for x in (1.0, 2.0, -1.0)] == [2, 24, -1]
+    assert len(traces) == 1
+
+
+def test_a_function_can_be_called_in_a_graph():
+    offset = rt.constant(1.0)
+    shifted = rt.function(lambda x: x * x + offset)
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [])
+    y = shifted(shifted(x))
+    assert rt.Session(graph).run([y, *rt.gradients(y, x)], {x: 2}) == [26, 40]
+
+
+def test_endless_recursion_is_refused():
+    @rt.function
+    def power(x, n):
+        return x if n == 1 else x * power(x, n and n - 1)
+
+    assert power(rt.constant(2), 4).numpy() == 16
+    with pytest.raises(errors.InvalidArgumentError, match="calls itself"):
+        power(rt.constant(2), 0)
+
+
+def test_input_signature():
+    @rt.function(input_signature=[rt.TensorSpec([None, 2]), {"k": rt.TensorSpec([], rt.int32)}])
+    def total(x, options, axis=0):
+        return ops.Sum(x, axis) * ops.Cast(options["k"], rt.float32)
+
+    assert_array_equal(total([[1, 2]], {"k": 2}), [2, 4])
+    assert_array_equal(total(options={"k": 1}, x=rt.Variable(np.ones((3, 2), "f"))), [3, 3])
+    halve = rt.function(lambda x: x / 2, input_signature=[rt.TensorSpec(None)])
+    assert [float(halve(x)) for x in (3, np.array(3), np.array(3.0)) * 2] == [1.5] * 6
+    assert total.trace_count == 1
+    for arguments in ([1.0], {"k": 1}), ([[1, 2]], {"j": 1}), ([[1, 2]], {"k": 1}, 1):
+        with pytest.raises(errors.InvalidArgumentError, match="must match"):
+            total(*arguments)
+
+
+def test_tables_and_random_ops_in_a_function():
+    table = ops.MutableHashTableV2(rt.int64, rt.float32)
+
+    @rt.function
+    def remember(key):
+        before = ops.LookupTableFindV2(table, key, -1.0)
+        ops.LookupTableInsertV2(table, key, ops.RandomUniform([], rt.float32))
+        return before
+
+    found = [float(remember(np.int64(1))) for _ in range(3)]
+    assert found[0] == -1 and len(set(found)) == 3
+
+
+def test_freeze(tmp_path):
+    w, shift = rt.Variable(np.float32([[1, 2], [3, 4]])), rt.constant([1.0, 1])
+
+    @rt.function
+    def model(x):
+        return rt.while_loop(lambda y: ops.Sum(y, [0, 1]) < 100, lambda y: [y @ w + shift], [x])[0]
+
+    with pytest.raises(errors.FailedPreconditionError, match="0 signatures"):
+        rt.freeze(model)
+    x = np.float32([[1, 0]])
+    expected = model(x)
+    frozen = [rt.freeze(model), rt.freeze(model.get_concrete_function(rt.TensorSpec([None, 2])))]
+    w.assign(w * 2)
+    for graph in frozen:
+        rt.save_graph(graph, tmp_path / "model.pb")
+        session = rt.Session(rt.load_graph(tmp_path / "model.pb"))
+        assert_allclose(session.run("Identity:0", {"x:0": x}), expected)
+    with pytest.raises(errors.FailedPreconditionError, match="changes this variable"):
+        rt.freeze(rt.function(lambda: w.assign_add(w)))
+
+
+def test_the_example_learns():
+    example = Path(__file__).parents[2] / "examples" / "train_cnn.py"
+    done = subprocess.run(
+        [sys.executable, example, "--steps", "50"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1].rstrip("%")) > 80
