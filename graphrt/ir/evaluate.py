@@ -26,7 +26,7 @@ def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
     if definition is None or rule is None:
         return [Known(output.dtype) for output in op.outputs]
     try:
-        results = _flatten(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
+        results = flatten_results(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
     except INPUT_FAULTS as fault:
         raise blame(fault, op, inputs) from None
     return [
@@ -63,7 +63,7 @@ def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | 
             raise UnimplementedError("it cannot be evaluated by itself.", "run it in a Session.")
         return [
             result if t.is_ref or t.dtype.is_handle else np.asarray(result, t.dtype.numpy)
-            for t, result in zip(op.outputs, _flatten(op, definition, returned), strict=True)
+            for t, result in zip(op.outputs, flatten_results(op, definition, returned), strict=True)
         ]
 
 
@@ -77,7 +77,7 @@ def _describe(dtype: dtypes.DType, value: Any) -> Known:
     return Known(dtype, SCALAR) if dtype.is_handle else Known(dtype)
 
 
-def _flatten(op: Operation, definition: OpDef, returned: Any) -> list[Any]:
+def flatten_results(op: Operation, definition: OpDef, returned: Any) -> list[Any]:
     """One result for each output tensor, from one for each output argument."""
     arguments = definition.outputs
     if len(arguments) == 1:

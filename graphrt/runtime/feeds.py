@@ -24,16 +24,30 @@ def convert_feed(name: str, wanted: Known, value: Any) -> Any:
             )
         if wanted.dtype.is_handle:
             return _checked_handle(name, value)
-        array = to_array(value, wanted.dtype, truncate=True)
-        if not wanted.shape.is_compatible_with(array.shape):
-            lacks_batch = wanted.shape[1:].is_compatible_with(array.shape)
+        if hasattr(value, "__cuda_array_interface__"):
             raise InvalidArgumentError(
-                f"{name!r} has the shape {wanted.shape}, but is fed {Shape(array.shape)}.",
-                "add the batch axis, as in value[None]." if lacks_batch else "reshape the value.",
+                f"the value fed to {name!r} is on a GPU that this Session does not use.",
+                'make the Session with device="gpu", or copy the value to the host.',
             )
+        array = to_array(value, wanted.dtype, truncate=True)
     except Error as error:
-        raise name_node(error, name.rpartition(":")[0], "fed") from None
+        raise about_feed(error, name) from None
+    check_fed_shape(name, wanted, array.shape)
     return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
+
+
+def check_fed_shape(name: str, wanted: Known, shape: tuple[int, ...]) -> None:
+    if not wanted.shape.is_compatible_with(shape):
+        lacks_batch = wanted.shape[1:].is_compatible_with(shape)
+        error = InvalidArgumentError(
+            f"{name!r} has the shape {wanted.shape}, but is fed {Shape(shape)}.",
+            "add the batch axis, as in value[None]." if lacks_batch else "reshape the value.",
+        )
+        raise about_feed(error, name)
+
+
+def about_feed(error: Error, name: str) -> Error:
+    return name_node(error, name.rpartition(":")[0], "fed")
 
 
 def _checked_handle(name: str, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +19,8 @@ from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
 
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
+    from graphrt.runtime.devices.interface import Accelerator
+    from graphrt.runtime.devices.planning import Placer
 
 
 class StepTime(NamedTuple):
@@ -41,7 +44,10 @@ class Profile(NamedTuple):
 
 
 class Plan:
-    """The instructions for one set of fetches and feeds."""
+    """The instructions for one set of fetches and feeds.
+
+    `fallbacks` has the type of each node that is meant for a device, but has no form there.
+    """
 
     @no_full_collections()
     def __init__(
@@ -54,6 +60,9 @@ class Plan:
         optimize: bool | Pipeline,
         threads: int,
         may_fold: Callable[[Variable], bool],
+        device: Accelerator | None = None,
+        follows_nodes: bool = False,
+        keep_on_device: bool = False,
     ) -> None:
         self.assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
@@ -66,14 +75,14 @@ class Plan:
                 part.graph, context, may_fold, self.assumptions
             ):
                 _infer_anew(part.graph)
-        self.graph = part.graph if optimize is False else _optimized(part, optimize)
-        self.program = build_program(
-            [find(self.graph, name) for name in part.fetches],
-            [self.graph.tensor(name) for name in part.feeds],
-            [tensor.name for tensor in feeds],
-            context,
-            threads,
-        )
+        placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
+        self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
+        wanted = [find(self.graph, name) for name in part.fetches]
+        fed = [self.graph.tensor(name) for name in part.feeds]
+        wanted, devices = placer.place(wanted, fed) if placer else (wanted, None)
+        self.fallbacks = placer.fallbacks if placer else {}
+        names = [tensor.name for tensor in feeds]
+        self.program = build_program(wanted, fed, names, context, threads, devices)
 
     @property
     def steps(self) -> list[Step]:
@@ -103,7 +112,18 @@ class Plan:
         return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
 
 
-def _optimized(part: Subgraph, optimize: bool | Pipeline) -> Graph:
+def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> Placer | None:
+    """None, and no import, for a graph that stays on the host."""
+    if device is None:
+        names = {op.device for op in all_operations(graph)}
+        if all(not name or "CPU" in name.upper().rpartition("/")[2] for name in names):
+            return None
+    from graphrt.runtime.devices.planning import placer_for
+
+    return placer_for(graph, device, keep_on_device)
+
+
+def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None) -> Graph:
     from graphrt.optimizers import default_pipeline
     from graphrt.optimizers.item import Item
     from graphrt.optimizers.lowering import lowering_pipeline
@@ -114,7 +134,8 @@ def _optimized(part: Subgraph, optimize: bool | Pipeline) -> Graph:
         lowering_pipeline(),
     ):
         item = Item(graph, fetches=part.fetches, feeds=part.feeds)
-        pipeline.run(item)
+        with placer.limiting_fusion() if placer else contextlib.nullcontext():
+            pipeline.run(item)
         graph = item.graph
         check_runnable(all_operations(graph))
         specialize_functions(graph)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt import _kernels
 from graphrt.builder.apply import Readable
 from graphrt.builder.scopes import control_dependencies
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -25,6 +25,7 @@ from graphrt.runtime.threads import thread_count
 if TYPE_CHECKING:
     from graphrt.ops.variables import Variable
     from graphrt.optimizers import Pipeline
+    from graphrt.runtime.devices.interface import Accelerator
     from graphrt.runtime.plan import Plan, Profile
 
 _MOST_PLANS_KEPT = 64
@@ -45,17 +46,22 @@ class Session:
         device: str | None = None,
         *,
         allow_paths: Iterable[str | os.PathLike[str]] = (),
+        keep_on_device: bool = False,
     ) -> None:
         """`optimize` may be a Pipeline, which replaces the portable passes.
 
         The graph's ops may read its model's folder, and read and write those in `allow_paths`.
+        `device` is for nodes that name none, but "cpu" is for all. With `keep_on_device`, results
+        are that device's arrays.
         """
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(
                 f"a Session needs a Graph, but is given {graph!r}.",
                 "read a file with graphrt.load_graph first.",
             )
-        _check_device(device)
+        self._device = _find_device(device)
+        self._follows_nodes = self._device is not None or device in (None, "auto")
+        self._keeps_on_device = keep_on_device
         self.graph = graph
         self.threads = thread_count(threads)
         self._optimize = _as_pipeline(optimize)
@@ -207,6 +213,9 @@ class _Planner:
                     optimize=session._optimize,
                     threads=session.threads,
                     may_fold=lambda variable: session._refolds[variable] <= _MOST_REFOLDS,
+                    device=session._device,
+                    follows_nodes=session._follows_nodes,
+                    keep_on_device=session._keeps_on_device,
                 )
             return self.plan
 
@@ -251,11 +260,9 @@ def _as_pipeline(optimize: Any) -> bool | Pipeline:
     return optimize if isinstance(optimize, Pipeline) else Pipeline(optimize)
 
 
-def _check_device(device: str | None) -> None:
-    name = (
-        "cpu" if device is None else str(device).lower().removeprefix("/").removeprefix("device:")
-    )
-    if name not in ("cpu", "cpu:0", "auto"):
-        raise UnimplementedError(
-            f"there is no back end for the device {device!r}.", 'use device="cpu".'
-        )
+def _find_device(name: str | None) -> Accelerator | None:
+    if name is None or name == "cpu":
+        return None
+    from graphrt.runtime.devices.registry import session_device
+
+    return session_device(name)

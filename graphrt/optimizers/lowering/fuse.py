@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from graphrt.ir.attrs import FuncRef
@@ -15,6 +17,19 @@ from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.ordering import Ordering
 from graphrt.optimizers.pipeline import FUSED_BODY
 from graphrt.optimizers.rules import Declined, Edit
+
+Permit = Callable[[str, Collection[Operation]], bool]
+_permit: ContextVar[Permit | None] = ContextVar("permit", default=None)
+
+
+@contextlib.contextmanager
+def fusing_only(permit: Permit) -> Iterator[None]:
+    """Within the block, a group is fused only if `permit(kind, ops)`: a device may lack the kind."""
+    token = _permit.set(permit)
+    try:
+        yield
+    finally:
+        _permit.reset(token)
 
 
 def fuse(
@@ -33,8 +48,8 @@ def fuse(
     by default the tensors that are fetched or read outside the group, in the body's order.
     The names in `attrs` start with an underscore.
     """
-    group = _ordered(ops)
-    if why_not_fuse(item, group, outputs) is not None:
+    group, permit = _ordered(ops), _permit.get()
+    if why_not_fuse(item, group, outputs) is not None or (permit and not permit(kind, group)):
         return None
     results = _exports(item, group) if outputs is None else list(outputs)
     reads = (tensor for op in group for tensor in op.inputs if tensor.op not in group)

@@ -47,7 +47,7 @@ class Step:
 
     @property
     def kind(self) -> str:
-        """ "native", "reference", "scalar" or "control"."""
+        """ "native", "reference", "scalar" or "control"; with devices, also "device" or "copy"."""
         if self.code in (CODES["Kernel"], CODES["Action"]):
             return "native"
         if self.code == CODES["Reference"]:

@@ -40,7 +40,7 @@ def add_instruction(
         step = Step(scalar_code, outputs[0], *fields)
     else:
         step = Step(_step_code(native))
-    step.label, step.nodes = _describe(op)
+    step.label, step.nodes = describe(op)
     reference = _reference(op, read, context)
     node = Node(
         native.kernel if native else None,
@@ -88,7 +88,7 @@ def _reference(op: Operation, read: Sequence[Tensor], context: Context) -> Refer
     return evaluate
 
 
-def _describe(op: Operation) -> tuple[str, tuple[str, ...]]:
+def describe(op: Operation) -> tuple[str, tuple[str, ...]]:
     """A label for the step, and the names of the user's nodes that it computes."""
     if op.type != "_Fused":
         return op.type, (op.name,)

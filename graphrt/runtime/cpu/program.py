@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from graphrt._kernels import Feed, Program
 from graphrt.ir.context import Context
@@ -14,6 +15,9 @@ from graphrt.runtime.cpu.functional import COMPOUND
 from graphrt.runtime.cpu.writer import Writer
 from graphrt.runtime.feeds import convert_feed
 
+if TYPE_CHECKING:
+    from graphrt.runtime.devices.steps import DeviceSteps
+
 
 def build_program(
     fetches: Sequence[Tensor | Operation],
@@ -21,9 +25,10 @@ def build_program(
     feed_names: Sequence[str],
     context: Context,
     threads: int,
+    devices: DeviceSteps | None = None,
 ) -> Program:
     """`feeds` are placeholders of a graph whose functions are specialized."""
-    writer = Writer(context, COMPOUND)
+    writer = Writer(context, COMPOUND, devices)
     code = writer.code
     given = {tensor: code.new_slot(tensor.known) for tensor in feeds}
     tensors = [item for item in fetches if isinstance(item, Tensor)]
@@ -34,8 +39,10 @@ def build_program(
         code.lasting_slots.add(result := next(results))
         writer.transfer(slot, result)
     code.add(Step("Stop"))
-    entries = [
-        Feed(given[t], t.dtype, t.shape.dims, functools.partial(convert_feed, name, t.known))
-        for t, name in zip(feeds, feed_names, strict=True)
-    ]
+    entries = []
+    for tensor, name in zip(feeds, feed_names, strict=True):
+        convert = functools.partial(convert_feed, name, tensor.known)
+        if devices is not None:
+            convert = functools.partial(devices.convert_feed, tensor, name)
+        entries.append(Feed(given[tensor], tensor.dtype, tensor.shape.dims, convert))
     return Program(code, entries, fetched, threads)

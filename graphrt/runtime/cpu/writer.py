@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import Error
 from graphrt.ir.blame import name_node
@@ -19,6 +19,9 @@ from graphrt.kernels.storage import Read
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
 from graphrt.runtime.cpu.instructions import add_instruction
+
+if TYPE_CHECKING:
+    from graphrt.runtime.devices.steps import DeviceSteps
 
 # Ops whose outputs are their inputs, so they need no instruction.
 ALIASES = frozenset({
@@ -31,10 +34,13 @@ _ASSIGNS = ("Assign", "AssignVariableOp")
 class Writer:
     """The state that all bodies of one plan share."""
 
-    def __init__(self, context: Context, compound: Mapping[str, Compound]) -> None:
+    def __init__(
+        self, context: Context, compound: Mapping[str, Compound], devices: DeviceSteps | None
+    ) -> None:
         self.code = Code()
         self.context = context
         self.compound = compound
+        self.devices = devices
         self.pending: Counter[Slot] = Counter()
 
     def consume(self, slot: Slot) -> None:
@@ -71,7 +77,9 @@ class Body:
     def define(self, tensor: Tensor, slot: Slot | None = None) -> Slot:
         """Let `tensor` live in `slot`, or in a new one."""
         if slot is None:
-            slot = self.code.new_slot(None if tensor.is_ref else tensor.known)
+            devices = self.writer.devices
+            is_object = tensor.is_ref or (devices is not None and tensor in devices.tensors)
+            slot = self.code.new_slot(None if is_object else tensor.known)
         if tensor.known.constant is None:
             self._slots[tensor] = slot
             self.writer.pending[slot] += self._reads[tensor]
@@ -115,15 +123,18 @@ class Body:
         """Add the steps of one node that is not TF1 control flow."""
         operands = self.operands(op)
         reads = Counter(slot for slot in operands if slot is not None)
-        pending = self.writer.pending
+        pending, devices = self.writer.pending, self.writer.devices
         fresh: list[Slot] = []
-        if op.type in ALIASES:
+        if devices is not None and op in devices.ops:
+            fresh = [self.define(tensor) for tensor in op.outputs]
+            devices.write(self.code, op, operands, fresh)
+        elif op.type in ALIASES:
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
         elif op.type in VARIABLE_OPS:
             self.define(op.outputs[0], self.code.handle(variable_of(self.writer.context, op)))
-        elif not _is_worked_out(op):
+        elif not is_worked_out(op):
             dying = {slot for slot, count in reads.items() if pending[slot] == count}
             dying -= self.code.constant_slots
             fresh = self._write_steps(op, operands, dying)
@@ -151,5 +162,5 @@ class Body:
 Compound = Callable[[Body, Operation, list[Slot | None], set[Slot]], list[Slot]]
 
 
-def _is_worked_out(op: Operation) -> bool:
+def is_worked_out(op: Operation) -> bool:
     return bool(op.outputs) and all(t.known.constant is not None for t in op.outputs) and op.is_pure

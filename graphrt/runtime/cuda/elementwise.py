@@ -1,0 +1,236 @@
+"""Runs a group of elementwise nodes, or a single one, as one generated kernel.
+
+Operands are read through their strides, so broadcasts, slices and transposes cost no copy. Sizes,
+strides and scalars are arguments: a new shape needs a new kernel only if other axes merge.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.walk import topological
+from graphrt.runtime.cuda import references
+from graphrt.runtime.cuda.formulas import ATTRIBUTES, BATCH_NORMS, formula_of, input_name
+from graphrt.runtime.cuda.source import computed_type, stored_type, wrapping_type
+from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
+
+if TYPE_CHECKING:
+    from graphrt.runtime.cuda.device import Gpu
+
+Dims = tuple[int, ...]
+_MOST_ARGUMENTS = 480  # of 8 bytes, in the 4 KB that a launch may pass
+
+
+def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
+    if op.type in BATCH_NORMS or not formula_of(op):  # alone, a batch norm has more outputs
+        return None
+    group = _Group(gpu, [op], op.inputs, op.outputs)
+    return DeviceKernel(group.run, any_inputs=_scalar_positions(op.inputs, [op]))
+
+
+def fused_kernel(gpu: Gpu, op: Operation) -> DeviceKernel:
+    body, members = op.functions[0], members_of(op)
+    group = _Group(gpu, members, body.inputs, body.outputs)
+    return DeviceKernel(group.run, any_inputs=_scalar_positions(body.inputs, members))
+
+
+def members_of(fused: Operation) -> list[Operation]:
+    order = topological(tensor.op for tensor in fused.functions[0].outputs)
+    return [op for op in order if op.type not in ("Placeholder", "Const")]
+
+
+def _scalar_positions(inputs: Sequence[Tensor], ops: list[Operation]) -> set[int]:
+    """Those of the inputs that can be passed by value."""
+    viewed = {tensor for op in ops if not formula_of(op) for tensor in op.inputs}
+    return {i for i, t in enumerate(inputs) if t.shape.rank == 0 and t not in viewed}
+
+
+class _Operand(NamedTuple):
+    """A tensor that is read from memory, with `turns` axes of size 1 after its own."""
+
+    tensor: Tensor
+    turns: int
+
+
+class _Program(NamedTuple):
+    """`statements` go from x0, x1 ... (the operands' elements) and p0, p1 ... to out0, out1 ..."""
+
+    operands: list[_Operand]
+    attributes: dict[str, np.generic]
+    statements: str
+    can_fail: bool
+
+
+class _Group:
+    def __init__(
+        self, gpu: Gpu, ops: list[Operation], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        self._gpu, self._inputs, self._outputs = gpu, list(inputs), list(outputs)
+        self._ops = [op for op in ops if formula_of(op)]
+        self._views = [(op, references.Evaluation(gpu, op)) for op in ops if not formula_of(op)]
+        self._turning = [op for op in self._ops if op.type in (*_BY_CHANNEL, "Select")]
+        self._programs: dict[Any, _Program | None] = {}
+        read = {tensor for op in self._ops for tensor in op.inputs if tensor.shape.rank != 0}
+        read.update(op.inputs[i] for op, view in self._views for i in view.device_inputs)
+        constants = {t for op in ops for t in op.inputs if t.op.type == "Const"} - set(inputs)
+        self._on_host = {tensor: tensor.known.value for tensor in constants - read}
+        self._constants = {t: gpu.constant(t.known.constant) for t in constants & read}  # type: ignore[arg-type]
+
+    def run(self, inputs: list[Any], shapes: Shapes) -> list[Buffer] | None:
+        values: dict[Tensor, Any] = {
+            t: constant.buffer() for t, constant in self._constants.items()
+        }
+        values |= self._on_host
+        values.update(zip(self._inputs, inputs, strict=True))
+        for op, view in self._views:
+            given = [
+                values[tensor] if i in view.device_inputs else tensor.known.value
+                for i, tensor in enumerate(op.inputs)
+            ]
+            values.update(zip(op.outputs, view(given, shapes), strict=True))
+        by_shape: dict[Dims, list[Tensor]] = {}  # one, unless the plan could not know the shapes
+        for tensor in dict.fromkeys(self._outputs):
+            by_shape.setdefault(shapes[tensor], []).append(tensor)
+        turns = tuple(_turns(op, shapes) for op in self._turning)
+        for shape, outputs in by_shape.items():
+            key = (turns, *outputs)
+            if key not in self._programs:
+                turned = dict(zip(self._turning, turns, strict=True))
+                self._programs[key] = _write_program(self._ops, outputs, turned)
+            program = self._programs[key]
+            results = [self._gpu.xp.empty(shape, tensor.dtype.numpy) for tensor in outputs]
+            if program is None or not _launch(self._gpu, program, values, results):
+                return None
+            values.update(zip(outputs, results, strict=True))
+        return [values[tensor] for tensor in self._outputs]
+
+
+_BY_CHANNEL = ("BiasAdd", *BATCH_NORMS)
+
+
+def _turns(op: Operation, shapes: Shapes) -> Dims:
+    """For each input, the axes to add so that a vector lies along the axis that the op means."""
+    ranks = [len(shapes[tensor]) for tensor in op.inputs]
+    if op.type == "Select":
+        return (ranks[1] - 1 if ranks[0] == 1 else 0, 0, 0)
+    after_channels = ranks[0] - 1 - op.declared.axis % ranks[0]  # type: ignore[attr-defined]
+    return (0, *[after_channels] * (len(ranks) - 1))
+
+
+def _write_program(
+    ops: list[Operation], outputs: list[Tensor], turned: dict[Operation, Dims]
+) -> _Program | None:
+    needed = set(outputs)
+    for op in reversed(ops):
+        if op.outputs[0] in needed:
+            needed.update(op.inputs)
+    names: dict[Tensor, str] = {}
+    operands: dict[_Operand, str] = {}
+    attributes: dict[str, np.generic] = {}
+    lines = []
+    for op in (op for op in ops if op.outputs[0] in needed):
+        dtype, result = op.inputs[-1].dtype.numpy, op.outputs[0].dtype.numpy
+        locals_ = [f"typedef {computed_type(dtype)} T; typedef {wrapping_type(dtype)} U;"]
+        for position, tensor in enumerate(op.inputs):
+            turns = turned[op][position] if op in turned else 0
+            if tensor in names and turns:
+                return None
+            value = names.get(tensor) or operands.setdefault(
+                _Operand(tensor, turns), f"x{len(operands)}"
+            )
+            locals_.append(
+                f"const {computed_type(tensor.dtype.numpy)} {input_name(position)} = {value};"
+            )
+        if op.type in ATTRIBUTES:
+            locals_.append(f"const T p = p{len(attributes)};")
+            attributes[f"p{len(attributes)}"] = np.float32(op.attrs[ATTRIBUTES[op.type]])
+        names[op.outputs[0]] = name = f"v{len(names)}"
+        value = f"{computed_type(result)}({formula_of(op)})"
+        lines.append(f"{stored_type(result)} {name}; {{ {' '.join(locals_)} {name} = {value}; }}")
+    lines += [f"out{number}[i] = {names[tensor]};" for number, tensor in enumerate(outputs)]
+    can_fail = any("failed" in line for line in lines)
+    if can_fail:
+        lines = ["bool failed = false;", *lines, "if (failed) *failure = true;"]
+    return _Program(list(operands), attributes, "\n".join(lines), can_fail)
+
+
+def _launch(gpu: Gpu, program: _Program, values: dict[Tensor, Any], results: list[Buffer]) -> bool:
+    """False if the host must run the nodes instead."""
+    if results[0].size == 0:
+        return True
+    arguments: dict[str, Any] = {f"out{number}": array for number, array in enumerate(results)}
+    views: list[tuple[Dims, Dims] | None] = []
+    for number, (tensor, turns) in enumerate(program.operands):
+        value = values[tensor]
+        if isinstance(value, np.ndarray):
+            arguments[f"in{number}"] = value[()]
+            views.append(None)
+        else:
+            arguments[f"in{number}"] = value
+            strides = tuple(stride // value.itemsize for stride in value.strides)
+            views.append((value.shape + (1,) * turns, strides + (0,) * turns))
+    loads, sizes, reach = _addressing(results[0].shape, tuple(views))
+    arguments |= sizes | program.attributes
+    if len(arguments) > _MOST_ARGUMENTS:
+        return False
+    if program.can_fail:
+        arguments["failure"] = failure = gpu.xp.zeros((), np.bool_)
+    gpu.launch(loads + program.statements, results[0].size, reach=reach, **arguments)
+    return not (program.can_fail and gpu.to_host(failure))
+
+
+@functools.lru_cache(maxsize=4096)
+def _addressing(
+    shape: Dims, views: tuple[tuple[Dims, Dims] | None, ...]
+) -> tuple[str, dict[str, int], int]:
+    """The statements that load element `i` of each operand, their arguments, and the top offset."""
+    sizes, strides = _merged_axes(shape, [_broadcast_strides(shape, view) for view in views])
+    dense = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    arguments: dict[str, int] = {}
+    lines = []
+    for number, (view, steps) in enumerate(zip(views, strides, strict=True)):
+        if view is None:
+            lines.append(f"const auto x{number} = in{number};")
+        elif steps == dense:
+            lines.append(f"const auto x{number} = in{number}[i];")
+        else:
+            used = {axis: step for axis, step in enumerate(steps) if step}
+            arguments |= {f"s{number}_{axis}": step for axis, step in used.items()}
+            offset = " + ".join(f"at{axis} * s{number}_{axis}" for axis in used) or "0"
+            lines.append(f"const auto x{number} = in{number}[{offset}];")
+    if arguments:
+        inner = range(len(sizes) - 1, 0, -1)
+        arguments |= {f"n{axis}": sizes[axis] for axis in inner}
+        splits = [f"const index at{axis} = at0 % n{axis}; at0 /= n{axis};" for axis in inner]
+        lines = ["index at0 = i;", *splits, *lines]
+    spans = (sum(abs(step) * n for step, n in zip(s, sizes, strict=True)) for s in strides)
+    return "\n".join(lines) + "\n", arguments, max(spans, default=0)
+
+
+def _broadcast_strides(shape: Dims, view: tuple[Dims, Dims] | None) -> list[int]:
+    steps = [0 if size == 1 else step for size, step in zip(*view, strict=True)] if view else []
+    return [0] * (len(shape) - len(steps)) + steps
+
+
+def _merged_axes(shape: Dims, strides: list[list[int]]) -> tuple[list[int], list[list[int]]]:
+    """Drops axes of size 1, and joins neighbours that every operand walks as one."""
+    sizes: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    pairs = list(zip(merged, strides, strict=True))
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if sizes and all(kept[-1] == steps[axis] * size for kept, steps in pairs):
+            size *= sizes.pop()
+            for kept in merged:
+                kept.pop()
+        sizes.append(size)
+        for kept, steps in pairs:
+            kept.append(steps[axis])
+    return sizes, merged

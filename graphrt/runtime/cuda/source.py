@@ -1,0 +1,55 @@
+"""Writes a kernel's CUDA source from its body and its arguments.
+
+The parameter list follows from the values given, so the two cannot disagree. Bodies are made of
+this package's own text and of numbers: no name or attribute of a graph is ever written in one.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Contracting a * b + c would make a fused group round differently from its ops.
+COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
+BLOCK_SIZE = 256
+PRELUDE = (Path(__file__).parent / "prelude.cuh").read_text()
+
+
+class Source(NamedTuple):
+    """One kernel, which is compiled after PRELUDE."""
+
+    name: str
+    text: str
+
+
+def stored_type(dtype: np.dtype[Any]) -> str:
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def computed_type(dtype: np.dtype[Any]) -> str:
+    return "f32" if dtype == np.float16 else stored_type(dtype)
+
+
+def wrapping_type(dtype: np.dtype[Any]) -> str:
+    """The type in which sums and products wrap around, where C++ leaves overflow undefined."""
+    return f"u{max(8 * dtype.itemsize, 32)}" if dtype.kind in "iu" else computed_type(dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def kernel_source(body: str, index_type: str, parameters: tuple[tuple[str, str], ...]) -> Source:
+    """A kernel that runs `body` once for each `i` below `count`. No thread waits for another."""
+    listed = ", ".join(f"{kind} {name}" for name, kind in parameters)
+    rest = (
+        f"({listed}) {{\n"
+        f"typedef {index_type} index;\n"
+        "const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;\n"
+        "if (thread >= count) return;\n"
+        "const index i = index(thread);\n"
+        f"{body.strip()}\n}}\n"
+    )
+    name = f"graphrt_{hashlib.sha256(rest.encode()).hexdigest()[:20]}"
+    return Source(name, f'extern "C" __global__ void {name}{rest}')

@@ -1,0 +1,124 @@
+"""The steps of a placed graph that call a device. Buffers lie in the plan's slots as objects."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.blame import INPUT_FAULTS, name_node
+from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.known import Known
+from graphrt.runtime.cpu.code import Code, Node, Reference, Slot, Step
+from graphrt.runtime.cpu.instructions import describe
+from graphrt.runtime.devices.interface import Accelerator, Buffer, download, upload
+from graphrt.runtime.devices.launching import Launcher, measure
+from graphrt.runtime.devices.placement import Copy, Placement
+from graphrt.runtime.feeds import about_feed, check_fed_shape, convert_feed
+
+
+class Resident(NamedTuple):
+    """A feed that is known to be a buffer of `device`, and of the right dtype."""
+
+    device: Accelerator
+    buffer: Buffer
+
+
+class DeviceStep(Step):
+    __slots__ = ("_kind",)
+
+    def __init__(self, kind: str, label: str, nodes: tuple[str, ...]) -> None:
+        super().__init__("Reference")
+        self._kind, self.label, self.nodes = kind, label, nodes
+
+    @property
+    def kind(self) -> str:
+        return self._kind
+
+
+class DeviceSteps:
+    """What the plan's writer asks of a placement."""
+
+    def __init__(self, placement: Placement, default: Accelerator | None) -> None:
+        self._placement, self._default = placement, default
+        self.tensors = placement.places.keys()
+        measures = [op for op in placement.measures if not self.tensors.isdisjoint(op.inputs)]
+        self.ops = {*placement.kernels, *placement.copies, *measures}
+
+    def write(
+        self, code: Code, op: Operation, operands: Sequence[Slot | None], outputs: Sequence[Slot]
+    ) -> None:
+        label, nodes = describe(op)
+        inputs = [slot for slot in operands if slot is not None]
+        run: Reference
+        if op in self._placement.kernels:
+            device, kernel = self._placement.kernels[op]
+            step = DeviceStep("device", f"{label} on {_short_name(device)}", nodes)
+            run = Launcher(device, op, kernel)
+        elif op in self._placement.copies:
+            copy, tensor = self._placement.copies[op], op.inputs[0]
+            label = f"{_short_name(copy.source)} to {_short_name(copy.target)}"
+            step, run = DeviceStep("copy", label, (_origin(tensor).name,)), _copier(copy, tensor)
+        else:
+            step, run = DeviceStep("reference", label, nodes), functools.partial(measure, op)
+            inputs = [code.slot_or_constant(*p) for p in zip(operands, op.inputs, strict=True)]
+        code.add(step, Node(None, run, inputs, outputs, [tensor.dtype for tensor in op.outputs]))
+
+    def convert_feed(self, tensor: Tensor, name: str, value: Any) -> Any:
+        """A value on a device stays there, unless only the host reads it."""
+        place = self._placement.places.get(tensor)
+        device = place or self._default
+        if isinstance(value, Resident):
+            if value.device is not place:
+                return convert_feed(name, tensor.known, download(*value))
+            check_fed_shape(name, tensor.known, tuple(value.buffer.shape))
+            return value.buffer
+        buffer = None if device is None else device.adopt(value)
+        if device is None or buffer is None:
+            return convert_feed(name, tensor.known, value)
+        if place is None:
+            return convert_feed(name, tensor.known, download(device, buffer))
+        _check_fed_buffer(name, tensor.known, buffer)
+        return buffer
+
+
+def _check_fed_buffer(name: str, wanted: Known, buffer: Any) -> None:
+    if (given := dtypes.as_dtype(buffer.dtype)) is not wanted.dtype:
+        error = InvalidArgumentError(
+            f"{name!r} is {wanted.dtype}, but is fed a device's array of {given}.",
+            "cast it first, since an array on a device is not copied.",
+        )
+        raise about_feed(error, name)
+    check_fed_shape(name, wanted, tuple(buffer.shape))
+
+
+def _copier(copy: Copy, tensor: Tensor) -> Reference:
+    source, target = copy
+    value = tensor.known.constant
+    constant = None if value is None or target is None else target.constant(value)
+    origin = _origin(tensor)
+
+    def run(values: list[Any]) -> list[Any]:
+        try:
+            if constant is not None:
+                return [constant.buffer()]
+            if source is not None and source is target:
+                return [source.duplicate(values[0])]
+            array = values[0] if source is None else download(source, values[0])
+            return [array if target is None else upload(target, array)]
+        except INPUT_FAULTS as fault:
+            raise name_node(fault, origin.name, origin.type) from None
+
+    return run
+
+
+def _origin(tensor: Tensor) -> Operation:
+    """The user's node that makes `tensor`."""
+    op = tensor.op
+    return op.functions[0].outputs[tensor.index].op if op.type == "_Fused" else op
+
+
+def _short_name(device: Accelerator | None) -> str:
+    return "CPU" if device is None else device.name.removeprefix("/device:")
