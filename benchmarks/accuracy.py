@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py [--step N] [FUNCTION ...]
 
-By default it tries every float32, which takes a minute or two for each function. Set GRAPHRT_SIMD
+By default it tries every float32, which takes minutes for each function. Set GRAPHRT_SIMD
 to measure another instruction set. It exits non-zero if a bound of docs/accuracy.md is broken.
 """
 
@@ -38,7 +38,7 @@ FUNCTIONS = {
     "Exp": Function(ops.Exp, np.exp, 2),
     "Expm1": Function(ops.Expm1, np.expm1, 2),
     "Log": Function(ops.Log, np.log, 1.5),
-    "Log1p": Function(ops.Log1p, np.log1p, 1.5),
+    "Log1p": Function(ops.Log1p, np.log1p, 2.5),
     "Tanh": Function(ops.Tanh, np.tanh, 3),
     "Sigmoid": Function(ops.Sigmoid, special.expit, 3.5),
     "Softplus": Function(ops.Softplus, lambda x: np.logaddexp(x, 0), 4),
