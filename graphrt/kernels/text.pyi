@@ -1,4 +1,8 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
 def hash_buckets(
     strings: list[bytes], buckets: int, method: str, key0: int = 0, key1: int = 0
 ) -> bytearray: ...
-def ngrams(tokens: list[bytes], width: int, separator: bytes) -> list[bytes]: ...
+def ngrams(tokens: NDArray[Any], width: int, separator: bytes) -> NDArray[Any]: ...

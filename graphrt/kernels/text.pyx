@@ -1,10 +1,19 @@
 """The loops over strings that are too hot for Python. The references of string ops call them."""
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.hashes cimport Pair, farm_hash, murmur_hash, sip_hash
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    RECENT = 1024
 
 
 def hash_buckets(list strings, uint64_t buckets, str method, uint64_t key0=0, uint64_t key1=0):
@@ -31,28 +40,47 @@ def hash_buckets(list strings, uint64_t buckets, str method, uint64_t key0=0, ui
     return result
 
 
-def ngrams(list tokens, Py_ssize_t width, bytes separator not None):
-    """Each run of `width` neighbouring tokens, joined."""
-    cdef list joined = []
-    cdef Py_ssize_t first, index, size, gap = len(separator)
-    cdef bytes token, gram
-    cdef char* out
+def ngrams(cnp.ndarray tokens not None, Py_ssize_t width, bytes separator not None):
+    """Each run of `width` neighbouring tokens, joined. Short ones that recur share an object."""
     if width < 1:
         raise ValueError("an n-gram needs a token")
-    for first in range(len(tokens) - width + 1):
+    tokens = np.ascontiguousarray(tokens, object).reshape(-1)
+    cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(tokens)
+    result = np.empty(max(tokens.shape[0] - width + 1, 0), object)
+    cdef object[::1] joined = result
+    cdef Py_ssize_t first, index, size, gap = len(separator)
+    cdef uint64_t recent_keys[RECENT]
+    cdef Py_ssize_t recent_positions[RECENT]
+    cdef uint64_t key, place
+    cdef bytes token
+    memset(recent_keys, 0, sizeof(recent_keys))
+    for first in range(joined.shape[0]):
         size = gap * (width - 1)
         for index in range(first, first + width):
-            token = tokens[index]
+            token = <bytes?><object>items[index]
             size += len(token)
-        gram = PyBytes_FromStringAndSize(NULL, size)
-        out = PyBytes_AS_STRING(gram)
-        for index in range(first, first + width):
-            if index > first:
-                out = append(out, PyBytes_AS_STRING(separator), gap)
-            token = <bytes>tokens[index]
-            out = append(out, PyBytes_AS_STRING(token), len(token))
-        joined.append(gram)
-    return joined
+        if size >= <Py_ssize_t>sizeof(key):
+            joined[first] = token = PyBytes_FromStringAndSize(NULL, size)
+            join(PyBytes_AS_STRING(token), items + first, width, separator)
+            continue
+        key = 0
+        join(<char*>&key, items + first, width, separator)
+        (<char*>&key)[sizeof(key) - 1] = size + 1
+        place = (key * <uint64_t>0x9E3779B97F4A7C15ULL >> 40) % RECENT
+        if recent_keys[place] == key:
+            joined[first] = joined[recent_positions[place]]
+        else:
+            joined[first] = PyBytes_FromStringAndSize(<char*>&key, size)
+            recent_keys[place], recent_positions[place] = key, first
+    return result
+
+
+cdef inline void join(char* out, PyObject** tokens, Py_ssize_t count, bytes separator) noexcept:
+    cdef Py_ssize_t index
+    for index in range(count):
+        if index:
+            out = append(out, PyBytes_AS_STRING(separator), PyBytes_GET_SIZE(separator))
+        out = append(out, PyBytes_AS_STRING(<object>tokens[index]), PyBytes_GET_SIZE(<object>tokens[index]))
 
 
 cdef inline char* append(char* out, const char* data, Py_ssize_t size) noexcept:

@@ -53,8 +53,10 @@ def row_splits(lengths: Iterable[int]) -> Array:
 def sparse_layout(lengths: Sequence[int]) -> tuple[Array, Array]:
     """The indices and the shape of a sparse matrix whose rows are filled from the left."""
     indices = np.empty((sum(lengths), 2), np.int64)
-    indices[:, 0] = np.arange(len(lengths)).repeat(lengths)
-    indices[:, 1] = np.arange(len(indices)) - row_splits(lengths)[:-1].repeat(lengths)
+    indices[:, 0], indices[:, 1] = 0, np.arange(len(indices))
+    if len(lengths) > 1:
+        indices[:, 0] = np.arange(len(lengths)).repeat(lengths)
+        indices[:, 1] -= row_splits(lengths)[:-1].repeat(lengths)
     return indices, np.array([len(lengths), max(lengths, default=0)], np.int64)
 
 

@@ -90,37 +90,39 @@ class StringNGrams:
         return Shape([None]), splits.shape.with_rank(1, "data_splits")
 
     def evaluate(self, xp: ArrayModule, tokens: Array, splits: Array) -> tuple[Array, Array]:
-        edges, flat = splits.tolist(), tokens.tolist()
-        if edges and (edges[0] != 0 or edges[-1] != len(flat) or edges != sorted(edges)):
+        edges = splits.tolist()
+        if edges and (edges[0] != 0 or edges[-1] != len(tokens) or edges != sorted(edges)):
             raise InvalidArgumentError(
-                "data_splits does not cut data into rows.", f"make it rise from 0 to {len(flat)}."
+                "data_splits does not cut data into rows.", f"make it rise from 0 to {len(tokens)}."
             )
-        if not flat or not edges:
+        if not len(tokens) or not edges:
             return vector([]), np.zeros_like(splits)
-        grams, lengths = [], []
-        for start, stop in itertools.pairwise(edges):
-            row = self._ngrams(flat[start:stop])
-            grams += row
-            lengths.append(len(row))
-        return vector(grams), row_splits(lengths)
+        rows = [self._ngrams(tokens[start:stop]) for start, stop in itertools.pairwise(edges)]
+        return _joined(rows), row_splits(map(len, rows))
 
-    def _ngrams(self, tokens: list[bytes]) -> list[bytes]:
+    def _ngrams(self, tokens: Array) -> Array:
         from graphrt.kernels.text import ngrams
 
-        separator, grams = as_bytes(self.separator), []
+        separator, parts = as_bytes(self.separator), []
         for width in self.ngram_widths:
             padding = width - 1 if self.pad_width < 0 else min(self.pad_width, width - 1)
-            grams += ngrams(self._padded(tokens, padding), width, separator)
-        if grams or not tokens or not self.preserve_short_sequences:
+            parts.append(ngrams(self._padded(tokens, padding), width, separator))
+        grams = _joined(parts)
+        if len(grams) or not len(tokens) or not self.preserve_short_sequences:
             return grams
         if self.pad_width < 0:
             raise InvalidArgumentError(
                 "a negative pad_width follows the n-grams' width, but there is none.",
                 "give ngram_widths, or a pad_width of 0 or more.",
             )
-        return [separator.join(self._padded(tokens, self.pad_width))]
+        return vector([separator.join(self._padded(tokens, self.pad_width))])
 
-    def _padded(self, tokens: list[bytes], count: int) -> list[bytes]:
+    def _padded(self, tokens: Array, count: int) -> Array:
         if count == 0:
             return tokens
-        return [as_bytes(self.left_pad)] * count + tokens + [as_bytes(self.right_pad)] * count
+        left, right = (vector([as_bytes(pad)] * count) for pad in (self.left_pad, self.right_pad))
+        return _joined([left, tokens, right])
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate([vector([]), *parts])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Operation
 from graphrt.kernels.base import Kernel
@@ -26,6 +28,9 @@ def with_string_shortcut(op: Operation, native: Native | None, reference: Refere
 
         count = len(op.outputs)
         return lambda values: move_strings(kernel, values, count) or reference(values)
+    if op.type == "Shape" and op.attrs["T"] is dtypes.string:
+        out_type = op.outputs[0].dtype.numpy
+        return lambda values: [np.array(values[0].shape, out_type)]
     if op.type in ("Equal", "NotEqual") and op.attrs["T"] is dtypes.string:
         from graphrt.kernels.objects import compare_strings
 
