@@ -120,9 +120,9 @@ class MaxPoolV2(_MaxPool):
         return self.pool(xp, value, ksize.tolist(), strides.tolist())
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        value, *sizes = forward.inputs
+        value, ksize, strides = forward.inputs
         found = ops.MaxPoolGradV2(
-            value, forward.output, grad, *sizes, self.padding, self.data_format
+            value, forward.output, grad, ksize, strides, self.padding, self.data_format
         )
         return found, None, None
 

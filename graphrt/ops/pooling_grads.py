@@ -134,8 +134,10 @@ class MaxPoolGradV2:
         return _max_pool_grad(xp, window, value, grad)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        value, pooled, _, *sizes = forward.inputs
-        found = ops.MaxPoolGradGradV2(value, pooled, grad, *sizes, self.padding, self.data_format)
+        value, pooled, _, ksize, strides = forward.inputs
+        found = ops.MaxPoolGradGradV2(
+            value, pooled, grad, ksize, strides, self.padding, self.data_format
+        )
         return _only_by_grad(forward, found)
 
 
@@ -158,7 +160,8 @@ class MaxPool3DGrad(Pool3D):
         return window.layout.from_channels_last(xp, total)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        found = ops.MaxPool3DGradGrad(*forward.inputs[:2], grad, **self.settings())
+        value, pooled, _ = forward.inputs
+        found = ops.MaxPool3DGradGrad(value, pooled, grad, **self.settings())
         return _only_by_grad(forward, found)
 
 
@@ -253,6 +256,8 @@ class MaxPoolGradGradV2:
         return _at_greatest(xp, window, value, grad)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        value, pooled, _, *sizes = forward.inputs
-        found = ops.MaxPoolGradV2(value, pooled, grad, *sizes, self.padding, self.data_format)
+        value, pooled, _, ksize, strides = forward.inputs
+        found = ops.MaxPoolGradV2(
+            value, pooled, grad, ksize, strides, self.padding, self.data_format
+        )
         return _only_by_grad(forward, found)

@@ -135,7 +135,9 @@ class Mean(Sum):
     def gradient(self, forward: Call, grad: Value) -> Value:
         x, axes = forward.inputs[0], _known_axes(forward)
         count: Value = None if axes is None else product(x.shape[axis] for axis in axes)
-        if count is None:
+        if count is None and axes is not None and len(axes) == 1:
+            count = ops.Cast(forward.size_along(x, axes[0]), DstT=self.T)
+        elif count is None:
             count = ops.Cast(ops.Size(x) // ops.Maximum(ops.Size(grad), 1), DstT=self.T)
         return super().gradient(forward, grad / count)
 

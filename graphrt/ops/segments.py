@@ -163,7 +163,7 @@ class _Sparse(_Selected):
         name = f"SparseSegment{self.reduction}Grad{'V2' * self.sparse_gradient}"
         found = getattr(ops, name)(grad, indices, ids, forward.size_along(data, 0))
         if self.sparse_gradient:
-            found = forward.slices(*found, forward.shape_of(data))
+            found = forward.slices(found[0], found[1], forward.shape_of(data))
         return found, None, None, *[None] * len(count)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
@@ -17,7 +19,7 @@ from graphrt.ops._slicing import Sliced
 _BOUNDS = "begin: Index, end: Index, strides: Index"
 
 
-def _masks(declared: Sliced) -> dict[str, int]:
+def _masks(declared: Sliced) -> dict[str, Any]:
     return {name: mask for name, mask in vars(declared).items() if name.endswith("_mask")}
 
 
@@ -86,9 +88,14 @@ class StridedSlice(Sliced):
     def gradient(self, forward: Call, grad: Value) -> Value:
         value, *bounds = forward.inputs
         index_type = dtypes.int64 if self.Index is dtypes.int64 else dtypes.int32
-        bounds = [forward.cast(bound, index_type) for bound in bounds]
+        begin, end, strides = (forward.cast(bound, index_type) for bound in bounds)
         sizes = forward.shape_of(value, index_type)
-        return ops.StridedSliceGrad(sizes, *bounds, grad, **_masks(self)), None, None, None
+        return (
+            ops.StridedSliceGrad(sizes, begin, end, strides, grad, **_masks(self)),
+            None,
+            None,
+            None,
+        )
 
 
 @op("StridedSliceGrad", inputs=f"shape: Index, {_BOUNDS}, dy: T", outputs="output: T")
@@ -134,9 +141,9 @@ class TensorStridedSliceUpdate(Sliced):
         return result
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        _, *bounds, value = forward.inputs
-        part = ops.StridedSlice(grad, *bounds, **_masks(self))
+        _, begin, end, strides, value = forward.inputs
+        part = ops.StridedSlice(grad, begin, end, strides, **_masks(self))
         rest = ops.TensorStridedSliceUpdate(
-            grad, *bounds, forward.filled_like(part, 0), **_masks(self)
+            grad, begin, end, strides, forward.filled_like(part, 0), **_masks(self)
         )
         return rest, None, None, None, forward.unbroadcast(part, value, [part.shape])

@@ -45,5 +45,6 @@ class Built:
         return self.session.run(fetches, feeds)
 
     def check(self):
-        found = self.run(self.grads, self.case.arrays)
-        assert_matches_differences(self.case, lambda arrays: self.run(self.total, arrays), found)
+        both = self.total, self.grads  # fetched together, since planning is what takes time
+        found = self.run(both, self.case.arrays)[1]
+        assert_matches_differences(self.case, lambda arrays: self.run(both, arrays)[0], found)

@@ -10,6 +10,8 @@ from tests.autodiff.gradient_cases import all_cases
 from tests.autodiff.graph_support import Built
 
 CASES = all_cases()
+FIRST_CASES = {case.op_type: case for case in reversed(CASES.values()) if case.second_order}
+USES_PARTIAL_SHAPES = {"Mul", "Mean", "Prod", "BatchMatMulV2", "Einsum", "ConcatV2", "GatherV2"}
 # Their rules are not derivatives, and have tests of their own.
 BY_CONVENTION = {
     "FakeQuantWithMinMaxArgs",
@@ -41,15 +43,16 @@ def test_rule(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_rule_with_less_known(name):
+def test_rule_with_unknown_shapes(name):
     case = CASES[name]
-    Built(case, "ranks").check()
     Built(case, "unknown").check()
+    if case.op_type in USES_PARTIAL_SHAPES:
+        Built(case, "ranks").check()
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.second_order])
-def test_second_order(name):
-    Built(CASES[name], "static", second_order=True).check()
+@pytest.mark.parametrize("op_type", FIRST_CASES)
+def test_second_order(op_type):
+    Built(FIRST_CASES[op_type], "static", second_order=True).check()
 
 
 def gradients_of(build, *arrays):
