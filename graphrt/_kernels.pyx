@@ -154,9 +154,20 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
     return OK
 
 
+cdef object cancellation_check = None
+
+
+def set_cancellation_check(check):
+    """Have long runs call `check` whenever they look for signals. It ends one by raising."""
+    global cancellation_check
+    cancellation_check = check
+
+
 cdef int check_interruptions(Run* run, bint is_late) noexcept with gil:
     try:
         PyErr_CheckSignals()
+        if cancellation_check is not None:
+            cancellation_check()
         if is_late:
             raise DeadlineExceededError(
                 "the run did not finish within its timeout.",
@@ -283,6 +294,7 @@ cdef class Frame:
         if isinstance(node.kernel, Kernel):
             state_bytes = (node.kernel.state_bytes + 63) // 64 * 64
             binding.reads_values = node.kernel.reads_values & ~node.constant_inputs
+            binding.takes_handles = getattr(node.kernel, "takes_handles", False)
         call.state = zeroed(
             state_bytes
             + n_inputs * (sizeof(Value) + sizeof(Value*))

@@ -5,7 +5,7 @@ from libc.string cimport memcmp, memcpy, memset
 from graphrt.kernels.base cimport DECLINE, INLINE_BYTES, MAX_PHASES, OK, OPAQUE, Call, Kernel, Result, Value
 from graphrt.kernels.memory cimport (
     IN_ARENA, ON_HEAP, Arena, Buffer, bytes_of, count_elements, new_arena_buffer, new_heap_buffer,
-    recount, release,
+    recount, release, share,
 )
 
 cdef enum:
@@ -25,6 +25,7 @@ ctypedef struct Binding:
     void* kernel           # a Kernel or an Action, or NULL; the program keeps it alive
     uint64_t dying         # bit i: input i's slot is not read again, and is no other input
     uint64_t reads_values
+    bint takes_handles     # whether `bind` may see opaque inputs; an output may be a view of one
     bint is_bound
     Value* bound_for       # the inputs at the last `bind`
     Output* outputs
@@ -61,7 +62,7 @@ cdef inline int bind(Binding* binding) noexcept nogil:
     cdef int i
     binding.is_bound = False
     for i in range(call.n_inputs):
-        if call.inputs[i].rank == OPAQUE:
+        if call.inputs[i].rank == OPAQUE and not binding.takes_handles:
             return DECLINE
         binding.bound_for[i] = call.inputs[i][0]
     for i in range(call.n_outputs):
@@ -115,11 +116,14 @@ cdef inline bint place_outputs(Binding* binding, Arena* arena) noexcept nogil:
     cdef int i
     for i in range(call.n_outputs):
         result, output, out = &call.results[i], &binding.outputs[i], call.outputs[i]
+        source = call.inputs[result.view_of] if result.view_of >= 0 else NULL
+        if source != NULL and source.rank == OPAQUE:
+            share(out, source)
+            continue
         release(out)
         out.dtype, out.itemsize, out.rank, out.size = output.dtype, output.itemsize, result.rank, output.size
         memcpy(out.dims, result.dims, sizeof(out.dims))
         size = bytes_of(out)
-        source = call.inputs[result.view_of] if result.view_of >= 0 else NULL
         if size <= INLINE_BYTES:
             out.data = out.small.bytes
             if source != NULL and size:

@@ -7,17 +7,10 @@ from graphrt.kernels.base cimport (
     DECLINE, OK, Call, Kernel, Span, Task, Value, share_work, simd_level, span_of,
 )
 from graphrt.kernels.checks cimport set_checked_result
+from graphrt.kernels.pools cimport Axis, Geometry, Window, slide
 
 
 cdef extern from "simd/pool.h" nogil:
-    ctypedef struct Axis "grt_pool_axis":
-        int64_t length, count, size, stride, before
-
-    ctypedef struct Geometry "grt_pool":
-        Axis y, x
-        int64_t channels
-        bint is_average
-
     ctypedef struct Pooling "grt_pool_table":
         void (*row)(const Geometry*, const float*, int64_t, float*, float*) noexcept nogil
 
@@ -25,22 +18,6 @@ cdef extern from "simd/pool.h" nogil:
 
 
 cdef const Pooling* pooling = grt_pooling_for(simd_level())
-
-
-# A window along one axis. Its paddings are less than its size, or -1 for SAME.
-ctypedef struct Window:
-    int64_t size, stride, before, after
-
-
-# Its `count` is not positive if the window does not fit.
-cdef Axis slide(Window window, int64_t length) noexcept nogil:
-    cdef int64_t count, before = window.before
-    if before < 0:
-        count = (length + window.stride - 1) // window.stride
-        before = max((count - 1) * window.stride + window.size - length, 0) // 2
-    else:
-        count = (length + before + window.after - window.size + window.stride) // window.stride
-    return Axis(length, count, window.size, window.stride, before)
 
 
 cdef class Pool(Kernel):

@@ -1,14 +1,17 @@
 """Kernels that take tensors apart and join them. Their contract is that of copying.pxd."""
 
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
-from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Call, Value, int_at, set_result
+from graphrt.kernels.base cimport (
+    DECLINE, MAX_RANK, OK, Call, Span, Task, Value, int_at, set_result, span_of,
+)
 from graphrt.kernels.checks cimport (
-    SIZE_LIMIT, checked_axis, insert_dim, read_axis, read_ints, same_dims, set_checked_result,
-    size_of,
+    SIZE_LIMIT, checked_axis, checked_size, insert_dim, read_axis, read_ints, same_dims,
+    set_checked_result, size_of,
 )
 from graphrt.kernels.copying cimport (
-    Mover, Piece, add_axis, add_dense_piece, add_piece, dense_steps, start_piece,
+    Axis, Mover, Piece, add_axis, add_dense_piece, add_piece, dense_steps, start_piece,
 )
 
 
@@ -65,12 +68,17 @@ cdef class StridedSlice(Mover):
         self.shrink_mask = shrink_axis_mask
 
     cdef int describe(self, Call* call) noexcept nogil:
-        cdef const Value* x = call.inputs[0]
+        cdef Piece piece
+        if self.select(call, call.inputs[0], &piece) != OK:
+            return DECLINE
+        return add_dense_piece(call, &piece)
+
+    # Give the result the shape of the slice of `x`, and `piece` its source.
+    cdef int select(self, Call* call, const Value* x, Piece* piece) noexcept nogil:
         cdef int64_t parts = call.inputs[1].size, stride
         cdef int64_t[MAX_RANK] steps
         cdef int64_t[MAX_RANK + MAX_INDEX_PARTS] dims
         cdef int part, axis = 0, rank = 0, skipped = x.rank
-        cdef Piece piece
         for part in range(1, 4):
             if call.inputs[part].rank != 1 or call.inputs[part].size != parts:
                 return DECLINE
@@ -81,11 +89,11 @@ cdef class StridedSlice(Mover):
         if skipped < 0:
             return DECLINE
         dense_steps(x.rank, x.dims, x.itemsize, steps)
-        start_piece(&piece, 0, 0, x.itemsize)
+        start_piece(piece, 0, 0, x.itemsize)
         for part in range(parts + 1):
             if part == parts or self.ellipsis_mask >> part & 1:
                 while skipped:
-                    add_axis(&piece, x.dims[axis], steps[axis], 0)
+                    add_axis(piece, x.dims[axis], steps[axis], 0)
                     dims[rank] = x.dims[axis]
                     axis, rank, skipped = axis + 1, rank + 1, skipped - 1
             elif self.new_axis_mask >> part & 1:
@@ -96,12 +104,12 @@ cdef class StridedSlice(Mover):
                 if stride == 0 or not -SIZE_LIMIT < stride < SIZE_LIMIT:
                     return DECLINE
                 if not self.shrink_mask >> part & 1:
-                    dims[rank] = self.take_range(call, part, x.dims[axis], steps[axis], &piece)
+                    dims[rank] = self.take_range(call, part, x.dims[axis], steps[axis], piece)
                     rank += 1
-                elif stride < 0 or self.take_one(call, part, x.dims[axis], steps[axis], &piece):
+                elif stride < 0 or self.take_one(call, part, x.dims[axis], steps[axis], piece):
                     return DECLINE
                 axis += 1
-        return set_checked_result(call, 0, rank, dims) or add_dense_piece(call, &piece)
+        return set_checked_result(call, 0, rank, dims)
 
     cdef inline int take_one(
         self, const Call* call, int part, int64_t size, int64_t step, Piece* piece
@@ -127,6 +135,54 @@ cdef class StridedSlice(Mover):
         piece.source += start * step
         add_axis(piece, count, stride * step if count > 1 else 0, 0)
         return count
+
+
+cdef class StridedSliceGrad(StridedSlice):
+    """Inputs: shape, begin, end, strides, dy. A first phase fills the output with zeros."""
+
+    def __init__(self, *masks):
+        super().__init__(*masks)
+        self.reads_values |= 1
+
+    cdef int describe(self, Call* call) noexcept nogil:
+        cdef const Value* dy = call.inputs[4]
+        cdef Value x
+        cdef Piece piece
+        cdef Axis* axis
+        cdef int position
+        x.rank, x.itemsize = read_ints(call.inputs[0], x.dims), dy.itemsize
+        if x.rank < 0 or checked_size(x.rank, x.dims) < 0 or self.select(call, &x, &piece) != OK:
+            return DECLINE
+        if call.results[0].rank != dy.rank or not same_dims(call.results[0].dims, dy.dims, dy.rank):
+            return DECLINE
+        set_result(call, 0, x.rank, x.dims)
+        cdef int64_t step = dy.itemsize
+        piece.input, piece.source, piece.target = 4, 0, piece.source
+        for position in reversed(range(piece.copy.rank)):
+            axis = &piece.copy.axes[position]
+            axis[0] = Axis(axis.count, step, axis.source_step)
+            if axis.target_step < 0:  # copies write forwards
+                piece.source += (axis.count - 1) * step
+                piece.target += (axis.count - 1) * axis.target_step
+                axis[0] = Axis(axis.count, -step, -axis.target_step)
+            step *= axis.count
+        return add_piece(call, &piece)
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        if Mover.bind(self, call) != OK:
+            return DECLINE
+        if call.results[0].view_of < 0:
+            call.phases = 2
+            call.tasks[0] = call.tasks[1] = max(call.tasks[0], 1)
+        return OK
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        if task.phase:
+            return Mover.run(self, call, task)
+        cdef const Value* out = call.outputs[0]
+        cdef Span mine = span_of(out.size * out.itemsize, task.index, call.tasks[0])
+        memset(out.data + mine.start, 0, mine.stop - mine.start)
+        return OK
 
 
 # Output `output` is positions `start` to `start + size` of input 0 along `axis`.

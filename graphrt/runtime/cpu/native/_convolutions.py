@@ -30,7 +30,7 @@ _SMALL_FILTER = 128 * 128
 
 def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     op, weights = epilogue.product, epilogue.weights()
-    axes = _axes_of(op)
+    axes = axes_of(op)
     shape = None if weights is None else weights.shape.concrete
     if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
@@ -54,7 +54,7 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
 def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
     """For a depthwise convolution with a 1x1 convolution before it, after it, or both."""
     at = [stage.product.type for stage in stages].index("DepthwiseConv2dNative")
-    axes, weights = _axes_of(stages[at].product), stages[at].product.inputs[1]
+    axes, weights = axes_of(stages[at].product), stages[at].product.inputs[1]
     if axes is None:
         return None
     expand, project = (
@@ -67,7 +67,7 @@ def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
     return Separable(axes, tail_of(stages[at]), shape, copy, expand, project)
 
 
-def _axes_of(op: Operation) -> Axes | None:
+def axes_of(op: Operation) -> Axes | None:
     """None if the node's attributes are not valid."""
     declared: Any = op.declared
     try:

@@ -71,12 +71,13 @@ def _range(op: Operation) -> Kernel | None:
     return ranges.Range() if is_served else None
 
 
-@native("StridedSlice")
+@native("StridedSlice", "StridedSliceGrad")
 def _strided_slice(op: Operation) -> Kernel | None:
     if not _are_indices(op, 1) or op.attrs["ellipsis_mask"].bit_count() > 1:
         return None
     masks = [op.attrs[name] for name in _MASKS]
-    return slicing.StridedSlice(*masks) if min(masks) >= 0 else None
+    kernel = slicing.StridedSlice if op.type == "StridedSlice" else slicing.StridedSliceGrad
+    return kernel(*masks) if min(masks) >= 0 else None
 
 
 @native("Split")

@@ -1,0 +1,12 @@
+from graphrt.kernels.base import Kernel
+from graphrt.kernels.storage import VariableAction
+
+RULES: dict[str, int]
+
+class OptimizerStep(Kernel):
+    def __init__(self, rule: int, count: int, grad_input: int, option: bool) -> None: ...
+
+class GatherRows(VariableAction): ...
+
+class ScatterRows(VariableAction):
+    def __init__(self, dtype: int, sign: int, gives_ref: bool) -> None: ...
