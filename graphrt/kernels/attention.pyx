@@ -8,7 +8,7 @@ Threads   Split by head and by blocks of queries. Each packs a head's keys and v
 """
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
     DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, set_result, share_work, simd_level, span_of,
@@ -167,8 +167,10 @@ cdef void attend(
             scores.a[index] = data[QUERIES] + (row + index) * b.strides[QUERIES][QUERY]
         if mask_stride:
             scores.finish.before = data[MASK] + row * mask_stride
-        else:
-            scores.finish.bias = data[MASK]
+        elif data[MASK]:  # not as a bias: a sum that starts from a huge value rounds at every step
+            scores.finish.before = scores.c
+            for index in range(scores.rows):
+                memcpy(scores.c + index * keys, data[MASK], keys * sizeof(float))
         gemm.multiply(&scores)
         normalize.softmax(scores.c, scores.c, scores.rows, keys)
         for index in range(mixing.rows):

@@ -75,8 +75,9 @@ V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
                 add_step(height, vectors, partial[step % chains], a, k + step, b);
             KEEP(k), KEEP(b), KEEP(count);
         }
-        for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++, b += vectors * V_LANES) {
+        for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++) {
             add_step(height, vectors, partial[0], a, k, b);
+            b += vectors * V_LANES;
             KEEP(k), KEEP(b), KEEP(count);
         }
     } while (--runs);

@@ -62,3 +62,8 @@ def test_weights_that_are_also_fetched():
         return [weights, weights @ v]
 
     check_lowered(attend, normal(5, 4), normal(6, 4), normal(6, 3))
+
+
+def test_a_large_mask_on_every_key_rounds_the_scores_once():
+    q, k, v = (np.round(4 * x) / 4 for x in operands(1, 2, 5, 6, 64, 3))
+    check_lowered(by_einsum, q, k, v, np.full(6, -1e7, np.float32), steps=1)
