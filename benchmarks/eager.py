@@ -81,7 +81,11 @@ def tensorflow_step(network, rate: float):
 def small_ops() -> dict[str, tuple[Work, Work]]:
     x, y = rt.constant([1.0, 2, 3, 4]), rt.constant([5.0, 6, 7, 8])
     a, b = tf.constant(x.numpy()), tf.constant(y.numpy())
-    ours, theirs = rt.function(lambda x, y: x * y), tf.function(lambda x, y: x * y)
+
+    def product(x, y):
+        return x * y
+
+    ours, theirs = rt.function(product), tf.function(product)
     return {
         "x * y": (lambda: x * y, lambda: a * b),
         "x * 2.0": (lambda: x * 2.0, lambda: a * 2.0),

@@ -58,7 +58,7 @@ class TracedFunction:
         self.python_function = python_function
         self.input_signature = input_signature
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
-        self._signature = signature or inspect.signature(python_function, follow_wrapped=False)
+        self._signature = signature or _signature_of(python_function)
         self._traces: dict[Hashable, Trace] = {}
         self._quick: dict[Hashable, Trace] = {}  # the same, for the simplest calls
         self._methods: dict[int, TracedFunction] = {}
@@ -171,12 +171,19 @@ class TracedFunction:
             def method(*args: Any, **kwargs: Any) -> Any:
                 return unbound(get_instance(), *args, **kwargs)
 
-            signature = inspect.signature(functools.partial(unbound, None), follow_wrapped=False)
+            signature = _signature_of(functools.partial(unbound, None))
             methods.setdefault(key, TracedFunction(method, self.input_signature, signature))
         return _Method(instance, methods[key])
 
     def __repr__(self) -> str:
         return f"<graphrt.function {self._name}>"
+
+
+def _signature_of(python_function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(python_function, follow_wrapped=False)
+    except ValueError:  # a built-in, or an object whose __call__ is traced
+        return inspect.signature(lambda *args, **kwargs: None)
 
 
 def _weakly(item: Any, when_gone: Callable[[], Any]) -> Callable[[], Any]:

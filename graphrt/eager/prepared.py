@@ -33,8 +33,8 @@ from graphrt.runtime.session import Session
 class EagerSession(Session):
     """A Session whose state is the eager context's."""
 
-    def __init__(self, graph: Graph, state: Context, *, optimize: bool) -> None:
-        super().__init__(graph, optimize, context.threads)
+    def __init__(self, graph: Graph, state: Context, *, optimize: bool, **options: Any) -> None:
+        super().__init__(graph, optimize, context.threads, **options)
         self._context = state
 
     def runner(
@@ -110,6 +110,8 @@ class PreparedOp(Prepared):
         """The op in a graph of its own, with a Placeholder for each input."""
         graph = Graph()
         names = [arg.name for arg, _ in self.definition.flat_inputs(self.attrs)]
+        if self.type.endswith("PartitionedCall"):
+            names = [tensor.op.name for tensor in self.functions[self.attrs["f"].name].inputs]
         names += ["extra"] * (len(arguments) - len(names))
         pairs = zip(arguments, names, strict=False)
         with detached():

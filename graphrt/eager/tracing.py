@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 from graphrt.autodiff.records import enclosing
 from graphrt.builder.apply import to_tensor
 from graphrt.builder.bodies import add_body
-from graphrt.eager.context import context
-from graphrt.eager.devices import on_host
 from graphrt.eager.effects import order_effects
-from graphrt.eager.prepared import EagerSession
 from graphrt.eager.scopes import detached
 from graphrt.eager.specs import TensorSpec, describe, known_of, map_tensors
 from graphrt.eager.tensors import ComparesElements, EagerTensor
@@ -24,7 +21,6 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
-from graphrt.ir.walk import ancestors
 
 _numbers = itertools.count()  # so that no two traces have functions of one name
 
@@ -66,28 +62,6 @@ class TraceGraph(Graph):
                 known = Known.of(value)  # it may be a shape or an axis
             self.stand_ins[outer] = self.add_placeholder(known, "captured")
         return self.stand_ins[outer]
-
-    def evaluate(self, tensor: Tensor) -> EagerTensor:
-        """The value that `tensor` has in the call that is being traced."""
-        sources = {**self.arguments, **{inner: outer for outer, inner in self.stand_ins.items()}}
-        needed = ancestors([tensor.op])
-        fed: dict[Tensor, Any] = {
-            inner: outer for inner, outer in sources.items() if inner.op in needed
-        }
-        if tensor.graph is not self or not all(map(_has_value, fed.values())):
-            raise InvalidArgumentError(
-                "the initial value of a variable depends on one that is not known yet.",
-                "give the variable a function that makes its value, or make it before the call.",
-            )
-        values = [
-            on_host(x) if isinstance(x, EagerTensor) else x.graph.evaluate(x) for x in fed.values()
-        ]
-        session = EagerSession(self, context, optimize=False)
-        return session.runner(list(fed), [tensor]).run(values)[0]
-
-
-def _has_value(source: Any) -> bool:
-    return isinstance(source, EagerTensor) or (isinstance(source, Tensor) and source.graph.is_trace)
 
 
 class Traced(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from graphrt.builder.apply import find_graph, tensors_in, to_tensor
 from graphrt.builder.sources import Variable
 from graphrt.eager.execution import to_eager
+from graphrt.eager.initial_values import value_in_trace
 from graphrt.eager.scopes import detached
 from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
@@ -43,7 +44,7 @@ class EagerVariable(Variable, HasValue):
             trace: Any = graph.outermost
             trace.new_variables.append(self.name)
             if not all(isinstance(tensor, Concrete) for tensor in tensors_in(initial_value)):
-                initial_value = trace.evaluate(to_tensor(graph, initial_value, wanted))
+                initial_value = value_in_trace(to_tensor(graph, initial_value, wanted))
         with detached(keep_placement=True):
             initial = to_eager(
                 initial_value() if callable(initial_value) else initial_value, wanted

@@ -139,6 +139,43 @@ def test_methods_make_variables_on_the_first_call():
     assert storage() is None
 
 
+def test_initial_values_are_worked_out_while_tracing():
+    made = {}
+
+    @rt.function(input_signature=[rt.TensorSpec([None, 3])])
+    def layer(x):
+        def scaled():
+            if "scale" not in made:
+                made["scale"] = rt.Variable(ops.Sum(made["w"], 0) * 2)
+            return x @ made["w"] * made["scale"]
+
+        if not made:
+            made["w"] = rt.Variable(ops.RandomStandardNormal([x.shape[1], 100], rt.float32))
+            made["mean"] = rt.Variable(ops.ZerosLike(ops.Mean(x, 0)))
+        return rt.cond(ops.Size(x) > 0, scaled, scaled)
+
+    assert layer(np.ones((2, 3))).shape == (2, 100)
+    assert_allclose(made["scale"], made["w"].numpy().sum(0) * 2, atol=1e-5)
+    assert_array_equal(made["mean"], [0, 0, 0])
+    with pytest.raises(errors.InvalidArgumentError, match="'x:0', which has no value"):
+        rt.function(lambda x: rt.Variable(x + 1)).get_concrete_function(rt.TensorSpec([]))
+    count = rt.function(lambda: made["mean"].assign_add([1, 1, 1]))
+    with pytest.raises(errors.InvalidArgumentError, match="update of another"):
+        rt.function(lambda: rt.Variable(count()))()
+
+
+def test_a_callable_object():
+    class Scale:
+        factor = rt.Variable(2.0)
+
+        @rt.function(input_signature=[rt.TensorSpec([None])])
+        def __call__(self, x):
+            return x * self.factor
+
+    assert_array_equal(rt.function(Scale())(rt.constant([1.0])), [2])
+    assert rt.Session(rt.freeze(Scale().__call__)).run("Identity:0", {"x:0": [3]}) == [6]
+
+
 def test_a_variable_made_on_every_call_is_refused():
     with pytest.raises(errors.InvalidArgumentError, match="'fresh' on every call"):
         rt.function(lambda: rt.Variable(1.0, name="fresh") + 1)()
