@@ -66,7 +66,7 @@ from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session
 
 if _typing.TYPE_CHECKING:
-    from graphrt import eager, optimizers
+    from graphrt import distributed, eager, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.eager.context import list_devices
@@ -76,17 +76,25 @@ if _typing.TYPE_CHECKING:
     from graphrt.eager.tape import GradientTape
     from graphrt.formats import CheckpointReader
     from graphrt.optimizers import optimize
+    from graphrt.runtime.devices import (
+        Accelerator,
+        DeviceKernel,
+        load_pluggable_device_library,
+        plugin_include_dir,
+    )
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
 
 __version__ = "0.1.0"
 __all__ = [
     "AbortWhile",
+    "Accelerator",
     "AddControlInput",
     "AddInput",
     "AddInputList",
     "CheckpointReader",
     "DType",
+    "DeviceKernel",
     "FinishOperation",
     "FinishWhile",
     "Function",
@@ -127,6 +135,7 @@ __all__ = [
     "control_dependencies",
     "custom_gradient",
     "device",
+    "distributed",
     "eager",
     "errors",
     "float16",
@@ -142,12 +151,14 @@ __all__ = [
     "int64",
     "list_devices",
     "load_graph",
+    "load_pluggable_device_library",
     "load_saved_model",
     "op_def",
     "ops",
     "optimize",
     "optimizers",
     "placeholder",
+    "plugin_include_dir",
     "resource",
     "save_graph",
     "string",
@@ -161,7 +172,9 @@ __all__ = [
 
 # Imported on first use, to keep `import graphrt` quick.
 _HOMES = {
+    "Accelerator": "graphrt.runtime.devices",
     "CheckpointReader": "graphrt.formats",
+    "DeviceKernel": "graphrt.runtime.devices",
     "GradientTape": "graphrt.eager.tape",
     "TensorSpec": "graphrt.eager.specs",
     "custom_gradient": "graphrt.autodiff.custom",
@@ -170,14 +183,16 @@ _HOMES = {
     "function": "graphrt.eager.functions",
     "gradients": "graphrt.autodiff.graphs",
     "list_devices": "graphrt.eager.context",
+    "load_pluggable_device_library": "graphrt.runtime.devices",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",
+    "plugin_include_dir": "graphrt.runtime.devices",
 }
 _dispatch.load_eager = lambda: _importlib.import_module("graphrt.eager.execution")
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("eager", "optimizers"):
+    if name in ("distributed", "eager", "optimizers"):
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")

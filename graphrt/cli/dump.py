@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", help="(default: standard output)")
     add("--diff", action="store_true", help="show what each pass changes")
     add("--plan", action="store_true", help="show the instructions and the arena's size")
+    add("--device", metavar="D", help="plan for this device, such as gpu; implies --plan")
     add = parser.add_argument_group("transforming").add_argument
     add("--optimize", action="store_true", help="run the passes; the options below imply it")
     add("--freeze", action="store_true", help="make the variables constants")
@@ -90,6 +91,7 @@ def _settle_arguments(args: argparse.Namespace) -> None:
         args.format = _FORMAT_OF_SUFFIX.get(
             suffix, "pb" if args.freeze and args.output else "summary"
         )
+    args.plan = args.plan or args.device is not None
     chooses_passes = args.passes is not None or args.without or args.load or args.limit is not None
     args.optimize = bool(args.optimize or args.freeze or chooses_passes or args.verify or args.diff)
     if args.format == "pb" and not args.output and sys.stdout.isatty():
@@ -112,7 +114,9 @@ def _read_inputs(subject: Subject, arguments: list[str]) -> Feeds:
 def _plan(
     subject: Subject, given: Feeds, pipeline: Pipeline | None, args: argparse.Namespace
 ) -> summary.Facts:
-    session = subject.open_session(optimize=True if pipeline is None else pipeline)
+    session = subject.open_session(
+        optimize=True if pipeline is None else pipeline, device=args.device
+    )
     shapes = read_shapes(subject, args.shape)
     ports = [*given, *subject.missing_inputs(by_tensor(given))]
     plan = session.plan(subject.fetches, [port.tensor for port in ports])

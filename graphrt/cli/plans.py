@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from graphrt.runtime.plan import Plan, Profile, StepTime
 
 _KIND_STYLES = {"native": "green", "scalar": "cyan", "reference": "yellow", "control": "dim"}
+_KIND_STYLES |= {"device": "blue", "copy": "magenta"}
 _NAMES_WIDTH = 72
 _PROFILE_COLUMNS = ("time", "share", "calls", "kind", "instruction", "nodes")
 
@@ -33,7 +34,8 @@ def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[st
         for step in plan.steps
     ]
     arena_bytes = None if input_shapes is None else plan.arena_bytes
-    return {"steps": steps, "arena_bytes": arena_bytes, "input_shapes": input_shapes or {}}
+    facts = {"steps": steps, "arena_bytes": arena_bytes, "input_shapes": input_shapes or {}}
+    return facts | {"fallbacks": plan.fallbacks}
 
 
 def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
@@ -47,6 +49,9 @@ def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
     kinds = Counter(step["kind"] for step in facts["steps"])
     totals = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KIND_STYLES if kinds[kind])
     yield from section("Plan", table(rows, right={0}), totals)
+    if fallbacks := facts["fallbacks"]:
+        rows = [[name, label] for name, label in fallbacks.items()]
+        yield from section("On the CPU", table(rows), "the device has no form of these")
     arena = facts["arena_bytes"]
     size = "unknown, since the plan has not run" if arena is None else byte_size(arena)
     inputs = ", ".join(f"{name} {dims}" for name, dims in facts["input_shapes"].items())
@@ -92,7 +97,8 @@ def chrome_trace(profile: Profile) -> dict[str, Any]:
 
 
 def _kind_that_ran(time: StepTime) -> str:
-    return "reference" if time.declines else time.step.kind
+    is_on_host = time.step.kind not in ("device", "copy")
+    return "reference" if time.declines and is_on_host else time.step.kind
 
 
 def _kind(kind: str) -> Styled:

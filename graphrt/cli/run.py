@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--random", action="store_true", help="make up the inputs that are not fed")
     add("-o", "--output", metavar="OUT.npz", help="save the outputs; .npy takes a single one")
     add("--threads", type=command.at_least(1), metavar="N", help="(default: the usable cores)")
-    add("--device", metavar="D", help="(default: cpu)")
+    add("--device", metavar="D", help="cpu, gpu, auto or a name (default: as the nodes say)")
     add("--no-optimize", action="store_true", help="run the graph as it is written")
     add("--timeout", type=float, metavar="SECONDS", help="stop a run that takes longer")
     add = parser.add_argument_group("timing").add_argument

@@ -31,7 +31,7 @@ class EagerContext(Context):
         super().__init__(writable=_EVERYWHERE)
         self.threads = thread_count(None)
         self.functions: dict[str, Function] = {}
-        self.device_factories: list[DeviceFactory] = [_logical_cpu]
+        self.device_factories: list[DeviceFactory] = [_logical_cpu, _accelerator]
         self._devices: dict[DeviceSpec, Device] = {HOST.spec: HOST}
         self._by_scopes: dict[tuple[str, ...], Device | None] = {}
         self._changing = threading.RLock()
@@ -109,12 +109,21 @@ def _logical_cpu(spec: DeviceSpec) -> Device | None:
     return HostDevice(str(spec)) if spec._replace(device_index=0) == FIRST_CPU else None
 
 
+def _accelerator(spec: DeviceSpec) -> Device | None:
+    from graphrt.eager.accelerators import accelerator_device
+
+    return accelerator_device(spec)
+
+
 context = EagerContext()
 atexit.register(context.delete_devices)
 
 
 def list_devices() -> list[Device]:
     """The devices that eager ops can run on. A further logical CPU appears once it is used."""
+    from graphrt.eager import accelerators
+
+    accelerators.add_all()
     return context.devices
 
 

@@ -14,6 +14,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 
 _HOST = (1, 0)  # DLPack's type and index of the CPU
+_CUDA = 2
 _VERSION = (1, 0)
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT = 4
@@ -32,6 +33,10 @@ def from_dlpack(source: Any) -> EagerTensor:
     Memory that is not dense and row-major is copied. Otherwise later writes to it show in the
     tensor, so make none while an op or a tape needs the value.
     """
+    if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] == _CUDA:
+        from graphrt.eager.accelerators import adopted
+
+        return adopted(source)
     kind, loan = capsules.from_capsule(_capsule_of(source), _itemsize)
     dtype = _DTYPES[kind]
     return handles.borrowing(np.asarray(loan).view(dtype.numpy), dtype)

@@ -77,12 +77,14 @@ class Plan:
                 _infer_anew(part.graph)
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
         self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
-        wanted = [find(self.graph, name) for name in part.fetches]
-        fed = [self.graph.tensor(name) for name in part.feeds]
-        wanted, devices = placer.place(wanted, fed) if placer else (wanted, None)
+        self.program = (placer.build_program if placer else build_program)(
+            [find(self.graph, name) for name in part.fetches],
+            [self.graph.tensor(name) for name in part.feeds],
+            [tensor.name for tensor in feeds],
+            context,
+            threads,
+        )
         self.fallbacks = placer.fallbacks if placer else {}
-        names = [tensor.name for tensor in feeds]
-        self.program = build_program(wanted, fed, names, context, threads, devices)
 
     @property
     def steps(self) -> list[Step]:

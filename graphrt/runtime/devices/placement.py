@@ -36,6 +36,7 @@ class Placement:
     ) -> None:
         self.fetches: list[Any] = list(fetches)
         self.copies: dict[Operation, Copy] = {}
+        self._redirected: list[tuple[Read, Tensor]] = []
         sites = Sites(wishes)
         sites.add_graph([item.op if isinstance(item, Tensor) else item for item in fetches])
         kept = [
@@ -61,6 +62,13 @@ class Placement:
             self._add_copies(tensor, reads, tensor in fed)
         self._detach_results(kept, fed)
 
+    def remove_copies(self) -> None:
+        """Once the plan is written, so that kernels and errors see the user's tensors."""
+        for read, tensor in self._redirected:
+            read.redirect(tensor)
+        for op in reversed(self.copies):
+            op.graph.remove(op)
+
     def _add_copies(self, tensor: Tensor, reads: list[Read], is_fed: bool) -> None:
         targets = [read.site.device for read in reads if read.site.device]
         if is_fed and targets and tensor.shape.rank != 0:
@@ -78,6 +86,7 @@ class Placement:
                     copy = Copy(None if source is target else source, target)
                     copies[target] = self._add_copy(tensor, copy)
                 read.redirect(copies[target])
+                self._redirected.append((read, tensor))
 
     def _add_copy(self, tensor: Tensor, copy: Copy) -> Tensor:
         graph = tensor.graph

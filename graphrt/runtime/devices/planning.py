@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from graphrt._kernels import Program
+from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.runtime.cpu.instructions import describe
+from graphrt.runtime.cpu.program import build_program
 from graphrt.runtime.devices.interface import Accelerator
 from graphrt.runtime.devices.placement import Placement
 from graphrt.runtime.devices.steps import DeviceSteps
@@ -36,11 +39,18 @@ class Placer:
 
         return fusing_only(self._wishes.allows_fusing)
 
-    def place(
-        self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]
-    ) -> tuple[list[Tensor | Operation], DeviceSteps]:
-        """Gives the fetches as they are to be read, and the steps that call devices."""
+    def build_program(
+        self,
+        fetches: Sequence[Tensor | Operation],
+        feeds: Sequence[Tensor],
+        feed_names: Sequence[str],
+        context: Context,
+        threads: int,
+    ) -> Program:
         placement = Placement(fetches, feeds, self._wishes, self._results_on)
+        steps = DeviceSteps(placement, self._wishes.default)
+        program = build_program(placement.fetches, feeds, feed_names, context, threads, steps)
+        placement.remove_copies()
         for label, names in map(describe, placement.fallbacks):
             self.fallbacks.update(dict.fromkeys(names, label))
-        return placement.fetches, DeviceSteps(placement, self._wishes.default)
+        return program

@@ -90,7 +90,10 @@ def session_device(name: Any) -> Accelerator | None:
         return next(iter(available("GPU")), None)
     is_bare = isinstance(name, str) and re.fullmatch(r"\w+(:\d+)?", name, re.ASCII)
     spec = parse_device(f"/device:{name.upper()}" if is_bare else name)
-    return None if spec.device_type in (None, "CPU") else named(spec)
+    try:
+        return None if spec.device_type in (None, "CPU") else named(spec)
+    except Error as error:
+        raise type(error)(f"device={name!r} cannot be used: {error.cause}", error.fix) from None
 
 
 def named(spec: DeviceSpec) -> Accelerator:
