@@ -173,7 +173,9 @@ class CuPyDouble(types.ModuleType):
         self.capacity = None
         self._gpus, self._live = gpus, weakref.WeakValueDictionary()
         runtime = types.SimpleNamespace(
-            getDeviceCount=self._count_gpus, CUDARuntimeError=CUDARuntimeError
+            getDeviceCount=self._count_gpus,
+            CUDARuntimeError=CUDARuntimeError,
+            deviceSynchronize=lambda: _use("cuda.runtime.deviceSynchronize", ()),
         )
         self.cuda = types.SimpleNamespace(Device=self._selected, runtime=runtime)
 
