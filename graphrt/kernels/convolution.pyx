@@ -153,13 +153,32 @@ cdef class TransposedConvolution(FilterKernel):
         cdef int64_t most = max(small.size // g.filters // SPREAD_PIXELS // call.threads, 1)
         share_work(call, work, min(g.images * g.y.length, most * call.threads))
         call.scratch_bytes = SPREAD_PIXELS * (sizeof(float*) + columns * sizeof(float))
-        if not self.is_constant:
-            call.scratch_bytes += PACKING_FLOATS * sizeof(float)
+        if not self.is_constant:  # a first phase packs the filter, a row to a task
+            call.phases, call.tasks[1], call.tasks[0] = 2, call.tasks[0], g.y.taps
+            call.shared_bytes = g.y.taps * g.filters * round_up(columns, gemm.lanes) * sizeof(float)
         return OK
 
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+    cdef Matrix filter_row(self, const Call* call, int64_t tap) noexcept nogil:
+        if self.is_constant:
+            return matrix_of(self.weights, tap)
         cdef const Geometry* g = <const Geometry*>call.state
-        cdef Span rows = span_of(g.images * g.y.length, task.index, call.tasks[0]), band
+        cdef int64_t columns = g.x.taps * g.channels
+        data = <const float*>call.shared + tap * g.filters * round_up(columns, gemm.lanes)
+        return Matrix(data, gemm.panel_for(columns), 0, g.filters)
+
+    cdef void pack_filter_row(self, const Call* call, int64_t tap) noexcept nogil:
+        cdef const Geometry* g = <const Geometry*>call.state
+        cdef int64_t columns = g.x.taps * g.channels
+        cdef Matrix packed = self.filter_row(call, tap), given = Matrix(NULL, 0, 1, g.filters)
+        given.data = <const float*>call.inputs[1].data + tap * columns * g.filters
+        gemm.pack(<float*>packed.data, packed.panel, &given, g.filters, columns)
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        if task.phase < call.phases - 1:
+            self.pack_filter_row(call, task.index)
+            return OK
+        cdef const Geometry* g = <const Geometry*>call.state
+        cdef Span rows = span_of(g.images * g.y.length, task.index, call.tasks[task.phase]), band
         cdef int64_t line = g.x.length * g.channels, top
         cdef float* out = <float*>call.outputs[0].data
         cdef Finish finish = self.tail.finish(call)
@@ -192,13 +211,7 @@ cdef class TransposedConvolution(FilterKernel):
         p.runs, p.run_length, p.a_offset, p.next_b, p.finish = 1, g.filters, 0, NULL, no_finish()
         p.a = <const float**>take(&scratch, SPREAD_PIXELS * sizeof(float*))
         p.c = <float*>take(&scratch, SPREAD_PIXELS * p.columns * sizeof(float))
-        p.scratch = <float*>scratch
-        if self.is_constant:
-            p.b = matrix_of(self.weights, tap)
-        else:
-            p.b = Matrix(
-                <const float*>call.inputs[1].data + tap * p.columns * g.filters, 0, 1, g.filters
-            )
+        p.b, p.scratch = self.filter_row(call, tap), NULL
         cdef int64_t pixel = rows.start * g.x.count, end = rows.stop * g.x.count, y, x
         while pixel < end:
             p.rows = next_block(end - pixel, SPREAD_PIXELS)

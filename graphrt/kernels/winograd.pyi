@@ -11,3 +11,8 @@ class Winograd(FilterKernel):
     def __init__(
         self, axes: _Axes, tail: Tail, filter_shape: Sequence[int], weights: Weights, side: int
     ) -> None: ...
+
+class ChangingWinograd(Winograd):
+    def __init__(
+        self, axes: _Axes, tail: Tail, filter_shape: Sequence[int], side: int, is_backward: bool
+    ) -> None: ...

@@ -1,16 +1,19 @@
 # cython: infer_types=True
 # simd: winograd
-"""Conv2D with a constant 3x3 filter and strides of 1, with fewer multiplications."""
+"""Conv2D with a 3x3 filter and strides of 1, with fewer multiplications."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, simd_level, span_of
+from graphrt.kernels.base cimport (
+    DECLINE, MAX_RANK, OK, Call, Span, Task, share_work, simd_level, span_of,
+)
+from graphrt.kernels.checks cimport read_ints, same_dims
 from graphrt.kernels.filters cimport FilterKernel, Geometry
 from graphrt.kernels.gemm cimport (
-    Gemm, Matrix, Product, Weights, columns_from, gemm_table, matrix_of, next_block, parts_of,
-    round_up, take,
+    Gemm, Matrix, Product, Weights, columns_from, gemm_table, next_block, parts_of, round_up,
+    take,
 )
 from graphrt.kernels.tails cimport Finish, Tail, finish_at, has_late_steps, no_finish
 
@@ -44,6 +47,7 @@ ctypedef struct Bound:
     int64_t input_stride      # floats from one tile to the next, of the transformed inputs
     int64_t input_position    # floats from one position to the next
     int64_t sums_position
+    const float* weights      # the transformed filter
 
 
 ctypedef struct Corner:
@@ -63,10 +67,21 @@ cdef int64_t slab_depth(int side, int64_t remaining) noexcept nogil:
     return remaining if 2 * remaining < 3 * usual else usual
 
 
-cdef Matrix slab_of(Weights weights, int64_t position, int64_t start, int64_t depth) noexcept nogil:
-    cdef const float* data = matrix_of(weights, position).data
-    return Matrix(
-        data + start * round_up(weights.columns, gemm.lanes), weights.first.panel, 0, depth
+cdef Matrix slab_of(
+    Weights layout, const float* data, int64_t position, int64_t start, int64_t depth
+) noexcept nogil:
+    data += position * layout.matrix_floats + start * round_up(layout.columns, gemm.lanes)
+    return Matrix(data, layout.first.panel, 0, depth)
+
+
+# Transform the channels `rows` of a filter, whose first tap is at `taps`, into `data`.
+cdef void transform_slab(
+    Weights layout, const float* data, int side, Span rows, const float* taps, int64_t tap_stride
+) noexcept nogil:
+    cdef int64_t depth = rows.stop - rows.start
+    winograd.filter(
+        side, <float*>slab_of(layout, data, 0, rows.start, depth).data, layout.matrix_floats,
+        layout.first.panel, taps, tap_stride, depth, layout.columns,
     )
 
 
@@ -80,10 +95,9 @@ def transform_filter(array, int side):
     with nogil:
         while start < channels:
             depth = slab_depth(side, channels - start)
-            winograd.filter(
-                side, <float*>slab_of(weights, 0, start, depth).data, weights.matrix_floats,
-                weights.first.panel, <const float*>view.buf + start * filters, channels * filters,
-                depth, filters,
+            transform_slab(
+                weights, weights.first.data, side, Span(start, start + depth),
+                <const float*>view.buf + start * filters, channels * filters,
             )
             start += depth
     PyBuffer_Release(&view)
@@ -116,6 +130,7 @@ cdef class Winograd(FilterKernel):
             return DECLINE
         b.across, b.down = parts_of(g.x.count, self.side), parts_of(g.y.count, self.side)
         b.tiles, b.input_stride = g.images * b.down * b.across, round_up(g.channels, gemm.lanes)
+        b.weights = self.weights.first.data
         self.divide(call, b)
         # The spare cache line keeps the positions out of one cache set.
         b.input_position = round_up(b.block_tiles * b.input_stride, 32) + 16
@@ -214,7 +229,7 @@ cdef class Winograd(FilterKernel):
         p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
         p.finish, p.scratch = no_finish(), NULL
         cdef int64_t position = 0, start = 0, channels = b.geometry.channels
-        cdef Matrix following = self.slab(position, start, columns.start)
+        cdef Matrix following = self.slab(b, position, start, columns.start)
         while position < self.weights.count:
             p.b, p.run_length = following, following.column_stride
             p.a_offset, p.c = position * b.input_position + start, sums + position * b.sums_position
@@ -222,13 +237,15 @@ cdef class Winograd(FilterKernel):
             start += p.run_length
             if start == channels:
                 position, start = position + 1, 0
-            following = self.slab(position, start, columns.start)
+            following = self.slab(b, position, start, columns.start)
             p.next_b = following.data
             gemm.multiply(&p)
 
-    cdef Matrix slab(self, int64_t position, int64_t start, int64_t column) noexcept nogil:
+    cdef Matrix slab(
+        self, const Bound* b, int64_t position, int64_t start, int64_t column
+    ) noexcept nogil:
         cdef int64_t depth = slab_depth(self.side, self.weights.depth - start)
-        return columns_from(slab_of(self.weights, position, start, depth), column)
+        return columns_from(slab_of(self.weights, b.weights, position, start, depth), column)
 
     cdef int write_tiles(
         self, const Call* call, Span tiles, Span columns, const float* sums
@@ -253,3 +270,80 @@ cdef class Winograd(FilterKernel):
                 gemm.finish_late(&here, out + offset + y * line, g.filters, width, count)
             sums += b.task_columns
         return OK
+
+
+cdef class ChangingWinograd(Winograd):
+    """For a filter that is input 1: a first phase transforms it, a slab to a task.
+
+    If `is_backward`, it is the Conv2DBackpropInput whose sizes are input 2. That is a convolution
+    with the filter turned round and transposed, which `axes` and `filter_shape` describe.
+    """
+
+    cdef bint is_backward
+
+    def __init__(self, axes, Tail tail, filter_shape, int side, bint is_backward):
+        cdef Weights layout = Weights()
+        layout.allocate(0, filter_shape[2], filter_shape[3])
+        layout.count = (side + 2) ** 2
+        super().__init__(axes, tail, filter_shape, layout, side)
+        self.is_backward = is_backward
+        self.reads_values |= is_backward << 2
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef const Geometry* g = &(<Bound*>call.state).geometry
+        if Winograd.bind(self, call) != OK:
+            return DECLINE
+        cdef int64_t[4] filter_dims = [3, 3, g.channels, g.filters]
+        cdef int64_t[4] result_dims = [g.images, g.y.count, g.x.count, g.filters]
+        cdef int64_t sizes[MAX_RANK]
+        if self.is_backward:
+            filter_dims[2], filter_dims[3] = g.filters, g.channels
+            if read_ints(call.inputs[2], sizes) != 4 or not same_dims(sizes, result_dims, 4):
+                return DECLINE
+        if call.inputs[1].rank != 4 or not same_dims(call.inputs[1].dims, filter_dims, 4):
+            return DECLINE
+        call.phases, call.tasks[2], call.tasks[1] = call.phases + 1, call.tasks[1], call.tasks[0]
+        call.tasks[0] = 1
+        while self.slab_rows(call.tasks[0] - 1).stop < g.channels:
+            call.tasks[0] += 1
+        call.shared_bytes += self.weight_bytes()
+        if self.is_backward:
+            most = min(g.channels, 2 * slab_depth(self.side, g.channels))
+            call.scratch_bytes = max(call.scratch_bytes, most * g.filters * <int>sizeof(float) * 9)
+        return OK
+
+    cdef int64_t weight_bytes(self) noexcept nogil:
+        return self.weights.count * self.weights.matrix_floats * sizeof(float)
+
+    cdef Span slab_rows(self, int64_t index) noexcept nogil:
+        cdef Span rows = Span(0, 0)
+        for _ in range(index + 1):
+            rows = Span(rows.stop, rows.stop + slab_depth(self.side, self.weights.depth - rows.stop))
+        return rows
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        if task.phase == 0:
+            self.transform(call, task)
+            return OK
+        cdef Call rest = call[0]
+        cdef Task own = Task(task.phase - 1, task.thread, task.index, task.scratch)
+        rest.phases, rest.tasks[0], rest.tasks[1] = call.phases - 1, call.tasks[1], call.tasks[2]
+        rest.shared += self.weight_bytes()
+        return Winograd.run(self, &rest, &own)
+
+    cdef void transform(self, const Call* call, const Task* task) noexcept nogil:
+        cdef Span rows = self.slab_rows(task.index)
+        cdef int64_t channels = self.weights.depth, filters = self.weights.columns
+        cdef int64_t depth = rows.stop - rows.start, tap_stride = channels * filters
+        cdef const float* given = <const float*>call.inputs[1].data
+        cdef const float* taps = given + rows.start * filters
+        if self.is_backward:
+            taps, tap_stride = <const float*>task.scratch, depth * filters
+            for tap in range(9):
+                gemm.transpose(
+                    <float*>taps + tap * tap_stride, filters,
+                    given + (8 - tap) * channels * filters + rows.start, channels, depth, filters,
+                )
+        transform_slab(self.weights, <const float*>call.shared, self.side, rows, taps, tap_stride)
+        if task.index == 0:
+            (<Bound*>call.state).weights = <const float*>call.shared

@@ -172,6 +172,24 @@ def test_inputs_of_other_shapes_go_as_in_the_reference(name, monkeypatch):
         assert_same(*(outcome(builder(op_type, attrs), inputs, flag) for flag in "01"), TOLERANCE)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_changing_3x3_filters_of_known_shape(seed):
+    """These suit Winograd's algorithm, forwards and backwards."""
+    rng = np.random.default_rng(seed)
+    channels, filters = (pick(rng, 16, 27, 40, 131) for _ in "cf")
+    x = normal(rng, number(rng, 1, 6), number(rng, 5, 20), number(rng, 5, 20), channels)
+    weights = normal(rng, 3, 3, channels, filters)
+    attrs = {"strides": [1, 1, 1, 1], "padding": ("SAME", "VALID", "EXPLICIT")[seed % 3]}
+    if attrs["padding"] == "EXPLICIT":
+        attrs["explicit_paddings"] = [0, 0, *rng.integers(0, 4, 4), 0, 0]
+
+    def build(x, weights):
+        y = ops.Relu(ops.Conv2D(x, weights, **attrs))
+        return y, ops.Conv2DBackpropInput(ops.Shape(x), weights, y, **attrs)
+
+    check_kernel(build, x, weights, tolerance=TOLERANCE, static=True, threads=1 + seed % 4)
+
+
 @pytest.mark.parametrize("index", [3, 1 << 40])
 def test_labels_and_segments_out_of_range_are_errors(index):
     data, indices = np.ones((2, 3), np.float32), np.int64([0, index])

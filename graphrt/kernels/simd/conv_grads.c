@@ -5,12 +5,13 @@
 
 enum { TILE_ROWS = 6, PANEL = 2 * V_LANES };
 
-/* Add to `rows` rows of `out`. Patches are read where they lie, and `grad` from its packed panel. */
-V_INLINE void add_tile(const grt_outer *o, const float **run, int64_t offset, float *out,
-                       int64_t columns, int rows, int vectors) {
-    vfloat sums[TILE_ROWS][2] = {0};
-    const float *grad = o->scratch;
-    _Pragma("GCC unroll 2") for (const float **end = run + o->pixels; run < end; run++) {
+/* Sum a tile over the pixels. Patches are read where they lie, and `grad` from its packed panel. */
+V_INLINE void sum_tile(const grt_outer *o, const float **run, int64_t offset, vfloat *tile,
+                       int rows, int vectors) {
+    vfloat sums[TILE_ROWS][2];
+    UNROLLED for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = v_zero();
+    const float *grad = o->scratch, **end = run + o->pixels;
+    do {
         const float *patch = *run + offset;
         const vfloat b[2] = {v_load(grad), v_load(grad + V_LANES)};
         KEEP(patch);
@@ -18,26 +19,31 @@ V_INLINE void add_tile(const grt_outer *o, const float **run, int64_t offset, fl
             UNROLLED for (int j = 0; j < vectors; j++)
                 sums[i][j] = v_accumulate(sums[i][j], v_set(patch[i]), b[j]);
         grad += PANEL;
-    }
+    } while (++run < end);
     UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            float *at = out + i * o->stride + j * V_LANES;
-            const int64_t lanes = columns - j * V_LANES;
-            v_store_up_to(at, v_load_up_to(at, lanes) + sums[i][j], lanes);
-        }
+        UNROLLED for (int j = 0; j < vectors; j++) tile[2 * i + j] = sums[i][j];
 }
 
-#define DEFINE_TILE(rows)                                                                    \
-    TILE_FUNCTION void add_tile_##rows(const grt_outer *o, const float **run, int64_t offset, \
-                                       float *out, int64_t columns) {                        \
-        if (columns > V_LANES) add_tile(o, run, offset, out, columns, rows, 2);              \
-        else add_tile(o, run, offset, out, columns, rows, 1);                                \
-    }
-DEFINE_TILE(1) DEFINE_TILE(2) DEFINE_TILE(3) DEFINE_TILE(4) DEFINE_TILE(5) DEFINE_TILE(6)
+typedef void tile_function(const grt_outer *, const float **, int64_t, vfloat *);
 
-static __typeof__(add_tile_1) *const tiles[TILE_ROWS] = {
-    add_tile_1, add_tile_2, add_tile_3, add_tile_4, add_tile_5, add_tile_6,
+#define DEFINE_TILE(rows, vectors)                                                  \
+    TILE_FUNCTION void tile_##rows##_##vectors(const grt_outer *o, const float **run, \
+                                               int64_t offset, vfloat *tile) {      \
+        sum_tile(o, run, offset, tile, rows, vectors);                              \
+    }
+#define DEFINE_TILES(rows) DEFINE_TILE(rows, 1) DEFINE_TILE(rows, 2)
+DEFINE_TILES(1) DEFINE_TILES(2) DEFINE_TILES(3) DEFINE_TILES(4) DEFINE_TILES(5) DEFINE_TILES(6)
+
+static tile_function *const tiles[TILE_ROWS][2] = {
+    {tile_1_1, tile_1_2}, {tile_2_1, tile_2_2}, {tile_3_1, tile_3_2},
+    {tile_4_1, tile_4_2}, {tile_5_1, tile_5_2}, {tile_6_1, tile_6_2},
 };
+
+V_INLINE void add_tile(float *out, int64_t stride, const vfloat *tile, int rows, int64_t columns) {
+    for (; rows--; out += stride, tile += 2)
+        for (int64_t j = 0; j < columns; j += V_LANES)
+            v_store_up_to(out + j, v_load_up_to(out + j, columns - j) + tile[j / V_LANES], columns - j);
+}
 
 static void add_outer(const grt_outer *o) {
     for (int64_t column = 0; column < o->columns; column += PANEL) {
@@ -50,8 +56,11 @@ static void add_outer(const grt_outer *o) {
             for (int64_t row = 0, rows; row < o->run_length; row += rows) {
                 const int64_t left = o->run_length - row;
                 rows = left < 2 * TILE_ROWS && left > TILE_ROWS ? left / 2 : least(left, TILE_ROWS);
-                tiles[rows - 1](o, o->patches + run * o->pixels, o->patch_offset + row,
-                                o->out + (run * o->run_length + row) * o->stride + column, columns);
+                vfloat tile[2 * TILE_ROWS];
+                tiles[rows - 1][columns > V_LANES](o, o->patches + run * o->pixels,
+                                                   o->patch_offset + row, tile);
+                add_tile(o->out + (run * o->run_length + row) * o->stride + column, o->stride, tile,
+                         rows, columns);
             }
     }
 }

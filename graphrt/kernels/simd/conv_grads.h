@@ -11,7 +11,7 @@ enum { GRT_OUTER_PIXELS = 128, GRT_OUTER_COLUMNS = 32 };
 /* out += the sum over pixels of the outer product of a patch and a row of `grad`.
  * The patches are runs, as in a grt_product, and `out` has a row for each of their elements. */
 typedef struct {
-    int64_t pixels; /* at most GRT_OUTER_PIXELS */
+    int64_t pixels; /* from 1 to GRT_OUTER_PIXELS */
     int64_t runs, run_length, columns;
     const float **patches;
     int64_t patch_offset;

@@ -15,7 +15,7 @@ from graphrt.kernels.depthwise import Depthwise, copy_filter
 from graphrt.kernels.gemm import Weights, pack_weights
 from graphrt.kernels.separable import Pointwise, Separable
 from graphrt.kernels.tails import Tail
-from graphrt.kernels.winograd import Winograd, transform_filter
+from graphrt.kernels.winograd import ChangingWinograd, Winograd, transform_filter
 from graphrt.optimizers.lowering.epilogues import Epilogue
 from graphrt.runtime.cpu.native._weights import prepared, tail_of
 
@@ -23,6 +23,7 @@ Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
 
 # Costs in multiply-adds, for the choice among a 3x3 filter's algorithms.
 _WEIGHT_COST = 12  # reading one weight from memory
+_CHANGING_WEIGHT_COST = 60  # transforming one first
 _TRANSFORM_COST = 24  # transforming one channel of a tile, for each position
 _LARGE_IMAGE = 32  # the size assumed of an unknown side, where the filter is small
 _SMALL_FILTER = 128 * 128
@@ -34,6 +35,8 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     shape = None if weights is None else weights.shape.concrete
     if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
+    if weights is None and (kernel := _changing_winograd(op, axes, tail)):
+        return kernel
     if op.type == "Conv2DBackpropInput":
         rows = None if weights is None else prepared(weights, "transposed", _pack_transposed)
         return TransposedConvolution(axes, tail, shape, rows)
@@ -43,7 +46,7 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
         return Depthwise(axes, tail, shape, copy, is_grouped)
     if weights is None or shape is None:
         return Convolution(axes, tail)
-    if side := _winograd_side(op, axes, shape):
+    if _groups(op) == 1 and (side := _winograd_side(op, axes, shape, _WEIGHT_COST)):
         transformed = prepared(weights, ("winograd", side), lambda w: transform_filter(w, side))
         return Winograd(axes, tail, shape, transformed, side)
     if shape[3] % _groups(op):
@@ -106,11 +109,30 @@ def _is_depthwise(op: Operation, axes: Axes) -> bool:
     return _groups(op) > 1 or (weights[3] == 1 and axes[1][0] == 1)
 
 
-def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...]) -> int:
+def _changing_winograd(op: Operation, axes: Axes, tail: Tail) -> Kernel | None:
+    """For a filter of which only the shape is known, as in training."""
+    weights, is_backward = op.inputs[1].shape, op.type == "Conv2DBackpropInput"
+    if weights.rank != 4 or not all(weights.dims or ()) or op.type == "DepthwiseConv2dNative":
+        return None
+    shape = weights.concrete
+    image = (op.outputs if is_backward else op.inputs)[0].shape
+    if image.rank != 4 or image[3] != shape[2]:
+        return None
+    if is_backward:
+        paddings = [given and (2 - given[0], 2 - given[1]) for _, _, given in axes]
+        if op.inputs[0].shape.dims != (4,) or any(given and min(given) < 0 for given in paddings):
+            return None
+        axes = [(*axis[:2], padding) for axis, padding in zip(axes, paddings, strict=True)]
+        shape = (*shape[:2], shape[3], shape[2])
+    side = _winograd_side(op, axes, shape, _CHANGING_WEIGHT_COST)
+    return ChangingWinograd(axes, tail, shape, side, is_backward) if side else None
+
+
+def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...], weight_cost: int) -> int:
     """The side of the tile that is likely to be quickest, or 0 for the direct way."""
     down, across, channels, filters = shape
     is_dense = all(stride == dilation == 1 for stride, dilation, _ in axes)
-    if (down, across) != (3, 3) or not is_dense or _groups(op) > 1:
+    if (down, across) != (3, 3) or not is_dense:
         return 0
     guess = _LARGE_IMAGE if channels * filters <= _SMALL_FILTER else _LARGE_IMAGE // 4
     result = op.outputs[0].shape
@@ -122,6 +144,6 @@ def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...]) -> int:
             return 9 * size * (images * height * width + _WEIGHT_COST)
         tiles = images * math.ceil(height / side) * math.ceil(width / side)
         transforms = tiles * (channels + filters) * _TRANSFORM_COST
-        return (side + 2) ** 2 * (size * (tiles + _WEIGHT_COST) + transforms)
+        return (side + 2) ** 2 * (size * (tiles + weight_cost) + transforms)
 
     return min((0, 2, 4), key=cost)
