@@ -123,6 +123,6 @@ def adopted(source: Any) -> EagerTensor:
             device = context.find_device(accelerator.spec)
             return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
     raise NotFoundError(
-        f"the array is on DLPack's device {tuple(source.__dlpack_device__())}, which graphrt lacks.",
+        f"graphrt cannot use DLPack's device {tuple(source.__dlpack_device__())}.",
         "copy it to the host first; for a GPU, install graphrt[cuda].",
     )

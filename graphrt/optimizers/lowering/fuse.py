@@ -24,7 +24,7 @@ _permit: ContextVar[Permit | None] = ContextVar("permit", default=None)
 
 @contextlib.contextmanager
 def fusing_only(permit: Permit) -> Iterator[None]:
-    """Within the block, a group is fused only if `permit(kind, ops)`: a device may lack the kind."""
+    """In the block, a group is fused only if `permit(kind, ops)`: a device may lack the kind."""
     token = _permit.set(permit)
     try:
         yield

@@ -32,7 +32,7 @@ from graphrt.runtime.cuda.source import (
 from graphrt.runtime.devices.interface import Accelerator, Buffer, DeviceKernel, Shapes
 
 _DTYPES = frozenset({*dtypes.REAL, dtypes.bool_} - {dtypes.bfloat16})
-_DLPACK_CUDA = 2
+_DLPACK_KINDS = (2, 13)  # CUDA's own memory, and that which it manages
 _MOST_32_BIT_INDEX = 2**30  # leaves room for a sum of two
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
 _INSTALL = 'install it with `pip install "graphrt[cuda]"`, or use device="auto".'
@@ -84,7 +84,7 @@ class Gpu(Accelerator):
 
     def adopt(self, value: Any) -> Buffer | None:
         locate = getattr(value, "__dlpack_device__", None)
-        if locate is None or tuple(locate()) != (_DLPACK_CUDA, self._index):
+        if locate is None or tuple(locate()) not in [(k, self._index) for k in _DLPACK_KINDS]:
             return None
         with self._in_use():
             return value if isinstance(value, self.xp.ndarray) else self.xp.from_dlpack(value)
@@ -114,13 +114,13 @@ class Gpu(Accelerator):
         arguments["count"] = count
         sizes = (abs(v) if type(v) is int else v.size for v in arguments.values())
         index = np.dtype(np.int32 if max(reach, *sizes) < _MOST_32_BIT_INDEX else np.int64)
-        values = tuple(index.type(v) if type(v) is int else v for v in arguments.values())
+        values: list[Any] = [index.type(v) if type(v) is int else v for v in arguments.values()]
         parameters = tuple(
             (name, stored_type(value.dtype) + ("" if isinstance(value, np.generic) else "*"))
             for name, value in zip(arguments, values, strict=True)
         )
         kernel = self._compiled(kernel_source(body, stored_type(index), parameters))
-        kernel((-(-count // BLOCK_SIZE),), (BLOCK_SIZE,), values)
+        kernel((-(-count // BLOCK_SIZE),), (BLOCK_SIZE,), tuple(values))
 
     def dense(self, buffer: Buffer) -> Buffer:
         return buffer if buffer.flags.c_contiguous else buffer.copy()

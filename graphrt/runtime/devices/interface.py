@@ -68,7 +68,7 @@ class Accelerator:
         return False
 
     def adopt(self, value: Any) -> Buffer | None:
-        """A buffer that shares the memory of a user's `value`, if that is on this device."""
+        """A buffer, with a `dtype`, over the memory of a user's `value` if that is here."""
         return None
 
     def duplicate(self, buffer: Buffer) -> Buffer:

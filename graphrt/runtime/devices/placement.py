@@ -57,10 +57,10 @@ class Placement:
             op: (site.device, kernel) for op, (site, kernel) in sites.kernels.items() if site.device
         }
         self.measures, self.fallbacks = sites.measures, sites.fallbacks
-        fed = set(feeds)
+        self.feeds = set(feeds)
         for tensor, reads in sites.reads.items():
-            self._add_copies(tensor, reads, tensor in fed)
-        self._detach_results(kept, fed)
+            self._add_copies(tensor, reads)
+        self._detach_results(kept)
 
     def remove_copies(self) -> None:
         """Once the plan is written, so that kernels and errors see the user's tensors."""
@@ -69,7 +69,8 @@ class Placement:
         for op in reversed(self.copies):
             op.graph.remove(op)
 
-    def _add_copies(self, tensor: Tensor, reads: list[Read], is_fed: bool) -> None:
+    def _add_copies(self, tensor: Tensor, reads: list[Read]) -> None:
+        is_fed = tensor in self.feeds
         targets = [read.site.device for read in reads if read.site.device]
         if is_fed and targets and tensor.shape.rank != 0:
             self.places[tensor] = targets[0]
@@ -98,14 +99,14 @@ class Placement:
             self.places[op.outputs[0]] = copy.target
         return op.outputs[0]
 
-    def _detach_results(self, positions: list[int], feeds: set[Tensor]) -> None:
+    def _detach_results(self, positions: list[int]) -> None:
         """Duplicate each result on a device that may share memory with anything else."""
         seen = set()
         for position in positions:
             tensor = self.fetches[position]
             if tensor.op in self.copies:
                 source = tensor.op.inputs[0]
-                is_new = source not in feeds and source.known.constant is None
+                is_new = source not in self.feeds and source.known.constant is None
             else:
                 is_new = tensor.op in self.kernels and not self.kernels[tensor.op][1].only_moves
             if not is_new or tensor in seen:

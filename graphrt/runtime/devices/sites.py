@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Operation, Tensor
-from graphrt.ir.guards import frame_after, frames_of
+from graphrt.ir.guards import Frame, frame_after, frames_of
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
 from graphrt.runtime.cpu.code import is_scalar
@@ -68,6 +68,9 @@ class Sites:
             for tensor in op.outputs:
                 self.makers.setdefault(tensor, self.host)
                 self.depths[tensor] = here
+        for tensor in _stray_constants(frames) if frames else ():
+            for read in self.reads.get(tensor, ()):
+                read.site.keep_on_host()
 
     def add_read(self, tensor: Tensor, read: Read) -> None:
         self.reads.setdefault(tensor, []).append(read)
@@ -207,9 +210,8 @@ class Sites:
         """Loops and branches keep their scalars in the plan's slots."""
         dtype = tensors[-1].dtype
         site.accepts = lambda device: device.holds(dtype)
-        if any(t.is_ref or (is_scalar(t.known) and not scalars_too) for t in tensors):
-            site.keep_on_host()
-        elif not dtype.itemsize:
+        is_in_slot = not scalars_too and any(is_scalar(tensor.known) for tensor in tensors)
+        if is_in_slot or not dtype.itemsize or any(tensor.is_ref for tensor in tensors):
             site.keep_on_host()
 
     def _read_input(
@@ -232,6 +234,16 @@ def _dataflow_loop_variables(ops: Iterable[Operation]) -> dict[Operation, Site]:
         members += [op for op, site in sites.items() if site in joined] if joined else []
         sites.update(dict.fromkeys(members, Site(is_free=True)))
     return sites
+
+
+def _stray_constants(frames: dict[Operation, Frame]) -> set[Tensor]:
+    """Those read from another loop frame, which a Const may be but its upload may not."""
+    return {
+        tensor
+        for op, frame in frames.items()
+        for tensor in op.inputs
+        if tensor.op.type == "Const" and op.type not in ENTER and frames[tensor.op] != frame
+    }
 
 
 def _is_small(tensor: Tensor) -> bool:

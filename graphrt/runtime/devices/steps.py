@@ -20,7 +20,7 @@ from graphrt.runtime.feeds import about_feed, check_fed_shape, convert_feed
 
 
 class Resident(NamedTuple):
-    """A feed that is known to be a buffer of `device`, and of the right dtype."""
+    """A buffer with its device. One that is fed like this must be of the right dtype."""
 
     device: Accelerator
     buffer: Buffer
@@ -60,6 +60,8 @@ class DeviceSteps:
         elif op in self._placement.copies:
             copy, tensor = self._placement.copies[op], op.inputs[0]
             label = f"{_short_name(copy.source)} to {_short_name(copy.target)}"
+            if copy.source and copy.source is not copy.target and tensor in self._placement.feeds:
+                label += ", if fed there"
             step, run = DeviceStep("copy", label, (_origin(tensor).name,)), _copier(copy, tensor)
         else:
             step, run = DeviceStep("reference", label, nodes), functools.partial(measure, op)
@@ -67,31 +69,32 @@ class DeviceSteps:
         code.add(step, Node(None, run, inputs, outputs, [tensor.dtype for tensor in op.outputs]))
 
     def convert_feed(self, tensor: Tensor, name: str, value: Any) -> Any:
-        """A value on a device stays there, unless only the host reads it."""
+        """A value that is on the device that reads it stays there."""
         place = self._placement.places.get(tensor)
-        device = place or self._default
-        if isinstance(value, Resident):
-            if value.device is not place:
-                return convert_feed(name, tensor.known, download(*value))
-            check_fed_shape(name, tensor.known, tuple(value.buffer.shape))
-            return value.buffer
-        buffer = None if device is None else device.adopt(value)
-        if device is None or buffer is None:
+        resident = value if isinstance(value, Resident) else self._adopted(value, place)
+        if resident is None:
             return convert_feed(name, tensor.known, value)
-        if place is None:
-            return convert_feed(name, tensor.known, download(device, buffer))
-        _check_fed_buffer(name, tensor.known, buffer)
-        return buffer
+        if resident.device is not place:
+            return convert_feed(name, tensor.known, download(*resident))
+        if resident is not value:
+            _check_fed_dtype(name, tensor.known, resident.buffer)
+        check_fed_shape(name, tensor.known, tuple(resident.buffer.shape))
+        return resident.buffer
+
+    def _adopted(self, value: Any, place: Accelerator | None) -> Resident | None:
+        for device in filter(None, (place, self._default)):
+            if (buffer := device.adopt(value)) is not None:
+                return Resident(device, buffer)
+        return None
 
 
-def _check_fed_buffer(name: str, wanted: Known, buffer: Any) -> None:
+def _check_fed_dtype(name: str, wanted: Known, buffer: Any) -> None:
     if (given := dtypes.as_dtype(buffer.dtype)) is not wanted.dtype:
         error = InvalidArgumentError(
             f"{name!r} is {wanted.dtype}, but is fed a device's array of {given}.",
             "cast it first, since an array on a device is not copied.",
         )
         raise about_feed(error, name)
-    check_fed_shape(name, wanted, tuple(buffer.shape))
 
 
 def _copier(copy: Copy, tensor: Tensor) -> Reference:

@@ -139,6 +139,13 @@ class ndarray:
         return format(self.item(), spec)
 
 
+class Foreign:
+    """Another library's array on a GPU."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def _add_operator(name, function):
     setattr(ndarray, f"__{name}__", _forwarded(f"ndarray.__{name}__", function, uncounted=1))
 

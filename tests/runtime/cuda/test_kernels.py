@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import graphrt as rt
+from benchmarks import gpu as benchmark
 from graphrt import ops
 from graphrt.ir import nest
 from graphrt.runtime.cuda import device, windows
+from graphrt.runtime.devices import registry
 from tests.runtime.cuda import compilers, cupy_double
 from tests.runtime.cuda.cases import CASES, floats
 from tests.support import assert_same, placeholders_for, reference
@@ -75,9 +77,13 @@ def exercised():
     """Fills the double's records, whichever other tests have run."""
     if compilers.real_nvrtc() is None or compilers.COMPILER is None:
         pytest.skip("this needs a C++ compiler, and CuPy and NVRTC from graphrt[cuda-check]")
-    with cupy_double.installed(cupy_double.CuPyDouble()):
+    with cupy_double.installed(cupy_double.CuPyDouble()) as cupy:
         for build, arrays in CASES.values():
             run_on_gpu(build, arrays)
+        with pytest.raises(rt.errors.InvalidArgumentError):
+            run_on_gpu(ops.Gather, [floats(3), np.int32([3])])
+        registry.of_type("GPU")[0].adopt(cupy_double.Foreign(cupy.asarray(floats(3))))
+        benchmark.main(size=8, runs=1)
 
 
 def test_every_kernel_compiles_with_nvrtc(exercised):
@@ -89,7 +95,7 @@ def test_every_kernel_compiles_with_nvrtc(exercised):
 
 def test_the_real_cupy_has_each_name_and_argument_that_is_used(exercised):
     real = importlib.import_module("cupy")
-    assert {"RawKernel", "matmul", "asnumpy"} <= {name for name, _, _ in cupy_double.USES}
+    assert {"RawKernel", "matmul", "from_dlpack"} <= {name for name, _, _ in cupy_double.USES}
     assert cupy_double.unsupported_uses(real, cupy_double.USES) == []
     wrong = [
         ("max", 2, ("initial",)),
@@ -117,5 +123,5 @@ def test_the_gpu_command_skips_with_a_reason(capsys):
 
 
 def test_the_benchmark_compares_equal_answers(cupy, capsys):
-    importlib.import_module("benchmarks.gpu").main(size=8, runs=1)
+    benchmark.main(size=8, runs=1)
     assert capsys.readouterr().out.count(" ms") == 8

@@ -120,6 +120,15 @@ def test_a_loops_constant_start_is_uploaded_once(cupy):
     assert cupy.uploads == [(3, 4)]
 
 
+def test_a_constant_from_outside_a_dataflow_loop_may_start_an_inner_one(cupy):
+    def build(x):
+        v, zeros = ops.Enter(x, "outer"), np.zeros((3, 4), np.float32)
+        _, w = rt.while_loop(lambda i, w: i < 2, lambda i, w: [i + 1, w * v + v], [0, zeros])
+        return ops.Exit(w)
+
+    assert Model(cupy, build, optimize=False).labels("device")
+
+
 def test_a_predicate_on_data_costs_one_scalar_a_trip(cupy):
     def build(x):
         return rt.while_loop(
@@ -206,14 +215,7 @@ def test_asking_for_a_gpu_says_what_is_missing(cupy):
         rt.Session(rt.Graph(), device=3)
 
 
-class Foreign:
-    """Another library's array on a GPU."""
-
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-
-@pytest.mark.parametrize("wrap", [lambda array: array, Foreign])
+@pytest.mark.parametrize("wrap", [lambda array: array, cupy_double.Foreign])
 def test_device_arrays_are_fed_and_fetched_without_a_copy(cupy, wrap):
     model = Model(cupy, lambda x: layers(ops.Reshape(x, [-1, 4])[::-1]), keep_on_device=True)
     fed = cupy.asarray(model.value)
