@@ -180,6 +180,14 @@ def Cholesky(input: _Value, name: str | None = None) -> _Result:
     'The lower triangular L for which L L* is the input; NaN unless that is positive definite.'
 def ClipByValue(t: _Value, clip_value_min: _Value, clip_value_max: _Value, name: str | None = None) -> _Result:
     't limited to a range. Each bound is a scalar or has the shape of t.'
+def CollectiveBcastRecvV2(group_size: _Value, group_key: _Value, instance_key: _Value, shape: _Value, T: _t.Any, communication_hint: str | bytes = 'auto', timeout_seconds: float = ..., name: str | None = None) -> _Result:
+    "The tensor that the group's CollectiveBcastSendV2 gives."
+def CollectiveBcastSendV2(input: _Value, group_size: _Value, group_key: _Value, instance_key: _Value, communication_hint: str | bytes = 'auto', timeout_seconds: float = ..., name: str | None = None) -> _Result:
+    'Gives its tensor to the other members of a group, and passes it on.'
+def CollectiveGatherV2(input: _Value, group_size: _Value, group_key: _Value, instance_key: _Value, ordering_token: _List[_Value], communication_hint: str | bytes = 'auto', timeout_seconds: float = ..., is_stateless: bool = False, name: str | None = None) -> _Result:
+    "Gives each member of a group all members' tensors, joined along the first axis."
+def CollectiveReduceV2(input: _Value, group_size: _Value, group_key: _Value, instance_key: _Value, ordering_token: _List[_Value], merge_op: str | bytes, final_op: str | bytes, communication_hint: str | bytes = 'auto', timeout_seconds: float = ..., is_stateless: bool = False, max_subdivs_per_device: int = -1, name: str | None = None) -> _Result:
+    "Gives each member of a group the elementwise reduction of all members' tensors."
 def CombinedNonMaxSuppression(boxes: _Value, scores: _Value, max_output_size_per_class: _Value, max_total_size: _Value, iou_threshold: _Value, score_threshold: _Value, pad_per_class: bool = False, clip_boxes: bool = True, name: str | None = None) -> _t.Any:
     "Suppresses within each class of each image, and keeps the image's best across classes."
 def Complex(real: _Value, imag: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
@@ -692,6 +700,8 @@ def Reciprocal(x: _Value, name: str | None = None) -> _Result:
     '1 / x.'
 def ReciprocalGrad(y: _Value, dy: _Value, name: str | None = None) -> _Result:
     'The gradient of Reciprocal, given its result y.'
+def Recv(tensor_type: _t.Any, tensor_name: str | bytes, send_device: str | bytes, send_device_incarnation: int, recv_device: str | bytes, client_terminated: bool = False, name: str | None = None) -> _Result:
+    'Waits for the tensor of the Send of the same `tensor_name`.'
 def ReduceJoin(inputs: _Value, reduction_indices: _Value, keep_dims: bool = False, separator: str | bytes = '', name: str | None = None) -> _Result:
     'Joins the strings along some axes, the first one listed first.'
 def RefEnter(data: _Value, frame_name: str | bytes, is_constant: bool = False, parallel_iterations: int = 10, name: str | None = None) -> _Result:
@@ -898,6 +908,8 @@ def Selu(features: _Value, name: str | None = None) -> _Result:
     'Elu, scaled so that it keeps a mean of 0 and a variance of 1.'
 def SeluGrad(gradients: _Value, outputs: _Value, name: str | None = None) -> _Result:
     'The gradient of Selu, given its outputs.'
+def Send(tensor: _Value, tensor_name: str | bytes, send_device: str | bytes, send_device_incarnation: int, recv_device: str | bytes, client_terminated: bool = False, name: str | None = None) -> Operation | _t.Any:
+    'Sends a tensor to the Recv of the same `tensor_name`, without waiting for it.'
 def Shape(input: _Value, out_type: _t.Any = ..., name: str | None = None) -> _Result:
     'The size of each axis.'
 def ShapeN(input: _List[_Value], out_type: _t.Any = ..., name: str | None = None) -> list[_Result]:

@@ -25,6 +25,9 @@ FAMILIES = {
         "MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec ",
     "color":
         "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV ",
+    "communication":
+        "CollectiveBcastRecvV2 CollectiveBcastSendV2 CollectiveGatherV2 CollectiveReduceV2 Recv "
+        "Send ",
     "complex_numbers":
         "Angle Complex ComplexAbs Conj Imag Real ",
     "control_flow":

@@ -35,7 +35,7 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     items = _items_of_saver(graph, context, saver) if saver else []
     for node in _variables_without_saver(graph, saver):
         items.append(Item(_key(graph, context, node), variable_of(context, node).read()))
-    for node in [] if saver else _mutable_tables(graph):
+    for node in [] if saver else mutable_tables(graph):
         contents = _apply_to_table("LookupTableExportV2", node, context)
         items += map(Item, _table_keys(node), contents)
     if not items:
@@ -130,7 +130,7 @@ def _check_shape(node: Operation, restored: Shape) -> None:
         )
 
 
-def _mutable_tables(graph: Graph) -> list[Operation]:
+def mutable_tables(graph: Graph) -> list[Operation]:
     return [op for op in graph if op.type in _MUTABLE_TABLES]
 
 
@@ -139,7 +139,7 @@ def _table_keys(node: Operation) -> tuple[str, str]:
 
 
 def _restore_tables(graph: Graph, context: Context, bundle: BundleReader) -> None:
-    for node in _mutable_tables(graph):
+    for node in mutable_tables(graph):
         keys, values = _table_keys(node)
         contents = (
             bundle.read(keys, dtype=node.attrs["key_dtype"]),

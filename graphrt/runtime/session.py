@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt import _kernels
 from graphrt.builder.apply import Readable
 from graphrt.builder.scopes import control_dependencies
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError
+from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
     from graphrt.runtime.devices.interface import Accelerator
     from graphrt.runtime.plan import Plan, Profile
+    from graphrt.runtime.remote import Cluster, RemoteSession
 
 _MOST_PLANS_KEPT = 64
 _MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on
@@ -47,31 +48,36 @@ class Session:
         *,
         allow_paths: Iterable[str | os.PathLike[str]] = (),
         keep_on_device: bool = False,
+        cluster: Cluster | None = None,
     ) -> None:
         """`optimize` may be a Pipeline, which replaces the portable passes.
 
         The graph's ops may read its model's folder, and read and write those in `allow_paths`.
         `device` is for nodes that name none, but "cpu" is for all. With `keep_on_device`, results
-        are that device's arrays.
+        are that device's arrays. With a `cluster`, each node runs on the task that it names.
         """
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(
                 f"a Session needs a Graph, but is given {graph!r}.",
                 "read a file with graphrt.load_graph first.",
             )
-        self._device = _find_device(device)
+        self._device = _find_device(device if cluster is None else None)
         self._follows_nodes = self._device is not None or device in (None, "auto")
         self._keeps_on_device = keep_on_device
         self.graph = graph
         self.threads = thread_count(threads)
         self._optimize = _as_pipeline(optimize)
-        paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else allow_paths
+        paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else list(allow_paths)
         self._context = Context([graph.folder] if graph.folder else [], map(Path, paths))
         self._planners: OrderedDict[Hashable, _Planner] = OrderedDict()
-        self._callables: dict[Hashable, _kernels.Callable] = {}
+        self._callables: dict[Hashable, Callable[..., Any]] = {}
         self._refolds: Counter[Variable] = Counter()
         self._lock = threading.RLock()
         self._is_closed = False
+        self._remote: RemoteSession | None = None
+        if cluster is not None:
+            options = {"optimize": self._optimize, "threads": threads, "device": device}
+            self._remote = _open_on(cluster, graph, {**options, "allow_paths": paths})
 
     def run(
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, timeout: float | None = None
@@ -100,10 +106,9 @@ class Session:
         It is the quickest way to run a graph repeatedly, and takes `timeout=` as `run` does.
         """
         flat = nest.flatten(fetches)
-        planner = self._planner(flat, _as_list(feed_list))
         structure = nest.pack(fetches, [None] * len(flat))
         pack = None if structure is None else lambda results: nest.pack(structure, results)
-        return _kernels.Callable(planner, self._context.epoch, pack)
+        return self._callable(flat, _as_list(feed_list), pack)
 
     def plan(self, fetches: Any, feed_list: Sequence[Any] | None = None) -> Plan:
         """The plan that runs `fetches` from `feed_list`, to look at."""
@@ -121,6 +126,8 @@ class Session:
         from graphrt.runtime import checkpoints
 
         self._check_open()
+        if self._remote is not None:
+            return self._remote.restore(prefix)
         checkpoints.restore(self.graph, self._context, prefix)
         with self._lock:
             self._refolds.clear()
@@ -130,6 +137,8 @@ class Session:
         from graphrt.runtime import checkpoints
 
         self._check_open()
+        if self._remote is not None:
+            return self._remote.save(prefix)
         return checkpoints.save(self.graph, self._context, prefix)
 
     def close(self) -> None:
@@ -141,6 +150,8 @@ class Session:
             self._refolds.clear()
             self._context.resources.clear()
             self._context.epoch.value += 1
+            if self._remote is not None:
+                self._remote.close()
 
     def __enter__(self) -> Session:
         return self
@@ -152,20 +163,39 @@ class Session:
         if self._is_closed:
             raise FailedPreconditionError("the Session is closed.", "make a new one.")
 
-    def _remember(self, fetches: tuple[Any, ...], feeds: tuple[Any, ...]) -> _kernels.Callable:
+    def _remember(self, fetches: tuple[Any, ...], feeds: tuple[Any, ...]) -> Callable[..., Any]:
         with self._lock:
-            call = _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, list)
+            call = self._callable(fetches, feeds, list)
             if len(self._callables) >= _MOST_PLANS_KEPT:
                 del self._callables[next(iter(self._callables))]
             self._callables[fetches, feeds] = call
         return call
 
-    def _planner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> _Planner:
+    def _callable(
+        self, fetches: Sequence[Any], feeds: Sequence[Any], pack: Callable[..., Any] | None
+    ) -> Callable[..., Any]:
+        if self._remote is not None:
+            self._check_open()
+            return self._remote.make_callable(*self._resolve(fetches, feeds), pack)
+        return _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, pack)
+
+    def _resolve(
+        self, fetches: Sequence[Any], feeds: Sequence[Any]
+    ) -> tuple[tuple[Tensor | Operation, ...], tuple[Tensor, ...]]:
         wanted = tuple(self._find(item) for item in fetches)
         fed = tuple(t if isinstance(t, Tensor) else t.output(0) for t in map(self._find, feeds))
         if len(set(fed)) != len(fed):
             twice = next(tensor for tensor, count in Counter(fed).items() if count > 1)
             raise InvalidArgumentError(f"{twice.name!r} is fed twice.", "feed it once.")
+        return wanted, fed
+
+    def _planner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> _Planner:
+        if self._remote is not None:
+            raise UnimplementedError(
+                "the plans of a Session on a cluster are on its tasks.",
+                "look at or profile the graph in a Session without one.",
+            )
+        wanted, fed = self._resolve(fetches, feeds)
         with self._lock:
             planner = self._planners.pop((wanted, fed), None) or _Planner(self, wanted, fed)
             planner.current_plan()
@@ -223,17 +253,32 @@ class _Planner:
         return self.current_plan().program
 
     def wrong_feed_count(self, given: int) -> Exception:
-        return InvalidArgumentError(
-            f"the callable takes {len(self.feeds)} values, but is given {given}.",
-            f"give one for each of {[tensor.name for tensor in self.feeds]}, in that order.",
-        )
+        return wrong_feed_count(self.feeds, given)
 
     def checked_timeout(self, timeout: Any) -> float:
-        if not isinstance(timeout, numbers.Real) or math.isnan(timeout) or timeout < 0:
-            raise InvalidArgumentError(
-                f"timeout is {timeout!r}.", "give a number of seconds, or None."
-            )
-        return float(timeout)
+        return checked_timeout(timeout)
+
+
+def wrong_feed_count(feeds: Sequence[Tensor], given: int) -> Exception:
+    return InvalidArgumentError(
+        f"the callable takes {len(feeds)} values, but is given {given}.",
+        f"give one for each of {[tensor.name for tensor in feeds]}, in that order.",
+    )
+
+
+def checked_timeout(timeout: Any) -> float:
+    if not isinstance(timeout, numbers.Real) or math.isnan(timeout) or timeout < 0:
+        raise InvalidArgumentError(f"timeout is {timeout!r}.", "give a number of seconds, or None.")
+    return float(timeout)
+
+
+def _open_on(cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:
+    if not hasattr(cluster, "open_session"):
+        raise InvalidArgumentError(
+            f"cluster is a {type(cluster).__name__}.",
+            "give what graphrt.distributed.local_cluster or connect returns.",
+        )
+    return cluster.open_session(graph, options)
 
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:

@@ -1,0 +1,198 @@
+"""Calls to a service on a Dask worker or scheduler, over Dask's connections and event loop.
+
+Dask takes minutes to give up on a silent worker, so each call that lasts pings its peer meanwhile.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import concurrent.futures
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Coroutine, Iterable
+from typing import Any, NamedTuple
+
+from distributed.protocol.serialize import ToPickle
+
+from graphrt.errors import DeadlineExceededError, Error, InternalError, UnavailableError
+from graphrt.runtime.session import checked_timeout
+
+Future = concurrent.futures.Future[Any]
+
+TICK = 0.25
+_SILENT_TICKS = 14  # counted rather than timed, so that a stall of our own blames nobody
+_CONNECT_SECONDS = 2.0
+_FREEING_DELAY = 0.02  # in which further dropped handles join the same message
+
+new_key = itertools.count(1).__next__
+
+
+class Endpoint(NamedTuple):
+    """One life of a service. A restarted worker has another `handler`, even at the same address."""
+
+    name: str
+    address: str
+    handler: str
+
+
+def unavailable(name: str, reason: str) -> UnavailableError:
+    return UnavailableError(
+        f"{name} is unavailable: {reason}.",
+        "once its worker is back, or cluster.update has named another, restore a checkpoint "
+        "and run again.",
+    )
+
+
+async def ask(pool: Any, endpoint: Endpoint, method: str, *arguments: Any) -> Any:
+    """What the service's `method` returns or raises."""
+    request, ping, silent = _begin(_exchange(pool, endpoint, method, arguments)), None, 0
+    try:
+        while not (await asyncio.wait([request], timeout=TICK))[0]:
+            if ping is None or ping.done():
+                if ping is not None:
+                    ping.result()
+                ping, silent = _begin(_exchange(pool, endpoint, "ping", ())), 0
+            elif (silent := silent + 1) == _SILENT_TICKS:
+                raise unavailable(endpoint.name, f"it has not answered for {silent * TICK:g} s")
+        return request.result()
+    finally:
+        request.cancel()
+        if ping is not None:
+            ping.cancel()
+
+
+def _begin(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    """A task whose failure asyncio does not log, since nobody may be left to want it."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    return task
+
+
+async def _exchange(pool: Any, endpoint: Endpoint, method: str, arguments: tuple[Any, ...]) -> Any:
+    try:
+        comm = await pool.connect(endpoint.address, timeout=_CONNECT_SECONDS)
+    except (OSError, RuntimeError):  # the latter from a closed pool
+        raise unavailable(endpoint.name, f"nothing listens at {endpoint.address}") from None
+    try:
+        await comm.write({"op": endpoint.handler, "request": ToPickle((method, arguments))})
+        reply = await comm.read()
+    except BaseException as fault:
+        comm.abort()  # or its next user would get this reply
+        if isinstance(fault, OSError):
+            raise unavailable(endpoint.name, "its connection has closed") from None
+        raise
+    finally:
+        pool.reuse(endpoint.address, comm)
+    if reply is None:
+        raise unavailable(endpoint.name, "it has been restarted or closed")
+    if isinstance(reply, dict):
+        raise InternalError(
+            f"{endpoint.name} could not read the request: {reply.get('exception_text')}",
+            "install the same packages there as here.",
+        )
+    result, error = reply
+    if error is not None:
+        raise error
+    return result
+
+
+class Peer:
+    """The client's side of a service, for use from any thread but the event loop's.
+
+    A call that never returns ties the two together. When its connection closes, the service frees
+    all that it holds, and the peer is lost for good.
+    """
+
+    def __init__(self, client: Any, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._client = client
+        self._dropped: collections.deque[int] = collections.deque()
+        self._is_freeing = False
+        self._tether = self._schedule(_exchange(client.rpc, endpoint, "tether", ()))
+
+    @property
+    def is_lost(self) -> bool:
+        return self._tether.done()
+
+    def start(self, method: str, *arguments: Any) -> Future:
+        if self.is_lost:
+            failed = Future()
+            failed.set_exception(unavailable(self.endpoint.name, "its connection has closed"))
+            return failed
+        return self._schedule(ask(self._client.rpc, self.endpoint, method, *arguments))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self.start(method, *arguments).result()
+
+    def free(self, key: int) -> None:
+        """It takes no lock, because the garbage collector may call it anywhere."""
+        self._dropped.append(key)
+        if not self._is_freeing and not self.is_lost:
+            self._is_freeing = True
+            loop = self._client.loop.asyncio_loop
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(loop.call_later, _FREEING_DELAY, self.free_dropped)
+
+    def free_dropped(self) -> Future:
+        self._is_freeing = False
+        keys = []
+        with contextlib.suppress(IndexError):
+            while True:
+                keys.append(self._dropped.popleft())
+        return self.start("free", keys)
+
+    def close(self) -> None:
+        self._tether.cancel()
+
+    def _schedule(self, work: Coroutine[Any, Any, Any]) -> Future:
+        return asyncio.run_coroutine_threadsafe(work, self._client.loop.asyncio_loop)
+
+
+class Held:
+    """Something that a service keeps under `key` for as long as this object lives."""
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self.key = new_key()
+
+    def __del__(self) -> None:
+        self.peer.free(self.key)
+
+
+class Deadline:
+    """Travels as the seconds that are left, since machines' clocks differ."""
+
+    def __init__(self, timeout: Any = None) -> None:
+        self._at = math.inf if timeout is None else time.monotonic() + checked_timeout(timeout)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self._at == math.inf else min(max(self._at - time.monotonic(), 0.0), 1e9)
+
+    @property
+    def has_passed(self) -> bool:
+        return time.monotonic() >= self._at
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deadline, (self.seconds_left,)
+
+
+def late(awaited: Iterable[str]) -> Error:
+    return DeadlineExceededError(
+        f"the run did not finish within its timeout; it was waiting for {', '.join(awaited)}.",
+        "allow it longer, or check that its loops end.",
+    )
+
+
+def results_of(futures: dict[str, Future], deadline: Deadline) -> dict[str, Any]:
+    """The result of each task's call, or the first failure as soon as there is one."""
+    done, waiting = concurrent.futures.wait(
+        futures.values(), deadline.seconds_left, concurrent.futures.FIRST_EXCEPTION
+    )
+    results = {task: future.result() for task, future in futures.items() if future in done}
+    if waiting:
+        raise late(task for task in futures if task not in results)
+    return results
