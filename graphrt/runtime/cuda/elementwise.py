@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from graphrt.runtime.cuda.device import Gpu
 
 Dims = tuple[int, ...]
+_BY_CHANNEL = ("BiasAdd", *BATCH_NORMS)
 _MOST_ARGUMENTS = 480  # of 8 bytes, in the 4 KB that a launch may pass
 
 
@@ -109,9 +110,6 @@ class _Group:
                 return None
             values.update(zip(outputs, results, strict=True))
         return [values[tensor] for tensor in self._outputs]
-
-
-_BY_CHANNEL = ("BiasAdd", *BATCH_NORMS)
 
 
 def _turns(op: Operation, shapes: Shapes) -> Dims:

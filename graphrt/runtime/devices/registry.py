@@ -16,7 +16,6 @@ from graphrt.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
-    suggest,
 )
 from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.runtime.devices.interface import Accelerator
@@ -114,10 +113,10 @@ def _discover(device_type: str) -> list[Accelerator]:
     points = _entry_points()
     if device_type not in points:
         loaded = [name for name, found in _found.items() if isinstance(found, list)]
-        fix = 'use "cpu", "gpu" or "auto", or load a plugin that adds it.'
+        types = ", ".join(dict.fromkeys(["CPU", "GPU", *loaded, *points]))
         raise NotFoundError(
             f"there is no device of the type {device_type!r}.",
-            suggest(device_type, ["CPU", "GPU", *loaded, *points], fix),
+            f"use one of {types}, or load a plugin that adds it.",
         )
     try:
         devices = list(points[device_type].load()())

@@ -209,6 +209,8 @@ def test_asking_for_a_gpu_says_what_is_missing(cupy):
     absent = pytest.raises(errors.NotFoundError, match=r"(?s)no GPU.*driver")
     with cupy_double.installed(cupy_double.CuPyDouble(gpus=0)), absent:
         rt.Session(rt.Graph(), device="/gpu:0")
+    with cupy_double.installed(None), missing, rt.device("/gpu:5"):
+        rt.constant(1.0)
     with pytest.raises(errors.NotFoundError, match="GPU:1"):
         rt.Session(rt.Graph(), device="gpu:2")
     with pytest.raises(errors.InvalidArgumentError, match="not a device name"):
