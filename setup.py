@@ -43,7 +43,7 @@ def with_headers(source: Path) -> set[Path]:
     found, waiting = {source}, [source]
     while waiting:
         file = waiting.pop()
-        for name in re.findall(r'(?:#\s*include|extern from) "(.+?)"', file.read_text()):
+        for name in re.findall(r'(?:include|extern from) "(.+?)"', file.read_text()):
             for header in (file.parent / name, KERNELS / name):
                 if header.is_file() and (header := Path(os.path.normpath(header))) not in found:
                     found.add(header)

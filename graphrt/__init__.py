@@ -66,7 +66,7 @@ from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session
 
 if _typing.TYPE_CHECKING:
-    from graphrt import distributed, eager, optimizers
+    from graphrt import distributed, eager, monitoring, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.eager.context import list_devices
@@ -153,6 +153,7 @@ __all__ = [
     "load_graph",
     "load_pluggable_device_library",
     "load_saved_model",
+    "monitoring",
     "op_def",
     "ops",
     "optimize",
@@ -192,7 +193,7 @@ _dispatch.load_eager = lambda: _importlib.import_module("graphrt.eager.execution
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("distributed", "eager", "optimizers"):
+    if name in ("distributed", "eager", "monitoring", "optimizers"):
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")

@@ -8,6 +8,24 @@ CODES: dict[str, int]
 MOST_THREADS: int
 
 def openmp_threads() -> int: ...
+def set_cancellation_check(check: _Function[[], None]) -> None: ...
+
+class Totals:
+    session_runs: int
+    eager_runs: int
+    failed_runs: int
+    first_runs: int
+    steps_without_kernel: int
+    steps_declined: int
+    nodes_left_to_host: int
+    bytes_converted: int
+    bytes_to_device: int
+    bytes_to_host: int
+    @property
+    def seconds(self) -> float: ...
+    def latency_buckets(self) -> list[tuple[float, int]]: ...
+
+TOTALS: Totals
 
 class Feed:
     def __init__(
@@ -19,6 +37,7 @@ class Feed:
     ) -> None: ...
 
 class Program:
+    nodes_left_to_host: int
     @property
     def code(self) -> Any: ...
     @property

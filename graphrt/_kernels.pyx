@@ -22,6 +22,8 @@ from graphrt.errors import DeadlineExceededError
 
 cnp.import_array()
 
+include "_totals.pxi"
+
 
 cdef extern from "steps.h" nogil:
     ctypedef struct Step "grt_step":
@@ -143,6 +145,10 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
     cdef Call* call = &binding.call
     run.fuel = -1
     try:
+        if run.steps[run.at].code != GRT_REFERENCE:
+            totals.steps_declined += 1
+        elif node not in frame.device_nodes:
+            totals.steps_without_kernel += 1
         inputs = [to_view(call.inputs[i]) for i in range(call.n_inputs)]
         outputs = frame.references[node](inputs)
         for i in range(call.n_outputs):
@@ -268,6 +274,7 @@ cdef class Frame:
     cdef Run* run
     cdef int n_slots, n_nodes
     cdef list references, kernels
+    cdef set device_nodes
     cdef object error
 
     def __cinit__(self, Program program):
@@ -282,6 +289,7 @@ cdef class Frame:
             from_python(&self.run.slots[<int>slot], value, dtype)
         self.references = [node.reference for node in code.nodes]
         self.kernels = [node.kernel for node in code.nodes]
+        self.device_nodes = code.device_nodes
         self.run.bindings = <Binding*>zeroed((len(code.nodes) + 1) * sizeof(Binding))
         for node in code.nodes:
             self.n_nodes += 1
@@ -335,6 +343,7 @@ cdef class Frame:
         with nogil:
             status = execute(self.run)
         if status != DONE:
+            totals.failed_runs += 1
             error, self.error = self.error, None
             raise error
         return 0
@@ -387,6 +396,8 @@ cdef class Program:
 
     cdef readonly object code
     cdef readonly int64_t arena_bytes
+    cdef public int64_t nodes_left_to_host
+    cdef bint has_run
     cdef Step* steps
     cdef int threads
     cdef tuple feeds, fetches
@@ -411,12 +422,21 @@ cdef class Program:
             feed, value = <Feed>self.feeds[i], values[i]
             if not feed.takes(value):
                 value = feed.convert(value)
+                if value is not values[i] and cnp.PyArray_Check(value) and value.base is None:
+                    totals.bytes_converted += cnp.PyArray_NBYTES(value)
                 converted = [converted, value]  # keeps it alive through the run
             borrow(&run.slots[feed.slot], value, feed.dtype)
+        totals.session_runs += 1
+        self.count_run()
         frame.execute(deadline)
         results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
         self.settle(frame)
         return results
+
+    cdef inline void count_run(self) noexcept:
+        totals.first_runs += not self.has_run
+        totals.nodes_left_to_host += self.nodes_left_to_host
+        self.has_run = True
 
     cdef void settle(self, Frame frame) noexcept:
         settle_arena(&frame.run.arena)
@@ -455,6 +475,8 @@ cdef int run_on_values(object program, Value** inputs, Value** outputs) except -
     cdef int i
     for i in range(len(self.feeds)):
         share(&slots[(<Feed>self.feeds[i]).slot], inputs[i])
+    totals.eager_runs += 1
+    self.count_run()
     frame.execute(INFINITY)
     for slot in self.fetches:
         if slot is not None:
@@ -488,8 +510,9 @@ cdef class Callable:
         cdef Program program = self.program
         if len(values) != len(program.feeds):
             raise self.source.wrong_feed_count(len(values))
-        cdef double deadline = INFINITY
+        cdef double start = grt_now(), deadline = INFINITY
         if timeout is not None:
-            deadline = grt_now() + <double>self.source.checked_timeout(timeout)
+            deadline = start + <double>self.source.checked_timeout(timeout)
         results = program.run(values, deadline)
+        totals.add_latency(grt_now() - start)
         return results[0] if self.pack is None else self.pack(results)

@@ -24,7 +24,7 @@ ROOMS = [
     ["ops"],
     ["bundles"],
     ["builder", "protos"],
-    ["ir"],
+    ["ir", "monitoring"],
     ["_kernels"],
     ["kernels"],
     ["files"],

@@ -92,6 +92,7 @@ class Code:
         self.lasting_slots: set[Slot] = set()  # whose values outlive the run
         self.scalar_slots: dict[Slot, DType] = {}
         self.constant_slots: set[Slot] = set()
+        self.device_nodes: set[int] = set()  # whose `reference` calls a device, and is no fallback
         self._constants: dict[int, tuple[Slot, Array | LazyArray]] = {}
         self._last_label = 0
 

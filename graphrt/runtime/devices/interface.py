@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt._kernels import TOTALS
 from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Operation, Tensor
@@ -101,9 +102,17 @@ class Constant:
 
 def upload(device: Accelerator, value: Array | Buffer) -> Buffer:
     """`value` on `device`, where it may be already."""
-    return device.to_device(value) if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    buffer = device.to_device(value)
+    TOTALS.bytes_to_device += value.nbytes
+    return buffer
 
 
 def download(device: Accelerator, value: Array | Buffer) -> Array:
     """`value` on the host, where it may be already."""
-    return value if isinstance(value, np.ndarray) else device.to_host(value)
+    if isinstance(value, np.ndarray):
+        return value
+    array = device.to_host(value)
+    TOTALS.bytes_to_host += array.nbytes
+    return array

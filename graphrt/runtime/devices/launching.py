@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt._kernels import TOTALS
 from graphrt.ir.blame import INPUT_FAULTS, blame
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
 from graphrt.ir.graph import Operation, Tensor
@@ -75,6 +76,7 @@ class Launcher:
         return known
 
     def _run_on_host(self, inputs: list[Any]) -> list[Buffer]:
+        TOTALS.nodes_left_to_host += 1
         arrays = [
             download(self.device, value) if i in self._given else tensor.known.value
             for i, (tensor, value) in enumerate(zip(self.op.inputs, inputs, strict=True))

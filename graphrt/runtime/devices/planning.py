@@ -53,4 +53,5 @@ class Placer:
         placement.remove_copies()
         for label, names in map(describe, placement.fallbacks):
             self.fallbacks.update(dict.fromkeys(names, label))
+        program.nodes_left_to_host = len(self.fallbacks)
         return program

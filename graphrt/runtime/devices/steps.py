@@ -67,6 +67,7 @@ class DeviceSteps:
             step, run = DeviceStep("reference", label, nodes), functools.partial(measure, op)
             inputs = [code.slot_or_constant(*p) for p in zip(operands, op.inputs, strict=True)]
         code.add(step, Node(None, run, inputs, outputs, [tensor.dtype for tensor in op.outputs]))
+        code.device_nodes.add(step.node)
 
     def convert_feed(self, tensor: Tensor, name: str, value: Any) -> Any:
         """A value that is on the device that reads it stays there."""
