@@ -1,6 +1,6 @@
 # cython: infer_types=True
 # simd: losses
-"""Softmax cross entropy in float32. Tasks share the rows, and outputs overlap no input."""
+"""Losses in float32. Their outputs overlap no input."""
 
 from libc.stdint cimport int64_t
 
@@ -9,12 +9,14 @@ from graphrt.kernels.base cimport (
     span_of,
 )
 from graphrt.kernels.checks cimport same_dims
+from graphrt.kernels.partials cimport count_parts
 
 
 cdef extern from "simd/losses.h" nogil:
     ctypedef struct Losses "grt_losses_table":
         float (*dense)(const float*, const float*, int64_t, float*) noexcept nogil
         float (*sparse)(const float*, int64_t, int64_t, float*) noexcept nogil
+        double (*sum_squares)(const float*, int64_t) noexcept nogil
 
     const Losses* grt_losses_for(int level)
 
@@ -23,7 +25,10 @@ cdef const Losses* losses = grt_losses_for(simd_level())
 
 
 cdef class CrossEntropy(Kernel):
-    """Inputs: logits, and labels of their shape or, if `is_sparse`, a class for each row."""
+    """Inputs: logits, and labels of their shape or, if `is_sparse`, a class for each row.
+
+    Threads   Split by row.
+    """
 
     cdef bint is_sparse
 
@@ -57,4 +62,27 @@ cdef class CrossEntropy(Kernel):
             if not 0 <= label < classes:
                 return DECLINE
             loss[row] = losses.sparse(logits, label, classes, grad)
+        return OK
+
+
+cdef class L2Loss(Kernel):
+    """Tasks sum parts of the input (see partials.pxd), and a second phase adds those up."""
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        call.work = call.inputs[0].size // 4
+        call.phases, call.tasks[1] = 2, 1
+        call.tasks[0] = count_parts(call.work, call.inputs[0].size, 1)
+        call.shared_bytes = call.tasks[0] * sizeof(double)
+        return OK
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const float* x = <const float*>call.inputs[0].data
+        cdef Span mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
+        cdef double* sums = <double*>call.shared
+        if task.phase == 0:
+            sums[task.index] = losses.sum_squares(x + mine.start, mine.stop - mine.start)
+            return OK
+        for part in range(1, call.tasks[0]):
+            sums[0] += sums[part]
+        (<float*>call.outputs[0].data)[0] = <float>sums[0] / 2
         return OK

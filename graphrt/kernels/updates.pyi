@@ -4,7 +4,9 @@ from graphrt.kernels.storage import VariableAction
 RULES: dict[str, int]
 
 class OptimizerStep(Kernel):
-    def __init__(self, rule: int, count: int, grad_input: int, option: bool) -> None: ...
+    def __init__(
+        self, rule: int, count: int, grad_input: int, option: bool, is_sparse: bool
+    ) -> None: ...
 
 class GatherRows(VariableAction): ...
 

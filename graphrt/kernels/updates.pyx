@@ -61,28 +61,34 @@ ctypedef struct Stepping:
 cdef class OptimizerStep(Kernel):
     """Inputs: `count` float32 variables, and then scalars, with the gradient at `grad_input`.
 
-    Threads   Split by element. The calling thread locks and unlocks, in phases of one task.
+    If `is_sparse`, indices follow the gradient, and just those rows take steps, in order.
+
+    Threads   Split by element, unless it is sparse. The calling thread locks and unlocks, in
+              phases of one task.
     """
 
     takes_handles = True
 
     cdef int rule, count, grad_input
-    cdef bint option
+    cdef bint option, is_sparse
 
-    def __init__(self, int rule, int count, int grad_input, bint option):
+    def __init__(self, int rule, int count, int grad_input, bint option, bint is_sparse):
         self.rule, self.count, self.grad_input, self.option = rule, count, grad_input, option
-        self.state_bytes = sizeof(Stepping)
+        self.is_sparse, self.state_bytes = is_sparse, sizeof(Stepping)
+
+    cdef inline bint is_setting(self, int index) noexcept nogil:
+        return not self.grad_input <= index <= self.grad_input + self.is_sparse
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* grad = call.inputs[self.grad_input]
         for index in range(self.count, call.n_inputs):
-            if call.inputs[index].rank == OPAQUE:
-                return DECLINE
-            if index != self.grad_input and call.inputs[index].rank != 0:
+            rank = call.inputs[index].rank
+            if rank == OPAQUE or (self.is_setting(index) and rank != 0):
                 return DECLINE
         if call.n_outputs:
             call.results[0].view_of = 0
-        share_work(call, grad.size * self.count // 3, min(grad.size, call.threads))
+        cdef int64_t most = 1 if self.is_sparse else call.threads
+        share_work(call, grad.size * self.count // 3, min(grad.size, most))
         call.phases, call.tasks[STEP] = 3, call.tasks[0]
         call.tasks[LOCK] = call.tasks[UNLOCK] = 1
         return OK
@@ -90,7 +96,9 @@ cdef class OptimizerStep(Kernel):
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef Stepping* stepping = <Stepping*>call.state
         cdef Span mine
-        if task.phase == STEP:
+        if task.phase == STEP and self.is_sparse:
+            self.step_rows(call, &stepping.update)
+        elif task.phase == STEP:
             mine = span_of(call.inputs[self.grad_input].size, task.index, call.tasks[STEP])
             updates.step(&stepping.update, mine.start, mine.stop)
         elif task.phase == UNLOCK:
@@ -103,6 +111,25 @@ cdef class OptimizerStep(Kernel):
             self.unlock(stepping.storages)
             return DECLINE
         return OK
+
+    cdef void step_rows(self, const Call* call, const Update* whole) noexcept nogil:
+        cdef const Value* indices = call.inputs[self.grad_input + 1]
+        cdef int64_t width = call.inputs[self.grad_input].size // indices.size
+        cdef Update row = whole[0]
+        for position in range(indices.size):
+            for index in range(self.count):
+                row.variables[index] = whole.variables[index] + int_at(indices, position) * width
+            updates.step(&row, 0, width)
+            row.grad += width
+
+    cdef bint fits_gradient(self, const Call* call, const Value* held) noexcept nogil:
+        cdef const Value* grad = call.inputs[self.grad_input]
+        if not self.is_sparse:
+            return same_shape(held, grad)
+        cdef const Value* indices = call.inputs[self.grad_input + 1]
+        cdef Value rows
+        rows.rank = shape_of_rows(held, indices, rows.dims)
+        return indices.rank == 1 and same_shape(&rows, grad)
 
     # False, with nothing locked, unless the variables are distinct and of float32.
     cdef bint lock(self, const Call* call, void** storages) noexcept nogil:
@@ -125,18 +152,21 @@ cdef class OptimizerStep(Kernel):
 
     cdef bint describe(self, const Call* call, Update* update) noexcept nogil:
         cdef const Value* grad = call.inputs[self.grad_input]
+        cdef const Value* first = &(<Storage>storage_of(call.inputs[0], FLOAT32)).held
         cdef Value* held
+        if not first.dtype or not self.fits_gradient(call, first):
+            return False
         cdef float* setting = update.settings
         memset(update, 0, sizeof(Update))
         update.rule, update.option, update.grad = self.rule, self.option, <const float*>grad.data
         for index in range(self.count):
             storage = storage_of(call.inputs[index], FLOAT32)
             held = &(<Storage>storage).held
-            if not (held.dtype and same_shape(held, grad) and (<Storage>storage).make_writable()):
+            if not (held.dtype and same_shape(held, first) and (<Storage>storage).make_writable()):
                 return False
             update.variables[index] = <float*>held.data
         for index in range(self.count, call.n_inputs):
-            if index != self.grad_input:
+            if self.is_setting(index):
                 setting[0] = (<const float*>call.inputs[index].data)[0]
                 setting += 1
         return True

@@ -115,6 +115,11 @@ def cross_entropy(rng):
 
 
 @case
+def l2_loss(rng):
+    return "L2Loss", [normal(rng, *movement_cases.shape(rng))], {}
+
+
+@case
 def broadcast_axes(rng):
     dims = rng.integers(0, 4, number(rng, 0, 8))
     sides = [[pick(rng, size, size, 1) for size in dims[pick(rng, 0, 0, 2) :]] for _ in "ab"]
@@ -147,7 +152,7 @@ def test_agrees_with_the_reference(name):
         check_kernel(builder(op_type, attrs), *inputs, tolerance=TOLERANCE, threads=1 + seed % 3)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "image_gradient"])
+@pytest.mark.parametrize("name", CASES)
 def test_threads_do_not_change_the_result(name):
     for seed in range(6):
         op_type, inputs, attrs = CASES[name](np.random.default_rng(100 + seed))

@@ -20,8 +20,12 @@ RULES = {
     "Adagrad": (2, 1, 0, "update_slots"),
     "AdagradV2": (2, 2, 0, "update_slots"),
 }
-FORMS = [(form, rule) for rule in RULES for form in ("Resource", "")]
-FORMS.remove(("", "KerasMomentum"))
+FORMS = [
+    (form, rule)
+    for rule in RULES
+    for form in ("Resource", "", "ResourceSparse", "Sparse")
+    if hasattr(ops, f"{form}Apply{rule}")
+]
 
 
 class Update:
@@ -70,6 +74,11 @@ def test_optimizer_steps(form, rule, monkeypatch):
     for index, dims in enumerate([(), (0, 2), (5,), (3, 11), (201, 203), (8, 8)]):
         values = [np.asarray(rng.uniform(0.1, 2, dims), np.float32) for _ in range(count)]
         arguments = list(rng.uniform(0.1, 0.9, before + after).astype(np.float32))
+        if "Sparse" in form:
+            if not dims:
+                continue
+            arguments.insert(before, ints(rng, rng.integers(dims[0] or 1, size=min(dims[0], 6))))
+            dims = (len(arguments[before]), *dims[1:])
         arguments.insert(before, np.asarray(rng.normal(size=dims), np.float32))
         attrs = {option: bool(index % 2)} if option else {}
         check_update(monkeypatch, f"{form}Apply{rule}", values, arguments, **attrs)
@@ -104,10 +113,11 @@ def test_gather():
         ("ResourceScatterSub", [np.int32([0, 1]), np.ones((2, 8), "f")]),
         ("ResourceApplyGradientDescent", [np.float32(1), np.ones((9, 4), "f")]),
         ("ApplyGradientDescent", [np.ones(2, "f"), np.ones((4, 9), "f")]),
+        ("SparseApplyAdagrad", [np.float32(1), np.ones((2, 9), "f"), np.int32([0, 4])]),
     ],
 )
 def test_a_bad_update_changes_nothing(op_type, arguments):
-    update = Update(op_type, [np.zeros((4, 9), "f")], arguments)
+    update = Update(op_type, [np.zeros((4, 9), "f")] * (1 + ("Adagrad" in op_type)), arguments)
     with pytest.raises(rt.errors.InvalidArgumentError):
         update.step()
     with ThreadPoolExecutor(1) as pool:  # another thread, which a lock left behind would stop
@@ -121,3 +131,22 @@ def test_concurrent_steps_all_count():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: update.step(), range(90)))
     assert_same(update.session.run(update.reads[0]), -90 * ones)
+
+
+def test_a_training_step_is_native_and_lets_go_of_its_reads_before_it_updates():
+    """A read that was still held would make the update copy its variable."""
+    with rt.Graph() as graph:
+        x, labels = rt.placeholder(rt.float32, [None, 16]), rt.placeholder(rt.int32, [None])
+        weights, y = [rt.Variable(np.eye(16, dtype="f")) for _ in range(3)], x
+        for w in weights:
+            y = y + ops.Tanh(y @ w)
+        losses, _ = ops.SparseSoftmaxCrossEntropyWithLogits(y, labels)
+        loss = ops.Mean(losses, 0) + ops.L2Loss(weights[0])
+        pairs = list(zip(weights, rt.gradients(loss, weights), strict=True))
+        fetches = [loss, *(ops.ResourceApplyGradientDescent(w, 0.1, g) for w, g in pairs[::-1])]
+    session = rt.Session(graph)
+    session.run([w.initializer for w in weights])
+    assert_native(session, fetches, {x: np.ones((4, 16), "f"), labels: np.int32([1, 2, 3, 4])})
+    steps = [step.label for step in session.plan(fetches, [x, labels]).steps]
+    after_first_update = steps[steps.index("ResourceApplyGradientDescent") :]
+    assert not [label for label in after_first_update if "MatMul" in label]

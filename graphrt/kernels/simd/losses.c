@@ -57,4 +57,17 @@ static float sparse(const float *logits, int64_t label, int64_t count, float *gr
     return n.log_sum - (logits[label] - n.greatest);
 }
 
-const grt_losses_table GRT_AT_LEVEL(grt_losses) = {dense, sparse};
+static double sum_squares(const float *x, int64_t count) {
+    double total = 0;
+    for (int64_t start = 0; start < count; start += BLOCK) {
+        vfloat sum = v_zero();
+        for (int64_t i = start; i < least(start + BLOCK, count); i += V_LANES) {
+            const vfloat value = v_load_up_to(x + i, count - i);
+            sum += value * value;
+        }
+        total += v_sum(sum);
+    }
+    return total;
+}
+
+const grt_losses_table GRT_AT_LEVEL(grt_losses) = {dense, sparse, sum_squares};

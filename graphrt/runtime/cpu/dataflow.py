@@ -33,6 +33,7 @@ from graphrt.ir.walk import (
 )
 from graphrt.kernels.actions import AsScalar
 from graphrt.runtime.cpu.code import Code, Label, Node, Slot, Step
+from graphrt.runtime.cpu.scheduling import reads_used_before_updates
 from graphrt.runtime.cpu.writer import Body, Writer
 
 _TRUE, _FALSE = np.array(True), np.array(False)
@@ -61,7 +62,7 @@ def write_nodes(
     order = [op for op in order if op.type not in PLACEHOLDERS or _is_missing(op, given)]
     guards = Guards(order)
     if guards.is_trivial:
-        for op in order:
+        for op in reads_used_before_updates(order):
             body.write(op)
     else:
         dataflow = _Dataflow(body, guards, topological(order))

@@ -55,6 +55,11 @@ def _cross_entropy(op: Operation) -> Kernel | None:
     return losses.CrossEntropy(op.type.startswith("Sparse")) if _is_served(op) else None
 
 
+@native("L2Loss")
+def _l2_loss(op: Operation) -> Kernel | None:
+    return losses.L2Loss() if _is_served(op) else None
+
+
 @native("BroadcastGradientArgs")
 def _broadcast_axes(op: Operation) -> Kernel:
     return routing.BroadcastGradientArgs()

@@ -12,8 +12,13 @@ from graphrt.kernels.base import Kernel
 from graphrt.runtime.cpu.selection import native
 
 _FORMS = ("", "Resource")
-_RULES = {f"{form}Apply{name}": rule for name, rule in updates.RULES.items() for form in _FORMS}
-del _RULES["ApplyKerasMomentum"]  # it has no ref form
+_RULES = {
+    f"{form}{rows}Apply{name}": rule
+    for name, rule in updates.RULES.items()
+    for form in _FORMS
+    for rows in ("", "Sparse")
+    if (form or name != "KerasMomentum") and not (rows and name in ("Adam", "GradientDescent"))
+}
 _SIGNS = {
     f"{form}Scatter{name}": sign
     for name, sign in {"Update": 0, "Add": 1, "Sub": -1}.items()
@@ -29,7 +34,7 @@ def _optimizer_step(op: Operation) -> Kernel | None:
     count, names = declared.variable_count, declared.argument_names
     grad_input = count + names.index("grad" if "grad" in names else "delta")
     option = op.attrs.get("use_nesterov") or op.attrs.get("update_slots", False)
-    return updates.OptimizerStep(_RULES[op.type], count, grad_input, option)
+    return updates.OptimizerStep(_RULES[op.type], count, grad_input, option, "indices" in names)
 
 
 @native("ResourceGather")
