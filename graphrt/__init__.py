@@ -64,9 +64,10 @@ from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session
+from graphrt.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
-    from graphrt import distributed, eager, monitoring, optimizers
+    from graphrt import distributed, eager, fs, monitoring, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.eager.context import list_devices
@@ -85,7 +86,6 @@ if _typing.TYPE_CHECKING:
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
 
-__version__ = "0.1.0"
 __all__ = [
     "AbortWhile",
     "Accelerator",
@@ -143,6 +143,7 @@ __all__ = [
     "float64",
     "freeze",
     "from_dlpack",
+    "fs",
     "function",
     "gradients",
     "int8",
@@ -193,7 +194,7 @@ _dispatch.load_eager = lambda: _importlib.import_module("graphrt.eager.execution
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("distributed", "eager", "monitoring", "optimizers"):
+    if name in ("distributed", "eager", "fs", "monitoring", "optimizers"):
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,8 +28,9 @@ ROOMS = [
     ["ir", "monitoring"],
     ["_kernels"],
     ["kernels"],
+    ["fs"],
     ["files"],
-    ["errors"],
+    ["errors", "version"],
 ]
 DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
 
@@ -94,6 +96,13 @@ def test_unknown_simd_level_is_refused():
         "use one of baseline, avx2, avx512"
         in python("-c", "import graphrt", GRAPHRT_SIMD="mmx").stderr
     )
+
+
+def test_the_code_in_the_guide_to_graphs_runs():
+    page = (ROOT / "docs" / "graphs.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    assert len(blocks) >= 5
+    exec("".join(blocks), {})
 
 
 def test_example():

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import struct
-from pathlib import Path
 
 import numpy as np
 
 from graphrt.bundles.table import checksum
 from graphrt.errors import DataLossError
+from graphrt.files import Location, extended
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
@@ -39,12 +39,12 @@ HEADER_KEY = b""
 FORMAT_VERSION = 1
 
 
-def index_path(prefix: Path) -> Path:
-    return Path(f"{prefix}.index")
+def index_path(prefix: Location) -> Location:
+    return extended(prefix, ".index")
 
 
-def shard_path(prefix: Path, shard: int, count: int) -> Path:
-    return Path(f"{prefix}.data-{shard:05d}-of-{count:05d}")
+def shard_path(prefix: Location, shard: int, count: int) -> Location:
+    return extended(prefix, f".data-{shard:05d}-of-{count:05d}")
 
 
 def encode_key(key: str) -> bytes:

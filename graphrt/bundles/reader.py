@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from graphrt.bundles.layout import BUNDLE
 from graphrt.bundles.slices import Part, is_part_key
 from graphrt.bundles.table import read_table
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError, suggest
-from graphrt.files import OpenFile, listing
+from graphrt.files import Location, OpenFile, as_path, listing
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 from graphrt.protos import tensors
@@ -26,7 +25,7 @@ _MOST_SHARDS_OPEN = 32
 class BundleReader:
     """The bundle at `prefix`. `permit` is shown each file's path, and raises to refuse it."""
 
-    def __init__(self, prefix: Path, permit: Callable[[Path], Path] = Path) -> None:
+    def __init__(self, prefix: Location, permit: Callable[[Location], Location] = as_path) -> None:
         self.prefix = prefix
         self._permit = permit
         self._shards: dict[int, OpenFile] = {}

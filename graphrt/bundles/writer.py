@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from graphrt import files
@@ -15,6 +14,7 @@ from graphrt.bundles.reader import BundleReader
 from graphrt.bundles.slices import Part
 from graphrt.bundles.table import encode_table
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
+from graphrt.files import Location
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -33,7 +33,7 @@ class Item(NamedTuple):
     part: Part | None = None
 
 
-def write_bundle(prefix: Path, items: Iterable[Item]) -> None:
+def write_bundle(prefix: Location, items: Iterable[Item]) -> None:
     files.make_folder(prefix.parent)
     entries: Entries = {}
     shard = files.scratch_name(prefix)
@@ -46,10 +46,12 @@ def write_bundle(prefix: Path, items: Iterable[Item]) -> None:
         files.discard(shard)
 
 
-def merge_bundles(sources: Sequence[Path], prefix: Path, permit: Callable[[Path], Path]) -> None:
+def merge_bundles(
+    sources: Sequence[Location], prefix: Location, permit: Callable[[Location], Location]
+) -> None:
     """Move the shards of the bundles at `sources` into one bundle. `permit` may refuse a file."""
     entries: Entries = {}
-    shards: dict[Path, int] = {}
+    shards: dict[Location, int] = {}
     for source in sources:
         reader = BundleReader(source, permit)
         for key, serialized in reader.entries.items():
@@ -111,7 +113,7 @@ def _add_entry(entries: Entries, key: bytes, entry: Message) -> None:
     first.slices.extend(entry.slices)
 
 
-def _commit(prefix: Path, shards: list[Path], entries: Entries) -> None:
+def _commit(prefix: Location, shards: list[Location], entries: Entries) -> None:
     """Make `shards` the bundle at `prefix`.
 
     Renaming the index is the one step that changes which bundle is there, so the shards that the
@@ -127,14 +129,16 @@ def _commit(prefix: Path, shards: list[Path], entries: Entries) -> None:
             files.discard(path)
 
 
-def _shard_count(prefix: Path) -> int | None:
+def _shard_count(prefix: Location) -> int | None:
     try:
         return BundleReader(prefix).shard_count
     except Error:
         return None  # there is no whole bundle to protect
 
 
-def _publish(prefix: Path, shards: list[Path], count: int, entries: Entries) -> list[Path]:
+def _publish(
+    prefix: Location, shards: list[Location], count: int, entries: Entries
+) -> list[Location]:
     """Give the shards their names among `count`, which are returned, and then write the index."""
     named = [layout.shard_path(prefix, number, count) for number in range(len(shards))]
     for shard, name in zip(shards, named, strict=True):
@@ -147,7 +151,7 @@ def _publish(prefix: Path, shards: list[Path], count: int, entries: Entries) -> 
     return named
 
 
-def _shards_under(prefix: Path) -> list[Path]:
+def _shards_under(prefix: Location) -> list[Location]:
     pattern = re.compile(re.escape(prefix.name) + r"\.data-\d{5,}-of-\d{5,}")
     return [
         prefix.parent / name for name in filter(pattern.fullmatch, files.names_in(prefix.parent))

@@ -8,12 +8,13 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
-from graphrt import __version__, files
+from graphrt import files
 from graphrt.cli.terminal import Line, Styled, write_lines
 from graphrt.errors import Error, InvalidArgumentError
+from graphrt.files import Location
+from graphrt.version import __version__
 
 _INTERRUPTED = 130
 _REPEATABLE: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
@@ -55,10 +56,10 @@ def at_least(lowest: int) -> Callable[[str], int]:
     return whole_number
 
 
-def output_file(name: str, model: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+def output_file(name: str, model: Location) -> contextlib.AbstractContextManager[BinaryIO]:
     """A file that appears whole or not at all, and never in the model's place."""
     path = files.as_path(name)
-    if files.is_file(path) and files.is_file(model) and path.samefile(model):
+    if files.is_file(path) and files.is_same(path, model):
         raise InvalidArgumentError(f"{name!r} is the model itself.", "write to another file.")
     return files.replacing(path)
 

@@ -7,9 +7,9 @@ import io
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from graphrt import files
 from graphrt.cli import command, plans, summary
 from graphrt.cli.dot import dot_lines
 from graphrt.cli.feeding import Feeds, by_tensor, read_feeds, read_shapes
@@ -20,6 +20,7 @@ from graphrt.cli.subject import Subject, checkpoint_at
 from graphrt.cli.terminal import Line, note, section, write_lines
 from graphrt.cli.transforming import Result, chosen_pipeline, transform, warn_of_lost_weights
 from graphrt.errors import Error, InvalidArgumentError
+from graphrt.files import Location
 from graphrt.formats.saving import serialize_graph
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def _settle_arguments(args: argparse.Namespace) -> None:
     if args.output in ("-", "/dev/stdout"):
         args.output = None
     if args.format is None:
-        suffix = Path(args.output or "").suffix.lower().removeprefix(".")
+        suffix = files.as_path(args.output or ".").suffix.lower().removeprefix(".")
         args.format = _FORMAT_OF_SUFFIX.get(
             suffix, "pb" if args.freeze and args.output else "summary"
         )
@@ -208,7 +209,7 @@ def _tell_the_rest(subject: Subject, result: Result, args: argparse.Namespace) -
                 note(line)
 
 
-def _write_bytes(pieces: Iterable[bytes], output: str | None, model: Path) -> None:
+def _write_bytes(pieces: Iterable[bytes], output: str | None, model: Location) -> None:
     if output is None:
         sys.stdout.buffer.writelines(pieces)
     else:
@@ -216,7 +217,7 @@ def _write_bytes(pieces: Iterable[bytes], output: str | None, model: Path) -> No
             file.writelines(pieces)
 
 
-def _write_text(lines: Iterable[Line], output: str | None, model: Path) -> None:
+def _write_text(lines: Iterable[Line], output: str | None, model: Location) -> None:
     if output is None:
         write_lines(lines, sys.stdout)
     else:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphrt import files
 from graphrt.bundles.layout import index_path
 from graphrt.cli.guessing import INPUT_OPS, likely_inputs, likely_outputs
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.files import Location
 from graphrt.formats.checkpoints import find_checkpoint
 from graphrt.formats.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.models import Model, read_model
@@ -50,7 +50,7 @@ def signature_ports(infos: dict[str, TensorInfo]) -> list[Port]:
     ]
 
 
-def checkpoint_at(name: str) -> Path | None:
+def checkpoint_at(name: str) -> Location | None:
     """The prefix of the checkpoint that `name` stands for, unless it stands for a graph."""
     path = files.as_path(name)
     if files.is_folder(path):
@@ -64,8 +64,8 @@ def checkpoint_at(name: str) -> Path | None:
     return find_checkpoint(path) if is_checkpoint else None
 
 
-def meta_file(prefix: Path) -> Path | None:
-    path = prefix.with_name(f"{prefix.name}.meta")
+def meta_file(prefix: Location) -> Location | None:
+    path = files.extended(prefix, ".meta")
     return path if files.is_file(path) else None
 
 

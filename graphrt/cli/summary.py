@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from graphrt.cli.snapshots import MAIN, Body, Snapshot, reference
@@ -22,6 +21,7 @@ from graphrt.cli.terminal import (
     table,
 )
 from graphrt.cli.transforming import Result
+from graphrt.files import Location
 from graphrt.formats.checkpoints import open_checkpoint
 from graphrt.formats.savers import variable_nodes
 from graphrt.ir.dtypes import DType
@@ -75,7 +75,7 @@ def model_facts(subject: Subject, result: Result) -> Facts:
     }
 
 
-def checkpoint_facts(prefix: Path) -> Facts:
+def checkpoint_facts(prefix: Location) -> Facts:
     bundle = open_checkpoint(prefix)
     tensors = {key: bundle.describe(key) for key in bundle}
     meta = meta_file(prefix)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from graphrt.eager import fastpath
 from graphrt.eager.devices import HOST, Device, HostDevice
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function
@@ -21,7 +22,7 @@ T = TypeVar("T")
 # Makes the device of a full name when it is first asked for, or gives None if it has no such one.
 DeviceFactory = Callable[[DeviceSpec], Device | None]
 
-_EVERYWHERE = [Path(os.sep)]  # eager ops are the program's own, so they may use any file
+_EVERYWHERE = [Path(os.sep)]  # eager ops are the program's own, so they may use any local file
 
 
 class EagerContext(Context):
@@ -101,7 +102,7 @@ class PrivateContext(Context):
             return super().resource(key, create)
         return context.resource(key, create)
 
-    def checked_path(self, name: bytes | str, *, write: bool = False) -> Path:
+    def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         return context.checked_path(name, write=write)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 from graphrt import files
@@ -11,6 +11,7 @@ from graphrt.bundles import table
 from graphrt.bundles.layout import BUNDLE, index_path
 from graphrt.bundles.reader import BundleReader
 from graphrt.errors import DataLossError, InvalidArgumentError, NotFoundError, UnimplementedError
+from graphrt.files import Location
 from graphrt.ir.dtypes import DType, string
 from graphrt.protos.schema import Message, corrupt, parse
 
@@ -57,9 +58,9 @@ def open_checkpoint(path: files.PathLike) -> BundleReader:
     return BundleReader(find_checkpoint(files.as_path(path)))
 
 
-def find_checkpoint(path: Path) -> Path:
+def find_checkpoint(path: Location) -> Location:
     """The prefix of the checkpoint that `path` stands for."""
-    prefix = path if _is_prefix(path) else Path(re.sub(_SUFFIX, "", str(path)))
+    prefix = path if _is_prefix(path) else path.parent / re.sub(_SUFFIX, "", path.name)
     if _is_prefix(prefix):
         return prefix
     if files.is_folder(path):
@@ -73,7 +74,7 @@ def find_checkpoint(path: Path) -> Path:
     )
 
 
-def _refuse_single_file_format(prefix: Path) -> None:
+def _refuse_single_file_format(prefix: Location) -> None:
     if files.is_file(prefix) and table.is_table(files.OpenFile(prefix)):
         raise UnimplementedError(
             f"{str(prefix)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
@@ -81,15 +82,16 @@ def _refuse_single_file_format(prefix: Path) -> None:
         )
 
 
-def _is_prefix(path: Path) -> bool:
+def _is_prefix(path: Location) -> bool:
     return files.is_file(index_path(path))
 
 
-def _find_in_folder(folder: Path) -> Path:
+def _find_in_folder(folder: Location) -> Location:
     if state := _read_state(folder):
-        named = Path(state.model_checkpoint_path)
-        # An absolute path says where the folder was when it was written.
-        is_inside = not named.is_absolute() and ".." not in named.parts
+        named = PurePosixPath(state.model_checkpoint_path)
+        # An absolute path or a URL says where the folder was when it was written.
+        is_absolute = named.is_absolute() or "://" in state.model_checkpoint_path
+        is_inside = not is_absolute and ".." not in named.parts
         prefix = folder / (named if is_inside else named.name)
         if not _is_prefix(prefix):
             _refuse_single_file_format(prefix)
@@ -111,7 +113,7 @@ def _find_in_folder(folder: Path) -> Path:
     return folder / prefixes[0]
 
 
-def _read_state(folder: Path) -> Message | None:
+def _read_state(folder: Location) -> Message | None:
     path = folder / _STATE_FILE
     if not files.is_file(path):
         return None
@@ -124,7 +126,7 @@ def _read_state(folder: Path) -> Message | None:
         raise corrupt(f"{str(path)!r} is not a list of checkpoints") from None
 
 
-def mark_as_latest(prefix: Path) -> None:
+def mark_as_latest(prefix: Location) -> None:
     """If the folder has a list of its checkpoints, make that name `prefix` as the latest."""
     try:
         state = _read_state(prefix.parent)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from graphrt import files
 from graphrt.bundles.layout import index_path
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError
+from graphrt.files import Location
 from graphrt.formats import meta_graphs, savers
 from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.meta_graphs import SignatureDef
@@ -26,7 +26,7 @@ class Model(NamedTuple):
 
     format: str  # "GraphDef", "MetaGraphDef" or "SavedModel"
     is_text: bool
-    path: Path  # of the file that was read
+    path: Location  # of the file that was read
     graph: Graph
     tags: tuple[str, ...] = ()
     tag_sets: tuple[tuple[str, ...], ...] = ()  # of every graph in the file
@@ -34,7 +34,7 @@ class Model(NamedTuple):
     signatures: dict[str, SignatureDef] = {}
     assets: dict[str, str] = {}  # a file in assets/, by the name of the tensor that takes its path
     initializers: tuple[Operation, ...] = ()  # to run once the variables are restored
-    checkpoint: Path | None = None  # the prefix of the one that lies with the model
+    checkpoint: Location | None = None  # the prefix of the one that lies with the model
 
     @property
     def variables(self) -> list[Operation]:
@@ -58,7 +58,7 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
         raise
 
 
-def _model_file(path: Path) -> Path:
+def _model_file(path: Location) -> Location:
     """`path` itself, a SavedModel's file in it, or that of its highest numbered version."""
     if not files.is_folder(path):
         return path
@@ -74,7 +74,7 @@ def _model_file(path: Path) -> Path:
     )
 
 
-def _read_file(path: Path, tags: str | Iterable[str] | None) -> Model:
+def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
     content = read_content(path)
     kind = _FORMAT_NAMES[content.message_name]
     if kind == "GraphDef":

@@ -5,12 +5,12 @@ from __future__ import annotations
 import codecs
 import itertools
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from graphrt import files
 from graphrt.bundles import table
 from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError, printable
+from graphrt.files import Location
 from graphrt.formats import large_tensors
 from graphrt.formats.schema import TEXT
 from graphrt.protos import wire
@@ -58,8 +58,9 @@ class Content(NamedTuple):
     file: files.OpenFile | None = None  # holds the large tensors, if `data` leaves them out
 
 
-def read_content(path: Path) -> Content:
-    if files.is_file(path):
+def read_content(path: Location) -> Content:
+    # A remote file is read whole, since nothing keeps it from being replaced.
+    if not isinstance(path, files.Url) and files.is_file(path):
         file = files.OpenFile(path)
         head = file.read(0, min(file.size, _HEAD_BYTES))
         if file.size > large_tensors.LARGE_FILE_BYTES and not (_is_gzip(head) or _encoding(head)):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar
 
-from graphrt.errors import PermissionDeniedError
+from graphrt.errors import InvalidArgumentError, PermissionDeniedError
+from graphrt.files import Location, PathLike, as_path, is_within
 from graphrt.ir.codec import Codec
 from graphrt.kernels import convert
 from graphrt.kernels.storage import Epoch
@@ -20,10 +20,12 @@ convert.set_codec(Codec())
 class Context:
     """A Session's state: its resources by key, and the folders that its graph may touch."""
 
-    def __init__(self, readable: Iterable[Path] = (), writable: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, readable: Iterable[PathLike] = (), writable: Iterable[PathLike] = ()
+    ) -> None:
         self.resources: dict[Hashable, Any] = {}
-        self._writable = [path.resolve() for path in writable]
-        self._readable = [path.resolve() for path in readable] + self._writable
+        self._writable = [as_path(path).resolve() for path in writable]
+        self._readable = [as_path(path).resolve() for path in readable] + self._writable
         self._lock = threading.RLock()
         self.epoch = Epoch()  # moves on when a variable changes in a way that may outdate a plan
 
@@ -34,12 +36,15 @@ class Context:
                 self.resources[key] = create()
             return self.resources[key]
 
-    def checked_path(self, name: bytes | str, *, write: bool = False) -> Path:
-        """The path that a graph names, with links resolved, if the graph may use it."""
+    def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
+        """The path or URL that a graph names, with links resolved, if the graph may use it."""
         text = os.fsdecode(name)
-        path = None if "\0" in text else Path(text).resolve()
+        try:
+            path = as_path(text).resolve()
+        except InvalidArgumentError:
+            path = None
         allowed = self._writable if write else self._readable
-        if path is None or not any(path.is_relative_to(folder) for folder in allowed):
+        if path is None or not any(is_within(path, folder) for folder in allowed):
             raise PermissionDeniedError(
                 f"the graph may not {'write' if write else 'read'} {text!r}.",
                 "if you trust it, name the folder in the Session's allow_paths=[...].",

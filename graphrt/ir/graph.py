@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError, suggest
 from graphrt.ir import dispatch, dtypes, registry
@@ -24,10 +24,9 @@ from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import networkx
 
+    from graphrt.files import Location
     from graphrt.ir.function import Function
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
@@ -64,6 +63,12 @@ class Tensor(TensorOperators):
     def shape(self) -> Shape:
         return self.known.shape
 
+    @property
+    def variable_key(self) -> tuple[str, ...]:
+        """For a reference to a TF1 variable, the key of its state in a Session. Else empty."""
+        key = self.known.resource if self.is_ref else None
+        return key if isinstance(key, tuple) and key[0] == "variable" else ()
+
     def static_value(self) -> Array | None:
         return self.known.value
 
@@ -75,6 +80,12 @@ class Tensor(TensorOperators):
         for op, position in list(self.uses):
             if op is not replacement.op:
                 op.set_input(position, replacement)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidArgumentError(
+            f"{self!r} has no value until the graph runs, so it cannot be an array.",
+            "compute on it with graphrt.ops, or fetch it with a Session.",
+        )
 
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r} {self.dtype}{self.shape}>"
@@ -170,12 +181,23 @@ class Operation:
             return
         try:
             self.definition.check(self.attrs, [tensor.dtype for tensor in self.inputs])
+            self._check_references(self.definition)
         except Error as error:
             described = [
                 t.op.inferred[t.index] if t.op.inferred else Known(t.dtype) for t in self.inputs
             ]
             raise blame(error, self, described) from None
         self._is_checked = True
+
+    def _check_references(self, definition: OpDef) -> None:
+        if not definition.takes_references:
+            return
+        for (arg, _), tensor in zip(definition.flat_inputs(self.attrs), self.inputs, strict=True):
+            if arg.is_ref and not tensor.is_ref and tensor.op.definition is not None:
+                raise InvalidArgumentError(
+                    f"input {arg.name!r} must be a reference, but {tensor.name!r} is a value.",
+                    "give it the VariableV2 itself, in a loop or branch too, and do not feed that.",
+                )
 
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
@@ -235,9 +257,10 @@ class Graph:
         self._name_counts: dict[str, int] = {}
         self.functions: dict[str, Function] = {}  # shared with the graphs of their bodies
         self.extra: dict[str, Any] = {}  # what a file held that we only carry, by its reader's key
-        self.folder: Path | None = None  # of the model that the graph was read from
+        self.folder: Location | None = None  # of the model that the graph was read from
         self.outer: Graph | None = None  # while this is a body that may use outer tensors
         self.captures: dict[Tensor, Tensor] = {}  # each such tensor, and the placeholder for it
+        self.awaited: dict[Operation, None] = {}  # outer nodes that its nodes are to wait for
 
     def __enter__(self) -> Graph:
         dispatch.scopes.graphs.append(self)
@@ -267,6 +290,10 @@ class Graph:
     def outermost(self) -> Graph:
         return self if self.outer is None else self.outer.outermost
 
+    def lies_in(self, graph: Graph) -> bool:
+        """Whether this is `graph`, or a body that is being built inside it."""
+        return self is graph or (self.outer is not None and self.outer.lies_in(graph))
+
     def operation(self, name: str) -> Operation:
         if name not in self._ops:
             fix = suggest(str(name), self._ops, "graph.operations lists the nodes.")
@@ -275,9 +302,9 @@ class Graph:
 
     def tensor(self, name: str) -> Tensor:
         """The tensor "node:index"; a bare node name means its first output."""
-        node, colon, index = name.rpartition(":")
+        node, colon, index = str(name).rpartition(":")
         if not (colon and index.isdecimal() and len(index) < 10):
-            node, index = name, "0"
+            node, index = str(name), "0"
         if node not in self._ops:
             names = (f"{op.name}:{index if int(index) < len(op.outputs) else 0}" for op in self)
             fix = suggest(f"{node}:{index}", names, "graph.operations lists the nodes.")
@@ -340,10 +367,11 @@ class Graph:
                 fix = suggest(ref.name, self.functions, "add it with graph.add_function first.")
                 raise NotFoundError(f"the graph has no function {ref.name!r}.", fix)
         for earlier in control_inputs:
-            if earlier not in self:
+            if earlier not in earlier.graph or not self.lies_in(earlier.graph):
                 raise _foreign(f"control input {earlier.name!r}")
         with self.all_or_nothing():
-            _connect(op, [self.capture(tensor) for tensor in inputs], control_inputs)
+            own = [earlier for earlier in control_inputs if earlier.graph is self]
+            _connect(op, self._captured_inputs(op, inputs), own)
             if op.name in self._ops:  # just taken by the stand-in for an outer tensor
                 self.rename(self._ops[op.name], self.unique_name(op.name))
             try:
@@ -353,6 +381,7 @@ class Graph:
             except BaseException:
                 op.disconnect()
                 raise
+        self.awaited.update((e, None) for e in control_inputs if e.graph is not self)
 
     def add_constant(self, value: Array | LazyArray, name: str = "Const") -> Tensor:
         """Add a Const, under `name` if that is free. `value` must never change."""
@@ -376,6 +405,30 @@ class Graph:
         if tensor not in self.captures:
             self.captures[tensor] = self.add_placeholder(tensor.known, tensor.op.name)
         return self.captures[tensor]
+
+    def _captured_inputs(self, op: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
+        definition = op.definition
+        if self.outer is None or definition is None or not definition.takes_references:
+            return [self.capture(tensor) for tensor in inputs]
+        written = {i for i, (arg, _) in enumerate(definition.flat_inputs(op.attrs)) if arg.is_ref}
+        return [
+            self.declare_again(tensor)
+            if i in written and tensor.variable_key and self.outer.lies_in(tensor.graph)
+            else self.capture(tensor)
+            for i, tensor in enumerate(inputs)
+        ]
+
+    def declare_again(self, ref: Tensor) -> Tensor:
+        """An outer TF1 variable as a node of this body, since a function takes no references."""
+        self.awaited[ref.op] = None
+        _, container, name = ref.variable_key
+        attrs = {
+            "dtype": ref.dtype,
+            "shape": ref.shape,
+            "container": container,
+            "shared_name": name,
+        }
+        return self.add("VariableV2", (), attrs, name=self.unique_name(ref.op.name)).outputs[0]
 
     @contextlib.contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -421,6 +474,10 @@ class Graph:
 
     def add_function(self, function: Function) -> None:
         """Add `function`, and those it calls, to the library. Its name is then an op type here."""
+        if not hasattr(function, "copy_into"):
+            raise InvalidArgumentError(
+                f"{function!r} is not a function.", "make one with graphrt.GraphToFunction."
+            )
         function.copy_into(self.functions)
 
     def to_networkx(self) -> networkx.MultiDiGraph[str]:

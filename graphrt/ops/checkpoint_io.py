@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from graphrt.bundles.reader import BundleReader
 from graphrt.bundles.slices import Part
 from graphrt.bundles.writer import Item, merge_bundles, write_bundle
 from graphrt.errors import InvalidArgumentError
+from graphrt.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, at_least, op
 from graphrt.ir.dtypes import DType
@@ -23,14 +23,16 @@ from graphrt.ir.values import Array
 _NAMED_TENSORS = "prefix: string, tensor_names: string, shape_and_slices: string"
 
 
-def _writable_prefix(context: Context, prefix: bytes) -> Path:
+def _writable_prefix(context: Context, prefix: bytes) -> Location:
     """A bundle's files lie beside its prefix, so it is their folder that must be allowed."""
-    folder, name = os.path.split(prefix)
+    name = os.path.basename(prefix)
     if name in (b"", b".", b"..") or b"\0" in name:
         raise InvalidArgumentError(
             f"the prefix {prefix!r} does not end in a name.", 'give one such as "folder/model".'
         )
-    return context.checked_path(folder or b".", write=True) / os.fsdecode(name)
+    path = files.as_path(prefix)
+    target = context.checked_path(str(path.parent), write=True) / path.name
+    return context.checked_path(str(target), write=True) if isinstance(path, files.Url) else target
 
 
 class _NamesTensors:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
+from graphrt import files
 from graphrt.errors import InvalidArgumentError, NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
@@ -203,15 +205,12 @@ class InitializeTableFromTextFile:
 
     def _read_lines(self, context: Context, filename: bytes) -> list[bytes]:
         path = context.checked_path(filename)
-        try:
-            content = path.read_bytes() if path.is_file() else None
-        except OSError:
-            content = None
-        if content is None:
+        if not files.is_file(path):
             raise NotFoundError(
-                f"the table's file {str(path)!r} is missing or cannot be read.",
+                f"the table's file {str(path)!r} is missing.",
                 "put it back; a SavedModel keeps such files in its assets folder.",
             )
+        content = files.read_bytes(path, sys.maxsize)
         lines = content.replace(b"\r", b"").removesuffix(b"\n").split(b"\n") if content else []
         if len(lines) < self.vocab_size:
             raise InvalidArgumentError(

@@ -6,7 +6,6 @@ State that the graph's saver knows goes through its nodes. All other state goes 
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,14 +46,14 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
 
 def write_checkpoint(prefix: files.PathLike, items: list[Item]) -> str:
     target = files.as_path(prefix)
-    if os.fsdecode(prefix).endswith(os.sep) or target.name in ("", ".."):
+    if files.as_text(prefix).endswith("/") or target.name in ("", ".."):
         raise InvalidArgumentError(
-            f"{os.fsdecode(prefix)!r} is a folder, but a checkpoint needs a prefix.",
+            f"{files.as_text(prefix)!r} is a folder, but a checkpoint needs a prefix.",
             f"add a name, as in {str(target / 'model')!r}.",
         )
     write_bundle(target, items)
     mark_as_latest(target)
-    return os.fsdecode(prefix)
+    return files.as_text(prefix)
 
 
 def restore(graph: Graph, context: Context, prefix: files.PathLike) -> None:

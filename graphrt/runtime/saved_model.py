@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, NoReturn
 
 import numpy as np
@@ -131,7 +131,7 @@ def _bind_assets(model: Model) -> dict[Tensor, Array]:
     feeds = {}
     for tensor_name, file_name in model.assets.items():
         path = _asset_path(model.path.parent.absolute() / "assets", file_name)
-        tensor, value = model.graph.tensor(tensor_name), np.array(os.fsencode(path), object)
+        tensor, value = model.graph.tensor(tensor_name), np.array(os.fsencode(str(path)), object)
         if tensor.op.type == "Const":
             tensor.op.set_attr("value", frozen(value))
         else:
@@ -140,7 +140,7 @@ def _bind_assets(model: Model) -> dict[Tensor, Array]:
     return feeds
 
 
-def _asset_path(folder: Path, name: str) -> Path:
+def _asset_path(folder: files.Location, name: str) -> files.Location:
     relative = PurePosixPath(name)
     if relative.is_absolute() or ".." in relative.parts or "\0" in name:
         raise PermissionDeniedError(

@@ -8,17 +8,16 @@ import os
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphrt import _kernels
-from graphrt.builder.apply import Readable
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
 from graphrt.runtime.threads import thread_count
 
@@ -68,7 +67,7 @@ class Session:
         self.threads = thread_count(threads)
         self._optimize = _as_pipeline(optimize)
         paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else list(allow_paths)
-        self._context = Context([graph.folder] if graph.folder else [], map(Path, paths))
+        self._context = Context([graph.folder] if graph.folder else [], paths)
         self._planners: OrderedDict[Hashable, _Planner] = OrderedDict()
         self._callables: dict[Hashable, Callable[..., Any]] = {}
         self._refolds: Counter[Variable] = Counter()
@@ -94,6 +93,8 @@ class Session:
         except (KeyError, TypeError):
             call = None
         if call is None:  # outside the handler, whose error would head every traceback
+            if any(isinstance(key, tuple) for key in feeds):
+                return self.run(fetches, _flat_feeds(feeds.items()), timeout)
             call = self._remember(flat, tuple(feeds))
         results = call(*feeds.values(), timeout=timeout)
         return results[0] if is_single else nest.pack(fetches, results)
@@ -210,7 +211,7 @@ class Session:
                 with self._lock, item.values.graph, control_dependencies(None):
                     item.fetched = item.to_dense()
             item = item.fetched
-        return find(self.graph, item.as_fetch() if isinstance(item, Readable) else item)
+        return find(self.graph, item)
 
 
 runners.default_evaluator = lambda graph: Session(graph, optimize=False)
@@ -291,10 +292,26 @@ def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:
     return feed_dict
 
 
+def _flat_feeds(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """As in TensorFlow, a key may be a tuple of tensors, with as many values."""
+    flat = {}
+    for key, value in pairs:
+        if not isinstance(key, tuple):
+            flat[key] = value
+        elif isinstance(value, list | tuple) and len(value) == len(key):
+            flat |= _flat_feeds(zip(key, value, strict=True))
+        else:
+            raise InvalidArgumentError(
+                f"the feed {key!r} names {len(key)} tensors.", "give it a tuple of as many values."
+            )
+    return flat
+
+
 def _as_list(feed_list: Any) -> list[Any]:
     if feed_list is None:
         return []
-    return [feed_list] if isinstance(feed_list, str | Tensor | Operation) else list(feed_list)
+    is_one = isinstance(feed_list, str | TensorOperators | Operation)
+    return [feed_list] if is_one else list(feed_list)
 
 
 def _as_pipeline(optimize: Any) -> bool | Pipeline:

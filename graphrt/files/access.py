@@ -1,0 +1,141 @@
+"""Looks at folders and reads files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from graphrt import errors
+from graphrt.files.disk import Disk
+from graphrt.files.failures import as_error
+from graphrt.files.paths import Location, Url
+from graphrt.files.places import Place, Stat
+
+_MOST_NAMES_LISTED = 12
+
+
+def place_of(path: Location) -> Place:
+    if isinstance(path, Url):
+        from graphrt.files.remote import place_at  # and with it fsspec
+
+        return place_at(path)
+    return Disk(path)
+
+
+@contextlib.contextmanager
+def reporting(action: str, path: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as fault:
+        error = as_error(fault, f"{action} {str(path)!r}")
+        if fault.errno == errno.ENOENT:
+            error.fix = what_is_in(path.parent)
+        raise error from None
+
+
+def find(path: Location) -> Stat | None:
+    """None if nothing is there. Other failures are raised, not taken for a missing file."""
+    with reporting("look at", path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return place_of(path).stat()
+    return None
+
+
+def is_folder(path: Location) -> bool:
+    if isinstance(path, Url):
+        return (found := find(path)) is not None and found.is_directory
+    return os.path.isdir(path)
+
+
+def is_file(path: Location) -> bool:
+    if isinstance(path, Url):
+        return (found := find(path)) is not None and not found.is_directory
+    return os.path.isfile(path)
+
+
+def is_same(first: Location, second: Location) -> bool:
+    """Whether these are two names of one file or folder."""
+    if not (find(first) and find(second)):
+        return False
+    with reporting("look at", first):
+        return place_of(first).identity() == place_of(second).identity()
+
+
+def names_in(folder: Location) -> list[str]:
+    with reporting("list", folder):
+        return sorted(place_of(folder).entries())
+
+
+def listing(names: list[str]) -> str:
+    """The first few `names`, for a message."""
+    shown = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
+    more = len(names) - _MOST_NAMES_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown or "nothing"
+
+
+def what_is_in(folder: Location) -> str:
+    """The mend for a file that is missing from `folder`."""
+    try:
+        names = sorted(place_of(folder).entries())
+    except OSError:
+        return f"check the path; there is no folder {str(folder)!r} to list."
+    return f"check the path; {str(folder)!r} holds {listing(names)}."
+
+
+def read_bytes(path: Location, limit: int) -> bytes:
+    """The first `limit` bytes of a file or a pipe."""
+    chunks = []
+    with reporting("read", path):
+        if isinstance(path, Url):
+            return place_of(path).open_to_read().read(0, limit)
+        with open(path, "rb") as file:
+            while limit and (chunk := file.read(min(limit, 1 << 20))):
+                chunks.append(chunk)
+                limit -= len(chunk)
+    return b"".join(chunks)
+
+
+class OpenFile:
+    """A file to read parts of. Replacing or removing a local one does not change what is read.
+
+    `read_array`, which is for reads long after opening, also notices a change made in place.
+    """
+
+    def __init__(self, path: Location) -> None:
+        self.path = path
+        with reporting("read", path):
+            self._source = place_of(path).open_to_read()
+        self.size = self._source.size
+
+    def __reduce__(self) -> tuple[type, tuple[Location]]:
+        return OpenFile, (self.path.absolute(),)  # a copy must not share the descriptor
+
+    def read(self, start: int, stop: int) -> bytes:
+        self.check_range(start, stop)
+        with contextlib.suppress(OSError):  # a scan makes many small reads, so try the short way
+            data = self._source.read(start, stop)
+            if len(data) == stop - start:
+                return data
+        return self.read_array(start, stop).tobytes()
+
+    def check_range(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= self.size:
+            raise errors.DataLossError(
+                f"{str(self.path)!r} is truncated: it has {self.size} bytes, but needs {stop}.",
+                "copy, download or export it again.",
+            )
+
+    def read_array(self, start: int, stop: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
+        """The bytes from `start` to `stop`, in memory of their own."""
+        self.check_range(start, stop)
+        data = np.empty(stop - start, np.uint8)
+        with reporting("read", self.path):
+            if not self._source.read_into(data.data, start):
+                raise errors.DataLossError(
+                    f"{str(self.path)!r} was changed after it was opened.",
+                    "load it again. To update a local file in use, write a new one and rename it.",
+                )
+        return data

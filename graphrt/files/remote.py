@@ -1,0 +1,279 @@
+"""Any fsspec filesystem, made to behave like a disk.
+
+Filesystems differ in what they check, so the checks are made here. Only their methods for single
+files are used, since the others read a name such as "a[0]" as a pattern.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import errno
+import functools
+import tempfile
+import threading
+from collections.abc import Hashable, Iterator
+from typing import Any, BinaryIO, cast
+
+import fsspec
+
+from graphrt.errors import Error
+from graphrt.files import cache, schemes
+from graphrt.files.disk import Disk
+from graphrt.files.failures import as_os_error
+from graphrt.files.paths import Url
+from graphrt.files.places import Place, Stat, failure
+from graphrt.files.remote_file import RemoteFile
+
+# What filesystems call the facts that change when a file does.
+_TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modify", "created")
+_VERSION_KEYS = ("size", "ETag", "etag", "generation", "Last-Modified", "Content-MD5", *_TIME_KEYS)
+
+
+def place_at(url: Url) -> Remote:
+    return Remote(url) if url.archive is None else ArchiveMember(url.absolute())
+
+
+@contextlib.contextmanager
+def _as_posix() -> Iterator[None]:
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as fault:
+        raise as_os_error(fault) from None
+
+
+class Remote:
+    def __init__(self, url: Url) -> None:
+        self.url = url
+        with _as_posix():
+            self._filesystem, self._name = self._connect()
+
+    def _connect(self) -> tuple[Any, str]:
+        return schemes.connect(self.url)
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        with _as_posix():
+            return getattr(self._filesystem, method)(*arguments, **options)
+
+    def _change(self, method: str, *arguments: Any, **options: Any) -> None:
+        try:
+            self._call(method, *arguments, **options)
+        finally:
+            cache.shared.forget(self.identity())
+
+    def _find(self) -> dict[str, Any] | None:
+        self._call("invalidate_cache")  # listings are otherwise kept for good
+        try:
+            return self._call("info", self._name)
+        except FileNotFoundError:
+            return {"type": "directory"} if self._is_top else None
+
+    @property
+    def _is_top(self) -> bool:
+        return not self.url.parts and self.url.head.endswith("/")
+
+    @property
+    def _is_object_store(self) -> bool:
+        return bool(self._filesystem.async_impl)
+
+    def _info(self) -> dict[str, Any]:
+        if info := self._find():
+            return info
+        self._check_way()
+        raise failure(errno.ENOENT)
+
+    def _check_way(self) -> None:
+        """Fail if a file stands where a folder above this path should be."""
+        if not self.url.head.endswith("/"):
+            return  # a web server calls every page a file
+        url = self.url
+        while (url := url.parent).parts:
+            with contextlib.suppress(PermissionError):  # access is often granted by prefix
+                if info := type(self)(url)._find():
+                    if not _is_folder(info):
+                        raise failure(errno.ENOTDIR)
+                    return
+
+    def _check_not_folder(self, info: dict[str, Any] | None) -> None:
+        if info and _is_folder(info):
+            raise failure(errno.EISDIR)
+
+    def stat(self) -> Stat:
+        info = self._info()
+        return Stat(info.get("size") or 0, _time_of(info), _is_folder(info))
+
+    def is_link(self) -> bool:
+        return bool((self._find() or {}).get("islink"))
+
+    def identity(self) -> Hashable:
+        filesystem = self._filesystem
+        return type(filesystem), repr(filesystem.storage_options), self._name
+
+    def version(self) -> tuple[int | None, Hashable]:
+        """The file's size, if the store tells it, and a value that changes when the file does."""
+        info = self._info()
+        self._check_not_folder(info)
+        return info.get("size"), repr([info.get(key) for key in _VERSION_KEYS])
+
+    def fetch(self, start: int | None = None, stop: int | None = None) -> bytes:
+        return self._call("cat_file", self._name, start=start, end=stop)
+
+    def entries(self) -> dict[str, bool]:
+        if not _is_folder(self._info()):
+            raise failure(errno.ENOTDIR)
+        own = self._name.strip("/")
+        listed = {info["name"].strip("/"): info for info in self._call("ls", self._name, True)}
+        return {
+            name.rpartition("/")[2]: _is_folder(info) and not info.get("islink")
+            for name, info in listed.items()
+            if name != own  # the marker of an empty folder
+        }
+
+    def make_folder(self) -> None:
+        if self._find():
+            raise failure(errno.EEXIST)
+        if len(self.url.parts) > 1 and not type(self)(self.url.parent).stat().is_directory:
+            raise failure(errno.ENOTDIR)
+        with contextlib.suppress(FileExistsError):
+            self._change("mkdir", self._name, create_parents=False)
+        if not self._find():  # an object store has no folders, so an empty object marks one
+            self._change("pipe_file", f"{self._name}/", b"")
+
+    def make_folders(self) -> None:
+        missing, place = [], self
+        while not (info := place._find()):
+            if not place.url.parts:
+                raise failure(errno.ENOENT)
+            missing.append(place)
+            place = type(self)(place.url.parent)
+        if not _is_folder(info):
+            raise failure(errno.ENOTDIR)
+        if self._is_object_store and not place.url.parts and missing:
+            raise OSError(errno.ENOENT, "There is no such bucket")  # a slip must not create one
+        for place in reversed(missing):
+            with contextlib.suppress(FileExistsError):
+                place.make_folder()
+
+    def remove_file(self) -> None:
+        info = self._info()
+        self._check_not_folder(None if info.get("islink") else info)
+        self._change("rm_file", self._name)
+
+    def remove_folder(self) -> None:
+        if self.entries():
+            raise failure(errno.ENOTEMPTY)
+        if self._is_object_store and len(self.url.parts) > 1:
+            self._change("rm_file", f"{self._name}/")
+        else:
+            self._change("rmdir", self._name)
+
+    def open_to_read(self) -> RemoteFile:
+        return RemoteFile(self)
+
+    def open_to_write(self, mode: str) -> BinaryIO:
+        """A local file that `publish` uploads, since few stores can add to what they hold."""
+        info = self._find()
+        self._check_not_folder(info)
+        if info is None:
+            self._check_way()
+        file = tempfile.NamedTemporaryFile(prefix="graphrt-")  # noqa: SIM115
+        if info and mode == "ab":
+            self._call("get_file", self._name, file.name)
+            file.seek(0, 2)
+        return cast(BinaryIO, file)
+
+    def publish(self, file: BinaryIO) -> None:
+        file.flush()
+        self._prepare_folder()
+        self._change("put_file", file.name, self._name)
+
+    def _prepare_folder(self) -> None:
+        if not self._is_object_store:
+            type(self)(self.url.parent).make_folders()
+
+    def move_here(self, source: Place) -> None:
+        origin = self._neighbour(source)
+        if type(self._filesystem).mv is fsspec.AbstractFileSystem.mv:  # it cannot rename
+            self.link_here(source)
+            origin.remove_file()
+        else:
+            self._prepare_folder()
+            self._change("mv", origin._name, self._name)
+
+    def link_here(self, source: Place) -> None:
+        origin = self._neighbour(source)
+        if origin.stat().is_directory:
+            raise failure(errno.EXDEV)
+        self._check_not_folder(self._find())
+        self._check_way()
+        self._prepare_folder()
+        try:
+            self._change("cp_file", origin._name, self._name)
+        except OSError as fault:
+            raise failure(errno.EXDEV) if fault.errno == errno.ENOSYS else fault from None
+
+    def _neighbour(self, source: Place) -> Remote:
+        if not isinstance(source, Remote) or source._filesystem is not self._filesystem:
+            raise failure(errno.EXDEV)
+        return source
+
+
+class ArchiveMember(Remote):
+    """A path in a zip or tar file, which is only read."""
+
+    _lock = threading.RLock()  # the members of an archive share its position
+    _stream: BinaryIO | None = None
+
+    def _connect(self) -> tuple[Any, str]:
+        archive = self.url.archive
+        assert archive is not None
+        holder = place_at(archive) if isinstance(archive, Url) else Disk(archive)
+        self._edition = holder.version() if isinstance(holder, Remote) else holder.stat()
+        with self._lock:
+            filesystem = _open_archive(self.url.root, self._edition)
+        return filesystem, filesystem._strip_protocol("/".join(self.url.parts))
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        with self._lock:
+            return super()._call(method, *arguments, **options)
+
+    def _change(self, method: str, *arguments: Any, **options: Any) -> None:
+        raise failure(errno.EROFS)
+
+    def identity(self) -> Hashable:
+        return self.url
+
+    def version(self) -> tuple[int | None, Hashable]:
+        current = ArchiveMember(self.url)
+        if current._filesystem is not self._filesystem:
+            self._filesystem, self._stream = current._filesystem, None
+        return super().version()[0], current._edition
+
+    def fetch(self, start: int | None = None, stop: int | None = None) -> bytes:
+        with self._lock, _as_posix():
+            # Kept open, since a compressed member can only be unpacked from its start.
+            stream = self._stream = self._stream or self._filesystem.open(self._name, "rb")
+            stream.seek(start or 0)
+            return stream.read(-1 if stop is None else stop - (start or 0))
+
+    def open_to_write(self, mode: str) -> BinaryIO:
+        raise failure(errno.EROFS)
+
+
+@functools.lru_cache(maxsize=4)
+def _open_archive(root: Url, edition: Hashable) -> Any:
+    """Opening reads the archive's whole index, so it is done once for each `edition`."""
+    return schemes.connect(root)[0]
+
+
+def _is_folder(info: dict[str, Any]) -> bool:
+    return info["type"] == "directory"
+
+
+def _time_of(info: dict[str, Any]) -> int:
+    time = next(filter(None, map(info.get, _TIME_KEYS)), 0)
+    if isinstance(time, datetime.datetime):
+        time = time.timestamp()
+    return int(time * 1e9) if isinstance(time, int | float) else 0
