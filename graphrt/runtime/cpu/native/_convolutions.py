@@ -114,7 +114,7 @@ def _changing_winograd(op: Operation, axes: Axes, tail: Tail) -> Kernel | None:
     weights, is_backward = op.inputs[1].shape, op.type == "Conv2DBackpropInput"
     if weights.rank != 4 or not all(weights.dims or ()) or op.type == "DepthwiseConv2dNative":
         return None
-    shape = weights.concrete
+    shape = weights.concrete or ()
     image = (op.outputs if is_backward else op.inputs)[0].shape
     if image.rank != 4 or image[3] != shape[2]:
         return None
