@@ -233,7 +233,7 @@ class Sampler(_Metric[SamplerCell]):
         return cls._define(name, description, labels, buckets=_limits(buckets))
 
     def _new_family(self, *args: Any, **kwargs: Any) -> Any:
-        return prometheus.Histogram(*args, **kwargs, **self._options)
+        return prometheus.Histogram(*args, **{**kwargs, **self._options})
 
     def _new_cell(self, series: Any) -> SamplerCell:
         return SamplerCell(series)

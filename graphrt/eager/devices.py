@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphrt.eager import handles
 from graphrt.eager.scopes import detached
-from graphrt.errors import UnimplementedError
+from graphrt.errors import InternalError, UnimplementedError
 from graphrt.ir.devices import FIRST_CPU, parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import as_shape
@@ -24,7 +24,8 @@ class Device:
     with tensors that are computed already. Ops that they apply are not recorded on any tape.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str = "/device:CUSTOM:0") -> None:
+        """`register_custom_device` replaces the name."""
         self.spec = FIRST_CPU.merged(parse_device(name))
 
     @property
@@ -62,7 +63,9 @@ class Device:
 
     def localize(self, tensor: EagerTensor) -> EagerTensor:
         """`tensor` if it is on this device, or else a copy that is."""
-        return tensor if device_of(tensor) is self else self.copy_to(on_host(tensor))
+        if device_of(tensor) is self:
+            return tensor
+        return _checked_copy(self, "copy_to", tensor, self.copy_to(on_host(tensor)))
 
     def __repr__(self) -> str:
         return f"<Device {self.name!r}>"
@@ -93,7 +96,22 @@ def on_host(tensor: EagerTensor) -> EagerTensor:
     """`tensor` once it is computed, or a copy if it is not on a CPU."""
     tensor.wait()
     while tensor.payload is not None:  # one device may keep its tensors on another
+        device = device_of(tensor)
         with detached():
-            tensor = device_of(tensor).copy_from(tensor)
+            tensor = _checked_copy(device, "copy_from", tensor, device.copy_from(tensor))
         tensor.wait()
+        if tensor.placed is device and tensor.payload is not None:
+            raise InternalError(
+                f"copy_from of {device.name} gave a tensor on that same device.",
+                "have it return one on the host.",
+            )
     return tensor
+
+
+def _checked_copy(device: Device, method: str, original: EagerTensor, copy: Any) -> EagerTensor:
+    if not isinstance(copy, type(original)) or copy.dtype is not original.dtype:
+        raise InternalError(
+            f"{method} of {device.name} gave {copy!r}.",
+            f"have it return an eager tensor of {original.dtype}.",
+        )
+    return copy

@@ -2,16 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.walk import topological
 from graphrt.runtime.variables import READS
+
+if TYPE_CHECKING:
+    from graphrt.eager.prepared import PreparedOp
+
+_TABLE_READS = ("LookupTableFind", "LookupTableSize", "LookupTableExport")
 
 
 def is_write(op: Operation) -> bool:
     """Whether the node itself may change a variable, a table or the like."""
     takes_resource = any(tensor.dtype is dtypes.resource for tensor in op.inputs)
     return takes_resource and op.has_effects and op.type not in READS and not op.functions
+
+
+def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
+    """Whether `op`, or a function of it, may change the resources at these of its inputs."""
+    waiting = [op.node.inputs[position] for position in positions]
+    seen = set()
+    while waiting:
+        tensor = waiting.pop()
+        if tensor in seen:
+            continue
+        seen.add(tensor)
+        for node, position in tensor.uses:
+            if is_write(node) and not node.type.startswith(_TABLE_READS):
+                return True
+            for function in node.functions:  # which take the last of the node's inputs
+                if len(node.inputs) - position <= len(function.inputs):
+                    waiting.append(function.inputs[position - len(node.inputs)])
+            in_step = node.type in ("While", "StatelessWhile", "IdentityN")
+            passed_on = node.outputs[position : position + 1] if in_step else node.outputs
+            waiting += [output for output in passed_on if output.dtype is dtypes.resource]
+    return False
 
 
 def order_effects(graph: Graph) -> None:

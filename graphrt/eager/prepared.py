@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
+from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.function import Function
@@ -24,7 +26,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
-from graphrt.ir.subgraph import PLACEHOLDERS
+from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.variables import ANONYMOUS
 from graphrt.runtime.session import Session
@@ -79,8 +81,8 @@ class PreparedOp(Prepared):
         self.splits: dict[Hashable, Any] = {}  # see calls.py
         self._refuse_if_graph_only()
         definition.complete_attrs(self.attrs)
-        self._node = self.as_node(arguments or [Known(dtype) for dtype in input_dtypes])
-        self.output_dtypes = [tensor.dtype for tensor in self._node.outputs]
+        self.node = self.as_node(arguments or [Known(dtype) for dtype in input_dtypes])
+        self.output_dtypes = [tensor.dtype for tensor in self.node.outputs]
         self._makes_resource = (
             self.output_dtypes == [dtypes.resource] and "shared_name" in self.attrs
         )
@@ -99,6 +101,13 @@ class PreparedOp(Prepared):
         definition = op_def("Stateful" * function.has_effects + "PartitionedCall")
         functions = {function.name: function}
         return cls(definition, attrs, taken, functions, name=name, arguments=arguments, state=state)
+
+    @functools.cached_property
+    def named_task(self) -> DeviceSpec | None:
+        """The first task of a cluster that a node in its functions is placed on."""
+        nodes = (op for function in called_functions([self.node]) for op in function.graph)
+        specs = (parse_device(op.device) for op in nodes if "job:" in op.device)
+        return next((DeviceSpec(*s[:3]) for s in specs if s.job not in (None, "localhost")), None)
 
     def add_to(self, graph: Graph, inputs: Sequence[Tensor]) -> Operation:
         """Add a node that does what this op does."""
@@ -123,9 +132,9 @@ class PreparedOp(Prepared):
             return self.run_kernels(inputs)
         is_shared = self.attrs["shared_name"] not in ("", ANONYMOUS)
         state = PrivateContext(shares_resources=is_shared)  # else the handle alone keeps it alive
-        (resource,) = evaluate_op(self._node, [tensor.contents() for tensor in inputs], state)
+        (resource,) = evaluate_op(self.node, [tensor.contents() for tensor in inputs], state)
         handle = handles.holding(resource, dtypes.resource)
-        handle.item = self._node.outputs[0].known.item
+        handle.item = self.node.outputs[0].known.item
         return [handle]
 
     def make_runner(self, ranks: Sequence[int | None]) -> Runner:

@@ -32,6 +32,16 @@ def detached(*, keep_placement: bool = False) -> Iterator[None]:
             stack[:] = items
 
 
+@contextlib.contextmanager
+def inside_devices(names: list[str]) -> Iterator[None]:
+    """As if `graphrt.device` blocks of `names` enclosed those that are open."""
+    scopes.devices[:0] = names
+    try:
+        yield
+    finally:
+        del scopes.devices[: len(names)]
+
+
 def remove_from(stack: list[Any], item: Any) -> None:
     """Take out the last entry that is `item` itself."""
     del stack[max(i for i, entry in enumerate(stack) if entry is item)]

@@ -49,6 +49,9 @@ class TraceGraph(Graph):
         self.arguments: dict[Tensor, Any] = {}  # each placeholder, and what the first call gave
         self.stand_ins: dict[Any, Tensor] = {}
         self._callers = enclosing(scopes.graphs[-1]) if scopes.graphs else []
+        caller = scopes.graphs[-1].outermost if scopes.graphs else None
+        # The device blocks around the call, in which new variables are made.
+        self.device_blocks: list[str] = [*getattr(caller, "device_blocks", ()), *scopes.devices]
 
     def capture(self, tensor: Tensor) -> Tensor:
         return (

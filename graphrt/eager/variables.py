@@ -8,7 +8,7 @@ from graphrt.builder.apply import find_graph, tensors_in, to_tensor
 from graphrt.builder.sources import Variable
 from graphrt.eager.execution import to_eager
 from graphrt.eager.initial_values import value_in_trace
-from graphrt.eager.scopes import detached
+from graphrt.eager.scopes import detached, inside_devices
 from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dispatch import call, note_variable, scopes
@@ -31,8 +31,8 @@ class EagerVariable(Variable, HasValue):
     def __init__(
         self,
         initial_value: Any,
-        *,
         trainable: bool = True,
+        *,
         name: str | None = None,
         dtype: Any = None,
         shape: Any = ...,
@@ -45,7 +45,8 @@ class EagerVariable(Variable, HasValue):
             trace.new_variables.append(self.name)
             if not all(isinstance(tensor, Concrete) for tensor in tensors_in(initial_value)):
                 initial_value = value_in_trace(to_tensor(graph, initial_value, wanted))
-        with detached(keep_placement=True):
+        blocks = [] if graph is None else trace.device_blocks
+        with detached(keep_placement=True), inside_devices(blocks):
             initial = to_eager(
                 initial_value() if callable(initial_value) else initial_value, wanted
             )

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+import functools
+from typing import Any
 
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.rendezvous import meet, needs_cluster
+from graphrt.ir.rendezvous import current, meet, needs_cluster
 from graphrt.ir.shape import UNKNOWN, Shape
 
 _NUMBERS = (dtypes.float32, dtypes.float16, dtypes.float64, dtypes.int32, dtypes.int64)
+_MERGES = {"Min": np.minimum, "Max": np.maximum, "Mul": np.multiply, "Add": np.add}
 _KEYS = "group_size: int32, group_key: int32, instance_key: int32"
 _TOKENS = "ordering_token: Nordering_token * resource"
 
@@ -50,9 +55,9 @@ class Recv(_Transfer, _OfTensorType):
 
 
 class _Collective(Op):
-    """A Session on a cluster replaces all members of one instance together, so none runs."""
+    """A Session on a cluster replaces all members of one instance together, and runs none."""
 
-    def execute(self, context: Context, *_: Any) -> NoReturn:
+    def execute(self, context: Context, *_: Any) -> Any:
         raise needs_cluster()
 
 
@@ -71,6 +76,27 @@ class CollectiveReduceV2(_Collective):
 
     def shape(self, value: Known, *_: Any) -> Shape:
         return value.shape
+
+    def execute(self, context: Context, *inputs: Any) -> Any:
+        """On a ParallelDevice, whose components are the group."""
+        value, size, group_key, instance_key, _ = inputs
+        if (group := current.group) is None:
+            raise needs_cluster()
+        if size.tolist() != group.size:
+            raise InvalidArgumentError(
+                f"group_size is {size}, but the device has {group.size} components.",
+                "reduce over all of them.",
+            )
+        what = f"{self.T}{Shape(value.shape)} to {self.merge_op} {group_key}/{instance_key}"
+        return group.meet(f"{what} ({self.final_op})", value, self._reduce)
+
+    def _reduce(self, values: list[Any]) -> Any:
+        total = functools.reduce(_MERGES[self.merge_op], values[1:], values[0].copy())
+        if self.final_op == "Id":
+            return total
+        count = np.array(len(values), total.dtype)
+        is_integer = total.dtype.kind == "i"  # which rounds towards zero
+        return (total - np.fmod(total, count)) // count if is_integer else total / count
 
 
 @op("CollectiveGatherV2", f"input: T, {_KEYS}, {_TOKENS}", "data: T", stateful=True)
