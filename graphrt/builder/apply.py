@@ -13,6 +13,7 @@ from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.blame import name_node
+from graphrt.ir.devices import nested_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -85,10 +86,13 @@ def scoped(graph: Graph) -> tuple[list[Operation], str]:
     """The control inputs and the device that the open `with` blocks give a node of `graph`."""
     waits_for: list[Operation] = []
     for block in dispatch.scopes.control_inputs:
-        waits_for = [] if block is None else waits_for + block
-    # Those of an enclosing graph hold back the whole loop or branch, when it is added there.
-    waits_for = [op for op in waits_for if not _encloses(op.graph, graph)]
-    return waits_for, dispatch.scopes.devices[-1] if dispatch.scopes.devices else ""
+        if block is None:
+            waits_for = []
+            continue
+        opened_in, ops = block
+        # A block says nothing about an unrelated graph that is built inside it.
+        waits_for += [op for op in ops if opened_in is graph or graph.lies_in(op.graph)]
+    return waits_for, functools.reduce(nested_device, dispatch.scopes.devices, "")
 
 
 def add_in_scope(
@@ -233,10 +237,6 @@ def tensors_in(value: Any) -> Iterator[Tensor | Readable | Concrete]:
 
 def _nesting_depth(graph: Graph) -> int:
     return 0 if graph.outer is None else 1 + _nesting_depth(graph.outer)
-
-
-def _encloses(outer: Graph, inner: Graph) -> bool:
-    return inner.outer is not None and (inner.outer is outer or _encloses(outer, inner.outer))
 
 
 def group_results(

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
+from typing import Any
 
+from graphrt.builder.scopes import control_dependencies
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.shape import UNKNOWN
+from graphrt.ir.subgraph import all_operations
 
 
 def open_body(outer: Graph) -> Graph:
@@ -19,6 +24,37 @@ def open_body(outer: Graph) -> Graph:
 def captured_by(bodies: Sequence[Graph]) -> list[Tensor]:
     """The outer tensors that any of `bodies` uses. They become extra arguments of all."""
     return list(dict.fromkeys(tensor for body in bodies for tensor in body.captures))
+
+
+def read_written_variables(bodies: Sequence[Graph]) -> None:
+    """Have `bodies` read each TF1 variable that they write afresh, rather than as an argument."""
+    refs = [(b, _origin(t), inner) for b in bodies for t, inner in b.captures.items()]
+    if refs := [(body, ref, inner) for body, ref, inner in refs if ref.variable_key]:
+        ops = [op for body in bodies for op in all_operations(body)]
+        written = {op.outputs[0].variable_key for op in ops if op.type == "VariableV2"}
+        for body, ref, inner in refs:
+            if ref.variable_key in written and inner.uses:
+                inner.replace_uses(body.declare_again(ref))
+
+
+def _origin(tensor: Tensor) -> Tensor:
+    """The outermost tensor that `tensor` stands in for."""
+    outer = (t for t, inner in tensor.graph.captures.items() if inner is tensor)
+    return next(map(_origin, outer), tensor) if tensor.op.type == "Placeholder" else tensor
+
+
+def after_awaited(bodies: Sequence[Graph]) -> contextlib.AbstractContextManager[None]:
+    """A block for adding the loop or branch, which waits for all that its bodies' nodes are to."""
+    return control_dependencies([op for body in bodies for op in body.awaited])
+
+
+def check_callables(**functions: Any) -> None:
+    for parameter, function in functions.items():
+        if not callable(function):
+            raise InvalidArgumentError(
+                f"{parameter} is {function!r}, which cannot be called.",
+                "give a function that builds it, such as a lambda.",
+            )
 
 
 def add_body(

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from graphrt.builder.apply import Readable
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import nest
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph, Operation, Tensor
@@ -31,7 +33,8 @@ def GraphToFunction(
         raise InvalidArgumentError(
             f"{name!r} is not a valid function name.", "use letters, digits and underscores."
         )
-    inputs, outputs = ([_tensor(graph, t) for t in tensors] for tensors in (inputs, outputs))
+    inputs = [t.handle if isinstance(t, Readable) else t for t in nest.flatten(inputs)]
+    inputs, outputs = ([_tensor(graph, t) for t in ts] for ts in (inputs, nest.flatten(outputs)))
     targets = [
         t.op if isinstance(t, Tensor) else t for t in (find(graph, c) for c in control_outputs)
     ]

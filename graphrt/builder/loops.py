@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphrt.builder.apply import add_in_scope, find_graph, to_tensor
-from graphrt.builder.bodies import add_body, captured_by, open_body
+from graphrt.builder.bodies import (
+    add_body,
+    after_awaited,
+    captured_by,
+    check_callables,
+    open_body,
+    read_written_variables,
+)
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, nest
 from graphrt.ir.blame import name_node
@@ -76,11 +83,19 @@ def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
     loop_vars: Any,
+    shape_invariants: Any = None,
+    parallel_iterations: int = 10,
     *,
+    swap_memory: bool = False,
     maximum_iterations: Any = None,
-    name: str = "while",
+    name: str | None = None,
 ) -> Any:
-    """Apply `body` to `loop_vars` while `cond` holds, and give the last values, nested alike."""
+    """Apply `body` to `loop_vars` while `cond` holds, and give the last values, nested alike.
+
+    TensorFlow's `shape_invariants`, `parallel_iterations` and `swap_memory` have no effect: the
+    shapes that hold on every trip are inferred, and trips run one after another.
+    """
+    check_callables(cond=cond, body=body)
     packed = loop_vars if isinstance(loop_vars, list | tuple) else [loop_vars]
     flat = nest.flatten(packed)
     counted = maximum_iterations is not None
@@ -89,13 +104,15 @@ def while_loop(
         results = _loop_at_once(cond, body, packed, maximum_iterations)
         return results if packed is loop_vars else results[0]
     with graph.all_or_nothing():
-        w = NewWhile(graph, [*flat, _zero_like(maximum_iterations)] if counted else flat, name)
+        inputs = [*flat, _zero_like(maximum_iterations)] if counted else flat
+        w = NewWhile(graph, inputs, name or "while")
         with w.cond_graph:
             w.cond_output = cond(*nest.pack(packed, w.cond_inputs))
             if counted:
                 w.cond_output = (w.cond_inputs[-1] < maximum_iterations) & w.cond_output
         with w.body_graph:
             returned = body(*nest.pack(packed, w.body_inputs))
+            nest.check_same_keys(packed, returned, "the loop's inputs and its body's outputs")
             w.body_outputs = nest.flatten(returned) + ([w.body_inputs[-1] + 1] if counted else [])
         results = nest.pack(packed, FinishWhile(w))
     return results if packed is loop_vars else results[0]
@@ -124,6 +141,7 @@ def _zero_like(limit: Any) -> Any:
 def _add_loop(w: WhileParams) -> list[Tensor]:
     graph, count = w._graph, len(w._inputs)
     predicate, outputs = _predicate(w), _body_outputs(w)
+    read_written_variables([w.cond_graph, w.body_graph])
     captured = captured_by([w.cond_graph, w.body_graph])
     cond_extra, body_extra = (
         [g.capture(t) for t in captured] for g in (w.cond_graph, w.body_graph)
@@ -138,7 +156,8 @@ def _add_loop(w: WhileParams) -> list[Tensor]:
     }
     has_effects = any(op.has_effects for body in (w.cond_graph, w.body_graph) for op in body)
     op_type = "While" if has_effects else "StatelessWhile"
-    op = add_in_scope(graph, op_type, inputs, attrs, w.name)
+    with after_awaited([w.cond_graph, w.body_graph]):
+        op = add_in_scope(graph, op_type, inputs, attrs, w.name)
     # TensorFlow otherwise takes each result to have the shape it started with.
     op.set_attr("output_shapes", [tensor.shape for tensor in op.outputs])
     return op.outputs[:count]

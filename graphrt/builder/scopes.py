@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
+from graphrt.builder.apply import Readable, find_graph
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dispatch import scopes
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 
 def device(name: str | None) -> contextlib.AbstractContextManager[None]:
-    """Place the nodes made in the block on the device `name`, or with None on no particular one."""
+    """Place the nodes made in the block on `name`, whose open parts come from outer blocks.
+
+    None lifts outer blocks.
+    """
     return _pushed(scopes.devices, convert_attr("device", "string", name or ""))
 
 
@@ -30,11 +34,12 @@ def control_dependencies(
     given: Iterable[Any] = [control_inputs] if is_one else control_inputs  # type: ignore[list-item]
     # An eager op has run already. It gives a concrete tensor, or None.
     waiting = [item for item in given if item is not None and not isinstance(item, Concrete)]
+    waiting = [item.as_fetch() if isinstance(item, Readable) else item for item in waiting]
     ops = [item.op if isinstance(item, Tensor) else item for item in waiting]
     for op in ops:
         if not isinstance(op, Operation):
             raise InvalidArgumentError(f"{op!r} cannot be waited for.", "give nodes or tensors.")
-    return _pushed(scopes.control_inputs, ops)
+    return _pushed(scopes.control_inputs, (find_graph(), ops))
 
 
 @contextlib.contextmanager

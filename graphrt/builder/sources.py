@@ -17,7 +17,7 @@ from graphrt.ir.shape import Shape, as_shape
 from graphrt.ir.values import to_array
 
 
-def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Tensor:
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
     """A constant. Python floats become float32 and ints int32; `shape` fills or reshapes it."""
     array = to_array(value, None if dtype is None else as_dtype(dtype))
     if shape is not None:
@@ -43,7 +43,7 @@ class Variable(Readable):
     is made outside any graph, or in a `graphrt.function`, holds its value itself.
     """
 
-    def __new__(cls, initial_value: Any = None, **_: Any) -> Variable:
+    def __new__(cls, initial_value: Any = None, *_: Any, **__: Any) -> Variable:
         graph = find_graph(initial_value)
         is_eager = cls is Variable and (graph is None or graph.outermost.is_trace)
         return super().__new__(dispatch.load_eager().variable_type() if is_eager else cls)
@@ -51,8 +51,8 @@ class Variable(Readable):
     def __init__(
         self,
         initial_value: Any,
-        *,
         trainable: bool = True,
+        *,
         name: str | None = None,
         dtype: Any = None,
         shape: Any = ...,
@@ -89,14 +89,35 @@ class Variable(Readable):
     def as_fetch(self) -> Tensor:
         return self._fetched
 
-    def assign(self, value: Any, name: str | None = None, read_value: bool = True) -> Any:
-        """Set the value. Gives the new value, or without `read_value` the assigning node."""
+    def assign(
+        self,
+        value: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Set the value. Gives the new value, or without `read_value` the assigning node.
+
+        Every update is atomic, whatever `use_locking` says.
+        """
         return self._then_read(self._update("AssignVariableOp", value, name), read_value)
 
-    def assign_add(self, delta: Any, name: str | None = None, read_value: bool = True) -> Any:
+    def assign_add(
+        self,
+        delta: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
         return self._then_read(self._update("AssignAddVariableOp", delta, name), read_value)
 
-    def assign_sub(self, delta: Any, name: str | None = None, read_value: bool = True) -> Any:
+    def assign_sub(
+        self,
+        delta: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
         return self._then_read(self._update("AssignSubVariableOp", delta, name), read_value)
 
     def _update(self, op_type: str, value: Any, name: str | None) -> Operation:

@@ -60,6 +60,15 @@ def parse_device(name: str) -> DeviceSpec:
     return DeviceSpec(**fields)
 
 
+def nested_device(outer: str, inner: str) -> str:
+    """The name that a block on `inner` gives inside one on `outer`. An empty one lifts `outer`."""
+    if not (outer and inner):
+        return inner
+    own = parse_device(inner)
+    merged = parse_device(outer).merged(own)
+    return inner if merged == own else str(merged)
+
+
 def _field(key: str, text: str | None) -> str | int | None:
     if text is None or text == "*":
         return None

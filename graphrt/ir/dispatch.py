@@ -17,7 +17,8 @@ class _Scopes(threading.local):
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
         self.devices: list[str] = []
-        self.control_inputs: list[list[Operation] | None] = []  # None hides those before it
+        # Each with the graph that was open at its start. None hides those before it.
+        self.control_inputs: list[tuple[Graph | None, list[Operation]] | None] = []
         self.variable_lists: list[dict[int, Any]] = []  # each collects the variables used, by id
 
 

@@ -38,6 +38,10 @@ class DType:
         return self._numpy
 
     @property
+    def as_numpy_dtype(self) -> type[Any]:
+        return self.numpy.type
+
+    @property
     def is_floating(self) -> bool:
         return self.kind == "f"
 
@@ -53,6 +57,17 @@ class DType:
     def is_handle(self) -> bool:
         """Whether values are Python objects (variables, tables, lists) rather than arrays."""
         return self.kind == "O"
+
+    def __eq__(self, other: object) -> bool:
+        """As in TensorFlow, a dtype also equals its name and NumPy's spellings of it."""
+        if type(other) is DType or not isinstance(other, str | type | np.dtype):
+            return self is other
+        try:
+            return as_dtype(other) is self
+        except InvalidArgumentError:
+            return False
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return self.name

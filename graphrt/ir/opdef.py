@@ -94,6 +94,7 @@ class OpDef:
         self.declaration = declaration
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
+        self.takes_references = any(arg.is_ref for arg in self.inputs)
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
 
     @property
@@ -151,8 +152,7 @@ class OpDef:
         for (arg, wanted), given in zip(expected, input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
-                    f"input {arg.name!r} is {given}, but must be {wanted}.",
-                    f"convert it with ops.Cast(..., DstT=graphrt.{wanted}).",
+                    f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)
                 )
 
     def no_such_attr(self, name: str) -> InvalidArgumentError:
@@ -171,3 +171,13 @@ class OpDef:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(a.name for a in args) for args in (self.inputs, self.outputs))
         return f"<OpDef {self.name}({inputs}) -> ({outputs})>"
+
+
+def _mend(given: DType, wanted: DType) -> str:
+    if wanted is dtypes.resource:
+        return "give it the variable or table itself, in a loop or branch too."
+    if given is dtypes.resource:
+        return "read the variable first, with ops.ReadVariableOp."
+    if not (given.itemsize and wanted.itemsize):
+        return f"give it a {wanted} tensor."
+    return f"convert it with ops.Cast(..., DstT=graphrt.{wanted})."

@@ -29,6 +29,8 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
     if isinstance(item, str):
         return graph.tensor(item) if ":" in item else graph.operation(item)
+    if hasattr(item, "as_fetch"):  # a variable
+        item = item.as_fetch()
     op = item.op if isinstance(item, Tensor) else item
     if not isinstance(op, Operation):
         raise InvalidArgumentError(

@@ -73,6 +73,11 @@ def to_array(value: Any, dtype: DType | None = None, *, truncate: bool = False) 
             f"{reprlib.repr(value)} is not rectangular.", "give every row the same length."
         ) from None
     if dtype is None and array.dtype.kind in "SUOT":
+        if array.size and not isinstance(array.flat[0], str | bytes):
+            raise InvalidArgumentError(
+                f"{reprlib.repr(value)} cannot be converted to a tensor.",
+                "give numbers of up to 64 bits, bools or strings.",
+            )
         return _to_strings(value)
     if array.dtype.kind in "SUOTmM":
         raise _not_convertible(value, dtype)

@@ -158,3 +158,34 @@ def test_a_constant_is_safe_from_its_source():
     session = rt.Session(graph)
     session.run(constant)[:] = 3
     assert session.run(constant).sum() == 100
+
+
+def test_control_dependencies_stay_with_their_graph():
+    with rt.Graph():
+        earlier = ops.NoOp()
+        with rt.control_dependencies([earlier]):
+            with rt.Graph():
+                assert rt.constant(1).op.control_inputs == []
+            assert rt.constant(1).op.control_inputs == [earlier]
+    refused = pytest.raises(errors.InvalidArgumentError, match="another graph")
+    with rt.Graph(), rt.control_dependencies([earlier]), refused:
+        rt.constant(1)
+
+
+def test_nested_devices_are_merged():
+    with rt.Graph(), rt.device("/job:worker/task:1"):
+        with rt.device("/gpu:0"):
+            assert ops.NoOp().device == "/job:worker/task:1/device:GPU:0"
+        with rt.device(None), rt.device("/gpu:0"):
+            assert ops.NoOp().device == "/gpu:0"
+
+
+def test_a_dtype_equals_its_other_spellings():
+    assert all(rt.float32 == other for other in (np.float32, np.dtype("f4"), "float32"))
+    assert all(rt.float32 != other for other in (np.float64, rt.int32, "x", None, 1))
+    assert rt.int64.as_numpy_dtype is np.int64
+
+
+def test_a_symbolic_tensor_is_no_array():
+    with rt.Graph(), pytest.raises(errors.InvalidArgumentError, match="cannot be an array"):
+        np.asarray(rt.placeholder(rt.float32, [2]))
