@@ -13,7 +13,7 @@ from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.inference import settle_dataflow_loops
 from graphrt.ir.known import Known
 
-MAX_NESTING = 48
+MAX_NESTING = 100  # a level takes about seven of the 1,000 frames that Python allows
 MAX_EXPANDED_NODES = 5_000_000
 
 

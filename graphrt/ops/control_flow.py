@@ -17,6 +17,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ir.walk import ancestors
 from graphrt.ops.printing import summarize
 
 
@@ -49,7 +50,15 @@ class While(_HoldsFunctions):
     parallel_iterations: int = 10
 
     def shape(self, values: list[Known]) -> list[Known]:
-        return self.arguments(values)
+        results = self.arguments(values)
+        return [known.without_value() for known in results] if self.never_stops() else results
+
+    def never_stops(self) -> bool:
+        """Whether no trip can change the condition. Such a loop must run, to be seen to hang."""
+        cond, invariant = self.function(self.cond), set(self.function(self.body).passed_through())
+        read = ancestors(tensor.op for tensor in cond.outputs)
+        changing = (t.op for i, t in enumerate(cond.inputs) if i not in invariant)
+        return not cond.has_effects and read.isdisjoint(changing)
 
     def arguments(self, values: list[Known]) -> list[Known]:
         """What holds of each value on every trip: loosened until a trip no longer changes it."""

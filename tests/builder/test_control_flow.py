@@ -146,3 +146,103 @@ def test_a_function_with_a_loop_joins_a_graph_that_has_one(optimize):
         return grow(x, 2.0), ops.PartitionedCall([x], [rt.float32], function)[0]
 
     assert run(build, np.float32(1), optimize=optimize) == (16, 27)
+
+
+def run_after(initializer, fetches, optimize, feeds=None):
+    session = rt.Session(initializer.graph, optimize)
+    session.run(initializer)
+    return session.run(fetches, feeds, timeout=30)
+
+
+def test_a_body_waits_for_outer_nodes(optimize):
+    with rt.Graph():
+        v = rt.Variable(1.0)
+        reset = v.assign(5.0, read_value=False)
+
+        def read_later():
+            with rt.control_dependencies([reset]):
+                return v + 0.0
+
+        def trip(x):
+            return rt.cond(x < 1.0, read_later, lambda: x)
+
+        (result,) = rt.while_loop(lambda x: x < 1.0, trip, [0.0])
+    assert run_after(v.initializer, result, optimize) == 5
+
+
+def test_bodies_write_and_read_an_outer_ref_variable(optimize):
+    with rt.Graph():
+        v = ops.VariableV2(shape=[], dtype=rt.float32)
+        initializer = ops.Assign(v, 1.0).op
+        before = ops.Identity(v)
+
+        def trip(count, total):
+            added = rt.cond(count >= 0, lambda: ops.AssignAdd(v, 1.0), lambda: 0.0)
+            return count + 1, total + added * before
+
+        results = rt.while_loop(lambda *_: v < 4.0, trip, [0, 0.0])
+    assert run_after(initializer, results, optimize) == [3, 2 + 3 + 4]
+
+
+def test_a_value_is_no_reference(optimize):
+    with rt.Graph() as graph:
+        v = ops.VariableV2(shape=[], dtype=rt.float32)
+        assign = ops.Assign(v, 1.0)
+        with pytest.raises(errors.InvalidArgumentError, match="'ref' must be a reference"):
+            ops.Assign(v + 1.0, 1.0)
+    with pytest.raises(errors.InvalidArgumentError, match="'ref' must be a reference"):
+        rt.Session(graph, optimize).run(assign, {v: 2.0})
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda x: rt.cond(x > 0, lambda: {"a": x}, lambda: {"b": x}), "different keys"),
+        (lambda x: rt.cond(x > 0, lambda: [x, None], lambda: [None, x]), "None in different"),
+        (lambda x: rt.cond(x > 0, x, x), "true_fn .* cannot be called"),
+        (lambda x: rt.cond(x > [0.0, 0.0], lambda: x, lambda: x), "must be one value"),
+        (lambda x: rt.while_loop(lambda v: v["a"] > 0, lambda v: {"b": x}, {"a": x}), "keys"),
+    ],
+)
+def test_mismatched_bodies_are_refused(optimize, build, message):
+    with pytest.raises(errors.InvalidArgumentError, match=message):
+        run(build, np.float32(1), optimize=optimize)
+
+
+def test_a_condition_of_one_element_counts_by_its_value(optimize):
+    def choose(flag):
+        return rt.cond(flag, lambda: 1, lambda: 2)
+
+    assert run(choose, np.array([False]), static=False, optimize=optimize) == 2
+    with pytest.raises(errors.InvalidArgumentError, match="cond/pred"):
+        run(choose, np.array([False, False]), static=False, optimize=optimize)
+
+
+def test_tensorflows_loop_arguments_are_taken(optimize):
+    def count(x):
+        options = {"parallel_iterations": 1, "swap_memory": True, "name": None}
+        return rt.while_loop(lambda v: v < 3, lambda v: v + 1, [x], [x.shape], **options)
+
+    assert run(count, np.int32(0), optimize=optimize) == [3]
+
+
+@pytest.mark.parametrize("is_fed", [True, False])
+def test_a_loop_that_changes_nothing_still_runs(optimize, is_fed):
+    def spin(start):
+        with rt.Graph() as graph:
+            x = rt.placeholder(rt.float32, []) if is_fed else rt.constant(start)
+            (y,) = rt.while_loop(lambda v: v > 0, lambda v: [v], [x])
+        return rt.Session(graph, optimize).run(y + 1, {x: start} if is_fed else {}, timeout=0.02)
+
+    assert spin(-3.0) == -2
+    with pytest.raises(errors.DeadlineExceededError):
+        spin(1.0)
+
+
+def test_a_long_chain_of_branches(optimize):
+    def first_match(x, case=0):
+        if case == 60:
+            return x
+        return rt.cond(ops.Equal(x, case), lambda: -case, lambda: first_match(x, case + 1))
+
+    assert run(first_match, np.int32(58), optimize=optimize) == -58

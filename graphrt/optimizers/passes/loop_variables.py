@@ -45,7 +45,8 @@ def _tell_arguments(op: Operation) -> bool:
 def _narrow_loop(item: Item, loop: Operation) -> bool:
     cond, body = loop_functions(loop)
     changed = False
-    for position in body.passed_through():
+    never_stops = loop.declared.never_stops()  # type: ignore[attr-defined]
+    for position in () if never_stops else body.passed_through():
         if loop.outputs[position].uses:
             item.redirect(loop.outputs[position], loop.inputs[position])
             changed = True

@@ -94,7 +94,8 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
     if writer.pending[holds] == 0 and holds not in targets:
         code.release(holds)
     for i in invariant:
-        state[i] = operands[i] or state[i]
+        if operands[i] is not None or op.outputs[i].known.constant is None:
+            state[i] = code.slot_or_constant(operands[i], op.inputs[i])
     return state
 
 
