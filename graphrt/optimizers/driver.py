@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import nest
 from graphrt.ir.collector import no_full_collections
 from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find
 from graphrt.ir.walk import topological
@@ -45,7 +47,10 @@ def optimize(
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"{graph!r} is not a graph.", "read a file with load_graph.")
     pipeline = _as_pipeline(passes)
-    wanted = [find(graph, name) for name in _listed(fetches)]
+    wanted = [
+        find(graph, name)
+        for name in nest.flatten(fetches if isinstance(fetches, Mapping) else _listed(fetches))
+    ]
     if not wanted:
         raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
     fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
@@ -71,17 +76,14 @@ def _verifier(verify: bool | Inputs) -> Verifier | None:
 def _as_pipeline(passes: Any) -> Pipeline:
     if passes is None:
         return default_pipeline()
-    if isinstance(passes, Pipeline):
-        return passes
-    return Pipeline(
-        [passes] if isinstance(passes, str) or not hasattr(passes, "__iter__") else passes
-    )
+    return passes if isinstance(passes, Pipeline) else Pipeline(passes)
 
 
 def _listed(names: Any) -> list[Any]:
     if names is None:
         return []
-    return [names] if isinstance(names, Named) or not isinstance(names, Iterable) else list(names)
+    is_one = isinstance(names, Named | TensorOperators) or not isinstance(names, Iterable)
+    return [names] if is_one else list(names)
 
 
 def _fed_tensor(graph: Graph, name: Named) -> Tensor:

@@ -62,8 +62,9 @@ class Pipeline(Pass):
 
     name = "pipeline"
 
-    def __init__(self, passes: Iterable[Pass | str], *, repeat: bool = True) -> None:
-        self.passes = [_as_pass(step) for step in passes]
+    def __init__(self, passes: Pass | str | Iterable[Pass | str], *, repeat: bool = True) -> None:
+        steps = [passes] if isinstance(passes, str) or not isinstance(passes, Iterable) else passes
+        self.passes = [_as_pass(step) for step in steps]
         self.repeat = repeat
         self.portable = all(step.portable for step in self.passes)
         self.exact = all(step.exact for step in self.passes)
