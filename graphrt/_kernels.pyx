@@ -63,13 +63,17 @@ def openmp_threads():
 
 cdef enum:
     # The clock is read when the fuel runs out. A jump burns 1; a kernel 1 more each 256 cycles.
+    # Actions tell no cost, so the tank starts small, and grows only while it empties quickly.
+    SMALL_TANK = 1 << 7
     FULL_TANK = 1 << 13
+    ACTION_FUEL = 32
     MOST_EVENTS = 100000
     # How `interpret` ends.
     DONE = 0
     FAILED = 2
 
 cdef double SIGNAL_INTERVAL = 0.05
+cdef double SLOW_TANK_SECONDS = 0.005
 
 
 ctypedef struct Event:
@@ -82,8 +86,8 @@ ctypedef struct Run:
     Value* slots
     Binding* bindings
     int32_t at
-    int64_t fuel
-    double deadline, next_signal_check
+    int64_t fuel, tank
+    double deadline, next_signal_check, refuelled_at
     void* frame
     double* seconds  # for each step, when profiling
     int64_t* calls
@@ -187,7 +191,9 @@ cdef int check_interruptions(Run* run, bint is_late) noexcept with gil:
 
 cdef int refuel(Run* run) noexcept nogil:
     cdef double now = grt_now()
-    run.fuel = FULL_TANK
+    cdef bint was_quick = now - run.refuelled_at < SLOW_TANK_SECONDS
+    run.tank = min(4 * run.tank, <int64_t>FULL_TANK) if was_quick else <int64_t>SMALL_TANK
+    run.fuel, run.refuelled_at = run.tank, now
     if run.next_signal_check == 0:
         run.next_signal_check = now + SIGNAL_INTERVAL
     if now < run.deadline and now < run.next_signal_check:
@@ -233,7 +239,7 @@ cdef int interpret(Run* run) noexcept nogil:
                 status = run_kernel(run, binding)
             elif step.code == GRT_ACTION:
                 status = (<Action>binding.kernel).act(binding.call.inputs, binding.call.outputs, binding.dying)
-                run.fuel -= 8
+                run.fuel -= ACTION_FUEL
             elif step.code == GRT_REFERENCE:
                 status = DECLINE
             else:
@@ -251,7 +257,8 @@ cdef int interpret(Run* run) noexcept nogil:
 
 cdef int execute(Run* run) noexcept nogil:
     cdef uint64_t mode = grt_flush_subnormals()
-    run.at, run.fuel, run.next_signal_check, run.has_asked_for_team = 0, FULL_TANK, 0, False
+    run.at, run.next_signal_check, run.refuelled_at, run.has_asked_for_team = 0, 0, 0, False
+    run.fuel = run.tank = SMALL_TANK
     cdef int status = interpret(run)
     if run.team != NULL:
         grt_return_team(run.team)
