@@ -13,12 +13,12 @@ from graphrt.ir.dtypes import resource
 from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find
-from graphrt.ir.walk import DATAFLOW_CONTROL
+from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
 from graphrt.ops.tables import HashTable
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
 from graphrt.runtime.session import Session
-from graphrt.runtime.support import check_runnable
+from graphrt.runtime.support import check_runnable, unsupported
 from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
 
 
@@ -43,9 +43,16 @@ def freeze(
             f"{source!r} cannot be frozen.",
             'give a signature, such as model.signatures["serving_default"], or a Session.',
         )
-    return _freeze(
-        source.session, nest.flatten(source.outputs), nest.flatten(source.inputs), options
-    )
+    inputs = nest.flatten(source.inputs)
+    # A feed would lose its default. A fetch keeps that, and its name, under which it can be fed.
+    optional = [item for item in inputs if _has_default(find(source.session.graph, item))]
+    required = [item for item in inputs if item not in optional]
+    return _freeze(source.session, nest.flatten(source.outputs) + optional, required, options)
+
+
+def _has_default(item: Tensor | Operation) -> bool:
+    op = item.op if isinstance(item, Tensor) else item
+    return op.type == "PlaceholderWithDefault" and not unsupported(ancestors([op]))
 
 
 def _freeze(
