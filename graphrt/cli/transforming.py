@@ -6,7 +6,6 @@ import argparse
 import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
-import graphrt
 from graphrt.cli.feeding import Feeds, by_tensor
 from graphrt.cli.subject import Port, Subject
 from graphrt.cli.terminal import counted, note
@@ -70,7 +69,8 @@ def _optimized(
     subject: Subject, given: Feeds, pipeline: Pipeline, args: argparse.Namespace, *, freeze: bool
 ) -> Result:
     from graphrt.cli.history import History
-    from graphrt.optimizers import Report
+    from graphrt.optimizers import Report, optimize
+    from graphrt.runtime.freezing import freeze as freeze_session
 
     report = History() if args.diff or args.format == "html" else Report()
     feeds, used = _feeds(subject), {port.tensor for port in subject.used_inputs()}
@@ -80,9 +80,9 @@ def _optimized(
     with warnings.catch_warnings(record=True) as doubts:
         warnings.simplefilter("always", RuntimeWarning)
         if freeze:
-            graph = graphrt.freeze(subject.open_session(), subject.fetches, feeds, **options)
+            graph = freeze_session(subject.open_session(), subject.fetches, feeds, **options)
         else:
-            graph = graphrt.optimize(subject.graph, subject.fetches, feeds, **options)
+            graph = optimize(subject.graph, subject.fetches, feeds, **options)
     for doubt in dict.fromkeys(str(warning.message) for warning in doubts):
         note(doubt)
     return _result(subject, graph)._replace(
