@@ -124,7 +124,8 @@ cdef class FilterGradient(ConvolutionGradient):
         cdef Patches* patches = &bound.patches
         if not self.measure_all(call, 1, False):
             return DECLINE
-        cdef int64_t groups = g.channels // g.filter_depth, pixels = call.inputs[2].size // g.filters
+        cdef int64_t groups = g.channels // g.filter_depth
+        cdef int64_t pixels = call.inputs[2].size // g.filters
         if g.channels % g.filter_depth or g.filters % groups:
             return DECLINE
         plan_patches(patches, g)

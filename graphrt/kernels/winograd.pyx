@@ -318,7 +318,8 @@ cdef class ChangingWinograd(Winograd):
     cdef Span slab_rows(self, int64_t index) noexcept nogil:
         cdef Span rows = Span(0, 0)
         for _ in range(index + 1):
-            rows = Span(rows.stop, rows.stop + slab_depth(self.side, self.weights.depth - rows.stop))
+            rows.start = rows.stop
+            rows.stop += slab_depth(self.side, self.weights.depth - rows.start)
         return rows
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:

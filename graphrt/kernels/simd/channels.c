@@ -19,7 +19,8 @@ V_INLINE void add_block(int kind, grt_batch b, int64_t row, int64_t channel, int
     for (const int64_t stop = least(row + BLOCK_ROWS, b.rows); row < stop; row++) {
         const int64_t at = row * b.channels + channel;
         const vfloat centered = kind == GRADS ? v_zero() : v_load_up_to(b.x + at, lanes) - mean;
-        const vfloat term = kind == SQUARES ? centered * centered : v_load_up_to(b.grad + at, lanes);
+        const vfloat term =
+            kind == SQUARES ? centered * centered : v_load_up_to(b.grad + at, lanes);
         sum += term, product += term * centered;
     }
     add_lanes(sums + channel, sum, lanes);
@@ -60,8 +61,10 @@ static void normalize(const grt_batch *batch, const float *gain, const float *of
 static void project(const grt_batch *batch, const float *gain, const float *offset,
                     const float *slope, float *out) {
     const grt_batch b = *batch;
-    if (slope) FILL((ELEMENT(b.grad) - (CHANNEL(offset) + CENTERED * CHANNEL(slope))) * CHANNEL(gain));
-    else FILL(ELEMENT(b.grad) * CHANNEL(gain));
+    if (slope)
+        FILL((ELEMENT(b.grad) - (CHANNEL(offset) + CENTERED * CHANNEL(slope))) * CHANNEL(gain));
+    else
+        FILL(ELEMENT(b.grad) * CHANNEL(gain));
 }
 
 const grt_channels_table GRT_AT_LEVEL(grt_channels) = {

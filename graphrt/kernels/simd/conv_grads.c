@@ -42,7 +42,8 @@ static tile_function *const tiles[TILE_ROWS][2] = {
 V_INLINE void add_tile(float *out, int64_t stride, const vfloat *tile, int rows, int64_t columns) {
     for (; rows--; out += stride, tile += 2)
         for (int64_t j = 0; j < columns; j += V_LANES)
-            v_store_up_to(out + j, v_load_up_to(out + j, columns - j) + tile[j / V_LANES], columns - j);
+            v_store_up_to(out + j, v_load_up_to(out + j, columns - j) + tile[j / V_LANES],
+                          columns - j);
 }
 
 static void add_outer(const grt_outer *o) {
@@ -88,7 +89,8 @@ static void add_to_image(const grt_tap *tap, float *image, const float *weights)
     for (int64_t x = 0; x < t.pixels; x++)
         for (int64_t c = 0; c < t.channels; c++) {
             float sum = 0;
-            for (int64_t m = 0; m < t.multiplier; m++) sum += *grad++ * weights[c * t.multiplier + m];
+            for (int64_t m = 0; m < t.multiplier; m++)
+                sum += *grad++ * weights[c * t.multiplier + m];
             image[x * t.image_step + c] += sum;
         }
 }

@@ -19,7 +19,8 @@ V_INLINE normalizer softmax(const float *logits, int64_t count, float *out) {
     vfloat top = v_set(-INFINITY);
     for (int64_t i = 0; i < count; i += V_LANES)
         top = v_max(v_first(v_load_up_to(logits + i, count - i), count - i, -INFINITY), top);
-    UNROLLED for (int step = V_LANES / 2; step; step /= 2) top = v_max(top, v_swap_lanes(top, step));
+    UNROLLED for (int step = V_LANES / 2; step; step /= 2)
+        top = v_max(top, v_swap_lanes(top, step));
     double total = 0;
     for (int64_t start = 0; start < count; start += BLOCK) {
         vfloat sum = v_zero();

@@ -47,7 +47,8 @@ def _pool_axes(op: Operation, size_inputs: Sequence[Tensor]) -> tuple[_Axis, _Ax
             window = declared.window()
     except InvalidArgumentError:
         return None
-    y, x = ((axis.size, axis.stride, *(axis.explicit or _SAME)) for axis in window.axes)
+    axes: Any = window.axes  # a pool's sizes are always known
+    y, x = ((axis.size, axis.stride, *(axis.explicit or _SAME)) for axis in axes)
     return (y, x) if max(y + x) < 2**31 else None
 
 
