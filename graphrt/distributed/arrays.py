@@ -46,7 +46,7 @@ def map_blocks(
     """An array for each output, whose blocks are computed and stay on the workers."""
     client = cluster.client
     pins = _pin(cluster, tasks, model)
-    is_restricted = len(tasks) < client.scheduler_info()["n_workers"]
+    is_restricted = len(tasks) < len(cluster.workers.listed())
     allowed = [pin.peer.endpoint.address for pin in pins] if is_restricted else None
     shared = dask.delayed(model, name=f"model-{model.token}", traverse=False)
     with warnings.catch_warnings():
@@ -60,7 +60,7 @@ def map_blocks(
     def has_workers() -> bool:
         if is_restricted:
             return not all(pin.peer.is_lost for pin in pins)
-        return bool(client.scheduler_info()["workers"])
+        return bool(cluster.workers.listed())
 
     try:
         _wait(layouts, advance, has_workers, cluster.timeout)

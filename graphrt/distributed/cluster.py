@@ -31,7 +31,7 @@ class Cluster:
         """Once it is up, it takes over `owned`, which closes what was started for it alone."""
         self.client = client = workers.client
         self.timeout = timeout
-        self._workers = workers
+        self.workers = workers
         self._tasks: dict[str, Task] = {}
         self._devices: list[RemoteDevice] = []
         self._updating = threading.Lock()
@@ -188,20 +188,20 @@ class Cluster:
         for spec, name in wanted.items():
             if name is None and spec in present:
                 wanted[spec] = present[spec].worker_name
-            elif name is not None and (found := self._workers.find(name)):
+            elif name is not None and (found := self.workers.find(name)):
                 wanted[spec] = found["name"]
         for spec in [spec for spec, name in wanted.items() if name is None]:
             wanted[spec] = self._spare_worker(spec, list(wanted.values()), deadline)
         tasks = [
             present[spec]
             if spec in present and present[spec].worker_name == name
-            else Task(spec, name, self._workers)
+            else Task(spec, name, self.workers)
             for spec, name in wanted.items()
         ]
         return {task.name: task for task in tasks}
 
     def _spare_worker(self, spec: DeviceSpec, taken: list[Any], deadline: Deadline) -> Any:
-        while not (spare := [w["name"] for w in self._workers.listed() if w["name"] not in taken]):
+        while not (spare := [w["name"] for w in self.workers.listed() if w["name"] not in taken]):
             if deadline.has_passed:
                 raise UnavailableError(
                     f"/job:{spec.job}/task:{spec.task} is not up: no worker is left for it.",

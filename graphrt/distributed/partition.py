@@ -99,7 +99,9 @@ class _Cutter:
         self._sent: dict[tuple[Tensor | Operation, str], list[Operation]] = {}
         self._received: dict[tuple[Tensor | Operation, str], Tensor] = {}
         self._unused: dict[str, dict[Operation, None]] = {}  # made, but not yet read on its task
-        self._shapes = {t: t.shape for op in graph for t in op.outputs if self._other_tasks(t)}
+        self._shapes: dict[Tensor | Operation, Shape] = {
+            t: t.shape for op in graph for t in op.outputs if self._other_tasks(t)
+        }
 
     def cut(self, order: list[list[Operation]]) -> None:
         for item in order:
@@ -110,7 +112,8 @@ class _Cutter:
                 self._connect(op, task)
             for op in item:
                 self._append(op, task)
-            for source in (source for op in item for source in (*op.outputs, op)):
+            sources: list[Tensor | Operation] = [*(t for op in item for t in op.outputs), *item]
+            for source in sources:
                 for target in self._other_tasks(source):
                     self._send(source, task, target)
 
@@ -176,7 +179,7 @@ class _Cutter:
             is_alive = self._add(task, "Equal", [values[1], zero], {"T": zero.dtype}).outputs[0]
             switch = self._add(task, "Switch", [tensor, is_alive], typed)
             tensor = self._add(task, "Identity", [switch.outputs[1]], typed).outputs[0]
-        shape: Shape = self._shapes.get(source, UNKNOWN)  # type: ignore[arg-type]
+        shape = self._shapes.get(source, UNKNOWN)
         if shape.rank is not None and not tensor.dtype.is_handle:
             tensor = self._add(task, "EnsureShape", [tensor], {**typed, "shape": shape}).outputs[0]
         self._received[source, task] = tensor

@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
+
 from graphrt.distributed.partition import Part
 from graphrt.distributed.peers import Deadline, Future, Held
 from graphrt.distributed.placement import home_of
@@ -38,6 +40,13 @@ class _TaskState:
 
 class ClusterSession:
     def __init__(self, cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> None:
+        try:
+            cloudpickle.dumps(options)
+        except Exception as fault:
+            raise InvalidArgumentError(
+                f"the Session's passes or options cannot be sent to the workers: {fault}.",
+                "apply such passes first with graphrt.optimize, and run its result.",
+            ) from None
         self.cluster, self.graph, self.options = cluster, graph, options
         self.unfinished: set[Future] = set()  # of runs that were aborted
         self._states: dict[str, _TaskState] = {}

@@ -76,7 +76,7 @@ class StateGraph:
 
     def load(self, run: Callable[[Any, Any], Any], values: Mapping[str, list[Any]]) -> None:
         """Set the state to the `values` of `exports`, by way of a Session's `run`."""
-        feeds = {}
+        feeds: dict[Tensor, Any] = {}
         for name, arrays in values.items():
             feeds.update(zip(self._imports[name][1], arrays, strict=True))
         run([self._imports[name][0] for name in values], feeds)
@@ -94,6 +94,6 @@ class StateGraph:
 
     def _add_table(self, node: Operation) -> None:
         handle, types = node.outputs[0], (node.attrs["key_dtype"], node.attrs["value_dtype"])
-        contents = [placeholder(dtype) for dtype in types]
+        keys, values = map(placeholder, types)
         self._exports[node.name] = list(ops.LookupTableExportV2(handle, *types))
-        self._imports[node.name] = ops.LookupTableImportV2(handle, *contents), contents
+        self._imports[node.name] = ops.LookupTableImportV2(handle, keys, values), [keys, values]

@@ -21,6 +21,7 @@ from graphrt.ir.devices import DeviceSpec
 Jobs = Mapping[str, Sequence[Any] | Mapping[int, Any] | int]
 
 _LEAST_SECONDS_TO_START = 3.0
+_SECONDS_TO_LIST = 4.0
 _POLL_SECONDS = 0.1
 _SECONDS_TO_STOP = 0.5
 
@@ -35,7 +36,13 @@ class Workers:
 
     def listed(self) -> list[dict[str, Any]]:
         """Each one's "name", "address" and "nthreads", in the order of their names."""
-        found = self.client.scheduler_info(n_workers=-1)["workers"]
+        scheduler = self.client.scheduler
+        try:  # not by `scheduler_info`, whose cache a periodic update fills with only a few
+            found = self.client.sync(
+                scheduler.identity, n_workers=-1, callback_timeout=_SECONDS_TO_LIST
+            )["workers"]
+        except (OSError, RuntimeError, AttributeError):  # the last two from a client that gave up
+            raise unavailable("the scheduler", "it does not answer") from None
         workers = [{**details, "address": address} for address, details in found.items()]
         return sorted(workers, key=lambda w: (len(str(w["name"])), str(w["name"])))
 

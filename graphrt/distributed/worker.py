@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import functools
+import gc
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ from graphrt.runtime.session import Session
 # A run that waits for another task keeps its thread, so there must be one for every run.
 _MOST_RUNS = 4096
 _MOST_ABORTS_RECALLED = 4096
+_COLLECTION_DELAY = 2.0
 
 
 class Stored(NamedTuple):
@@ -68,6 +70,7 @@ class TaskService(Service):
         super().__init__(worker, endpoint)
         self.executor = ThreadPoolExecutor(_MOST_RUNS, "graphrt")
         self._threads = threads
+        self._next_collection = 0.0
         self._held: dict[int, Any] = {}
         self._steps: dict[int, Step] = {}
         self._aborted: collections.deque[int] = collections.deque()
@@ -77,13 +80,22 @@ class TaskService(Service):
         super().close()
         for step in self._steps.values():
             step.abort()
-        self._held.clear()
+        self.free(list(self._held))
         self.executor.shutdown(wait=False, cancel_futures=True)
 
     def free(self, keys: Sequence[int]) -> None:
         for key in keys:
-            if isinstance(item := self._held.pop(key, None), Context):
-                item.resources.clear()  # at once, though plans in cycles may still refer to it
+            item = self._held.pop(key, None)
+            if isinstance(item, Context):
+                item.resources.clear()
+            if item is not None and not isinstance(item, EagerTensor):
+                self._collect_soon()
+
+    def _collect_soon(self) -> None:
+        """Graphs and plans lie in cycles, whose weights a quiet worker would keep for long."""
+        loop = asyncio.get_running_loop()
+        if self._next_collection < loop.time():
+            self._next_collection = loop.call_later(_COLLECTION_DELAY, gc.collect).when()
 
     def statistics(self) -> dict[str, int]:
         counted = ("parts_registered", "tensors_received", "runs_in_progress")

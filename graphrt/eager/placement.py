@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
 from graphrt.eager.context import context
@@ -10,7 +11,7 @@ from graphrt.eager.fastpath import thread_state
 from graphrt.eager.prepared import PreparedOp
 from graphrt.eager.scopes import detached
 from graphrt.eager.tensors import EagerTensor
-from graphrt.errors import Error, InternalError
+from graphrt.errors import Error, InternalError, NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 
@@ -41,6 +42,9 @@ def _device_for(op: PreparedOp, inputs: list[EagerTensor]) -> Device:
     if scoped := context.scoped_device(thread_state().devices):
         return scoped
     devices = [tensor.placed for tensor in inputs if tensor.placed is not None]
+    if op.functions and op.named_task:
+        with contextlib.suppress(NotFoundError):  # without its cluster, the function runs here
+            devices.append(context.find_device(op.named_task))
     return min(devices, key=lambda device: isinstance(device, HostDevice), default=HOST)
 
 

@@ -42,6 +42,7 @@ class Trace:
         arguments = [known_of(tensor) for tensor in (*self.specs, *self._captured)]
         self.op = PreparedOp.call_of(traced.function, arguments, valid_name(name), self._state)
         self._is_local = all(isinstance(t, EagerTensor) and not t.placed for t in self._captured)
+        self._is_local &= self.op.named_task is None
         is_flat = type(self.results) in (tuple, list) and all(
             isinstance(item, TensorSpec) for item in self.results
         )

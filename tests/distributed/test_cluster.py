@@ -44,7 +44,7 @@ def test_connect_checks_the_scheduler_and_every_worker_first(monkeypatch):
     def mock_client(scheduler, worker):
         info = {"workers": {worker: {"name": "a", "nthreads": 1}}}
         return SimpleNamespace(
-            scheduler=SimpleNamespace(address=scheduler), scheduler_info=lambda **_: info
+            scheduler=SimpleNamespace(address=scheduler, identity=None), sync=lambda *_, **__: info
         )
 
     monkeypatch.setattr("graphrt.distributed.starting.Client", lambda *_, **__: pytest.fail())

@@ -81,6 +81,16 @@ def test_a_function_spans_the_tasks_of_its_variables_and_nodes(cluster):
     assert count(cluster, 0, "parts_registered") == before + 1
 
 
+def test_a_function_goes_to_the_task_that_its_body_names(cluster):
+    @rt.function
+    def negate(x):
+        with on(2):
+            return -x
+
+    result = negate(rt.constant(1.0))
+    assert (float(result), result.device) == (-1, device(2))
+
+
 def test_a_local_variable_is_not_copied_silently(cluster):
     local = rt.Variable(1.0)
     bump = rt.function(lambda: local.assign_add(1.0))

@@ -1,4 +1,6 @@
+import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +48,22 @@ def test_ctrl_c_stops_every_task(cluster, stuck):
         thread.submit(interrupt)
         stuck(timeout=60)
     eventually(lambda: running(cluster) == [0, 0])
+
+
+def test_workers_stop_the_runs_of_a_client_that_has_gone(cluster):
+    def is_busy():
+        frames = sys._current_frames().values()
+        return any(frame.f_code.co_name == "run_part" for frame in frames)
+
+    with rt.Graph() as graph, on(0):
+        never = endless_loop()
+    with ThreadPoolExecutor(1) as thread:
+        with rt.distributed.connect(cluster.client) as other:
+            run = thread.submit(rt.Session(graph, cluster=other).run, never, timeout=60)
+            eventually(lambda: any(cluster.client.run(is_busy).values()))
+        with pytest.raises(errors.UnavailableError):
+            run.result()
+    eventually(lambda: not any(cluster.client.run(is_busy).values()))
 
 
 def test_a_silent_worker_is_reported_and_keeps_its_variables(cluster, worker_processes):
@@ -125,11 +143,14 @@ def test_a_stream_loses_and_repeats_no_row(cluster, worker_processes):
     np.testing.assert_array_equal(np.concatenate(found), rows * 2)
 
 
-def test_a_dask_array_loses_and_repeats_no_row(cluster, worker_processes):
-    before = count(cluster, 2, "models_loaded")
-    with ThreadPoolExecutor(1) as thread:
-        rows = da.arange(240, dtype=np.int32, chunks=4)
-        result = thread.submit(cluster.predict, slow_model(), rows, outputs="y")
-        eventually(lambda: count(cluster, 2, "models_loaded") > before)
-        worker_processes.kill(2)
-        np.testing.assert_array_equal(result.result(60), np.arange(240) * 2)
+def test_a_dask_array_loses_and_repeats_no_row(cluster, tmp_path):
+    def die_once(block):
+        if block[0] == 120 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    rows = da.arange(240, dtype=np.int32, chunks=8).map_blocks(die_once, meta=np.int32([]))
+    result = cluster.predict(slow_model(), rows, outputs="y")
+    assert (tmp_path / "died").exists()
+    np.testing.assert_array_equal(result, np.arange(240) * 2)

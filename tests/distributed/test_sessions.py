@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.optimizers import Pass, pat, rule
 from tests.distributed.helpers import TASKS, count, on
 
 
@@ -89,6 +91,26 @@ def test_variables_stay_on_their_tasks_and_control_edges_cross(cluster):
     assert session.run(total) == 6
     with pytest.raises(errors.FailedPreconditionError):
         rt.Session(graph, cluster=cluster).run(total)
+
+
+def test_nested_device_blocks_name_a_task_together():
+    with rt.Graph(), rt.device("/job:worker"), rt.device("/task:1"), rt.device("/cpu:0"):
+        assert rt.constant(1).op.device == "/job:worker/task:1/device:CPU:0"
+        with rt.device(None):
+            assert rt.constant(1).op.device == ""
+
+
+def test_a_pipeline_travels_to_the_tasks(cluster):
+    @rule(pat.Neg(pat.any("x")))
+    def drop_negation(x):
+        return x
+
+    with rt.Graph() as graph, on(1):
+        x = rt.placeholder(rt.float32, [1])
+        y = -x + 1.0
+    result = rt.Session(graph, [drop_negation], cluster=cluster).run(y, {x: [2]})
+    assert result.tolist() == [3]
+    assert result.flags.writeable
 
 
 def test_concurrent_runs_keep_their_tensors_apart(cluster):
@@ -223,6 +245,10 @@ def test_what_a_cluster_cannot_do_is_refused(cluster):
         session.plan(variable)
     with pytest.raises(errors.InvalidArgumentError, match="local_cluster"):
         rt.Session(graph, cluster=cluster.client)
+    local_pass = Pass()
+    local_pass.lock = threading.Lock()
+    with pytest.raises(errors.InvalidArgumentError, match="cannot be sent"):
+        rt.Session(graph, [local_pass], cluster=cluster)
     call = session.make_callable(variable.initializer)
     session.close()
     with pytest.raises(errors.FailedPreconditionError, match="closed"):
