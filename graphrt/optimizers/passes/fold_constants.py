@@ -49,7 +49,12 @@ class FoldConstants(Pass):
             elif all(t.known.constant is not None for t in op.outputs if item.is_used(t)):
                 inferred.append(op)
             elif all(t.known.constant is not None for t in op.inputs) and _is_foldable(item, op):
-                changed |= _replace(item, op, self._evaluate(op))
+                values = self._evaluate(op)
+                if values and all(value.nbytes < LARGE_BYTES for value in values):
+                    _note_values(op, values)  # most turn out to be needed only by later folds
+                    inferred.append(op)
+                else:
+                    changed |= _replace(item, op, values)
         for op in reversed(inferred):  # last first, since that leaves most of the others unused
             if op in item.graph and _is_foldable(item, op):
                 changed |= _replace(item, op, [tensor.known.constant for tensor in op.outputs])
@@ -90,6 +95,12 @@ def _replace(item: Item, op: Operation, values: Sequence[Constant | None]) -> bo
         return False
     item.replace(op, constants)
     return True
+
+
+def _note_values(op: Operation, values: Sequence[Constant]) -> None:
+    op.inferred = None
+    _refresh(op)
+    op.inferred = [Known.of(value) for value in values]
 
 
 def _refresh(op: Operation) -> None:

@@ -12,6 +12,7 @@ from graphrt.ir.graph import Operation, Tensor
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.dataflow import write_nodes
 from graphrt.runtime.cpu.functional import COMPOUND
+from graphrt.runtime.cpu.selection import select_in_parallel
 from graphrt.runtime.cpu.writer import Writer
 from graphrt.runtime.feeds import convert_feed
 
@@ -33,7 +34,10 @@ def build_program(
     given = {tensor: code.new_slot(tensor.known) for tensor in feeds}
     tensors = [item for item in fetches if isinstance(item, Tensor)]
     roots = [item.op if isinstance(item, Tensor) else item for item in fetches]
+    on_host = roots[0].graph.operations if roots and devices is None else []
+    packed = select_in_parallel(on_host, context, threads)
     results = iter(write_nodes(writer, roots, given, tensors, set(given.values())))
+    del packed
     fetched = [code.new_slot() if isinstance(item, Tensor) else None for item in fetches]
     for slot in filter(None, fetched):
         code.lasting_slots.add(result := next(results))

@@ -33,7 +33,11 @@ Factory = Callable[[Operation], Kernel | Action | Native | None]
 StatefulFactory = Callable[[Operation, Context], Kernel | Action | Native | None]
 _factories: dict[str, list[StatefulFactory]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
-_sharing = threading.RLock()
+_sharing = threading.Lock()
+
+_BYTES_WORTH_A_TASK = 1 << 19
+_FEWEST_TASKS = 8
+_MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
 
 
 def native(*op_types: str) -> Callable[[Factory], Factory]:
@@ -77,11 +81,36 @@ def native_op_types() -> set[str]:
 
 def shared(key: Hashable, make: Callable[[], T]) -> T:
     """The object that another live plan made under `key`, such as packed weights, or a new one."""
-    with _sharing:
-        found = _shared.get(key)
-        if found is None:
-            found = _shared[key] = make()
+    found = _shared.get(key)
+    if found is not None:
         return found
+    made = make()  # outside the lock, so that threads can pack different weights at once
+    with _sharing:
+        return _shared.setdefault(key, made)
+
+
+def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int) -> object:
+    """Pack the large weights of `ops` on several threads, and hold them for `shared`."""
+    heavy = [op for op in ops if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
+    if threads == 1 or len(heavy) < _FEWEST_TASKS:
+        return None
+    from concurrent.futures import ThreadPoolExecutor
+
+    _import_families()
+    with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
+        return list(pool.map(lambda op: select_kernel(op, context), heavy))
+
+
+def _constant_bytes(op: Operation) -> int:
+    """Of a lowered node. This also infers its shapes, which threads must not do at once."""
+    if op.type != "_Fused":
+        return 0
+    tensors = [
+        *op.inputs,
+        *op.outputs,
+        *(t for node in op.functions[0].graph for t in node.outputs),
+    ]
+    return sum(t.known.constant.nbytes for t in tensors if t.known.constant is not None)
 
 
 @functools.cache
