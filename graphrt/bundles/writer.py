@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
 
 def write_bundle(prefix: Location, items: Iterable[Item]) -> None:
-    files.make_folder(prefix.parent)
+    files.prepare_folder(prefix.parent)
     entries: Entries = {}
     shard = files.scratch_name(prefix)
     try:
@@ -60,7 +60,7 @@ def merge_bundles(
                 path = permit(layout.shard_path(source, entry.shard_id, reader.shard_count))
                 entry.shard_id = shards.setdefault(path, len(shards))
             _add_entry(entries, key, entry)
-    files.make_folder(prefix.parent)
+    files.prepare_folder(prefix.parent)
     _commit(prefix, list(shards), entries)
     for source in set(sources) - {prefix}:
         for path in (layout.index_path(source), *_shards_under(source)):

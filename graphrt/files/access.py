@@ -39,8 +39,8 @@ def reporting(action: str, path: Location) -> Iterator[None]:
 
 def find(path: Location) -> Stat | None:
     """None if nothing is there. Other failures are raised, not taken for a missing file."""
-    with reporting("look at", path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        return place_of(path).stat()
+    with reporting("look at", path), contextlib.suppress(FileNotFoundError):  # of its archive
+        return place_of(path).find()
     return None
 
 

@@ -8,7 +8,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Key(NamedTuple):
@@ -97,7 +97,7 @@ class BlockCache:
 shared = BlockCache()
 
 
-def start_afresh(**limits: float) -> None:
+def start_afresh(**limits: Any) -> None:
     """Replace the shared cache with an empty one, whose other limits are the same."""
     global shared
     kept = {name: getattr(shared, name) for name in ("block_size", "max_bytes", "max_staleness")}

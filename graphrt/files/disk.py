@@ -45,12 +45,20 @@ class DiskFile:
 
 
 class Disk:
+    writes_whole = False
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def stat(self) -> Stat:
         status = os.stat(self.path)
         return Stat(status.st_size, status.st_mtime_ns, stat.S_ISDIR(status.st_mode))
+
+    def find(self) -> Stat | None:
+        try:
+            return self.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def is_link(self) -> bool:
         return os.path.islink(self.path)

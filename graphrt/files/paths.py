@@ -30,7 +30,7 @@ class Url:
             )
 
     def __str__(self) -> str:
-        slash = "/" if self.parts and not self.head.endswith("/") else ""
+        slash = "/" if self.parts and self.is_web else ""
         return f"{self.head}{slash}{'/'.join(self.parts)}{self.tail}"
 
     def __repr__(self) -> str:
@@ -64,6 +64,11 @@ class Url:
     @property
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix
+
+    @property
+    def is_web(self) -> bool:
+        """A web server has no folders, and calls every page a file."""
+        return not self.head.endswith("/")
 
     @property
     def archive(self) -> Location | None:

@@ -33,7 +33,12 @@ class Source(Protocol):
 class Place(Protocol):
     """A path in its store. Every method fails with the `OSError` that POSIX would give."""
 
+    writes_whole: bool  # a file that is written or copied here appears in one step
+
     def stat(self) -> Stat: ...
+
+    def find(self) -> Stat | None:
+        """None if nothing is here."""
 
     def is_link(self) -> bool: ...
 

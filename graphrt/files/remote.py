@@ -25,6 +25,7 @@ from graphrt.files.paths import Url
 from graphrt.files.places import Place, Stat, failure
 from graphrt.files.remote_file import RemoteFile
 
+_OBJECT_STORES = {"s3", "gs", "abfs"}
 # What filesystems call the facts that change when a file does.
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modify", "created")
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "Last-Modified", "Content-MD5", *_TIME_KEYS)
@@ -49,6 +50,9 @@ class Remote:
         self.url = url
         with _as_posix():
             self._filesystem, self._name = self._connect()
+        protocols = self._filesystem.protocol
+        protocols = [protocols] if isinstance(protocols, str) else protocols
+        self.writes_whole = self._has_buckets = not _OBJECT_STORES.isdisjoint(protocols)
 
     def _connect(self) -> tuple[Any, str]:
         return schemes.connect(self.url)
@@ -68,15 +72,7 @@ class Remote:
         try:
             return self._call("info", self._name)
         except FileNotFoundError:
-            return {"type": "directory"} if self._is_top else None
-
-    @property
-    def _is_top(self) -> bool:
-        return not self.url.parts and self.url.head.endswith("/")
-
-    @property
-    def _is_object_store(self) -> bool:
-        return bool(self._filesystem.async_impl)
+            return None if self.url.parts or self.url.is_web else {"type": "directory"}
 
     def _info(self) -> dict[str, Any]:
         if info := self._find():
@@ -86,10 +82,8 @@ class Remote:
 
     def _check_way(self) -> None:
         """Fail if a file stands where a folder above this path should be."""
-        if not self.url.head.endswith("/"):
-            return  # a web server calls every page a file
         url = self.url
-        while (url := url.parent).parts:
+        while not url.is_web and (url := url.parent).parts:
             with contextlib.suppress(PermissionError):  # access is often granted by prefix
                 if info := type(self)(url)._find():
                     if not _is_folder(info):
@@ -100,16 +94,29 @@ class Remote:
         if info and _is_folder(info):
             raise failure(errno.EISDIR)
 
+    def _check_writable(self) -> bool:
+        """Fail unless a file can be here, and tell whether one is."""
+        if self.url.is_web:
+            raise failure(errno.EROFS)
+        info = self._find()
+        self._check_not_folder(info)
+        if info is None:
+            self._check_way()
+        return info is not None
+
     def stat(self) -> Stat:
-        info = self._info()
-        return Stat(info.get("size") or 0, _time_of(info), _is_folder(info))
+        return _as_stat(self._info())
+
+    def find(self) -> Stat | None:
+        info = self._find()
+        return _as_stat(info) if info else None
 
     def is_link(self) -> bool:
         return bool((self._find() or {}).get("islink"))
 
     def identity(self) -> Hashable:
         filesystem = self._filesystem
-        return type(filesystem), repr(filesystem.storage_options), self._name
+        return id(type(filesystem)), repr(filesystem.storage_options), self._name
 
     def version(self) -> tuple[int | None, Hashable]:
         """The file's size, if the store tells it, and a value that changes when the file does."""
@@ -124,7 +131,9 @@ class Remote:
         if not _is_folder(self._info()):
             raise failure(errno.ENOTDIR)
         own = self._name.strip("/")
-        listed = {info["name"].strip("/"): info for info in self._call("ls", self._name, True)}
+        listed = {
+            info["name"].strip("/"): info for info in self._call("ls", self._name, detail=True)
+        }
         return {
             name.rpartition("/")[2]: _is_folder(info) and not info.get("islink")
             for name, info in listed.items()
@@ -150,7 +159,7 @@ class Remote:
             place = type(self)(place.url.parent)
         if not _is_folder(info):
             raise failure(errno.ENOTDIR)
-        if self._is_object_store and not place.url.parts and missing:
+        if self._has_buckets and not place.url.parts and missing:
             raise OSError(errno.ENOENT, "There is no such bucket")  # a slip must not create one
         for place in reversed(missing):
             with contextlib.suppress(FileExistsError):
@@ -164,22 +173,19 @@ class Remote:
     def remove_folder(self) -> None:
         if self.entries():
             raise failure(errno.ENOTEMPTY)
-        if self._is_object_store and len(self.url.parts) > 1:
-            self._change("rm_file", f"{self._name}/")
-        else:
+        if not self._has_buckets or len(self.url.parts) == 1:
             self._change("rmdir", self._name)
+        if self.url.parts and self._find():
+            self._change("rm_file", f"{self._name}/")  # its marker
 
     def open_to_read(self) -> RemoteFile:
         return RemoteFile(self)
 
     def open_to_write(self, mode: str) -> BinaryIO:
         """A local file that `publish` uploads, since few stores can add to what they hold."""
-        info = self._find()
-        self._check_not_folder(info)
-        if info is None:
-            self._check_way()
+        exists = self._check_writable()
         file = tempfile.NamedTemporaryFile(prefix="graphrt-")  # noqa: SIM115
-        if info and mode == "ab":
+        if exists and mode == "ab":
             self._call("get_file", self._name, file.name)
             file.seek(0, 2)
         return cast(BinaryIO, file)
@@ -190,8 +196,8 @@ class Remote:
         self._change("put_file", file.name, self._name)
 
     def _prepare_folder(self) -> None:
-        if not self._is_object_store:
-            type(self)(self.url.parent).make_folders()
+        if not self._has_buckets and not (parent := type(self)(self.url.parent))._find():
+            self._call("makedirs", parent._name, exist_ok=True)
 
     def move_here(self, source: Place) -> None:
         origin = self._neighbour(source)
@@ -206,8 +212,7 @@ class Remote:
         origin = self._neighbour(source)
         if origin.stat().is_directory:
             raise failure(errno.EXDEV)
-        self._check_not_folder(self._find())
-        self._check_way()
+        self._check_writable()
         self._prepare_folder()
         try:
             self._change("cp_file", origin._name, self._name)
@@ -232,8 +237,8 @@ class ArchiveMember(Remote):
         holder = place_at(archive) if isinstance(archive, Url) else Disk(archive)
         self._edition = holder.version() if isinstance(holder, Remote) else holder.stat()
         with self._lock:
-            filesystem = _open_archive(self.url.root, self._edition)
-        return filesystem, filesystem._strip_protocol("/".join(self.url.parts))
+            filesystem, top = _open_archive(self.url.root, self._edition)
+        return filesystem, "/".join((*top, *self.url.parts))
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         with self._lock:
@@ -258,22 +263,30 @@ class ArchiveMember(Remote):
             stream.seek(start or 0)
             return stream.read(-1 if stop is None else stop - (start or 0))
 
-    def open_to_write(self, mode: str) -> BinaryIO:
+    def _check_writable(self) -> bool:
         raise failure(errno.EROFS)
 
 
 @functools.lru_cache(maxsize=4)
-def _open_archive(root: Url, edition: Hashable) -> Any:
-    """Opening reads the archive's whole index, so it is done once for each `edition`."""
-    return schemes.connect(root)[0]
+def _open_archive(root: Url, edition: Hashable) -> tuple[Any, tuple[str, ...]]:
+    """Its filesystem, and the "." that `tar -C folder .` puts before every name.
+
+    Opening reads the archive's whole index, so it is done once for each `edition`.
+    """
+    try:
+        filesystem = schemes.connect(root)[0]
+    except ValueError as fault:  # such as a seek past the start of a truncated file
+        raise OSError(errno.EBADMSG, f"The archive is damaged ({fault})") from None
+    return filesystem, (".",) if filesystem.ls("", detail=False) == ["."] else ()
 
 
 def _is_folder(info: dict[str, Any]) -> bool:
     return info["type"] == "directory"
 
 
-def _time_of(info: dict[str, Any]) -> int:
+def _as_stat(info: dict[str, Any]) -> Stat:
     time = next(filter(None, map(info.get, _TIME_KEYS)), 0)
     if isinstance(time, datetime.datetime):
         time = time.timestamp()
-    return int(time * 1e9) if isinstance(time, int | float) else 0
+    nanoseconds = int(time * 1e9) if isinstance(time, int | float) else 0
+    return Stat(info.get("size") or 0, nanoseconds, _is_folder(info))

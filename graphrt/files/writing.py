@@ -23,11 +23,20 @@ def make_folder(folder: Location) -> None:
         place_of(folder).make_folders()
 
 
+def prepare_folder(folder: Location) -> None:
+    """Make a folder to write in. At a URL, writing a file does that."""
+    if isinstance(folder, Path):
+        make_folder(folder)
+
+
 def discard(path: Location) -> None:
     """Remove a file or an empty folder, if that can be done."""
     with contextlib.suppress(OSError, Error):
         place = place_of(path)
-        (place.remove_folder if is_folder(path) else place.remove_file)()
+        try:
+            place.remove_file()
+        except IsADirectoryError:
+            place.remove_folder()
 
 
 def scratch_name(path: Location) -> Location:
@@ -43,7 +52,8 @@ def creating(path: Location) -> Iterator[BinaryIO]:
             yield file
             place.publish(file)
         except BaseException:
-            discard(path)
+            if not place.writes_whole:
+                discard(path)
             raise
 
 
@@ -52,6 +62,9 @@ def swapping_in(path: Location) -> Iterator[Location]:
     """The name for a file that takes the place of `path` when the block ends, unless it raises."""
     scratch = scratch_name(path)
     with reporting("write", path):
+        if place_of(path).writes_whole:
+            yield path
+            return
         if is_folder(path):
             raise failure(errno.EISDIR)
         if isinstance(path, Path):

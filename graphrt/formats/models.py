@@ -18,6 +18,7 @@ from graphrt.ir.graph import Graph, Operation
 from graphrt.protos.schema import parse
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz")
+_FILE_SUFFIXES = (".pb", ".pbtxt", ".gz", ".meta")
 _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
 
 
@@ -60,6 +61,9 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
 
 def _model_file(path: Location) -> Location:
     """`path` itself, a SavedModel's file in it, or that of its highest numbered version."""
+    if isinstance(path, files.Url) and path.is_web and path.suffix not in _FILE_SUFFIXES:
+        inside = path / _SAVED_MODEL_FILES[0]
+        return inside if files.is_file(inside) else path
     if not files.is_folder(path):
         return path
     names = files.names_in(path)

@@ -32,7 +32,7 @@ class _File:
 class WritableFile(_File):
     """A remote one is gathered in a temporary file, and uploaded by `flush` and `close`."""
 
-    _is_open = False
+    _is_open = _was_told_to_close = False
 
     def __init__(self, path: PathLike, *, append: bool) -> None:
         super().__init__(path)
@@ -70,13 +70,14 @@ class WritableFile(_File):
     def close(self) -> None:
         """If this fails, the file stays open with its data, and it can be tried again."""
         with self._lock:
+            self._was_told_to_close = True
             if self._is_open:
                 self.flush()
                 self._file.close()
                 self._is_open = False
 
     def __del__(self) -> None:
-        if self._is_open:
+        if self._is_open and not self._was_told_to_close:
             self.close()
 
     def _check_open(self) -> None:

@@ -30,7 +30,7 @@ def configure_cache(
     """Empty the cache of remote blocks, and change the limits given. `max_bytes=0` turns it off."""
     from graphrt.files import cache
 
-    limits = {}
+    limits: dict[str, object] = {}
     for name, value, kind, least in (
         ("block_size", block_size, numbers.Integral, 1),
         ("max_bytes", max_bytes, numbers.Integral, 0),

@@ -96,7 +96,7 @@ class SavedModel:
         self.session = Session(model.graph, **session_options)
         folder = model.path.parent
         if model.checkpoint:
-            self.session.restore(model.checkpoint)
+            self.session.restore(str(model.checkpoint))
         elif model.format == "SavedModel" and model.variables and "saver" in model.graph.extra:
             raise NotFoundError(
                 f"the model in {str(folder)!r} lacks its weights, 'variables/variables.index'.",
