@@ -27,7 +27,8 @@
 #define omp_get_num_procs() 1
 #endif
 
-enum { GRT_MAX_THREADS = 256, GRT_SPINS = 1 << 9 };
+/* The leader spins for longer: on a busy machine, giving way costs the run a whole time slice. */
+enum { GRT_MAX_THREADS = 256, GRT_SPINS = 1 << 9, GRT_LEADER_SPINS = 1 << 14 };
 static const double GRT_IDLE_SECONDS = 2e-3; /* after which a follower sleeps */
 
 typedef int (*grt_task_function)(void *job, int phase, int64_t index, int thread);
@@ -96,7 +97,7 @@ static inline int grt_run_tasks(grt_team *team, grt_task_function function, void
     grt_wake(team);
     awaited -= grt_drain(team, 0);
     for (int64_t turn = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turn++) {
-        if (turn < GRT_SPINS) grt_pause();
+        if (turn < GRT_LEADER_SPINS) grt_pause();
         else sched_yield();
     }
     if (!atomic_load_explicit(&team->declined, memory_order_relaxed)) return 0;
