@@ -61,7 +61,7 @@ def test_workers_stop_the_runs_of_a_client_that_has_gone(cluster):
         with rt.distributed.connect(cluster.client) as other:
             run = thread.submit(rt.Session(graph, cluster=other).run, never, timeout=60)
             eventually(lambda: any(cluster.client.run(is_busy).values()))
-        with pytest.raises(errors.UnavailableError):
+        with pytest.raises(errors.CancelledError):
             run.result()
     eventually(lambda: not any(cluster.client.run(is_busy).values()))
 
