@@ -67,6 +67,11 @@ class Remote:
         finally:
             cache.shared.forget(self.identity())
 
+    def _lacks(self, method: str) -> bool:
+        """Whether the filesystem has only fsspec's stand-in for `method`."""
+        inherited = getattr(fsspec.AbstractFileSystem, method)
+        return getattr(getattr(self._filesystem, method), "__func__", None) is inherited
+
     def _find(self) -> dict[str, Any] | None:
         self._call("invalidate_cache")  # listings are otherwise kept for good
         try:
@@ -143,11 +148,13 @@ class Remote:
     def make_folder(self) -> None:
         if self._find():
             raise failure(errno.EEXIST)
+        if not self._has_buckets and self._lacks("mkdir"):
+            return self._check_way()  # its folders are only the beginnings of its files' names
         if len(self.url.parts) > 1 and not type(self)(self.url.parent).stat().is_directory:
             raise failure(errno.ENOTDIR)
         with contextlib.suppress(FileExistsError):
             self._change("mkdir", self._name, create_parents=False)
-        if not self._find():  # an object store has no folders, so an empty object marks one
+        if self._has_buckets and not self._find():  # an empty object marks a folder there
             self._change("pipe_file", f"{self._name}/", b"")
 
     def make_folders(self) -> None:
@@ -173,10 +180,10 @@ class Remote:
     def remove_folder(self) -> None:
         if self.entries():
             raise failure(errno.ENOTEMPTY)
-        if not self._has_buckets or len(self.url.parts) == 1:
-            self._change("rmdir", self._name)
-        if self.url.parts and self._find():
+        if self._has_buckets and len(self.url.parts) > 1:
             self._change("rm_file", f"{self._name}/")  # its marker
+        else:
+            self._change("rmdir", self._name)
 
     def open_to_read(self) -> RemoteFile:
         return RemoteFile(self)
@@ -201,7 +208,7 @@ class Remote:
 
     def move_here(self, source: Place) -> None:
         origin = self._neighbour(source)
-        if type(self._filesystem).mv is fsspec.AbstractFileSystem.mv:  # it cannot rename
+        if self._lacks("mv"):
             self.link_here(source)
             origin.remove_file()
         else:

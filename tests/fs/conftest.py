@@ -36,7 +36,7 @@ def own_cache(monkeypatch):
     monkeypatch.setattr(cache, "shared", cache.BlockCache())
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def s3_server():
     pytest.importorskip("s3fs")
     pytest.importorskip("moto")

@@ -72,6 +72,17 @@ def test_a_filesystem_that_cannot_copy_still_moves(watched):
     assert (fs.list_dir("watched://"), read("watched://c")) == (["a", "c"], b"data")
 
 
+def test_a_filesystem_without_directories_gains_no_stray_file(watched):
+    watched.mkdir = fsspec.AbstractFileSystem.mkdir
+    fs.recursively_create_dir("watched://a/b")
+    write("watched://a/b/file")
+    assert list(watched.store) == ["/a/b/file"]
+    with pytest.raises(errors.FailedPreconditionError):
+        fs.create_dir("watched://a/b/file/c")
+    fs.delete_recursively("watched://a")
+    assert fs.list_dir("watched://") == []
+
+
 def test_a_failed_upload_can_be_tried_again(watched):
     file = fs.new_writable_file("watched://a")
     file.append(b"data")
