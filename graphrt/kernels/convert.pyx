@@ -12,6 +12,8 @@ from graphrt.kernels.memory cimport (
     new_object_buffer, release, resize_items, share,
 )
 
+from graphrt.errors import ResourceExhaustedError
+
 cnp.import_array()
 
 cdef extern from "Python.h":
@@ -23,6 +25,9 @@ cdef extern from "numpy/arrayobject.h":
         int flags, void* parent,
     )
     char array_type "PyArray_Type"
+
+cdef enum:
+    MOST_LIST_NESTING = 200  # in Python, where each level takes frames of the stack
 
 cdef object codec = None
 cdef list numpy_dtypes = [None] * 32
@@ -84,7 +89,7 @@ cdef object to_python(const Value* value):
     cdef Buffer* owner = <Buffer*>value.owner
     cdef cnp.ndarray view
     if items_of(value) != NULL:
-        return list_to_python(items_of(value))
+        return list_to_python(items_of(value), 0)
     if owner == NULL or owner.kind != IN_OBJECT:
         return None if value.rank == OPAQUE else copy_of(value)
     source = <object>owner.source
@@ -168,11 +173,16 @@ cdef int borrow(Value* value, object array, int dtype) except -1:
     return 0
 
 
-cdef object list_to_python(const Items* items):
+cdef object list_to_python(const Items* items, int depth):
+    if depth > MOST_LIST_NESTING:
+        raise ResourceExhaustedError("lists are nested too deeply.", "keep the items in one list.")
     dims = None if items.rank < 0 else [items.dims[axis] for axis in range(items.rank)]
-    values = [
-        to_python(&items.values[i]) if items.values[i].dtype else None for i in range(items.length)
-    ]
+    values = [None] * items.length
+    for i in range(items.length):
+        if items_of(&items.values[i]) != NULL:
+            values[i] = list_to_python(items_of(&items.values[i]), depth + 1)
+        elif items.values[i].dtype:
+            values[i] = to_python(&items.values[i])
     return codec.pack_list(items.dtype, dims, values, items.max_length)
 
 

@@ -124,12 +124,34 @@ cdef void free_buffer(Buffer* buffer) noexcept nogil:
     if buffer.kind == IN_ARENA:
         return_to_arena(<Arena*>buffer.source, buffer)
         return
+    if buffer.kind == AS_LIST:
+        free_list(buffer)
+        return
     if buffer.kind == IN_OBJECT:
         drop_object(buffer.source)
-    elif buffer.kind == AS_LIST:
-        resize_items(<Items*>buffer.memory, 0)
-        free((<Items*>buffer.memory).values)
     free(buffer)
+
+
+# Inner lists wait in a chain, since a loop can nest them deeper than the C stack allows.
+cdef void free_list(Buffer* buffer) noexcept nogil:
+    cdef Buffer* waiting = NULL
+    cdef Buffer* inner
+    cdef Items* items
+    cdef int64_t i
+    while buffer != NULL:
+        items = <Items*>buffer.memory
+        for i in range(items.length):
+            inner = <Buffer*>items.values[i].owner
+            if items_of(&items.values[i]) == NULL:
+                release(&items.values[i])
+            elif recount(inner, -1) == 0:
+                inner.next_free = waiting
+                waiting = inner
+        free(items.values)
+        free(buffer)
+        buffer = waiting
+        if waiting != NULL:
+            waiting = waiting.next_free
 
 
 # Make `out` an unfilled tensor outside any arena. False if there is no memory for it.

@@ -132,3 +132,16 @@ def test_tensor_arrays_and_stacks(is_native):
             if not time.is_native
         ]
         assert sorted(slow) == ["StackV2", "TensorArrayV3"]
+
+
+def test_lists_may_nest_deeper_than_the_stack():
+    def wrap(depth, inner):
+        return depth + 1, ops.TensorListPushBack(ops.EmptyTensorList(-1, -1, rt.variant), inner)
+
+    with rt.Graph() as graph:
+        start = [0, ops.EmptyTensorList(-1, -1, rt.variant)]
+        _, nested = rt.while_loop(lambda depth, _: depth < 300_000, wrap, start)
+    session = rt.Session(graph)
+    with pytest.raises(errors.ResourceExhaustedError, match="nested too deeply"):
+        session.run(nested)
+    assert session.run(ops.TensorListLength(nested)) == 1
