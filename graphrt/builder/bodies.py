@@ -70,4 +70,6 @@ def add_body(
         tensor.op.assumed = None
         tensor.op.set_attr("shape", UNKNOWN)
     library[function.name] = function
+    if body.outer is not None and body.outer.outer is not None:
+        body.outer.inner_functions += [*body.inner_functions, function.name]
     return FuncRef(function.name)

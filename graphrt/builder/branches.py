@@ -73,7 +73,7 @@ def _add_if(
         raise InvalidArgumentError(
             "the branches return None in different places.", "return the same structure from both."
         )
-    nest.check_same_keys(*returned, "the branches")
+    nest.check_same_keys(returned[0], returned[1], "the branches")
     hints = [
         next((leaf.dtype for leaf in pair if isinstance(leaf, TensorOperators)), None)
         for pair in zip(*leaves, strict=True)

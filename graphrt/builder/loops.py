@@ -77,6 +77,9 @@ def FinishWhile(params: WhileParams) -> list[Tensor]:
 def AbortWhile(params: WhileParams) -> None:
     """Give the loop up. Nothing of it stays in the graph."""
     _close(_still_open(params))
+    for body in (params.cond_graph, params.body_graph):
+        for name in body.inner_functions:
+            body.functions.pop(name, None)
 
 
 def while_loop(

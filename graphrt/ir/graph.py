@@ -261,6 +261,7 @@ class Graph:
         self.outer: Graph | None = None  # while this is a body that may use outer tensors
         self.captures: dict[Tensor, Tensor] = {}  # each such tensor, and the placeholder for it
         self.awaited: dict[Operation, None] = {}  # outer nodes that its nodes are to wait for
+        self.inner_functions: list[str] = []  # made for the loops and branches inside that body
 
     def __enter__(self) -> Graph:
         dispatch.scopes.graphs.append(self)
@@ -441,6 +442,7 @@ class Graph:
                 self._ops.popitem()[1].disconnect()
             while len(self.functions) > function_count:
                 self.functions.popitem()
+            self.inner_functions = [name for name in self.inner_functions if name in self.functions]
             self.captures = {t: inner for t, inner in self.captures.items() if inner.op in self}
             raise
 

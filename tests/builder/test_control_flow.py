@@ -246,3 +246,15 @@ def test_a_long_chain_of_branches(optimize):
         return rt.cond(ops.Equal(x, case), lambda: -case, lambda: first_match(x, case + 1))
 
     assert run(first_match, np.int32(58), optimize=optimize) == -58
+
+
+def test_an_aborted_loop_takes_its_inner_bodies_along(optimize):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [])
+        w = rt.NewWhile(graph, [x])
+        with w.body_graph:
+            rt.cond(x > 0, lambda: rt.cond(x > 1, lambda: x, lambda: -x), lambda: x)
+        kept = rt.cond(x > 0, lambda: x, lambda: -x)
+        rt.AbortWhile(w)
+    assert list(graph.functions.values()) == kept.op.functions
+    assert rt.Session(graph, optimize).run(kept, {x: -2}) == 2
