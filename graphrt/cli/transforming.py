@@ -84,7 +84,8 @@ def _optimized(
         else:
             graph = optimize(subject.graph, subject.fetches, feeds, **options)
     for doubt in dict.fromkeys(str(warning.message) for warning in doubts):
-        note(doubt)
+        cause, _, fix = doubt.partition("\n")
+        note(f"{cause} Give inputs with --feed." if "verify=" in fix else doubt)
     return _result(subject, graph)._replace(
         report=report,
         stages=report.stages if isinstance(report, History) else [],

@@ -274,3 +274,16 @@ def test_check_pass_fails_a_rule_that_is_wrong_or_idle():
     check_pass(shy, graph, "y:0", fires=False)
     with pytest.raises(AssertionError, match="leave the graph alone"):
         check_pass("arithmetic", graph_of(lambda x: x * 1.0, [3]), "y:0", fires=False)
+
+
+def test_a_loop_that_ends_only_for_factors_above_one_is_verified(monkeypatch):
+    @rule(pat.Square(pat.any("x")))
+    def square_by_doubling(x):
+        return x + x
+
+    monkeypatch.setattr("graphrt.optimizers.verifying.trials._FIRST_TIMEOUT", 0.2)
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [])
+        (z,) = rt.while_loop(lambda v: v < 100.0, lambda v: [v * x], [ops.Square(x)])
+    with pytest.raises(errors.InternalError, match="square_by_doubling"):
+        rt.optimize(graph, z, passes=square_by_doubling, verify=True)

@@ -50,6 +50,7 @@ def _with_special(rng: Random, dims: Dims) -> Array:
 
 ORDINARY = Style("ordinary values", lambda rng, dims: rng.normal(size=dims), (0, 7))
 POSITIVE = Style("ordinary positive values", lambda rng, dims: rng.uniform(0.1, 0.9, dims), (1, 3))
+ABOVE_ONE = Style("values above 1", lambda rng, dims: rng.uniform(1.5, 3, dims), (2, 4))
 UNIFORM = [
     Style(f"only {value}", _full_of(value), (int(value == 1),) * 2, bool(np.isfinite(value)))
     for value in (0.0, 1.0, -0.0, np.nan, np.inf, -np.inf)

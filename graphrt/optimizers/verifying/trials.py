@@ -175,11 +175,13 @@ class Search:
     def _working_values(self, layout: Layout) -> dict[str, Array] | None:
         """Integers may be indexes, sizes or a permutation, so ever smaller ones are tried."""
         integers = [name for name in layout if self._sources[name].dtype.is_integer]
-        attempts = [self._draw(layout, style) for style in (inputs.ORDINARY, inputs.POSITIVE)]
+        ordinary, positive = (self._draw(layout, s) for s in (inputs.ORDINARY, inputs.POSITIVE))
+        attempts = [(inputs.ORDINARY, ordinary), (inputs.POSITIVE, positive)]
         for fill in (np.ones_like, np.zeros_like, _counting_down) if integers else ():
-            attempts.append(attempts[1] | {name: fill(attempts[1][name]) for name in integers})
-        styles = itertools.chain([inputs.ORDINARY], itertools.repeat(inputs.POSITIVE))
-        return next((v for v in attempts if self._try_style(next(styles), v)), None)
+            attempts.append((inputs.POSITIVE, positive | {n: fill(positive[n]) for n in integers}))
+        if self._may_hang:  # a loop that multiplies until it reaches a limit needs a factor above 1
+            attempts.insert(1, (inputs.ABOVE_ONE, self._draw(layout, inputs.ABOVE_ONE)))
+        return next((values for style, values in attempts if self._try_style(style, values)), None)
 
     def _draw(self, layout: Layout, style: Style) -> dict[str, Array]:
         return {
@@ -196,7 +198,7 @@ class Search:
         timeout = (
             _FIRST_TIMEOUT if math.isinf(self._fastest) else _LEAST_TIMEOUT + 10 * self._fastest
         )
-        is_ordinary = style in (inputs.ORDINARY, inputs.POSITIVE)
+        is_ordinary = style in (inputs.ORDINARY, inputs.POSITIVE, inputs.ABOVE_ONE)
         if self._timeouts[style.name] >= _MOST_TIMEOUTS:
             return False
         timeout = timeout if self._may_hang else math.inf
