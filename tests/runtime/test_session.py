@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -232,3 +233,14 @@ def test_integer_division_by_zero_names_the_node():
     with pytest.raises(errors.InvalidArgumentError, match="node 'quotient'"):
         call(0)
     assert (call(-1), call(2)) == (-(2**31), -(2**30))
+
+
+def test_feeds_nest_and_fetches_keep_their_kind_of_dict():
+    with rt.Graph() as graph:
+        a, b = rt.placeholder(rt.int32), rt.placeholder(rt.int32)
+    session = rt.Session(graph, optimize="prune")
+    results = session.run(OrderedDict(z=a - b, y=b), feed_dict={(a, (b,)): (5, [2])})
+    assert type(results) is OrderedDict
+    assert list(results.items()) == [("z", 3), ("y", 2)]
+    with pytest.raises(errors.InvalidArgumentError, match="names 2 tensors"):
+        session.run(a, {(a, b): 1})

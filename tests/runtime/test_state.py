@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -155,3 +156,42 @@ def test_loose_effects_in_a_branch_run_as_in_tensorflow(optimize, is_lowered, tm
     session.run(count.initializer.name)
     session.run(y.name, {"p:0": True})
     assert session.run(count.as_fetch().name) == (0 if is_lowered else 1)
+
+
+def test_a_variable_stands_wherever_a_fetch_does():
+    with rt.Graph() as graph:
+        v = rt.Variable(2.0, False)
+        double = rt.GraphToFunction(graph, "double", v, v * 2.0)
+        (called,) = ops.StatefulPartitionedCall([v.handle], [rt.float32], double)
+    session = rt.Session(graph)
+    session.run(v.initializer)
+    session.run(v.assign(3.0, use_locking=True))
+    assert session.run(called) == 6
+    assert session.make_callable(v, v)(7) == 7
+    assert rt.Session(rt.freeze(session, v)).run(v.as_fetch().name) == 3
+
+
+def test_a_frozen_signature_keeps_the_defaults_of_its_inputs():
+    with rt.Graph() as graph:
+        v = rt.Variable(2.0)
+        scale = ops.PlaceholderWithDefault(10.0, [], name="scale")
+        hidden = ops.PlaceholderWithDefault(1.0, [], name="hidden")
+        y = ops.Identity(v * scale + hidden, name="y")
+    session = rt.Session(graph)
+    session.run(v.initializer)
+    frozen = rt.freeze(SimpleNamespace(session=session, inputs={"s": scale}, outputs={"y": y}))
+    assert "hidden" not in frozen
+    assert rt.Session(frozen).run("y:0") == 21
+    assert rt.Session(frozen).run("y:0", {"scale:0": 3}) == 7
+
+
+def test_a_loop_of_updates_soon_looks_at_the_clock():
+    """An update may take long, and does not say so beforehand."""
+    with rt.Graph() as graph:
+        trips = rt.Variable(0)
+        (end,) = rt.while_loop(lambda n: n >= 0, lambda _: [trips.assign_add(1)], [0])
+    session = rt.Session(graph)
+    session.run(trips.initializer)
+    with pytest.raises(errors.DeadlineExceededError):
+        session.run(end, timeout=1e-9)
+    assert session.run(trips) <= 4
