@@ -65,10 +65,10 @@ def costs(cluster) -> None:
 
 
 def convolutional_model() -> rt.Graph:
-    """Eight 3x3 convolutions, from 32 to 256 channels, and a classifier."""
+    """Classifies uint8 images with eight 3x3 convolutions, from 32 to 256 channels."""
     rng = np.random.default_rng(0)
     with rt.Graph() as graph:
-        y = rt.placeholder(rt.float32, [None, *BATCH[1:]])
+        y = ops.Cast(rt.placeholder(rt.uint8, [None, *BATCH[1:]]), rt.float32) / 255.0
         for channels in (32, 64, 128, 256):
             for stride in (2, 1):
                 shape = (3, 3, y.shape[3], channels)
@@ -86,7 +86,7 @@ def rows_a_second(run: Callable[[], Iterable[np.ndarray]]) -> float:
 
 def throughput(cluster, count: int, rounds: int) -> None:
     model = convolutional_model()
-    batches = [np.random.default_rng(1).random(BATCH, np.float32)] * count
+    batches = [np.random.default_rng(1).integers(256, size=BATCH, dtype=np.uint8)] * count
     local = rt.Session(model, threads=1).make_callable(
         model.operations[-1].outputs[0], model.operations[0].outputs
     )
@@ -108,7 +108,7 @@ def throughput(cluster, count: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, default=40)
+    parser.add_argument("--batches", type=int, default=50)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with rt.distributed.local_cluster(workers=2, threads=1) as cluster:

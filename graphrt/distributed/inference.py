@@ -54,18 +54,20 @@ class Inference:
         self, data: Iterable[Any], retries: int, progress: bool | None
     ) -> Iterator[Any]:
         stream = Stream(self._cluster, self._tasks, self._model, retries)
+        batches: Iterator[list[Any]] = map(self._converted, data)
+        if not isinstance(data, list | tuple):  # it may reuse an array before that is sent
+            batches = (list(map(np.array, batch)) for batch in batches)
         with (
             _progress_bar(progress, len(data) if isinstance(data, Sized) else None) as advance,
-            contextlib.closing(stream.results(map(self._converted, data))) as results,
+            contextlib.closing(stream.results(batches)) as results,
         ):
             for arrays in results:
                 advance()
                 yield self._result(arrays)
 
     def _converted(self, batch: Any) -> list[Any]:
-        """Copies, since the source may reuse its arrays before a batch is sent, or sent again."""
         pairs = zip(self._inputs.values(), self._in_order(batch), strict=True)
-        return [np.array(convert_feed(t.name, t.known, value)) for t, value in pairs]
+        return [convert_feed(t.name, t.known, value) for t, value in pairs]
 
     def _in_order(self, batch: Any) -> list[Any]:
         keys = list(self._inputs)
