@@ -13,7 +13,7 @@ from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Resu
 from graphrt.kernels.binding cimport Binding, Output, bind, is_still_bound, place_outputs
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.memory cimport (
-    Arena, Buffer, aligned_memory, free_buffer, init_arena, keep, move, new_arena_buffer,
+    Arena, Buffer, aligned_memory, bytes_of, free_buffer, init_arena, keep, move, new_arena_buffer,
     release, settle_arena, share,
 )
 from graphrt.kernels.storage cimport Epoch
@@ -36,6 +36,8 @@ cdef extern from "steps.h" nogil:
 
 
 cdef extern from "team.h" nogil:
+    void grt_prefetch(const void* start, int64_t size)
+    void grt_prefetch_to_write(void* start, int64_t size)
     ctypedef struct grt_team:
         pass
     ctypedef int (*grt_task_function)(void* job, int phase, int64_t index, int thread) noexcept nogil
@@ -68,6 +70,8 @@ cdef enum:
     FULL_TANK = 1 << 13
     ACTION_FUEL = 32
     MOST_EVENTS = 100000
+    MOST_FETCHED_VALUES = 4
+    MOST_FETCHED_BYTES = 4096
     # How `interpret` ends.
     DONE = 0
     FAILED = 2
@@ -99,9 +103,25 @@ ctypedef struct Run:
     Arena arena
 
 
+# The small operands of a kernel that threads share lie in another core's cache. Asking for all of
+# them at once makes the misses overlap, which decides whether a brief kernel gains from a team.
+cdef inline void fetch_values(Value** values, int count, bint to_write) noexcept nogil:
+    cdef int i
+    for i in range(min(count, MOST_FETCHED_VALUES)):
+        if bytes_of(values[i]) > MOST_FETCHED_BYTES:
+            continue
+        if to_write:
+            grt_prefetch_to_write(values[i].data, bytes_of(values[i]))
+        else:
+            grt_prefetch(values[i].data, bytes_of(values[i]))
+
+
 cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogil:
     cdef Binding* binding = <Binding*>job
     cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.call.scratch_bytes)
+    if thread and binding.call.n_outputs:
+        grt_prefetch(binding.call.outputs[0], sizeof(Value))
+        fetch_values(binding.call.inputs, binding.call.n_inputs, False)
     return (<Kernel>binding.kernel).run(&binding.call, &task)
 
 
@@ -129,6 +149,8 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
             return DECLINE
         if call.shared != workspace.memory or binding.scratch != workspace.memory + shared_bytes:
             call.shared, binding.scratch = workspace.memory, workspace.memory + shared_bytes
+    if run.team != NULL and not is_parallel and call.tasks[0]:
+        fetch_values(call.outputs, call.n_outputs, True)
     for phase in range(call.phases):
         if is_parallel and call.tasks[phase] > 1 and has_team(run):
             status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase])
@@ -137,6 +159,8 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
                 status |= run_task(binding, phase, index, 0)
         if status != OK:
             break
+    if is_parallel:
+        fetch_values(call.outputs, call.n_outputs, False)
     if workspace != NULL:
         free_buffer(workspace)
     run.fuel -= 8 + (call.work >> 8)

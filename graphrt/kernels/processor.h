@@ -1,4 +1,4 @@
-/* The floating-point mode, the spin hint and the clock. */
+/* The floating-point mode, spin and cache hints, and the clock. */
 #ifndef GRT_PROCESSOR_H
 #define GRT_PROCESSOR_H
 
@@ -26,6 +26,22 @@ static inline uint64_t grt_float_mode(void) { return 0; }
 static inline void grt_set_float_mode(uint64_t mode) { (void)mode; }
 static inline void grt_pause(void) {}
 #endif
+
+/* Fetch memory that is about to be written. Stores leave in order, so without this each would
+ * wait in turn for its line, if another core holds it. */
+static inline void grt_prefetch_to_write(void *start, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += 64) {
+#if defined(__x86_64__)
+        __asm__ volatile("prefetchw %a0" ::"p"((char *)start + at));
+#else
+        __builtin_prefetch((char *)start + at, 1);
+#endif
+    }
+}
+
+static inline void grt_prefetch(const void *start, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch((const char *)start + at);
+}
 
 /* Flush subnormals on this thread, as TensorFlow does. Returns the mode to put back. */
 static inline uint64_t grt_flush_subnormals(void) {

@@ -8,6 +8,8 @@ from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Result, Value, int_at, set_result
 
+import weakref
+
 
 cdef extern from * nogil:
     """
@@ -40,6 +42,14 @@ CURVES = {
 }
 
 
+cdef enum:
+    # Middling constants share blocks, so that they too lie in huge pages. Scattered over small
+    # ones, weights that should just fit the L2 cache would crowd some of its sets.
+    BLOCK_FLOATS = 1 << 21
+    FEWEST_SHARING_FLOATS = 1 << 14
+    MOST_SHARING_FLOATS = 1 << 19
+
+
 cdef class Floats:
     """Memory that starts on a cache line."""
 
@@ -47,8 +57,35 @@ cdef class Floats:
         free(self.data)
 
 
+cdef class Block(Floats):
+    cdef int64_t used
+
+
+cdef class Part(Floats):
+    cdef Block block
+
+    def __dealloc__(self):
+        self.data = NULL
+
+
+cdef object open_block = None  # a weak reference, so that it goes with its last part
+
+
 cdef Floats allocate_floats(int64_t size):
-    cdef Floats floats = Floats()
+    global open_block
+    if not FEWEST_SHARING_FLOATS <= size < MOST_SHARING_FLOATS:
+        return with_memory(Floats(), size)
+    cdef Part part = Part()
+    part.block = None if open_block is None else open_block()
+    if part.block is None or part.block.used + size > BLOCK_FLOATS:
+        part.block = with_memory(Block(), BLOCK_FLOATS)
+        open_block = weakref.ref(part.block)
+    part.data, part.size = part.block.data + part.block.used, size
+    part.block.used += (size + 15) // 16 * 16
+    return part
+
+
+cdef Floats with_memory(Floats floats, int64_t size):
     floats.data = <float*>grt_allocate_constants(size * sizeof(float))
     if floats.data == NULL:
         raise MemoryError()

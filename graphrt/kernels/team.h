@@ -55,21 +55,19 @@ typedef struct grt_team {
 
 static inline int grt_has_tasks(uint64_t range) { return range >> 32 < (uint32_t)range; }
 
-/* Run tasks until none is left. Returns how many this thread ran. */
-static inline int64_t grt_drain(grt_team *team, int thread) {
+/* Run the tasks left in one lane. Returns how many this thread ran. */
+static inline int64_t grt_drain(grt_team *team, grt_lane *lane, int thread) {
+    const int is_own = lane == &team->lanes[thread];
     int64_t count = 0;
-    for (int turn = 0; turn < team->size; turn++) {
-        grt_lane *lane = &team->lanes[(thread + turn) % team->size];
-        uint64_t range = atomic_load_explicit(&lane->range, memory_order_acquire);
-        while (grt_has_tasks(range)) {
-            uint64_t rest = turn ? range - 1 : range + (UINT64_C(1) << 32);
-            if (!atomic_compare_exchange_weak(&lane->range, &range, rest)) continue;
-            /* The lane's job cannot change until this task is counted as finished. */
-            int64_t index = turn ? (uint32_t)rest : (int64_t)(range >> 32);
-            if (lane->function(lane->job, lane->phase, index, thread)) team->declined = 1;
-            count++;
-            range = rest;
-        }
+    uint64_t range = atomic_load_explicit(&lane->range, memory_order_acquire);
+    while (grt_has_tasks(range)) {
+        uint64_t rest = is_own ? range + (UINT64_C(1) << 32) : range - 1;
+        if (!atomic_compare_exchange_weak(&lane->range, &range, rest)) continue;
+        /* The lane's job cannot change until this task is counted as finished. */
+        int64_t index = is_own ? (int64_t)(range >> 32) : (uint32_t)rest;
+        if (lane->function(lane->job, lane->phase, index, thread)) team->declined = 1;
+        count++;
+        range = rest;
     }
     return count;
 }
@@ -95,7 +93,7 @@ static inline int grt_run_tasks(grt_team *team, grt_task_function function, void
         atomic_store_explicit(&lane->range, start << 32 | stop, memory_order_release);
     }
     grt_wake(team);
-    awaited -= grt_drain(team, 0);
+    for (int turn = 0; turn < team->size; turn++) awaited -= grt_drain(team, &team->lanes[turn], 0);
     for (int64_t turn = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turn++) {
         if (turn < GRT_LEADER_SPINS) grt_pause();
         else sched_yield();
@@ -136,7 +134,11 @@ static void *grt_host_followers(void *argument) {
         grt_flush_subnormals();
         for (;;) {
             grt_wait_for_tasks(team, &team->lanes[thread]);
-            atomic_fetch_add_explicit(&team->finished, grt_drain(team, thread), memory_order_release);
+            /* Each lane's count goes out before the next lane is read, which is a cache miss. */
+            for (int turn = 0; turn < team->size; turn++) {
+                int64_t count = grt_drain(team, &team->lanes[(thread + turn) % team->size], thread);
+                if (count) atomic_fetch_add_explicit(&team->finished, count, memory_order_release);
+            }
         }
     }
     return NULL;

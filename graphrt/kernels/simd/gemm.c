@@ -204,6 +204,8 @@ static int multiply_in_place(const grt_product *p) {
 }
 
 static void multiply(const grt_product *p) {
+    /* The tiles of a single row are too brief to hide a miss each. */
+    if (p->rows == 1) grt_prefetch_to_write(p->c, least(p->columns, PACKED_DEPTH) * sizeof(float));
     if (p->b.panel) each_pass(pass_packed, p, PACKED_DEPTH);
     else if (multiply_in_place(p)) return;
     else each_pass(pass_unpacked, p, PACKING_DEPTH);

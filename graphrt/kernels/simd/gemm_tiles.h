@@ -2,6 +2,7 @@
 #ifndef GRT_GEMM_TILES_H
 #define GRT_GEMM_TILES_H
 
+#include "../processor.h"
 #include "partial.h"
 
 /* A tile's sums, one row of the panel and one element of `a` must fit in the registers.
@@ -117,10 +118,12 @@ V_INLINE void store_tile(int height, int vectors, tile_sums sums, const strip *s
     }
 }
 
-V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const float *from) {
+V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const float *from,
+                            int is_output) {
     from += s->offset;
     EACH_ROW {
-        prefetch_floats(from, vectors * V_LANES);
+        if (is_output) grt_prefetch_to_write((float *)from, vectors * sizeof(vfloat));
+        else prefetch_floats(from, vectors * V_LANES);
         from += s->c_stride, KEEP(from);
     }
 }
@@ -128,9 +131,9 @@ V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const float
 V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
     do {
         tile_sums sums;
-        prefetch_tile(height, vectors, s, s->c);
+        prefetch_tile(height, vectors, s, s->c, 1);
         if (s->finish.before && s->finish.before != s->c)
-            prefetch_tile(height, vectors, s, s->finish.before);
+            prefetch_tile(height, vectors, s, s->finish.before, 0);
         sum_tile(height, vectors, sums, s);
         FORGET_MEMORY();
         if (vectors == 1 && s->columns < V_LANES)
