@@ -100,6 +100,8 @@ ctypedef struct Run:
     int threads
     bint has_asked_for_team
     grt_team* team
+    char* scratch  # outside the arena, so that each thread's part stays in its own cache
+    int64_t scratch_stride
     Arena arena
 
 
@@ -118,7 +120,7 @@ cdef inline void fetch_values(Value** values, int count, bint to_write) noexcept
 
 cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogil:
     cdef Binding* binding = <Binding*>job
-    cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.call.scratch_bytes)
+    cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.scratch_stride)
     if thread and binding.call.n_outputs:
         grt_prefetch(binding.call.outputs[0], sizeof(Value))
         fetch_values(binding.call.inputs, binding.call.n_inputs, False)
@@ -132,23 +134,33 @@ cdef inline bint has_team(Run* run) noexcept nogil:
     return run.team != NULL
 
 
+cdef bint grow_scratch(Run* run, int64_t size) noexcept nogil:
+    free(run.scratch)
+    run.scratch = NULL if size >> 54 else aligned_memory(run.threads * size)
+    run.scratch_stride = size if run.scratch != NULL else 0
+    return run.scratch != NULL
+
+
 cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     cdef Call* call = &binding.call
     cdef Buffer* workspace = NULL
-    cdef int64_t index, shared_bytes
+    cdef int64_t index
     cdef int phase, status = OK
     if not is_still_bound(binding) and bind(binding) != OK:
         return DECLINE
     cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
     if not place_outputs(binding, &run.arena):
         return DECLINE
-    if call.shared_bytes or call.scratch_bytes:
-        shared_bytes = (call.shared_bytes + 127) // 128 * 128
-        workspace = new_arena_buffer(&run.arena, shared_bytes + call.threads * call.scratch_bytes)
+    if call.scratch_bytes > run.scratch_stride and not grow_scratch(run, call.scratch_bytes):
+        return DECLINE
+    if call.shared_bytes:
+        workspace = new_arena_buffer(&run.arena, call.shared_bytes)
         if workspace == NULL:
             return DECLINE
-        if call.shared != workspace.memory or binding.scratch != workspace.memory + shared_bytes:
-            call.shared, binding.scratch = workspace.memory, workspace.memory + shared_bytes
+        if call.shared != workspace.memory:
+            call.shared = workspace.memory
+    if binding.scratch != run.scratch or binding.scratch_stride != run.scratch_stride:
+        binding.scratch, binding.scratch_stride = run.scratch, run.scratch_stride
     if run.team != NULL and not is_parallel and call.tasks[0]:
         fetch_values(call.outputs, call.n_outputs, True)
     for phase in range(call.phases):
@@ -364,6 +376,7 @@ cdef class Frame:
             free(self.run.bindings[i].call.table)
         self.stop_profiling()
         free(self.run.arena.base)
+        free(self.run.scratch)
         free(self.run.bindings)
         free(self.run.slots)
         free(self.run)

@@ -30,6 +30,7 @@ ctypedef struct Binding:
     Value* bound_for       # the inputs at the last `bind`
     Output* outputs
     char* scratch          # of thread 0; the others follow
+    int64_t scratch_stride
     int64_t declines
 
 

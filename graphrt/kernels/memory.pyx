@@ -7,15 +7,31 @@ from posix.stdlib cimport posix_memalign
 
 cdef enum:
     LINE = 64
+    HUGE_PAGE = 2 << 20
     # Tensors whose sizes are multiples of a page would otherwise compete for the same cache sets.
     STAGGER = 3 * LINE
     LEAST_WORTH_SHRINKING = 1 << 26
 
 
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #ifdef MADV_HUGEPAGE
+    #define grt_prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+    #else
+    #define grt_prefer_huge_pages(start, size)
+    #endif
+    """
+    void grt_prefer_huge_pages(void* start, size_t size)
+
+
+# Huge pages fault in several times faster, and spare the TLB as tensors stream past.
 cdef char* aligned_memory(int64_t size) noexcept nogil:
     cdef void* memory = NULL
-    if size < 0 or posix_memalign(&memory, LINE, max(size, 1)):
+    if size < 0 or posix_memalign(&memory, HUGE_PAGE if size >= HUGE_PAGE else LINE, max(size, 1)):
         return NULL
+    if size >= HUGE_PAGE:
+        grt_prefer_huge_pages(memory, size // HUGE_PAGE * HUGE_PAGE)
     return <char*>memory
 
 

@@ -7,28 +7,12 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Result, Value, int_at, set_result
+from graphrt.kernels.memory cimport aligned_memory
 
 import weakref
 
 
 cdef extern from * nogil:
-    """
-    #include <stdlib.h>
-    #include <sys/mman.h>
-
-    /* Huge pages fault in several times faster, and spare the TLB as weights stream past. */
-    static void *grt_allocate_constants(size_t size) {
-        const size_t huge = 2 << 20;
-        void *memory;
-        if (posix_memalign(&memory, size >= huge ? huge : 64, size + 1)) return NULL;
-    #ifdef MADV_HUGEPAGE
-        if (size >= huge) madvise(memory, size / huge * huge, MADV_HUGEPAGE);
-    #endif
-        return memory;
-    }
-    """
-    void* grt_allocate_constants(size_t size)
-
     bint multiply_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
 
 
@@ -86,7 +70,7 @@ cdef Floats allocate_floats(int64_t size):
 
 
 cdef Floats with_memory(Floats floats, int64_t size):
-    floats.data = <float*>grt_allocate_constants(size * sizeof(float))
+    floats.data = <float*>aligned_memory(size * sizeof(float))
     if floats.data == NULL:
         raise MemoryError()
     floats.size = size
