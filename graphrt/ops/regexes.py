@@ -1,62 +1,74 @@
-"""Ops that match and replace by regular expressions, in RE2's syntax."""
+"""Ops that match and replace by regular expressions, with RE2, which never backtracks."""
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.values import Array
-from graphrt.ops._strings import EachString, as_bytes, as_text, map_elements
+from graphrt.ops._strings import EachString, as_bytes, as_text, map_elements, shown
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
-    from graphrt.ops._re2 import compile_pattern
+@functools.lru_cache(128)
+def _compile(pattern: bytes) -> Any:
+    import re2
 
-    return compile_pattern(pattern)
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise InvalidArgumentError(
+            f"the pattern {shown(pattern)} is not valid: {shown(error.args[0])}.",
+            "write it in RE2's syntax, which has no look-around and no back references.",
+        ) from None
 
 
-def _full_match(strings: Array, pattern: str) -> Array:
+def _full_match(strings: Array, pattern: bytes) -> Array:
     match = _compile(pattern).fullmatch
-    return map_elements(lambda string: match(as_text(string)) is not None, strings, np.bool_)
+    return map_elements(lambda string: match(string) is not None, strings, np.bool_)
 
 
-def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """As RE2 finds them: an empty match may not follow another match directly."""
+def _matches(pattern: Any, string: bytes) -> Iterator[Any]:
+    """Unlike with `finditer`, an empty match may not follow another or split a character."""
     position, last_end = 0, -1
-    while position <= len(text) and (found := pattern.search(text, position)):
-        if found.end() == last_end:
-            position += 1
+    while position <= len(string) and (found := pattern.search(string, position)):
+        if (end := found.end()) == last_end:
+            character = as_text(string[position : position + 4])[:1]
+            position += len(as_bytes(character)) or 1
         else:
             yield found
-            position = last_end = found.end()
+            position = last_end = end
 
 
-def _replace(strings: Array, pattern: str, rewrite: str, replaces_all: bool) -> Array:
+def _replace(strings: Array, pattern: bytes, rewrite: bytes, replaces_all: bool) -> Array:
     compiled = _compile(pattern)
-    pieces = re.split(r"\\(.?)", rewrite, flags=re.DOTALL)  # literals, with escapes between them
-    if not all(len(escape) == 1 and escape in "0123456789\\" for escape in pieces[1::2]):
+    pieces = re.split(rb"\\(.?)", rewrite, flags=re.DOTALL)  # literals, with escapes between them
+    if not all(escape.isdigit() or escape == b"\\" for escape in pieces[1::2]):
         raise InvalidArgumentError(
-            f"the rewrite {rewrite!r} has a stray backslash.",
+            f"the rewrite {shown(rewrite)} has a stray backslash.",
             "write \\0 to \\9 for a group, and \\\\ for a backslash.",
         )
-    groups = {at: int(pieces[at]) for at in range(1, len(pieces), 2) if pieces[at] != "\\"}
+    groups = {at: int(pieces[at]) for at in range(1, len(pieces), 2) if pieces[at].isdigit()}
     if max(groups.values(), default=0) > compiled.groups:
         return strings  # as RE2 does
 
     def replace(string: bytes) -> bytes:
-        text, parts, done = as_text(string), [], 0
-        for found in _matches(compiled, text):
+        parts, done = [], 0
+        for found in _matches(compiled, string):
             for at, group in groups.items():
-                pieces[at] = found[group] or ""
-            parts += [text[done : found.start()], *pieces]
+                pieces[at] = found[group] or b""
+            parts += [string[done : found.start()], *pieces]
             done = found.end()
             if not replaces_all:
                 break
-        return as_bytes("".join(parts) + text[done:])
+        return b"".join(parts) + string[done:]
 
     return map_elements(replace, strings)
 
@@ -66,7 +78,7 @@ class RegexFullMatch(EachString):
     """Whether the pattern matches the whole of each string."""
 
     def evaluate(self, xp: ArrayModule, strings: Array, pattern: Array) -> Array:
-        return _full_match(strings, as_text(pattern.item()))
+        return _full_match(strings, pattern.item())
 
 
 @op("StaticRegexFullMatch", "input: string", "output: bool")
@@ -76,7 +88,7 @@ class StaticRegexFullMatch(EachString):
     pattern: str
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        return _full_match(strings, self.pattern)
+        return _full_match(strings, as_bytes(self.pattern))
 
 
 @op("RegexReplace", "input: string, pattern: string, rewrite: string", "output: string")
@@ -86,8 +98,7 @@ class RegexReplace(EachString):
     replace_global: bool = True
 
     def evaluate(self, xp: ArrayModule, strings: Array, pattern: Array, rewrite: Array) -> Array:
-        texts = as_text(pattern.item()), as_text(rewrite.item())
-        return _replace(strings, *texts, self.replace_global)
+        return _replace(strings, pattern.item(), rewrite.item(), self.replace_global)
 
 
 @op("StaticRegexReplace", "input: string", "output: string")
@@ -99,4 +110,6 @@ class StaticRegexReplace(EachString):
     replace_global: bool = True
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        return _replace(strings, self.pattern, self.rewrite, self.replace_global)
+        return _replace(
+            strings, as_bytes(self.pattern), as_bytes(self.rewrite), self.replace_global
+        )
