@@ -166,6 +166,8 @@ def BroadcastTo(input: _Value, shape: _Value, name: str | None = None) -> _Resul
     'Repeats the input along new leading axes and axes of size 1.'
 def Bucketize(input: _Value, boundaries: _List[float], name: str | None = None) -> _Result:
     'For each value, the number of boundaries that are not above it.'
+def CTCGreedyDecoder(inputs: _Value, sequence_length: _Value, merge_repeated: bool = False, blank_index: int = -1, name: str | None = None) -> _t.Any:
+    "Each step's best class, less blanks, as sparse rows; and minus the sum of their logits."
 def Case(branch_index: _Value, input: _List[_Value], Tout: _List[_t.Any], branches: _List[_t.Any], output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
     'Calls the branch at `branch_index`, or the last if that is out of range.'
 def Cast(x: _Value, DstT: _t.Any, Truncate: bool = False, name: str | None = None) -> _Result:
@@ -414,6 +416,12 @@ def InitializeTableFromTextFileV2(table_handle: _Value, filename: _Value, key_in
     "Fills a table from a file. An index is a column, -1 the line's number, or -2 the line."
 def InitializeTableV2(table_handle: _Value, keys: _Value, values: _Value, name: str | None = None) -> Operation | _t.Any:
     'Fills a table from a vector of keys and one of values.'
+def InplaceAdd(x: _Value, i: _Value, v: _Value, name: str | None = None) -> _Result:
+    'A copy of `x` with the rows `i` increased by those of `v`.'
+def InplaceSub(x: _Value, i: _Value, v: _Value, name: str | None = None) -> _Result:
+    'A copy of `x` with the rows `i` decreased by those of `v`.'
+def InplaceUpdate(x: _Value, i: _Value, v: _Value, name: str | None = None) -> _Result:
+    'A copy of `x` with the rows `i` replaced by those of `v`.'
 def Inv(x: _Value, name: str | None = None) -> _Result:
     '1 / x; the older name of Reciprocal.'
 def InvGrad(y: _Value, dy: _Value, name: str | None = None) -> _Result:
@@ -580,6 +588,8 @@ def MulNoNan(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x * y, and 0 where y is 0.'
 def Multinomial(logits: _Value, num_samples: _Value, seed: int = 0, seed2: int = 0, output_dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'For each row of logits, classes drawn with the probabilities of its softmax.'
+def MutableDenseHashTableV2(empty_key: _Value, deleted_key: _Value, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, value_shape: _t.Any = ..., initial_num_buckets: int = 131072, max_load_factor: float = ..., name: str | None = None) -> _Result:
+    'A table with scalar keys that can be changed, and is exported as its hash buckets.'
 def MutableHashTable(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, name: str | None = None) -> _Result:
     'A table of scalars that starts empty and can be changed.'
 def MutableHashTableOfTensors(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, value_shape: _t.Any = ..., name: str | None = None) -> _Result:
@@ -670,14 +680,20 @@ def RFFT3D(input: _Value, fft_length: _Value, Tcomplex: _t.Any = ..., name: str 
     'The Fourier transform of a real signal, over the last three axes.'
 def RGBToHSV(images: _Value, name: str | None = None) -> _Result:
     'Red, green and blue as hue, saturation and value.'
+def RaggedBincount(splits: _Value, values: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
+    'DenseBincount of each row of a ragged matrix.'
 def RaggedGather(params_nested_splits: _List[_Value], params_dense_values: _Value, indices: _Value, OUTPUT_RAGGED_RANK: int, name: str | None = None) -> _t.Any:
     'The outermost rows at `indices`.'
 def RaggedRange(starts: _Value, limits: _Value, deltas: _Value, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
     'A row of evenly spaced numbers for each start, limit and delta.'
+def RaggedTensorFromVariant(encoded_ragged: _Value, input_ragged_rank: int, output_ragged_rank: int, Tvalues: _t.Any, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'The ragged tensors in a tensor of variants, stacked along its axes.'
 def RaggedTensorToSparse(rt_nested_splits: _List[_Value], rt_dense_values: _Value, name: str | None = None) -> _t.Any:
     'The same values as a sparse tensor.'
 def RaggedTensorToTensor(shape: _Value, values: _Value, default_value: _Value, row_partition_tensors: _List[_Value], row_partition_types: _List[str | bytes], name: str | None = None) -> _Result:
     "Pads and cuts the rows to a dense shape, in which -1 takes the longest row's length."
+def RaggedTensorToVariant(rt_nested_splits: _List[_Value], rt_dense_values: _Value, batched_input: bool, name: str | None = None) -> _Result:
+    'A ragged tensor as one variant, or with `batched_input` as a vector of one for each row.'
 def RandomShuffle(value: _Value, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
     'Its input, in a random order along the first axis.'
 def RandomStandardNormal(shape: _Value, dtype: _t.Any, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
@@ -840,6 +856,8 @@ def RightShift(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x >> y, with y limited to the places that x has.'
 def Rint(x: _Value, name: str | None = None) -> _Result:
     'The nearest whole number; halves go to the even one.'
+def RngReadAndSkip(resource: _Value, alg: _Value, delta: _Value, name: str | None = None) -> _Result:
+    "A generator's counter and key. Its variable then moves on past `delta` samples."
 def Roll(input: _Value, shift: _Value, axis: _Value, name: str | None = None) -> _Result:
     'Shifts elements along axes; those that leave at one end come back at the other.'
 def Round(x: _Value, name: str | None = None) -> _Result:
@@ -852,6 +870,8 @@ def SaveV2(prefix: _Value, tensor_names: _Value, shape_and_slices: _Value, tenso
     'Writes tensors, or slices of larger ones, to a checkpoint.'
 def ScalarSummary(tags: _Value, values: _Value, name: str | None = None) -> _Result:
     'A Summary with one number for each tag.'
+def ScaleAndTranslate(images: _Value, size: _Value, scale: _Value, translation: _Value, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> _Result:
+    'Scales and shifts images through a filter, which `antialias` widens when they shrink.'
 def ScatterAdd(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "Combines `updates` (add) into the variable's rows at `indices`."
 def ScatterDiv(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
@@ -952,6 +972,8 @@ def SpaceToBatchND(input: _Value, block_shape: _Value, paddings: _Value, name: s
     'Pads the spatial axes, then makes a batch entry of each position within a block.'
 def SpaceToDepth(input: _Value, block_size: int, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'Moves each square block of pixels into the channels of one pixel.'
+def SparseAdd(a_indices: _Value, a_values: _Value, a_shape: _Value, b_indices: _Value, b_values: _Value, b_shape: _Value, thresh: _Value, name: str | None = None) -> _t.Any:
+    'The sum of two sparse tensors. Where both have an entry, a sum below `thresh` is dropped.'
 def SparseApplyAdadelta(var: _Value, accum: _Value, accum_update: _Value, lr: _Value, rho: _Value, epsilon: _Value, grad: _Value, indices: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     'A step of Adadelta, on the rows at `indices`.'
 def SparseApplyAdagrad(var: _Value, accum: _Value, lr: _Value, grad: _Value, indices: _Value, use_locking: bool = False, update_slots: bool = True, name: str | None = None) -> _Result:
@@ -972,8 +994,22 @@ def SparseApplyProximalGradientDescent(var: _Value, alpha: _Value, l1: _Value, l
     'A step against the gradient, with L1 and L2 shrinkage, on the rows at `indices`.'
 def SparseApplyRMSProp(var: _Value, ms: _Value, mom: _Value, lr: _Value, rho: _Value, momentum: _Value, epsilon: _Value, grad: _Value, indices: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "A step scaled by the gradient's recent root mean square, on the rows at `indices`."
+def SparseBincount(indices: _Value, values: _Value, dense_shape: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
+    'DenseBincount of the entries of a sparse vector or matrix.'
+def SparseConcat(indices: _List[_Value], values: _List[_Value], shapes: _List[_Value], concat_dim: int, name: str | None = None) -> _t.Any:
+    'Joins sparse tensors along an axis.'
+def SparseDenseCwiseAdd(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, dense: _Value, name: str | None = None) -> _Result:
+    'Each sparse value plus the element of `dense`, broadcast, at its place.'
+def SparseDenseCwiseDiv(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, dense: _Value, name: str | None = None) -> _Result:
+    'Each sparse value over the element of `dense`, broadcast, at its place.'
+def SparseDenseCwiseMul(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, dense: _Value, name: str | None = None) -> _Result:
+    'Each sparse value times the element of `dense`, broadcast, at its place.'
 def SparseFillEmptyRows(indices: _Value, values: _Value, dense_shape: _Value, default_value: _Value, name: str | None = None) -> _t.Any:
     'Gives each empty row one default entry, and says where the other entries went.'
+def SparseReduceMax(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
+    "The largest of a sparse tensor's entries over some axes, or 0 where there are none."
+def SparseReduceSum(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
+    'The dense sum of a sparse tensor over some axes.'
 def SparseReorder(input_indices: _Value, input_values: _Value, input_shape: _Value, name: str | None = None) -> _t.Any:
     'Sorts the entries into row-major order.'
 def SparseReshape(input_indices: _Value, input_shape: _Value, new_shape: _Value, name: str | None = None) -> _t.Any:
@@ -1002,8 +1038,12 @@ def SparseSegmentSumGradV2(grad: _Value, indices: _Value, segment_ids: _Value, d
     'The gradient of the sum of segments of picked rows, for those rows alone.'
 def SparseSegmentSumWithNumSegments(data: _Value, indices: _Value, segment_ids: _Value, num_segments: _Value, sparse_gradient: bool = False, name: str | None = None) -> _Result:
     'The sum of each of `num_segments` segments of the rows that `indices` picks.'
+def SparseSlice(indices: _Value, values: _Value, shape: _Value, start: _Value, size: _Value, name: str | None = None) -> _t.Any:
+    "The entries in a box, which is cut off at the tensor's end."
 def SparseSoftmaxCrossEntropyWithLogits(features: _Value, labels: _Value, name: str | None = None) -> _t.Any:
     'SoftmaxCrossEntropyWithLogits where each label is the number of a class.'
+def SparseTensorDenseAdd(a_indices: _Value, a_values: _Value, a_shape: _Value, b: _Value, name: str | None = None) -> _Result:
+    'The dense sum of a sparse tensor and a dense one of the same shape.'
 def SparseTensorDenseMatMul(a_indices: _Value, a_values: _Value, a_shape: _Value, b: _Value, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None) -> _Result:
     'The product of a sparse matrix and a dense one.'
 def SparseToDense(sparse_indices: _Value, output_shape: _Value, sparse_values: _Value, default_value: _Value, validate_indices: bool = True, name: str | None = None) -> _Result:
@@ -1082,6 +1122,8 @@ def StridedSliceAssign(ref: _Value, begin: _Value, end: _Value, strides: _Value,
     'Puts `value` in a strided slice of the variable, and gives the variable.'
 def StridedSliceGrad(shape: _Value, begin: _Value, end: _Value, strides: _Value, dy: _Value, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, name: str | None = None) -> _Result:
     'Zeros of the given shape, with `dy` in a strided slice.'
+def StringFormat(inputs: _List[_Value], template: str | bytes = '%s', placeholder: str | bytes = '%s', summarize: int = 3, name: str | None = None) -> _Result:
+    'The template with a summary of an input for each placeholder; -1 summarizes nothing away.'
 def StringJoin(inputs: _List[_Value], separator: str | bytes = '', name: str | None = None) -> _Result:
     'Joins the inputs element by element; a scalar goes with every element.'
 def StringLength(input: _Value, unit: str | bytes = 'BYTE', name: str | None = None) -> _Result:
@@ -1210,6 +1252,8 @@ def TruncatedNormal(shape: _Value, dtype: _t.Any, seed: int = 0, seed2: int = 0,
     'Standard normal samples between -2 and 2.'
 def UnicodeDecode(input: _Value, input_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
     "The code points of all strings, and where each string's start."
+def UnicodeEncode(input_values: _Value, input_splits: _Value, output_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, name: str | None = None) -> _Result:
+    'A string for each row of code points.'
 def Unique(x: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:
     "A vector's distinct values, in order of appearance, and which one each element is."
 def UniqueV2(x: _Value, axis: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:

@@ -37,6 +37,8 @@ FAMILIES = {
         "Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 "
         "Conv3DBackpropInputV2 DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter "
         "DepthwiseConv2dNativeBackpropInput ",
+    "ctc":
+        "CTCGreedyDecoder ",
     "dataflow":
         "ControlTrigger Enter Exit LoopCond Merge NextIteration RefEnter RefExit RefMerge "
         "RefNextIteration RefSwitch Switch _SwitchN ",
@@ -48,7 +50,8 @@ FAMILIES = {
         "MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 "
         "MatrixSetDiagV3 ",
     "encodings":
-        "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode ",
+        "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode "
+        "UnicodeEncode ",
     "fake_quant":
         "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars "
         "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannel "
@@ -57,12 +60,14 @@ FAMILIES = {
         "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D ",
     "filling":
         "BroadcastTo Empty Fill OneHot OnesLike Tile ZerosLike ",
+    "formatting":
+        "StringFormat ",
     "fused":
         "_Fused ",
     "gathering":
         "Gather GatherNd GatherV2 ",
     "histograms":
-        "Bincount Bucketize DenseBincount HistogramFixedWidth ",
+        "Bincount Bucketize DenseBincount HistogramFixedWidth RaggedBincount SparseBincount ",
     "joining":
         "Concat ConcatOffset ConcatV2 Pack Split SplitV Unpack ",
     "linalg":
@@ -104,6 +109,8 @@ FAMILIES = {
         "BatchMatMul BatchMatMulV2 BatchMatMulV3 Cross Einsum MatMul ",
     "ragged":
         "RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor ",
+    "ragged_variants":
+        "RaggedTensorFromVariant RaggedTensorToVariant ",
     "ranges":
         "LinSpace Range ",
     "reductions":
@@ -114,10 +121,10 @@ FAMILIES = {
         "ConjugateTranspose InvertPermutation Reverse ReverseSequence ReverseV2 Roll Transpose ",
     "resize":
         "CropAndResize ResizeArea ResizeBicubic ResizeBicubicGrad ResizeBilinear "
-        "ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ",
+        "ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate ",
     "sampling":
         "Multinomial RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt "
-        "StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter "
+        "RngReadAndSkip StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter "
         "StatelessRandomGetKeyCounterAlg StatelessRandomNormal StatelessRandomNormalV2 "
         "StatelessRandomUniform StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "
         "StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2 "
@@ -125,9 +132,9 @@ FAMILIES = {
     "scans":
         "Cumprod Cumsum CumulativeLogsumexp ",
     "scattering":
-        "DynamicPartition DynamicStitch ParallelDynamicStitch ScatterNd ScatterNdNonAliasingAdd "
-        "TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub "
-        "TensorScatterUpdate ",
+        "DynamicPartition DynamicStitch InplaceAdd InplaceSub InplaceUpdate "
+        "ParallelDynamicStitch ScatterNd ScatterNdNonAliasingAdd TensorScatterAdd "
+        "TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate ",
     "searching":
         "InTopK InTopKV2 LowerBound NthElement TopK TopKV2 UpperBound Where ",
     "segments":
@@ -149,6 +156,9 @@ FAMILIES = {
         "LogSoftmax Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits ",
     "sparse":
         "SparseFillEmptyRows SparseReorder SparseReshape SparseTensorDenseMatMul SparseToDense ",
+    "sparse_math":
+        "SparseAdd SparseConcat SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul "
+        "SparseReduceMax SparseReduceSum SparseSlice SparseTensorDenseAdd ",
     "special":
         "BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
         "BesselK1e BesselY0 BesselY1 Betainc Dawsn Digamma Erfinv FresnelCos FresnelSin Igamma "
@@ -165,7 +175,7 @@ FAMILIES = {
         "InitializeTableFromTextFileV2 InitializeTableV2 LookupTableExport LookupTableExportV2 "
         "LookupTableFind LookupTableFindV2 LookupTableImport LookupTableImportV2 "
         "LookupTableInsert LookupTableInsertV2 LookupTableRemoveV2 LookupTableSize "
-        "LookupTableSizeV2 MutableHashTable MutableHashTableOfTensors "
+        "LookupTableSizeV2 MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
         "MutableHashTableOfTensorsV2 MutableHashTableV2 ",
     "tensor_arrays":
         "StackCloseV2 StackPopV2 StackPushV2 StackV2 TensorArrayCloseV3 TensorArrayConcatV3 "

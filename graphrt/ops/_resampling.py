@@ -5,6 +5,7 @@ Positions are computed in float32, as TensorFlow's are: their rounding decides w
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from graphrt.ir.declare import ArrayModule
 from graphrt.ir.values import Array
 
 _CUBIC_STEPS = 1024  # TensorFlow rounds a bicubic position to this fraction of a pixel
+_LEAST_TOTAL_WEIGHT = 1000 * 2.0**-126
 
 
 class Taps(NamedTuple):
@@ -83,9 +85,8 @@ class Sampling(NamedTuple):
         below = np.floor(positions)
         fraction = np.rint((positions - below) * _CUBIC_STEPS).astype(np.float64) / _CUBIC_STEPS
         offsets = np.arange(-1, 3)[:, None]
-        x, a = abs(offsets - fraction), -0.5 if self.half_pixel_centers else -0.75
-        near, far = ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
-        weights = np.where(x <= 1, near, far).astype(np.float32)
+        slope = -0.5 if self.half_pixel_centers else -0.75
+        weights = _keys_cubic(abs(offsets - fraction), slope).astype(np.float32)
         pixels = self._inside(below + offsets)
         if self.half_pixel_centers:  # taps beyond the edge are dropped, rather than moved onto it
             weights *= pixels == below + offsets
@@ -100,3 +101,52 @@ class Sampling(NamedTuple):
         covered = np.maximum(np.minimum(pixels + 1, ends) - np.maximum(pixels, starts), 0)
         # Spare taps stay on the span's last pixel, so that a NaN beyond it is not read.
         return Taps(self._inside(np.minimum(pixels, np.ceil(ends) - 1)), covered / self.scale)
+
+
+def _keys_cubic(x: Array, a: float = -0.5) -> Array:
+    near, far = ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
+    return np.where(x <= 1, near, far)
+
+
+def _mitchell_cubic(x: Array) -> Array:
+    near, far = (7 / 6 * x - 2) * x * x + 8 / 9, ((-7 / 18 * x + 2) * x - 10 / 3) * x + 16 / 9
+    return np.where(x < 1, near, far)
+
+
+class Filter(NamedTuple):
+    """The weight of a pixel by its distance, which is 0 from `radius` on."""
+
+    radius: float
+    weight: Callable[[Array], Array]
+
+    def taps(self, length: int, size: int, scale: Array, shift: Array, antialias: bool) -> Taps:
+        """For `size` outputs that see the input scaled, then shifted. Those beside it are 0."""
+        step = 1 / scale
+        centers = (np.arange(size, dtype=np.float32) + 0.5) * step - step * shift
+        stretch = np.maximum(step, 1) if antialias else np.float32(1)
+        reach = self.radius * stretch
+        first = np.fmin(np.fmax(np.ceil(centers - reach - 0.5), 0), length - 1)
+        last = np.fmin(np.fmax(np.floor(centers + reach - 0.5), 0), length - 1)
+        pixels = first + np.arange((last - first).max() + 1, dtype=np.float32)[:, None]
+        distances = abs((pixels + 0.5 - centers) * (1 / stretch))
+        counts = (pixels <= last) & (distances < self.radius) & (centers >= 0) & (centers <= length)
+        weights = np.where(counts, self.weight(distances), 0).astype(np.float32)
+        totals = weights.sum(0)
+        weights = np.where(abs(totals) >= _LEAST_TOTAL_WEIGHT, weights / totals, 0)
+        return Taps(np.minimum(pixels, last).astype(np.intp), weights)
+
+
+def _lanczos(radius: int) -> Filter:
+    return Filter(radius, lambda x: np.sinc(x) * np.sinc(x / radius))
+
+
+FILTERS = {
+    "lanczos1": _lanczos(1),
+    "lanczos3": _lanczos(3),
+    "lanczos5": _lanczos(5),
+    "gaussian": Filter(1.5, lambda x: np.exp(-2 * x * x)),
+    "box": Filter(1, lambda x: np.heaviside(0.5 - x, 0.5)),
+    "triangle": Filter(1, lambda x: 1 - x),
+    "keyscubic": Filter(2, _keys_cubic),
+    "mitchellcubic": Filter(2, _mitchell_cubic),
+}

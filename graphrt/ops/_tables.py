@@ -8,9 +8,12 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank
 from graphrt.ops._strings import elements, vector
 
 
@@ -126,6 +129,73 @@ class Table:
     def _check_mutable(self) -> None:
         if not self.is_mutable:
             raise UnimplementedError(f"{self} cannot be changed.", "use a MutableHashTableV2.")
+
+
+class DenseTable(Table):
+    """A mutable table that is exported and imported as the buckets of an open-addressed hash table.
+
+    Two reserved keys mark the empty buckets and the emptied ones. TensorFlow takes imported buckets
+    as they are, so each key must lie where its search looks.
+    """
+
+    reserved: list[Any]
+    bucket_count: int
+    max_load: float
+
+    def find(self, keys: Array, default: Array) -> Array:
+        return super().find(self._checked(keys), default)
+
+    def insert(self, keys: Array, values: Array) -> None:
+        super().insert(self._checked(keys), values)
+
+    def remove(self, keys: Array) -> None:
+        super().remove(self._checked(keys))
+
+    def fill(self, keys: Array, values: Array) -> None:
+        keys = keys.reshape(-1)
+        values = values.reshape(len(keys), *self.value_shape)
+        is_used = ~self._is_reserved(keys)
+        super().fill(keys[is_used], values[is_used])
+
+    def export(self) -> tuple[Array, Array]:
+        keys, values = super().export()
+        count = self.bucket_count
+        while len(keys) > count * self.max_load:
+            count *= 2
+        places = _place_in_buckets(keys, count)
+        all_keys = vector(self.reserved[:1], keys.dtype).repeat(count)
+        all_values = blank(np, (count, *self.value_shape), values.dtype)
+        all_keys[places], all_values[places] = keys, values
+        return all_keys[:, None], all_values.reshape(count, math.prod(self.value_shape))
+
+    def _is_reserved(self, keys: Array) -> Array:
+        return (keys[..., None] == vector(self.reserved, keys.dtype)).any(-1)
+
+    def _checked(self, keys: Array) -> Array:
+        if self._is_reserved(keys).any():
+            raise InvalidArgumentError(
+                f"{self} is given one of its reserved keys, {self.reserved}.",
+                "choose an empty key and a deleted key that the data never holds.",
+            )
+        return keys
+
+
+def _place_in_buckets(keys: Array, count: int) -> Array:
+    """Each key's bucket: from its hash, steps of 1, 2, 3 and so on lead to a free one."""
+    from graphrt.kernels.text import hash_buckets
+
+    if keys.dtype == object:
+        keys = np.frombuffer(hash_buckets(elements(keys), count, "murmur"), np.int64)
+    places = keys.astype(np.int64) % count
+    is_taken, step = np.zeros(count, bool), 0
+    waiting = np.arange(len(keys))
+    while len(waiting):
+        places[waiting] = (places[waiting] + step) % count
+        wanted, first = np.unique(places[waiting], return_index=True)
+        waiting = np.delete(waiting, first[~is_taken[wanted]])
+        is_taken[wanted] = True
+        step += 1
+    return places
 
 
 def as_table(handle: Any) -> Table:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import codecs
+import itertools
 import re
 import sys
 from typing import Any
@@ -18,6 +19,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE_64
+from graphrt.ops._layouts import row_lengths
 from graphrt.ops._strings import (
     EachString,
     elements,
@@ -25,6 +27,7 @@ from graphrt.ops._strings import (
     parse_number,
     row_splits,
     shown,
+    vector,
 )
 
 
@@ -146,6 +149,11 @@ _MARK_INVALID = "graphrt.mark_invalid"
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
+def _check_replacement(code: int) -> None:
+    if not 0 <= code <= sys.maxunicode:
+        raise InvalidArgumentError(f"replacement_char is {code}.", "give a Unicode code point.")
+
+
 @op("UnicodeDecode", "input: string", "row_splits: Tsplits, char_values: int32")
 class UnicodeDecode:
     """The code points of all strings, and where each string's start."""
@@ -157,10 +165,7 @@ class UnicodeDecode:
     Tsplits: DType = INDEX_TYPE_64
 
     def shape(self, strings: Known) -> tuple[Shape, Shape]:
-        if not 0 <= self.replacement_char <= sys.maxunicode:
-            raise InvalidArgumentError(
-                f"replacement_char is {self.replacement_char}.", "give a Unicode code point."
-            )
+        _check_replacement(self.replacement_char)
         count = strings.shape.size
         return Shape([None if count is None else count + 1]), Shape([None])
 
@@ -194,3 +199,39 @@ class UnicodeDecode:
 
 def _mark_invalid(error: Any) -> tuple[str, int]:
     return _INVALID, error.end
+
+
+def _is_character(codes: Any) -> Any:
+    return (codes >= 0) & (codes <= sys.maxunicode) & ((codes < 0xD800) | (codes > 0xDFFF))
+
+
+@op("UnicodeEncode", "input_values: int32, input_splits: Tsplits", "output: string")
+class UnicodeEncode:
+    """A string for each row of code points."""
+
+    errors: str = one_of("strict", "replace", "ignore", default="replace")
+    output_encoding: str = one_of("UTF-8", "UTF-16-BE", "UTF-32-BE")
+    replacement_char: int = 0xFFFD
+    Tsplits: DType = INDEX_TYPE_64
+
+    def shape(self, codes: Known, splits: Known) -> Shape:
+        _check_replacement(self.replacement_char)
+        codes.shape.with_rank(1, "input_values")
+        (ends,) = splits.shape.with_rank(1, "input_splits")
+        return Shape([ends - 1 if ends else None])
+
+    def evaluate(self, xp: ArrayModule, codes: Array, splits: Array) -> Array:
+        row_lengths(np, splits, len(codes))
+        is_good = _is_character(codes)
+        if self.errors == "strict" and not is_good.all():
+            raise InvalidArgumentError(
+                f"{codes[is_good.argmin()]} is not the code of a character.",
+                'mend it, or set errors="replace".',
+            )
+        if self.errors == "ignore":
+            codes, splits = codes[is_good], row_splits(is_good)[splits]
+        else:
+            codes = np.where(is_good, codes, self.replacement_char)
+        text = codes.astype("<i4").tobytes().decode("utf-32-le", "replace")
+        rows = itertools.pairwise(splits.tolist())
+        return vector([text[start:end].encode(self.output_encoding) for start, end in rows])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, one_of, op
@@ -10,6 +11,8 @@ from graphrt.ir.dtypes import INDEX, DType, float32, float64, int32
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._indexing import flat_rows
+from graphrt.ops._layouts import row_lengths, sparse_shape
 
 _COUNTABLE = (*INDEX, float32, float64)
 
@@ -23,14 +26,16 @@ def _bin_count(values: Known, size: Known, weights: Known) -> Dim:
     return count
 
 
-def _count_rows(xp: ArrayModule, rows: Array, size: int, weights: Array) -> Array:
-    """For each row, the total weight of each value below `size`. No weights means ones."""
-    if (rows < 0).any():
+def _count(
+    xp: ArrayModule, values: Array, rows: Array, dims: tuple[int, int], weights: Array
+) -> Array:
+    """A matrix of each row's total weight of each value that fits it. No weights means ones."""
+    if (values < 0).any():
         raise InvalidArgumentError("a value to count is negative.", "give values of 0 or more.")
-    bins = xp.zeros((len(rows), size), weights.dtype)
-    kept = rows < size
-    amounts = weights.reshape(rows.shape)[kept] if weights.size else 1
-    xp.add.at(bins, (xp.nonzero(kept)[0], rows[kept]), amounts)
+    bins = xp.zeros(dims, weights.dtype)
+    kept = values < dims[1]
+    amounts = weights.reshape(values.shape)[kept] if weights.size else 1
+    xp.add.at(bins, (xp.broadcast_to(rows, values.shape)[kept], values[kept]), amounts)
     return bins
 
 
@@ -44,16 +49,25 @@ class Bincount:
         return Shape([_bin_count(values, size, weights)])
 
     def evaluate(self, xp: ArrayModule, values: Array, size: Array, weights: Array) -> Array:
-        return _count_rows(xp, values.reshape(1, -1), int(size), weights)[0]
+        return _count(xp, values.reshape(-1), xp.asarray(0), (1, int(size)), weights)[0]
 
 
-@op("DenseBincount", inputs="input: Tidx, size: Tidx, weights: T", outputs="output: T")
-class DenseBincount:
-    """Bincount of a vector, or of each row of a matrix; `binary_output` gives only 0 or 1."""
-
+class _CountsRows:
     Tidx: DType = one_of(INDEX)
     T: DType = one_of(_COUNTABLE)
     binary_output: bool = False
+
+    def count(
+        self, xp: ArrayModule, values: Array, rows: Array, dims: tuple[int, int], weights: Array
+    ) -> Array:
+        if self.binary_output:
+            return _count(xp, values, rows, dims, weights.reshape(-1)[:0]) > 0
+        return _count(xp, values, rows, dims, weights)
+
+
+@op("DenseBincount", inputs="input: Tidx, size: Tidx, weights: T", outputs="output: T")
+class DenseBincount(_CountsRows):
+    """Bincount of a vector, or of each row of a matrix; `binary_output` gives only 0 or 1."""
 
     def shape(self, values: Known, size: Known, weights: Known) -> Shape:
         count = _bin_count(values, size, weights)
@@ -61,11 +75,57 @@ class DenseBincount:
         return UNKNOWN if shape.rank is None else shape[:-1] + (count,)
 
     def evaluate(self, xp: ArrayModule, values: Array, size: Array, weights: Array) -> Array:
-        if self.binary_output:
-            weights = weights.reshape(-1)[:0]
-        bins = _count_rows(xp, xp.atleast_2d(values), int(size), weights)
-        bins = bins if values.ndim == 2 else bins[0]
-        return bins > 0 if self.binary_output else bins
+        matrix = xp.atleast_2d(values)
+        rows = xp.arange(len(matrix))[:, None]
+        bins = self.count(xp, matrix, rows, (len(matrix), int(size)), weights)
+        return bins if values.ndim == 2 else bins[0]
+
+
+@op("RaggedBincount", "splits: int64, values: Tidx, size: Tidx, weights: T", "output: T")
+class RaggedBincount(_CountsRows):
+    """DenseBincount of each row of a ragged matrix."""
+
+    def shape(self, splits: Known, values: Known, size: Known, weights: Known) -> Shape:
+        (ends,) = splits.shape.with_rank(1, "the row splits")
+        return Shape([ends - 1 if ends else None, _bin_count(values, size, weights)])
+
+    def evaluate(
+        self, xp: ArrayModule, splits: Array, values: Array, size: Array, weights: Array
+    ) -> Array:
+        lengths = row_lengths(xp, splits, values.size)
+        rows = xp.repeat(xp.arange(len(lengths)), lengths)
+        return self.count(xp, values.reshape(-1), rows, (len(lengths), int(size)), weights)
+
+
+@op(
+    "SparseBincount",
+    inputs="indices: int64, values: Tidx, dense_shape: int64, size: Tidx, weights: T",
+    outputs="output: T",
+)
+class SparseBincount(_CountsRows):
+    """DenseBincount of the entries of a sparse vector or matrix."""
+
+    def shape(
+        self, indices: Known, values: Known, dense_shape: Known, size: Known, weights: Known
+    ) -> Shape:
+        shape = (
+            sparse_shape(indices, values, dense_shape).with_rank_at_least(1).with_rank_at_most(2)
+        )
+        return shape[:-1] + (_bin_count(values, size, weights),)
+
+    def evaluate(
+        self,
+        xp: ArrayModule,
+        indices: Array,
+        values: Array,
+        dense_shape: Array,
+        size: Array,
+        weights: Array,
+    ) -> Array:
+        outer = tuple(dense_shape[:-1].tolist())
+        rows, _ = flat_rows(xp, indices[:, :-1], outer)
+        bins = self.count(xp, values, rows, (math.prod(outer), int(size)), weights)
+        return bins if outer else bins[0]
 
 
 @op("Bucketize", inputs="input: T", outputs="output: int32")

@@ -10,25 +10,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Shape, as_shape, merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, check_indices, sum_dims
-
-
-def _splits_of(xp: ArrayModule, lengths: Array) -> Array:
-    return xp.concatenate([xp.zeros(1, xp.int64), xp.cumsum(lengths)])
-
-
-def _rows_and_places(xp: ArrayModule, lengths: Array) -> tuple[Array, Array]:
-    """For each element of rows of these lengths, its row and its place in that row."""
-    rows = xp.repeat(xp.arange(len(lengths)), lengths)
-    return rows, xp.arange(len(rows)) - _splits_of(xp, lengths)[rows]
-
-
-def _row_lengths(xp: ArrayModule, splits: Array) -> Array:
-    lengths = xp.diff(splits)
-    if splits.size == 0 or splits[0] != 0 or (lengths < 0).any():
-        raise InvalidArgumentError(
-            "the row splits do not start at 0 and rise.", "give 0, then the end of each row."
-        )
-    return lengths
+from graphrt.ops._layouts import row_lengths, rows_and_places, splits_of
 
 
 def _coordinates(xp: ArrayModule, nested_lengths: list[Array], value_count: int) -> list[Array]:
@@ -37,7 +19,7 @@ def _coordinates(xp: ArrayModule, nested_lengths: list[Array], value_count: int)
     coordinates = [xp.arange(counts[0])]
     for lengths, inner_count in zip(nested_lengths, counts[1:], strict=True):
         merge_dims(int(lengths.sum()), inner_count, "rows' total length and the number of items")
-        rows, places = _rows_and_places(xp, lengths)
+        rows, places = rows_and_places(xp, lengths)
         coordinates = [*(outer[rows] for outer in coordinates), places]
     return coordinates
 
@@ -82,8 +64,8 @@ class RaggedRange:
                 f"the ranges are too long for {self.Tsplits} splits.", "use finite, nearer limits."
             )
         lengths = lengths.astype(xp.int64)
-        rows, places = _rows_and_places(xp, lengths)
-        return _splits_of(xp, lengths), starts[rows] + places * deltas[rows]
+        rows, places = rows_and_places(xp, lengths)
+        return splits_of(xp, lengths), starts[rows] + places * deltas[rows]
 
 
 @op(
@@ -141,7 +123,7 @@ class RaggedTensorToTensor:
                 row_count = partition.item()
                 continue
             if kind == "ROW_SPLITS":
-                levels.append(_row_lengths(xp, partition))
+                levels.append(row_lengths(xp, partition))
             elif (xp.diff(partition) < 0).any():
                 raise InvalidArgumentError("the row ids are not in order.", "sort them by row.")
             else:
@@ -172,7 +154,7 @@ class RaggedTensorToSparse:
     def evaluate(
         self, xp: ArrayModule, nested_splits: list[Array], values: Array
     ) -> tuple[Array, ...]:
-        nested_lengths = [_row_lengths(xp, splits) for splits in nested_splits]
+        nested_lengths = [row_lengths(xp, splits) for splits in nested_splits]
         rows, *inner = xp.indices(values.shape).reshape(values.ndim, values.size)
         outer = [axis[rows] for axis in _coordinates(xp, nested_lengths, len(values))]
         dims = [*_bounding_dims(nested_lengths), *values.shape[1:]]
@@ -213,9 +195,9 @@ class RaggedGather:
         picked = indices.reshape(-1)
         for splits in nested_splits:
             check_indices(xp, picked, len(splits) - 1)
-            lengths = _row_lengths(xp, splits)[picked]
-            outputs.append(_splits_of(xp, lengths))
-            rows, places = _rows_and_places(xp, lengths)
+            lengths = row_lengths(xp, splits)[picked]
+            outputs.append(splits_of(xp, lengths))
+            rows, places = rows_and_places(xp, lengths)
             picked = splits[picked][rows] + places
         check_indices(xp, picked, len(values), "the positions in the splits")
         return outputs[1:], values[picked]  # the outermost axis needs no splits

@@ -14,7 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._resampling import Sampling, Taps
+from graphrt.ops._resampling import FILTERS, Sampling, Taps
 
 _PIXEL_TYPES = (*dtypes.SIGNED, dtypes.uint8, dtypes.uint16, *dtypes.FLOAT)
 _RESIZE = "images: T, size: int32", "resized_images: float32"
@@ -252,3 +252,34 @@ def _lerp(low: Array, high: Array, fraction: Array) -> Array:
     high *= fraction
     high += low
     return high
+
+
+@op("ScaleAndTranslate", f"{_RESIZE[0]}, scale: float32, translation: float32", _RESIZE[1])
+class ScaleAndTranslate:
+    """Scales and shifts images through a filter, which `antialias` widens when they shrink."""
+
+    T: DType = one_of(_PIXEL_TYPES)
+    kernel_type: str = "lanczos3"
+    antialias: bool = True
+
+    def shape(self, images: Known, size: Known, scale: Known, translation: Known) -> Shape:
+        if self.kernel_type.lower() not in FILTERS:
+            raise InvalidArgumentError(
+                f"kernel_type is {self.kernel_type!r}.", f"use one of {', '.join(FILTERS)}."
+            )
+        scale.shape.merge(Shape([2]), "shapes of the scale and of a pair")
+        translation.shape.merge(Shape([2]), "shapes of the translation and of a pair")
+        if scale.value is not None and not (scale.value > 0).all():
+            raise InvalidArgumentError(f"the scale is {scale.value}.", "make both positive.")
+        batch, _, _, channels = _image_dims(images)
+        return Shape([batch, *_new_size(size), channels])
+
+    def evaluate(
+        self, xp: ArrayModule, images: Array, size: Array, scale: Array, translation: Array
+    ) -> Array:
+        kernel = FILTERS[self.kernel_type.lower()]
+        rows, columns = (
+            kernel.taps(length, int(size[i]), scale[i], translation[i], self.antialias)
+            for i, length in enumerate(images.shape[1:3])
+        )
+        return columns.gather(xp, rows.gather(xp, images.astype(xp.float32), 1), 2)

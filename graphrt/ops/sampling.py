@@ -23,6 +23,7 @@ from graphrt.ir.values import Array
 from graphrt.kernels.sampling import Position
 from graphrt.ops import _philox
 from graphrt.ops._philox import Stream
+from graphrt.ops.variables import as_variable
 
 _WIDE_INTEGERS = (*INDEX, uint32, uint64)
 _PHILOX, _AUTO_SELECT = 1, 3  # values of the input `alg`
@@ -31,6 +32,14 @@ BLOCKS_KEPT_PER_SAMPLE = 256  # how far a stateful op moves on, whatever it used
 _STATELESS = "shape: T, seed: Tseed"
 _KEY_AND_COUNTER = "key: uint64, counter: uint64, alg: int32"
 _KEYED = f"shape: Tshape, {_KEY_AND_COUNTER}"
+
+
+def _check_algorithm(alg: Known) -> None:
+    if (algorithm := alg.as_int("alg")) not in (None, _PHILOX, _AUTO_SELECT):
+        raise InvalidArgumentError(
+            f"alg is {algorithm}, but Philox is the only algorithm.",
+            f"use {_PHILOX} (Philox) or {_AUTO_SELECT} (the device's choice).",
+        )
 
 
 class _Distribution(Op):
@@ -97,11 +106,7 @@ class _Keyed(_Distribution):
         (length,) = counter.shape.with_rank(1, "the counter")
         if length is not None and length < 2:
             raise InvalidArgumentError(f"the counter has length {length}.", "give it two values.")
-        if (algorithm := alg.as_int("alg")) not in (None, _PHILOX, _AUTO_SELECT):
-            raise InvalidArgumentError(
-                f"alg is {algorithm}, but Philox is the only algorithm.",
-                f"use {_PHILOX} (Philox) or {_AUTO_SELECT} (the device's choice).",
-            )
+        _check_algorithm(alg)
         return self.result_shape(first, *rest)
 
     def evaluate(
@@ -314,3 +319,31 @@ class StatelessRandomGetAlg:
 
     def execute(self, context: Context) -> Array:
         return np.asarray(_PHILOX)
+
+
+@op(
+    "RngReadAndSkip", "resource: resource, alg: int32, delta: uint64", "value: int64", stateful=True
+)
+class RngReadAndSkip:
+    """A generator's counter and key. Its variable then moves on past `delta` samples."""
+
+    def shape(self, handle: Known, alg: Known, delta: Known) -> Shape:
+        _check_algorithm(alg)
+        delta.shape.with_rank(0, "delta")
+        return Shape([3])
+
+    def execute(self, context: Context, handle: object, alg: Array, delta: Array) -> Array:
+        variable = as_variable(handle)
+        with variable.lock:
+            state = variable.read(int64)
+            if state.ndim != 1 or len(state) < 3:
+                raise InvalidArgumentError(
+                    f"the generator's state has the shape {Shape(state.shape)}.",
+                    "make it a vector of the counter's two halves and the key.",
+                )
+            low, high, key = state[:3].tolist()
+            counter = Stream.from_halves(key, low, high).counter
+            moved = Stream(key, counter + int(delta) * BLOCKS_KEPT_PER_SAMPLE % 2**64)
+            halves = np.array(moved.halves(), np.uint64).view(np.int64)
+            variable.assign(np.concatenate([halves, state[2:]]))
+        return state[:3]

@@ -20,7 +20,7 @@ from graphrt.ops._arrays import (
     declare_member,
     leading_rows,
 )
-from graphrt.ops._indexing import COMBINERS, check_nd_updates, scatter_nd
+from graphrt.ops._indexing import COMBINERS, check_nd_updates, combine_rows, scatter_nd
 
 
 @op("ScatterNd", inputs="indices: Tindices, updates: T, shape: Tindices", outputs="output: T")
@@ -155,3 +155,30 @@ def _row_count(indices: list[Array]) -> int:
 @op("ParallelDynamicStitch", inputs="indices: N * int32, data: N * T", outputs="merged: T")
 class ParallelDynamicStitch(DynamicStitch):
     """DynamicStitch, for indices that do not repeat."""
+
+
+class _ChangesRows:
+    how: ClassVar[str]
+    T: DType
+
+    def shape(self, x: Known, rows: Known, updates: Known) -> Shape:
+        row = x.shape.with_rank_at_least(1, "x")[1:]
+        updates.shape.merge(rows.shape.with_rank(1, "i") + row, "shapes of v and of the rows")
+        return x.shape
+
+    def evaluate(self, xp: ArrayModule, x: Array, rows: Array, updates: Array) -> Array:
+        result = x.copy()
+        if x.size:  # as in TensorFlow, row numbers wrap around
+            combine_rows(xp, result, rows % len(x), updates, self.how)
+        return result
+
+
+for _suffix, _verb in (("Update", "replaced by"), ("Add", "increased by"), ("Sub", "decreased by")):
+    declare_member(
+        _ChangesRows,
+        f"Inplace{_suffix}",
+        "x: T, i: int32, v: T",
+        "y: T",
+        f"A copy of `x` with the rows `i` {_verb} those of `v`.",
+        how=COMBINERS[_suffix],
+    )

@@ -11,21 +11,12 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.shape import Dim, Shape, merge_dims
+from graphrt.ir.shape import Shape, merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, check_indices, int_vector
 from graphrt.ops._indexing import flat_rows
+from graphrt.ops._layouts import count_and_rank, in_row_major_order
 from graphrt.ops.shapes import reshaped
-
-
-def _count_and_rank(indices: Known, values: Known | None, dense_shape: Known) -> tuple[Dim, Dim]:
-    """The number of entries and of axes, on which the parts of a sparse tensor must agree."""
-    count, rank = indices.shape.with_rank(2, "the indices")
-    if values is not None:
-        given = values.shape.with_rank(1, "the values")[0]
-        count = merge_dims(count, given, "numbers of indices and of values")
-    axes = dense_shape.shape.with_rank(1, "the dense shape")[0]
-    return count, merge_dims(rank, axes, "lengths of an index and of the dense shape")
 
 
 @op(
@@ -83,16 +74,13 @@ class SparseReorder:
     T: DType
 
     def shape(self, indices: Known, values: Known, dense_shape: Known) -> tuple[Shape, Shape]:
-        count, rank = _count_and_rank(indices, values, dense_shape)
+        count, rank = count_and_rank(indices, values, dense_shape)
         return Shape((count, rank)), Shape((count,))
 
     def evaluate(
         self, xp: ArrayModule, indices: Array, values: Array, dense_shape: Array
     ) -> tuple[Array, Array]:
-        if indices.size == 0:
-            return indices, values
-        order = xp.lexsort(indices.T[::-1])
-        return indices[order], values[order]
+        return in_row_major_order(xp, indices, values)
 
 
 @op(
@@ -104,7 +92,7 @@ class SparseReshape:
     """The entries' coordinates in another dense shape, of which one size may be left as -1."""
 
     def shape(self, indices: Known, old: Known, new: Known) -> tuple[Shape, Known | Shape]:
-        count, _ = _count_and_rank(indices, None, old)
+        count, _ = count_and_rank(indices, None, old)
         wanted = int_vector(new, "new_shape")
         if wanted is None:
             return Shape((count, None)), Shape.of_rank(1)
@@ -136,7 +124,7 @@ class SparseFillEmptyRows:
     def shape(
         self, indices: Known, values: Known, dense_shape: Known, default: Known
     ) -> tuple[Shape, ...]:
-        count, rank = _count_and_rank(indices, values, dense_shape)
+        count, rank = count_and_rank(indices, values, dense_shape)
         default.shape.with_rank(0, "default_value")
         rows = dense_shape.as_shape().with_rank_at_least(1, "the sparse tensor")[0]
         return Shape((None, rank)), Shape.of_rank(1), Shape((rows,)), Shape((count,))
@@ -172,7 +160,7 @@ class SparseTensorDenseMatMul:
     widen_half = True
 
     def shape(self, indices: Known, values: Known, a_shape: Known, b: Known) -> Shape:
-        _count_and_rank(indices, values, a_shape)
+        count_and_rank(indices, values, a_shape)
         rows, inner = a_shape.as_shape().with_rank(2, "a")[:: -1 if self.adjoint_a else 1]
         depth, columns = b.shape.with_rank(2, "b")[:: -1 if self.adjoint_b else 1]
         merge_dims(inner, depth, "inner sizes of the two matrices")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphrt import files
-from graphrt.errors import InvalidArgumentError, NotFoundError
+from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, OpClass, at_least, op
@@ -18,7 +18,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.ops._strings import as_bytes, parse_number, shown, vector
-from graphrt.ops._tables import Table, as_table
+from graphrt.ops._tables import DenseTable, Table, as_table
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 
@@ -59,15 +59,19 @@ class HashTable(Op):
             )
         return SCALAR
 
+    def make(self, name: str) -> Table:
+        return Table(
+            name, self.key_dtype, self.value_dtype, self.shape_of_values(), self.is_mutable
+        )
+
     def execute(self, context: Context) -> Table:
+        return self.table(context, self.make)
+
+    def table(self, context: Context, make: Callable[[str], Table]) -> Table:
         name = self.shared_name or self.node_name
         is_shared = bool(self.shared_name) or self.use_node_name_sharing
-        types = self.key_dtype, self.value_dtype
-        table = context.resource(
-            ("table", self.container, name, is_shared),
-            lambda: Table(name, *types, self.shape_of_values(), self.is_mutable),
-        )
-        table.check_dtypes(*types)
+        table = context.resource(("table", self.container, name, is_shared), lambda: make(name))
+        table.check_dtypes(self.key_dtype, self.value_dtype)
         return table
 
 
@@ -88,6 +92,43 @@ class MutableHashTableOfTensors(MutableHashTable):
         if self.value_shape.concrete is None:
             raise InvalidArgumentError(f"value_shape is {self.value_shape}.", "give every size.")
         return self.value_shape.concrete
+
+
+@op(
+    "MutableDenseHashTableV2",
+    inputs="empty_key: key_dtype, deleted_key: key_dtype",
+    outputs="table_handle: resource",
+    stateful=True,
+)
+class MutableDenseHashTable(MutableHashTableOfTensors):
+    """A table with scalar keys that can be changed, and is exported as its hash buckets."""
+
+    initial_num_buckets: int = 131072
+    max_load_factor: float = 0.8
+
+    def shape(self, *reserved: Known) -> Shape:
+        count = self.initial_num_buckets
+        if count < 4 or count & (count - 1) or not 0 < self.max_load_factor < 1:
+            raise InvalidArgumentError(
+                f"it asks for {count} buckets, filled to {self.max_load_factor}.",
+                "give a power of two from 4 up, and a load factor between 0 and 1.",
+            )
+        if any(key.shape.rank for key in reserved):
+            raise UnimplementedError("the table's keys are vectors.", "join each into one key.")
+        return super().shape()
+
+    def execute(self, context: Context, *reserved: Any) -> Table:
+        def make(name: str) -> Table:
+            table = DenseTable(name, self.key_dtype, self.value_dtype, self.shape_of_values(), True)
+            table.reserved = [key.item() for key in reserved]
+            table.bucket_count, table.max_load = self.initial_num_buckets, self.max_load_factor
+            if len(set(table.reserved)) != 2:
+                raise InvalidArgumentError(
+                    "the empty key and the deleted key are equal.", "give two different keys."
+                )
+            return table
+
+        return self.table(context, make)
 
 
 def _typed_table(handle: Any, key_dtype: DType, value_dtype: DType) -> Table:

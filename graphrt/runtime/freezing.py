@@ -91,7 +91,8 @@ def _embed_table(maker: Operation, context: Context) -> None:
     """Have each user of the table wait for a node that fills it with what it holds now."""
     assert isinstance(maker.declared, HashTable)
     graph, handle = maker.graph, maker.outputs[0]
-    keys, values = maker.declared.execute(context).export()
+    settings = [tensor.known.value for tensor in maker.inputs]
+    keys, values = maker.declared.execute(context, *settings).export()
     users = handle.consumers()
     fill = graph.add(
         "LookupTableImport" if handle.is_ref else "LookupTableImportV2",
