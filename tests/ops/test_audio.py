@@ -1,3 +1,4 @@
+import functools
 import io
 import wave
 
@@ -6,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import inferred, normal, run
+from tests.ops.direct import inferred, normal, run
+
+run = functools.partial(run, exact=False)  # the data decides the shapes
 
 SAMPLES = np.int16([[-32768, 1], [16384, 32767], [0, -2]])
 

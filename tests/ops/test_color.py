@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import run
+from tests.ops.direct import run
 
 RGB = np.random.default_rng(0).integers(0, 5, (1, 60, 3)).astype(np.float32) / 4
 HSV = np.float32([[colorsys.rgb_to_hsv(*pixel) for pixel in RGB[0].tolist()]])

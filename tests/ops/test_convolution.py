@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ops._windows import Axis
-from tests.ops.nn_support import inferred, normal, run
+from tests.ops.direct import inferred, normal, run
 
 ONES = [1, 1, 1, 1]
 GEOMETRIES = [

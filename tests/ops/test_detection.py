@@ -1,9 +1,13 @@
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import run
+from tests.ops.direct import run
+
+run = functools.partial(run, exact=False)  # the data decides the shapes
 
 BOXES = np.float32([[0, 0, 1, 1], [1, 2, 0, 0], [5, 5, 6, 6]])  # the first two overlap by half
 SCORES = np.float32([0.9, 0.8, 0.7])

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ops.array_support import counting, gives, refuses
+from tests.ops.direct import counting, gives, refuses
 
 MATRIX = [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import run
+from tests.ops.direct import run
 
 X = np.float32([-2, -0.6, 0, 0.5, 1.4, 9])
 

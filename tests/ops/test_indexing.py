@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ops.array_support import Each, counting, gives, refuses
+from tests.ops.direct import counting, gives, refuses
 
 NAN = float("nan")
 
@@ -49,9 +49,9 @@ def test_scatter_nd():
 
 def test_partition_and_stitch():
     gives("DynamicPartition", [[5, 6, 7], [2, 0, 2]], [6], [], [5, 7], num_partitions=3)
-    gives("DynamicStitch", [Each([2, 0], 2, [1]), Each([5, 6], 7, [8])], [6, 8, 7])
+    gives("DynamicStitch", [([2, 0], 2, [1]), ([5, 6], 7, [8])], [6, 8, 7])
     refuses("DynamicPartition", [[5], [1]], "partitions", num_partitions=1)
-    refuses("ParallelDynamicStitch", [Each([-1, 1]), Each([5, 6])], "is -1")
+    refuses("ParallelDynamicStitch", [([-1, 1],), ([5, 6],)], "is -1")
 
 
 def test_where():
@@ -91,3 +91,10 @@ def test_list_diff_and_unravel():
     gives("ListDiff", [[4, 1, 4, 2], [1, 9]], [4, 4, 2], [0, 2, 3])
     gives("UnravelIndex", [[5, 1], [2, 3]], [[1, 0], [2, 1]])
     refuses("UnravelIndex", [6, [2, 3]], "is 6")
+
+
+def test_rows_change_in_a_copy():
+    gives("InplaceUpdate", [[1, 2, 3], [-1, 0], [7, 8]], [8, 2, 7])
+    gives("InplaceAdd", [[1, 2, 3], [1, 1], [7, 8]], [1, 17, 3])
+    gives("InplaceSub", [[[1, 2]], [0], [[7, 9]]], [[-6, -7]])
+    refuses("InplaceAdd", [[1, 2, 3], [1], [7, 8]], "shapes of v")

@@ -1,23 +1,23 @@
 import numpy as np
 import pytest
 
-from tests.ops.array_support import Each, counting, evaluate, gives, refuses
+from tests.ops.direct import counting, evaluate, gives, refuses
 
 
 def test_packing():
-    gives("Pack", [Each([1, 2], [3, 4])], [[1, 3], [2, 4]], axis=-1)
+    gives("Pack", [([1, 2], [3, 4])], [[1, 3], [2, 4]], axis=-1)
     gives("Unpack", [["a", "b"]], b"a", b"b", num=2)
     gives("Unpack", [counting(2, 2)], [0, 2], [1, 3], num=2, axis=1)
-    refuses("Pack", [Each([1], [1, 2])], "must be equal")
+    refuses("Pack", [([1], [1, 2])], "must be equal")
     refuses("Unpack", [[1, 2]], "must be equal", num=3)
 
 
 def test_concatenating():
-    gives("ConcatV2", [Each([1], [2, 3]), 0], [1, 2, 3])
-    gives("Concat", [-1, Each([[1]], [[2, 3]])], [[1, 2, 3]])
-    gives("ConcatOffset", [1, Each([2, 3], [2, 5], [2, 1])], [0, 0], [0, 3], [0, 8])
-    refuses("ConcatV2", [Each([[1]], [[2, 3]]), 0], "must be equal")
-    refuses("ConcatV2", [Each(1, 2), 0], "scalars")
+    gives("ConcatV2", [([1], [2, 3]), 0], [1, 2, 3])
+    gives("Concat", [-1, ([[1]], [[2, 3]])], [[1, 2, 3]])
+    gives("ConcatOffset", [1, ([2, 3], [2, 5], [2, 1])], [0, 0], [0, 3], [0, 8])
+    refuses("ConcatV2", [([[1]], [[2, 3]]), 0], "must be equal")
+    refuses("ConcatV2", [(1, 2), 0], "scalars")
 
 
 def test_splitting():

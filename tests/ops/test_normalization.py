@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import normal, run, slope
+from tests.ops.direct import normal, run, slope
 
 X, GRAD, DIRECTION = (normal(2, 3, 2, 4, dtype="float32", seed=seed) for seed in range(3))
 SCALE, OFFSET, MEAN, VARIANCE = abs(normal(4, 4, dtype="float32")) + 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from tests.ops.nn_support import normal, run
+from tests.ops.direct import normal, run
 
 
 def test_patches_times_a_filter_are_a_convolution():

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import inferred, normal, run
+from tests.ops.direct import inferred, normal, run
 
 GRID = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
 HALVE = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}

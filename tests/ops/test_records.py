@@ -9,7 +9,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.values import to_array
 from graphrt.protos.records import RECORDS
-from tests.ops.array_support import Each, evaluate
+from tests.ops.direct import evaluate
 
 NONE = to_array([], dtypes.string)
 REQUIRED = np.zeros(0, np.int64)
@@ -28,9 +28,7 @@ BATCH = [example(n=[1, 2], s=[b"a\0"]), example(), example(n=[3, 4], s=[b"b", b"
 
 def dense(serialized, shape, default, key="n"):
     attrs = {"sparse_types": [], "dense_shapes": [shape]}
-    return evaluate("ParseExample", serialized, NONE, Each(), Each(key), Each(default), **attrs)[
-        0
-    ].tolist()
+    return evaluate("ParseExample", serialized, NONE, (), (key,), (default,), **attrs)[0].tolist()
 
 
 def test_dense_features_take_their_default_or_are_padded():
@@ -57,7 +55,7 @@ def test_examples_that_do_not_fit(serialized, shape, default, cause):
 
 def test_sparse_and_ragged_features():
     results = evaluate(
-        "ParseExampleV2", BATCH, NONE, ["s"], NONE, ["x"], Each(),
+        "ParseExampleV2", BATCH, NONE, ["s"], NONE, ["x"], (),
         num_sparse=1, sparse_types=[dtypes.string], dense_shapes=[],
         ragged_value_types=[dtypes.float32], ragged_split_types=[dtypes.int32],
     )  # fmt: skip
@@ -67,7 +65,7 @@ def test_sparse_and_ragged_features():
 
 def test_a_single_example_has_no_batch_axis():
     results = evaluate(
-        "ParseSingleExample", BATCH[2], Each(np.float32(0)), num_sparse=1,
+        "ParseSingleExample", BATCH[2], (np.float32(0),), num_sparse=1,
         sparse_keys=["n"], sparse_types=[dtypes.int64], dense_keys=["x"], dense_shapes=[[]],
     )  # fmt: skip
     assert [result.tolist() for result in results] == [[[0], [1]], [3, 4], [2], 0.5]
@@ -77,7 +75,7 @@ def test_summaries_merge():
     scalars = evaluate("ScalarSummary", ["a", "b"], [0, 2])
     histogram = evaluate("HistogramSummary", "h", [0.0, 0.0, 1.0])
     a, b, h = RECORDS.Summary.FromString(
-        evaluate("MergeSummary", Each(*scalars, *histogram))[0].item()
+        evaluate("MergeSummary", (*scalars, *histogram))[0].item()
     ).value
     assert (a.tag, a.HasField("simple_value"), b.simple_value, h.tag) == ("a", True, 2, "h")
     assert (h.histo.min, h.histo.max, h.histo.num, h.histo.sum) == (0, 1, 3, 1)
@@ -89,8 +87,8 @@ def test_summaries_merge():
 def test_bad_summaries():
     scalar = evaluate("ScalarSummary", "a", 1.0)
     with pytest.raises(InvalidArgumentError, match="twice"):
-        evaluate("MergeSummary", Each(*scalar, *scalar))
+        evaluate("MergeSummary", (*scalar, *scalar))
     with pytest.raises(InvalidArgumentError, match="not a Summary"):
-        evaluate("MergeSummary", Each(b"\xff"))
+        evaluate("MergeSummary", (b"\xff",))
     with pytest.raises(InvalidArgumentError, match="NaN"):
         evaluate("HistogramSummary", "h", [np.nan])

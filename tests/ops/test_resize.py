@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import normal, run
+from tests.ops.direct import normal, run
 
 ROW = np.float32([0, 4, 8]).reshape(1, 1, 3, 1)
 GRID = np.arange(9, dtype=np.uint8).reshape(1, 3, 3, 1)
@@ -79,3 +79,16 @@ def test_no_boxes():
 def test_bad_boxes(corner, image, message):
     with pytest.raises(InvalidArgumentError, match=message):
         run("CropAndResize", GRID, [[corner, 0.0, 1.0, 1.0]], [image], [2, 2])
+
+
+def test_scaling_through_a_filter():
+    def scaled(width, scale, shift, **attrs):
+        row = np.float32([0, 8, 16, 32]).reshape(1, 1, 4, 1)
+        return run(
+            "ScaleAndTranslate", row, [1, width], [1.0, scale], [0.0, shift], **attrs
+        ).ravel()
+
+    np.testing.assert_allclose(scaled(4, 1, 2), [0, 0, 0, 8], atol=1e-5)
+    np.testing.assert_allclose(scaled(2, 0.5, 0, kernel_type="box"), [4, 24])
+    np.testing.assert_allclose(scaled(2, 0.5, 0, kernel_type="triangle"), [40 / 7, 152 / 7], 1e-6)
+    np.testing.assert_allclose(scaled(2, 0.5, 0, kernel_type="triangle", antialias=False), [4, 24])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.ops.array_support import counting, gives, refuses
+from tests.ops.direct import counting, gives, refuses
 
 
 @pytest.mark.parametrize(

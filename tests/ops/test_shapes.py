@@ -6,12 +6,12 @@ from graphrt import ops
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.lists import TensorList
 from graphrt.ir.shape import Shape
-from tests.ops.array_support import Each, counting, evaluate, gives, refuses
+from tests.ops.direct import counting, evaluate, gives, refuses
 
 
 def test_measuring():
     gives("Shape", [counting(2, 0, 3)], [2, 0, 3])
-    gives("ShapeN", [Each(1, [1, 2])], [], [2])
+    gives("ShapeN", [(1, [1, 2])], [], [2])
     gives("Size", [counting(2, 3)], 6)
     gives("Rank", [counting(2, 3)], 2)
     with rt.Graph(), pytest.raises(rt.errors.InvalidArgumentError, match="fit in int32"):

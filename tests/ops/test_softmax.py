@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from tests.ops.nn_support import normal, run
+from tests.ops.direct import normal, run
 
 
 def test_extreme_logits():

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from graphrt.errors import InvalidArgumentError, UnimplementedError
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from tests.ops.array_support import Each, evaluate
+from tests.ops.direct import evaluate
 
 NGRAMS = {"separator": "|", "left_pad": "L", "right_pad": "R", "preserve_short_sequences": False}
 
@@ -59,7 +59,7 @@ def test_hashes_of_every_range_of_lengths(op_type, attrs, buckets):
         ("StringUpper", ["aß"], {"encoding": "utf-8"}, b"ASS"),
         ("Substr", ["abc", [3, -3, 1], [1, 1, -1]], {}, [b"", b"a", b"bc"]),
         ("Substr", ["aé世", -2, 5], {"unit": "UTF8_CHAR"}, "é世".encode()),
-        ("StringJoin", [Each(["a", "b"], "c")], {"separator": "-"}, [b"a-c", b"b-c"]),
+        ("StringJoin", [(["a", "b"], "c")], {"separator": "-"}, [b"a-c", b"b-c"]),
         ("ReduceJoin", [[["a", "b"], ["c", "d"]], [0, 1]], {}, b"acbd"),
         ("ReduceJoin", [[["a", "b"], ["c", "d"]], -1], {"keep_dims": True}, [[b"ab"], [b"cd"]]),
         ("EncodeBase64", [[b"\xfb\xff", b"a"]], {}, [b"-_8", b"YQ"]),
@@ -90,7 +90,7 @@ def test_values(op_type, inputs, attrs, expected):
     [
         ("Substr", ["abc", 4, 1], {}),
         ("Substr", ["é", -2, 1], {"unit": "UTF8_CHAR"}),
-        ("StringJoin", [Each(["a"], ["b", "c"])], {}),
+        ("StringJoin", [(["a"], ["b", "c"])], {}),
         ("ReduceJoin", [["a"], [0, -1]], {}),
         ("StringLower", ["a"], {"encoding": "latin1"}),
         ("StringToHashBucketStrong", ["a"], {"num_buckets": 2, "key": [1]}),
@@ -160,6 +160,7 @@ def test_unicode_decode():
     ("text", "pattern", "rewrite", "expected"),
     [
         ("baac", "a*", "-", "-b-c-"),
+        ("é€", "", "-", "-é-€-"),
         ("ba", "|a", "_", "_b_a_"),
         ("a\n", "$", "!", "a\n!"),
         ("a\nb", "(?m)^", ">", ">a\n>b"),
@@ -183,6 +184,38 @@ def test_replacing_only_the_first_match():
     assert values("RegexReplace", "aa", "a", "b", replace_global=False) == b"ba"
 
 
-def test_scripts_are_named_as_unsupported():
-    with pytest.raises(UnimplementedError, match="Greek"):
-        evaluate("StaticRegexFullMatch", "a", pattern=r"\p{Greek}")
+def test_scripts_are_classes():
+    assert values("StaticRegexFullMatch", ["a", "λ"], pattern=r"\p{Greek}") == [False, True]
+
+
+def test_nested_repetition_does_not_backtrack():
+    assert values("RegexFullMatch", "a" * 200, "(a+)+b") is False
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (np.float32([1.5, 1 / 3]), b"[1.5 0.333333343]"),
+        (np.float64(1 / 3), b"0.33333333333333331"),
+        ([True, False], b"[1 0]"),
+        ([b'a"\n\x01'], rb'["a\"\n\001"]'),
+        (np.arange(49).reshape(7, 7), b"[[0 ... 6]\n ...\n [42 ... 48]]"),
+        (np.arange(4).reshape(2, 2, 1), b"[[[0]\n  [1]]\n\n [[2]\n  [3]]]"),
+    ],
+)
+def test_formatting(value, text):
+    assert values("StringFormat", [value], template="<%s>", summarize=1) == b"<%s>" % text
+    with pytest.raises(InvalidArgumentError, match="2 placeholders"):
+        evaluate("StringFormat", [value], template="%s%s")
+
+
+def test_encoding_code_points():
+    def encoded(encoding="UTF-8", **attrs):
+        return values(
+            "UnicodeEncode", [233, 0xD800, -1, 0], [0, 2, 4], output_encoding=encoding, **attrs
+        )
+
+    assert encoded(replacement_char=63) == ["é?".encode(), b"?\0"]
+    assert encoded("UTF-16-BE", errors="ignore") == [b"\0\xe9", b"\0\0"]
+    with pytest.raises(InvalidArgumentError, match="55296"):
+        encoded(errors="strict")

@@ -96,3 +96,20 @@ def test_bad_files(tmp_path, content, cause):
         look_up_in_file(
             tmp_path / "words.txt", [tmp_path], key_index=0, value_index=1, vocab_size=2
         )
+
+
+def test_a_dense_table_is_exported_as_buckets(session):
+    def dense():
+        return ops.MutableDenseHashTableV2(MISSING, np.int64(-2), rt.int64, initial_num_buckets=4)
+
+    table, copy = dense(), dense()
+    session.run(ops.LookupTableInsertV2(table, np.int64([1, 9, 17, 6]), np.int64([1, 2, 3, 4])))
+    keys, values = session.run(ops.LookupTableExportV2(table, rt.int64, rt.int64))
+    assert keys.T.tolist() == [[-1, 1, 9, -1, 17, -1, 6, -1]]
+    session.run(ops.LookupTableImportV2(copy, np.where(keys == 9, -2, keys), values))
+    found = ops.LookupTableFindV2(copy, np.int64([17, 9, 1]), MISSING)
+    assert session.run(found).tolist() == [3, -1, 1]
+    assert session.run(ops.LookupTableSizeV2(copy)) == 3
+    assert rt.Session(rt.freeze(session, [found])).run(found.name).tolist() == [3, -1, 1]
+    with pytest.raises(errors.InvalidArgumentError, match="reserved"):
+        session.run(ops.LookupTableFindV2(table, np.int64([-2]), MISSING))

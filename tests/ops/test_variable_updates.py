@@ -170,3 +170,13 @@ def test_a_sparse_step_leaves_other_rows_alone():
     apply("SparseApplyMomentum", v, accum, 1.0, [1.0, 2.0, 3.0], [2, 0, 2], 0.5)
     assert v.value.tolist() == [-1.5, 1.0, -4.25]
     assert accum.value.tolist() == [2.5, 1.0, 3.75]
+
+
+def test_a_generator_gives_its_state_and_carries_into_the_high_half():
+    with rt.Graph() as graph:
+        handle = ops.VarHandleOp(rt.int64, [3])
+        start = ops.AssignVariableOp(handle, np.int64([-5, 7, 9]))
+        state = ops.RngReadAndSkip(handle, 1, np.uint64(3))
+    session = rt.Session(graph)
+    session.run(start)
+    assert [session.run(state).tolist() for _ in range(2)] == [[-5, 7, 9], [763, 8, 9]]
