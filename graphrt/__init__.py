@@ -59,8 +59,9 @@ from graphrt.ir.dtypes import (
 )
 from graphrt.ir.dtypes import bool_ as bool  # noqa: F401 (not in __all__, where it would hide the built-in)
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
 from graphrt.runtime.session import Session

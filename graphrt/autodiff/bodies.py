@@ -17,8 +17,9 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.walk import ancestors, dependency_order
 
 # Where the backward pass only measures a value, the forward pass keeps the measure instead.

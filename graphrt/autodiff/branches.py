@@ -17,9 +17,9 @@ from graphrt.ir.calls import Value
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 
 

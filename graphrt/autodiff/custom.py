@@ -18,8 +18,8 @@ from graphrt.builder.bodies import add_body, open_body
 from graphrt.errors import InvalidArgumentError, NotFoundError
 from graphrt.ir import dispatch, nest
 from graphrt.ir.calls import Call, Value
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.indexed_slices import dense
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 
 # From each result's gradient (never None) to each source's gradient or None.

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 
 # TensorFlow's notes on a node that have one entry for each output.
 _OUTDATED = ("_output_shapes", "_num_original_outputs")

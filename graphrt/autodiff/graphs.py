@@ -13,9 +13,10 @@ from graphrt.autodiff.records import enclosing, records_before
 from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dispatch, dtypes
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Tensor
 
 
 def gradients(

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record
 from graphrt.ir import registry
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
 _LOOPS = ("While", "StatelessWhile")

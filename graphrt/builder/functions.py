@@ -10,8 +10,9 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions, find
 from graphrt.ir.walk import ancestors
 

@@ -10,7 +10,7 @@ from graphrt.builder.apply import Readable, find_graph
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dispatch import scopes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import Concrete, TensorOperators
 
 T = TypeVar("T")

@@ -12,7 +12,8 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dispatch
 from graphrt.ir.dispatch import call, note_variable
 from graphrt.ir.dtypes import DType, as_dtype
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape, as_shape
 from graphrt.ir.values import to_array
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import MERGE, SWITCH, ancestors, forward_predecessors, topological
 

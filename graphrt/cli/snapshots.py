@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import call_arguments
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import topological

@@ -16,7 +16,8 @@ from graphrt.formats.checkpoints import find_checkpoint
 from graphrt.formats.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.models import Model, read_model
 from graphrt.formats.savers import find_saver
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.saved_model import SavedModel

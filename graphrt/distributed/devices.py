@@ -18,8 +18,8 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError, UnavailableError
 from graphrt.formats.saving import serialize_graph
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
 
 if TYPE_CHECKING:

@@ -14,7 +14,8 @@ from graphrt.files import listing
 from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.models import read_model
 from graphrt.formats.saving import serialize_graph
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, find
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.freezing import freeze

@@ -10,7 +10,8 @@ from graphrt.distributed.partition import Part, partition
 from graphrt.distributed.peers import Deadline, Future, Held, results_of
 from graphrt.distributed.worker import PartSpec
 from graphrt.formats.saving import serialize_graph
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster

@@ -20,7 +20,8 @@ from graphrt.distributed.tasks import run_step
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.files import listing
 from graphrt.ir import dtypes, nest
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime import checkpoints
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.session import Session, wrong_feed_count

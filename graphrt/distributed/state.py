@@ -11,7 +11,8 @@ from graphrt.distributed.placement import is_state
 from graphrt.eager.scopes import detached
 from graphrt.formats.savers import variable_nodes
 from graphrt.ir.copying import copy_ops
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import ancestors, topological
 from graphrt.ops.variables import VARIABLE_OPS

@@ -19,8 +19,8 @@ from graphrt.errors import NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.devices import registry
 from graphrt.runtime.devices.interface import Accelerator, DeviceKernel, download, upload
 from graphrt.runtime.devices.launching import Launcher, measure

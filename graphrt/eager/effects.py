@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.runtime.variables import READS
 

@@ -29,8 +29,8 @@ from graphrt.ir.attrs import FuncRef, function_refs
 from graphrt.ir.blame import name_node
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.values import LazyArray, to_array
 

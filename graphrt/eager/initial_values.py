@@ -13,7 +13,7 @@ from graphrt.eager.execution import to_eager
 from graphrt.eager.prepared import EagerSession
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import ancestors
 

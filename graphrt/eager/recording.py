@@ -13,8 +13,9 @@ from graphrt.eager.scopes import remove_from
 from graphrt.eager.tensors import EagerTensor
 from graphrt.ir import dispatch
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import dense
+from graphrt.ir.nodes import Operation, Tensor
 
 if TYPE_CHECKING:
     from graphrt.eager.prepared import PreparedOp

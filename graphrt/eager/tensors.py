@@ -16,8 +16,9 @@ from graphrt.eager.fastpath import Arithmetic
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, frozen

@@ -17,8 +17,9 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.eager.tracing import Traced, valid_name
 from graphrt.errors import UnimplementedError
 from graphrt.ir.dispatch import note_variable
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import frozen
 from graphrt.ops.variables import Variable as Storage
 

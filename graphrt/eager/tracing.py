@@ -18,9 +18,10 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.dispatch import scopes
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 
 _numbers = itertools.count()  # so that no two traces have functions of one name
 

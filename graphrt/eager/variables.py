@@ -13,8 +13,9 @@ from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dispatch import call, note_variable, scopes
 from graphrt.ir.dtypes import as_dtype
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import UNKNOWN, as_shape
 from graphrt.ir.values import Array

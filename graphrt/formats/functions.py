@@ -13,7 +13,8 @@ from graphrt.formats.schema import BINARY
 from graphrt.ir import dtypes, registry
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors, dependency_order
 from graphrt.protos.schema import Message, undeclared_fields
 from graphrt.protos.tensors import decode_dtype

@@ -12,7 +12,8 @@ from graphrt.formats.attributes import AttrDecoder
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
 from graphrt.ir.collector import no_full_collections
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import MAX_LIST_LENGTH
 from graphrt.ir.shape import SCALAR, UNKNOWN
 from graphrt.protos import wire

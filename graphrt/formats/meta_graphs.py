@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from graphrt.errors import NotFoundError
 from graphrt.formats.schema import BINARY
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.protos import tensors

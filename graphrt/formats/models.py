@@ -14,7 +14,8 @@ from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.schema import BINARY
 from graphrt.formats.sniffing import read_content
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.protos.schema import parse
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz")

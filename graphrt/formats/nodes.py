@@ -9,7 +9,8 @@ from graphrt.errors import Error, InvalidArgumentError, suggest
 from graphrt.formats.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.protos.schema import Message, corrupt, undeclared_fields
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.protos.schema import Message
 
 _TF2_PREFIX_NODE = "saver_filename"

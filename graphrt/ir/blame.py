@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from graphrt.errors import Error, InvalidArgumentError, ResourceExhaustedError
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Operation
     from graphrt.ir.known import Known
+    from graphrt.ir.nodes import Operation
 
 # What NumPy raises on input that a shape rule let through.
 INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from graphrt.ir.dtypes import DType
-    from graphrt.ir.graph import Graph, Operation
+    from graphrt.ir.graph import Graph
+    from graphrt.ir.nodes import Operation
 
 
 class _Scopes(threading.local):

@@ -16,7 +16,7 @@ from graphrt.ir.opdef import OpDef
 from graphrt.ir.shape import SCALAR, Shape
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Operation
+    from graphrt.ir.nodes import Operation
 
 
 def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:

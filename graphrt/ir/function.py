@@ -10,9 +10,10 @@ from graphrt.ir import registry
 from graphrt.ir.attrs import FuncRef, function_refs
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.declare import Op
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.inference import infer_op
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import ArgDef, OpDef
 from graphrt.ir.walk import ancestors, dependency_order, topological
 

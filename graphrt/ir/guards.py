@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import (
     DATAFLOW_CONTROL,
     ENTER,

@@ -12,7 +12,8 @@ from graphrt.ir.known import Known
 from graphrt.ir.walk import is_back_edge, topological
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Graph, Operation
+    from graphrt.ir.graph import Graph
+    from graphrt.ir.nodes import Operation
 
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64

@@ -9,9 +9,10 @@ from graphrt.errors import Error, ResourceExhaustedError, UnimplementedError
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
 from graphrt.ir.inference import settle_dataflow_loops
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 
 MAX_NESTING = 100  # a level takes about seven of the 1,000 frames that Python allows
 MAX_EXPANDED_NODES = 5_000_000

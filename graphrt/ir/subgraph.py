@@ -9,9 +9,10 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.guards import check_outside_loops
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})

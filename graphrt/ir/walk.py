@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from graphrt.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Operation
+    from graphrt.ir.nodes import Operation
 
 Node = TypeVar("Node", bound=Hashable)
 

@@ -10,6 +10,7 @@
 #          an error that names the user's node. So a kernel has no messages of its own. One whose
 #          `run` may decline must not set `may_overwrite`.
 #
+# `bind` sees no opaque input (strings, handles) unless its class sets `takes_handles = True`.
 # A Kernel object is shared by concurrent runs: what belongs to one run lives in its Call.
 # Inputs have the dtypes that the graph declares. Any dimension may be 0, and `data` is aligned
 # only to the element. Nothing may be read or written past a tensor's end.

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.collector import no_full_collections
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find

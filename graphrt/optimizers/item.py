@@ -9,8 +9,9 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, is_movable
 from graphrt.optimizers.observing import Trace

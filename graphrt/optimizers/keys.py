@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.values import LazyArray
 from graphrt.optimizers.derived import LARGE_BYTES
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Operation
+    from graphrt.ir.nodes import Operation
     from graphrt.optimizers.item import Item
     from graphrt.optimizers.pipeline import Pass
     from graphrt.optimizers.rules import Rule

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import LazyArray, frozen, to_array
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item

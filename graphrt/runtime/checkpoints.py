@@ -18,8 +18,9 @@ from graphrt.formats.savers import Saver, find_saver, variable_nodes
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops.variables import held, variable_of

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.ir.collector import no_full_collections
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.ops.variables import VARIABLE_OPS, Variable

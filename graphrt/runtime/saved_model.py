@@ -13,7 +13,8 @@ from graphrt import files
 from graphrt.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, suggest
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.models import Model, read_model
-from graphrt.ir.graph import Graph, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, frozen
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session

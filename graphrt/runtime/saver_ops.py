@@ -17,8 +17,9 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.ops.variables import Variable
 

@@ -15,8 +15,9 @@ from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
 from graphrt.runtime.threads import thread_count

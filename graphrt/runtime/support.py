@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphrt.errors import UnimplementedError, printable
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 
 
 def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:

@@ -10,7 +10,8 @@ import numpy as np
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import DATAFLOW_CONTROL

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.optimizers.lowering.polynomials import downstream, expand, is_close
 
 

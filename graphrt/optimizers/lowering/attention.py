@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ops._einsum import Equation, Label, Labels
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS, equation_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Dim
 from graphrt.ops._einsum import ELLIPSIS, Equation, Labels, parse_equation
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.walk import is_back_edge, topological
 from graphrt.optimizers.anchors import is_movable

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers.lowering.activations import match_activation
 from graphrt.optimizers.lowering.contractions import (

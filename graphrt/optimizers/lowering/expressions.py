@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers.lowering import formulas
 from graphrt.optimizers.lowering.formulas import BATCH_NORMS, FORMULAS

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.optimizers.lowering.terms import Term, constant, select
 
 FLOATS = (dtypes.float32, dtypes.float64)

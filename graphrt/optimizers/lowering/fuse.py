@@ -10,7 +10,8 @@ from typing import Any
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import dependency_order, predecessors
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item

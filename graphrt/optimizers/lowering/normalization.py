@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.formulas import BATCH_NORMS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 
 # Coefficients by monomial, whose letters are sorted: {"": 1, "xxy": 2} is 1 + 2 x² y.

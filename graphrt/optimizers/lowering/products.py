@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.epilogues import Epilogue, is_product

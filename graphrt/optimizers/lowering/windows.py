@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Dim
 
 MAX_RANK = 8

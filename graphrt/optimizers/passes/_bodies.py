@@ -8,7 +8,7 @@ from typing import Any
 from graphrt.errors import Error
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt.errors import Error
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
 from graphrt.ops.control_flow import is_true

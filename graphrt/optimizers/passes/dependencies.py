@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
 from graphrt.optimizers.item import Item

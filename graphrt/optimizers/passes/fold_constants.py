@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from graphrt.errors import Error
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import PLACEHOLDERS, is_movable, marks_branch

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors, predecessors
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item

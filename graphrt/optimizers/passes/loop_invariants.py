@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.item import Item, says_more
 from graphrt.optimizers.passes._bodies import CASE, IF, WHILE, is_sound, loop_functions, rebuild

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from graphrt.ir.copying import copy_ops
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
 from graphrt.optimizers.item import Item, split_name
 from graphrt.optimizers.keys import attrs_key

@@ -13,8 +13,9 @@ import numpy as np
 
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, to_array
 from graphrt.ir.walk import NEXT_ITERATION, ancestors, predecessors

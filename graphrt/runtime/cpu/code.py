@@ -10,8 +10,8 @@ import numpy as np
 from graphrt._kernels import CODES
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, LazyArray
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel

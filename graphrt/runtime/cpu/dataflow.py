@@ -15,9 +15,9 @@ import numpy as np
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import (

@@ -10,8 +10,8 @@ from graphrt._kernels import CODES
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.kernels.actions import Truth
 from graphrt.ops.control_flow import is_true

@@ -9,7 +9,7 @@ from typing import Any
 from graphrt._kernels import CODES
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.actions import Action
 from graphrt.runtime.cpu.code import SCALAR_FIELDS, Code, Node, Reference, Slot, Step, is_scalar
 from graphrt.runtime.cpu.selection import Native, select_kernel

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from graphrt._kernels import Feed, Program
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.dataflow import write_nodes
 from graphrt.runtime.cpu.functional import COMPOUND

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.runtime.cpu.writer import ALIASES
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
 

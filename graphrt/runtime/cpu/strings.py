@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels.base import Kernel
 from graphrt.runtime.cpu.code import Reference
 from graphrt.runtime.cpu.selection import Native

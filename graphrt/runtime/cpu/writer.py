@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from graphrt.errors import Error
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.storage import Read
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step

@@ -18,7 +18,7 @@ from graphrt.errors import (
 )
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array
 from graphrt.runtime.cuda import kernels
 from graphrt.runtime.cuda.source import (

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.runtime.cuda import references
 from graphrt.runtime.cuda.formulas import ATTRIBUTES, BATCH_NORMS, formula_of, input_name

@@ -7,7 +7,7 @@ and U that in which T's sums wrap around. An expression may set `failed`; see pr
 from __future__ import annotations
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 
 BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 ATTRIBUTES = {

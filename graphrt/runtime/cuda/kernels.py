@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.cuda import elementwise, formulas, reductions, references, windows
 from graphrt.runtime.devices.interface import DeviceKernel
 

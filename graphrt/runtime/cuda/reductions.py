@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.cuda.source import computed_type, wrapping_type
 from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 

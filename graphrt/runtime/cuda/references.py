@@ -12,7 +12,7 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import flatten_results
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 
 if TYPE_CHECKING:

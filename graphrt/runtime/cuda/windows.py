@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ops._windows import Window, lowest
 from graphrt.runtime.cuda.source import computed_type

@@ -12,7 +12,7 @@ import numpy as np
 from graphrt._kernels import TOTALS
 from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, LazyArray
 
 Buffer = Any  # a tensor in a device's memory: any object with a `shape` that is no NumPy array

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime.devices.interface import Accelerator, DeviceKernel
 from graphrt.runtime.devices.sites import Read, Site, Sites
 from graphrt.runtime.devices.wishes import Wishes

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 
 from graphrt._kernels import Program
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph, Operation, Tensor
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.runtime.cpu.instructions import describe
 from graphrt.runtime.cpu.program import build_program

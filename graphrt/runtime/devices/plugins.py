@@ -21,7 +21,7 @@ from graphrt.errors import (
     printable,
 )
 from graphrt.ir.dtypes import DType, as_dtype
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array
 from graphrt.runtime.devices import abi
 from graphrt.runtime.devices.interface import Accelerator, DeviceKernel, Shapes

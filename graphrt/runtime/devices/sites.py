@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.guards import Frame, frame_after, frames_of
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
 from graphrt.runtime.cpu.code import is_scalar

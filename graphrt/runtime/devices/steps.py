@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import INPUT_FAULTS, name_node
-from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime.cpu.code import Code, Node, Reference, Slot, Step
 from graphrt.runtime.cpu.instructions import describe
 from graphrt.runtime.devices.interface import Accelerator, Buffer, download, upload

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.devices import DeviceSpec, parse_device
-from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.devices import registry
 from graphrt.runtime.devices.interface import Accelerator, DeviceKernel
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.values import Array
 from graphrt.kernels.base import Kernel

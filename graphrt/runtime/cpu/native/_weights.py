@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphrt.ir.graph import Tensor
+from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
 from graphrt.kernels.tails import Tail
 from graphrt.optimizers.lowering.epilogues import Epilogue

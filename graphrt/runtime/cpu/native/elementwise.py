@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.kernels.elementwise import Elementwise
 from graphrt.optimizers.lowering.expressions import Expression

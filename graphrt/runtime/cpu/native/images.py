@@ -7,7 +7,7 @@ from typing import Any
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels import pooling, resizing
 from graphrt.kernels.base import Kernel
 from graphrt.kernels.pool_grads import PoolGradient

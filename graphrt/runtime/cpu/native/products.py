@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection
 
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels.attention import Attention
 from graphrt.kernels.base import Kernel
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS

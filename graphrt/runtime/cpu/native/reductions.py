@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels.base import Kernel
 from graphrt.kernels.normalization import LayerNorm, Softmax
 from graphrt.kernels.reductions import Position, Reduction, Scan

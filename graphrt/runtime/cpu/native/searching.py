@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels import searching
 from graphrt.kernels.base import Kernel
 from graphrt.runtime.cpu.selection import native

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels import audio, sampling
 from graphrt.kernels.base import Kernel
 from graphrt.runtime.cpu.selection import native, native_with_state

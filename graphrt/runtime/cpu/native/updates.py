@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels import updates
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel

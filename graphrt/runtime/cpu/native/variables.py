@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Operation
+from graphrt.ir.nodes import Operation
 from graphrt.kernels import storage
 from graphrt.kernels.actions import Action
 from graphrt.runtime.cpu.selection import native

@@ -1,0 +1,240 @@
+# Part of _kernels.pyx: the loop that runs a program's steps, without the GIL.
+
+cdef enum:
+    # The clock is read when the fuel runs out. A jump burns 1; a kernel 1 more each 256 cycles.
+    # Actions tell no cost, so the tank starts small, and grows only while it empties quickly.
+    SMALL_TANK = 1 << 7
+    FULL_TANK = 1 << 13
+    ACTION_FUEL = 32
+    MOST_EVENTS = 100000
+    MOST_FETCHED_VALUES = 4
+    MOST_FETCHED_BYTES = 4096
+    # How `interpret` ends.
+    DONE = 0
+    FAILED = 2
+
+cdef double SIGNAL_INTERVAL = 0.05
+cdef double SLOW_TANK_SECONDS = 0.005
+
+
+ctypedef struct Event:
+    int32_t step
+    double start, stop
+
+
+ctypedef struct Run:
+    const Step* steps
+    Value* slots
+    Binding* bindings
+    int32_t at
+    int64_t fuel, tank
+    double deadline, next_signal_check, refuelled_at
+    void* frame
+    double* seconds  # for each step, when profiling
+    int64_t* calls
+    Event* events
+    int n_events
+    int threads
+    bint has_asked_for_team
+    grt_team* team
+    char* scratch  # outside the arena, so that each thread's part stays in its own cache
+    int64_t scratch_stride
+    Arena arena
+
+
+# The small operands of a kernel that threads share lie in another core's cache. Asking for all of
+# them at once makes the misses overlap, which decides whether a brief kernel gains from a team.
+cdef inline void fetch_values(Value** values, int count, bint to_write) noexcept nogil:
+    cdef int i
+    for i in range(min(count, MOST_FETCHED_VALUES)):
+        if bytes_of(values[i]) > MOST_FETCHED_BYTES:
+            continue
+        if to_write:
+            grt_prefetch_to_write(values[i].data, bytes_of(values[i]))
+        else:
+            grt_prefetch(values[i].data, bytes_of(values[i]))
+
+
+cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogil:
+    cdef Binding* binding = <Binding*>job
+    cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.scratch_stride)
+    if thread and binding.call.n_outputs:
+        grt_prefetch(binding.call.outputs[0], sizeof(Value))
+        fetch_values(binding.call.inputs, binding.call.n_inputs, False)
+    return (<Kernel>binding.kernel).run(&binding.call, &task)
+
+
+# Small work stays on this thread: a team is called up by the first kernel that can use one.
+cdef inline bint has_team(Run* run) noexcept nogil:
+    if not run.has_asked_for_team:
+        run.team, run.has_asked_for_team = grt_take_team(run.threads), True
+    return run.team != NULL
+
+
+cdef bint grow_scratch(Run* run, int64_t size) noexcept nogil:
+    free(run.scratch)
+    run.scratch = NULL if size >> 54 else aligned_memory(run.threads * size)
+    run.scratch_stride = size if run.scratch != NULL else 0
+    return run.scratch != NULL
+
+
+cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
+    cdef Call* call = &binding.call
+    cdef Buffer* workspace = NULL
+    cdef int64_t index
+    cdef int phase, status = OK
+    if not is_still_bound(binding) and bind(binding) != OK:
+        return DECLINE
+    cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
+    if not place_outputs(binding, &run.arena):
+        return DECLINE
+    if call.scratch_bytes > run.scratch_stride and not grow_scratch(run, call.scratch_bytes):
+        return DECLINE
+    if call.shared_bytes:
+        workspace = new_arena_buffer(&run.arena, call.shared_bytes)
+        if workspace == NULL:
+            return DECLINE
+        if call.shared != workspace.memory:
+            call.shared = workspace.memory
+    if binding.scratch != run.scratch or binding.scratch_stride != run.scratch_stride:
+        binding.scratch, binding.scratch_stride = run.scratch, run.scratch_stride
+    if run.team != NULL and not is_parallel and call.tasks[0]:
+        fetch_values(call.outputs, call.n_outputs, True)
+    for phase in range(call.phases):
+        if is_parallel and call.tasks[phase] > 1 and has_team(run):
+            status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase])
+        else:
+            for index in range(call.tasks[phase]):
+                status |= run_task(binding, phase, index, 0)
+        if status != OK:
+            break
+    if is_parallel:
+        fetch_values(call.outputs, call.n_outputs, False)
+    if workspace != NULL:
+        free_buffer(workspace)
+    run.fuel -= 8 + (call.work >> 8)
+    return status
+
+
+cdef int run_reference(Run* run, int node) noexcept with gil:
+    cdef Frame frame = <Frame>run.frame
+    cdef Binding* binding = &run.bindings[node]
+    cdef Call* call = &binding.call
+    run.fuel = -1
+    try:
+        if run.steps[run.at].code != GRT_REFERENCE:
+            totals.steps_declined += 1
+        elif node not in frame.device_nodes:
+            totals.steps_without_kernel += 1
+        inputs = [to_view(call.inputs[i]) for i in range(call.n_inputs)]
+        outputs = frame.references[node](inputs)
+        for i in range(call.n_outputs):
+            from_python(call.outputs[i], outputs[i], binding.outputs[i].dtype)
+        PyErr_CheckSignals()
+    except BaseException as error:
+        frame.error = error
+        return FAILED
+    return OK
+
+
+cdef object cancellation_check = None
+
+
+def set_cancellation_check(check):
+    """Have long runs call `check` whenever they look for signals. It ends one by raising."""
+    global cancellation_check
+    cancellation_check = check
+
+
+cdef int check_interruptions(Run* run, bint is_late) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+        if cancellation_check is not None:
+            cancellation_check()
+        if is_late:
+            raise DeadlineExceededError(
+                "the run did not finish within its timeout.",
+                "allow it longer, or check that its loops end.",
+            )
+    except BaseException as error:
+        (<Frame>run.frame).error = error
+        return FAILED
+    return OK
+
+
+cdef int refuel(Run* run) noexcept nogil:
+    cdef double now = grt_now()
+    cdef bint was_quick = now - run.refuelled_at < SLOW_TANK_SECONDS
+    run.tank = min(4 * run.tank, <int64_t>FULL_TANK) if was_quick else <int64_t>SMALL_TANK
+    run.fuel, run.refuelled_at = run.tank, now
+    if run.next_signal_check == 0:
+        run.next_signal_check = now + SIGNAL_INTERVAL
+    if now < run.deadline and now < run.next_signal_check:
+        return OK
+    run.next_signal_check = now + SIGNAL_INTERVAL
+    return check_interruptions(run, now >= run.deadline)
+
+
+cdef inline void record(Run* run, int32_t step, double start) noexcept nogil:
+    cdef double stop = grt_now()
+    run.seconds[step] += stop - start
+    run.calls[step] += 1
+    if run.n_events < MOST_EVENTS:
+        run.events[run.n_events] = Event(step, start, stop)
+        run.n_events += 1
+
+
+cdef int interpret(Run* run) noexcept nogil:
+    cdef Value* slots = run.slots
+    cdef const Step* step
+    cdef Binding* binding
+    cdef int32_t first
+    cdef double start = 0
+    cdef int status
+    while True:
+        step = &run.steps[run.at]
+        if step.code == GRT_RELEASE:
+            release(&slots[step.a])
+        elif step.code == GRT_MOVE:
+            move(&slots[step.out], &slots[step.a])
+        elif step.code == GRT_SHARE:
+            share(&slots[step.out], &slots[step.a])
+        elif step.code == GRT_STOP:
+            return DONE
+        else:
+            if run.fuel < 0 and refuel(run) != OK:
+                return FAILED
+            first = run.at
+            if run.seconds != NULL:
+                start = grt_now()
+            binding = &run.bindings[step.node]
+            if step.code == GRT_KERNEL:
+                status = run_kernel(run, binding)
+            elif step.code == GRT_ACTION:
+                status = (<Action>binding.kernel).act(binding.call.inputs, binding.call.outputs, binding.dying)
+                run.fuel -= ACTION_FUEL
+            elif step.code == GRT_REFERENCE:
+                status = DECLINE
+            else:
+                status = grt_run_scalars(run.steps, &run.at, slots, &run.fuel)
+                run.at -= status == OK
+            if status != OK:
+                step = &run.steps[run.at]
+                run.bindings[step.node].declines += 1
+                if run_reference(run, step.node) != OK:
+                    return FAILED
+            if run.seconds != NULL:
+                record(run, first, start)
+        run.at += 1
+
+
+cdef int execute(Run* run) noexcept nogil:
+    cdef uint64_t mode = grt_flush_subnormals()
+    run.at, run.next_signal_check, run.refuelled_at, run.has_asked_for_team = 0, 0, 0, False
+    run.fuel = run.tank = SMALL_TANK
+    cdef int status = interpret(run)
+    if run.team != NULL:
+        grt_return_team(run.team)
+        run.team = NULL
+    grt_set_float_mode(mode)
+    return status
