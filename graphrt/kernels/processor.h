@@ -32,7 +32,7 @@ static inline void grt_pause(void) {}
 static inline void grt_prefetch_to_write(void *start, int64_t bytes) {
     for (int64_t at = 0; at < bytes; at += 64) {
 #if defined(__x86_64__)
-        __asm__ volatile("prefetchw %a0" ::"p"((char *)start + at));
+        __asm__ volatile("prefetchw %0" ::"m"(((char *)start)[at]));
 #else
         __builtin_prefetch((char *)start + at, 1);
 #endif
