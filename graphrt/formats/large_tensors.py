@@ -12,7 +12,7 @@ from graphrt.files import OpenFile
 from graphrt.formats.schema import BINARY
 from graphrt.protos import wire
 
-LARGE_FILE_BYTES = 16 << 20
+LARGE_FILE_BYTES = 4 << 20
 _LARGE_TENSOR_BYTES = 16 << 10
 
 # The ways down to a `tensor_content`, by field number.

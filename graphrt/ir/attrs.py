@@ -94,6 +94,8 @@ def convert_attr(name: str, kind: str, value: Any) -> Any:
 
 
 def has_kind(kind: str, value: Any) -> bool:
+    if kind in _KINDS and type(value) is _KINDS[kind][0]:  # the usual case, for each loaded node
+        return True
     if kind.startswith("list("):
         return isinstance(value, list) and all(has_kind(kind[5:-1], item) for item in value)
     return isinstance(value, _KINDS[kind][0]) and (kind == "bool" or not isinstance(value, bool))

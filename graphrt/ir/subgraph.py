@@ -30,18 +30,17 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
     if isinstance(item, str):
         return graph.tensor(item) if ":" in item else graph.operation(item)
-    if hasattr(item, "as_fetch"):  # a variable
-        item = item.as_fetch()
-    op = item.op if isinstance(item, Tensor) else item
+    found: Tensor | Operation = item.as_fetch() if hasattr(item, "as_fetch") else item  # a variable
+    op = found.op if isinstance(found, Tensor) else found
     if not isinstance(op, Operation):
         raise InvalidArgumentError(
             f"{item!r} is not a tensor, a node or a name.", 'give a name such as "output:0".'
         )
     if op not in graph:
         raise InvalidArgumentError(
-            f"{item.name!r} belongs to another graph.", "use a tensor of this graph, or its name."
+            f"{found.name!r} belongs to another graph.", "use a tensor of this graph, or its name."
         )
-    return item
+    return found
 
 
 def extract(

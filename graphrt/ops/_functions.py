@@ -72,7 +72,7 @@ def op_function(definition: OpDef) -> Callable[..., Any]:
         if len(args) == len(input_names) and not kwargs:
             return dispatch.target(definition.name, args, _NO_ATTRS, None)
         # Binding is slow, so it is done once for each way of calling, on the arguments' positions.
-        form = (len(args), *kwargs)
+        form: tuple[Any, ...] = (len(args), *kwargs)
         inputs_at, attrs_at, name_at = forms.get(form) or forms.setdefault(form, bind(*form))
         given = (*args, *kwargs.values(), None)
         inputs, attrs = [given[i] for i in inputs_at], {name: given[i] for name, i in attrs_at}
