@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -47,32 +48,38 @@ def ngrams(cnp.ndarray tokens not None, Py_ssize_t width, bytes separator not No
     tokens = np.ascontiguousarray(tokens, object).reshape(-1)
     cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(tokens)
     result = np.empty(max(tokens.shape[0] - width + 1, 0), object)
-    cdef object[::1] joined = result
-    cdef Py_ssize_t first, index, size, gap = len(separator)
+    cdef PyObject** joined = <PyObject**>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t first, index, size, gap = PyBytes_GET_SIZE(separator)
     cdef uint64_t recent_keys[RECENT]
-    cdef Py_ssize_t recent_positions[RECENT]
+    cdef PyObject* recent[RECENT]
     cdef uint64_t key, place
-    cdef bytes token
     memset(recent_keys, 0, sizeof(recent_keys))
-    for first in range(joined.shape[0]):
-        size = gap * (width - 1)
+    for first in range(len(result)):
+        size, key = gap * (width - 1), 1
         for index in range(first, first + width):
-            token = <bytes?><object>items[index]
-            size += len(token)
-        if size >= <Py_ssize_t>sizeof(key):
-            joined[first] = token = PyBytes_FromStringAndSize(NULL, size)
-            join(PyBytes_AS_STRING(token), items + first, width, separator)
-            continue
-        key = 0
-        join(<char*>&key, items + first, width, separator)
-        (<char*>&key)[sizeof(key) - 1] = size + 1
+            size += PyBytes_GET_SIZE(<bytes?><object>items[index])
+            if size < 8:
+                key = with_bytes(with_bytes(key, <PyObject*>separator) if index > first else key, items[index])
         place = (key * <uint64_t>0x9E3779B97F4A7C15ULL >> 40) % RECENT
-        if recent_keys[place] == key:
-            joined[first] = joined[recent_positions[place]]
+        if size < 8 and recent_keys[place] == key:
+            gram = <object>recent[place]
         else:
-            joined[first] = PyBytes_FromStringAndSize(<char*>&key, size)
-            recent_keys[place], recent_positions[place] = key, first
+            gram = PyBytes_FromStringAndSize(NULL, size)
+            join(PyBytes_AS_STRING(gram), items + first, width, separator)
+            if size < 8:
+                recent_keys[place], recent[place] = key, <PyObject*>gram
+        Py_INCREF(gram)
+        Py_XDECREF(joined[first])
+        joined[first] = <PyObject*>gram
     return result
+
+
+# `key` with the bytes of `string` shifted in.
+cdef inline uint64_t with_bytes(uint64_t key, PyObject* string) noexcept:
+    cdef Py_ssize_t index
+    for index in range(PyBytes_GET_SIZE(<object>string)):
+        key = key << 8 | <uint8_t>PyBytes_AS_STRING(<object>string)[index]
+    return key
 
 
 cdef inline void join(char* out, PyObject** tokens, Py_ssize_t count, bytes separator) noexcept:

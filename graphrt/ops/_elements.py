@@ -55,7 +55,7 @@ def stack(items: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     if not items:
         return zeros(dtype, (0,) + shape)
     blank = zeros(dtype, shape) if any(item is None for item in items) else None
-    return np.stack([blank if item is None else item for item in items])  # type: ignore[misc]
+    return np.concatenate([(blank if item is None else item)[None] for item in items])  # type: ignore[index]
 
 
 def concatenate(items: Sequence[Array], dtype: DType, tail: Shape) -> tuple[Array, list[int]]:

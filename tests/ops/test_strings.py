@@ -219,3 +219,12 @@ def test_encoding_code_points():
     assert encoded("UTF-16-BE", errors="ignore") == [b"\0\xe9", b"\0\0"]
     with pytest.raises(InvalidArgumentError, match="55296"):
         encoded(errors="strict")
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_ngrams_that_recur_or_nearly_do(width):
+    words = [b"", b"\0", b"\0\0", b"a", b"ab", b"\xff", b"abcdefg", b"abcdefgh"]
+    tokens = [words[i] for i in np.random.default_rng(0).integers(0, len(words), 3000)]
+    attrs = {**NGRAMS, "separator": "-", "ngram_widths": [width], "pad_width": 0}
+    grams, _ = values("StringNGrams", np.array(tokens, object), [0, len(tokens)], **attrs)
+    assert grams == [b"-".join(tokens[i : i + width]) for i in range(len(tokens) - width + 1)]
