@@ -158,8 +158,14 @@ static void pass_packed(const grt_product *p, pass at) {
         start + count < depth ? p->b.data + (start + count) * panel : p->next_b;
     strip s;
     tiling t = {0};
+    /* A recurrent layer reads the same weights on every trip. Taking the panels in the other order
+     * each time starts with those that are still in the nearest cache. */
+    static _Thread_local int was_backwards;
+    const int is_backwards = p->rows == 1 && count == depth && (was_backwards ^= 1);
+    const int64_t last = (parts_of(p->columns, panel) - 1) * panel;
     begin_pass(&s, p, at);
-    for (int64_t column = 0; column < p->columns; column += panel) {
+    for (int64_t done = 0; done <= last; done += panel) {
+        const int64_t column = is_backwards ? last - done : done;
         if (begin_strip(&s, &t, p, at, column, panel))
             s.ahead_step = least(parts_of(STEPS * panel * sizeof(float), t.count), 2 * CACHE_LINE);
         s.b = p->b.data + column * depth + start * t.vectors * V_LANES;
