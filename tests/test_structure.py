@@ -108,3 +108,11 @@ def test_the_code_in_the_guide_to_graphs_runs():
 def test_example():
     done = python("examples/newton.py")
     assert "sqrt(100) = 10.0000" in done.stdout, done.stderr
+
+
+def test_readme():
+    readme = (ROOT / "README.md").read_text()
+    (snippet,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    exec(snippet, {})
+    linked = {ROOT / target for target in re.findall(r"\]\((docs/.*?)\)", readme)}
+    assert linked == set(ROOT.glob("docs/*.md"))
