@@ -59,7 +59,8 @@ def write_nodes(
     for slot in owned:
         if writer.pending[slot] == 0:
             writer.code.release(slot)
-    order = [op for op in order if op.type not in PLACEHOLDERS or _is_missing(op, given)]
+    _check_fed(order, given)
+    order = [op for op in order if op.type not in PLACEHOLDERS]
     guards = Guards(order)
     if guards.is_trivial:
         for op in reads_used_before_updates(order):
@@ -72,15 +73,14 @@ def write_nodes(
     return [body.read(tensor, tensor.op) for tensor in outputs]
 
 
-def _is_missing(placeholder: Operation, given: Mapping[Tensor, Any]) -> bool:
-    """Refuses a placeholder that is not fed. One that is needs no step."""
-    tensor = placeholder.outputs[0]
-    if tensor in given:
-        return False
-    error = InvalidArgumentError(
-        "this placeholder is needed, but not fed.", f"feed {tensor.name!r} a {tensor.known} value."
-    )
-    raise name_node(error, placeholder.name, placeholder.type)
+def _check_fed(ops: Sequence[Operation], given: Mapping[Tensor, Any]) -> None:
+    for op in ops:
+        if op.type in PLACEHOLDERS and (tensor := op.outputs[0]) not in given:
+            error = InvalidArgumentError(
+                "this placeholder is needed, but not fed.",
+                f"feed {tensor.name!r} a {tensor.known} value.",
+            )
+            raise name_node(error, op.name, op.type)
 
 
 def scalar_selector(code: Code, slot: Slot, op: Operation, selector: Tensor) -> Slot:
