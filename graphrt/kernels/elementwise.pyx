@@ -254,8 +254,9 @@ cdef Value* encode_constant(Blocks blocks, array) except NULL:
 
 cdef Window* encode_window(Blocks blocks, window) except NULL:
     cdef Window* encoded = <Window*>blocks.zeros(sizeof(Window))
-    cdef bytes fill = window.fill or b""
-    memcpy(&encoded.fill, <const char*>fill, len(fill))
+    cdef bytes fill = window.fill
+    if fill:
+        memcpy(&encoded.fill, <const char*>fill, len(fill))
     encoded.wraps = window.wraps
     encoded.source_rank, encoded.rank = len(window.source_dims), len(window.axes)
     for position, size in enumerate(window.source_dims):
