@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from graphrt import errors, ops
+from graphrt import errors, limits, ops
 from graphrt.builder.attributes import (
     SetAttrBool,
     SetAttrBoolList,
@@ -151,6 +151,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "limits",
     "list_devices",
     "load_graph",
     "load_pluggable_device_library",

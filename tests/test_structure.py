@@ -30,6 +30,7 @@ ROOMS = [
     ["kernels"],
     ["fs"],
     ["files"],
+    ["limits"],
     ["errors", "version"],
 ]
 DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
