@@ -7,7 +7,8 @@ from graphrt.errors import UnimplementedError as _UnimplementedError
 if _util.find_spec("distributed") is None:
     raise _UnimplementedError(
         "graphrt.distributed needs Dask, which is not installed.",
-        'pip install "graphrt[distributed]"',
+        "add the extra graphrt[distributed]: "
+        """run `pip install ".[distributed]"` in graphrt's source folder.""",
     )
 
 from graphrt.distributed.cluster import Cluster

@@ -126,5 +126,5 @@ def adopted(source: Any) -> EagerTensor:
             return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
     raise NotFoundError(
         f"graphrt cannot use DLPack's device {tuple(source.__dlpack_device__())}.",
-        "copy it to the host first; for a GPU, install graphrt[cuda].",
+        "copy it to the host first; for a GPU, add the extra graphrt[cuda].",
     )

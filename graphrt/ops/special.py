@@ -61,7 +61,8 @@ def _from_scipy(
             import scipy.special
         except ImportError:
             raise UnimplementedError(
-                "this op needs SciPy, which is not installed.", "pip install 'graphrt[special]'."
+                "this op needs SciPy, which is not installed.",
+                "run `pip install scipy`, which is all that the extra graphrt[special] adds.",
             ) from None
         result = formula(scipy.special, x)
         return result if below_zero is None else xp.where(x < 0, below_zero, result)

@@ -35,7 +35,10 @@ _DTYPES = frozenset({*dtypes.REAL, dtypes.bool_} - {dtypes.bfloat16})
 _DLPACK_KINDS = (2, 13)  # CUDA's own memory, and that which it manages
 _MOST_32_BIT_INDEX = 2**30  # leaves room for a sum of two
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
-_INSTALL = 'install it with `pip install "graphrt[cuda]"`, or use device="auto".'
+_INSTALL = (
+    """add the extra graphrt[cuda]: run `pip install ".[cuda]"` in graphrt's source folder. """
+    'Or use device="auto".'
+)
 
 
 def find_gpus() -> list[Gpu]:
