@@ -5,6 +5,7 @@ A line `# simd: a, b` in a module links `graphrt/kernels/simd/{a,b}.c` into it.
 GRAPHRT_BUILD_ONLY=a,b    build only the modules of those names
 GRAPHRT_BUILD_WIDE=1      build the AVX2 level with AVX-512's vector length and tile sizes, to test
                           those on a machine without AVX-512
+GRAPHRT_BUILD_SANITIZE=1  build with AddressSanitizer and UBSan, as `python -m tools.fuzz` does
 """
 
 from __future__ import annotations
@@ -26,6 +27,10 @@ KERNELS = Path("graphrt/kernels")
 SIMD = KERNELS / "simd"
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fwrapv"]
 FLAGS += ["-fno-trapping-math"]  # changes no result, and lets loops with comparisons vectorize
+SANITIZE = bool(os.environ.get("GRAPHRT_BUILD_SANITIZE"))
+if SANITIZE:
+    FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
+    FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow,bounds-strict"]
 AVX2 = ["-mavx2", "-mfma"]
 LEVELS: dict[str, list[str]] = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
@@ -126,7 +131,7 @@ setup(
             "language_level": 3,
             "auto_pickle": False,
             "binding": False,
-            "boundscheck": False,
+            "boundscheck": SANITIZE,
             "cdivision": True,
             "initializedcheck": False,
             "wraparound": False,

@@ -100,6 +100,7 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
         binding.scratch, binding.scratch_stride = run.scratch, run.scratch_stride
     if run.team != NULL and not is_parallel and call.tasks[0]:
         fetch_values(call.outputs, call.n_outputs, True)
+    raise_fences(binding)
     for phase in range(call.phases):
         if is_parallel and call.tasks[phase] > 1 and has_team(run):
             status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase])
@@ -108,6 +109,7 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
                 status |= run_task(binding, phase, index, 0)
         if status != OK:
             break
+    lower_fences(binding)
     if is_parallel:
         fetch_values(call.outputs, call.n_outputs, False)
     if workspace != NULL:

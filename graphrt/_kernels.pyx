@@ -10,7 +10,9 @@ from libc.string cimport memset
 
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value
-from graphrt.kernels.binding cimport Binding, Output, bind, is_still_bound, place_outputs
+from graphrt.kernels.binding cimport (
+    Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
+)
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.memory cimport (
     Arena, Buffer, aligned_memory, bytes_of, free_buffer, init_arena, keep, move, new_arena_buffer,

@@ -13,7 +13,8 @@
 # `bind` sees no opaque input (strings, handles) unless its class sets `takes_handles = True`.
 # A Kernel object is shared by concurrent runs: what belongs to one run lives in its Call.
 # Inputs have the dtypes that the graph declares. Any dimension may be 0, and `data` is aligned
-# only to the element. Nothing may be read or written past a tensor's end.
+# only to the element. The other dimensions of an empty tensor are small: see binding.pxd.
+# Nothing may be read or written past a tensor's end.
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport realloc
 
@@ -51,7 +52,6 @@ cdef extern from "value.h" nogil:
 cdef enum:
     OK = 0
     DECLINE = 1
-    MAX_PHASES = 8
     # Below this much `work`, waking other threads costs more than it gains.
     PARALLEL_WORK = 10000
 
@@ -105,6 +105,8 @@ cdef class Kernel:
 
 # 0 baseline, 1 AVX2, 2 AVX-512: the best this machine has, capped by GRAPHRT_SIMD.
 cdef int simd_level() noexcept nogil
+# The `tensor_bytes` of graphrt.limits.
+cdef int64_t byte_limit() noexcept nogil
 
 
 cdef inline Result* set_result(Call* call, int output, int rank, const int64_t* dims) noexcept nogil:
@@ -143,7 +145,7 @@ cdef inline void share_work(Call* call, int64_t work, int64_t most) noexcept nog
 
 # Memory for bound parameters of varying size, kept until the next `bind`. NULL if there is none.
 cdef inline void* reserve_table(Call* call, size_t size) noexcept nogil:
-    cdef void* table = realloc(call.table, size + 1)
+    cdef void* table = NULL if size > <size_t>byte_limit() else realloc(call.table, size or 1)
     if table != NULL:
         call.table = table
     return table

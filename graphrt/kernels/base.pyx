@@ -1,7 +1,8 @@
-"""The base class of kernels, and the choice of instruction set."""
+"""The base class of kernels, and the instruction set and limit that they all use."""
 
 import os
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 
 
@@ -34,6 +35,21 @@ cdef int level = choose_level()
 
 cdef int simd_level() noexcept nogil:
     return level
+
+
+cdef int64_t tensor_bytes
+
+
+cdef int64_t byte_limit() noexcept nogil:
+    return tensor_bytes
+
+
+def _follow_limits(current):
+    global tensor_bytes
+    tensor_bytes = current.tensor_bytes
+
+
+limits.follow(_follow_limits)
 
 
 def active_level():

@@ -2,15 +2,22 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from graphrt.kernels.base cimport DECLINE, INLINE_BYTES, MAX_PHASES, OK, OPAQUE, Call, Kernel, Result, Value
+from graphrt.kernels.base cimport (
+    DECLINE, INLINE_BYTES, OK, OPAQUE, Call, Kernel, Result, Value, byte_limit,
+)
+from graphrt.kernels.checks cimport checked_size
+from graphrt.kernels.fences cimport (
+    FENCE_BYTES, HAS_FENCES, fence, leave_slots, return_to_slots, unfence,
+)
 from graphrt.kernels.memory cimport (
-    IN_ARENA, ON_HEAP, Arena, Buffer, bytes_of, count_elements, new_arena_buffer, new_heap_buffer,
-    recount, release, share,
+    IN_ARENA, ON_HEAP, Arena, Buffer, bytes_of, new_arena_buffer, new_heap_buffer, recount, release,
+    share,
 )
 
 cdef enum:
     # A result this large is computed outside the arena, and handed to its owner without a copy.
     LEAST_HANDED_OVER = 1 << 14
+    MOST_EMPTY_EXTENT = 1 << 24
 
 
 ctypedef struct Output:
@@ -31,6 +38,7 @@ ctypedef struct Binding:
     Output* outputs
     char* scratch          # of thread 0; the others follow
     int64_t scratch_stride
+    int64_t scratch_asked  # before it is rounded up
     int64_t declines
 
 
@@ -57,33 +65,68 @@ cdef inline bint is_still_bound(const Binding* binding) noexcept nogil:
     return True
 
 
+# Whether a shape is empty but vast along its other axes. No memory bounds those, so they could make
+# a kernel's loops endless and its products overflow.
+cdef inline bint is_hollow(int64_t size, int rank, const int64_t* dims) noexcept nogil:
+    cdef double extent = 1
+    cdef int axis
+    for axis in range(rank if size == 0 else 0):
+        extent *= max(dims[axis], 1)
+    return extent > MOST_EMPTY_EXTENT
+
+
 cdef inline int bind(Binding* binding) noexcept nogil:
     cdef Call* call = &binding.call
+    cdef const Value* value
     cdef Result* result
+    cdef int64_t size
     cdef int i
     binding.is_bound = False
     for i in range(call.n_inputs):
-        if call.inputs[i].rank == OPAQUE and not binding.takes_handles:
+        value = call.inputs[i]
+        if value.rank == OPAQUE and not binding.takes_handles:
             return DECLINE
-        binding.bound_for[i] = call.inputs[i][0]
+        if is_hollow(value.size, value.rank, value.dims):
+            return DECLINE
+        binding.bound_for[i] = value[0]
     for i in range(call.n_outputs):
         result = &call.results[i]
         result.rank, result.view_of, result.view_offset, result.may_overwrite = 0, -1, 0, 0
     memset(call.tasks, 0, sizeof(call.tasks))
     call.phases = call.tasks[0] = 1
     call.work = call.shared_bytes = call.scratch_bytes = 0
-    if (<Kernel>binding.kernel).bind(call) != OK:
+    leave_slots(call.inputs, call.n_inputs)
+    cdef int status = (<Kernel>binding.kernel).bind(call)
+    return_to_slots(call.inputs, call.n_inputs)
+    if status != OK or max(call.shared_bytes, call.scratch_bytes) > byte_limit():
         return DECLINE
     for i in range(call.n_outputs):
-        binding.outputs[i].size = count_elements(call.results[i].rank, call.results[i].dims)
-        if binding.outputs[i].size < 0:
+        result = &call.results[i]
+        size = binding.outputs[i].size = checked_size(result.rank, result.dims)
+        if size < 0 or is_hollow(size, result.rank, result.dims):
             return DECLINE
     for i in range(call.phases):
         if call.tasks[i] >> 31:
             return DECLINE
-    call.scratch_bytes = (call.scratch_bytes + 127) // 128 * 128
+    binding.scratch_asked = call.scratch_bytes
+    call.scratch_bytes = (call.scratch_bytes + FENCE_BYTES + 127) // 128 * 128
     binding.is_bound = True
     return OK
+
+
+# Around the tasks of a call, in a sanitized build.
+cdef inline void raise_fences(Binding* binding) noexcept nogil:
+    cdef int thread
+    leave_slots(binding.call.inputs, binding.call.n_inputs)
+    leave_slots(binding.call.outputs, binding.call.n_outputs)
+    for thread in range(binding.call.threads if HAS_FENCES else 0):
+        fence(binding.scratch + thread * binding.scratch_stride, binding.scratch_stride)
+        unfence(binding.scratch + thread * binding.scratch_stride, binding.scratch_asked)
+
+
+cdef inline void lower_fences(Binding* binding) noexcept nogil:
+    return_to_slots(binding.call.inputs, binding.call.n_inputs)
+    return_to_slots(binding.call.outputs, binding.call.n_outputs)
 
 
 # The input whose memory can become this output's, or NULL.

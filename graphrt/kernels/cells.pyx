@@ -5,9 +5,10 @@ from libc.stdint cimport int64_t, uint64_t
 
 from graphrt.kernels.actions cimport Action, instance_behind
 from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, OPAQUE, Value
+from graphrt.kernels.checks cimport checked_size
 from graphrt.kernels.convert cimport from_python, to_python
 from graphrt.kernels.memory cimport (
-    Items, count_elements, fits, keep, make_list, release, resize_items, share,
+    Items, append, fits, keep, make_list, may_append, release, resize_items, share,
 )
 
 cdef enum:
@@ -106,7 +107,7 @@ cdef class Write(CellAction):
         cdef int64_t index = inputs[1].small.i32
         if index < 0 or not fits(items, inputs[2]):
             return DECLINE
-        if (<Cells>cells).is_identical and (items.rank < 0 or count_elements(items.rank, items.dims) < 0):
+        if (<Cells>cells).is_identical and (items.rank < 0 or checked_size(items.rank, items.dims) < 0):
             return DECLINE  # the first write, which fixes the shape
         if index >= items.length and not ((<Cells>cells).is_dynamic and resize_items(items, index + 1)):
             return DECLINE
@@ -137,12 +138,7 @@ cdef class Push(CellAction):
         if cells == NULL:
             return DECLINE
         cdef Items* items = (<Cells>cells).items
-        if 0 <= items.max_length <= items.length or not fits(items, inputs[1]):
-            return DECLINE
-        if not resize_items(items, items.length + 1):
-            return DECLINE
-        if not keep(&items.values[items.length - 1], inputs[1]):
-            items.length -= 1
+        if not (may_append(items, inputs[1]) and append(items, inputs[1])):
             return DECLINE
         share(outputs[0], inputs[1])
         return OK

@@ -6,8 +6,8 @@ from libc.string cimport memcmp, memcpy, memset
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport DECLINE, INT32, MAX_RANK, OK, Value, int_at
 from graphrt.kernels.memory cimport (
-    Buffer, Items, bytes_of, data_of, fits, items_of, keep, make_list, make_tensor, release,
-    resize_items, share,
+    Buffer, Items, append, bytes_of, data_of, fits, items_of, keep, make_list, make_tensor,
+    may_append, release, resize_items, share,
 )
 
 
@@ -143,15 +143,10 @@ cdef class SetItem(ListAction):
 cdef class PushBack(ListAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
         cdef Items* items = self.checked(inputs[0])
-        if items == NULL or not fits(items, inputs[1]) or 0 <= items.max_length <= items.length:
+        if items == NULL or not may_append(items, inputs[1]):
             return DECLINE
         items = writable(outputs[0], inputs, dying)
-        if items == NULL or not resize_items(items, items.length + 1):
-            return DECLINE
-        if keep(&items.values[items.length - 1], inputs[1]):
-            return OK
-        items.length -= 1
-        return DECLINE
+        return OK if items != NULL and append(items, inputs[1]) else DECLINE
 
 
 cdef class GetItem(ListAction):

@@ -71,21 +71,7 @@ cdef bint resize_items(Items* items, int64_t length) noexcept nogil
 
 
 cdef extern from * nogil:
-    bint overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
     int32_t atomic_add "__sync_add_and_fetch"(int32_t* count, int32_t amount)
-
-
-# The number of elements, or -1 if a size is negative or no memory could hold them.
-cdef inline int64_t count_elements(int rank, const int64_t* dims) noexcept nogil:
-    cdef int64_t count = 1
-    cdef bint is_empty = False
-    cdef int axis
-    for axis in range(rank):
-        if dims[axis] == 0:
-            is_empty = True
-        elif dims[axis] < 0 or overflows(count, dims[axis], &count) or count >> 56:
-            return -1
-    return 0 if is_empty else count
 
 
 cdef inline int64_t bytes_of(const Value* value) noexcept nogil:
@@ -152,3 +138,17 @@ cdef inline bint fits(const Items* items, const Value* value) noexcept nogil:
         if items.dims[axis] != value.dims[axis] and items.dims[axis] >= 0:
             return False
     return True
+
+
+cdef inline bint may_append(const Items* items, const Value* value) noexcept nogil:
+    return fits(items, value) and not 0 <= items.max_length <= items.length
+
+
+# False, with `items` as it was, if there is no memory.
+cdef inline bint append(Items* items, const Value* value) noexcept nogil:
+    if not resize_items(items, items.length + 1):
+        return False
+    if keep(&items.values[items.length - 1], value):
+        return True
+    items.length -= 1
+    return False

@@ -1,9 +1,15 @@
 """Counted buffers: in a run's arena, on the heap, inside Python objects, or holding a list."""
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
 from posix.stdlib cimport posix_memalign
+
+from graphrt import limits
+
+from graphrt.kernels.checks cimport checked_size
+from graphrt.kernels.fences cimport FENCE_BYTES, fence, unfence
 
 cdef enum:
     LINE = 64
@@ -23,6 +29,18 @@ cdef extern from * nogil:
     #endif
     """
     void grt_prefer_huge_pages(void* start, size_t size)
+
+
+# A kernel that is refused memory declines, and its reference then says which limit was passed.
+cdef int64_t most_bytes = 0
+
+
+def _take_limits(given):
+    global most_bytes
+    most_bytes = given.tensor_bytes
+
+
+limits.follow(_take_limits)
 
 
 # Huge pages fault in several times faster, and spare the TLB as tensors stream past.
@@ -50,16 +68,17 @@ cdef void settle_arena(Arena* arena) noexcept nogil:
         free(arena.base)
         arena.base = aligned_memory(arena.extent)
         arena.capacity = arena.extent if arena.base != NULL else 0
+        fence(arena.base, arena.capacity)
     arena.extent = arena.top
 
 
 cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
     cdef Buffer* buffer = arena.spare
     cdef int i, best = -1
-    cdef int64_t room, least_room = 0
-    if buffer == NULL:
+    cdef int64_t room, least_room = 0, used = size
+    if buffer == NULL or <uint64_t>size > <uint64_t>most_bytes:
         return new_heap_buffer(size)
-    size = (size + LINE - 1) // LINE * LINE + (STAGGER if size >= 4096 else 0)
+    size = (size + FENCE_BYTES + LINE - 1) // LINE * LINE + (STAGGER if size >= 4096 else 0)
     for i in range(arena.n_holes):
         room = arena.holes[i].stop - arena.holes[i].start
         if room >= size and (best < 0 or room < least_room):
@@ -71,6 +90,8 @@ cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
         buffer.memory = aligned_memory(size)
         if buffer.memory == NULL:
             return NULL
+    fence(buffer.memory, size)
+    unfence(buffer.memory, used)
     if best < 0:
         arena.top += size
         arena.extent = max(arena.extent, arena.top)
@@ -92,6 +113,7 @@ cdef inline void remove_hole(Arena* arena, int i) noexcept nogil:
 cdef void return_to_arena(Arena* arena, Buffer* buffer) noexcept nogil:
     cdef Hole hole = Hole(buffer.offset, buffer.offset + buffer.size)
     cdef int i = 0
+    fence(buffer.memory, buffer.size)
     if hole.stop > arena.capacity:
         free(buffer.memory)
     while i < arena.n_holes and arena.holes[i].stop < hole.start:
@@ -114,12 +136,18 @@ cdef void return_to_arena(Arena* arena, Buffer* buffer) noexcept nogil:
 
 
 cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil:
+    return heap_buffer(size) if 0 <= size <= most_bytes else NULL
+
+
+cdef Buffer* heap_buffer(int64_t size) noexcept nogil:
     # Plain malloc, aligned by hand: it reuses a freed block of the same size, which keeps the
     # pages of large results mapped from one run to the next.
     cdef Buffer* buffer = <Buffer*>malloc(sizeof(Buffer) + LINE + size)
     if buffer != NULL:
         buffer.count, buffer.kind, buffer.size = 1, ON_HEAP, size
         buffer.memory = <char*>((<size_t>(buffer + 1) + LINE - 1) // LINE * LINE)
+        fence(buffer + 1, LINE + size)
+        unfence(buffer.memory, size)
     return buffer
 
 
@@ -172,7 +200,7 @@ cdef void free_list(Buffer* buffer) noexcept nogil:
 
 # Make `out` an unfilled tensor outside any arena. False if there is no memory for it.
 cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64_t* dims) noexcept nogil:
-    cdef int64_t size = count_elements(rank, dims)
+    cdef int64_t size = checked_size(rank, dims)
     cdef Buffer* buffer = NULL
     if size < 0:
         return False
@@ -201,7 +229,7 @@ cdef bint keep(Value* target, const Value* source) noexcept nogil:
 
 # Make `out` an empty list with no limit on its length, or give NULL.
 cdef Items* make_list(Value* out) noexcept nogil:
-    cdef Buffer* buffer = new_heap_buffer(sizeof(Items))
+    cdef Buffer* buffer = heap_buffer(sizeof(Items))
     if buffer == NULL:
         return NULL
     cdef Items* items = <Items*>buffer.memory
@@ -214,10 +242,11 @@ cdef Items* make_list(Value* out) noexcept nogil:
 
 
 cdef bint resize_items(Items* items, int64_t length) noexcept nogil:
-    cdef int64_t i, capacity = max(length, 2 * items.capacity)
+    cdef int64_t i, longest = most_bytes // <int64_t>sizeof(Value)
+    cdef int64_t capacity = max(length, min(2 * items.capacity, longest))
     cdef Value* values
     if length > items.capacity:
-        if capacity >> 40:
+        if length > longest:
             return False
         if items.values == NULL:  # calloc leaves a long, unwritten list out of memory
             values = <Value*>calloc(capacity, sizeof(Value))

@@ -1,10 +1,11 @@
 """Elementwise programs, encoded for the interpreter of the active instruction set."""
 # simd: elementwise, primitives
 
-from cpython.bytearray cimport PyByteArray_AS_STRING
-from libc.string cimport memcpy
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport simd_level
+from graphrt.kernels.memory cimport aligned_memory
 
 cdef const Interpreter* interpreter = grt_elementwise_for(simd_level())
 cdef const NamedPrimitive* primitives = grt_primitives_for(simd_level()).all
@@ -19,15 +20,25 @@ while primitives[len(primitive_numbers)].name != NULL:
     )
 
 
+cdef class Block:
+    cdef char* memory
+
+    def __dealloc__(self):
+        free(self.memory)
+
+
 cdef class Blocks:
     def __cinit__(self):
         self.held = []
 
     cdef void* zeros(self, size_t size) except NULL:
         """`size` bytes that start a cache line."""
-        block = bytearray(size + 64)
+        cdef Block block = Block()
+        block.memory = aligned_memory(size)
+        if block.memory == NULL:
+            raise MemoryError
         self.held.append(block)
-        return <void*>((<size_t>PyByteArray_AS_STRING(block) + 63) & ~<size_t>63)
+        return memset(block.memory, 0, size)
 
     cdef int* ints(self, object numbers) except NULL:
         cdef int* copy = <int*>self.zeros(len(numbers) * sizeof(int))

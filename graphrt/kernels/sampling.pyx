@@ -7,7 +7,7 @@ from graphrt.kernels.base cimport (
     DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, int_at, set_result, share_work, simd_level,
     span_of,
 )
-from graphrt.kernels.memory cimport count_elements
+from graphrt.kernels.checks cimport checked_size, read_ints
 
 cdef extern from "simd/philox.h" nogil:
     ctypedef struct grt_stream:
@@ -49,9 +49,10 @@ cdef class Uniform(Kernel):
         self.reads_values = 0b1001
 
     cdef int bind(self, Call* call) noexcept nogil:
-        cdef int64_t dims[8]
-        cdef int axis
-        if call.inputs[0].rank != 1 or call.inputs[0].size > MAX_RANK:
+        cdef int64_t dims[MAX_RANK]
+        cdef int rank = read_ints(call.inputs[0], dims)
+        cdef int64_t count = checked_size(rank, dims)
+        if rank < 0 or count < 0:
             return DECLINE
         if self.position is None and not (
             call.inputs[1].rank == call.inputs[2].rank == call.inputs[1].size == 1
@@ -60,10 +61,7 @@ cdef class Uniform(Kernel):
             and int_at(call.inputs[3], 0) in (PHILOX, AUTO_SELECT)
         ):
             return DECLINE
-        for axis in range(call.inputs[0].size):
-            dims[axis] = int_at(call.inputs[0], axis)
-        set_result(call, 0, call.inputs[0].size, dims)
-        cdef int64_t count = count_elements(call.inputs[0].size, dims)
+        set_result(call, 0, rank, dims)
         share_work(call, 4 * count, count // 4 + 1)
         call.phases, call.tasks[0], call.tasks[1] = 2, 1, call.tasks[0]
         call.shared_bytes = sizeof(grt_stream)

@@ -6,14 +6,12 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Result, Value, int_at, set_result
+from graphrt.kernels.base cimport DECLINE, OK, Result, Value, set_result
+from graphrt.kernels.checks cimport checked_size, read_reshaped, same_dims
+from graphrt.kernels.fences cimport HAS_FENCES
 from graphrt.kernels.memory cimport aligned_memory
 
 import weakref
-
-
-cdef extern from * nogil:
-    bint multiply_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product)
 
 
 CURVES = {
@@ -57,7 +55,7 @@ cdef object open_block = None  # a weak reference, so that it goes with its last
 
 cdef Floats allocate_floats(int64_t size):
     global open_block
-    if not FEWEST_SHARING_FLOATS <= size < MOST_SHARING_FLOATS:
+    if HAS_FENCES or not FEWEST_SHARING_FLOATS <= size < MOST_SHARING_FLOATS:
         return with_memory(Floats(), size)
     cdef Part part = Part()
     part.block = None if open_block is None else open_block()
@@ -116,12 +114,10 @@ cdef class Tail:
     # State the output, for sums of shape `dims` that lie in rows of `columns`.
     cdef int bind(self, Call* call, int rank, const int64_t* dims, int64_t columns) noexcept nogil:
         cdef Result* result = set_result(call, 0, rank, dims)
-        cdef int64_t size = 1
-        for axis in range(rank):
-            if multiply_overflows(size, dims[axis], &size):
-                return DECLINE
+        cdef int64_t size = checked_size(rank, dims)
         if (
-            (self.constants.bias and self.bias.size != columns)
+            size < 0
+            or (self.constants.bias and self.bias.size != columns)
             or (self.constants.slopes and self.slopes.size != columns)
             or (self.squeezed and not squeeze(result, self.squeezed))
             or (self.shape_input >= 0 and not reshape(result, size, call.inputs[self.shape_input]))
@@ -153,29 +149,9 @@ cdef bint squeeze(Result* result, unsigned axes) noexcept nogil:
 
 
 cdef bint reshape(Result* result, int64_t size, const Value* shape) noexcept nogil:
-    cdef int64_t given = 1
-    cdef int missing = -1
-    if shape.rank != 1 or shape.size > MAX_RANK:
-        return False
-    result.rank = shape.size
-    for axis in range(result.rank):
-        result.dims[axis] = int_at(shape, axis)
-        if result.dims[axis] == -1 and missing < 0:
-            missing = axis
-        elif result.dims[axis] < 0 or multiply_overflows(given, result.dims[axis], &given):
-            return False
-    if missing < 0:
-        return given == size
-    if given == 0:
-        return False
-    result.dims[missing] = size // given
-    return size % given == 0
+    result.rank = read_reshaped(shape, size, result.dims)
+    return result.rank >= 0
 
 
 cdef bint has_shape(const Value* value, const Result* result) noexcept nogil:
-    if value.rank != result.rank:
-        return False
-    for axis in range(result.rank):
-        if value.dims[axis] != result.dims[axis]:
-            return False
-    return True
+    return value.rank == result.rank and same_dims(value.dims, result.dims, result.rank)
