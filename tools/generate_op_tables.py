@@ -52,7 +52,7 @@ its signature. Quantized dtypes are carried through files, but do not run.
 def families() -> dict[str, list[OpDef]]:
     found: dict[str, list[OpDef]] = {}
     for definition in map(registry.op_def, registry.op_types()):
-        package, _, family = definition.declaration.__module__.rpartition(".")
+        package, _, family = definition._declaration.__module__.rpartition(".")
         if package == "graphrt.ops":
             found.setdefault(family, []).append(definition)
     return dict(sorted(found.items()))
@@ -110,7 +110,7 @@ def documentation() -> str:
             runs = "plan" if d.name in planned else "native" if d.name in native else "reference"
             summary = d.summary.replace("|", "\\|")
             rows.append(
-                f"| `{d.name}` | {runs} | {'yes' if d.declaration.gradient else ''} | {summary} |"
+                f"| `{d.name}` | {runs} | {'yes' if d._declaration.gradient else ''} | {summary} |"
             )
         if rows:
             title = family.replace("_", " ").capitalize()

@@ -29,25 +29,25 @@ _MEASURES = ("Shape", "Size", "Rank", "TensorListLength", "TensorListElementShap
 class _BackwardGraph(Graph):
     """Has its own copies of the forward body's constants, and looks through its Identities."""
 
-    def capture(self, tensor: Tensor) -> Tensor:
-        while tensor.graph is self.outer and tensor.op.type == "Identity":
+    def _capture(self, tensor: Tensor) -> Tensor:
+        while tensor.graph is self._outer and tensor.op.type == "Identity":
             tensor = tensor.op.inputs[0]
-        if tensor.graph is self.outer and tensor.op.type == "Const":
+        if tensor.graph is self._outer and tensor.op.type == "Const":
             return self.add_constant(tensor.op.attrs["value"], tensor.op.name)
-        return super().capture(tensor)
+        return super()._capture(tensor)
 
 
 class Body:
     """A private copy of a function for given arguments, and the graph of its backward pass."""
 
     def __init__(self, function: Function, arguments: Sequence[Known]) -> None:
-        dependency_order([function], Function.callees)  # raises if it recurses
-        self.forward = function.copy(function.graph.functions)
+        dependency_order([function], Function._callees)  # raises if it recurses
+        self.forward = function._copy(function.graph.functions)
         for tensor, known in zip(self.forward.inputs, arguments, strict=True):
-            tensor.op.assumed = [known if known.dtype.is_integer else known.without_value()]
+            tensor.op._assumed = [known if known.dtype.is_integer else known.without_value()]
         self.records = records_before(self.forward.outputs, Edits())
         self.backward = _BackwardGraph()
-        self.backward.outer, self.backward.functions = self.forward.graph, function.graph.functions
+        self.backward._outer, self.backward.functions = self.forward.graph, function.graph.functions
         self.seeds: list[Tensor] = []
 
     def differentiate(self, seeded: Mapping[int, Known], wanted: Sequence[int]) -> list[Value]:
@@ -67,7 +67,7 @@ class Body:
         effects = [op for op in graph if op.has_effects and op.type != "VariableShape"]
         live = ancestors([*(tensor.op for tensor in results), *effects])
         graph.remove(*(op for op in graph if op not in live and op.type != "Placeholder"))
-        for outer, inner in list(graph.captures.items()):
+        for outer, inner in list(graph._captures.items()):
             readers = inner.consumers()
             if inner in results or any(reader.type not in _MEASURES for reader in readers):
                 continue
@@ -75,10 +75,10 @@ class Body:
                 continue
             for reader in readers:
                 measure = self.forward.graph.add(reader.type, [outer], reader.attrs)
-                reader.outputs[0].replace_uses(graph.capture(measure.outputs[0]))
+                reader.outputs[0].replace_uses(graph._capture(measure.outputs[0]))
             graph.remove(*readers, inner.op)
-            del graph.captures[outer]
-        return list(graph.captures)
+            del graph._captures[outer]
+        return list(graph._captures)
 
     def add_forward(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> FuncRef:
         """Put the forward function in the library, with more inputs and outputs."""

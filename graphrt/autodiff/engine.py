@@ -40,7 +40,7 @@ class Record(NamedTuple):
     def stops_gradients(self) -> bool:
         if self.backward is not None or self.definition is None:
             return False
-        return not self.definition.declaration.differentiable
+        return not self.definition._declaration.differentiable
 
 
 def carries_gradient(value: Value) -> bool:
@@ -146,7 +146,7 @@ def _step(record: Record, grads: list[Value], needs: list[bool]) -> Sequence[Val
 
 def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
     definition, attrs = record.definition, record.attrs
-    if definition is None or definition.declaration.gradient is None:
+    if definition is None or definition._declaration.gradient is None:
         raise NotFoundError(
             f"the op type {record.op_type!r} has no gradient.",
             "put ops.StopGradient after it, or give it one with graphrt.custom_gradient.",
@@ -158,9 +158,9 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
         pairs = zip(record.outputs, grads, strict=True)
         grads = [zeros_for(output) if grad is None else grad for output, grad in pairs]
     forward = Call(
-        definition.group_inputs(attrs, record.inputs),
+        definition._group_inputs(attrs, record.inputs),
         _grouped(definition.outputs, attrs, record.outputs),
-        definition.group_inputs(attrs, needs),
+        definition._group_inputs(attrs, needs),
     )
     returned = declared.gradient(forward, *_grouped(definition.outputs, attrs, grads))
     results = [returned] if len(definition.inputs) == 1 else returned

@@ -107,7 +107,7 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
     edits = Edits()
     with contextlib.ExitStack() as stack:
         for visible in enclosing(graph):
-            stack.enter_context(visible.all_or_nothing())
+            stack.enter_context(visible._all_or_nothing())
         try:
             yield edits
         except BaseException:
@@ -119,19 +119,19 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
 def _any_trip_shapes(graph: Graph) -> Iterator[None]:
     """Hide the shapes of the inputs of loops being built, which hold for the first trip only."""
     bodies = enclosing(graph)[-2::-1]
-    before = {op: op.assumed for body in bodies for op in body if op.assumed}
+    before = {op: op._assumed for body in bodies for op in body if op._assumed}
     for body in bodies:
-        sources = {inner.op: outer for outer, inner in body.captures.items()}
+        sources = {inner.op: outer for outer, inner in body._captures.items()}
         for op in body:
             if op in sources:
-                op.assumed = [sources[op].known]
-            elif op.assumed and not op.outputs[0].dtype.is_handle:
-                op.assumed = [Known(op.outputs[0].dtype)]
+                op._assumed = [sources[op].known]
+            elif op._assumed and not op.outputs[0].dtype.is_handle:
+                op._assumed = [Known(op.outputs[0].dtype)]
         body.forget_shapes()
     try:
         yield
     finally:
         for op, assumed in before.items():
-            op.assumed = assumed
+            op._assumed = assumed
         for body in bodies:
             body.forget_shapes()

@@ -21,7 +21,7 @@ _BRANCHES_AND_CALLS = (
 def enclosing(graph: Graph) -> list[Graph]:
     """`graph` and those around it, from the inside out."""
     graphs = [graph]
-    while (outer := graphs[-1].outer) is not None:
+    while (outer := graphs[-1]._outer) is not None:
         graphs.append(outer)
     return graphs
 
@@ -35,7 +35,7 @@ def record_of(op: Operation, edits: Edits) -> Record:
 def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
     """Those of the nodes that `targets` are computed from, here and in enclosing graphs."""
     graphs = {graph for tensor in targets for graph in enclosing(tensor.graph)}
-    captured = {inner.op: outer for graph in graphs for outer, inner in graph.captures.items()}
+    captured = {inner.op: outer for graph in graphs for outer, inner in graph._captures.items()}
 
     def sources(op: Operation) -> list[Operation]:
         return [captured[op].op] if op in captured else [tensor.op for tensor in op.inputs]

@@ -10,12 +10,12 @@ from graphrt.builder.apply import Readable, current_graph, find_graph, to_tensor
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dispatch
+from graphrt.ir.conversion import to_array
 from graphrt.ir.dispatch import call, note_variable
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape, as_shape
-from graphrt.ir.values import to_array
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
@@ -46,7 +46,7 @@ class Variable(Readable):
 
     def __new__(cls, initial_value: Any = None, *_: Any, **__: Any) -> Variable:
         graph = find_graph(initial_value)
-        is_eager = cls is Variable and (graph is None or graph.outermost.is_trace)
+        is_eager = cls is Variable and (graph is None or graph._outermost._is_trace)
         return super().__new__(dispatch.load_eager().variable_type() if is_eager else cls)
 
     def __init__(
@@ -59,10 +59,10 @@ class Variable(Readable):
         shape: Any = ...,
     ) -> None:
         """`shape=None` lets assignments change the shape, which else is the initial value's."""
-        graph = current_graph(initial_value, "a variable").outermost
+        graph = current_graph(initial_value, "a variable")._outermost
         self.name = graph.unique_name(name or "Variable")
         self.trainable = trainable
-        with graph, graph.all_or_nothing(), control_dependencies(None):
+        with graph, graph._all_or_nothing(), control_dependencies(None):
             initial = initial_value() if callable(initial_value) else initial_value
             wanted = None if dtype is None else as_dtype(dtype)
             initial = to_tensor(graph, initial, wanted, f"{self.name}/initial_value")
@@ -87,7 +87,7 @@ class Variable(Readable):
         note_variable(self)
         return call("ReadVariableOp", self.handle, dtype=self.dtype, name=f"{self.name}/Read")
 
-    def as_fetch(self) -> Tensor:
+    def _as_fetch(self) -> Tensor:
         return self._fetched
 
     def assign(
@@ -123,7 +123,7 @@ class Variable(Readable):
 
     def _update(self, op_type: str, value: Any, name: str | None) -> Operation:
         graph = current_graph([self, value])
-        with graph, graph.all_or_nothing():
+        with graph, graph._all_or_nothing():
             tensor = to_tensor(graph, value, self.dtype, f"{self.name}/value")
             return self._apply_update(op_type, tensor, tensor.shape, name)
 

@@ -46,7 +46,7 @@ def map_blocks(
     """An array for each output, whose blocks are computed and stay on the workers."""
     client = cluster.client
     pins = _pin(cluster, tasks, model)
-    is_restricted = len(tasks) < len(cluster.workers.listed())
+    is_restricted = len(tasks) < len(cluster._workers.listed())
     allowed = [pin.peer.endpoint.address for pin in pins] if is_restricted else None
     shared = dask.delayed(model, name=f"model-{model.token}", traverse=False)
     with warnings.catch_warnings():
@@ -60,7 +60,7 @@ def map_blocks(
     def has_workers() -> bool:
         if is_restricted:
             return not all(pin.peer.is_lost for pin in pins)
-        return bool(cluster.workers.listed())
+        return bool(cluster._workers.listed())
 
     try:
         _wait(layouts, advance, has_workers, cluster.timeout)
@@ -85,7 +85,7 @@ def _pin(cluster: Cluster, tasks: list[str], model: Model) -> list[Held]:
     pins, failure = [], None
     for task in tasks:
         try:
-            pins.append(pin := Held(cluster.peer(task)))
+            pins.append(pin := Held(cluster._peer(task)))
             pin.peer.start("pin_model", pin.key, model.token)
         except UnavailableError as error:
             failure = error

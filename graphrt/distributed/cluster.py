@@ -31,7 +31,7 @@ class Cluster:
         """Once it is up, it takes over `owned`, which closes what was started for it alone."""
         self.client = client = workers.client
         self.timeout = timeout
-        self.workers = workers
+        self._workers = workers
         self._tasks: dict[str, Task] = {}
         self._devices: list[RemoteDevice] = []
         self._updating = threading.Lock()
@@ -85,14 +85,14 @@ class Cluster:
     def is_alive(self, task: str) -> bool:
         """Whether the task answers. It takes 4 s to be sure that a silent one does not."""
         try:
-            self.peer(self.find_task(parse_device(task))).call("ping")
+            self._peer(self._find_task(parse_device(task))).call("ping")
         except UnavailableError:
             return False
         return True
 
     def statistics(self, task: str) -> dict[str, int]:
         """Counts of what the task holds, has received, has planned and is running."""
-        peer = self.peer(self.find_task(parse_device(task)))
+        peer = self._peer(self._find_task(parse_device(task)))
         peer.free_dropped().result()
         return peer.call("statistics")
 
@@ -112,8 +112,8 @@ class Cluster:
         `model` is a path, a SavedModel, a signature, a traced function, a Session or a Graph.
         There is a progress bar if standard error is a terminal, unless `progress` says otherwise.
         """
-        self.find_task(DeviceSpec(job))
-        tasks = self.matching_tasks([DeviceSpec(job)])
+        self._find_task(DeviceSpec(job))
+        tasks = self._matching_tasks([DeviceSpec(job)])
         return Inference(self, tasks, model, inputs, outputs).over(data, retries, progress)
 
     def close(self) -> None:
@@ -138,22 +138,22 @@ class Cluster:
 
     # For the rest of graphrt
 
-    def open_session(self, graph: Graph, options: Mapping[str, Any]) -> ClusterSession:
+    def _open_session(self, graph: Graph, options: Mapping[str, Any]) -> ClusterSession:
         self._check_open()
         return ClusterSession(self, graph, options)
 
-    def matching_tasks(self, specs: Iterable[DeviceSpec]) -> list[str]:
+    def _matching_tasks(self, specs: Iterable[DeviceSpec]) -> list[str]:
         """The tasks that fit all of `specs`, whatever device within the task those name."""
         wanted = [DeviceSpec(*spec[:3]) for spec in specs]
         return [n for n, task in self._tasks.items() if all(s.matches(task.spec) for s in wanted)]
 
-    def find_task(self, spec: DeviceSpec) -> str:
+    def _find_task(self, spec: DeviceSpec) -> str:
         self._check_open()
-        if found := self.matching_tasks([spec]):
+        if found := self._matching_tasks([spec]):
             return found[0]
         raise self._no_such_task(str(spec))
 
-    def peer(self, name: str, deadline: Deadline | None = None) -> Peer:
+    def _peer(self, name: str, deadline: Deadline | None = None) -> Peer:
         """The task's living service. With a `deadline`, it waits for a worker to be restarted."""
         self._check_open()
         if (task := self._tasks.get(name)) is None:
@@ -164,7 +164,7 @@ class Cluster:
             self._publish().result()
         return peer
 
-    def device_of(self, task: str) -> RemoteDevice:
+    def _device_of(self, task: str) -> RemoteDevice:
         """The task's first eager device."""
         found = next((device for device in self._devices if device.task == task), None)
         return found or self._new_device(task, task)
@@ -188,20 +188,20 @@ class Cluster:
         for spec, name in wanted.items():
             if name is None and spec in present:
                 wanted[spec] = present[spec].worker_name
-            elif name is not None and (found := self.workers.find(name)):
+            elif name is not None and (found := self._workers.find(name)):
                 wanted[spec] = found["name"]
         for spec in [spec for spec, name in wanted.items() if name is None]:
             wanted[spec] = self._spare_worker(spec, list(wanted.values()), deadline)
         tasks = [
             present[spec]
             if spec in present and present[spec].worker_name == name
-            else Task(spec, name, self.workers)
+            else Task(spec, name, self._workers)
             for spec, name in wanted.items()
         ]
         return {task.name: task for task in tasks}
 
     def _spare_worker(self, spec: DeviceSpec, taken: list[Any], deadline: Deadline) -> Any:
-        while not (spare := [w["name"] for w in self.workers.listed() if w["name"] not in taken]):
+        while not (spare := [w["name"] for w in self._workers.listed() if w["name"] not in taken]):
             if deadline.has_passed:
                 raise UnavailableError(
                     f"/job:{spec.job}/task:{spec.task} is not up: no worker is left for it.",
@@ -211,7 +211,7 @@ class Cluster:
         return spare[0]
 
     def _make_device(self, spec: DeviceSpec) -> RemoteDevice | None:
-        found = self.matching_tasks([spec]) if spec.device_type == "CPU" else []
+        found = self._matching_tasks([spec]) if spec.device_type == "CPU" else []
         return self._new_device(str(spec), found[0]) if found else None
 
     def _new_device(self, name: str, task: str) -> RemoteDevice:
@@ -221,7 +221,7 @@ class Cluster:
     def _claim_device_names(self) -> None:
         """Take over the names of older clusters' devices, and list this one's."""
         for device in context.devices:
-            if isinstance(device, RemoteDevice) and self.matching_tasks([device.spec]):
+            if isinstance(device, RemoteDevice) and self._matching_tasks([device._spec]):
                 context.remove_device(device)
         for name in self._tasks:
             context.find_device(name)

@@ -52,7 +52,7 @@ class RemoteDevice(Device):
         self._lock = threading.Lock()
 
     def copy_to(self, tensor: EagerTensor) -> EagerTensor:
-        handle = RemoteHandle(self.cluster.peer(self.task))
+        handle = RemoteHandle(self.cluster._peer(self.task))
         handle.peer.call("store", handle.key, _argument(tensor, handle.peer))
         return self.tensor(handle, tensor.known)
 
@@ -65,7 +65,7 @@ class RemoteDevice(Device):
     def localize(self, tensor: EagerTensor) -> EagerTensor:
         if not isinstance(tensor.payload, RemoteHandle):
             return super().localize(tensor)
-        return self.tensor(_handle_on(tensor, self.cluster.peer(self.task)), tensor.known)
+        return self.tensor(_handle_on(tensor, self.cluster._peer(self.task)), tensor.known)
 
     def execute(self, op: PreparedOp, inputs: list[EagerTensor]) -> list[EagerTensor]:
         # Only a function can be given variables that lie elsewhere.
@@ -98,7 +98,7 @@ class RemoteDevice(Device):
         known = op.arguments or [Known(x.dtype, item=x.item) for x in inputs]
         node = op.as_node(known)
         named = {task_part(inner.device) for f in called_functions([node]) for inner in f.graph}
-        if set(homes) <= {self.task} and self.task in self.cluster.matching_tasks(named):
+        if set(homes) <= {self.task} and self.task in self.cluster._matching_tasks(named):
             return _CallOnOneTask(self, node, op.arguments is not None)
         return _CallAcrossTasks(self, node, homes)
 
@@ -117,7 +117,7 @@ class _CallOnOneTask:
             if isinstance(tensor.payload, RemoteHandle) and tensor.dtype is dtypes.resource:
                 tensor.payload.check()
         device = self._device
-        peer = device.cluster.peer(device.task)
+        peer = device.cluster._peer(device.task)
         prepared = self._prepare(peer)
         arguments = [_argument(tensor, peer) for tensor in inputs]
         outputs = [RemoteHandle(peer) for _ in self._node.outputs]
@@ -154,7 +154,7 @@ class _CallAcrossTasks:
     def __call__(self, inputs: list[EagerTensor]) -> list[EagerTensor]:
         parts, cluster = self._program.parts, self._device.cluster
         for part in parts:
-            peer = cluster.peer(part.task)
+            peer = cluster._peer(part.task)
             if part.task not in self._states or self._states[part.task].peer is not peer:
                 self._states[part.task] = Held(peer)
         plans = self._program.register(self._states, Deadline())
@@ -168,7 +168,7 @@ class _CallAcrossTasks:
             calls[plan.peer] = ("run_part_eagerly", plan.key, arguments, outputs)
         results = {}
         for task, described in run_step(calls, Deadline()).items():
-            device = self._device if task == self._device.task else cluster.device_of(task)
+            device = self._device if task == self._device.task else cluster._device_of(task)
             for (i, handle), known in zip(handles[task].items(), described, strict=True):
                 results[i] = device.tensor(handle, known)
                 results[i].item = self._known[i].item

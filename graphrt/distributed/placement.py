@@ -46,7 +46,7 @@ def is_variable_read(tensor: Tensor) -> bool:
 def home_of(op: Operation, cluster: Cluster) -> str:
     """The first task that fits the node's own device."""
     try:
-        return cluster.find_task(task_part(op.device))
+        return cluster._find_task(task_part(op.device))
     except Error as error:
         raise name_node(error, op.name, op.type) from None
 
@@ -109,7 +109,9 @@ def _groups(
 def _cannot_travel(op: Operation, position: int, guards: Guards) -> bool:
     tensor = op.inputs[position]
     if tensor.is_ref:
-        return op.definition is not None and op.definition.flat_inputs(op.attrs)[position][0].is_ref
+        return (
+            op.definition is not None and op.definition._flat_inputs(op.attrs)[position][0].is_ref
+        )
     is_list_in_branch = tensor.dtype.is_handle and bool(guards.of_tensor(tensor))
     return tensor.dtype is dtypes.resource or is_list_in_branch
 
@@ -130,7 +132,7 @@ def _named_task(
             wishes.append(op)
     if not bound:
         return home_of(wishes[0], cluster) if wishes else None
-    if fitting := cluster.matching_tasks({spec for _, spec in bound}):
+    if fitting := cluster._matching_tasks({spec for _, spec in bound}):
         return fitting[0]
     raise _conflict(bound, cluster)
 

@@ -83,7 +83,7 @@ class ClusterSession:
             values = copy.run(state.exports(copy.run(state.has_values)))
         deadline = Deadline(self.cluster.timeout)
         for task in {home_of(node, self.cluster) for node in state.nodes}:
-            self.cluster.peer(task, deadline)
+            self.cluster._peer(task, deadline)
         # An aborted run that is still going would write over what is restored.
         for future in self.unfinished.copy():
             future.exception()
@@ -105,7 +105,7 @@ class ClusterSession:
         return program
 
     def state_on(self, task: str) -> _TaskState:
-        peer = self.cluster.peer(task)
+        peer = self.cluster._peer(task)
         with self._lock:
             if self._is_closed:
                 raise FailedPreconditionError("the Session is closed.", "make a new one.")

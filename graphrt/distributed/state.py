@@ -54,7 +54,7 @@ class StateGraph:
 
     def __init__(self, source: Graph) -> None:
         self.graph = Graph()
-        self.graph.folder = source.folder
+        self.graph._folder = source._folder
         self.nodes: list[Operation] = []
         self.has_values: dict[str, Tensor] = {}  # for the variables
         self._exports: dict[str, list[Tensor]] = {}
@@ -64,7 +64,7 @@ class StateGraph:
         self.nodes += map(copies.__getitem__, tables)
         for node in variable_nodes(source):
             copy = copy_ops([node], self.graph)[node]
-            copy.set_attr("shared_name", node.declared.name)  # type: ignore[attr-defined]
+            copy.set_attr("shared_name", node._declared.name)  # type: ignore[attr-defined]
             self.nodes.append(copy)
         with detached(), self.graph:
             for node in self.nodes:

@@ -74,7 +74,7 @@ class Stream:
             self._settle(batch, lane)
         try:
             if lane.model is None and not lane.running and lane.next_try.has_passed:
-                lane.model = held = Held(self._cluster.peer(lane.task))
+                lane.model = held = Held(self._cluster._peer(lane.task))
                 lane.upload = held.peer.start("hold_model", held.key, self._model)
             if lane.upload is not None and lane.upload.done():
                 lane.upload.result()

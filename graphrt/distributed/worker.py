@@ -153,7 +153,7 @@ class TaskService(Service):
     @_threaded
     def _plan(self, key: int, state: int, part: PartSpec, options: Mapping[str, Any]) -> None:
         graph = decode_graph(part.graph_def)
-        graph.folder = part.folder
+        graph._folder = part.folder
         session = Session(graph, **{**options, "threads": options.get("threads") or self._threads})
         session._context = self._held.setdefault(state, session._context)
         self._held[key] = session.make_callable(part.fetches, part.feeds)

@@ -115,14 +115,14 @@ def accelerator_device(spec: DeviceSpec) -> Device | None:
 
 def add_all() -> None:
     for accelerator in registry.all_accelerators():
-        context.find_device(accelerator.spec)
+        context.find_device(accelerator._spec)
 
 
 def adopted(source: Any) -> EagerTensor:
     """A tensor over the memory of an array that lies on a device."""
     for accelerator in registry.all_accelerators():
         if (buffer := accelerator.adopt(source)) is not None:
-            device = context.find_device(accelerator.spec)
+            device = context.find_device(accelerator._spec)
             return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
     raise NotFoundError(
         f"graphrt cannot use DLPack's device {tuple(source.__dlpack_device__())}.",

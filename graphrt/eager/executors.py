@@ -74,7 +74,7 @@ class Executor:
             self._drain()
             self._failure = None
 
-    def submit(
+    def _submit(
         self, work: Callable[[], list[EagerTensor]], dtypes: Sequence[DType], device: Device
     ) -> list[EagerTensor]:
         """The tensors that `work` gives, in its turn; they are pending until then."""

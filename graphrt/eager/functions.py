@@ -73,7 +73,7 @@ class TracedFunction:
             return found.run(given)
         if self.input_signature is not None:
             concrete = self._only_concrete
-            found, tensors = concrete.trace, concrete.tensors_for(args, kwargs)
+            found, tensors = concrete._trace, concrete._tensors_for(args, kwargs)
         else:
             found, tensors = self._trace_for(args, kwargs)
             if any(isinstance(tensor, TensorSpec) for tensor in tensors):
@@ -103,16 +103,16 @@ class TracedFunction:
         """The number of signatures that it holds a trace for."""
         return len(self._traces)
 
-    def as_signature(self) -> Signature:
+    def _as_signature(self) -> Signature:
         """What `graphrt.freeze` takes: the one trace."""
         if self.input_signature is not None or not self._signature.parameters:
-            return self.get_concrete_function().as_signature()
+            return self.get_concrete_function()._as_signature()
         if len(self._traces) != 1:
             raise FailedPreconditionError(
                 f"{self._name} has been traced for {len(self._traces)} signatures.",
                 "choose one with get_concrete_function(...), or give an input_signature.",
             )
-        return next(iter(self._traces.values())).as_signature()
+        return next(iter(self._traces.values()))._as_signature()
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self._signature.bind(*args, **kwargs)
@@ -218,7 +218,7 @@ class ConcreteFunction:
     def __init__(
         self, found: Trace, signature: inspect.Signature, arguments: Mapping[str, Any]
     ) -> None:
-        self.trace = found
+        self._trace = found
         self._signature = signature
         specs = iter(found.specs)
         self._parameters = {
@@ -226,9 +226,9 @@ class ConcreteFunction:
         }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.trace.run(self.tensors_for(args, kwargs))
+        return self._trace.run(self._tensors_for(args, kwargs))
 
-    def tensors_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def _tensors_for(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         given = self._signature.bind_partial(*args, **kwargs).arguments
         tensors: list[Any] = []
         for name, wanted in self._parameters.items():
@@ -244,13 +244,13 @@ class ConcreteFunction:
     @property
     def graph(self) -> Graph:
         """What was traced, to look at."""
-        (traced,) = self.trace.op.functions.values()
+        (traced,) = self._trace.op.functions.values()
         return traced.graph
 
     @property
     def structured_outputs(self) -> Any:
         """The results, with a TensorSpec for each tensor."""
-        return self.trace.results
+        return self._trace.results
 
-    def as_signature(self) -> Signature:
-        return self.trace.as_signature()
+    def _as_signature(self) -> Signature:
+        return self._trace._as_signature()

@@ -30,7 +30,7 @@ class Lockstep:
         with self._turn:
             try:
                 for rank, executor in enumerate(self._executors, 1):
-                    executor.submit(functools.partial(step.take_part, work, rank), [], HOST)
+                    executor._submit(functools.partial(step.take_part, work, rank), [], HOST)
                 step.take_part(work, 0)
                 for executor in self._executors:
                     executor.wait()

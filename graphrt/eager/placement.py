@@ -21,7 +21,7 @@ def launch(op: PreparedOp, inputs: list[EagerTensor]) -> list[EagerTensor]:
     device = _device_for(op, inputs)
     if executors := thread_state().executors:
         work = functools.partial(run_on, device, op, inputs)
-        return executors[-1].submit(work, op.output_dtypes, device)
+        return executors[-1]._submit(work, op.output_dtypes, device)
     return run_on(device, op, inputs)
 
 

@@ -81,7 +81,7 @@ class PreparedOp(Prepared):
         self.has_one_result = [arg.is_list for arg in definition.outputs] == [False]
         self.splits: dict[Hashable, Any] = {}  # see calls.py
         self._refuse_if_graph_only()
-        definition.complete_attrs(self.attrs)
+        definition._complete_attrs(self.attrs)
         self.node = self.as_node(arguments or [Known(dtype) for dtype in input_dtypes])
         self.output_dtypes = [tensor.dtype for tensor in self.node.outputs]
         self._makes_resource = (
@@ -119,7 +119,7 @@ class PreparedOp(Prepared):
     def as_node(self, arguments: Sequence[Known]) -> Operation:
         """The op in a graph of its own, with a Placeholder for each input."""
         graph = Graph()
-        names = [arg.name for arg, _ in self.definition.flat_inputs(self.attrs)]
+        names = [arg.name for arg, _ in self.definition._flat_inputs(self.attrs)]
         if self.type.endswith("PartitionedCall"):
             names = [tensor.op.name for tensor in self.functions[self.attrs["f"].name].inputs]
         names += ["extra"] * (len(arguments) - len(names))
@@ -143,7 +143,7 @@ class PreparedOp(Prepared):
         if self.arguments is None:
             # Told only now, so that a wrong rank is reported by a run, with the whole shapes.
             for tensor, rank in zip(node.inputs, ranks, strict=False):
-                tensor.op.assumed = None
+                tensor.op._assumed = None
                 tensor.op.set_attr("shape", Shape.of_rank(rank))
         session = EagerSession(node.graph, self.state, optimize=bool(self.functions))
         return session.runner(node.inputs, node.outputs, node)

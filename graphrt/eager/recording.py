@@ -50,7 +50,7 @@ class Recording:
 
     def record(self, op: PreparedOp, inputs: list[EagerTensor], outputs: list[EagerTensor]) -> None:
         is_reached = not self._tracked.keys().isdisjoint(map(id, inputs))
-        if is_reached and outputs and op.definition.declaration.differentiable:
+        if is_reached and outputs and op.definition._declaration.differentiable:
             self.add(Record(op.type, op.definition, op.attrs, inputs, outputs[:], None, op.name))
 
     def add(self, record: Record) -> None:
@@ -83,7 +83,7 @@ class GraphRecording:
 
     def convert(self, value: Any, dtype: DType | None = None) -> Tensor:
         with self.graph as graph:
-            return graph.capture(to_tensor(graph, value, dtype))
+            return graph._capture(to_tensor(graph, value, dtype))
 
     def watch(self, tensors: Sequence[Tensor]) -> None:
         self._catch_up()

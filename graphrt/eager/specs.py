@@ -29,7 +29,7 @@ class TensorSpec:
         return isinstance(other, TensorSpec) and repr(self) == repr(other)
 
     def __hash__(self) -> int:
-        return hash(self.known.key())
+        return hash(self.known._key())
 
     def __repr__(self) -> str:
         return f"<TensorSpec {self.known}{f' {self.name!r}' if self.name else ''}>"
@@ -50,7 +50,7 @@ def describe(value: Any, tensors: list[Any], objects: list[Any]) -> tuple[Any, .
         value = to_eager(value)
     if isinstance(value, _TENSORS):
         tensors.append(value)
-        return Tensor, known_of(value).key()
+        return Tensor, known_of(value)._key()
     if (parts := _parts(value)) is not None:
         return type(value), *((key, describe(part, tensors, objects)) for key, part in parts)
     if isinstance(value, float | complex):

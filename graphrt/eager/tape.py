@@ -185,7 +185,7 @@ class _Listener(dict[int, Any]):
 
 def _handle_of(variable: Any) -> Any:
     """The handle, without counting as a use of the variable."""
-    return variable.eager_handle if isinstance(variable, Concrete) else variable.handle  # type: ignore[attr-defined]
+    return variable._eager_handle if isinstance(variable, Concrete) else variable.handle  # type: ignore[attr-defined]
 
 
 def _is_one_tensor_for(weights: Any, target: Any) -> bool:

@@ -143,13 +143,13 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         drain_executors()  # ops that are in flight may need it
         self.drop()
 
-    def static_value(self) -> Array | None:
+    def _static_value(self) -> Array | None:
         self.wait()
         return None if self.payload is not None or self.dtype.is_handle else self.contents()
 
-    def as_symbolic(self, graph: Graph, name: str) -> Tensor:
-        root: Any = graph.outermost
-        if root.is_trace:
+    def _as_symbolic(self, graph: Graph, name: str) -> Tensor:
+        root: Any = graph._outermost
+        if root._is_trace:
             return root.stand_in_for(self)
         if self.dtype.is_handle:
             raise InvalidArgumentError(
@@ -186,7 +186,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
     def __repr__(self) -> str:
         try:
-            value = self.static_value()
+            value = self._static_value()
         except Error as error:
             return f"<EagerTensor {self.dtype} without a value: {error.cause}>"
         where = "" if self.placed is None else f" on {self.device}"

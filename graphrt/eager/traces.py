@@ -70,7 +70,7 @@ class Trace:
         graph = find_graph(inputs[: len(self.specs)])
         if graph is None:
             return execute(self.op, [to_eager(tensor) for tensor in inputs])
-        with graph, graph.all_or_nothing():
+        with graph, graph._all_or_nothing():
             return self.op.add_to(graph, [to_tensor(graph, tensor) for tensor in inputs]).outputs[:]
 
     @functools.cached_property
@@ -109,10 +109,10 @@ class Trace:
         attrs = {"dtype": item.dtype, "shape": item.shape, "shared_name": f"captured_{id(storage)}"}
         name = graph.unique_name(valid_name(storage.name))
         handle = graph.add("VarHandleOp", (), attrs, name=name).outputs[0]
-        self._state.resources[handle.known.resource] = storage
+        self._state.resources[handle.known._resource] = storage
         return handle
 
-    def as_signature(self) -> Signature:
+    def _as_signature(self) -> Signature:
         """What `graphrt.freeze` takes."""
         if self.signature.fed:
             raise UnimplementedError(

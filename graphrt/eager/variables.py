@@ -42,7 +42,7 @@ class EagerVariable(Variable, HasValue):
         self.trainable = trainable
         wanted = None if dtype is None else as_dtype(dtype)
         if (graph := find_graph(initial_value)) is not None:
-            trace: Any = graph.outermost
+            trace: Any = graph._outermost
             trace.new_variables.append(self.name)
             if not all(isinstance(tensor, Concrete) for tensor in tensors_in(initial_value)):
                 initial_value = value_in_trace(to_tensor(graph, initial_value, wanted))
@@ -53,11 +53,11 @@ class EagerVariable(Variable, HasValue):
             )
             self.dtype = wanted or initial.dtype
             self._shape = initial.shape if shape is ... else as_shape(shape)
-            self.eager_handle: EagerTensor = call("VarHandleOp", dtype=self.dtype, shape=UNKNOWN)
-            self.eager_handle.wait()
-            self.eager_handle.item = Known(self.dtype, self._shape)
-            if self.eager_handle.payload is None:
-                self.eager_handle.contents().name = self.name
+            self._eager_handle: EagerTensor = call("VarHandleOp", dtype=self.dtype, shape=UNKNOWN)
+            self._eager_handle.wait()
+            self._eager_handle.item = Known(self.dtype, self._shape)
+            if self._eager_handle.payload is None:
+                self._eager_handle.contents().name = self.name
             self._update("AssignVariableOp", initial, None)
 
     @property
@@ -65,19 +65,19 @@ class EagerVariable(Variable, HasValue):
         """The tensor that ops on the variable take: in a trace, a symbolic one."""
         note_variable(self)
         if scopes.graphs:
-            return self.eager_handle.as_symbolic(scopes.graphs[-1], self.name)
-        return self.eager_handle
+            return self._eager_handle._as_symbolic(scopes.graphs[-1], self.name)
+        return self._eager_handle
 
     @property
     def device(self) -> str:
-        return self.eager_handle.device
+        return self._eager_handle.device
 
     def read_value(self) -> Any:
-        if scopes.graphs and not scopes.graphs[-1].outermost.is_trace:
-            return self._snapshot().as_symbolic(scopes.graphs[-1], "Variable")
+        if scopes.graphs and not scopes.graphs[-1]._outermost._is_trace:
+            return self._snapshot()._as_symbolic(scopes.graphs[-1], "Variable")
         return call("ReadVariableOp", self.handle, dtype=self.dtype)
 
-    def as_fetch(self) -> Tensor:
+    def _as_fetch(self) -> Tensor:
         raise InvalidArgumentError(f"{self.name!r} is not a variable of a graph.", "use .numpy().")
 
     def _update(self, op_type: str, value: Any, name: str | None) -> Any:
@@ -99,14 +99,14 @@ class EagerVariable(Variable, HasValue):
             return self.read_value()
 
     def _array(self) -> Array:
-        if scopes.graphs and scopes.graphs[-1].outermost.is_trace:
+        if scopes.graphs and scopes.graphs[-1]._outermost._is_trace:
             raise InvalidArgumentError(
                 f"the value of variable {self.name!r} is not known while a function is traced.",
                 "use graphrt.cond for if and graphrt.while_loop for while, or read it outside.",
             )
         return self._snapshot()._array()
 
-    def as_symbolic(self, graph: Graph, name: str) -> Tensor:
+    def _as_symbolic(self, graph: Graph, name: str) -> Tensor:
         with graph:
             return self.read_value()
 
@@ -122,7 +122,7 @@ class EagerVariable(Variable, HasValue):
         return self._snapshot().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.eager_handle.__dlpack_device__()
+        return self._eager_handle.__dlpack_device__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _copied, (self._array(), self.name, self.trainable, self._shape.dims)

@@ -3,6 +3,7 @@
 `graphrt.fs` is the public face of this. Only a URL imports fsspec.
 """
 
+# ruff: noqa: F401 (these are for the rest of graphrt)
 from graphrt.files.access import (
     OpenFile,
     is_file,
@@ -24,29 +25,3 @@ from graphrt.files.writing import (
     scratch_name,
     swapping_in,
 )
-
-__all__ = [
-    "Location",
-    "OpenFile",
-    "PathLike",
-    "Url",
-    "as_path",
-    "as_text",
-    "creating",
-    "discard",
-    "duplicate",
-    "extended",
-    "is_file",
-    "is_folder",
-    "is_same",
-    "is_within",
-    "listing",
-    "make_folder",
-    "names_in",
-    "prepare_folder",
-    "read_bytes",
-    "replacing",
-    "scratch_name",
-    "swapping_in",
-    "what_is_in",
-]

@@ -44,7 +44,7 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
             raise
     for function in _callees_first(graph.functions.values()):
         graph.functions[function.name] = graph.functions.pop(function.name)
-    graph.extra["library"] = generic.SerializeToString() + undeclared_fields(library)
+    graph._extra["library"] = generic.SerializeToString() + undeclared_fields(library)
 
 
 def mark_lowered_bodies(graph: Graph) -> None:
@@ -53,7 +53,7 @@ def mark_lowered_bodies(graph: Graph) -> None:
         for op in body if graph.functions else ():
             if op.attrs.get("_lower_using_switch_merge") is True:
                 for function in op.functions:
-                    function.drops_loose_effects = True
+                    function._drops_loose_effects = True
 
 
 def _is_generic(signature: Message) -> bool:
@@ -73,7 +73,7 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
 
     def unvisited_callees(function: Function) -> Iterator[Function]:
         entered.add(function)
-        return (callee for callee in function.callees() if callee not in entered)
+        return (callee for callee in function._callees() if callee not in entered)
 
     return dependency_order(list(functions), unvisited_callees)
 
@@ -127,7 +127,7 @@ def _read_body(function: Function, message: Message, decoder: AttrDecoder) -> No
         function.outputs[position] = _result(name, found, function.outputs[position].dtype)
     function.control_outputs = [nodes.source_node(body, pair.value) for pair in message.control_ret]
     function.attrs = decoder.decode(message.attr)
-    function.extra = _carried_parts(function, message)
+    function._extra = _carried_parts(function, message)
     function.changed()
 
 
@@ -175,9 +175,9 @@ def _carried_parts(function: Function, message: Message) -> dict[str, Any]:
 
 
 def encode_function(function: Function) -> Message:
-    message = BINARY.Function.FromString(function.extra.get("function", b""))
+    message = BINARY.Function.FromString(function._extra.get("function", b""))
     signature = message.signature
-    signature.MergeFromString(function.extra.get("signature", b""))
+    signature.MergeFromString(function._extra.get("signature", b""))
     signature.name = function.name
     signature.is_stateful |= function.has_effects
     message.attr.extend(encode_attrs(_current_attrs(function)))
@@ -195,7 +195,7 @@ def encode_function(function: Function) -> Message:
         message.node_def.append(nodes.encode_node(op, inputs, op.attrs))
     taken = set(arguments.values())
     for name, tensor in zip(function.output_names, function.outputs, strict=True):
-        carried = function.extra.get("outputs", {}).get(name, b"")
+        carried = function._extra.get("outputs", {}).get(name, b"")
         saved_name = _add_argument(signature.output_arg, name, tensor, carried, taken)
         message.ret.add(key=saved_name, value=reference(tensor))
     for op in _must_run(function):
@@ -208,7 +208,7 @@ def encode_function(function: Function) -> Message:
 def _current_attrs(function: Function) -> dict[str, Any]:
     """The function's attributes, less a list of shapes for arguments that have since changed."""
     attrs = dict(function.attrs)
-    if list(function.extra.get("inputs", ())) != [tensor.op.name for tensor in function.inputs]:
+    if list(function._extra.get("inputs", ())) != [tensor.op.name for tensor in function.inputs]:
         attrs.pop("_input_shapes", None)
     return attrs
 
@@ -220,7 +220,7 @@ def _encode_arguments(
     names = {}
     for position, tensor in enumerate(function.inputs):
         op = tensor.op
-        carried = function.extra.get("inputs", {}).get(op.name, b"")
+        carried = function._extra.get("inputs", {}).get(op.name, b"")
         names[op] = _add_argument(message.signature.input_arg, op.name, tensor, carried, taken)
         notes = {key: value for key, value in op.attrs.items() if key.startswith("_")}
         if _RESOURCE_ID in notes:
@@ -263,7 +263,7 @@ def _needs_signature(op: Operation) -> Error:
 
 def _must_run(function: Function) -> list[Operation]:
     """The control outputs, and the other nodes with effects, which TensorFlow would prune."""
-    if function.drops_loose_effects:
+    if function._drops_loose_effects:
         return function.control_outputs
     covered = ancestors(function.control_outputs)
     others = [op for op in function.graph if op not in covered and op.definition and op.has_effects]

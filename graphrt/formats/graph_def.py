@@ -48,8 +48,8 @@ def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
             if op.type == "Placeholder" and op.attrs["shape"] == SCALAR:
                 op.set_attr("shape", UNKNOWN)
     # The producer is kept, since TensorFlow runs its retired ops only in graphs of their time.
-    graph.extra["versions"] = message.versions.SerializeToString()
-    graph.extra["graph"] = undeclared_fields(message)
+    graph._extra["versions"] = message.versions.SerializeToString()
+    graph._extra["graph"] = undeclared_fields(message)
     return graph
 
 
@@ -59,11 +59,11 @@ def encode_graph(graph: Graph) -> Iterator[bytes]:
         inputs = [*map(_reference, op.inputs), *(f"^{other.name}" for other in op.control_inputs)]
         node = nodes.encode_node(op, inputs, _without_lost_colocations(op))
         yield wire.delimited(_NODE_FIELD, node.SerializeToString())
-    rest = BINARY.Graph.FromString(graph.extra.get("graph", b""))
+    rest = BINARY.Graph.FromString(graph._extra.get("graph", b""))
     rest.library.function.extend(map(functions.encode_function, graph.functions.values()))
-    rest.library.MergeFromString(graph.extra.get("library", b""))
-    if "versions" in graph.extra:
-        rest.versions.MergeFromString(graph.extra["versions"])
+    rest.library.MergeFromString(graph._extra.get("library", b""))
+    if "versions" in graph._extra:
+        rest.versions.MergeFromString(graph._extra["versions"])
     else:
         rest.versions.producer = _PRODUCER
         rest.versions.min_consumer = _FIRST_WITH_FUNCTIONS if graph.functions else 0

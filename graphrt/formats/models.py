@@ -94,7 +94,7 @@ def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
         checkpoint = path.parent / path.stem
     meta = meta_graphs.choose(candidates, tags)
     graph = decode_graph(meta.graph_def, content.file)
-    graph.folder = path.parent.absolute()
+    graph._folder = path.parent.absolute()
     if meta.HasField("saver_def"):
         savers.record_saver(graph, meta.saver_def)
     return Model(

@@ -40,7 +40,7 @@ def add_nodes(
         op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
         added.append((op, node.input[:]))
         if len(UnknownFieldSet(node)):
-            op.extra = undeclared_fields(node)
+            op._extra = undeclared_fields(node)
     for op, inputs in added:
         try:
             for text in inputs:
@@ -74,5 +74,5 @@ def encode_node(op: Operation, inputs: list[str], attrs: Mapping[str, Any]) -> M
     except Error as error:
         raise name_node(error, op.name, op.type) from None
     node = BINARY.Node(name=op.name, op=op.type, input=inputs, device=op.device, attr=entries)
-    node.MergeFromString(op.extra)
+    node.MergeFromString(op._extra)
     return node

@@ -28,19 +28,19 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     for body in (graph, *(function.graph for function in graph.functions.values())):
         for op in body:
             if op.type in VARIABLE_OPS:
-                nodes.setdefault(op.declared.key, op)  # type: ignore[attr-defined]
+                nodes.setdefault(op._declared.key, op)  # type: ignore[attr-defined]
     return list(nodes.values())
 
 
 def record_saver(graph: Graph, saver_def: Message) -> None:
     names = (saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name)
     prefix, save, restore = (name.partition(":")[0] for name in names)
-    graph.extra["saver"] = _saver(graph, prefix, [save], [restore])
+    graph._extra["saver"] = _saver(graph, prefix, [save], [restore])
 
 
 def find_saver(graph: Graph) -> Saver | None:
     """The saver that the graph's file named, or else one that TensorFlow's node names reveal."""
-    for saver in (graph.extra.get("saver"), _tf2_saver(graph), _tf1_saver(graph)):
+    for saver in (graph._extra.get("saver"), _tf2_saver(graph), _tf1_saver(graph)):
         if saver and saver.save and saver.restore:
             is_whole = all(name in graph for name in (*saver.save, *saver.restore))
             if is_whole:  # it is not, once the graph has been pruned

@@ -35,7 +35,7 @@ def blame(fault: BaseException, op: Operation, inputs: Sequence[Known]) -> Error
     if isinstance(fault, Error) and fault.node is not None:
         return fault
     error = name_node(fault, op.name, op.type)
-    labels = [arg.name for arg, _ in op.definition.flat_inputs(op.attrs)] if op.definition else []
+    labels = [arg.name for arg, _ in op.definition._flat_inputs(op.attrs)] if op.definition else []
     labels += ["extra"] * (len(inputs) - len(labels))
     rows = list(zip(labels, (repr(t.name) for t in op.inputs), inputs, strict=False))
     rows = rows[:_MOST_INPUTS_SHOWN]

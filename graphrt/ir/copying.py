@@ -26,7 +26,7 @@ def copy_ops(
         copy = copies[op] = target.add(
             op.type, (), op.attrs, name=name, device=op.device, check=False
         )
-        copy.extra, copy.assumed = op.extra, op.assumed
+        copy._extra, copy._assumed = op._extra, op._assumed
         if op.definition is None and op.outputs:
             copy.output(len(op.outputs) - 1)
             for mine, theirs in zip(copy.outputs, op.outputs, strict=False):

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
     """What the rule says of each output. Raises if the inputs cannot be right."""
     definition = op.definition
-    rule = op.declared.shape if definition else None
+    rule = op._declared.shape if definition else None
     if definition is None or rule is None:
         return [Known(output.dtype) for output in op.outputs]
     try:
-        results = flatten_results(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
+        results = flatten_results(op, definition, rule(*definition._group_inputs(op.attrs, inputs)))
     except INPUT_FAULTS as fault:
         raise blame(fault, op, inputs) from None
     return [
@@ -46,14 +46,14 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
 
 
 def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | None) -> list[Any]:
-    definition, declared = op.definition, op.declared
+    definition, declared = op.definition, op._declared
     assert definition is not None
     if declared.widen_half:
         values = [
             value.astype(np.float32) if tensor.dtype in dtypes.HALF else value
             for tensor, value in zip(op.inputs, values, strict=True)
         ]
-    arguments = definition.group_inputs(op.attrs, values)
+    arguments = definition._group_inputs(op.attrs, values)
     with np.errstate(all="ignore"):
         if declared.evaluate is not None:
             returned = declared.evaluate(np, *arguments)

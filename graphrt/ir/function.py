@@ -44,11 +44,11 @@ class Function:
         self.output_names = list(output_names or (f"output_{i}" for i in range(len(outputs))))
         self.control_outputs = list(control_outputs)
         self.attrs: dict[str, Any] = {}
-        self.extra: dict[str, Any] = {}  # what a file held that we only carry
+        self._extra: dict[str, Any] = {}  # what a file held that we only carry
         # As in the loops and branches that TensorFlow lowers, effects that nothing waits for do not
         # run. A copy leaves them out, so passes never meet such a function.
-        self.drops_loose_effects = False
-        self.origin: object = object()  # shared by copies, so that adding one twice is harmless
+        self._drops_loose_effects = False
+        self._origin: object = object()  # shared by copies, so that adding one twice is harmless
         self.changed()
 
     def changed(self) -> None:
@@ -82,7 +82,7 @@ class Function:
     def roots(self) -> list[Operation]:
         """The nodes that a call runs for their own sake, in the body's order."""
         wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
-        keeps = not self.drops_loose_effects
+        keeps = not self._drops_loose_effects
         return [op for op in self.graph if op in wanted or (op.has_effects and keeps)]
 
     def passed_through(self) -> list[int]:
@@ -95,10 +95,10 @@ class Function:
                 positions.append(position)
         return positions
 
-    def callees(self) -> list[Function]:
+    def _callees(self) -> list[Function]:
         return list(dict.fromkeys(function for op in self.graph for function in op.functions))
 
-    def check_arguments(self, arguments: Sequence[Known]) -> None:
+    def _check_arguments(self, arguments: Sequence[Known]) -> None:
         wanted, given = [t.dtype for t in self.inputs], [known.dtype for known in arguments]
         if wanted != given:
             raise InvalidArgumentError(
@@ -106,10 +106,10 @@ class Function:
                 "pass one value of the right dtype for each of its inputs.",
             )
 
-    def infer(self, arguments: Sequence[Known]) -> list[Known]:
+    def _infer(self, arguments: Sequence[Known]) -> list[Known]:
         """What is known of the outputs of a call with `arguments`. The body is left as it is."""
-        self.check_arguments(arguments)
-        key = tuple(known.key() for known in arguments)
+        self._check_arguments(arguments)
+        key = tuple(known._key() for known in arguments)
         if key in self._inferences:
             return self._inferences[key][1]
         if self._is_inferring:
@@ -131,13 +131,13 @@ class Function:
         self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive
         return results
 
-    def copy(self, library: dict[str, Function], name: str | None = None) -> Function:
+    def _copy(self, library: dict[str, Function], name: str | None = None) -> Function:
         """A copy whose body looks up its callees in `library`. It is not added there."""
         body = Graph()
         body.functions = library
         live = (
             ancestors([*self.roots(), *(t.op for t in self.inputs)])
-            if self.drops_loose_effects
+            if self._drops_loose_effects
             else self.graph
         )
         copies = copy_ops((op for op in self.graph if op in live), body)
@@ -149,19 +149,21 @@ class Function:
             output_names=self.output_names,
             control_outputs=[copies[op] for op in self.control_outputs],
         )
-        twin.attrs, twin.extra, twin.origin = dict(self.attrs), dict(self.extra), self.origin
+        twin.attrs, twin._extra, twin._origin = dict(self.attrs), dict(self._extra), self._origin
         return twin
 
-    def copy_into(self, library: dict[str, Function]) -> None:
+    def _copy_into(self, library: dict[str, Function]) -> None:
         """Add copies of this function and of all that it calls, or of none on error.
 
         The bodies of its loops and branches, which the user did not name, take free names.
         """
-        needed = dependency_order([self], Function.callees)
+        needed = dependency_order([self], Function._callees)
         types = {op.type for function in needed for op in function.graph}
         for function in (f for f in needed if f is self or f.name in types):
             present = library.get(function.name)
-            if registry.find(function.name) or (present and present.origin is not function.origin):
+            if registry.find(function.name) or (
+                present and present._origin is not function._origin
+            ):
                 raise AlreadyExistsError(
                     f"{function.name!r} already names an op type or another function.",
                     "give the function another name.",
@@ -169,13 +171,13 @@ class Function:
         names: dict[str, str] = {}
         for function in needed if self.name not in library else ():
             name, present = function.name, library.get(function.name)
-            if present is None or present.origin is not function.origin:
+            if present is None or present._origin is not function._origin:
                 name = (
                     unique_function_name(library | {f.name: f for f in needed}, name)
                     if present
                     else name
                 )
-                library[name] = function.copy(library, name)
+                library[name] = function._copy(library, name)
                 _rename_callees(library[name].graph, names)
             names[function.name] = name
 
@@ -188,7 +190,7 @@ class _CallByName(Op):
     function: ClassVar[Function]
 
     def shape(self, *arguments: Known) -> Any:
-        results = self.function.infer(arguments)
+        results = self.function._infer(arguments)
         return results[0] if len(results) == 1 else tuple(results)
 
 

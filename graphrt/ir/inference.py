@@ -27,7 +27,7 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     """
     try:
         if not strict:
-            op.check_signature()
+            op._check_signature()
         outputs = apply_shape_rule(op, inputs)
     except Error:
         if strict:
@@ -57,21 +57,21 @@ def infer_upstream(root: Operation) -> None:
     stack, entered = [root], set()
     while stack:
         op = stack[-1]
-        if op.inferred is None and op.assumed is None and op not in entered:
+        if op._inferred is None and op._assumed is None and op not in entered:
             entered.add(op)
             stack.extend(
-                t.op for t in op.inputs if t.op.inferred is None and not is_back_edge(t.op, op)
+                t.op for t in op.inputs if t.op._inferred is None and not is_back_edge(t.op, op)
             )
             continue
         stack.pop()
-        if op.inferred is None:
-            op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
+        if op._inferred is None:
+            op._inferred = op._assumed or infer_op(op, _inputs_so_far(op))
 
 
 def _inputs_so_far(op: Operation) -> list[Known]:
     inputs = []
     for tensor in op.inputs:
-        inferred = None if is_back_edge(tensor.op, op) else tensor.op.inferred
+        inferred = None if is_back_edge(tensor.op, op) else tensor.op._inferred
         known = inferred[tensor.index] if inferred else Known(tensor.dtype)
         inputs.append(known)
     return inputs
@@ -87,7 +87,7 @@ def settle_dataflow_loops(graph: Graph) -> None:
         return
     heads = set(merges)
     for merge in merges:
-        merge.assumed = None
+        merge._assumed = None
     order = topological(graph)
     changed = True
     while changed:
@@ -106,9 +106,9 @@ def _assume_either(merge: Operation, arrivals: list[Known]) -> bool:
     """Loosen what `merge` is assumed to give until it covers `arrivals`; True if that changed."""
     if not arrivals:
         return False
-    before = merge.assumed[0] if merge.assumed else arrivals[0].without_value()
+    before = merge._assumed[0] if merge._assumed else arrivals[0].without_value()
     after = before
     for known in arrivals:
         after = after.relax(known)
-    merge.assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
-    return after.key() != before.key()
+    merge._assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
+    return after._key() != before._key()

@@ -21,7 +21,7 @@ class Known:
     `resource`  for a handle or a reference, the key of the one variable that it names.
     """
 
-    __slots__ = ("constant", "dtype", "item", "partial", "resource", "shape")
+    __slots__ = ("_partial", "_resource", "constant", "dtype", "item", "shape")
 
     def __init__(
         self,
@@ -36,9 +36,9 @@ class Known:
         self.dtype = dtype
         self.shape = shape
         self.constant = constant
-        self.partial = partial
+        self._partial = partial
         self.item = item
-        self.resource = resource
+        self._resource = resource
 
     @staticmethod
     def of(value: Array | LazyArray) -> Known:
@@ -61,8 +61,8 @@ class Known:
         """The flattened elements of a small integer tensor; None if their number is unknown."""
         if self.constant is not None:
             return np.asarray(self.constant).reshape(-1).tolist()
-        if self.partial is not None:
-            return list(self.partial)
+        if self._partial is not None:
+            return list(self._partial)
         size = self.shape.size
         return None if size is None or size > _MAX_TRACKED_INTS else [None] * size
 
@@ -77,7 +77,7 @@ class Known:
         return Shape(self.ints())
 
     def without_value(self) -> Known:
-        if self.constant is None and self.partial is None:
+        if self.constant is None and self._partial is None:
             return self
         return Known(self.dtype, self.shape)
 
@@ -86,13 +86,13 @@ class Known:
         if self is other:
             return self
         item = self.item.relax(other.item) if self.item and other.item else None
-        resource = self.resource if self.resource == other.resource else None
+        resource = self._resource if self._resource == other._resource else None
         return Known(self.dtype, self.shape.relax(other.shape), item=item, resource=resource)
 
-    def key(self) -> Hashable:
+    def _key(self) -> Hashable:
         """Equal for two objects that say the same, while their constants are alive."""
-        item = self.item and self.item.key()
-        return self.dtype, self.shape.dims, id(self.constant), self.partial, item, self.resource
+        item = self.item and self.item._key()
+        return self.dtype, self.shape.dims, id(self.constant), self._partial, item, self._resource
 
     def __repr__(self) -> str:
         return f"{self.dtype}{self.shape}"

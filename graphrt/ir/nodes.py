@@ -48,21 +48,21 @@ class Tensor(TensorOperators):
 
     @property
     def known(self) -> Known:
-        if self.op.inferred is None:
+        if self.op._inferred is None:
             infer_upstream(self.op)
-        return self.op.inferred[self.index]  # type: ignore[index]
+        return self.op._inferred[self.index]  # type: ignore[index]
 
     @property
     def shape(self) -> Shape:
         return self.known.shape
 
     @property
-    def variable_key(self) -> tuple[str, ...]:
+    def _variable_key(self) -> tuple[str, ...]:
         """For a reference to a TF1 variable, the key of its state in a Session. Else empty."""
-        key = self.known.resource if self.is_ref else None
+        key = self.known._resource if self.is_ref else None
         return key if isinstance(key, tuple) and key[0] == "variable" else ()
 
-    def static_value(self) -> Array | None:
+    def _static_value(self) -> Array | None:
         return self.known.value
 
     def consumers(self) -> list[Operation]:
@@ -88,8 +88,8 @@ class Operation:
     """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
 
     __slots__ = (
-        "_declared", "_is_checked", "assumed", "attrs", "control_inputs", "control_outputs",
-        "definition", "device", "extra", "graph", "inferred", "inputs", "name", "outputs", "type",
+        "_assumed", "_extra", "_inferred", "_instance", "_is_checked", "attrs", "control_inputs",
+        "control_outputs", "definition", "device", "graph", "inputs", "name", "outputs", "type",
     )  # fmt: skip
 
     def __init__(self, graph: Graph, name: str, op_type: str, attrs: dict[str, Any]) -> None:
@@ -98,31 +98,31 @@ class Operation:
         self.type = op_type
         self.attrs = attrs
         self.device = ""
-        self.extra = b""  # NodeDef fields that we only carry, serialized
+        self._extra = b""  # NodeDef fields that we only carry, serialized
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
         self.control_inputs: list[Operation] = []
         self.control_outputs: dict[Operation, None] = {}
-        self.inferred: list[Known] | None = None
-        self.assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
-        self._declared: Op | None = None
+        self._inferred: list[Known] | None = None
+        self._assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
+        self._instance: Op | None = None
         self._is_checked = False
         function = graph.functions.get(op_type)
         self.definition: OpDef | None = function.definition if function else registry.find(op_type)
         if self.definition is not None:
-            self.definition.complete_attrs(attrs)
+            self.definition._complete_attrs(attrs)
             for arg in self.definition.outputs:
                 for dtype in arg.dtypes(attrs):
                     position = len(self.outputs)
-                    self.outputs.append(graph.tensor_type(self, position, dtype, arg.is_ref))
+                    self.outputs.append(graph._tensor_type(self, position, dtype, arg.is_ref))
 
     @property
-    def declared(self) -> Op:
+    def _declared(self) -> Op:
         """The op's declaration, holding this node's attributes."""
-        if self._declared is None:
+        if self._instance is None:
             definition = self.definition or registry.op_def(self.type)
-            self._declared = instantiate(definition, self.attrs, self.name, self.graph.functions)
-        return self._declared
+            self._instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
+        return self._instance
 
     @property
     def functions(self) -> list[Function]:
@@ -146,14 +146,14 @@ class Operation:
     def is_pure(self) -> bool:
         """Whether the reference evaluation gives the outputs from the inputs alone."""
         definition = self.definition
-        return bool(definition and definition.declaration.evaluate and not self.has_effects)
+        return bool(definition and definition._declaration.evaluate and not self.has_effects)
 
     def output(self, index: int) -> Tensor:
         """Output `index`. A node of unknown type has as many as are asked for."""
         if self.definition is None and len(self.outputs) <= index < MAX_LIST_LENGTH:
             new = range(len(self.outputs), index + 1)
             self.outputs.extend(Tensor(self, position, dtypes.unknown) for position in new)
-            self.inferred = None
+            self._inferred = None
         if not 0 <= index < len(self.outputs):
             count = len(self.outputs)
             fix = f"use an index below {count}." if count else "name the node without an index."
@@ -168,24 +168,24 @@ class Operation:
             )
         return self.attrs[name]
 
-    def check_signature(self) -> None:
+    def _check_signature(self) -> None:
         """Check the attributes, and the number and dtypes of the inputs."""
         if self._is_checked or self.definition is None:
             return
         try:
-            self.definition.check(self.attrs, [tensor.dtype for tensor in self.inputs])
+            self.definition._check(self.attrs, [tensor.dtype for tensor in self.inputs])
             self._check_references(self.definition)
         except Error as error:
             described = [
-                t.op.inferred[t.index] if t.op.inferred else Known(t.dtype) for t in self.inputs
+                t.op._inferred[t.index] if t.op._inferred else Known(t.dtype) for t in self.inputs
             ]
             raise blame(error, self, described) from None
         self._is_checked = True
 
     def _check_references(self, definition: OpDef) -> None:
-        if not definition.takes_references:
+        if not definition._takes_references:
             return
-        for (arg, _), tensor in zip(definition.flat_inputs(self.attrs), self.inputs, strict=True):
+        for (arg, _), tensor in zip(definition._flat_inputs(self.attrs), self.inputs, strict=True):
             if arg.is_ref and not tensor.is_ref and tensor.op.definition is not None:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} must be a reference, but {tensor.name!r} is a value.",
@@ -195,18 +195,18 @@ class Operation:
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
         self.attrs[name] = value
-        self._declared = self.inferred = None
+        self._instance = self._inferred = None
         self._is_checked = False
 
-    def call_instead(self, function: Function) -> None:
+    def _call_instead(self, function: Function) -> None:
         """Make a call by name go to `function`, which has the same signature."""
         self.type, self.definition = function.name, function.definition
-        self._declared = self.inferred = None
+        self._instance = self._inferred = None
 
     def add_input(self, tensor: Tensor) -> None:
         tensor.uses[self, len(self.inputs)] = None
         self.inputs.append(tensor)
-        self.inferred = None
+        self._inferred = None
         self._is_checked = False
 
     def set_input(self, position: int, tensor: Tensor) -> None:
@@ -214,7 +214,7 @@ class Operation:
         del old.uses[self, position]
         tensor.uses[self, position] = None
         self.inputs[position] = tensor
-        self.inferred = None
+        self._inferred = None
         self._is_checked &= tensor.dtype is old.dtype
 
     def add_control_input(self, op: Operation) -> None:
@@ -226,7 +226,7 @@ class Operation:
         del op.control_outputs[self]
         self.control_inputs.remove(op)
 
-    def disconnect(self) -> None:
+    def _disconnect(self) -> None:
         """Drop every input and control input."""
         for position, tensor in enumerate(self.inputs):
             del tensor.uses[self, position]

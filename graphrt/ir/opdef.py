@@ -56,7 +56,7 @@ class AttrDef(NamedTuple):
     allowed_values: tuple[Any, ...] = ()
     minimum: int | None = None
 
-    def check(self, value: Any) -> None:
+    def _check(self, value: Any) -> None:
         items = value if isinstance(value, list) else [value]
         for item in items if self.allowed_values else ():
             if item not in self.allowed_values:
@@ -91,22 +91,22 @@ class OpDef:
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
         self.attrs = {attr.name: attr for attr in attrs}
-        self.declaration = declaration
+        self._declaration = declaration
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
-        self.takes_references = any(arg.is_ref for arg in self.inputs)
+        self._takes_references = any(arg.is_ref for arg in self.inputs)
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
 
     @property
     def summary(self) -> str:
-        return (self.declaration.__doc__ or "").strip().partition("\n")[0]
+        return (self._declaration.__doc__ or "").strip().partition("\n")[0]
 
-    def inferred_attrs(self) -> set[str]:
+    def _inferred_attrs(self) -> set[str]:
         """The attributes that follow from the inputs."""
         names = {n for a in self.inputs for n in (a.type_attr, a.number_attr, a.type_list_attr)}
         return names - {""}
 
-    def group_inputs(self, attrs: Mapping[str, Any], flat: Sequence[T]) -> Sequence[Any]:
+    def _group_inputs(self, attrs: Mapping[str, Any], flat: Sequence[T]) -> Sequence[Any]:
         """One entry for each input argument: an item of `flat`, or a list of them."""
         if not self._has_list_inputs:
             return flat
@@ -118,11 +118,11 @@ class OpDef:
             start = stop
         return grouped
 
-    def flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
+    def _flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
         """The argument and the dtype of each input tensor."""
         return [(arg, dtype) for arg in self.inputs for dtype in arg.dtypes(attrs)]
 
-    def complete_attrs(self, attrs: dict[str, Any]) -> None:
+    def _complete_attrs(self, attrs: dict[str, Any]) -> None:
         """Add the defaults to `attrs`, and check that each attribute is there and of its kind."""
         for name, attr in self.attrs.items():
             if name in attrs:
@@ -135,33 +135,33 @@ class OpDef:
             else:
                 attrs[name] = list(attr.default) if type(attr.default) is list else attr.default
 
-    def unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
+    def _unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
         """Those that are neither declared nor, by a leading underscore, mere annotations."""
         return [name for name in attrs if name not in self.attrs and not name.startswith("_")]
 
-    def check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
+    def _check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
         """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
-        for name in self.unknown_attrs(attrs):
-            raise self.no_such_attr(name)
+        for name in self._unknown_attrs(attrs):
+            raise self._no_such_attr(name)
         for name, attr in self.attrs.items():
             if attr.allowed_values or attr.minimum is not None:
-                attr.check(attrs[name])
-        expected = self.flat_inputs(attrs)
+                attr._check(attrs[name])
+        expected = self._flat_inputs(attrs)
         if len(expected) != len(input_dtypes):
-            raise self.wrong_input_count(len(expected), len(input_dtypes))
+            raise self._wrong_input_count(len(expected), len(input_dtypes))
         for (arg, wanted), given in zip(expected, input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)
                 )
 
-    def no_such_attr(self, name: str) -> InvalidArgumentError:
+    def _no_such_attr(self, name: str) -> InvalidArgumentError:
         listed = f"its attributes are: {', '.join(self.attrs) or 'none'}."
         return InvalidArgumentError(
             f"this op has no attribute {name!r}.", suggest(name, self.attrs, listed)
         )
 
-    def wrong_input_count(self, expected: int, given: int) -> InvalidArgumentError:
+    def _wrong_input_count(self, expected: int, given: int) -> InvalidArgumentError:
         names = ", ".join(arg.name + " (a list)" * arg.is_list for arg in self.inputs)
         return InvalidArgumentError(
             f"it takes {expected} input{'s' * (expected != 1)}, but has {given}.",

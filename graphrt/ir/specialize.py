@@ -47,12 +47,12 @@ def _specialize(op: Operation, used: set[str]) -> list[Function]:
     def private_copy(name: str) -> str:
         if name not in library:
             return name
-        function = library[name].copy(library, unique_function_name(library, name))
+        function = library[name]._copy(library, unique_function_name(library, name))
         if arguments is not None and len(arguments) == len(function.inputs):
             for tensor, known in zip(function.inputs, arguments, strict=True):
-                tensor.op.assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
+                tensor.op._assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
         function.attrs.pop("_input_shapes", None)
-        function.origin = object()
+        function._origin = object()
         library[function.name] = function
         used.add(function.name)
         copies.append(function)
@@ -61,15 +61,15 @@ def _specialize(op: Operation, used: set[str]) -> list[Function]:
     def renamed(value: Any) -> Any:
         return value._replace(name=private_copy(value.name)) if type(value) is FuncRef else value
 
-    inferred = op.inferred
+    inferred = op._inferred
     if op.type in library:
-        op.call_instead(library[private_copy(op.type)])
+        op._call_instead(library[private_copy(op.type)])
     for name, value in list(op.attrs.items()):
         if type(value) is FuncRef:
             op.set_attr(name, renamed(value))
         elif type(value) is list and value and type(value[0]) is FuncRef:
             op.set_attr(name, [renamed(item) for item in value])
-    op.inferred = inferred
+    op._inferred = inferred
     return copies
 
 
@@ -77,11 +77,11 @@ def call_arguments(op: Operation) -> Sequence[Known] | None:
     inputs = [tensor.known for tensor in op.inputs]
     if op.type in op.graph.functions:
         return inputs
-    if op.definition is None or not hasattr(op.declared, "arguments"):
+    if op.definition is None or not hasattr(op._declared, "arguments"):
         return None
     try:
-        op.check_signature()
-        return op.declared.arguments(*op.definition.group_inputs(op.attrs, inputs))
+        op._check_signature()
+        return op._declared.arguments(*op.definition._group_inputs(op.attrs, inputs))
     except Error:
         return None
 

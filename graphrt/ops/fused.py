@@ -26,7 +26,7 @@ class Fused(Op):
 
     def shape(self, inputs: list[Known]) -> list[Known]:
         if any(known.constant is None for known in inputs):
-            return self.library[self.body.name].infer(inputs)
+            return self.library[self.body.name]._infer(inputs)
         # About to be evaluated: the function's cache must not keep a run's arrays.
         return [Known(dtype) for dtype in self.Tout]
 

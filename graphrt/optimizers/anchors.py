@@ -30,7 +30,7 @@ def is_movable(op: Operation) -> bool:
     if op.type in PLACEHOLDERS or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
     try:
-        op.check_signature()
+        op._check_signature()
     except Error:
         return False
     return True

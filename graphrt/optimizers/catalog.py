@@ -72,7 +72,7 @@ def _defined_passes(values: Iterable[Any], module: str) -> list[Pass]:
     found: list[Pass] = []
     for value in values:
         if isinstance(value, Pass):
-            if isinstance(value, Pipeline) or not value.is_built_in:
+            if isinstance(value, Pipeline) or not value._is_built_in:
                 found.append(value)
         elif _is_pass_class(value) and value.__module__ == module and value not in taken:
             found.append(value())

@@ -57,7 +57,7 @@ def optimize(
     fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
     item = _private_item(graph, wanted, fed, keep_defaults=feeds is None)
     stand_ins = dict(zip(item.feeds, fed, strict=True))
-    item.stand_ins = {name: original.name for name, original in stand_ins.items()}
+    item._stand_ins = {name: original.name for name, original in stand_ins.items()}
     verifier = _verifier(verify)
     pipeline.run(item, [*observers, verifier] if verifier else observers, limit)
     if verifier and verifier.obstacle:
@@ -118,7 +118,7 @@ def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
     for body in (graph, *(function.graph for function in graph.functions.values())):
         for op in topological(body.operations):
             body.rename(op, op.name)  # which moves it to the end, so that sources come first
-            op.assumed = op.inferred = None
+            op._assumed = op._inferred = None
             if "_class" in op.attrs:
                 _drop_lost_colocations(op)
 

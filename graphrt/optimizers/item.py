@@ -35,13 +35,13 @@ class Item:
         preserved: Iterable[str] = (),
     ) -> None:
         self.function: Function | None = None
-        self.root = self  # the item of the main graph
-        self.trace = Trace()
-        self.stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
+        self._root = self  # the item of the main graph
+        self._trace = Trace()
+        self._stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
         self._bodies: dict[Function, Item] = {}
         self._set_ends(fetches, feeds, preserved)
-        self.forget()
+        self._forget()
 
     def _set_ends(
         self, fetches: Iterable[str], feeds: Iterable[str], preserved: Iterable[str] = ()
@@ -64,18 +64,18 @@ class Item:
             function.outputs = [graph.tensor(tensor.name) for tensor in function.outputs]
             function.control_outputs = [graph.operation(op.name) for op in function.control_outputs]
             function.graph = graph
-            library = self.root.graph.functions
+            library = self._root.graph.functions
             for added in list(graph.functions.values()):
                 if added.name not in library:
-                    added.copy_into(library)
+                    added._copy_into(library)
             graph.functions = library
         self._graph = graph
-        self.forget()
+        self._forget()
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
         """Drop what was worked out from the graph, after edits that were made around this item."""
-        self.anchors = Anchors(self._graph)
-        self.analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
+        self._anchors = Anchors(self._graph)
+        self._analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
         if self.function:
             self._read_signature(self.function)
 
@@ -86,15 +86,15 @@ class Item:
 
     def body(self, function: Function) -> Item:
         """The item of a function in the library."""
-        bodies = self.root._bodies
+        bodies = self._root._bodies
         if function not in bodies:
             item = bodies[function] = Item(function.graph)
-            item.function, item.root = function, self.root
-        bodies[function].trace = self.trace
-        bodies[function].forget()
+            item.function, item._root = function, self._root
+        bodies[function]._trace = self._trace
+        bodies[function]._forget()
         return bodies[function]
 
-    def count_nodes(self) -> int:
+    def _count_nodes(self) -> int:
         """Those of the graph and of every function in its library."""
         bodies = (function.graph for function in self.graph.functions.values())
         return sum(graph.node_count for graph in (self.graph, *bodies))
@@ -125,7 +125,7 @@ class Item:
         `op` and those that the replacement reads. Nodes that were just built for the replacement
         take the name, device and control edges of `op`, and are returned.
         """
-        self.analyses.clear()
+        self._analyses.clear()
         if isinstance(replacement, Operation):
             if not op.outputs:
                 return self._replace_action(op, replacement)
@@ -136,7 +136,7 @@ class Item:
         reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
         kept = [tensor for tensor in reads if tensor.op not in new] if len(heads) == 1 else []
         going = dict.fromkeys([op, *absorbed])
-        waits = self.anchors.lost(going, kept)
+        waits = self._anchors.lost(going, kept)
         self._keep_in_frame(op, [node for node in new if node not in heads])
         for index, tensor in outputs.items() if waits else ():
             if tensor.op not in new:
@@ -152,14 +152,16 @@ class Item:
 
     def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
         """Make the nodes that read `tensor` read `replacement`. The node of `tensor` stays."""
-        self.analyses.clear()
-        implied = self.anchors.implied_by([replacement])
-        waits = self.anchors.as_nodes(a for a in self.anchors.of_tensor(tensor) if a not in implied)
+        self._analyses.clear()
+        implied = self._anchors.implied_by([replacement])
+        waits = self._anchors.as_nodes(
+            a for a in self._anchors.of_tensor(tensor) if a not in implied
+        )
         if waits and self.is_used_outside(replacement.op, ()):
             replacement = self._pass_on([replacement], tensor.op.name).outputs[0]
         for earlier in waits:
             replacement.op.add_control_input(earlier)
-        self.anchors.release(replacement.op)
+        self._anchors.release(replacement.op)
         tensor.replace_uses(replacement)
 
     def hand_over(
@@ -173,7 +175,7 @@ class Item:
             _move_uses(op.outputs[index], tensor, new)
         name, graph, is_preserved = op.name, self.graph, op.name in self.preserved
         if op.control_outputs or self._is_control_output(op):
-            self.move_waiters(op, [self.anchors.stand_in(t, [op]) for t in outputs.values()], new)
+            self._move_waiters(op, [self._anchors.stand_in(t, [op]) for t in outputs.values()], new)
         heir = next(iter(outputs.values())).op
         if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
             heir = self._name_holder(op, outputs) if self.keeps_name(op) else op
@@ -192,9 +194,9 @@ class Item:
 
     def bypass(self, op: Operation) -> None:
         """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
-        self.analyses.clear()
+        self._analyses.clear()
         sources = predecessors(op)
-        self.move_waiters(op, self.anchors.lost([op], ()))
+        self._move_waiters(op, self._anchors.lost([op], ()))
         self.graph.remove(op)
         self.discard(*sources)
 
@@ -207,15 +209,15 @@ class Item:
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
                 self.graph.remove(op)
-                self.anchors.release(op)
+                self._anchors.release(op)
 
     def _replace_action(self, op: Operation, heir: Operation) -> list[Operation]:
         """`replace`, for a node without outputs."""
-        for earlier in self.anchors.lost([op], heir.inputs):
+        for earlier in self._anchors.lost([op], heir.inputs):
             heir.add_control_input(earlier)
         heir.device = heir.device or op.device
         sources = predecessors(op)
-        self.move_waiters(op, [heir], [heir])
+        self._move_waiters(op, [heir], [heir])
         self.graph.remove(op)
         self.graph.rename(heir, op.name)
         if self.function:
@@ -235,7 +237,7 @@ class Item:
             self.function and op.name in self.preserved and op in self.function.control_outputs
         )
 
-    def move_waiters(
+    def _move_waiters(
         self, op: Operation, heirs: list[Operation], skip: Collection[Operation] = ()
     ) -> None:
         """Make the nodes that wait for `op`, other than `skip`, wait for `heirs` instead."""
@@ -288,9 +290,9 @@ class Item:
     def _keep_in_frame(self, op: Operation, new: list[Operation]) -> None:
         """A node without inputs would run outside the TF1 loop that `op` is in."""
         sources = [node for node in new if not node.inputs and not node.control_inputs]
-        if sources and self.anchors.is_in_loop(op):
-            frame = self.anchors.of_tensor(op.inputs[0]) if op.inputs else op.control_inputs
-            for earlier in self.anchors.as_nodes(frame, [op]):
+        if sources and self._anchors.is_in_loop(op):
+            frame = self._anchors.of_tensor(op.inputs[0]) if op.inputs else op.control_inputs
+            for earlier in self._anchors.as_nodes(frame, [op]):
                 for node in sources:
                     node.add_control_input(earlier)
 
@@ -316,12 +318,12 @@ def _derived_name(new: Operation, going: list[Operation]) -> str:
 
 def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:
     """Shapes downstream are inferred again only if more is known of `new`."""
-    is_alike = old.op.inferred is not None and not says_more(new.known, old.known)
+    is_alike = old.op._inferred is not None and not says_more(new.known, old.known)
     for user, position in list(old.uses):
         if user not in skip:
-            inferred = user.inferred
+            inferred = user._inferred
             user.set_input(position, new)
-            user.inferred = inferred if is_alike else None
+            user._inferred = inferred if is_alike else None
 
 
 def says_more(new: Known, old: Known) -> bool:

@@ -25,7 +25,7 @@ class Pass:
     portable = True  # whether its result is ordinary ops, which can be saved
     exact = True  # False if it may change more than "Optimizing keeps the answer" allows
     in_functions = True  # whether it also runs on the body of each function
-    counts_rewrites = False  # whether it adds to `item.trace.rewrites` itself
+    _counts_rewrites = False  # whether it adds to `item._trace.rewrites` itself
 
     def __init_subclass__(cls) -> None:
         if "name" not in cls.__dict__:
@@ -39,7 +39,7 @@ class Pass:
         """Let go of what `run` acquired."""
 
     @property
-    def is_built_in(self) -> bool:
+    def _is_built_in(self) -> bool:
         return type(self).__module__.startswith("graphrt.")
 
     def without(self, *names: str) -> Pass:
@@ -93,12 +93,12 @@ class Pipeline(Pass):
 
     def run(self, item: Item, observers: Sequence[Observer] = (), limit: int | None = None) -> bool:
         """Optimize `item`, stopping after `limit` rewrites, and then close every pass."""
-        outer, item.trace = item.trace, Trace(observers, limit)
+        outer, item._trace = item._trace, Trace(observers, limit)
         try:
             with _fresh_scopes(), no_full_collections():
                 return self._settle(item)
         finally:
-            item.trace = outer
+            item._trace = outer
             self.close()
 
     def close(self) -> None:
@@ -109,7 +109,7 @@ class Pipeline(Pass):
     def _settle(self, item: Item) -> bool:
         if not self.repeat:
             return any([_run_pass(step, item) for step in self.passes])  # noqa: C419
-        changed, idle_runs, fewest_nodes, rounds_without_gain = False, 0, item.count_nodes(), 0
+        changed, idle_runs, fewest_nodes, rounds_without_gain = False, 0, item._count_nodes(), 0
         while self.passes:
             busy = []
             for step in self.passes:
@@ -118,7 +118,7 @@ class Pipeline(Pass):
                     changed, idle_runs = True, 0
                 elif (idle_runs := idle_runs + 1) == len(self.passes):
                     return changed
-            size = item.count_nodes()
+            size = item._count_nodes()
             rounds_without_gain = 0 if size < fewest_nodes else rounds_without_gain + 1
             fewest_nodes = min(size, fewest_nodes)
             if rounds_without_gain > _MOST_ROUNDS_WITHOUT_GAIN:
@@ -151,14 +151,14 @@ def _as_pass(step: Any) -> Pass:
 
 
 def _run_pass(step: Pass, item: Item) -> bool:
-    trace = item.trace
+    trace = item._trace
     if trace.is_stopped:
         return False
     if isinstance(step, Pipeline):
         return step._settle(item)
     for observer in trace.observers:
         observer.before_pass(step, item)
-    item.forget()
+    item._forget()
     changed = _run_on_graph(step, item)
     library = item.graph.functions
     for function in list(library.values()) if step.in_functions and not item.function else ():
@@ -176,14 +176,14 @@ def _run_pass(step: Pass, item: Item) -> bool:
 
 
 def _run_on_graph(step: Pass, item: Item) -> bool:
-    with _naming_failures(step, item.trace):
+    with _naming_failures(step, item._trace):
         changed = bool(step.run(item))
-        if not step.is_built_in:
+        if not step._is_built_in:
             check_structure(item)
             if changed:
                 item.graph.forget_shapes()
-    if changed and not step.counts_rewrites:
-        item.trace.rewrites += 1
+    if changed and not step._counts_rewrites:
+        item._trace.rewrites += 1
     return changed
 
 

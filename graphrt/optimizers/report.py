@@ -37,15 +37,15 @@ class Report(Observer):
     def before_pass(self, step: Pass, item: Item) -> None:
         if isinstance(step, Rules):
             self._rules.update((rule.name, rule) for rule in step.rules)
-        self._start = item.count_nodes(), item.trace.rewrites, time.perf_counter()
+        self._start = item._count_nodes(), item._trace.rewrites, time.perf_counter()
 
     def after_pass(self, step: Pass, item: Item, changed: bool) -> None:
         nodes, rewrites, began = self._start
         record = self.passes.setdefault(step.name, PassRecord())
         record.seconds += time.perf_counter() - began
         record.runs += 1
-        record.rewrites += item.trace.rewrites - rewrites
-        record.node_change += item.count_nodes() - nodes
+        record.rewrites += item._trace.rewrites - rewrites
+        record.node_change += item._count_nodes() - nodes
 
     def after_rewrite(self, rule: Rule, item: Item, node: str) -> None:
         self.fired[rule.name] += 1
@@ -63,7 +63,7 @@ class Report(Observer):
     def _why_idle(self, name: str) -> str:
         if miss := self._nearest.get(name):
             return f"at {miss.node!r}, {miss.reason}"
-        return f"there is no {' or '.join(sorted(self._rules[name].root_types))} node"
+        return f"there is no {' or '.join(sorted(self._rules[name]._root_types))} node"
 
     def __str__(self) -> str:
         width = max(map(len, ["pass", *self.passes]))
@@ -73,6 +73,6 @@ class Report(Observer):
             lines.append(f"{name:{width}}  {counts}  {record.seconds * 1e3:8.1f}")
         lines += [f"rule {name} fired {n} time{'s' * (n != 1)}" for name, n in self.fired.items()]
         for name, why in self.misses.items():
-            if not self._rules[name].is_built_in:
+            if not self._rules[name]._is_built_in:
                 lines.append(f"rule {name} never fired: {why}")
         return "\n".join(map(printable, lines))

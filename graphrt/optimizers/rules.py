@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.values import LazyArray, frozen, to_array
+from graphrt.ir.values import LazyArray, frozen
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Miss
@@ -68,7 +69,7 @@ class _Worklist:
 class Rules(Pass):
     """Applies `rules` in one walk, until none matches. At each node they are tried in order."""
 
-    counts_rewrites = True
+    _counts_rewrites = True
 
     def __init__(self, name: str, rules: Iterable[Rule]) -> None:
         self.name = name
@@ -77,11 +78,11 @@ class Rules(Pass):
         self.exact = all(rule.exact for rule in self.rules)
         self._by_type: dict[str, list[Rule]] = {}
         for rule in self.rules:
-            for op_type in rule.root_types:
+            for op_type in rule._root_types:
                 self._by_type.setdefault(op_type, []).append(rule)
 
     @property
-    def is_built_in(self) -> bool:
+    def _is_built_in(self) -> bool:
         return all(str(rule.function.__module__).startswith("graphrt.") for rule in self.rules)
 
     def names(self) -> list[str]:
@@ -91,7 +92,7 @@ class Rules(Pass):
         return Rules(self.name, [r for r in self.rules if r.name not in names]) if names else self
 
     def run(self, item: Item) -> bool:
-        graph, by_type, trace = item.graph, self._by_type, item.trace
+        graph, by_type, trace = item.graph, self._by_type, item._trace
         queue = _Worklist(by_type)
         queue.add(graph.operations)
         before = trace.rewrites
@@ -102,7 +103,7 @@ class Rules(Pass):
             users = [user for tensor in op.outputs for user, _ in tensor.uses]
             for rule in by_type[op.type] if op.outputs and op in graph else ():
                 is_worth_trying = trace.wants_misses or rule.pattern.may_match(op)
-                if is_worth_trying and (new := rule.apply(item, op)) is not None:
+                if is_worth_trying and (new := rule._apply(item, op)) is not None:
                     queue.add(new, first=True)
                     queue.add(users)
                     recent.append(rule.name)
@@ -129,22 +130,22 @@ class Rule(Rules):
         exact: bool,
         portable: bool,
     ) -> None:
-        self.pattern, self.function, self.shared = pattern, function, shared
+        self.pattern, self.function, self._shared = pattern, function, shared
         self.exact, self.portable, self.__doc__ = exact, portable, function.__doc__
         self._parameters = _parameters(function, pattern)
-        self.root_types = pattern.types() or frozenset()
+        self._root_types = pattern.types() or frozenset()
         super().__init__(name, [self])
 
     @property
-    def source(self) -> str:
+    def _source(self) -> str:
         code = self.function.__code__
         return f"{code.co_filename}:{code.co_firstlineno}"
 
-    def apply(self, item: Item, op: Operation) -> list[Operation] | None:
+    def _apply(self, item: Item, op: Operation) -> list[Operation] | None:
         """Rewrite the first match at `op` that works. Returns the new nodes; None if none does."""
 
         def on_miss(progress: int, reason: Callable[[], str]) -> None:
-            for observer in item.trace.observers if item.trace.wants_misses else ():
+            for observer in item._trace.observers if item._trace.wants_misses else ():
                 observer.missed(self, Miss(op.name, reason(), progress))
 
         name = op.name
@@ -156,14 +157,14 @@ class Rule(Rules):
                     except Declined as refusal:
                         on_miss(_WHOLE_PATTERN, refusal.__str__)
         except Exception as fault:
-            fault.add_note(f"in rule {self.name!r} ({self.source}), at node {name!r} ({op.type})")
+            fault.add_note(f"in rule {self.name!r} ({self._source}), at node {name!r} ({op.type})")
             raise
         return None
 
     def _rewrite(self, item: Item, root: Tensor, match: Match) -> list[Operation]:
         op, name, nodes = root.op, root.op.name, list(dict.fromkeys(match.nodes))
         _check_movable(nodes)
-        with item.graph as graph, graph.all_or_nothing():
+        with item.graph as graph, graph._all_or_nothing():
             count = graph.node_count
             result = self._call(item, match, nodes)
             _check_runnable(nodes)
@@ -171,14 +172,14 @@ class Rule(Rules):
                 result.check(item, nodes)
             else:
                 result = _replacement(item, root, result)
-                if graph.node_count > count and not self.shared:
+                if graph.node_count > count and not self._shared:
                     _check_unshared(item, nodes, result)
         _tell(item, "before_rewrite", self, item, op)
         if isinstance(result, Edit):
             new = result.apply(item, nodes)
         else:
             new = item.replace(op, result, nodes[1:])
-        item.trace.rewrites += 1
+        item._trace.rewrites += 1
         _tell(item, "after_rewrite", self, item, name)
         return new
 
@@ -309,7 +310,7 @@ def _as_tensor(old: Tensor, value: Any) -> Tensor | None:
 
 
 def _tell(item: Item, event: str, *arguments: Any) -> None:
-    for observer in item.trace.observers:
+    for observer in item._trace.observers:
         try:
             getattr(observer, event)(*arguments)
         except Error as error:

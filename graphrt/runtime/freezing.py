@@ -31,8 +31,8 @@ def freeze(
     `source` is a SavedModel's signature, a traced function, or a Session with the `fetches` to
     keep. Inputs and outputs keep their tensors' names. `options` are those of `optimize`.
     """
-    if hasattr(source, "as_signature"):
-        source = source.as_signature()
+    if hasattr(source, "_as_signature"):
+        source = source._as_signature()
     if isinstance(source, Session):
         if fetches is None:
             raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
@@ -75,10 +75,10 @@ def _freeze(
     for op in ops:
         if op.type in VARIABLE_OPS and not (op.type == "VarHandleOp" and are_handles_idle):
             raise _not_constant(op, context)
-        if isinstance(op.declared, HashTable):
+        if isinstance(op._declared, HashTable):
             _embed_table(op, context)
-    frozen.folder = None
-    frozen.extra.pop("saver", None)
+    frozen._folder = None
+    frozen._extra.pop("saver", None)
     return frozen
 
 
@@ -90,10 +90,10 @@ def _opens_variable(op: Operation) -> bool:
 
 def _embed_table(maker: Operation, context: Context) -> None:
     """Have each user of the table wait for a node that fills it with what it holds now."""
-    assert isinstance(maker.declared, HashTable)
+    assert isinstance(maker._declared, HashTable)
     graph, handle = maker.graph, maker.outputs[0]
     settings = [tensor.known.value for tensor in maker.inputs]
-    keys, values = maker.declared.execute(context, *settings).export()
+    keys, values = maker._declared.execute(context, *settings).export()
     users = handle.consumers()
     fill = graph.add(
         "LookupTableImport" if handle.is_ref else "LookupTableImportV2",

@@ -65,20 +65,20 @@ class Plan:
         follows_nodes: bool = False,
         keep_on_device: bool = False,
     ) -> None:
-        self.assumptions = Assumptions()
+        self._assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
         check_runnable(all_operations(part.graph))
         specialize_functions(part.graph)
         if any(op.type in VARIABLE_OPS for op in all_operations(part.graph)):
-            if assume_shapes(part.graph, context, self.assumptions):
+            if assume_shapes(part.graph, context, self._assumptions):
                 _infer_anew(part.graph)
             if optimize is not False and fold_variables(
-                part.graph, context, may_fold, self.assumptions
+                part.graph, context, may_fold, self._assumptions
             ):
                 _infer_anew(part.graph)
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
         self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
-        self.program = (placer.build_program if placer else build_program)(
+        self._program = (placer.build_program if placer else build_program)(
             [find(self.graph, name) for name in part.fetches],
             [self.graph.tensor(name) for name in part.feeds],
             [tensor.name for tensor in feeds],
@@ -89,19 +89,19 @@ class Plan:
 
     @property
     def steps(self) -> list[Step]:
-        return self.program.code.steps
+        return self._program.code.steps
 
     @property
     def arena_bytes(self) -> int:
         """The size of the arena as the last run laid it out; 0 before the first."""
-        return self.program.arena_bytes
+        return self._program.arena_bytes
 
-    def profile(self, values: Sequence[Any], runs: int) -> Profile:
+    def _profile(self, values: Sequence[Any], runs: int) -> Profile:
         """Each step's median over `runs`, after one run that binds the kernels."""
         import statistics
 
-        self.program.profile(tuple(values))
-        measured = [self.program.profile(tuple(values)) for _ in range(max(runs, 1))]
+        self._program.profile(tuple(values))
+        measured = [self._program.profile(tuple(values)) for _ in range(max(runs, 1))]
         last_totals, events = measured[-1]
         times = [
             StepTime(

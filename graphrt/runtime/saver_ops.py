@@ -63,8 +63,8 @@ class SaverRun:
                 "read the checkpoint with CheckpointReader, and assign the values.",
             )
             raise name_node(error, op.name, op.type)
-        op.check_signature()
-        arguments = zip(op.definition.flat_inputs(op.attrs), op.inputs, inputs, strict=True)
+        op._check_signature()
+        arguments = zip(op.definition._flat_inputs(op.attrs), op.inputs, inputs, strict=True)
         inputs = [
             value.read()
             if tensor.is_ref and not arg.is_ref and isinstance(value, Variable)
@@ -77,12 +77,12 @@ class SaverRun:
             return evaluate_op(op, inputs, self._context)
         apply_shape_rule(op, [*map(Known.of, inputs[:3]), *(Known(t.dtype) for t in op.inputs[3:])])
         return self._stand_ins[op.type](
-            op.declared, *op.definition.group_inputs(op.attrs, inputs)[1:]
+            op._declared, *op.definition._group_inputs(op.attrs, inputs)[1:]
         )
 
     def _call(self, function: Function, op: Operation, inputs: list[Any]) -> list[Any]:
         try:
-            function.check_arguments([Known(tensor.dtype) for tensor in op.inputs])
+            function._check_arguments([Known(tensor.dtype) for tensor in op.inputs])
             if function in self._active or len(function.outputs) != len(op.outputs):
                 raise InvalidArgumentError(
                     f"function {function.name!r} calls itself, or gives too few or many results.",

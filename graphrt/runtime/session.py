@@ -68,7 +68,7 @@ class Session:
         self.threads = thread_count(threads)
         self._optimize = _as_pipeline(optimize)
         paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else list(allow_paths)
-        self._context = Context([graph.folder] if graph.folder else [], paths)
+        self._context = Context([graph._folder] if graph._folder else [], paths)
         self._planners: OrderedDict[Hashable, _Planner] = OrderedDict()
         self._callables: dict[Hashable, Callable[..., Any]] = {}
         self._refolds: Counter[Variable] = Counter()
@@ -121,7 +121,7 @@ class Session:
     ) -> Profile:
         """The time of each instruction. The graph runs `runs + 1` times, effects included."""
         feeds = _checked_feeds(feed_dict)
-        return self.plan(fetches, list(feeds)).profile(list(feeds.values()), runs)
+        return self.plan(fetches, list(feeds))._profile(list(feeds.values()), runs)
 
     def restore(self, prefix: str | os.PathLike[str]) -> None:
         """Set the graph's variables from a checkpoint."""
@@ -208,10 +208,10 @@ class Session:
 
     def _find(self, item: Any) -> Tensor | Operation:
         if isinstance(item, IndexedSlices):
-            if item.fetched is None:
+            if item._fetched is None:
                 with self._lock, item.values.graph, control_dependencies(None):
-                    item.fetched = item.to_dense()
-            item = item.fetched
+                    item._fetched = item.to_dense()
+            item = item._fetched
         return find(self.graph, item)
 
 
@@ -233,8 +233,8 @@ class _Planner:
         session = self.session
         with session._lock:
             session._check_open()
-            if self.plan is not None and not self.plan.assumptions.hold():
-                session._refolds.update(self.plan.assumptions.changed_values())
+            if self.plan is not None and not self.plan._assumptions.hold():
+                session._refolds.update(self.plan._assumptions.changed_values())
                 self.plan = None
             if self.plan is None:
                 self.plan = Plan(
@@ -252,7 +252,7 @@ class _Planner:
             return self.plan
 
     def current_program(self) -> _kernels.Program:
-        return self.current_plan().program
+        return self.current_plan()._program
 
     def wrong_feed_count(self, given: int) -> Exception:
         return wrong_feed_count(self.feeds, given)
@@ -275,12 +275,12 @@ def checked_timeout(timeout: Any) -> float:
 
 
 def _open_on(cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:
-    if not hasattr(cluster, "open_session"):
+    if not hasattr(cluster, "_open_session"):
         raise InvalidArgumentError(
             f"cluster is a {type(cluster).__name__}.",
             "give what graphrt.distributed.local_cluster or connect returns.",
         )
-    return cluster.open_session(graph, options)
+    return cluster._open_session(graph, options)
 
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:

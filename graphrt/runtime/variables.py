@@ -49,14 +49,17 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     for op in ops:
         if op.type in ("Assign", "AssignVariableOp"):
             target, value = op.inputs
-            is_kept = op.attrs["validate_shape"] and _has_value(context, target.known.resource)
+            is_kept = op.attrs["validate_shape"] and _has_value(context, target.known._resource)
             if not is_kept:
-                assigned.setdefault(target.known.resource, []).append(value.shape)
+                assigned.setdefault(target.known._resource, []).append(value.shape)
     is_loosened = False
     for op in ops:
         if op.type in VARIABLE_OPS:
             variable, shape = variable_of(context, op), op.attrs["shape"]
-            for other in (*assigned.get(op.outputs[0].known.resource, ()), *assigned.get(None, ())):
+            for other in (
+                *assigned.get(op.outputs[0].known._resource, ()),
+                *assigned.get(None, ()),
+            ):
                 shape = shape.relax(other)
             if not _fits(variable.value, shape):
                 shape = UNKNOWN
@@ -81,13 +84,13 @@ def fold_variables(
             if op.type in READS or (tensor.is_ref and not _takes_ref(op, position)):
                 reads.append((op, position))
             elif op.type not in _FORWARDS and not op.functions and not _is_other_resource(op):
-                written.add(tensor.known.resource)
+                written.add(tensor.known._resource)
     if None in written:  # a write to some variable that cannot be told
         return False
 
     values: dict[Hashable, Any] = {}
     for op in ops:
-        if op.type in VARIABLE_OPS and (key := op.outputs[0].known.resource) not in written:
+        if op.type in VARIABLE_OPS and (key := op.outputs[0].known._resource) not in written:
             variable = variable_of(context, op)
             with variable.lock:
                 if (
@@ -101,9 +104,9 @@ def fold_variables(
                     assumptions.versions[variable] = variable.version
                     values[key] = variable.value
     owners = {function.graph: function for function in graph.functions.values()}
-    folded = [(op, i) for op, i in reads if values.get(op.inputs[i].known.resource) is not None]
+    folded = [(op, i) for op, i in reads if values.get(op.inputs[i].known._resource) is not None]
     for op, position in folded:
-        _fold_read(op, position, values[op.inputs[position].known.resource], owners.get(op.graph))
+        _fold_read(op, position, values[op.inputs[position].known._resource], owners.get(op.graph))
     for function in owners.values():
         function.changed()
     return bool(folded)
@@ -174,7 +177,7 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
 
 
 def _takes_ref(op: Operation, position: int) -> bool:
-    return op.definition is None or op.definition.flat_inputs(op.attrs)[position][0].is_ref
+    return op.definition is None or op.definition._flat_inputs(op.attrs)[position][0].is_ref
 
 
 def _is_other_resource(op: Operation) -> bool:

@@ -68,7 +68,7 @@ def test_bad_definitions_start_nothing(workers):
 
 
 def test_a_definition_maps_workers_and_can_be_updated(cluster):
-    addresses = [cluster.peer(task).endpoint.address for task in TASKS]
+    addresses = [cluster._peer(task).endpoint.address for task in TASKS]
     with rt.Graph() as graph:
         with rt.device("/job:ps"):
             variable = rt.Variable(2.0)

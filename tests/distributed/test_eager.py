@@ -39,7 +39,7 @@ def test_a_handle_is_mirrored_once_and_freed_with_its_mirrors(cluster):
     assert count(cluster, 1, "tensors_received") == received + 1
     assert [count(cluster, index, "tensors_held") - held[index] for index in (0, 1)] == [1, 1]
     del x
-    peers = [cluster.peer(task) for task in TASKS[:2]]  # asked without prompting them to free
+    peers = [cluster._peer(task) for task in TASKS[:2]]  # asked without prompting them to free
     eventually(lambda: [peer.call("statistics")["tensors_held"] for peer in peers] == held)
 
 

@@ -8,11 +8,12 @@ import pytest
 from graphrt import Graph, op_def, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.context import Context
+from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import INDEX, as_dtype, float32
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import frozen, to_array
+from graphrt.ir.values import frozen
 
 INF, NAN = np.inf, np.nan
 
@@ -79,7 +80,7 @@ def _check_shape_rule(node, given, results):
         for claim, result in zip(apply_shape_rule(node, view), results, strict=True):
             assert claim.shape.is_compatible_with(result.shape)
             assert claim.dtype is as_dtype(result.dtype)
-            if claim.partial is not None or claim.constant is not None:
+            if claim._partial is not None or claim.constant is not None:
                 assert all(a in (None, b) for a, b in zip(claim.ints(), result.flat, strict=True))
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.optimizers import DType, Known, Report, Rules, decline, one_of, op, pat, rule
+from graphrt.optimizers import Known, Report, Rules, decline, one_of, op, pat, rule
 from tests.optimizers.pass_support import normal, only, optimized, run_plainly, types_in
 
 X = normal(2, 3)
@@ -21,7 +21,7 @@ def merge_exps(a, b):
 
 @op("TestTwicePlus", inputs="x: T", outputs="y: T")
 class TwicePlus:
-    T: DType = one_of(rt.float32)
+    T: rt.DType = one_of(rt.float32)
     offset: float = 0.0
 
     def shape(self, x: Known):

@@ -16,7 +16,7 @@ class DilateDepthwise(Pass):
 
     name = "dilate_depthwise"
     portable = False
-    counts_rewrites = True
+    _counts_rewrites = True
 
     def run(self, item: Item) -> bool:
         changed = _DILATE.run(item)

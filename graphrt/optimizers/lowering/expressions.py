@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import BATCH_NORM
 from graphrt.ir.values import Array
 from graphrt.optimizers.lowering import formulas
-from graphrt.optimizers.lowering.formulas import BATCH_NORMS, FORMULAS
+from graphrt.optimizers.lowering.formulas import FORMULAS
 from graphrt.optimizers.lowering.terms import Term, constant
 from graphrt.optimizers.lowering.windows import MAX_RANK, VIEWS, Window, viewed, window_of
 
@@ -97,7 +98,7 @@ class Expression:
     def _add_formula(self, op: Operation, outputs: Sequence[Tensor]) -> None:
         formula, turned = FORMULAS[op.type], turned_inputs(op)
         operands = {position: self._operand_of(op.inputs[position]) for position in turned}
-        factor = _batch_norm_factor(op) if op.type in BATCH_NORMS else None
+        factor = _batch_norm_factor(op) if op.type in BATCH_NORM else None
         if factor is not None:
             operands[1] = Operand(factor)
         inputs = [
@@ -126,8 +127,8 @@ class Expression:
     def _add_checks(self, op: Operation, rule: str, shapes: Sequence[Broadcast]) -> None:
         first, *others = shapes
         if rule == formulas.CHANNELS:
-            ranks = (4, 5) if op.type in BATCH_NORMS else (2, MAX_RANK)
-            axis = op.declared.axis  # type: ignore[attr-defined]
+            ranks = (4, 5) if op.type in BATCH_NORM else (2, MAX_RANK)
+            axis = op._declared.axis  # type: ignore[attr-defined]
             self.checks += [Check(rule, shape, first, axis, ranks) for shape in others]
         elif rule == formulas.CONDITION:
             self.checks.append(Check(formulas.SAME, *others))  # type: ignore[arg-type]

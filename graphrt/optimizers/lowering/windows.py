@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import RESHAPE
 from graphrt.ir.shape import Dim
 
-MAX_RANK = 8
-_RESHAPES = frozenset({"Reshape", "Squeeze", "ExpandDims"})
+MAX_RANK = 8  # of a tensor that kernels can read
 _SLICES = frozenset({"Slice", "StridedSlice", "Split", "SplitV", "Unpack"})
 _PADS = frozenset({"Pad", "PadV2"})
-VIEWS = _RESHAPES | _SLICES | _PADS | {"Roll"}
+VIEWS = _SLICES | _PADS | {*RESHAPE, "Roll"}
 
 _Range = tuple[int, int, int] | None  # start, step and length; None takes the whole axis
 
@@ -67,7 +67,7 @@ def window_of(tensor: Tensor, inner: Window | None) -> Window | None:
         return _roll(inner, op) if inner == Window.whole(viewed(op)) else None
     if op.type in _PADS:
         return _pad(inner, op)
-    if op.type in _RESHAPES:
+    if op.type in RESHAPE:
         is_sure = op.type == "ExpandDims" or viewed(op).shape.is_fully_defined()
         return _add_or_drop_units(inner, dims) if is_sure else None
     ranges = _ranges(tensor)
@@ -78,7 +78,7 @@ def _ranges(tensor: Tensor) -> list[_Range] | None:
     op, sizes = tensor.op, viewed(tensor.op).shape.as_list()
     spans: list[tuple[Dim, Dim, Dim] | None]
     if op.type == "StridedSlice":
-        slicing = op.declared.resolve(viewed(op).shape, *(t.known for t in op.inputs[1:]))  # type: ignore[attr-defined]
+        slicing = op._declared.resolve(viewed(op).shape, *(t.known for t in op.inputs[1:]))  # type: ignore[attr-defined]
         spans = [None if axis.is_whole else axis[:3] for axis in slicing.ranges]
     elif op.type == "Slice":
         blocks = zip(_ints(op.inputs[1]), _ints(op.inputs[2]), tensor.shape, strict=True)

@@ -12,10 +12,6 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
 
-WHILE = frozenset({"While", "StatelessWhile"})
-IF = frozenset({"If", "StatelessIf"})
-CASE = frozenset({"Case", "StatelessCase"})
-
 # These count arguments or results, so they go stale when a signature changes.
 _POSITIONAL_ATTRS = frozenset(
     {"_num_original_outputs", "_output_shapes", "_read_only_resource_inputs", "output_shapes"}
@@ -25,7 +21,7 @@ _POSITIONAL_ATTRS = frozenset(
 def is_sound(op: Operation) -> bool:
     """Whether the node's functions exist and fit it."""
     try:
-        op.check_signature()
+        op._check_signature()
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])
     except Error:
         return False
@@ -41,7 +37,7 @@ def first_test(loop: Operation) -> bool | None:
     """Whether the loop makes a first trip, if that is known."""
     if not is_sound(loop):
         return None
-    value = loop_functions(loop)[0].infer([tensor.known for tensor in loop.inputs])[0].value
+    value = loop_functions(loop)[0]._infer([tensor.known for tensor in loop.inputs])[0].value
     return None if value is None else is_true(value)
 
 
@@ -53,6 +49,6 @@ def rebuild(
         function.changed()
     attrs = {name: value for name, value in op.attrs.items() if name not in _POSITIONAL_ATTRS}
     node = item.graph.add(op.type, inputs, attrs | types, check=False)
-    node.extra = op.extra
+    node._extra = op._extra
     outputs = dict(zip(kept_outputs, node.outputs, strict=False))
     item.replace(op, [outputs.get(tensor.index) for tensor in op.outputs] or node)

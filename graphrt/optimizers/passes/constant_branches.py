@@ -8,11 +8,12 @@ import numpy as np
 
 from graphrt.errors import Error
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import CASE, IF, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._bodies import CASE, IF, WHILE, first_test
+from graphrt.optimizers.passes._bodies import first_test
 from graphrt.optimizers.passes.inline_functions import Inliner
 from graphrt.optimizers.pipeline import Pass
 
@@ -41,7 +42,7 @@ class ConstantBranches(Pass):
 
 def _is_well_formed(op: Operation) -> bool:
     try:
-        op.check_signature()
+        op._check_signature()
     except Error:
         return False
     return True
@@ -96,7 +97,7 @@ def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
     for merge in survivors:
         _keep_inputs(item, merge, [i for i, t in enumerate(merge.inputs) if not is_dead(t)])
     item.graph.remove(*(op for op in dead if op in item.graph))
-    item.forget()
+    item._forget()
     for switch in switches:
         if switch in item.graph:
             data = switch.inputs[0]
@@ -155,5 +156,5 @@ def _keep_inputs(item: Item, merge: Operation, positions: list[int]) -> None:
     if item.is_used(merge.outputs[1]):
         outputs[1] = graph.add_constant(frozen(np.array(positions[0], np.int32)))
         outputs[1].op.add_control_input(heir)
-    merge.disconnect()
+    merge._disconnect()
     item.hand_over(merge, outputs, [heir])

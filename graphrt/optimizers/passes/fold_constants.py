@@ -99,17 +99,17 @@ def _replace(item: Item, op: Operation, values: Sequence[Constant | None]) -> bo
 
 
 def _note_values(op: Operation, values: Sequence[Constant]) -> None:
-    op.inferred = None
+    op._inferred = None
     _refresh(op)
-    op.inferred = [Known.of(value) for value in values]
+    op._inferred = [Known.of(value) for value in values]
 
 
 def _refresh(op: Operation) -> None:
     """Infer a node whose inputs have changed, and pass the news on to its consumers."""
-    if op.inferred is None:
+    if op._inferred is None:
         for tensor in op.outputs:
             for user, _ in tensor.uses:
-                user.inferred = None
+                user._inferred = None
 
 
 def _fold_input(item: Item, op: Operation) -> bool:

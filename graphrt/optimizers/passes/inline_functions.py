@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import CALL
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors, predecessors
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
-
-_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 
 
 class InlineFunctions(Pass):
@@ -25,7 +24,7 @@ class InlineFunctions(Pass):
         inliner = Inliner(item)
         while waiting:
             op = waiting.pop()
-            if (op.type in _CALLS or op.type in library) and op in item.graph and op.functions:
+            if (op.type in CALL or op.type in library) and op in item.graph and op.functions:
                 copies = inliner.inline(op, op.functions[0], op.inputs)
                 waiting.extend(reversed(copies or ()))
                 changed |= copies is not None
@@ -46,7 +45,7 @@ class Inliner:
         """Replace `op` by a call's worth of nodes and return them, or None if it cannot be."""
         if not _can_inline(op, function, arguments):
             return None
-        gate = self._gather(self._item.anchors.lost([op], ()), f"{op.name}/start")
+        gate = self._gather(self._item._anchors.lost([op], ()), f"{op.name}/start")
         given = {
             parameter: self._after(argument, gate if self._must_wait(argument) else [], op)
             for parameter, argument in zip(function.inputs, arguments, strict=True)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._bodies import WHILE, first_test, is_sound, loop_functions, rebuild
+from graphrt.optimizers.passes._bodies import first_test, is_sound, loop_functions, rebuild
 from graphrt.optimizers.passes._facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
 
@@ -72,7 +73,7 @@ def _copy_out(
     copies = copy_ops(going, item.graph, arguments, prefix=f"{loop.name}/")
     for op, copy in copies.items():
         copy.device = copy.device or loop.device
-        for earlier in () if cannot_fail(op) else item.anchors.lost([loop], ()):
+        for earlier in () if cannot_fail(op) else item._anchors.lost([loop], ()):
             copy.add_control_input(earlier)
     return {tensor: copies[tensor.op].outputs[tensor.index] for tensor in results}
 

@@ -8,22 +8,22 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.op_types import PAD, REDUCTION, RESHAPE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import REDUCTION, ints
+from graphrt.optimizers.passes._facts import ints
 from graphrt.optimizers.passes._sums import difference
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x")
-_RESHAPES = ("ExpandDims", "Reshape", "Squeeze")
 _MOST_JOINED = 64  # flattening a chain copies the list of inputs at each link
 
 
 @rule(
     pat.either(
-        pat.op(("MirrorPad", "Pad", "PadV2"), _X, pat.const(value=0), ...),
+        pat.op(PAD, _X, pat.const(value=0), ...),
         pat.op("Tile", _X, pat.const(value=1)),
         pat.op((*REDUCTION, "ReverseV2"), _X, pat.const(where=lambda axes: axes.size == 0)),
         pat.op(("BroadcastTo", "Reshape"), _X, pat.op("Shape", _X)),
@@ -81,8 +81,8 @@ def drop_proven_shape_check(x: Tensor, check: Node) -> Tensor:
 
 @rule(
     pat.either(
-        pat.op(_RESHAPES, _X, ..., bind="last"),
-        pat.op(_RESHAPES, pat.op(_RESHAPES, _X, ...), ..., bind="last"),
+        pat.op(RESHAPE, _X, ..., bind="last"),
+        pat.op(RESHAPE, pat.op(RESHAPE, _X, ...), ..., bind="last"),
     )
 )
 def drop_idle_reshape(x: Tensor, last: Node) -> Tensor:
@@ -98,14 +98,13 @@ def drop_idle_reshape(x: Tensor, last: Node) -> Tensor:
 @rule(pat.op("Squeeze", pat.op("ExpandDims", _X, pat.const("axis")), bind="squeeze"))
 def cancel_expand_and_squeeze(x: Tensor, axis: Array, squeeze: Node) -> Tensor:
     """Dropping the axis that was just put in."""
-    if not x.shape or [a % (len(x.shape) + 1) for a in squeeze.squeeze_dims] != [
-        axis.item() % (len(x.shape) + 1)
-    ]:
+    rank = len(x.shape) + 1 if x.shape else None
+    if rank is None or [a % rank for a in squeeze.squeeze_dims] != [axis.item() % rank]:
         raise decline("other axes are dropped")
     return x
 
 
-@rule(pat.op("Reshape", pat.op(_RESHAPES, _X, ...), pat.any("shape")), shared=True)
+@rule(pat.op("Reshape", pat.op(RESHAPE, _X, ...), pat.any("shape")), shared=True)
 def merge_reshapes(x: Tensor, shape: Tensor) -> Tensor:
     """Only the last shape counts."""
     sizes = shape.known.ints()
@@ -114,10 +113,10 @@ def merge_reshapes(x: Tensor, shape: Tensor) -> Tensor:
     return ops.Reshape(x, shape)
 
 
-@rule(pat.op("Reshape", _X, pat.any("shape", where=lambda tensor: tensor.known.partial)))
+@rule(pat.op("Reshape", _X, pat.any("shape", where=lambda tensor: tensor.known._partial)))
 def reshape_to_constant(x: Tensor, shape: Tensor) -> Tensor:
     """Where the one size that is computed is the input's own unknown one, -1 says the same."""
-    sizes, dims = list(shape.known.partial or ()), x.shape.dims or ()
+    sizes, dims = list(shape.known._partial or ()), x.shape.dims or ()
     if sizes.count(None) != 1 or dims.count(None) != 1 or 0 in (*sizes, *dims) or -1 in sizes:
         raise decline("there is not exactly one unknown size on each side")
     measures = [op.outputs[0] for op in x.consumers() if op.type == "Shape"]

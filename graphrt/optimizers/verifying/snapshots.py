@@ -21,7 +21,7 @@ class Snapshot:
         self.graph = copy_graph(item.graph)
         self.fetches, self.feeds = list(item.fetches), list(item.feeds)
         self.nodes = dict(places(self.graph))
-        self.preserved, self.stand_ins = item.preserved, item.stand_ins
+        self.preserved, self.stand_ins = item.preserved, item._stand_ins
         self._outline = _outline(self.graph)
 
     def is_current(self, item: Item) -> bool:
@@ -35,9 +35,9 @@ class Snapshot:
 
 def copy_graph(graph: Graph) -> Graph:
     copy = Graph()
-    copy.folder = graph.folder
+    copy._folder = graph._folder
     for function in called_functions(graph.operations):
-        copy.functions[function.name] = function.copy(copy.functions)
+        copy.functions[function.name] = function._copy(copy.functions)
     copy_ops(graph, copy)
     return copy
 

@@ -145,7 +145,7 @@ def _error(step: Pass, rule: Rule | None, op: Operation | None, found: Finding) 
     details += [
         f"  {name!r} = {_shown(inputs[name])}" for name in list(inputs)[:_MOST_INPUTS_SHOWN]
     ]
-    details += [f"the rule is at {rule.source}"] if rule else []
+    details += [f"the rule is at {rule._source}"] if rule else []
     details.append(f"{found.change.promise.value}.")
     fix = "leave such cases alone"
     fix += "." if found.change.promise is Promise.ORDINARY else ", or mark it with exact=False."

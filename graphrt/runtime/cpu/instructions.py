@@ -71,7 +71,7 @@ def _scalar_code(op: Operation) -> str | None:
             return None
         name = f"Cast_{SCALAR_FIELDS[op.outputs[0].dtype]}"
     name = f"{name}_{SCALAR_FIELDS[op.inputs[-1].dtype]}"
-    is_built_in = op.declared.__module__.startswith("graphrt.")
+    is_built_in = op._declared.__module__.startswith("graphrt.")
     return name if is_built_in and name in CODES else None
 
 

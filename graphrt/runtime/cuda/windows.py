@@ -78,7 +78,7 @@ def _run(
     gpu: Gpu, op: Operation, compute: _Compute, inputs: list[Any], shapes: Shapes
 ) -> list[Buffer]:
     images, weights = inputs[0], gpu.dense(inputs[1]) if len(inputs) > 1 else None
-    declared: Any = op.declared
+    declared: Any = op._declared
     window = declared.window() if weights is None else declared.window(Shape(weights.shape))
     shape = shapes[op.outputs[0]]
     if window.layout.channels_first:
@@ -161,7 +161,7 @@ def _multiply(gpu: Gpu, patches: Buffer, filters: Buffer, out: Buffer) -> None:
     taps, inputs, groups, outputs = filters.shape
     matrices = filters.reshape(taps * inputs, groups, outputs)
     if groups == 1 and out.dtype == patches.dtype:
-        gpu.xp.matmul(patches, matrices[:, 0], out=out)
+        patches.dot(matrices[:, 0], out=out)
         return
     by_group = patches.reshape(-1, taps, groups, inputs).transpose(2, 0, 1, 3)
     products = gpu.xp.matmul(by_group.reshape(groups, -1, taps * inputs), matrices.swapaxes(0, 1))

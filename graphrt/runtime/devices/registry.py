@@ -98,7 +98,7 @@ def session_device(name: Any) -> Accelerator | None:
 def named(spec: DeviceSpec) -> Accelerator:
     devices = of_type(spec.device_type or "")
     for device in devices:
-        if spec.device_index in (None, device.spec.device_index):
+        if spec.device_index in (None, device._spec.device_index):
             return device
     raise NotFoundError(
         f"there is no device {spec}.", f"use one of {[device.name for device in devices]}."
@@ -147,7 +147,7 @@ def _checked(device_type: str, given: Iterable[Any]) -> list[Accelerator]:
         )
     for index, device in enumerate(devices):
         spec = DeviceSpec(device_type=device_type, device_index=index)
-        if not isinstance(device, Accelerator) or device.spec != spec:
+        if not isinstance(device, Accelerator) or device._spec != spec:
             raise InvalidArgumentError(
                 f"the plugin for {device_type} gives {device!r} in place of {spec}.",
                 f"return a graphrt.Accelerator({device_type!r}, index) for each index from 0.",

@@ -218,9 +218,9 @@ class Sites:
         self, op: Operation, position: int, site: Site, takes_host: bool = False
     ) -> None:
         def redirect(tensor: Tensor) -> None:
-            inferred = op.inferred
+            inferred = op._inferred
             op.set_input(position, tensor)
-            op.inferred = inferred
+            op._inferred = inferred
 
         self.add_read(op.inputs[position], Read(site, redirect, takes_host))
 

@@ -20,7 +20,7 @@ def uniform(op: Operation, context: Context) -> Kernel | None:
         return None
     if op.type != "RandomUniform":
         return sampling.Uniform()
-    declared: Any = op.declared
+    declared: Any = op._declared
     return sampling.Uniform(declared.position(context), BLOCKS_KEPT_PER_SAMPLE)
 
 
