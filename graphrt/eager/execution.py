@@ -27,12 +27,13 @@ from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
 from graphrt.ir.attrs import FuncRef, function_refs
 from graphrt.ir.blame import name_node
+from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import OpDef
-from graphrt.ir.values import LazyArray, to_array
+from graphrt.ir.values import LazyArray
 
 _MOST_OPS_KEPT = 2048
 _prepared: dict[Hashable, PreparedOp] = {}

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.shape import Shape, as_shape
-from graphrt.ir.values import LazyArray, frozen, to_array
+from graphrt.ir.values import LazyArray, frozen
 
 
 class FuncRef(NamedTuple):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
+from graphrt.ir.conversion import to_array
 from graphrt.ir.known import Known
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import to_array
+from graphrt.ir.values import dense_copy
 
 
 def convert_feed(name: str, wanted: Known, value: Any) -> Any:
@@ -30,10 +29,12 @@ def convert_feed(name: str, wanted: Known, value: Any) -> Any:
                 'make the Session with device="gpu", or copy the value to the host.',
             )
         array = to_array(value, wanted.dtype, truncate=True)
+        if not (array.flags.c_contiguous and array.flags.aligned):
+            array = dense_copy(array)
     except Error as error:
         raise about_feed(error, name) from None
     check_fed_shape(name, wanted, array.shape)
-    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
+    return array
 
 
 def check_fed_shape(name: str, wanted: Known, shape: tuple[int, ...]) -> None:

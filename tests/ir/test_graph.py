@@ -5,8 +5,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.ir.conversion import to_array
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import to_array
 
 
 def test_op_def_describes_the_signature():

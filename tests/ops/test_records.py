@@ -7,7 +7,7 @@ import pytest
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from graphrt.ir.values import to_array
+from graphrt.ir.conversion import to_array
 from graphrt.protos.records import RECORDS
 from tests.ops.direct import evaluate
 

@@ -5,9 +5,10 @@ import graphrt as rt
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
+from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import frozen, to_array
+from graphrt.ir.values import frozen
 from graphrt.ops.variables import Variable
 
 both_forms = pytest.mark.parametrize("form", ["", "Resource"])

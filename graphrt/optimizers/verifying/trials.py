@@ -13,11 +13,12 @@ import numpy as np
 
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
 from graphrt.ir import dtypes
+from graphrt.ir.conversion import to_array
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import Array, to_array
+from graphrt.ir.values import Array
 from graphrt.ir.walk import NEXT_ITERATION, ancestors, predecessors
 from graphrt.optimizers.anchors import PLACEHOLDERS
 from graphrt.optimizers.verifying import inputs
