@@ -135,3 +135,12 @@ def test_the_half_of_a_prelu_joins_its_slopes_only_after_a_product(follows_produ
         return ops.Relu(y) + 3 * normal(3, seed=1) * (y - ops.Abs(y)) * 0.5
 
     assert types_in(optimized(build, normal(4, 3)))["Mul"] == products
+
+
+@pytest.mark.parametrize(("slope", "products"), [(1.5e-38, 2), (1.0, 1), (0.0, 1)])
+def test_the_half_of_a_prelu_keeps_extreme_values(slope, products):
+    def build(x):
+        y = ops.MatMul(x, np.ones((1, 1), np.float32))
+        return (y - ops.Abs(y)) * np.float32([slope]) * 0.5
+
+    assert types_in(optimized(build, np.float32([[-1.5e38], [-3e38], [-8]])))["Mul"] == products

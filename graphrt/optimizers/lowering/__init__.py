@@ -17,7 +17,6 @@ def lowering_pipeline() -> Pipeline:
     passes: list[Pass] = [
         DilateDepthwise(),
         FuseNormalizations(),
-        # Products and convolutions, with their epilogues.
         FuseAttention(),
         FuseProducts(),
         reshape_for_transpose,

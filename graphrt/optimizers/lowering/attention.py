@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ADD
 from graphrt.ops._einsum import Equation, Label, Labels
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS, equation_of
-from graphrt.optimizers.lowering.epilogues import MOST_AXES, is_product
+from graphrt.optimizers.lowering.epilogues import is_product
 from graphrt.optimizers.lowering.fuse import fuse
 from graphrt.optimizers.lowering.slopes import per_column
+from graphrt.optimizers.lowering.windows import MAX_RANK
+from graphrt.optimizers.passes._facts import permutation_of
 from graphrt.optimizers.pipeline import Pass
 
 # What an axis runs over. Those from BATCH on tell the heads apart.
@@ -60,11 +63,11 @@ class FuseAttention(Pass):
 def _match(softmax: Operation) -> Match | None:
     weights, scores = softmax.outputs[0], softmax.inputs[0]
     rank = weights.shape.rank
-    if rank is None or not 2 <= rank <= MOST_AXES or len(weights.uses) != 1:
+    if rank is None or not 2 <= rank <= MAX_RANK or len(weights.uses) != 1:
         return None
     roles = [*range(BATCH, BATCH + rank - 2), QUERY, KEY]
     nodes, masks = [softmax], []
-    if scores.op.type in ("Add", "AddV2"):
+    if scores.op.type in ADD:
         nodes.append(scores.op)
         scores, mask = sorted(
             scores.op.inputs, key=lambda t: not _is_contraction(_unscaled(t)[0].op)
@@ -102,7 +105,7 @@ def _spelled_out(op: Operation) -> Equation | None:
     """The equation of a product, with a label for each axis and none repeated."""
     equation = equation_of(op) if _is_contraction(op) else None
     ranks = [tensor.shape.rank for tensor in op.inputs]
-    if equation is None or any(rank is None or rank > MOST_AXES for rank in ranks):
+    if equation is None or any(rank is None or rank > MAX_RANK for rank in ranks):
         return None
     try:
         equation = equation.expand(ranks)
@@ -158,17 +161,11 @@ def _sizes_agree(operands: list[Operand]) -> bool:
     return all(len(found) == 1 or 1 not in found for found in sizes.values())
 
 
-def _permutation(op: Operation, rank: int) -> list[int] | None:
-    perm = op.inputs[1].known.value if op.type == "Transpose" else None
-    is_valid = perm is not None and perm.ndim == 1 and sorted(perm.tolist()) == list(range(rank))
-    return perm.tolist() if perm is not None and is_valid else None
-
-
 def _before_transpose(operand: Operand, nodes: list[Operation]) -> Operand:
     """Read through a Transpose that serves only this operand, and add it to `nodes`."""
     op = operand.tensor.op
-    perm = _permutation(op, len(operand.roles))
-    if perm is None or len(operand.tensor.uses) != 1:
+    perm = permutation_of(op)
+    if perm is None or len(perm) != len(operand.roles) or len(operand.tensor.uses) != 1:
         return operand
     roles = [operand.roles[perm.index(axis)] for axis in range(len(perm))]
     if QUERY in roles and roles[-1] != DEPTH:
@@ -179,8 +176,8 @@ def _before_transpose(operand: Operand, nodes: list[Operation]) -> Operand:
 
 def _after_transpose(output: Operand, nodes: list[Operation]) -> Operand:
     users = output.tensor.consumers()
-    perm = _permutation(users[0], len(output.roles)) if len(users) == 1 else None
-    if perm is None or output.roles[perm[-1]] != WIDTH:
+    perm = permutation_of(users[0]) if len(users) == 1 else None
+    if perm is None or len(perm) != len(output.roles) or output.roles[perm[-1]] != WIDTH:
         return output
     nodes += users
     return Operand(users[0].outputs[0], [output.roles[axis] for axis in perm])

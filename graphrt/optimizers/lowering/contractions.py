@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import MATMUL
 from graphrt.ir.shape import Dim
 from graphrt.ops._einsum import ELLIPSIS, Equation, Labels, parse_equation
 
-CONTRACTIONS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
+CONTRACTIONS = (*MATMUL, "Einsum")
 
 
 def equation_of(op: Operation) -> Equation | None:

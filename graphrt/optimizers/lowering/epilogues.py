@@ -8,6 +8,7 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ADD, CONVOLUTION
 from graphrt.ir.values import Array
 from graphrt.optimizers.lowering.activations import match_activation
 from graphrt.optimizers.lowering.contractions import (
@@ -17,10 +18,9 @@ from graphrt.optimizers.lowering.contractions import (
     matrix_labels,
 )
 from graphrt.optimizers.lowering.slopes import IsExposed, find_slopes, per_column
+from graphrt.optimizers.lowering.windows import MAX_RANK
 
-CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
-_ADDS = ("Add", "AddV2")
-MOST_AXES = 8  # of a tensor that kernels can read
+CONVOLUTIONS = (*CONVOLUTION, "Conv2DBackpropInput")
 
 
 def is_product(op: Operation) -> bool:
@@ -123,7 +123,7 @@ class Epilogue:
             fits = last is not None and len(last) >= 2 and bias_shape == last[-1:]
             if not fits or op.attrs["data_format"] != "NHWC":
                 return False
-        elif op.type not in _ADDS:
+        elif op.type not in ADD:
             return False
         bias = per_column(self._other(op), self.result, self._columns)
         if bias is None or not self._columns or self.bias is not None:
@@ -135,7 +135,7 @@ class Epilogue:
         if op.type not in ("Reshape", "Squeeze") or self.reshape:
             return False
         ranks = self.result.shape.rank, op.outputs[0].shape.rank
-        if any(rank is None or rank > MOST_AXES for rank in ranks):
+        if any(rank is None or rank > MAX_RANK for rank in ranks):
             return False
         if op.type == "Squeeze":
             axes, rank = op.attrs["squeeze_dims"], len(self.result.shape)
@@ -146,7 +146,7 @@ class Epilogue:
 
     def _residual(self, op: Operation) -> Tensor | None:
         """What `op` adds, if that is likely to have the result's shape."""
-        if op.type not in (*_ADDS, "AddN") or len(op.inputs) != 2:
+        if op.type not in (*ADD, "AddN") or len(op.inputs) != 2:
             return None
         other, shape = self._other(op), self.result.shape
         return (

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import BATCH_NORM
 from graphrt.optimizers.lowering.terms import Term, constant, select
 
 FLOATS = (dtypes.float32, dtypes.float64)
@@ -37,7 +38,6 @@ class Formula(NamedTuple):
 
 
 FORMULAS: dict[str, Formula] = {}
-BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
 
 def formula_of(op: Operation) -> Formula | None:
@@ -149,7 +149,7 @@ for _name in ("Abs", "Neg", "Sign", "Square", "Relu", "Relu6", "Sub", "Mul"):
 _define("Add AddV2", NUMBERS, "add")
 _define("AddN", NUMBERS, lambda *terms: functools.reduce(Term.__add__, terms), SAME)
 _define("BiasAdd BiasAddV1", NUMBERS, "add", CHANNELS)
-_define(" ".join(BATCH_NORMS), (dtypes.float32,), _batch_norm, CHANNELS, ("epsilon",))
+_define(" ".join(BATCH_NORM), (dtypes.float32,), _batch_norm, CHANNELS, ("epsilon",))
 _define("Maximum", NUMBERS, lambda x, y: x.apply("at_least" if _is_number(y) else "max", y))
 _define("Minimum", NUMBERS, lambda x, y: x.apply("at_most" if _is_number(y) else "min", y))
 _define("ClipByValue", NUMBERS, _clip, BOUNDS)

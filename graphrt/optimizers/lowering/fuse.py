@@ -17,7 +17,6 @@ from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.ordering import Ordering
 from graphrt.optimizers.pipeline import FUSED_BODY
-from graphrt.optimizers.rules import Declined, Edit
 
 Permit = Callable[[str, Collection[Operation]], bool]
 _permit: ContextVar[Permit | None] = ContextVar("permit", default=None)
@@ -64,13 +63,13 @@ def fuse(
         arguments,
         {**types, "kind": kind, "body": FuncRef(body.name), **attrs},
         name=graph.unique_name(f"{last.name}/{kind}"),
-        control_inputs=item.anchors.lost(group, arguments),
+        control_inputs=item._anchors.lost(group, arguments),
         device=last.device,
         check=False,
     )
-    node.inferred = [tensor.known for tensor in results]
+    node._inferred = [tensor.known for tensor in results]
     _take_over(item, group, node, results)
-    if ordering := item.analyses.get(Ordering):
+    if ordering := item._analyses.get(Ordering):
         ordering.insert(node)
     return node
 
@@ -95,40 +94,9 @@ def why_not_fuse(
     exits = [op for op in group if item.is_used_outside(op, group)]
     if len(exits) == 1:
         return None
-    if Ordering not in item.analyses:
-        item.analyses[Ordering] = Ordering(item.graph)
-    return item.analyses[Ordering].why_not_merge(group, exits)
-
-
-class Fusion(Edit):
-    """What a lowering rule returns to fuse the nodes it matched, with its root as the one output.
-
-    `also` adds nodes to the group, and `but` leaves matched ones out. The rest is as for `fuse`.
-    """
-
-    def __init__(
-        self,
-        kind: str,
-        *,
-        inputs: Sequence[Tensor] = (),
-        also: Iterable[Operation] = (),
-        but: Iterable[Operation] = (),
-        **attrs: Any,
-    ) -> None:
-        self._kind, self._inputs, self._attrs = kind, inputs, attrs
-        self._also, self._but = list(also), set(but)
-
-    def _group(self, nodes: list[Operation]) -> list[Operation]:
-        return [op for op in (*nodes, *self._also) if op not in self._but]
-
-    def check(self, item: Item, nodes: list[Operation]) -> None:
-        if reason := why_not_fuse(item, self._group(nodes), nodes[0].outputs[:1]):
-            raise Declined(reason)
-
-    def apply(self, item: Item, nodes: list[Operation]) -> list[Operation]:
-        group, outputs = self._group(nodes), nodes[0].outputs[:1]
-        node = fuse(item, group, self._kind, inputs=self._inputs, outputs=outputs, **self._attrs)
-        return [node] if node else []
+    if Ordering not in item._analyses:
+        item._analyses[Ordering] = Ordering(item.graph)
+    return item._analyses[Ordering].why_not_merge(group, exits)
 
 
 def _ordered(ops: Iterable[Operation]) -> dict[Operation, None]:
@@ -164,7 +132,7 @@ def _make_body(
                 inside[tensor] = graph.add_constant(tensor.known.constant, _source_name(tensor))  # type: ignore[arg-type]
     copies = copy_ops(group, graph, inside)
     for op, copy in copies.items():
-        copy.inferred = op.inferred
+        copy._inferred = op._inferred
     name = unique_function_name(outer.functions, f"fused_{kind}")
     body = Function(name, graph, parameters, [copies[t.op].outputs[t.index] for t in results])
     body.attrs[FUSED_BODY] = True
@@ -181,7 +149,7 @@ def _take_over(
 ) -> None:
     sources = [source for op in group for source in predecessors(op) if source not in group]
     for op in group:
-        op.disconnect()
+        op._disconnect()
     exported: dict[Operation, dict[int, Tensor]] = {}
     for old, new in zip(results, node.outputs, strict=True):
         exported.setdefault(old.op, {})[old.index] = new
@@ -189,6 +157,6 @@ def _take_over(
         if op in exported:
             item.hand_over(op, exported[op], [node] if len(exported) == 1 else ())
         else:
-            item.move_waiters(op, [node])
+            item._move_waiters(op, [node])
             item.graph.remove(op)
     item.discard(*sources)

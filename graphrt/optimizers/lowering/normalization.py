@@ -1,4 +1,4 @@
-"""Finds layer norms, RMS norms and softmaxes that are spelled out in reductions and arithmetic."""
+"""Finds layer norms and RMS norms that are spelled out in reductions and arithmetic."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ADD, BATCH_NORM
 from graphrt.ir.values import Array
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.lowering.formulas import BATCH_NORMS
 from graphrt.optimizers.lowering.fuse import fuse
 from graphrt.optimizers.lowering.polynomials import (
     PASSING_ON,
@@ -35,9 +35,7 @@ class FuseNormalizations(Pass):
         for op in item.graph:
             if op.type in ("Rsqrt", "Sqrt") and op.outputs[0].dtype is dtypes.float32:
                 changed |= _fuse_layer_norm(item, op)
-            elif op.type == "Exp" and op.outputs[0].dtype is dtypes.float32:
-                changed |= _fuse_softmax(item, op)
-            elif op.type in BATCH_NORMS and op.outputs[0].dtype is dtypes.float32:
+            elif op.type in BATCH_NORM and op.outputs[0].dtype is dtypes.float32:
                 changed |= _fuse_batch_of_one(item, op)
         return changed
 
@@ -51,9 +49,9 @@ class _Moments(NamedTuple):
     ops: list[Operation]
 
 
-def _trailing_axes(op: Operation, op_type: str) -> int | None:
-    """How many last axes `op` reduces and keeps, if it is an `op_type` that does just that."""
-    if op.type != op_type or not op.attrs["keep_dims"]:
+def _averaged_axes(op: Operation) -> int | None:
+    """How many last axes `op` reduces and keeps, if it is a Mean that does just that."""
+    if op.type != "Mean" or not op.attrs["keep_dims"]:
         return None
     rank, listed = op.inputs[0].shape.rank, op.inputs[1].known.value
     if not rank or listed is None or listed.ndim > 1 or not 0 < listed.size <= rank:
@@ -74,7 +72,7 @@ def _origin(tensor: Tensor) -> Tensor:
 
 
 def _match_mean_square(variance: Tensor) -> _Moments | None:
-    axes = _trailing_axes(variance.op, "Mean")
+    axes = _averaged_axes(variance.op)
     square = variance.op.inputs[0] if axes else variance
     if not axes or square.op.type not in ("Square", "SquaredDifference", "Mul", "Pow"):
         return None
@@ -82,7 +80,7 @@ def _match_mean_square(variance: Tensor) -> _Moments | None:
     x, mean, symbols, wanted = square.op.inputs[0], None, {square.op.inputs[0]: "x"}, {"xx": 1.0}
     if difference.type in ("Sub", "SquaredDifference"):
         center = _origin(difference.inputs[1])
-        is_mean = _trailing_axes(center.op, "Mean") == axes
+        is_mean = _averaged_axes(center.op) == axes
         if is_mean and center.op.inputs[0] is difference.inputs[0]:
             x, mean, wanted = difference.inputs[0], center, _SQUARED_DEVIATION
             symbols = {x: "x", mean: "m"}
@@ -101,7 +99,7 @@ def _match_variance(variance: Tensor) -> _Moments | None:
     if difference.type != "Sub" or (square := difference.inputs[1].op).type != "Square":
         return None
     moments, drift = _match_mean_square(difference.inputs[0]), square.inputs[0].op
-    if moments is None or moments.mean is None or _trailing_axes(drift, "Mean") != moments.axes:
+    if moments is None or moments.mean is None or _averaged_axes(drift) != moments.axes:
         return None
     found = expand(drift.inputs[0], {moments.x: "x", moments.mean: "m"})
     if not (found and is_close(found.polynomial, {"x": 1.0, "m": -1.0}, 0)):
@@ -128,7 +126,7 @@ def _scale_and_offset(polynomial: Polynomial, moments: _Moments, r: str) -> list
 
 def _fuse_layer_norm(item: Item, root: Operation) -> bool:
     total = root.inputs[0].op
-    if total.type not in ("Add", "AddV2"):
+    if total.type not in ADD:
         return False
     variance, guard = sorted(total.inputs, key=lambda tensor: tensor.known.constant is not None)
     epsilon, moments = _scalar(guard), _match_variance(variance)
@@ -185,20 +183,3 @@ def _fuse_batch_of_one(item: Item, op: Operation) -> bool:
     constants |= {"_epsilon": attrs["epsilon"], "_is_centered": True}
     inputs, outputs = [x, scale, offset], op.outputs[:1]
     return fuse(item, [op], "layer_norm", inputs=inputs, outputs=outputs, **constants) is not None
-
-
-def _fuse_softmax(item: Item, exp: Operation) -> bool:
-    shift, users = exp.inputs[0].op, exp.outputs[0].consumers()
-    if shift.type != "Sub" or len(users) != 2:
-        return False
-    x, peak = shift.inputs[0], _origin(shift.inputs[1]).op
-    total, quotient = sorted(users, key=lambda user: user.type != "Sum")
-    if _trailing_axes(peak, "Max") != 1 or peak.inputs[0] is not x:
-        return False
-    if _trailing_axes(total, "Sum") != 1 or quotient.type not in ("RealDiv", "Div"):
-        return False
-    passing = expand(shift.inputs[1], {peak.outputs[0]: "m"})
-    if not passing or quotient.inputs != [exp.outputs[0], total.outputs[0]]:
-        return False
-    ops = [peak, *passing.ops, shift, exp, total, quotient]
-    return fuse(item, ops, "softmax", inputs=[x], outputs=quotient.outputs) is not None

@@ -9,15 +9,16 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 
 # Coefficients by monomial, whose letters are sorted: {"": 1, "xxy": 2} is 1 + 2 x² y.
 Polynomial = dict[str, Array]
 
 PASSING_ON = frozenset({"Identity", "StopGradient"})
-_SUMS = frozenset({"Add", "AddV2", "BiasAdd"})
-ARITHMETIC = PASSING_ON | _SUMS | {"Sub", "Mul", "RealDiv", "Div", "Neg", "Square", "Pow"}
-ARITHMETIC |= {"SquaredDifference", "Reciprocal"}
+_SUMS = frozenset({*ADD, "BiasAdd"})
+_ARITHMETIC = PASSING_ON | _SUMS | {*DIVIDE, "Sub", "Mul", "Neg", "Square", "Pow"}
+_ARITHMETIC |= {"SquaredDifference", "Reciprocal"}
 
 _MOST_NODES = 16
 _LARGEST_CONSTANT = 1 << 20
@@ -44,7 +45,7 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
         if tensor.known.constant is not None:
             is_small = (tensor.shape.size or _LARGEST_CONSTANT) < _LARGEST_CONSTANT
             return {"": np.asarray(tensor.known.constant, np.float64)} if is_small else None
-        if tensor.op.type not in ARITHMETIC or len(ops) == _MOST_NODES:
+        if tensor.op.type not in _ARITHMETIC or len(ops) == _MOST_NODES:
             return None
         ops.append(tensor.op)
         inputs = []
@@ -71,7 +72,7 @@ def downstream(tensor: Tensor, also: frozenset[str] = frozenset()) -> Iterator[O
                 return
             if user.type in also:
                 yield user
-            elif user.type in ARITHMETIC and user not in found and len(user.outputs) == 1:
+            elif user.type in _ARITHMETIC and user not in found and len(user.outputs) == 1:
                 found.append(user)
                 yield user
 

@@ -9,30 +9,16 @@ from graphrt.ir import dispatch
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import BINARY, MATMUL, REDUCTION, UNARY
 from graphrt.ir.shape import Shape
-
-ADD = ("Add", "AddV2")
-BATCH_MATMUL = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-BATCH_NORM = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-CONVOLUTION = ("Conv2D", "DepthwiseConv2dNative")
-REDUCTION = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
-UNARY = frozenset(
-    """Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor IsFinite
-    IsInf IsNan LeakyRelu Log Log1p LogicalNot Neg Reciprocal Relu Relu6 Rint Round Rsqrt Selu
-    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Tan Tanh""".split()  # noqa: SIM905
-)
-BINARY = frozenset(
-    """Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual
-    LogicalAnd LogicalOr Maximum Minimum Mul MulNoNan NotEqual Pow RealDiv SquaredDifference
-    Sub""".split()  # noqa: SIM905
-)
+from graphrt.ir.values import Array
 
 _REFUSES_SOME_INTEGERS = frozenset(
     {"Div", "FloorDiv", "FloorMod", "Pow", "RealDiv", "Reciprocal", "Mean"}
 )
 # These ask no more of their inputs than that some sizes be equal.
 _CHECKS_EQUAL_SIZES = frozenset(
-    {*BINARY, *BATCH_MATMUL, "AddN", "BiasAdd", "MatMul", "Pack", "SelectV2", "Softmax"}
+    {*BINARY, *MATMUL, "AddN", "BiasAdd", "Pack", "SelectV2", "Softmax"}
 )
 # So do these, which also take axes or amounts, as the input at this position.
 _CHECKS_EQUAL_SIZES_AND_PARAMETER = {
@@ -53,15 +39,25 @@ def is_constant(tensor: Tensor) -> bool:
     return tensor.known.constant is not None
 
 
+def is_permutation(value: Array) -> bool:
+    return value.ndim == 1 and sorted(value.tolist()) == list(range(value.size))
+
+
+def permutation_of(op: Operation) -> list[int] | None:
+    """The order of axes that `op` gives, if it is a Transpose by a valid constant."""
+    perm = op.inputs[1].known.value if op.type == "Transpose" and len(op.inputs) == 2 else None
+    return perm.tolist() if perm is not None and is_permutation(perm) else None
+
+
 def like(op: Operation, *inputs: Any, **changes: Any) -> Any:
     """Build a node of the type and attributes of `op`, apart from `changes`, on other inputs."""
-    return dispatch.call(op.type, *inputs, **own_attrs(op, **changes))
+    return dispatch.call(op.type, *inputs, **_own_attrs(op, **changes))
 
 
-def own_attrs(op: Operation, **changes: Any) -> dict[str, Any]:
+def _own_attrs(op: Operation, **changes: Any) -> dict[str, Any]:
     """The attributes for building a node like `op` with `ops.<Type>`."""
     assert op.definition is not None
-    inferred = op.definition.inferred_attrs()
+    inferred = op.definition._inferred_attrs()
     return {name: op.attrs[name] for name in op.definition.attrs if name not in inferred} | changes
 
 
@@ -89,7 +85,7 @@ def cannot_fail(op: Operation) -> bool:
         is_shaped = all(tensor.shape for tensor in op.inputs)
     else:
         return False
-    is_known = is_shaped and all(tensor.known.constant is not None for tensor in parameters)
+    is_known = is_shaped and all(map(is_constant, parameters))
     return is_known and _accepts_unequal_sizes(op)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.optimizers.passes._facts import ADD, is_constant
+from graphrt.ir.op_types import ADD, RESHAPE
+from graphrt.optimizers.passes._facts import is_constant
 
 Element = tuple[Tensor, int]  # a tensor and a flat position in it
 
@@ -16,7 +17,7 @@ _MOST_STEPS = 200
 _MOST_ELEMENTS = 64
 # For each op that only moves elements, the inputs that it takes them from.
 _MOVED_INPUTS = {
-    **dict.fromkeys(("ExpandDims", "Identity", "Reshape", "Squeeze", "StridedSlice"), slice(1)),
+    **dict.fromkeys((*RESHAPE, "Identity", "StridedSlice"), slice(1)),
     "ConcatV2": slice(-1),
     "Pack": slice(None),
 }

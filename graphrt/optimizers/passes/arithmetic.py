@@ -8,10 +8,11 @@ from graphrt import ops
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import ADD, fits_within, like
-from graphrt.optimizers.patterns import Node, holds
+from graphrt.optimizers.passes._facts import fits_within, like
+from graphrt.optimizers.patterns import Node, Pattern, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x")
@@ -44,6 +45,21 @@ def check_no_broadcast(x: Tensor, constant: Tensor) -> None:
     """Decline unless the result is sure to have the shape of `x`."""
     if not fits_within(constant.shape, x.shape):
         raise decline(f"a constant of shape {constant.shape} may broadcast {x.shape}")
+
+
+def with_two_constants(x: Pattern) -> Pattern:
+    """(x + a) + b, or (x * a) * b."""
+    return pat.either(
+        *(
+            pat.op(types, pat.op(types, x, pat.const("a")), pat.const("b"), bind="node")
+            for types in (ADD, "Mul")
+        )
+    )
+
+
+def join_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tensor:
+    with np.errstate(all="ignore"):
+        return like(node.op, x, np.asarray(a * b if node.type == "Mul" else a + b))
 
 
 def _starts_with_0_or_1(tensor: Tensor) -> bool:
@@ -118,7 +134,7 @@ def square_for_power(x: Tensor, constant: Tensor) -> Tensor:
     return ops.Square(x)
 
 
-@rule(pat.op(("Div", "RealDiv"), _FLOAT, pat.any("number", where=lambda t: t.shape.size == 1)))
+@rule(pat.op(DIVIDE, _FLOAT, pat.any("number", where=lambda t: t.shape.size == 1)))
 def multiply_for_division(x: Tensor, number: Tensor) -> Tensor:
     """The reciprocal of a power of two is exact."""
     if (divisor := number.known.value) is None:
@@ -129,20 +145,12 @@ def multiply_for_division(x: Tensor, number: Tensor) -> Tensor:
     return ops.Mul(x, (1 / divisor).astype(divisor.dtype))
 
 
-@rule(
-    pat.either(
-        *(
-            pat.op(types, pat.op(types, _INTEGER, pat.const("a")), pat.const("b"), bind="node")
-            for types in (ADD, "Mul")
-        )
-    )
-)
+@rule(with_two_constants(_INTEGER))
 def regroup_integer_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tensor:
     """(x + 1) + 2 is x + 3, even where it wraps around."""
     if min(a.size, b.size) != 1:
         raise decline("the constants might broadcast to a larger one")
-    with np.errstate(all="ignore"):
-        return like(node.op, x, np.asarray(a * b if node.type == "Mul" else a + b))
+    return join_constants(x, a, b, node)
 
 
 @rule(pat.op("LogicalNot", pat.op(_OPPOSITE_TEST, _X, pat.any("y"), bind="test")))

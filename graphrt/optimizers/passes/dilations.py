@@ -38,10 +38,8 @@ def dilate(
     squeeze: Node | None,
 ) -> Tensor:
     """One dilated convolution, padded by what is added before it and not cropped after."""
-    if block.size != (2 if axis is None else 1) or not paddings.shape == crops.shape == (
-        block.size,
-        2,
-    ):
+    spatial_axes = 2 if axis is None else 1
+    if block.size != spatial_axes or not paddings.shape == crops.shape == (spatial_axes, 2):
         raise decline("the blocks are not on the convolution's own axes")
     amounts = [difference((paddings, i), (crops, i)) for i in range(2 * block.size)]
     if any(amount is None or amount < 0 for amount in amounts):

@@ -9,19 +9,12 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ADD, BATCH_MATMUL, BATCH_NORM, CONVOLUTION, MATMUL
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
 from graphrt.optimizers.derived import derive
-from graphrt.optimizers.passes._facts import (
-    ADD,
-    BATCH_MATMUL,
-    BATCH_NORM,
-    CONVOLUTION,
-    fits_within,
-    is_constant,
-    like,
-)
+from graphrt.optimizers.passes._facts import fits_within, is_constant, like
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -35,7 +28,7 @@ def _channels_last(data_format: str) -> bool:
 
 _WEIGHTS = pat.any(where=is_constant)
 _LINEAR = pat.either(
-    pat.op(("MatMul", *BATCH_MATMUL), pat.any(), _WEIGHTS, bind="linear"),
+    pat.op(MATMUL, pat.any(), _WEIGHTS, bind="linear"),
     pat.op(
         (*CONVOLUTION, "Conv3D", "Conv2DBackpropInput"),
         pat.any(),
@@ -201,9 +194,14 @@ _NEGATIVE_PART = pat.op("Sub", _VALUE, pat.op("Abs", _VALUE), bind="part")
 
 @rule(pat.op("Mul", pat.op("Mul", _NEGATIVE_PART, pat.const("slopes")), 0.5))
 def fold_half_into_slopes(part: Node, slopes: Array) -> Tensor:
-    """A product's PReLU is often relu(y) + (y - |y|) a / 2, and runs as a part of the product."""
+    """A product's PReLU is often relu(y) + (y - |y|) a / 2, and runs as a part of the product.
+
+    Like a folded scale, this stays finite where only the step before the halving overflows.
+    """
     if slopes.dtype not in (np.float32, np.float64):
         raise decline(f"{slopes.dtype} has too narrow a range to regroup")
+    if (np.abs(slopes[slopes != 0]) < 2 * np.finfo(slopes.dtype).tiny).any():
+        raise decline("half of a slope is subnormal, and would be flushed to zero")
     return ops.Mul(part.outputs[0], np.asarray(slopes / 2))
 
 

@@ -6,15 +6,19 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import ADD, is_constant, like
-from graphrt.optimizers.passes.arithmetic import check_no_broadcast
+from graphrt.optimizers.passes._facts import is_constant, like
+from graphrt.optimizers.passes.arithmetic import (
+    check_no_broadcast,
+    join_constants,
+    with_two_constants,
+)
 from graphrt.optimizers.patterns import Node, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x", where=lambda tensor: tensor.dtype.is_floating)
-_DIVIDE = ("Div", "RealDiv")
 _POWERS = {
     0.5: lambda x: ops.Sqrt(x),
     -0.5: lambda x: ops.Rsqrt(x),
@@ -44,14 +48,14 @@ def cancel_inverse_functions(x: Tensor) -> Tensor:
     return x
 
 
-@rule(pat.op(_DIVIDE, _X, pat.const("divisor")), exact=False)
+@rule(pat.op(DIVIDE, _X, pat.const("divisor")), exact=False)
 def multiply_by_reciprocal(x: Tensor, divisor: Array) -> Tensor:
     """x / c is x * (1 / c)."""
     with np.errstate(all="ignore"):
         return ops.Mul(x, (1 / divisor).astype(divisor.dtype))
 
 
-@rule(pat.op(_DIVIDE, _X, pat.op("Sqrt", pat.any("y"))), exact=False)
+@rule(pat.op(DIVIDE, _X, pat.op("Sqrt", pat.any("y"))), exact=False)
 def multiply_by_rsqrt(x: Tensor, y: Tensor) -> Tensor:
     """x / sqrt(y) is x * rsqrt(y)."""
     return ops.Mul(x, ops.Rsqrt(y))
@@ -67,21 +71,12 @@ def spell_out_power(x: Tensor, exponent: Tensor) -> Tensor:
     raise decline(f"the exponent is none of {list(_POWERS)}")
 
 
-@rule(
-    pat.either(
-        *(
-            pat.op(types, pat.op(types, _X, pat.const("a")), pat.const("b"), bind="node")
-            for types in (ADD, "Mul")
-        )
-    ),
-    exact=False,
-)
+@rule(with_two_constants(_X), exact=False)
 def regroup_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tensor:
     """(x * 2) * 3 is x * 6."""
     if min(a.size, b.size) != 1 and a.shape != b.shape:
         raise decline("the constants might broadcast to a larger one")
-    with np.errstate(all="ignore"):
-        return like(node.op, x, np.asarray(a * b if node.type == "Mul" else a + b))
+    return join_constants(x, a, b, node)
 
 
 @rule(

@@ -10,42 +10,32 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import BATCH_NORM, BINARY, CONVOLUTION, MATMUL, PAD, REDUCTION, UNARY
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import (
-    BATCH_MATMUL,
-    BATCH_NORM,
-    BINARY,
-    CONVOLUTION,
-    REDUCTION,
-    UNARY,
     fits_within,
     ints,
     is_constant,
+    is_permutation,
     like,
+    permutation_of,
 )
-from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.patterns import Node, Pattern
 from graphrt.optimizers.rules import Rules, decline, rule
 
 Permutation = list[int]
 
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_PADS = ("MirrorPad", "Pad", "PadV2")
 _IMAGE_OPS = (*CONVOLUTION, *BATCH_NORM, "AvgPool", "MaxPool", "DepthToSpace", "SpaceToDepth")
 _LETS_TRANSPOSES_BY = frozenset(
-    {*UNARY, *BINARY, *REDUCTION, *_PADS, *_IMAGE_OPS, "AddN", "BiasAdd", "ConcatV2", "Transpose"}
+    {*UNARY, *BINARY, *REDUCTION, *PAD, *_IMAGE_OPS, "AddN", "BiasAdd", "ConcatV2", "Transpose"}
 )
 
 
-def _is_permutation(value: Array) -> bool:
-    return value.ndim == 1 and sorted(value.tolist()) == list(range(value.size))
-
-
-def _transpose(x: str = "x", perm: str = "perm") -> Any:
-    return pat.op(
-        "Transpose", pat.any(x), pat.const(perm, where=_is_permutation), bind=f"{x}_moved"
-    )
+def _transpose() -> Pattern:
+    return pat.op("Transpose", pat.any("x"), pat.const("perm", where=is_permutation), bind="moved")
 
 
 def _transposed(x: Tensor, perm: Sequence[int]) -> Tensor:
@@ -64,7 +54,7 @@ def drop_idle_transpose(x: Tensor, perm: Array) -> Tensor:
     return x
 
 
-@rule(pat.op("Transpose", _transpose(), pat.const("then", where=_is_permutation)), shared=True)
+@rule(pat.op("Transpose", _transpose(), pat.const("then", where=is_permutation)), shared=True)
 def merge_transposes(x: Tensor, perm: Array, then: Array) -> Tensor:
     """Two transposes are one, or none."""
     return _transposed(x, perm[then].tolist())
@@ -72,8 +62,8 @@ def merge_transposes(x: Tensor, perm: Array, then: Array) -> Tensor:
 
 @rule(
     pat.either(
-        pat.op(("MatMul", *BATCH_MATMUL), _transpose(), pat.any("right"), bind="product"),
-        pat.op(("MatMul", *BATCH_MATMUL), pat.any("left"), _transpose(), bind="product"),
+        pat.op(MATMUL, _transpose(), pat.any("right"), bind="product"),
+        pat.op(MATMUL, pat.any("left"), _transpose(), bind="product"),
     ),
     shared=True,
 )
@@ -127,19 +117,13 @@ def _check_worth_moving(item: Item, transpose: Operation, user: Operation) -> No
             raise decline(f"{transpose.name!r} is needed elsewhere")
 
 
-def _permutation_of(tensor: Tensor) -> Permutation | None:
-    op = tensor.op
-    perm = op.inputs[1].known.value if op.type == "Transpose" and len(op.inputs) == 2 else None
-    return perm.tolist() if perm is not None and _is_permutation(perm) else None
-
-
 def _before_transposes(
     item: Item, op: Operation, operands: list[Tensor]
 ) -> tuple[list[Tensor], Permutation]:
     """`operands` as they were before the one permutation that all but the constants have had."""
     moved = [tensor for tensor in operands if not is_constant(tensor)]
-    perm = _permutation_of(moved[0]) if moved else None
-    if perm is None or any(_permutation_of(tensor) != perm for tensor in moved):
+    perm = permutation_of(moved[0].op) if moved else None
+    if perm is None or any(permutation_of(tensor.op) != perm for tensor in moved):
         raise decline("the operands are not all transposed in the same way")
     for tensor in moved:
         if tensor.op.has_effects or tensor.op.control_inputs or tensor.op.device != op.device:
@@ -172,9 +156,9 @@ def sink_below_unary(node: Node, item: Item) -> Tensor:
     ),
     shared=True,
 )
-def sink_below_binary(x_moved: Node, node: Node, item: Item) -> Tensor:
+def sink_below_binary(moved: Node, node: Node, item: Item) -> Tensor:
     """The same, where the other operand is a constant or is transposed alike."""
-    shape = x_moved.outputs[0].shape
+    shape = moved.outputs[0].shape
     if any(is_constant(tensor) and not fits_within(tensor.shape, shape) for tensor in node.inputs):
         raise decline("there might be more to transpose afterwards")
     if not node.attrs.get("incompatible_shape_error", True):
@@ -204,7 +188,7 @@ def sink_below_join(node: Node, item: Item) -> Tensor:
     return _transposed(ops.ConcatV2(parts, perm[axis[0]]), perm)
 
 
-@rule(pat.op(_PADS, _transpose(), pat.const("amounts"), ..., bind="node"), shared=True)
+@rule(pat.op(PAD, _transpose(), pat.const("amounts"), ..., bind="node"), shared=True)
 def sink_below_pad(amounts: Array, node: Node, item: Item) -> Tensor:
     """Padding goes by axis."""
     (x,), perm = _before_transposes(item, node.op, node.inputs[:1])

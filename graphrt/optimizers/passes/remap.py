@@ -6,9 +6,10 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.op_types import CONVOLUTION, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import CONVOLUTION, like
+from graphrt.optimizers.passes._facts import like
 from graphrt.optimizers.patterns import Node, Pattern
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -65,7 +66,7 @@ _SHIFTED = pat.op("Sub", _X, pat.op("Max", _X, pat.const("max_axes"), keep_dims=
 _EXP = pat.op("Exp", _SHIFTED, bind="exp")
 
 
-@rule(pat.op(("Div", "RealDiv"), _EXP, pat.op("Sum", _EXP, pat.const("sum_axes"), keep_dims=True)))
+@rule(pat.op(DIVIDE, _EXP, pat.op("Sum", _EXP, pat.const("sum_axes"), keep_dims=True)))
 def spelled_out_softmax(x: Tensor, max_axes: Array, sum_axes: Array) -> Tensor:
     """exp(x - max(x)), over its sum, along the last axis."""
     last = [[-1], [x.shape.rank - 1]] if x.shape.rank else [[-1]]

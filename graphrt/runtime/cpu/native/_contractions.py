@@ -11,7 +11,8 @@ from graphrt.kernels.products import Contraction
 from graphrt.kernels.tails import Tail
 from graphrt.ops._einsum import ELLIPSIS, Labels
 from graphrt.optimizers.lowering.contractions import equation_of, matrix_labels
-from graphrt.optimizers.lowering.epilogues import MOST_AXES, Epilogue
+from graphrt.optimizers.lowering.epilogues import Epilogue
+from graphrt.optimizers.lowering.windows import MAX_RANK
 from graphrt.runtime.cpu.native._weights import prepared
 
 
@@ -20,7 +21,7 @@ def contraction_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     equation = equation_of(op)
     assert equation is not None
     (a, b), output = equation.inputs, equation.output
-    if max(map(len, (a, b, output))) > MOST_AXES:
+    if max(map(len, (a, b, output))) > MAX_RANK:
         return None
     broadcasts = op.type != "BatchMatMul"
     if weights is None or (labels := matrix_labels(equation)) is None:

@@ -36,7 +36,7 @@ def scan(op: Operation) -> Kernel | None:
     return Scan(operation, dtype, op.attrs["reverse"]) if dtype in _NUMBERS else None
 
 
-@native("Softmax", "LogSoftmax", "_Fused:softmax")
+@native("Softmax", "LogSoftmax")
 def softmax(op: Operation) -> Native | None:
     if op.inputs[0].dtype is not dtypes.float32:
         return None
