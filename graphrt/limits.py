@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import TracebackType
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError, ResourceExhaustedError
@@ -21,8 +24,12 @@ class Limits(NamedTuple):
     nesting: int = 100
 
 
-# Sizes must leave room to add in an int64, and protobuf's parser recurses on the C stack.
+MOST_AXES = 64  # of a NumPy array
+
+# Sizes must leave room to add in an int64, and each level of nesting takes some of the C stack.
 _CEILINGS = Limits(tensor_bytes=1 << 60, nodes=(1 << 31) - 1, nesting=1000)
+_FRAMES_OF_A_LEVEL = 20  # of Python's stack, for each level of nesting beyond the default
+_BYTES_OF_A_LIST_ITEM = 128  # of its slot, whether or not it holds a tensor
 _followers: list[Callable[[Limits], None]] = []
 
 
@@ -39,6 +46,7 @@ def configure(
     given = {"tensor_bytes": tensor_bytes, "nodes": nodes, "nesting": nesting}
     changes = {name: _checked(name, v, name) for name, v in given.items() if v is not None}
     earlier, _current = _current, _current._replace(**changes)
+    _make_room_on_stack()
     for follower in _followers:
         follower(_current)
     return earlier
@@ -65,6 +73,45 @@ def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     if size > _current.tensor_bytes:
         sizes = ",".join(map(str, shape))
         raise exceeded("tensor_bytes", f"a tensor of shape [{sizes}] would take {size:,} bytes")
+
+
+def check_list(length: int) -> None:
+    """Refuse a list of tensors that is about to be made, if its slots alone are too large."""
+    size = int(length) * _BYTES_OF_A_LIST_ITEM
+    if size > _current.tensor_bytes:
+        raise exceeded("tensor_bytes", f"a list of {length:,} items would take {size:,} bytes")
+
+
+def as_error(fault: MemoryError | RecursionError) -> ResourceExhaustedError:
+    """The error for memory or stack that ran out before any limit was passed."""
+    if isinstance(fault, MemoryError):
+        return ResourceExhaustedError(
+            "there is not enough memory.", "use smaller tensors, or give the process more memory."
+        )
+    return ResourceExhaustedError(
+        "the nesting is too deep for what is left of Python's stack.",
+        "nest less deeply, or allow more with sys.setrecursionlimit.",
+    )
+
+
+@contextlib.contextmanager
+def reporting_exhaustion() -> Iterator[None]:
+    """Raise `as_error` for what runs out in a block, or in a function that this decorates."""
+    try:
+        yield
+    except (MemoryError, RecursionError) as fault:
+        traceback: TracebackType | None = fault.__traceback__
+        while traceback is not None:  # its frames hold the memory that the error needs
+            with contextlib.suppress(RuntimeError):
+                traceback.tb_frame.clear()
+            traceback = traceback.tb_next
+        raise as_error(fault) from None
+
+
+def _make_room_on_stack() -> None:
+    if _current.nesting > Limits().nesting:
+        needed = 1000 + _FRAMES_OF_A_LEVEL * _current.nesting
+        sys.setrecursionlimit(max(needed, sys.getrecursionlimit()))
 
 
 def _variable(name: str) -> str:
@@ -94,3 +141,4 @@ def _from_environment() -> Limits:
 
 
 _current = _from_environment()
+_make_room_on_stack()

@@ -16,11 +16,12 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
+from graphrt.ir.expansion import check_call
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.walk import ancestors, dependency_order
+from graphrt.ir.walk import ancestors
 
 # Where the backward pass only measures a value, the forward pass keeps the measure instead.
 _MEASURES = ("Shape", "Size", "Rank", "TensorListLength", "TensorListElementShape")
@@ -41,7 +42,7 @@ class Body:
     """A private copy of a function for given arguments, and the graph of its backward pass."""
 
     def __init__(self, function: Function, arguments: Sequence[Known]) -> None:
-        dependency_order([function], Function._callees)  # raises if it recurses
+        check_call(function)
         self.forward = function._copy(function.graph.functions)
         for tensor, known in zip(self.forward.inputs, arguments, strict=True):
             tensor.op._assumed = [known if known.dtype.is_integer else known.without_value()]

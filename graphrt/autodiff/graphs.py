@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from graphrt import limits
 from graphrt.autodiff.bodies import zero_gradient
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import backpropagate
@@ -19,6 +20,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 
 
+@limits.reporting_exhaustion()
 def gradients(
     ys: Any,
     xs: Any,

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.bundles import layout
 from graphrt.bundles.layout import BUNDLE
-from graphrt.bundles.slices import Part, is_part_key
+from graphrt.bundles.slices import Part, any_overlap, is_part_key
 from graphrt.bundles.table import read_table
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError, suggest
 from graphrt.files import Location, OpenFile, as_path, listing
@@ -90,12 +91,19 @@ class BundleReader:
         return shard
 
     def _load(self, entry: Message) -> Array:
-        data = self._shard(entry).read_array(entry.offset, entry.offset + entry.size)
-        return layout.unpack(data, entry.crc32c, *_dtype_and_shape(entry))
+        shard, (dtype, shape) = self._shard(entry), _dtype_and_shape(entry)
+        if dtype.itemsize:
+            tensors.check_byte_count(entry.size, dtype, shape)
+        else:
+            limits.check_tensor([entry.size], 1)
+        limits.check_tensor(shape, dtype.itemsize)
+        data = shard.read_array(entry.offset, entry.offset + entry.size)
+        return layout.unpack(data, entry.crc32c, dtype, shape)
 
     def _assemble(self, key: bytes, entry: Message, wanted: Part) -> Array:
         """Put `wanted` together from the stored slices that overlap it."""
         dtype, shape = _dtype_and_shape(entry)
+        limits.check_tensor(wanted.shape, dtype.itemsize)
         sources = {}
         for stored in (Part.decode(shape, message) for message in entry.slices):
             if not stored.fits:
@@ -107,12 +115,15 @@ class BundleReader:
                 if piece.size < math.prod(stored.shape):
                     raise corrupt("a slice has too few bytes")
                 self._shard(piece)  # before memory is taken on the index's word
-        found = sum(math.prod(stored.overlap(wanted).shape) for stored in sources)
-        if found != math.prod(wanted.shape):
+        overlaps = [stored.overlap(wanted) for stored in sources]
+        found = sum(math.prod(overlap.shape) for overlap in overlaps)
+        if found < math.prod(wanted.shape):
             raise InvalidArgumentError(
                 f"its slices give {found} of the {math.prod(wanted.shape)} elements wanted.",
                 "use a checkpoint in which every partition was saved.",
             )
+        if any_overlap(overlaps):
+            raise corrupt("two of its slices overlap")
         value = np.full(wanted.shape, 0 if dtype.itemsize else b"", dtype.numpy)
         for stored, piece in sources.items():
             common = stored.overlap(wanted)
@@ -123,7 +134,8 @@ class BundleReader:
 @contextlib.contextmanager
 def _about(subject: str) -> Iterator[None]:
     try:
-        yield
+        with limits.reporting_exhaustion():
+            yield
     except Error as error:
         error.cause = f"{subject}: {error.cause}"
         raise

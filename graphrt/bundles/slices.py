@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.protos.schema import Message
@@ -83,6 +87,23 @@ class Part(NamedTuple):
         rank = bytes([1, len(self.extents)]) if self.extents else b"\0"
         numbers = (_ordered(number) for extent in self.extents for number in extent)
         return b"\0" + name + b"\0\x01" + rank + b"".join(numbers)
+
+
+def any_overlap(parts: Sequence[Part]) -> bool:
+    """Whether two of these parts of one tensor share an element."""
+    ranges = [part.ranges for part in parts]
+    edges = [
+        sorted({end for run in axis for end in (run.start, run.stop)})
+        for axis in zip(*ranges, strict=True)
+    ]
+    taken = np.zeros([len(axis) - 1 for axis in edges], bool)  # a cell between each two edges
+    for runs in ranges:
+        pairs = zip(edges, runs, strict=True)
+        cells = tuple(slice(bisect_left(e, r.start), bisect_left(e, r.stop)) for e, r in pairs)
+        if taken[cells].any():
+            return True
+        taken[cells] = True
+    return False
 
 
 def is_part_key(key: bytes) -> bool:

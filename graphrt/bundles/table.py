@@ -21,6 +21,7 @@ MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _ENTRIES_PER_BLOCK = 1024
+_MOST_KEY_GROWTH = 256  # TensorFlow spells out every 16th key, so its keys grow 16 times at most
 _UNCOMPRESSED, _SNAPPY = b"\0", b"\1"
 
 
@@ -48,7 +49,10 @@ def read_table(file: OpenFile) -> dict[bytes, bytes]:
         offset, size = _decode_place(place)
         if offset < blocks_end:
             raise corrupt("its blocks overlap")
-        table.update(_entries(file, offset, size))
+        for key, value in _entries(file, offset, size):
+            if key in table:
+                raise corrupt(f"it has the key {key[:100]!r} twice")
+            table[key] = value
         blocks_end = offset + size
     return table
 
@@ -74,7 +78,9 @@ def _read_block(file: OpenFile, offset: int, size: int) -> bytes:
 def _entries(file: OpenFile, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
     block = _read_block(file, offset, size)
     stop = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
-    key, position = b"", 0
+    if stop < 0:
+        raise corrupt(f"the block at byte {offset} is shorter than its list of offsets")
+    key, position, key_bytes = b"", 0, 0
     while position < stop:
         shared, position = decode_varint(block, position)
         own, position = decode_varint(block, position)
@@ -82,6 +88,8 @@ def _entries(file: OpenFile, offset: int, size: int) -> Iterator[tuple[bytes, by
         value_start = position + own
         if shared > len(key) or value_start + value_size > stop:
             raise corrupt(f"an entry overruns the block at byte {offset}")
+        if (key_bytes := key_bytes + shared) > _MOST_KEY_GROWTH * stop:
+            raise corrupt(f"the keys of the block at byte {offset} are far larger than it")
         key, position = key[:shared] + block[position:value_start], value_start + value_size
         yield key, block[value_start:position]
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.files import OpenFile
 from graphrt.formats.schema import BINARY
@@ -61,28 +62,37 @@ class AttrDecoder:
             attrs[name] = value.copy() if type(value) is list else value
         return attrs
 
-    def _entry(self, entry: Message) -> tuple[str, Any]:
+    def with_contents(self, entry: bytes) -> bytes:
+        """A serialized attribute, with its tensor put back if that was left in the file."""
+        message = parse(BINARY.Attr, entry)
+        if not message.value.tensor.file_range:
+            return entry
+        return _encode_entry(*self._entry(message)).SerializeToString()
+
+    def _entry(self, entry: Message, depth: int = 1) -> tuple[str, Any]:
+        if depth > limits.current().nesting:
+            raise limits.exceeded("nesting", f"attributes are nested {depth} deep")
         try:
-            return entry.key, self._value(entry.value)
+            return entry.key, self._value(entry.value, depth)
         except Error as error:
             error.cause = f"attribute {entry.key!r}: {error.cause}"
             raise
 
-    def _value(self, message: Message) -> Any:
+    def _value(self, message: Message, depth: int) -> Any:
         kind = message.WhichOneof("kind")
         if kind not in (None, "list", "placeholder"):
-            return self._item(kind, getattr(message, kind))
+            return self._item(kind, getattr(message, kind), depth)
         serialized = message.SerializeToString()
         lists = message.list.ListFields()
         if len(lists) == 1:
             field, items = lists[0]
-            return [self._item(field.name, item) for item in items]
+            return [self._item(field.name, item, depth) for item in items]
         is_empty_list = not lists and kind != "placeholder"
         if is_empty_list and not undeclared_fields(message.list if kind else message):
             return []
         return OpaqueAttr(serialized)
 
-    def _item(self, kind: str, item: Any) -> Any:
+    def _item(self, kind: str, item: Any, depth: int) -> Any:
         match kind:
             case "tensor":
                 return self._tensor(item)
@@ -93,14 +103,14 @@ class AttrDecoder:
             case "shape":
                 return tensors.decode_shape(item)
             case "func":
-                return FuncRef(item.name, dict(map(self._entry, item.attr)))
+                return FuncRef(item.name, dict(self._entry(e, depth + 1) for e in item.attr))
         return item
 
     def _tensor(self, message: Message) -> Array | LazyArray:
         dtype = tensors.decode_dtype(message.dtype)
         if message.file_range:
-            if self._file is None or len(message.file_range) != 2:
-                raise corrupt("a tensor in it has no content")
+            if self._file is None or len(message.file_range) != 2 or message.tensor_content:
+                raise corrupt("a tensor in it has no content, or two")
             start, stop = message.file_range
             if dtype.itemsize:
                 shape = tensors.array_shape(message.tensor_shape)
@@ -116,6 +126,7 @@ def _left_in_file(
     file: OpenFile, start: int, stop: int, dtype: DType, shape: tuple[int, ...]
 ) -> LazyArray:
     tensors.check_byte_count(stop - start, dtype, shape)
+    limits.check_tensor(shape, dtype.itemsize)
     return LazyArray(
         dtype.numpy, shape, lambda: tensors.from_bytes(file.read_array(start, stop), dtype, shape)
     )

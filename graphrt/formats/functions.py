@@ -12,9 +12,11 @@ from graphrt.formats.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.schema import BINARY
 from graphrt.ir import dtypes, registry
 from graphrt.ir.blame import name_node
+from graphrt.ir.expansion import check_limits
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.opdef import OpDef
 from graphrt.ir.walk import ancestors, dependency_order
 from graphrt.protos.schema import Message, undeclared_fields
 from graphrt.protos.tensors import decode_dtype
@@ -29,7 +31,7 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     generic = BINARY.Library()
     for message in library.function:
         name = message.signature.name
-        if _is_generic(message.signature) or registry.find(name):
+        if is_generic(message.signature) or registry.find(name):
             generic.function.append(_self_contained(message, decoder))
         elif messages.setdefault(name, message) != message:
             raise InvalidArgumentError(f"two functions are named {name!r}.", "rename one of them.")
@@ -44,6 +46,7 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
             raise
     for function in _callees_first(graph.functions.values()):
         graph.functions[function.name] = graph.functions.pop(function.name)
+        check_limits(function)
     graph._extra["library"] = generic.SerializeToString() + undeclared_fields(library)
 
 
@@ -56,7 +59,7 @@ def mark_lowered_bodies(graph: Graph) -> None:
                     function._drops_loose_effects = True
 
 
-def _is_generic(signature: Message) -> bool:
+def is_generic(signature: Message) -> bool:
     """Whether each call chooses the function's dtypes. Such a one is only carried along."""
     return not all(arg.type for arg in (*signature.input_arg, *signature.output_arg))
 
@@ -64,7 +67,7 @@ def _is_generic(signature: Message) -> bool:
 def _self_contained(message: Message, decoder: AttrDecoder) -> Message:
     """`message`, with the tensors that were left in the file."""
     for node in message.node_def:
-        node.attr[:] = encode_attrs(decoder.decode(node.attr))
+        node.attr[:] = map(decoder.with_contents, node.attr[:])
     return message
 
 
@@ -113,12 +116,21 @@ def _claim(base: str, taken: set[str]) -> str:
 def _read_body(function: Function, message: Message, decoder: AttrDecoder) -> None:
     body, signature = function.graph, message.signature
     arguments = dict(zip([arg.name for arg in signature.input_arg], function.inputs, strict=True))
+    if len(arguments) < len(function.inputs):
+        raise InvalidArgumentError("two of its arguments have one name.", "rename one of them.")
+    numbered: dict[str, Tensor] = {}  # the outputs of unknown ops
 
     def resolve(text: str) -> list[Tensor]:
         name, _, output = text.partition(":")
         if name in arguments and output in ("", "0"):
             return [arguments[name]]
-        return _named_outputs(nodes.source_node(body, name), output)
+        op = nodes.source_node(body, name)
+        if op.definition is not None:
+            return _named_outputs(op, op.definition, output)
+        if text not in numbered:
+            numbered[text] = op.output(len(op.attrs.setdefault(nodes.OUTPUT_NAMES, [])))
+            op.attrs[nodes.OUTPUT_NAMES].append(output)
+        return [numbered[text]]
 
     nodes.add_nodes(body, message.node_def, decoder, resolve)
     returned = {pair.key: pair.value for pair in message.ret}
@@ -131,21 +143,16 @@ def _read_body(function: Function, message: Message, decoder: AttrDecoder) -> No
     function.changed()
 
 
-def _named_outputs(op: Operation, output: str) -> list[Tensor]:
+def _named_outputs(op: Operation, definition: OpDef, output: str) -> list[Tensor]:
     """What "argument:index" names among the outputs of `op`; without an index, the whole list."""
     argument, _, index = output.partition(":")
-    if op.definition is None:
-        names = op.attrs.setdefault(nodes.OUTPUT_NAMES, [])
-        if output not in names:
-            names.append(output)
-        return [op.output(names.index(output))]
-    start = 0
-    for arg in op.definition.outputs:
-        stop = start + (len(arg.dtypes(op.attrs)) if arg.is_list else 1)
+    start, position = 0, nodes.output_index(index)
+    for arg in definition.outputs:
+        stop = start + arg._length(op.attrs)
         if arg.name == argument and not index:
             return op.outputs[start:stop]
-        if arg.name == argument and index.isdecimal() and start + int(index[:10]) < stop:
-            return [op.outputs[start + int(index)]]
+        if arg.name == argument and position is not None and start + position < stop:
+            return [op.outputs[start + position]]
         start = stop
     raise nodes.no_such_output(f"{op.name}:{output}")
 
@@ -153,7 +160,7 @@ def _named_outputs(op: Operation, output: str) -> list[Tensor]:
 def _result(name: str, found: list[Tensor], dtype: dtypes.DType) -> Tensor:
     if len(found) != 1 or found[0].dtype not in (dtype, dtypes.unknown):
         raise InvalidArgumentError(
-            f"the result {name!r} must be one {dtype} tensor, but is {[t.name for t in found]}.",
+            f"the result {name!r} must be one {dtype} tensor, but is {[t.name for t in found[:8]]}.",
             "correct the function's `ret`, or its signature.",
         )
     found[0].dtype = dtype
@@ -246,7 +253,7 @@ def _output_name(tensor: Tensor) -> str:
             raise _needs_signature(op)
         return op.attrs[nodes.OUTPUT_NAMES][index]
     for arg in op.definition.outputs:
-        count = len(arg.dtypes(op.attrs))
+        count = arg._length(op.attrs)
         if index < count:
             break
         index -= count

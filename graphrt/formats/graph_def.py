@@ -7,14 +7,14 @@ from typing import Any
 
 from graphrt.errors import UnimplementedError
 from graphrt.files import OpenFile
-from graphrt.formats import functions, nodes
+from graphrt.formats import census, functions, nodes
 from graphrt.formats.attributes import AttrDecoder
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
 from graphrt.ir.collector import no_full_collections
+from graphrt.ir.expansion import check_expansion
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.opdef import MAX_LIST_LENGTH
 from graphrt.ir.shape import SCALAR, UNKNOWN
 from graphrt.protos import wire
 from graphrt.protos.schema import parse, undeclared_fields
@@ -28,20 +28,25 @@ _NODE_FIELD = 1
 @no_full_collections()
 def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
+    census.check_serialized(data)
     message = parse(BINARY.Graph, data)
     graph, decoder = Graph(), AttrDecoder(file)
+    census.check_parsed(message, decoder)
 
     def resolve(text: str) -> tuple[Tensor]:
         name, colon, index = text.rpartition(":")
-        if not (colon and index.isdecimal()):
-            name, index = text, "0"
-        op, position = nodes.source_node(graph, name), int(index[:10])
-        if position >= (len(op.outputs) if op.definition else MAX_LIST_LENGTH):
+        position = nodes.output_index(index) if colon else None
+        if position is None:
+            name, position = text, 0
+        op = nodes.source_node(graph, name)
+        if op.definition and position >= len(op.outputs):
             raise nodes.no_such_output(text)
         return (op.output(position),)
 
     functions.read_library(graph, message.library, decoder)
     nodes.add_nodes(graph, message.node, decoder, resolve)
+    if graph.functions:
+        check_expansion(graph.operations, may_recurse=True)
     functions.mark_lowered_bodies(graph)
     if message.versions.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS:
         for op in graph.operations:

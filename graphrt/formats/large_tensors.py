@@ -6,14 +6,16 @@ A scan copies the file's other bytes, and puts a `file_range` in place of each l
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from graphrt.files import OpenFile
 from graphrt.formats.schema import BINARY
-from graphrt.protos import wire
+from graphrt.protos import scanning, wire
 
 LARGE_FILE_BYTES = 4 << 20
 _LARGE_TENSOR_BYTES = 16 << 10
+_WINDOW_BYTES = 2 * _LARGE_TENSOR_BYTES
 
 # The ways down to a `tensor_content`, by field number.
 _CONTENT: dict[int, Any] = {}
@@ -28,8 +30,8 @@ def read_without_large_tensors(file: OpenFile, message_name: str) -> bytes:
 
 def _copy(file: OpenFile, start: int, stop: int, routes: dict[int, Any]) -> bytes:
     pieces = []
-    for field in wire.fields(file.read, start, stop):
-        if field.stop - field.start < _LARGE_TENSOR_BYTES or field.number not in routes:
+    for field in _large_fields(file, start, stop):
+        if field.number not in routes:
             continue
         pieces.append(file.read(start, field.head))
         onward = routes[field.number]
@@ -41,3 +43,13 @@ def _copy(file: OpenFile, start: int, stop: int, routes: dict[int, Any]) -> byte
         start = field.stop
     pieces.append(file.read(start, stop))
     return b"".join(pieces)
+
+
+def _large_fields(file: OpenFile, start: int, stop: int) -> Iterator[wire.Field]:
+    while start < stop:
+        window = file.read(start, min(start + _WINDOW_BYTES, stop))
+        start += scanning.skip_small_fields(window, _LARGE_TENSOR_BYTES)
+        if (field := next(wire.fields(file.read, start, stop), None)) is not None:
+            if field.stop - field.start >= _LARGE_TENSOR_BYTES:
+                yield field
+            start = field.stop

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from graphrt import files
+from graphrt import files, limits
 from graphrt.bundles.layout import index_path
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError
 from graphrt.files import Location
@@ -53,7 +53,8 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
     """Read the model at `path`. `tags` chooses among the graphs of a SavedModel."""
     file = _model_file(files.as_path(path))
     try:
-        return _read_file(file, tags)
+        with limits.reporting_exhaustion():
+            return _read_file(file, tags)
     except Error as error:
         if repr(str(file)) not in error.cause:
             error.details.append(f"in {str(file)!r}")

@@ -37,6 +37,7 @@ def add_nodes(
             attrs = decoder.decode(node.attr[:])
         except Error as error:
             raise name_node(error, name, op_type) from None
+        attrs.pop(OUTPUT_NAMES, None)
         op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
         added.append((op, node.input[:]))
         if len(UnknownFieldSet(node)):
@@ -60,6 +61,13 @@ def source_node(graph: Graph, name: str) -> Operation:
         fix = suggest(name, names, "the file may be cut short; copy or export it again.")
         raise InvalidArgumentError(f"it needs the node {name!r}, which does not exist.", fix)
     return graph.operation(name)
+
+
+def output_index(text: str) -> int | None:
+    """The number that `text` spells, or None. One too long to be an index comes out too large."""
+    if not (text.isascii() and text.isdecimal()):
+        return None
+    return int(text.lstrip("0")[:18] or "0")
 
 
 def no_such_output(text: str) -> InvalidArgumentError:

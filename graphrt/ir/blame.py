@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from graphrt.errors import Error, InvalidArgumentError, ResourceExhaustedError
+from graphrt import limits
+from graphrt.errors import Error, InvalidArgumentError
 
 if TYPE_CHECKING:
     from graphrt.ir.known import Known
     from graphrt.ir.nodes import Operation
 
 # What NumPy raises on input that a shape rule let through.
-INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError)
+INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError, RecursionError)
 _MOST_INPUTS_SHOWN = 8
 
 
@@ -20,8 +23,8 @@ def name_node(fault: BaseException, name: str, op_type: str) -> Error:
     """`fault` as an Error about the node, unless it is already about one inside it."""
     if isinstance(fault, Error):
         error = fault
-    elif isinstance(fault, MemoryError):
-        error = ResourceExhaustedError("there is not enough memory.", "use smaller tensors.")
+    elif isinstance(fault, MemoryError | RecursionError):
+        error = limits.as_error(fault)
     else:
         error = InvalidArgumentError(f"{str(fault).rstrip('.')}.")
     if error.node is None:
@@ -35,13 +38,18 @@ def blame(fault: BaseException, op: Operation, inputs: Sequence[Known]) -> Error
     if isinstance(fault, Error) and fault.node is not None:
         return fault
     error = name_node(fault, op.name, op.type)
-    labels = [arg.name for arg, _ in op.definition._flat_inputs(op.attrs)] if op.definition else []
-    labels += ["extra"] * (len(inputs) - len(labels))
-    rows = list(zip(labels, (repr(t.name) for t in op.inputs), inputs, strict=False))
-    rows = rows[:_MOST_INPUTS_SHOWN]
+    shown = inputs[:_MOST_INPUTS_SHOWN]
+    rows = list(zip(_labels(op), (repr(t.name) for t in op.inputs), shown, strict=False))
     label_width = max((len(row[0]) for row in rows), default=0)
     name_width = max((len(row[1]) for row in rows), default=0)
     error.details[:0] = [
         f"{label:{label_width}}  {name:{name_width}}  {known}" for label, name, known in rows
     ]
     return error
+
+
+def _labels(op: Operation) -> Iterator[str]:
+    with contextlib.suppress(Error):  # a list's length may be the very fault
+        for arg in op.definition.inputs if op.definition else ():
+            yield from itertools.repeat(arg.name, arg._length(op.attrs))
+    yield from itertools.repeat("extra")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import InternalError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import INPUT_FAULTS, blame
@@ -38,11 +40,50 @@ def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
 def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = None) -> list[Any]:
     """The value of each output, after the shape rule has accepted `values`."""
     inputs = [_describe(t.dtype, value) for t, value in zip(op.inputs, values, strict=True)]
-    apply_shape_rule(op, inputs)
+    outputs = apply_shape_rule(op, inputs)
     try:
-        return evaluate_unchecked(op, values, context)
+        if (hollow := _check_sizes(op, inputs, outputs)) is not None:
+            return _empty_results(op, outputs, hollow)
+        results = evaluate_unchecked(op, values, context)
+        for result in results:  # of some, only the evaluation tells the size
+            if type(result) is np.ndarray and result.nbytes > limits.current().tensor_bytes:
+                limits.check_tensor(result.shape, result.itemsize)
     except INPUT_FAULTS as fault:
         raise blame(fault, op, inputs) from None
+    return results
+
+
+def _check_sizes(op: Operation, inputs: list[Known], outputs: list[Known]) -> Known | None:
+    """Refuse outputs that are too large.
+
+    Gives a hollow input or output: one that is empty, with other axes too long to index.
+    """
+    for tensor, known in zip(op.outputs, outputs, strict=True):
+        dims = known.shape.dims
+        if dims and not tensor.is_ref:
+            if len(dims) > limits.MOST_AXES:
+                raise UnimplementedError(
+                    f"a result would have {len(dims)} axes, and an array has at most "
+                    f"{limits.MOST_AXES}.",
+                    "merge some of the axes.",
+                )
+            if None not in dims:
+                limits.check_tensor(dims, known.dtype.itemsize)  # type: ignore[arg-type]
+    for known in (*inputs, *outputs):
+        dims = known.shape.dims or ()
+        if 0 in dims and math.prod(filter(None, dims)) * 8 > limits.current().tensor_bytes:
+            return known
+    return None
+
+
+def _empty_results(op: Operation, outputs: list[Known], hollow: Known) -> list[Any]:
+    """The results that follow from the shapes alone, since the reference must not run."""
+    if op.is_pure and not any(known.dtype.is_handle for known in outputs):
+        if all(known.constant is not None for known in outputs):
+            return [known.value for known in outputs]
+        if all(known.shape.size == 0 and known.shape.concrete for known in outputs):
+            return [np.empty(known.shape.concrete or (), known.dtype.numpy) for known in outputs]
+    raise limits.exceeded("tensor_bytes", f"the empty {hollow} has very long other axes")
 
 
 def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | None) -> list[Any]:

@@ -10,6 +10,7 @@ from graphrt.ir import registry
 from graphrt.ir.attrs import FuncRef, function_refs
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.declare import Op
+from graphrt.ir.expansion import Extent, check_limits, extent_of
 from graphrt.ir.graph import Graph
 from graphrt.ir.inference import infer_op
 from graphrt.ir.known import Known
@@ -56,7 +57,7 @@ class Function:
         self._definition: OpDef | None = None
         self._has_effects: bool | None = None
         self._inferences: dict[Hashable, tuple[Sequence[Known], list[Known]]] = {}
-        self._is_inferring = False
+        self._extent: Extent | None = None
 
     @property
     def definition(self) -> OpDef:
@@ -75,8 +76,8 @@ class Function:
     @property
     def has_effects(self) -> bool:
         if self._has_effects is None:
-            self._has_effects = True  # the answer for a function that calls itself
-            self._has_effects = any(op.has_effects for op in self.graph)
+            recurses = extent_of(self).recursing is not None
+            self._has_effects = recurses or any(op.has_effects for op in self.graph)
         return self._has_effects
 
     def roots(self) -> list[Operation]:
@@ -112,19 +113,16 @@ class Function:
         key = tuple(known._key() for known in arguments)
         if key in self._inferences:
             return self._inferences[key][1]
-        if self._is_inferring:
+        check_limits(self)
+        if extent_of(self).recursing is not None:
             return [Known(tensor.dtype) for tensor in self.outputs]
-        self._is_inferring = True
-        try:
-            found = {t.op: [known] for t, known in zip(self.inputs, arguments, strict=True)}
-            for op in topological(tensor.op for tensor in self.outputs):
-                if op not in found:
-                    inputs = [
-                        found[t.op][t.index] if t.op in found else Known(t.dtype) for t in op.inputs
-                    ]
-                    found[op] = infer_op(op, inputs)
-        finally:
-            self._is_inferring = False
+        found = {t.op: [known] for t, known in zip(self.inputs, arguments, strict=True)}
+        for op in topological(tensor.op for tensor in self.outputs):
+            if op not in found:
+                inputs = [
+                    found[t.op][t.index] if t.op in found else Known(t.dtype) for t in op.inputs
+                ]
+                found[op] = infer_op(op, inputs)
         results = [found[tensor.op][tensor.index] for tensor in self.outputs]
         if len(self._inferences) >= _MOST_INFERENCES_KEPT:
             self._inferences.clear()

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
@@ -112,6 +113,7 @@ def frames_of(order: Sequence[Operation]) -> dict[Operation, Frame]:
                 raise _misplaced(op, f"it waits for {other.name!r}, of another loop frame.")
         if op.type in ENTER:
             frame = (*frame, op.attrs["frame_name"])
+            _check_depth(op, len(frame))
         elif not frame and op.type in EXIT | NEXT_ITERATION:
             raise _misplaced(op, "it is not inside a loop.")
         frames[op] = frame
@@ -138,6 +140,7 @@ def check_outside_loops(
     for op in topological(asked):
         depth = max((depths[p] for p in forward_predecessors(op)), default=0)
         depths[op] = depth + (op.type in ENTER) - (op.type in EXIT)
+        _check_depth(op, depths[op])
     for op in asked:
         if depths[op] > 0:
             error = InvalidArgumentError(
@@ -145,6 +148,12 @@ def check_outside_loops(
                 "use one of the loop's inputs or results.",
             )
             raise name_node(error, op.name, op.type)
+
+
+def _check_depth(op: Operation, depth: int) -> None:
+    if depth > limits.current().nesting:
+        error = limits.exceeded("nesting", f"it lies in {depth:,} nested loop frames")
+        raise name_node(error, op.name, op.type)
 
 
 def _misplaced(op: Operation, cause: str) -> Error:

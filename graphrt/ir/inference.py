@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64
+_MOST_HOLLOW_ELEMENTS = 1 << 16  # along the other axes of an empty tensor
 
 
 def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) -> list[Known]:
@@ -48,6 +50,8 @@ def _worth_computing(op: Operation, inputs: Sequence[Known], outputs: list[Known
     for known in (*inputs, *outputs):
         size = known.shape.size
         if size is None or size > _MOST_ELEMENTS_TRACKED or not known.dtype.itemsize:
+            return False
+        if size == 0 and math.prod(filter(None, known.shape)) > _MOST_HOLLOW_ELEMENTS:
             return False
     return True
 

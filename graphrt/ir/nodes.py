@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError, suggest
 from graphrt.ir import dtypes, registry
 from graphrt.ir.attrs import function_refs
@@ -15,7 +16,7 @@ from graphrt.ir.declare import Op, instantiate
 from graphrt.ir.dtypes import DType
 from graphrt.ir.inference import infer_upstream
 from graphrt.ir.known import Known
-from graphrt.ir.opdef import MAX_LIST_LENGTH, OpDef
+from graphrt.ir.opdef import OpDef
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -150,7 +151,7 @@ class Operation:
 
     def output(self, index: int) -> Tensor:
         """Output `index`. A node of unknown type has as many as are asked for."""
-        if self.definition is None and len(self.outputs) <= index < MAX_LIST_LENGTH:
+        if self.definition is None and len(self.outputs) <= index < limits.current().nodes:
             new = range(len(self.outputs), index + 1)
             self.outputs.extend(Tensor(self, position, dtypes.unknown) for position in new)
             self._inferred = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import has_kind, wrong_kind
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from graphrt.ir.declare import Op
 
 T = TypeVar("T")
-MAX_LIST_LENGTH = 1 << 20
 
 
 class ArgDef(NamedTuple):
@@ -31,20 +31,26 @@ class ArgDef(NamedTuple):
     def is_list(self) -> bool:
         return bool(self.number_attr or self.type_list_attr)
 
+    def _length(self, attrs: Mapping[str, Any]) -> int:
+        """The number of tensors in this argument."""
+        if not self.number_attr:
+            return len(attrs[self.type_list_attr]) if self.type_list_attr else 1
+        count: int = attrs[self.number_attr]
+        if count < 0:
+            raise InvalidArgumentError(
+                f"attribute {self.number_attr!r} is {count}, which is no length of {self.name!r}.",
+                "make it 0 or more.",
+            )
+        if count > limits.current().nodes:
+            raise limits.exceeded("nodes", f"attribute {self.number_attr!r} is {count:,}")
+        return count
+
     def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
         """The dtype of each tensor of this argument."""
         if self.type_list_attr:
             return list(attrs[self.type_list_attr])
         dtype = self.type or attrs[self.type_attr]
-        if not self.number_attr:
-            return [dtype]
-        count = attrs[self.number_attr]
-        if not 0 <= count <= MAX_LIST_LENGTH:
-            raise InvalidArgumentError(
-                f"attribute {self.number_attr!r} is {count}, which is no length of {self.name!r}.",
-                f"use a number from 0 to {MAX_LIST_LENGTH}.",
-            )
-        return [dtype] * count
+        return [dtype] * self._length(attrs) if self.number_attr else [dtype]
 
 
 class AttrDef(NamedTuple):
@@ -113,7 +119,7 @@ class OpDef:
         grouped: list[T | list[T]] = []
         start = 0
         for arg in self.inputs:
-            stop = start + len(arg.dtypes(attrs))
+            stop = start + arg._length(attrs)
             grouped.append(list(flat[start:stop]) if arg.is_list else flat[start])
             start = stop
         return grouped
@@ -146,10 +152,12 @@ class OpDef:
         for name, attr in self.attrs.items():
             if attr.allowed_values or attr.minimum is not None:
                 attr._check(attrs[name])
-        expected = self._flat_inputs(attrs)
-        if len(expected) != len(input_dtypes):
-            raise self._wrong_input_count(len(expected), len(input_dtypes))
-        for (arg, wanted), given in zip(expected, input_dtypes, strict=True):
+        count = len(self.inputs)
+        if self._has_list_inputs:
+            count = sum(arg._length(attrs) for arg in self.inputs)
+        if count != len(input_dtypes):
+            raise self._wrong_input_count(count, len(input_dtypes))
+        for (arg, wanted), given in zip(self._flat_inputs(attrs), input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)

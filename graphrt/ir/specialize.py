@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt.errors import Error, ResourceExhaustedError, UnimplementedError
+from graphrt.errors import Error
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.blame import name_node
+from graphrt.ir.expansion import check_expansion
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.inference import settle_dataflow_loops
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-
-MAX_NESTING = 100  # a level takes about seven of the 1,000 frames that Python allows
-MAX_EXPANDED_NODES = 5_000_000
 
 
 def specialize_functions(graph: Graph) -> None:
@@ -24,7 +21,7 @@ def specialize_functions(graph: Graph) -> None:
     A body's placeholders then assume what is known of that node's arguments, on every trip if it
     is a loop. So edit only a private graph this way: the copies serve no other arguments.
     """
-    _check_expansion(graph.operations, [], {})
+    check_expansion(graph.operations)
     used: set[str] = set()
     waiting = [graph]
     while waiting:
@@ -84,33 +81,3 @@ def call_arguments(op: Operation) -> Sequence[Known] | None:
         return op._declared.arguments(*op.definition._group_inputs(op.attrs, inputs))
     except Error:
         return None
-
-
-def _check_expansion(ops: list[Operation], path: list[Function], sizes: dict[Function, int]) -> int:
-    """The number of nodes in `ops` with every call expanded, if that is within reason."""
-    total = len(ops)
-    for op in ops:
-        for function in op.functions:
-            error: Error | None = None
-            if function in path:
-                error = UnimplementedError(
-                    f"function {function.name!r} calls itself, and recursion is not supported.",
-                    "write it as a While loop.",
-                )
-            elif len(path) >= MAX_NESTING:
-                error = ResourceExhaustedError(
-                    f"functions are nested more than {MAX_NESTING} deep.", "inline some of them."
-                )
-            else:
-                if function not in sizes:
-                    body = function.graph.operations
-                    sizes[function] = _check_expansion(body, [*path, function], sizes)
-                total += sizes[function]
-                if total > MAX_EXPANDED_NODES:
-                    error = ResourceExhaustedError(
-                        f"its calls expand to more than {MAX_EXPANDED_NODES:,} nodes.",
-                        "use a While loop in place of repeated calls.",
-                    )
-            if error is not None:
-                raise name_node(error, op.name, op.type)
-    return total

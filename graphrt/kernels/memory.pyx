@@ -1,13 +1,13 @@
 """Counted buffers: in a run's arena, on the heap, inside Python objects, or holding a list."""
 
+from cpython.pylifecycle cimport Py_IsInitialized
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
 from posix.stdlib cimport posix_memalign
 
-from graphrt import limits
-
+from graphrt.kernels.base cimport byte_limit
 from graphrt.kernels.checks cimport checked_size
 from graphrt.kernels.fences cimport FENCE_BYTES, fence, unfence
 
@@ -29,18 +29,6 @@ cdef extern from * nogil:
     #endif
     """
     void grt_prefer_huge_pages(void* start, size_t size)
-
-
-# A kernel that is refused memory declines, and its reference then says which limit was passed.
-cdef int64_t most_bytes = 0
-
-
-def _take_limits(given):
-    global most_bytes
-    most_bytes = given.tensor_bytes
-
-
-limits.follow(_take_limits)
 
 
 # Huge pages fault in several times faster, and spare the TLB as tensors stream past.
@@ -76,7 +64,7 @@ cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
     cdef Buffer* buffer = arena.spare
     cdef int i, best = -1
     cdef int64_t room, least_room = 0, used = size
-    if buffer == NULL or <uint64_t>size > <uint64_t>most_bytes:
+    if buffer == NULL or <uint64_t>size > <uint64_t>byte_limit():
         return new_heap_buffer(size)
     size = (size + FENCE_BYTES + LINE - 1) // LINE * LINE + (STAGGER if size >= 4096 else 0)
     for i in range(arena.n_holes):
@@ -135,8 +123,9 @@ cdef void return_to_arena(Arena* arena, Buffer* buffer) noexcept nogil:
     arena.live -= 1
 
 
+# A kernel that is refused memory declines, and its reference then says which limit was passed.
 cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil:
-    return heap_buffer(size) if 0 <= size <= most_bytes else NULL
+    return heap_buffer(size) if 0 <= size <= byte_limit() else NULL
 
 
 cdef Buffer* heap_buffer(int64_t size) noexcept nogil:
@@ -171,7 +160,7 @@ cdef void free_buffer(Buffer* buffer) noexcept nogil:
     if buffer.kind == AS_LIST:
         free_list(buffer)
         return
-    if buffer.kind == IN_OBJECT:
+    if buffer.kind == IN_OBJECT and Py_IsInitialized():  # a daemon thread's run may outlast Python
         drop_object(buffer.source)
     free(buffer)
 
@@ -242,7 +231,7 @@ cdef Items* make_list(Value* out) noexcept nogil:
 
 
 cdef bint resize_items(Items* items, int64_t length) noexcept nogil:
-    cdef int64_t i, longest = most_bytes // <int64_t>sizeof(Value)
+    cdef int64_t i, longest = byte_limit() // <int64_t>sizeof(Value)
     cdef int64_t capacity = max(length, min(2 * items.capacity, longest))
     cdef Value* values
     if length > items.capacity:

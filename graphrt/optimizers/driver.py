@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.collector import no_full_collections
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Named = str | Tensor | Operation
 
 
+@limits.reporting_exhaustion()
 @no_full_collections()
 def optimize(
     graph: Graph,

@@ -14,10 +14,11 @@ import re
 import threading
 from typing import Any
 
-from graphrt.errors import DataLossError
+from graphrt.errors import DataLossError, ResourceExhaustedError
 
 Message = Any  # the classes are made at run time, so a type checker cannot know their fields
 
+MOST_NESTED_MESSAGES = 100  # protobuf's own limit
 _DECLARATION = r"(enum )?(\w+) \{([^}]*)\}"
 _FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?]?))"
 _building = threading.Lock()
@@ -52,9 +53,21 @@ def parse(message_class: Any, data: bytes) -> Message:
     except Exception as error:
         from google.protobuf.message import DecodeError
 
-        if isinstance(error, DecodeError | UnicodeDecodeError):
-            raise corrupt(f"a {message_class.__name__} in it cannot be decoded") from None
-        raise
+        if not isinstance(error, DecodeError | UnicodeDecodeError):
+            raise
+        if "MaxDepth" in str(error):
+            raise nested_too_deeply() from None
+        if "alloc failed" in str(error):
+            raise MemoryError from None
+        raise corrupt(f"a {message_class.__name__} in it cannot be decoded") from None
+
+
+def nested_too_deeply() -> ResourceExhaustedError:
+    return ResourceExhaustedError(
+        f"its messages are nested more than {MOST_NESTED_MESSAGES} deep, "
+        "which protobuf does not read, whatever the nesting limit is.",
+        "export the model again; no attribute needs such nesting.",
+    )
 
 
 def corrupt(how: str) -> DataLossError:

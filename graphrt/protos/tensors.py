@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
@@ -60,7 +61,6 @@ _LISTS = {
         (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.uint8, dtypes.uint16), ("int_val", "int32")
     ),
 }
-_MAX_RANK = 64  # NumPy's
 _MOST_ELEMENTS = 2**59  # so that a size in bytes fits in an int64
 _MOST_PADDED_AT_ONCE = 4096
 
@@ -86,8 +86,8 @@ def encode_shape(shape: Shape, message: Message) -> None:
 def array_shape(message: Message) -> tuple[int, ...]:
     """The shape of a stored tensor, which must be one that an array can have."""
     dims = tuple([dim.size for dim in message.dim])
-    if len(dims) > _MAX_RANK or (dims and min(dims) < 0):
-        raise corrupt(f"a tensor in it has the shape {list(dims[:_MAX_RANK])}")
+    if len(dims) > limits.MOST_AXES or (dims and min(dims) < 0):
+        raise corrupt(f"a tensor in it has the shape {list(dims[: limits.MOST_AXES])}")
     if math.prod(filter(None, dims)) >= _MOST_ELEMENTS:
         raise corrupt(f"a tensor in it has the shape {list(dims)}, which no memory holds")
     return dims
@@ -122,6 +122,7 @@ def decode_tensor(message: Message) -> Array | LazyArray:
     dtype, shape = decode_dtype(message.dtype), array_shape(message.tensor_shape)
     if not has_arrays(dtype):
         raise no_arrays(dtype)
+    limits.check_tensor(shape, dtype.itemsize)
     content = message.tensor_content
     if not content:
         value = _fill(_listed_elements(message, dtype), shape)

@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from graphrt import files
+from graphrt import files, limits
 from graphrt.bundles.reader import BundleReader
 from graphrt.bundles.writer import Item, write_bundle
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
@@ -29,6 +29,7 @@ from graphrt.runtime.saver_ops import SaverRun, uses_bundles
 _MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
 
 
+@limits.reporting_exhaustion()
 def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     """Write a checkpoint and return its prefix. Until it is whole, an earlier one there stays."""
     saver = _usable_saver(graph)
@@ -57,6 +58,7 @@ def write_checkpoint(prefix: files.PathLike, items: list[Item]) -> str:
     return files.as_text(prefix)
 
 
+@limits.reporting_exhaustion()
 def restore(graph: Graph, context: Context, prefix: files.PathLike) -> None:
     """Give the variables their values from a checkpoint: all of them or, on error, none."""
     bundle = open_checkpoint(prefix)

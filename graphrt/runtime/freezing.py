@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from graphrt import limits
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.blame import name_node
@@ -23,6 +24,7 @@ from graphrt.runtime.support import check_runnable, unsupported
 from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
 
 
+@limits.reporting_exhaustion()
 def freeze(
     source: Any, fetches: Any = None, feeds: Iterable[Any] | None = None, **options: Any
 ) -> Graph:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from graphrt import files
+from graphrt import files, limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, suggest
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.models import Model, read_model
@@ -114,6 +114,7 @@ class SavedModel:
         return f"<SavedModel with signatures {list(self.signatures)}>"
 
 
+@limits.reporting_exhaustion()
 def load_saved_model(
     path: files.PathLike, tags: str | Iterable[str] | None = None, **session_options: Any
 ) -> SavedModel:

@@ -16,6 +16,7 @@ from graphrt.formats.savers import Saver
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
+from graphrt.ir.expansion import check_call
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
@@ -41,7 +42,6 @@ class SaverRun:
     def __init__(self, context: Context, stand_ins: Mapping[str, StandIn]) -> None:
         self._context = context
         self._stand_ins = stand_ins
-        self._active: set[Function] = set()
 
     def run(self, graph: Graph, saver: Saver, targets: Sequence[str]) -> None:
         values: Values = {}
@@ -83,15 +83,14 @@ class SaverRun:
     def _call(self, function: Function, op: Operation, inputs: list[Any]) -> list[Any]:
         try:
             function._check_arguments([Known(tensor.dtype) for tensor in op.inputs])
-            if function in self._active or len(function.outputs) != len(op.outputs):
+            check_call(function)
+            if len(function.outputs) != len(op.outputs):
                 raise InvalidArgumentError(
-                    f"function {function.name!r} calls itself, or gives too few or many results.",
+                    f"function {function.name!r} gives too few or many results.",
                     "export the model again.",
                 )
         except Error as error:
             raise name_node(error, op.name, op.type) from None
         values = {t.op: [value] for t, value in zip(function.inputs, inputs, strict=True)}
-        self._active.add(function)
         self.evaluate(function.roots(), values)
-        self._active.remove(function)
         return [values[tensor.op][tensor.index] for tensor in function.outputs]

@@ -97,8 +97,8 @@ def test_the_last_listed_value_fills_a_constant(load, listed, expected):
     assert graph.operation("c").attrs["value"].tolist() == expected
 
 
-def test_a_terabyte_of_one_value_takes_no_memory_and_no_disk(load):
-    graph = load(const(f"tensor_shape {{ dim {{ size: {2**38} }} }} float_val: 2"))
+def test_gigabytes_of_one_value_take_no_memory_and_no_disk(load):
+    graph = load(const(f"tensor_shape {{ dim {{ size: {2**32} }} }} float_val: 2"))
     assert graph.operation("c").attrs["value"][-1] == 2
     assert len(binary(graph)) < 100
 

@@ -1,0 +1,96 @@
+"""How deep and how large calls become once they are expanded, found without expanding them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from graphrt import limits
+from graphrt.errors import Error, UnimplementedError
+from graphrt.ir.blame import name_node
+
+if TYPE_CHECKING:
+    from graphrt.ir.function import Function
+    from graphrt.ir.nodes import Operation
+
+
+class Extent(NamedTuple):
+    """Of one call. Where it leads to a function that calls itself, only `recursing` is told."""
+
+    depth: int = 0
+    nodes: int = 0
+    recursing: str | None = None
+
+
+def extent_of(root: Function) -> Extent:
+    if root._extent is not None:
+        return root._extent
+    stack = [(root, _callees(root))]
+    entered = {root}
+    while stack:
+        function, callees = stack[-1]
+        callee = next((f for f in callees if f._extent is None and f not in entered), None)
+        if callee is None:
+            function._extent = extent = _measure(stack.pop()[0])
+        else:
+            entered.add(callee)
+            stack.append((callee, _callees(callee)))
+    return extent
+
+
+def check_limits(function: Function) -> None:
+    """Refuse a function that nests too deeply or expands too far. Recursion passes."""
+    extent, allowed = extent_of(function), limits.current()
+    if extent.depth > allowed.nesting:
+        what = f"function {function.name!r} nests loops, branches and calls {extent.depth:,} deep"
+        raise limits.exceeded("nesting", what)
+    if extent.nodes > allowed.nodes:
+        what = f"with its calls expanded, function {function.name!r} has {extent.nodes:,} nodes"
+        raise limits.exceeded("nodes", what)
+
+
+def check_call(function: Function) -> None:
+    """Refuse a function that cannot be expanded."""
+    if (name := extent_of(function).recursing) is not None:
+        raise UnimplementedError(
+            f"function {name!r} calls itself, and recursion is not supported.",
+            "write it as a While loop.",
+        )
+    check_limits(function)
+
+
+def check_expansion(ops: Iterable[Operation], *, may_recurse: bool = False) -> None:
+    """Refuse nodes that are past a limit together, with every call expanded."""
+    total = 0
+    for op in ops:
+        total += len(op.outputs) or 1
+        for function in _called_by(op):
+            try:
+                (check_limits if may_recurse else check_call)(function)
+            except Error as error:
+                raise name_node(error, op.name, op.type) from None
+            total += extent_of(function).nodes
+    if total > limits.current().nodes:
+        raise limits.exceeded("nodes", f"with its calls expanded, the graph has {total:,} nodes")
+
+
+def _called_by(op: Operation) -> list[Function]:
+    return [] if op.type == "_Fused" else op.functions  # lowering must not pass a limit
+
+
+def _callees(function: Function) -> Iterator[Function]:
+    return (callee for op in function.graph.operations for callee in _called_by(op))
+
+
+def _measure(function: Function) -> Extent:
+    """A callee that has no extent yet is waiting for this one, so it calls itself."""
+    depth, nodes = 0, sum([len(op.outputs) or 1 for op in function.graph.operations])
+    for callee in _callees(function):
+        inner = callee._extent or Extent(recursing=callee.name)
+        if inner.recursing is not None:
+            return inner
+        depth, nodes = max(depth, inner.depth), min(nodes + inner.nodes, _COUNTLESS)
+    return Extent(depth + 1, nodes)
+
+
+_COUNTLESS = 10**18
