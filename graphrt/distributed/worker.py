@@ -165,7 +165,7 @@ class TaskService(Service):
         self, step: Step, part: int, inputs: Sequence[Any], outputs: Sequence[tuple[int, DType]]
     ) -> list[Known]:
         """The part's first results stay here."""
-        results = self.run_part(step, part, [self._tensor(x).contents() for x in inputs])
+        results = self.run_part(step, part, [self._tensor(x)._contents() for x in inputs])
         tensors = [as_eager(y, dtype) for y, (_, dtype) in zip(results, outputs, strict=False)]
         return self._keep(step, [key for key, _ in outputs], tensors)
 
@@ -193,7 +193,7 @@ class TaskService(Service):
 
     def load(self, key: int) -> tuple[Any, DType]:
         tensor = self._held[key]
-        return tensor.contents(), tensor.dtype
+        return tensor._contents(), tensor.dtype
 
     async def mirror(self, key: int, source: Endpoint, source_key: int) -> None:
         self.store(key, await ask(self.server.rpc, source, "load", source_key))

@@ -41,8 +41,8 @@ class AcceleratorDevice(Device):
 
     def copy_to(self, tensor: EagerTensor) -> EagerTensor:
         if not self.accelerator.holds(tensor.dtype):
-            return tensor.alias(None)
-        return self.tensor_of(upload(self.accelerator, tensor.contents()), tensor.dtype)
+            return tensor._alias(None)
+        return self.tensor_of(upload(self.accelerator, tensor._contents()), tensor.dtype)
 
     def copy_from(self, tensor: EagerTensor) -> EagerTensor:
         return self.tensor_of(download(self.accelerator, tensor.payload), tensor.dtype)
@@ -81,7 +81,9 @@ class AcceleratorDevice(Device):
         self, launcher: Launcher, kernel: DeviceKernel, inputs: list[EagerTensor]
     ) -> list[Any]:
         values = [
-            on_host(tensor).contents() if i in kernel.host_inputs else self.localize(tensor).payload
+            on_host(tensor)._contents()
+            if i in kernel.host_inputs
+            else self.localize(tensor).payload
             for i, tensor in enumerate(inputs)
         ]
         return launcher(values)
@@ -96,11 +98,11 @@ class AcceleratorDevice(Device):
         return lambda inputs: call(*map(self._fed, inputs))[0]
 
     def _as_it_lies(self, tensor: EagerTensor) -> Any:
-        return tensor.payload if tensor.placed is self else on_host(tensor).contents()
+        return tensor.payload if tensor._placed is self else on_host(tensor)._contents()
 
     def _fed(self, tensor: EagerTensor) -> Any:
         value = self._as_it_lies(tensor)
-        return Resident(self.accelerator, value) if tensor.placed is self else value
+        return Resident(self.accelerator, value) if tensor._placed is self else value
 
 
 def accelerator_device(spec: DeviceSpec) -> Device | None:

@@ -81,7 +81,9 @@ def _backward(
 
 
 def _halves(op: PreparedOp, inputs: list[EagerTensor], wanted: tuple[int, ...]) -> _Halves:
-    arguments = op.arguments or [Known(x.dtype, Shape.of_rank(x.ndim), item=x.item) for x in inputs]
+    arguments = op.arguments or [
+        Known(x.dtype, Shape.of_rank(x.ndim), item=x._item) for x in inputs
+    ]
     key = wanted, op.arguments is None and tuple(known._key() for known in arguments)
     if key not in op.splits:
         with _splitting, detached():

@@ -85,7 +85,7 @@ cdef void delete_if_unused(object capsule) noexcept:
 def to_capsule(Handle tensor not None, int code, bint is_versioned, bint is_copy):
     """A capsule over the memory of a numeric tensor on the host."""
     cdef Value* value = tensor.on_host()
-    cdef cnp.ndarray array = tensor.contents()
+    cdef cnp.ndarray array = tensor._contents()
     cdef int axis, rank = cnp.PyArray_NDIM(array)
     cdef char* data = cnp.PyArray_BYTES(array)
     cdef size_t head = sizeof(Versioned) if is_versioned else sizeof(Legacy)

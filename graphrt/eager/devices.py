@@ -75,21 +75,21 @@ class HostDevice(Device):
     """A logical CPU. They all share the process's memory and threads, so a copy costs nothing."""
 
     def copy_to(self, tensor: EagerTensor) -> EagerTensor:
-        return tensor.alias(None if self is HOST else self)
+        return tensor._alias(None if self is HOST else self)
 
     def copy_from(self, tensor: EagerTensor) -> EagerTensor:
-        return tensor.alias(None)
+        return tensor._alias(None)
 
     def execute(self, op: PreparedOp, inputs: list[EagerTensor]) -> list[EagerTensor]:
         outputs = op.compute([on_host(tensor) for tensor in inputs])
-        return outputs if self is HOST else [tensor.alias(self) for tensor in outputs]
+        return outputs if self is HOST else [tensor._alias(self) for tensor in outputs]
 
 
 HOST = HostDevice("/device:CPU:0")
 
 
 def device_of(tensor: EagerTensor) -> Device:
-    return tensor.placed or HOST
+    return tensor._placed or HOST
 
 
 def on_host(tensor: EagerTensor) -> EagerTensor:
@@ -100,7 +100,7 @@ def on_host(tensor: EagerTensor) -> EagerTensor:
         with detached():
             tensor = _checked_copy(device, "copy_from", tensor, device.copy_from(tensor))
         tensor.wait()
-        if tensor.placed is device and tensor.payload is not None:
+        if tensor._placed is device and tensor.payload is not None:
             raise InternalError(
                 f"copy_from of {device.name} gave a tensor on that same device.",
                 "have it return one on the host.",

@@ -140,7 +140,7 @@ class _Task:
         try:
             if earlier_failure is None:
                 for promised, result in zip(self.outputs, self._work(), strict=True):
-                    promised.adopt(result)
+                    promised._adopt(result)
         except BaseException as error:
             self._failure = _Failure(error)
         del self._work, self.outputs

@@ -7,11 +7,11 @@ cdef class Handle:
     # so that whatever keeps it makes a copy.
     cdef object lender
     cdef readonly object dtype
-    cdef readonly object placed   # the Device, or None for the first CPU
-    cdef readonly object pending  # while the value is not there: `pending.wait()` gets it or raises
+    cdef readonly object _placed   # the Device, or None for the first CPU
+    cdef readonly object _pending  # while the value is not there: its `wait()` gets it or raises
     cdef readonly object payload  # what stands for the value on a device that is no CPU
-    cdef readonly object payload_shape
-    cdef public object item       # for a variable's handle, what is known of its value
+    cdef readonly object _payload_shape
+    cdef public object _item       # for a variable's handle, what is known of its value
     cdef object __weakref__
 
     cdef Value* on_host(self) except NULL
@@ -23,4 +23,4 @@ cpdef Handle from_array(object array, object dtype)
 
 
 cdef inline bint is_plain(Handle handle) noexcept:
-    return handle.pending is None and handle.placed is None
+    return handle._pending is None and handle._placed is None

@@ -40,12 +40,12 @@ cdef class Handle:
 
     cpdef wait(self):
         """Block until the tensor is computed. Raises if that failed."""
-        pending = self.pending
+        pending = self._pending
         if pending is not None:
             pending.wait()
 
     cdef Value* on_host(self) except NULL:
-        if self.pending is not None:
+        if self._pending is not None:
             self.wait()
         if self.payload is not None:
             raise TypeError("the tensor is not on the host")
@@ -54,37 +54,37 @@ cdef class Handle:
         return &self.value
 
     @property
-    def dims(self):
+    def _dims(self):
         self.wait()
         if self.payload is not None:
-            return self.payload_shape.dims
+            return self._payload_shape.dims
         if self.value.rank == OPAQUE:
             return getattr(to_view(&self.value), "shape", ())
         return tuple([self.value.dims[axis] for axis in range(self.value.rank)])
 
-    def contents(self):
+    def _contents(self):
         """The value of a tensor on the host: an array that nobody may write, or an object."""
         cdef Value* value = self.on_host()
         return to_view(value) if self.lender is None else self.lender
 
-    def alias(self, device):
+    def _alias(self, device):
         """Another tensor with the same value, which counts as being on `device`."""
         cdef Handle twin = new_handle(self.dtype)
-        twin.adopt(self)
-        twin.placed = device
+        twin._adopt(self)
+        twin._placed = device
         return twin
 
-    def adopt(self, Handle other not None):
+    def _adopt(self, Handle other not None):
         """Take the value of `other`, and stop pending."""
         other.wait()
         share(&self.value, &other.value)
-        self.lender, self.placed = other.lender, other.placed
-        self.payload, self.payload_shape = other.payload, other.payload_shape
-        self.item = self.item or other.item
-        self.pending = None
+        self.lender, self._placed = other.lender, other._placed
+        self.payload, self._payload_shape = other.payload, other._payload_shape
+        self._item = self._item or other._item
+        self._pending = None
 
-    def drop(self):
-        self.pending = _Released
+    def _drop(self):
+        self._pending = _Released
         self.lender = self.payload = None
         release(&self.value)
 
@@ -128,11 +128,11 @@ def borrowing(cnp.ndarray array not None, dtype):
 
 def on_device(device, payload, dtype, shape):
     cdef Handle handle = new_handle(dtype)
-    handle.placed, handle.payload, handle.payload_shape = device, payload, shape
+    handle._placed, handle.payload, handle._payload_shape = device, payload, shape
     return handle
 
 
 def promised(pending, dtype, device):
     cdef Handle handle = new_handle(dtype)
-    handle.pending, handle.placed = pending, device
+    handle._pending, handle._placed = pending, device
     return handle

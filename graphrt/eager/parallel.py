@@ -138,7 +138,7 @@ class ParallelDevice(Device):
         ops = list(self._ops_for_components(op))
 
         def run(rank: int) -> list[EagerTensor]:
-            own = [tensor.payload[rank] if tensor.placed is self else tensor for tensor in inputs]
+            own = [tensor.payload[rank] if tensor._placed is self else tensor for tensor in inputs]
             return run_on(self._devices[rank], ops[rank], own)
 
         return [self._joined(parts) for parts in zip(*self._lockstep.run(run), strict=True)]
@@ -157,7 +157,7 @@ class ParallelDevice(Device):
         shared = [
             position
             for position, tensor in enumerate(inputs)
-            if tensor.dtype is dtypes.resource and tensor.placed is not self
+            if tensor.dtype is dtypes.resource and tensor._placed is not self
         ]
         if shared and may_write(op, shared):
             raise FailedPreconditionError(

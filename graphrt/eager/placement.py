@@ -41,7 +41,7 @@ def _device_for(op: PreparedOp, inputs: list[EagerTensor]) -> Device:
             return device_of(tensor)
     if scoped := context.scoped_device(thread_state().devices):
         return scoped
-    devices = [tensor.placed for tensor in inputs if tensor.placed is not None]
+    devices = [tensor._placed for tensor in inputs if tensor._placed is not None]
     if op.functions and op.named_task:
         with contextlib.suppress(NotFoundError):  # without its cluster, the function runs here
             devices.append(context.find_device(op.named_task))
@@ -74,4 +74,4 @@ def _checked(device: Device, op: PreparedOp, outputs: list[EagerTensor]) -> list
             "have the device return a list with one eager tensor for each.",
         )
     # Tapes tell tensors apart by identity, and a device may well return one of the inputs.
-    return [tensor.alias(tensor.placed) for tensor in outputs]
+    return [tensor._alias(tensor._placed) for tensor in outputs]

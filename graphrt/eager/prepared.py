@@ -133,9 +133,9 @@ class PreparedOp(Prepared):
             return self.run_kernels(inputs)
         is_shared = self.attrs["shared_name"] not in ("", ANONYMOUS)
         state = PrivateContext(shares_resources=is_shared)  # else the handle alone keeps it alive
-        (resource,) = evaluate_op(self.node, [tensor.contents() for tensor in inputs], state)
+        (resource,) = evaluate_op(self.node, [tensor._contents() for tensor in inputs], state)
         handle = handles.holding(resource, dtypes.resource)
-        handle.item = self.node.outputs[0].known.item
+        handle._item = self.node.outputs[0].known.item
         return [handle]
 
     def make_runner(self, ranks: Sequence[int | None]) -> Runner:

@@ -119,14 +119,14 @@ class GraphRecording:
 def _attach_custom_gradient(
     results: list[Any], sources: list[Any], gradient: custom.Gradient
 ) -> list[Any]:
-    outputs = [result.alias(result.placed) for result in results]
+    outputs = [result._alias(result._placed) for result in results]
     to_eager = dispatch.load_eager().to_eager
 
     def backward(grads: list[Any], needs: list[bool]) -> list[Any]:
         pairs = zip(outputs, grads, strict=True)
         found = gradient([zeros_for(y) if grad is None else dense(grad) for y, grad in pairs])
         return [
-            to_eager(grad, x.item.dtype if x.item else x.dtype)
+            to_eager(grad, x._item.dtype if x._item else x.dtype)
             if needed and grad is not None
             else None
             for x, grad, needed in zip(sources, found, needs, strict=True)

@@ -108,7 +108,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.dims)
+        return Shape(self._dims)
 
     @property
     def ndim(self) -> int | None:
@@ -121,7 +121,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
     @property
     def known(self) -> Known:
         """All but the value."""
-        return Known(self.dtype, self.shape, item=self.item)
+        return Known(self.dtype, self.shape, item=self._item)
 
     def copy_to_device(self, device: str | Device) -> Self:
         with (
@@ -132,7 +132,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
     def debug_info(self) -> DebugInfo:
         """What can be said of the tensor without waiting for it."""
-        if self.pending is not None:
+        if self._pending is not None:
             return DebugInfo(self.device, self.dtype, False, None, None)
         size = self.shape.size
         nbytes = size * self.dtype.itemsize if size is not None and self.dtype.itemsize else None
@@ -141,11 +141,11 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
     def release(self) -> None:
         """Let go of the memory now. Using the tensor afterwards is an error."""
         drain_executors()  # ops that are in flight may need it
-        self.drop()
+        self._drop()
 
     def _static_value(self) -> Array | None:
         self.wait()
-        return None if self.payload is not None or self.dtype.is_handle else self.contents()
+        return None if self.payload is not None or self.dtype.is_handle else self._contents()
 
     def _as_symbolic(self, graph: Graph, name: str) -> Tensor:
         root: Any = graph._outermost
@@ -163,7 +163,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
             raise InvalidArgumentError(
                 f"a tensor of type {self.dtype} is no array.", "read from it with an op."
             )
-        return on_host(self).contents()
+        return on_host(self)._contents()
 
     def __dlpack__(self, **options: Any) -> Any:
         from graphrt.eager import dlpack
@@ -176,10 +176,10 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         return dlpack.dlpack_device(self)
 
     def __copy__(self) -> Self:
-        return self.alias(self.placed)
+        return self._alias(self._placed)
 
     def __deepcopy__(self, _: Any) -> Self:
-        return self.alias(self.placed)
+        return self._alias(self._placed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._array(), self.dtype)
@@ -189,7 +189,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
             value = self._static_value()
         except Error as error:
             return f"<EagerTensor {self.dtype} without a value: {error.cause}>"
-        where = "" if self.placed is None else f" on {self.device}"
+        where = "" if self._placed is None else f" on {self.device}"
         shown = "" if value is None else ("\n" if value.ndim > 1 else " ") + np.array2string(value)
         return f"<EagerTensor {self.dtype}{self.shape}{where}{shown}>"
 

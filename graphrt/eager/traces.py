@@ -42,7 +42,7 @@ class Trace:
         self._state = PrivateContext(shares_resources=True)
         arguments = [known_of(tensor) for tensor in (*self.specs, *self._captured)]
         self.op = PreparedOp.call_of(traced.function, arguments, valid_name(name), self._state)
-        self._is_local = all(isinstance(t, EagerTensor) and not t.placed for t in self._captured)
+        self._is_local = all(isinstance(t, EagerTensor) and not t._placed for t in self._captured)
         self._is_local &= self.op.named_task is None
         is_flat = type(self.results) in (tuple, list) and all(
             isinstance(item, TensorSpec) for item in self.results
@@ -103,9 +103,9 @@ class Trace:
             return None
         if not tensor.dtype.is_handle:
             return graph.add_constant(frozen(tensor._array()), "captured")
-        if tensor.payload is not None or not isinstance(storage := tensor.contents(), Storage):
+        if tensor.payload is not None or not isinstance(storage := tensor._contents(), Storage):
             return None
-        item = tensor.item or Known(storage.dtype)
+        item = tensor._item or Known(storage.dtype)
         attrs = {"dtype": item.dtype, "shape": item.shape, "shared_name": f"captured_{id(storage)}"}
         name = graph.unique_name(valid_name(storage.name))
         handle = graph.add("VarHandleOp", (), attrs, name=name).outputs[0]

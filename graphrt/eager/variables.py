@@ -55,9 +55,9 @@ class EagerVariable(Variable, HasValue):
             self._shape = initial.shape if shape is ... else as_shape(shape)
             self._eager_handle: EagerTensor = call("VarHandleOp", dtype=self.dtype, shape=UNKNOWN)
             self._eager_handle.wait()
-            self._eager_handle.item = Known(self.dtype, self._shape)
+            self._eager_handle._item = Known(self.dtype, self._shape)
             if self._eager_handle.payload is None:
-                self._eager_handle.contents().name = self.name
+                self._eager_handle._contents().name = self.name
             self._update("AssignVariableOp", initial, None)
 
     @property
@@ -86,7 +86,7 @@ class EagerVariable(Variable, HasValue):
                 tensor = to_tensor(graph, value, self.dtype)
                 return self._apply_update(op_type, tensor, tensor.shape, name)
         given = to_eager(value, self.dtype)
-        is_checked_later = given.pending is not None and self._shape.is_fully_defined()
+        is_checked_later = given._pending is not None and self._shape.is_fully_defined()
         return self._apply_update(
             op_type, given, UNKNOWN if is_checked_later else given.shape, name
         )
