@@ -77,6 +77,7 @@ if _typing.TYPE_CHECKING:
     from graphrt.eager.specs import TensorSpec
     from graphrt.eager.tape import GradientTape
     from graphrt.formats import CheckpointReader
+    from graphrt.formats.importing import GraphImportGraphDef, GraphToGraphDef
     from graphrt.optimizers import optimize
     from graphrt.runtime.devices import (
         Accelerator,
@@ -101,7 +102,9 @@ __all__ = [
     "Function",
     "GradientTape",
     "Graph",
+    "GraphImportGraphDef",
     "GraphToFunction",
+    "GraphToGraphDef",
     "IndexedSlices",
     "NewOperation",
     "NewWhile",
@@ -180,6 +183,8 @@ _HOMES = {
     "CheckpointReader": "graphrt.formats",
     "DeviceKernel": "graphrt.runtime.devices",
     "GradientTape": "graphrt.eager.tape",
+    "GraphImportGraphDef": "graphrt.formats.importing",
+    "GraphToGraphDef": "graphrt.formats.importing",
     "TensorSpec": "graphrt.eager.specs",
     "custom_gradient": "graphrt.autodiff.custom",
     "freeze": "graphrt.runtime.freezing",

@@ -20,7 +20,9 @@ from graphrt.ir.shape import Shape, as_shape
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
     """A constant. Python floats become float32 and ints int32; `shape` fills or reshapes it."""
-    array = to_array(value, None if dtype is None else as_dtype(dtype))
+    # As in TensorFlow, an array of numbers is cast to `dtype`, where Python's floats are refused.
+    is_cast = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
+    array = to_array(value, None if dtype is None else as_dtype(dtype), truncate=is_cast)
     if shape is not None:
         dims = as_shape(shape).concrete
         if dims is None or array.size not in (1, as_shape(shape).size):

@@ -176,7 +176,7 @@ class Function:
                     else name
                 )
                 library[name] = function._copy(library, name)
-                _rename_callees(library[name].graph, names)
+                rename_callees(library[name].graph, names)
             names[function.name] = name
 
     def __repr__(self) -> str:
@@ -192,7 +192,7 @@ class _CallByName(Op):
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def _rename_callees(body: Graph, names: dict[str, str]) -> None:
+def rename_callees(body: Graph, names: dict[str, str]) -> None:
     def renamed(ref: FuncRef) -> FuncRef:
         return ref._replace(name=names.get(ref.name, ref.name))
 

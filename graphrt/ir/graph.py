@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from graphrt.files import Location
     from graphrt.ir.function import Function
 
-_VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 
 
 class Graph:
@@ -135,7 +135,7 @@ class Graph:
     def _connect_checked(
         self, op: Operation, inputs: Sequence[Tensor], control_inputs: list[Operation]
     ) -> None:
-        if not isinstance(op.name, str) or not _VALID_NAME.fullmatch(op.name):
+        if not isinstance(op.name, str) or not VALID_NAME.fullmatch(op.name):
             raise InvalidArgumentError(
                 "that is not a valid node name.",
                 "start with a letter or digit, and go on with those or _ . - /",

@@ -30,9 +30,7 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
     if isinstance(item, str):
         return graph.tensor(item) if ":" in item else graph.operation(item)
-    found: Tensor | Operation = (
-        item._as_fetch() if hasattr(item, "_as_fetch") else item
-    )  # a variable
+    found: Tensor | Operation = item._as_fetch() if hasattr(item, "_as_fetch") else item
     op = found.op if isinstance(found, Tensor) else found
     if not isinstance(op, Operation):
         raise InvalidArgumentError(

@@ -189,3 +189,9 @@ def test_a_dtype_equals_its_other_spellings():
 def test_a_symbolic_tensor_is_no_array():
     with rt.Graph(), pytest.raises(errors.InvalidArgumentError, match="cannot be an array"):
         np.asarray(rt.placeholder(rt.float32, [2]))
+
+
+def test_a_constant_casts_an_array_to_its_dtype_but_not_python_floats():
+    assert rt.constant(np.array([1.5, -2.5]), rt.int32).numpy().tolist() == [1, -2]
+    with pytest.raises(rt.errors.InvalidArgumentError):
+        rt.constant([1.5], rt.int32)

@@ -1,0 +1,135 @@
+"""A GraphDef in memory: from a graph, and into one that may have nodes already."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.saving import serialize_graph
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import rename_callees, unique_function_name
+from graphrt.ir.graph import VALID_NAME, Graph
+from graphrt.ir.nodes import Tensor
+from graphrt.ir.subgraph import dtype_as_used, find
+
+_COLOCATED = "loc:@"
+
+
+def GraphToGraphDef(graph: Graph) -> bytes:
+    """The binary GraphDef that `save_graph` would write."""
+    _check_graph(graph)
+    return b"".join(serialize_graph(graph))
+
+
+def GraphImportGraphDef(
+    graph: Graph,
+    graph_def: bytes | Graph,
+    *,
+    prefix: str = "",
+    input_map: Mapping[str, Tensor] | None = None,
+    return_elements: Iterable[str] = (),
+) -> list[Any]:
+    """Add the nodes of a binary GraphDef, or of another graph, as "prefix/name".
+
+    Those that read a tensor named in `input_map` read its value instead. Gives the tensors ("y:0")
+    and nodes ("y") that `return_elements` names. On error `graph` is unchanged.
+    """
+    _check_graph(graph)
+    source = _private_graph(graph_def)
+    prefix = _checked_prefix(prefix, source, graph)
+    names = [return_elements] if isinstance(return_elements, str) else return_elements
+    wanted = [find(source, name) for name in names]
+    was_empty = graph.node_count == 0
+    with graph._all_or_nothing():
+        mapped = dict(_mapping(source, graph, *pair) for pair in (input_map or {}).items())
+        _move_functions(source, graph)
+        if prefix:
+            _prefix_names_in_attributes(source, prefix)
+        copies = copy_ops(source, graph, mapped, prefix)
+    if was_empty:
+        graph._extra = source._extra | graph._extra
+    # What we only carry of a library, such as its gradients. Joined messages are merged.
+    ours, theirs = (each._extra.get("library", b"") for each in (graph, source))
+    if theirs not in ours:
+        graph._extra["library"] = ours + theirs
+    return [
+        mapped.get(item, copies[item.op].output(item.index))
+        if isinstance(item, Tensor)
+        else copies[item]
+        for item in wanted
+    ]
+
+
+def _check_graph(graph: Any) -> None:
+    if not isinstance(graph, Graph):
+        raise InvalidArgumentError(
+            f"the first argument is a {type(graph).__name__}.", "give a graphrt.Graph."
+        )
+
+
+def _private_graph(graph_def: Any) -> Graph:
+    if isinstance(graph_def, Graph):
+        graph_def = GraphToGraphDef(graph_def)
+    if not isinstance(graph_def, bytes | bytearray | memoryview):
+        raise InvalidArgumentError(
+            f"graph_def is a {type(graph_def).__name__}.",
+            "give bytes, such as a message's SerializeToString(), or graphrt.load_graph(path).",
+        )
+    return decode_graph(bytes(graph_def))
+
+
+def _checked_prefix(prefix: Any, source: Graph, graph: Graph) -> str:
+    if not isinstance(prefix, str) or (prefix and not VALID_NAME.fullmatch(prefix)):
+        raise InvalidArgumentError(f"the prefix is {prefix!r}.", "use a valid node name.")
+    prefix = prefix and prefix.removesuffix("/") + "/"
+    for op in source:
+        if prefix + op.name in graph:
+            raise InvalidArgumentError(
+                f"the graph already has a node {prefix + op.name!r}.", "give a new prefix."
+            )
+    return prefix
+
+
+def _mapping(source: Graph, graph: Graph, name: str, new: Any) -> tuple[Tensor, Tensor]:
+    old = source.tensor(name)
+    if not isinstance(new, Tensor):
+        raise InvalidArgumentError(
+            f"input_map gives {name!r} a {type(new).__name__}.",
+            "give a tensor of the graph, such as one from graphrt.constant.",
+        )
+    dtype = dtype_as_used(old)
+    if new.dtype is not dtype or not new.shape.is_compatible_with(old.shape):
+        raise InvalidArgumentError(
+            f"{name!r} is {dtype}{old.shape}, but input_map gives it {new.known}.",
+            "cast or reshape the tensor.",
+        )
+    return old, graph._capture(new)
+
+
+def _move_functions(source: Graph, graph: Graph) -> None:
+    """A function whose name is taken gets a free one."""
+    functions = dict(source.functions)
+    for name, function in functions.items():
+        if name in graph.functions:
+            function.name = unique_function_name(graph.functions | functions, name)
+            function.changed()
+        graph.functions[function.name] = function
+    names = {name: function.name for name, function in functions.items()}
+    for body in (source, *(function.graph for function in functions.values())):
+        body.functions = graph.functions
+        rename_callees(body, names)
+        for op in body:
+            if op.type in functions:
+                op._call_instead(functions[op.type])
+
+
+def _prefix_names_in_attributes(source: Graph, prefix: str) -> None:
+    """Keeps two imports of one graph from sharing a TF1 loop's frame, or a colocation."""
+    for op in source:
+        if op.type in ("Enter", "RefEnter"):
+            op.set_attr("frame_name", prefix + op.attrs["frame_name"])
+        if isinstance(groups := op.attrs.get("_class"), list):
+            moved = [str(group).replace(_COLOCATED, _COLOCATED + prefix, 1) for group in groups]
+            op.set_attr("_class", moved)
