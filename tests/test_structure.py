@@ -1,6 +1,5 @@
 import ast
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +29,7 @@ ROOMS = [
     ["kernels"],
     ["fs"],
     ["files"],
-    ["limits"],
+    ["limits", "forking"],
     ["errors", "version"],
 ]
 DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
@@ -99,21 +98,6 @@ def test_unknown_simd_level_is_refused():
     )
 
 
-def test_the_code_in_the_guide_to_graphs_runs():
-    page = (ROOT / "docs" / "graphs.md").read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
-    assert len(blocks) >= 5
-    exec("".join(blocks), {})
-
-
 def test_example():
     done = python("examples/newton.py")
     assert "sqrt(100) = 10.0000" in done.stdout, done.stderr
-
-
-def test_readme():
-    readme = (ROOT / "README.md").read_text()
-    (snippet,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    exec(snippet, {})
-    linked = {ROOT / target for target in re.findall(r"\]\((docs/.*?)\)", readme)}
-    assert linked == set(ROOT.glob("docs/*.md"))

@@ -3,7 +3,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.optimizers import Known, Report, Rules, decline, one_of, op, pat, rule
+from graphrt.optimizers import Known, Report, Rules, check_pass, decline, one_of, op, pat, rule
 from tests.optimizers.pass_support import normal, only, optimized, run_plainly, types_in
 
 X = normal(2, 3)
@@ -201,3 +201,11 @@ def test_rules_work_inside_loops():
 
     result = optimized(build, X, passes=[cancel])
     assert not any("Neg" in types_in(function.graph) for function in result.functions.values())
+
+
+def test_a_rule_may_be_defined_in_code_of_no_module():
+    names = {"pat": pat, "rule": rule}
+    exec("cancel = rule(pat.Neg(pat.Neg(pat.any('x'))))(lambda x: x)", names)
+    with rt.Graph() as graph:
+        y = ops.Neg(ops.Neg(rt.placeholder(rt.float32, [2])))
+    assert "Neg" not in [op.type for op in check_pass(names["cancel"], graph, y)]
