@@ -35,7 +35,8 @@ ctypedef struct Run:
     Event* events
     int n_events
     int threads
-    bint has_asked_for_team
+    bint has_default_threads, has_asked_for_team
+    uint64_t callers_float_mode
     grt_team* team
     char* scratch  # outside the arena, so that each thread's part stays in its own cache
     int64_t scratch_stride
@@ -67,7 +68,8 @@ cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogi
 # Small work stays on this thread: a team is called up by the first kernel that can use one.
 cdef inline bint has_team(Run* run) noexcept nogil:
     if not run.has_asked_for_team:
-        run.team, run.has_asked_for_team = grt_take_team(run.threads), True
+        run.team = grt_take_team(run.threads, run.has_default_threads)
+        run.has_asked_for_team = True
     return run.team != NULL
 
 
@@ -118,6 +120,19 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     return status
 
 
+ctypedef int (*PythonCall)(Run* run, int argument) noexcept nogil
+
+
+# Python may run anyone's code, such as a signal handler, so it gets the caller's mode back.
+cdef int enter_python(Run* run, PythonCall call, int argument) noexcept nogil:
+    while PyGILState_GetThisThreadState() == NULL:  # a daemon thread, and the interpreter is gone
+        pause()
+    grt_set_float_mode(run.callers_float_mode)
+    cdef int status = call(run, argument)
+    run.callers_float_mode = grt_use_standard_mode(True)
+    return status
+
+
 cdef int run_reference(Run* run, int node) noexcept with gil:
     cdef Frame frame = <Frame>run.frame
     cdef Binding* binding = &run.bindings[node]
@@ -148,7 +163,7 @@ def set_cancellation_check(check):
     cancellation_check = check
 
 
-cdef int check_interruptions(Run* run, bint is_late) noexcept with gil:
+cdef int check_interruptions(Run* run, int is_late) noexcept with gil:
     try:
         PyErr_CheckSignals()
         if cancellation_check is not None:
@@ -174,7 +189,7 @@ cdef int refuel(Run* run) noexcept nogil:
     if now < run.deadline and now < run.next_signal_check:
         return OK
     run.next_signal_check = now + SIGNAL_INTERVAL
-    return check_interruptions(run, now >= run.deadline)
+    return enter_python(run, check_interruptions, now >= run.deadline)
 
 
 cdef inline void record(Run* run, int32_t step, double start) noexcept nogil:
@@ -223,7 +238,7 @@ cdef int interpret(Run* run) noexcept nogil:
             if status != OK:
                 step = &run.steps[run.at]
                 run.bindings[step.node].declines += 1
-                if run_reference(run, step.node) != OK:
+                if enter_python(run, run_reference, step.node) != OK:
                     return FAILED
             if run.seconds != NULL:
                 record(run, first, start)
@@ -231,12 +246,12 @@ cdef int interpret(Run* run) noexcept nogil:
 
 
 cdef int execute(Run* run) noexcept nogil:
-    cdef uint64_t mode = grt_flush_subnormals()
+    run.callers_float_mode = grt_use_standard_mode(True)
     run.at, run.next_signal_check, run.refuelled_at, run.has_asked_for_team = 0, 0, 0, False
     run.fuel = run.tank = SMALL_TANK
     cdef int status = interpret(run)
     if run.team != NULL:
         grt_return_team(run.team)
         run.team = NULL
-    grt_set_float_mode(mode)
+    grt_set_float_mode(run.callers_float_mode)
     return status

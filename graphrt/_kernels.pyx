@@ -5,8 +5,9 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.unistd cimport pause
 
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value
@@ -37,7 +38,7 @@ cdef extern from "steps.h" nogil:
     bint grt_run_scalars(const Step* steps, int32_t* at, Value* slots, int64_t* fuel)
 
 
-cdef extern from "team.h" nogil:
+cdef extern from "team_pool.h" nogil:
     void grt_prefetch(const void* start, int64_t size)
     void grt_prefetch_to_write(void* start, int64_t size)
     ctypedef struct grt_team:
@@ -46,13 +47,18 @@ cdef extern from "team.h" nogil:
     enum:
         GRT_HAS_OPENMP, GRT_MAX_THREADS
     int grt_run_tasks(grt_team* team, grt_task_function function, void* job, int phase, int64_t count)
-    grt_team* grt_take_team(int size)
+    grt_team* grt_take_team(int size, bint is_default)
     void grt_return_team(grt_team* team)
     void grt_prepare_for_forks()
-    int omp_get_max_threads()
-    uint64_t grt_flush_subnormals()
+    int grt_count_cores()
+    int grt_openmp_limit()
+    uint64_t grt_use_standard_mode(bint flushes)
     void grt_set_float_mode(uint64_t mode)
     double grt_now()
+
+
+cdef extern from "Python.h" nogil:
+    void* PyGILState_GetThisThreadState()
 
 
 CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
@@ -60,9 +66,23 @@ MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
 grt_prepare_for_forks()
 
 
+def core_count():
+    """The number of cores that this thread's team could use."""
+    return grt_count_cores()
+
+
 def openmp_threads():
-    """The number of threads that OpenMP's settings ask for."""
-    return omp_get_max_threads()
+    """The number of threads that OpenMP's settings allow this thread at the moment."""
+    return grt_openmp_limit()
+
+
+def call_in_standard_mode(bint flushes, function, argument):
+    """`function(argument)`, rounding to nearest, with or without subnormals flushed."""
+    cdef uint64_t mode = grt_use_standard_mode(flushes)
+    try:
+        return function(argument)
+    finally:
+        grt_set_float_mode(mode)
 
 
 include "_interpreter.pxi"
@@ -90,7 +110,7 @@ cdef class Frame:
         self.run = <Run*>zeroed(sizeof(Run))
         init_arena(&self.run.arena)
         self.run.frame, self.run.steps = <void*>self, program.steps
-        self.run.threads = program.threads
+        self.run.threads, self.run.has_default_threads = program.threads, program.has_default_threads
         self.run.slots = <Value*>zeroed(code.slot_count * sizeof(Value))
         self.n_slots = code.slot_count
         for slot, (dtype, value) in code.preset_slots.items():
@@ -206,6 +226,7 @@ cdef class Program:
     cdef readonly object code
     cdef readonly int64_t arena_bytes
     cdef public int64_t nodes_left_to_host
+    cdef public bint has_default_threads
     cdef bint has_run
     cdef Step* steps
     cdef int threads
@@ -313,10 +334,11 @@ cdef class Callable:
 
     def __call__(self, *values, timeout=None):
         cdef int64_t now = self.epoch.value
-        if now != self.checked_at:
-            self.program = self.source.current_program()
-            self.checked_at = now
         cdef Program program = self.program
+        if now != self.checked_at:
+            program = self.source.current_program()
+            outdated = self.program  # freeing it could let another thread in between the two
+            self.program, self.checked_at = program, now
         if len(values) != len(program.feeds):
             raise self.source.wrong_feed_count(len(values))
         cdef double start = grt_now(), deadline = INFINITY
@@ -325,3 +347,6 @@ cdef class Callable:
         results = program.run(values, deadline)
         totals.add_latency(grt_now() - start)
         return results[0] if self.pack is None else self.pack(results)
+
+    def __reduce__(self):
+        raise self.source.not_picklable()

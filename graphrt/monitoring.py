@@ -9,7 +9,6 @@ import itertools
 import math
 import numbers
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -19,6 +18,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from graphrt import forking
 from graphrt._kernels import TOTALS
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError
 
@@ -32,7 +32,7 @@ _GAUGE_VALUES: dict[type, Any] = {
     str: str,
 }
 _metrics: dict[str, _Metric[Any]] = {}
-_defining = threading.Lock()
+_defining = forking.lock()
 
 
 class CounterCell:
@@ -57,7 +57,7 @@ class CounterCell:
 class GaugeCell:
     def __init__(self, series: prometheus.Gauge | prometheus.Info, value_type: type) -> None:
         self._series, self._type, self._value = series, value_type, value_type()
-        self._setting = threading.Lock()
+        self._setting = forking.lock()
 
     def set(self, value: float | str) -> None:
         if not isinstance(value, _GAUGE_VALUES[self._type]):
@@ -89,7 +89,7 @@ class Distribution(NamedTuple):
 class SamplerCell:
     def __init__(self, series: prometheus.Histogram) -> None:
         self._series = series
-        self._adding = threading.Lock()  # so that a reader's sum and buckets agree
+        self._adding = forking.lock()  # so that a reader's sum and buckets agree
         self._sum = 0.0  # Prometheus withholds its own if a limit is negative
 
     def add(self, sample: float) -> None:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from distributed.protocol.serialize import ToPickle
 
 from graphrt.errors import DeadlineExceededError, Error, InternalError, UnavailableError
-from graphrt.runtime.session import checked_timeout
+from graphrt.runtime.refusals import checked_timeout
 
 Future = concurrent.futures.Future[Any]
 

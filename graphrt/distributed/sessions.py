@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import cloudpickle
 
@@ -24,7 +24,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime import checkpoints
 from graphrt.runtime.feeds import convert_feed
-from graphrt.runtime.session import Session, wrong_feed_count
+from graphrt.runtime.refusals import closed_session, not_picklable, wrong_feed_count
+from graphrt.runtime.session import Session
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster
@@ -108,7 +109,7 @@ class ClusterSession:
         peer = self.cluster._peer(task)
         with self._lock:
             if self._is_closed:
-                raise FailedPreconditionError("the Session is closed.", "make a new one.")
+                raise closed_session()
             old = self._states.get(task)
             if old is None or old.held.peer is not peer:
                 self._states[task] = _TaskState(Held(peer))
@@ -155,6 +156,9 @@ class _Callable:
             for position, value in zip(part.fetches, replies[part.task], strict=False):
                 results[position] = aligned(value)
         return results[0] if self._pack is None else self._pack(results)
+
+    def __reduce__(self) -> NoReturn:
+        raise not_picklable()
 
     def _report_losses(self, part: Part, state: _TaskState) -> None:
         """Before any part runs, so that no task takes a step that another cannot."""

@@ -13,7 +13,7 @@ from graphrt.distributed.addresses import check_address
 from graphrt.distributed.cluster import Cluster
 from graphrt.distributed.tasks import Jobs, Workers, read_jobs
 from graphrt.errors import InvalidArgumentError, UnavailableError
-from graphrt.runtime.session import checked_timeout
+from graphrt.runtime.refusals import checked_timeout
 from graphrt.runtime.threads import thread_count
 
 _LOCAL_SETTINGS: dict[str, Any] = {

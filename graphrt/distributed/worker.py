@@ -51,7 +51,7 @@ class PartSpec(NamedTuple):
 
 def install(endpoint: Endpoint, threads: int, dask_worker: Any) -> None:
     _kernels.set_cancellation_check(rendezvous.check_current)
-    context.threads = threads
+    context.threads, context.has_default_threads = threads, False
     TaskService(dask_worker, endpoint, threads)
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphrt import forking
 from graphrt.autodiff.engine import Record, carries_gradient, zeros_for
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.placement import launch
@@ -24,7 +24,7 @@ from graphrt.ir.shape import Shape
 if TYPE_CHECKING:
     from graphrt.autodiff.branches import Split
 
-_splitting = threading.Lock()
+_splitting = forking.lock()
 
 
 class _Halves(NamedTuple):

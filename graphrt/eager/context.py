@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from graphrt import forking
 from graphrt.eager import fastpath
 from graphrt.eager.devices import HOST, Device, HostDevice
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, suggest
@@ -16,7 +16,7 @@ from graphrt.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function
-from graphrt.runtime.threads import thread_count
+from graphrt.runtime.threads import process_threads
 
 T = TypeVar("T")
 # Makes the device of a full name when it is first asked for, or gives None if it has no such one.
@@ -30,12 +30,13 @@ class EagerContext(Context):
 
     def __init__(self) -> None:
         super().__init__(writable=_EVERYWHERE)
-        self.threads = thread_count(None)
+        self.threads = process_threads()  # a passing limit of OpenMP's applies as each op runs
+        self.has_default_threads = True
         self.functions: dict[str, Function] = {}
         self.device_factories: list[DeviceFactory] = [_logical_cpu, _accelerator]
         self._devices: dict[DeviceSpec, Device] = {HOST._spec: HOST}
         self._by_scopes: dict[tuple[str, ...], Device | None] = {}
-        self._changing = threading.RLock()
+        self._changing = forking.lock()
 
     @property
     def devices(self) -> list[Device]:

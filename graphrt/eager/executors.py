@@ -5,16 +5,18 @@ from __future__ import annotations
 import collections
 import copy
 import numbers
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from graphrt import forking
 from graphrt.eager import handles
 from graphrt.eager.devices import HOST, Device
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.scopes import remove_from
-from graphrt.errors import InvalidArgumentError
+from graphrt.errors import AbortedError, InvalidArgumentError
 from graphrt.ir.dtypes import DType
 
 if TYPE_CHECKING:
@@ -86,19 +88,30 @@ class Executor:
         with self._changed:
             while 0 < self._limit <= len(self._tasks):
                 self._changed.wait()
+            if self._worker is None:
+                worker = threading.Thread(target=self._serve, name="executor", daemon=True)
+                worker.start()
+                self._worker = worker
             self._tasks.append(task)
-            if self._worker is None or not self._worker.is_alive():  # as after a fork
-                self._worker = threading.Thread(target=self._serve, name="executor", daemon=True)
-                self._worker.start()
             self._changed.notify_all()
         return outputs[:]
 
-    def _drain(self) -> None:
+    def _drain(self, timeout: float | None = None) -> None:
         """Wait for the ops that there are now, whatever other threads add meanwhile."""
         with self._changed:
             if self._tasks and threading.current_thread() is not self._worker:
                 last = self._tasks[-1]
-                self._changed.wait_for(lambda: last.is_done)
+                self._changed.wait_for(lambda: last.is_done, timeout)
+
+    def _carry_on_in_child(self) -> None:
+        """After a fork. An op that was under way may have had its effects, so none is run."""
+        if self._worker is threading.current_thread():
+            return
+        self._changed, self._worker = threading.Condition(), None
+        cause = "the process forked before the op had run."
+        while self._tasks:
+            error = AbortedError(cause, "wait for the executor before forking.")
+            self._tasks.popleft().abandon(_Failure(error))
 
     def _serve(self) -> None:
         while True:
@@ -109,7 +122,8 @@ class Executor:
             if failure := self._tasks[0].run(self._failure):
                 self._failure = failure
             with self._changed:
-                self._tasks.popleft().is_done = True
+                self._tasks[0].is_done = True
+                self._tasks.popleft()
                 self._changed.notify_all()
 
 
@@ -146,13 +160,27 @@ class _Task:
         del self._work, self.outputs
         return self._failure
 
+    def abandon(self, failure: _Failure) -> None:
+        self._failure, self.is_done = failure, True
+
     def wait(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self.is_done)
+        if not self.is_done:
+            with self._changed:
+                self._changed.wait_for(lambda: self.is_done)
         if self._failure:
             self._failure.report()
 
 
-def drain_executors() -> None:
+def drain_executors(timeout: float | None = None) -> None:
     for executor in list(_executors):
-        executor._drain()
+        executor._drain(timeout)
+
+
+def _in_child() -> None:
+    for executor in list(_executors):
+        executor._carry_on_in_child()
+
+
+os.register_at_fork(
+    before=lambda: drain_executors(forking.PATIENCE_SECONDS), after_in_child=_in_child
+)

@@ -87,9 +87,11 @@ cdef class Runner:
         cdef object lenders = None
         if count != self.input_count:
             raise self.planner.wrong_feed_count(count)
+        program = self.program
         if now != self.checked_at:
-            self.program = self.planner.current_program()
-            self.checked_at = now
+            program = self.planner.current_program()
+            outdated = self.program  # freeing it could let another thread in between the two
+            self.program, self.checked_at = program, now
         cdef list outputs = [new_handle(dtype) for dtype in self.output_dtypes]
         if count + len(outputs) > 16:
             values = <Value**>malloc((count + len(outputs)) * sizeof(Value*))
@@ -102,7 +104,7 @@ cdef class Runner:
                     lenders = (lenders, (<Handle>inputs[i]).lender)
             for i in range(len(outputs)):
                 values[count + i] = &(<Handle>outputs[i]).value
-            run_on_values(self.program, values, values + count)
+            run_on_values(program, values, values + count)
         finally:
             if values != few:
                 free(values)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from graphrt import forking
 from graphrt.eager.fastpath import quick_signature
 from graphrt.eager.specs import TensorSpec, conform, describe, map_tensors
 from graphrt.eager.traces import Signature, Trace
@@ -18,7 +19,7 @@ from graphrt.ir import nest
 from graphrt.ir.graph import Graph
 
 _MOST_QUICK_KEYS = 1024  # an input_signature admits any number of shapes
-_tracing = threading.RLock()
+_tracing = forking.lock()
 
 
 def function(
@@ -94,7 +95,7 @@ class TracedFunction:
         found, _ = self._trace_for(args, kwargs)
         return ConcreteFunction(found, self._signature, self._bound(args, kwargs))
 
-    @functools.cached_property
+    @forking.cached_property
     def _only_concrete(self) -> ConcreteFunction:
         return self.get_concrete_function()
 
@@ -136,18 +137,19 @@ class TracedFunction:
             bound = inspect.BoundArguments(self._signature, dict(symbolic))  # type: ignore[arg-type]
             return self.python_function(*bound.args, **bound.kwargs)
 
-        if key in self._being_traced:
+        attempt = key, threading.current_thread()  # a forked child lacks the other threads
+        if attempt in self._being_traced:
             raise InvalidArgumentError(
                 f"{self._name} calls itself with the same signature, so its trace would never end.",
                 "write the recursion as a graphrt.while_loop.",
             )
-        self._being_traced.add(key)
+        self._being_traced.add(attempt)
         try:
             traced = trace(call, self._name, arguments, tensors)
             if traced.new_variables:  # later calls may take another way through the Python
                 traced = trace(call, self._name, arguments, tensors)
         finally:
-            self._being_traced.remove(key)
+            self._being_traced.remove(attempt)
         if traced.new_variables:
             raise InvalidArgumentError(
                 f"{self._name} makes the variable {traced.new_variables[0]!r} on every call.",

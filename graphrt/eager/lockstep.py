@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphrt import _kernels
+from graphrt import _kernels, forking
 from graphrt.eager.devices import HOST
 from graphrt.eager.executors import Executor
 from graphrt.errors import CancelledError, Error, InvalidArgumentError
@@ -22,7 +22,7 @@ class Lockstep:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self._executors = [Executor(asynchronous=True) for _ in names[1:]]
-        self._turn = threading.Lock()  # two callers' collectives must not wait for each other
+        self._turn = forking.lock()  # two callers' collectives must not wait for each other
 
     def run(self, work: Callable[[int], Any]) -> list[Any]:
         """`work(rank)` for each rank. The first error calls off the rest, and is raised."""

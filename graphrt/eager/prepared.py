@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from graphrt import forking
 from graphrt.builder.apply import add_in_scope, group_results
 from graphrt.eager import handles
 from graphrt.eager.context import PrivateContext, context
@@ -39,6 +39,7 @@ class EagerSession(Session):
     def __init__(self, graph: Graph, state: Context, *, optimize: bool, **options: Any) -> None:
         super().__init__(graph, optimize, context.threads, **options)
         self._context = state
+        self._planning.has_default_threads = context.has_default_threads
 
     def runner(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Operation | None = None
@@ -103,7 +104,7 @@ class PreparedOp(Prepared):
         functions = {function.name: function}
         return cls(definition, attrs, taken, functions, name=name, arguments=arguments, state=state)
 
-    @functools.cached_property
+    @forking.cached_property
     def named_task(self) -> DeviceSpec | None:
         """The first task of a cluster that a node in its functions is placed on."""
         nodes = (op for function in called_functions([self.node]) for op in function.graph)

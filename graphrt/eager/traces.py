@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from typing import Any, NamedTuple
 
+from graphrt import forking
 from graphrt.builder.apply import find_graph, to_tensor
 from graphrt.eager.context import PrivateContext
 from graphrt.eager.execution import execute, to_eager
@@ -73,12 +73,12 @@ class Trace:
         with graph, graph._all_or_nothing():
             return self.op.add_to(graph, [to_tensor(graph, tensor) for tensor in inputs]).outputs[:]
 
-    @functools.cached_property
+    @forking.cached_property
     def _runner(self) -> Runner:
         session, inputs, outputs, node, _ = self.signature
         return session.runner(inputs, outputs, node)
 
-    @functools.cached_property
+    @forking.cached_property
     def signature(self) -> Signature:
         graph, fed = Graph(), []
         inputs = [graph.add_placeholder(spec.known, spec.name or "input") for spec in self.specs]

@@ -11,12 +11,12 @@ import datetime
 import errno
 import functools
 import tempfile
-import threading
 from collections.abc import Hashable, Iterator
 from typing import Any, BinaryIO, cast
 
 import fsspec
 
+from graphrt import forking
 from graphrt.errors import Error
 from graphrt.files import cache, schemes
 from graphrt.files.disk import Disk
@@ -235,7 +235,7 @@ class Remote:
 class ArchiveMember(Remote):
     """A path in a zip or tar file, which is only read."""
 
-    _lock = threading.RLock()  # the members of an archive share its position
+    _lock = forking.lock()  # the members of an archive share its position
     _stream: BinaryIO | None = None
 
     def _connect(self) -> tuple[Any, str]:

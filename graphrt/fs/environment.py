@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from graphrt import forking
 from graphrt.errors import InvalidArgumentError, ResourceExhaustedError
 
 _NUMA_NODES = Path("/sys/devices/system/node")
-_starting = threading.Lock()  # the stack size is a setting of the whole process
+_starting = forking.lock()  # the stack size is a setting of the whole process
 
 
 def now_nanos() -> int:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Self
 
+from graphrt import forking
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from graphrt.files import PathLike, as_path
 from graphrt.files.access import place_of, reporting
@@ -36,7 +36,7 @@ class WritableFile(_File):
 
     def __init__(self, path: PathLike, *, append: bool) -> None:
         super().__init__(path)
-        self._lock = threading.RLock()
+        self._lock = forking.lock()
         with reporting("write", self._path):
             self._place = place_of(self._path)
             self._file = self._place.open_to_write("ab" if append else "wb")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
+from graphrt import forking
 from graphrt.errors import InvalidArgumentError, PermissionDeniedError
 from graphrt.files import Location, PathLike, as_path, is_within
 from graphrt.ir.codec import Codec
@@ -26,7 +26,7 @@ class Context:
         self.resources: dict[Hashable, Any] = {}
         self._writable = [as_path(path).resolve() for path in writable]
         self._readable = [as_path(path).resolve() for path in readable] + self._writable
-        self._lock = threading.RLock()
+        self._lock = forking.lock()
         self.epoch = Epoch()  # moves on when a variable changes in a way that may outdate a plan
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:

@@ -42,11 +42,15 @@ cdef class Epoch:
 
 cdef class Storage:
     def __cinit__(self, *arguments, **options):
+        self.renew_lock()
+        self.epoch = Epoch()
+
+    def renew_lock(self):
+        """For a forked child, which cannot let go of what its parent's thread took."""
         cdef pthread_mutexattr_t recursive
         pthread_mutexattr_init(&recursive)
         pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE)
         pthread_mutex_init(&self.mutex, &recursive)
-        self.epoch = Epoch()
 
     def __init__(self, int dtype, Epoch epoch not None):
         self.dtype_number, self.epoch = dtype, epoch

@@ -1,6 +1,5 @@
-/* Thread teams. The calling thread leads: it runs the plan, and hands out each phase of a kernel
- * as tasks. The followers are one long-lived OpenMP region that the leader is not part of, so it
- * never meets an OpenMP barrier, which on a busy machine costs a time slice.
+/* A team of threads. The calling thread leads: it runs the plan, and hands out each phase of a
+ * kernel as tasks. team_pool.h starts and ends the followers.
  *
  * Every thread has a lane holding a run of tasks. It takes from the front of its own, then from
  * the back of the others, so the leader never waits for a thread that has not started.
@@ -10,26 +9,16 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "processor.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#define GRT_HAS_OPENMP 1
-#else
-#define GRT_HAS_OPENMP 0
-#define omp_get_thread_num() 0
-#define omp_get_max_threads() 1
-#define omp_get_num_procs() 1
-#endif
-
 /* The leader spins for longer: on a busy machine, giving way costs the run a whole time slice. */
-enum { GRT_MAX_THREADS = 256, GRT_SPINS = 1 << 9, GRT_LEADER_SPINS = 1 << 14 };
+enum { GRT_SPINS = 1 << 9, GRT_LEADER_SPINS = 1 << 14 };
 static const double GRT_IDLE_SECONDS = 2e-3; /* after which a follower sleeps */
+#ifndef GRT_SLEEP_MILLISECONDS
+#define GRT_SLEEP_MILLISECONDS 5000 /* after which it leaves */
+#endif
 
 typedef int (*grt_task_function)(void *job, int phase, int64_t index, int thread);
 
@@ -46,10 +35,11 @@ typedef struct grt_team {
     _Atomic int declined;
     _Alignas(128) _Atomic int has_sleepers;
     int size;
-    _Alignas(128) int is_taken;
+    _Alignas(128) int is_taken; /* this and `next` belong to the pool */
     struct grt_team *next;
     pthread_mutex_t mutex;
-    pthread_cond_t alarm;
+    pthread_cond_t alarm, dismissal;
+    int is_dismissed;
     grt_lane lanes[];
 } grt_team;
 
@@ -103,99 +93,48 @@ static inline int grt_run_tasks(grt_team *team, grt_task_function function, void
     return 1;
 }
 
-/* Spin at first, then give way to other threads, then sleep. */
-static void grt_wait_for_tasks(grt_team *team, grt_lane *lane) {
+/* Returns whether the leader woke this thread. */
+static int grt_sleep(grt_team *team) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    int64_t nanoseconds = until.tv_nsec + GRT_SLEEP_MILLISECONDS * INT64_C(1000000);
+    until.tv_sec += nanoseconds / 1000000000, until.tv_nsec = nanoseconds % 1000000000;
+    pthread_mutex_lock(&team->mutex);
+    team->has_sleepers = 1;
+    int is_woken = !team->is_dismissed && pthread_cond_timedwait(&team->alarm, &team->mutex, &until) == 0 &&
+                   !team->is_dismissed;
+    pthread_mutex_unlock(&team->mutex);
+    return is_woken;
+}
+
+static void grt_await_dismissal(grt_team *team) {
+    pthread_mutex_lock(&team->mutex);
+    while (!team->is_dismissed) pthread_cond_wait(&team->dismissal, &team->mutex);
+    pthread_mutex_unlock(&team->mutex);
+}
+
+/* Spin at first, then give way to other threads, then sleep. Returns 0 if no task came. */
+static int grt_wait_for_tasks(grt_team *team, grt_lane *lane) {
     double bedtime = 0;
     for (int64_t turn = 0; !grt_has_tasks(atomic_load_explicit(&lane->range, memory_order_relaxed)); turn++) {
-        if (turn < GRT_SPINS) {
-            grt_pause();
-        } else if (turn == GRT_SPINS) {
-            bedtime = grt_now() + GRT_IDLE_SECONDS;
-        } else if (grt_now() < bedtime) {
-            sched_yield();
-        } else {
-            pthread_mutex_lock(&team->mutex);
-            team->has_sleepers = 1;
-            pthread_cond_wait(&team->alarm, &team->mutex);
-            pthread_mutex_unlock(&team->mutex);
-            turn = 0;
+        if (turn < GRT_SPINS) grt_pause();
+        else if (turn == GRT_SPINS) bedtime = grt_now() + GRT_IDLE_SECONDS;
+        else if (grt_now() < bedtime) sched_yield();
+        else if (grt_sleep(team)) turn = 0;
+        else return 0;
+    }
+    return 1;
+}
+
+/* Run tasks for as long as they come. */
+static void grt_follow(grt_team *team, int thread) {
+    while (grt_wait_for_tasks(team, &team->lanes[thread])) {
+        /* Each lane's count goes out before the next lane is read, which is a cache miss. */
+        for (int turn = 0; turn < team->size; turn++) {
+            int64_t count = grt_drain(team, &team->lanes[(thread + turn) % team->size], thread);
+            if (count) atomic_fetch_add_explicit(&team->finished, count, memory_order_release);
         }
     }
 }
-
-/* If OpenMP gives fewer threads than asked for, the others drain their lanes. */
-static void *grt_host_followers(void *argument) {
-    grt_team *team = argument;
-#ifdef _OPENMP
-#pragma omp parallel num_threads(team->size - 1)
-#endif
-    {
-        int thread = omp_get_thread_num() + 1;
-        grt_flush_subnormals();
-        for (;;) {
-            grt_wait_for_tasks(team, &team->lanes[thread]);
-            /* Each lane's count goes out before the next lane is read, which is a cache miss. */
-            for (int turn = 0; turn < team->size; turn++) {
-                int64_t count = grt_drain(team, &team->lanes[(thread + turn) % team->size], thread);
-                if (count) atomic_fetch_add_explicit(&team->finished, count, memory_order_release);
-            }
-        }
-    }
-    return NULL;
-}
-
-static struct {
-    pthread_mutex_t mutex;
-    grt_team *teams;
-    int busy_threads;
-} grt_pool = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
-
-static grt_team *grt_new_team(int size) {
-    size_t bytes = sizeof(grt_team) + size * sizeof(grt_lane);
-    grt_team *team = aligned_alloc(128, bytes);
-    if (!team) return NULL;
-    memset(team, 0, bytes);
-    team->size = size;
-    pthread_mutex_init(&team->mutex, NULL);
-    pthread_cond_init(&team->alarm, NULL);
-    sigset_t all, before; /* signals stay with the program's own threads */
-    pthread_t host;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&host, NULL, grt_host_followers, team) == 0) pthread_detach(host);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    team->next = grt_pool.teams;
-    return grt_pool.teams = team;
-}
-
-/* A team of `size` threads, counting the caller; or NULL if other runs have the cores. */
-static grt_team *grt_take_team(int size) {
-    grt_team *team = NULL;
-    pthread_mutex_lock(&grt_pool.mutex);
-    if (grt_pool.busy_threads == 0 || grt_pool.busy_threads + size <= omp_get_num_procs()) {
-        team = grt_pool.teams;
-        while (team && (team->is_taken || team->size != size)) team = team->next;
-        if (!team) team = grt_new_team(size);
-        if (team) team->is_taken = 1, grt_pool.busy_threads += size;
-    }
-    pthread_mutex_unlock(&grt_pool.mutex);
-    return team;
-}
-
-static void grt_return_team(grt_team *team) {
-    pthread_mutex_lock(&grt_pool.mutex);
-    team->is_taken = 0;
-    grt_pool.busy_threads -= team->size;
-    pthread_mutex_unlock(&grt_pool.mutex);
-}
-
-/* The child of a fork has none of the followers, so it starts teams of its own. */
-static void grt_forget_teams(void) {
-    pthread_mutex_init(&grt_pool.mutex, NULL);
-    grt_pool.teams = NULL;
-    grt_pool.busy_threads = 0;
-}
-
-static inline void grt_prepare_for_forks(void) { pthread_atfork(NULL, NULL, grt_forget_teams); }
 
 #endif

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from graphrt import forking
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
@@ -38,7 +38,7 @@ class Table:
         self.is_mutable = is_mutable
         self.is_ready = is_mutable
         self._entries: dict[Any, list[Any]] = {}
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
 
     def __len__(self) -> int:
         return len(self._entries)

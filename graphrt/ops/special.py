@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
 
 from graphrt import ops
+from graphrt._kernels import call_in_standard_mode
 from graphrt.errors import NotFoundError, UnimplementedError
 from graphrt.ir.calls import Value
 from graphrt.ir.declare import ArrayModule, Op
@@ -58,13 +60,14 @@ def _from_scipy(
 ) -> None:
     def evaluate(xp: ArrayModule, x: Array) -> Array:
         try:
-            import scipy.special
+            # The threads that its import starts would inherit the run's floating-point mode.
+            special = call_in_standard_mode(False, importlib.import_module, "scipy.special")
         except ImportError:
             raise UnimplementedError(
                 "this op needs SciPy, which is not installed.",
                 "run `pip install scipy`, which is all that the extra graphrt[special] adds.",
             ) from None
-        result = formula(scipy.special, x)
+        result = formula(special, x)
         return result if below_zero is None else xp.where(x < 0, below_zero, result)
 
     _special(name, doc, evaluate)

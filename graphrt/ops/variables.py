@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from graphrt import forking
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
@@ -32,6 +33,7 @@ class Variable(Storage):
 
     def __init__(self, name: str, dtype: DType, context: Context) -> None:
         super().__init__(dtype.number, context.epoch)
+        forking.keep_whole(self)
         self.name = name
         self.dtype = dtype
 

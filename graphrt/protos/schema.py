@@ -11,9 +11,9 @@ The private pool lets TensorFlow, which registers the same messages, be imported
 from __future__ import annotations
 
 import re
-import threading
 from typing import Any
 
+from graphrt import forking
 from graphrt.errors import DataLossError, ResourceExhaustedError
 
 Message = Any  # the classes are made at run time, so a type checker cannot know their fields
@@ -21,7 +21,7 @@ Message = Any  # the classes are made at run time, so a type checker cannot know
 MOST_NESTED_MESSAGES = 100  # protobuf's own limit
 _DECLARATION = r"(enum )?(\w+) \{([^}]*)\}"
 _FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?]?))"
-_building = threading.Lock()
+_building = forking.lock()
 
 
 class Schema:

@@ -73,7 +73,7 @@ class Plan:
             if assume_shapes(part.graph, context, self._assumptions):
                 _infer_anew(part.graph)
             if optimize is not False and fold_variables(
-                part.graph, context, may_fold, self._assumptions
+                part.graph, context, may_fold, self._assumptions, keeps_flags=True
             ):
                 _infer_anew(part.graph)
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import os
-import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphrt import _kernels
 from graphrt.builder.scopes import control_dependencies
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
@@ -20,17 +18,17 @@ from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
+from graphrt.runtime import refusals
+from graphrt.runtime.planners import Planner, Planning
 from graphrt.runtime.threads import thread_count
 
 if TYPE_CHECKING:
-    from graphrt.ops.variables import Variable
     from graphrt.optimizers import Pipeline
     from graphrt.runtime.devices.interface import Accelerator
     from graphrt.runtime.plan import Plan, Profile
     from graphrt.runtime.remote import Cluster, RemoteSession
 
 _MOST_PLANS_KEPT = 64
-_MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on
 
 
 class Session:
@@ -61,22 +59,27 @@ class Session:
                 f"a Session needs a Graph, but is given {graph!r}.",
                 "read a file with graphrt.load_graph first.",
             )
-        self._device = _find_device(device if cluster is None else None)
-        self._follows_nodes = self._device is not None or device in (None, "auto")
-        self._keeps_on_device = keep_on_device
         self.graph = graph
         self.threads = thread_count(threads)
-        self._optimize = _as_pipeline(optimize)
+        accelerator = _find_device(device if cluster is None else None)
+        pipeline = _as_pipeline(optimize)
+        self._planning = Planning(
+            graph,
+            has_default_threads=not threads,
+            optimize=pipeline,
+            threads=self.threads,
+            device=accelerator,
+            follows_nodes=accelerator is not None or device in (None, "auto"),
+            keep_on_device=keep_on_device,
+        )
         paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else list(allow_paths)
         self._context = Context([graph._folder] if graph._folder else [], paths)
-        self._planners: OrderedDict[Hashable, _Planner] = OrderedDict()
+        self._planners: OrderedDict[Hashable, Planner] = OrderedDict()
         self._callables: dict[Hashable, Callable[..., Any]] = {}
-        self._refolds: Counter[Variable] = Counter()
-        self._lock = threading.RLock()
-        self._is_closed = False
+        self._lock = self._planning.lock
         self._remote: RemoteSession | None = None
         if cluster is not None:
-            options = {"optimize": self._optimize, "threads": threads, "device": device}
+            options = {"optimize": pipeline, "threads": threads, "device": device}
             self._remote = _open_on(cluster, graph, {**options, "allow_paths": paths})
 
     def run(
@@ -127,18 +130,18 @@ class Session:
         """Set the graph's variables from a checkpoint."""
         from graphrt.runtime import checkpoints
 
-        self._check_open()
+        self._planning.check_open()
         if self._remote is not None:
             return self._remote.restore(prefix)
         checkpoints.restore(self.graph, self._context, prefix)
         with self._lock:
-            self._refolds.clear()
+            self._planning.refolds.clear()
 
     def save(self, prefix: str | os.PathLike[str]) -> Any:
         """Write the graph's variables as a checkpoint, which replaces an earlier one whole."""
         from graphrt.runtime import checkpoints
 
-        self._check_open()
+        self._planning.check_open()
         if self._remote is not None:
             return self._remote.save(prefix)
         return checkpoints.save(self.graph, self._context, prefix)
@@ -146,10 +149,10 @@ class Session:
     def close(self) -> None:
         """Free the plans and the variables."""
         with self._lock:
-            self._is_closed = True
+            self._planning.is_closed = True
             self._planners.clear()
             self._callables.clear()
-            self._refolds.clear()
+            self._planning.refolds.clear()
             self._context.resources.clear()
             self._context.epoch.value += 1
             if self._remote is not None:
@@ -161,9 +164,8 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise FailedPreconditionError("the Session is closed.", "make a new one.")
+    def __reduce__(self) -> NoReturn:
+        raise refusals.not_picklable()
 
     def _remember(self, fetches: tuple[Any, ...], feeds: tuple[Any, ...]) -> Callable[..., Any]:
         with self._lock:
@@ -177,7 +179,7 @@ class Session:
         self, fetches: Sequence[Any], feeds: Sequence[Any], pack: Callable[..., Any] | None
     ) -> Callable[..., Any]:
         if self._remote is not None:
-            self._check_open()
+            self._planning.check_open()
             return self._remote.make_callable(*self._resolve(fetches, feeds), pack)
         return _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, pack)
 
@@ -191,7 +193,7 @@ class Session:
             raise InvalidArgumentError(f"{twice.name!r} is fed twice.", "feed it once.")
         return wanted, fed
 
-    def _planner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> _Planner:
+    def _planner(self, fetches: Sequence[Any], feeds: Sequence[Any]) -> Planner:
         if self._remote is not None:
             raise UnimplementedError(
                 "the plans of a Session on a cluster are on its tasks.",
@@ -199,7 +201,8 @@ class Session:
             )
         wanted, fed = self._resolve(fetches, feeds)
         with self._lock:
-            planner = self._planners.pop((wanted, fed), None) or _Planner(self, wanted, fed)
+            planner = self._planners.pop((wanted, fed), None)
+            planner = planner or Planner(self._planning, self._context, wanted, fed)
             planner.current_plan()
             self._planners[wanted, fed] = planner
             if len(self._planners) > _MOST_PLANS_KEPT:
@@ -216,62 +219,6 @@ class Session:
 
 
 runners.default_evaluator = lambda graph: Session(graph, optimize=False)
-
-
-class _Planner:
-    """Keeps the plan for one set of fetches and feeds true to the Session's variables."""
-
-    def __init__(
-        self, session: Session, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]
-    ) -> None:
-        self.session, self.fetches, self.feeds = session, fetches, feeds
-        self.plan: Plan | None = None
-
-    def current_plan(self) -> Plan:
-        from graphrt.runtime.plan import Plan
-
-        session = self.session
-        with session._lock:
-            session._check_open()
-            if self.plan is not None and not self.plan._assumptions.hold():
-                session._refolds.update(self.plan._assumptions.changed_values())
-                self.plan = None
-            if self.plan is None:
-                self.plan = Plan(
-                    session.graph,
-                    self.fetches,
-                    self.feeds,
-                    context=session._context,
-                    optimize=session._optimize,
-                    threads=session.threads,
-                    may_fold=lambda variable: session._refolds[variable] <= _MOST_REFOLDS,
-                    device=session._device,
-                    follows_nodes=session._follows_nodes,
-                    keep_on_device=session._keeps_on_device,
-                )
-            return self.plan
-
-    def current_program(self) -> _kernels.Program:
-        return self.current_plan()._program
-
-    def wrong_feed_count(self, given: int) -> Exception:
-        return wrong_feed_count(self.feeds, given)
-
-    def checked_timeout(self, timeout: Any) -> float:
-        return checked_timeout(timeout)
-
-
-def wrong_feed_count(feeds: Sequence[Tensor], given: int) -> Exception:
-    return InvalidArgumentError(
-        f"the callable takes {len(feeds)} values, but is given {given}.",
-        f"give one for each of {[tensor.name for tensor in feeds]}, in that order.",
-    )
-
-
-def checked_timeout(timeout: Any) -> float:
-    if not isinstance(timeout, numbers.Real) or math.isnan(timeout) or timeout < 0:
-        raise InvalidArgumentError(f"timeout is {timeout!r}.", "give a number of seconds, or None.")
-    return float(timeout)
 
 
 def _open_on(cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:

@@ -2,43 +2,51 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import numbers
 import os
+import re
+import warnings
 
-from graphrt._kernels import MOST_THREADS, openmp_threads
+from graphrt import _kernels
 from graphrt.errors import InvalidArgumentError
-
-# Files that hold a CPU quota and its period, for cgroup v2 and v1.
-_QUOTA_FILES = (
-    ("/sys/fs/cgroup/cpu.max",),
-    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
-)
+from graphrt.runtime.cgroups import cpu_quota
 
 
 def thread_count(asked: int | None) -> int:
-    """`asked`, or else what OpenMP's settings, the affinity mask and the CPU quota allow."""
-    if asked is None or asked == 0:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return max(1, min(openmp_threads(), cores or 1, _quota(), MOST_THREADS))
+    """`asked`, or else what the process has and OpenMP allows this thread at the moment."""
+    if asked is None or (isinstance(asked, numbers.Integral) and asked == 0):
+        return min(process_threads(), _kernels.openmp_threads())
     if not isinstance(asked, numbers.Integral) or asked < 0:
         raise InvalidArgumentError(
             f"threads is {asked!r}.", "give a positive whole number, or None."
         )
-    return min(int(asked), MOST_THREADS)
+    return _within_build(int(asked))
 
 
-def _quota() -> int:
-    for paths in _QUOTA_FILES:
-        try:
-            quota, period = (int(word) for path in paths for word in _read(path).split())
-        except (OSError, ValueError):  # no such cgroup, or "max"
-            continue
-        if quota > 0 and period > 0:
-            return math.ceil(quota / period)
-    return MOST_THREADS
+def process_threads() -> int:
+    """The least of the affinity mask, the cgroup quota and OMP_NUM_THREADS."""
+    limits = (_kernels.core_count(), cpu_quota(), _from_environment())
+    return _within_build(min(filter(None, limits), default=1))
 
 
-def _read(path: str) -> str:
-    with open(path) as file:
-        return file.read()
+def _from_environment() -> int | None:
+    """OpenMP reads it only as it loads. In a list, the first number is for the outermost team."""
+    found = re.match(r"\s*\+?([0-9]{1,9})\s*(,|$)", os.environ.get("OMP_NUM_THREADS", ""))
+    return int(found[1]) if found else None
+
+
+def _within_build(count: int) -> int:
+    if count > 1 and _kernels.MOST_THREADS == 1:
+        _warn_of_serial_build()
+    return min(count, _kernels.MOST_THREADS)
+
+
+@functools.cache
+def _warn_of_serial_build() -> None:
+    warnings.warn(
+        "graphrt was built without OpenMP, so it runs on one thread. Build it again with GCC, or "
+        "with Clang and libomp; or set OMP_NUM_THREADS=1 to silence this.",
+        RuntimeWarning,
+        stacklevel=5,
+    )

@@ -13,8 +13,8 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
-from graphrt.ir.subgraph import all_operations
-from graphrt.ir.walk import DATAFLOW_CONTROL
+from graphrt.ir.subgraph import all_operations, called_functions
+from graphrt.ir.walk import DATAFLOW_CONTROL, ENTER, ancestors
 from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 
 READS = frozenset({
@@ -71,15 +71,23 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
 
 
 def fold_variables(
-    graph: Graph, context: Context, may_fold: Callable[[Variable], bool], assumptions: Assumptions
+    graph: Graph,
+    context: Context,
+    may_fold: Callable[[Variable], bool],
+    assumptions: Assumptions,
+    *,
+    keeps_flags: bool = False,
 ) -> bool:
-    """Replace the reads of each variable that `graph` never writes. Returns whether any was."""
+    """Replace the reads of each variable that `graph` never writes. Returns whether any was.
+
+    `keeps_flags` leaves those that another thread may set to end a running loop.
+    """
     ops = all_operations(graph)
     written: set[Hashable] = set()
     reads: list[tuple[Operation, int]] = []
     for op in ops:
         for position, tensor in enumerate(op.inputs):
-            if tensor.dtype is not dtypes.resource and not tensor.is_ref:
+            if not _is_handle(tensor):
                 continue
             if op.type in READS or (tensor.is_ref and not _takes_ref(op, position)):
                 reads.append((op, position))
@@ -87,6 +95,9 @@ def fold_variables(
                 written.add(tensor.known._resource)
     if None in written:  # a write to some variable that cannot be told
         return False
+
+    if keeps_flags:
+        written |= _flags_of_loops(ops, reads, context)
 
     values: dict[Hashable, Any] = {}
     for op in ops:
@@ -98,9 +109,7 @@ def fold_variables(
                     and variable.dtype is op.attrs["dtype"]
                     and not variable.dtype.is_handle
                 ):
-                    variable.is_folded = (
-                        True  # one without a value too, so that getting one is noticed
-                    )
+                    variable.is_folded = True  # without a value too, to notice its getting one
                     assumptions.versions[variable] = variable.version
                     values[key] = variable.value
     owners = {function.graph: function for function in graph.functions.values()}
@@ -110,6 +119,42 @@ def fold_variables(
     for function in owners.values():
         function.changed()
     return bool(folded)
+
+
+def _flags_of_loops(
+    ops: list[Operation], reads: list[tuple[Operation, int]], context: Context
+) -> set[Hashable]:
+    """The variables that a loop may be waiting on, as opposed to its weights.
+
+    They are those that a condition reads, and the bools, integers and scalars that a body reads.
+    """
+    loops = [op for op in ops if op.type in ("While", "StatelessWhile")]
+    in_loops = {function.graph for function in called_functions(loops)}
+    conditions = [op.graph.functions[op.attrs["cond"].name].graph for op in loops]
+    callees = called_functions([op for graph in conditions for op in graph])
+    in_conditions = {*conditions, *(function.graph for function in callees)}
+    flags = set()
+    for op, position in reads:
+        handle = op.inputs[position]
+        if op.graph in in_loops or _has_entered_frame(handle):
+            key = handle.known._resource
+            value = np.asarray(getattr(context.resources.get(key), "value", None))
+            if op.graph in in_conditions or value.size == 1 or value.dtype.kind in "biu":
+                flags.add(key)
+    return flags
+
+
+def _has_entered_frame(handle: Tensor) -> bool:
+    """Whether it is inside a loop of TF1's. `ancestors` is safe from the loop's own cycle."""
+
+    def sources(op: Operation) -> list[Operation]:
+        return [tensor.op for tensor in op.inputs if op.type in _FORWARDS and _is_handle(tensor)]
+
+    return any(op.type in ENTER for op in ancestors([handle.op], sources))
+
+
+def _is_handle(tensor: Tensor) -> bool:
+    return tensor.dtype is dtypes.resource or tensor.is_ref
 
 
 def _fold_read(op: Operation, position: int, value: Any, owner: Function | None) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt._kernels import CODES
+from graphrt._kernels import CODES, call_in_standard_mode
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.nodes import Operation, Tensor
@@ -42,6 +43,8 @@ def add_instruction(
         step = Step(_step_code(native))
     step.label, step.nodes = describe(op)
     reference = _reference(op, read, context)
+    if op.is_pure and _is_built_in(op):  # as kernels do; all else keeps the program's own mode
+        reference = functools.partial(call_in_standard_mode, True, reference)
     node = Node(
         native.kernel if native else None,
         with_string_shortcut(op, native, reference) if may_be_native else reference,
@@ -71,8 +74,11 @@ def _scalar_code(op: Operation) -> str | None:
             return None
         name = f"Cast_{SCALAR_FIELDS[op.outputs[0].dtype]}"
     name = f"{name}_{SCALAR_FIELDS[op.inputs[-1].dtype]}"
-    is_built_in = op._declared.__module__.startswith("graphrt.")
-    return name if is_built_in and name in CODES else None
+    return name if name in CODES and _is_built_in(op) else None
+
+
+def _is_built_in(op: Operation) -> bool:
+    return op._declared.__module__.startswith("graphrt.")
 
 
 def _reference(op: Operation, read: Sequence[Tensor], context: Context) -> Reference:

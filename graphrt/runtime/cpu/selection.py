@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from graphrt import forking
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.actions import Action
@@ -33,7 +33,7 @@ Factory = Callable[[Operation], Kernel | Action | Native | None]
 StatefulFactory = Callable[[Operation, Context], Kernel | Action | Native | None]
 _factories: dict[str, list[StatefulFactory]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
-_sharing = threading.Lock()
+_sharing = forking.lock()
 
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
@@ -94,11 +94,14 @@ def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int)
     heavy = [op for op in ops if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
     if threads == 1 or len(heavy) < _FEWEST_TASKS:
         return None
-    from concurrent.futures import ThreadPoolExecutor
-
     _import_families()
-    with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
-        return list(pool.map(lambda op: select_kernel(op, context), heavy))
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
+            return list(pool.map(lambda op: select_kernel(op, context), heavy))
+    except RuntimeError:  # no thread can start, as after the main one ends; the writer packs them
+        return None
 
 
 def _constant_bytes(op: Operation) -> int:

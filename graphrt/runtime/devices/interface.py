@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt import forking
 from graphrt._kernels import TOTALS
 from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.dtypes import DType
@@ -42,7 +42,7 @@ class Accelerator:
     def __init__(self, device_type: str, index: int = 0) -> None:
         self._spec = DeviceSpec(device_type=device_type, device_index=index)
         self._constants: weakref.WeakValueDictionary[int, Constant] = weakref.WeakValueDictionary()
-        self._constants_lock = threading.Lock()
+        self._constants_lock = forking.lock()
 
     @property
     def name(self) -> str:
@@ -90,7 +90,7 @@ class Constant:
     def __init__(self, device: Accelerator, value: Array | LazyArray) -> None:
         self._device, self._value = device, value
         self._buffer: Buffer | None = None
-        self._lock = threading.Lock()
+        self._lock = forking.lock()
 
     def buffer(self) -> Buffer:
         if self._buffer is None:

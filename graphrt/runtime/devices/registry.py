@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from graphrt import forking
 from graphrt.errors import (
     AlreadyExistsError,
     Error,
@@ -25,7 +25,7 @@ _TYPE = re.compile(r"[A-Z][A-Z0-9_]*")
 
 _found: dict[str, list[Accelerator] | Error] = {}  # by type: its devices, or why there are none
 _libraries: dict[Path, list[str]] = {}
-_lock = threading.RLock()
+_lock = forking.lock()
 
 
 def load_pluggable_device_library(path: str | os.PathLike[str]) -> list[str]:

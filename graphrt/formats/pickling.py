@@ -1,0 +1,91 @@
+"""Has `pickle` and `copy` carry a graph as a GraphDef, and its parts by their names in it.
+
+Pickles are stored data. They hold the names of the `restore_` functions and of this module, so
+those stay for good, and a function may only gain arguments that have defaults.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import operator
+from typing import Any
+
+from graphrt import files
+from graphrt.builder.sources import Variable
+from graphrt.errors import InvalidArgumentError
+from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.savers import Saver
+from graphrt.formats.saving import serialize_graph
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.shape import SCALAR, Shape
+
+Reduced = tuple[Any, ...]
+
+
+def _reduce_graph(graph: Graph) -> Reduced:
+    saver = graph._extra.get("saver")
+    return restore_graph, (
+        b"".join(serialize_graph(graph)),
+        graph._folder and str(graph._folder),
+        saver and (saver.prefix, saver.save, saver.restore, sorted(saver.variables)),
+        [op.name for op in graph if op.type == "Placeholder" and op.attrs["shape"] == SCALAR],
+    )
+
+
+def restore_graph(graph_def: bytes, folder: str | None, saver: Any, scalars: list[str]) -> Graph:
+    """`scalars` are placeholders, whose empty shape an old GraphDef takes for any shape."""
+    graph = decode_graph(graph_def)
+    graph._folder = files.as_path(folder) if folder else None
+    if saver:
+        prefix, save, restore, variables = saver
+        graph._extra["saver"] = Saver(prefix, save, restore, frozenset(variables))
+    for name in scalars:
+        graph.operation(name).set_attr("shape", SCALAR)
+    return graph
+
+
+def _reduce_operation(op: Operation) -> Reduced:
+    if op not in op.graph:
+        raise InvalidArgumentError(
+            f"{op!r} cannot be pickled, since it has been removed from its graph.", "leave it out."
+        )
+    return operator.methodcaller("operation", op.name), (op.graph,)
+
+
+def _reduce_tensor(tensor: Tensor) -> Reduced:
+    return operator.methodcaller("output", tensor.index), (tensor.op,)
+
+
+def _reduce_function(function: Function) -> Reduced:
+    holder = Graph()
+    holder.add_function(function)
+    return restore_function, (holder, function.name)
+
+
+def restore_function(holder: Graph, name: str) -> Function:
+    return holder.functions[name]
+
+
+def _reduce_variable(variable: Variable) -> Reduced:
+    parts = (variable.handle, variable.initializer, variable._as_fetch())
+    return restore_variable, (*parts, variable.name, variable.trainable)
+
+
+def restore_variable(
+    handle: Tensor, initializer: Operation, value: Tensor, name: str, trainable: bool
+) -> Variable:
+    variable = object.__new__(Variable)
+    variable.handle, variable.initializer, variable._fetched = handle, initializer, value
+    variable.name, variable.trainable = name, trainable
+    variable.dtype, variable._shape = handle.op.attrs["dtype"], handle.op.attrs["shape"]
+    return variable
+
+
+copyreg.pickle(Graph, _reduce_graph)
+copyreg.pickle(Tensor, _reduce_tensor)
+copyreg.pickle(Operation, _reduce_operation)
+copyreg.pickle(Function, _reduce_function)
+copyreg.pickle(Variable, _reduce_variable)
+copyreg.pickle(Shape, lambda shape: (Shape, (shape.dims,)))
