@@ -13,8 +13,15 @@ from graphrt.bundles import layout
 from graphrt.bundles.layout import BUNDLE
 from graphrt.bundles.slices import Part, any_overlap, is_part_key
 from graphrt.bundles.table import read_table
-from graphrt.errors import Error, InvalidArgumentError, NotFoundError, UnimplementedError, suggest
-from graphrt.files import Location, OpenFile, as_path, listing
+from graphrt.errors import (
+    DataLossError,
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+    suggest,
+)
+from graphrt.files import Location, OpenFile, as_path, listing, refuse_other_kind
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 from graphrt.protos import tensors
@@ -31,7 +38,7 @@ class BundleReader:
         self._permit = permit
         self._shards: dict[int, OpenFile] = {}
         index = OpenFile(permit(layout.index_path(prefix)))
-        with _about(f"checkpoint index {str(index.path)!r}"):
+        with _naming_other_kind(index), _about(f"checkpoint index {str(index.path)!r}"):
             self.entries = read_table(index)  # serialized, by key
             self.shard_count = _shard_count(self.entries.pop(layout.HEADER_KEY, None))
 
@@ -87,7 +94,8 @@ class BundleReader:
                 self._shards = {}
             path = self._permit(layout.shard_path(self.prefix, number, self.shard_count))
             shard = self._shards[number] = OpenFile(path)
-        shard.check_range(entry.offset, entry.offset + entry.size)
+        with _naming_other_kind(shard):
+            shard.check_range(entry.offset, entry.offset + entry.size)
         return shard
 
     def _load(self, entry: Message) -> Array:
@@ -98,7 +106,8 @@ class BundleReader:
             limits.check_tensor([entry.size], 1)
         limits.check_tensor(shape, dtype.itemsize)
         data = shard.read_array(entry.offset, entry.offset + entry.size)
-        return layout.unpack(data, entry.crc32c, dtype, shape)
+        with _naming_other_kind(shard):
+            return layout.unpack(data, entry.crc32c, dtype, shape)
 
     def _assemble(self, key: bytes, entry: Message, wanted: Part) -> Array:
         """Put `wanted` together from the stored slices that overlap it."""
@@ -138,6 +147,16 @@ def _about(subject: str) -> Iterator[None]:
             yield
     except Error as error:
         error.cause = f"{subject}: {error.cause}"
+        raise
+
+
+@contextlib.contextmanager
+def _naming_other_kind(file: OpenFile) -> Iterator[None]:
+    """What seems corrupt may be a pointer to the real file, or a page about it."""
+    try:
+        yield
+    except DataLossError:
+        refuse_other_kind(file.path, "part of a checkpoint")
         raise
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
-from graphrt import files
+from graphrt import files, limits
 from graphrt.cli.terminal import Line, Styled, write_lines
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.files import Location
@@ -58,7 +58,7 @@ def at_least(lowest: int) -> Callable[[str], int]:
 
 def output_file(name: str, model: Location) -> contextlib.AbstractContextManager[BinaryIO]:
     """A file that appears whole or not at all, and never in the model's place."""
-    path = files.as_path(name)
+    path = files.expanded(name)
     if files.is_file(path) and files.is_same(path, model):
         raise InvalidArgumentError(f"{name!r} is the model itself.", "write to another file.")
     return files.replacing(path)
@@ -74,7 +74,8 @@ def execute(
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            work(parser.parse_args(argv))
+            with limits.reporting_exhaustion():
+                work(parser.parse_args(argv))
         finally:
             _flush()
     except BrokenPipeError:
@@ -100,7 +101,7 @@ def _flush() -> None:
 
 def _error_lines(command: str, fault: Exception) -> list[Line]:
     first, *rest = str(fault).split("\n")
-    if not isinstance(fault, Error | OSError | MemoryError):
+    if not isinstance(fault, Error | OSError):
         rest.append("To see where it happened, set GRAPHRT_TRACEBACK=1.")
     kind = Styled(f"{type(fault).__name__}: ", "bold red")
     details: list[Line] = [[line] for line in rest]

@@ -16,11 +16,12 @@ from graphrt.cli.feeding import Feeds, by_tensor, read_feeds, read_shapes
 from graphrt.cli.listing import listing_lines
 from graphrt.cli.random_inputs import run_on_random_inputs
 from graphrt.cli.snapshots import Snapshot, take_snapshot
-from graphrt.cli.subject import Subject, checkpoint_at
+from graphrt.cli.subject import Subject
 from graphrt.cli.terminal import Line, note, section, write_lines
 from graphrt.cli.transforming import Result, chosen_pipeline, transform, warn_of_lost_weights
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.files import Location
+from graphrt.formats.locating import only_checkpoint
 from graphrt.formats.saving import serialize_graph
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _names(text: str) -> list[str]:
 def _dump(args: argparse.Namespace) -> None:
     _settle_arguments(args)
     needs_graph = args.optimize or args.plan or args.fetch or args.feed
-    prefix = checkpoint_at(args.model)
+    prefix = only_checkpoint(args.model)
     if prefix and not needs_graph and args.format in ("summary", "json"):
         facts = summary.checkpoint_facts(prefix)
         if args.format == "json":

@@ -75,7 +75,7 @@ def _read_argument(subject: Subject, argument: str) -> list[tuple[Port, Any]]:
         return [(subject.find_input(name), value) for name, value in arrays.items()]
     port, text = _split(subject, argument, "--feed NAME=FILE.npy")
     if text.startswith("@"):
-        content = files.read_bytes(files.as_path(text[1:]), sys.maxsize)
+        content = files.read_bytes(files.expanded(text[1:]), sys.maxsize)
         return [(port, np.array(content, object).reshape([1] * (port.shape.rank or 0)))]
     try:
         return [(port, json.loads(text))]
@@ -91,7 +91,7 @@ def _read_argument(subject: Subject, argument: str) -> list[tuple[Port, Any]]:
 
 def _read_arrays(name: str) -> dict[str, Array]:
     """The arrays of a .npz file, or that of a .npy file. Pickles are never read."""
-    content = files.read_bytes(files.as_path(name), sys.maxsize)
+    content = files.read_bytes(files.expanded(name), sys.maxsize)
     if not content.startswith((b"\x93NUMPY", b"PK")):
         raise InvalidArgumentError(
             f"{name!r} is not a .npy or .npz file.",

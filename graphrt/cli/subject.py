@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from graphrt import files
-from graphrt.bundles.layout import index_path
 from graphrt.cli.guessing import INPUT_OPS, likely_inputs, likely_outputs
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, suggest
 from graphrt.files import Location
-from graphrt.formats.checkpoints import find_checkpoint
+from graphrt.formats.locating import find_checkpoint, only_checkpoint
 from graphrt.formats.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.models import Model, read_model
 from graphrt.formats.savers import find_saver
@@ -24,7 +22,6 @@ from graphrt.runtime.saved_model import SavedModel
 from graphrt.runtime.session import Session
 
 _DEFAULT_SIGNATURE = "serving_default"
-_CHECKPOINT_FILE = re.compile(r".*\.(index|data-\d+-of-\d+)|checkpoint")
 _FILLS_TABLE = ("InitializeTable", "LookupTableImport")
 
 
@@ -49,20 +46,6 @@ def signature_ports(infos: dict[str, TensorInfo]) -> list[Port]:
         Port(key, tensor, tensor.shape if stated.rank is None else stated)
         for key, (tensor, stated) in infos.items()
     ]
-
-
-def checkpoint_at(name: str) -> Location | None:
-    """The prefix of the checkpoint that `name` stands for, unless it stands for a graph."""
-    path = files.as_path(name)
-    if files.is_folder(path):
-        names = files.names_in(path)
-        is_model = any(entry.startswith("saved_model.pb") or entry.isdecimal() for entry in names)
-        is_checkpoint = not is_model and any(map(_CHECKPOINT_FILE.fullmatch, names))
-    elif files.is_file(path):
-        is_checkpoint = bool(_CHECKPOINT_FILE.fullmatch(path.name))
-    else:
-        is_checkpoint = files.is_file(index_path(path))
-    return find_checkpoint(path) if is_checkpoint else None
 
 
 def meta_file(prefix: Location) -> Location | None:
@@ -202,7 +185,7 @@ def _has_own_value(port: Port) -> bool:
 
 def _read(args: argparse.Namespace) -> Model:
     path = args.model
-    if prefix := checkpoint_at(path):
+    if prefix := only_checkpoint(path):
         path = meta_file(prefix)
         if path is None:
             raise InvalidArgumentError(
@@ -211,7 +194,7 @@ def _read(args: argparse.Namespace) -> Model:
             )
     model = read_model(path, args.tags)
     if args.checkpoint:
-        return model._replace(checkpoint=find_checkpoint(files.as_path(args.checkpoint)))
+        return model._replace(checkpoint=find_checkpoint(args.checkpoint))
     return model._replace(checkpoint=None) if args.initialize else model
 
 

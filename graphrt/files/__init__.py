@@ -12,9 +12,19 @@ from graphrt.files.access import (
     listing,
     names_in,
     read_bytes,
+    refuse_other_kind,
     what_is_in,
 )
-from graphrt.files.paths import Location, PathLike, Url, as_path, as_text, extended, is_within
+from graphrt.files.paths import (
+    Location,
+    PathLike,
+    Url,
+    as_path,
+    as_text,
+    expanded,
+    extended,
+    is_within,
+)
 from graphrt.files.writing import (
     creating,
     discard,
@@ -23,5 +33,4 @@ from graphrt.files.writing import (
     prepare_folder,
     replacing,
     scratch_name,
-    swapping_in,
 )

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphrt import errors
+from graphrt.files import kinds
 from graphrt.files.disk import Disk
 from graphrt.files.failures import as_error
 from graphrt.files.paths import Location, Url
@@ -96,6 +97,14 @@ def read_bytes(path: Location, limit: int) -> bytes:
                 chunks.append(chunk)
                 limit -= len(chunk)
     return b"".join(chunks)
+
+
+def refuse_other_kind(path: Location, wanted: str) -> None:
+    """Say what a file is that could not be read as `wanted`, if that can be told."""
+    if kind := kinds.of_file(read_bytes(path, kinds.HEAD_BYTES)):
+        raise errors.DataLossError(
+            f"{str(path)!r} is {kind.what}, not {wanted}.", kind.fix
+        ) from None
 
 
 class OpenFile:

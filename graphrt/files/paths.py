@@ -105,6 +105,14 @@ def as_path(path: PathLike) -> Location:
     return Path(text)
 
 
+def expanded(path: PathLike) -> Location:
+    """As `as_path`, with a leading ~ for the home folder. For callers' paths, never a model's."""
+    found = as_path(path)
+    if isinstance(found, Path) and as_text(path).startswith("~"):
+        return Path(os.path.expanduser(found))
+    return found
+
+
 def extended(path: Location, ending: str) -> Location:
     """`path` with `ending` added to its name."""
     return path.parent / (path.name + ending) if isinstance(path, Url) else Path(f"{path}{ending}")

@@ -45,9 +45,9 @@ def scratch_name(path: Location) -> Location:
 
 
 @contextlib.contextmanager
-def creating(path: Location) -> Iterator[BinaryIO]:
-    """A new file, which is stored when the block ends and gone if it raises."""
-    with reporting("write", path), (place := place_of(path)).open_to_write("xb") as file:
+def creating(path: Location, purpose: Location) -> Iterator[BinaryIO]:
+    """A new file, stored when the block ends and gone if it raises. Errors name its `purpose`."""
+    with reporting("write", purpose), (place := place_of(path)).open_to_write("xb") as file:
         try:
             yield file
             place.publish(file)
@@ -58,7 +58,7 @@ def creating(path: Location) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def swapping_in(path: Location) -> Iterator[Location]:
+def _swapping_in(path: Location) -> Iterator[Location]:
     """The name for a file that takes the place of `path` when the block ends, unless it raises."""
     scratch = scratch_name(path)
     with reporting("write", path):
@@ -92,7 +92,7 @@ def _move(source: Location, target: Location) -> None:
 def replacing(path: Location) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all. Links, permissions, pipes and devices are kept."""
     if isinstance(path, Url):
-        with swapping_in(path) as scratch, creating(scratch) as file:
+        with _swapping_in(path) as scratch, creating(scratch, path) as file:
             yield file
         return
     with reporting("write", path):
@@ -101,7 +101,7 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
             with open(path, "wb") as file:
                 yield file
             return
-    with swapping_in(Path(os.path.realpath(path))) as scratch, creating(scratch) as file:
+    with _swapping_in(Path(os.path.realpath(path))) as scratch, creating(scratch, path) as file:
         if mode is not None:
             os.fchmod(file.fileno(), stat.S_IMODE(mode))
         yield file
@@ -109,11 +109,11 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
 
 def duplicate(source: Location, target: Location) -> None:
     """Replace `target` with a second name for `source`, or with a copy where there are no links."""
-    with swapping_in(target) as scratch:
+    with _swapping_in(target) as scratch:
         try:
             place_of(scratch).link_here(place_of(source))
         except OSError:
-            with creating(scratch) as file:
+            with creating(scratch, target) as file:
                 copy_contents(source, file)
 
 

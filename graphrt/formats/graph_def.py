@@ -30,6 +30,10 @@ def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
     census.check_serialized(data)
     message = parse(BINARY.Graph, data)
+    if message.versions.min_consumer > _PRODUCER or _PRODUCER in message.versions.bad_consumers:
+        raise later_version(
+            "GraphDef", max(message.versions.min_consumer, _PRODUCER + 1), _PRODUCER
+        )
     graph, decoder = Graph(), AttrDecoder(file)
     census.check_parsed(message, decoder)
 
@@ -56,6 +60,13 @@ def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     graph._extra["versions"] = message.versions.SerializeToString()
     graph._extra["graph"] = undeclared_fields(message)
     return graph
+
+
+def later_version(format_name: str, needed: int, known: int) -> UnimplementedError:
+    return UnimplementedError(
+        f"it needs version {needed} of the {format_name} format, and graphrt reads up to {known}.",
+        "upgrade graphrt, or export the model with an earlier TensorFlow.",
+    )
 
 
 def encode_graph(graph: Graph) -> Iterator[bytes]:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphrt import files, limits
-from graphrt.bundles.layout import index_path
-from graphrt.errors import Error, InvalidArgumentError, NotFoundError
+from graphrt.errors import Error, InvalidArgumentError
 from graphrt.files import Location
 from graphrt.formats import meta_graphs, savers
-from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.graph_def import decode_graph, later_version
+from graphrt.formats.locating import find_model, weights_beside
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.schema import BINARY
 from graphrt.formats.sniffing import read_content
@@ -18,8 +18,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.protos.schema import parse
 
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.pb.gz")
-_FILE_SUFFIXES = (".pb", ".pbtxt", ".gz", ".meta")
+_SAVED_MODEL_VERSION = 1
 _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
 
 
@@ -51,7 +50,7 @@ def load_graph(path: files.PathLike) -> Graph:
 
 def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) -> Model:
     """Read the model at `path`. `tags` chooses among the graphs of a SavedModel."""
-    file = _model_file(files.as_path(path))
+    file = find_model(path)
     try:
         with limits.reporting_exhaustion():
             return _read_file(file, tags)
@@ -59,25 +58,6 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
         if repr(str(file)) not in error.cause:
             error.details.append(f"in {str(file)!r}")
         raise
-
-
-def _model_file(path: Location) -> Location:
-    """`path` itself, a SavedModel's file in it, or that of its highest numbered version."""
-    if isinstance(path, files.Url) and path.is_web and path.suffix not in _FILE_SUFFIXES:
-        inside = path / _SAVED_MODEL_FILES[0]
-        return inside if files.is_file(inside) else path
-    if not files.is_folder(path):
-        return path
-    names = files.names_in(path)
-    versions = sorted(filter(str.isdecimal, names), key=int, reverse=True)
-    for folder in (path, *(path / version for version in versions)):
-        for name in _SAVED_MODEL_FILES:
-            if files.is_file(folder / name):
-                return folder / name
-    raise NotFoundError(
-        f"the folder {str(path)!r} has no saved_model.pb; it holds {files.listing(names)}.",
-        "give a SavedModel's folder, or the path of a GraphDef or a .meta file.",
-    )
 
 
 def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
@@ -88,11 +68,12 @@ def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
             raise InvalidArgumentError("a GraphDef has no tags.", "leave them out.")
         return Model(kind, content.is_text, path, decode_graph(content.data, content.file))
     if kind == "SavedModel":
-        candidates = list(parse(BINARY.SavedModel, content.data).meta_graphs)
-        checkpoint = path.parent / "variables" / "variables"
+        saved = parse(BINARY.SavedModel, content.data)
+        candidates = list(saved.meta_graphs)
+        if candidates and saved.saved_model_schema_version > _SAVED_MODEL_VERSION:
+            raise later_version(kind, saved.saved_model_schema_version, _SAVED_MODEL_VERSION)
     else:
         candidates = [parse(BINARY.MetaGraph, content.data)]
-        checkpoint = path.parent / path.stem
     meta = meta_graphs.choose(candidates, tags)
     graph = decode_graph(meta.graph_def, content.file)
     graph._folder = path.parent.absolute()
@@ -109,5 +90,5 @@ def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
         signatures=meta_graphs.signatures(meta, graph),
         assets=meta_graphs.assets(meta),
         initializers=meta_graphs.initializers(meta, graph),
-        checkpoint=checkpoint if files.is_file(index_path(checkpoint)) else None,
+        checkpoint=weights_beside(path, is_saved_model=kind == "SavedModel"),
     )

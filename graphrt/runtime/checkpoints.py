@@ -13,7 +13,8 @@ from graphrt import files, limits
 from graphrt.bundles.reader import BundleReader
 from graphrt.bundles.writer import Item, write_bundle
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
-from graphrt.formats.checkpoints import keys_by_variable_name, mark_as_latest, open_checkpoint
+from graphrt.formats.checkpoint_list import mark_as_latest
+from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
 from graphrt.formats.savers import Saver, find_saver, variable_nodes
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
@@ -47,7 +48,7 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
 
 
 def write_checkpoint(prefix: files.PathLike, items: list[Item]) -> str:
-    target = files.as_path(prefix)
+    target = files.expanded(prefix)
     if files.as_text(prefix).endswith("/") or target.name in ("", ".."):
         raise InvalidArgumentError(
             f"{files.as_text(prefix)!r} is a folder, but a checkpoint needs a prefix.",

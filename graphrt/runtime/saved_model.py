@@ -11,6 +11,7 @@ import numpy as np
 
 from graphrt import files, limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, suggest
+from graphrt.files import kinds
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.models import Model, read_model
 from graphrt.ir.graph import Graph
@@ -152,4 +153,6 @@ def _asset_path(folder: files.Location, name: str) -> files.Location:
     path = folder / relative
     if not (files.is_file(path) or files.is_folder(path)):
         raise NotFoundError(f"the model lacks its asset {name!r}.", files.what_is_in(folder))
+    if files.is_file(path) and kinds.of_file(files.read_bytes(path, 64)) is kinds.LFS_POINTER:
+        files.refuse_other_kind(path, "the model's asset")  # it would be read as a vocabulary
     return path

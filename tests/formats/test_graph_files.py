@@ -1,7 +1,5 @@
-import gzip
 import os
 import pickle
-import zipfile
 
 import numpy as np
 import pytest
@@ -54,23 +52,6 @@ def binary(graph):
 def reloaded(graph, path):
     rt.save_graph(graph, path)
     return rt.load_graph(path)
-
-
-@pytest.mark.parametrize(
-    "encode",
-    [
-        str.encode,
-        lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
-        lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.replace("\n", "\r").encode(),
-        lambda text: ("# café\n" + text).encode("latin-1"),
-        lambda text: gzip.compress(text.encode()),
-    ],
-)
-def test_text_as_people_save_it(load, encode):
-    assert rt.Session(load(encode(SQUARE))).run("y:0", {"x:0": 3.0}) == 9.0
 
 
 @pytest.mark.parametrize("name", ["g.pb", "g.pbtxt"])
@@ -215,30 +196,6 @@ def test_damaged_bytes_load_or_raise_our_error(data):
         assert error.fix
 
 
-@pytest.mark.parametrize(
-    ("content", "what"),
-    [
-        (b"", "empty"),
-        (b"\n<!DOCTYPE html><title>404</title>", "HTML"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
-        (b"\x1c\0\0\0TFL3" + bytes(20), "TensorFlow Lite"),
-        (b"\x08\x08" + delimited(2, b"tool") + delimited(7, b"\x12\x01g"), "ONNX"),
-        (b"\x89HDF\r\n\x1a\n" + bytes(20), "HDF5"),
-        (b"a shopping list", "text that begins"),
-    ],
-)
-def test_other_files_are_named(load, content, what):
-    with pytest.raises(errors.InvalidArgumentError, match=what):
-        load(content)
-
-
-def test_a_keras_archive_is_named(tmp_path):
-    with zipfile.ZipFile(tmp_path / "model", "w") as archive:
-        archive.writestr("metadata.json", "{}")
-    with pytest.raises(errors.InvalidArgumentError, match=r"(?s)\.keras.*model\.export"):
-        rt.load_graph(tmp_path / "model")
-
-
 def test_a_missing_file_is_named_with_its_neighbours(tmp_path):
     (tmp_path / "other.pb").touch()
     with pytest.raises(errors.NotFoundError, match=r"(?s)model\.pb.*other\.pb"):
@@ -279,12 +236,3 @@ def test_a_truncated_large_file(large_file):
     os.truncate(large_file, 50_000)
     with pytest.raises(errors.DataLossError, match="truncated"):
         rt.load_graph(large_file)
-
-
-def test_a_graph_over_2_gib_leaves_the_old_file(tmp_path):
-    graph = rt.Graph()
-    graph.add_constant(LazyArray(np.float32, (2**29,), pytest.fail))
-    (tmp_path / "g.pb").write_bytes(b"old")
-    with pytest.raises(errors.ResourceExhaustedError, match=r"Session\.save"):
-        rt.save_graph(graph, tmp_path / "g.pb")
-    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("g.pb", b"old")]

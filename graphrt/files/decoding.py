@@ -1,0 +1,81 @@
+"""Undoes what compressors and editors do to a file's bytes."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+
+from graphrt import limits
+from graphrt.errors import DataLossError, ResourceExhaustedError
+
+_CHUNK_BYTES = 1 << 20
+# A gzip file can unpack to 1000 times its size. Weights give under 2, and text about 20.
+_MOST_GROWTH = 100
+_FREE_SHARE_OF_LIMIT = 128  # of tensor_bytes, for small files that are mostly zeros
+_BYTE_ORDER_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+]
+_CONTROLS = r"[\x00-\x08\x0e-\x19]"
+
+
+def is_gzip(head: bytes) -> bool:
+    return head.startswith(b"\x1f\x8b")
+
+
+def gunzip(data: bytes) -> Iterator[bytes]:
+    """What `data` unpacks to, in chunks."""
+    import gzip
+    import zlib
+
+    room = max(_MOST_GROWTH * len(data), limits.current().tensor_bytes // _FREE_SHARE_OF_LIMIT)
+    try:
+        with gzip.open(io.BytesIO(data)) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield chunk
+                if stream.tell() > room:
+                    raise ResourceExhaustedError(
+                        f"its {len(data):,} bytes unpack to over {room:,}, which is {_MOST_GROWTH}"
+                        f" times as many, and 1/{_FREE_SHARE_OF_LIMIT} of the tensor_bytes limit.",
+                        "if that is meant, unpack it with gunzip, or raise the limit with "
+                        "graphrt.limits.configure(tensor_bytes=...) or GRAPHRT_MAX_TENSOR_BYTES.",
+                    )
+    except (OSError, EOFError, zlib.error) as fault:
+        raise _damaged(f"gzip says {str(fault)!r}") from None
+
+
+def text_encoding(head: bytes) -> str | None:
+    """None for a binary file. Every binary graph has control characters in its first node."""
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding
+    if b"\0" not in head[:4]:
+        return None if re.search(_CONTROLS.encode(), head) else "utf-8"
+    for _, encoding in _BYTE_ORDER_MARKS:  # without a mark, it must begin as a text graph does
+        text = head.decode(encoding, "replace")
+        if re.match(r"\s*(#|[\s!-~]{4})", text, re.ASCII) and not re.search(_CONTROLS, text):
+            return encoding
+    return None
+
+
+def as_utf8(data: bytes, encoding: str) -> bytes:
+    """The text without its mark, and with plain line ends. Bytes that are not UTF-8 stay."""
+    if encoding != "utf-8":
+        try:
+            data = data.decode(encoding).encode()
+        except UnicodeError:
+            raise _damaged(f"it is not whole {encoding} text") from None
+    for _ in range(2):  # converting a marked file often adds a second
+        data = data.removeprefix(codecs.BOM_UTF8)
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _damaged(how: str) -> DataLossError:
+    return DataLossError(
+        f"the file is truncated or corrupt: {how}.", "copy, download or export it again."
+    )

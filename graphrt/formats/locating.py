@@ -1,0 +1,173 @@
+"""Finds a model or a checkpoint from any of the paths that people give for one."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import NoReturn
+
+from graphrt import files
+from graphrt.bundles import table
+from graphrt.bundles.layout import index_path
+from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from graphrt.files import Location, kinds
+from graphrt.formats import checkpoint_list
+
+_SAVED_MODEL_FILES = [f"saved_model.{end}" for end in ("pb", "pbtxt", "pb.gz", "pbtxt.gz")]
+_BESIDE_SAVED_MODEL = ("fingerprint.pb", "keras_metadata.pb")
+_MODEL_SUFFIXES = (".pb", ".pbtxt", ".gz", ".meta")
+_SHARD = r"\.data-\d+-of-\d+$"
+_CHECKPOINT_SUFFIX = rf"\.(index|meta|meta\.gz)$|{_SHARD}"
+
+
+def find_model(given: files.PathLike) -> Location:
+    """The file that holds the graph."""
+    path = files.expanded(given)
+    if isinstance(path, files.Url) and path.is_web and path.suffix not in _MODEL_SUFFIXES:
+        inside = path / _SAVED_MODEL_FILES[0]
+        return inside if files.is_file(inside) else path
+    if files.is_folder(path):
+        return _saved_model_under(path) or _refuse_folder(path)
+    if path.name in _BESIDE_SAVED_MODEL and files.is_file(path):
+        return _saved_model_in(path.parent) or path
+    is_part = re.search(_SHARD, path.name) or not files.is_file(path)
+    if is_part and _is_prefix(_without_suffix(path)) and path.suffix not in _MODEL_SUFFIXES:
+        raise _is_instead(path, kinds.CHECKPOINT, "a TensorFlow graph")
+    return _behind_link(path)
+
+
+def weights_beside(file: Location, *, is_saved_model: bool) -> Location | None:
+    """The prefix of the checkpoint that lies with a SavedModel's file or a .meta file."""
+    stem = PurePosixPath(file.name.removesuffix(".gz")).stem
+    prefix = file.parent / "variables" / "variables" if is_saved_model else file.parent / stem
+    return prefix if _is_prefix(prefix) else None
+
+
+def find_checkpoint(given: files.PathLike) -> Location:
+    """The prefix of the checkpoint that a prefix, one of its files or its folder stands for."""
+    path = files.expanded(given)
+    prefix = path if _is_prefix(path) else _without_suffix(path)
+    if _is_prefix(prefix):
+        return prefix
+    if files.is_folder(path):
+        return _checkpoint_in(path)
+    if files.is_file(path) and path.name in (checkpoint_list.NAME, *_SAVED_MODEL_FILES):
+        return _checkpoint_in(_behind_link(path).parent)
+    _refuse_single_file(prefix)
+    raise NotFoundError(
+        f"there is no checkpoint at {str(path)!r}: {index_path(prefix).name!r} is missing.",
+        files.what_is_in(path.parent),
+    )
+
+
+def only_checkpoint(given: files.PathLike) -> Location | None:
+    """As `find_checkpoint`, but None where the path stands for a model, or for neither."""
+    path = files.expanded(given)
+    if files.is_folder(path):
+        has_parts = any(_is_checkpoint_part(path / name) for name in files.names_in(path))
+        is_checkpoint = has_parts and not _saved_model_under(path)
+    else:
+        is_checkpoint = _is_checkpoint_part(path) if files.is_file(path) else _is_prefix(path)
+    return find_checkpoint(path) if is_checkpoint else None
+
+
+def _is_checkpoint_part(path: Location) -> bool:
+    if path.suffix == ".index" and files.is_file(path):
+        return table.is_table(files.OpenFile(path))
+    return path.name == checkpoint_list.NAME or bool(re.search(_SHARD, path.name))
+
+
+def _saved_model_in(folder: Location) -> Location | None:
+    return next(filter(files.is_file, (folder / name for name in _SAVED_MODEL_FILES)), None)
+
+
+def _saved_model_under(folder: Location) -> Location | None:
+    """The folder's own, or its highest version's. An export writes its saved_model.pb last."""
+    if own := _saved_model_in(folder):
+        return own
+    versions = sorted(filter(str.isdecimal, files.names_in(folder)), key=int, reverse=True)
+    return next(filter(None, (_saved_model_in(folder / version) for version in versions)), None)
+
+
+def _refuse_folder(folder: Location) -> NoReturn:
+    names = files.names_in(folder)
+    if {"config.json", "model.weights.h5"} <= set(names):
+        raise _is_instead(folder, kinds.KERAS, "a TensorFlow graph")
+    inner = next((name for name in names[:100] if _saved_model_in(folder / name)), None)
+    raise NotFoundError(
+        f"the folder {str(folder)!r} has no saved_model.pb; it holds {files.listing(names)}.",
+        f"did you mean {str(folder / inner)!r}?"
+        if inner
+        else "give a SavedModel's folder, or the path of a GraphDef or a .meta file.",
+    )
+
+
+def _behind_link(file: Location) -> Location:
+    """A link to a saved_model.pb stands for that model, unless it has variables beside it."""
+    if isinstance(file, Path) and os.path.islink(file):
+        target = Path(os.path.realpath(file))
+        if target.name in _SAVED_MODEL_FILES and not files.is_folder(file.parent / "variables"):
+            return target
+    return file
+
+
+def _is_prefix(path: Location) -> bool:
+    return files.is_file(index_path(path))
+
+
+def _without_suffix(path: Location) -> Location:
+    return path.parent / re.sub(_CHECKPOINT_SUFFIX, "", path.name)
+
+
+def _checkpoint_in(folder: Location) -> Location:
+    if named := checkpoint_list.latest(folder):
+        return _listed_checkpoint(folder, named)
+    if _is_prefix(folder / "variables" / "variables"):
+        return folder / "variables" / "variables"
+    prefixes = [
+        name.removesuffix(".index")
+        for name in files.names_in(folder)
+        if name.endswith(".index") and not name.startswith("._")  # macOS's notes on a file
+    ]
+    if len(prefixes) == 1:
+        return folder / prefixes[0]
+    if prefixes:
+        raise InvalidArgumentError(
+            f"{str(folder)!r} holds several checkpoints: {files.listing(prefixes)}.",
+            f"name one, as in {str(folder / prefixes[-1])!r}.",
+        )
+    if (model := _saved_model_under(folder)) and model.parent != folder:
+        return _checkpoint_in(model.parent)
+    raise NotFoundError(f"there is no checkpoint in {str(folder)!r}.", files.what_is_in(folder))
+
+
+def _listed_checkpoint(folder: Location, named: str) -> Location:
+    """An absolute path or a URL says where the folder once was, perhaps on Windows."""
+    parts = re.split(r"[/\\]", named)
+    is_inside = parts[0] and ":" not in parts[0] and ".." not in parts
+    for relative in ("/".join(parts), parts[-1]) if is_inside else parts[-1:]:
+        if relative not in ("", "..") and "\0" not in relative:
+            if _is_prefix(folder / relative):
+                return folder / relative
+            _refuse_single_file(folder / relative)
+    raise NotFoundError(
+        f"{str(folder / checkpoint_list.NAME)!r} names {named!r}, which is not in its folder.",
+        files.what_is_in(folder),
+    )
+
+
+def _refuse_single_file(path: Location) -> None:
+    if not files.is_file(path):
+        return
+    if table.is_table(files.OpenFile(path)):
+        raise UnimplementedError(
+            f"{str(path)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
+            "restore it in TensorFlow and save it again, which writes today's format.",
+        )
+    if kind := kinds.of_file(files.read_bytes(path, kinds.HEAD_BYTES)):
+        raise _is_instead(path, kind, "a checkpoint")
+
+
+def _is_instead(path: Location, kind: kinds.Kind, wanted: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{str(path)!r} is {kind.what}, not {wanted}.", kind.fix)

@@ -1,0 +1,62 @@
+"""Models in protobuf's text format, to and from binary."""
+
+from __future__ import annotations
+
+import re
+
+from graphrt.errors import DataLossError, printable
+from graphrt.files.kinds import HEAD_BYTES
+from graphrt.formats import census
+from graphrt.formats.schema import TEXT
+from graphrt.protos.schema import parse
+
+_FIRST_FIELDS = {
+    "Graph": b"node library versions version debug_info",
+    "MetaGraph": b"meta_info_def graph_def saver_def collection_def signature_def asset_file_def",
+    "SavedModel": b"saved_model_schema_version meta_graphs",
+}
+
+
+def first_statements(text: bytes) -> bytes:
+    """The beginning of what follows the first blanks and comments."""
+    preamble = re.match(rb"(?:\s++|#.*+)*+", text)
+    start = preamble.end() if preamble else 0
+    return text[start : start + HEAD_BYTES]
+
+
+def message_name(statements: bytes) -> str | None:
+    """Which of the three messages begins so."""
+    first = re.split(rb"\W", statements, maxsplit=1)[0]
+    return next((name for name, fields in _FIRST_FIELDS.items() if first in fields.split()), None)
+
+
+def to_binary(text: bytes, name: str) -> bytes:
+    from google.protobuf import text_format
+
+    census.check_text(text)
+    if name != "Graph":
+        # Text spells out an Any's content under its type's URL. Our Any has a field of that name.
+        text = re.sub(rb"\[type\.googleapis\.com/(?:\w+\.)*(\w+)\](?=\s*:?\s*[{<])", rb"\1", text)
+    message = getattr(TEXT, name)()
+    try:
+        # Bytes that are not UTF-8 pass in a comment, and are refused in a string. We declare
+        # every field of a graph, so there an unknown one is a slip to report.
+        lines = text.decode("utf-8", "surrogateescape").split("\n")
+        text_format.ParseLines(lines, message, allow_unknown_field=name != "Graph")
+    except (text_format.ParseError, ValueError, RecursionError) as fault:
+        raise DataLossError(
+            f"its text is truncated or malformed: {_describe(fault)}.",
+            "correct that line, or export the file again.",
+        ) from None
+    return message.SerializeToString()
+
+
+def _describe(fault: Exception) -> str:
+    text = re.sub(r"^(\d+):(\d+) : ", r"line \1, column \2: ", str(fault)).rstrip(".")
+    return printable(text if len(text) < 240 else f"{text[:120]} ... {text[-120:]}")
+
+
+def from_binary(graph_def: bytes) -> bytes:
+    from google.protobuf import text_format
+
+    return text_format.MessageToString(parse(TEXT.Graph, graph_def), as_utf8=False).encode()
