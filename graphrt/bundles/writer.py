@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import BinaryIO, NamedTuple
 
-from graphrt import files
+from graphrt import files, forking
 from graphrt.bundles import layout
 from graphrt.bundles.layout import BUNDLE
 from graphrt.bundles.reader import BundleReader
@@ -22,7 +22,7 @@ from graphrt.protos import tensors
 from graphrt.protos.schema import Message, parse
 
 Entries = dict[bytes, Message]
-_committing = threading.Lock()
+_committing = forking.lock()
 
 
 class Item(NamedTuple):
@@ -38,7 +38,7 @@ def write_bundle(prefix: Location, items: Iterable[Item]) -> None:
     entries: Entries = {}
     shard = files.scratch_name(prefix)
     try:
-        with files.creating(shard) as file:
+        with files.creating(shard, prefix) as file:
             for item in items:
                 _append(file, item, entries)
         _commit(prefix, [shard], entries)
@@ -120,11 +120,15 @@ def _commit(prefix: Location, shards: list[Location], entries: Entries) -> None:
     old index names must outlast it. Their names hold the shard count. If the new shards need the
     same names, we pass through a bundle that claims one shard more, and never refers to it.
     """
-    count = len(shards)
-    with _committing:
-        if _shard_count(prefix) == count:
-            shards = _publish(prefix, shards, count + 1, entries)
-        shards = _publish(prefix, shards, count, entries)
+    with _committing, contextlib.ExitStack() as cleanup:
+        counts = [len(shards) + 1] * (_shard_count(prefix) == len(shards)) + [len(shards)]
+        indexes = {count: files.scratch_name(prefix) for count in counts}
+        for count, index in indexes.items():  # first, so that a full disk changes nothing
+            cleanup.callback(files.discard, index)
+            with files.creating(index, layout.index_path(prefix)) as file:
+                file.write(_encode_index(count, entries))
+        for count, index in indexes.items():
+            shards = _publish(prefix, shards, count, index)
         for path in set(_shards_under(prefix)) - set(shards):
             files.discard(path)
 
@@ -136,18 +140,28 @@ def _shard_count(prefix: Location) -> int | None:
         return None  # there is no whole bundle to protect
 
 
-def _publish(
-    prefix: Location, shards: list[Location], count: int, entries: Entries
-) -> list[Location]:
-    """Give the shards their names among `count`, which are returned, and then write the index."""
-    named = [layout.shard_path(prefix, number, count) for number in range(len(shards))]
-    for shard, name in zip(shards, named, strict=True):
-        files.duplicate(shard, name)
-    header = BUNDLE.Header(num_shards=count, version={"producer": layout.FORMAT_VERSION})
+def _encode_index(shard_count: int, entries: Entries) -> bytes:
+    header = BUNDLE.Header(num_shards=shard_count, version={"producer": layout.FORMAT_VERSION})
     messages = {layout.HEADER_KEY: header, **entries}
-    table = {key: message.SerializeToString() for key, message in messages.items()}
-    with files.swapping_in(layout.index_path(prefix)) as scratch, files.creating(scratch) as file:
-        file.write(encode_table(table))
+    return encode_table({key: message.SerializeToString() for key, message in messages.items()})
+
+
+def _publish(
+    prefix: Location, shards: list[Location], count: int, index: Location
+) -> list[Location]:
+    """Give the shards their names among `count`, which are returned, and then the index its own."""
+    named = [layout.shard_path(prefix, number, count) for number in range(len(shards))]
+    try:
+        for shard, name in zip(shards, named, strict=True):
+            files.duplicate(shard, name)
+        files.duplicate(index, layout.index_path(prefix))
+    except BaseException:
+        with contextlib.suppress(Error):  # if the index cannot be read, it may name these shards
+            has_index = files.is_file(layout.index_path(prefix))
+            if not has_index or BundleReader(prefix).shard_count != count:
+                for name in named:
+                    files.discard(name)
+        raise
     return named
 
 

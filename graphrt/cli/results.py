@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -49,7 +50,8 @@ def write_npy(file: IO[bytes], name: str, value: Array) -> None:
         value = value.astype(bytes)
     elif value.dtype.name == "bfloat16":
         value = value.astype(np.float32)
-    np.save(file, value, allow_pickle=False)
+    # Given a real file, NumPy goes around it, and does not say why a write failed.
+    np.lib.format.write_array(SimpleNamespace(write=file.write), value, allow_pickle=False)
 
 
 def write_npz(file: IO[bytes], values: Mapping[str, Array]) -> None:
