@@ -6,6 +6,7 @@ import re
 
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import WHILE
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import MERGE, SWITCH, ancestors, forward_predecessors, topological
 
@@ -147,12 +148,12 @@ def _results(op: Operation) -> list[Tensor]:
 def _is_loop_invariant(tensor: Tensor) -> bool:
     source = _before_recoding(tensor)
     loop = source.op
-    if loop.type not in ("While", "StatelessWhile"):
+    if loop.type not in WHILE:
         return False
     body = loop.graph.functions.get(loop.attrs["body"].name)
     return body is not None and source.index in body.passed_through()
 
 
 def _is_loop_counter(tensor: Tensor) -> bool:
-    is_from_loop = _before_recoding(tensor).op.type in ("While", "StatelessWhile", "Exit")
+    is_from_loop = _before_recoding(tensor).op.type in (*WHILE, "Exit")
     return is_from_loop and tensor.dtype.is_integer

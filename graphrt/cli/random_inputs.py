@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.cli.feeding import Feeds, by_tensor
 from graphrt.cli.subject import Port, Subject
 from graphrt.errors import InvalidArgumentError
@@ -108,6 +109,7 @@ def _values(
     port: Port, dims: Dims, lowest: int, op_types: set[str], rng: np.random.Generator
 ) -> Array:
     dtype = port.tensor.dtype
+    limits.check_tensor(dims, dtype.itemsize)
     if dtype is dtypes.string:
         strings = [_string(op_types, rng) for _ in np.ndindex(dims)]
         return np.array(strings, object).reshape(dims)

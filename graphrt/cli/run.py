@@ -71,7 +71,7 @@ def _run(args: argparse.Namespace) -> None:
     lines = list(_value_lines(subject, given, feeds, outputs))
     if args.bench:
         call = session.make_callable(subject.fetches, list(by_tensor(feeds)))
-        times = _time_runs(call, list(feeds.values()), args.runs)
+        times = _time_runs(call, list(feeds.values()), args.runs, args.timeout)
         lines += _bench_lines(times, start_up, session.threads)
     if args.profile is not None:
         lines += _profile(session, subject, feeds, args)
@@ -121,13 +121,15 @@ def _value_lines(
         yield from section("Also run", ([op.name] for op in subject.targets))
 
 
-def _time_runs(call: Callable[..., Any], values: list[Array], runs: int | None) -> list[float]:
-    call(*values)
+def _time_runs(
+    call: Callable[..., Any], values: list[Array], runs: int | None, timeout: float | None
+) -> list[float]:
+    call(*values, timeout=timeout)
     deadline = time.perf_counter() + _BENCH_SECONDS
     times: list[float] = []
     for _ in range(runs or _MOST_RUNS):
         start = time.perf_counter()
-        call(*values)
+        call(*values, timeout=timeout)
         stop = time.perf_counter()
         times.append(stop - start)
         if runs is None and stop > deadline and len(times) >= _FEWEST_RUNS:

@@ -5,9 +5,14 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 import graphrt as rt
 from graphrt import ops
+
+ROOT = Path(__file__).parents[2]
 
 
 def start(command, *arguments, stdout=subprocess.PIPE, **environment):
@@ -43,6 +48,20 @@ def test_ctrl_c_is_quiet(loop):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60) == (b"", b"")
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize("command", ["dump", "run"])
+def test_ctrl_c_is_quiet_while_graphrt_is_imported(command):
+    script = f"""if True:
+        import signal, sys, _graphrt_commands
+        def press(event, details):
+            if event == "import" and details[0] == "numpy":
+                signal.raise_signal(signal.SIGINT)
+        sys.addaudithook(press)
+        _graphrt_commands.{command}()
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
 
 
 def test_a_terminal_gets_colour(dense):

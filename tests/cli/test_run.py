@@ -125,6 +125,21 @@ def test_timeout_stops_an_endless_loop(run, loop):
     assert run(loop, "--feed", "x=1", "--timeout", 0.05).fails_with("DeadlineExceededError")
 
 
+def test_timeout_bounds_the_timed_runs_too(run, saved):
+    with rt.Graph() as graph:
+        earlier_runs = rt.Variable(-1).assign_add(1)
+        (z,) = rt.while_loop(lambda v: v > 0, lambda v: [v * 1], [earlier_runs])
+        ops.Identity(z, name="z")
+    outcome = run(saved(graph), "--fetch", "z", "--bench", "--timeout", 0.2)
+    assert outcome.fails_with("DeadlineExceededError")
+
+
+def test_a_random_input_is_held_to_the_limit(run, saved):
+    with rt.Graph() as graph:
+        ops.Neg(rt.placeholder(rt.float32, [2**40]))
+    assert run(saved(graph), "--random").fails_with("tensor_bytes")
+
+
 def test_names_cannot_drive_the_terminal(run, hostile, hostile_names):
     failed, profiled = run(hostile, "--random"), run(hostile, "--profile", "--fetch", "__proto__")
     assert failed.fails_with("UnimplementedError") and profiled.status == 0
