@@ -3,8 +3,6 @@
 Each module here declares one family. It is imported when one of its ops is first looked up.
 """
 
-from __future__ import annotations
-
 import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
@@ -12,6 +10,8 @@ from graphrt.ops import _functions, _loading
 
 
 def __getattr__(op_type: str) -> _typing.Any:
+    if op_type == "__all__":  # on demand, since listing the ops imports every family
+        return __dir__()
     if not op_type[:1].isupper() or _registry.find(op_type) is None:
         raise AttributeError(_functions.no_such_op(op_type))
     function = globals()[op_type] = _functions.op_function(_registry.op_def(op_type))

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.shape import Dim, Shape
+from graphrt.ir.shape import UNKNOWN, Dim, Shape, normalize_axis
 from graphrt.ir.values import Array
 
+UP_TO_FLOAT32 = (*dtypes.HALF, dtypes.float32)
 INDEX_TYPE = one_of(dtypes.INDEX)
 INDEX_TYPE_32 = one_of(dtypes.INDEX, default=dtypes.int32)
 INDEX_TYPE_64 = one_of(dtypes.INDEX, default=dtypes.int64)
@@ -30,12 +32,38 @@ def single_int(known: Known, what: str) -> int | None:
     return None if known.constant is None else (known.ints() or [None])[0]
 
 
-def count_of(known: Known, what: str) -> int | None:
-    """The value of a scalar that may not be negative."""
+def check_at_least(least: float, value: float | None, what: str) -> None:
+    if value is not None and not value >= least:
+        raise InvalidArgumentError(f"{what} is {value}.", f"make it {least} or more.")
+
+
+def count_of(known: Known, what: str, least: int = 0) -> int | None:
+    """The value of an integer scalar, which may not be below `least`."""
     count = known.as_int(what)
-    if count is not None and count < 0:
-        raise InvalidArgumentError(f"{what} is {count}.", "make it 0 or more.")
+    check_at_least(least, count, what)
     return count
+
+
+def held(handle: Known) -> Shape:
+    """What is known of the shape of a variable's value, or of a list's elements."""
+    return handle.item.shape if handle.item else UNKNOWN
+
+
+def distinct_axes(listed: Sequence[Dim], rank: int) -> tuple[int, ...]:
+    """Those of the listed axes that are known, counted from the front."""
+    axes = tuple(normalize_axis(axis, rank) for axis in listed if axis is not None)
+    if len(set(axes)) < len(axes):
+        raise InvalidArgumentError(
+            f"the axes {list(listed)} name one axis twice.", "list each once."
+        )
+    return axes
+
+
+def reduced_shape(shape: Shape, axes: Sequence[int], keep_dims: bool) -> Shape:
+    """`shape` without `axes`, which are counted from the front, or with 1 in their place."""
+    if keep_dims:
+        return Shape(1 if axis in axes else dim for axis, dim in enumerate(shape))
+    return Shape(dim for axis, dim in enumerate(shape) if axis not in axes)
 
 
 def int_vector(known: Known, what: str) -> list[Dim] | None:
@@ -110,8 +138,15 @@ def check_indices(xp: ArrayModule, indices: Array, limit: int, what: str = "indi
         )
 
 
+def filled(xp: ArrayModule, shape: Sequence[int], value: Any, dtype: Any) -> Array:
+    """`xp.full` within the limits, for a size that the shape rule cannot tell."""
+    limits.check_tensor(shape, dtype.itemsize)
+    return xp.full(shape, value, dtype)
+
+
 def blank(xp: ArrayModule, shape: Sequence[int], dtype: Any) -> Array:
-    """Zeros, or empty strings, of an array's dtype."""
+    """Zeros, or empty strings, of an array's dtype, within the limits."""
+    limits.check_tensor(shape, dtype.itemsize)
     return xp.full(shape, b"", dtype) if dtype.kind == "O" else xp.zeros(shape, dtype)
 
 

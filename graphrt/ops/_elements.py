@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
+from graphrt import limits
+from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir.dtypes import DType
 from graphrt.ir.lists import Optional, TensorList
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank
 
 
 def checked_index(index: Any, length: int) -> int:
@@ -45,25 +47,36 @@ def zeros(dtype: DType, shape: Shape) -> Array:
             f"an element was never written, and its shape {shape} is not fully known.",
             "write it first, or give a fully known element shape.",
         )
-    return np.full(shape.concrete, b"" if dtype.kind == "S" else 0, dtype.numpy)
+    return blank(np, shape.concrete, dtype.numpy)
+
+
+def _check_plain(dtype: DType) -> None:
+    if dtype.is_handle:
+        raise UnimplementedError(
+            f"elements of type {dtype} cannot be joined into a tensor.", "read them one by one."
+        )
 
 
 def stack(items: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     """The items, which must have one shape, along a new first axis. None stands for zeros."""
+    _check_plain(dtype)
     for dims in {item.shape for item in items if item is not None}:
         shape = shape.merge(Shape(dims), "shapes of the elements")
     if not items:
         return zeros(dtype, (0,) + shape)
-    blank = zeros(dtype, shape) if any(item is None for item in items) else None
-    return np.concatenate([(blank if item is None else item)[None] for item in items])  # type: ignore[index]
+    limits.check_tensor([len(items), *(shape.concrete or ())], dtype.itemsize)
+    unwritten = zeros(dtype, shape) if any(item is None for item in items) else None
+    return np.concatenate([(unwritten if item is None else item)[None] for item in items])  # type: ignore[index]
 
 
 def concatenate(items: Sequence[Array], dtype: DType, tail: Shape) -> tuple[Array, list[int]]:
     """The items joined along their first axis, and their lengths."""
+    _check_plain(dtype)
     for item in items:
         tail = tail.merge(shape_of(item).with_rank_at_least(1, "each element")[1:], "row shapes")
-    joined = np.concatenate(items) if items else zeros(dtype, (0,) + tail)
-    return joined, [len(item) for item in items]
+    lengths = [len(item) for item in items]
+    limits.check_tensor([sum(lengths), *(tail.concrete or ())], dtype.itemsize)
+    return np.concatenate(items) if items else zeros(dtype, (0,) + tail), lengths
 
 
 def rows(tensor: Array, count: int | None = None) -> list[Array]:
@@ -72,12 +85,13 @@ def rows(tensor: Array, count: int | None = None) -> list[Array]:
         raise InvalidArgumentError(
             f"there are {count} indexes for {length} rows.", "give one index for each row."
         )
+    limits.check_list(len(tensor))
     return [tensor[row, ...] for row in range(len(tensor))]
 
 
 def split(tensor: Array, lengths: Array) -> list[Array]:
     total = shape_of(tensor).with_rank_at_least(1, "the tensor")[0]
-    if lengths.ndim != 1 or (lengths < 0).any() or lengths.sum() != total:
+    if lengths.ndim != 1 or (lengths < 0).any() or sum(lengths.tolist()) != total:
         raise InvalidArgumentError(
             f"the lengths {lengths.tolist()} do not split {total} rows.",
             "give a vector of lengths that add up to the first dimension.",

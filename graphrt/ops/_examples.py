@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import DataLossError, InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
@@ -45,8 +46,9 @@ class Examples:
         """The feature's values in each example, or None where it is missing."""
         rows: list[list[Any] | None] = []
         name, wanted = as_text(key), _KINDS[dtype]
+        is_utf8 = name == key.decode(errors="replace")  # no other name can be in a message
         for index, features in enumerate(self._features):
-            feature = features.get(name)
+            feature = features.get(name) if is_utf8 else None
             kind = None if feature is None else feature.WhichOneof("kind")
             if kind not in (None, wanted):
                 raise InvalidArgumentError(
@@ -73,6 +75,7 @@ class Examples:
         """Where the first size of `shape` is unknown, rows are padded with the one `default`."""
         if shape.concrete is None:
             return self._padded(key, dtype, shape[1:].concrete or (), default)
+        limits.check_tensor([len(self._features), *shape.concrete], dtype.itemsize)
         values: list[Any] = []
         for index, row in enumerate(self._rows(key, dtype)):
             if row is None and default.size == 0:
@@ -91,6 +94,9 @@ class Examples:
         for index, length in enumerate(lengths):
             if length % size if size else length:
                 raise self._wrong_length(key, index, length, f"give it a multiple of {size}.")
+        limits.check_tensor(
+            [max(len(lengths), 1), max(longest, math.prod(filter(None, item)))], dtype.itemsize
+        )
         padded = np.full((len(lengths), longest), default.reshape(1))
         padded[np.arange(longest) < np.array(lengths)[:, None]] = values
         return padded.reshape(len(lengths), longest // max(size, 1), *item)

@@ -82,6 +82,10 @@ def flat_rows(
         raise InvalidArgumentError(
             f"bad_indices_policy is {policy!r}.", 'use "DEFAULT", "ERROR" or "IGNORE".'
         )
+    if math.prod(filter(None, dims)) >= 2**63:
+        raise InvalidArgumentError(
+            f"the shape {list(dims)} has more elements than an int64 counts.", "use smaller sizes."
+        )
     coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(dims)).astype(xp.int64)
     inside = ((coordinates >= 0) & (coordinates < xp.asarray(dims, xp.int64))).all(1)
     strides = xp.asarray([math.prod(dims[axis + 1 :]) for axis in range(len(dims))], xp.int64)

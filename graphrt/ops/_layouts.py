@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.known import Known
@@ -37,15 +38,15 @@ def splits_of(xp: ArrayModule, lengths: Array) -> Array:
 
 def rows_and_places(xp: ArrayModule, lengths: Array) -> tuple[Array, Array]:
     """For each element of rows of these lengths, its row and its place in that row."""
+    limits.check_tensor([int(lengths.sum())], 8)
     rows = xp.repeat(xp.arange(len(lengths)), lengths)
     return rows, xp.arange(len(rows)) - splits_of(xp, lengths)[rows]
 
 
 def row_lengths(xp: ArrayModule, splits: Array, item_count: int | None = None) -> Array:
-    lengths = xp.diff(splits)
-    if splits.size == 0 or splits[0] != 0 or (lengths < 0).any():
+    if splits.size == 0 or splits[0] != 0 or (splits[1:] < splits[:-1]).any():
         raise InvalidArgumentError(
             "the row splits do not start at 0 and rise.", "give 0, then the end of each row."
         )
     merge_dims(int(splits[-1]), item_count, "last row split and the number of items")
-    return lengths
+    return xp.diff(splits)

@@ -28,10 +28,6 @@ def known_shape(spelling: Known) -> Shape:
     return as_shape(spelling.ints()) if spelling.shape.rank == 1 else UNKNOWN
 
 
-def shape_of_elements(handle: Known) -> Shape:
-    return handle.item.shape if handle.item else UNKNOWN
-
-
 def as_list(handle: Any) -> TensorList:
     if not isinstance(handle, TensorList):
         raise InvalidArgumentError(

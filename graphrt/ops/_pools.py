@@ -13,9 +13,8 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import filled
 from graphrt.ops._windows import Layout, Window, lowest
-
-UP_TO_FLOAT32 = (*dtypes.HALF, dtypes.float32)
 
 
 def pool_window(
@@ -47,7 +46,7 @@ def reduce_windows(
     for at, axis in enumerate(window.axes, 1):
         length, outer = value.shape[at], (slice(None),) * at
         shape = (*value.shape[:at], axis.count(length), *value.shape[at + 1 :])
-        total = xp.full(shape, start, value.dtype)
+        total = filled(xp, shape, start, value.dtype)
         for _, outputs, inputs in axis.overlaps(length):
             part = total[*outer, outputs]
             combine(part, value[*outer, inputs], out=part)

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank
 
 _CUBIC_STEPS = 1024  # TensorFlow rounds a bicubic position to this fraction of a pixel
 _LEAST_TOTAL_WEIGHT = 1000 * 2.0**-126
@@ -23,16 +25,22 @@ class Taps(NamedTuple):
     pixels: Array
     weights: Array
 
+    def read(self, xp: ArrayModule, value: Array, axis: int, tap: int = 0) -> Array:
+        """One tap's pixel for each output. Between the two axes, this can outgrow both ends."""
+        pixels = self.pixels[tap]
+        limits.check_tensor([len(pixels), value.size // value.shape[axis]], value.itemsize)
+        return value.take(xp.asarray(pixels), axis)
+
     def gather(self, xp: ArrayModule, value: Array, axis: int) -> Array:
         weights = xp.asarray(_along(self.weights, axis, value.ndim))
-        total = value.take(xp.asarray(self.pixels[0]), axis) * weights[0]
-        for pixels, weight in zip(self.pixels[1:], weights[1:], strict=True):
-            total += value.take(xp.asarray(pixels), axis) * weight
+        total = self.read(xp, value, axis) * weights[0]
+        for tap in range(1, len(weights)):
+            total += self.read(xp, value, axis, tap) * weights[tap]
         return total
 
     def scatter(self, xp: ArrayModule, grad: Array, axis: int, length: int) -> Array:
         """The transpose of `gather`, for an input of `length`."""
-        total = xp.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :]), grad.dtype)
+        total = blank(xp, (*grad.shape[:axis], length, *grad.shape[axis + 1 :]), grad.dtype)
         weights = xp.asarray(_along(self.weights, axis, grad.ndim))
         for pixels, weight in zip(self.pixels, weights, strict=True):
             xp.add.at(total, (*[slice(None)] * axis, xp.asarray(pixels)), grad * weight)
@@ -127,7 +135,9 @@ class Filter(NamedTuple):
         reach = self.radius * stretch
         first = np.fmin(np.fmax(np.ceil(centers - reach - 0.5), 0), length - 1)
         last = np.fmin(np.fmax(np.floor(centers + reach - 0.5), 0), length - 1)
-        pixels = first + np.arange((last - first).max() + 1, dtype=np.float32)[:, None]
+        most = int((last - first).max()) + 1
+        limits.check_tensor([most, size], 8)
+        pixels = first + np.arange(most, dtype=np.float32)[:, None]
         distances = abs((pixels + 0.5 - centers) * (1 / stretch))
         counts = (pixels <= last) & (distances < self.radius) & (centers >= 0) & (centers <= length)
         weights = np.where(counts, self.weight(distances), 0).astype(np.float32)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -40,6 +41,23 @@ def elements(array: Array) -> list[Any]:
 def vector(items: Sequence[Any], dtype: Any = object) -> Array:
     """Unlike `np.array`, this keeps the zero bytes at the end of a string."""
     return np.fromiter(items, dtype, len(items))
+
+
+def text_size(strings: Array) -> int:
+    """The bytes in all elements. Many may share one string, so this can be far above the memory."""
+    return sum(map(len, elements(strings)))
+
+
+def check_text(size: int) -> None:
+    """Refuse to make strings of `size` bytes in all, if that is more than a tensor may hold."""
+    if size > limits.current().tensor_bytes:
+        raise limits.exceeded("tensor_bytes", f"the strings would take {size:,} bytes")
+
+
+def map_strings(function: Callable[[bytes], bytes], strings: Array) -> Array:
+    """`map_elements` for a function that makes a new string about as long as the old one."""
+    check_text(text_size(strings))
+    return map_elements(function, strings)
 
 
 def map_elements(function: Callable[[Any], Any], array: Array, dtype: Any = object) -> Array:

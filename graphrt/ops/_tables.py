@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from graphrt import forking
+from graphrt import forking, limits
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from graphrt.ir.dtypes import DType
+from graphrt.ir.shape import merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import blank
 from graphrt.ops._strings import elements, vector
@@ -57,6 +58,7 @@ class Table:
         """`default` is one value, or one for each key."""
         self._check_ready()
         shape = keys.shape + self.value_shape
+        limits.check_tensor(shape, self.value_dtype.itemsize)
         if default.shape == self.value_shape:
             defaults: Iterable[list[Any]] = itertools.repeat(elements(default))
         else:
@@ -153,6 +155,8 @@ class DenseTable(Table):
 
     def fill(self, keys: Array, values: Array) -> None:
         keys = keys.reshape(-1)
+        wanted = len(keys) * math.prod(self.value_shape)
+        merge_dims(values.size, wanted, "numbers of values given and of those in the buckets")
         values = values.reshape(len(keys), *self.value_shape)
         is_used = ~self._is_reserved(keys)
         super().fill(keys[is_used], values[is_used])
@@ -162,6 +166,7 @@ class DenseTable(Table):
         count = self.bucket_count
         while len(keys) > count * self.max_load:
             count *= 2
+        limits.check_tensor([count], 8)
         places = _place_in_buckets(keys, count)
         all_keys = vector(self.reserved[:1], keys.dtype).repeat(count)
         all_values = blank(np, (count, *self.value_shape), values.dtype)

@@ -16,6 +16,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank
 
 Tap = tuple[int, ...]  # a position in a window
 Region = tuple[slice, ...]  # an index into a channels-last array
@@ -115,14 +116,18 @@ class Axis(NamedTuple):
     def overlaps(self, length: int) -> list[tuple[int, slice, slice]]:
         """For each tap that meets the input: it, the outputs where it does, and what they read."""
         before, count, found = self.padding(length)[0], self.count(length), []
-        lowest = max((before - (count - 1) * self.stride) // self.dilation, 0)
-        for tap in range(lowest, min(self.size or 0, (before + length) // self.dilation + 1)):
+        tap = max((before - (count - 1) * self.stride) // self.dilation, 0)
+        stop = min(self.size or 0, (before + length) // self.dilation + 1) if count else 0
+        while tap < stop:
             shift = tap * self.dilation - before
             first = max(-(shift // self.stride), 0)
             last = min((length - 1 - shift) // self.stride, count - 1)
             if first <= last:
                 start, end = first * self.stride + shift, last * self.stride + shift
                 found.append((tap, slice(first, last + 1), slice(start, end + 1, self.stride)))
+                tap += 1
+            else:  # on to where an earlier window reaches the input, which may be far
+                tap = max(tap + 1, -(((first - 1) * self.stride - before) // self.dilation))
         return found
 
 
@@ -166,15 +171,17 @@ class Window(NamedTuple):
 
     def views(self, xp: ArrayModule, value: Array) -> Iterator[tuple[Tap, Array]]:
         """For each tap, what it reads in every window of `value` padded with zeros."""
-        counts, paddings = self.counts(value)[1:], self.paddings(value.shape[1:-1])
-        if any(map(any, paddings)):
-            value = xp.pad(value, [(0, 0), *paddings, (0, 0)])
+        shape = (*self.counts(value), value.shape[-1])
+        found = {tap: regions for tap, *regions in self.overlaps(value.shape[1:-1])}
         for tap in itertools.product(*(range(axis.size or 0) for axis in self.axes)):
-            region = [
-                slice(at * axis.dilation, at * axis.dilation + count * axis.stride, axis.stride)
-                for at, axis, count in zip(tap, self.axes, counts, strict=True)
-            ]
-            yield tap, value[:, *region]
+            if tap in found and value[found[tap][1]].shape == shape:
+                yield tap, value[found[tap][1]]
+                continue
+            view = blank(xp, shape, value.dtype)  # not a padded input, which could be vast
+            if tap in found:
+                outputs, inputs = found[tap]
+                view[outputs] = value[inputs]
+            yield tap, view
 
     def overlaps(self, sizes: Sequence[int]) -> Iterator[tuple[Tap, Region, Region]]:
         """For each tap in order: it, the outputs where it is not on padding, and what they read."""

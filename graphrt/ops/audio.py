@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Dim, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import blank, check_at_least
 from graphrt.ops._wav import read_wav, write_wav
 
 _FULL_SCALE = 2**15
@@ -24,8 +26,7 @@ _LEAST_ENERGY = 1e-12  # keeps the logarithm of a silent band finite
 
 def _require_at_least(least: int, **values: float | None) -> None:
     for name, value in values.items():
-        if value is not None and not value >= least:
-            raise InvalidArgumentError(f"{name} is {value}.", f"use {least} or more.")
+        check_at_least(least, value, name)
 
 
 @op("DecodeWav", "contents: string", "audio: float32, sample_rate: int32")
@@ -48,9 +49,11 @@ class DecodeWav:
         samples, rate = read_wav(contents.item())
         frames = len(samples) if self.desired_samples == -1 else self.desired_samples
         stored = samples.shape[1]
-        if self.desired_channels not in (-1, stored):
-            samples = samples[:frames, np.minimum(np.arange(self.desired_channels), stored - 1)]
-        audio = np.zeros((frames, samples.shape[1]), np.float32)
+        channels = stored if self.desired_channels == -1 else self.desired_channels
+        audio = blank(np, (frames, channels), np.dtype(np.float32))
+        if channels != stored:
+            limits.check_tensor([channels], 8)
+            samples = samples[:frames, np.minimum(np.arange(channels), stored - 1)]
         np.multiply(samples[:frames], np.float32(1 / _FULL_SCALE), out=audio[: len(samples)])
         return xp.asarray(audio), xp.asarray(rate)
 
@@ -177,10 +180,12 @@ class Mfcc:
 
     def evaluate(self, xp: ArrayModule, spectrogram: Array, rate: Array) -> Array:
         count, bands = self.dct_coefficient_count, self.filterbank_channel_count
-        limits = self.lower_frequency_limit, self.upper_frequency_limit
-        bank = _filterbank(spectrogram.shape[2], int(rate), bands, *limits)
+        channels, frames, bins = spectrogram.shape
+        limits.check_tensor([bands, max(bins, count, channels * frames)], 8)
+        ends = self.lower_frequency_limit, self.upper_frequency_limit
+        bank = _filterbank(bins, int(rate), bands, *ends)
         if bank is None:
-            return xp.zeros((*spectrogram.shape[:2], count))
+            return xp.zeros((channels, frames, count))
         magnitudes = xp.sqrt(spectrogram.take(xp.asarray(bank.bins), 2))
         weighted = magnitudes * xp.asarray(bank.weights)
         energies = xp.add.reduceat(weighted, xp.asarray(bank.starts), 2)

@@ -10,6 +10,7 @@ from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, INEXACT, NUMERIC, REAL, SIGNED, DType
 from graphrt.ir.values import Array
 from graphrt.ops._elementwise import Elementwise, binary, elementwise
+from graphrt.ops._strings import check_text, text_size
 
 
 def _is_integer(x: Array) -> bool:
@@ -21,6 +22,12 @@ def _check_divisor(x: Array, y: Array) -> None:
         raise InvalidArgumentError(
             "an integer is divided by zero.", "keep zeros out of y, or cast both to a float type."
         )
+
+
+def _add(xp: ArrayModule, x: Array, y: Array) -> Array:
+    if x.dtype == object:
+        check_text(sum(map(text_size, xp.broadcast_arrays(x, y))))
+    return x + y
 
 
 def _remainder(xp: ArrayModule, x: Array, y: Array) -> Array:
@@ -82,9 +89,7 @@ _OF_QUOTIENT = (lambda g, x, y, z: g / y, lambda g, x, y, z: g * (-z / y))
 _OF_REMAINDER = (lambda g, x, y, z: g, lambda g, x, y, z: -g * ops.TruncateDiv(x, y))
 
 
-binary(
-    "Add", (*NUMERIC, dtypes.string), "x + y; strings are joined.", lambda xp, x, y: x + y, *_OF_SUM
-)
+binary("Add", (*NUMERIC, dtypes.string), "x + y; strings are joined.", _add, *_OF_SUM)
 binary("AddV2", NUMERIC, "x + y.", lambda xp, x, y: x + y, *_OF_SUM, commutative=True)
 binary(
     "Sub", NUMERIC, "x - y.", lambda xp, x, y: x - y, lambda g, x, y, z: g, lambda g, x, y, z: -g

@@ -18,6 +18,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import ancestors
+from graphrt.ops._arrays import blank
 from graphrt.ops.printing import summarize
 
 
@@ -172,7 +173,7 @@ class FakeParam:
         if self.dtype.is_handle:
             return None
         dims = [dim or 0 for dim in self.declared_shape.dims or ()]
-        return np.full(dims, b"" if self.dtype.kind == "S" else 0, self.dtype.numpy)
+        return blank(np, dims, self.dtype.numpy)
 
 
 @op("Assert", inputs="condition: bool, data: T", stateful=True)

@@ -205,9 +205,10 @@ class _BackpropFilter(_Convolution):
         image = self.layout.to_channels_last(xp, image)
         matrices = self.by_group(result, image.shape[-1])
         groups = matrices.shape[-3]
-        rows = _rows_by_group(self.layout.to_channels_last(xp, backprop), groups)
-        for tap, view in self.window(Shape(result.shape)).views(xp, image):
-            matrices[tap] = xp.matmul(_rows_by_group(view, groups).swapaxes(1, 2), rows)
+        backprop = self.layout.to_channels_last(xp, backprop)
+        for tap, outputs, inputs in self.window(Shape(result.shape)).overlaps(image.shape[1:-1]):
+            read, rows = (_rows_by_group(a, groups) for a in (image[inputs], backprop[outputs]))
+            matrices[tap] = xp.matmul(read.swapaxes(1, 2), rows)
         return result
 
     def gradient(self, forward: Call, grad: Value) -> Value:

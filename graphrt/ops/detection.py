@@ -13,18 +13,12 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Dim, Shape, merge_dims, product
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import check_at_least, count_of
 from graphrt.ops._boxes import suppress, suppress_softly
 
 _SCORE_TYPES = (dtypes.float16, dtypes.float32)
 _ANY_LENGTH = Shape([None])
 _LOWEST_SCORE = -3.4028234663852886e38  # that of float32, which is itself too low to be chosen
-
-
-def _count(known: Known, name: str, least: int) -> Dim:
-    count = known.as_int(name)
-    if count is not None and count < least:
-        raise InvalidArgumentError(f"{name} is {count}.", f"use {least} or more.")
-    return count
 
 
 def _scalar(known: Known, name: str) -> float | None:
@@ -45,7 +39,7 @@ def _check_inputs(boxes: Known, scores: Known, limit: Known, *thresholds: Known)
         _check_overlap(_scalar(thresholds[0], "iou_threshold"))
     for threshold in thresholds[1:]:
         threshold.shape.with_rank(0, "score_threshold")
-    return _count(limit, "max_output_size", 0)
+    return count_of(limit, "max_output_size", 0)
 
 
 @op(
@@ -144,9 +138,7 @@ class NonMaxSuppressionV5(_Padded, _Scored):
     """NonMaxSuppressionV4 that, for a positive sigma, lowers scores instead of dropping boxes."""
 
     def shape(self, *inputs: Known) -> tuple[Shape, Shape, Shape]:
-        sigma = _scalar(inputs[-1], "soft_nms_sigma")
-        if sigma is not None and not sigma >= 0:
-            raise InvalidArgumentError(f"soft_nms_sigma is {sigma}.", "use 0 or more.")
+        check_at_least(0, _scalar(inputs[-1], "soft_nms_sigma"), "soft_nms_sigma")
         chosen = self.chosen_shape(*inputs[:-1])
         return chosen, chosen, SCALAR
 
@@ -189,8 +181,8 @@ class CombinedNonMaxSuppression:
         _check_overlap(_scalar(thresholds[0], "iou_threshold"))
         thresholds[1].shape.with_rank(0, "score_threshold")
         limits = (
-            _count(per_class, "max_output_size_per_class", 1),
-            _count(total, "max_total_size", 1),
+            count_of(per_class, "max_output_size_per_class", 1),
+            count_of(total, "max_total_size", 1),
         )
         chosen = Shape([batch, self._length(*limits, classes)])
         return chosen + (4,), chosen, chosen, Shape([batch])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import codecs
+import contextlib
 import itertools
 import re
 import sys
@@ -22,11 +23,14 @@ from graphrt.ops._arrays import INDEX_TYPE_64
 from graphrt.ops._layouts import row_lengths
 from graphrt.ops._strings import (
     EachString,
+    check_text,
     elements,
     map_elements,
+    map_strings,
     parse_number,
     row_splits,
     shown,
+    text_size,
     vector,
 )
 
@@ -58,6 +62,9 @@ class AsString:
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         if self.T.is_handle:
             raise UnimplementedError("a variant has no text.", "convert its elements instead.")
+        if max(self.width, self.precision) >= 2**31:
+            raise InvalidArgumentError("width or precision is past an int32.", "make it smaller.")
+        check_text(value.size * max(self.width, self.precision))
         return map_elements(self._format, value)
 
     def _format(self, item: Any) -> bytes:
@@ -96,7 +103,7 @@ class EncodeBase64(EachString):
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
         table, dropped = bytes.maketrans(b"+/", b"-_"), b"\n" if self.pad else b"\n="
-        return map_elements(lambda s: binascii.b2a_base64(s).translate(table, dropped), strings)
+        return map_strings(lambda s: binascii.b2a_base64(s).translate(table, dropped), strings)
 
 
 @op("DecodeBase64", "input: string", "output: string")
@@ -104,7 +111,7 @@ class DecodeBase64(EachString):
     """The bytes that each string of web-safe base64, padded or not, stands for."""
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        return map_elements(_decode_base64, strings)
+        return map_strings(_decode_base64, strings)
 
 
 def _decode_base64(string: bytes) -> bytes:
@@ -136,6 +143,7 @@ class DecodeRaw:
                 f"the strings have {' or '.join(map(str, lengths[:3]))} bytes.",
                 f"give them all one length, a multiple of {itemsize}.",
             )
+        check_text(len(flat) * lengths[0])
         raw = np.frombuffer(b"".join(flat), np.uint8)
         if self.little_endian != (sys.byteorder == "little"):
             raw = raw.reshape(-1, itemsize // (2 if self.out_type.is_complex else 1))[:, ::-1]
@@ -146,6 +154,7 @@ class DecodeRaw:
 _INVALID = "\ud800"  # stands for bytes that cannot be decoded, since valid text never holds it
 _LAST_CONTROL = 0x1F
 _MARK_INVALID = "graphrt.mark_invalid"
+_NOT_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -170,7 +179,9 @@ class UnicodeDecode:
         return Shape([None if count is None else count + 1]), Shape([None])
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> tuple[Array, Array]:
-        texts = [self._decode(string) for string in elements(strings)]
+        check_text(text_size(strings))
+        encoding = _codec_name(self.input_encoding)
+        texts = [self._decode(string, encoding) for string in elements(strings)]
         codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
         splits, is_bad = row_splits(map(len, texts)), codes == ord(_INVALID)
         if self.replace_control_characters:
@@ -179,17 +190,11 @@ class UnicodeDecode:
             return splits - row_splits(is_bad)[splits], codes[~is_bad]
         return splits, np.where(is_bad, self.replacement_char, codes)
 
-    def _decode(self, string: bytes) -> str:
-        codecs.register_error(_MARK_INVALID, _mark_invalid)
+    def _decode(self, string: bytes, encoding: str) -> str:
+        if encoding in ("utf-16", "utf-32") and not string.startswith(_BYTE_ORDER_MARKS):
+            encoding += "-be"
         try:
-            encoding = codecs.lookup(self.input_encoding).name
-            if encoding in ("utf-16", "utf-32") and not string.startswith(_BYTE_ORDER_MARKS):
-                encoding += "-be"
             return string.decode(encoding, "strict" if self.errors == "strict" else _MARK_INVALID)
-        except LookupError:
-            raise InvalidArgumentError(
-                f"input_encoding is {self.input_encoding!r}.", 'name an encoding such as "UTF-8".'
-            ) from None
         except UnicodeDecodeError as error:
             raise InvalidArgumentError(
                 f"byte {error.start} of {shown(string)} is not valid {self.input_encoding}.",
@@ -199,6 +204,20 @@ class UnicodeDecode:
 
 def _mark_invalid(error: Any) -> tuple[str, int]:
     return _INVALID, error.end
+
+
+codecs.register_error(_MARK_INVALID, _mark_invalid)
+
+
+def _codec_name(encoding: str) -> str:
+    """Python's name for a character encoding."""
+    with contextlib.suppress(LookupError, ValueError):
+        "".encode(encoding)  # which refuses the codecs that are not for text
+        if (name := codecs.lookup(encoding).name) not in _NOT_CHARACTER_SETS:
+            return name
+    raise InvalidArgumentError(
+        f"input_encoding is {encoding!r}.", 'name an encoding such as "UTF-8".'
+    )
 
 
 def _is_character(codes: Any) -> Any:

@@ -83,7 +83,9 @@ class _RealTransform(_Transform):
         count, last = ops.Cast(ops.Prod(lengths, 0), DstT=self.Treal), lengths[-1]
         if self.inverse:  # most frequencies also stand for their mirror images
             steps = ops.Range(0, last // 2 + 1, 1)
-            copies = ops.Cast(ops.NotEqual(steps * 2 % last, 0), DstT=self.Treal) + 1
+            copies = (
+                ops.Cast(ops.NotEqual(steps * 2 % ops.Maximum(last, 1), 0), DstT=self.Treal) + 1
+            )
             spectrum = self.apply("RFFT", grad, lengths, Tcomplex=self.Tcomplex)
             found = spectrum * ops.Cast(copies / count, DstT=self.Tcomplex)
         else:

@@ -13,7 +13,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._strings import as_bytes
+from graphrt.ops._strings import as_bytes, check_text, text_size
 
 _ESCAPES = dict(zip(b"\n\r\t\"'\\", b"nrt\"'\\", strict=True))
 
@@ -70,6 +70,10 @@ class StringFormat:
         return SCALAR
 
     def evaluate(self, xp: ArrayModule, values: list[Array]) -> bytes:
+        if self.summarize < 0:
+            check_text(
+                sum(text_size(v) for v, t in zip(values, self.T, strict=True) if t.kind == "S")
+            )
         text, *rest = map(as_bytes, self.pieces())
         for value, piece in zip(values, rest, strict=True):
             size = value.size if isinstance(value, np.ndarray) else 1

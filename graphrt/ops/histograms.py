@@ -11,6 +11,7 @@ from graphrt.ir.dtypes import INDEX, DType, float32, float64, int32
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import count_of
 from graphrt.ops._indexing import flat_rows
 from graphrt.ops._layouts import row_lengths, sparse_shape
 
@@ -18,9 +19,7 @@ _COUNTABLE = (*INDEX, float32, float64)
 
 
 def _bin_count(values: Known, size: Known, weights: Known) -> Dim:
-    count = size.as_int("the size")
-    if count is not None and count < 0:
-        raise InvalidArgumentError(f"the size is {count}.", "ask for 0 or more bins.")
+    count = count_of(size, "the size")
     if weights.shape.size:
         values.shape.merge(weights.shape, "shapes of the values and of their weights")
     return count
@@ -154,13 +153,11 @@ class HistogramFixedWidth:
 
     def shape(self, values: Known, value_range: Known, nbins: Known) -> Shape:
         value_range.shape.merge(Shape([2]), "shapes of value_range and of a pair")
-        ends, count = value_range.value, nbins.as_int("nbins")
+        ends, count = value_range.value, count_of(nbins, "nbins", 1)
         if ends is not None and not ends[0] < ends[1]:
             raise InvalidArgumentError(
                 f"the range from {ends[0]} to {ends[1]} is empty.", "put the lower end first."
             )
-        if count is not None and count < 1:
-            raise InvalidArgumentError(f"nbins is {count}.", "ask for 1 or more bins.")
         return Shape([count])
 
     def evaluate(self, xp: ArrayModule, values: Array, value_range: Array, nbins: Array) -> Array:

@@ -22,6 +22,7 @@ from graphrt.ops._arrays import (
     sum_dims,
     with_ints,
 )
+from graphrt.ops._elementwise import common_shape
 
 
 def _joined_ints(values: list[Known]) -> list[Dim] | None:
@@ -43,9 +44,7 @@ class Pack:
     axis: int = 0
 
     def shape(self, values: list[Known]) -> Known | Shape:
-        each = UNKNOWN
-        for value in values:
-            each = each.merge(value.shape, "shapes of the inputs")
+        each = common_shape(values)
         if each.dims is None:
             return UNKNOWN
         axis = normalize_axis(self.axis, len(each.dims) + 1)

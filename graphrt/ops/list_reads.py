@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ from graphrt.ir.lists import TensorList
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.ops import _elements as elements
+from graphrt.ops._arrays import held
 from graphrt.ops._lists import (
     OfElements,
     as_list,
     known_shape,
-    shape_of_elements,
     spelling_of,
     spelt_shape,
 )
@@ -38,7 +39,8 @@ class TensorListGetItem(OfElements):
     Tshape: DType = one_of(INDEX, default=dtypes.int32)
 
     def shape(self, handle: Known, index: Known, spelling: Known) -> Shape:
-        return shape_of_elements(handle)
+        index.shape.with_rank(0, "the index")
+        return held(handle)
 
     def evaluate(self, xp: ArrayModule, handle: Any, index: Array, spelling: Array) -> Any:
         source = self.checked(handle)
@@ -58,7 +60,7 @@ class TensorListPopBack(OfElements):
     """The list without its last element, and that element."""
 
     def shape(self, handle: Known, spelling: Known) -> tuple[Known, Shape]:
-        return Known(dtypes.variant, SCALAR, item=handle.item), shape_of_elements(handle)
+        return Known(dtypes.variant, SCALAR, item=handle.item), held(handle)
 
     def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array) -> tuple[TensorList, Any]:
         source = self.checked(handle)
@@ -80,7 +82,7 @@ class TensorListStack(OfElements):
 
     def shape(self, handle: Known, spelling: Known) -> Shape:
         length = None if self.num_elements < 0 else self.num_elements
-        return (length,) + shape_of_elements(handle).merge(known_shape(spelling), "element shapes")
+        return (length,) + held(handle).merge(known_shape(spelling), "element shapes")
 
     def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array) -> Array:
         source = self.checked(handle)
@@ -104,7 +106,7 @@ class TensorListGather(OfElements):
     """The elements at `indices`, along a new first axis."""
 
     def shape(self, handle: Known, indices: Known, spelling: Known) -> Shape:
-        return (indices.shape.size,) + shape_of_elements(handle)
+        return (indices.shape.size,) + held(handle)
 
     def evaluate(self, xp: ArrayModule, handle: Any, indices: Array, spelling: Array) -> Array:
         items = self.checked(handle).items
@@ -121,7 +123,7 @@ class TensorListGather(OfElements):
 
 class _Concatenates(OfElements):
     def shape(self, handle: Known, *_: Known) -> tuple[Shape, Shape]:
-        return (None,) + shape_of_elements(handle)[1:], Shape([None])
+        return (None,) + held(handle)[1:], Shape([None])
 
     def joined(self, handle: Any, given: Shape, leading: Any) -> tuple[Array, list[int]]:
         source = self.checked(handle)
@@ -130,10 +132,13 @@ class _Concatenates(OfElements):
         for item in source.items:
             tail = tail if item is None else tail.merge(elements.shape_of(item)[1:], "row shapes")
         lengths = [*leading, *[shape[0]] * len(source.items)] if shape[0] is None else None
+
+        @functools.cache  # so that many unwritten elements take the memory of one
+        def zeros(length: int | None) -> Array:
+            return elements.zeros(source.dtype, (length,) + tail)
+
         items = [
-            elements.zeros(source.dtype, (lengths[i] if lengths else shape[0],) + tail)
-            if item is None
-            else item
+            zeros(lengths[i] if lengths else shape[0]) if item is None else item
             for i, item in enumerate(source.items)
         ]
         return elements.concatenate(items, source.dtype, tail)
@@ -186,7 +191,7 @@ class TensorListElementShape:
     shape_type: DType = one_of(INDEX)
 
     def shape(self, handle: Known) -> Known | Shape:
-        dims = shape_of_elements(handle).dims
+        dims = held(handle).dims
         return UNKNOWN if dims is None else Known.of_ints(self.shape_type, dims)
 
     def evaluate(self, xp: ArrayModule, handle: Any) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
@@ -15,6 +15,7 @@ from graphrt.ir.lists import TensorList
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
 from graphrt.ops import _elements as elements
+from graphrt.ops._arrays import count_of
 from graphrt.ops._lists import (
     OfElements,
     as_list,
@@ -24,18 +25,19 @@ from graphrt.ops._lists import (
 )
 
 
-def _length(count: Array) -> int:
-    if count.ndim or count < 0:
-        raise InvalidArgumentError(f"{count} is not a length.", "give a scalar of 0 or more.")
-    return int(count)
-
-
 def _resized(items: tuple[Any, ...], length: int) -> tuple[Any, ...]:
+    limits.check_list(length)
     return items[:length] + (None,) * (length - len(items))
 
 
+def _check_rows(tensor: Known, indices: Known) -> None:
+    (count,) = indices.shape.with_rank(1, "the indices")
+    tensor.shape.with_rank_at_least(1, "the tensor").merge_dim(
+        0, count, "numbers of rows and indices"
+    )
+
+
 def _scattered(into: TensorList, tensor: Array, indices: Array) -> TensorList:
-    Shape(indices.shape).with_rank(1, "the indices")
     items = list(_resized(into.items, max(len(into.items), int(indices.max(initial=-1)) + 1)))
     for index, row in zip(indices, elements.rows(tensor, len(indices)), strict=True):
         elements.check_fits(into.element_shape, row)
@@ -79,8 +81,12 @@ class EmptyTensorList(_MakesList):
 class TensorListReserve(EmptyTensorList):
     """A list of `num_elements` unwritten elements."""
 
+    def shape(self, spelling: Known, count: Known) -> Known:
+        count_of(count, "num_elements")
+        return self.known_list(known_shape(spelling))
+
     def evaluate(self, xp: ArrayModule, spelling: Array, count: Array) -> TensorList:
-        return self.new_list(spelling, (None,) * _length(count))
+        return self.new_list(spelling, _resized((), int(count)))
 
 
 @op(
@@ -116,16 +122,19 @@ class TensorListFromTensor(_MakesList):
 class TensorListScatter(_MakesList):
     """A list with a tensor's rows at `indices`."""
 
-    def shape(self, tensor: Known, indices: Known, spelling: Known, *_: Known) -> Known:
+    def shape(self, tensor: Known, indices: Known, spelling: Known, *counts: Known) -> Known:
+        for count in counts:
+            count_of(count, "num_elements", -1)
+        _check_rows(tensor, indices)
         return self.known_list(known_shape(spelling))
 
     def evaluate(
         self, xp: ArrayModule, tensor: Array, indices: Array, spelling: Array, count: Any = -1
     ) -> TensorList:
-        length = 0 if count == -1 else _length(count)
+        length = max(int(count), 0)
         if count != -1 and indices.size:
             elements.checked_index(indices.max(), length)
-        return _scattered(self.new_list(spelling, (None,) * length), tensor, indices)
+        return _scattered(self.new_list(spelling, _resized((), length)), tensor, indices)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         tensor, indices, *settings = forward.inputs
@@ -163,6 +172,10 @@ class TensorListSetItem(_ChangesList):
     """The list with one element replaced."""
 
     resize_if_index_out_of_bounds: bool = False
+
+    def shape(self, handle: Known, *inputs: Known) -> Known:
+        inputs[0].shape.with_rank(0, "the index")
+        return super().shape(handle)
 
     def evaluate(self, xp: ArrayModule, handle: Any, index: Array, item: Any) -> TensorList:
         source = self.checked(handle)
@@ -207,6 +220,10 @@ class TensorListPushBack(_ChangesList):
 class TensorListScatterIntoExistingList(_ChangesList):
     """The list with a tensor's rows at `indices`, grown if they need it."""
 
+    def shape(self, handle: Known, *inputs: Known) -> Known:
+        _check_rows(*inputs)
+        return super().shape(handle)
+
     def evaluate(self, xp: ArrayModule, handle: Any, tensor: Array, indices: Array) -> TensorList:
         return _scattered(self.checked(handle), tensor, indices)
 
@@ -221,10 +238,11 @@ class TensorListResize:
     """The list cut to `size`, or grown by unwritten elements."""
 
     def shape(self, handle: Known, size: Known) -> Known:
+        count_of(size, "the size")
         return Known(dtypes.variant, SCALAR, item=handle.item)
 
     def evaluate(self, xp: ArrayModule, handle: Any, size: Array) -> TensorList:
-        return as_list(handle)._replace(items=_resized(handle.items, _length(size)))
+        return as_list(handle)._replace(items=_resized(handle.items, int(size)))
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return _cut_to(grad, forward.inputs[0]), None
@@ -241,4 +259,5 @@ class TensorListConcatLists(_ChangesList):
                 f"the lists have the element shapes {a.element_shape} and {b.element_shape}.",
                 "make them the same.",
             )
+        limits.check_list(len(a.items) + len(b.items))
         return a._replace(items=a.items + b.items)

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from graphrt import ops
-from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
@@ -15,8 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-
-_UP_TO_FLOAT32 = (*dtypes.HALF, dtypes.float32)
+from graphrt.ops._arrays import UP_TO_FLOAT32, check_at_least
 
 
 class _LocalResponse:
@@ -25,11 +23,10 @@ class _LocalResponse:
     bias: float = 1.0
     alpha: float = 1.0
     beta: float = 0.5
-    T: DType = one_of(_UP_TO_FLOAT32, default=dtypes.float32)
+    T: DType = one_of(UP_TO_FLOAT32, default=dtypes.float32)
 
     def shape(self, first: Known, *others: Known) -> Shape:
-        if self.depth_radius < 0:
-            raise InvalidArgumentError(f"depth_radius is {self.depth_radius}.", "use 0 or more.")
+        check_at_least(0, self.depth_radius, "depth_radius")
         shape = first.shape.with_rank(4)
         for other in others:
             shape = shape.merge(other.shape)

@@ -13,8 +13,8 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import UP_TO_FLOAT32
 
-_UP_TO_FLOAT32 = (*dtypes.HALF, dtypes.float32)
 _ALL_FORMATS = ("NHWC", "NCHW", "NDHWC", "NCDHW")
 _EMPTY = Shape([0])
 
@@ -37,10 +37,16 @@ class _Channels:
     """Moves between a batch and vectors with one element a channel, in gradients."""
 
     def __init__(self, x: Value, data_format: str) -> None:
-        rank = x.shape.rank or len(data_format)
-        axis = 1 if data_format[1] == "C" else rank - 1
-        self.others = [other for other in range(rank) if other != axis]
-        self.spread_shape = [-1] + [1] * (rank - 1 - axis)
+        self.others: Value
+        self.spread_shape: Value
+        is_first = data_format[1] == "C"
+        if (rank := x.shape.rank) is not None:
+            self.others = [0, *range(2, rank)] if is_first else list(range(rank - 1))
+            self.spread_shape = [-1] + [1] * (rank - 2) * is_first
+        else:  # either rank runs under either data_format
+            inner = ops.Range(2, ops.Rank(x), 1)
+            self.others = ops.ConcatV2([[0], inner if is_first else inner - 1], 0)
+            self.spread_shape = ops.ConcatV2([[-1], ops.OnesLike(inner)], 0) if is_first else [-1]
 
     def spread(self, vector: Value) -> Value:
         return ops.Reshape(vector, self.spread_shape)
@@ -71,7 +77,7 @@ class _BatchNorm:
 
 
 class _MixedPrecision:
-    T: DType = one_of(_UP_TO_FLOAT32)
+    T: DType = one_of(UP_TO_FLOAT32)
     U: DType = one_of(dtypes.float32)
 
 

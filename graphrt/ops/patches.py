@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
@@ -24,7 +26,12 @@ class _Patches:
         return window.output_shape(value.shape, depth)
 
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
-        return xp.concatenate([view for _, view in self.window().views(xp, value)], -1)
+        window = self.window()
+        counts, sizes = window.counts(value), [axis.size or 0 for axis in window.axes]
+        patches = xp.zeros((*counts, *sizes, value.shape[-1]), value.dtype)
+        for tap, outputs, inputs in window.overlaps(value.shape[1:-1]):
+            patches[*outputs, *tap] = value[inputs]
+        return patches.reshape(*counts, math.prod(sizes) * value.shape[-1])
 
 
 @op("ExtractImagePatches", "images: T", "patches: T")

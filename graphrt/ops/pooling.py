@@ -14,8 +14,8 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import UP_TO_FLOAT32
 from graphrt.ops._pools import (
-    UP_TO_FLOAT32,
     Pool,
     Pool3D,
     Sizes,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
@@ -9,7 +10,15 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Shape, as_shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, check_indices, sum_dims
+from graphrt.ops._arrays import (
+    INDEX_TYPE,
+    INDEX_TYPE_64,
+    check_at_least,
+    check_indices,
+    filled,
+    single_int,
+    sum_dims,
+)
 from graphrt.ops._layouts import row_lengths, rows_and_places, splits_of
 
 
@@ -93,11 +102,16 @@ class RaggedTensorToTensor:
                 f"row_partition_types is {kinds}.",
                 "use ROW_SPLITS, or VALUE_ROWIDS after a FIRST_DIM_SIZE.",
             )
+        if counted:
+            check_at_least(0, single_int(partitions[0], "FIRST_DIM_SIZE"), "FIRST_DIM_SIZE")
         for partition in partitions[counted:]:
             partition.shape.with_rank(1, "a row partition")
         element = values.shape.with_rank_at_least(1, "values")[1:]
         if element.rank is not None:
-            default.shape.with_rank_at_most(element.rank, "default_value")
+            spread = default.shape.with_rank_at_most(element.rank, "default_value").broadcast(
+                element
+            )
+            element.merge(spread, "shapes of a value and of default_value, broadcast,")
         if sizes.shape.with_rank_at_most(1, "shape").rank == 0 and sizes.as_int() not in (-1, None):
             raise InvalidArgumentError(f"shape is {sizes.as_int()}.", "give a vector, or -1.")
         wanted = as_shape(sizes.ints()) if sizes.shape.rank == 1 else UNKNOWN
@@ -112,7 +126,7 @@ class RaggedTensorToTensor:
             dims = [dim if n < 0 else n for dim, n in zip(dims, sizes.tolist(), strict=False)]
         coordinates = _coordinates(xp, nested_lengths, len(values))
         kept = (xp.stack(coordinates, 1) < xp.asarray(dims)).all(1)
-        dense = xp.full((*dims, *values.shape[1:]), default, values.dtype)
+        dense = filled(xp, (*dims, *values.shape[1:]), default, values.dtype)
         dense[tuple(axis[kept] for axis in coordinates)] = values[kept]
         return dense
 
@@ -124,10 +138,11 @@ class RaggedTensorToTensor:
                 continue
             if kind == "ROW_SPLITS":
                 levels.append(row_lengths(xp, partition))
-            elif (xp.diff(partition) < 0).any():
+            elif (partition[1:] < partition[:-1]).any():
                 raise InvalidArgumentError("the row ids are not in order.", "sort them by row.")
             else:
                 check_indices(xp, partition, row_count, "value_rowids")
+                limits.check_tensor([row_count], 8)
                 levels.append(xp.bincount(partition, minlength=row_count))
             row_count = int(levels[-1].sum())
         return levels
@@ -193,11 +208,14 @@ class RaggedGather:
             outputs.append(xp.arange(row_count + 1) * size)
             row_count *= size
         picked = indices.reshape(-1)
-        for splits in nested_splits:
-            check_indices(xp, picked, len(splits) - 1)
-            lengths = row_lengths(xp, splits)[picked]
+        for splits, inner in zip(nested_splits, [*nested_splits[1:], None], strict=True):
+            lengths = row_lengths(xp, splits)
+            count = len(values) if inner is None else len(inner) - 1
+            check_indices(xp, splits[-1:], count + 1, "the last row split")
+            check_indices(xp, picked, len(lengths))
+            lengths = lengths[picked]
             outputs.append(splits_of(xp, lengths))
             rows, places = rows_and_places(xp, lengths)
             picked = splits[picked][rows] + places
-        check_indices(xp, picked, len(values), "the positions in the splits")
+        limits.check_tensor([len(picked), *values.shape[1:]], values.itemsize)
         return outputs[1:], values[picked]  # the outermost axis needs no splits

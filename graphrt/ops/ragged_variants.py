@@ -14,6 +14,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE_64
+from graphrt.ops._elements import concatenate, stack
 from graphrt.ops._layouts import row_lengths, splits_of
 from graphrt.ops._strings import elements, vector
 
@@ -51,14 +52,17 @@ class RaggedTensorToVariant:
 
     def shape(self, nested_splits: list[Known], values: Known) -> Shape:
         ends = [splits.shape.with_rank(1, "the row splits")[0] for splits in nested_splits]
+        if ends or self.batched_input:
+            values.shape.with_rank_at_least(1, "the values")
         if not self.batched_input:
             return SCALAR
-        rows = values.shape.with_rank_at_least(1, "the values")[0]
+        rows = values.shape[0]
         return Shape([(ends[0] - 1 if ends[0] else None) if ends else rows])
 
     def evaluate(self, xp: ArrayModule, nested_splits: list[Array], values: Array) -> Array:
-        for level, splits in enumerate(nested_splits):
-            row_lengths(np, splits, len(_Ragged(nested_splits[level + 1 :], values)))
+        count = len(values) if nested_splits else 0
+        for splits in reversed(nested_splits):
+            count = len(row_lengths(np, splits, count))
         if not self.batched_input:
             return vector([_Ragged(nested_splits, values)]).reshape(())
         if not nested_splits:
@@ -91,7 +95,7 @@ class RaggedTensorFromVariant:
             return items[0].nested_splits, items[0].values
         parts = [item.values for item in items]
         if self.output_ragged_rank == 0:
-            return [], np.stack(parts) if parts else np.zeros(0, self.Tvalues.numpy)
+            return [], stack(parts, self.Tvalues, UNKNOWN if parts else SCALAR)
         if any(part.ndim == 0 for part in parts):
             raise InvalidArgumentError("a scalar cannot be a ragged row.", "encode vectors.")
         dims = encoded.shape
@@ -100,7 +104,7 @@ class RaggedTensorFromVariant:
         for level in range(rank):
             steps = [np.diff(item.nested_splits[level]) for item in items]
             lengths.append(np.concatenate(steps or [np.zeros(0, np.int64)]))
-        values = np.concatenate(parts) if parts else np.zeros(0, self.Tvalues.numpy)
+        values, _ = concatenate(parts, self.Tvalues, UNKNOWN if parts else SCALAR)
         return [splits_of(np, level) for level in lengths], values
 
     def inner_rank(self, axes: int) -> int:

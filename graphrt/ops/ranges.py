@@ -13,6 +13,7 @@ from graphrt.ir.dtypes import FLOAT, INDEX, REAL, DType, int32
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import count_of
 
 
 @op("Range", inputs="start: Tidx, limit: Tidx, delta: Tidx", outputs="output: Tidx")
@@ -69,10 +70,7 @@ class LinSpace:
     def shape(self, start: Known, stop: Known, num: Known) -> Shape:
         start.shape.with_rank(0, "start")
         stop.shape.with_rank(0, "stop")
-        count = num.as_int("num")
-        if count is not None and count < 1:
-            raise InvalidArgumentError(f"num is {count}.", "ask for 1 or more numbers.")
-        return Shape([count])
+        return Shape([count_of(num, "num", 1)])
 
     def evaluate(self, xp: ArrayModule, start: Array, stop: Array, num: Array) -> Array:
         steps = int(num) - 1

@@ -16,6 +16,7 @@ from graphrt.ir.dtypes import FLOAT, INDEX, NUMERIC, REAL, DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, normalize_axis, product
 from graphrt.ir.values import Array
+from graphrt.ops._arrays import distinct_axes, reduced_shape
 
 Axes = tuple[int, ...]
 
@@ -29,17 +30,10 @@ def accurate_sum(xp: ArrayModule, x: Array, axes: Axes | None) -> Array:
     return xp.sum(x, axes, dtype=wide).astype(x.dtype)
 
 
-def _distinct_axes(indices: list[int], rank: int) -> Axes:
-    axes = tuple(normalize_axis(index, rank) for index in indices)
-    if len(set(axes)) < len(axes):
-        raise InvalidArgumentError(f"the axes {indices} name one axis twice.", "list each once.")
-    return axes
-
-
 def _known_axes(forward: Call) -> list[int] | None:
     """The reduced axes, counted from the front and in order."""
     listed, rank = forward.ints(forward.inputs[1]), forward.inputs[0].shape.rank
-    return None if listed is None or rank is None else sorted(_distinct_axes(listed, rank))
+    return None if listed is None or rank is None else sorted(distinct_axes(listed, rank))
 
 
 def _is_reduced(x: Value, indices: Value) -> Value:
@@ -68,22 +62,18 @@ class Reduction:
         if x.shape.dims is None:
             return UNKNOWN
         dims = x.shape.dims
-        axes = _distinct_axes([index for index in listed or () if index is not None], len(dims))
-        all_known = listed is not None and len(axes) == len(listed)
+        axes = distinct_axes(listed or (), len(dims))
+        if listed is not None and len(axes) == len(listed):
+            return reduced_shape(x.shape, axes, self.keep_dims)
         if self.keep_dims:
-            return Shape(
-                1 if axis in axes or dim == 1 else dim if all_known else None
-                for axis, dim in enumerate(dims)
-            )
-        if all_known:
-            return Shape(dim for axis, dim in enumerate(dims) if axis not in axes)
+            return Shape(1 if axis in axes or dim == 1 else None for axis, dim in enumerate(dims))
         if listed is None:
             return UNKNOWN if dims else SCALAR
         x.shape.with_rank_at_least(len(listed))
         return Shape.of_rank(len(dims) - len(listed))
 
     def evaluate(self, xp: ArrayModule, x: Array, indices: Array) -> Array:
-        axes = _distinct_axes(indices.reshape(-1).tolist(), x.ndim)
+        axes = distinct_axes(indices.reshape(-1).tolist(), x.ndim)
         reduced = self.reduce(xp, x, axes)
         return xp.expand_dims(reduced, axes) if self.keep_dims else reduced
 

@@ -12,7 +12,7 @@ import numpy as np
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.values import Array
-from graphrt.ops._strings import EachString, as_bytes, as_text, map_elements, shown
+from graphrt.ops._strings import EachString, as_bytes, as_text, check_text, map_elements, shown
 
 
 @functools.lru_cache(128)
@@ -59,7 +59,10 @@ def _replace(strings: Array, pattern: bytes, rewrite: bytes, replaces_all: bool)
     if max(groups.values(), default=0) > compiled.groups:
         return strings  # as RE2 does
 
+    made = 0
+
     def replace(string: bytes) -> bytes:
+        nonlocal made
         parts, done = [], 0
         for found in _matches(compiled, string):
             for at, group in groups.items():
@@ -68,7 +71,10 @@ def _replace(strings: Array, pattern: bytes, rewrite: bytes, replaces_all: bool)
             done = found.end()
             if not replaces_all:
                 break
-        return b"".join(parts) + string[done:]
+        parts.append(string[done:])
+        made += sum(map(len, parts))
+        check_text(made)
+        return b"".join(parts)
 
     return map_elements(replace, strings)
 

@@ -9,25 +9,18 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.shape import Dim, Shape, merge_dims, normalize_axis
+from graphrt.ir.shape import Shape, merge_dims, normalize_axis
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import (
     INDEX_TYPE,
     INDEX_TYPE_32,
     INDEX_TYPE_64,
     check_indices,
+    distinct_axes,
     int_vector,
 )
 
 _REVERSIBLE = one_of(dtypes.NUMERIC, dtypes.bool_, dtypes.string)
-
-
-def _distinct_axes(axes: list[Dim], rank: int, what: str) -> list[Dim]:
-    normal = [None if axis is None else normalize_axis(axis, rank) for axis in axes]
-    known = [axis for axis in normal if axis is not None]
-    if len(set(known)) < len(known):
-        raise InvalidArgumentError(f"{what} is {axes}, which repeats an axis.", "name each once.")
-    return normal
 
 
 def _inverse(perm: Value) -> Value:
@@ -51,7 +44,7 @@ class Transpose:
         if axes is None:
             return Shape.of_rank(x.shape.rank)
         merge_dims(x.shape.rank, len(axes), "input's rank and the length of perm")
-        axes = _distinct_axes(axes, len(axes), "perm")
+        distinct_axes(axes, len(axes))
         return Shape([None if axis is None else x.shape[axis] for axis in axes])
 
     def evaluate(self, xp: ArrayModule, x: Array, perm: Array) -> Array:
@@ -103,7 +96,7 @@ class ReverseV2:
     def shape(self, tensor: Known, axis: Known) -> Shape:
         axes = int_vector(axis, "axis")
         if axes is not None and tensor.shape.rank is not None:
-            _distinct_axes(axes, tensor.shape.rank, "axis")
+            distinct_axes(axes, tensor.shape.rank)
         return tensor.shape
 
     def evaluate(self, xp: ArrayModule, tensor: Array, axis: Array) -> Array:

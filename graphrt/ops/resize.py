@@ -92,7 +92,7 @@ class _Interpolation(_Resize):
 
 def _blend(xp: ArrayModule, value: Array, taps: Taps, axis: int) -> Array:
     """`taps.gather` for two taps, in a form that gives equal neighbours back exactly."""
-    low, high = (value.take(xp.asarray(pixels), axis) for pixels in taps.pixels)
+    low, high = taps.read(xp, value, axis, 0), taps.read(xp, value, axis, 1)
     return low + (high - low) * xp.asarray(taps.weights[1]).reshape(-1, *[1] * (3 - axis))
 
 
@@ -118,7 +118,7 @@ class ResizeNearestNeighbor(_Interpolation):
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
         rows, columns = self.taps(images.shape[1:3], size.tolist())
-        return images.take(xp.asarray(columns.pixels[0]), 2).take(xp.asarray(rows.pixels[0]), 1)
+        return rows.read(xp, columns.read(xp, images, 2), 1)
 
 
 @op("ResizeBicubic", *_RESIZE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
@@ -21,6 +21,7 @@ from graphrt.ops._arrays import (
     check_indices,
     count_of,
     declare_member,
+    filled,
     leading_rows,
 )
 from graphrt.ops._indexing import combine_rows
@@ -56,7 +57,7 @@ class _Segments:
             )
         count = int(ids.max(initial=-1)) + 1 if count is None else count
         check_indices(xp, ids, count, "segment_ids")
-        result = xp.full((count, *rows.shape[1:]), self.reduction == "Prod", rows.dtype)
+        result = filled(xp, (count, *rows.shape[1:]), self.reduction == "Prod", rows.dtype)
         present, starts, sizes = xp.unique(ids, return_index=True, return_counts=True)
         ufunc = getattr(xp, _REDUCTIONS[self.reduction][0])
         totals = ufunc.reduceat(rows, starts, axis=0, dtype=rows.dtype.type)
@@ -156,6 +157,7 @@ class _Sparse(_Selected):
         self, xp: ArrayModule, data: Array, indices: Array, ids: Array, count: Array | None = None
     ) -> Array:
         check_indices(xp, indices, len(data))
+        limits.check_tensor([len(indices), *data.shape[1:]], data.itemsize)
         return self.reduce_sorted(xp, data[indices], ids, None if count is None else int(count))
 
     def gradient(self, forward: Call, grad: Value) -> Value:
@@ -180,6 +182,7 @@ class _SparseGrad(_Selected):
     ) -> Any:
         check_indices(xp, indices, int(count))
         check_indices(xp, ids, len(grad), "segment_ids")
+        limits.check_tensor([len(ids), *grad.shape[1:]], grad.itemsize)
         result = xp.zeros((int(count), *grad.shape[1:]), grad.dtype)
         xp.add.at(result, indices, self.normalize(xp, grad[ids], xp.bincount(ids)[ids]))
         return result

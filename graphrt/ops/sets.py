@@ -116,6 +116,11 @@ class UnravelIndex:
         return (shape.rank,) + indices.shape.with_rank_at_most(1, "indices")
 
     def evaluate(self, xp: ArrayModule, indices: Array, dims: Array) -> Array:
-        check_indices(xp, indices, math.prod(dims.tolist()))
-        coordinates = xp.unravel_index(indices, dims.tolist()) if dims.size else ()
-        return xp.asarray(coordinates).reshape(dims.shape + indices.shape)
+        if (count := math.prod(dims.tolist())) > xp.iinfo(dims.dtype).max:
+            raise InvalidArgumentError(
+                f"dims {dims.tolist()} has more elements than {self.Tidx} counts.",
+                "use smaller sizes, or int64.",
+            )
+        check_indices(xp, indices, count)
+        sizes = dims.reshape(-1, *[1] * indices.ndim)
+        return indices // (count // xp.cumprod(sizes, 0)) % sizes

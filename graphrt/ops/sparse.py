@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
@@ -13,7 +13,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, check_indices, int_vector
+from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, blank, check_indices, int_vector
 from graphrt.ops._indexing import flat_rows
 from graphrt.ops._layouts import count_and_rank, in_row_major_order
 from graphrt.ops.shapes import reshaped
@@ -136,7 +136,7 @@ class SparseFillEmptyRows:
         check_indices(xp, indices[:, 0], row_count, "the row of indices")
         is_empty = xp.ones(row_count, bool)
         is_empty[indices[:, 0]] = False
-        added = xp.zeros((int(is_empty.sum()), indices.shape[1]), xp.int64)
+        added = blank(xp, (int(is_empty.sum()), indices.shape[1]), indices.dtype)
         added[:, 0] = xp.flatnonzero(is_empty)
         all_indices = xp.concatenate([indices, added])
         all_values = xp.concatenate([values, xp.broadcast_to(default, len(added))])
@@ -176,6 +176,7 @@ class SparseTensorDenseMatMul:
         if result.size and b.size:
             check_indices(xp, indices[:, 0], len(result), "the row of a_indices")
             check_indices(xp, indices[:, 1], len(b), "the column of a_indices")
+            limits.check_tensor([len(values), b.shape[1]], b.itemsize)
             xp.add.at(result, indices[:, 0], values[:, None] * b[indices[:, 1]])
         return result
 

@@ -12,7 +12,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape, merge_dims, normalize_axis
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, declare_member, fully_known, sum_dims
+from graphrt.ops._arrays import INDEX_TYPE, declare_member, fully_known, reduced_shape, sum_dims
 from graphrt.ops._indexing import combine_rows, flat_rows, gather_nd, scatter_nd
 from graphrt.ops._layouts import count_and_rank, in_row_major_order, sparse_shape
 
@@ -123,10 +123,8 @@ class SparseReduceSum:
         return UNKNOWN if shape.rank is None or listed is None else self.reduced(shape, listed)
 
     def reduced(self, shape: Shape, axes: list[int]) -> Shape:
-        gone = {normalize_axis(axis, len(shape)) for axis in axes}
-        if self.keep_dims:
-            return Shape(1 if axis in gone else dim for axis, dim in enumerate(shape))
-        return Shape(dim for axis, dim in enumerate(shape) if axis not in gone)
+        gone = [normalize_axis(axis, len(shape)) for axis in axes]
+        return reduced_shape(shape, gone, self.keep_dims)
 
     def evaluate(
         self, xp: ArrayModule, indices: Array, values: Array, dims: Array, axes: Array

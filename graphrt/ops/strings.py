@@ -12,10 +12,20 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
-from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, normalize_axis
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import fully_known
-from graphrt.ops._strings import EachString, as_bytes, elements, map_elements, shown, vector
+from graphrt.ops._arrays import distinct_axes, fully_known, reduced_shape
+from graphrt.ops._strings import (
+    EachString,
+    as_bytes,
+    check_text,
+    elements,
+    map_elements,
+    map_strings,
+    shown,
+    text_size,
+    vector,
+)
 
 _UNIT = one_of("BYTE", "UTF8_CHAR", default="BYTE")
 _CONTINUATIONS = bytes(range(0x80, 0xC0))  # the bytes of UTF-8 that do not start a character
@@ -38,7 +48,7 @@ class StringStrip(EachString):
     """Each string without the ASCII white space at its ends."""
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        return map_elements(bytes.strip, strings)
+        return map_strings(bytes.strip, strings)
 
 
 class _ChangeCase(EachString):
@@ -54,9 +64,9 @@ class _ChangeCase(EachString):
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
         if not self.encoding:
-            return map_elements(getattr(bytes, self.method), strings)
+            return map_strings(getattr(bytes, self.method), strings)
         change = getattr(str, self.method)
-        return map_elements(lambda s: change(s.decode(errors="replace")).encode(), strings)
+        return map_strings(lambda s: change(s.decode(errors="replace")).encode(), strings)
 
 
 @op("StringLower", "input: string", "output: string")
@@ -128,6 +138,7 @@ class StringJoin:
         if not inputs:
             return np.array(b"", object)
         arrays = np.broadcast_arrays(*inputs)
+        check_text(sum(map(text_size, arrays)) + len(self.separator) * self.N * arrays[0].size)
         rows = zip(*map(elements, arrays), strict=True)
         return vector(list(map(as_bytes(self.separator).join, rows))).reshape(arrays[0].shape)
 
@@ -143,27 +154,20 @@ class ReduceJoin:
         listed = fully_known(axes.ints())
         if listed is None or strings.shape.dims is None:
             return Shape.of_rank(strings.shape.rank) if self.keep_dims else UNKNOWN
-        return self._joined_shape(strings.shape, _distinct_axes(listed, len(strings.shape)))
-
-    def _joined_shape(self, shape: Shape, axes: list[int]) -> Shape:
-        if self.keep_dims:
-            return Shape(1 if axis in axes else size for axis, size in enumerate(shape))
-        return Shape(size for axis, size in enumerate(shape) if axis not in axes)
+        return reduced_shape(
+            strings.shape, distinct_axes(listed, len(strings.shape)), self.keep_dims
+        )
 
     def evaluate(self, xp: ArrayModule, strings: Array, axes: Array) -> Array:
-        joined = _distinct_axes(elements(axes), strings.ndim)
+        joined = list(distinct_axes(elements(axes), strings.ndim))
+        check_text(text_size(strings) + strings.size * len(self.separator))
         kept = [axis for axis in range(strings.ndim) if axis not in joined]
         sizes = [math.prod(strings.shape[axis] for axis in part) for part in (kept, joined)]
         rows = strings.transpose(kept + joined[::-1]).reshape(sizes).tolist()
         result = vector(list(map(as_bytes(self.separator).join, rows)))
-        return result.reshape(self._joined_shape(Shape(strings.shape), joined).concrete or ())
-
-
-def _distinct_axes(listed: list[int], rank: int) -> list[int]:
-    axes = [normalize_axis(axis, rank) for axis in listed]
-    if len(set(axes)) < len(axes):
-        raise InvalidArgumentError(f"the axes {listed} repeat one.", "list each axis once.")
-    return axes
+        return result.reshape(
+            reduced_shape(Shape(strings.shape), joined, self.keep_dims).concrete or ()
+        )
 
 
 class _HashBucket(EachString):

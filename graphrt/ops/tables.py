@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from graphrt import files
+from graphrt import files, limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
@@ -91,6 +91,7 @@ class MutableHashTableOfTensors(MutableHashTable):
     def shape_of_values(self) -> tuple[int, ...]:
         if self.value_shape.concrete is None:
             raise InvalidArgumentError(f"value_shape is {self.value_shape}.", "give every size.")
+        limits.check_tensor([max(size, 1) for size in self.value_shape.concrete], 8)
         return self.value_shape.concrete
 
 

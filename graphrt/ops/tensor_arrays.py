@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import AbortedError, InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
@@ -17,12 +19,14 @@ from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.cells import Cells
 from graphrt.ops import _elements as elements
+from graphrt.ops._arrays import count_of, held
 
 
 class TensorArray(Cells):
     """Native instructions read and write its cells directly, and leave all other cases to this."""
 
     def __init__(self, dtype: DType, size: int, element_shape: Shape) -> None:
+        limits.check_list(size)
         super().__init__(dtype.number, size)
         self.dtype = dtype
         self.demand_shape(element_shape)
@@ -37,6 +41,7 @@ class TensorArray(Cells):
 
     def write(self, index: Any, value: Any) -> None:
         if self.is_dynamic and index >= len(self):
+            limits.check_list(int(index) + 1)
             self.resize(int(index) + 1)
         at = elements.checked_index(index, len(self))
         shape = elements.check_fits(self.element_shape, value)
@@ -54,6 +59,7 @@ class TensorArray(Cells):
     def read(self, indices: Iterable[Any], shape: Shape = UNKNOWN) -> list[Any]:
         shape = self.element_shape.merge(shape, "element shapes")
         values = []
+        zeros = functools.cache(elements.zeros)  # so that many take the memory of one
         for index in indices:
             at = elements.checked_index(index, len(self))
             if self.is_cleared(at):
@@ -63,9 +69,7 @@ class TensorArray(Cells):
                 )
             value = self.get(at)
             values.append(
-                elements.zeros(self.dtype, self.blank_shapes.get(at, shape))
-                if value is None
-                else value
+                zeros(self.dtype, self.blank_shapes.get(at, shape)) if value is None else value
             )
             if self.clears_after_read:
                 self.clear(at)
@@ -96,10 +100,6 @@ def _as_array(handle: Any, dtype: DType | None = None) -> TensorArray:
     return handle
 
 
-def _element_shape(handle: Known) -> Shape:
-    return handle.item.shape if handle.item else UNKNOWN
-
-
 @op("TensorArrayV3", inputs="size: int32", outputs="handle: resource, flow: float32", stateful=True)
 class TensorArrayV3:
     """A new array of `size` unwritten elements. `flow` orders its reads and writes."""
@@ -112,8 +112,7 @@ class TensorArrayV3:
     tensor_array_name: str = ""
 
     def shape(self, size: Known) -> tuple[Known, Shape]:
-        if (size.as_int("the size") or 0) < 0:
-            raise InvalidArgumentError("the size is negative.", "give a size of 0 or more.")
+        count_of(size, "the size")
         return Known(dtypes.resource, item=Known(self.dtype, self.element_shape)), SCALAR
 
     def execute(self, context: Context, size: Array) -> tuple[TensorArray, float]:
@@ -140,7 +139,9 @@ class TensorArrayGrad:
 
     source: str
 
-    def shape(self, handle: Known, flow: Known, *_: Known) -> tuple[Shape, Shape]:
+    def shape(self, handle: Known, flow: Known, *prefixes: Known) -> tuple[Shape, Shape]:
+        for prefix in prefixes:
+            prefix.as_shape("shape_to_prepend")
         return UNKNOWN, flow.shape
 
     def execute(self, context: Context, handle: Any, flow: Array, prefix: Any = ()) -> Any:
@@ -225,7 +226,7 @@ class TensorArrayReadV3:
 
     def shape(self, handle: Known, index: Known, flow: Known) -> Shape:
         index.shape.with_rank(0, "the index")
-        return _element_shape(handle)
+        return held(handle)
 
     def execute(self, context: Context, handle: Any, index: Array, flow: Array) -> Any:
         return _as_array(handle, self.dtype).read([index])[0]
@@ -244,7 +245,7 @@ class TensorArrayGatherV3:
     element_shape: Shape = UNKNOWN
 
     def shape(self, handle: Known, indices: Known, flow: Known) -> Shape:
-        shape = _element_shape(handle).merge(self.element_shape, "element shapes")
+        shape = held(handle).merge(self.element_shape, "element shapes")
         return indices.shape.with_rank(1, "the indices") + shape
 
     def execute(self, context: Context, handle: Any, indices: Array, flow: Array) -> Array:
@@ -302,6 +303,10 @@ class StackV2:
 
     elem_type: DType
     stack_name: str = ""
+
+    def shape(self, max_size: Known) -> Shape:
+        max_size.shape.with_rank(0, "max_size")
+        return UNKNOWN
 
     def execute(self, context: Context, max_size: Array) -> TensorArray:
         stack = TensorArray(self.elem_type, 0, UNKNOWN)

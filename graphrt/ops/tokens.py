@@ -7,6 +7,7 @@ import itertools
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule, at_least, op
 from graphrt.ir.dtypes import DType
@@ -14,7 +15,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import INDEX_TYPE_64
-from graphrt.ops._strings import as_bytes, row_splits, sparse_layout, vector
+from graphrt.ops._strings import as_bytes, check_text, row_splits, sparse_layout, text_size, vector
 
 _SPARSE = "indices: int64, values: string, shape: int64"
 _Sparse = tuple[Array, Array, Array]
@@ -44,6 +45,7 @@ class StringSplit(_Split):
     skip_empty: bool = True
 
     def evaluate(self, xp: ArrayModule, strings: Array, delimiter: Array) -> _Sparse:
+        check_text(text_size(strings))
         texts, marks = strings.tolist(), delimiter.item()
         if not marks:
             indices, shape = sparse_layout([len(text) for text in texts])
@@ -61,6 +63,7 @@ class StringSplitV2(_Split):
     maxsplit: int = -1
 
     def evaluate(self, xp: ArrayModule, strings: Array, separator: Array) -> _Sparse:
+        check_text(text_size(strings))
         return _sparse([self._split(text, separator.item()) for text in strings.tolist()])
 
     def _split(self, text: bytes, separator: bytes) -> list[bytes]:
@@ -97,16 +100,39 @@ class StringNGrams:
             )
         if not len(tokens) or not edges:
             return vector([]), np.zeros_like(splits)
+        self._check_size(tokens, len(edges) - 1)
         rows = [self._ngrams(tokens[start:stop]) for start, stop in itertools.pairwise(edges)]
         return _joined(rows), row_splits(map(len, rows))
+
+    def _padding(self, width: int) -> int:
+        return width - 1 if self.pad_width < 0 else min(self.pad_width, width - 1)
+
+    def _check_size(self, tokens: Array, rows: int) -> None:
+        """By upper bounds: a token is in at most `width` n-grams, and no row is longer than all."""
+        text, filler = text_size(tokens), max(len(self.left_pad), len(self.right_pad))
+        count = size = 0
+        for width in self.ngram_widths:
+            padding = self._padding(width)
+            if len(tokens) + 2 * padding >= width:
+                grams = len(tokens) + rows * padding
+                count += grams
+                size += min(width, grams) * text + grams * width * len(self.separator)
+                size += rows * padding * (padding + 1) * filler
+            else:
+                count += 2 * padding
+        if self.preserve_short_sequences:
+            padding = max(self.pad_width, 0)
+            count += 2 * padding
+            size += 2 * rows * padding * (filler + len(self.separator))
+        limits.check_tensor([count], 8)
+        check_text(size)
 
     def _ngrams(self, tokens: Array) -> Array:
         from graphrt.kernels.text import ngrams
 
         separator, parts = as_bytes(self.separator), []
         for width in self.ngram_widths:
-            padding = width - 1 if self.pad_width < 0 else min(self.pad_width, width - 1)
-            parts.append(ngrams(self._padded(tokens, padding), width, separator))
+            parts.append(ngrams(self._padded(tokens, self._padding(width)), width, separator))
         grams = _joined(parts)
         if len(grams) or not len(tokens) or not self.preserve_short_sequences:
             return grams

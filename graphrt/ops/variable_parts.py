@@ -16,7 +16,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, check_indices, declare_member, leading_rows
+from graphrt.ops._arrays import INDEX_TYPE, check_indices, declare_member, held, leading_rows
 from graphrt.ops._indexing import (
     COMBINERS,
     check_nd_updates,
@@ -29,7 +29,7 @@ from graphrt.ops._indexing import (
     scatter_nd,
 )
 from graphrt.ops._slicing import Sliced
-from graphrt.ops.variables import Variable, as_variable, held
+from graphrt.ops.variables import Variable, as_variable
 
 
 def value_shape(variable: Known) -> Shape:

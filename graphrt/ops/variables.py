@@ -19,6 +19,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.storage import Storage
+from graphrt.ops._arrays import held
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none
@@ -80,11 +81,6 @@ def variable_of(context: Context, node: Operation) -> Variable:
     declared = node._declared
     assert isinstance(declared, _DeclaresVariable)
     return declared.execute(context)
-
-
-def held(handle: Known) -> Shape:
-    """What is known of the shape of the variable behind a handle."""
-    return handle.item.shape if handle.item else Shape(None)
 
 
 class _DeclaresVariable(Op):

@@ -24,7 +24,8 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.ops.variables import held, variable_of
+from graphrt.ops._arrays import held
+from graphrt.ops.variables import variable_of
 from graphrt.runtime.saver_ops import SaverRun, uses_bundles
 
 _MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")

@@ -32,7 +32,7 @@ def test_permuting():
     gives("Transpose", [x, [2, 0, 1]], x.transpose(2, 0, 1))
     gives("ConjugateTranspose", [np.complex64([[1j, 2]]), [1, 0]], [[-1j], [2]])
     gives("InvertPermutation", [[2, 0, 1]], [1, 2, 0])
-    refuses("Transpose", [x, [0, 0, 1]], "repeats")
+    refuses("Transpose", [x, [0, 0, 1]], "twice")
     refuses("InvertPermutation", [[0, 0]], "lacks 1")
 
 
@@ -42,7 +42,7 @@ def test_reversing_and_rolling():
     gives("Reverse", [x, [True, False]], x[::-1])
     gives("ReverseSequence", [x.T, [2, 3]], [[1, 5], [0, 4], [2, 3]], seq_dim=0, batch_dim=1)
     gives("Roll", [[1, 2, 3], [1, -2], [0, 0]], [2, 3, 1])
-    refuses("ReverseV2", [x, [1, -1]], "repeats")
+    refuses("ReverseV2", [x, [1, -1]], "twice")
     refuses("ReverseSequence", [x, [4, 0]], "seq_lengths", seq_dim=1)
 
 
