@@ -22,6 +22,7 @@ from graphrt.kernels.memory cimport (
 from graphrt.kernels.storage cimport Epoch
 
 from graphrt.errors import DeadlineExceededError
+from graphrt.limits import as_error
 
 cnp.import_array()
 
@@ -272,10 +273,17 @@ cdef class Program:
         settle_arena(&frame.run.arena)
         self.arena_bytes = frame.run.arena.capacity
 
+    cdef inline Frame take_frame(self):
+        return self.idle.pop() if self.idle else Frame(self)
+
     # A frame whose run failed is dropped, with all that its slots still hold.
     cdef list run(self, tuple values, double deadline):
-        cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
-        results = self.run_on(frame, values, deadline)
+        try:
+            frame = self.take_frame()
+            results = self.run_on(frame, values, deadline)
+        except MemoryError as fault:
+            frame = None
+            raise as_error(fault) from None
         self.idle.append(frame)
         return results
 
@@ -283,7 +291,7 @@ cdef class Program:
         """Run once. Gives (calls, seconds, declines) for each step, and (step, start, stop)s."""
         if len(values) != len(self.feeds):
             raise TypeError("one value is needed for each feed")
-        cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
+        cdef Frame frame = self.take_frame()
         cdef Run* run = frame.run
         cdef int i, n_steps = len(self.code.steps)
         frame.start_profiling(n_steps)
@@ -299,8 +307,14 @@ cdef class Program:
 
 
 cdef int run_on_values(object program, Value** inputs, Value** outputs) except -1:
-    cdef Program self = program
-    cdef Frame frame = self.idle.pop() if self.idle else Frame(self)
+    try:
+        return run_between(program, inputs, outputs)
+    except MemoryError as fault:
+        raise as_error(fault) from None
+
+
+cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
+    cdef Frame frame = self.take_frame()
     cdef Value* slots = frame.run.slots
     cdef int i
     for i in range(len(self.feeds)):

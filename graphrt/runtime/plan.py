@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphrt import limits
 from graphrt.ir.collector import no_full_collections
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
@@ -39,9 +40,7 @@ class StepTime(NamedTuple):
 
 class Profile(NamedTuple):
     steps: list[StepTime]  # those that ran, in the plan's order
-    events: list[
-        tuple[Step, float, float]
-    ]  # the last run's first 100,000: start and stop in seconds
+    events: list[tuple[Step, float, float]]  # the last run's first 100,000; start and stop seconds
 
 
 class Plan:
@@ -50,6 +49,7 @@ class Plan:
     `fallbacks` has the type of each node that is meant for a device, but has no form there.
     """
 
+    @limits.reporting_exhaustion()
     @no_full_collections()
     def __init__(
         self,
@@ -96,6 +96,7 @@ class Plan:
         """The size of the arena as the last run laid it out; 0 before the first."""
         return self._program.arena_bytes
 
+    @limits.reporting_exhaustion()
     def _profile(self, values: Sequence[Any], runs: int) -> Profile:
         """Each step's median over `runs`, after one run that binds the kernels."""
         import statistics

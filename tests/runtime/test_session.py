@@ -1,9 +1,7 @@
-import multiprocessing
 import os
 import signal
 import threading
 from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -154,44 +152,6 @@ def test_timeout_and_interrupt_stop_an_endless_loop(width):
     with pytest.raises(KeyboardInterrupt):
         call(1, timeout=30)
     assert np.all(call(-1) == -1)
-
-
-def parallel_call():
-    with rt.Graph() as graph:
-        x = rt.placeholder(rt.float32, [None, 64])
-        y = ops.Sum(ops.Relu(x @ np.eye(64, dtype=np.float32)) + 1.0, 1)
-    return rt.Session(graph, threads=2).make_callable(y, [x])
-
-
-def is_right(call, n):
-    return bool(np.all(call(np.full((100 + n, 64), n, np.float32)) == 64 * (n + 1)))
-
-
-def test_threads_share_a_session():
-    call = parallel_call()
-    with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(lambda n: is_right(call, n), range(600)))
-
-
-def test_a_forked_child_and_its_parent_keep_working():
-    call = parallel_call()
-    assert is_right(call, 500)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: os._exit(not is_right(call, 501))
-    )
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
-    assert is_right(call, 502)
-
-
-def test_subnormals_are_flushed_only_during_a_run():
-    tiny = np.float32(1e-30)
-    with rt.Graph() as graph:
-        x = rt.placeholder(rt.float32, [])
-        y = x * 1e-10
-    assert rt.Session(graph).run(y, {x: tiny}) == 0
-    assert tiny * np.float32(1e-10) > 0
 
 
 def test_the_arena_holds_only_what_is_alive():

@@ -1,0 +1,164 @@
+import gc
+import os
+import shutil
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import graphrt as rt
+from graphrt import ops
+from tests.embedding.helpers import eventually, is_right, parallel_graph
+from tests.embedding.scripts import ROOT, on_linux, run_script
+
+
+@on_linux
+def test_eight_threads_get_right_answers_and_keep_nothing():
+    """A leak of one Python object or 64 bytes in each run would show."""
+    growth = run_script("""
+        import gc
+        from tests.embedding.mixed_load import MixedLoad
+
+        def held():
+            gc.collect()
+            return np.array([sys.getallocatedblocks(), resident_bytes()])
+
+        load = MixedLoad()
+        load.run(36_000)  # until the cache of plans is full
+        before = held()
+        load.run(64_000, first=36_000)
+        print(*(held() - before))
+    """)
+    blocks, resident = map(int, growth.split())
+    assert blocks < 2000
+    assert resident < 64 * 64_000
+
+
+@on_linux
+def test_dropped_sessions_leave_no_threads_or_files(tmp_path):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [None, 1024], name="x")
+        ops.MatMul(x, np.eye(1024, 1100, dtype=np.float32), name="y")
+    rt.save_graph(graph, path := tmp_path / "large.pb")
+
+    def use():
+        session = rt.Session(rt.load_graph(path), threads=2)
+        assert session.run("y:0", {"x:0": np.ones((8, 1024))}).sum() == 8 * 1024
+
+    def held():
+        gc.collect()
+        return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
+
+    use()
+    threads, descriptors = held()
+    for _ in range(10):
+        use()
+    assert held()[0] <= threads and held()[1] <= descriptors
+
+
+def test_a_dropped_session_frees_its_plans_without_a_collection():
+    session = rt.Session(parallel_graph())
+    session.run("y:0", {"x:0": np.ones((1, 64))})
+    plan = weakref.ref(session.plan("y:0", ["x:0"]))
+    call = session.make_callable("y:0", ["x:0"])
+    gc.disable()
+    try:
+        del session
+        assert is_right(call)
+        del call
+        assert plan() is None
+    finally:
+        gc.enable()
+
+
+def test_an_assignment_is_seen_by_every_later_run():
+    with rt.Graph() as graph:
+        value = rt.placeholder(rt.int32, [])
+        version = rt.Variable(0)
+        update, read = version.assign(value, read_value=False), version + 0
+    done = [0]
+
+    def keep_reading(call):
+        while (least := done[0]) < 6:
+            assert call() >= least
+
+    for _ in range(10):  # only the first few assignments meet a folded variable
+        session, done[0] = rt.Session(graph), 0
+        session.run(version.initializer)
+        with ThreadPoolExecutor(3) as pool:
+            readers = [pool.submit(keep_reading, session.make_callable(read)) for _ in range(3)]
+            for number in range(1, 7):
+                session.run(update, {value: number})
+                done[0] = number
+        assert [reader.result() for reader in readers] == [None] * 3
+
+
+def waits_in_condition(flag, count):
+    def body(n):
+        with rt.control_dependencies([count()]):
+            return [n + 1]
+
+    return rt.while_loop(lambda n: ops.Sum(flag, 0) < 1.0, body, [0])[0]
+
+
+def waits_in_body(flag, count):
+    def body(_):
+        with rt.control_dependencies([count()]):
+            return [flag[0] < 1.0]
+
+    return rt.while_loop(lambda goes_on: goes_on, body, [True])[0]
+
+
+def waits_in_frame(flag, count):
+    handle = ops.Enter(flag.handle, frame_name="loop", is_constant=True)
+    entered = ops.Enter(rt.constant(0.0), frame_name="loop")
+    merged, _ = ops.Merge([entered, entered])
+    with rt.control_dependencies([merged, count()]):
+        latest = ops.ReadVariableOp(handle, dtype=rt.float32)
+        goes_on = ops.LoopCond(ops.Sum(latest, 0) < 1.0)
+    leaving, staying = ops.Switch(merged, goes_on)
+    merged.op.set_input(1, ops.NextIteration(staying))
+    return ops.Exit(leaving)
+
+
+@pytest.mark.parametrize(
+    ("build", "size"), [(waits_in_condition, 3), (waits_in_body, 1), (waits_in_frame, 1)]
+)
+def test_a_running_loop_sees_another_thread_set_its_flag(build, size):
+    with rt.Graph() as graph:
+        flag, trips = rt.Variable(np.zeros(size, np.float32)), rt.Variable(np.int64(0))
+        end = build(flag, lambda: trips.assign_add(1, read_value=False))
+        stop = flag.assign(np.ones(size))
+    session = rt.Session(graph)
+    session.run([flag.initializer, trips.initializer])
+    with ThreadPoolExecutor(1) as pool:
+        loop = pool.submit(session.run, end, timeout=20)
+        assert eventually(lambda: session.run(trips) > 0 or loop.done())
+        session.run(stop)
+        loop.result()
+
+
+def test_a_loop_keeps_its_weights_folded():
+    with rt.Graph() as graph:
+        weights, x = rt.Variable(np.eye(8, dtype=np.float32)), rt.placeholder(rt.float32, [1, 8])
+        (y,) = rt.while_loop(lambda v: v[0, 0] < 9.0, lambda v: [v @ weights + 1.0], [x])
+    session = rt.Session(graph)
+    session.run(weights.initializer)
+    assert "ReadVariableOp" not in [step.label for step in session.plan(y, [x]).steps]
+
+
+@pytest.mark.parametrize("binding", ["false", "true"])
+def test_teams_run_each_task_once_and_end_when_unused(tmp_path, binding):
+    source, program = Path(__file__).with_name("team_stress.c"), tmp_path / "stress"
+    command = ["cc", "-O1", "-fopenmp", f"-I{ROOT}/graphrt/kernels", source, "-o", program]
+    probe = ["cc", "-fopenmp", "-xc", "-", "-o", program]
+    empty = b"#include <omp.h>\nint main(void) { return omp_get_max_threads(); }"
+    can_build = sys.platform == "linux" and shutil.which("cc")
+    if not can_build or subprocess.run(probe, input=empty, capture_output=True).returncode:
+        pytest.skip("needs Linux, and a C compiler with OpenMP")
+    subprocess.run(command, check=True)
+    subprocess.run([program], check=True, timeout=100, env=os.environ | {"OMP_PROC_BIND": binding})
