@@ -25,6 +25,10 @@ __all__ = [
     "UnknownError",
 ]
 
+# difflib is slow, and a damaged file may have a million names, or one of a million letters.
+_LONGEST_SUGGESTED = 300
+_MOST_LETTERS_COMPARED = 20_000
+
 
 class Error(Exception):
     """A failure with a cause, lines of detail, a way to mend it, and the node at fault if any."""
@@ -154,10 +158,25 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def _neighbours(name: str, names: list[str], count: int) -> list[str]:
+    names = sorted([*names, name])
+    at = names.index(name)
+    return names[max(at - count // 2, 0) : at] + names[at + 1 : at + 1 + count // 2]
+
+
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
     """A mend that offers the known name nearest to a misspelt one."""
     import difflib
 
+    name = name.lower()
+    if len(name) > _LONGEST_SUGGESTED:
+        return otherwise
     by_folded_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_folded_case, n=1, cutoff=0.5)
+    candidates = [text for text in by_folded_case if len(text) <= _LONGEST_SUGGESTED]
+    room = _MOST_LETTERS_COMPARED // (len(name) + 1)
+    if len(candidates) > room:  # keep those that begin, or end, most like the name
+        candidates = _neighbours(name, candidates, room // 2) + [
+            text[::-1] for text in _neighbours(name[::-1], [c[::-1] for c in candidates], room // 2)
+        ]
+    nearest = difflib.get_close_matches(name, candidates, n=1, cutoff=0.5)
     return f"did you mean {by_folded_case[nearest[0]]!r}?" if nearest else otherwise

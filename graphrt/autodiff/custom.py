@@ -17,7 +17,9 @@ from graphrt.builder.apply import Readable, add_in_scope, current_graph, to_tens
 from graphrt.builder.bodies import add_body, open_body
 from graphrt.errors import InvalidArgumentError, NotFoundError
 from graphrt.ir import dispatch, nest
+from graphrt.ir.attrs import FuncRef
 from graphrt.ir.calls import Call, Value
+from graphrt.ir.expansion import check_call
 from graphrt.ir.indexed_slices import dense
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
@@ -129,10 +131,16 @@ def stored_gradients(op: Operation, grads: Sequence[Value], needs: list[bool]) -
             "that the graph does not hold.",
             "put ops.StopGradient after it, or rebuild it with graphrt.custom_gradient.",
         )
-    function = op.graph.functions[op.attrs["_gradient_function"].name]
+    ref, count = op.attrs["_gradient_function"], op.attrs.get("_result_count")
+    function = op.graph.functions.get(ref.name) if isinstance(ref, FuncRef) else None
+    fits = function and type(count) is int and 0 <= count <= len(needs) - len(function.outputs)
+    if function is None or count is None or not fits:
+        raise InvalidArgumentError(
+            "its custom gradient is missing, or does not fit the node.", "save the graph again."
+        )
+    check_call(function)
     if not function.outputs:
         return [None] * len(needs)
-    count = op.attrs["_result_count"]
     seeds = [
         Call.filled_like(result, 0) if grad is None else dense(grad)
         for result, grad in zip(op.outputs[:count], grads, strict=False)

@@ -159,8 +159,9 @@ def _named_outputs(op: Operation, definition: OpDef, output: str) -> list[Tensor
 
 def _result(name: str, found: list[Tensor], dtype: dtypes.DType) -> Tensor:
     if len(found) != 1 or found[0].dtype not in (dtype, dtypes.unknown):
+        names = [tensor.name for tensor in found[:8]]
         raise InvalidArgumentError(
-            f"the result {name!r} must be one {dtype} tensor, but is {[t.name for t in found[:8]]}.",
+            f"the result {name!r} must be one {dtype} tensor, but is {names}.",
             "correct the function's `ret`, or its signature.",
         )
     found[0].dtype = dtype

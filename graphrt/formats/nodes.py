@@ -34,6 +34,10 @@ def add_nodes(
         if not name or not op_type:
             raise corrupt(f"node {len(added) + 1} has no {'op' if name else 'name'}")
         try:
+            if op_type == "_Fused":  # kernels take the body of one on trust
+                raise InvalidArgumentError(
+                    "only a plan may hold such a node.", "save the graph from before lowering."
+                )
             attrs = decoder.decode(node.attr[:])
         except Error as error:
             raise name_node(error, name, op_type) from None

@@ -60,7 +60,7 @@ class Call:
     def shape_of(value: Value, dtype: DType | None = None) -> Value:
         """The shape as an op's input, int32 unless told: an array if it is known, else a tensor."""
         dims = value.shape.concrete
-        if dims is None:
+        if dims is None or (dims and max(dims) >= 2**31):
             return call("Shape", value, out_type=dtype)
         return np.array(dims, dtype.numpy if dtype else np.int32)
 

@@ -12,11 +12,11 @@ from graphrt.ir.copying import copy_ops
 from graphrt.ir.declare import Op
 from graphrt.ir.expansion import Extent, check_limits, extent_of
 from graphrt.ir.graph import Graph
-from graphrt.ir.inference import infer_op
+from graphrt.ir.inference import infer_body
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import ArgDef, OpDef
-from graphrt.ir.walk import ancestors, dependency_order, topological
+from graphrt.ir.walk import ancestors, dependency_order
 
 _MOST_INFERENCES_KEPT = 16
 
@@ -114,16 +114,9 @@ class Function:
         if key in self._inferences:
             return self._inferences[key][1]
         check_limits(self)
-        if extent_of(self).recursing is not None:
+        results = infer_body(self, arguments)
+        if results is None:
             return [Known(tensor.dtype) for tensor in self.outputs]
-        found = {t.op: [known] for t, known in zip(self.inputs, arguments, strict=True)}
-        for op in topological(tensor.op for tensor in self.outputs):
-            if op not in found:
-                inputs = [
-                    found[t.op][t.index] if t.op in found else Known(t.dtype) for t in op.inputs
-                ]
-                found[op] = infer_op(op, inputs)
-        results = [found[tensor.op][tensor.index] for tensor in self.outputs]
         if len(self._inferences) >= _MOST_INFERENCES_KEPT:
             self._inferences.clear()
         self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphrt.errors import Error
 from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_unchecked
+from graphrt.ir.expansion import extent_of
 from graphrt.ir.known import Known
 from graphrt.ir.walk import is_back_edge, topological
 
 if TYPE_CHECKING:
+    from graphrt.ir.function import Function
     from graphrt.ir.graph import Graph
     from graphrt.ir.nodes import Operation
 
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64
 _MOST_HOLLOW_ELEMENTS = 1 << 16  # along the other axes of an empty tensor
+_LEAST_VISITS, _VISITS_OF_A_NODE = 2000, 32
 
 
 def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) -> list[Known]:
@@ -79,6 +83,41 @@ def _inputs_so_far(op: Operation) -> list[Known]:
         known = inferred[tensor.index] if inferred else Known(tensor.dtype)
         inputs.append(known)
     return inputs
+
+
+class _Allowance(threading.local):
+    """How many more nodes the outermost `infer_body` of this thread may visit."""
+
+    left: int | None = None
+
+
+_allowance = _Allowance()
+
+
+def infer_body(function: Function, arguments: Sequence[Known]) -> list[Known] | None:
+    """What is known of the function's results, or None if that is too much work to tell.
+
+    A loop's body is inferred until its shapes settle, so each level of loops can double the work.
+    """
+    extent, is_outermost = extent_of(function), _allowance.left is None
+    left = _allowance.left
+    if left is None:
+        left = _LEAST_VISITS + _VISITS_OF_A_NODE * extent.nodes
+    if extent.recursing is not None or left <= 0:
+        return None
+    _allowance.left = left - function.graph.node_count
+    try:
+        found = {t.op: [known] for t, known in zip(function.inputs, arguments, strict=True)}
+        for op in topological(tensor.op for tensor in function.outputs):
+            if op not in found:
+                inputs = [
+                    found[t.op][t.index] if t.op in found else Known(t.dtype) for t in op.inputs
+                ]
+                found[op] = infer_op(op, inputs)
+    finally:
+        if is_outermost:
+            _allowance.left = None
+    return [found[tensor.op][tensor.index] for tensor in function.outputs]
 
 
 def settle_dataflow_loops(graph: Graph) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -92,10 +93,14 @@ class Known:
     def _key(self) -> Hashable:
         """Equal for two objects that say the same, while their constants are alive."""
         item = self.item and self.item._key()
-        return self.dtype, self.shape.dims, id(self.constant), self._partial, item, self._resource
+        constant: Any = self.constant
+        is_small = type(constant) is np.ndarray and constant.size <= _MOST_ELEMENTS_COMPARED
+        value = constant.tobytes() if is_small else id(constant)
+        return self.dtype, self.shape.dims, value, self._partial, item, self._resource
 
     def __repr__(self) -> str:
         return f"{self.dtype}{self.shape}"
 
 
 _MAX_TRACKED_INTS = 512
+_MOST_ELEMENTS_COMPARED = 64  # inference makes such constants anew on each visit

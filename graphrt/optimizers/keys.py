@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.ir.attrs import FuncRef
+from graphrt.ir.attrs import FuncRef, array_key
 from graphrt.ir.nodes import Operation
 from graphrt.ir.values import LazyArray
 from graphrt.optimizers.derived import LARGE_BYTES
@@ -23,14 +23,9 @@ def attrs_key(op: Operation) -> Hashable:
 def value_key(value: Any) -> Hashable:
     """Large arrays are never read: they are equal only to themselves, while they are alive."""
     if isinstance(value, np.ndarray | LazyArray):
-        if value.nbytes >= LARGE_BYTES:
+        if value.nbytes >= LARGE_BYTES or (isinstance(value, LazyArray) and value.dtype.hasobject):
             return id(value)
-        array = np.asarray(value)
-        return (
-            array.dtype,
-            array.shape,
-            tuple(array.flat) if array.dtype.hasobject else array.tobytes(),
-        )
+        return array_key(value)
     if isinstance(value, float):
         return value.hex()  # which tells -0.0 from 0.0
     if isinstance(value, list):

@@ -6,7 +6,15 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from graphrt.errors import Error, InternalError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.errors import (
+    DataLossError,
+    Error,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    suggest,
+)
 from graphrt.ir import dispatch
 from graphrt.ir.collector import no_full_collections
 from graphrt.optimizers.item import Item
@@ -197,8 +205,10 @@ def _naming_failures(step: Pass, trace: Trace) -> Iterator[None]:
         yield
     except ObserverStop as stop:
         raise stop.args[0] from None
+    except (MemoryError, ResourceExhaustedError, DataLossError):
+        raise  # of the machine or the model's file, and no fault of the pass
     except Exception as fault:
-        if isinstance(step, Pipeline):
+        if isinstance(step, Pipeline) or (step._is_built_in and isinstance(fault, RecursionError)):
             raise
         if isinstance(fault, Error):
             first, *details = fault.message.splitlines()

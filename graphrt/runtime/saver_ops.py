@@ -13,6 +13,7 @@ import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
 from graphrt.formats.savers import Saver
+from graphrt.ir import op_types
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
@@ -28,7 +29,6 @@ from graphrt.ops.variables import Variable
 StandIn = Callable[..., list[Any]]
 Values = dict[Operation, list[Any]]
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _SINGLE_FILE_OPS = ("Save", "SaveSlices", "Restore", "RestoreSlice")
 
 
@@ -71,7 +71,7 @@ class SaverRun:
             else value
             for (arg, _), tensor, value in arguments
         ]
-        if op.functions and (op.type in _CALLS or op.type in op.graph.functions):
+        if op.functions and (op.type in op_types.CALL or op.type in op.graph.functions):
             return self._call(op.functions[0], op, inputs)
         if op.type not in self._stand_ins:
             return evaluate_op(op, inputs, self._context)

@@ -68,8 +68,8 @@ def _write_case(body: Body, op: Operation, operands: Operands, dying: set[Slot])
 
 def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]) -> list[Slot]:
     code, writer = body.code, body.writer
-    cond, step = (op.graph.functions[op.attrs[name].name] for name in ("cond", "body"))
     state = _new_outputs(body, op)
+    cond, step = (op.graph.functions[op.attrs[name].name] for name in ("cond", "body"))
     arguments = _arguments(body, op.inputs, operands, [cond, step])
     invariant = set(step.passed_through())
     changing = [i for i in range(len(state)) if i not in invariant]
