@@ -15,6 +15,7 @@ from graphrt.optimizers.verifying.judging import compare
 from graphrt.optimizers.verifying.rigging import Rig, variables_of
 from graphrt.optimizers.verifying.snapshots import Snapshot
 from graphrt.optimizers.verifying.trials import Search
+from graphrt.runtime.devices import registry
 from tests.optimizers.random_graphs import random_graph
 
 SEEDS = range(*map(int, os.environ.get("GRAPHRT_RANDOM_GRAPHS", "20").split(":")))
@@ -27,8 +28,9 @@ def test_no_pass_changes_an_answer(seed):
     rt.optimize(*random_graph(seed), passes=passes, verify=True)
 
 
+@pytest.mark.parametrize("device", ["cpu", "gpu"] if registry.available("GPU") else ["cpu"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_optimized_session_agrees_with_the_references(seed, monkeypatch):
+def test_an_optimized_session_agrees_with_the_references(seed, device, monkeypatch):
     graph, fetches, feeds = random_graph(seed)
     names = [[end.name for end in ends] for ends in (fetches, feeds)]
     snapshot = Snapshot(Item(graph, *names))
@@ -45,7 +47,7 @@ def test_an_optimized_session_agrees_with_the_references(seed, monkeypatch):
     ]
     assert pairs
     monkeypatch.delenv("GRAPHRT_REFERENCE")
-    optimized = Rig(snapshot, rt.Session, variables)
+    optimized = Rig(snapshot, lambda graph: rt.Session(graph, device=device), variables)
     for trial, expected in pairs:
         actual = optimized.run(trial.inputs, None)
         if compare(expected, actual, Promise.ROUNDING):

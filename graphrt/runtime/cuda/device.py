@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,7 +28,11 @@ from graphrt.runtime.cuda.source import (
     kernel_source,
     stored_type,
 )
-from graphrt.runtime.devices.interface import Accelerator, Buffer, DeviceKernel, Shapes
+from graphrt.runtime.devices.interface import Accelerator, Buffer, DeviceKernel
+
+T = TypeVar("T")
+Launch = Callable[..., None]  # takes the arguments in order; the ints at their end may be left out
+_Form = int | tuple[np.dtype[Any], int | None]  # an int, or a dtype with an array's size
 
 _DTYPES = frozenset({*dtypes.REAL, dtypes.bool_} - {dtypes.bfloat16})
 _DLPACK_KINDS = (2, 13)  # CUDA's own memory, and that which it manages
@@ -69,42 +72,35 @@ class Gpu(Accelerator):
         super().__init__("GPU", index)
         self.xp, self._index = cupy, index
         self._compiled = functools.lru_cache(maxsize=4096)(self._compile)
+        self._prepared = functools.lru_cache(maxsize=4096)(self._prepare)
 
     def holds(self, dtype: DType) -> bool:
         return dtype in _DTYPES
 
     def to_device(self, array: Array) -> Buffer:
-        with self._in_use():
-            return self.xp.asarray(array, order="C")
+        # It waits, since the caller may write `array` next, or another stream read the buffer.
+        return self._in_use(lambda: self.xp.asarray(array, order="C", blocking=True))
 
     def to_host(self, buffer: Buffer) -> Array:
-        with self._in_use():
-            return self.xp.asnumpy(buffer)
+        return self._in_use(self.xp.asnumpy, buffer)
 
     def duplicate(self, buffer: Buffer) -> Buffer:
-        with self._in_use():
-            return buffer.copy()
+        return self._in_use(buffer.copy)
 
     def adopt(self, value: Any) -> Buffer | None:
         locate = getattr(value, "__dlpack_device__", None)
         if locate is None or tuple(locate()) not in [(k, self._index) for k in _DLPACK_KINDS]:
             return None
-        with self._in_use():
-            return value if isinstance(value, self.xp.ndarray) else self.xp.from_dlpack(value)
+        if isinstance(value, self.xp.ndarray):
+            return value
+        return self._in_use(self.xp.from_dlpack, value)
 
     def fuses(self, kind: str, ops: Collection[Operation]) -> bool:
         return kernels.can_fuse(self, kind, ops)
 
     def kernel(self, op: Operation) -> DeviceKernel | None:
         kernel = kernels.kernel_for(self, op)
-        if kernel is None:
-            return None
-
-        def run(inputs: list[Any], shapes: Shapes) -> Sequence[Buffer] | None:
-            with self._in_use():
-                return kernel.run(inputs, shapes)
-
-        return kernel._replace(run=run)
+        return kernel and kernel._replace(run=functools.partial(self._in_use, kernel.run))
 
     def launch(self, body: str, count: int, /, reach: int = 0, **arguments: Any) -> None:
         """Run the CUDA statements `body` for each `i` below `count`.
@@ -112,31 +108,54 @@ class Gpu(Accelerator):
         An array is given as a pointer to its first element, a NumPy scalar as itself, and an int
         as an `index`. `reach` bounds the offsets, if they may pass the arrays' sizes.
         """
-        if count == 0:
-            return
-        arguments["count"] = count
-        sizes = (abs(v) if type(v) is int else v.size for v in arguments.values())
-        index = np.dtype(np.int32 if max(reach, *sizes) < _MOST_32_BIT_INDEX else np.int64)
-        values: list[Any] = [index.type(v) if type(v) is int else v for v in arguments.values()]
-        parameters = tuple(
-            (name, stored_type(value.dtype) + ("" if isinstance(value, np.generic) else "*"))
-            for name, value in zip(arguments, values, strict=True)
-        )
-        kernel = self._compiled(kernel_source(body, stored_type(index), parameters))
-        kernel((-(-count // BLOCK_SIZE),), (BLOCK_SIZE,), tuple(values))
+        if count:
+            self.prepare(body, count, reach, arguments)(*arguments.values())
+
+    def prepare(self, body: str, count: int, reach: int, arguments: Mapping[str, Any]) -> Launch:
+        """What `launch` would run, for use again with arguments of these dtypes, sizes and ints."""
+        forms = [
+            v if type(v) is int else (v.dtype, None if isinstance(v, np.generic) else v.size)
+            for v in arguments.values()
+        ]
+        return self._prepared(body, count, reach, tuple(arguments), tuple(forms))
 
     def dense(self, buffer: Buffer) -> Buffer:
         return buffer if buffer.flags.c_contiguous else buffer.copy()
 
+    def _prepare(
+        self, body: str, count: int, reach: int, names: tuple[str, ...], forms: tuple[_Form, ...]
+    ) -> Launch:
+        names, forms = (*names, "count"), (*forms, count)
+        sizes = (abs(form) if isinstance(form, int) else form[1] or 0 for form in forms)
+        index = np.dtype(np.int32 if max(reach, *sizes) < _MOST_32_BIT_INDEX else np.int64)
+        types = [
+            stored_type(index)
+            if isinstance(form, int)
+            else stored_type(form[0]) + "*" * (form[1] is not None)
+            for form in forms
+        ]
+        parameters = tuple(zip(names, types, strict=True))
+        kernel = self._compiled(kernel_source(body, stored_type(index), parameters))
+        grid = (-(-count // BLOCK_SIZE),)
+        fixed = [index.type(form) if isinstance(form, int) else None for form in forms]
+        varying = [position for position, value in enumerate(fixed) if value is None]
+
+        def launch(*given: Any) -> None:
+            values = fixed.copy()
+            for position in varying:
+                values[position] = given[position]
+            kernel(grid, (BLOCK_SIZE,), tuple(values))
+
+        return launch
+
     def _compile(self, source: Source) -> Any:
         return self.xp.RawKernel(PRELUDE + source.text, source.name, COMPILE_OPTIONS)
 
-    @contextlib.contextmanager
-    def _in_use(self) -> Iterator[None]:
-        """Makes this the thread's GPU, and gives CuPy's failures their status codes."""
+    def _in_use(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls with this as the thread's GPU, and gives CuPy's failures their status codes."""
         try:
             with self.xp.cuda.Device(self._index):
-                yield
+                return function(*arguments)
         except (Error, ValueError, IndexError, ArithmeticError):
             raise  # about the node's inputs
         except Exception as error:

@@ -6,7 +6,6 @@ strides and scalars are arguments: a new shape needs a new kernel only if other 
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,22 +13,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import BATCH_NORM
 from graphrt.ir.walk import topological
 from graphrt.runtime.cuda import references
-from graphrt.runtime.cuda.formulas import ATTRIBUTES, BATCH_NORMS, formula_of, input_name
+from graphrt.runtime.cuda.formulas import ATTRIBUTES, formula_of, input_name
 from graphrt.runtime.cuda.source import computed_type, stored_type, wrapping_type
 from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 
 if TYPE_CHECKING:
-    from graphrt.runtime.cuda.device import Gpu
+    from graphrt.runtime.cuda.device import Gpu, Launch
 
 Dims = tuple[int, ...]
-_BY_CHANNEL = ("BiasAdd", *BATCH_NORMS)
+_BY_CHANNEL = ("BiasAdd", *BATCH_NORM)
 _MOST_ARGUMENTS = 480  # of 8 bytes, in the 4 KB that a launch may pass
+_MOST_LAYOUTS_KEPT = 64
 
 
 def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
-    if op.type in BATCH_NORMS or not formula_of(op):  # alone, a batch norm has more outputs
+    if op.type in BATCH_NORM or not formula_of(op):  # alone, a batch norm has more outputs
         return None
     group = _Group(gpu, [op], op.inputs, op.outputs)
     return DeviceKernel(group.run, any_inputs=_scalar_positions(op.inputs, [op]))
@@ -68,20 +69,30 @@ class _Program(NamedTuple):
     can_fail: bool
 
 
+class _Pass(NamedTuple):
+    """One kernel of a group, prepared for one layout of the inputs. No elements need no launch."""
+
+    shape: Dims
+    outputs: list[Tensor]
+    program: _Program
+    launch: Launch | None
+
+
 class _Group:
     def __init__(
         self, gpu: Gpu, ops: list[Operation], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
         self._gpu, self._inputs, self._outputs = gpu, list(inputs), list(outputs)
         self._ops = [op for op in ops if formula_of(op)]
-        self._views = [(op, references.Evaluation(gpu, op)) for op in ops if not formula_of(op)]
+        self._views = [(op, references.evaluation(gpu, op)) for op in ops if not formula_of(op)]
         self._turning = [op for op in self._ops if op.type in (*_BY_CHANNEL, "Select")]
         self._programs: dict[Any, _Program | None] = {}
+        self._passes: dict[Any, list[_Pass] | None] = {}
         read = {tensor for op in self._ops for tensor in op.inputs if tensor.shape.rank != 0}
         read.update(op.inputs[i] for op, view in self._views for i in view.device_inputs)
         constants = {t for op in ops for t in op.inputs if t.op.type == "Const"} - set(inputs)
         self._on_host = {tensor: tensor.known.value for tensor in constants - read}
-        self._constants = {t: gpu.constant(t.known.constant) for t in constants & read}  # type: ignore[arg-type]
+        self._constants = {t: gpu._constant(t.known.constant) for t in constants & read}  # type: ignore[arg-type]
 
     def run(self, inputs: list[Any], shapes: Shapes) -> list[Buffer] | None:
         values: dict[Tensor, Any] = {
@@ -95,21 +106,41 @@ class _Group:
                 for i, tensor in enumerate(op.inputs)
             ]
             values.update(zip(op.outputs, view(given, shapes), strict=True))
+        layout = tuple([(type(value), value.shape, value.strides) for value in inputs])
+        passes = self._passes.get(layout)
+        if passes is None:
+            if len(self._passes) >= _MOST_LAYOUTS_KEPT:
+                self._passes.clear()
+            passes = self._passes[layout] = self._prepare(values, shapes)
+            if passes is None:
+                return None
+        for shape, outputs, program, launch in passes:
+            arguments = _arguments(self._gpu, program, shape, outputs, values)
+            if launch is not None:
+                launch(*arguments)
+                if program.can_fail and self._gpu.to_host(arguments[-1]):
+                    return None
+            values.update(zip(outputs, arguments, strict=False))
+        return [values[tensor] for tensor in self._outputs]
+
+    def _prepare(self, values: dict[Tensor, Any], shapes: Shapes) -> list[_Pass] | None:
+        """None if the host must run the nodes instead."""
         by_shape: dict[Dims, list[Tensor]] = {}  # one, unless the plan could not know the shapes
         for tensor in dict.fromkeys(self._outputs):
             by_shape.setdefault(shapes[tensor], []).append(tensor)
         turns = tuple(_turns(op, shapes) for op in self._turning)
+        passes = []
         for shape, outputs in by_shape.items():
             key = (turns, *outputs)
             if key not in self._programs:
                 turned = dict(zip(self._turning, turns, strict=True))
                 self._programs[key] = _write_program(self._ops, outputs, turned)
             program = self._programs[key]
-            results = [self._gpu.xp.empty(shape, tensor.dtype.numpy) for tensor in outputs]
-            if program is None or not _launch(self._gpu, program, values, results):
+            prepared = program and _prepare_pass(self._gpu, program, shape, outputs, values)
+            if prepared is None:
                 return None
-            values.update(zip(outputs, results, strict=True))
-        return [values[tensor] for tensor in self._outputs]
+            passes.append(prepared)
+        return passes
 
 
 def _turns(op: Operation, shapes: Shapes) -> Dims:
@@ -117,7 +148,7 @@ def _turns(op: Operation, shapes: Shapes) -> Dims:
     ranks = [len(shapes[tensor]) for tensor in op.inputs]
     if op.type == "Select":
         return (ranks[1] - 1 if ranks[0] == 1 else 0, 0, 0)
-    after_channels = ranks[0] - 1 - op.declared.axis % ranks[0]  # type: ignore[attr-defined]
+    after_channels = ranks[0] - 1 - op._declared.axis % ranks[0]  # type: ignore[attr-defined]
     return (0, *[after_channels] * (len(ranks) - 1))
 
 
@@ -158,34 +189,45 @@ def _write_program(
     return _Program(list(operands), attributes, "\n".join(lines), can_fail)
 
 
-def _launch(gpu: Gpu, program: _Program, values: dict[Tensor, Any], results: list[Buffer]) -> bool:
-    """False if the host must run the nodes instead."""
-    if results[0].size == 0:
-        return True
-    arguments: dict[str, Any] = {f"out{number}": array for number, array in enumerate(results)}
-    views: list[tuple[Dims, Dims] | None] = []
-    for number, (tensor, turns) in enumerate(program.operands):
+def _arguments(
+    gpu: Gpu, program: _Program, shape: Dims, outputs: list[Tensor], values: dict[Tensor, Any]
+) -> list[Any]:
+    """New results, the operands, the attributes, and a flag for failure if one is needed."""
+    arguments = [gpu.xp.empty(shape, tensor.dtype.numpy) for tensor in outputs]
+    for tensor, _ in program.operands:
         value = values[tensor]
-        if isinstance(value, np.ndarray):
-            arguments[f"in{number}"] = value[()]
-            views.append(None)
-        else:
-            arguments[f"in{number}"] = value
-            strides = tuple(stride // value.itemsize for stride in value.strides)
-            views.append((value.shape + (1,) * turns, strides + (0,) * turns))
-    loads, sizes, reach = _addressing(results[0].shape, tuple(views))
-    arguments |= sizes | program.attributes
-    if len(arguments) > _MOST_ARGUMENTS:
-        return False
-    if program.can_fail:
-        arguments["failure"] = failure = gpu.xp.zeros((), np.bool_)
-    gpu.launch(loads + program.statements, results[0].size, reach=reach, **arguments)
-    return not (program.can_fail and gpu.to_host(failure))
+        arguments.append(value[()] if isinstance(value, np.ndarray) else value)
+    arguments += program.attributes.values()
+    return [*arguments, gpu.xp.zeros((), np.bool_)] if program.can_fail else arguments
 
 
-@functools.lru_cache(maxsize=4096)
+def _prepare_pass(
+    gpu: Gpu, program: _Program, shape: Dims, outputs: list[Tensor], values: dict[Tensor, Any]
+) -> _Pass | None:
+    if 0 in shape:
+        return _Pass(shape, outputs, program, None)
+    names = [f"out{number}" for number in range(len(outputs))]
+    names += [f"in{number}" for number in range(len(program.operands))]
+    names += [*program.attributes, *["failure"] * program.can_fail]
+    views = [_view(values[tensor], turns) for tensor, turns in program.operands]
+    loads, sizes, reach = _addressing(shape, views)
+    if len(names) + len(sizes) > _MOST_ARGUMENTS:
+        return None
+    arguments = dict(zip(names, _arguments(gpu, program, shape, outputs, values), strict=True))
+    launch = gpu.prepare(loads + program.statements, math.prod(shape), reach, arguments | sizes)
+    return _Pass(shape, outputs, program, launch)
+
+
+def _view(value: Any, turns: int) -> tuple[Dims, Dims] | None:
+    """A buffer's sizes and its strides in elements; None for a scalar that is passed by value."""
+    if isinstance(value, np.ndarray):
+        return None
+    strides = tuple(stride // value.itemsize for stride in value.strides)
+    return value.shape + (1,) * turns, strides + (0,) * turns
+
+
 def _addressing(
-    shape: Dims, views: tuple[tuple[Dims, Dims] | None, ...]
+    shape: Dims, views: list[tuple[Dims, Dims] | None]
 ) -> tuple[str, dict[str, int], int]:
     """The statements that load element `i` of each operand, their arguments, and the top offset."""
     sizes, strides = _merged_axes(shape, [_broadcast_strides(shape, view) for view in views])

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import BATCH_NORM
 
-BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 ATTRIBUTES = {
     "LeakyRelu": "alpha",
     "LeakyReluGrad": "alpha",
-    **dict.fromkeys(BATCH_NORMS, "epsilon"),
+    **dict.fromkeys(BATCH_NORM, "epsilon"),
 }
 
 
@@ -59,7 +59,7 @@ _FLOAT = {
     **_each("Mod TruncateMod", "fmod(a, b)"),
     **_each("Reciprocal Inv", "1 / a"),
     **_each("ReciprocalGrad InvGrad", "b == 0 ? T(0) : -b * a * a"),
-    **dict.fromkeys(BATCH_NORMS, "(a - d) * (b / sqrt(e + p)) + c"),
+    **dict.fromkeys(BATCH_NORM, "(a - d) * (b / sqrt(e + p)) + c"),
     "Abs": "fabs(a)",
     "Round": "rint(a)",
     "Rsqrt": "1 / sqrt(a)",
@@ -116,7 +116,7 @@ def formula_of(op: Operation) -> str | None:
         return _cast(op)
     if op.type == "AddN":
         return " + ".join(f"U({input_name(i)})" for i in range(len(op.inputs)))
-    if op.type in BATCH_NORMS and (op.attrs["is_training"] or op.attrs["T"] is not dtypes.float32):
+    if op.type in BATCH_NORM and (op.attrs["is_training"] or op.attrs["T"] is not dtypes.float32):
         return None
     dtype = op.inputs[-1].dtype
     by_kind = _FLOAT if dtype.is_floating else _INTEGER if dtype.is_integer else {}

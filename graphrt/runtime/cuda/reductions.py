@@ -20,7 +20,7 @@ from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 if TYPE_CHECKING:
     from graphrt.runtime.cuda.device import Gpu
 
-_RUN = 32  # the elements that one thread takes in a pass
+_RUN = 64  # the elements that one thread takes in a pass
 
 _REDUCE = """
 typedef {computed} T; typedef {wrapping} U;

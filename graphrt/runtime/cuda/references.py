@@ -12,7 +12,9 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import flatten_results
+from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
+from graphrt.ir.shape import Shape
 from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 
 if TYPE_CHECKING:
@@ -85,12 +87,16 @@ def is_movement(op: Operation) -> bool:
 def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
     if not is_movement(op) and op.type not in _COMPUTATIONS:
         return None
-    evaluation = Evaluation(gpu, op)
-    data = [*op.outputs, *(op.inputs[position] for position in evaluation.device_inputs)]
+    run = evaluation(gpu, op)
+    data = [*op.outputs, *(op.inputs[position] for position in run.device_inputs)]
     if not is_movement(op) and not all(tensor.dtype.is_floating for tensor in data):
         return None
-    host_inputs = set(range(len(op.inputs))) - evaluation.device_inputs
-    return DeviceKernel(evaluation, host_inputs, only_moves=is_movement(op))
+    host_inputs = set(range(len(op.inputs))) - run.device_inputs
+    return DeviceKernel(run, host_inputs, only_moves=is_movement(op))
+
+
+def evaluation(gpu: Gpu, op: Operation) -> Evaluation:
+    return _SHORTCUTS.get(op.type, Evaluation)(gpu, op)
 
 
 class Evaluation:
@@ -98,16 +104,18 @@ class Evaluation:
         assert op.definition is not None
         self._xp, self._op, self._definition = gpu.xp, op, op.definition
         on_host = (_MOVEMENTS.get(op.type) or _COMPUTATIONS.get(op.type, "")).split()
-        arguments = enumerate(op.definition.flat_inputs(op.attrs))
+        arguments = enumerate(op.definition._flat_inputs(op.attrs))
         self.device_inputs = {i for i, (arg, _) in arguments if arg.name not in on_host}
         halves = [i for i in self.device_inputs if op.inputs[i].dtype is dtypes.float16]
-        self._widened = halves if op.declared.widen_half else []
+        self._widened = halves if op._declared.widen_half else []
 
     def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
         op, values = self._op, list(inputs)
         for position in self._widened:
             values[position] = values[position].astype(np.float32)
-        returned = op.declared.evaluate(self._xp, *self._definition.group_inputs(op.attrs, values))  # type: ignore[misc]
+        returned = op._declared.evaluate(
+            self._xp, *self._definition._group_inputs(op.attrs, values)
+        )  # type: ignore[misc]
         results = flatten_results(op, self._definition, returned)
         outputs = [
             result.astype(tensor.dtype.numpy, copy=False)
@@ -122,3 +130,31 @@ class Evaluation:
                 outputs[position] = output.copy()
             taken.add(output.data.mem)
         return outputs
+
+
+class _MatMul(Evaluation):
+    """`dot` reaches cuBLAS in a fraction of the time that `matmul` spends in Python."""
+
+    def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
+        (a, b), attrs = inputs, self._op.attrs
+        return [(a.T if attrs["transpose_a"] else a).dot(b.T if attrs["transpose_b"] else b)]
+
+
+class _StridedSlice(Evaluation):
+    """Keeps the ranges last worked out, which take longer than a small kernel."""
+
+    _last: tuple[Any, tuple[slice, ...]] = (None, ())
+
+    def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
+        value, *bounds = inputs
+        key = (value.shape, *[vector.tobytes() for vector in bounds])
+        known_key, ranges = self._last
+        if key != known_key:
+            vectors = [Known(dtypes.as_dtype(v.dtype), Shape(v.shape), v) for v in bounds]
+            slicing = self._op._declared.resolve(Shape(value.shape), *vectors)  # type: ignore[attr-defined]
+            ranges = tuple(axis.as_slice() for axis in slicing.ranges)
+            self._last = key, ranges
+        return [value[ranges].reshape(shapes[self._op.outputs[0]])]
+
+
+_SHORTCUTS = {"MatMul": _MatMul, "StridedSlice": _StridedSlice}

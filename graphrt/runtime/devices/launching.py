@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt._kernels import TOTALS
 from graphrt.ir.blame import INPUT_FAULTS, blame
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
@@ -108,4 +109,6 @@ def _infer(op: Operation, inputs: list[Known]) -> Shapes:
         found.update(zip(op.inputs, inputs, strict=True))
         outputs = apply_shape_rule(op, inputs)
     found.update(zip(op.outputs, outputs, strict=True))
+    for known in outputs:
+        limits.check_tensor(known.shape.concrete or (), known.dtype.itemsize)
     return {t: dims for t, known in found.items() if (dims := known.shape.concrete) is not None}

@@ -1,5 +1,9 @@
+import importlib
+
 import pytest
 
+from graphrt.errors import Error
+from graphrt.runtime.devices import registry
 from tests.runtime.cuda import compilers, cupy_double
 
 
@@ -10,3 +14,17 @@ def cupy():
         pytest.skip("there is no C++ compiler to build the kernels for the host")
     with cupy_double.installed(cupy_double.CuPyDouble(gpus=2)) as double:
         yield double
+
+
+@pytest.fixture
+def real_cupy():
+    try:
+        registry.of_type("GPU")
+    except Error as error:
+        pytest.skip(error.cause)
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture(params=["cupy", "real_cupy"])
+def either_cupy(request):
+    return request.getfixturevalue(request.param)

@@ -207,6 +207,7 @@ class CuPyDouble(types.ModuleType):
 
     def asarray(self, *args, **kwargs):
         _use("asarray", args, kwargs)
+        kwargs.pop("blocking", None)
         if isinstance(args[0], ndarray):
             return _wrap(np.asarray(*_unwrap(args), **kwargs))
         array = ndarray(np.array(*args, **kwargs))

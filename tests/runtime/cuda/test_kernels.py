@@ -1,4 +1,4 @@
-"""What can be proved of the kernels without a GPU."""
+"""The kernels: compiled for the host and by NVRTC, and run on a GPU where there is one."""
 
 import importlib
 
@@ -37,16 +37,16 @@ def check(build, arrays, static=True):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_kernels_compiled_for_the_host_give_the_reference_answers(cupy, name):
+def test_kernels_give_the_reference_answers(either_cupy, name):
     check(*CASES[name])
 
 
 @pytest.mark.parametrize("name", ["broadcasts", "results of two shapes", "channels", "empty"])
-def test_shapes_that_the_plan_does_not_know(cupy, name):
+def test_shapes_that_the_plan_does_not_know(either_cupy, name):
     check(*CASES[name], static=False)
 
 
-def test_each_element_is_accurate_beside_huge_ones(cupy):
+def test_each_element_is_accurate_beside_huge_ones(either_cupy):
     for got, wanted in zip(*run_on_gpu(*CASES["float32 ops"]), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-30)
 

@@ -291,6 +291,14 @@ def test_bad_input_is_an_error_about_the_users_node(cupy, build, second, message
     assert "copy" not in str(caught.value)
 
 
+def test_the_limit_on_a_tensor_holds_on_the_device(cupy):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [None, 1])
+        y = ops.Mul(x, ops.Transpose(x, [1, 0]), name="outer")
+    with pytest.raises(errors.ResourceExhaustedError, match=r"'outer'.*tensor_bytes"):
+        rt.Session(graph, device="gpu").run(y, {x: floats(1 << 19, 1)})
+
+
 def test_threads_share_a_session(cupy):
     model = Model(cupy, functional_loop)
     with ThreadPoolExecutor(4) as pool:
