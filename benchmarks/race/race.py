@@ -72,6 +72,8 @@ def race(stem: Path, engines: list[str], threads: int, turns: int) -> dict[str, 
     for engine, pipe in pipes.items():
         pipe.send(False)
         results[engine]["call_s"] = statistics.median(times[engine])
+    for process in multiprocessing.active_children():
+        process.join()  # or its exit would slow the next cold start
     return results
 
 
