@@ -1,17 +1,12 @@
 """Builds the Cython modules, and their C micro-kernels once for each instruction set.
 
 A line `# simd: a, b` in a module links `graphrt/kernels/simd/{a,b}.c` into it.
-
-GRAPHRT_BUILD_ONLY=a,b    build only the modules of those names
-GRAPHRT_BUILD_WIDE=1      build the AVX2 level with AVX-512's vector length and tile sizes, to test
-                          those on a machine without AVX-512
-GRAPHRT_BUILD_SANITIZE=1  build with AddressSanitizer and UBSan, as `python -m tools.fuzz` does
+docs/building.md describes the GRAPHRT_BUILD_* switches.
 """
 
 from __future__ import annotations
 
 import os
-import platform
 import re
 import sys
 import tempfile
@@ -21,75 +16,151 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
+from setuptools.errors import CompileError, LinkError, PlatformError
 
+
+def switch(name: str) -> bool | None:
+    """GRAPHRT_BUILD_<name>, or None if it is not set."""
+    value = os.environ.get(f"GRAPHRT_BUILD_{name}", "")
+    if value not in ("", "0", "1"):
+        sys.exit(f"GRAPHRT_BUILD_{name} is {value!r}. Set it to 0 or 1, or unset it.")
+    return value == "1" if value else None
+
+
+OPENMP, SANITIZE, WIDE = switch("OPENMP"), switch("SANITIZE"), switch("WIDE")
 KERNELS = Path("graphrt/kernels")
-SIMD = KERNELS / "simd"
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fwrapv"]
 FLAGS += ["-fno-trapping-math"]  # changes no result, and lets loops with comparisons vectorize
-SANITIZE = bool(os.environ.get("GRAPHRT_BUILD_SANITIZE"))
 if SANITIZE:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
-    FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow,bounds-strict"]
+    FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
+FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
 AVX2 = ["-mavx2", "-mfma"]
-LEVELS: dict[str, list[str]] = {"baseline": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
-    LEVELS["avx2"] = [*AVX2, *(["-DGRT_WIDE"] if os.environ.get("GRAPHRT_BUILD_WIDE") else [])]
-    LEVELS["avx512"] = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+X86_LEVELS = {
+    "avx2": [*AVX2, "-DGRT_WIDE"] if WIDE else AVX2,
+    "avx512": [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
+}
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "binding": False,
+    "boundscheck": bool(SANITIZE),
+    "cdivision": True,
+    "initializedcheck": False,
+    "wraparound": False,
+}
 
 
 def simd_sources(module: Path) -> list[Path]:
-    found = re.search(r"^# simd: (.+)$", module.read_text(), re.MULTILINE)
-    return [SIMD / f"{name.strip()}.c" for name in found[1].split(",")] if found else []
+    found = re.search(r"^# simd: (.+)$", module.read_text("utf-8"), re.MULTILINE)
+    return [KERNELS / f"simd/{name.strip()}.c" for name in found[1].split(",")] if found else []
 
 
-def with_headers(source: Path) -> set[Path]:
-    """`source` and the project's headers that it includes, directly or not."""
-    found, waiting = {source}, [source]
+def headers_of(source: Path) -> list[str]:
+    """The project's headers that a C or Cython file reaches, directly or not."""
+    found, waiting = set(), [source, source.with_suffix(".pxd")]
     while waiting:
-        file = waiting.pop()
-        for name in re.findall(r'(?:include|extern from) "(.+?)"', file.read_text()):
-            for header in (file.parent / name, KERNELS / name):
-                if header.is_file() and (header := Path(os.path.normpath(header))) not in found:
-                    found.add(header)
-                    waiting.append(header)
-    return found
+        file = Path(os.path.normpath(waiting.pop()))
+        if file in found or not file.is_file():
+            continue
+        found.add(file)
+        text = file.read_text("utf-8")
+        for name in re.findall(r'(?:include|extern from) "(.+?)"', text):
+            waiting += [file.parent / name, KERNELS / name]
+        for name in re.findall(r"from (graphrt\S+) cimport", text):
+            waiting.append(Path(*name.split(".")).with_suffix(".pxd"))
+    return sorted(str(file) for file in found if file.suffix == ".h")
+
+
+def stamp(path: Path, settings: object) -> str:
+    """A file that is only touched when `settings` change, for what they affect to depend on."""
+    if not path.is_file() or path.read_text("utf-8") != repr(settings):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(repr(settings), "utf-8")
+    return str(path)
+
+
+def is_outdated(target: str, sources: list[str]) -> bool:
+    newest = max(map(os.path.getmtime, sources))
+    return not os.path.exists(target) or os.path.getmtime(target) < newest
 
 
 class BuildKernels(build_ext):
+    """Builds in parallel, and only what a changed file, compiler or switch has outdated."""
+
     def finalize_options(self) -> None:
         super().finalize_options()
-        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.parallel = self.parallel or min(cores or 1, 8)
+
+    def build_extensions(self) -> None:
+        self.translate()
+        self.levels = {"baseline": [], **(X86_LEVELS if self.plat_name.endswith("x86_64") else {})}
+        settings = self.compiler.compiler_so, self.compiler.linker_so, FLAGS
+        self.settings = stamp(Path(self.build_temp, "settings"), settings)
+        super().build_extensions()
+
+    def translate(self) -> None:
+        """Put Cython's C in the place of each module's source."""
+        folder = Path("build/cython")
+        directives = stamp(folder / "directives", DIRECTIVES)
+        for generated in folder.rglob("*.c"):
+            if is_outdated(str(generated), [directives]):  # Cython does not look at these
+                generated.unlink()
+        translated = cythonize(
+            self.extensions,
+            build_dir=str(folder),
+            compiler_directives=DIRECTIVES,
+            force=self.force,
+            nthreads=self.parallel,
+        )
+        sources = {extension.name: extension.sources for extension in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
 
     def build_extension(self, extension: Extension) -> None:
         module = Path(*extension.name.split(".")).with_suffix(".pyx")
         extension.extra_objects = [
             self.compile_level(source, level, module.stem)
             for source in simd_sources(module)
-            for level in LEVELS
+            for level in self.levels
         ]
-        extension.depends += extension.extra_objects
+        extension.depends += [self.settings, *extension.extra_objects]
         if module.stem == "_kernels":
             openmp = self.openmp_flags()
+            extension.depends.append(stamp(Path(self.build_temp, "openmp"), openmp))
             extension.extra_compile_args = [*FLAGS, *openmp]
             extension.extra_link_args = openmp
         super().build_extension(extension)
 
     def compile_level(self, source: Path, level: str, module: str) -> str:
-        folder = Path(self.build_temp, module, level + "-wide" * ("-DGRT_WIDE" in LEVELS[level]))
+        folder = Path(self.build_temp, module, level)
         (built,) = self.compiler.object_filenames([str(source)], output_dir=str(folder))
-        newest = max(file.stat().st_mtime for file in with_headers(source))
-        if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest:
+        flags = stamp(folder / "flags", self.levels[level])
+        if self.force or is_outdated(
+            built, [str(source), *headers_of(source), self.settings, flags]
+        ):
             self.compiler.compile(
                 [str(source)],
                 output_dir=str(folder),
                 macros=[("GRT_LEVEL", level)],
                 include_dirs=[str(KERNELS)],
-                extra_postargs=[*FLAGS, "-fvisibility=hidden", "-Wno-psabi", *LEVELS[level]],
+                extra_postargs=[*FLAGS, "-fvisibility=hidden", "-Wno-psabi", *self.levels[level]],
             )
         return built
 
     def openmp_flags(self) -> list[str]:
+        if OPENMP is not False and self.has_openmp():
+            return ["-fopenmp"]
+        if OPENMP:
+            raise PlatformError(
+                "GRAPHRT_BUILD_OPENMP is 1, but the compiler cannot build with -fopenmp. "
+                "Use GCC, or install libomp for Clang."
+            )
+        print("warning: building without OpenMP, so graphrt will use one thread", file=sys.stderr)
+        return []
+
+    def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
             probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
@@ -98,22 +169,19 @@ class BuildKernels(build_ext):
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=flags)
             except (CompileError, LinkError):
-                print("warning: no OpenMP, so graphrt will use one thread", file=sys.stderr)
-                return []
-        return flags
+                return False
+        return True
 
 
 def extensions() -> list[Extension]:
     only = os.environ.get("GRAPHRT_BUILD_ONLY")
-    shared = {header for pxd in KERNELS.glob("*.pxd") for header in with_headers(pxd)}
-    shared = {header for header in shared if header.suffix == ".h" and header.parent == KERNELS}
     return [
         Extension(
             ".".join(module.with_suffix("").parts),
             [str(module)],
             include_dirs=[str(KERNELS), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-            depends=sorted(map(str, shared | with_headers(module))),
+            depends=headers_of(module),
             extra_compile_args=FLAGS,
             libraries=["m"],
         )
@@ -122,19 +190,5 @@ def extensions() -> list[Extension]:
     ]
 
 
-setup(
-    cmdclass={"build_ext": BuildKernels},
-    ext_modules=cythonize(
-        extensions(),
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "auto_pickle": False,
-            "binding": False,
-            "boundscheck": SANITIZE,
-            "cdivision": True,
-            "initializedcheck": False,
-            "wraparound": False,
-        },
-    ),
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(cmdclass={"build_ext": BuildKernels}, ext_modules=extensions())

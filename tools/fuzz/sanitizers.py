@@ -12,7 +12,7 @@ from pathlib import Path
 from tools.fuzz import ROOT
 
 FOLDER = ROOT / "build" / "fuzz"
-_BUILD_FILES = ("setup.py", "pyproject.toml", "README.md", "LICENSE")
+_BUILD_FILES = ("setup.py", "pyproject.toml", "README.md", "LICENSE", "NOTICE")
 _COMPILER = "gcc"
 
 
@@ -71,3 +71,5 @@ def _copy_sources() -> None:
         if not copy.exists() or copy.read_bytes() != content:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
+            if name == Path("setup.py"):  # it holds the compiler's flags
+                shutil.rmtree(FOLDER / "build", ignore_errors=True)
