@@ -8,6 +8,7 @@ from graphrt.kernels.base cimport MAX_RANK, OPAQUE
 from graphrt.kernels.convert cimport borrow, from_python, to_view
 from graphrt.kernels.memory cimport bytes_of, is_inline, make_tensor, release, share
 
+from graphrt import limits
 from graphrt.errors import FailedPreconditionError
 
 cnp.import_array()
@@ -99,12 +100,13 @@ cpdef Handle from_array(object array, object dtype):
     """A tensor with a copy of `array`, which is of `dtype`."""
     cdef Handle handle = new_handle(dtype)
     cdef int itemsize = dtype.itemsize, rank = array.ndim
-    if not itemsize or rank > MAX_RANK:
+    if not itemsize or rank > MAX_RANK or not cnp.PyArray_SIZE(array):
         from_python(&handle.value, array.copy(), dtype.number)
         return handle
     cdef cnp.ndarray dense = cnp.PyArray_GETCONTIGUOUS(array)
     if not make_tensor(&handle.value, dtype.number, itemsize, rank, <int64_t*>cnp.PyArray_DIMS(dense)):
-        raise MemoryError
+        limits.check_tensor(array.shape, itemsize)
+        raise limits.as_error(MemoryError())
     memcpy(handle.value.data, cnp.PyArray_DATA(dense), bytes_of(&handle.value))
     return handle
 

@@ -47,6 +47,8 @@ cdef bint measure_axis(Axis* axis, int64_t length, int64_t taps) noexcept nogil:
     if max(length, taps, axis.stride, axis.dilation, axis.before, axis.after) >= LONGEST_AXIS:
         return False
     cdef int64_t extent = (taps - 1) * axis.dilation + 1, padding
+    if extent >= LONGEST_AXIS:
+        return False
     if axis.before < 0:
         padding = max((length - 1) // axis.stride * axis.stride + extent - length, 0)
         axis.before, axis.after = padding // 2, padding - padding // 2

@@ -1,6 +1,5 @@
 """Counted buffers: in a run's arena, on the heap, inside Python objects, or holding a list."""
 
-from cpython.pylifecycle cimport Py_IsInitialized
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
@@ -149,6 +148,10 @@ cdef Buffer* new_object_buffer(object source) except NULL:
     return buffer
 
 
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+
+
 cdef void drop_object(void* source) noexcept with gil:
     Py_DECREF(<object>source)
 
@@ -200,7 +203,8 @@ cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64
     release(out)
     out.dtype, out.itemsize, out.rank, out.size, out.owner = dtype, itemsize, rank, size, buffer
     out.data = buffer.memory if buffer != NULL else <char*>out.small.bytes
-    memmove(out.dims, dims, rank * sizeof(int64_t))
+    if rank:  # a scalar's `dims` may be NULL
+        memmove(out.dims, dims, rank * sizeof(int64_t))
     return True
 
 

@@ -7,10 +7,15 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XINCREF
+from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp
 
-from graphrt.kernels.base cimport INT32, INT64, MAX_RANK, OK, Call, Kernel, Result, Task, Value
+from graphrt.kernels.base cimport (
+    INT32, INT64, MAX_RANK, OK, Call, Kernel, Result, Task, Value, byte_limit,
+)
+from graphrt.kernels.binding cimport is_hollow
+from graphrt.kernels.checks cimport checked_size
 
 cnp.import_array()
 
@@ -71,6 +76,11 @@ cdef object make_output(Call* call, int index, list inputs):
     return output
 
 
+cdef bint is_served(int rank, const int64_t* dims) noexcept:
+    cdef int64_t size = checked_size(rank, dims), most = byte_limit() // sizeof(PyObject*)
+    return rank <= MAX_RANK and 0 <= size <= most and not is_hollow(size, rank, dims)
+
+
 def move_strings(Kernel kernel not None, list values, int n_outputs):
     """The outputs for arrays of strings and indices, or None if the kernel declines.
 
@@ -82,11 +92,14 @@ def move_strings(Kernel kernel not None, list values, int n_outputs):
     cdef Task task = Task(0, 0, 0, NULL)
     cdef Py_ssize_t i, position
     for i in range(call.n_inputs):
-        if cnp.PyArray_NDIM(inputs[i]) > MAX_RANK:
+        if not is_served(cnp.PyArray_NDIM(inputs[i]), <int64_t*>cnp.PyArray_DIMS(inputs[i])):
             return None
         point_at(call.inputs[i], inputs[i])
     if kernel.bind(call) != OK:
         return None
+    for i in range(n_outputs):
+        if not is_served(call.results[i].rank, call.results[i].dims):
+            return None
     try:
         outputs = [make_output(call, i, inputs) for i in range(n_outputs)]
     except MemoryError:

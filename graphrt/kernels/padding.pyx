@@ -70,12 +70,14 @@ cdef int plan_padding(Call* call, Border* borders, Piece* inner) noexcept nogil:
         return DECLINE
     for axis in range(x.rank):
         dims[axis] = borders[axis].before + x.dims[axis] + borders[axis].after
+    if set_checked_result(call, 0, x.rank, dims) != OK:
+        return DECLINE
     dense_steps(x.rank, x.dims, x.itemsize, source_steps)
     dense_steps(x.rank, dims, x.itemsize, target_steps)
     start_piece(inner, 0, 0, x.itemsize)
     for axis in range(x.rank):
         add_axis(inner, x.dims[axis], source_steps[axis], target_steps[axis])
-    return set_checked_result(call, 0, x.rank, dims)
+    return OK
 
 
 cdef class Pad(Mover):

@@ -1,7 +1,7 @@
 """Range: out[i] = start + i * delta, in the dtype of the inputs."""
 
 from libc.math cimport ceil, fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t
 
 from graphrt.kernels.base cimport (
     DECLINE, FLOAT32, FLOAT64, INT32, OK, Call, Kernel, Span, Task, Value, int_at, set_result,
@@ -35,7 +35,7 @@ cdef int64_t real_length(real start, real limit, real delta) noexcept nogil:
 
 cdef int64_t integer_length(int64_t start, int64_t limit, int64_t delta) noexcept nogil:
     cdef int64_t distance
-    if delta < 0:
+    if INT64_MIN < delta < 0:
         start, limit, delta = limit, start, -delta
     if delta <= 0 or start > limit or difference_overflows(limit, start, &distance):
         return -1

@@ -5,9 +5,9 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.kernels import movement_cases
-from tests.kernels.movement_cases import images, ints, number, pick
 from tests.support import assert_same, check_kernel, reference, run
+from tools.fuzz.kernels import movement
+from tools.fuzz.kernels.draws import images, ints, number, pick
 
 TOLERANCE = 2e-5
 CASES = {}
@@ -68,7 +68,7 @@ def depthwise_gradients(rng):
 
 @case
 def pool_gradients(rng):
-    op_type, (x,), attrs = movement_cases.pool(rng)
+    op_type, (x,), attrs = movement.pool(rng)
     if rng.random() < 0.3 and attrs["padding"] == "SAME":
         attrs["strides"] = attrs["ksize"]
     pooled = evaluated(op_type, x, **attrs)
@@ -81,7 +81,7 @@ def pool_gradients(rng):
 
 @case
 def bias_gradient(rng):
-    return "BiasAddGrad", [normal(rng, *movement_cases.shape(rng, 2, 5, 1)) + 1], {}
+    return "BiasAddGrad", [normal(rng, *movement.shape(rng, 2, 5, 1)) + 1], {}
 
 
 @case
@@ -116,7 +116,7 @@ def cross_entropy(rng):
 
 @case
 def l2_loss(rng):
-    return "L2Loss", [normal(rng, *movement_cases.shape(rng))], {}
+    return "L2Loss", [normal(rng, *movement.shape(rng))], {}
 
 
 @case
@@ -129,14 +129,14 @@ def broadcast_axes(rng):
 
 @case
 def slice_gradient(rng):
-    op_type, (x, *bounds), attrs = movement_cases.strided_slice(rng)
+    op_type, (x, *bounds), attrs = movement.strided_slice(rng)
     grad = np.asarray(evaluated(op_type, x, *bounds, **attrs))
     return "StridedSliceGrad", [np.array(x.shape, bounds[0].dtype), *bounds, grad], attrs
 
 
 @case
 def segment_sum(rng):
-    dims, count = movement_cases.shape(rng, 0, 3), pick(rng, 0, 1, 5, 12)
+    dims, count = movement.shape(rng, 0, 3), pick(rng, 0, 1, 5, 12)
     ids = ints(rng, rng.integers(-2, count, dims[: number(rng, min(len(dims), 1), len(dims))]))
     return "UnsortedSegmentSum", [normal(rng, *dims).round(), ids, ints(rng, count)], {}
 

@@ -8,8 +8,9 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.kernels.movement_cases import CASES, pick
 from tests.support import assert_native, assert_same, check_kernel, reference
+from tools.fuzz.kernels.draws import pick
+from tools.fuzz.kernels.movement import CASES
 
 TRIALS = 40
 # None for int32, whose extremes can ask for a result that is valid and takes gigabytes.

@@ -7,8 +7,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.kernels.movement_cases import data, ints, pick, shape
 from tests.support import assert_native, assert_same, placeholders_for
+from tools.fuzz.kernels.draws import data, ints, pick, shape
 
 # Each rule's variables, its scalars before and after the gradient, and its option.
 RULES = {

@@ -55,6 +55,9 @@ typedef uint16_t uint16;
 #define TEST(name, T, formula) LOOP(name##_##T, truth, T, T, 0, formula)
 #define PARTIAL(name, T, is_undefined, formula) LOOP(name##_##T, T, T, T, is_undefined, formula)
 #define CAST(From, To) LOOP(to_##To##_##From, To, From, From, 0, (To)a)
+/* C leaves NaN and floats out of range undefined. They give the least integer, as x86 does. */
+#define TRUNCATE(From, f, To, least) \
+    LOOP(to_##To##_##From, To, From, From, 0, fabs##f(a) < -(From)(least) ? (To)a : least)
 #define FUNCTION(name, of_float32, of_float64) \
     VECTOR_LOOP(name##_float32, of_float32) MAP(name, float64, of_float64)
 #define UNARY(name) FUNCTION(name, v_##name(x), name(a))
@@ -127,8 +130,9 @@ typedef uint16_t uint16;
     FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                       \
     FUNCTION(mod, v_mod(x, y), fmod(a, b))                                            \
     FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))            \
-    CAST(float32, float64) CAST(float32, int32) CAST(float32, int64)                  \
-    CAST(float64, float32) CAST(float64, int32) CAST(float64, int64)                  \
+    CAST(float32, float64) CAST(float64, float32)                                     \
+    TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN)     \
+    TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)       \
     CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                      \
     CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                      \
     NARROW(int8) NARROW(uint8) NARROW(int16) NARROW(uint16)

@@ -13,6 +13,8 @@ from graphrt.optimizers.lowering.windows import MAX_RANK, Window, window_of
 from graphrt.runtime.cpu.native._programs import compile_program
 from graphrt.runtime.cpu.selection import Native, native
 
+_FAR = 1 << 20
+
 
 @native(*FORMULAS)
 def single_node(op: Operation) -> Native | None:
@@ -46,6 +48,8 @@ def _kernel(
     positions: dict[Tensor, int] = {}
     operands = []
     for source, window in expression.operands:
+        if window is not None and _strays_far(window):
+            return None
         if isinstance(source, Tensor):
             operands.append((positions.setdefault(source, len(positions)), window))
         elif source.ndim <= MAX_RANK:
@@ -61,3 +65,12 @@ def _kernel(
     kernel = Elementwise(operands, expression.checks, shapes, itemsizes, programs)
     outer = dict(zip(parameters, arguments, strict=True))
     return Native(kernel, [outer[tensor] for tensor in positions])
+
+
+def _strays_far(window: Window) -> bool:
+    """Whether it reaches so far into padding that the kernel's offsets could overflow."""
+    sizes = [size or 1 for size in window.source_dims]
+    reaches = list(enumerate(window.origin))
+    reaches += [(axis.source, axis.step * (axis.size or 1)) for axis in window.axes]
+    is_far = any(at >= 0 and abs(reach) > 2 * sizes[at] + _FAR for at, reach in reaches)
+    return is_far or any((axis.size or 0) >> 44 for axis in window.axes)

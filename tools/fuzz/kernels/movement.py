@@ -8,47 +8,24 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
+from tools.fuzz.kernels.draws import (
+    DTYPES,
+    axis_of,
+    data,
+    images,
+    ints,
+    number,
+    pick,
+    resized,
+    shape,
+)
 
 CASES = {}
-_DTYPES = ["float32"] * 4 + ["float64", "int32", "int64", "uint8", "float16", "complex128", "bool"]
-_CHANNELS = [1, 1, 2, 3, 4, 5, 8, 10, 16, 19, 32, 40, 67]
 
 
 def case(function):
     CASES[function.__name__] = function
     return function
-
-
-def pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
-
-
-def number(rng, least, most):
-    return int(rng.integers(least, most + 1))
-
-
-def ints(rng, values):
-    return np.array(values, pick(rng, np.int32, np.int64))
-
-
-def shape(rng, least_rank=0, most_rank=5, least_size=0):
-    """Mostly small, and sometimes large enough for tiles, vectors and threads."""
-    rank = number(rng, least_rank, most_rank)
-    most = pick(rng, 3, 5, int(100_000 ** (1 / max(rank, 1.5))) * 2)
-    return [pick(rng, least_size, 1, 2, 3, *[number(rng, 1, most)] * 12) for _ in range(rank)]
-
-
-def data(rng, dims, dtype=None):
-    dtype = dtype or pick(rng, *_DTYPES)
-    return np.asarray(rng.integers(0, 2 if dtype == "bool" else 1 << 10, dims)).astype(dtype)
-
-
-def axis_of(rng, rank):
-    return number(rng, -rank, rank - 1)
-
-
-def resized(dims, axis, size):
-    return [size if at == axis % len(dims) else old for at, old in enumerate(dims)]
 
 
 @case
@@ -142,7 +119,7 @@ def reverse(rng):
 
 @case
 def pack(rng):
-    dims, dtype = shape(rng, 0, 4), pick(rng, *_DTYPES)
+    dims, dtype = shape(rng, 0, 4), pick(rng, *DTYPES)
     values = tuple(data(rng, dims, dtype) for _ in range(number(rng, 1, 5)))
     return "Pack", [values], {"axis": axis_of(rng, len(dims) + 1)}
 
@@ -156,7 +133,7 @@ def unpack(rng):
 
 @case
 def concat(rng):
-    dims, dtype = shape(rng, 1), pick(rng, *_DTYPES)
+    dims, dtype = shape(rng, 1), pick(rng, *DTYPES)
     axis = axis_of(rng, len(dims))
     sizes = rng.integers(0, dims[axis] + 2, number(rng, 2, 5))
     values = tuple(data(rng, resized(dims, axis, size), dtype) for size in sizes)
@@ -304,11 +281,6 @@ def non_max_suppression(rng):
     if rng.random() < 0.5:
         return "NonMaxSuppressionV2", inputs, {}
     return "NonMaxSuppressionV3", [*inputs, np.float32(pick(rng, -np.inf, 0, 0.5))], {}
-
-
-def images(rng, least=1):
-    sides = [number(rng, least, least + pick(rng, 3, 12, 40)) for _ in "yx"]
-    return rng.normal(size=[number(rng, 1, 3), *sides, pick(rng, *_CHANNELS)]).astype("f")
 
 
 @case

@@ -1,0 +1,45 @@
+"""A seeded slice of the kernel fuzzer, which must reach every native kernel."""
+
+import importlib
+import pkgutil
+
+import pytest
+
+import graphrt.kernels
+from graphrt.kernels.actions import Action
+from graphrt.kernels.base import Kernel
+from graphrt.kernels.normalization import Softmax
+from graphrt.kernels.shapes import Rank
+from graphrt.runtime.cpu.native import reductions
+from tools.fuzz import kernels
+from tools.fuzz.kernels import statistics
+
+# These only hold what their subclasses share.
+BASES = {"Action", "CellAction", "ListAction", "VariableAction", "Kernel", "FilterKernel"}
+BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler"}
+
+
+def kernel_classes():
+    names = [module.name for module in pkgutil.iter_modules(graphrt.kernels.__path__)]
+    modules = [importlib.import_module(f"graphrt.kernels.{name}") for name in names]
+    classes = {x for module in modules for x in vars(module).values() if isinstance(x, type)}
+    return {x for x in classes if issubclass(x, Kernel | Action) and x.__name__ not in BASES}
+
+
+def test_a_slice_reaches_every_kernel_and_finds_nothing():
+    wanted, served = kernel_classes() | {"scalar"}, set()
+    assert len(wanted) > 80
+    for seed in range(5000):
+        kernels.run_case(seed, served)
+        if seed >= 800 and wanted <= served:
+            break
+    assert wanted - served == set()
+
+
+@pytest.mark.parametrize("wrong", [lambda is_log: Softmax(not is_log), lambda is_log: Rank()])
+def test_a_wrong_kernel_is_found(monkeypatch, wrong):
+    monkeypatch.setattr(reductions, "Softmax", wrong)
+    first = kernels.DRAWS.index(statistics.softmax)
+    with pytest.raises(AssertionError):
+        for turn in range(20):
+            kernels.run_case(first + turn * len(kernels.DRAWS))

@@ -1,0 +1,209 @@
+"""Cases for products, convolutions and attention, with what may be fused after them."""
+
+import numpy as np
+
+from tools.fuzz.kernels.draws import CHANNELS, chance, ints, number, pick, small
+from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
+
+_TOLERANCE = 1e-4
+
+
+def _size(rng):
+    return number(rng, 1, pick(rng, 1, 3, 3, 20, 20, 20, 20, 130, 130, 450))
+
+
+def _weights(rng, dims):
+    return Leaf(small(rng, dims), pick(rng, "value", "value", "shape"))
+
+
+def _activated(rng, x, columns):
+    kind = pick(
+        rng,
+        "",
+        "",
+        "Relu",
+        "Relu6",
+        "Tanh",
+        "Sigmoid",
+        "LeakyRelu",
+        "clip",
+        "prelu",
+        "gelu",
+        "swish",
+    )
+    if kind == "clip":
+        return Node("ClipByValue", x, fixed(-1, "f"), fixed(3, "f"))
+    if kind == "prelu":
+        below = Node("Mul", fixed(small(rng, [columns])), Node("Relu", Node("Neg", x)))
+        return Node("AddV2", Node("Relu", x), below)
+    if kind == "gelu":
+        curve = Node("AddV2", Node("Erf", Node("Mul", x, fixed(0.5**0.5, "f"))), fixed(1, "f"))
+        return Node("Mul", Node("Mul", x, fixed(0.5, "f")), curve)
+    if kind == "swish":
+        return Node("Mul", x, Node("Sigmoid", x))
+    return Node(kind, x) if kind else x
+
+
+def _finished(rng, x, dims):
+    """A case of `x`, of shape `dims`, and some of bias, reshape, residuals and activation."""
+    if dims and chance(rng, 0.7):
+        if chance(rng):
+            x = Node("AddV2", x, fixed(small(rng, dims[-1:])))
+        if chance(rng, 0.15):
+            dims = [int(np.prod(dims[:-1])), dims[-1]]
+            x = Node(
+                "Reshape",
+                x,
+                Leaf(ints(rng, pick(rng, dims, [-1, dims[1]])), pick(rng, "value", "shape")),
+            )
+        if chance(rng, 0.3):
+            x = Node("AddV2", x, Node("Abs", small(rng, dims)))  # its memory may be overwritten
+        x = _activated(rng, x, dims[-1])
+        if chance(rng, 0.2):
+            x = Node("AddV2", small(rng, dims), x)
+    return Case(x, tolerance=_TOLERANCE)
+
+
+def matrices(rng):
+    rows, depth, columns = _size(rng), pick(rng, _size(rng), _size(rng), 300, 1100), _size(rng)
+    flips, batch = (chance(rng, 0.3), chance(rng, 0.3)), list(rng.integers(1, 4, number(rng, 0, 2)))
+    a, b = [rows, depth][:: 1 - 2 * flips[0]], [depth, columns][:: 1 - 2 * flips[1]]
+    if not batch:
+        x = Node(
+            "MatMul", small(rng, a), _weights(rng, b), transpose_a=flips[0], transpose_b=flips[1]
+        )
+        return _finished(rng, x, [rows, columns])
+    op_type = pick(rng, "BatchMatMul", "BatchMatMulV2", "BatchMatMulV2")
+    other = batch if op_type == "BatchMatMul" else pick(rng, batch, [], [1], batch[-1:])
+    operands = small(rng, batch + a), _weights(rng, other + b)
+    x = Node(op_type, *operands, adj_x=flips[0], adj_y=flips[1])
+    return _finished(rng, x, [*batch, rows, columns])
+
+
+def einsum(rng):
+    sizes = {label: pick(rng, 1, 2, 3, 5, number(rng, 1, 18)) for label in "abcde"}
+    a, b = ("".join(rng.choice(list(sizes), number(rng, 0, 4), chance(rng, 0.1))) for _ in "ab")
+    out = "".join(label for label in rng.permutation(sorted({*a, *b})) if chance(rng, 0.7))
+    batch = pick(rng, [], [], [2], [3, 1])
+    dots, dims = "..." * bool(batch), [[*batch, *(sizes[x] for x in each)] for each in (a, b, out)]
+    operands = small(rng, dims[0]), _weights(rng, dims[1])
+    x = Node("Einsum", operands, equation=f"{dots}{a},{dots}{b}->{dots}{out}")
+    return _finished(rng, x, dims[2])
+
+
+def _window(rng, is_plain=False, is_square=False):
+    """Attributes, and the sides of the image, of the filter and of the result."""
+    taps = np.array([3, 3]) if is_plain else rng.choice([1, 1, 2, 3, 3, 5], 2)
+    strides, dilations = (rng.choice([1] if is_plain else [1, 1, 1, 2, 3], 2) for _ in "sd")
+    strides[1] = strides[0] if is_square else strides[1]
+    extent, padding = (taps - 1) * dilations + 1, pick(rng, "SAME", "VALID", "EXPLICIT")
+    borders = rng.integers(0, 4, (2, 2)) * (padding == "EXPLICIT")
+    sides = rng.integers(0, pick(rng, 2, 6, 16, 16 + 14 * is_plain), 2) + (
+        1 if padding == "SAME" else extent
+    )
+    if chance(rng, 0.03):
+        sides[1] += 500  # depthwise rows are cut in pieces
+    counts = (sides + borders.sum(1) - (1 if padding == "SAME" else extent)) // strides + 1
+    attrs = {"strides": [1, *strides.tolist(), 1], "dilations": [1, *dilations.tolist(), 1]}
+    attrs["padding"] = padding
+    if padding == "EXPLICIT":
+        attrs["explicit_paddings"] = [0, 0, *borders.reshape(-1).tolist(), 0, 0]
+    return attrs, sides.tolist(), taps.tolist(), counts.tolist()
+
+
+def _convolved(rng, is_depthwise=False, is_plain=False):
+    """Attributes, and the shapes of an image, a filter and their result."""
+    attrs, sides, taps, counts = _window(rng, is_plain, is_depthwise)
+    batch, depth, filters = number(rng, 1, 2), pick(rng, *CHANNELS), pick(rng, *CHANNELS)
+    if is_plain:
+        depth, filters = (pick(rng, 32, 40, 67, 100, 3 * 400 // sum(sides) + 1) for _ in "df")
+    groups = 1 if is_plain or is_depthwise else pick(rng, 1, 1, 1, 2, 3)
+    filters = pick(rng, 1, 1, 2, 3) if is_depthwise else filters * groups
+    channels = filters * depth if is_depthwise else filters
+    return (
+        attrs,
+        [batch, *sides, depth * groups],
+        [*taps, depth, filters],
+        [batch, *counts, channels],
+    )
+
+
+def convolution(rng):
+    attrs, image, weights, result = _convolved(rng)
+    x = Node("Conv2D", small(rng, image), _weights(rng, weights), **attrs)
+    return _finished(rng, x, result)
+
+
+def winograd(rng):
+    attrs, image, weights, result = _convolved(rng, is_plain=True)
+    if chance(rng, 0.3):
+        operands = fixed(image, "i"), Leaf(small(rng, weights), "shape"), small(rng, result)
+        return _finished(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
+    x = Leaf(small(rng, image), pick(rng, "shape", "channels"))
+    given = Leaf(small(rng, weights), pick(rng, "value", "shape"))
+    return _finished(rng, Node("Conv2D", x, given, **attrs), result)
+
+
+def depthwise(rng):
+    attrs, image, weights, result = _convolved(rng, is_depthwise=True)
+    op_type = pick(rng, "DepthwiseConv2dNative", "DepthwiseConv2dNative", "Conv2D")
+    if op_type == "Conv2D":
+        weights[2:] = 1, result[3]
+    x = Node(op_type, small(rng, image), _weights(rng, weights), **attrs)
+    return _finished(rng, x, result)
+
+
+def separable(rng):
+    """It is fused for a large image, or for one of unknown size and many channels."""
+    attrs, sides, taps, counts = _window(rng, is_square=True)
+    batch, wide, expands = number(rng, 1, 2), number(rng, 123, 140), chance(rng, 0.7)
+    plain = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+    depth = pick(rng, *CHANNELS) if expands else wide
+    x = Leaf(small(rng, [batch, *sides, depth]), "channels")
+    if expands:
+        x = Node("Relu6", Node("Conv2D", x, fixed(small(rng, [1, 1, depth, wide])), **plain))
+    x = Node("DepthwiseConv2dNative", x, fixed(small(rng, [*taps, wide, 1])), **attrs)
+    if expands and chance(rng, 0.3):
+        return _finished(rng, x, [batch, *counts, wide])
+    filters = pick(rng, *CHANNELS)
+    x = Node("Conv2D", Node("Relu", x), fixed(small(rng, [1, 1, wide, filters])), **plain)
+    return _finished(rng, x, [batch, *counts, filters])
+
+
+def convolution_gradient(rng):
+    is_depthwise = chance(rng, 0.4)
+    attrs, image, weights, result = _convolved(rng, is_depthwise)
+    name, grad = "DepthwiseConv2dNative" if is_depthwise else "Conv2D", small(rng, result)
+    if chance(rng):
+        x = Node(f"{name}BackpropInput", np.int32(image), _weights(rng, weights), grad, **attrs)
+        return _finished(rng, x, image)
+    x = Node(f"{name}BackpropFilter", small(rng, image), np.int32(weights), grad, **attrs)
+    return Case(x, tolerance=_TOLERANCE)
+
+
+def attention(rng):
+    heads = [number(rng, 1, 3) for _ in range(number(rng, 0, 2))]
+    queries, keys, depth, width = _size(rng), _size(rng), number(rng, 1, 20), _size(rng)
+    told, is_interleaved = pick(rng, "shape", "batch", "rank"), len(heads) == 2 and chance(rng)
+
+    def swapped(x):
+        return Node("Transpose", x, fixed([0, 2, 1, 3])) if is_interleaved else x
+
+    def operand(rows, columns):
+        dims = [heads[0], rows, heads[1]] if is_interleaved else [*heads, rows]
+        return swapped(Leaf(small(rng, [*dims, columns]), told))
+
+    scores = Node("BatchMatMulV2", operand(queries, depth), operand(keys, depth), adj_y=True)
+    if chance(rng):
+        scores = Node("Mul", scores, fixed(0.25, "f"))
+    if chance(rng):
+        dims = [*(pick(rng, size, 1) for size in [*heads, queries]), keys]
+        scores = Node(
+            "AddV2", scores, Leaf(small(rng, dims[number(rng, 0, len(dims) - 1) :]), told)
+        )
+    mixed = Node("BatchMatMulV2", Node("Softmax", scores), operand(keys, width))
+    return Case(swapped(mixed), tolerance=_TOLERANCE)
+
+
+DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3]
+DRAWS += [*[convolution_gradient] * 4, *[separable] * 2]
