@@ -1,5 +1,7 @@
 import ast
+import graphlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +35,15 @@ ROOMS = [
     ["errors", "version"],
 ]
 DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
+# Within a room, these alone import a module that needs them in turn, and only inside a function.
+CALLS_BACK = [
+    ("autodiff.records", "autodiff.branches"),  # a body's gradient is made of records again
+    ("autodiff.records", "autodiff.loops"),
+    ("eager.context", "eager.accelerators"),  # loaded when such a device is first asked for
+    ("eager.execution", "eager.variables"),  # for ir.dispatch.Eager
+    ("eager.tensors", "eager.dlpack"),  # the protocol's methods belong to the tensor
+    ("optimizers.pipeline", "optimizers.catalog"),  # a Pipeline takes passes by name
+]
 
 
 def imported_rooms(path):
@@ -45,8 +56,10 @@ def imported_rooms(path):
                 assert node.level == 0, f"{path} has a relative import"
                 names += [f"{node.module}.{alias.name}" for alias in node.names]
     else:
-        lines = [line.split() for line in path.read_text().splitlines()]
-        names = [words[1] for words in lines if words[:1] in (["from"], ["import"], ["cimport"])]
+        text = path.read_text()
+        names = re.findall(r"^ *(?:from|c?import) (graphrt\.\S+)", text, re.MULTILINE)
+        for listed in re.findall(r"^ *from graphrt c?import (.+)", text, re.MULTILINE):
+            names += [f"graphrt.{name}" for name in listed.split(", ")]
     return {(name.split(".") + [""])[1] for name in names if name.split(".")[0] == "graphrt"}
 
 
@@ -60,6 +73,35 @@ def test_imports_point_down():
                 upward.append(f"{path.relative_to(PACKAGE)} imports graphrt.{other}")
     assert len(sources) > 100
     assert upward == []
+
+
+def modules_imported(node, modules):
+    """At run time, whether at the top of the module or in a function."""
+    if isinstance(node, ast.ImportFrom):
+        for alias in node.names:
+            inner = f"{node.module}.{alias.name}"
+            yield inner if inner in modules else node.module
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        for child in ast.iter_child_nodes(node):
+            yield from modules_imported(child, modules)
+
+
+def test_no_modules_import_each_other():
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in PACKAGE.rglob("*.py*")
+        if path.suffix in (".py", ".pyx")
+    }
+    imports = {
+        name: set(modules_imported(ast.parse(path.read_text()), paths))
+        for name, path in paths.items()
+        if path.suffix == ".py" and name != "graphrt"
+    }
+    for name, later in CALLS_BACK:
+        imports[f"graphrt.{name}"].remove(f"graphrt.{later}")
+    graphlib.TopologicalSorter(imports).prepare()  # which raises on a cycle, and shows it
 
 
 def test_generated_files_are_current():

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from graphrt.builder.apply import group_outputs
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
@@ -16,7 +17,7 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import instantiate
 from graphrt.ir.dispatch import call
 from graphrt.ir.indexed_slices import IndexedSlices, dense
-from graphrt.ir.opdef import ArgDef, OpDef
+from graphrt.ir.opdef import OpDef
 
 # (each output's gradient or None, whether each input needs one) -> each input's gradient or None
 Backward = Callable[[list[Value], list[bool]], Sequence[Value]]
@@ -159,10 +160,10 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
         grads = [zeros_for(output) if grad is None else grad for output, grad in pairs]
     forward = Call(
         definition._group_inputs(attrs, record.inputs),
-        _grouped(definition.outputs, attrs, record.outputs),
+        group_outputs(definition, attrs, record.outputs),
         definition._group_inputs(attrs, needs),
     )
-    returned = declared.gradient(forward, *_grouped(definition.outputs, attrs, grads))
+    returned = declared.gradient(forward, *group_outputs(definition, attrs, grads))
     results = [returned] if len(definition.inputs) == 1 else returned
     if not isinstance(results, list | tuple) or len(results) != len(definition.inputs):
         raise _wrong_count(len(definition.inputs))
@@ -171,11 +172,6 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
         is_spelt_out = arg.is_list and result is not None
         flat.extend(result if is_spelt_out else [result] * len(arg.dtypes(attrs)))
     return flat
-
-
-def _grouped(args: Sequence[ArgDef], attrs: Mapping[str, Any], flat: Sequence[Value]) -> list[Any]:
-    rest = iter(flat)
-    return [[next(rest) for _ in arg.dtypes(attrs)] if arg.is_list else next(rest) for arg in args]
 
 
 def _check(record: Record, grads: Sequence[Value], needs: list[bool]) -> None:

@@ -7,15 +7,12 @@ from collections.abc import Sequence
 
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record
-from graphrt.ir import registry
+from graphrt.ir import op_types, registry
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
-_LOOPS = ("While", "StatelessWhile")
-_BRANCHES_AND_CALLS = (
-    "If", "StatelessIf", "Case", "StatelessCase", "PartitionedCall", "StatefulPartitionedCall",
-)  # fmt: skip
+_BRANCHES_AND_CALLS = (*op_types.IF, *op_types.CASE, *op_types.CALL)
 
 
 def enclosing(graph: Graph) -> list[Graph]:
@@ -60,7 +57,7 @@ def capture_record(outer: Tensor, inner: Tensor) -> Record:
 
 def _special_backward(op: Operation, edits: Edits) -> Backward | None:
     # Imported here because each of these differentiates a body, and so makes records in turn.
-    if op.type in _LOOPS:
+    if op.type in op_types.WHILE:
         from graphrt.autodiff.loops import loop_gradients
 
         return functools.partial(loop_gradients, op, edits)

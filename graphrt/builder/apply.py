@@ -241,17 +241,22 @@ def _nesting_depth(graph: Graph) -> int:
     return 0 if graph._outer is None else 1 + _nesting_depth(graph._outer)
 
 
+def group_outputs(definition: OpDef, attrs: Mapping[str, Any], flat: Sequence[Any]) -> list[Any]:
+    """One entry for each output argument: an item of `flat`, or a list of them."""
+    rest = iter(flat)
+    return [
+        [next(rest) for _ in arg.dtypes(attrs)] if arg.is_list else next(rest)
+        for arg in definition.outputs
+    ]
+
+
 def group_results(
     definition: OpDef, attrs: Mapping[str, Any], outputs: Sequence[Any], otherwise: Any
 ) -> Any:
     """An op's flat `outputs` as its function returns them, or `otherwise` if there are none."""
     if not definition.outputs:
         return otherwise
-    remaining = iter(outputs)
-    results = [
-        [next(remaining) for _ in arg.dtypes(attrs)] if arg.is_list else next(remaining)
-        for arg in definition.outputs
-    ]
+    results = group_outputs(definition, attrs, outputs)
     if len(results) == 1:
         return results[0] if outputs else otherwise
     return _result_type(tuple(arg.name for arg in definition.outputs))(*results)

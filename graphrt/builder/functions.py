@@ -13,8 +13,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions, find
-from graphrt.ir.walk import ancestors
+from graphrt.ir.subgraph import PLACEHOLDERS, called_functions, find, find_tensor, needed_for
 
 
 def GraphToFunction(
@@ -35,7 +34,9 @@ def GraphToFunction(
             f"{name!r} is not a valid function name.", "use letters, digits and underscores."
         )
     inputs = [t.handle if isinstance(t, Readable) else t for t in nest.flatten(inputs)]
-    inputs, outputs = ([_tensor(graph, t) for t in ts] for ts in (inputs, nest.flatten(outputs)))
+    inputs, outputs = (
+        [find_tensor(graph, t) for t in ts] for ts in (inputs, nest.flatten(outputs))
+    )
     targets = [
         t.op if isinstance(t, Tensor) else t for t in (find(graph, c) for c in control_outputs)
     ]
@@ -66,21 +67,10 @@ def GraphToFunction(
 
 
 def _body_nodes(name: str, inputs: Sequence[Tensor], roots: list[Operation]) -> set[Operation]:
-    given, sources = set(inputs), {tensor.op for tensor in inputs}
-
-    def before(op: Operation) -> list[Operation]:
-        waits_for = [earlier for earlier in op.control_inputs if earlier not in sources]
-        return [tensor.op for tensor in op.inputs if tensor not in given] + waits_for
-
-    needed = ancestors(roots, before)
+    needed = needed_for(roots, set(inputs), {tensor.op for tensor in inputs})
     if missing := sorted(op.name for op in needed if op.type in PLACEHOLDERS):
         raise InvalidArgumentError(
             f"function {name!r} needs the placeholder {missing[0]!r}, which is not an input.",
             "add it to inputs.",
         )
     return needed
-
-
-def _tensor(graph: Graph, item: Tensor | str) -> Tensor:
-    found = find(graph, item)
-    return found if isinstance(found, Tensor) else found.output(0)

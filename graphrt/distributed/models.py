@@ -16,7 +16,7 @@ from graphrt.formats.models import read_model
 from graphrt.formats.saving import serialize_graph
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, find
+from graphrt.ir.subgraph import PLACEHOLDERS, find_tensor
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.freezing import freeze
 from graphrt.runtime.saved_model import SavedModel
@@ -113,10 +113,8 @@ def _chosen(graph: Graph, wanted: Any, offered: Tensors) -> Tensors:
             keys = list(map(str, offered))
             fix = suggest(item, keys, f"use one of {listing(keys)}.")
             raise InvalidArgumentError(f"the signature has no {item!r}.", fix)
-        found = offered[item] if item in offered else find(graph, item)
-        chosen[getattr(item, "name", item)] = (
-            found if isinstance(found, Tensor) else found.output(0)
-        )
+        tensor = offered[item] if item in offered else find_tensor(graph, item)
+        chosen[getattr(item, "name", item)] = tensor
     return chosen
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, op_types
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
@@ -38,7 +38,7 @@ def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
             for function in node.functions:  # which take the last of the node's inputs
                 if len(node.inputs) - position <= len(function.inputs):
                     waiting.append(function.inputs[position - len(node.inputs)])
-            in_step = node.type in ("While", "StatelessWhile", "IdentityN")
+            in_step = node.type in (*op_types.WHILE, "IdentityN")
             passed_on = node.outputs[position : position + 1] if in_step else node.outputs
             waiting += [output for output in passed_on if output.dtype is dtypes.resource]
     return False

@@ -25,7 +25,7 @@ from graphrt.eager.prepared import PreparedOp
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
-from graphrt.ir.attrs import FuncRef, function_refs
+from graphrt.ir.attrs import FuncRef, array_key, function_refs
 from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType
@@ -107,9 +107,8 @@ def prepare(
         stored = convert_attrs(definition, attrs, lambda f: functions.update({f.name: f}))
         arguments = convert_inputs(definition, inputs, stored, lambda v, t, _: to_eager(v, t))
         tensors: list[Any] = bind_inputs(definition, arguments, stored)
-        names = [ref.name for ref in function_refs(stored)] + [op_type] * (
-            op_type in context.functions
-        )
+        names = [ref.name for ref in function_refs(stored)]
+        names += [op_type] if op_type in context.functions else []
         functions = {name: functions.get(name) or registered_function(name) for name in names}
         types = [tensor.dtype for tensor in tensors]
         key = (op_type, *types, *functions.values(), _hashable(sorted(stored.items())))
@@ -129,12 +128,7 @@ def _hashable(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         return tuple(map(_hashable, value))
     if isinstance(value, np.ndarray | LazyArray):
-        array = np.asarray(value)
-        return (
-            array.dtype,
-            array.shape,
-            tuple(array.flat) if array.dtype == object else array.tobytes(),
-        )
+        return array_key(value)
     return repr(value) if isinstance(value, float) else value
 
 

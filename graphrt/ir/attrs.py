@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.shape import Shape, as_shape
-from graphrt.ir.values import LazyArray, frozen
+from graphrt.ir.values import Array, LazyArray, frozen
 
 
 class FuncRef(NamedTuple):
@@ -107,6 +107,12 @@ def wrong_kind(name: str, kind: str, value: Any) -> InvalidArgumentError:
         f"attribute {name!r} must be of type {kind}, but is {reprlib.repr(value)}.",
         f"set it to a value of type {kind}.",
     )
+
+
+def array_key(value: Array | LazyArray) -> Hashable:
+    """Equal for arrays of the same dtype, shape and bits."""
+    array = np.asarray(value)
+    return array.dtype, array.shape, tuple(array.flat) if array.dtype.hasobject else array.tobytes()
 
 
 def function_refs(attrs: Mapping[str, Any]) -> list[FuncRef]:

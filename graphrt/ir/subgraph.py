@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
@@ -43,6 +43,24 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     return found
 
 
+def find_tensor(graph: Graph, item: str | Tensor | Operation) -> Tensor:
+    """`find`, where a node stands for its first output."""
+    found = find(graph, item)
+    return found if isinstance(found, Tensor) else found.output(0)
+
+
+def needed_for(
+    roots: Iterable[Operation], given: Container[Tensor], done: Container[Operation]
+) -> set[Operation]:
+    """`roots` and what they need, once the tensors `given` and the nodes `done` are at hand."""
+
+    def before(op: Operation) -> list[Operation]:
+        waits_for = [earlier for earlier in op.control_inputs if earlier not in done]
+        return [tensor.op for tensor in op.inputs if tensor not in given] + waits_for
+
+    return ancestors(roots, before)
+
+
 def extract(
     graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor] = ()
 ) -> Subgraph:
@@ -52,13 +70,8 @@ def extract(
     """
     fed = set(feeds)
     replaced = {tensor.op for tensor in feeds if len(tensor.op.outputs) == 1}
-
-    def before(op: Operation) -> list[Operation]:
-        waits_for = [earlier for earlier in op.control_inputs if earlier not in replaced]
-        return [tensor.op for tensor in op.inputs if tensor not in fed] + waits_for
-
     roots = [item.op if isinstance(item, Tensor) else item for item in fetches if item not in fed]
-    needed = ancestors((op for op in roots if op not in replaced), before)
+    needed = needed_for((op for op in roots if op not in replaced), fed, replaced)
     check_outside_loops(graph, feeds, fetches)
 
     copy = Graph()

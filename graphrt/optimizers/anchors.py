@@ -21,13 +21,13 @@ from graphrt.ir.walk import (
 )
 
 Anchor = Operation | Tensor  # a node with effects or TF1 control flow, or one output of a Switch
-PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+FEEDABLE = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 _MOST_ANCHORS = 4  # a node with more is its own anchor
 
 
 def is_movable(op: Operation) -> bool:
     """Whether `op` is well formed and may be dropped, merged or moved without anyone noticing."""
-    if op.type in PLACEHOLDERS or op.type in DATAFLOW_CONTROL or op.has_effects:
+    if op.type in FEEDABLE or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
     try:
         op._check_signature()

@@ -14,9 +14,9 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
-from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find
+from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find, find_tensor
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import PLACEHOLDERS
+from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.catalog import default_pipeline
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
@@ -56,7 +56,7 @@ def optimize(
     ]
     if not wanted:
         raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
-    fed = list(dict.fromkeys(_fed_tensor(graph, name) for name in _listed(feeds)))
+    fed = list(dict.fromkeys(find_tensor(graph, name) for name in _listed(feeds)))
     item = _private_item(graph, wanted, fed, keep_defaults=feeds is None)
     stand_ins = dict(zip(item.feeds, fed, strict=True))
     item._stand_ins = {name: original.name for name, original in stand_ins.items()}
@@ -89,11 +89,6 @@ def _listed(names: Any) -> list[Any]:
     return [names] if is_one else list(names)
 
 
-def _fed_tensor(graph: Graph, name: Named) -> Tensor:
-    found = find(graph, name)
-    return found if isinstance(found, Tensor) else found.output(0)
-
-
 def _private_item(
     graph: Graph, fetches: list[Tensor | Operation], feeds: list[Tensor], *, keep_defaults: bool
 ) -> Item:
@@ -105,7 +100,7 @@ def _private_item(
             tensor.dtype = dtype_as_used(tensor)  # so that it can stand in for a typed tensor
     specialize_functions(copy)
     hosted = [tensor.name for tensor in feeds if tensor.op in hosts]
-    inputs = PLACEHOLDERS if keep_defaults else PLACEHOLDERS - {"PlaceholderWithDefault"}
+    inputs = FEEDABLE if keep_defaults else FEEDABLE - {"PlaceholderWithDefault"}
     preserved = [op.name for op in copy if op.type in inputs]
     return Item(copy, fetch_names[: len(fetches)] + hosted, feed_names, preserved)
 
@@ -121,14 +116,3 @@ def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
         for op in topological(body.operations):
             body.rename(op, op.name)  # which moves it to the end, so that sources come first
             op._assumed = op._inferred = None
-            if "_class" in op.attrs:
-                _drop_lost_colocations(op)
-
-
-def _drop_lost_colocations(op: Operation) -> None:
-    """TensorFlow refuses a node that is to be placed beside one that is gone."""
-    places = op.attrs.pop("_class")
-    if isinstance(places, list):
-        kept = [p for p in places if isinstance(p, str) and p.removeprefix("loc:@") in op.graph]
-        if kept:
-            op.attrs["_class"] = kept

@@ -34,17 +34,6 @@ def decline(reason: str) -> Declined:
     return Declined(reason)
 
 
-class Edit:
-    """What a rule may return in place of a replacement, to change the matched nodes itself."""
-
-    def check(self, item: Item, nodes: list[Operation]) -> None:
-        """Raise Declined unless `apply` will work. `nodes` has the root first."""
-
-    def apply(self, item: Item, nodes: list[Operation]) -> list[Operation]:
-        """Make the change, and return the new nodes."""
-        raise NotImplementedError
-
-
 class _Worklist:
     """Nodes of the given types that are yet to be looked at, each listed once."""
 
@@ -168,17 +157,11 @@ class Rule(Rules):
             count = graph.node_count
             result = self._call(item, match, nodes)
             _check_runnable(nodes)
-            if isinstance(result, Edit):
-                result.check(item, nodes)
-            else:
-                result = _replacement(item, root, result)
-                if graph.node_count > count and not self._shared:
-                    _check_unshared(item, nodes, result)
+            result = _replacement(item, root, result)
+            if graph.node_count > count and not self._shared:
+                _check_unshared(item, nodes, result)
         _tell(item, "before_rewrite", self, item, op)
-        if isinstance(result, Edit):
-            new = result.apply(item, nodes)
-        else:
-            new = item.replace(op, result, nodes[1:])
+        new = item.replace(op, result, nodes[1:])
         item._trace.rewrites += 1
         _tell(item, "after_rewrite", self, item, name)
         return new

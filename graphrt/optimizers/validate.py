@@ -8,7 +8,7 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import PLACEHOLDERS
+from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.item import Item, split_name
 
 
@@ -30,7 +30,7 @@ def check_structure(item: Item) -> None:
         ):
             raise InvalidArgumentError(f"{name!r}, which is fetched or fed, is gone.", fix)
     for name in item.feeds:
-        if graph.operation(split_name(name)[0]).type not in PLACEHOLDERS:
+        if graph.operation(split_name(name)[0]).type not in FEEDABLE:
             raise InvalidArgumentError(f"the feed {name!r} is no longer a Placeholder.", fix)
     for tensor in item.function.outputs if item.function else ():
         if tensor.op not in graph:

@@ -14,7 +14,7 @@ from graphrt.ir.dtypes import resource
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
-from graphrt.ir.subgraph import all_operations, extract, find
+from graphrt.ir.subgraph import all_operations, extract, find, find_tensor
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
 from graphrt.ops.tables import HashTable
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
@@ -63,8 +63,7 @@ def _freeze(
 ) -> Graph:
     context = session._context
     wanted = [find(session.graph, item) for item in fetches]
-    found = [find(session.graph, item) for item in feeds or ()]
-    fed = list(dict.fromkeys(t if isinstance(t, Tensor) else t.output(0) for t in found))
+    fed = list(dict.fromkeys(find_tensor(session.graph, item) for item in feeds or ()))
     graph, fetch_names, feed_names = extract(session.graph, wanted, fed)
     check_runnable(all_operations(graph))
     specialize_functions(graph)

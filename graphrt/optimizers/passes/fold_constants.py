@@ -13,7 +13,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import PLACEHOLDERS, is_movable, marks_branch
+from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key, value_key
@@ -45,7 +45,7 @@ class FoldConstants(Pass):
             if op.type == "Const" or not op.outputs or op not in item.graph:
                 continue
             _refresh(op)
-            if op.type in PLACEHOLDERS:
+            if op.type in FEEDABLE:
                 changed |= _fold_input(item, op)
             elif all(t.known.constant is not None for t in op.outputs if item.is_used(t)):
                 inferred.append(op)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable
 
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, op_types
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.optimizers.keys import attrs_key, value_key
@@ -24,8 +24,8 @@ _APPROXIMATED = frozenset({
     "Erf", "Erfc", "Exp", "Expm1", "Lgamma", "Log", "Log1p", "Pow", "Rsqrt", "Selu", "Sigmoid",
     "Sin", "Sinh", "Softplus", "Tan", "Tanh", "Xlog1py", "Xlogy",
 })  # fmt: skip
-_AFFINE = frozenset({"Add", "AddV2", "BiasAdd", "Div", "Mul", "RealDiv", "Sub"})
-_RESHAPING = frozenset({"ExpandDims", "Identity", "Reshape", "Squeeze", "Transpose"})
+_AFFINE = frozenset({*op_types.ADD, *op_types.DIVIDE, "BiasAdd", "Mul", "Sub"})
+_RESHAPING = frozenset({*op_types.RESHAPE, "Identity", "Transpose"})
 
 
 class Promise(enum.Enum):
@@ -41,7 +41,6 @@ class Change:
     """The difference between two snapshots. `rounders` are old nodes that may now round anew."""
 
     def __init__(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> None:
-        self._before = before
         self.gone = _missing(before, after)
         new = list(_missing(after, before).values())
         hosts = {host.name for op in new if op.type in _AFFINE and (host := _host(op))}
@@ -115,10 +114,10 @@ def _host(op: Operation) -> Operation | None:
 
 def _is_negative_part(op: Operation) -> bool:
     """`y - |y|`, whose scale is a PReLU's slope, which runs as a part of the product before it."""
-    return op.type == "Sub" and (op.inputs[1].op.type, *op.inputs[1].op.inputs) == (
-        "Abs",
-        op.inputs[0],
-    )
+    if op.type != "Sub":
+        return False
+    y, size = op.inputs
+    return size.op.type == "Abs" and size.op.inputs == [y]
 
 
 def _is_constant(tensor: Tensor) -> bool:

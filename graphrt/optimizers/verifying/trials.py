@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, op_types
 from graphrt.ir.conversion import to_array
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
@@ -20,14 +20,14 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import NEXT_ITERATION, ancestors, predecessors
-from graphrt.optimizers.anchors import PLACEHOLDERS
+from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.verifying import inputs
 from graphrt.optimizers.verifying.inputs import Dims, Style
 from graphrt.optimizers.verifying.rigging import Results, Rig
 from graphrt.optimizers.verifying.snapshots import Snapshot
 
 CHECKS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
-_LOOPS = NEXT_ITERATION | {"While", "StatelessWhile", "For"}
+_LOOPS = NEXT_ITERATION | {*op_types.WHILE, "For"}
 # The inputs whose values set the size of a result, and so must stay small.
 _SIZES = {
     **dict.fromkeys(("Empty", "Fill", "RandomStandardNormal", "RandomUniform"), slice(1)),
@@ -72,7 +72,7 @@ class Search:
         self.failure: Error | None = None  # of the first input that was no use
         self._rig, self._rng = rig, np.random.default_rng(0)
         nodes = list(snapshot.nodes.values())
-        fed = [op for op in snapshot.graph if op.type in PLACEHOLDERS]
+        fed = [op for op in snapshot.graph if op.type in FEEDABLE]
         fed = [op for op in fed if not op.inputs or op.name in snapshot.preserved]
         self._sources = {op.outputs[0].name: _declared(op) for op in fed}
         self._sources |= {name: _declared(op) for name, op in variables.items()}

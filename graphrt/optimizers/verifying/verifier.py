@@ -37,7 +37,7 @@ class VerificationError(InternalError):
 class Verifier(Observer):
     """Compares the graph before and after each pass, on `inputs` and on generated ones."""
 
-    def __init__(self, inputs: Inputs = (), evaluator: runners.Evaluator | None = None) -> None:
+    def __init__(self, inputs: Inputs = ()) -> None:
         given = [inputs] if isinstance(inputs, Mapping) else inputs
         if not isinstance(given, list | tuple) or not all(isinstance(g, Mapping) for g in given):
             raise InvalidArgumentError(
@@ -45,15 +45,9 @@ class Verifier(Observer):
                 'give True, feeds such as {"x:0": value}, or a list of such feeds.',
             )
         self._given = given
-        self._evaluator = evaluator or runners.default_evaluator
         self._latest: Snapshot | None = None
         self._judge: Judge | None = None
         self._fired: dict[Rule, None] = {}
-
-    @property
-    def trial_count(self) -> int:
-        """The number of inputs on which each change is compared; 0 until there is a change."""
-        return len(self._judge.trials) if self._judge else 0
 
     @property
     def obstacle(self) -> str | None:
@@ -80,7 +74,7 @@ class Verifier(Observer):
         if before.is_current(item):
             return
         _validate(step, item)
-        judge = self._judge = self._judge or Judge(before, self._evaluator, self._given)
+        judge = self._judge = self._judge or Judge(before, runners.default_evaluator, self._given)
         self._latest = after = Snapshot(item)
         if judge.is_identical(before, after):
             return
