@@ -3,17 +3,25 @@
 #ifndef GRT_FENCES_H
 #define GRT_FENCES_H
 
+#include <stdint.h>
+#include <string.h>
+
 #ifdef GRT_SANITIZE
 #include <sanitizer/asan_interface.h>
-#include <string.h>
 #define GRT_HAS_FENCES 1
-#define grt_fence(start, size) __asan_poison_memory_region(start, size)
+
+static inline void grt_fence(void *start, int64_t size) { __asan_poison_memory_region(start, size); }
+
 /* The filling keeps an element that no kernel writes from holding the last run's right answer. */
-#define grt_unfence(start, size) (__asan_unpoison_memory_region(start, size), memset(start, 0x7b, size))
+static inline void grt_unfence(void *start, int64_t size) {
+    __asan_unpoison_memory_region(start, size);
+    memset(start, 0x7b, size);
+}
 #else
 #define GRT_HAS_FENCES 0
-#define grt_fence(start, size) ((void)(start), (void)(size))
-#define grt_unfence(start, size) ((void)(start), (void)(size))
+
+static inline void grt_fence(void *start, int64_t size) {}
+static inline void grt_unfence(void *start, int64_t size) {}
 #endif
 
 #define GRT_FENCE_BYTES (64 * GRT_HAS_FENCES)

@@ -1,10 +1,11 @@
 """TensorList actions. A list that nothing else holds is changed in place, so a write is O(1)."""
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport DECLINE, INT32, MAX_RANK, OK, Value, int_at
+from graphrt.kernels.checks cimport put_int, same_dims
 from graphrt.kernels.memory cimport (
     Buffer, Items, append, bytes_of, data_of, fits, items_of, keep, make_list, make_tensor,
     may_append, release, resize_items, share,
@@ -193,7 +194,7 @@ cdef class Stack(ListAction):
             item = &items.values[i]
             if not item.dtype:
                 memset(outputs[0].data + i * size, 0, size)
-            elif item.rank == rank and memcmp(item.dims, first.dims, rank * sizeof(int64_t)) == 0:
+            elif item.rank == rank and same_dims(item.dims, first.dims, rank):
                 memcpy(outputs[0].data + i * size, data_of(item), size)
             else:
                 return DECLINE
@@ -222,16 +223,12 @@ cdef class ElementShape(ListAction):
 
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
         cdef Items* items = items_of(inputs[0])
-        cdef int64_t i, size
+        cdef int64_t i
         if items == NULL:
             return DECLINE
         cdef int64_t rank = items.rank
         if not make_tensor(outputs[0], self.dtype, self.itemsize, rank >= 0, &rank):
             return DECLINE
         for i in range(outputs[0].size):
-            size = items.dims[i] if rank >= 0 else -1
-            if self.dtype == INT32:
-                (<int32_t*>outputs[0].data)[i] = size
-            else:
-                (<int64_t*>outputs[0].data)[i] = size
+            put_int(outputs[0], i, items.dims[i] if rank >= 0 else -1)
         return OK

@@ -34,7 +34,7 @@ cdef int64_t real_length(real start, real limit, real delta) noexcept nogil:
 
 
 cdef int64_t integer_length(int64_t start, int64_t limit, int64_t delta) noexcept nogil:
-    cdef int64_t distance
+    cdef int64_t distance = 0
     if INT64_MIN < delta < 0:
         start, limit, delta = limit, start, -delta
     if delta <= 0 or start > limit or difference_overflows(limit, start, &distance):

@@ -38,12 +38,13 @@ def build() -> None:
 
 
 def environment(most_megabytes: int) -> dict[str, str]:
-    """For a Python that starts in `FOLDER`, and is ended if it holds more memory than that."""
+    """For a Python that imports the copy, and is ended if it holds more memory than that."""
     # Python itself is not sanitized, so the runtimes must be loaded ahead of it. The C++ one is
     # for libraries that throw.
     libraries = [_library(name) for name in ("libasan.so", "libubsan.so", "libstdc++.so")]
     return {
         "LD_PRELOAD": " ".join(libraries),
+        "PYTHONPATH": f"{FOLDER}{os.pathsep}{ROOT}",
         "PYTHONMALLOC": "malloc",
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=4"
         f":quarantine_size_mb=64:hard_rss_limit_mb={most_megabytes}"
@@ -71,5 +72,3 @@ def _copy_sources() -> None:
         if not copy.exists() or copy.read_bytes() != content:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
-            if name == Path("setup.py"):  # it holds the compiler's flags
-                shutil.rmtree(FOLDER / "build", ignore_errors=True)

@@ -12,8 +12,9 @@ import tempfile
 from typing import NamedTuple
 
 from tools.fuzz import ROOT, sanitizers
-from tools.fuzz.worker import HANG_SECONDS
 
+PACKAGE = "tools.fuzz"  # of the targets
+HANG_SECONDS = 60
 MOST_MEGABYTES = 2048
 
 
@@ -38,11 +39,12 @@ def run_stint(stint: Stint, is_sanitized: bool) -> tuple[int, list[Finding]]:
         settings |= sanitizers.environment(MOST_MEGABYTES)
     else:
         settings["PYTHONFAULTHANDLER"] = "1"
-    arguments = map(str, (stint.target, stint.seeds.start, stint.seeds.stop, stint.seconds))
+    module, seeds = f"{PACKAGE}.{stint.target}", stint.seeds
+    arguments = json.dumps([module, seeds.start, seeds.stop, stint.seconds, HANG_SECONDS])
     tried, seed, findings = 0, None, []
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(
-            [sys.executable, "-m", "tools.fuzz.worker", *arguments],
+            [sys.executable, "-m", "tools.fuzz.worker", arguments],
             cwd=sanitizers.FOLDER if is_sanitized else ROOT,
             env=os.environ | settings,
             stdout=subprocess.PIPE,

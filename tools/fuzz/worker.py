@@ -11,26 +11,22 @@ import sys
 import time
 import traceback
 
-HANG_SECONDS = 60
+import graphrt as rt
+
 _LIMITS = {"tensor_bytes": 1 << 24, "nodes": 20_000}
 
 
-def main(target: str, first: int, stop: int, seconds: float) -> None:
+def main(module: str, first: int, stop: int, seconds: float, patience: int) -> None:
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     # The handler needs no GIL. It shows where each thread is, and then lets the signal kill.
     faulthandler.register(signal.SIGALRM, chain=True)
-    signal.alarm(HANG_SECONDS)
-    import graphrt as rt
-
-    if not rt.__file__.startswith(os.getcwd() + os.sep):
-        sys.exit(f"the wrong graphrt was imported: {rt.__file__}")
     rt.limits.configure(**_LIMITS)
-    run_case = importlib.import_module(f"tools.fuzz.{target}").run_case
+    run_case = importlib.import_module(module).run_case
     deadline = time.monotonic() + seconds
     for seed in range(first, stop):
         print(json.dumps({"seed": seed}), file=reports)
-        signal.alarm(HANG_SECONDS)
+        signal.alarm(patience)
         try:
             run_case(seed)
         except Exception:
@@ -40,4 +36,4 @@ def main(target: str, first: int, stop: int, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]))
+    main(*json.loads(sys.argv[1]))

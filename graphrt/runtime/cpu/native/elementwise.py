@@ -17,14 +17,14 @@ _FAR = 1 << 20
 
 
 @native(*FORMULAS)
-def single_node(op: Operation) -> Native | None:
+def _single_node(op: Operation) -> Native | None:
     if formula_of(op) is None:
         return None
     return _kernel(Expression([op], op.outputs), op.outputs, op.inputs, op.inputs)
 
 
 @native("Roll")
-def roll(op: Operation) -> Native | None:
+def _roll(op: Operation) -> Native | None:
     x, y = op.inputs[0], op.outputs[0]
     if x.dtype not in COMPUTED or window_of(y, Window.whole(x)) is None:
         return None
@@ -32,7 +32,7 @@ def roll(op: Operation) -> Native | None:
 
 
 @native("_Fused:elementwise")
-def fused_group(op: Operation) -> Native | None:
+def _fused_group(op: Operation) -> Native | None:
     (body,) = op.functions
     ops = [node for node in topological(tensor.op for tensor in body.outputs) if node.inputs]
     return _kernel(Expression(ops, body.outputs), op.outputs, body.inputs, op.inputs)

@@ -26,7 +26,7 @@ _CELL_ACTIONS = {
 
 
 @native(*_LIST_ACTIONS)
-def list_action(op: Operation) -> Action:
+def _list_action(op: Operation) -> Action:
     dtype = op.attrs["element_dtype"]
     grows = op.type == "EmptyTensorList" or op.attrs.get("resize_if_index_out_of_bounds", False)
     option = op.attrs.get("num_elements", grows)
@@ -34,22 +34,22 @@ def list_action(op: Operation) -> Action:
 
 
 @native("TensorListLength")
-def list_length(op: Operation) -> Action:
+def _list_length(op: Operation) -> Action:
     return lists.Length()
 
 
 @native("TensorListResize")
-def list_resize(op: Operation) -> Action:
+def _list_resize(op: Operation) -> Action:
     return lists.Resize()
 
 
 @native("TensorListElementShape")
-def list_element_shape(op: Operation) -> Action:
+def _list_element_shape(op: Operation) -> Action:
     dtype = op.attrs["shape_type"]
     return lists.ElementShape(dtype.number, dtype.itemsize)
 
 
 @native(*_CELL_ACTIONS)
-def cell_action(op: Operation) -> Action:
+def _cell_action(op: Operation) -> Action:
     action, dtype_attr = _CELL_ACTIONS[op.type]
     return action(op.attrs[dtype_attr].number)

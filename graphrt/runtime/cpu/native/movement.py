@@ -6,9 +6,9 @@ from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels import gathering, layouts, padding, ranges, shapes, slicing
 from graphrt.kernels.base import Kernel
+from graphrt.optimizers.lowering.windows import MAX_RANK
 from graphrt.runtime.cpu.selection import Native, native
 
-_MAX_RANK = 8
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 # Kernels that need no attributes, with the inputs that they read as int32 or int64.
@@ -43,7 +43,7 @@ def _plain(op: Operation) -> Kernel | None:
 @native("Squeeze")
 def _squeeze(op: Operation) -> Kernel | None:
     axes = op.attrs["squeeze_dims"]
-    return shapes.Squeeze(axes) if len(axes) <= _MAX_RANK else None
+    return shapes.Squeeze(axes) if len(axes) <= MAX_RANK else None
 
 
 @native("EnsureShape")
@@ -52,7 +52,7 @@ def _ensure_shape(op: Operation) -> Kernel | None:
     if dims is None:
         return shapes.EnsureShape(None)
     sizes = [-1 if dim is None else dim for dim in dims]
-    return shapes.EnsureShape(sizes) if len(sizes) <= _MAX_RANK else None
+    return shapes.EnsureShape(sizes) if len(sizes) <= MAX_RANK else None
 
 
 @native("Bitcast")

@@ -14,7 +14,7 @@ _OPERATIONS = {"Mean": "sum", "All": "min", "Any": "max"}
 
 
 @native("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
-def reduction(op: Operation) -> Kernel | None:
+def _reduction(op: Operation) -> Kernel | None:
     dtype = op.inputs[0].dtype
     if dtype not in (*_NUMBERS, dtypes.bool_):
         return None
@@ -23,7 +23,7 @@ def reduction(op: Operation) -> Kernel | None:
 
 
 @native("ArgMax", "ArgMin")
-def position(op: Operation) -> Kernel | None:
+def _position(op: Operation) -> Kernel | None:
     x, axis = op.inputs
     are_indices = axis.dtype in dtypes.INDEX and op.outputs[0].dtype in dtypes.INDEX
     is_served = are_indices and x.dtype in (*_NUMBERS, dtypes.bool_)
@@ -31,18 +31,18 @@ def position(op: Operation) -> Kernel | None:
 
 
 @native("Cumsum", "Cumprod")
-def scan(op: Operation) -> Kernel | None:
+def _scan(op: Operation) -> Kernel | None:
     dtype, operation = op.inputs[0].dtype, "exclusive_" * op.attrs["exclusive"] + op.type.lower()
     return Scan(operation, dtype, op.attrs["reverse"]) if dtype in _NUMBERS else None
 
 
 @native("Softmax", "LogSoftmax")
-def softmax(op: Operation) -> Native | None:
+def _softmax(op: Operation) -> Native | None:
     if op.inputs[0].dtype is not dtypes.float32:
         return None
     return Native(Softmax(op.type == "LogSoftmax"), op.inputs[:1])
 
 
 @native("_Fused:layer_norm")
-def layer_norm(op: Operation) -> Kernel:
+def _layer_norm(op: Operation) -> Kernel:
     return LayerNorm(*(op.attrs[f"_{n}"] for n in ("scale", "offset", "epsilon", "is_centered")))

@@ -13,7 +13,7 @@ from graphrt.runtime.cpu.selection import native, native_with_state
 
 
 @native_with_state("RandomUniform", "StatelessRandomUniformV2")
-def uniform(op: Operation, context: Context) -> Kernel | None:
+def _uniform(op: Operation, context: Context) -> Kernel | None:
     from graphrt.ops.sampling import BLOCKS_KEPT_PER_SAMPLE
 
     if op.attrs["dtype"] is not dtypes.float32:
@@ -25,13 +25,13 @@ def uniform(op: Operation, context: Context) -> Kernel | None:
 
 
 @native("AudioSpectrogram")
-def spectrogram(op: Operation) -> Kernel:
+def _spectrogram(op: Operation) -> Kernel:
     attrs = op.attrs
     return audio.Spectrogram(attrs["window_size"], attrs["stride"], attrs["magnitude_squared"])
 
 
 @native("Mfcc")
-def mfcc(op: Operation) -> Kernel:
+def _mfcc(op: Operation) -> Kernel:
     return audio.Mfcc(
         op.attrs["lower_frequency_limit"],
         op.attrs["upper_frequency_limit"],

@@ -10,17 +10,17 @@ from graphrt.runtime.cpu.selection import native
 
 
 @native("ReadVariableOp")
-def read(op: Operation) -> Action:
+def _read(op: Operation) -> Action:
     return storage.Read(op.attrs["dtype"].number)
 
 
 @native("AssignVariableOp", "Assign")
-def assign(op: Operation) -> Action:
+def _assign(op: Operation) -> Action:
     return storage.Assign(op.inputs[1].dtype.number, op.attrs["validate_shape"], bool(op.outputs))
 
 
 @native("AssignAddVariableOp", "AssignSubVariableOp", "AssignAdd", "AssignSub")
-def accumulate(op: Operation) -> Action | None:
+def _accumulate(op: Operation) -> Action | None:
     dtype = op.inputs[1].dtype
     if dtype not in (dtypes.float32, dtypes.float64, *dtypes.INDEX):
         return None
