@@ -21,6 +21,8 @@ from graphrt.errors import FailedPreconditionError, NotFoundError, UnavailableEr
 from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.ir.graph import Graph
 
+_open_clusters: list[Cluster] = []
+
 
 class Cluster:
     """What `local_cluster` and `connect` return. `client` is the Dask client."""
@@ -48,7 +50,11 @@ class Cluster:
         self.update({"worker": len(workers.listed()) or 1} if jobs is None else jobs)
         self._owned = owned.pop_all()
         context.device_factories.insert(0, self._make_device)  # the newest cluster has a name first
-        self._claim_device_names()
+        _open_clusters.append(self)
+        for device in context.devices:
+            if isinstance(device, RemoteDevice) and self._matching_tasks([device._spec]):
+                context.remove_device(device)
+        _list_devices()
 
     @property
     def tasks(self) -> list[str]:
@@ -123,6 +129,8 @@ class Cluster:
             context.device_factories.remove(self._make_device)
             for device in self._devices:
                 context.remove_device(device)
+            _open_clusters.remove(self)
+            _list_devices()
             for task in self._tasks.values():
                 task.close()
             self._owned.close()
@@ -218,10 +226,9 @@ class Cluster:
         self._devices.append(device := RemoteDevice(name, self, task))
         return device
 
-    def _claim_device_names(self) -> None:
-        """Take over the names of older clusters' devices, and list this one's."""
-        for device in context.devices:
-            if isinstance(device, RemoteDevice) and self._matching_tasks([device._spec]):
-                context.remove_device(device)
-        for name in self._tasks:
+
+def _list_devices() -> None:
+    """Make each task's first device, under a name that may have come free."""
+    for cluster in _open_clusters:
+        for name in cluster.tasks:
             context.find_device(name)

@@ -14,7 +14,7 @@ from graphrt.ir.guards import Frame, Guards
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import topological
-from graphrt.runtime.variables import READS
+from graphrt.runtime.variables import READS, names_state, takes_ref
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster
@@ -30,13 +30,13 @@ def task_part(device: str) -> DeviceSpec:
 
 def is_state(op: Operation) -> bool:
     """Whether the node names a variable or a table, which lasts from run to run."""
-    return "shared_name" in op.attrs and any(map(_is_handle, op.outputs))
+    return "shared_name" in op.attrs and any(map(names_state, op.outputs))
 
 
 def is_copied(op: Operation) -> bool:
     """Whether each task that needs the node has one of its own: constants and feeds."""
     is_source = op.type == "Const" or op.type in PLACEHOLDERS
-    return is_source and not op.control_inputs and not _is_handle(op.outputs[0])
+    return is_source and not op.control_inputs and not names_state(op.outputs[0])
 
 
 def is_variable_read(tensor: Tensor) -> bool:
@@ -80,10 +80,6 @@ def place(
     return tasks
 
 
-def _is_handle(tensor: Tensor) -> bool:
-    return tensor.dtype is dtypes.resource or tensor.is_ref
-
-
 def _groups(
     order: list[Operation], frames: Mapping[Operation, Frame], guards: Guards
 ) -> dict[Operation, list[Operation]]:
@@ -109,9 +105,7 @@ def _groups(
 def _cannot_travel(op: Operation, position: int, guards: Guards) -> bool:
     tensor = op.inputs[position]
     if tensor.is_ref:
-        return (
-            op.definition is not None and op.definition._flat_inputs(op.attrs)[position][0].is_ref
-        )
+        return takes_ref(op, position)
     is_list_in_branch = tensor.dtype.is_handle and bool(guards.of_tensor(tensor))
     return tensor.dtype is dtypes.resource or is_list_in_branch
 
@@ -123,9 +117,9 @@ def _named_task(
     bound: list[tuple[Operation, DeviceSpec]] = []
     wishes: list[Operation] = []
     for op in group:
-        if is_state(op) or (op.type in PLACEHOLDERS and _is_handle(op.outputs[0])):
+        if is_state(op) or (op.type in PLACEHOLDERS and names_state(op.outputs[0])):
             bound.append((op, task_part(home_of(op, cluster))))
-        elif op.functions or (frames.get(op) and not any(map(_is_handle, op.inputs))):
+        elif op.functions or (frames.get(op) and not any(map(names_state, op.inputs))):
             nodes = [op, *(node for f in called_functions([op]) for node in f.graph)]
             bound += [(node, spec) for node in nodes if (spec := _wish(node)) != ANYWHERE]
         elif _wish(op) != ANYWHERE:

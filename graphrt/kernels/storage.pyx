@@ -7,6 +7,7 @@ copy otherwise, so every read is a snapshot.
 from cpython.object cimport PyTypeObject
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy
+from posix.unistd cimport usleep
 
 from graphrt.kernels.actions cimport instance_behind
 from graphrt.kernels.base cimport DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
@@ -36,6 +37,10 @@ ctypedef fused number:
     int64_t
 
 
+# A hint that Python waits for this variable, which a loop would else retake before it has woken.
+cdef void* awaited = NULL
+
+
 cdef class Epoch:
     """A count of the changes to a Session's state that may outdate a program."""
 
@@ -59,9 +64,12 @@ cdef class Storage:
         release(&self.held)
 
     def __enter__(self):
+        global awaited
         if pthread_mutex_trylock(&self.mutex):
             with nogil:  # the holder may need the GIL before it can let go
-                self.acquire()
+                awaited = <void*>self
+                pthread_mutex_lock(&self.mutex)
+                awaited = NULL
 
     def __exit__(self, *_):
         self.let_go()
@@ -84,6 +92,8 @@ cdef class Storage:
             self.replace(&new)
 
     cdef void acquire(self) noexcept nogil:
+        if awaited == <void*>self:
+            usleep(50)
         pthread_mutex_lock(&self.mutex)
 
     cdef void let_go(self) noexcept nogil:

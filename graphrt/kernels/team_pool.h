@@ -113,10 +113,11 @@ static void *grt_host_followers(void *argument) {
 #endif
     {
         const int thread = first + omp_get_thread_num();
-        grt_use_standard_mode(1);
+        const uint64_t mode = grt_use_standard_mode(1);
         if (thread == 0) grt_await_dismissal(team);
         else do grt_follow(team, thread);
         while (!grt_dismiss(team));
+        grt_set_float_mode(mode); /* LLVM's OpenMP keeps the thread for others */
     }
     free(team);
     return NULL;
@@ -135,7 +136,9 @@ static grt_team *grt_new_team(int size) {
     pthread_t host;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    uint64_t mode = grt_use_standard_mode(0); /* new threads inherit it */
     int has_failed = pthread_create(&host, NULL, grt_host_followers, team);
+    grt_set_float_mode(mode);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (has_failed) {
         free(team);

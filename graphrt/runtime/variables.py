@@ -87,9 +87,9 @@ def fold_variables(
     reads: list[tuple[Operation, int]] = []
     for op in ops:
         for position, tensor in enumerate(op.inputs):
-            if not _is_handle(tensor):
+            if not names_state(tensor):
                 continue
-            if op.type in READS or (tensor.is_ref and not _takes_ref(op, position)):
+            if op.type in READS or (tensor.is_ref and not takes_ref(op, position)):
                 reads.append((op, position))
             elif op.type not in _FORWARDS and not op.functions and not _is_other_resource(op):
                 written.add(tensor.known._resource)
@@ -148,12 +148,13 @@ def _has_entered_frame(handle: Tensor) -> bool:
     """Whether it is inside a loop of TF1's. `ancestors` is safe from the loop's own cycle."""
 
     def sources(op: Operation) -> list[Operation]:
-        return [tensor.op for tensor in op.inputs if op.type in _FORWARDS and _is_handle(tensor)]
+        return [tensor.op for tensor in op.inputs if op.type in _FORWARDS and names_state(tensor)]
 
     return any(op.type in ENTER for op in ancestors([handle.op], sources))
 
 
-def _is_handle(tensor: Tensor) -> bool:
+def names_state(tensor: Tensor) -> bool:
+    """Whether it is a handle to a resource, or a reference to a TF1 variable."""
     return tensor.dtype is dtypes.resource or tensor.is_ref
 
 
@@ -221,7 +222,7 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
     old.graph.rename(new, old.name)
 
 
-def _takes_ref(op: Operation, position: int) -> bool:
+def takes_ref(op: Operation, position: int) -> bool:
     return op.definition is None or op.definition._flat_inputs(op.attrs)[position][0].is_ref
 
 

@@ -42,11 +42,21 @@ static int count_threads(void) {
     return count;
 }
 
+static int has_all_ended(void) {
+    grt_lock_pool();
+    int is_empty = grt_pool.teams == NULL && grt_pool.busy_threads == 0;
+    grt_unlock_pool();
+#if defined(__clang__) || defined(__SANITIZE_THREAD__) /* these keep threads of their own */
+    return is_empty;
+#endif
+    return is_empty && count_threads() == 1;
+}
+
 int main(void) {
     pthread_t leaders[LEADERS];
     unsigned seeds[LEADERS] = {1, 2, 3};
     for (int i = 0; i < LEADERS; i++) pthread_create(&leaders[i], NULL, lead, &seeds[i]);
     for (int i = 0; i < LEADERS; i++) pthread_join(leaders[i], NULL);
-    for (int turn = 0; turn < 2000 && count_threads() > 1; turn++) usleep(10000);
-    assert(count_threads() == 1 && grt_pool.teams == NULL && grt_pool.busy_threads == 0);
+    for (int turn = 0; turn < 2000 && !has_all_ended(); turn++) usleep(10000);
+    assert(has_all_ended());
 }

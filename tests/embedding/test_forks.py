@@ -16,9 +16,11 @@ def test_parent_children_and_pools_work_after_parallel_work(tmp_path):
         import multiprocessing
         call, stored = parallel_call(threads=3), rt.load_graph({str(tmp_path / "large.pb")!r})
         assert is_right(call)
-        assert works_in_child(
-            lambda: is_right(call, 2) and works_in_child(lambda: is_right(call, 3)) and is_right(call)
-        )
+
+        def works_around_a_fork():
+            return is_right(call, 2) and works_in_child(lambda: is_right(call)) and is_right(call)
+
+        assert works_in_child(works_around_a_fork)
 
         def work(n):
             found = rt.Session(stored).run(f"part{{n % 4}}:0", {{"index:0": n}})
@@ -115,7 +117,8 @@ def test_a_fork_while_another_thread_plans_or_traces():
         for thread in threads:
             thread.start()
             arrived.acquire()
-        is_good = works_in_child(lambda: gc.get_threshold() == thresholds and all(j() for j in jobs))
+        checks = [lambda: gc.get_threshold() == thresholds, *jobs]
+        is_good = works_in_child(lambda: all(check() for check in checks))
         may_go_on.set()
         for thread in threads:
             thread.join()
