@@ -100,6 +100,12 @@ cpdef Handle from_array(object array, object dtype):
     """A tensor with a copy of `array`, which is of `dtype`."""
     cdef Handle handle = new_handle(dtype)
     cdef int itemsize = dtype.itemsize, rank = array.ndim
+    if not cnp.PyArray_IS_C_CONTIGUOUS(array):  # a broadcast takes no memory until it is copied
+        limits.check_tensor(array.shape, itemsize)
+        try:
+            array = array.copy()
+        except MemoryError as fault:
+            raise limits.as_error(fault) from None
     if not itemsize or rank > MAX_RANK or not cnp.PyArray_SIZE(array):
         from_python(&handle.value, array.copy(), dtype.number)
         return handle

@@ -89,6 +89,8 @@ def _declare(message: Message, outer: Graph, decoder: AttrDecoder) -> Function:
     notes = {entry.key: decoder.decode(entry.value.attr) for entry in message.arg_attr}
     for entry in message.resource_arg_unique_id:
         notes.setdefault(entry.key, {})[_RESOURCE_ID] = entry.value
+    for arg in signature.input_arg:
+        nodes.check_name(arg.name)
     taken = {node.name for node in message.node_def}
     inputs = [
         _placeholder(body, _claim(arg.name, taken), arg, notes.get(position, {}))

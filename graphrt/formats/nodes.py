@@ -34,6 +34,7 @@ def add_nodes(
         if not name or not op_type:
             raise corrupt(f"node {len(added) + 1} has no {'op' if name else 'name'}")
         try:
+            check_name(name)
             if op_type == "_Fused":  # kernels take the body of one on trust
                 raise InvalidArgumentError(
                     "only a plan may hold such a node.", "save the graph from before lowering."
@@ -57,6 +58,14 @@ def add_nodes(
         except Error as error:
             raise name_node(error, op.name, op.type) from None
     topological(graph.operations)  # refuses cycles
+
+
+def check_name(name: str) -> None:
+    if ":" in name or name.startswith("^"):
+        raise InvalidArgumentError(
+            f"the name {name!r} would be taken for an output or a control input.",
+            "rename it, without a colon or a leading ^.",
+        )
 
 
 def source_node(graph: Graph, name: str) -> Operation:

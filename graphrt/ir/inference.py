@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64
 _MOST_HOLLOW_ELEMENTS = 1 << 16  # along the other axes of an empty tensor
+# Values that hand a change on to each other would take a round each. After these, all give way.
+MOST_SETTLING_ROUNDS = 32
 _LEAST_VISITS, _VISITS_OF_A_NODE = 2000, 32
 
 
@@ -132,8 +134,11 @@ def settle_dataflow_loops(graph: Graph) -> None:
     for merge in merges:
         merge._assumed = None
     order = topological(graph)
-    changed = True
+    changed, rounds = True, 0
     while changed:
+        rounds += 1
+        for merge in merges if rounds == MOST_SETTLING_ROUNDS else ():
+            _assume_either(merge, [Known(merge.outputs[0].dtype)])
         graph.forget_shapes()
         for op in order:
             if op in heads:

@@ -60,7 +60,7 @@ class Known:
 
     def ints(self) -> list[Dim] | None:
         """The flattened elements of a small integer tensor; None if their number is unknown."""
-        if self.constant is not None:
+        if self.constant is not None and self.constant.size <= _MOST_INTS_LISTED:
             return np.asarray(self.constant).reshape(-1).tolist()
         if self._partial is not None:
             return list(self._partial)
@@ -103,4 +103,5 @@ class Known:
 
 
 _MAX_TRACKED_INTS = 512
+_MOST_INTS_LISTED = 1 << 20  # one value in a file can stand for billions
 _MOST_ELEMENTS_COMPARED = 64  # inference makes such constants anew on each visit

@@ -60,7 +60,10 @@ def dense_copy(array: Array) -> Array:
     """An aligned copy in C order."""
     array = np.asarray(array)
     check_expansion(array, array.itemsize)
-    return array.copy(order="C")
+    try:
+        return array.copy(order="C")
+    except MemoryError as fault:
+        raise limits.as_error(fault) from None
 
 
 def check_expansion(array: Array, itemsize: int) -> None:

@@ -14,6 +14,7 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
+from graphrt.ir.inference import MOST_SETTLING_ROUNDS
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -72,8 +73,11 @@ class While(_HoldsFunctions):
             )
         invariant = set(body.passed_through())
         current = [k if i in invariant else k.without_value() for i, k in enumerate(values)]
+        rounds = 0
         while True:
             results = self.results(self.body, current, self.T)
+            if (rounds := rounds + 1) == MOST_SETTLING_ROUNDS:
+                results = [Known(known.dtype) for known in results]
             loosened = [
                 known if i in invariant else known.relax(results[i])
                 for i, known in enumerate(current)

@@ -1,6 +1,7 @@
 """Small files that ask for too much. Run as a module, it tries every way in under a memory cap."""
 
 import contextlib
+import itertools
 import json
 import resource
 import shutil
@@ -80,7 +81,7 @@ def nested(holder, depth, last="leaf"):
     names = [*(f"f{level}" for level in range(depth - 1)), last]
     chain = [
         function(name, "n:output:0", holder("n", "a", inner))
-        for name, inner in zip(names, names[1:], strict=False)
+        for name, inner in itertools.pairwise(names)
     ]
     return graph(holder("y", "x", names[0]), functions=chain + HELPERS)
 
@@ -108,7 +109,7 @@ def doubling(depth):
             node("more", "ConcatV2", "first:output:0", "a", "axis:output:0", N=2, T=F32),
             call("second", "more:output:0", inner),
         )
-        for name, inner in zip(names, names[1:], strict=False)
+        for name, inner in itertools.pairwise(names)
     ]
     return graph(call("y", "x", "f0"), functions=chain + HELPERS)
 
@@ -223,7 +224,8 @@ def _run(graph, **options):
 
 def _differentiate(path):
     graph = rt.load_graph(path)
-    with contextlib.suppress(rt.errors.NotFoundError):  # TF1's loops have no gradient
+    # TF1's loops have no gradient, and the sizes of the others' seeds do not fit in an int32.
+    with contextlib.suppress(rt.errors.NotFoundError, rt.errors.InvalidArgumentError):
         rt.gradients(graph.tensor("y:0"), graph.tensor("x:0"))
     _run(graph)
 
@@ -269,13 +271,17 @@ def _trials(folder):
         write_terabyte_checkpoint(path := folder / f"checkpoint{sliced}", sliced=sliced)
         for attempt in (_read_all, rt.load_saved_model, _dump_and_run_model):
             yield f"{path.name}: {attempt.__name__}", error, attempt, path
-    for op, arguments in [(ops.Fill, (TERA, 1.0)), (ops.Fill, ([2**15, 2**16], 1.0))]:
-        yield (
-            f"eager {arguments}",
-            "ResourceExhaustedError",
-            lambda given, op=op: op(*given),
-            arguments,
-        )
+    for dims in (TERA, [2**15, 2**16]):
+        for attempt in (_fill, _make_constant):
+            yield f"eager {dims}: {attempt.__name__}", "ResourceExhaustedError", attempt, dims
+
+
+def _fill(dims):
+    ops.Fill(dims, 1.0)
+
+
+def _make_constant(dims):
+    rt.constant(1.0, shape=dims)
 
 
 def _serve(folder):

@@ -5,14 +5,17 @@ GRAPHRT_FUZZ_MODELS may name a folder of further small models to start from.
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import random
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from google.protobuf import text_format
 
+from graphrt.formats import large_tensors
 from graphrt.formats.schema import TEXT
 from tools.fuzz.readers import checkpoints, uses
 from tools.fuzz.readers.damage import damage_bytes, damage_text
@@ -29,7 +32,14 @@ def run_case(seed: int) -> None:
         if rng.random() < 0.2:
             checkpoints.try_damaged(choose_checkpoint(rng), folder / "model", rng)
         else:
-            uses.use_model(_write_damaged(choose_model(rng), folder / "model", rng), folder, rng)
+            path = _write_damaged(choose_model(rng), folder / "model", rng)
+            with _taken_as_large() if rng.random() < 0.2 else contextlib.nullcontext():
+                uses.use_model(path, folder, rng)
+
+
+def _taken_as_large() -> contextlib.AbstractContextManager[object]:
+    """Has a small file's tensors left in it, as a large one's are."""
+    return mock.patch.multiple(large_tensors, LARGE_FILE_BYTES=0, _LARGE_TENSOR_BYTES=16)
 
 
 def _write_damaged(original: Original, folder: Path, rng: random.Random) -> Path:

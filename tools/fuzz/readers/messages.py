@@ -27,7 +27,7 @@ _CONTROL_OPS = (
 
 
 def damage_message(root: Message, rng: random.Random) -> None:
-    for _ in range(rng.choice((1, 1, 1, 2, 3))):
+    for _ in range(rng.choice((1, 1, 1, 2, 3, 6))):
         _Damage(root, rng).apply()
 
 
