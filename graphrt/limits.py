@@ -28,7 +28,7 @@ MOST_AXES = 64  # of a NumPy array
 
 # Sizes must leave room to add in an int64, and each level of nesting takes some of the C stack.
 _CEILINGS = Limits(tensor_bytes=1 << 60, nodes=(1 << 31) - 1, nesting=1000)
-_FRAMES_OF_A_LEVEL = 20  # of Python's stack, for each level of nesting beyond the default
+_FRAMES_OF_A_LEVEL = 10  # of Python's stack; a level of nesting takes seven
 _BYTES_OF_A_LIST_ITEM = 128  # of its slot, whether or not it holds a tensor
 _followers: list[Callable[[Limits], None]] = []
 

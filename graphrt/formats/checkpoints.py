@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt import files
-from graphrt.bundles.layout import BUNDLE
+from graphrt.bundles.layout import BUNDLE, decode_key
 from graphrt.bundles.reader import BundleReader
 from graphrt.errors import InvalidArgumentError
 from graphrt.formats.locating import find_checkpoint
@@ -45,7 +45,7 @@ class CheckpointReader:
 def _as_key(key: str | bytes) -> str:
     if not isinstance(key, str | bytes):
         raise InvalidArgumentError(f"{key!r} is not a key.", "give the tensor's name as a str.")
-    return key if isinstance(key, str) else key.decode("utf-8", "surrogateescape")
+    return key if isinstance(key, str) else decode_key(key)
 
 
 def open_checkpoint(path: files.PathLike) -> BundleReader:

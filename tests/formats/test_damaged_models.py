@@ -34,7 +34,7 @@ def test_an_output_index_is_read_whole(load):
     inner = node("parts", "Unpack", "a", T=F32, num=2)
     loaded = load(graph(functions=[function("f", f"parts:output:{zeros}1", inner)]))
     assert loaded.functions["f"].outputs[0].index == 1
-    with pytest.raises(errors.InvalidArgumentError, match="must be one|no such output"):
+    with pytest.raises(errors.InvalidArgumentError, match="no such output"):
         load(graph(functions=[function("f", f"parts:output:{zeros}2", inner)]))
 
 
