@@ -79,12 +79,8 @@ if _typing.TYPE_CHECKING:
     from graphrt.formats import CheckpointReader
     from graphrt.formats.importing import GraphImportGraphDef, GraphToGraphDef
     from graphrt.optimizers import optimize
-    from graphrt.runtime.devices import (
-        Accelerator,
-        DeviceKernel,
-        load_pluggable_device_library,
-        plugin_include_dir,
-    )
+    from graphrt.runtime.devices.interface import Accelerator, DeviceKernel
+    from graphrt.runtime.devices.registry import load_pluggable_device_library, plugin_include_dir
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
 
@@ -179,9 +175,9 @@ __all__ = [
 
 # Imported on first use, to keep `import graphrt` quick.
 _HOMES = {
-    "Accelerator": "graphrt.runtime.devices",
+    "Accelerator": "graphrt.runtime.devices.interface",
     "CheckpointReader": "graphrt.formats",
-    "DeviceKernel": "graphrt.runtime.devices",
+    "DeviceKernel": "graphrt.runtime.devices.interface",
     "GradientTape": "graphrt.eager.tape",
     "GraphImportGraphDef": "graphrt.formats.importing",
     "GraphToGraphDef": "graphrt.formats.importing",
@@ -192,12 +188,21 @@ _HOMES = {
     "function": "graphrt.eager.functions",
     "gradients": "graphrt.autodiff.graphs",
     "list_devices": "graphrt.eager.context",
-    "load_pluggable_device_library": "graphrt.runtime.devices",
+    "load_pluggable_device_library": "graphrt.runtime.devices.registry",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",
-    "plugin_include_dir": "graphrt.runtime.devices",
+    "plugin_include_dir": "graphrt.runtime.devices.registry",
 }
-_dispatch.load_eager = lambda: _importlib.import_module("graphrt.eager.execution")
+
+
+def _load(module: str) -> _typing.Any:
+    """Its package first. Python would lock the module and then the package, whose own imports lock
+    them the other way round, so that two threads could each get half a module."""
+    _importlib.import_module(module.rpartition(".")[0])
+    return _importlib.import_module(module)
+
+
+_dispatch.load_eager = lambda: _load("graphrt.eager.execution")
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -205,7 +210,7 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
-    found = globals()[name] = getattr(_importlib.import_module(_HOMES[name]), name)
+    found = globals()[name] = getattr(_load(_HOMES[name]), name)
     return found
 
 

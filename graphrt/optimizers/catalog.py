@@ -20,7 +20,7 @@ ENTRY_POINT_GROUP = "graphrt.passes"
 
 def default_pipeline() -> Pipeline:
     """The portable passes that keep the answer."""
-    from graphrt.optimizers.passes import default_passes
+    from graphrt.optimizers.passes.defaults import default_passes
 
     return Pipeline(default_passes())
 
@@ -84,7 +84,7 @@ def _is_pass_class(value: Any) -> bool:
 
 
 def _built_in_passes() -> list[Pass]:
-    from graphrt.optimizers.passes import default_passes, optional_passes
+    from graphrt.optimizers.passes.defaults import default_passes, optional_passes
 
     return [*default_passes(), *optional_passes()]
 

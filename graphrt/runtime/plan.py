@@ -130,7 +130,7 @@ def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> P
 def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None) -> Graph:
     from graphrt.optimizers import default_pipeline
     from graphrt.optimizers.item import Item
-    from graphrt.optimizers.lowering import lowering_pipeline
+    from graphrt.optimizers.lowering.pipeline import lowering_pipeline
 
     graph = part.graph
     for pipeline in (

@@ -102,6 +102,7 @@ def test_connect_by_address_borrows_the_device_names(cluster):
         assert other.statistics(TASKS[1])["tensors_held"] == 1
     with pytest.raises(errors.UnavailableError, match="closed"):
         theirs.numpy()
+    assert any("task:2" in device.name for device in rt.list_devices())
     with rt.device(TASKS[1]):
         assert float(ops.Neg(1.0)) == -1
 

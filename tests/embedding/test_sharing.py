@@ -60,6 +60,33 @@ def test_dropped_sessions_leave_no_threads_or_files(tmp_path):
     assert held()[0] <= threads and held()[1] <= descriptors
 
 
+def test_threads_may_each_be_the_first_to_use_a_part():
+    """Most of graphrt is imported on first use, which each child has still to do."""
+    run_script("""
+        import random
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-4)
+        jobs = [
+            lambda: is_right(parallel_call()),
+            lambda: is_right(parallel_call(optimize=False)),
+            lambda: (rt.constant(2.0) * 2).numpy() == 4,
+            lambda: rt.function(lambda x: x * x)(np.float32(2)).numpy() == 4,
+            lambda: rt.optimizers.default_pipeline(),
+            lambda: rt.GradientTape() and rt.Accelerator,
+            lambda: rt.eager.Executor(),
+            lambda: rt.TensorSpec([], rt.float32),
+        ]
+
+        def all_work():
+            with ThreadPoolExecutor(len(jobs)) as pool:
+                return all(result is not False for result in pool.map(lambda job: job(), jobs))
+
+        for seed in range(3):
+            random.Random(seed).shuffle(jobs)
+            assert works_in_child(all_work)
+    """)
+
+
 def test_a_dropped_session_frees_its_plans_without_a_collection():
     session = rt.Session(parallel_graph())
     session.run("y:0", {"x:0": np.ones((1, 64))})

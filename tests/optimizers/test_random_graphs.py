@@ -9,7 +9,7 @@ import pytest
 
 import graphrt as rt
 from graphrt.optimizers import Item, Pipeline, default_pipeline
-from graphrt.optimizers.lowering import lowering_pipeline
+from graphrt.optimizers.lowering.pipeline import lowering_pipeline
 from graphrt.optimizers.verifying.changes import Promise, may_round
 from graphrt.optimizers.verifying.judging import compare
 from graphrt.optimizers.verifying.rigging import Rig, variables_of

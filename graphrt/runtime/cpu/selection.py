@@ -118,6 +118,7 @@ def _constant_bytes(op: Operation) -> int:
 
 @functools.cache
 def _import_families() -> None:
+    importlib.import_module("graphrt.optimizers")  # before its modules: see `graphrt._load`
     for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "native"))):
         if file.endswith(".py") and not file.startswith("_"):
             importlib.import_module(f"graphrt.runtime.cpu.native.{file.removesuffix('.py')}")
