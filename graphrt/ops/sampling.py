@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -42,6 +43,27 @@ def _check_algorithm(alg: Known) -> None:
         )
 
 
+class _Unseeded(Position):
+    """A forked child starts each one anew, or all of a server's workers would draw alike."""
+
+    living: ClassVar[weakref.WeakSet[_Unseeded]] = weakref.WeakSet()
+
+    def __init__(self) -> None:
+        self.restart()
+        self.living.add(self)
+
+    def restart(self) -> None:
+        super().__init__(*(int.from_bytes(os.urandom(8)) for _ in range(2)))
+
+
+def _restart_unseeded() -> None:
+    for position in _Unseeded.living:
+        position.restart()
+
+
+os.register_at_fork(after_in_child=_restart_unseeded)
+
+
 class _Distribution(Op):
     """Its arguments are the op's inputs less the seeds, which follow the first `leading` ones."""
 
@@ -69,7 +91,7 @@ class _Stateful(_Distribution):
     def position(self, context: Context) -> Position:
         def start() -> Position:
             if self.seed == self.seed2 == 0:
-                return Position(*(int.from_bytes(os.urandom(8)) for _ in range(2)))
+                return _Unseeded()
             return Position(self.seed % 2**64, self.seed2 % 2**64)
 
         return context.resource(("random", self.node_name, self.seed, self.seed2), start)

@@ -144,6 +144,19 @@ def test_a_fork_waits_for_an_import_that_graphrt_has_begun():
     """)
 
 
+def test_a_child_draws_its_own_numbers_unless_they_are_seeded():
+    run_script("""
+        with rt.Graph() as graph:
+            draws = [ops.RandomUniform([8], dtype=rt.float32, seed=seed) for seed in (0, 7)]
+        call = rt.Session(graph).make_callable(draws)
+        call()
+        source, sink = os.pipe()
+        assert works_in_child(lambda: os.write(sink, np.array(call()).tobytes()))
+        theirs = np.frombuffer(os.read(source, 64), np.float32).reshape(2, 8)
+        assert (theirs == call()).all(axis=1).tolist() == [False, True]
+    """)
+
+
 def test_a_run_may_fork_and_go_on_in_both_processes():
     run_script("""
         import signal
