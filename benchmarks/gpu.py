@@ -66,7 +66,7 @@ def seconds(cupy: Any, function: Callable[[Any], Any], x: Any, runs: int) -> flo
 def main(size: int = 1024, runs: int = 50) -> None:
     import cupy
 
-    print(f"{'':12}{'graphrt':>12}{'CuPy':>12}")
+    print(f"{'':12}{'graphrt':>12}{'CuPy':>12}{'ratio':>8}")
     for name, (shape, build, plain) in workloads(cupy, size).items():
         with rt.Graph() as graph:
             fed = rt.placeholder(rt.float32, shape)
@@ -75,4 +75,4 @@ def main(size: int = 1024, runs: int = 50) -> None:
         x = cupy.asarray(np.random.default_rng(1).normal(size=shape).astype(np.float32))
         np.testing.assert_allclose(cupy.asnumpy(call(x)), cupy.asnumpy(plain(x)), 1e-3, 1e-4)
         ours, theirs = (seconds(cupy, function, x, runs) * 1e3 for function in (call, plain))
-        print(f"{name:12}{ours:9.3f} ms{theirs:9.3f} ms")
+        print(f"{name:12}{ours:9.3f} ms{theirs:9.3f} ms{theirs / ours:8.2f}")

@@ -133,7 +133,7 @@ class Evaluation:
 
 
 class _MatMul(Evaluation):
-    """`dot` reaches cuBLAS in a fraction of the time that `matmul` spends in Python."""
+    """Its result is new and of the right dtype, so it needs none of the general steps."""
 
     def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
         (a, b), attrs = inputs, self._op.attrs

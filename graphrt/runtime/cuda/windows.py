@@ -161,7 +161,7 @@ def _multiply(gpu: Gpu, patches: Buffer, filters: Buffer, out: Buffer) -> None:
     taps, inputs, groups, outputs = filters.shape
     matrices = filters.reshape(taps * inputs, groups, outputs)
     if groups == 1 and out.dtype == patches.dtype:
-        patches.dot(matrices[:, 0], out=out)
+        gpu.xp.matmul(patches, matrices[:, 0], out=out)
         return
     by_group = patches.reshape(-1, taps, groups, inputs).transpose(2, 0, 1, 3)
     products = gpu.xp.matmul(by_group.reshape(groups, -1, taps * inputs), matrices.swapaxes(0, 1))
