@@ -50,12 +50,10 @@ END
 [ -d "$arm/site" ] || fetch_wheels
 write_wrappers
 mkdir -p "$arm/tree"
+find "$arm/tree" -name '*.py' -delete  # some may have been renamed since
 tar -c --exclude='*.so' --exclude=__pycache__ benchmarks docs examples graphrt tests tools \
-    README.md pyproject.toml setup.py | tar -x -C "$arm/tree"
+    LICENSE NOTICE README.md pyproject.toml ./*.py | tar -x -C "$arm/tree"
 cd "$arm/tree"
-CC="$arm/cc" SETUPTOOLS_EXT_SUFFIX=.so python - -q build_ext --inplace <<'END'
-import platform, runpy
-platform.machine = lambda: "aarch64"
-runpy.run_path("setup.py")
-END
+CC="$arm/cc" _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so \
+    python setup.py --quiet build_ext --inplace >/dev/null
 exec "$arm/python" -m pytest "$@"
