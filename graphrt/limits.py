@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import NamedTuple
 
-from graphrt.errors import InvalidArgumentError, ResourceExhaustedError
+from graphrt.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 
 __all__ = ["Limits", "configure", "current"]
 
@@ -69,7 +69,14 @@ def exceeded(name: str, what: str) -> ResourceExhaustedError:
 
 def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     """Refuse a tensor that is about to be made, if it is too large. An object takes 8 bytes."""
-    size = math.prod(map(int, shape)) * (itemsize or 8)
+    if len(shape) > MOST_AXES:
+        raise UnimplementedError(
+            f"a tensor would have {len(shape)} axes, and an array has at most {MOST_AXES}.",
+            "merge some of the axes.",
+        )
+    size = math.prod(map(int, filter(None, shape))) * (itemsize or 8)
+    if 0 in shape and size < 2**63:  # past that, not even an empty array can be made
+        return
     if size > _current.tensor_bytes:
         sizes = ",".join(map(str, shape))
         raise exceeded("tensor_bytes", f"a tensor of shape [{sizes}] would take {size:,} bytes")

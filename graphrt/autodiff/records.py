@@ -25,6 +25,8 @@ def enclosing(graph: Graph) -> list[Graph]:
 
 def record_of(op: Operation, edits: Edits) -> Record:
     """The record of a node. Differentiating a loop, branch or call changes it through `edits`."""
+    if op.inputs:
+        op._check_signature()  # a file's nodes have not been, and the rules count on it
     backward = _special_backward(op, edits)
     return Record(op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name)
 

@@ -42,6 +42,8 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
     inputs = [_describe(t.dtype, value) for t, value in zip(op.inputs, values, strict=True)]
     outputs = apply_shape_rule(op, inputs)
     try:
+        if not op._declared.takes_handles and any(known.constant is None for known in inputs):
+            _refuse_handles(op, inputs)
         if (hollow := _check_sizes(op, inputs, outputs)) is not None:
             return _empty_results(op, outputs, hollow)
         results = evaluate_unchecked(op, values, context)
@@ -53,22 +55,25 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
     return results
 
 
+def _refuse_handles(op: Operation, inputs: list[Known]) -> None:
+    """A list or a variable where any dtype may stand is no array, which the reference expects."""
+    assert op.definition is not None
+    for (arg, dtype), known in zip(op.definition._flat_inputs(op.attrs), inputs, strict=True):
+        if dtype.is_handle and known.constant is None and arg.type is None and not arg.is_ref:
+            raise UnimplementedError(
+                f"input {arg.name!r} is a {dtype}, on which this op does not work.",
+                "read the tensors out of it first.",
+            )
+
+
 def _check_sizes(op: Operation, inputs: list[Known], outputs: list[Known]) -> Known | None:
     """Refuse outputs that are too large.
 
     Gives a hollow input or output: one that is empty, with other axes too long to index.
     """
     for tensor, known in zip(op.outputs, outputs, strict=True):
-        dims = known.shape.dims
-        if dims and not tensor.is_ref:
-            if len(dims) > limits.MOST_AXES:
-                raise UnimplementedError(
-                    f"a result would have {len(dims)} axes, and an array has at most "
-                    f"{limits.MOST_AXES}.",
-                    "merge some of the axes.",
-                )
-            if None not in dims:
-                limits.check_tensor(dims, known.dtype.itemsize)  # type: ignore[arg-type]
+        if (sizes := known.shape.concrete) and not tensor.is_ref:
+            limits.check_tensor(sizes, known.dtype.itemsize)
     for known in (*inputs, *outputs):
         dims = known.shape.dims or ()
         if 0 in dims and math.prod(filter(None, dims)) * 8 > limits.current().tensor_bytes:
@@ -81,7 +86,9 @@ def _empty_results(op: Operation, outputs: list[Known], hollow: Known) -> list[A
     if op.is_pure and not any(known.dtype.is_handle for known in outputs):
         if all(known.constant is not None for known in outputs):
             return [known.value for known in outputs]
-        if all(known.shape.size == 0 and known.shape.concrete for known in outputs):
+        spans = (math.prod(filter(None, known.shape.dims or ())) for known in outputs)
+        is_describable = max(spans, default=0) < 1 << 59  # NumPy counts these bytes too
+        if is_describable and all(k.shape.size == 0 and k.shape.concrete for k in outputs):
             return [np.empty(known.shape.concrete or (), known.dtype.numpy) for known in outputs]
     raise limits.exceeded("tensor_bytes", f"the empty {hollow} has very long other axes")
 

@@ -109,6 +109,8 @@ def all_operations(graph: Graph) -> list[Operation]:
 def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
     op = tensor.op
     if op.type in PLACEHOLDERS:
+        if op.inputs:
+            op._check_signature()
         return copy_ops([op], copy)[op].outputs[0]
     name = op.name if len(op.outputs) == 1 else graph.unique_name(f"{op.name}/fed_{tensor.index}")
     return copy.add_placeholder(Known(dtype_as_used(tensor), tensor.shape), name)

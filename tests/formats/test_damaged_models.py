@@ -73,6 +73,16 @@ def test_a_custom_gradient_that_does_not_fit(load, gradient, count):
         rt.gradients(loaded.tensor("y"), loaded.tensor("x"))
 
 
+def test_a_node_with_too_many_inputs_is_neither_differentiated_nor_fed(load):
+    loaded = load(
+        graph(node("y", "Mul", "x", "x", "x", T=F32), node("z", "Placeholder", "x", dtype=F32))
+    )
+    with pytest.raises(errors.InvalidArgumentError, match="takes 2 inputs"):
+        rt.gradients(loaded.tensor("y"), loaded.tensor("x"))
+    with pytest.raises(errors.InvalidArgumentError, match="takes 0 inputs"):
+        rt.Session(loaded).run("z:0", {"z:0": 1})
+
+
 def test_an_unreadable_constant_passes_through_the_optimizer(load):
     entry = BINARY.Attr(key="value", value={"tensor": {"dtype": 11}})
     quantized = node("y", "Const", dtype=F32)

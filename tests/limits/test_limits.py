@@ -110,6 +110,13 @@ def test_a_checkpoint_lists_a_tensor_that_it_will_not_read(tmp_path):
         reader.get_tensor("v")
 
 
+def test_shapes_that_no_array_can_have():
+    with pytest.raises(errors.UnimplementedError, match="70 axes"):
+        ops.Fill([1] * 70, 1j)
+    with past("tensor_bytes"):
+        ops.Fill(np.array([0, 2**40, 2**40]), 1j)
+
+
 def test_an_empty_tensor_with_long_axes_is_never_looped_over():
     hollow = ops.Fill(np.array([0, 2**40]), 1j)
     assert ops.Cumsum(hollow, 1).shape == (0, 2**40)

@@ -6,6 +6,7 @@ import random
 import shutil
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from tools.fuzz.readers.uses import may_refuse, run_command
 def try_damaged(original: Path, folder: Path, rng: random.Random) -> None:
     """Damage that leaves the checksums as they were must never change what is read."""
     shutil.copytree(original.parent, folder)
-    index = folder / original.name
+    index, sound = folder / original.name, rt.CheckpointReader(original)
     is_sealed = rng.random() < 0.3
     if is_sealed:
         victim = rng.choice(sorted(folder.glob(f"{index.stem}.[id]*")))
@@ -37,13 +38,18 @@ def try_damaged(original: Path, folder: Path, rng: random.Random) -> None:
         reader = rt.CheckpointReader(rng.choice((index, folder)))
         shapes = reader.get_variable_to_shape_map()
         if is_sealed:
-            assert shapes == rt.CheckpointReader(original).get_variable_to_shape_map()
+            assert shapes == sound.get_variable_to_shape_map()
         for key, dtype in reader.get_variable_to_dtype_map().items():
             with may_refuse():
                 value = np.asarray(reader.get_tensor(key), None if dtype.itemsize else object)
                 assert (value.dtype, list(value.shape)) == (dtype.numpy, shapes[key])
                 if is_sealed:
-                    assert np.array_equal(value, rt.CheckpointReader(original).get_tensor(key))
+                    assert _contents(value) == _contents(sound.get_tensor(key))
+
+
+def _contents(value: Any) -> Any:
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array.tolist() if array.dtype == object else array.tobytes()
 
 
 def damage_index(path: Path, rng: random.Random) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 import os
 import random
 from collections.abc import Iterable, Iterator
@@ -63,7 +64,8 @@ def use_model(path: Path, scratch: Path, rng: random.Random) -> None:
             form = rng.choice(("summary", "text", "json", "dot", "html"))
             run_command("dump", path, "--format", form, *["--optimize"] * (kind < 0.05))
         elif _writes_no_files(_start_up_nodes(model)):
-            if kind < 0.35 and _writes_no_files(model.graph.operations):
+            nodes = model.graph.operations
+            if kind < 0.35 and _writes_no_files(nodes) and not any(map(_takes_long_text, nodes)):
                 run_command("run", path, "--random", "--timeout", _TIMEOUT)
             else:
                 _use_graph(model, scratch, rng)
@@ -85,6 +87,13 @@ def _outline(graph: rt.Graph) -> list[Any]:
         (op.name, op.type, [t.name for t in op.inputs], [c.name for c in op.control_inputs])
         for op in graph
     ]
+
+
+def _takes_long_text(op: rt.Operation) -> bool:
+    """graph-run would take a minute to make up a million strings."""
+    if op.type != "Placeholder" or op.attrs["dtype"] is not rt.string:
+        return False
+    return math.prod(filter(None, op.attrs["shape"].dims or ())) > 1000
 
 
 def _start_up_nodes(model: Model) -> list[rt.Operation]:
@@ -127,7 +136,7 @@ def _use_graph(model: Model, scratch: Path, rng: random.Random) -> None:
 
 def _ones(tensor: rt.Tensor) -> Any:
     dims = [2 if size is None else size for size in tensor.shape.dims or ()]
-    if len(dims) > 32 or np.prod([size or 1 for size in dims], dtype=object) > _MOST_FED_ELEMENTS:
+    if len(dims) > 32 or math.prod(filter(None, dims)) > _MOST_FED_ELEMENTS:
         dims = []
     return (
         np.ones(dims, tensor.dtype.numpy) if tensor.dtype.itemsize else np.full(dims, b"1", object)
