@@ -71,3 +71,11 @@ def test_windows_that_stride_far_into_padding_are_refused(small_limit):
 
     with pytest.raises(rt.errors.ResourceExhaustedError, match="tensor_bytes"):
         run(build, np.float32([7, 8]))
+
+
+def test_a_layer_norm_over_no_elements():
+    def build(x):
+        variance = ops.Mean(ops.Square(x), [-1], keep_dims=True)
+        return x * ops.Rsqrt(variance + 0.01) * np.ones(0, np.float32)
+
+    assert run(build, np.ones((3, 0), np.float32)).shape == (3, 0)

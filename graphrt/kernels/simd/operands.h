@@ -58,8 +58,12 @@ V_INLINE vfloat repeated(const void *item, int itemsize) {
     return (vfloat)(words + (vwords){0});
 }
 
+/* Narrow elements may start where no float can. */
+typedef float vbytes __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+V_INLINE void store_bytes(char *out, vfloat pattern) { *(vbytes *)out = pattern; }
+
 V_INLINE void fill_bytes(char *out, vfloat pattern, int64_t bytes) {
-    for (int64_t i = 0; i < bytes; i += VECTOR_BYTES) v_store((float *)(out + i), pattern);
+    for (int64_t i = 0; i < bytes; i += VECTOR_BYTES) store_bytes(out + i, pattern);
 }
 
 V_INLINE void copy_items(char *out, const char *in, int64_t count, int itemsize) {
@@ -105,7 +109,7 @@ V_INLINE void gather_rows(char *out, const char *data, const grt_access *access,
     for (int64_t r = top; r < bottom; r++, in += pitch * itemsize, out += width * itemsize)
     int is_one_vector = high - low == width && width * itemsize <= VECTOR_BYTES;
     if (is_one_vector && stride == 0)
-        EACH_ROW v_store((float *)out, repeated(in, itemsize));
+        EACH_ROW store_bytes(out, repeated(in, itemsize));
     else if (is_one_vector && stride == 1 && itemsize >= 4)
         EACH_ROW v_store((float *)out, v_load_first((const float *)in, width * itemsize / 4));
     else if (high - low == width)

@@ -8,6 +8,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt.errors import Error, ResourceExhaustedError
+from graphrt.optimizers import Pipeline
 from tools.fuzz.kernels import arithmetic, movement, products, state, statistics
 from tools.fuzz.kernels.draws import chance, pick
 from tools.fuzz.kernels.nodes import Case, Node
@@ -16,6 +17,7 @@ from tools.fuzz.kernels.ways import ByReference, Eagerly, InSession
 
 _TENSOR_BYTES = 1 << 23
 _TOLD = ["shape", "shape", "batch", "channels", "rank", "nothing"]
+_ONLY_LOWERING = Pipeline([])
 _TAME = 1e4  # past it, as with NaN, infinities and float16, the order of operations decides a sum
 
 
@@ -66,7 +68,8 @@ def _draw_way(rng, case):
         told[leaf] = "value" if chance(rng, constant_share * (1 + 2 * is_setting)) else usual
         if leaf.told and chance(rng, 0.9):
             told[leaf] = leaf.told
-    options = {"optimize": chance(rng, 0.8 if len(case.nodes) > 1 else 0.4)}
+    optimizes = chance(rng, 0.8 if len(case.nodes) > 1 else 0.4)
+    options = {"optimize": optimizes and pick(rng, True, _ONLY_LOWERING)}
     options["threads"] = pick(rng, 1, 2, 3)
     options["computed"] = [at for at in range(len(told)) if chance(rng, 0.15)]
     options["is_unaligned"] = chance(rng, 0.3)
@@ -76,7 +79,7 @@ def _draw_way(rng, case):
 def _compare_runs(rng, case, way, served):
     reference, own = ByReference(case), {leaf: leaf.value for leaf in case.leaves}
     expected = reference.run(own)
-    is_answered = _compare(case, own, way.run(own), expected)
+    is_answered = _compare(case, way, own, way.run(own), expected)
     if is_answered and served is not None and isinstance(way, InSession):
         served |= way.served(own)
         if case.is_stateful:  # which has now run more often than its reference
@@ -88,13 +91,13 @@ def _compare_runs(rng, case, way, served):
         values = own | spoiled_values(rng, {leaf: own[leaf] for leaf in way.fed})
         if way.accepts(values):
             try:
-                is_answered = _compare(case, values, way.run(values), reference.run(values))
+                is_answered = _compare(case, way, values, way.run(values), reference.run(values))
             except Exception as finding:
                 finding.add_note(_changes(case, values))
                 raise
             if case.is_stateful and not (is_answered and _is_tame(case, values)):
                 return
-    _compare(case, own, way.run(own), reference.run(own) if case.is_stateful else expected)
+    _compare(case, way, own, way.run(own), reference.run(own) if case.is_stateful else expected)
 
 
 def _changes(case, values):
@@ -112,15 +115,19 @@ def _is_tame(case, values):
     return all(np.asarray(x).itemsize > 2 and (np.abs(x) <= _TAME).all() for x in floats)
 
 
-def _compare(case, values, actual, expected):
+def _is_fair_refusal(way, actual, expected):
+    if any(isinstance(outcome, ResourceExhaustedError) for outcome in (actual, expected)):
+        return True  # the two need different intermediates
+    if not isinstance(actual, Error):
+        return way.may_drop_nodes  # and their errors with them
+    # As in TensorFlow, a shape rule may refuse ahead of time what an empty input would excuse.
+    return isinstance(expected, Error) or not any(result.size for result in expected)
+
+
+def _compare(case, way, values, actual, expected):
     """Whether both answered. Raises if they disagree."""
-    outcomes = (actual, expected)
-    if any(isinstance(outcome, Error) for outcome in outcomes):
-        # The two need different intermediates, so one alone may pass the limit.
-        is_exhausted = any(isinstance(outcome, ResourceExhaustedError) for outcome in outcomes)
-        # As in TensorFlow, a shape rule may refuse ahead of time what an empty input would excuse.
-        is_moot = not isinstance(expected, Error) and not any(x.size for x in expected)
-        if not (is_exhausted or is_moot or all(isinstance(x, Error) for x in outcomes)):
+    if isinstance(actual, Error) or isinstance(expected, Error):
+        if not _is_fair_refusal(way, actual, expected):
             raise AssertionError(f"it gave {actual!r:.400}, and the reference {expected!r:.400}")
         return False
     for got, wanted in zip(actual, expected, strict=True):

@@ -42,7 +42,7 @@ class Node:
 
 
 def _pick_output(outputs, index):
-    return outputs[index]
+    return outputs[index % len(outputs)]  # a spoiled count may leave fewer
 
 
 def _wrapped(given):

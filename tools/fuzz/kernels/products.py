@@ -136,11 +136,12 @@ def convolution(rng):
 
 def winograd(rng):
     attrs, image, weights, result = _convolved(rng, is_plain=True)
+    taps = small(rng, weights) / 64  # its rounding follows the sums' size, which a curve would hide
     if chance(rng, 0.3):
-        operands = fixed(image, "i"), Leaf(small(rng, weights), "shape"), small(rng, result)
+        operands = fixed(image, "i"), Leaf(taps, "shape"), small(rng, result)
         return _finished(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
     x = Leaf(small(rng, image), pick(rng, "shape", "channels"))
-    given = Leaf(small(rng, weights), pick(rng, "value", "shape"))
+    given = Leaf(taps, pick(rng, "value", "shape"))
     return _finished(rng, Node("Conv2D", x, given, **attrs), result)
 
 

@@ -145,7 +145,10 @@ def mfcc(rng):
     bands = number(rng, 1, 40)
     attrs = {"filterbank_channel_count": bands, "dct_coefficient_count": number(rng, 1, bands)}
     attrs |= {"lower_frequency_limit": pick(rng, 0.0, 20.0), "upper_frequency_limit": 3900.0}
-    return Case(Node("Mfcc", spectra, np.int32(pick(rng, 8000, 16000)), **attrs), tolerance=1e-3)
+    return Case(
+        Node("Mfcc", Node("Abs", spectra), np.int32(pick(rng, 8000, 16000)), **attrs),
+        tolerance=1e-3,
+    )
 
 
 DRAWS = [*[reduction] * 4, *[along_axis, batch_statistics, loss, pool_gradient, routing] * 2]

@@ -44,6 +44,7 @@ class InSession:
         self._case, self._told, self._options = case, told, options
         self._computed = [case.leaves[position] for position in computed]
         self._is_unaligned, self._session = is_unaligned, None
+        self.may_drop_nodes = options["optimize"] is True
 
     def accepts(self, values):
         """Whether the graph leaves room for these values in place of the case's own."""
@@ -102,7 +103,7 @@ class ByReference(InSession):
 class Eagerly:
     """An op's first call prepares it, and later ones take the fast path."""
 
-    is_built = True
+    is_built, may_drop_nodes = True, False
 
     def __init__(self, case):
         self._case, self.fed = case, case.leaves

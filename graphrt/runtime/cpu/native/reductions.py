@@ -44,5 +44,7 @@ def _softmax(op: Operation) -> Native | None:
 
 
 @native("_Fused:layer_norm")
-def _layer_norm(op: Operation) -> Kernel:
+def _layer_norm(op: Operation) -> Kernel | None:
+    if op.attrs["_scale"].size == 0:
+        return None
     return LayerNorm(*(op.attrs[f"_{n}"] for n in ("scale", "offset", "epsilon", "is_centered")))
