@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -23,6 +24,7 @@ Dims = tuple[int, ...]
 
 _LENGTHS = (32, 224, 1)  # for unknown dimensions, in the order tried
 _MOST_NODES_SEARCHED = 200
+_MOST_DISTINCT_STRINGS = 1000
 _WORDS = (b"the", b"quick", b"brown", b"fox", b"jumps", b"over", b"a", b"lazy", b"dog")
 _SAMPLE_RATE = 16_000
 
@@ -111,8 +113,8 @@ def _values(
     dtype = port.tensor.dtype
     limits.check_tensor(dims, dtype.itemsize)
     if dtype is dtypes.string:
-        strings = [_string(op_types, rng) for _ in np.ndindex(dims)]
-        return np.array(strings, object).reshape(dims)
+        count = min(math.prod(dims), _MOST_DISTINCT_STRINGS)
+        return np.resize(np.array([_string(op_types, rng) for _ in range(count)], object), dims)
     if dtype is dtypes.bool_:  # a single one is most often "is training"
         return np.asarray(rng.random(dims) < 0.5 if dims else False)
     if dtype.is_integer:  # 0 and 1 are ids in any vocabulary; a single one is most often a count

@@ -64,8 +64,7 @@ def use_model(path: Path, scratch: Path, rng: random.Random) -> None:
             form = rng.choice(("summary", "text", "json", "dot", "html"))
             run_command("dump", path, "--format", form, *["--optimize"] * (kind < 0.05))
         elif _writes_no_files(_start_up_nodes(model)):
-            nodes = model.graph.operations
-            if kind < 0.35 and _writes_no_files(nodes) and not any(map(_takes_long_text, nodes)):
+            if kind < 0.35 and _writes_no_files(model.graph.operations):
                 run_command("run", path, "--random", "--timeout", _TIMEOUT)
             else:
                 _use_graph(model, scratch, rng)
@@ -87,13 +86,6 @@ def _outline(graph: rt.Graph) -> list[Any]:
         (op.name, op.type, [t.name for t in op.inputs], [c.name for c in op.control_inputs])
         for op in graph
     ]
-
-
-def _takes_long_text(op: rt.Operation) -> bool:
-    """graph-run would take a minute to make up a million strings."""
-    if op.type != "Placeholder" or op.attrs["dtype"] is not rt.string:
-        return False
-    return math.prod(filter(None, op.attrs["shape"].dims or ())) > 1000
 
 
 def _start_up_nodes(model: Model) -> list[rt.Operation]:
