@@ -59,7 +59,8 @@ def ngrams(cnp.ndarray tokens not None, Py_ssize_t width, bytes separator not No
         for index in range(first, first + width):
             size += PyBytes_GET_SIZE(<bytes?><object>items[index])
             if size < 8:
-                key = with_bytes(with_bytes(key, <PyObject*>separator) if index > first else key, items[index])
+                key = with_bytes(key, <PyObject*>separator) if index > first else key
+                key = with_bytes(key, items[index])
         place = (key * <uint64_t>0x9E3779B97F4A7C15ULL >> 40) % RECENT
         if size < 8 and recent_keys[place] == key:
             gram = <object>recent[place]
@@ -86,11 +87,13 @@ cdef inline void join(char* out, PyObject** tokens, Py_ssize_t count, bytes sepa
     cdef Py_ssize_t index
     for index in range(count):
         if index:
-            out = append(out, PyBytes_AS_STRING(separator), PyBytes_GET_SIZE(separator))
-        out = append(out, PyBytes_AS_STRING(<object>tokens[index]), PyBytes_GET_SIZE(<object>tokens[index]))
+            out = append(out, <PyObject*>separator)
+        out = append(out, tokens[index])
 
 
-cdef inline char* append(char* out, const char* data, Py_ssize_t size) noexcept:
+cdef inline char* append(char* out, PyObject* string) noexcept:
+    cdef const char* data = PyBytes_AS_STRING(<object>string)
+    cdef Py_ssize_t size = PyBytes_GET_SIZE(<object>string)
     if size == 1:
         out[0] = data[0]
     else:

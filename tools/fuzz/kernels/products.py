@@ -103,6 +103,12 @@ def _window(rng, is_plain=False, is_square=False):
     )
     if chance(rng, 0.03):
         sides[1] += 500  # depthwise rows are cut in pieces
+    if not is_plain and chance(rng, 0.1):  # vast steps and paddings, which leave a small result
+        far, axis = pick(rng, 2**10, 2**20, 2**28, 2**29 - 3, 2**31), number(rng, 0, 1)
+        strides[slice(None) if is_square else axis] = far
+        borders[axis] += far * (padding == "EXPLICIT") * rng.integers(0, 2, 2)
+        if padding == "SAME" and chance(rng):
+            dilations[axis] = far // 2
     counts = (sides + borders.sum(1) - (1 if padding == "SAME" else extent)) // strides + 1
     attrs = {"strides": [1, *strides.tolist(), 1], "dilations": [1, *dilations.tolist(), 1]}
     attrs["padding"] = padding
@@ -141,7 +147,7 @@ def winograd(rng):
         operands = fixed(image, "i"), Leaf(taps, "shape"), small(rng, result)
         return _finished(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
     x = Leaf(small(rng, image), pick(rng, "shape", "channels"))
-    given = Leaf(taps, pick(rng, "value", "shape"))
+    given = Leaf(taps, pick(rng, "value", "value", "shape"))
     return _finished(rng, Node("Conv2D", x, given, **attrs), result)
 
 
