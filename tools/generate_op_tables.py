@@ -46,6 +46,15 @@ its signature. Quantized dtypes are carried through files, but do not run.
 | reference | NumPy, holding the GIL for that op alone. |
 
 `graph-run MODEL --profile` shows which one each node of a model gets.
+
+| Differs from TensorFlow | Here |
+| --- | --- |
+| `TopK` and `TopKV2` with NaN | NaN is largest. TensorFlow has no fixed order for it. |
+| `MaxPool3D` with NaN | NaN is skipped. TensorFlow may keep one that ends a window. |
+| 3-D `SAME`, with strides above the window | \
+Windows start at 0, as TensorFlow's convolutions and pools do with oneDNN. \
+Without it, and in `ExtractVolumePatches`, TensorFlow centres them. |
+| A list or a variable given to `Pack`, `Select` and the like | It is refused. |
 """
 
 

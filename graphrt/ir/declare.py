@@ -38,6 +38,7 @@ class Op:
     """
 
     widen_half: ClassVar[bool] = False  # evaluate float16 and bfloat16 inputs as float32
+    takes_handles: ClassVar[bool] = False  # an input of open dtype may be a list, variable ...
     differentiable: ClassVar[bool] = True  # False: to gradients, the outputs are constants
     optional_gradients: ClassVar[bool] = False  # an unused output's gradient is None, not zeros
     passes_gradients: ClassVar[bool] = False  # the same, and IndexedSlices are not made dense

@@ -541,7 +541,7 @@ def Max(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None =
 def MaxPool(input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'The greatest value in each window. It skips NaN, and is never below the least finite one.'
 def MaxPool3D(input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:
-    'The greatest value in each window of a volume.'
+    'The greatest value in each window of a volume. It skips NaN, unless all are.'
 def MaxPool3DGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:
     'The gradient of MaxPool3D. Of equal values in a window, each gets all of it.'
 def MaxPool3DGradGrad(orig_input: _Value, orig_output: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:

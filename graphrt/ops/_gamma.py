@@ -73,12 +73,12 @@ def incomplete_gamma(xp: ArrayModule, a: Array, x: Array) -> tuple[Array, Array]
     scale = xp.exp(a * xp.log(x) - x - lgamma(xp, a))
     near = x < a + 1
     below = scale * _gamma_series(xp, a, xp.where(near, x, 0))
-    far = xp.where(near, xp.nan, x)
+    valid = (a > 0) & (x >= 0)
+    far = xp.where(valid & ~near, x, xp.nan)  # elsewhere, the fraction may never settle
     above = scale / _continued_fraction(
         xp, far + 1 - a, lambda n: (n * (a - n), far + 2 * n + 1 - a)
     )
     below, above = xp.where(xp.isinf(a), 0, below), xp.where(xp.isinf(x), 0, above)
-    valid = (a > 0) & (x >= 0)
     lower = xp.where(valid, xp.where(near, below, 1 - above), xp.nan)
     upper = xp.where(valid, xp.where(near, 1 - below, above), xp.nan)
     return xp.where(x == 0, 0, lower), upper

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from graphrt import ops
-from graphrt.errors import InvalidArgumentError
+from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.dtypes import int32
@@ -133,6 +133,8 @@ def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, ho
     """Combine each update, in order, into its row of `target`. `how` is "assign" or a ufunc."""
     if how == "assign":
         target[rows] = updates
+    elif target.dtype.kind == "O" or (target.dtype.kind == "b" and how == "subtract"):
+        raise UnimplementedError(f"it cannot {how} values of this dtype.", "give it numbers.")
     elif how == "divide" and target.dtype.kind in "iu":
         # Quotients round towards zero, so magnitudes and signs are worked out apart.
         unsigned = f"u{target.itemsize}"
@@ -152,6 +154,12 @@ COMBINERS = {
     "Min": "minimum",
     "Max": "maximum",
 }
+
+
+def gather_nd_gradient(grad: Value, sizes: Value, indices: Value, policy: str = "") -> Value:
+    if indices.shape.rank in (None, 1):  # a vector is one coordinate here, but not to ScatterNd
+        indices, grad = ops.ExpandDims(indices, 0), ops.ExpandDims(grad, 0)
+    return ops.ScatterNd(indices, grad, sizes, policy)
 
 
 def gather_gradient(

@@ -45,6 +45,7 @@ def row_shape(tensor: Value) -> Value:
 
 
 class OfElements:
+    takes_handles = True
     element_dtype: DType
 
     def checked(self, handle: Any) -> TensorList:

@@ -60,6 +60,7 @@ class PlaceholderV2(Placeholder):
 class PlaceholderWithDefault:
     """Its input, unless a value is fed."""
 
+    takes_handles = True
     dtype: DType
     declared_shape: Shape = named("shape")
 
@@ -86,6 +87,7 @@ class NoOp:
 class Identity:
     """Its input."""
 
+    takes_handles = True
     passes_gradients: ClassVar[bool] = True
 
     T: DType
@@ -129,6 +131,7 @@ class PreventGradient(Identity):
 class IdentityN:
     """Its inputs."""
 
+    takes_handles = True
     passes_gradients: ClassVar[bool] = True
 
     T: list[DType] = at_least(1)

@@ -23,6 +23,7 @@ _TOKENS = "ordering_token: Nordering_token * resource"
 
 
 class _Transfer(Op):
+    takes_handles = True
     tensor_name: str
     send_device: str
     send_device_incarnation: int

@@ -150,6 +150,8 @@ class PartitionedCall(_HoldsFunctions):
 
 def is_true(value: Array) -> bool:
     """How If and While read a condition."""
+    if not isinstance(value, np.ndarray):
+        raise InvalidArgumentError("the condition is a handle.", "read a tensor out of it first.")
     return bool(value[()]) if value.ndim == 0 else value.size > 0
 
 
@@ -184,6 +186,7 @@ class FakeParam:
 class Assert:
     """Fails, showing `data`, unless `condition` is true."""
 
+    takes_handles = True
     T: list[DType] = at_least(1)
     summarize: int = 3
 

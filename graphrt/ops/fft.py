@@ -15,7 +15,8 @@ from graphrt.ir.values import Array
 
 
 def _padded_to(value: Value, sizes: Value) -> Value:
-    missing = sizes - ops.Shape(value)
+    kept = ops.Minimum(sizes, ops.Shape(value))  # an empty input is shorter than its transform
+    value, missing = ops.Slice(value, ops.ZerosLike(kept), kept), sizes - kept
     return ops.Pad(value, ops.Pack([ops.ZerosLike(missing), missing], 1))
 
 

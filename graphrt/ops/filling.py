@@ -56,6 +56,7 @@ class Empty:
 class ZerosLike:
     """Zeros in the shape of the input; for a list, a list of zeros."""
 
+    takes_handles = True
     differentiable: ClassVar[bool] = False
 
     T: DType

@@ -49,6 +49,7 @@ def _nested(value: Any, edge: int, depth: int = 0) -> bytes:
 class StringFormat:
     """The template with a summary of an input for each placeholder; -1 summarizes nothing away."""
 
+    takes_handles = True
     T: list[DType]
     template: str = "%s"
     placeholder: str = "%s"

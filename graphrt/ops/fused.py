@@ -19,6 +19,7 @@ class Fused(Op):
     declines, and makes errors and profiles speak of the user's nodes.
     """
 
+    takes_handles = True
     Tin: list[DType]
     Tout: list[DType]
     kind: str

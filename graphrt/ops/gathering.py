@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
@@ -15,6 +14,7 @@ from graphrt.ops._indexing import (
     gather,
     gather_gradient,
     gather_nd,
+    gather_nd_gradient,
     gathered_nd_shape,
     gathered_shape,
 )
@@ -88,4 +88,4 @@ class GatherNd:
     def gradient(self, forward: Call, grad: Value) -> Value:
         params, indices = forward.inputs
         sizes = forward.shape_of(params, self.Tindices)
-        return ops.ScatterNd(indices, grad, sizes, self.bad_indices_policy), None
+        return gather_nd_gradient(grad, sizes, indices, self.bad_indices_policy), None

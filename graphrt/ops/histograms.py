@@ -121,6 +121,7 @@ class SparseBincount(_CountsRows):
         size: Array,
         weights: Array,
     ) -> Array:
+        flat_rows(xp, indices, tuple(dense_shape.tolist()))  # refuses those outside the shape
         outer = tuple(dense_shape[:-1].tolist())
         rows, _ = flat_rows(xp, indices[:, :-1], outer)
         bins = self.count(xp, values, rows, (math.prod(outer), int(size)), weights)

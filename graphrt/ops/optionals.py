@@ -32,6 +32,7 @@ class _GivesScalar:
 class OptionalFromValue(_GivesScalar):
     """An optional that holds `components`."""
 
+    takes_handles = True
     Toutput_types: list[DType] = at_least(1)
 
     def evaluate(self, xp: ArrayModule, components: list[Any]) -> Optional:

@@ -129,7 +129,7 @@ class MaxPoolV2(_MaxPool):
 
 @op("MaxPool3D", "input: T", "output: T")
 class MaxPool3D(Pool3D):
-    """The greatest value in each window of a volume."""
+    """The greatest value in each window of a volume. It skips NaN, unless all are."""
 
     T: DType = one_of(UP_TO_FLOAT32)
 
@@ -139,7 +139,7 @@ class MaxPool3D(Pool3D):
     def evaluate(self, xp: ArrayModule, value: Array) -> Array:
         window = self.window()
         value = window.layout.to_channels_last(xp, value)
-        pooled = reduce_windows(xp, window, value, xp.maximum, -xp.inf)
+        pooled = reduce_windows(xp, window, value, xp.fmax, xp.nan)
         return window.layout.from_channels_last(xp, pooled)
 
     def gradient(self, forward: Call, grad: Value) -> Value:

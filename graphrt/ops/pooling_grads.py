@@ -161,8 +161,9 @@ class MaxPool3DGrad(Pool3D):
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         value, pooled, _ = forward.inputs
+        grad = forward.cast(grad, self.TInput)
         found = ops.MaxPool3DGradGrad(value, pooled, grad, **self.settings())
-        return _only_by_grad(forward, found)
+        return _only_by_grad(forward, forward.cast(found, self.T))
 
 
 @op("MaxPoolGradWithArgmax", "input: T, grad: T, argmax: Targmax", "output: T")

@@ -21,7 +21,7 @@ def summarize(values: list[Array], count: int) -> str:
     """The first `count` elements of each value (all if it is negative), safe for a terminal."""
     parts = []
     for value in values:
-        items = np.asarray(value).reshape(-1)
+        items = value.reshape(-1) if isinstance(value, np.ndarray) else np.array(["?"])
         shown = items if count < 0 else items[:count]
         texts = (x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in shown)
         parts.append(f"[{printable(' '.join(texts))}{'...' * (len(shown) < len(items))}]")
@@ -32,6 +32,7 @@ def summarize(values: list[Array], count: int) -> str:
 class Print(Op):
     """Passes `input` on, and prints `data` to standard error."""
 
+    takes_handles = True
     T: DType
     U: list[DType]
     message: str = ""

@@ -139,6 +139,7 @@ class BatchMatMulV3(_BatchProduct):
     Tout: DType = one_of(NUMERIC)
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
+        x, y = (value if self.Tout.is_complex else value.real for value in (x, y))
         dtype = np.dtype(np.float32) if self.Tout in dtypes.HALF else self.Tout.numpy
         return super().evaluate(xp, x.astype(dtype, copy=False), y.astype(dtype, copy=False))
 

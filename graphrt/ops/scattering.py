@@ -23,6 +23,15 @@ from graphrt.ops._arrays import (
 from graphrt.ops._indexing import COMBINERS, check_nd_updates, combine_rows, scatter_nd
 
 
+def _at_updates(source: Value, indices: Value, policy: str) -> Value:
+    """What `source` holds where each of the updates goes."""
+    if indices.shape.rank not in (None, 1):
+        return ops.GatherNd(source, indices, policy)
+    # To a scatter, a vector is a column of coordinates.
+    sizes = ops.ConcatV2([ops.Shape(indices), [1]], 0)[: ops.Maximum(ops.Rank(indices), 2)]
+    return ops.GatherNd(source, ops.Reshape(indices, sizes), policy)
+
+
 @op("ScatterNd", inputs="indices: Tindices, updates: T, shape: Tindices", outputs="output: T")
 class ScatterNd:
     """Zeros of the given shape, with `updates` added at the coordinates in `indices`."""
@@ -41,7 +50,7 @@ class ScatterNd:
         return scatter_nd(xp, zeros, indices, updates, "add", self.bad_indices_policy)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        return None, ops.GatherNd(grad, forward.inputs[0], self.bad_indices_policy), None
+        return None, _at_updates(grad, forward.inputs[0], self.bad_indices_policy), None
 
 
 class _TensorScatter:
@@ -63,11 +72,11 @@ class _TensorScatter:
         policy = self.bad_indices_policy
         if self.how in ("maximum", "minimum"):  # equal extremes share the gradient
             kept = ops.Cast(ops.Equal(tensor, forward.output), DstT=self.T)
-            taken = ops.Equal(updates, ops.GatherNd(forward.output, indices, policy))
+            taken = ops.Equal(updates, _at_updates(forward.output, indices, policy))
             taken = ops.Cast(taken, DstT=self.T)
             share = grad / ops.TensorScatterAdd(kept, indices, taken, policy)
-            return kept * share, None, taken * ops.GatherNd(share, indices, policy)
-        picked = ops.GatherNd(grad, indices, policy)
+            return kept * share, None, taken * _at_updates(share, indices, policy)
+        picked = _at_updates(grad, indices, policy)
         if self.how == "assign":
             grad = ops.TensorScatterUpdate(grad, indices, forward.filled_like(picked, 0), policy)
         return grad, None, -picked if self.how == "subtract" else picked

@@ -11,7 +11,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE_32, count_of
+from graphrt.ops._arrays import COMPARABLE, INDEX_TYPE_32, count_of
 from graphrt.ops._indexing import gather_gradient
 
 _SMALL_INDEX_TYPE = one_of(dtypes.int16, dtypes.INDEX, default=dtypes.int32)
@@ -164,7 +164,7 @@ class InTopK(_InTopK):
 
 
 class _Bound:
-    T: DType
+    T: DType = one_of(COMPARABLE)
     out_type: DType = INDEX_TYPE_32
 
     widen_half = True

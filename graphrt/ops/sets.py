@@ -6,12 +6,12 @@ import math
 from typing import ClassVar
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.declare import ArrayModule, op
+from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE_32, INDEX_TYPE_64, check_indices, int_vector
+from graphrt.ops._arrays import COMPARABLE, INDEX_TYPE_32, INDEX_TYPE_64, check_indices, int_vector
 
 _VECTOR = Shape.of_rank(1)
 
@@ -23,7 +23,7 @@ def _codes(xp: ArrayModule, values: Array) -> Array:
 
 
 class _Unique:
-    T: DType
+    T: DType = one_of(COMPARABLE)
     out_idx: DType = INDEX_TYPE_32
 
     widen_half = True
@@ -87,7 +87,7 @@ class UniqueWithCountsV2(UniqueV2):
 class ListDiff:
     """The elements of `x` that are not in `y`, and where they are."""
 
-    T: DType
+    T: DType = one_of(COMPARABLE)
     out_idx: DType = INDEX_TYPE_32
 
     widen_half = True

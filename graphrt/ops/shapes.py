@@ -26,6 +26,7 @@ _INT32_MAX = 2**31 - 1
 
 
 class _Measure:
+    takes_handles = True
     T: DType
 
     def dims_of(self, value: Array) -> tuple[int, ...]:
@@ -95,6 +96,7 @@ class Rank(_Measure):
 class EnsureShape:
     """Its input, which must have the given shape."""
 
+    takes_handles = True
     expected: Shape = named("shape")
     T: DType
 

@@ -8,12 +8,18 @@ from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
-from graphrt.ir.declare import ArrayModule, op
+from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape, merge_dims
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE, INDEX_TYPE_64, blank, check_indices, int_vector
+from graphrt.ops._arrays import (
+    INDEX_TYPE,
+    INDEX_TYPE_64,
+    blank,
+    check_indices,
+    int_vector,
+)
 from graphrt.ops._indexing import flat_rows
 from graphrt.ops._layouts import count_and_rank, in_row_major_order
 from graphrt.ops.shapes import reshaped
@@ -152,7 +158,7 @@ class SparseFillEmptyRows:
 class SparseTensorDenseMatMul:
     """The product of a sparse matrix and a dense one."""
 
-    T: DType
+    T: DType = one_of(dtypes.NUMERIC)
     Tindices: DType = INDEX_TYPE_64
     adjoint_a: bool = False
     adjoint_b: bool = False

@@ -10,7 +10,7 @@ from typing import Any
 from graphrt import ops
 from graphrt._kernels import call_in_standard_mode
 from graphrt.errors import NotFoundError, UnimplementedError
-from graphrt.ir.calls import Value
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op
 from graphrt.ir.dtypes import FLOAT, DType, float32, float64
 from graphrt.ir.known import Known
@@ -96,6 +96,11 @@ def _over_x(y: Value, x: Value) -> Value:
     return ops.SelectV2(is_zero, 0.5, y / ops.SelectV2(is_zero, 1, x))
 
 
+def _by_digamma_argument(grad: Value, x: Value, y: Value) -> Value:
+    wide = x if x.dtype in _SINGLE_OR_DOUBLE else ops.Cast(x, DstT=float32)
+    return grad * Call.cast(ops.Polygamma(1, wide), x.dtype)
+
+
 def _by_gamma_limit(grad: Value, a: Value, x: Value, z: Value) -> Value:
     return grad * ops.Exp(ops.Xlogy(a - 1, x) - x - ops.Lgamma(a))
 
@@ -122,9 +127,7 @@ _special(
     lambda g, x, y: g * math.sqrt(math.tau) * ops.Exp(ops.Square(y) / 2),
 )
 _special("Lgamma", "log |gamma(x)|.", _gamma.lgamma, lambda g, x, y: g * ops.Digamma(x))
-_special(
-    "Digamma", "The derivative of Lgamma.", _gamma.digamma, lambda g, x, y: g * ops.Polygamma(1, x)
-)
+_special("Digamma", "The derivative of Lgamma.", _gamma.digamma, _by_digamma_argument)
 _special(
     "Polygamma",
     "The derivative of order a of Digamma.",

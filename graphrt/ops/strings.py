@@ -28,6 +28,7 @@ from graphrt.ops._strings import (
 )
 
 _UNIT = one_of("BYTE", "UTF8_CHAR", default="BYTE")
+_SHORT = 64  # substrings up to this long take about the memory that their objects do
 _CONTINUATIONS = bytes(range(0x80, 0xC0))  # the bytes of UTF-8 that do not start a character
 
 
@@ -95,6 +96,8 @@ class Substr:
 
     def evaluate(self, xp: ArrayModule, strings: Array, starts: Array, lengths: Array) -> Array:
         arrays = np.broadcast_arrays(strings, starts, lengths)
+        if lengths.size and not 0 <= lengths.min() <= lengths.max() <= _SHORT:
+            check_text(text_size(arrays[0]))
         cut = _cut_bytes if self.unit == "BYTE" else _cut_characters
         return vector(list(map(cut, *map(elements, arrays)))).reshape(arrays[0].shape)
 

@@ -28,6 +28,13 @@ def _serialized(summary: Any) -> Array:
     return np.array(summary.SerializeToString(), object)
 
 
+def _tag(tag: bytes) -> str:
+    try:
+        return tag.decode()
+    except UnicodeDecodeError:
+        raise InvalidArgumentError(f"the tag {shown(tag)} is not UTF-8.", "rename it.") from None
+
+
 @op("ScalarSummary", "tags: string, values: T", "summary: string")
 class ScalarSummary:
     """A Summary with one number for each tag."""
@@ -41,7 +48,7 @@ class ScalarSummary:
     def evaluate(self, xp: ArrayModule, tags: Array, values: Array) -> Array:
         summary = _summary_class()()
         for tag, value in zip(elements(tags), elements(values.astype(np.float32)), strict=True):
-            summary.value.add(tag=tag, simple_value=value)
+            summary.value.add(tag=_tag(tag), simple_value=value)
         return _serialized(summary)
 
 
@@ -75,7 +82,7 @@ class HistogramSummary:
         counts = np.bincount(limits[:-1].searchsorted(values, "right"), minlength=len(limits))
         is_kept = (counts > 0) | np.append(counts[1:] > 0, True)  # empty neighbours become one
         summary = _summary_class()()
-        histogram = summary.value.add(tag=tag.item()).histo
+        histogram = summary.value.add(tag=_tag(tag.item())).histo
         histogram.min = values[values.argmin()] if len(values) else limits[-1]
         histogram.max = values[values.argmax()] if len(values) else limits[0]
         histogram.num = len(values)

@@ -22,6 +22,7 @@ from graphrt.ops.reductions import accurate_sum
 class AddN:
     """The sum of tensors of one shape."""
 
+    takes_handles = True
     passes_gradients: ClassVar[bool] = True
 
     widen_half: ClassVar[bool] = True

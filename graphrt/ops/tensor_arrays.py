@@ -164,6 +164,8 @@ class _Writes:
 class TensorArrayWriteV3(_Writes):
     """Writes one element."""
 
+    takes_handles = True
+
     def execute(
         self, context: Context, handle: Any, index: Array, value: Any, flow: Array
     ) -> Array:
@@ -318,6 +320,7 @@ class StackV2:
 class StackPushV2:
     """Pushes `elem`, and passes it on."""
 
+    takes_handles = True
     T: DType
     swap_memory: bool = False
 

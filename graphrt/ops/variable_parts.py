@@ -24,6 +24,7 @@ from graphrt.ops._indexing import (
     gather,
     gather_gradient,
     gather_nd,
+    gather_nd_gradient,
     gathered_nd_shape,
     gathered_shape,
     scatter_nd,
@@ -94,7 +95,7 @@ class ResourceGatherNd(_Read):
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         handle, indices = forward.inputs
-        return ops.ScatterNd(indices, grad, ops.VariableShape(handle, self.Tindices)), None
+        return gather_nd_gradient(grad, ops.VariableShape(handle, self.Tindices), indices), None
 
 
 class _Update:

@@ -231,6 +231,7 @@ def _check_same_shape(variable: Variable, value: Array) -> None:
 class AssignVariableOp:
     """Gives the variable a new value."""
 
+    takes_handles = True
     dtype: DType
     validate_shape: bool = False
 
@@ -242,6 +243,7 @@ class AssignVariableOp:
 class Assign:
     """Gives the variable a new value."""
 
+    takes_handles = True
     differentiable: ClassVar[bool] = False
 
     T: DType
@@ -271,7 +273,7 @@ class _Accumulates:
 
 
 class _AccumulatesResource(_Accumulates):
-    dtype: DType
+    dtype: DType = one_of(NUMERIC)
 
     def execute(self, context: Context, handle: Any, value: Array) -> None:
         self.accumulate(as_variable(handle), value)

@@ -14,6 +14,9 @@ def test_padding_takes_no_part():
     assert run("AvgPool", GRID, **HALVE).ravel().tolist() == [2, 3.5, 6.5, 8]
     assert run("AvgPool3D", GRID[None], **HALVE_3D).ravel().tolist() == [2, 3.5, 6.5, 8]
     assert run("MaxPool3D", -GRID[None], **HALVE_3D).ravel().tolist() == [0, -2, -6, -8]
+    pairs = np.array([np.nan, 1, np.nan, np.nan], np.float32).reshape(1, 1, 1, 4, 1)
+    window = {"ksize": [1, 1, 1, 2, 1], "strides": [1, 1, 1, 2, 1], "padding": "VALID"}
+    np.testing.assert_array_equal(run("MaxPool3D", pairs, **window).ravel(), [1, np.nan])
     attrs = {**HALVE, "padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 0, 1, 0, 0, 0]}
     assert run("MaxPool", -GRID, **attrs).ravel().tolist() == [0, -1, -3, -4]
 

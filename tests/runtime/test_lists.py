@@ -83,7 +83,7 @@ def test_a_list_is_a_value_and_unwritten_elements_are_zeros(is_native):
         ),
         (lambda items, i: ops.TensorListGetItem(items, i - 1, -1, rt.int32), "float32, not int32"),
         (lambda items, i: ops.TensorListSetItem(items, i - 1, [1.0]), r"\[3\] and \[1\]"),
-        (lambda items, i: ops.TensorListResize(items, -i), "not a length"),
+        (lambda items, i: ops.TensorListResize(items, -i), "the size is -"),
     ],
 )
 def test_bad_uses_of_a_list(is_native, use, message):

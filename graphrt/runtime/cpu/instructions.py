@@ -68,6 +68,8 @@ def _scalar_code(op: Operation) -> str | None:
         return None
     if not all(is_scalar(tensor.known) for tensor in (*op.inputs, *op.outputs)):
         return None
+    if op.type == "TruncateDiv" and not op.outputs[0].dtype.is_integer:
+        return None  # only of integers does Div drop the fraction
     name = _SCALAR_NAMES.get(op.type, op.type)
     if name == "Cast":
         if op.attrs["Truncate"]:

@@ -23,7 +23,12 @@ _MOVERS = frozenset({
 def with_string_shortcut(op: Operation, native: Native | None, reference: Reference) -> Reference:
     """`reference`, with a faster way tried first if the node has one."""
     kernel = native.kernel if native else None
-    if isinstance(kernel, Kernel) and op.type in _MOVERS and op.outputs[0].dtype is dtypes.string:
+    if (
+        isinstance(kernel, Kernel)
+        and op.type in _MOVERS
+        and op.outputs
+        and op.outputs[0].dtype is dtypes.string
+    ):
         from graphrt.kernels.objects import move_strings
 
         count = len(op.outputs)
