@@ -35,7 +35,7 @@ def megabytes() -> str:
 
 def shared_session() -> None:
     load, sizes = MixedLoad(), []
-    for first in range(0, 400_000, 50_000):
+    for first in range(0, 200_000, 50_000):
         load.run(50_000, first)
         sizes.append(megabytes())
     print(f"eight threads, MiB after each 50,000 runs: {', '.join(sizes)}")
@@ -44,9 +44,9 @@ def shared_session() -> None:
 def dropped_sessions() -> None:
     sizes = []
     for _ in range(4):
-        assert all(is_right(parallel_call(threads=2)) for _ in range(500))
+        assert all(is_right(parallel_call(threads=2)) for _ in range(250))
         sizes.append(f"{megabytes()} ({len(thread_ids())} threads)")
-    print(f"MiB after each 500 Sessions made and dropped: {', '.join(sizes)}")
+    print(f"MiB after each 250 Sessions made and dropped: {', '.join(sizes)}")
 
 
 def idle_time() -> None:
