@@ -33,15 +33,15 @@ def gunzip(data: bytes) -> Iterator[bytes]:
     import gzip
     import zlib
 
-    room = max(_MOST_GROWTH * len(data), limits.current().tensor_bytes // _FREE_SHARE_OF_LIMIT)
+    packed, free = io.BytesIO(data), limits.current().tensor_bytes // _FREE_SHARE_OF_LIMIT
     try:
-        with gzip.open(io.BytesIO(data)) as stream:
+        with gzip.open(packed) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 yield chunk
-                if stream.tell() > room:
+                if stream.tell() > max(free, _MOST_GROWTH * packed.tell()):
                     raise ResourceExhaustedError(
-                        f"its {len(data):,} bytes unpack to over {room:,}, which is {_MOST_GROWTH}"
-                        f" times as many, and 1/{_FREE_SHARE_OF_LIMIT} of the tensor_bytes limit.",
+                        f"it unpacks to over {_MOST_GROWTH} times its size, and to over {free:,} "
+                        f"bytes, which is 1/{_FREE_SHARE_OF_LIMIT} of the tensor_bytes limit.",
                         "if that is meant, unpack it with gunzip, or raise the limit with "
                         "graphrt.limits.configure(tensor_bytes=...) or GRAPHRT_MAX_TENSOR_BYTES.",
                     )

@@ -93,7 +93,8 @@ def _binary_message_name(read: wire.Read, size: int) -> str:
     head = read(0, min(size, HEAD_BYTES))
     if read(max(size - len(table.MAGIC), 0), size) == table.MAGIC:
         raise _not_a_model(kinds.CHECKPOINT)
-    _refuse_other_kinds(head)
+    if head[0] not in _FIRST_TAGS or b"\0" in head[:8]:  # otherwise it is no other kind
+        _refuse_other_kinds(head)
     if head[0] not in _FIRST_TAGS:
         raise DataLossError(
             f"it is corrupt, or not a TensorFlow graph: it begins {head[:8]!r}.",

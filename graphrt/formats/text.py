@@ -41,8 +41,8 @@ def to_binary(text: bytes, name: str) -> bytes:
     try:
         # Bytes that are not UTF-8 pass in a comment, and are refused in a string. We declare
         # every field of a graph, so there an unknown one is a slip to report.
-        lines = text.decode("utf-8", "surrogateescape").split("\n")
-        text_format.ParseLines(lines, message, allow_unknown_field=name != "Graph")
+        decoded = text.decode("utf-8", "surrogateescape")
+        text_format.Parse(decoded, message, allow_unknown_field=name != "Graph")
     except (text_format.ParseError, ValueError, RecursionError) as fault:
         raise DataLossError(
             f"its text is truncated or malformed: {_describe(fault)}.",

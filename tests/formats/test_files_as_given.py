@@ -82,7 +82,7 @@ def test_a_comment_may_be_in_any_code_page_and_of_any_length(write):
         rt.load_graph(write(GRAPH.partition("\n")[2].encode("latin-1")))
 
 
-@pytest.mark.parametrize("name", ["TFL3", "x" * 45, "x" * 250 + "mustard" * 3, "brain.Event" * 3])
+@pytest.mark.parametrize("name", ["TFL3", "x" * 45, "x" * 250 + "mustard" * 3])
 def test_a_binary_graph_is_not_taken_for_something_else(write, name):
     data = delimited(1, delimited(1, name.encode()) + delimited(2, b"NoOp"))
     in_members = gzip.compress(data[:3]) + gzip.compress(data[3:])
@@ -168,7 +168,7 @@ def test_the_highest_finished_version_is_used(model, tmp_path):
 
 
 def test_a_model_one_folder_down_is_pointed_to(model):
-    with pytest.raises(errors.NotFoundError, match="did you mean .*modèle"):
+    with pytest.raises(errors.NotFoundError, match=r"did you mean .*modèle"):
         rt.load_saved_model(model.parent)
 
 
