@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt.cli.terminal import counted
+from graphrt.formats.attributes import CarriedTensor
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -156,11 +158,12 @@ def _attr_text(value: Any) -> str:
 
 def preview(value: Array | LazyArray, most: int) -> str:
     """All of an array with up to `most` elements, and otherwise its first few."""
-    if value.size > most and isinstance(value, LazyArray):
-        return f"<{value.size:,} values>"  # not worth reading the file for
+    if isinstance(value, CarriedTensor) or (value.size > most and isinstance(value, LazyArray)):
+        return f"<{counted(value.size, 'value')}>"  # unreadable, or not worth reading the file for
     array = np.asarray(value)
     if array.size > most:
-        return f"[{', '.join(map(_element_text, array.flat[:_FIRST_ELEMENTS]))}, ...]"
+        first = array.squeeze().flat[:_FIRST_ELEMENTS]  # `flat` takes 32 axes at most
+        return f"[{', '.join(map(_element_text, first))}, ...]"
     if array.ndim == 0:
         return _element_text(array[()])
     if array.size == 0:

@@ -199,3 +199,18 @@ def test_bad_input_is_explained(dump, dense):
     assert dump(dense, "-o", "nowhere/o.json").fails_with("nowhere")
     assert dump(dense, "--format", "text", "-o", dense).fails_with("the model itself")
     assert np.size(rt.load_graph(dense).operation("layer/weights").attrs["value"]) == 6
+
+
+@pytest.mark.parametrize("form", ["text", "json", "dot", "html"])
+def test_constants_that_cannot_be_read_or_have_many_axes_are_shown(dump, form):
+    axes = "dim { size: 1 } " * 40 + "dim { size: 9 }"
+    tensors = {"DT_QINT8": "tensor_shape { } int_val: 7", "DT_FLOAT": f"tensor_shape {{ {axes} }}"}
+    nodes = (
+        f"""node {{ name: "{dtype}" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }}
+        attr {{ key: "value" value {{ tensor {{ dtype: {dtype} {tensor} }} }} }} }}"""
+        for dtype, tensor in tensors.items()
+    )
+    Path("model.pbtxt").write_text("".join(nodes))
+    outcome = dump("model.pbtxt", "--format", form)
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "DT_QINT8" in outcome.out and "DT_FLOAT" in outcome.out
