@@ -3,15 +3,17 @@
 | On the page | What happens |
 | --- | --- |
 | A `python` block | It runs. All of a page share one namespace. |
-| A `python` or `toml` block that starts with `# name.py` | It is added to that file. |
+| A block that starts with a file's name, as in `# name.py` | It is added to that file. |
 | An `sh` block | Its commands run if `command_for` knows them. |
-| A `text` block right after an `sh` block | Each line must be in the output; ` ...` ends one. |
+| A `text` block right after code that prints | Each line must be in the output; ` ...` ends one. |
 | `<!-- test: CODE -->` | Hidden Python, for what the page takes for granted. |
 | `<!-- not run: REASON -->` before a block | It is only compiled. |
 
 The folder starts with the files of `stock`.
 """
 
+import contextlib
+import io
 import os
 import re
 import shlex
@@ -60,7 +62,9 @@ def stock():
     Path("run/model-1000.meta").write_bytes(meta.SerializeToString())
     for folder in ("export", "saved_model", "path/to/saved_model"):
         session.save(f"{folder}/variables/variables")
-        saved = BINARY.SavedModel(saved_model_schema_version=1, meta_graphs=[meta]).SerializeToString()
+        saved = BINARY.SavedModel(
+            saved_model_schema_version=1, meta_graphs=[meta]
+        ).SerializeToString()
         Path(folder, "saved_model.pb").write_bytes(saved)
     for name in ("model.pb", "path/to/model.pb"):
         rt.save_graph(dense(rt.constant)[0], name)
@@ -70,15 +74,17 @@ def stock():
 
 
 def command_for(line):
-    """`line` for a shell, or None if it sets up, builds, measures or needs another host."""
-    program, *arguments = shlex.split(line, comments=True) or [""]
+    """`line` for a shell, or None if it needs another host or a script that is not here."""
+    words = [word for word in shlex.split(line, comments=True) if not re.match("[A-Z_]+=", word)]
+    program, *arguments = words or [""]
     python = shlex.quote(sys.executable)
     if "://" in line.partition(" #")[0]:
         return None
     if program in ("graph-dump", "graph-run"):
         return line.replace(program, f"{python} -m graphrt.cli.{program[6:]}", 1)
-    is_ours = program == "python" and re.fullmatch(r"\w+\.py", arguments[-1])
-    if program == "cc" or (is_ours and Path(arguments[-1]).exists()):
+    modules = [word.replace(".", "/") + ".py" for word in arguments]
+    scripts = [name for name in (*arguments, *modules) if name.endswith(".py")]
+    if program == "cc" or (program == "python" and any(map(os.path.isfile, scripts))):
         return re.sub(r"\bpython\b", lambda _: python, line)
     return None
 
@@ -112,7 +118,7 @@ def run_shell(block):
 
 def follow(page):
     text, names = page.read_text(), {"__name__": "__main__"}
-    output, end_of_commands = "", None
+    output, end_of_code = "", None
     for part in PART.finditer(text):
         group = "code" if part["language"] else "hidden"
         code, language = part[group], part["language"] or "python"
@@ -121,14 +127,16 @@ def follow(page):
             program = compile("\n" * lines_before + code, page, "exec")
         if part["skipped"]:
             continue
-        if file := re.match(r"# (\w+\.(py|toml))\n", code):
+        if file := re.match(r"# ([\w/]+\.(py[ix]?|toml))\n", code):
             with open(file[1], "a") as stream:
                 stream.write(code)
         elif language == "python":
-            exec(program, names)
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(program, names)
+            output, end_of_code = printed.getvalue(), part.end()
         elif language == "sh":
-            output, end_of_commands = run_shell(code), part.end()
-        elif language == "text" and end_of_commands == part.start() - 1 and output:
+            output, end_of_code = run_shell(code), part.end()
+        elif language == "text" and end_of_code == part.start() - 1 and output:
             for line in code.splitlines():
                 assert line.removesuffix(" ...") in output, f"{line!r} is not in:\n{output}"
 

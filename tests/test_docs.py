@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import graphrt as rt
+from tools import public_api
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -92,3 +93,29 @@ def test_the_names_are_public(page):
         assert first in (*rt.__all__, "bool", "__version__"), f"rt.{name}"
         if second and type(getattr(rt, first)) is type(rt) and first != "ops":
             assert second in importlib.import_module(f"graphrt.{first}").__all__, f"rt.{name}"
+
+
+def test_the_table_of_c_calls_leads_to_promised_names():
+    rows = re.findall(r"^\| `.*? \| (.*) \|$", (ROOT / "docs/c-api.md").read_text(), re.MULTILINE)
+    promised = {ending for name in public_api.listed() for ending in endings(name)}
+    assert len(rows) > 100
+    for row in rows:
+        names = re.findall(r"`(.*?)`", row)
+        assert names or row.startswith("None") or "](" in row, row
+        assert set(names) <= promised, row
+
+
+def endings(name):
+    """rt.eager.Op.type is also eager.Op.type and Op.type."""
+    parts = name.split(".")
+    return [".".join(parts[start:]) for start in range(len(parts) - 1)]
+
+
+def test_every_error_class_has_its_entry():
+    rows = re.findall(
+        r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/errors.md").read_text(), re.MULTILINE
+    )
+    codes = {
+        name: getattr(rt.errors, name).error_code for name in rt.errors.__all__ if name != "Error"
+    }
+    assert {name: int(code) for name, code in rows} == codes
