@@ -63,9 +63,9 @@ def pack(value: Array) -> tuple[memoryview | bytes, int]:
     if value.dtype != object:
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
         return data.data, checksum(data)
-    lengths = [len(string) for string in value.flat]
+    lengths = [len(string) for string in value.ravel()]
     widened = _as_checksummed(lengths)
-    rest = struct.pack("<I", checksum(widened)) + b"".join(value.flat)
+    rest = struct.pack("<I", checksum(widened)) + b"".join(value.ravel())
     return b"".join(map(encode_varint, lengths)) + rest, checksum(widened, rest)
 
 

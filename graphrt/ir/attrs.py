@@ -112,7 +112,8 @@ def wrong_kind(name: str, kind: str, value: Any) -> InvalidArgumentError:
 def array_key(value: Array | LazyArray) -> Hashable:
     """Equal for arrays of the same dtype, shape and bits."""
     array = np.asarray(value)
-    return array.dtype, array.shape, tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+    contents = tuple(array.ravel()) if array.dtype.hasobject else array.tobytes()
+    return array.dtype, array.shape, contents
 
 
 def function_refs(attrs: Mapping[str, Any]) -> list[FuncRef]:

@@ -20,6 +20,8 @@ from graphrt.ir.shape import SCALAR, Shape
 if TYPE_CHECKING:
     from graphrt.ir.nodes import Operation
 
+MOST_AXES_COMPUTED = 32  # much of NumPy stops here, though its arrays may have more
+
 
 def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
     """What the rule says of each output. Raises if the inputs cannot be right."""
@@ -76,6 +78,11 @@ def _check_sizes(op: Operation, inputs: list[Known], outputs: list[Known]) -> Kn
             limits.check_tensor(sizes, known.dtype.itemsize)
     for known in (*inputs, *outputs):
         dims = known.shape.dims or ()
+        if len(dims) > MOST_AXES_COMPUTED and op.inputs:
+            raise UnimplementedError(
+                f"a tensor has {len(dims)} axes, and ops compute on at most {MOST_AXES_COMPUTED}.",
+                "merge some of the axes.",
+            )
         if 0 in dims and math.prod(filter(None, dims)) * 8 > limits.current().tensor_bytes:
             return known
     return None

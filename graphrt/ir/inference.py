@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from graphrt.errors import Error
 from graphrt.ir.blame import INPUT_FAULTS
-from graphrt.ir.evaluate import apply_shape_rule, evaluate_unchecked
+from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_unchecked
 from graphrt.ir.expansion import extent_of
 from graphrt.ir.known import Known
 from graphrt.ir.walk import is_back_edge, topological
@@ -52,6 +52,8 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
 
 def _worth_computing(op: Operation, inputs: Sequence[Known], outputs: list[Known]) -> bool:
     if not op.is_pure or all(known.constant is not None for known in outputs):
+        return False
+    if any((known.shape.rank or 0) > MOST_AXES_COMPUTED for known in (*inputs, *outputs)):
         return False
     for known in (*inputs, *outputs):
         size = known.shape.size

@@ -41,6 +41,17 @@ def hash_buckets(list strings, uint64_t buckets, str method, uint64_t key0=0, ui
     return result
 
 
+def text_size(strings):
+    """The bytes in all elements. Many may share one string, so this can far exceed the memory."""
+    cdef cnp.ndarray flat = np.ascontiguousarray(strings, object)
+    cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(flat)
+    cdef Py_ssize_t index
+    cdef double total = 0  # which cannot overflow, and is exact below 8 PiB
+    for index in range(cnp.PyArray_SIZE(flat)):
+        total += len(<bytes?><object>items[index])
+    return int(total)
+
+
 def ngrams(cnp.ndarray tokens not None, Py_ssize_t width, bytes separator not None):
     """Each run of `width` neighbouring tokens, joined. Short ones that recur share an object."""
     if width < 1:

@@ -131,6 +131,10 @@ def scatter_nd(
 
 def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, how: str) -> None:
     """Combine each update, in order, into its row of `target`. `how` is "assign" or a ufunc."""
+    if target.ndim > 2:  # `ufunc.at` crashes on many axes
+        assert target.flags.c_contiguous
+        width = math.prod(target.shape[1:])
+        target, updates = target.reshape(len(target), width), updates.reshape(len(rows), width)
     if how == "assign":
         target[rows] = updates
     elif target.dtype.kind == "O" or (target.dtype.kind == "b" and how == "subtract"):

@@ -138,7 +138,7 @@ class Filter(NamedTuple):
         most = int((last - first).max()) + 1
         limits.check_tensor([most, size], 8)
         pixels = first + np.arange(most, dtype=np.float32)[:, None]
-        distances = abs((pixels + 0.5 - centers) * (1 / stretch))
+        distances = np.abs((pixels + 0.5 - centers) * (1 / stretch))
         counts = (pixels <= last) & (distances < self.radius) & (centers >= 0) & (centers <= length)
         weights = np.where(counts, self.weight(distances), 0).astype(np.float32)
         totals = weights.sum(0)

@@ -14,6 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.text import text_size
 
 
 class EachString:
@@ -41,11 +42,6 @@ def elements(array: Array) -> list[Any]:
 def vector(items: Sequence[Any], dtype: Any = object) -> Array:
     """Unlike `np.array`, this keeps the zero bytes at the end of a string."""
     return np.fromiter(items, dtype, len(items))
-
-
-def text_size(strings: Array) -> int:
-    """The bytes in all elements. Many may share one string, so this can be far above the memory."""
-    return sum(map(len, elements(strings)))
 
 
 def check_text(size: int) -> None:

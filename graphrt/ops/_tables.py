@@ -14,6 +14,7 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError, Unimpl
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import merge_dims
 from graphrt.ir.values import Array
+from graphrt.kernels.text import hash_buckets
 from graphrt.ops._arrays import blank
 from graphrt.ops._strings import elements, vector
 
@@ -187,8 +188,6 @@ class DenseTable(Table):
 
 def _place_in_buckets(keys: Array, count: int) -> Array:
     """Each key's bucket: from its hash, steps of 1, 2, 3 and so on lead to a free one."""
-    from graphrt.kernels.text import hash_buckets
-
     if keys.dtype == object:
         keys = np.frombuffer(hash_buckets(elements(keys), count, "murmur"), np.int64)
     places = keys.astype(np.int64) % count

@@ -187,7 +187,8 @@ class Mfcc:
         if bank is None:
             return xp.zeros((channels, frames, count))
         magnitudes = xp.sqrt(spectrogram.take(xp.asarray(bank.bins), 2))
-        weighted = magnitudes * xp.asarray(bank.weights)
+        weights = xp.asarray(bank.weights)
+        weighted = xp.where(weights > 0, magnitudes * weights, 0)  # an empty band reads no NaN
         energies = xp.add.reduceat(weighted, xp.asarray(bank.starts), 2)
         logs = xp.log(xp.maximum(energies, _LEAST_ENERGY))
         return xp.einsum("cfb,kb->cfk", logs, xp.asarray(_cosines(count, bands)))

@@ -10,7 +10,6 @@ from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, INEXACT, NUMERIC, REAL, SIGNED, DType
 from graphrt.ir.values import Array
 from graphrt.ops._elementwise import Elementwise, binary, elementwise
-from graphrt.ops._strings import check_text, text_size
 
 
 def _is_integer(x: Array) -> bool:
@@ -25,7 +24,10 @@ def _check_divisor(x: Array, y: Array) -> None:
 
 
 def _add(xp: ArrayModule, x: Array, y: Array) -> Array:
-    if x.dtype == object:
+    if x.dtype == object:  # imported only now, since most models have no strings
+        from graphrt.kernels.text import text_size
+        from graphrt.ops._strings import check_text
+
         check_text(sum(map(text_size, xp.broadcast_arrays(x, y))))
     return x + y
 

@@ -19,6 +19,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.text import text_size
 from graphrt.ops._arrays import INDEX_TYPE_64
 from graphrt.ops._layouts import row_lengths
 from graphrt.ops._strings import (
@@ -30,7 +31,6 @@ from graphrt.ops._strings import (
     parse_number,
     row_splits,
     shown,
-    text_size,
     vector,
 )
 

@@ -28,7 +28,8 @@ class _Grid(NamedTuple):
         def in_steps(length: Array) -> Array:
             return length / self.step if divide else length * self.steps_per_unit
 
-        steps = in_steps(xp.clip(value, self.low, self.high) - self.low)
+        clipped = xp.maximum(xp.minimum(value, self.high), self.low)  # low wins if it is above
+        steps = in_steps(clipped - self.low)
         zero = xp.floor(0.5 - in_steps(self.low))
         return xp.where(self.unset, 0, xp.floor(steps - zero + 0.5) * self.step)
 

@@ -137,9 +137,8 @@ class Tile:
         return Shape(map(product, zip(value.shape.with_rank(len(times)), times, strict=True)))
 
     def evaluate(self, xp: ArrayModule, value: Array, multiples: Array) -> Array:
-        times = multiples.tolist()
+        pairs = list(zip(multiples.tolist(), value.shape, strict=True))
         # Broadcasting checks the size for overflow, on which `np.tile` can crash.
-        pairs = list(zip(times, value.shape, strict=True))
         spread = value.reshape([size for _, old in pairs for size in (1, old)])
         repeated = xp.broadcast_to(spread, [size for pair in pairs for size in pair])
         return repeated.reshape([count * size for count, size in pairs])

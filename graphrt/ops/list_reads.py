@@ -86,7 +86,7 @@ class TensorListStack(OfElements):
 
     def evaluate(self, xp: ArrayModule, handle: Any, spelling: Array) -> Array:
         source = self.checked(handle)
-        if 0 <= self.num_elements != len(source.items):
+        if -1 != self.num_elements != len(source.items):
             raise InvalidArgumentError(
                 f"the list has {len(source.items)} elements, not {self.num_elements}.",
                 "set num_elements to -1 if the length varies.",

@@ -184,7 +184,9 @@ class _SparseGrad(_Selected):
         check_indices(xp, ids, len(grad), "segment_ids")
         limits.check_tensor([len(ids), *grad.shape[1:]], grad.itemsize)
         result = xp.zeros((int(count), *grad.shape[1:]), grad.dtype)
-        xp.add.at(result, indices, self.normalize(xp, grad[ids], xp.bincount(ids)[ids]))
+        combine_rows(
+            xp, result, indices, self.normalize(xp, grad[ids], xp.bincount(ids)[ids]), "add"
+        )
         return result
 
     def gradient(self, forward: Call, grad: Value) -> Value:

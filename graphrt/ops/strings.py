@@ -14,6 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.text import hash_buckets, text_size
 from graphrt.ops._arrays import distinct_axes, fully_known, reduced_shape
 from graphrt.ops._strings import (
     EachString,
@@ -23,7 +24,6 @@ from graphrt.ops._strings import (
     map_elements,
     map_strings,
     shown,
-    text_size,
     vector,
 )
 
@@ -181,8 +181,6 @@ class _HashBucket(EachString):
         return []
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        from graphrt.kernels.text import hash_buckets
-
         buckets = hash_buckets(elements(strings), self.num_buckets, self.method, *self.secret())
         return np.frombuffer(buckets, np.int64).reshape(strings.shape)
 

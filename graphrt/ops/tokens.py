@@ -14,8 +14,9 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.kernels.text import ngrams, text_size
 from graphrt.ops._arrays import INDEX_TYPE_64
-from graphrt.ops._strings import as_bytes, check_text, row_splits, sparse_layout, text_size, vector
+from graphrt.ops._strings import as_bytes, check_text, row_splits, sparse_layout, vector
 
 _SPARSE = "indices: int64, values: string, shape: int64"
 _Sparse = tuple[Array, Array, Array]
@@ -128,8 +129,6 @@ class StringNGrams:
         check_text(size)
 
     def _ngrams(self, tokens: Array) -> Array:
-        from graphrt.kernels.text import ngrams
-
         separator, parts = as_bytes(self.separator), []
         for width in self.ngram_widths:
             parts.append(ngrams(self._padded(tokens, self._padding(width)), width, separator))

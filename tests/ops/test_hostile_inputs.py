@@ -151,6 +151,23 @@ def test_an_op_of_any_dtype_refuses_values_that_it_cannot_work_on(make):
         fetch(lambda: make().op)
 
 
+def test_an_empty_mel_band_reads_no_bin():
+    attrs = {"filterbank_channel_count": 11, "dct_coefficient_count": 7}
+    spectra = np.array([[[np.nan, 0.7], [0, 0.7]]], np.float32)
+    ((with_nan, without),) = run("Mfcc", spectra, 8000, upper_frequency_limit=3900, **attrs)
+    assert with_nan.tolist() == without.tolist()
+
+
+def test_many_axes_are_served_or_refused():
+    def scattered(rank):
+        ones = np.ones([1] * rank, np.int32)
+        return fetch(lambda: ops.TensorScatterMax(ones, np.zeros((1, 1), np.int32), ones * 2))
+
+    assert scattered(32).item() == 2
+    with pytest.raises(UnimplementedError, match="40 axes"):
+        scattered(40)
+
+
 @pytest.mark.parametrize("shape", [[], None])
 def test_a_float_quotient_is_truncated_as_a_scalar_too(shape):
     with rt.Graph() as graph:

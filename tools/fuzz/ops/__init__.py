@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import graphrt as rt
-from graphrt.errors import Error, InternalError, InvalidArgumentError
+from graphrt.errors import Error, InternalError, InvalidArgumentError, ResourceExhaustedError
 from graphrt.ir import dtypes, registry
 from graphrt.ir.values import Array
 from tools.fuzz.ops import ways
@@ -106,7 +106,8 @@ def disagreement(case: Case, first: Outcome, second: Outcome) -> str | None:
             return None
         if [] in (first, second) and not case.definition.is_stateful:
             return None  # nothing was asked for, so the node need not run
-        if any(isinstance(each, rt.errors.ResourceExhaustedError) for each in (first, second)):
+        error = first if isinstance(first, Error) else second
+        if isinstance(error, ResourceExhaustedError) or "compute on at most" in str(error):
             return None  # the ways need different intermediates
         return f"it gave {first!r} and then {second!r}"
     is_random = case.attrs.get("seed") == case.attrs.get("seed2") == 0

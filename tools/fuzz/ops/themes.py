@@ -64,7 +64,7 @@ class Theme:
         self.side = rng.choice([1, 2, 2, 3, 3, 4])
         is_cube = rng.random() < 0.6
         if rng.random() < 0.03:  # more axes than native kernels take, or than parts of NumPy do
-            rank, self.side, is_cube = rng.choice([9, 20, 40]), 1, True
+            rank, self.side, is_cube = rng.choice([9, 20, 32, 40]), 1, True
         self.dims = tuple(self.side if is_cube else rng.randint(1, 4) for _ in range(rank))
         if rank and rng.random() < 0.1:
             self.dims = self._with_one_size(self.dims, [0])
