@@ -37,6 +37,7 @@ from graphrt.builder.scopes import control_dependencies, device
 from graphrt.builder.sources import Variable, constant, placeholder
 from graphrt.formats import load_graph, save_graph
 from graphrt.ir import dispatch as _dispatch
+from graphrt.ir import dtypes as _dtypes
 from graphrt.ir.dtypes import (
     DType,
     bfloat16,
@@ -57,7 +58,6 @@ from graphrt.ir.dtypes import (
     uint64,
     variant,
 )
-from graphrt.ir.dtypes import bool_ as bool  # noqa: F401 (not in __all__, where it would hide the built-in)
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
@@ -68,7 +68,8 @@ from graphrt.runtime.session import Session
 from graphrt.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
-    from graphrt import distributed, eager, fs, monitoring, optimizers
+    from graphrt import distributed as distributed
+    from graphrt import eager, fs, monitoring, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.eager.context import list_devices
@@ -84,6 +85,9 @@ if _typing.TYPE_CHECKING:
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
 
+bool = _dtypes.bool_
+
+# Also public: `bool`, which would hide the built-in, and `distributed`, which needs Dask.
 __all__ = [
     "AbortWhile",
     "Accelerator",
@@ -135,7 +139,6 @@ __all__ = [
     "control_dependencies",
     "custom_gradient",
     "device",
-    "distributed",
     "eager",
     "errors",
     "float16",

@@ -86,11 +86,11 @@ def test_the_names_are_public(page):
     text = page.read_text()
     names = re.findall(r"(?<![\w./])rt\.(\w+(?:\.\w+)?)(?![\w*])", text)
     for module, imported in re.findall(r"^from graphrt\.(\w+) import ([\w, ]+)$", text, re.M):
-        if module in rt.__all__:
+        if f"rt.{module}" in public_api.public_modules():
             names += [f"{module}.{name}" for name in imported.split(", ")]
     for name in names:
         first, _, second = name.partition(".")
-        assert first in (*rt.__all__, "bool", "__version__"), f"rt.{name}"
+        assert first in (*rt.__all__, *public_api.UNSTARRED), f"rt.{name}"
         if second and type(getattr(rt, first)) is type(rt) and first != "ops":
             assert second in importlib.import_module(f"graphrt.{first}").__all__, f"rt.{name}"
 

@@ -122,6 +122,13 @@ def test_import_is_silent_and_loads_no_other_library():
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+def test_every_exported_name_is_there_without_the_extras():
+    absent = "sys.modules.update(dict.fromkeys(['cupy', 'dask', 'distributed', 's3fs', 'scipy']))"
+    uses = "from graphrt import *; import graphrt; inspect.getmembers(graphrt)"
+    done = python("-c", f"import inspect, sys; {absent}; {uses}")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("level", base.machine_levels())
 def test_kernels_at_each_simd_level(level):
     asked = python(

@@ -29,6 +29,7 @@ LISTING = Path(__file__).resolve().parents[1] / "tests" / "public_api.txt"
 HEADER = "# Promised for good: see docs/api.md. Extend it with `python -m tools.public_api`.\n"
 PROMISE = "public names are promised for good (docs/api.md), but these are gone or have changed"
 
+UNSTARRED = ("__version__", "bool", "distributed")  # public, but not in graphrt.__all__
 # Public, but only graphrt makes them, so their constructors are not promised.
 MADE_BY_GRAPHRT = {
     "Call", "Cluster", "Coordinator", "DType", "EagerTensor", "Function", "Known", "Limits",
@@ -76,12 +77,11 @@ _SPECIAL = {
 Entries = Iterator[tuple[str, str]]
 
 
-def public_modules(module: types.ModuleType = rt, path: str = "rt") -> dict[str, types.ModuleType]:
-    found = {path: module}
-    for name in module.__all__:
-        if inspect.ismodule(inner := getattr(module, name)) and name != "ops":
-            found |= public_modules(inner, f"{path}.{name}")
-    return found
+def public_modules() -> dict[str, types.ModuleType]:
+    inner = {f"rt.{name}": getattr(rt, name) for name in [*rt.__all__, *UNSTARRED]}
+    modules = {path: value for path, value in inner.items() if inspect.ismodule(value)}
+    del modules["rt.ops"]
+    return {"rt": rt, **modules, "rt.optimizers.pat": rt.optimizers.pat}
 
 
 def public_classes() -> dict[type, str]:
@@ -158,9 +158,8 @@ def _parameters(signature: str) -> dict[str, tuple[Any, str | None]]:
 
 
 def _names() -> Entries:
-    yield from [("rt.__version__", ""), ("rt.bool", f" = {rt.bool.number}")]
     for path, module in public_modules().items():
-        for name in module.__all__:
+        for name in [*module.__all__, *(UNSTARRED if module is rt else ())]:
             value = getattr(module, name)
             if isinstance(value, rt.DType):
                 yield f"{path}.{name}", f" = {value.number}"
