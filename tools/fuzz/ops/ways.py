@@ -13,8 +13,8 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
+from graphrt._kernels import call_in_standard_mode
 from graphrt.ir import dtypes
-from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.values import Array
 from tools.fuzz.ops.building import Applied
@@ -70,7 +70,8 @@ def by_reference(case: Case) -> list[Array]:
     values: dict[rt.Tensor, Any] = {}
     for node in built.graph.operations:
         given = [values[tensor] for tensor in node.inputs]
-        values.update(zip(node.outputs, evaluate_op(node, given, Context()), strict=True))
+        outputs = call_in_standard_mode(True, evaluate_op, node, given)  # flushing subnormals
+        values.update(zip(node.outputs, outputs, strict=True))
     results = built.applied.results
     return _as_promised(results, [values[tensor] for tensor in results])
 
