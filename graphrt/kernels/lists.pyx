@@ -177,7 +177,7 @@ cdef class Stack(ListAction):
         cdef int64_t i
         cdef int64_t dims[9]
         cdef const Value* item
-        if items == NULL or items.length == 0 or 0 <= self.option != items.length:
+        if items == NULL or items.length == 0 or self.option not in (-1, items.length):
             return DECLINE
         cdef const Value* first = &items.values[0]
         cdef int32_t rank = first.rank

@@ -79,3 +79,12 @@ def test_a_layer_norm_over_no_elements():
         return x * ops.Rsqrt(variance + 0.01) * np.ones(0, np.float32)
 
     assert run(build, np.ones((3, 0), np.float32)).shape == (3, 0)
+
+
+def test_only_minus_one_stands_for_any_length_of_list():
+    def build(x):
+        items = ops.TensorListFromTensor(x, -1)
+        return ops.TensorListStack(items, -1, rt.float32, num_elements=-2)
+
+    with pytest.raises(rt.errors.InvalidArgumentError, match="not -2"):
+        run(build, np.ones((3, 2), np.float32), static=False, optimize=False)

@@ -61,8 +61,16 @@ V_INLINE vint v_lane_numbers(void) {
     return numbers;
 }
 
+/* AddressSanitizer does not see masked instructions, so it is shown their first and last lanes. */
+V_INLINE void v_show_ends(const volatile float *p, int count) {
+#ifdef GRT_SANITIZE
+    if (count > 0) (void)(p[0] + p[count < V_LANES ? count - 1 : V_LANES - 1]);
+#endif
+}
+
 /* The first `count` lanes (0 to V_LANES), with zeros after them. Nothing further is touched. */
 V_INLINE vfloat v_load_first(const float *p, int count) {
+    v_show_ends(p, count);
 #if defined(V_AVX512)
     return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), p);
 #elif defined(V_AVX2)
@@ -76,6 +84,7 @@ V_INLINE vfloat v_load_first(const float *p, int count) {
 }
 
 V_INLINE void v_store_first(float *p, vfloat v, int count) {
+    v_show_ends(p, count);
 #if defined(V_AVX512)
     _mm512_mask_storeu_ps(p, (__mmask16)((1u << count) - 1), v);
 #elif defined(V_AVX2) /* in pieces, since the masked store is slow on AMD */

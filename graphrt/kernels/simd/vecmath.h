@@ -97,7 +97,7 @@ V_INLINE vfloat v_sigmoid(vfloat x) { return 1.0f / (1.0f + v_exp(-x)); }
 
 /* The m and e for which a positive, finite x is m * 2^e, with m from sqrt(1/2) to sqrt(2). */
 V_INLINE vfloat v_mantissa(vfloat x, vfloat *exponent) {
-    vint above = (vint)x - (vint)v_set(0.70710678f);
+    vint above = (vint)((vuint)x - (vuint)v_set(0.70710678f));
     *exponent = __builtin_convertvector(above >> 23, vfloat);
     return (vfloat)((above & 0x7fffff) + (vint)v_set(0.70710678f));
 }

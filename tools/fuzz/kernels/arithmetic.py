@@ -65,6 +65,18 @@ def one_formula(rng):
     return Case(_formula(rng, pick(rng, *FORMULAS), shape(rng, 0, 4)), tolerance=1e-5)
 
 
+def any_bits(rng):
+    """Every kind of float and integer through a formula, for the sanitizers' sake."""
+    case = Case(_formula(rng, pick(rng, *FORMULAS), [pick(rng, 1, 300, 300)]), tolerance=1e-5)
+    for leaf in case.leaves:
+        dims, dtype = leaf.value.shape, leaf.value.dtype
+        if dtype.kind in "if":
+            leaf.value = np.frombuffer(rng.bytes(leaf.value.nbytes), dtype).reshape(dims).copy()
+            if dtype.kind == "f":
+                leaf.value.reshape(-1)[:1] = np.nan  # so that only exact results are compared
+    return case
+
+
 def scalar_step(rng):
     return Case(_formula(rng, pick(rng, *_SCALAR_OPS), [], "shape"), tolerance=1e-6)
 
@@ -229,5 +241,9 @@ def text(rng):
     )
 
 
-DRAWS = [*[one_formula] * 4, *[elementwise_group] * 8, *[scalar_step, jumps, moved_strings] * 2]
+DRAWS = [
+    *[one_formula] * 4,
+    *[elementwise_group] * 8,
+    *[any_bits, scalar_step, jumps, moved_strings] * 2,
+]
 DRAWS += [float_to_integer, measures, uniform, text]

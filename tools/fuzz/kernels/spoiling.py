@@ -64,7 +64,7 @@ def _retyped(rng, values):
     else:
         new = pick(rng, "float16", "float32", "float64")
         keys = [key for key in values if values[key].dtype == old and old.kind == "f"]
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return values | {key: values[key].astype(new) for key in keys if values[key].size}
 
 
@@ -91,7 +91,7 @@ def _with_element(rng, array):
     else:
         bounds = np.iinfo(array.dtype)
         element = min(max(_integer(rng), bounds.min), bounds.max)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         changed.reshape(-1)[slice(None) if chance(rng, 0.2) else rng.integers(array.size)] = element
     return changed
 
