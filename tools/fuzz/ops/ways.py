@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -66,11 +67,12 @@ def has_reference(case: Case) -> bool:
 
 
 def by_reference(case: Case) -> list[Array]:
+    """With subnormals flushed, as they are in a run."""
     built = Built(case, "value")
     values: dict[rt.Tensor, Any] = {}
     for node in built.graph.operations:
         given = [values[tensor] for tensor in node.inputs]
-        outputs = call_in_standard_mode(True, evaluate_op, node, given)  # flushing subnormals
+        outputs = call_in_standard_mode(True, functools.partial(evaluate_op, node), given)
         values.update(zip(node.outputs, outputs, strict=True))
     results = built.applied.results
     return _as_promised(results, [values[tensor] for tensor in results])
