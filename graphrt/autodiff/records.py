@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record
 from graphrt.ir import op_types, registry
+from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
@@ -27,6 +28,8 @@ def record_of(op: Operation, edits: Edits) -> Record:
     """The record of a node. Differentiating a loop, branch or call changes it through `edits`."""
     if op.inputs:
         op._check_signature()  # a file's nodes have not been, and the rules count on it
+    if op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS):
+        apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # its functions must fit it
     backward = _special_backward(op, edits)
     return Record(op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name)
 

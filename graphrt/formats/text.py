@@ -43,9 +43,11 @@ def to_binary(text: bytes, name: str) -> bytes:
         # every field of a graph, so there an unknown one is a slip to report.
         decoded = text.decode("utf-8", "surrogateescape")
         text_format.Parse(decoded, message, allow_unknown_field=name != "Graph")
-    except (text_format.ParseError, ValueError, RecursionError) as fault:
+    except (text_format.ParseError, ValueError, RecursionError, SystemError) as fault:
+        # A SystemError is protobuf failing to look up a name that is not UTF-8.
+        cause = "a name is not UTF-8" if isinstance(fault, SystemError) else _describe(fault)
         raise DataLossError(
-            f"its text is truncated or malformed: {_describe(fault)}.",
+            f"its text is truncated or malformed: {cause}.",
             "correct that line, or export the file again.",
         ) from None
     return message.SerializeToString()

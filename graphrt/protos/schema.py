@@ -80,7 +80,14 @@ def undeclared_fields(message: Message) -> bytes:
     """The fields of `message` that its schema does not declare, serialized. Empties `message`."""
     for name in message.DESCRIPTOR.fields_by_name:
         message.ClearField(name)
-    return message.SerializeToString()
+    if serialized := message.SerializeToString():
+        from google.protobuf.unknown_fields import UnknownFieldSet
+
+        # protobuf takes a declared field of the wrong wire type for an unknown one.
+        for field in UnknownFieldSet(message):
+            if declared := message.DESCRIPTOR.fields_by_number.get(field.field_number):
+                raise corrupt(f"a {message.DESCRIPTOR.name} in it has a damaged {declared.name!r}")
+    return serialized
 
 
 def _describe(text: str) -> Message:

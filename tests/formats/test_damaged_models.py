@@ -83,6 +83,26 @@ def test_a_node_with_too_many_inputs_is_neither_differentiated_nor_fed(load):
         rt.Session(loaded).run("z:0", {"z:0": 1})
 
 
+def test_a_branch_that_does_not_fit_is_not_differentiated(load):
+    arms = {"then_branch": FuncRef("leaf"), "else_branch": FuncRef("leaf")}
+    wide = node("y", "If", "x", "x", "x", Tcond=F32, Tin=[F32] * 2, Tout=[F32], **arms)
+    loaded = load(graph(wide, functions=HELPERS))
+    with pytest.raises(errors.InvalidArgumentError, match="'leaf' takes"):
+        rt.gradients(loaded.tensor("y"), loaded.tensor("x"))
+
+
+def test_a_field_of_the_wrong_wire_type_is_not_dropped(load):
+    damaged = node("y", "NoOp")
+    damaged.MergeFromString(bytes([3 << 3, 7]))  # a number where an input should be
+    with pytest.raises(errors.DataLossError, match="damaged 'input'"):
+        load(graph(damaged))
+
+
+def test_a_name_in_text_that_is_not_utf_8(load):
+    with pytest.raises(errors.DataLossError, match="malformed"):
+        load(b'node { name: "x" op: "NoOp" attr { key: "_t" value { type: \xb7 } } }')
+
+
 def test_an_unreadable_constant_passes_through_the_optimizer(load):
     entry = BINARY.Attr(key="value", value={"tensor": {"dtype": 11}})
     quantized = node("y", "Const", dtype=F32)
