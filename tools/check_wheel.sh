@@ -49,13 +49,14 @@ try_wheel() {
 }
 
 run_tests() {
+    sed -i '/^fsspec/d' versions.txt  # each s3fs needs the fsspec of its own date
     # The exact pins only spare pip a long search, and do not suit an old s3fs.
     listed "['project']['optional-dependencies']['test']" | grep -v -e ^graphrt -e == |
         uv pip install --quiet --python user --constraints versions.txt --requirements - \
             "${wheel}[distributed,s3,special]"
-    rm -r sdist/graphrt
+    find sdist/graphrt -name '*.py' -delete  # so that only the installed package can be imported
     cd sdist
-    ../user/bin/python -m pytest "$@"
+    "$work/user/bin/python" -m pytest "$@"
 }
 
 build

@@ -48,6 +48,8 @@ def _capsule_of(source: Any) -> Any:
     try:
         return source.__dlpack__(max_version=_VERSION)
     except TypeError:  # a producer from before DLPack had versions
+        if isinstance(source, np.ndarray) and not source.flags.writeable:
+            source = source.copy()  # NumPy 2.0 has no way to lend what is read-only
         return source.__dlpack__()
 
 

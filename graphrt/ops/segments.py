@@ -128,9 +128,12 @@ class _Unsorted(_Segments):
     def identity(self) -> Any:
         if self.reduction in ("Sum", "Prod"):
             return self.reduction == "Prod"
-        import ml_dtypes
+        describe: Any = np.iinfo if self.T.is_integer else np.finfo
+        if self.T.name == "bfloat16":
+            import ml_dtypes
 
-        limits = (ml_dtypes.iinfo if self.T.is_integer else ml_dtypes.finfo)(self.T.numpy)
+            describe = ml_dtypes.finfo
+        limits = describe(self.T.numpy)
         return limits.min if self.reduction == "Max" else limits.max
 
 

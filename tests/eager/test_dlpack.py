@@ -49,7 +49,11 @@ def test_other_layouts_are_copied():
         assert_array_equal(rt.from_dlpack(view) + 0, view)
     deep = array.reshape((1,) * 9 + (-1,))
     assert_array_equal(np.from_dlpack(rt.from_dlpack(deep)), deep, strict=True)
-    tensor = rt.constant(array)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it cannot ask for one")
+def test_a_consumer_may_ask_for_a_copy():
+    tensor = rt.constant(np.arange(120.0))
     assert not np.shares_memory(np.from_dlpack(tensor, copy=True), np.from_dlpack(tensor))
 
 

@@ -131,9 +131,10 @@ def as_text(data):
 
 
 def as_saved_model(data):
-    x, y = ({"name": name, "dtype": F32.number} for name in ("x:0", "y:0"))
-    signatures = {"serving_default": {"inputs": {"x": x}, "outputs": {"y": y}}}
-    meta = BINARY.MetaGraph(graph_def=data, signature_def=signatures)
+    meta = BINARY.MetaGraph(graph_def=data)
+    signature = meta.signature_def["serving_default"]
+    for info, name in (signature.inputs["x"], "x:0"), (signature.outputs["y"], "y:0"):
+        info.name, info.dtype = name, F32.number
     return BINARY.SavedModel(saved_model_schema_version=1, meta_graphs=[meta]).SerializeToString()
 
 

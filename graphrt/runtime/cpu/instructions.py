@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphrt._kernels import CODES, call_in_standard_mode
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
@@ -17,6 +19,11 @@ from graphrt.runtime.cpu.selection import Native, select_kernel
 from graphrt.runtime.cpu.strings import with_string_shortcut
 
 _SCALAR_NAMES = {"AddV2": "Add", "RealDiv": "Div", "TruncateDiv": "Div", "SelectV2": "Select"}
+
+# References run with subnormals flushed. If an older NumPy first describes a type then, it warns,
+# and tells the whole process ever after that the smallest subnormal is 0.
+np.finfo(np.float32)
+np.finfo(np.float64)
 
 
 def add_instruction(
