@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
