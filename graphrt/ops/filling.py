@@ -138,10 +138,13 @@ class Tile:
 
     def evaluate(self, xp: ArrayModule, value: Array, multiples: Array) -> Array:
         pairs = list(zip(multiples.tolist(), value.shape, strict=True))
+        sizes = [count * size for count, size in pairs]
+        if 0 in sizes:
+            return blank(xp, sizes, value.dtype)
         # Broadcasting checks the size for overflow, on which `np.tile` can crash.
         spread = value.reshape([size for _, old in pairs for size in (1, old)])
         repeated = xp.broadcast_to(spread, [size for pair in pairs for size in pair])
-        return repeated.reshape([count * size for count, size in pairs])
+        return repeated.reshape(sizes)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         value, multiples = forward.inputs

@@ -34,11 +34,18 @@ def _through_softmax(probabilities: Value, grad: Value) -> Value:
     return (grad - ops.Sum(grad * probabilities, -1, keep_dims=True)) * probabilities
 
 
+def _whole_logits(forward: Call) -> Value:
+    """The logits of a cross entropy, as they were broadcast against its labels."""
+    logits, like = forward.inputs[0], forward.outputs[1]
+    is_whole = logits.shape == like.shape and like.shape.is_fully_defined()
+    return logits if is_whole else ops.BroadcastTo(logits, forward.shape_of(like))
+
+
 def _by_logits(forward: Call, of_loss: Value, of_backprop: Value) -> Value:
     """The gradient of a cross entropy, whose second result has a gradient only at second order."""
     terms = [] if of_loss is None else [ops.ExpandDims(of_loss, -1) * forward.outputs[1]]
     if of_backprop is not None:
-        terms.append(_through_softmax(ops.Softmax(forward.inputs[0]), of_backprop))
+        terms.append(_through_softmax(ops.Softmax(_whole_logits(forward)), of_backprop))
     return sum(terms[1:], terms[0])
 
 
@@ -93,7 +100,7 @@ class SoftmaxCrossEntropyWithLogits(_OnLogits):
             return by_logits, None
         terms = [] if of_backprop is None else [of_backprop]
         if of_loss is not None:
-            terms.append(ops.ExpandDims(of_loss, -1) * ops.LogSoftmax(logits))
+            terms.append(ops.ExpandDims(of_loss, -1) * ops.LogSoftmax(_whole_logits(forward)))
         return by_logits, forward.unbroadcast(-sum(terms[1:], terms[0]), labels)
 
 

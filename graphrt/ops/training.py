@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
+from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, OpClass, one_of
@@ -296,6 +296,8 @@ class FtrlV2(_Optimizer):
 
     def step(self, xp: ArrayModule, *inputs: Array) -> _State:
         var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power = inputs
+        if self.T.is_integer:
+            raise UnimplementedError("it cannot step integers.", "use a float variable.")
         _require(lr > 0 or (lr == 0 and self.multiply_linear_by_lr), "lr above 0")
         _require(l1 >= 0 and l2 >= 0 and l2_shrinkage >= 0, "l1, l2 and l2_shrinkage at 0 or more")
         _require(lr_power <= 0, "lr_power at 0 or less")

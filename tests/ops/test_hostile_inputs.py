@@ -158,6 +158,17 @@ def test_an_empty_mel_band_reads_no_bin():
     assert with_nan.tolist() == without.tolist()
 
 
+def test_nothing_can_be_tiled_any_number_of_times():
+    assert run("Tile", ONE[:0], long([2**63 - 1])).shape == (0,)
+
+
+def test_the_gradient_by_labels_sees_the_logits_broadcast():
+    with rt.Graph() as graph:
+        labels = rt.constant([[0.5, 0.5]])
+        (found,) = rt.gradients(ops.SoftmaxCrossEntropyWithLogits([[3.0]], labels)[0], labels)
+    np.testing.assert_allclose(rt.Session(graph).run(found), np.log([[2, 2]]), 1e-6)
+
+
 def test_many_axes_are_served_or_refused():
     def scattered(rank):
         ones = np.ones([1] * rank, np.int32)

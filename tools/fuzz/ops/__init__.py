@@ -30,6 +30,7 @@ Outcome = list[Array] | Error
 _TENSOR_BYTES = 1 << 18  # low, so that a size is either refused or quickly served
 _MOST_BYTES = 64 * _TENSOR_BYTES
 _TAKEN_ON_TRUST = ("LoopCond", "PlaceholderWithDefault")  # no step of a plan checks their shapes
+_MAY_CHANGE_NOTHING = ("BroadcastTo", "Reshape")
 _TOLD = ["value", "shape", "rank", "nothing"]
 _TOLERANCES = {2: 5e-2, 4: 1e-3, 8: 1e-3, 16: 1e-6}  # by item size; 8 is complex64's too
 
@@ -82,10 +83,18 @@ def _run_all_ways(case: Case, rng: random.Random) -> Outcome:
         raise AssertionError(f"{difference}, the second time by {chosen[1].args[1:] or 'eager'}")
     if case.definition._declaration.gradient and isinstance(first, list) and rng.random() < 0.3:
         gradient = attempt(functools.partial(ways.differentiate, case, rng.choice(_TOLD)))
-        is_wrong = isinstance(gradient, InvalidArgumentError) and not case.spoilt
-        if is_wrong and "which this op does not take" not in str(gradient):  # as in TensorFlow
+        if isinstance(gradient, InvalidArgumentError) and _must_differentiate(
+            case, first, gradient
+        ):
             raise AssertionError(f"it runs, but its gradient does not: {gradient}")
     return first
+
+
+def _must_differentiate(case: Case, results: list[Array], error: Error) -> bool:
+    """Ops check little of empty tensors, and TensorFlow too has no gradient in the other cases."""
+    arrays = [*results, *(given.value for given in case.inputs)]
+    is_excused = any(words in error.cause for words in ("does not take", "not invertible"))
+    return not (case.spoilt or is_excused) and all(array.size for array in arrays)
 
 
 def attempt(way: Callable[[], list[Array]]) -> Outcome:
@@ -109,6 +118,8 @@ def disagreement(case: Case, first: Outcome, second: Outcome) -> str | None:
         error = first if isinstance(first, Error) else second
         if isinstance(error, ResourceExhaustedError) or "compute on at most" in str(error):
             return None  # the ways need different intermediates
+        if isinstance(second, list) and _may_be_dropped(case, second, error):
+            return None
         return f"it gave {first!r} and then {second!r}"
     is_random = case.attrs.get("seed") == case.attrs.get("seed2") == 0
     # Which of NaN, an infinity or a rounding error comes out depends on the order of operations.
@@ -120,6 +131,13 @@ def disagreement(case: Case, first: Outcome, second: Outcome) -> str | None:
         if a.shape != b.shape or not (is_free or _is_close(a, b, is_inexact)):
             return f"it gave {a!r} and then {b!r}"
     return None
+
+
+def _may_be_dropped(case: Case, results: list[Array], error: Error) -> bool:
+    """The optimizer removes a node that, if it is valid at all, can only give its input back."""
+    if case.definition.name not in _MAY_CHANGE_NOTHING:
+        return "does not work" in error.cause
+    return bool(case.inputs[0].kind) or results[0].shape == case.inputs[0].value.shape
 
 
 def _is_close(a: Array, b: Array, is_inexact: bool) -> bool:
