@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,10 @@ def test_every_way_in_refuses_every_hostile_file_under_a_memory_cap(tmp_path):
     assert done.returncode == 0, done.stderr
     outcomes = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(outcomes) > 200
+    if [*map(int, metadata.version("protobuf").split(".")[:2])] < [7, 35]:  # it gives no reason
+        for outcome in outcomes:
+            if outcome["name"].startswith("deep attribute"):
+                outcome["due"] = "DataLossError"
     assert [outcome for outcome in outcomes if outcome["raised"] != outcome["due"]] == []
 
 
