@@ -84,7 +84,7 @@ def undeclared_fields(message: Message) -> bytes:
         from google.protobuf.unknown_fields import UnknownFieldSet
 
         # protobuf takes a declared field of the wrong wire type for an unknown one.
-        for field in UnknownFieldSet(message):
+        for field in UnknownFieldSet(message):  # type: ignore[attr-defined]
             if declared := message.DESCRIPTOR.fields_by_number.get(field.field_number):
                 raise corrupt(f"a {message.DESCRIPTOR.name} in it has a damaged {declared.name!r}")
     return serialized

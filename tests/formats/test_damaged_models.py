@@ -103,6 +103,16 @@ def test_a_name_in_text_that_is_not_utf_8(load):
         load(b'node { name: "x" op: "NoOp" attr { key: "_t" value { type: \xb7 } } }')
 
 
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_switch_on_a_constant_that_is_no_scalar(load, optimize):
+    switch = node("s", "Switch", "p", "p", T=rt.bool)
+    loaded = load(
+        graph(const("p", [1, 0], rt.bool), switch, node("y", "Identity", "s:1", T=rt.bool))
+    )
+    with pytest.raises(errors.InvalidArgumentError, match="scalar"):
+        rt.Session(loaded, optimize).run("y:0")
+
+
 def test_an_unreadable_constant_passes_through_the_optimizer(load):
     entry = BINARY.Attr(key="value", value={"tensor": {"dtype": 11}})
     quantized = node("y", "Const", dtype=F32)

@@ -223,7 +223,9 @@ class _Dataflow:
         code.copy(self._flag(selector), scalar_selector(code, chosen, op, selector))
         self.writer.consume(chosen)
         if data is None:
-            return
+            if all(output.known.constant is not None for output in op.outputs):
+                return
+            data = code.slot_or_constant(data, op.inputs[0])  # its shape rule refused the node
         if data in code.scalar_slots:
             for output in op.outputs:
                 self.body.define(output, data)
