@@ -142,3 +142,12 @@ def as_dtype(value: Any) -> DType:
     raise InvalidArgumentError(
         f"{value!r} is not a dtype that graphrt has.", "use one such as graphrt.float32."
     )
+
+
+def number_range(dtype: np.dtype[Any]) -> Any:
+    """`numpy.iinfo` or `numpy.finfo`, for bfloat16 too."""
+    if dtype.name != "bfloat16":
+        return np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)

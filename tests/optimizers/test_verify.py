@@ -287,3 +287,17 @@ def test_a_loop_that_ends_only_for_factors_above_one_is_verified(monkeypatch):
         (z,) = rt.while_loop(lambda v: v < 100.0, lambda v: [v * x], [ops.Square(x)])
     with pytest.raises(errors.InternalError, match="square_by_doubling"):
         rt.optimize(graph, z, passes=square_by_doubling, verify=True)
+
+
+def test_an_empty_result_of_strings_does_not_hide_a_fault():
+    with rt.Graph() as graph:
+        ops.Identity(np.array([], object), name="words")
+        ops.Identity(dense(rt.placeholder(rt.float32, [2, 6])), name="y")
+    drop_product = rule(pat.MatMul(X, A))(lambda x: x)
+    assert "'y:0' was" in fault_of(drop_product, graph, ["words:0", "y:0"]).message
+
+
+def test_an_input_past_the_limit_is_not_made_up():
+    graph = graph_of(lambda x: ops.Neg(ops.Neg(x)), [2**20, 2**20])
+    with pytest.raises(errors.ResourceExhaustedError, match="tensor_bytes"):
+        rt.optimize(graph, "y:0", verify=True)

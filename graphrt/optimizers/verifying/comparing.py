@@ -39,21 +39,13 @@ def difference(old: Array, new: Array, promise: Promise, shaken: Sequence[Any] =
     if old.dtype.kind != "O" and old.tobytes() == new.tobytes():
         return None
     errors = _errors(old, new, promise)
-    wrong = errors > max((_errors(old, other, promise).max() for other in shaken), default=0)
+    moves = (_errors(old, other, promise).max(initial=0) for other in shaken)
+    wrong = errors > max(moves, default=0)
     if not wrong.any():
         return None
     at = tuple(map(int, np.unravel_index(np.argmax(np.where(wrong, errors, 0)), old.shape)))
     where = f" at {list(at)} ({wrong.sum()} of {wrong.size} elements differ)" if at else ""
     return f"was {old[at]!s}, and is now {new[at]!s}{where}"
-
-
-def limits(dtype: DType) -> Any:
-    """`numpy.finfo`, for bfloat16 too."""
-    if dtype is not dtypes.bfloat16:
-        return np.finfo(dtype.numpy)
-    import ml_dtypes
-
-    return ml_dtypes.finfo(dtype.numpy)
 
 
 def _errors(old: Array, new: Array, promise: Promise) -> Array:
@@ -72,7 +64,7 @@ def _errors(old: Array, new: Array, promise: Promise) -> Array:
 
 
 def _float_errors(old: Array, new: Array, dtype: DType, promise: Promise, scale: float) -> Array:
-    smallest = float(limits(dtype).smallest_normal)
+    smallest = float(dtypes.number_range(dtype.numpy).smallest_normal)
     a, b = _flushed(old, smallest), _flushed(new, smallest)
     distance = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
     share = 0 if promise is Promise.BITS else TOLERANCE[dtype]

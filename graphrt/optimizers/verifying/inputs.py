@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir.dtypes import DType
+from graphrt import limits
+from graphrt.ir.dtypes import DType, number_range
 from graphrt.ir.values import Array
-from graphrt.optimizers.verifying.comparing import limits
 
 Dims = tuple[int, ...]
 Random = np.random.Generator
@@ -71,6 +71,7 @@ def varied_styles(constants: Sequence[float]) -> list[Style]:
 
 
 def make_value(dtype: DType, dims: Dims, style: Style, rng: Random) -> Array:
+    limits.check_tensor(dims, dtype.itemsize)
     if dtype.is_integer:
         bounds = np.iinfo(dtype.numpy)
         low, high = max(style.integers[0], bounds.min), min(style.integers[1], bounds.max)
@@ -84,5 +85,5 @@ def make_value(dtype: DType, dims: Dims, style: Style, rng: Random) -> Array:
     for part in (value.real, value.imag) if dtype.is_complex else (value,):
         drawn = np.asarray(style.draw(rng, dims))
         with np.errstate(over="ignore"):
-            part[...] = drawn * (np.abs(drawn) >= float(limits(dtype).smallest_normal))
+            part[...] = drawn * (np.abs(drawn) >= float(number_range(dtype.numpy).smallest_normal))
     return value
