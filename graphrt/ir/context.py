@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from graphrt import forking
 from graphrt.errors import InvalidArgumentError, PermissionDeniedError
-from graphrt.files import Location, PathLike, as_path, is_within
+from graphrt.files import Location, PathLike, as_path, expanded, is_within
 from graphrt.ir.codec import Codec
 from graphrt.kernels import convert
 from graphrt.kernels.storage import Epoch
@@ -24,7 +24,7 @@ class Context:
         self, readable: Iterable[PathLike] = (), writable: Iterable[PathLike] = ()
     ) -> None:
         self.resources: dict[Hashable, Any] = {}
-        self._writable = [as_path(path).resolve() for path in writable]
+        self._writable = [expanded(path).resolve() for path in writable]
         self._readable = [as_path(path).resolve() for path in readable] + self._writable
         self._lock = forking.lock()
         self.epoch = Epoch()  # moves on when a variable changes in a way that may outdate a plan

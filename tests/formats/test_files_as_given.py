@@ -117,6 +117,19 @@ def test_saving_under_the_home_folder(tmp_path, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["g.pb", "run"]
 
 
+def test_allowing_a_folder_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with rt.Graph() as graph:
+        prefix = rt.placeholder(rt.string, [])
+        save = ops.SaveV2(prefix, ["v"], [""], [rt.constant(2)])
+    session = rt.Session(graph, allow_paths=["~/run"])
+    session.run(save, {prefix: str(tmp_path / "run" / "m")})
+    assert rt.CheckpointReader("~/run/m").get_tensor("v") == 2
+    with pytest.raises(errors.PermissionDeniedError):  # in a graph, ~ is a plain name
+        session.run(save, {prefix: "~/run/m"})
+
+
 def test_a_folder_whose_name_is_not_utf8(tmp_path):
     folder = shutil.copytree(FILES / "module", tmp_path / os.fsdecode(b"caf\xe9"))
     look_up = rt.load_saved_model(os.fsencode(folder)).signatures["look_up"]
