@@ -13,6 +13,7 @@ from graphrt.ir.function import rename_callees, unique_function_name
 from graphrt.ir.graph import VALID_NAME, Graph
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import dtype_as_used, find
+from graphrt.ir.walk import ENTER
 
 _COLOCATED = "loc:@"
 
@@ -128,7 +129,7 @@ def _move_functions(source: Graph, graph: Graph) -> None:
 def _prefix_names_in_attributes(source: Graph, prefix: str) -> None:
     """Keeps two imports of one graph from sharing a TF1 loop's frame, or a colocation."""
     for op in source:
-        if op.type in ("Enter", "RefEnter"):
+        if op.type in ENTER:
             op.set_attr("frame_name", prefix + op.attrs["frame_name"])
         if isinstance(groups := op.attrs.get("_class"), list):
             moved = [str(group).replace(_COLOCATED, _COLOCATED + prefix, 1) for group in groups]

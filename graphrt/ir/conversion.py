@@ -13,7 +13,7 @@ import numpy as np
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.values import Array, check_expansion
+from graphrt.ir.values import Array, check_broadcast
 
 # Each kind converts to those after it; the other way would lose the fraction or imaginary part.
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -37,7 +37,7 @@ def to_array(value: Any, dtype: DType | None = None, *, truncate: bool = False) 
         raise _not_convertible(value, dtype)
     if array.dtype == dtype.numpy:
         return array
-    check_expansion(array, dtype.itemsize)
+    check_broadcast(array, dtype.itemsize)
     if array.dtype.kind in "SUOT" or (dtype.is_integer and _may_be_rounded(value, array)):
         return _parse_items(value, dtype, truncate)
     return _cast(value, array, dtype, truncate)
@@ -136,7 +136,7 @@ def _cast(value: Any, array: Array, dtype: DType, truncate: bool) -> Array:
 
 def _to_strings(value: Any) -> Array:
     if isinstance(value, np.ndarray):
-        check_expansion(value, 0)
+        check_broadcast(value, 0)
     array = _as_given(value, object).copy(order="C")
     flat = array.reshape(-1)
     for index, item in enumerate(flat):

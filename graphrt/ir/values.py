@@ -59,14 +59,14 @@ def frozen(array: Array) -> Array:
 def dense_copy(array: Array) -> Array:
     """An aligned copy in C order."""
     array = np.asarray(array)
-    check_expansion(array, array.itemsize)
+    check_broadcast(array, array.itemsize)
     try:
         return array.copy(order="C")
     except MemoryError as fault:
         raise limits.as_error(fault) from None
 
 
-def check_expansion(array: Array, itemsize: int) -> None:
+def check_broadcast(array: Array, itemsize: int) -> None:
     """A broadcast takes no memory until it is copied."""
     if 0 in array.strides:
         limits.check_tensor(array.shape, itemsize)

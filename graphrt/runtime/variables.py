@@ -12,6 +12,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import WHILE
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.walk import DATAFLOW_CONTROL, ENTER, ancestors
@@ -128,7 +129,7 @@ def _flags_of_loops(
 
     They are those that a condition reads, and the bools, integers and scalars that a body reads.
     """
-    loops = [op for op in ops if op.type in ("While", "StatelessWhile")]
+    loops = [op for op in ops if op.type in WHILE]
     in_loops = {function.graph for function in called_functions(loops)}
     conditions = [op.graph.functions[op.attrs["cond"].name].graph for op in loops]
     callees = called_functions([op for graph in conditions for op in graph])
