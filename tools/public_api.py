@@ -56,7 +56,7 @@ HANDED_OUT = {
     "runtime.plan": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel Signature",
 }
-# Working parts of graphrt, of which users are promised only these members.
+# Working parts of graphrt, of which users are promised only these members. docs/api.md says so.
 IN_PART = {
     "Apply": {"__getitem__"},
     "PreparedOp": {"attrs", "input_dtypes", "name", "output_dtypes", "type"},
@@ -111,7 +111,7 @@ def members(cls: type) -> dict[str, Any]:
 
 
 def current() -> dict[str, str]:
-    return dict([*_names(), *_classes(), *_commands(), *_settings(), *_ops()])
+    return dict([*_names(), *_classes(), *_commands(), *_settings(), *_metrics(), *_ops()])
 
 
 def listed() -> dict[str, str]:
@@ -216,6 +216,14 @@ def _settings() -> Entries:
     header = Path(rt.plugin_include_dir(), "graphrt_device.h").read_text()
     name, version = re.search(r"#define (\w+_ABI_VERSION) (\d+)", header).groups()
     yield f"graphrt_device.h {name}", f" = {version}"
+
+
+def _metrics() -> Entries:
+    """Each series of the runtime's, as a dashboard selects it. A histogram's limits may change."""
+    for family in rt.monitoring._RuntimeCollector().collect():
+        for sample in family.samples:
+            labels = ",".join(f'{k}="{v}"' for k, v in sample.labels.items() if k != "le")
+            yield f"metric {sample.name}{labels and f'{{{labels}}}'}", f" = {family.type}"
 
 
 def _ops() -> Entries:
