@@ -157,6 +157,13 @@ def block(array: Array, slices: Iterable[slice]) -> Array:
     return array[index]
 
 
+def pad_with(xp: ArrayModule, value: Array, paddings: Array, filler: Array) -> Array:
+    borders = list(zip(value.shape, paddings.tolist(), strict=True))
+    result = xp.full([size + sum(pair) for size, pair in borders], filler, value.dtype)
+    block(result, [slice(before, before + size) for size, (before, _) in borders])[...] = value
+    return result
+
+
 def leading_rows(data: Array, indices: Array) -> Array:
     """`data`, whose shape starts with that of `indices`, with one row for each index."""
     return data.reshape(indices.size, *data.shape[indices.ndim :])

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir.calls import Call, Value
@@ -13,7 +15,15 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape, product
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE_32, divide_evenly, int_pairs, int_vector, sum_dims
+from graphrt.ops._arrays import (
+    INDEX_TYPE_32,
+    blank,
+    divide_evenly,
+    int_pairs,
+    int_vector,
+    pad_with,
+    sum_dims,
+)
 
 
 def _block_sizes(block_shape: Known) -> list[Dim] | None:
@@ -52,7 +62,8 @@ def _unbatched_shape(shape: Shape, block: Sequence[Dim] | None, crops: Known) ->
 def _space_to_batch(xp: ArrayModule, value: Array, block: list[int], paddings: Array) -> Array:
     count = len(block)
     batch, rest = value.shape[0], value.shape[1 + count :]
-    padded = xp.pad(value, [(0, 0), *paddings.tolist(), *[(0, 0)] * len(rest)])
+    borders = np.array([(0, 0), *paddings.tolist(), *[(0, 0)] * len(rest)])
+    padded = pad_with(xp, value, borders, blank(xp, (), value.dtype))
     space = [size // step for size, step in zip(padded.shape[1:], block, strict=False)]
     cut = padded.reshape(
         batch, *(n for pair in zip(space, block, strict=True) for n in pair), *rest

@@ -10,7 +10,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import INDEX_TYPE_32, blank, block, int_pairs, sum_dims
+from graphrt.ops._arrays import INDEX_TYPE_32, blank, int_pairs, pad_with, sum_dims
 
 _Border = tuple[Dim, Dim, Dim]  # an axis's size, and the padding before and after it
 
@@ -34,13 +34,6 @@ def _padded(borders: list[_Border] | None) -> Shape:
     return UNKNOWN if borders is None else Shape([sum_dims(*border) for border in borders])
 
 
-def _pad_with(xp: ArrayModule, value: Array, paddings: Array, filler: Array) -> Array:
-    borders = list(zip(value.shape, paddings.tolist(), strict=True))
-    result = xp.full([size + sum(pair) for size, pair in borders], filler, value.dtype)
-    block(result, [slice(before, before + size) for size, (before, _) in borders])[...] = value
-    return result
-
-
 @op("Pad", inputs="input: T, paddings: Tpaddings", outputs="output: T")
 class Pad(_Padding):
     """Adds zeros before and after each axis."""
@@ -49,7 +42,7 @@ class Pad(_Padding):
         return _padded(_borders(value, paddings))
 
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array) -> Array:
-        return _pad_with(xp, value, paddings, blank(xp, (), value.dtype))
+        return pad_with(xp, value, paddings, blank(xp, (), value.dtype))
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return self.inside(grad, *forward.inputs), None
@@ -64,7 +57,7 @@ class PadV2(_Padding):
         return _padded(_borders(value, paddings))
 
     def evaluate(self, xp: ArrayModule, value: Array, paddings: Array, filler: Array) -> Array:
-        return _pad_with(xp, value, paddings, filler)
+        return pad_with(xp, value, paddings, filler)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         value, paddings, _ = forward.inputs

@@ -169,6 +169,10 @@ def test_the_gradient_by_labels_sees_the_logits_broadcast():
     np.testing.assert_allclose(rt.Session(graph).run(found), np.log([[2, 2]]), 1e-6)
 
 
+def test_blocks_of_strings_are_padded_with_strings():
+    assert run("SpaceToBatchND", [[b"a"]], [2], [[0, 1]]).tolist() == [[b"a"], [b""]]
+
+
 def test_many_axes_are_served_or_refused():
     def scattered(rank):
         ones = np.ones([1] * rank, np.int32)
