@@ -4,6 +4,8 @@ A case is drawn valid, so that it reaches its kernel, and then perhaps spoiled. 
 times in one Session, on feeds whose shapes and values change, so that kernels are bound again.
 """
 
+import math
+
 import numpy as np
 
 import graphrt as rt
@@ -120,8 +122,15 @@ def _is_fair_refusal(way, actual, expected):
         return True  # the two need different intermediates
     if not isinstance(actual, Error):
         return way.may_drop_nodes  # and their errors with them
+    if isinstance(expected, Error) or any(map(_is_hollow, expected)):
+        return True
     # As in TensorFlow, a shape rule may refuse ahead of time what an empty input would excuse.
-    return isinstance(expected, Error) or not any(result.size for result in expected)
+    return not any(result.size for result in expected)
+
+
+def _is_hollow(result):
+    """Such a result comes from the shape rule alone, without the reference's own checks."""
+    return result.size == 0 and math.prod(filter(None, result.shape)) * 8 > _TENSOR_BYTES
 
 
 def _compare(case, way, values, actual, expected):

@@ -83,7 +83,8 @@ class Case:
             if _is_stateful(node):
                 first = _flat(made[node])[0]
                 effects = [first if isinstance(first, rt.Operation) else first.op]
-        return [tensor for result in self.results for tensor in _flat(made[result])], effects
+        results = [item for result in self.results for item in _flat(made[result])]
+        return [x for x in results if not isinstance(x, rt.Operation | None)], effects
 
     def __str__(self):
         names = {leaf: f"x{at}" for at, leaf in enumerate(self.leaves)}
