@@ -30,6 +30,7 @@ MOST_AXES = 64  # of a NumPy array
 _CEILINGS = Limits(tensor_bytes=1 << 60, nodes=(1 << 31) - 1, nesting=1000)
 _FRAMES_OF_A_LEVEL = 10  # of Python's stack; a level of nesting takes seven
 _BYTES_OF_A_LIST_ITEM = 128  # of its slot, whether or not it holds a tensor
+_SMALL_RESULT_BYTES = 1 << 28
 _followers: list[Callable[[Limits], None]] = []
 
 
@@ -80,6 +81,25 @@ def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     if size > _current.tensor_bytes:
         sizes = ",".join(map(str, shape))
         raise exceeded("tensor_bytes", f"a tensor of shape [{sizes}] would take {size:,} bytes")
+
+
+def check_text(size: int) -> None:
+    """Refuse strings of `size` bytes in all, if that is more than a tensor may hold."""
+    if size > _current.tensor_bytes:
+        raise exceeded("tensor_bytes", f"the strings would take {size:,} bytes")
+
+
+def check_room(size: int) -> None:
+    """Refuse a result that is larger than the process may ever be, before work on it begins."""
+    if size > _SMALL_RESULT_BYTES:
+        import resource
+
+        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if cap != resource.RLIM_INFINITY and size > cap:
+            raise ResourceExhaustedError(
+                f"there is not enough memory for {size:,} bytes: RLIMIT_AS is {cap:,}.",
+                "use smaller tensors, or give the process more memory.",
+            )
 
 
 def check_list(length: int) -> None:

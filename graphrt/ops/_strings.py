@@ -46,8 +46,8 @@ def vector(items: Sequence[Any], dtype: Any = object) -> Array:
 
 def check_text(size: int) -> None:
     """Refuse to make strings of `size` bytes in all, if that is more than a tensor may hold."""
-    if size > limits.current().tensor_bytes:
-        raise limits.exceeded("tensor_bytes", f"the strings would take {size:,} bytes")
+    limits.check_text(size)
+    limits.check_room(size)
 
 
 def map_strings(function: Callable[[bytes], bytes], strings: Array) -> Array:

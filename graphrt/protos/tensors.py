@@ -125,6 +125,9 @@ def decode_tensor(message: Message) -> Array | LazyArray:
     limits.check_tensor(shape, dtype.itemsize)
     content = message.tensor_content
     if not content:
+        if dtype is dtypes.string and message.string_val:  # the last stands for all the rest
+            repeats = math.prod(shape) - len(message.string_val)
+            limits.check_text(repeats * len(message.string_val[-1]))
         value = _fill(_listed_elements(message, dtype), shape)
     elif dtype is dtypes.string:
         value = _split_strings(content, math.prod(shape)).reshape(shape)

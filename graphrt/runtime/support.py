@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphrt.errors import UnimplementedError, printable
+from graphrt.ir.expansion import check_expansion
 from graphrt.ir.nodes import Operation
 
 
@@ -26,6 +27,8 @@ def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
 
 def check_runnable(ops: list[Operation]) -> None:
     if found := unsupported(ops):
+        # In a copy of a function, a call of itself by name passes for an unknown op.
+        check_expansion(op for nodes in found.values() for op in nodes if op.functions)
         raise UnimplementedError(
             f"the graph needs {len(found)} op{'s' * (len(found) > 1)} that graphrt lacks:",
             "fetch only what does not need them, feed their outputs, or declare them "

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import subprocess
 import sys
 from importlib import metadata
@@ -194,6 +195,39 @@ def test_a_built_graph_is_held_to_the_limits_too():
     limits.configure(nodes=1)
     with past("nodes"):
         run(built)
+
+
+def test_a_repeated_string_counts_at_its_full_length(load):
+    data = graph(const("y", b"a" * 1000, rt.string, [1000]))
+    assert len(data) < 2000
+    limits.configure(tensor_bytes=1_000_000)
+    assert rt.Session(load(data)).run("y:0").tolist() == [b"a" * 1000] * 1000
+    limits.configure(tensor_bytes=900_000)
+    with past("tensor_bytes"):
+        load(data)
+
+
+@pytest.mark.parametrize("callees", ["f", "gf"])
+def test_recursion_by_name_is_not_taken_for_an_unknown_op(load, callees):
+    functions = [
+        function(name, "n:r:0", node("n", callee, "a"))
+        for name, callee in zip("fg", callees, strict=False)
+    ]
+    with pytest.raises(errors.UnimplementedError, match="calls itself"):
+        run(load(graph(node("y", "f", "x"), functions=functions)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ops.Pow(np.full([2**13, 1], 1j), np.full(2**12, 1j)),
+        lambda: ops.AsString(np.zeros(2**14, np.int32), width=2**15),
+    ],
+)
+def test_a_result_larger_than_the_address_space_is_not_begun(monkeypatch, make):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (2**28, 2**28))
+    with pytest.raises(errors.ResourceExhaustedError, match="RLIMIT_AS is 268,435,456"):
+        make()
 
 
 def test_a_short_stack_is_reported(load):
