@@ -52,6 +52,9 @@ cdef class Storage:
 
     def renew_lock(self):
         """For a forked child, which cannot let go of what its parent's thread took."""
+        global awaited
+        if awaited == <void*>self:  # by a thread that is not there
+            awaited = NULL
         cdef pthread_mutexattr_t recursive
         pthread_mutexattr_init(&recursive)
         pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE)

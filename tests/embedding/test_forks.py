@@ -236,3 +236,30 @@ def test_a_thread_may_plan_after_the_main_one_has_ended():
         threading.Thread(target=later).start()
     """)
     assert answer == "400.0"
+
+
+def test_a_child_does_not_give_way_to_a_thread_that_waited_in_the_parent():
+    run_script("""
+        import resource
+        with rt.Graph() as graph:
+            count = rt.Variable(0)
+            step = count.assign_add(1)
+        session = rt.Session(graph)
+        session.run(count.initializer)
+        call, (variable,) = session.make_callable(step, []), session._context.resources.values()
+
+        def wait_for_it():
+            with variable.lock:
+                pass
+
+        def never_sleeps():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+            counts = [call() for _ in range(1000)]
+            sleeps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before
+            return counts[-1] == 1000 and sleeps < 500
+
+        with variable.lock:
+            threading.Thread(target=wait_for_it).start()
+            time.sleep(0.1)
+            assert works_in_child(never_sleeps)
+    """)
