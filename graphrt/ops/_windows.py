@@ -14,6 +14,7 @@ import numpy as np
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule
+from graphrt.ir.dtypes import number_range
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import blank
@@ -192,13 +193,8 @@ class Window(NamedTuple):
 
 def lowest(dtype: np.dtype[Any]) -> float:
     """The least finite value, from which TensorFlow starts the maximum of a window."""
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min
-    if dtype.name == "bfloat16":
-        import ml_dtypes
-
-        return float(ml_dtypes.finfo(dtype).min)
-    return float(np.finfo(dtype).min)
+    least = number_range(dtype).min
+    return least if dtype.kind in "iu" else float(least)
 
 
 def _spatial_padding(

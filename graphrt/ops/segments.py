@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-
 from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
@@ -130,13 +128,8 @@ class _Unsorted(_Segments):
     def identity(self) -> Any:
         if self.reduction in ("Sum", "Prod"):
             return self.reduction == "Prod"
-        describe: Any = np.iinfo if self.T.is_integer else np.finfo
-        if self.T.name == "bfloat16":
-            import ml_dtypes
-
-            describe = ml_dtypes.finfo
-        limits = describe(self.T.numpy)
-        return limits.min if self.reduction == "Max" else limits.max
+        bounds = dtypes.number_range(self.T.numpy)
+        return bounds.min if self.reduction == "Max" else bounds.max
 
 
 class _Selected(_Segments):
