@@ -15,6 +15,7 @@ MAX_RANK = 8  # of a tensor that kernels can read
 _SLICES = frozenset({"Slice", "StridedSlice", "Split", "SplitV", "Unpack"})
 _PADS = frozenset({"Pad", "PadV2"})
 VIEWS = _SLICES | _PADS | {*RESHAPE, "Roll"}
+_MOST_PARTS = 256  # of a split, since finding each part's start walks over those before it
 
 _Range = tuple[int, int, int] | None  # start, step and length; None takes the whole axis
 
@@ -62,6 +63,8 @@ def window_of(tensor: Tensor, inner: Window | None) -> Window | None:
     if inner is None or inner.wraps or dims is None or len(dims) > MAX_RANK:
         return None
     if len(settings) != len(op.inputs) - 1 or any(value is None for value in settings):
+        return None
+    if op.type in ("Split", "SplitV") and len(op.outputs) > _MOST_PARTS:
         return None
     if op.type == "Roll":
         return _roll(inner, op) if inner == Window.whole(viewed(op)) else None

@@ -5,6 +5,7 @@ import graphrt as rt
 from graphrt import ops
 from graphrt.optimizers import Item
 from graphrt.optimizers.lowering.fuse import fuse
+from graphrt.optimizers.lowering.windows import Window, window_of
 from graphrt.optimizers.validate import check_structure
 from tests.optimizers.pass_support import run_plainly, types_in
 
@@ -59,3 +60,14 @@ def test_a_live_value_is_not_fused_with_one_that_may_be_dead(graph):
         taken = ops.Switch(graph.tensor("x:0"), rt.placeholder(rt.bool, []))[1]
         ops.Mul(graph.tensor("a:0"), taken, name="d")
     assert fuse_named(graph, "ad", ["a:0", "d:0"]) is None
+
+
+@pytest.mark.parametrize(("parts", "is_window"), [(256, True), (257, False)])
+def test_only_a_split_into_few_parts_is_read_through_windows(parts, is_window):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [parts, 2])
+        last = ops.Split(0, x, num_split=parts)[-1]
+        y = last * 2.0 + 1.0
+    assert (window_of(last, Window.whole(x)) is not None) == is_window
+    value = np.arange(2 * parts, dtype=np.float32).reshape(parts, 2)
+    assert (rt.Session(graph).run(y, {x: value}) == value[-1:] * 2 + 1).all()
