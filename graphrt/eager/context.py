@@ -38,6 +38,10 @@ class EagerContext(Context):
         self._by_scopes: dict[tuple[str, ...], Device | None] = {}
         self._changing = forking.lock()
 
+    def drop(self, resource: object) -> bool:
+        super().drop(resource)
+        return True  # one without a shared name is not listed, and lasts as long as its handle
+
     @property
     def devices(self) -> list[Device]:
         return list(self._devices.values())
@@ -102,6 +106,9 @@ class PrivateContext(Context):
         if is_own or not self._shares_resources:
             return super().resource(key, create)
         return context.resource(key, create)
+
+    def drop(self, resource: object) -> bool:
+        return super().drop(resource) or context.drop(resource)
 
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         return context.checked_path(name, write=write)

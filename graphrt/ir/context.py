@@ -36,6 +36,14 @@ class Context:
                 self.resources[key] = create()
             return self.resources[key]
 
+    def drop(self, resource: object) -> bool:
+        """Forget `resource`, so that its name is free again. False if it was gone already."""
+        with self._lock:
+            keys = [key for key, found in self.resources.items() if found is resource]
+            for key in keys:
+                del self.resources[key]
+        return bool(keys)
+
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         """The path or URL that a graph names, with links resolved, if the graph may use it."""
         text = os.fsdecode(name)

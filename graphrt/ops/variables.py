@@ -204,8 +204,7 @@ class DestroyResourceOp:
             existed = handle.value is not None
             handle.assign(None)
         else:
-            keys = [key for key, found in list(context.resources.items()) if found is handle]
-            existed = any(context.resources.pop(key, None) is not None for key in keys)
+            existed = context.drop(handle)
         if not existed and not self.ignore_lookup_error:
             raise NotFoundError(f"{handle!r} does not exist.", "set ignore_lookup_error=True.")
 

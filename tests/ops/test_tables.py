@@ -113,3 +113,27 @@ def test_a_dense_table_is_exported_as_buckets(session):
     assert rt.Session(rt.freeze(session, [found])).run(found.name).tolist() == [3, -1, 1]
     with pytest.raises(errors.InvalidArgumentError, match="reserved"):
         session.run(ops.LookupTableFindV2(table, np.int64([-2]), MISSING))
+
+
+def test_destroying_an_eager_table_frees_its_name():
+    def destroy(table):
+        ops.DestroyResourceOp(table, ignore_lookup_error=False)
+
+    destroy(ops.MutableHashTableV2(**STRING_TO_INT))
+    for way in (destroy, rt.function(destroy)):
+        table = ops.MutableHashTableV2(shared_name="destroyed", **STRING_TO_INT)
+        assert ops.LookupTableSizeV2(table).numpy() == 0
+        ops.LookupTableInsertV2(table, [b"a"], np.int64([1]))
+        way(table)
+    table = ops.MutableHashTableV2(shared_name="destroyed", **STRING_TO_INT)
+    assert ops.LookupTableSizeV2(table).numpy() == 0
+
+
+def test_a_session_destroys_a_table_once(session):
+    table = ops.MutableHashTableV2(**STRING_TO_INT)
+    first = ops.DestroyResourceOp(table, ignore_lookup_error=False)
+    with rt.control_dependencies([first]):
+        second = ops.DestroyResourceOp(table, ignore_lookup_error=False)
+    session.run(first)
+    with pytest.raises(errors.NotFoundError, match="does not exist"):
+        session.run(second)
