@@ -12,7 +12,6 @@ from graphrt.ir.op_types import RESHAPE
 from graphrt.ir.shape import Dim
 
 MAX_RANK = 8  # of a tensor that kernels can read
-_MOST_PARTS = 256  # of a split: placing each takes a walk over those before it
 _SLICES = frozenset({"Slice", "StridedSlice", "Split", "SplitV", "Unpack"})
 _PADS = frozenset({"Pad", "PadV2"})
 VIEWS = _SLICES | _PADS | {*RESHAPE, "Roll"}
@@ -60,8 +59,6 @@ def viewed(op: Operation) -> Tensor:
 def window_of(tensor: Tensor, inner: Window | None) -> Window | None:
     """The window of an output of a node of `VIEWS`, from that of its input; None if it has none."""
     op, dims = tensor.op, tensor.shape.dims
-    if op.type in ("Split", "SplitV") and len(op.outputs) > _MOST_PARTS:
-        return None
     settings = [other.known.constant for other in op.inputs if other is not viewed(op)]
     if inner is None or inner.wraps or dims is None or len(dims) > MAX_RANK:
         return None

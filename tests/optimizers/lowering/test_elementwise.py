@@ -147,15 +147,6 @@ def test_splits_of_an_unknown_batch_are_read_in_place():
     assert [step.kind for step in session.plan(y, [x]).steps].count("native") == 1
 
 
-@pytest.mark.parametrize(("parts", "kernels"), [(256, 1), (257, 2)])
-def test_a_split_into_very_many_parts_is_left_alone(parts, kernels):
-    def build(x):
-        first, *_, last = ops.Split(0, x, num_split=parts)
-        return first * last + last
-
-    assert kernels_of(build, normal(np.random.default_rng(0), parts * 3)) == kernels
-
-
 def random_view(rng, x):
     dims, fill = x.shape.as_list(), np.array(rng.integers(3), x.dtype.numpy)
     axis = int(rng.integers(len(dims))) if dims else 0
