@@ -144,3 +144,13 @@ def test_the_half_of_a_prelu_keeps_extreme_values(slope, products):
         return (y - ops.Abs(y)) * np.float32([slope]) * 0.5
 
     assert types_in(optimized(build, np.float32([[-1.5e38], [-3e38], [-8]])))["Mul"] == products
+
+
+def test_a_whole_slice_from_a_fed_start_keeps_its_check():
+    with rt.Graph() as graph:
+        x, begin = rt.placeholder(rt.float32, [2]), rt.placeholder(rt.int32, [1])
+        y = ops.Slice(x, begin, [2]) + 1.0
+    session = rt.Session(graph)
+    assert session.run(y, {x: [1, 2], begin: [0]}).tolist() == [2, 3]
+    with pytest.raises(rt.errors.InvalidArgumentError):
+        session.run(y, {x: [1, 2], begin: [1]})

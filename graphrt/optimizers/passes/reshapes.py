@@ -40,8 +40,9 @@ def drop_idle_op(x: Tensor) -> Tensor:
 @rule(pat.op(("BroadcastTo", "Slice"), _X, ..., bind="node"))
 def drop_whole_slice(x: Tensor, node: Node) -> Tensor:
     """A slice or broadcast that has the shape of its input is its input."""
-    is_open = node.type == "Slice" and set(ints(node.inputs[1]) or ()) == {0}
-    sizes = (ints(node.inputs[2]) if is_open else None) or ()
+    begin, sizes = map(ints, node.inputs[1:]) if node.type == "Slice" else ((), ())
+    if begin is None or sizes is None or any(begin):
+        raise decline("the bounds may be wrong")
     result = node.outputs[0].shape
     if not x.shape or result != x.shape:
         raise decline("the shapes may differ")
