@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from graphrt import limits
-from graphrt.errors import Error, InvalidArgumentError
+from graphrt.errors import Error, InvalidArgumentError, ResourceExhaustedError
 
 if TYPE_CHECKING:
     from graphrt.ir.known import Known
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # What NumPy raises on input that a shape rule let through.
 INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError, RecursionError)
+# Even for an empty array, which no limit on bytes stops.
+_NUMPY_SIZE_FAULTS = ("array is too big", "Maximum allowed dimension", "Maximum allowed size")
 _MOST_INPUTS_SHOWN = 8
 
 
@@ -25,6 +27,11 @@ def name_node(fault: BaseException, name: str, op_type: str) -> Error:
         error = fault
     elif isinstance(fault, MemoryError | RecursionError):
         error = limits.as_error(fault)
+    elif str(fault).startswith(_NUMPY_SIZE_FAULTS):
+        error = ResourceExhaustedError(
+            "it needs an array whose sizes multiply to more than 63 bits hold.",
+            "use smaller sizes and attributes.",
+        )
     else:
         error = InvalidArgumentError(f"{str(fault).rstrip('.')}.")
     if error.node is None:

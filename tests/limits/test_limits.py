@@ -277,3 +277,8 @@ def test_nested_loops_do_not_double_the_inference_at_each_level(load):
     levels.append(paired("never", ["no:output:0"], const("no", False, rt.bool), dtype=rt.bool))
     loaded = load(graph(loop("y", "x", "x", body="f0"), functions=levels))
     assert loaded.tensor("y:1").shape == (1,)
+
+
+def test_an_empty_intermediate_with_overflowing_sizes_is_refused():
+    with pytest.raises(rt.errors.ResourceExhaustedError, match=r"SpaceToDepth.*63 bits"):
+        rt.ops.SpaceToDepth(np.zeros((0, 0, 0, 0), np.float32), 1 << 40)
