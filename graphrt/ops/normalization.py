@@ -212,7 +212,7 @@ class FusedBatchNormGrad(_BatchNorm):
         centered = xp.moveaxis(x, self.axis, -1) - moments[0]
         inverse = 1 / xp.sqrt(moments[1] + self.epsilon)
         by_offset = _channel_sums(xp, grad)
-        by_scale = _channel_sums(xp, grad * centered * inverse)
+        by_scale = _channel_sums(xp, grad * centered) * inverse
         if self.is_training:
             grad = grad - (by_offset + centered * (inverse * by_scale)) / math.prod(grad.shape[:-1])
         by_x = xp.moveaxis(grad * (scale * inverse), -1, self.axis)

@@ -59,6 +59,12 @@ def test_batch_norm_gradients(training):
     assert_allclose(by_offset, GRAD.sum(PIXELS), atol=1e-5)
 
 
+def test_a_zero_variance_makes_the_scales_gradient_infinite():
+    x, one = np.float32([1, -3]).reshape(2, 1, 1, 1), np.ones(1, np.float32)
+    inputs = np.ones_like(x), x, one, 0 * one, 0 * one
+    assert run("FusedBatchNormGrad", *inputs, epsilon=0.0, is_training=False)[1] == -np.inf
+
+
 def test_local_response_and_its_gradient():
     attrs = {"depth_radius": 1, "bias": 2.0, "alpha": 0.5, "beta": 0.75}
     y = run("LRN", X, **attrs)
