@@ -30,6 +30,11 @@
 #endif
 
 enum { GRT_MAX_THREADS = 256 };
+#ifdef KMP_VERSION_MAJOR /* each of LLVM's threads has malloc reserve a heap, of eight stacks' size */
+enum { GRT_SCARCE_SHARE = 16 };
+#else
+enum { GRT_SCARCE_SHARE = 2 };
+#endif
 static const double GRT_RECOUNT_SECONDS = 0.01;
 
 static struct {
@@ -60,7 +65,8 @@ static int grt_recent_cores(void) {
 
 /* What OpenMP allows this thread at the moment. threadpoolctl sets it. */
 static int grt_openmp_limit(void) {
-    return omp_in_parallel() ? 1 : grt_least(omp_get_max_threads(), omp_get_thread_limit());
+    const int most = omp_get_max_threads(); /* LLVM's may be negative if OMP_NUM_THREADS is junk */
+    return omp_in_parallel() ? 1 : grt_least(most > 0 ? most : GRT_MAX_THREADS, omp_get_thread_limit());
 }
 
 /* Take the team out of the pool and wake its followers to leave, unless a run has it. */
@@ -89,7 +95,7 @@ static void *grt_pass_gate(void *gate) {
 }
 
 /* OpenMP ends the process if it cannot start a thread, so first see how many can be. A process
- * that is short of threads or address space keeps half of what it has left. */
+ * that is short of threads or address space gives only a share of what it has left. */
 static int grt_startable_threads(int wanted) {
     pthread_t threads[GRT_MAX_THREADS];
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -98,7 +104,7 @@ static int grt_startable_threads(int wanted) {
     while (count < wanted && pthread_create(&threads[count], NULL, grt_pass_gate, &gate) == 0) count++;
     pthread_mutex_unlock(&gate);
     for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
-    return count == wanted ? count : count / 2;
+    return count == wanted ? count : count / GRT_SCARCE_SHARE;
 }
 
 /* If there are fewer followers than lanes, the others drain those too. */

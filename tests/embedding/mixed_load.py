@@ -40,6 +40,11 @@ class MixedLoad:
             self.counted += sum(pool.map(lambda share: sum(map(self._one, share)), shares))
         assert self.session.run(self.counter).tolist() == [self.counted] * 100
 
+    def replace_plans(self):
+        """Fill the cache with plans of one run each. Others hold an arena for each overlap."""
+        for multiple in self.multiples:
+            self.session.run(multiple, {self.n: 1})
+
     def _one(self, number):
         """Gives 1 if it has counted."""
         run, kind, level = self.session.run, number // THREADS % 7, number % 251

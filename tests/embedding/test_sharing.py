@@ -20,15 +20,17 @@ from tests.embedding.scripts import ROOT, on_linux, run_script
 def test_eight_threads_get_right_answers_and_keep_nothing():
     """A leak of one Python object or 64 bytes in each run would show."""
     growth = run_script("""
-        import gc
+        import ctypes, gc
         from tests.embedding.mixed_load import MixedLoad
 
         def held():
+            load.replace_plans()
             gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)  # what malloc keeps free depends on timing
             return np.array([sys.getallocatedblocks(), resident_bytes()])
 
         load = MixedLoad()
-        load.run(36_000)  # until the cache of plans is full
+        load.run(36_000)
         before = held()
         load.run(64_000, first=36_000)
         print(*(held() - before))
@@ -44,20 +46,20 @@ def test_dropped_sessions_leave_no_threads_or_files(tmp_path):
         x = rt.placeholder(rt.float32, [None, 1024], name="x")
         ops.MatMul(x, np.eye(1024, 1100, dtype=np.float32), name="y")
     rt.save_graph(graph, path := tmp_path / "large.pb")
+    run_script(f"""
+        import gc
 
-    def use():
-        session = rt.Session(rt.load_graph(path), threads=2)
-        assert session.run("y:0", {"x:0": np.ones((8, 1024))}).sum() == 8 * 1024
+        def held_after(uses):
+            for _ in range(uses):
+                session = rt.Session(rt.load_graph({str(path)!r}), threads=2)
+                assert session.run("y:0", {{"x:0": np.ones((8, 1024))}}).sum() == 8 * 1024
+            del session
+            gc.collect()
+            return np.array([len(os.listdir(f"/proc/self/{{kind}}")) for kind in ("task", "fd")])
 
-    def held():
-        gc.collect()
-        return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
-
-    use()
-    threads, descriptors = held()
-    for _ in range(10):
-        use()
-    assert held()[0] <= threads and held()[1] <= descriptors
+        before = held_after(1)
+        assert (held_after(10) <= before).all()
+    """)
 
 
 def test_threads_may_each_be_the_first_to_use_a_part():
