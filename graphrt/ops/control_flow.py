@@ -113,6 +113,8 @@ class If(_Branches):
     output_shapes: list[Shape] = []
 
     def shape(self, cond: Known, values: list[Known]) -> list[Known]:
+        if cond.dtype.is_handle:
+            raise _handle_as_condition()
         return self.either([self.then_branch, self.else_branch], values)
 
 
@@ -148,10 +150,14 @@ class PartitionedCall(_HoldsFunctions):
         return values
 
 
+def _handle_as_condition() -> InvalidArgumentError:
+    return InvalidArgumentError("the condition is a handle.", "read a tensor out of it first.")
+
+
 def is_true(value: Array) -> bool:
     """How If and While read a condition."""
     if not isinstance(value, np.ndarray):
-        raise InvalidArgumentError("the condition is a handle.", "read a tensor out of it first.")
+        raise _handle_as_condition()
     return bool(value[()]) if value.ndim == 0 else value.size > 0
 
 

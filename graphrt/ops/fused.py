@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import ArrayModule, Op, op
 from graphrt.ir.dtypes import DType
@@ -26,8 +27,14 @@ class Fused(Op):
     body: FuncRef
 
     def shape(self, inputs: list[Known]) -> list[Known]:
-        if any(known.constant is None for known in inputs):
-            return self.library[self.body.name]._infer(inputs)
+        body = self.library.get(self.body.name)
+        sides = (body.inputs, body.outputs) if body else ()
+        if [[tensor.dtype for tensor in side] for side in sides] != [self.Tin, self.Tout]:
+            raise InvalidArgumentError(
+                "its body is missing, or has other dtypes.", "leave it to lowering to add this op."
+            )
+        if body and any(known.constant is None for known in inputs):
+            return body._infer(inputs)
         # About to be evaluated: the function's cache must not keep a run's arrays.
         return [Known(dtype) for dtype in self.Tout]
 

@@ -39,6 +39,13 @@ class TensorArray(Cells):
         self.element_shape = shape
         self.set_element_dims(shape.dims)
 
+    def close(self) -> bool:
+        """Free the elements. False if it was closed already."""
+        was_open = not self.is_closed
+        self.resize(0)
+        self.is_closed, self.is_dynamic, self.max_length = True, False, 0
+        return was_open
+
     def write(self, index: Any, value: Any) -> None:
         if self.is_dynamic and index >= len(self):
             limits.check_list(int(index) + 1)
@@ -294,9 +301,7 @@ class Close:
     """Frees the elements."""
 
     def execute(self, context: Context, handle: Any) -> None:
-        array = _as_array(handle)
-        array.resize(0)
-        array.is_closed, array.is_dynamic, array.max_length = True, False, 0
+        _as_array(handle).close()
 
 
 @op("StackV2", inputs="max_size: int32", outputs="handle: resource", stateful=True)

@@ -203,6 +203,8 @@ class DestroyResourceOp:
         if isinstance(handle, Variable):
             existed = handle.value is not None
             handle.assign(None)
+        elif hasattr(handle, "close"):  # a TensorArray, which no context lists
+            existed = handle.close()
         else:
             existed = context.drop(handle)
         if not existed and not self.ignore_lookup_error:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from graphrt.errors import UnimplementedError, printable
+from graphrt.errors import InvalidArgumentError, UnimplementedError, printable
+from graphrt.ir import dtypes
+from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_expansion
 from graphrt.ir.nodes import Operation
 
@@ -41,3 +43,9 @@ def check_runnable(ops: list[Operation]) -> None:
         )
     for op in ops:
         op._check_signature()
+        for tensor in op.inputs:
+            if tensor.dtype is dtypes.unknown:  # which the signature lets pass, for unknown ops
+                error = InvalidArgumentError(
+                    f"{tensor.name!r} has no dtype.", "set the node's type attribute to a real one."
+                )
+                raise name_node(error, tensor.op.name, tensor.op.type)

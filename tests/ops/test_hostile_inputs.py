@@ -8,6 +8,7 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from graphrt.ir.attrs import FuncRef
 from tests.ops.direct import gives, long, normal, run
 
 LIMIT, MANY = 1 << 20, 30_000_000
@@ -222,3 +223,46 @@ def test_the_module_offers_the_ops_and_nothing_else():
     assert {"Any", "Conv2D"} < set(offered)
     assert all(rt.op_def(name).name[0].isupper() for name in offered)
     assert not hasattr(ops, "_Fused")
+
+
+def test_a_list_is_no_condition_even_between_equal_branches():
+    with rt.Graph() as graph:
+        x = rt.constant(2.0)
+        same = rt.GraphToFunction(graph, "same", [x], [x])
+        graph.add_function(same)
+        items = ops.TensorListFromTensor([1.0], np.int32([]))
+        with pytest.raises(rt.errors.InvalidArgumentError, match="condition is a handle"):
+            ops.If(items, [x], [rt.float32], "same", "same")
+
+
+def test_a_fused_node_must_match_its_body():
+    with rt.Graph() as graph:
+        x = rt.constant(2.0)
+        graph.add_function(rt.GraphToFunction(graph, "same", [x], [x]))
+    attrs = {"Tin": [rt.float32], "Tout": [rt.float32] * 2, "kind": "", "body": FuncRef("same")}
+    with pytest.raises(rt.errors.InvalidArgumentError, match="other dtypes"):
+        graph.add("_Fused", [x], attrs)
+
+
+def test_destroying_a_tensor_array_closes_it():
+    with rt.Graph() as graph:
+        handle, flow = ops.TensorArrayV3(2, rt.float32)
+        destroy = ops.DestroyResourceOp(handle, ignore_lookup_error=False)
+        with rt.control_dependencies([destroy]):
+            written = ops.TensorArrayWriteV3(handle, 0, 1.0, flow)
+    rt.Session(graph).run(destroy)
+    with pytest.raises(rt.errors.AbortedError, match="closed"):
+        rt.Session(graph).run(written)
+
+
+def test_a_result_without_a_dtype_is_refused(tmp_path):
+    (path := tmp_path / "graph.pbtxt").write_text("""
+        node { name: "v" op: "VarHandleOp" attr { key: "dtype" value { type: DT_FLOAT } }
+               attr { key: "shape" value { shape { dim { size: 8 } } } } }
+        node { name: "read" op: "ReadVariableOp" input: "v"
+               attr { key: "dtype" value { type: DT_INVALID } } }
+        node { name: "y" op: "AddV2" input: "read" input: "read"
+               attr { key: "T" value { type: DT_FLOAT } } }
+    """)
+    with pytest.raises(rt.errors.InvalidArgumentError, match="'read:0' has no dtype"):
+        rt.Session(rt.load_graph(path)).run("y:0")
