@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # What NumPy raises on input that a shape rule let through.
 INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError, RecursionError)
 # Even for an empty array, which no limit on bytes stops.
-_NUMPY_SIZE_FAULTS = ("array is too big", "Maximum allowed dimension", "Maximum allowed size")
+_NUMPY_SIZE_FAULTS = ("array is too big", "Maximum allowed", "Python int too large")
 _MOST_INPUTS_SHOWN = 8
 
 
@@ -29,7 +29,7 @@ def name_node(fault: BaseException, name: str, op_type: str) -> Error:
         error = limits.as_error(fault)
     elif str(fault).startswith(_NUMPY_SIZE_FAULTS):
         error = ResourceExhaustedError(
-            "it needs an array whose sizes multiply to more than 63 bits hold.",
+            "it needs a size, or a product of sizes, that 63 bits do not hold.",
             "use smaller sizes and attributes.",
         )
     else:

@@ -30,7 +30,7 @@ cdef int64_t real_length(real start, real limit, real delta) noexcept nogil:
     cdef real steps = (limit - start) / delta
     if (start > limit if delta > 0 else start < limit) or not fabs(steps) < SIZE_LIMIT:
         return -1
-    return <int64_t>ceil(fabs(steps))
+    return max(<int64_t>ceil(fabs(steps)), <int64_t>(start != limit))  # `steps` may underflow
 
 
 cdef int64_t integer_length(int64_t start, int64_t limit, int64_t delta) noexcept nogil:

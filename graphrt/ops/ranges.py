@@ -33,6 +33,7 @@ class Range:
         return Shape([self._length(first, last, step)])
 
     def _length(self, start: Array, limit: Array, delta: Array) -> int:
+        start, limit, delta = map(_flushed, (start, limit, delta))
         if delta == 0:
             raise InvalidArgumentError("delta is 0.", "give a step that is not zero.")
         if start > limit if delta > 0 else start < limit:
@@ -50,10 +51,16 @@ class Range:
                 f"the range from {start} to {limit} in steps of {delta} has no usable length.",
                 "give finite bounds, or a larger step.",
             )
-        return math.ceil(length)
+        return max(math.ceil(length), int(start != limit))  # the quotient may underflow
 
     def evaluate(self, xp: ArrayModule, start: Array, limit: Array, delta: Array) -> Array:
         return start + xp.arange(self._length(start, limit, delta)).astype(start.dtype) * delta
+
+
+def _flushed(number: Array) -> Array:
+    """As a run sees it, so that a length is the same whenever it is worked out."""
+    least = 2.0**-1022 if number.itemsize == 8 else 2.0**-126
+    return np.zeros_like(number) if abs(float(number)) < least else number
 
 
 @op("LinSpace", inputs="start: T, stop: T, num: Tidx", outputs="output: T")

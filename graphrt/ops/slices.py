@@ -146,4 +146,5 @@ class TensorStridedSliceUpdate(Sliced):
         rest = ops.TensorStridedSliceUpdate(
             grad, begin, end, strides, forward.filled_like(part, 0), **_masks(self)
         )
-        return rest, None, None, None, forward.unbroadcast(part, value, [part.shape])
+        summed = forward.unbroadcast(part, value, [part.shape])
+        return rest, None, None, None, forward.reshaped_like(summed, value)  # it may have more 1s

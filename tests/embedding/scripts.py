@@ -27,6 +27,10 @@ needs_teams = pytest.mark.skipif(
     sys.platform != "linux" or 1 in (_kernels.MOST_THREADS, _kernels.core_count(), cpu_quota()),
     reason="needs Linux, OpenMP and two cores",
 )
+needs_gnu_openmp = pytest.mark.skipif(
+    sys.platform != "linux" or "/libomp" in Path("/proc/self/maps").read_text(),
+    reason="LLVM's OpenMP may abort on a setting that it cannot parse",
+)
 
 
 def run_script(code, *, prelude=PRELUDE, timeout=120, **environment):

@@ -6,7 +6,7 @@ import graphrt as rt
 from graphrt import _kernels
 from graphrt.runtime import threads
 from graphrt.runtime.cgroups import cpu_quota
-from tests.embedding.scripts import needs_teams, run_script
+from tests.embedding.scripts import needs_gnu_openmp, needs_teams, run_script
 
 V2 = "30 25 0:26 {} /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 V1 = (
@@ -85,7 +85,8 @@ def test_a_build_without_openmp_warns_once(large_machine):
     [
         ({"OMP_NUM_THREADS": "1,4"}, False),
         ({"OMP_THREAD_LIMIT": "1"}, False),
-        ({"OMP_NUM_THREADS": "junk", "OMP_DYNAMIC": "true"}, True),
+        ({"OMP_DYNAMIC": "true"}, True),
+        pytest.param({"OMP_NUM_THREADS": "junk"}, True, marks=needs_gnu_openmp),
         ({"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "infinite"}, True),
         ({"OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "active"}, True),
     ],

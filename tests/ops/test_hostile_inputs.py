@@ -266,3 +266,25 @@ def test_a_result_without_a_dtype_is_refused(tmp_path):
     """)
     with pytest.raises(rt.errors.InvalidArgumentError, match="'read:0' has no dtype"):
         rt.Session(rt.load_graph(path)).run("y:0")
+
+
+@pytest.mark.parametrize(("limit", "delta", "length"), [(0.25, 3e38, 1), (1e-40, 1.0, 0)])
+def test_a_ranges_length_does_not_hang_on_subnormals(limit, delta, length):
+    with rt.Graph() as graph:
+        fed = rt.placeholder(rt.float32, [])
+        assert ops.Range(0.0, limit, delta).shape == [length]
+        numbers = ops.Range(0.0, fed, delta)
+    assert len(rt.Session(graph).run(numbers, {fed: limit})) == length
+
+
+def test_a_slice_updates_gradient_has_its_values_extra_axes():
+    with rt.Graph() as graph:
+        value = rt.constant([2.0])
+        y = ops.TensorStridedSliceUpdate([1.0, 1.0], [0], [1], [1], value, shrink_axis_mask=1)
+        (grad,) = rt.gradients([y * 3.0], [value])
+    assert rt.Session(graph).run(grad).tolist() == [3]
+
+
+def test_a_sparse_size_past_63_bits_is_refused():
+    with pytest.raises(rt.errors.ResourceExhaustedError, match="63 bits"):
+        ops.SparseReshape(np.zeros((1, 2), np.int64), np.int64([2**62] * 2), np.int64([-1]))
