@@ -44,6 +44,11 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
     inputs = [_describe(t.dtype, value) for t, value in zip(op.inputs, values, strict=True)]
     outputs = apply_shape_rule(op, inputs)
     try:
+        for known in outputs:
+            if known.dtype.kind == "?":
+                raise UnimplementedError(
+                    f"graphrt cannot compute tensors of {known.dtype}.", "use an ordinary dtype."
+                )
         if not op._declared.takes_handles and any(known.constant is None for known in inputs):
             _refuse_handles(op, inputs)
         if (hollow := _check_sizes(op, inputs, outputs)) is not None:

@@ -78,6 +78,8 @@ class StridedSlice(Sliced):
         elements = followed_ints(value)
         if elements is None or any(None in axis for axis in slicing.ranges):
             return slicing.shape
+        if not all(bound.shape.is_fully_defined() for bound in bounds):
+            return slicing.shape  # a known value would spare the node its check of them
         for axis in slicing.ranges:
             elements = elements[axis.as_slice()]
         return with_ints(self.T, slicing.shape, elements)

@@ -288,3 +288,23 @@ def test_a_slice_updates_gradient_has_its_values_extra_axes():
 def test_a_sparse_size_past_63_bits_is_refused():
     with pytest.raises(rt.errors.ResourceExhaustedError, match="63 bits"):
         ops.SparseReshape(np.zeros((1, 2), np.int64), np.int64([2**62] * 2), np.int64([-1]))
+
+
+def test_a_quantized_result_is_not_folded_into_strings(tmp_path):
+    (path := tmp_path / "graph.pbtxt").write_text("""
+        node { name: "dims" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+               attr { key: "value" value { tensor {
+                   dtype: DT_INT32 tensor_shape { dim { size: 1 } } int_val: 2 } } } }
+        node { name: "y" op: "Empty" input: "dims" attr { key: "dtype" value { type: DT_QINT8 } } }
+    """)
+    assert rt.optimize(rt.load_graph(path), ["y:0"]).operation("y").type == "Empty"
+
+
+def test_a_slice_of_a_constant_checks_its_fed_bounds():
+    with rt.Graph() as graph:
+        begin = rt.placeholder(rt.int32)
+        y = ops.StridedSlice(rt.constant(9), begin, [1], [1], ellipsis_mask=1)
+    session = rt.Session(graph, optimize=False)
+    assert session.run(y, {begin: [0]}) == 9
+    with pytest.raises(rt.errors.InvalidArgumentError, match="must be equal"):
+        session.run(y, {begin: [0, 0]})

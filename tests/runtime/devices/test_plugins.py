@@ -142,11 +142,11 @@ def test_a_python_package_adds_a_device_by_entry_point(tmp_path, monkeypatch):
 
 def test_a_plan_for_the_host_imports_no_device_code():
     script = """
-import sys, graphrt as rt
+import re, sys, graphrt as rt
 with rt.Graph() as graph, rt.device("/job:localhost/device:CPU:0"):
     x = rt.placeholder(rt.float32, [2])
 assert rt.Session(graph).run(x + x, {x: [1, 2]}).tolist() == [2, 4]
-print([name for name in sys.modules if "runtime.devices" in name or "cuda" in name])
+print([name for name in sys.modules if re.search("runtime.(devices|cuda)|^cupy", name)])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
     assert done.stdout == "[]\n", done.stderr
