@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
@@ -30,7 +32,8 @@ class _Measure:
     T: DType
 
     def dims_of(self, value: Array) -> tuple[int, ...]:
-        return () if self.T.is_handle else value.shape
+        is_lone_handle = self.T.is_handle and not isinstance(value, np.ndarray)
+        return () if is_lone_handle else value.shape
 
 
 class _Sizes(_Measure):

@@ -308,3 +308,12 @@ def test_a_slice_of_a_constant_checks_its_fed_bounds():
     assert session.run(y, {begin: [0]}) == 9
     with pytest.raises(rt.errors.InvalidArgumentError, match="must be equal"):
         session.run(y, {begin: [0, 0]})
+
+
+def test_a_vector_of_variants_has_its_shape():
+    with rt.Graph() as graph:
+        splits = rt.placeholder(rt.int64, [None])
+        rows = ops.RaggedTensorToVariant([splits], [1.0, 2.0, 3.0], batched_input=True)
+        sizes = [ops.Shape(rows), ops.Size(rows)]
+    shape, size = rt.Session(graph).run(sizes, {splits: [0, 1, 3]})
+    assert (shape.tolist(), size) == ([2], 2)
