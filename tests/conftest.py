@@ -1,6 +1,9 @@
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+import graphrt as rt
 
 settings.register_profile(
     "seeded",
@@ -14,3 +17,14 @@ settings.load_profile("seeded")
 
 # A background job starts with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Loads a graph from the bytes of its file."""
+
+    def load_content(data):
+        (tmp_path / "graph").write_bytes(data)
+        return rt.load_graph(tmp_path / "graph")
+
+    return load_content

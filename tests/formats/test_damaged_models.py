@@ -18,15 +18,6 @@ from graphrt.protos.wire import encode_varint
 from tests.limits.hostile import F32, HELPERS, call, const, function, graph, loop, node
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load_content(data):
-        (tmp_path / "graph").write_bytes(data)
-        return rt.load_graph(tmp_path / "graph")
-
-    return load_content
-
-
 def test_an_output_index_is_read_whole(load):
     parts, zeros = node("parts", "Unpack", "x", T=F32, num=2), "0" * 5000
     loaded = load(graph(parts, node("y", "Neg", f"parts:{zeros}1", T=F32)))

@@ -30,15 +30,6 @@ def restored_limits():
     sys.setrecursionlimit(frames)
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load_content(data):
-        (tmp_path / "graph").write_bytes(data)
-        return rt.load_graph(tmp_path / "graph")
-
-    return load_content
-
-
 def past(name):
     return pytest.raises(errors.ResourceExhaustedError, match=f"past the {name} limit")
 
