@@ -28,12 +28,15 @@ class Fused(Op):
 
     def shape(self, inputs: list[Known]) -> list[Known]:
         body = self.library.get(self.body.name)
-        sides = (body.inputs, body.outputs) if body else ()
-        if [[tensor.dtype for tensor in side] for side in sides] != [self.Tin, self.Tout]:
+        if (
+            body is None
+            or [tensor.dtype for tensor in body.inputs] != self.Tin
+            or [tensor.dtype for tensor in body.outputs] != self.Tout
+        ):
             raise InvalidArgumentError(
                 "its body is missing, or has other dtypes.", "leave it to lowering to add this op."
             )
-        if body and any(known.constant is None for known in inputs):
+        if any(known.constant is None for known in inputs):
             return body._infer(inputs)
         # About to be evaluated: the function's cache must not keep a run's arrays.
         return [Known(dtype) for dtype in self.Tout]
