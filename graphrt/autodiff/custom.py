@@ -7,6 +7,7 @@ that get gradients, then those that the gradient function reads.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -49,10 +50,11 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
         arguments = [_as_tensor(leaf) for leaf in nest.flatten(args)]
         used: dict[int, Any] = {}
         dispatch.scopes.variable_lists.append(used)
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.callback(dispatch.scopes.variable_lists.pop)
+            for tape in dispatch.scopes.tapes:
+                stack.enter_context(tape.ignoring_exits())
             returned = function(*nest.pack(args, arguments), **kwargs)
-        finally:
-            dispatch.scopes.variable_lists.pop()
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):
             raise InvalidArgumentError(
                 "a function under custom_gradient must return its results and a function.",

@@ -18,6 +18,7 @@ from graphrt.ir.declare import instantiate
 from graphrt.ir.dispatch import call
 from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.opdef import OpDef
+from graphrt.ir.registry import op_def
 
 # (each output's gradient or None, whether each input needs one) -> each input's gradient or None
 Backward = Callable[[list[Value], list[bool]], Sequence[Value]]
@@ -42,6 +43,11 @@ class Record(NamedTuple):
         if self.backward is not None or self.definition is None:
             return False
         return not self.definition._declaration.differentiable
+
+
+def identity_record(original: Value, copy: Value) -> Record:
+    """The record of a copy that no op has made, such as a body's stand-in for an outer tensor."""
+    return Record("Identity", op_def("Identity"), {"T": original.dtype}, [original], [copy])
 
 
 def carries_gradient(value: Value) -> bool:

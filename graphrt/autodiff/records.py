@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 
 from graphrt.autodiff.edits import Edits
-from graphrt.autodiff.engine import Backward, Record
-from graphrt.ir import op_types, registry
+from graphrt.autodiff.engine import Backward, Record, identity_record
+from graphrt.ir import op_types
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -50,14 +50,9 @@ def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
     if behind_back_edges := ancestors(roots, sources).difference(order):
         order = dependency_order([*order, *behind_back_edges], earlier)
     return [
-        capture_record(captured[op], op.outputs[0]) if op in captured else record_of(op, edits)
+        identity_record(captured[op], op.outputs[0]) if op in captured else record_of(op, edits)
         for op in order
     ]
-
-
-def capture_record(outer: Tensor, inner: Tensor) -> Record:
-    """The record of a body's use of a tensor from the graph around it."""
-    return Record("Identity", registry.op_def("Identity"), {"T": outer.dtype}, [outer], [inner])
 
 
 def _special_backward(op: Operation, edits: Edits) -> Backward | None:

@@ -15,11 +15,17 @@ from graphrt.ir.dispatch import call, note_variable
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import Shape, as_shape
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
     """A constant. Python floats become float32 and ints int32; `shape` fills or reshapes it."""
+    if isinstance(value, Concrete) and not isinstance(value, Readable) and shape is None:
+        graph = find_graph()
+        is_kept = dtype is None or as_dtype(dtype) is value.dtype
+        if is_kept and (graph is None or graph._outermost._is_trace):
+            return call("Identity", value, name=name)  # as in TensorFlow, a tape follows it
     # As in TensorFlow, an array of numbers is cast to `dtype`, where Python's floats are refused.
     is_cast = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
     array = to_array(value, None if dtype is None else as_dtype(dtype), truncate=is_cast)

@@ -53,8 +53,8 @@ cdef class ThreadState:
     cdef readonly list graphs, devices, tapes, executors, variable_lists
 
     def __init__(self):
-        self.graphs, self.devices, self.tapes, self.executors = scopes.graphs, scopes.devices, [], []
-        self.variable_lists = scopes.variable_lists
+        self.graphs, self.devices, self.tapes = scopes.graphs, scopes.devices, scopes.tapes
+        self.variable_lists, self.executors = scopes.variable_lists, []
 
 
 cpdef ThreadState thread_state():

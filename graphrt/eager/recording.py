@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.autodiff import custom
-from graphrt.autodiff.engine import Record, backpropagate, zeros_for
-from graphrt.builder.apply import to_tensor
+from graphrt.autodiff.engine import Record, backpropagate, identity_record, influenced, zeros_for
+from graphrt.builder.apply import Readable, tensors_in, to_tensor
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.scopes import remove_from
 from graphrt.eager.tensors import EagerTensor
+from graphrt.errors import UnimplementedError
 from graphrt.ir import dispatch
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import dense
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.operators import Concrete
 
 if TYPE_CHECKING:
     from graphrt.eager.prepared import PreparedOp
+
+
+class _Exit(NamedTuple):
+    """A tracked tensor that went into a graph, after `position` ops had been recorded."""
+
+    tensor: EagerTensor
+    position: int
+    where: str
 
 
 class Recording:
@@ -29,6 +40,7 @@ class Recording:
     def __init__(self) -> None:
         self._tracked: dict[int, EagerTensor] = {}
         self._records: list[Record] = []
+        self._exits: dict[int, _Exit] = {}  # each tensor's first
 
     def start(self) -> None:
         thread_state().tapes.append(self)
@@ -57,6 +69,49 @@ class Recording:
         self._records.append(record)
         for tensor in record.outputs:
             self._tracked[id(tensor)] = tensor
+
+    def record_copy(self, original: EagerTensor, copy: EagerTensor) -> None:
+        if self.tracks(original):
+            self.add(identity_record(original, copy))
+
+    def record_exit(self, value: Any, where: str) -> None:
+        given: Any
+        for given in tensors_in(value):
+            if not isinstance(given, Concrete):
+                continue
+            if isinstance(given, Readable):
+                dispatch.note_variable(given)
+                given = given._eager_handle  # type: ignore[attr-defined]
+            if self.tracks(given):
+                self._exits.setdefault(id(given), _Exit(given, len(self._records), where))
+
+    @contextlib.contextmanager
+    def ignoring_exits(self) -> Iterator[None]:
+        before, self._exits = self._exits, {}
+        try:
+            yield
+        finally:
+            self._exits = before
+
+    def check_exits(self, targets: Sequence[Any], sources: Sequence[Any]) -> None:
+        """Refuse a gradient that may lack a part, because the part leads through a graph.
+
+        What comes back from there is NumPy's, so only a target that is older cannot depend on it.
+        """
+        if not self._exits or not targets:
+            return
+        records = self._records
+        made_at = {id(y): i for i, record in enumerate(records) for y in record.outputs}
+        latest = max(made_at.get(id(target), len(records)) for target in targets)
+        reached = influenced(records, filter(self.tracks, sources))
+        for tensor, position, where in self._exits.values():
+            if id(tensor) in reached and position <= latest:
+                raise UnimplementedError(
+                    f"a value that depends on a source was {where}. A tape cannot "
+                    "differentiate through that, so the gradient would lack that part.",
+                    "to treat the results as constants, do that under tape.stop_recording() or "
+                    "give ops.StopGradient(value); else use graphrt.gradients in the graph.",
+                )
 
     def gradients(self, seeds: Sequence[tuple[Any, Any]], sources: Sequence[Any]) -> list[Any]:
         """For each source, from pairs of a target and its gradient or None."""

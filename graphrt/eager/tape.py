@@ -14,6 +14,7 @@ from graphrt.eager.scopes import remove_from
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes, nest
 from graphrt.ir.dispatch import call, scopes
+from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import dense
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete, TensorOperators
@@ -62,6 +63,7 @@ class GradientTape:
         """A block whose ops this tape does not record."""
         if self._listener is None:
             raise FailedPreconditionError("the tape is not recording.", "use this in its block.")
+        self._open()
         self._stop()
         try:
             yield
@@ -71,7 +73,8 @@ class GradientTape:
 
     def reset(self) -> None:
         """Forget all that was recorded and watched."""
-        was_recording = self._listener is not None
+        if was_recording := self._listener is not None:
+            self._open()
         self._stop()
         self._recording, self._variables, self._is_used = None, {}, False
         if was_recording:
@@ -95,6 +98,8 @@ class GradientTape:
             )
         recording, leaves = self._open(), nest.flatten(sources)
         anchors = [self._anchor(leaf, "differentiate by") for leaf in leaves]
+        if recording.graph is None:
+            recording.check_exits(nest.flatten(target), anchors)
         seeds = self._seeds(target, output_gradients)
         if not self.persistent:
             self._stop()
@@ -124,16 +129,20 @@ class GradientTape:
             )
         if self._recording is None:
             raise FailedPreconditionError("the tape has not recorded.", "enter it with `with`.")
-        if self._recording.graph is None and scopes.graphs:
-            raise FailedPreconditionError(
-                "the tape records eager ops, but is used in a graph or a graphrt.function.",
-                "use a tape wholly inside the function, or wholly outside.",
-            )
-        return self._recording
+        graph = self._recording.graph
+        if graph is None and scopes.graphs:
+            misuse = "the tape records eager ops, but is used in a graph or a graphrt.function."
+        elif graph is not None and graph._outermost._is_trace and not _is_being_built(graph):
+            misuse = "the tape has recorded in a graphrt.function, but is used outside of it."
+        else:
+            return self._recording
+        raise FailedPreconditionError(
+            misuse, "use a tape wholly inside the function, or wholly outside."
+        )
 
     def _notice(self, variable: Any) -> None:
         recording: Any = self._recording
-        is_for_this_tape = (recording.graph is None) == (not scopes.graphs)
+        is_for_this_tape = scopes.graphs if recording.graph else isinstance(variable, Concrete)
         if is_for_this_tape and self._watches_accessed and variable.trainable:
             self._variables[id(variable)] = variable
             recording.watch_handle(_handle_of(variable))
@@ -181,6 +190,10 @@ class _Listener(dict[int, Any]):
 
     def __setitem__(self, _: int, variable: Any) -> None:
         self._notice(variable)
+
+
+def _is_being_built(graph: Graph) -> bool:
+    return bool(scopes.graphs) and scopes.graphs[-1]._lies_in(graph)
 
 
 def _handle_of(variable: Any) -> Any:

@@ -12,9 +12,9 @@ from graphrt.builder.scopes import device as device_scope
 from graphrt.eager import handles
 from graphrt.eager.devices import Device, device_of, on_host
 from graphrt.eager.executors import drain_executors
-from graphrt.eager.fastpath import Arithmetic
+from graphrt.eager.fastpath import Arithmetic, thread_state
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.ir.dispatch import call
+from graphrt.ir.dispatch import call, scopes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
@@ -80,6 +80,10 @@ class HasValue(Concrete):
 
     def __format__(self, spec: str) -> str:
         return format(self._only_element("number"), spec) if spec else str(self)
+
+    def _leave_tapes(self) -> None:
+        for tape in scopes.tapes:
+            tape.record_exit(self, "made a constant of a graph")
 
     def _only_element(self, wanted: str) -> Any:
         array = self._array()
@@ -156,6 +160,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
                 "an eager variable, table or list cannot be part of a graph.",
                 "make it inside the graph's `with` block, or use graphrt.function.",
             )
+        self._leave_tapes()
         return graph.add_constant(frozen(self._array()), name)
 
     def _array(self) -> Array:
@@ -176,10 +181,13 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         return dlpack.dlpack_device(self)
 
     def __copy__(self) -> Self:
-        return self._alias(self._placed)
+        twin = self._alias(self._placed)
+        for tape in thread_state().tapes:
+            tape.record_copy(self, twin)
+        return twin
 
     def __deepcopy__(self, _: Any) -> Self:
-        return self._alias(self._placed)
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self._array(), self.dtype)

@@ -74,6 +74,7 @@ class EagerVariable(Variable, HasValue):
 
     def read_value(self) -> Any:
         if scopes.graphs and not scopes.graphs[-1]._outermost._is_trace:
+            self._leave_tapes()
             return self._snapshot()._as_symbolic(scopes.graphs[-1], "Variable")
         return call("ReadVariableOp", self.handle, dtype=self.dtype)
 

@@ -7,9 +7,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from graphrt.ir.dtypes import DType
     from graphrt.ir.graph import Graph
     from graphrt.ir.nodes import Operation
+
+
+class Tape(Protocol):
+    def record_exit(self, value: Any, where: str) -> None:
+        """Note that the eager tensors in `value` go where no gradient comes back from."""
+
+    def ignoring_exits(self) -> AbstractContextManager[None]:
+        """A block that brings a gradient of its own."""
 
 
 class _Scopes(threading.local):
@@ -21,6 +31,7 @@ class _Scopes(threading.local):
         # Each with the graph that was open at its start. None hides those before it.
         self.control_inputs: list[tuple[Graph | None, list[Operation]] | None] = []
         self.variable_lists: list[dict[int, Any]] = []  # each collects the variables used, by id
+        self.tapes: list[Tape] = []  # those that record eager ops
 
 
 scopes = _Scopes()

@@ -7,6 +7,7 @@ from typing import Any
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
+from graphrt.ir.dispatch import scopes
 from graphrt.ir.known import Known
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
@@ -15,6 +16,8 @@ from graphrt.ir.values import dense_copy
 
 def convert_feed(name: str, wanted: Known, value: Any) -> Any:
     """`value` as a dense, aligned array of the dtype and shape of the tensor `name`."""
+    for tape in scopes.tapes:
+        tape.record_exit(value, f"fed to {name!r} of a Session or a loaded signature")
     try:
         if isinstance(value, TensorOperators) and not isinstance(value, Concrete):
             raise InvalidArgumentError(

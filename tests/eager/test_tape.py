@@ -1,5 +1,7 @@
 import contextlib
+import copy
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -245,3 +247,72 @@ def test_misuse():
             tape.watch(np.ones(2))
         with pytest.raises(errors.FailedPreconditionError, match="wholly inside"):
             rt.function(tape.watch)(rt.constant(1.0))
+
+
+def test_a_tape_cannot_leave_the_function_that_it_recorded_in():
+    x, tape = rt.constant(3.0), rt.GradientTape()
+
+    @rt.function
+    def square():
+        with tape:
+            tape.watch(x)
+            return x * x
+
+    with pytest.raises(errors.FailedPreconditionError, match="wholly inside"):
+        tape.gradient(square(), x)
+    with rt.GradientTape() as outer:
+        for misuse in outer.reset, lambda: outer.stop_recording().__enter__():
+            with pytest.raises(errors.FailedPreconditionError, match="wholly inside"):
+                rt.function(misuse)()
+
+
+@pytest.mark.parametrize("twin", [rt.constant, copy.copy, copy.deepcopy])
+def test_a_copy_passes_the_gradient_on(twin):
+    x = rt.constant(2.0)
+    with rt.GradientTape() as tape:
+        tape.watch(x)
+        y = twin(x) * x
+    assert tape.gradient(y, x) == 4.0
+
+
+@pytest.fixture(params=["signature", "run", "callable", "constant"])
+def doubled(request):
+    """Doubles the second column of a matrix, in a Session."""
+    if request.param == "signature":
+        model = rt.load_saved_model(Path(__file__).parents[1] / "data" / "tensorflow" / "module")
+        return lambda x: model.signatures["score"](x=x, bias=0)["y"]
+
+    def in_new_graph(value):
+        with rt.Graph() as graph:
+            y = ops.Mul(value, [1.0, 2.0])
+        return rt.Session(graph).run(y)
+
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [None, 2])
+        y = x * [1.0, 2.0]
+    session = rt.Session(graph)
+    ways = {"run": lambda v: session.run(y, {x: v}), "callable": session.make_callable(y, [x])}
+    return ways.get(request.param, in_new_graph)
+
+
+@pytest.mark.parametrize("given", [lambda v: v, lambda v: v * 2, lambda v: [v[0]]])
+def test_a_gradient_through_a_session_is_refused(doubled, given):
+    v = rt.Variable([[1.0, 1.0]])
+    with rt.GradientTape(persistent=True) as tape:
+        result = doubled(given(v))
+        targets = [result, rt.constant(result) * 2, v + result]
+    for target in targets:
+        with pytest.raises(errors.UnimplementedError, match="stop_recording"):
+            tape.gradient(target, v)
+
+
+def test_a_session_may_run_on_a_tape_where_no_gradient_needs_it(doubled):
+    x, head = rt.constant([[1.0, 1.0]]), rt.Variable([[1.0, 1.0]])
+    known = rt.custom_gradient(lambda v: (doubled(v), lambda grad: grad * [1.0, 2.0]))
+    with rt.GradientTape() as tape:
+        tape.watch(x)
+        with tape.stop_recording():
+            paused = doubled(head)
+        loss = head * doubled(x) + paused + doubled(ops.StopGradient(head)) + known(head)
+        doubled(loss)
+    assert_array_equal(tape.gradient(loss, head), [[2, 4]])
