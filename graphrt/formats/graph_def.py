@@ -11,7 +11,6 @@ from graphrt.formats import census, functions, nodes
 from graphrt.formats.attributes import AttrDecoder
 from graphrt.formats.schema import BINARY
 from graphrt.ir.blame import name_node
-from graphrt.ir.collector import no_full_collections
 from graphrt.ir.expansion import check_expansion
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -25,7 +24,6 @@ _FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shap
 _NODE_FIELD = 1
 
 
-@no_full_collections()
 def decode_graph(data: bytes, file: OpenFile | None = None) -> Graph:
     """The graph that `data` encodes. `file` holds the large tensors that were left out of it."""
     census.check_serialized(data)

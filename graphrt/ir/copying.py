@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from graphrt.ir import deadline
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 
@@ -21,7 +22,7 @@ def copy_ops(
     """
     replacements = replacements or {}
     copies: dict[Operation, Operation] = {}
-    for op in ops:
+    for op in deadline.checking(ops):
         name = target.unique_name(prefix + op.name)
         copy = copies[op] = target.add(
             op.type, (), op.attrs, name=name, device=op.device, check=False
@@ -31,7 +32,7 @@ def copy_ops(
             copy.output(len(op.outputs) - 1)
             for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
                 mine.dtype = theirs.dtype
-    for op, copy in copies.items():
+    for op, copy in deadline.checking(copies.items()):
         for tensor in op.inputs:
             replaced = replacements.get(tensor)
             copy.add_input(copies[tensor.op].output(tensor.index) if replaced is None else replaced)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
+from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def check_call(function: Function) -> None:
 def check_expansion(ops: Iterable[Operation], *, may_recurse: bool = False) -> None:
     """Refuse nodes that are past a limit together, with every call expanded."""
     total = 0
-    for op in ops:
+    for op in deadline.checking(ops):
         total += len(op.outputs) or 1
         for function in _called_by(op):
             try:

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphrt.errors import Error
+from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_unchecked
 from graphrt.ir.expansion import extent_of
+from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
 from graphrt.ir.walk import is_back_edge, topological
 
@@ -33,6 +35,11 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     Unless `strict`, inputs that the op refuses give unknown outputs: the node may lie in a branch
     that is never taken, and fails with the same error if it does run.
     """
+    deadline.check()
+    return compute_for(op, lambda op: _infer(op, inputs, strict))
+
+
+def _infer(op: Operation, inputs: Sequence[Known], strict: bool) -> list[Known]:
     try:
         if not strict:
             op._check_signature()
@@ -44,7 +51,10 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     if any(known.constant is None for known in inputs) or not _worth_computing(op, inputs, outputs):
         return outputs
     try:
-        values = evaluate_unchecked(op, [known.value for known in inputs], None)
+        arrays = [known.value for known in inputs]
+        if only_a_run_can_tell(op, arrays):
+            return outputs
+        values = evaluate_unchecked(op, arrays, None)
     except INPUT_FAULTS:
         return outputs
     return [Known.of(value) for value in values]

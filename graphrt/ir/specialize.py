@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.errors import Error
+from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.expansion import check_expansion
 from graphrt.ir.function import Function, unique_function_name
@@ -27,7 +28,7 @@ def specialize_functions(graph: Graph) -> None:
     while waiting:
         body = waiting.pop()
         settle_dataflow_loops(body)
-        for op in body if graph.functions else ():
+        for op in deadline.checking(body) if graph.functions else ():
             if op.type == "_Fused":
                 used.update(function.name for function in op.functions)
             elif op.functions:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import deadline
 
 if TYPE_CHECKING:
     from graphrt.ir.nodes import Operation
@@ -19,6 +20,7 @@ NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
 MERGE = frozenset({"Merge", "RefMerge"})
 SWITCH = frozenset({"Switch", "RefSwitch", "_SwitchN"})
 DATAFLOW_CONTROL = ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH | {"LoopCond", "ControlTrigger"}
+_NODES_BETWEEN_CHECKS = 1024
 
 
 def is_back_edge(source: Operation, target: Operation) -> bool:
@@ -41,12 +43,12 @@ def ancestors(
 ) -> set[Operation]:
     """`roots` and all that they depend on."""
     seen = set(roots)
-    stack = list(seen)
-    while stack:
-        for op in before(stack.pop()):
+    found = list(seen)
+    for later in deadline.checking(found):
+        for op in before(later):
             if op not in seen:
                 seen.add(op)
-                stack.append(op)
+                found.append(op)
     return seen
 
 
@@ -78,6 +80,8 @@ def dependency_order(nodes: Iterable[Node], before: Callable[[Node], Iterable[No
                 stack.pop()
                 is_done[node] = True
                 order.append(node)
+                if not len(order) % _NODES_BETWEEN_CHECKS:
+                    deadline.check()
     return order
 
 

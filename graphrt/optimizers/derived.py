@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.values import Array, LazyArray, frozen
 
 LARGE_BYTES = 1 << 14
@@ -38,7 +39,7 @@ def derive(
 
     def load() -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(compute(np.asarray(source)), dtype, order="C")
+            return np.asarray(flushing_subnormals(compute)(np.asarray(source)), dtype, order="C")
 
     depth = 1 + (source.depth if isinstance(source, _Derived) else 0)
     if source.nbytes < LARGE_BYTES or depth > _DEEPEST_DERIVATION:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
-from graphrt.ir.collector import no_full_collections
+from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
@@ -29,7 +29,7 @@ Named = str | Tensor | Operation
 
 
 @limits.reporting_exhaustion()
-@no_full_collections()
+@keeping_subnormals
 def optimize(
     graph: Graph,
     fetches: Named | Iterable[Named],

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
@@ -171,7 +171,7 @@ class Item:
 
         Nodes in `new` are left reading `op`, and one of them may be given its name.
         """
-        for index, tensor in outputs.items():
+        for index, tensor in deadline.checking(outputs.items()):
             _move_uses(op.outputs[index], tensor, new)
         name, graph, is_preserved = op.name, self.graph, op.name in self.preserved
         if op.control_outputs or self._is_control_output(op):

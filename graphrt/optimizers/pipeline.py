@@ -15,8 +15,8 @@ from graphrt.errors import (
     ResourceExhaustedError,
     suggest,
 )
-from graphrt.ir import dispatch
-from graphrt.ir.collector import no_full_collections
+from graphrt.ir import deadline, dispatch
+from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer, Trace
 from graphrt.optimizers.validate import check_structure
@@ -99,11 +99,12 @@ class Pipeline(Pass):
         steps = [step.without(*set(names).intersection(step.names())) for step in kept]
         return Pipeline(steps, repeat=self.repeat)
 
+    @keeping_subnormals
     def run(self, item: Item, observers: Sequence[Observer] = (), limit: int | None = None) -> bool:
         """Optimize `item`, stopping after `limit` rewrites, and then close every pass."""
         outer, item._trace = item._trace, Trace(observers, limit)
         try:
-            with _fresh_scopes(), no_full_collections():
+            with _fresh_scopes():
                 return self._settle(item)
         finally:
             item._trace = outer
@@ -184,6 +185,7 @@ def _run_pass(step: Pass, item: Item) -> bool:
 
 
 def _run_on_graph(step: Pass, item: Item) -> bool:
+    deadline.check()
     with _naming_failures(step, item._trace):
         changed = bool(step.run(item))
         if not step._is_built_in:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir import deadline
 from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.nodes import Operation, Tensor
@@ -88,6 +89,7 @@ class Rules(Pass):
         allowed = before + _REWRITES_ALLOWED + _REWRITES_ALLOWED_PER_NODE * graph.node_count
         recent: deque[str] = deque(maxlen=16)
         while queue and not trace.is_stopped:
+            deadline.check()
             op = queue.pop()
             users = [user for tensor in op.outputs for user, _ in tensor.uses]
             for rule in by_type[op.type] if op.outputs and op in graph else ():

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt import limits
-from graphrt.ir.collector import no_full_collections
 from graphrt.ir.context import Context
+from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
@@ -50,7 +50,7 @@ class Plan:
     """
 
     @limits.reporting_exhaustion()
-    @no_full_collections()
+    @keeping_subnormals
     def __init__(
         self,
         graph: Graph,

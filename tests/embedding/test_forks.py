@@ -87,9 +87,8 @@ def test_a_fork_among_busy_threads_gets_whole_variables_and_free_locks():
 
 def test_a_fork_while_another_thread_plans_or_traces():
     run_script("""
-        import gc
         from graphrt.optimizers import Pass
-        parent, thresholds = os.getpid(), gc.get_threshold()
+        parent = os.getpid()
         arrived, may_go_on = threading.Semaphore(0), threading.Event()
 
         def dawdle():
@@ -117,8 +116,7 @@ def test_a_fork_while_another_thread_plans_or_traces():
         for thread in threads:
             thread.start()
             arrived.acquire()
-        checks = [lambda: gc.get_threshold() == thresholds, *jobs]
-        is_good = works_in_child(lambda: all(check() for check in checks))
+        is_good = works_in_child(lambda: all(job() for job in jobs))
         may_go_on.set()
         for thread in threads:
             thread.join()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD
 from graphrt.ops._einsum import Equation, Label, Labels
@@ -41,7 +42,7 @@ class FuseAttention(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in item.graph:
+        for op in deadline.checking(item.graph):
             if op.type == "Softmax" and (match := _match(op)):
                 inputs = [operand.tensor for operand in match.inputs]
                 roles = [operand.roles for operand in match.inputs]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.walk import is_back_edge, topological
@@ -28,12 +29,12 @@ class FuseElementwise(Pass):
 
     def run(self, item: Item) -> bool:
         order = topological(item.graph)
-        members = dict.fromkeys(op for op in order if _is_member(item, op))
+        members = dict.fromkeys(op for op in deadline.checking(order) if _is_member(item, op))
         if not members:
             return False
         views = _find_views(order)
         changed = False
-        for group in _find_groups(order, members):
+        for group in deadline.checking(_find_groups(order, members)):
             if _fuse(item, group, views):
                 changed = True
             elif len(group) > 1:  # its results may not be dead or alive together
@@ -78,7 +79,7 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
             op = leaders[op]
         return op
 
-    for op in reversed(order):
+    for op in deadline.checking(reversed(order)):
         depth = max((depths[user] + 1 for user in op.control_outputs if user in depths), default=0)
         joinable = []
         for user, position in (use for tensor in op.outputs for use in tensor.uses):
@@ -113,7 +114,7 @@ def _find_views(order: list[Operation]) -> set[Operation]:
     """The nodes whose outputs can be read through a window, however many of them are chained."""
     windows: dict[Tensor, Window | None] = {}
     views = set()
-    for op in order:
+    for op in deadline.checking(order):
         if op.type in VIEWS and not op.control_outputs and is_movable(op):
             inner = windows.get(viewed(op)) or Window.whole(viewed(op))
             found = {tensor: window_of(tensor, inner) for tensor in op.outputs}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import BATCH_NORM
 from graphrt.ir.values import Array
@@ -138,6 +139,7 @@ class Expression:
             self.checks += [Check(rule, shape, first) for shape in others if shape != first]
 
 
+@flushing_subnormals
 def _batch_norm_factor(op: Operation) -> Array | None:
     """scale / sqrt(variance + epsilon), if it can be worked out once and for all."""
     scale, variance = op.inputs[1].known.value, op.inputs[4].known.value

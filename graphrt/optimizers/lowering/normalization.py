@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, BATCH_NORM
 from graphrt.ir.values import Array
@@ -32,7 +32,7 @@ class FuseNormalizations(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in item.graph:
+        for op in deadline.checking(item.graph):
             if op.type in ("Rsqrt", "Sqrt") and op.outputs[0].dtype is dtypes.float32:
                 changed |= _fuse_layer_norm(item, op)
             elif op.type in BATCH_NORM and op.outputs[0].dtype is dtypes.float32:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.item import Item
@@ -27,7 +28,7 @@ class FuseProducts(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in topological(item.graph):
+        for op in deadline.checking(topological(item.graph)):
             if op in item.graph and is_product(op):
                 first = Epilogue(op, item.is_used_outside)
                 stages = _separable_stages(first, item)

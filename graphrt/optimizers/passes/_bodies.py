@@ -7,8 +7,10 @@ from typing import Any
 
 from graphrt.errors import Error
 from graphrt.ir.evaluate import apply_shape_rule
+from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.values import Array
 from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
 
@@ -33,12 +35,17 @@ def loop_functions(loop: Operation) -> tuple[Function, Function]:
     return library[loop.attrs["cond"].name], library[loop.attrs["body"].name]
 
 
+@flushing_subnormals
+def counts_as_true(condition: Array) -> bool:
+    return is_true(condition)
+
+
 def first_test(loop: Operation) -> bool | None:
     """Whether the loop makes a first trip, if that is known."""
     if not is_sound(loop):
         return None
     value = loop_functions(loop)[0]._infer([tensor.known for tensor in loop.inputs])[0].value
-    return None if value is None else is_true(value)
+    return None if value is None else counts_as_true(value)
 
 
 def rebuild(

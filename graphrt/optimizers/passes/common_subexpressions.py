@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import is_movable
@@ -25,7 +26,7 @@ class CommonSubexpressions(Pass):
         firsts: dict[Hashable, Operation] = {}
         by_attrs: dict[Hashable, Operation] = {}  # attributes are read only where all else agrees
         compared: set[Operation] = set()
-        for op in topological(item.graph.operations):
+        for op in deadline.checking(topological(item.graph.operations)):
             first = firsts.setdefault(_wiring(op), op)
             if first is op or op not in item.graph or not _can_merge(op):
                 continue

@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt.errors import Error
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import CASE, IF, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
-from graphrt.ops.control_flow import is_true
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._bodies import first_test
+from graphrt.optimizers.passes._bodies import counts_as_true, first_test
 from graphrt.optimizers.passes.inline_functions import Inliner
 from graphrt.optimizers.pipeline import Pass
 
@@ -26,14 +26,14 @@ class ConstantBranches(Pass):
     def run(self, item: Item) -> bool:
         changed, inliner = False, Inliner(item)
         switches: dict[Tensor, list[Operation]] = {}
-        for op in item.graph.operations:
+        for op in deadline.checking(item.graph.operations):
             if op.type in IF or op.type in CASE:
                 changed |= op in item.graph and _take_branch(inliner, op)
             elif op.type in WHILE:
                 changed |= op in item.graph and _skip_loop(item, op)
             elif op.type in ("Switch", "_SwitchN") and _chosen_output(op) is not None:
                 switches.setdefault(op.inputs[1], []).append(op)
-        for group in switches.values():
+        for group in deadline.checking(switches.values()):
             changed |= _resolve_switches(item, [op for op in group if op in item.graph])
         if changed:
             item.graph.forget_shapes()
@@ -53,7 +53,7 @@ def _take_branch(inliner: Inliner, op: Operation) -> bool:
     if value is None or (op.type in CASE and value.ndim):
         return False
     if op.type in IF:
-        chosen = op.attrs["then_branch" if is_true(value) else "else_branch"]
+        chosen = op.attrs["then_branch" if counts_as_true(value) else "else_branch"]
     else:
         chosen = op.attrs["branches"][_clamped(int(value), len(op.attrs["branches"]))]
     function = op.graph.functions.get(chosen.name)

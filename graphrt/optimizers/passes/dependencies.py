@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
@@ -20,7 +21,7 @@ class Dependencies(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in topological(item.graph.operations):
+        for op in deadline.checking(topological(item.graph.operations)):
             if op not in item.graph:
                 continue
             if op.control_inputs and op.type not in MERGE and op.type != "ControlTrigger":

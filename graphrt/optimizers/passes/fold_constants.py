@@ -6,8 +6,10 @@ import contextlib
 from collections.abc import Sequence
 
 from graphrt.errors import Error
+from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
@@ -41,7 +43,7 @@ class FoldConstants(Pass):
 
     def run(self, item: Item) -> bool:
         changed, inferred = False, []
-        for op in topological(item.graph.operations):
+        for op in deadline.checking(topological(item.graph.operations)):
             if op.type == "Const" or not op.outputs or op not in item.graph:
                 continue
             _refresh(op)
@@ -56,7 +58,8 @@ class FoldConstants(Pass):
                     inferred.append(op)
                 else:
                     changed |= _replace(item, op, values)
-        for op in reversed(inferred):  # last first, since that leaves most of the others unused
+        # Last first, since that leaves most of the others unused.
+        for op in deadline.checking(reversed(inferred)):
             if op in item.graph and _is_foldable(item, op):
                 changed |= _replace(item, op, [tensor.known.constant for tensor in op.outputs])
         return changed
@@ -73,7 +76,10 @@ class FoldConstants(Pass):
             return [lazy]
         # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
         with contextlib.suppress(Error):
-            values = evaluate_op(op, [known.value for known in inputs])
+            arrays = [known.value for known in inputs]
+            if only_a_run_can_tell(op, arrays):
+                return ()
+            values = compute_for(op, lambda op: evaluate_op(op, arrays))
             if sum(_bytes_of(Known.of(value)) for value in values) <= allowed:
                 return [frozen(value) for value in values]
         self._refused.add(op)

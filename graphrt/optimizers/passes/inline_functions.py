@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
@@ -23,6 +24,7 @@ class InlineFunctions(Pass):
         waiting = item.graph.operations[::-1] if library else []
         inliner = Inliner(item)
         while waiting:
+            deadline.check()
             op = waiting.pop()
             if (op.type in CALL or op.type in library) and op in item.graph and op.functions:
                 copies = inliner.inline(op, op.functions[0], op.inputs)

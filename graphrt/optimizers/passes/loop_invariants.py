@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
@@ -24,7 +25,7 @@ class LoopInvariants(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in item.graph.operations if item.graph.functions else ():
+        for op in deadline.checking(item.graph.operations) if item.graph.functions else ():
             if op.type in WHILE and op in item.graph and op.inputs and is_sound(op):
                 changed |= _hoist(item, op)
         return changed

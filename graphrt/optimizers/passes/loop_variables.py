@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphrt.ir import deadline
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import CASE, IF, WHILE
@@ -20,7 +21,7 @@ class LoopVariables(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in item.graph.operations if item.graph.functions else ():
+        for op in deadline.checking(item.graph.operations) if item.graph.functions else ():
             is_loop = op.type in WHILE
             if (is_loop or op.type in IF or op.type in CASE) and op in item.graph and is_sound(op):
                 changed |= _tell_arguments(op)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt import forking
+from graphrt.ir import deadline
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.actions import Action
@@ -91,7 +92,7 @@ def shared(key: Hashable, make: Callable[[], T]) -> T:
 
 def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int) -> object:
     """Pack the large weights of `ops` on several threads, and hold them for `shared`."""
-    heavy = [op for op in ops if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
+    heavy = [op for op in deadline.checking(ops) if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
     if threads == 1 or len(heavy) < _FEWEST_TASKS:
         return None
     _import_families()
@@ -99,7 +100,11 @@ def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int)
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
-            return list(pool.map(lambda op: select_kernel(op, context), heavy))
+            packed = pool.map(lambda op: select_kernel(op, context), heavy)
+            try:
+                return list(deadline.checking(packed))
+            finally:
+                pool.shutdown(cancel_futures=True)
     except RuntimeError:  # no thread can start, as after the main one ends; the writer packs them
         return None
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import Error
+from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.known import Known
@@ -121,6 +122,7 @@ class Body:
 
     def write(self, op: Operation) -> None:
         """Add the steps of one node that is not TF1 control flow."""
+        deadline.check()
         operands = self.operands(op)
         reads = Counter(slot for slot in operands if slot is not None)
         pending, devices = self.writer.pending, self.writer.devices

@@ -1,0 +1,71 @@
+"""The floating-point modes of planning, so that a plan does not depend on its caller's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from graphrt._kernels import call_in_standard_mode
+from graphrt.ir.op_types import ADD, BINARY, DIVIDE, REDUCTION, UNARY
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Given a subnormal, a library routine may hand it on, where an instruction reads it as zero. So
+# the kernels and the references of these may disagree.
+_MAY_HAND_ON = {*UNARY, *BINARY, *REDUCTION, "ClipByValue", "Cumprod", "Cumsum", "TopKV2"}
+_MAY_HAND_ON -= {*ADD, *DIVIDE, "Mul", "Sub"}
+
+# If an older NumPy first describes a type while subnormals are flushed, it warns, and tells the
+# whole process ever after that the smallest subnormal is 0.
+np.finfo(np.float32)
+np.finfo(np.float64)
+
+
+def _in_mode(flushes: bool, function: Callable[P, T]) -> Callable[P, T]:
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = call_in_standard_mode(flushes, lambda _: function(*args, **kwargs), None)
+        return result
+
+    return call
+
+
+def keeping_subnormals(function: Callable[P, T]) -> Callable[P, T]:
+    """`function`, rounding to nearest: for code that compares constants and moves them about."""
+    return _in_mode(False, function)
+
+
+def flushing_subnormals(function: Callable[P, T]) -> Callable[P, T]:
+    """`function`, in the mode of a run: for arithmetic that is done in a run's place."""
+    return _in_mode(True, function)
+
+
+def compute_for(op: Operation, compute: Callable[[Operation], T]) -> T:
+    """`compute(op)`, with subnormals treated as a run of `op` treats them.
+
+    It flushes them for built-in ops only.
+    """
+    definition = op.definition
+    flushes = definition is not None and definition._declaration.__module__.startswith("graphrt.")
+    result: T = call_in_standard_mode(flushes, compute, op)
+    return result
+
+
+def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
+    """Whether a subnormal input may make the kernel's result differ from the reference's."""
+    return op.type in _MAY_HAND_ON and any(map(_has_subnormals, values))
+
+
+@keeping_subnormals
+def _has_subnormals(value: Any) -> bool:
+    if value.dtype not in (np.float32, np.float64):
+        return False
+    is_small = np.abs(value) < np.finfo(value.dtype).tiny
+    return bool(is_small.any() and value[is_small].any())
