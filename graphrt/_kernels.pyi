@@ -1,8 +1,8 @@
 from collections.abc import Callable as _Function
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
-from graphrt.kernels.storage import Epoch
+from graphrt.kernels.epochs import Epoch, Planner
 
 CODES: dict[str, int]
 MOST_THREADS: int
@@ -52,14 +52,8 @@ class Program:
         self, values: tuple[Any, ...]
     ) -> tuple[list[tuple[int, float, int]], list[tuple[int, float, float]]]: ...
 
-class _Source(Protocol):
-    def current_program(self) -> Program: ...
-    def wrong_feed_count(self, given: int) -> Exception: ...
-    def checked_timeout(self, timeout: Any) -> float: ...
-    def not_picklable(self) -> Exception: ...
-
 class Callable:
     def __init__(
-        self, source: _Source, epoch: Epoch, pack: _Function[[list[Any]], Any] | None
+        self, planner: Planner, epoch: Epoch, pack: _Function[[list[Any]], Any] | None
     ) -> None: ...
     def __call__(self, *values: Any, timeout: float | None = None) -> Any: ...

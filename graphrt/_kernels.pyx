@@ -15,11 +15,11 @@ from graphrt.kernels.binding cimport (
     Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
+from graphrt.kernels.epochs cimport CurrentProgram, Epoch
 from graphrt.kernels.memory cimport (
     Arena, Buffer, aligned_memory, bytes_of, free_buffer, init_arena, keep, move, new_arena_buffer,
     release, settle_arena, share,
 )
-from graphrt.kernels.storage cimport Epoch
 
 from graphrt.errors import DeadlineExceededError
 from graphrt.limits import as_error
@@ -338,29 +338,27 @@ cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
 cdef class Callable:
     """Runs fixed fetches from positional feeds, with no Python on the way to the kernels."""
 
-    cdef Program program
-    cdef Epoch epoch
-    cdef int64_t checked_at
-    cdef object source, pack
+    cdef CurrentProgram current
+    cdef object pack
 
-    def __init__(self, source, Epoch epoch not None, pack):
-        self.source, self.epoch, self.pack, self.checked_at = source, epoch, pack, -1
+    def __init__(self, planner, Epoch epoch not None, pack):
+        self.current, self.pack = CurrentProgram(planner, epoch), pack
 
     def __call__(self, *values, timeout=None):
-        cdef int64_t now = self.epoch.value
-        cdef Program program = self.program
-        if now != self.checked_at:
-            program = self.source.current_program()
-            outdated = self.program  # freeing it could let another thread in between the two
-            self.program, self.checked_at = program, now
-        if len(values) != len(program.feeds):
-            raise self.source.wrong_feed_count(len(values))
-        cdef double start = grt_now(), deadline = INFINITY
+        cdef double start, deadline = INFINITY
+        cdef bint counted
         if timeout is not None:
-            deadline = start + <double>self.source.checked_timeout(timeout)
-        results = program.run(values, deadline)
+            deadline = grt_now() + <double>self.current.planner.checked_timeout(timeout)
+        cdef Program program = <Program>self.current.start_run(deadline, &counted)
+        try:
+            if len(values) != len(program.feeds):
+                raise self.current.planner.wrong_feed_count(len(values))
+            start = grt_now()
+            results = program.run(values, deadline)
+        finally:
+            self.current.epoch.running -= counted
         totals.add_latency(grt_now() - start)
         return results[0] if self.pack is None else self.pack(results)
 
     def __reduce__(self):
-        raise self.source.not_picklable()
+        raise self.current.planner.not_picklable()

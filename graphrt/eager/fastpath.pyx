@@ -6,6 +6,7 @@ unusual (a device, an executor, a tape) goes to `slow`, which is the module `exe
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 
@@ -13,7 +14,7 @@ from graphrt._kernels cimport run_on_values
 from graphrt.eager.handles cimport Handle, from_array, is_plain, new_handle
 from graphrt.kernels.base cimport FLOAT32, FLOAT64, INT32, INT64, OPAQUE, Value
 from graphrt.kernels.memory cimport make_tensor
-from graphrt.kernels.storage cimport Epoch
+from graphrt.kernels.epochs cimport CurrentProgram, Epoch
 
 import threading
 
@@ -69,35 +70,29 @@ cpdef ThreadState thread_state():
 cdef class Runner:
     """Runs a Session's planner on tensors that are on the host and fit its feeds."""
 
-    cdef object planner, program
-    cdef Epoch epoch
-    cdef int64_t checked_at
+    cdef CurrentProgram current
     cdef list output_dtypes
     cdef Py_ssize_t input_count
 
     def __init__(self, planner, Epoch epoch not None, list output_dtypes not None):
-        self.planner, self.epoch, self.output_dtypes, self.checked_at = planner, epoch, output_dtypes, -1
+        self.current, self.output_dtypes = CurrentProgram(planner, epoch), output_dtypes
         self.input_count = len(planner.feeds)
 
     cpdef list run(self, list inputs):
-        cdef int64_t now = self.epoch.value
+        cdef bint counted = False
         cdef Py_ssize_t i, count = len(inputs)
         cdef Value* few[16]
         cdef Value** values = few
         cdef object lenders = None
         if count != self.input_count:
-            raise self.planner.wrong_feed_count(count)
-        program = self.program
-        if now != self.checked_at:
-            program = self.planner.current_program()
-            outdated = self.program  # freeing it could let another thread in between the two
-            self.program, self.checked_at = program, now
+            raise self.current.planner.wrong_feed_count(count)
         cdef list outputs = [new_handle(dtype) for dtype in self.output_dtypes]
         if count + len(outputs) > 16:
             values = <Value**>malloc((count + len(outputs)) * sizeof(Value*))
             if values == NULL:
                 raise MemoryError
         try:
+            program = self.current.start_run(INFINITY, &counted)
             for i in range(count):
                 values[i] = (<Handle?>inputs[i]).on_host()
                 if (<Handle>inputs[i]).lender is not None:  # another thread may release the tensor
@@ -106,6 +101,7 @@ cdef class Runner:
                 values[count + i] = &(<Handle>outputs[i]).value
             run_on_values(program, values, values + count)
         finally:
+            self.current.epoch.running -= counted
             if values != few:
                 free(values)
         return outputs

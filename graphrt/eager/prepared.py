@@ -50,6 +50,7 @@ class EagerSession(Session):
             fetches.append(self.graph.add("NoOp", control_inputs=[target]))
         with detached():
             planner = self._planner(fetches, inputs)
+            planner.current_plan()
         return Runner(planner, self._context.epoch, [tensor.dtype for tensor in outputs])
 
 

@@ -11,7 +11,7 @@ from graphrt.errors import InvalidArgumentError, PermissionDeniedError
 from graphrt.files import Location, PathLike, as_path, expanded, is_within
 from graphrt.ir.codec import Codec
 from graphrt.kernels import convert
-from graphrt.kernels.storage import Epoch
+from graphrt.kernels.epochs import Epoch
 
 T = TypeVar("T")
 convert.set_codec(Codec())
@@ -27,7 +27,7 @@ class Context:
         self._writable = [expanded(path).resolve() for path in writable]
         self._readable = [as_path(path).resolve() for path in readable] + self._writable
         self._lock = forking.lock()
-        self.epoch = Epoch()  # moves on when a variable changes in a way that may outdate a plan
+        self.epoch = Epoch()
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         """The resource under `key`, made on first use."""

@@ -58,6 +58,7 @@ class Function:
         self._has_effects: bool | None = None
         self._inferences: dict[Hashable, tuple[Sequence[Known], list[Known]]] = {}
         self._extent: Extent | None = None
+        self.graph._report_edit(self.graph)
 
     @property
     def definition(self) -> OpDef:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from graphrt.files import Location
     from graphrt.ir.function import Function
+    from graphrt.ir.watching import Watch
 
 VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 
@@ -30,6 +32,7 @@ class Graph:
 
     _is_trace = False  # of a `graphrt.function`, whose variables are eager ones
     _tensor_type: type[Tensor] = Tensor
+    _watches: Mapping[int, weakref.ref[Watch]] = {}  # a graph gets its own from its first Watch
 
     def __init__(self) -> None:
         self._ops: dict[str, Operation] = {}
@@ -122,7 +125,7 @@ class Graph:
                     f"use another name, such as {self.unique_name(name)!r}.",
                 )
             op = Operation(self, name, op_type, dict(attrs or {}))
-            op.device = device
+            op._device = device
             if check:
                 self._connect_checked(op, inputs, list(control_inputs))
             else:
@@ -240,6 +243,7 @@ class Graph:
                     raise name_node(error, op.name, op.type)
         for op in going:
             op._disconnect()
+            op._edited()
             del self._ops[op.name]
 
     def rename(self, op: Operation, name: str) -> None:
@@ -249,6 +253,12 @@ class Graph:
             )
         self._ops[name] = self._ops.pop(op.name)
         op.name = name
+        op._edited()
+
+    def _report_edit(self, edited: Operation | Graph) -> None:
+        for reference in list(self._watches.values()):
+            if (watch := reference()) is not None:
+                watch.notice(edited)
 
     def forget_shapes(self) -> None:
         """Have shapes inferred anew, after edits that may tell more about them."""

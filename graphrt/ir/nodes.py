@@ -89,8 +89,9 @@ class Operation:
     """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
 
     __slots__ = (
-        "_assumed", "_extra", "_inferred", "_instance", "_is_checked", "attrs", "control_inputs",
-        "control_outputs", "definition", "device", "graph", "inputs", "name", "outputs", "type",
+        "_assumed", "_device", "_extra", "_inferred", "_instance", "_is_checked", "attrs",
+        "control_inputs", "control_outputs", "definition", "graph", "inputs", "name", "outputs",
+        "type",
     )  # fmt: skip
 
     def __init__(self, graph: Graph, name: str, op_type: str, attrs: dict[str, Any]) -> None:
@@ -98,7 +99,7 @@ class Operation:
         self.name = name
         self.type = op_type
         self.attrs = attrs
-        self.device = ""
+        self._device = ""
         self._extra = b""  # NodeDef fields that we only carry, serialized
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
@@ -116,6 +117,15 @@ class Operation:
                 for dtype in arg.dtypes(attrs):
                     position = len(self.outputs)
                     self.outputs.append(graph._tensor_type(self, position, dtype, arg.is_ref))
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @device.setter
+    def device(self, name: str) -> None:
+        self._device = name
+        self._edited()
 
     @property
     def _declared(self) -> Op:
@@ -198,17 +208,21 @@ class Operation:
         self.attrs[name] = value
         self._instance = self._inferred = None
         self._is_checked = False
+        self._edited()
 
     def _call_instead(self, function: Function) -> None:
         """Make a call by name go to `function`, which has the same signature."""
         self.type, self.definition = function.name, function.definition
         self._instance = self._inferred = None
+        self._edited()
 
     def add_input(self, tensor: Tensor) -> None:
         tensor.uses[self, len(self.inputs)] = None
         self.inputs.append(tensor)
         self._inferred = None
         self._is_checked = False
+        if self.graph._watches:  # spares loading and copying a call for each edge
+            self._edited()
 
     def set_input(self, position: int, tensor: Tensor) -> None:
         old = self.inputs[position]
@@ -217,15 +231,22 @@ class Operation:
         self.inputs[position] = tensor
         self._inferred = None
         self._is_checked &= tensor.dtype is old.dtype
+        self._edited()
 
     def add_control_input(self, op: Operation) -> None:
         if self not in op.control_outputs:
             op.control_outputs[self] = None
             self.control_inputs.append(op)
+            self._edited()
 
     def remove_control_input(self, op: Operation) -> None:
         del op.control_outputs[self]
         self.control_inputs.remove(op)
+        self._edited()
+
+    def _edited(self) -> None:
+        if self.graph._watches:
+            self.graph._report_edit(self)
 
     def _disconnect(self) -> None:
         """Drop every input and control input."""

@@ -2,15 +2,12 @@ from libc.stdint cimport int64_t, uint64_t
 
 from graphrt.kernels.actions cimport Action
 from graphrt.kernels.base cimport Value
+from graphrt.kernels.epochs cimport Epoch
 
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_mutex_t:
         pass
-
-
-cdef class Epoch:
-    cdef public int64_t value
 
 
 # A variable's value. Between `acquire` and `let_go`, `held` may be read, and after `make_writable`

@@ -1,9 +1,7 @@
 from typing import Any
 
 from graphrt.kernels.actions import Action
-
-class Epoch:
-    value: int
+from graphrt.kernels.epochs import Epoch
 
 class Storage:
     """A `with` block holds its lock."""
@@ -18,6 +16,9 @@ class Storage:
     def __enter__(self) -> None: ...
     def __exit__(self, *_: object) -> None: ...
     def store(self, value: Any) -> None: ...
+
+class Outdated(Action):
+    def __init__(self, epoch: Epoch, versions: dict[Any, int]) -> None: ...
 
 class VariableAction(Action):
     def __init__(self, dtype: int, option: bool = False, gives_ref: bool = False) -> None: ...

@@ -4,7 +4,7 @@ A read shares the buffer. An update works in place when nothing else holds that 
 copy otherwise, so every read is a snapshot.
 """
 
-from cpython.object cimport PyTypeObject
+from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy
 from posix.unistd cimport usleep
@@ -12,9 +12,15 @@ from posix.unistd cimport usleep
 from graphrt.kernels.actions cimport instance_behind
 from graphrt.kernels.base cimport DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
 from graphrt.kernels.convert cimport from_python, to_view
+from graphrt.kernels.epochs cimport atomic_add
 from graphrt.kernels.memory cimport (
     ON_HEAP, Buffer, bytes_of, is_inline, keep, make_tensor, move, release, share,
 )
+
+import struct
+
+cdef extern from "Python.h" nogil:
+    PyObject* item_of "PyList_GET_ITEM"(PyObject* unchanging, Py_ssize_t index)
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_mutexattr_t:
@@ -27,9 +33,6 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_mutex_trylock(pthread_mutex_t*)
     int pthread_mutex_unlock(pthread_mutex_t*)
 
-cdef extern from * nogil:
-    int64_t atomic_add "__sync_add_and_fetch"(int64_t* count, int64_t amount)
-
 ctypedef fused number:
     float
     double
@@ -39,16 +42,13 @@ ctypedef fused number:
 
 # A hint that Python waits for this variable, which a loop would else retake before it has woken.
 cdef void* awaited = NULL
-
-
-cdef class Epoch:
-    """A count of the changes to a Session's state that may outdate a program."""
+cdef Epoch NO_SESSION = Epoch()
 
 
 cdef class Storage:
     def __cinit__(self, *arguments, **options):
         self.renew_lock()
-        self.epoch = Epoch()
+        self.epoch = NO_SESSION
 
     def renew_lock(self):
         """For a forked child, which cannot let go of what its parent's thread took."""
@@ -137,6 +137,36 @@ cdef void* storage_of(const Value* handle, int dtype) noexcept nogil:
 # False for opaque values, of which only the references can tell.
 cdef bint same_shape(const Value* a, const Value* b) noexcept nogil:
     return a.rank == b.rank != OPAQUE and memcmp(a.dims, b.dims, a.rank * sizeof(int64_t)) == 0
+
+
+cdef class Outdated(Action):
+    """Whether any of the variables has left its version in `versions`, into a bool scalar's slot."""
+
+    cdef Epoch epoch
+    cdef int64_t checked_at
+    cdef Py_ssize_t count
+    cdef list variables
+    cdef bytes versions
+    cdef const int64_t* version_of
+
+    def __init__(self, Epoch epoch not None, dict versions not None):
+        self.epoch, self.checked_at, self.count = epoch, -1, len(versions)
+        self.variables = [<Storage?>variable for variable in versions]
+        self.versions = struct.pack(f"{self.count}q", *versions.values())
+        self.version_of = <const int64_t*><const char*>self.versions
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef int64_t now = self.epoch.value
+        cdef Py_ssize_t i
+        outputs[0].small.b = False
+        if now == self.checked_at:
+            return OK
+        for i in range(self.count):
+            if (<Storage>item_of(<PyObject*>self.variables, i)).version != self.version_of[i]:
+                outputs[0].small.b = True
+                return OK
+        self.checked_at = now
+        return OK
 
 
 cdef class VariableAction(Action):

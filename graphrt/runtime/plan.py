@@ -17,7 +17,7 @@ from graphrt.ops.variables import VARIABLE_OPS, Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.program import build_program
 from graphrt.runtime.support import check_runnable
-from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
+from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables, names_state
 
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
@@ -69,7 +69,9 @@ class Plan:
         part = extract(graph, fetches, feeds)
         check_runnable(all_operations(part.graph))
         specialize_functions(part.graph)
-        if any(op.type in VARIABLE_OPS for op in all_operations(part.graph)):
+        state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
+        self._uses_state = bool(state)
+        if any(op.type in VARIABLE_OPS for op in state):
             if assume_shapes(part.graph, context, self._assumptions):
                 _infer_anew(part.graph)
             if optimize is not False and fold_variables(

@@ -7,8 +7,14 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
-from graphrt.ir.nodes import Tensor
+from graphrt.errors import (
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    UnimplementedError,
+)
+from graphrt.ir.blame import name_node
+from graphrt.ir.nodes import Operation, Tensor
 
 
 class _NotPicklableError(UnimplementedError, TypeError):
@@ -25,6 +31,22 @@ def not_picklable() -> Exception:
 
 def closed_session() -> Exception:
     return FailedPreconditionError("the Session is closed.", "make a new one.")
+
+
+def waited_for_restore() -> Exception:
+    return DeadlineExceededError(
+        "the run's timeout passed while it waited for a restore.", "allow it longer."
+    )
+
+
+def check_not_removed(items: Sequence[Tensor | Operation]) -> None:
+    for op in (item.op if isinstance(item, Tensor) else item for item in items):
+        if op not in op.graph:
+            error = FailedPreconditionError(
+                "it is fetched or fed, but has been removed from the graph.",
+                "make the callable again, with the nodes that the graph has now.",
+            )
+            raise name_node(error, op.name, op.type)
 
 
 def wrong_feed_count(feeds: Sequence[Tensor], given: int) -> Exception:

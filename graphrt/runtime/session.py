@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from graphrt import _kernels
+from graphrt import _kernels, forking
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest, runners
@@ -18,6 +18,7 @@ from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
+from graphrt.ir.watching import Watch
 from graphrt.runtime import refusals
 from graphrt.runtime.planners import Planner, Planning
 from graphrt.runtime.threads import thread_count
@@ -76,7 +77,9 @@ class Session:
         self._context = Context([graph._folder] if graph._folder else [], paths)
         self._planners: OrderedDict[Hashable, Planner] = OrderedDict()
         self._callables: dict[Hashable, Callable[..., Any]] = {}
-        self._lock = self._planning.lock
+        self._lock = forking.lock()
+        # The names by which `_callables` are found may come to mean other nodes.
+        self._named = Watch(self._callables.clear)
         self._remote: RemoteSession | None = None
         if cluster is not None:
             options = {"optimize": pipeline, "threads": threads, "device": device}
@@ -113,7 +116,10 @@ class Session:
         flat = nest.flatten(fetches)
         structure = nest.pack(fetches, [None] * len(flat))
         pack = None if structure is None else lambda results: nest.pack(structure, results)
-        return self._callable(flat, _as_list(feed_list), pack)
+        wanted, fed = self._resolve(flat, _as_list(feed_list))
+        if self._remote is None:
+            self._planner(wanted, fed).current_plan()
+        return self._callable(wanted, fed, pack)
 
     def plan(self, fetches: Any, feed_list: Sequence[Any] | None = None) -> Plan:
         """The plan that runs `fetches` from `feed_list`, to look at."""
@@ -154,7 +160,7 @@ class Session:
             self._callables.clear()
             self._planning.refolds.clear()
             self._context.resources.clear()
-            self._context.epoch.value += 1
+            self._context.epoch.advance()
             if self._remote is not None:
                 self._remote.close()
 
@@ -168,19 +174,25 @@ class Session:
         raise refusals.not_picklable()
 
     def _remember(self, fetches: tuple[Any, ...], feeds: tuple[Any, ...]) -> Callable[..., Any]:
+        """The call plans when it is first made, and so within its timeout."""
+        wanted, fed = self._resolve(fetches, feeds)
+        call = self._callable(wanted, fed, list)
         with self._lock:
-            call = self._callable(fetches, feeds, list)
+            self._named.add([*wanted, *fed])
             if len(self._callables) >= _MOST_PLANS_KEPT:
-                del self._callables[next(iter(self._callables))]
+                self._callables.pop(next(iter(self._callables), None), None)
             self._callables[fetches, feeds] = call
         return call
 
     def _callable(
-        self, fetches: Sequence[Any], feeds: Sequence[Any], pack: Callable[..., Any] | None
+        self,
+        fetches: Sequence[Tensor | Operation],
+        feeds: Sequence[Tensor],
+        pack: Callable[..., Any] | None,
     ) -> Callable[..., Any]:
         if self._remote is not None:
             self._planning.check_open()
-            return self._remote.make_callable(*self._resolve(fetches, feeds), pack)
+            return self._remote.make_callable(fetches, feeds, pack)
         return _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, pack)
 
     def _resolve(
@@ -201,9 +213,9 @@ class Session:
             )
         wanted, fed = self._resolve(fetches, feeds)
         with self._lock:
+            self._planning.check_open()
             planner = self._planners.pop((wanted, fed), None)
             planner = planner or Planner(self._planning, self._context, wanted, fed)
-            planner.current_plan()
             self._planners[wanted, fed] = planner
             if len(self._planners) > _MOST_PLANS_KEPT:
                 self._planners.popitem(last=False)
