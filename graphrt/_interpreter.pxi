@@ -140,9 +140,9 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
     run.fuel = -1
     try:
         if run.steps[run.at].code != GRT_REFERENCE:
-            totals.steps_declined += 1
+            totals.count(STEPS_DECLINED, 1)
         elif node not in frame.device_nodes:
-            totals.steps_without_kernel += 1
+            totals.count(STEPS_WITHOUT_KERNEL, 1)
         inputs = [to_view(call.inputs[i]) for i in range(call.n_inputs)]
         outputs = frame.references[node](inputs)
         for i in range(call.n_outputs):

@@ -52,7 +52,9 @@ cdef extern from "team_pool.h" nogil:
     void grt_return_team(grt_team* team)
     void grt_prepare_for_forks()
     int grt_count_cores()
-    int grt_openmp_limit()
+    int grt_recent_cores()
+    void grt_note_openmp_default()
+    int grt_openmp_limit(int cores)
     uint64_t grt_use_standard_mode(bint flushes)
     void grt_set_float_mode(uint64_t mode)
     double grt_now()
@@ -65,6 +67,8 @@ cdef extern from "Python.h" nogil:
 CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
 MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
 grt_prepare_for_forks()
+grt_note_openmp_default()
+cdef int most_eager_threads = 1
 
 
 def core_count():
@@ -74,7 +78,13 @@ def core_count():
 
 def openmp_threads():
     """The number of threads that OpenMP's settings allow this thread at the moment."""
-    return grt_openmp_limit()
+    return grt_openmp_limit(grt_count_cores())
+
+
+def set_most_eager_threads(int count):
+    """Let eager ops take more threads, up to `count`, when the affinity mask is widened."""
+    global most_eager_threads
+    most_eager_threads = count
 
 
 def call_in_standard_mode(bint flushes, function, argument):
@@ -173,7 +183,7 @@ cdef class Frame:
         with nogil:
             status = execute(self.run)
         if status != DONE:
-            totals.failed_runs += 1
+            totals.count(FAILED_RUNS, 1)
             error, self.error = self.error, None
             raise error
         return 0
@@ -254,10 +264,10 @@ cdef class Program:
             if not feed.takes(value):
                 value = feed.convert(value)
                 if value is not values[i] and cnp.PyArray_Check(value) and value.base is None:
-                    totals.bytes_converted += cnp.PyArray_NBYTES(value)
+                    totals.count(BYTES_CONVERTED, cnp.PyArray_NBYTES(value))
                 converted = [converted, value]  # keeps it alive through the run
             borrow(&run.slots[feed.slot], value, feed.dtype)
-        totals.session_runs += 1
+        totals.count(SESSION_RUNS, 1)
         self.count_run()
         frame.execute(deadline)
         results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
@@ -265,13 +275,19 @@ cdef class Program:
         return results
 
     cdef inline void count_run(self) noexcept:
-        totals.first_runs += not self.has_run
-        totals.nodes_left_to_host += self.nodes_left_to_host
+        totals.count(LATER_RUNS if self.has_run else FIRST_RUNS, 1)
+        totals.count(NODES_LEFT_TO_HOST, self.nodes_left_to_host)
         self.has_run = True
 
     cdef void settle(self, Frame frame) noexcept:
         settle_arena(&frame.run.arena)
         self.arena_bytes = frame.run.arena.capacity
+
+    # Eager ops keep their programs for good, so those follow a mask that is widened later.
+    cdef inline void follow_affinity(self) noexcept:
+        if self.threads < most_eager_threads and self.has_default_threads:
+            if grt_recent_cores() > self.threads:
+                self.threads, self.idle = min(grt_recent_cores(), most_eager_threads), []
 
     cdef inline Frame take_frame(self):
         return self.idle.pop() if self.idle else Frame(self)
@@ -314,12 +330,13 @@ cdef int run_on_values(object program, Value** inputs, Value** outputs) except -
 
 
 cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
+    self.follow_affinity()
     cdef Frame frame = self.take_frame()
     cdef Value* slots = frame.run.slots
     cdef int i
     for i in range(len(self.feeds)):
         share(&slots[(<Feed>self.feeds[i]).slot], inputs[i])
-    totals.eager_runs += 1
+    totals.count(EAGER_RUNS, 1)
     self.count_run()
     frame.execute(INFINITY)
     for slot in self.fetches:
@@ -330,7 +347,8 @@ cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
             release(&slots[i])
             outputs += 1
     self.settle(frame)
-    self.idle.append(frame)
+    if frame.run.threads == self.threads:
+        self.idle.append(frame)
     return 0
 
 

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import prometheus_client
 import pytest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 import graphrt as rt
 from graphrt import monitoring, ops
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError
 from graphrt.runtime.devices import registry
+from tests.embedding.scripts import run_script
 
 scraped = prometheus_client.REGISTRY.get_sample_value
 
@@ -163,3 +165,64 @@ def test_copies_and_fallbacks_of_a_device(monkeypatch):
     grown = growth(lambda: call(np.ones(8, np.float32)))
     assert grown["copied_bytes_total to_device"] == grown["copied_bytes_total to_host"] == 32
     assert (grown["fallbacks_total device"], grown["fallbacks_total no_kernel"]) == (1, 0)
+
+
+def scraped_from(folder):
+    """What another process reads in multiprocess mode, by name and the values of the labels."""
+    return {
+        (sample.name, *(v for k, v in sorted(sample.labels.items()) if k != "pid")): sample.value
+        for family in MultiProcessCollector(None, str(folder)).collect()
+        for sample in family.samples
+    }
+
+
+def test_forked_workers_add_up_in_multiprocess_mode(tmp_path):
+    code = """
+        call = parallel_call(threads=1)
+        assert is_right(call) and is_right(call)
+        assert works_in_child(lambda: rt.monitoring and is_right(call))  # it is first to import
+        sizes = rt.monitoring.Sampler("sizes").cell()
+        sizes.add(2)
+
+        def work():
+            sizes.add(5)
+            assert all(is_right(call) for _ in range(3)) and sizes.value[:2] == (1, 5)
+            return works_in_child(lambda: is_right(call))
+
+        assert works_in_child(work) and works_in_child(work)
+        assert works_in_child(lambda: is_right(call) and os.kill(os.getpid(), 9)) is False
+        assert 'graphrt_runs_total{caller="session"} 12.0' in rt.monitoring.scrape()
+    """
+    run_script(code, PROMETHEUS_MULTIPROC_DIR=str(tmp_path))
+    found = scraped_from(tmp_path)
+    assert found["graphrt_runs_total", "session"] == found[("graphrt_run_seconds_count",)] == 12
+    assert found[("graphrt_plan_cache_misses_total",)] == 1
+    assert found[("graphrt_plan_cache_hits_total",)] == 11
+    assert found[("sizes_sum",)] == 12
+    names = {s.name for f in monitoring.RuntimeCollector().collect() for s in f.samples}
+    assert names <= {key[0] for key in found}
+
+
+def test_gauges_in_multiprocess_mode(tmp_path):
+    code = """
+        model = rt.monitoring.Gauge("model", labels=["role"], value_type=str).cell("main")
+        for version in "v1", "v2", "v2":
+            model.set(version)
+        rt.monitoring.Gauge("load").cell().set(0.5)
+        print(os.getpid())
+    """
+    pid = run_script(code, PROMETHEUS_MULTIPROC_DIR=str(tmp_path))
+    gauges = {("model_info", "main", "v1"): 0, ("model_info", "main", "v2"): 1, ("load",): 0.5}
+    assert gauges.items() <= scraped_from(tmp_path).items()
+    mark_process_dead(pid, str(tmp_path))
+    assert gauges.keys().isdisjoint(scraped_from(tmp_path))
+
+
+def test_a_missing_multiprocess_folder_is_named(tmp_path):
+    code = """
+        try:
+            rt.monitoring
+        except rt.errors.FailedPreconditionError as error:
+            print(error)
+    """
+    assert "absent" in run_script(code, PROMETHEUS_MULTIPROC_DIR=str(tmp_path / "absent"))

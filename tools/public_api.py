@@ -220,7 +220,7 @@ def _settings() -> Entries:
 
 def _metrics() -> Entries:
     """Each series of the runtime's, as a dashboard selects it. A histogram's limits may change."""
-    for family in rt.monitoring._RuntimeCollector().collect():
+    for family in rt.monitoring.RuntimeCollector().collect():
         for sample in family.samples:
             labels = ",".join(f'{k}="{v}"' for k, v in sample.labels.items() if k != "le")
             yield f"metric {sample.name}{labels and f'{{{labels}}}'}", f" = {family.type}"

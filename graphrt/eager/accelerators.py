@@ -52,7 +52,7 @@ class AcceleratorDevice(Device):
             self._runs[op] = self._prepare(op)
         run = self._runs[op]
         if run is None:
-            TOTALS.nodes_left_to_host += 1
+            TOTALS.add("nodes_left_to_host", 1)
             return op.compute([on_host(tensor) for tensor in inputs])
         return list(map(self.tensor_of, run(inputs), op.output_dtypes))
 

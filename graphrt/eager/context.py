@@ -16,7 +16,7 @@ from graphrt.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function
-from graphrt.runtime.threads import process_threads
+from graphrt.runtime.threads import start_eager_threads
 
 T = TypeVar("T")
 # Makes the device of a full name when it is first asked for, or gives None if it has no such one.
@@ -30,7 +30,7 @@ class EagerContext(Context):
 
     def __init__(self) -> None:
         super().__init__(writable=_EVERYWHERE)
-        self.threads = process_threads()  # a passing limit of OpenMP's applies as each op runs
+        self.threads = start_eager_threads()
         self.has_default_threads = True
         self.functions: dict[str, Function] = {}
         self.device_factories: list[DeviceFactory] = [_logical_cpu, _accelerator]

@@ -13,37 +13,26 @@
 #include <unistd.h>
 
 #include "float_mode.h"
+#include "openmp.h"
 #include "team.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#define GRT_HAS_OPENMP 1
-#else
-#define GRT_HAS_OPENMP 0
-#define omp_get_thread_num() 0
-#define omp_get_max_threads() GRT_MAX_THREADS
-#define omp_get_thread_limit() GRT_MAX_THREADS
-#define omp_get_num_procs() (int)sysconf(_SC_NPROCESSORS_ONLN)
-#define omp_get_proc_bind() 0
-#define omp_in_parallel() 0
-#define omp_set_dynamic(is_dynamic)
-#endif
-
-enum { GRT_MAX_THREADS = 256 };
 #ifdef KMP_VERSION_MAJOR /* each of LLVM's threads has malloc reserve a heap, of eight stacks' size */
 enum { GRT_SCARCE_SHARE = 16 };
 #else
 enum { GRT_SCARCE_SHARE = 2 };
 #endif
-static const double GRT_RECOUNT_SECONDS = 0.01;
+static const double GRT_RECOUNT_SECONDS = 0.005;
+#ifdef CLOCK_MONOTONIC_COARSE
+#define GRT_COARSE_CLOCK CLOCK_MONOTONIC_COARSE
+#else
+#define GRT_COARSE_CLOCK CLOCK_MONOTONIC
+#endif
 
 static struct {
     pthread_mutex_t mutex;
     grt_team *teams;
     int busy_threads;
 } grt_pool = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
-
-static inline int grt_least(int a, int b) { return a < b ? a : b; }
 
 /* The cores that this thread's team could use. OMP_PROC_BIND ties the thread itself to one. */
 static int grt_count_cores(void) {
@@ -58,15 +47,11 @@ static int grt_count_cores(void) {
 static int grt_recent_cores(void) {
     static _Thread_local int cores;
     static _Thread_local double recount_at;
-    double now = grt_now();
+    struct timespec clock;
+    clock_gettime(GRT_COARSE_CLOCK, &clock);
+    const double now = clock.tv_sec + 1e-9 * clock.tv_nsec;
     if (now >= recount_at) cores = grt_count_cores(), recount_at = now + GRT_RECOUNT_SECONDS;
     return cores;
-}
-
-/* What OpenMP allows this thread at the moment. threadpoolctl sets it. */
-static int grt_openmp_limit(void) {
-    const int most = omp_get_max_threads(); /* LLVM's may be negative if OMP_NUM_THREADS is junk */
-    return omp_in_parallel() ? 1 : grt_least(most > 0 ? most : GRT_MAX_THREADS, omp_get_thread_limit());
 }
 
 /* Take the team out of the pool and wake its followers to leave, unless a run has it. */
@@ -159,7 +144,7 @@ static grt_team *grt_new_team(int size) {
  * A default size is all that the process may use, and shrinks with the limits now in force. */
 static grt_team *grt_take_team(int size, int is_default) {
     const int cores = is_default ? grt_least(size, grt_recent_cores()) : grt_recent_cores();
-    if (is_default) size = grt_least(cores, grt_openmp_limit());
+    if (is_default) size = grt_least(cores, grt_openmp_limit(grt_recent_cores()));
     if (size < 2) return NULL;
     grt_team *team = NULL;
     pthread_mutex_lock(&grt_pool.mutex);

@@ -16,7 +16,7 @@ from graphrt.runtime.cgroups import cpu_quota
 def thread_count(asked: int | None) -> int:
     """`asked`, or else what the process has and OpenMP allows this thread at the moment."""
     if asked is None or (isinstance(asked, numbers.Integral) and asked == 0):
-        return min(process_threads(), _kernels.openmp_threads())
+        return min(_process_threads(), _kernels.openmp_threads())
     if not isinstance(asked, numbers.Integral) or asked < 0:
         raise InvalidArgumentError(
             f"threads is {asked!r}.", "give a positive whole number, or None."
@@ -24,10 +24,19 @@ def thread_count(asked: int | None) -> int:
     return _within_build(int(asked))
 
 
-def process_threads() -> int:
-    """The least of the affinity mask, the cgroup quota and OMP_NUM_THREADS."""
-    limits = (_kernels.core_count(), cpu_quota(), _from_environment())
-    return _within_build(min(filter(None, limits), default=1))
+def start_eager_threads() -> int:
+    """What eager ops use for now. The affinity mask and OpenMP's limit apply as each op runs."""
+    _kernels.set_most_eager_threads(min(_within_quota(os.cpu_count() or 1), _kernels.MOST_THREADS))
+    return _process_threads()
+
+
+def _process_threads() -> int:
+    return _within_build(_within_quota(_kernels.core_count()))
+
+
+def _within_quota(cores: int) -> int:
+    """The least of `cores`, the cgroup quota and OMP_NUM_THREADS."""
+    return min(filter(None, (cores, cpu_quota(), _from_environment())), default=1)
 
 
 def _from_environment() -> int | None:

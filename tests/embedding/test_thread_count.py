@@ -182,3 +182,54 @@ def test_a_process_that_cannot_start_all_its_threads_goes_on():
         time.sleep(0.1)
         assert is_right(call)
     """)
+
+
+WIDENING = """
+import os
+cores = os.sched_getaffinity(0)
+os.sched_setaffinity(0, [min(cores)])
+import time
+import numpy as np
+import graphrt as rt
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_limits
+from tests.embedding.helpers import *
+
+def default_threads():
+    return rt.Session(rt.Graph()).threads
+
+def eager():
+    ones = np.ones((200, 200), np.float32)
+    return rt.ops.MatMul(ones, ones).numpy().min() == 200
+
+def is_parallel(work):
+    before = thread_ids()
+    assert work()
+    return bool(thread_ids() - before)
+
+assert default_threads() == 1 and not is_parallel(eager)
+os.sched_setaffinity(0, cores)
+time.sleep(0.02)
+"""
+
+
+@needs_teams
+@needs_gnu_openmp
+def test_a_mask_that_is_widened_after_import_counts_but_lifts_no_limit():
+    pytest.importorskip("threadpoolctl")
+    code = """
+        def limited_at_once():
+            with threadpool_limits(1):
+                return default_threads() == 1 and not is_parallel(eager)
+
+        def limited_for_a_while():
+            return default_threads() > 1 and limited_at_once() and default_threads() > 1
+
+        assert works_in_child(limited_at_once) and works_in_child(limited_for_a_while)
+        assert works_in_child(lambda: is_parallel(eager))
+        assert works_in_child(lambda: is_parallel(lambda: is_right(parallel_call())))
+        assert ThreadPoolExecutor(1).submit(default_threads).result() > 1
+    """
+    run_script(code, prelude=WIDENING)
+    code = "assert default_threads() == 1 and not is_parallel(eager)"
+    run_script(code, prelude=WIDENING, OMP_NUM_THREADS="1")

@@ -105,7 +105,7 @@ def upload(device: Accelerator, value: Array | Buffer) -> Buffer:
     if not isinstance(value, np.ndarray):
         return value
     buffer = device.to_device(value)
-    TOTALS.bytes_to_device += value.nbytes
+    TOTALS.add("bytes_to_device", value.nbytes)
     return buffer
 
 
@@ -114,5 +114,5 @@ def download(device: Accelerator, value: Array | Buffer) -> Array:
     if isinstance(value, np.ndarray):
         return value
     array = device.to_host(value)
-    TOTALS.bytes_to_host += array.nbytes
+    TOTALS.add("bytes_to_host", array.nbytes)
     return array

@@ -77,7 +77,7 @@ class Launcher:
         return known
 
     def _run_on_host(self, inputs: list[Any]) -> list[Buffer]:
-        TOTALS.nodes_left_to_host += 1
+        TOTALS.add("nodes_left_to_host", 1)
         arrays = [
             download(self.device, value) if i in self._given else tensor.known.value
             for i, (tensor, value) in enumerate(zip(self.op.inputs, inputs, strict=True))

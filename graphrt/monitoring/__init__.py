@@ -8,19 +8,19 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import prometheus_client as prometheus
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from graphrt import forking
-from graphrt._kernels import TOTALS
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError
+from graphrt.monitoring.runtime import IS_MULTIPROCESS, RuntimeCollector, share_totals
 
 __all__ = ["Counter", "Gauge", "Sampler", "exponential_buckets", "scrape"]
 
@@ -55,8 +55,8 @@ class CounterCell:
 
 
 class GaugeCell:
-    def __init__(self, series: prometheus.Gauge | prometheus.Info, value_type: type) -> None:
-        self._series, self._type, self._value = series, value_type, value_type()
+    def __init__(self, export: Callable[[Any], None], value_type: type) -> None:
+        self._export, self._type, self._value = export, value_type, value_type()
         self._setting = forking.lock()
 
     def set(self, value: float | str) -> None:
@@ -67,15 +67,26 @@ class GaugeCell:
             )
         plain = self._type(value)
         with self._setting:
-            if isinstance(self._series, prometheus.Info):
-                self._series.info({"value": plain})
-            else:
-                self._series.set(plain)
+            self._export(plain)
             self._value = plain
 
     @property
     def value(self) -> Any:
         return self._value
+
+
+class _SharedString:
+    """A string in multiprocess mode, which has no Info and cannot remove a series."""
+
+    def __init__(self, family: prometheus.Gauge, key: tuple[str, ...]) -> None:
+        self._family, self._key = family, key
+        self._current: prometheus.Gauge | None = None
+
+    def export(self, value: str) -> None:
+        previous, self._current = self._current, self._family.labels(*self._key, value)
+        self._current.set(1)
+        if previous is not None and previous is not self._current:
+            previous.set(0)
 
 
 class Distribution(NamedTuple):
@@ -91,6 +102,8 @@ class SamplerCell:
         self._series = series
         self._adding = forking.lock()  # so that a reader's sum and buckets agree
         self._sum = 0.0  # Prometheus withholds its own if a limit is negative
+        if IS_MULTIPROCESS:  # in which a child's buckets start empty
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_sum", 0.0))
 
     def add(self, sample: float) -> None:
         if not isinstance(sample, numbers.Real) or math.isnan(sample):
@@ -158,8 +171,11 @@ class _Metric(Generic[Cell]):
     def _new_family(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def _new_cell(self, series: Any) -> Cell:
+    def _new_cell(self, key: tuple[str, ...]) -> Cell:
         raise NotImplementedError
+
+    def _series(self, key: tuple[str, ...]) -> Any:
+        return self._family.labels(*key) if key else self._family
 
     def cell(self, *values: object) -> Cell:
         """The cell for one value of each label. Values are taken as strings."""
@@ -169,8 +185,7 @@ class _Metric(Generic[Cell]):
                 raise InvalidArgumentError(
                     f"{self!r} is given the label values {list(key)}.", "give one for each label."
                 )
-            series = self._family.labels(*key) if key else self._family
-            self._cells.setdefault(key, self._new_cell(series))
+            self._cells.setdefault(key, self._new_cell(key))
         return self._cells[key]
 
     def __repr__(self) -> str:
@@ -187,8 +202,8 @@ class Counter(_Metric[CounterCell]):
     def _new_family(self, *args: Any, **kwargs: Any) -> Any:
         return prometheus.Counter(*args, **kwargs)
 
-    def _new_cell(self, series: Any) -> CounterCell:
-        return CounterCell(series)
+    def _new_cell(self, key: tuple[str, ...]) -> CounterCell:
+        return CounterCell(self._series(key))
 
 
 class Gauge(_Metric[GaugeCell]):
@@ -208,15 +223,22 @@ class Gauge(_Metric[GaugeCell]):
             )
         return cls._define(name, description, labels, value_type=value_type)
 
-    def _new_family(self, *args: Any, **kwargs: Any) -> Any:
-        if self._options["value_type"] is not str:
-            return prometheus.Gauge(*args, **kwargs)
-        if "value" in self.labels:
-            raise ValueError("the label 'value' is needed for the string itself")
-        return prometheus.Info(*args, **kwargs)
+    def _new_family(self, name: str, text: str, labels: tuple[str, ...], **kwargs: Any) -> Any:
+        if self._options["value_type"] is str:
+            if "value" in labels:
+                raise ValueError("the label 'value' is needed for the string itself")
+            if not IS_MULTIPROCESS:
+                return prometheus.Info(name, text, labels, **kwargs)
+            name, labels = f"{name}_info", (*labels, "value")
+        return prometheus.Gauge(name, text, labels, multiprocess_mode="liveall", **kwargs)
 
-    def _new_cell(self, series: Any) -> GaugeCell:
-        return GaugeCell(series, self._options["value_type"])
+    def _new_cell(self, key: tuple[str, ...]) -> GaugeCell:
+        if (value_type := self._options["value_type"]) is not str:
+            return GaugeCell(self._series(key).set, value_type)
+        if IS_MULTIPROCESS:
+            return GaugeCell(_SharedString(self._family, key).export, str)
+        series = self._series(key)
+        return GaugeCell(lambda value: series.info({"value": value}), str)
 
 
 class Sampler(_Metric[SamplerCell]):
@@ -235,8 +257,8 @@ class Sampler(_Metric[SamplerCell]):
     def _new_family(self, *args: Any, **kwargs: Any) -> Any:
         return prometheus.Histogram(*args, **{**kwargs, **self._options})
 
-    def _new_cell(self, series: Any) -> SamplerCell:
-        return SamplerCell(series)
+    def _new_cell(self, key: tuple[str, ...]) -> SamplerCell:
+        return SamplerCell(self._series(key))
 
 
 def exponential_buckets(scale: float, growth_factor: float, bucket_count: int) -> list[float]:
@@ -253,8 +275,11 @@ def exponential_buckets(scale: float, growth_factor: float, bucket_count: int) -
 
 
 def scrape() -> str:
-    """All the metrics of the default registry, in Prometheus's text format."""
-    return prometheus.generate_latest().decode()
+    """The default registry's metrics, or in multiprocess mode all processes', as text."""
+    registry = prometheus.REGISTRY
+    if IS_MULTIPROCESS:
+        MultiProcessCollector(registry := prometheus.CollectorRegistry())
+    return prometheus.generate_latest(registry).decode()
 
 
 def _exported_name(name: str) -> str:
@@ -286,45 +311,7 @@ def _limits(buckets: Iterable[float]) -> list[float]:
     raise InvalidArgumentError(f"the buckets are {buckets!r}.", "give numbers in rising order.")
 
 
-class _RuntimeCollector(Collector):
-    """Reads the interpreter's C counters, which cost a run no call into Python."""
-
-    def collect(self) -> Iterator[Metric]:
-        first_runs = TOTALS.first_runs
-        runs = {"session": TOTALS.session_runs, "eager": TOTALS.eager_runs}
-        yield _counters("runs", "Runs of a plan", "caller", runs)
-        yield CounterMetricFamily("graphrt_failed_runs", "Runs that raised", TOTALS.failed_runs)
-        yield self._latency()
-        yield CounterMetricFamily(
-            "graphrt_plan_cache_hits", "Runs that reused a plan", sum(runs.values()) - first_runs
-        )
-        yield CounterMetricFamily("graphrt_plan_cache_misses", "First runs of a plan", first_runs)
-        fallbacks = {
-            "no_kernel": TOTALS.steps_without_kernel,
-            "declined": TOTALS.steps_declined,
-            "device": TOTALS.nodes_left_to_host,
-        }
-        yield _counters("fallbacks", "Steps that took a slower way", "reason", fallbacks)
-        copied = {
-            "feed": TOTALS.bytes_converted,
-            "to_device": TOTALS.bytes_to_device,
-            "to_host": TOTALS.bytes_to_host,
-        }
-        yield _counters("copied_bytes", "Bytes copied", "kind", copied)
-
-    def _latency(self) -> Metric:
-        limits, counts = zip(*TOTALS.latency_buckets(), strict=True)
-        buckets = list(zip(map(floatToGoString, limits), itertools.accumulate(counts), strict=True))
-        return HistogramMetricFamily(
-            "graphrt_run_seconds", "Latency of Sessions' runs", buckets, TOTALS.seconds
-        )
-
-
-def _counters(name: str, description: str, label: str, totals: Mapping[str, int]) -> Metric:
-    family = CounterMetricFamily(f"graphrt_{name}", description, labels=[label])
-    for value, total in totals.items():
-        family.add_metric([value], total)
-    return family
-
-
-prometheus.REGISTRY.register(_RuntimeCollector())
+if IS_MULTIPROCESS:
+    share_totals()
+    os.register_at_fork(after_in_child=share_totals)
+prometheus.REGISTRY.register(RuntimeCollector())
