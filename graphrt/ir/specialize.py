@@ -32,12 +32,15 @@ def specialize_functions(graph: Graph) -> None:
             if op.type == "_Fused":
                 used.update(function.name for function in op.functions)
             elif op.functions:
-                waiting.extend(function.graph for function in _specialize(op, used))
+                copies = give_own_functions(op)
+                used.update(function.name for function in copies)
+                waiting.extend(function.graph for function in copies)
     for name in graph.functions.keys() - used:
         del graph.functions[name]
 
 
-def _specialize(op: Operation, used: set[str]) -> list[Function]:
+def give_own_functions(op: Operation) -> list[Function]:
+    """Specialize the functions of `op`, but not those that they call."""
     library = op.graph.functions
     arguments = call_arguments(op)
     copies = []
@@ -52,7 +55,6 @@ def _specialize(op: Operation, used: set[str]) -> list[Function]:
         function.attrs.pop("_input_shapes", None)
         function._origin = object()
         library[function.name] = function
-        used.add(function.name)
         copies.append(function)
         return function.name
 

@@ -21,7 +21,7 @@ from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
 from graphrt.runtime.session import Session
 from graphrt.runtime.support import check_runnable, unsupported
-from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables
+from graphrt.runtime.variables import Assumptions, assume_shapes, fold_reads, values_to_fold
 
 
 @limits.reporting_exhaustion()
@@ -68,7 +68,8 @@ def _freeze(
     check_runnable(all_operations(graph))
     specialize_functions(graph)
     assume_shapes(graph, context, Assumptions())
-    fold_variables(graph, context, lambda _: True, Assumptions())
+    values = values_to_fold(graph, context, lambda _: True, Assumptions())
+    fold_reads(graph, all_operations(graph), values)
     frozen = optimize(graph, fetch_names, None if feeds is None else feed_names, **options)
     ops = all_operations(frozen)
     # Passes that do not inline leave handles behind, which do no harm if nothing opens them.

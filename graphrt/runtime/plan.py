@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt import limits
@@ -16,8 +16,17 @@ from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.ops.variables import VARIABLE_OPS, Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.program import build_program
+from graphrt.runtime.loop_versions import nodes_to_fold
+from graphrt.runtime.references import read_after_updates
 from graphrt.runtime.support import check_runnable
-from graphrt.runtime.variables import Assumptions, assume_shapes, fold_variables, names_state
+from graphrt.runtime.variables import (
+    Assumptions,
+    assume_shapes,
+    fold_reads,
+    names_state,
+    reads_of,
+    values_to_fold,
+)
 
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
@@ -72,12 +81,12 @@ class Plan:
         state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
         self._uses_state = bool(state)
         if any(op.type in VARIABLE_OPS for op in state):
+            if any(op.outputs[0].is_ref for op in state):
+                read_after_updates(part)
             if assume_shapes(part.graph, context, self._assumptions):
                 _infer_anew(part.graph)
-            if optimize is not False and fold_variables(
-                part.graph, context, may_fold, self._assumptions, keeps_flags=True
-            ):
-                _infer_anew(part.graph)
+            if optimize is not False:
+                _fold(part.graph, values_to_fold(part.graph, context, may_fold, self._assumptions))
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
         self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
         self._program = (placer.build_program if placer else build_program)(
@@ -86,6 +95,7 @@ class Plan:
             [tensor.name for tensor in feeds],
             context,
             threads,
+            self._assumptions.versions,
         )
         self.fallbacks = placer.fallbacks if placer else {}
 
@@ -146,6 +156,12 @@ def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None)
         check_runnable(all_operations(graph))
         specialize_functions(graph)
     return graph
+
+
+def _fold(graph: Graph, values: Mapping[Hashable, Any]) -> None:
+    if values and (ops := nodes_to_fold(graph, lambda op: bool(reads_of(op, values)))):
+        fold_reads(graph, ops, values)
+        _infer_anew(graph)
 
 
 def _infer_anew(graph: Graph) -> None:

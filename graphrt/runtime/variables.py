@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ from graphrt.ir.context import Context
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import WHILE
 from graphrt.ir.shape import UNKNOWN, Shape
-from graphrt.ir.subgraph import all_operations, called_functions
-from graphrt.ir.walk import DATAFLOW_CONTROL, ENTER, ancestors
+from graphrt.ir.subgraph import all_operations
+from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 
 READS = frozenset({
@@ -71,35 +70,19 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     return is_loosened
 
 
-def fold_variables(
-    graph: Graph,
-    context: Context,
-    may_fold: Callable[[Variable], bool],
-    assumptions: Assumptions,
-    *,
-    keeps_flags: bool = False,
-) -> bool:
-    """Replace the reads of each variable that `graph` never writes. Returns whether any was.
-
-    `keeps_flags` leaves those that another thread may set to end a running loop.
-    """
+def values_to_fold(
+    graph: Graph, context: Context, may_fold: Callable[[Variable], bool], assumptions: Assumptions
+) -> dict[Hashable, Any]:
+    """The value of each variable that `graph` never writes, by its key."""
     ops = all_operations(graph)
-    written: set[Hashable] = set()
-    reads: list[tuple[Operation, int]] = []
-    for op in ops:
-        for position, tensor in enumerate(op.inputs):
-            if not names_state(tensor):
-                continue
-            if op.type in READS or (tensor.is_ref and not takes_ref(op, position)):
-                reads.append((op, position))
-            elif op.type not in _FORWARDS and not op.functions and not _is_other_resource(op):
-                written.add(tensor.known._resource)
+    written = {
+        tensor.known._resource
+        for op in ops
+        for position, tensor in enumerate(op.inputs)
+        if names_state(tensor) and is_write(op, position) and not _is_other_resource(op)
+    }
     if None in written:  # a write to some variable that cannot be told
-        return False
-
-    if keeps_flags:
-        written |= _flags_of_loops(ops, reads, context)
-
+        return {}
     values: dict[Hashable, Any] = {}
     for op in ops:
         if op.type in VARIABLE_OPS and (key := op.outputs[0].known._resource) not in written:
@@ -109,49 +92,49 @@ def fold_variables(
                     may_fold(variable)
                     and variable.dtype is op.attrs["dtype"]
                     and not variable.dtype.is_handle
+                    and variable not in assumptions.versions
                 ):
                     variable.is_folded = True  # without a value too, to notice its getting one
                     assumptions.versions[variable] = variable.version
-                    values[key] = variable.value
+                    if (value := variable.value) is not None:
+                        values[key] = value
+    return values
+
+
+def reads_of(op: Operation, values: Mapping[Hashable, Any]) -> list[int]:
+    """The positions at which `op` reads one of the variables in `values`."""
+    return [
+        position
+        for position, tensor in enumerate(op.inputs)
+        if names_state(tensor) and _reads(op, position) and tensor.known._resource in values
+    ]
+
+
+def fold_reads(graph: Graph, ops: Sequence[Operation], values: Mapping[Hashable, Any]) -> None:
+    """Have `ops`, of `graph` or of its functions, take `values` in place of the variables."""
     owners = {function.graph: function for function in graph.functions.values()}
-    folded = [(op, i) for op, i in reads if values.get(op.inputs[i].known._resource) is not None]
-    for op, position in folded:
-        _fold_read(op, position, values[op.inputs[position].known._resource], owners.get(op.graph))
+    reads = [(op, i, op.inputs[i].known._resource) for op in ops for i in reads_of(op, values)]
+    for op, position, key in reads:
+        _fold_read(op, position, values[key], owners.get(op.graph))
     for function in owners.values():
         function.changed()
-    return bool(folded)
 
 
-def _flags_of_loops(
-    ops: list[Operation], reads: list[tuple[Operation, int]], context: Context
-) -> set[Hashable]:
-    """The variables that a loop may be waiting on, as opposed to its weights.
-
-    They are those that a condition reads, and the bools, integers and scalars that a body reads.
-    """
-    loops = [op for op in ops if op.type in WHILE]
-    in_loops = {function.graph for function in called_functions(loops)}
-    conditions = [op.graph.functions[op.attrs["cond"].name].graph for op in loops]
-    callees = called_functions([op for graph in conditions for op in graph])
-    in_conditions = {*conditions, *(function.graph for function in callees)}
-    flags = set()
-    for op, position in reads:
-        handle = op.inputs[position]
-        if op.graph in in_loops or _has_entered_frame(handle):
-            key = handle.known._resource
-            value = np.asarray(getattr(context.resources.get(key), "value", None))
-            if op.graph in in_conditions or value.size == 1 or value.dtype.kind in "biu":
-                flags.add(key)
-    return flags
+def _reads(op: Operation, position: int) -> bool:
+    return op.type in READS or (op.inputs[position].is_ref and not takes_ref(op, position))
 
 
-def _has_entered_frame(handle: Tensor) -> bool:
-    """Whether it is inside a loop of TF1's. `ancestors` is safe from the loop's own cycle."""
+def is_write(op: Operation, position: int) -> bool:
+    """Whether the node itself may change the state that its input at `position` names."""
+    return not (_reads(op, position) or op.type in _FORWARDS or op.functions)
 
-    def sources(op: Operation) -> list[Operation]:
-        return [tensor.op for tensor in op.inputs if op.type in _FORWARDS and names_state(tensor)]
 
-    return any(op.type in ENTER for op in ancestors([handle.op], sources))
+def is_read(op: Operation) -> bool:
+    """Whether naming or reading variables is the node's only effect."""
+    if op.type in READS or op.type in VARIABLE_OPS:
+        return True
+    is_plain = op.definition is not None and not op.definition.is_stateful
+    return is_plain and not any(is_write(op, i) for i, t in enumerate(op.inputs) if t.is_ref)
 
 
 def names_state(tensor: Tensor) -> bool:

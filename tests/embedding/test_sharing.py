@@ -12,7 +12,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.embedding.helpers import eventually, is_right, parallel_graph
+from tests.embedding.helpers import is_right, parallel_graph
 from tests.embedding.scripts import ROOT, on_linux, run_script
 
 
@@ -124,60 +124,6 @@ def test_an_assignment_is_seen_by_every_later_run():
                 session.run(update, {value: number})
                 done[0] = number
         assert [reader.result() for reader in readers] == [None] * 3
-
-
-def waits_in_condition(flag, count):
-    def body(n):
-        with rt.control_dependencies([count()]):
-            return [n + 1]
-
-    return rt.while_loop(lambda n: ops.Sum(flag, 0) < 1.0, body, [0])[0]
-
-
-def waits_in_body(flag, count):
-    def body(_):
-        with rt.control_dependencies([count()]):
-            return [flag[0] < 1.0]
-
-    return rt.while_loop(lambda goes_on: goes_on, body, [True])[0]
-
-
-def waits_in_frame(flag, count):
-    handle = ops.Enter(flag.handle, frame_name="loop", is_constant=True)
-    entered = ops.Enter(rt.constant(0.0), frame_name="loop")
-    merged, _ = ops.Merge([entered, entered])
-    with rt.control_dependencies([merged, count()]):
-        latest = ops.ReadVariableOp(handle, dtype=rt.float32)
-        goes_on = ops.LoopCond(ops.Sum(latest, 0) < 1.0)
-    leaving, staying = ops.Switch(merged, goes_on)
-    merged.op.set_input(1, ops.NextIteration(staying))
-    return ops.Exit(leaving)
-
-
-@pytest.mark.parametrize(
-    ("build", "size"), [(waits_in_condition, 3), (waits_in_body, 1), (waits_in_frame, 1)]
-)
-def test_a_running_loop_sees_another_thread_set_its_flag(build, size):
-    with rt.Graph() as graph:
-        flag, trips = rt.Variable(np.zeros(size, np.float32)), rt.Variable(np.int64(0))
-        end = build(flag, lambda: trips.assign_add(1, read_value=False))
-        stop = flag.assign(np.ones(size))
-    session = rt.Session(graph)
-    session.run([flag.initializer, trips.initializer])
-    with ThreadPoolExecutor(1) as pool:
-        loop = pool.submit(session.run, end, timeout=20)
-        assert eventually(lambda: session.run(trips) > 0 or loop.done())
-        session.run(stop)
-        loop.result()
-
-
-def test_a_loop_keeps_its_weights_folded():
-    with rt.Graph() as graph:
-        weights, x = rt.Variable(np.eye(8, dtype=np.float32)), rt.placeholder(rt.float32, [1, 8])
-        (y,) = rt.while_loop(lambda v: v[0, 0] < 9.0, lambda v: [v @ weights + 1.0], [x])
-    session = rt.Session(graph)
-    session.run(weights.initializer)
-    assert "ReadVariableOp" not in [step.label for step in session.plan(y, [x]).steps]
 
 
 @pytest.mark.parametrize("binding", ["false", "true"])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from graphrt._kernels import Feed, Program
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ops.variables import Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.dataflow import write_nodes
 from graphrt.runtime.cpu.functional import COMPOUND
@@ -26,10 +27,14 @@ def build_program(
     feed_names: Sequence[str],
     context: Context,
     threads: int,
+    folded: dict[Variable, int],
     devices: DeviceSteps | None = None,
 ) -> Program:
-    """`feeds` are placeholders of a graph whose functions are specialized."""
-    writer = Writer(context, COMPOUND, devices)
+    """`feeds` are placeholders of a graph whose functions are specialized.
+
+    `folded` has the version of each variable that the graph holds as a constant.
+    """
+    writer = Writer(context, COMPOUND, folded, devices)
     code = writer.code
     given = {tensor: code.new_slot(tensor.known) for tensor in feeds}
     tensors = [item for item in fetches if isinstance(item, Tensor)]

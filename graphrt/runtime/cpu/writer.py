@@ -17,7 +17,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.storage import Read
-from graphrt.ops.variables import VARIABLE_OPS, variable_of
+from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
 from graphrt.runtime.cpu.instructions import add_instruction
 
@@ -36,11 +36,16 @@ class Writer:
     """The state that all bodies of one plan share."""
 
     def __init__(
-        self, context: Context, compound: Mapping[str, Compound], devices: DeviceSteps | None
+        self,
+        context: Context,
+        compound: Mapping[str, Compound],
+        folded: dict[Variable, int],
+        devices: DeviceSteps | None,
     ) -> None:
         self.code = Code()
         self.context = context
         self.compound = compound
+        self.folded = folded
         self.devices = devices
         self.pending: Counter[Slot] = Counter()
 

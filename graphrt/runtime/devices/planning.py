@@ -10,6 +10,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
+from graphrt.ops.variables import Variable
 from graphrt.runtime.cpu.instructions import describe
 from graphrt.runtime.cpu.program import build_program
 from graphrt.runtime.devices.interface import Accelerator
@@ -47,10 +48,13 @@ class Placer:
         feed_names: Sequence[str],
         context: Context,
         threads: int,
+        folded: dict[Variable, int],
     ) -> Program:
         placement = Placement(fetches, feeds, self._wishes, self._results_on)
         steps = DeviceSteps(placement, self._wishes.default)
-        program = build_program(placement.fetches, feeds, feed_names, context, threads, steps)
+        program = build_program(
+            placement.fetches, feeds, feed_names, context, threads, folded, steps
+        )
         placement.remove_copies()
         for label, names in map(describe, placement.fallbacks):
             self.fallbacks.update(dict.fromkeys(names, label))
