@@ -49,6 +49,8 @@ class Known:
     def of_ints(dtype: DType, elements: Sequence[Dim], *, scalar: bool = False) -> Known:
         """An integer vector (or a scalar, from one element) with None where it is unknown."""
         shape = SCALAR if scalar else Shape((len(elements),))
+        if len(elements) > _MAX_TRACKED_INTS:  # joined vectors would double at each node
+            return Known(dtype, shape)
         if None in elements:
             return Known(dtype, shape, partial=tuple(elements))
         value = np.array(elements[0] if scalar else elements, np.int64).astype(dtype.numpy)

@@ -56,6 +56,13 @@ def as_anchor(control_input: Operation) -> Anchor:
     return control_input.inputs[0] if is_bare and not control_input.has_effects else control_input
 
 
+def gather(graph: Graph, waits: list[Operation], name: str) -> list[Operation]:
+    """At most one node that stands for all of `waits`."""
+    if len(waits) <= 1:
+        return waits
+    return [graph.add("NoOp", name=graph.unique_name(name), control_inputs=waits, check=False)]
+
+
 class Anchors:
     """Finds anchors on demand. Rewrites that keep the answer keep what it has found true."""
 

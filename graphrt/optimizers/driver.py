@@ -93,7 +93,7 @@ def _private_item(
     graph: Graph, fetches: list[Tensor | Operation], feeds: list[Tensor], *, keep_defaults: bool
 ) -> Item:
     # One of several outputs keeps its name only as part of its node, so that node must stay.
-    hosts = list(dict.fromkeys(tensor.op for tensor in feeds if len(tensor.op.outputs) > 1))
+    hosts = dict.fromkeys(tensor.op for tensor in feeds if len(tensor.op.outputs) > 1)
     copy, fetch_names, feed_names = extract(graph, [*fetches, *hosts], feeds)
     for op in all_operations(copy):
         for tensor in op.outputs if op.definition is None else ():

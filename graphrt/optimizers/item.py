@@ -13,10 +13,12 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import predecessors
-from graphrt.optimizers.anchors import Anchors, is_movable
+from graphrt.optimizers.anchors import Anchors, gather, is_movable
+from graphrt.optimizers.ends import BodyEnds, GraphEnds
 from graphrt.optimizers.observing import Trace
 
 _NEW = "/new_"
+_MOST_WAITED_FOR = 8
 
 
 class Item:
@@ -40,18 +42,20 @@ class Item:
         self._stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
         self._bodies: dict[Function, Item] = {}
-        self._set_ends(fetches, feeds, preserved)
+        self._ends: GraphEnds | BodyEnds = GraphEnds(fetches, feeds, preserved)
         self._forget()
 
-    def _set_ends(
-        self, fetches: Iterable[str], feeds: Iterable[str], preserved: Iterable[str] = ()
-    ) -> None:
-        self.fetches, self.feeds = list(fetches), list(feeds)
-        self._fetched_ports: dict[str, set[int]] = {}
-        for node, port in map(split_name, [*self.fetches, *preserved]):
-            self._fetched_ports.setdefault(node, set()).add(port)
-        self._fed = {split_name(name)[0] for name in self.feeds}
-        self.preserved = frozenset({*self._fetched_ports, *self._fed})
+    @property
+    def fetches(self) -> list[str]:
+        return self._ends.fetches
+
+    @property
+    def feeds(self) -> list[str]:
+        return self._ends.feeds
+
+    @property
+    def preserved(self) -> frozenset[str]:
+        return self._ends.preserved
 
     @property
     def graph(self) -> Graph:
@@ -76,13 +80,9 @@ class Item:
         """Drop what was worked out from the graph, after edits that were made around this item."""
         self._anchors = Anchors(self._graph)
         self._analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
+        self._last_read: dict[Operation, int] = {}
         if self.function:
-            self._read_signature(self.function)
-
-    def _read_signature(self, function: Function) -> None:
-        self._graph = function.graph
-        fetches = [t.name for t in function.outputs] + [op.name for op in function.control_outputs]
-        self._set_ends(fetches, [tensor.name for tensor in function.inputs])
+            self._graph, self._ends = self.function.graph, BodyEnds(self.function)
 
     def body(self, function: Function) -> Item:
         """The item of a function in the library."""
@@ -100,7 +100,7 @@ class Item:
         return sum(graph.node_count for graph in (self.graph, *bodies))
 
     def is_fetched(self, tensor: Tensor) -> bool:
-        return tensor.index in self._fetched_ports.get(tensor.op.name, ())
+        return tensor.index in self._ends.fetched_ports(tensor.op)
 
     def is_used(self, tensor: Tensor) -> bool:
         return bool(tensor.uses) or self.is_fetched(tensor)
@@ -108,8 +108,8 @@ class Item:
     def is_used_outside(self, op: Operation, group: Collection[Operation]) -> bool:
         """Whether `op` is preserved, or read or awaited by a node that is not in `group`."""
         return (
-            op.name in self.preserved
-            or any(user not in group for tensor in op.outputs for user, _ in tensor.uses)
+            op in self._ends
+            or self._is_read_outside(op, group)
             or any(user not in group for user in op.control_outputs)
         )
 
@@ -144,7 +144,7 @@ class Item:
                 new[tensor.op] = None
             for earlier in waits:
                 tensor.op.add_control_input(earlier)
-        for node in new:
+        for node in deadline.checking(new):
             node.device = node.device or op.device
             self.graph.rename(node, self.graph.unique_name(_derived_name(node, list(going))))
         self.hand_over(op, outputs, new)
@@ -173,9 +173,10 @@ class Item:
         """
         for index, tensor in deadline.checking(outputs.items()):
             _move_uses(op.outputs[index], tensor, new)
-        name, graph, is_preserved = op.name, self.graph, op.name in self.preserved
-        if op.control_outputs or self._is_control_output(op):
-            self._move_waiters(op, [self._anchors.stand_in(t, [op]) for t in outputs.values()], new)
+        name, graph = op.name, self.graph
+        if op.control_outputs or self._ends.is_control_output(op):
+            heirs = dict.fromkeys(self._anchors.stand_in(t, [op]) for t in outputs.values())
+            self._move_waiters(op, self._as_few(list(heirs), op), new)
         heir = next(iter(outputs.values())).op
         if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
             heir = self._name_holder(op, outputs) if self.keeps_name(op) else op
@@ -186,10 +187,7 @@ class Item:
             graph.rename(op, graph.unique_name(name))
         if heir is not op:
             graph.rename(heir, name)
-        if self.function and is_preserved:
-            results = self.function.outputs
-            results[:] = [outputs[t.index] if t.op is op else t for t in results]
-            self._read_signature(self.function)
+        self._ends.move_results(op, outputs)
         self.discard(*sources)
 
     def bypass(self, op: Operation) -> None:
@@ -205,7 +203,7 @@ class Item:
         stack = list(ops)
         while stack:
             op = stack.pop()
-            is_idle = op in self.graph and op.name not in self.preserved and not self._has_users(op)
+            is_idle = op in self.graph and op not in self._ends and not self._has_users(op)
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
                 self.graph.remove(op)
@@ -220,22 +218,27 @@ class Item:
         self._move_waiters(op, [heir], [heir])
         self.graph.remove(op)
         self.graph.rename(heir, op.name)
-        if self.function:
-            self._read_signature(self.function)
         self.discard(*sources)
         return [heir]
 
     def _has_users(self, op: Operation) -> bool:
-        return bool(op.control_outputs) or any(tensor.uses for tensor in op.outputs)
+        return bool(op.control_outputs) or self._is_read_outside(op, ())
+
+    def _is_read_outside(self, op: Operation, group: Collection[Operation]) -> bool:
+        """Among many outputs, the search resumes where it last ended, as users go one by one."""
+        outputs = op.outputs
+        if len(outputs) == 1:
+            return any(user not in group for user, _ in outputs[0].uses)
+        start = self._last_read.get(op, 0)
+        for index in range(start - len(outputs), start):
+            if any(user not in group for user, _ in outputs[index].uses):
+                self._last_read[op] = index % len(outputs)
+                return True
+        return False
 
     def keeps_name(self, op: Operation) -> bool:
         """Whether replacing `op` must leave a node of its name. A function's results need none."""
-        return op.name in (self._fed if self.function else self.preserved)
-
-    def _is_control_output(self, op: Operation) -> bool:
-        return bool(
-            self.function and op.name in self.preserved and op in self.function.control_outputs
-        )
+        return self._ends.keeps_name(op)
 
     def _move_waiters(
         self, op: Operation, heirs: list[Operation], skip: Collection[Operation] = ()
@@ -245,10 +248,13 @@ class Item:
             waiter.remove_control_input(op)
             for heir in heirs:
                 waiter.add_control_input(heir)
-        if self.function and self._is_control_output(op):
-            others = [node for node in self.function.control_outputs if node is not op]
-            self.function.control_outputs = list(dict.fromkeys(others + heirs))
-            self._read_signature(self.function)
+        self._ends.move_control_output(op, heirs)
+
+    def _as_few(self, heirs: list[Operation], op: Operation) -> list[Operation]:
+        """What the nodes that wait for `op` may wait for, without an edge for each pair."""
+        if min(len(heirs), len(op.control_outputs)) <= _MOST_WAITED_FOR:
+            return heirs
+        return gather(self.graph, heirs, f"{op.name}/done")
 
     def _checked_replacement(
         self, op: Operation, replacement: Tensor | Sequence[Tensor | None]
@@ -261,7 +267,7 @@ class Item:
         return outputs
 
     def _why_not_replace(self, op: Operation, outputs: dict[int, Tensor]) -> str | None:
-        if op.name in self._fed:
+        if self._ends.is_fed(op):
             return "it is fed, so it cannot be replaced."
         if not outputs or (op.definition and max(outputs) >= len(op.outputs)):
             return f"it has {len(op.outputs)} outputs, but {len(outputs)} replacements are given."
@@ -298,7 +304,7 @@ class Item:
 
     def _name_holder(self, op: Operation, outputs: dict[int, Tensor]) -> Operation:
         filler = next(iter(outputs.values()))
-        ports = range(max(self._fetched_ports[op.name]) + 1)
+        ports = range(max(self._ends.fetched_ports(op)) + 1)
         holder = self._pass_on([outputs.get(port, filler) for port in ports], op.name)
         holder.device = op.device
         return holder
@@ -332,9 +338,3 @@ def says_more(new: Known, old: Known) -> bool:
         return False
     is_narrower = new.shape != old.shape and new.shape.relax(old.shape) == old.shape
     return new.constant is not None or is_narrower
-
-
-def split_name(name: str) -> tuple[str, int]:
-    """The node and the output that a fetch or feed names; a bare node name means output 0."""
-    node, colon, port = name.rpartition(":")
-    return (node, int(port)) if colon and port.isdecimal() else (name.removeprefix("^"), 0)

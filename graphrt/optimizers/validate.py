@@ -9,7 +9,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import FEEDABLE
-from graphrt.optimizers.item import Item, split_name
+from graphrt.optimizers.ends import split_name
+from graphrt.optimizers.item import Item
 
 
 def check_structure(item: Item) -> None:

@@ -21,6 +21,7 @@ from graphrt.optimizers.lowering.slopes import IsExposed, find_slopes, per_colum
 from graphrt.optimizers.lowering.windows import MAX_RANK
 
 CONVOLUTIONS = (*CONVOLUTION, "Conv2DBackpropInput")
+_CLAMPS = ("ClipByValue", "Maximum", "Minimum", "Relu", "Relu6")
 
 
 def is_product(op: Operation) -> bool:
@@ -154,6 +155,8 @@ class Epilogue:
         )
 
     def _add_clamp(self, op: Operation) -> bool:
+        if op.type not in _CLAMPS:
+            return False
         bounds = [per_column(t, self.result, None) for t in op.inputs if t is not self.result]
         if any(bound is None or np.isnan(bound).any() for bound in bounds):
             return False

@@ -32,8 +32,8 @@ class Ordering:
             if self._guards.of_op(op) != guard:
                 return f"{op.name!r} may be live when the rest of the group is dead"
         lowest = min(self._levels[op] for op in exits)
-        stack = [source for op in group for source in predecessors(op) if source not in group]
-        seen = set(stack)
+        seen = {source for op in group for source in predecessors(op) if source not in group}
+        stack = [source for source in seen if self._levels.get(source, lowest) >= lowest]
         while stack:
             for source in forward_predecessors(stack.pop()):
                 if source in group:

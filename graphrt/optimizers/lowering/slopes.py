@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -55,10 +56,10 @@ def find_slopes(
     one = np.ones(1, np.float32)
     forms: dict[Tensor, _Bent | _Sign] = {x: _Bent(one, one)}
     nodes: list[Operation] = []
-    found, waiting = None, x.consumers()
+    found, waiting = None, deque(x.consumers())
     while waiting and len(nodes) < _MOST_NODES:
-        op = waiting.pop(0)
-        if op in nodes or len(op.outputs) != 1:
+        op = waiting.popleft()
+        if op in nodes or len(op.outputs) != 1 or len(op.inputs) > 3:
             continue
         operands = [forms[t] if t in forms else per_column(t, x, columns) for t in op.inputs]
         with np.errstate(all="ignore"):

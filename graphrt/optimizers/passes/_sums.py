@@ -25,11 +25,21 @@ _MOVED_INPUTS = {
 
 def difference(first: Element, second: Element) -> int | None:
     """`first` minus `second`, if that is the same whatever is fed."""
+    total, opaque = _add_up([(first, 1), (second, -1)])
+    return None if any(opaque.values()) else total
+
+
+def sources_of(element: Element) -> list[Element]:
+    """The elements of which it is a sum, and which cannot be followed further."""
+    return list(_add_up([(element, 1)])[1])
+
+
+def _add_up(terms: list[tuple[Element, int]]) -> tuple[int | None, Counter[Element]]:
+    """The known part of a signed sum, and how often each opaque element is in it."""
     total, opaque = 0, Counter[Element]()
-    terms = [(first, 1), (second, -1)]
     for _ in range(_MOST_STEPS):
         if not terms:
-            return None if any(opaque.values()) else total
+            return total, opaque
         element, sign = terms.pop()
         tensor, position = element
         if (value := (tensor.known.ints() or [None] * (position + 1))[position]) is not None:
@@ -38,13 +48,15 @@ def difference(first: Element, second: Element) -> int | None:
             terms.extend((part, sign * part_sign) for part, part_sign in parts)
         else:
             opaque[element] += sign
-    return None
+    return None, opaque
 
 
 def _parts(op: Operation, position: int) -> list[tuple[Element, int]]:
     """The signed elements whose sum is at `position` of the node's output; none if it is opaque."""
     is_sum = op.type in (*ADD, "Sub")
-    if not (is_sum or op.type in _MOVED_INPUTS) or not op.is_pure:
+    if not (is_sum or op.type in _MOVED_INPUTS) or len(op.inputs) > _MOST_ELEMENTS + 1:
+        return []
+    if not op.is_pure:
         return []
     sizes = [tensor.shape.size for tensor in (*op.inputs, *op.outputs)]
     if any(size is None or size > _MOST_ELEMENTS for size in sizes):

@@ -33,7 +33,9 @@ class ConstantBranches(Pass):
                 changed |= op in item.graph and _skip_loop(item, op)
             elif op.type in ("Switch", "_SwitchN") and _chosen_output(op) is not None:
                 switches.setdefault(op.inputs[1], []).append(op)
-        for group in deadline.checking(switches.values()):
+        # Each attempt walks the graph, so all conditions are first tried at once.
+        together = [op for group in switches.values() for op in group]
+        for group in deadline.checking([together, *switches.values()] if switches else ()):
             changed |= _resolve_switches(item, [op for op in group if op in item.graph])
         if changed:
             item.graph.forget_shapes()
@@ -81,6 +83,8 @@ def _chosen_output(switch: Operation) -> int | None:
 
 
 def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
+    if not switches:
+        return False
     chosen = {switch: _chosen_output(switch) for switch in switches}
     untaken = {t for switch in switches for t in switch.outputs if t.index != chosen[switch]}
     dead, survivors = _spread_deadness(untaken)
@@ -88,7 +92,7 @@ def _resolve_switches(item: Item, switches: list[Operation]) -> bool:
     def is_dead(tensor: Tensor) -> bool:
         return tensor in untaken or tensor.op in dead
 
-    if not switches or any(op.name in item.preserved for op in (*dead, *switches)):
+    if any(op in item._ends for op in (*dead, *switches)):
         return False  # fetching a dead tensor must still fail
     if not all(_can_lose_inputs(item, op) for op in survivors):
         return False

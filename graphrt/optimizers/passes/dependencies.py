@@ -100,7 +100,7 @@ def _drop_forwarder(item: Item, op: Operation) -> bool:
 def _pass_waits_on(item: Item, op: Operation) -> bool:
     """Have the users of `op` wait for its control inputs, if that is the same and no more edges."""
     users = [*(user for tensor in op.outputs for user, _ in tensor.uses), *op.control_outputs]
-    if op.name in item.preserved or not _saves_edges(len(op.control_inputs), len(users)):
+    if op in item._ends or not _saves_edges(len(op.control_inputs), len(users)):
         return False
     if any(user.type in DATAFLOW_CONTROL for user in users):
         return False

@@ -10,6 +10,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import CALL
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors, predecessors
+from graphrt.optimizers.anchors import gather
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
 
@@ -47,11 +48,12 @@ class Inliner:
         """Replace `op` by a call's worth of nodes and return them, or None if it cannot be."""
         if not _can_inline(op, function, arguments):
             return None
-        gate = self._gather(self._item._anchors.lost([op], ()), f"{op.name}/start")
+        gate = gather(self._graph, self._item._anchors.lost([op], ()), f"{op.name}/start")
+        returned = set(function.outputs)
         given = {
             parameter: self._after(argument, gate if self._must_wait(argument) else [], op)
             for parameter, argument in zip(function.inputs, arguments, strict=True)
-            if parameter.uses or parameter in function.outputs
+            if parameter.uses or parameter in returned
         }
         needed = ancestors(function.roots()) - {parameter.op for parameter in function.inputs}
         body = [node for node in function.graph.operations if node in needed]
@@ -62,7 +64,7 @@ class Inliner:
             if gate and (node.has_effects or (is_source and self._may_be_dead())):
                 copy.add_control_input(gate[0])
         effects = [copies[node] for node in _loose_effects(function) if node in copies]
-        done = self._gather(effects or gate, f"{op.name}/done")
+        done = gather(self._graph, effects or gate, f"{op.name}/done")
         results = [
             given[t] if t in given else copies[t.op].output(t.index) for t in function.outputs
         ]
@@ -75,7 +77,7 @@ class Inliner:
             self._item.replace(op, self._graph.add("NoOp", control_inputs=waits))
             return
         outputs = [self._after(result, waits, op) for result in results]
-        new = [tensor.op for tensor in outputs] if waits else []
+        new = {tensor.op for tensor in outputs if waits}
         self._item.hand_over(op, dict(enumerate(outputs)), new)
 
     def _may_be_dead(self) -> bool:
@@ -86,12 +88,6 @@ class Inliner:
     def _must_wait(self, argument: Tensor) -> bool:
         is_fixed = argument.op.type == "Const" or argument.dtype.is_handle
         return not is_fixed or self._may_be_dead()
-
-    def _gather(self, waits: list[Operation], name: str) -> list[Operation]:
-        """At most one node that stands for all of `waits`."""
-        if len(waits) <= 1:
-            return waits
-        return [self._graph.add("NoOp", name=self._graph.unique_name(name), control_inputs=waits)]
 
     def _after(self, tensor: Tensor, waits: list[Operation], op: Operation) -> Tensor:
         if not waits:
@@ -114,7 +110,8 @@ def _can_inline(op: Operation, function: Function, arguments: Sequence[Tensor]) 
 
 def _loose_effects(function: Function) -> list[Operation]:
     """The nodes that a call must run, less those that are sure to run before others."""
-    effects = [op for op in function.graph if op.has_effects or op in function.control_outputs]
+    awaited = set(function.control_outputs)
+    effects = [op for op in function.graph if op.has_effects or op in awaited]
     earlier = ancestors(source for op in effects for source in predecessors(op))
     if len(function.outputs) == 1:
         earlier |= ancestors([function.outputs[0].op])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from graphrt.optimizers.rules import Rules, decline, rule
 
 Permutation = list[int]
 
+_MOST_USERS_SEEN = 32  # each of a transpose's users asks about the others
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _IMAGE_OPS = (*CONVOLUTION, *BATCH_NORM, "AvgPool", "MaxPool", "DepthToSpace", "SpaceToDepth")
 _LETS_TRANSPOSES_BY = frozenset(
@@ -111,7 +113,9 @@ def _nhwc(op: Operation) -> dict[str, Any]:
 def _check_worth_moving(item: Item, transpose: Operation, user: Operation) -> None:
     """A shared transpose is copied as it moves, which pays only if the copies will cancel."""
     if item.is_used_outside(transpose, [user]):
-        users = (other for other, _ in transpose.outputs[0].uses)
+        users = (
+            other for other, _ in itertools.islice(transpose.outputs[0].uses, _MOST_USERS_SEEN)
+        )
         is_image = ints(transpose.inputs[1]) == _TO_CHANNELS_FIRST
         if not is_image or any(other.type not in _LETS_TRANSPOSES_BY for other in users):
             raise decline(f"{transpose.name!r} is needed elsewhere")
@@ -129,7 +133,7 @@ def _before_transposes(
         if tensor.op.has_effects or tensor.op.control_inputs or tensor.op.device != op.device:
             raise decline(f"{tensor.op.name!r} is tied to its place")
         _check_worth_moving(item, tensor.op, op)
-    return [t.op.inputs[0] if t in moved else _constant_before(t, perm) for t in operands], perm
+    return [_constant_before(t, perm) if is_constant(t) else t.op.inputs[0] for t in operands], perm
 
 
 def _constant_before(constant: Tensor, perm: Permutation) -> Tensor:

@@ -13,7 +13,7 @@ from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import ints
-from graphrt.optimizers.passes._sums import difference
+from graphrt.optimizers.passes._sums import difference, sources_of
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -120,9 +120,9 @@ def reshape_to_constant(x: Tensor, shape: Tensor) -> Tensor:
     sizes, dims = list(shape.known._partial or ()), x.shape.dims or ()
     if sizes.count(None) != 1 or dims.count(None) != 1 or 0 in (*sizes, *dims) or -1 in sizes:
         raise decline("there is not exactly one unknown size on each side")
-    measures = [op.outputs[0] for op in x.consumers() if op.type == "Shape"]
-    wanted = (shape, sizes.index(None))
-    is_own = any(difference(wanted, (measure, dims.index(None))) == 0 for measure in measures)
+    wanted, axis = (shape, sizes.index(None)), dims.index(None)
+    measures = [t for t, _ in sources_of(wanted) if t.op.type == "Shape" and t.op.inputs == [x]]
+    is_own = any(difference(wanted, (measure, axis)) == 0 for measure in measures)
     if not is_own or math.prod(filter(None, sizes)) != math.prod(filter(None, dims)):
         raise decline("the size may be wrong, which only the run can tell")
     return ops.Reshape(x, np.array([size or -1 for size in sizes], shape.dtype.numpy))

@@ -8,7 +8,8 @@ from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
-from graphrt.optimizers.item import Item, split_name
+from graphrt.optimizers.ends import split_name
+from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key
 
 Place = tuple[str, str]  # a function's name, or "" for the main graph, and a node's name in it

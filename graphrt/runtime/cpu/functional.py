@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,9 +77,10 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
     arguments = _arguments(body, op.inputs, operands, [cond, step])
     invariant = set(step.passed_through())
     changing = [i for i in range(len(state)) if i not in invariant]
+    reads = Counter(operands)
     for i in changing:
         source = code.slot_or_constant(operands[i], op.inputs[i])
-        code.copy(state[i], source, take=source in dying and operands.count(source) == 1)
+        code.copy(state[i], source, take=source in dying and reads[source] == 1)
         arguments[i] = state[i]
         writer.pending[state[i]] = 1  # so that the condition leaves it alone
 
