@@ -15,7 +15,7 @@ from graphrt.eager.context import context
 from graphrt.eager.devices import Device, on_host
 from graphrt.eager.prepared import EagerSession, PreparedOp
 from graphrt.eager.tensors import EagerTensor
-from graphrt.errors import NotFoundError
+from graphrt.errors import Error, NotFoundError
 from graphrt.ir import dtypes
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec
 from graphrt.ir.dtypes import DType
@@ -126,7 +126,13 @@ def adopted(source: Any) -> EagerTensor:
         if (buffer := accelerator.adopt(source)) is not None:
             device = context.find_device(accelerator._spec)
             return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
-    raise NotFoundError(
-        f"graphrt cannot use DLPack's device {tuple(source.__dlpack_device__())}.",
-        "copy it to the host first; for a GPU, add the extra graphrt[cuda].",
+    kind, index = source.__dlpack_device__()
+    cause, fix = (
+        f"graphrt cannot use DLPack's device {int(kind), index}",
+        "copy it to the host first",
     )
+    try:
+        registry.named(DeviceSpec(device_type="GPU", device_index=index))
+    except Error as error:
+        raise NotFoundError(f"{cause}: {error.cause}", f"{fix}, or {error.fix}") from None
+    raise NotFoundError(f"{cause}.", f"{fix}.")

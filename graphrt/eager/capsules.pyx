@@ -11,8 +11,6 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from graphrt.eager.handles cimport Handle
-from graphrt.kernels.base cimport Value
-from graphrt.kernels.memory cimport is_inline
 
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 
@@ -82,16 +80,15 @@ cdef void delete_if_unused(object capsule) noexcept:
     PyErr_Restore(kind, error, traceback)
 
 
-def to_capsule(Handle tensor not None, int code, bint is_versioned, bint is_copy):
-    """A capsule over the memory of a numeric tensor on the host."""
-    cdef Value* value = tensor.on_host()
-    cdef cnp.ndarray array = tensor._contents()
+def is_borrowed(Handle tensor not None):
+    return tensor.lender is not None
+
+
+def to_capsule(cnp.ndarray array not None, int code, bint is_versioned, bint is_copy):
+    """A capsule over the memory of a dense, row-major array of numbers."""
     cdef int axis, rank = cnp.PyArray_NDIM(array)
     cdef char* data = cnp.PyArray_BYTES(array)
     cdef size_t head = sizeof(Versioned) if is_versioned else sizeof(Legacy)
-    cdef object owner = array
-    if is_inline(value) and tensor.lender is None:  # then `array` is a copy
-        data, owner = value.data, tensor
     cdef char* managed = <char*>calloc(1, head + 2 * (rank + 1) * sizeof(int64_t))
     if managed == NULL:
         raise MemoryError
@@ -103,12 +100,12 @@ def to_capsule(Handle tensor not None, int code, bint is_versioned, bint is_copy
         stride *= max(dims[axis], 1)
     cdef uint8_t bits = 8 * cnp.PyArray_ITEMSIZE(array)
     cdef Described described = Described(data, HOST, 0, rank, code, bits, 1, dims, strides, 0)
-    Py_INCREF(owner)
+    Py_INCREF(array)
     if not is_versioned:
-        (<Legacy*>managed)[0] = Legacy(described, <void*>owner, delete_legacy)
+        (<Legacy*>managed)[0] = Legacy(described, <void*>array, delete_legacy)
         return PyCapsule_New(managed, "dltensor", delete_if_unused)
     cdef uint64_t flags = IS_COPIED if is_copy else READ_ONLY
-    (<Versioned*>managed)[0] = Versioned(1, 0, <void*>owner, delete_versioned, flags, described)
+    (<Versioned*>managed)[0] = Versioned(1, 0, <void*>array, delete_versioned, flags, described)
     return PyCapsule_New(managed, "dltensor_versioned", delete_if_unused)
 
 
@@ -122,6 +119,22 @@ cdef class Loan:
     def __dealloc__(self):
         if self.deleter != NULL:
             self.deleter(self.managed)
+
+
+def device_of(capsule):
+    """The type and index of an unused capsule's device; None for anything else."""
+    cdef Versioned* versioned
+    cdef Described* tensor
+    if PyCapsule_IsValid(capsule, "dltensor"):
+        tensor = &(<Legacy*>PyCapsule_GetPointer(capsule, "dltensor")).tensor
+    elif PyCapsule_IsValid(capsule, "dltensor_versioned"):
+        versioned = <Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+        if versioned.major != 1:
+            return None
+        tensor = &versioned.tensor
+    else:
+        return None
+    return tensor.device_type, tensor.device_id
 
 
 def from_capsule(capsule, itemsize_of):

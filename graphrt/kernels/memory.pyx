@@ -12,6 +12,8 @@ from graphrt.kernels.fences cimport FENCE_BYTES, fence, unfence
 
 cdef enum:
     LINE = 64
+    PAGE = 4096
+    DLPACK_ALIGNMENT = 256  # for buffers of a page or more, which are then exported without a copy
     HUGE_PAGE = 2 << 20
     # Tensors whose sizes are multiples of a page would otherwise compete for the same cache sets.
     STAGGER = 3 * LINE
@@ -130,11 +132,12 @@ cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil:
 cdef Buffer* heap_buffer(int64_t size) noexcept nogil:
     # Plain malloc, aligned by hand: it reuses a freed block of the same size, which keeps the
     # pages of large results mapped from one run to the next.
-    cdef Buffer* buffer = <Buffer*>malloc(sizeof(Buffer) + LINE + size)
+    cdef size_t alignment = DLPACK_ALIGNMENT if size >= PAGE else LINE
+    cdef Buffer* buffer = <Buffer*>malloc(sizeof(Buffer) + alignment + size)
     if buffer != NULL:
         buffer.count, buffer.kind, buffer.size = 1, ON_HEAP, size
-        buffer.memory = <char*>((<size_t>(buffer + 1) + LINE - 1) // LINE * LINE)
-        fence(buffer + 1, LINE + size)
+        buffer.memory = <char*>((<size_t>(buffer + 1) + alignment - 1) & ~(alignment - 1))
+        fence(buffer + 1, alignment + size)
         unfence(buffer.memory, size)
     return buffer
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
@@ -12,6 +14,8 @@ from graphrt.ir.known import Known
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import dense_copy
+
+_ON_HOST = (1, 3)  # DLPack's types for plain memory, and for that which CUDA has pinned
 
 
 def convert_feed(name: str, wanted: Known, value: Any) -> Any:
@@ -26,7 +30,9 @@ def convert_feed(name: str, wanted: Known, value: Any) -> Any:
             )
         if wanted.dtype.is_handle:
             return _checked_handle(name, value)
-        if hasattr(value, "__cuda_array_interface__"):
+        if _lends_host_memory(value):
+            value = _borrowed(name, value)
+        elif hasattr(value, "__cuda_array_interface__"):
             raise InvalidArgumentError(
                 f"the value fed to {name!r} is on a GPU that this Session does not use.",
                 'make the Session with device="gpu", or copy the value to the host.',
@@ -52,6 +58,23 @@ def check_fed_shape(name: str, wanted: Known, shape: tuple[int, ...]) -> None:
 
 def about_feed(error: Error, name: str) -> Error:
     return name_node(error, name.rpartition(":")[0], "fed")
+
+
+def _lends_host_memory(value: Any) -> bool:
+    """Through DLPack, where NumPy would find no array or we would take it for a GPU's."""
+    if hasattr(value, "__array__") and not hasattr(value, "__cuda_array_interface__"):
+        return False
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _ON_HOST
+
+
+def _borrowed(name: str, value: Any) -> Any:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError) as fault:
+        raise InvalidArgumentError(
+            f"NumPy cannot read the value fed to {name!r}: {fault}",
+            "feed graphrt.from_dlpack(value), or a NumPy array.",
+        ) from None
 
 
 def _checked_handle(name: str, value: Any) -> Any:

@@ -10,6 +10,7 @@ from graphrt import errors, ops
 from graphrt.ir import dtypes
 
 SHAPES = [(), (0, 3), (3,), (4, 50), (1,) * 7 + (2,)]
+IS_OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.1.0"  # its capsules have no version
 
 
 @pytest.mark.parametrize("dtype", [d for d in (*dtypes.NUMERIC, rt.bool) if d is not rt.bfloat16])
@@ -20,7 +21,7 @@ def test_numpy_both_ways_without_a_copy(dtype):
         back = np.from_dlpack(tensor)
         assert (tensor.dtype, tensor.shape) == (dtype, shape)
         assert_array_equal(back, array, strict=True)
-        assert np.shares_memory(back, array) or not array.size
+        assert np.shares_memory(back, array) or not array.size or IS_OLD_NUMPY
         own = rt.constant(array)
         assert np.shares_memory(np.from_dlpack(own), np.from_dlpack(own)) or not array.size
 
@@ -51,7 +52,7 @@ def test_other_layouts_are_copied():
     assert_array_equal(np.from_dlpack(rt.from_dlpack(deep)), deep, strict=True)
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it cannot ask for one")
+@pytest.mark.skipif(IS_OLD_NUMPY, reason="it cannot ask for one")
 def test_a_consumer_may_ask_for_a_copy():
     tensor = rt.constant(np.arange(120.0))
     assert not np.shares_memory(np.from_dlpack(tensor, copy=True), np.from_dlpack(tensor))
@@ -77,6 +78,40 @@ def test_a_capsule_is_used_once(version):
     assert rt.from_dlpack(capsule).numpy().tolist() == [1, 2]
     with pytest.raises(errors.InvalidArgumentError, match="only once"):
         rt.from_dlpack(capsule)
+
+
+def exported(tensor, **options):
+    return rt.from_dlpack(tensor.__dlpack__(**options))._contents()
+
+
+@pytest.mark.parametrize("size", [0, 1, 8, 9, 1023, 1024, 5000])
+@pytest.mark.parametrize("options", [{}, {"max_version": (1, 0)}, {"copy": True}], ids=str)
+def test_exports_are_aligned(size, options):
+    whole = rt.constant(np.arange(size, dtype=np.float32)) + 1
+    made_by_numpy = ops.Lgamma(whole)
+    for tensor in whole, whole[1:], whole[16:], made_by_numpy, rt.Variable(whole), rt.constant(1):
+        array = exported(tensor, **options)
+        assert array.ctypes.data % 256 == 0 or not array.size
+        assert_array_equal(array, tensor.numpy(), strict=True)
+
+
+def test_large_tensors_are_shared_and_aligned_copies_go_with_their_consumers():
+    for whole in [rt.constant(np.ones(1024 + n, np.float32)) * 2 for n in range(8)]:
+        assert np.shares_memory(exported(whole), whole._contents())
+    part = rt.constant(np.ones(9999))[1:]
+    assert np.shares_memory(exported(part, copy=False), part._contents())
+    array, alive = exported(part), weakref.ref(part)
+    del part
+    assert array.sum() == 9998
+    del array
+    assert alive() is None
+
+
+def test_borrowed_memory_is_aligned_for_tensorflows_kind_of_capsule():
+    memory = np.arange(99, dtype=np.float32)
+    for start in range(16):
+        array = exported(rt.from_dlpack(memory[start:]))
+        assert array.ctypes.data % 64 == 0 and array[0] == start
 
 
 def test_refusals():

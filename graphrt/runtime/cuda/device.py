@@ -10,9 +10,7 @@ import numpy as np
 
 from graphrt.errors import (
     Error,
-    FailedPreconditionError,
     InternalError,
-    NotFoundError,
     ResourceExhaustedError,
 )
 from graphrt.ir import dtypes
@@ -35,34 +33,9 @@ Launch = Callable[..., None]  # takes the arguments in order; the ints at their 
 _Form = int | tuple[np.dtype[Any], int | None]  # an int, or a dtype with an array's size
 
 _DTYPES = frozenset({*dtypes.REAL, dtypes.bool_} - {dtypes.bfloat16})
-_DLPACK_KINDS = (2, 13)  # CUDA's own memory, and that which it manages
+_CUDA_MEMORY, _MANAGED_MEMORY = 2, 13  # DLPack's device types
 _MOST_32_BIT_INDEX = 2**30  # leaves room for a sum of two
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
-_INSTALL = (
-    """add the extra graphrt[cuda]: run `pip install ".[cuda]"` in graphrt's source folder. """
-    'Or use device="auto".'
-)
-
-
-def find_gpus() -> list[Gpu]:
-    """Every GPU, or an error that says what is missing."""
-    try:
-        import cupy
-    except ImportError as error:
-        is_absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        state = "is not installed" if is_absent else f"fails to load ({error})"
-        raise FailedPreconditionError(f"a GPU needs CuPy, which {state}.", _INSTALL) from None
-    try:
-        count, reason = cupy.cuda.runtime.getDeviceCount(), "CUDA counts none"
-    except cupy.cuda.runtime.CUDARuntimeError as error:
-        count, reason = 0, str(error)
-    if not count:
-        raise NotFoundError(
-            f"CuPy is installed, but there is no GPU that it can use ({reason}).",
-            "install NVIDIA's driver so that `nvidia-smi` lists one, and check "
-            'CUDA_VISIBLE_DEVICES; or use device="auto".',
-        )
-    return [Gpu(cupy, index) for index in range(count)]
 
 
 class Gpu(Accelerator):
@@ -89,11 +62,13 @@ class Gpu(Accelerator):
 
     def adopt(self, value: Any) -> Buffer | None:
         locate = getattr(value, "__dlpack_device__", None)
-        if locate is None or tuple(locate()) not in [(k, self._index) for k in _DLPACK_KINDS]:
+        kind, index = locate() if locate else (None, None)
+        # DLPack gives all managed memory the index 0; CuPy asks CUDA whose it is.
+        if kind != _MANAGED_MEMORY and (kind, index) != (_CUDA_MEMORY, self._index):
             return None
-        if isinstance(value, self.xp.ndarray):
-            return value
-        return self._in_use(self.xp.from_dlpack, value)
+        if not isinstance(value, self.xp.ndarray):
+            value = self._in_use(self.xp.from_dlpack, value)
+        return value if value.__dlpack_device__()[1] == self._index else None
 
     def fuses(self, kind: str, ops: Collection[Operation]) -> bool:
         return kernels.can_fuse(self, kind, ops)

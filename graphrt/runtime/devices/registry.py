@@ -23,7 +23,8 @@ from graphrt.runtime.devices.interface import Accelerator
 ENTRY_POINT_GROUP = "graphrt.devices"
 _TYPE = re.compile(r"[A-Z][A-Z0-9_]*")
 
-_found: dict[str, list[Accelerator] | Error] = {}  # by type: its devices, or why there are none
+# By type: its devices, or why there are none. By a name such as "GPU:1": why that one is left out.
+_found: dict[str, list[Accelerator] | Error] = {}
 _libraries: dict[Path, list[str]] = {}
 _lock = forking.lock()
 
@@ -79,7 +80,7 @@ def of_type(device_type: str) -> list[Accelerator]:
                 _found[device_type] = error
         found = _found[device_type]
     if isinstance(found, Error):
-        raise type(found)(found.cause, found.fix, found.details)
+        raise _again(found)
     return found
 
 
@@ -100,6 +101,8 @@ def named(spec: DeviceSpec) -> Accelerator:
     for device in devices:
         if spec.device_index in (None, device._spec.device_index):
             return device
+    if isinstance(refusal := _found.get(f"{spec.device_type}:{spec.device_index}"), Error):
+        raise _again(refusal)
     raise NotFoundError(
         f"there is no device {spec}.", f"use one of {[device.name for device in devices]}."
     )
@@ -107,9 +110,7 @@ def named(spec: DeviceSpec) -> Accelerator:
 
 def _discover(device_type: str) -> list[Accelerator]:
     if device_type == "GPU":
-        from graphrt.runtime.cuda.device import find_gpus
-
-        return list(find_gpus())
+        return _usable_gpus()
     points = _entry_points()
     if device_type not in points:
         loaded = [name for name, found in _found.items() if isinstance(found, list)]
@@ -127,6 +128,21 @@ def _discover(device_type: str) -> list[Accelerator]:
             "mend or uninstall its package.",
         ) from error
     return _checked(device_type, devices)
+
+
+def _usable_gpus() -> list[Accelerator]:
+    from graphrt.runtime.cuda.discovery import find_gpus
+
+    gpus = find_gpus()
+    refusals = {f"GPU:{index}": gpu for index, gpu in enumerate(gpus) if isinstance(gpu, Error)}
+    if len(refusals) == len(gpus):
+        raise refusals["GPU:0"]
+    _found.update(refusals)
+    return [gpu for gpu in gpus if isinstance(gpu, Accelerator)]
+
+
+def _again(error: Error) -> Error:
+    return type(error)(error.cause, error.fix, error.details)
 
 
 def _entry_points() -> dict[str, Any]:

@@ -5,6 +5,7 @@ current one. Like CuPy, it does not check indexes. Raw kernels are compiled for 
 """
 
 import contextlib
+import copy
 import ctypes
 import inspect
 import operator
@@ -75,6 +76,7 @@ def _forwarded(name, function, uncounted=0):
 
 class ndarray:
     __array_ufunc__ = None
+    _is_managed = False
 
     def __init__(self, array):
         self._array, self._device = array, _device()
@@ -109,7 +111,7 @@ class ndarray:
 
     def __dlpack_device__(self):
         _use("ndarray.__dlpack_device__", ())
-        return 2, self._device
+        return 13 if self._is_managed else 2, self._device
 
     def __dlpack__(self, **_):
         return self
@@ -144,6 +146,36 @@ class Foreign:
 
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        if array._is_managed:
+            self.__dlpack_device__ = lambda: (13, 0)  # as dlpack.h says, on whichever GPU
+
+
+def managed(array):
+    array._is_managed = True
+    return array
+
+
+class _Device:
+    def __init__(self, index, capability):
+        _use("cuda.Device", [index])
+        self._index, self._capability = index, capability
+
+    @property
+    def compute_capability(self):
+        _use("cuda.Device.compute_capability")
+        return self._capability
+
+    def __enter__(self):
+        _use("cuda.Device.__enter__")
+        self._previous, _current.index = _device(), self._index
+
+    def __exit__(self, *_):
+        _use("cuda.Device.__exit__")
+        _current.index = self._previous
+
+
+def _answering(name, answer):
+    return lambda: _use(name, ()) or answer
 
 
 def _add_operator(name, function):
@@ -174,17 +206,26 @@ class CuPyDouble(types.ModuleType):
 
     ndarray = ndarray
 
-    def __init__(self, gpus=1):
+    def __init__(self, gpus=1, capabilities=None, driver=13000):
         super().__init__("cupy")
         self.uploads, self.downloads, self.launches = [], [], []
         self.capacity = None
         self._gpus, self._live = gpus, weakref.WeakValueDictionary()
+        self._driver, capabilities = driver, capabilities or ["90"] * gpus
         runtime = types.SimpleNamespace(
+            driverGetVersion=_answering("cuda.runtime.driverGetVersion", driver),
+            runtimeGetVersion=_answering("cuda.runtime.runtimeGetVersion", 13020),
             getDeviceCount=self._count_gpus,
             CUDARuntimeError=CUDARuntimeError,
             deviceSynchronize=lambda: _use("cuda.runtime.deviceSynchronize", ()),
         )
-        self.cuda = types.SimpleNamespace(Device=self._selected, runtime=runtime)
+        self.cuda = types.SimpleNamespace(
+            Device=lambda index: _Device(index, capabilities[index]),
+            runtime=runtime,
+            nvrtc=types.SimpleNamespace(
+                getSupportedArchs=_answering("cuda.nvrtc.getSupportedArchs", (75, 80, 90, 120))
+            ),
+        )
 
     @property
     def bytes_in_use(self):
@@ -221,7 +262,7 @@ class CuPyDouble(types.ModuleType):
 
     def from_dlpack(self, source):
         _use("from_dlpack", [source])
-        return _wrap(_unwrap(source.__dlpack__()))
+        return copy.copy(source.__dlpack__())  # on its own GPU, whichever is current
 
     def RawKernel(self, code, name, options):
         _use("RawKernel", [code, name, options])
@@ -241,21 +282,14 @@ class CuPyDouble(types.ModuleType):
 
     def _count_gpus(self):
         _use("cuda.runtime.getDeviceCount", ())
+        if self._driver < 13000:
+            raise CUDARuntimeError(
+                "cudaErrorInsufficientDriver: CUDA driver version is insufficient"
+            )
         if not self._gpus:
             _use("cuda.runtime.CUDARuntimeError")
             raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
         return self._gpus
-
-    @contextlib.contextmanager
-    def _selected(self, index):
-        for name in ("cuda.Device.__enter__", "cuda.Device.__exit__"):
-            _use(name)
-        _use("cuda.Device", [index])
-        previous, _current.index = _device(), index
-        try:
-            yield
-        finally:
-            _current.index = previous
 
 
 def _cell(declared, value):

@@ -3,6 +3,7 @@
 import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -368,3 +369,81 @@ def test_eager_variables_and_strings_under_a_gpu(eager_gpus):
         assert count.numpy().tolist() == [3, 6]
         assert ops.AsString(rt.constant([1, 2]) + 1).numpy().tolist() == [b"2", b"3"]
         assert rt.constant("text").numpy() == b"text"
+
+
+@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize("wrap", [lambda array: array, cupy_double.Foreign])
+def test_managed_memory_stays_on_its_gpu(eager_gpus, wrap, index):
+    cupy = eager_gpus
+    model = Model(cupy, ops.Exp, device=f"gpu:{index}", keep_on_device=True)
+    with cupy.cuda.Device(index):
+        array = cupy_double.managed(cupy.asarray(model.value))
+    cupy.uploads.clear()
+    shared = rt.from_dlpack(wrap(array))
+    assert shared.device.endswith(f"GPU:{index}")
+    results = [model.call(wrap(array)), cupy.from_dlpack(ops.Exp(shared))]
+    assert cupy.uploads == cupy.downloads == []
+    with cupy.cuda.Device(index):
+        assert_same(list(map(cupy.asnumpy, results)), [model.expected] * 2, 1e-6)
+
+
+def test_pinned_memory_is_fed_from_the_host(cupy):
+    model = Model(cupy, layers)
+
+    class Pinned:
+        __cuda_array_interface__ = model.value.__array_interface__
+        __dlpack__ = model.value.__dlpack__
+
+        def __dlpack_device__(self):
+            return 3, 0
+
+    assert_same(model.call(Pinned()), model.expected, 1e-5)
+    assert_same(rt.Session(model.graph).run(model.y, {model.x: Pinned()}), model.expected)
+    assert_same(rt.from_dlpack(Pinned()).numpy(), model.value)
+
+
+def test_a_misaligned_view_on_a_gpu_is_exported_as_a_copy(eager_gpus):
+    whole = rt.from_dlpack(eager_gpus.asarray(np.arange(8, dtype=np.float32)))
+    memory, part = eager_gpus.from_dlpack(whole).data.mem, whole[1:]
+    assert memory == whole.payload.data.mem == part.payload.data.mem
+    exported = eager_gpus.from_dlpack(part)
+    assert exported.data.mem != memory and exported.tolist() == list(range(1, 8))
+
+
+def devices_used(**options):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [3, 4])
+        y = x @ WEIGHTS
+    plan = rt.Session(graph, **options).plan(y, [x])
+    return [step.label for step in plan.steps if step.kind == "device"]
+
+
+def test_a_gpu_that_cuda_has_dropped_is_passed_over():
+    with cupy_double.installed(cupy_double.CuPyDouble(2, capabilities=["70", "86"])):
+        assert devices_used(device="auto") == devices_used(device="gpu") == ["MatMul on GPU:1"]
+        with pytest.raises(errors.FailedPreconditionError, match=r"(?s)7\.0.*7\.5.*cuda12x"):
+            devices_used(device="gpu:0")
+
+
+def without_nvrtc():
+    double = cupy_double.CuPyDouble()
+    double.cuda.nvrtc.getSupportedArchs = mock.Mock(side_effect=RuntimeError("libnvrtc.so.13"))
+    return double
+
+
+@pytest.mark.parametrize(
+    ("double", "reason"),
+    [
+        (cupy_double.CuPyDouble(capabilities=["61"]), r"capability 6\.1"),
+        (cupy_double.CuPyDouble(capabilities=["130"]), r"(?s)13\.0.*update CuPy"),
+        (cupy_double.CuPyDouble(driver=12040), r"(?s)CUDA 12\.4 at most.*update the driver"),
+        (without_nvrtc(), "libnvrtc"),
+    ],
+)
+def test_auto_takes_the_cpu_where_no_gpu_is_usable(double, reason):
+    with cupy_double.installed(double):
+        assert devices_used(device="auto") == []
+        with pytest.raises(errors.FailedPreconditionError, match=reason):
+            devices_used(device="gpu")
+        with pytest.raises(errors.NotFoundError, match=reason):
+            rt.from_dlpack(double.asarray(WEIGHTS))
