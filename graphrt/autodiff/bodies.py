@@ -8,6 +8,7 @@ import numpy as np
 
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import backpropagate
+from graphrt.autodiff.guarded import FLAG, Guard, under
 from graphrt.autodiff.records import records_before
 from graphrt.builder.bodies import add_body
 from graphrt.errors import InvalidArgumentError
@@ -50,17 +51,25 @@ class Body:
         self.backward = _BackwardGraph()
         self.backward._outer, self.backward.functions = self.forward.graph, function.graph.functions
         self.seeds: list[Tensor] = []
+        self.flags: list[Tensor] = []
 
-    def differentiate(self, seeded: Mapping[int, Known], wanted: Sequence[int]) -> list[Value]:
-        """The gradients of the inputs at `wanted`, from new `seeds` for the outputs in `seeded`."""
+    def differentiate(
+        self, seeded: Mapping[int, Known], groups: Sequence[Sequence[int]], wanted: Sequence[int]
+    ) -> list[Value]:
+        """The gradients of the inputs at `wanted`, from new `seeds` for the outputs in `seeded`.
+
+        Each of `groups` gets one of `flags`. Unless that holds, its seeds are zeros that stand for
+        no gradient.
+        """
         self.seeds = [self.backward.add_placeholder(known, "grad") for known in seeded.values()]
-        targets = [self.forward.outputs[position] for position in seeded]
+        self.flags = [self.backward.add_placeholder(FLAG, "has_grad") for _ in groups]
+        guards = {i: Guard(f) for f, group in zip(self.flags, groups, strict=True) for i in group}
+        seeds = [
+            (self.forward.outputs[position], under(guards.get(position), seed, is_masked=True))
+            for position, seed in zip(seeded, self.seeds, strict=True)
+        ]
         with self.backward:
-            return backpropagate(
-                self.records,
-                zip(targets, self.seeds, strict=True),
-                [self.forward.inputs[position] for position in wanted],
-            )
+            return backpropagate(self.records, seeds, [self.forward.inputs[i] for i in wanted])
 
     def needed(self, results: Sequence[Tensor], free: Sequence[Tensor]) -> list[Tensor]:
         """The forward tensors that `results` need. Those in `free` cost nothing to keep."""

@@ -9,7 +9,18 @@ import numpy as np
 
 from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
 from graphrt.autodiff.edits import Edits
-from graphrt.builder.apply import add_in_scope, current_graph
+from graphrt.autodiff.guarded import (
+    Guard,
+    Guarded,
+    any_of,
+    by_guard,
+    flag_of,
+    guard_of,
+    masked,
+    under,
+    unguarded,
+)
+from graphrt.builder.apply import add_in_scope, current_graph, to_tensor
 from graphrt.builder.scopes import control_dependencies
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef
@@ -23,39 +34,62 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 
 
+class Form(NamedTuple):
+    """How a backward function gives the gradient of one input."""
+
+    is_sparse: bool
+    is_masked: bool
+    flags: tuple[int, ...]  # it exists if any of these holds; with none, always
+
+
 class Split(NamedTuple):
     """Functions of one signature, each split into a forward and a backward one in its library.
 
     A forward function gives the original's results, and then values of the dtypes in `added`.
-    A backward one takes the seeds, then the `kept` ones of the forward inputs and results.
+    A backward one takes the seeds, their flags, then the `kept` ones of the forward inputs and
+    results. It gives the gradients, and then further flags, which are numbered after those.
     """
 
     forward: list[FuncRef]  # empty if nothing is added, since the originals then serve
     backward: list[FuncRef]
     added: list[DType]
     kept: list[int]  # positions in [*inputs, *results]
-    is_sparse: dict[int, bool]  # for each input that gets a gradient
+    forms: dict[int, Form]  # for each input that gets a gradient
 
-    def gradients(self, results: Sequence[Value], input_count: int) -> list[Value]:
-        """Each input's gradient or None, from the results of a backward function."""
+    def gradients(self, results: Sequence[Value], guards: Sequence[Guard]) -> dict[int, Value]:
+        """By input, from the results of a backward function and the guards of its seeds."""
         rest = iter(results)
-        found = {
-            position: IndexedSlices(next(rest), next(rest), next(rest)) if sparse else next(rest)
-            for position, sparse in self.is_sparse.items()
+        values = [
+            IndexedSlices(next(rest), next(rest), next(rest)) if form.is_sparse else next(rest)
+            for form in self.forms.values()
+        ]
+        guards = [*guards, *map(Guard, rest)]
+        unions: dict[tuple[int, ...], Guard | None] = {(): None}
+        last: tuple[int, ...] = ()
+        for flags in sorted({form.flags for form in self.forms.values()} - {()}, key=len):
+            # In a chain of layers each set has the one before, and so takes one more node.
+            start = [unions[last]] if last and set(last) <= set(flags) else []
+            unions[flags], last = any_of([*start, *(guards[i] for i in flags)]), flags
+        return {
+            position: under(unions[form.flags], value, form.is_masked)
+            for (position, form), value in zip(self.forms.items(), values, strict=True)
         }
-        return [found.get(position) for position in range(input_count)]
 
 
 def split_functions(
     functions: Sequence[Function],
     arguments: Sequence[Known],
     seeded: Mapping[int, Known],
+    groups: Sequence[Sequence[int]],
     wanted: Sequence[int],
 ) -> Split | None:
-    """The split for gradients of the outputs in `seeded` by the inputs at `wanted`, if any."""
+    """The split for gradients of the outputs in `seeded` by the inputs at `wanted`, if any.
+
+    Each of `groups` lists outputs whose seeds share a flag.
+    """
     bodies = [Body(function, arguments) for function in functions]
     with control_dependencies(None):
-        found = [body.differentiate(seeded, wanted) for body in bodies]
+        found = [body.differentiate(seeded, groups, wanted) for body in bodies]
         columns = {
             position: grads
             for position, grads in zip(wanted, zip(*found, strict=True), strict=True)
@@ -63,32 +97,62 @@ def split_functions(
         }
         if not columns:
             return None
-        is_sparse = {
-            position: len(grads) == 1 and isinstance(grads[0], IndexedSlices)
-            for position, grads in columns.items()
-        }
-        results = [_results(body, row, columns, is_sparse) for row, body in enumerate(bodies)]
-        return _joined(bodies, results, is_sparse)
+        forms, flags = _forms(bodies, columns)
+        results = [_results(body, row, columns, forms, flags) for row, body in enumerate(bodies)]
+        return _joined(bodies, results, forms)
+
+
+def _forms(
+    bodies: Sequence[Body], columns: Mapping[int, Sequence[Value]]
+) -> tuple[dict[int, Form], list[list[Value]]]:
+    """Also gives the further flags, each with an entry for each body."""
+    forms = {}
+    further: dict[tuple[Guard | bool, ...], list[Value]] = {}
+    for position, grads in columns.items():
+        answers = set(map(_seed_flags, bodies, grads))
+        flags = answers.pop() if len(answers) == 1 else None
+        if flags is None:
+            key = tuple(guard_of(grad) or grad is not None for grad in grads)
+            further.setdefault(key, list(map(flag_of, grads)))
+            flags = (len(bodies[0].flags) + list(further).index(key),)
+        is_sparse = len(grads) == 1 and isinstance(unguarded(grads[0]), IndexedSlices)
+        is_masked = all(grad.is_masked for grad in grads if isinstance(grad, Guarded))
+        forms[position] = Form(is_sparse, is_masked, flags)
+    return forms, list(further.values())
+
+
+def _seed_flags(body: Body, grad: Value) -> tuple[int, ...] | None:
+    """Those of the body's flags that decide whether `grad` exists; None if they alone do not."""
+    if not isinstance(grad, Guarded):
+        return None if grad is None else ()
+    found = tuple(i for i, flag in enumerate(body.flags) if flag in grad.guard.causes)
+    return found if len(found) == len(grad.guard.causes) else None
 
 
 def _results(
-    body: Body, row: int, columns: Mapping[int, Sequence[Value]], is_sparse: Mapping[int, bool]
+    body: Body,
+    row: int,
+    columns: Mapping[int, Sequence[Value]],
+    forms: Mapping[int, Form],
+    flags: Sequence[Sequence[Value]],
 ) -> list[Tensor]:
     results = []
     with body.backward as graph:
         for position, grads in columns.items():
-            if is_sparse[position]:
-                results += [grads[row].values, grads[row].indices, grads[row].dense_shape]
-            elif grads[row] is None:
-                dtype = next(grad.dtype for grad in grads if grad is not None)
+            grad = unguarded(grads[row])
+            if forms[position].is_sparse:
+                results += [grad.values, grad.indices, grad.dense_shape]
+            elif grad is None:
+                dtype = next(unguarded(other).dtype for other in grads if other is not None)
                 results.append(zero_gradient(body.forward.inputs[position], dtype))
             else:
-                results.append(dense(grads[row]))
+                results.append(dense(grad))
+        results += [to_tensor(graph, flag[row]) for flag in flags]
     return [graph._capture(tensor) for tensor in results]
 
 
 def _joined(
-    bodies: Sequence[Body], results: Sequence[list[Tensor]], is_sparse: dict[int, bool]
+    bodies: Sequence[Body], results: Sequence[list[Tensor]], forms: dict[int, Form]
 ) -> Split:
     """Gives the forward functions one signature, and the backward ones another."""
     added: list[Tensor] = []
@@ -113,8 +177,9 @@ def _joined(
             forward.append(body.add_forward([], extra))
         for position in reader.keys() ^ kept:
             reader[position] = body.backward.add_placeholder(Known(dtype_at[position]), "unused")
-        backward.append(body.add_backward([*body.seeds, *map(reader.__getitem__, kept)], outputs))
-    return Split(forward, backward, [tensor.dtype for tensor in added], kept, is_sparse)
+        inputs = [*body.seeds, *body.flags, *map(reader.__getitem__, kept)]
+        backward.append(body.add_backward(inputs, outputs))
+    return Split(forward, backward, [tensor.dtype for tensor in added], kept, forms)
 
 
 def _stand_in(known: Known) -> Tensor:
@@ -140,11 +205,13 @@ def call_gradients(
     """The gradients of the inputs of an If, a Case or a call."""
     skipped = int(_kind(op) != "PartitionedCall")
     selector, arguments = op.inputs[:skipped], op.inputs[skipped:]
-    seeds = {position: dense(grad) for position, grad in enumerate(grads) if grad is not None}
+    seeds = {i: dense(masked(grad)) for i, grad in enumerate(grads) if grad is not None}
+    groups = {guard: group for guard, group in by_guard(grads).items() if guard is not None}
     split = split_functions(
         _callees(op),
         [tensor.known for tensor in arguments],
         {position: gradient_known(seed) for position, seed in seeds.items()},
+        list(groups.values()),
         [position for position in range(len(arguments)) if needs[skipped + position]],
     )
     if split is None:
@@ -155,9 +222,9 @@ def call_gradients(
         types = [*op.attrs["Tout"], *split.added]
         edits.widen(op, {**_function_attrs(op, split.forward), "Tout": types}, split.added)
     given = [*arguments, *op.outputs]
-    inputs = [*seeds.values(), *(given[position] for position in split.kept)]
-    results = _add_backward(op, split.backward, selector, inputs)
-    return [None] * skipped + split.gradients(results, len(arguments))
+    inputs = [*seeds.values(), *(guard.flag for guard in groups), *(given[i] for i in split.kept)]
+    found = split.gradients(_add_backward(op, split.backward, selector, inputs), list(groups))
+    return [found.get(position - skipped) for position in range(len(needs))]
 
 
 def _kind(op: Operation) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from graphrt.autodiff.guarded import Guarded, any_of, by_guard, guard_of, masked, under, unguarded
 from graphrt.builder.apply import group_outputs
 from graphrt.errors import Error, InvalidArgumentError, NotFoundError
 from graphrt.ir import dtypes
@@ -27,7 +28,9 @@ Backward = Callable[[list[Value], list[bool]], Sequence[Value]]
 class Record(NamedTuple):
     """One op that has run, with flat inputs and outputs and all of its attributes.
 
-    `backward`, if given, is used in place of the declaration's rule.
+    `backward`, if given, is used in place of the declaration's rule. If it `takes_guards`, its
+    gradients may be Guarded. If it `has_effects`, it may give something for nothing, as an
+    all-reduce does with what the other devices have.
     """
 
     op_type: str
@@ -37,6 +40,8 @@ class Record(NamedTuple):
     outputs: Sequence[Value]
     backward: Backward | None = None
     name: str = ""
+    takes_guards: bool = False
+    has_effects: bool = False
 
     @property
     def stops_gradients(self) -> bool:
@@ -79,10 +84,10 @@ def backpropagate(
     sources: Sequence[Value],
     stops: Sequence[Value] = (),
 ) -> list[Value]:
-    """The gradient of each source, or None, from pairs of a target and its gradient.
+    """The gradient of each source, from pairs of a target and its gradient.
 
-    `records` are in the order they ran. A seed of None stands for ones. No gradient goes back
-    past a tensor in `stops`.
+    It may be None or Guarded. `records` are in the order they ran. A seed of None stands for ones.
+    No gradient goes back past a tensor in `stops`.
     """
     active = influenced(records, sources, stops)
     kept, blocked = set(map(id, sources)), set(map(id, stops))
@@ -105,8 +110,9 @@ def backpropagate(
         grads = [None if id(value) in blocked else total(value) for value in record.outputs]
         if all(grad is None for grad in grads):
             continue
+        step = _guarded_step if Guarded in map(type, grads) else _step
         for value, needed, grad in zip(
-            record.inputs, needs, _step(record, grads, needs), strict=True
+            record.inputs, needs, step(record, grads, needs), strict=True
         ):
             if needed and grad is not None:
                 pending.setdefault(id(value), []).append(grad)
@@ -117,6 +123,11 @@ def add_gradients(terms: Sequence[Value]) -> Value:
     """Their sum, which is sparse if they all are."""
     if len(terms) == 1:
         return terms[0]
+    if Guarded in map(type, terms):
+        guard = any_of(map(guard_of, terms))
+        alike = [term for term in terms if guard is not None and term.guard == guard]
+        values = [t.value if guard and t.guard == guard else masked(t) for t in terms]
+        return under(guard, add_gradients(values), all(term.is_masked for term in alike))
     if all(isinstance(term, IndexedSlices) for term in terms):
         index_type = max((term.indices.dtype for term in terms), key=lambda d: d.itemsize)
         values = call("ConcatV2", [term.values for term in terms], 0)
@@ -140,6 +151,39 @@ def _ones(target: Value) -> Value:
     return Call.filled_like(target, 1)
 
 
+def _guarded_step(record: Record, grads: list[Value], needs: list[bool]) -> Sequence[Value]:
+    groups = by_guard(grads)
+    if record.takes_guards and (len(groups) > 1 or record.has_effects):
+        return _step(record, grads, needs)
+    if record.has_effects:
+        return _step(record, list(map(masked, grads)), needs)
+    if len(groups) > 1 and _takes_none(record):  # its rule may need to know which are missing
+        rows = [
+            _guarded_step(record, [g if i in group else None for i, g in enumerate(grads)], needs)
+            for group in map(set, groups.values())
+        ]
+        columns = ([g for g in column if g is not None] for column in zip(*rows, strict=True))
+        return [add_gradients(terms) if terms else None for terms in columns]
+    values = list(map(masked if len(groups) > 1 or _may_object(record) else unguarded, grads))
+    zeros = {id(grad.value) for grad in grads if isinstance(grad, Guarded) and grad.is_masked}
+    guard = any_of(groups)
+    return [under(guard, grad, id(grad) in zeros) for grad in _step(record, values, needs)]
+
+
+def _may_object(record: Record) -> bool:
+    """Whether its gradient may look at values that mean nothing, as that of CheckNumerics does."""
+    if record.backward is not None or record.definition is None:
+        return not record.takes_guards
+    return record.definition.is_stateful and not _takes_none(record)
+
+
+def _takes_none(record: Record) -> bool:
+    if record.backward is not None or record.definition is None:
+        return False
+    declaration = record.definition._declaration
+    return declaration.passes_gradients or declaration.optional_gradients
+
+
 def _step(record: Record, grads: list[Value], needs: list[bool]) -> Sequence[Value]:
     try:
         found = record.backward(grads, needs) if record.backward else _rule(record, grads, needs)
@@ -161,7 +205,7 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
     declared: Any = instantiate(definition, attrs, record.name, {})
     if not declared.passes_gradients:
         grads = [dense(grad) for grad in grads]
-    if not (declared.passes_gradients or declared.optional_gradients):
+    if not _takes_none(record):
         pairs = zip(record.outputs, grads, strict=True)
         grads = [zeros_for(output) if grad is None else grad for output, grad in pairs]
     forward = Call(
@@ -183,7 +227,9 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
 def _check(record: Record, grads: Sequence[Value], needs: list[bool]) -> None:
     if len(grads) != len(record.inputs):
         raise _wrong_count(len(record.inputs))
-    for position, (value, grad) in enumerate(zip(record.inputs, grads, strict=True)):
+    for position, (value, grad) in enumerate(
+        zip(record.inputs, map(unguarded, grads), strict=True)
+    ):
         if grad is None or not needs[position] or value.dtype.is_handle:
             continue
         if grad.dtype is not value.dtype or not grad.shape.is_compatible_with(value.shape):

@@ -10,6 +10,7 @@ from graphrt import limits
 from graphrt.autodiff.bodies import zero_gradient
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import backpropagate
+from graphrt.autodiff.guarded import masked
 from graphrt.autodiff.records import enclosing, records_before
 from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError
@@ -52,6 +53,7 @@ def gradients(
         targets = [to_tensor(graph, y) for y in ys]
         seeds = [(y, _seed(graph, y, w)) for y, w in zip(targets, weights, strict=True)]
         found = backpropagate(records_before(targets, edits), seeds, sources, stops)
+        found = list(map(masked, found))
         if unconnected_gradients == "zero":
             found = [
                 zero_gradient(x) if g is None else g for x, g in zip(sources, found, strict=True)

@@ -13,6 +13,7 @@ from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
 from graphrt.autodiff.branches import empty_list
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Record, influenced
+from graphrt.autodiff.guarded import FLAG, Guard, flag_of, guard_of, masked, under, unguarded
 from graphrt.builder.apply import add_in_scope, current_graph, to_tensor
 from graphrt.builder.bodies import add_body, open_body
 from graphrt.builder.scopes import control_dependencies
@@ -31,14 +32,15 @@ class _State:
     """The values of the backward loop: how each starts, and its input and output in the body."""
 
     def __init__(self) -> None:
+        self._outer = current_graph()
         self.initial: list[Tensor] = []
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
 
-    def add(self, initial: Tensor, before: Tensor, after: Tensor) -> int:
-        self.initial.append(initial)
+    def add(self, initial: Tensor | bool, before: Tensor, after: Tensor | bool) -> int:
+        self.initial.append(to_tensor(self._outer, initial))
         self.inputs.append(before)
-        self.outputs.append(before.graph._capture(after))
+        self.outputs.append(before.graph._capture(to_tensor(before.graph, after)))
         return len(self.initial) - 1
 
 
@@ -55,35 +57,100 @@ def loop_gradients(
     if not carried:
         return results
 
-    state, places = _State(), {}
+    state, doubtful = _State(), _doubtful_positions(body, carried, grads)
     with control_dependencies(None):
         seeded = {i: gradient_known(body.forward.outputs[i]) for i in carried}
-        found = dict(zip(live, body.differentiate(seeded, live), strict=True))
-        for i, seed in zip(carried, body.seeds, strict=True):
-            start = zero_gradient(op.outputs[i]) if grads[i] is None else dense(grads[i])
-            with body.backward:
-                step = found[i]
-                step = zero_gradient(body.forward.inputs[i]) if step is None else dense(step)
-            places[i] = state.add(start, seed, step)
-        for i in invariant.intersection(live):
-            if (step := found[i]) is not None:
-                start = zero_gradient(op.inputs[i], step.dtype) if grads[i] is None else grads[i]
-                start = dense(start)
-                with body.backward as graph:
-                    total = graph.add_placeholder(gradient_known(start), "total")
-                    places[i] = state.add(start, total, _accumulated(total, step))
+        found = body.differentiate(seeded, [[i] for i in doubtful], live)
+        steps = {i: step for i, step in zip(live, found, strict=True) if step is not None}
+        places = _carry(op, body, state, carried, grads, steps)
+        flag_places = {
+            i: state.add(flag_of(grads[i]), flag, flag_of(steps.get(i)))
+            for i, flag in zip(doubtful, body.flags, strict=True)
+        }
+        summed = {i: step for i, step in steps.items() if i in invariant}
+        places |= _sum_up(op, body, state, grads, summed)
+        flag_places |= _note_any_trip(body, state, grads, summed)
         _supply_forward_values(op, edits, body, invariant, state)
     outputs = _add_backward_loop(op, body, state)
-    return [outputs[places[i]] if i in places else grad for i, grad in enumerate(results)]
+    for i, place in places.items():
+        guard = Guard(outputs[flag_places[i]]) if i in flag_places else None
+        results[i] = under(guard, outputs[place], is_masked=True)
+    return results
+
+
+def _carry(
+    op: Operation,
+    body: Body,
+    state: _State,
+    carried: list[int],
+    grads: list[Value],
+    steps: dict[int, Value],
+) -> dict[int, int]:
+    """Add the gradients that each trip replaces. Gives their places."""
+    places = {}
+    for i, seed in zip(carried, body.seeds, strict=True):
+        start = zero_gradient(op.outputs[i]) if grads[i] is None else dense(masked(grads[i]))
+        with body.backward:
+            step = dense(masked(steps[i])) if i in steps else zero_gradient(body.forward.inputs[i])
+        places[i] = state.add(start, seed, step)
+    return places
+
+
+def _sum_up(
+    op: Operation, body: Body, state: _State, grads: list[Value], steps: dict[int, Value]
+) -> dict[int, int]:
+    """Add the gradients of the invariants, to which each trip adds. Gives their places."""
+    places = {}
+    for i, step in steps.items():
+        dtype = unguarded(step).dtype
+        start = zero_gradient(op.inputs[i], dtype) if grads[i] is None else dense(masked(grads[i]))
+        with body.backward as graph:
+            total = graph.add_placeholder(gradient_known(start), "total")
+            places[i] = state.add(start, total, _accumulated(total, step))
+    return places
+
+
+def _note_any_trip(
+    body: Body, state: _State, grads: list[Value], steps: dict[int, Value]
+) -> dict[int, int]:
+    """Add flags for whether those sums have a term at all. Gives their places."""
+    places: dict[int, int] = {}
+    shared: dict[tuple[Guard | None, Guard | None], int] = {}
+    for i, step in steps.items():
+        if flag_of(grads[i]) is True:
+            continue
+        key = guard_of(grads[i]), guard_of(step)
+        if key not in shared:
+            with body.backward as graph:
+                before = graph.add_placeholder(FLAG, "has_total")
+                after = call("LogicalOr", before, step.guard.flag) if key[1] else True
+            shared[key] = state.add(flag_of(grads[i]), before, after)
+        places[i] = shared[key]
+    return places
 
 
 def _live_positions(body: Body, grads: list[Value], needs: list[bool]) -> list[int]:
     """The loop values that lie, over any number of trips, between a source and a target."""
     inputs, outputs = body.forward.inputs, body.forward.outputs
-    reverse = [r._replace(inputs=r.outputs, outputs=r.inputs) for r in body.records]
     from_sources = _spread(body.records, inputs, outputs, needs)
-    to_targets = _spread(reverse, outputs, inputs, [grad is not None for grad in grads])
-    return sorted(from_sources & to_targets)
+    has_grad = [grad is not None for grad in grads]
+    return sorted(from_sources & _spread(_reversed(body.records), outputs, inputs, has_grad))
+
+
+def _doubtful_positions(body: Body, carried: list[int], grads: list[Value]) -> list[int]:
+    """The loop values that may have no gradient on some trip, as an unused one on the last."""
+    certain = {i for i in carried if flag_of(grads[i]) is True}
+    reverse = _reversed([record for record in body.records if not record.takes_guards])
+    while True:
+        reached = influenced(reverse, [body.forward.outputs[i] for i in certain])
+        kept = {i for i in certain if id(body.forward.inputs[i]) in reached}
+        if kept == certain:
+            return [i for i in carried if i not in certain]
+        certain = kept
+
+
+def _reversed(records: list[Record]) -> list[Record]:
+    return [record._replace(inputs=record.outputs, outputs=record.inputs) for record in records]
 
 
 def _spread(
@@ -98,17 +165,20 @@ def _spread(
         marked = grown
 
 
-def _accumulated(total: Tensor, step: Value) -> Tensor:
+def _accumulated(total: Tensor, grad: Value) -> Tensor:
     if total.dtype is not dtypes.variant:
-        return total + step
+        return total + masked(grad)
+    step = unguarded(grad)
     if step.op.type == "TensorListSetItem" and step.op.inputs[0].op.type == "TensorListReserve":
         # The gradient of reading one element. Adding whole lists would make the loop quadratic.
         _, index, item = step.op.inputs
         if item.dtype is not dtypes.variant:
             sizes = Call.shape_of(item)
             so_far = call("TensorListGetItem", total, index, sizes, element_dtype=item.dtype)
-            return call("TensorListSetItem", total, index, so_far + item)
-    return call("AddN", [total, step])
+            return call(
+                "TensorListSetItem", total, index, so_far + masked(under(guard_of(grad), item))
+            )
+    return call("AddN", [total, masked(grad)])
 
 
 def _supply_forward_values(

@@ -11,6 +11,7 @@ from graphrt.ir import op_types
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
 _BRANCHES_AND_CALLS = (*op_types.IF, *op_types.CASE, *op_types.CALL)
@@ -31,7 +32,13 @@ def record_of(op: Operation, edits: Edits) -> Record:
     if op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS):
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # its functions must fit it
     backward = _special_backward(op, edits)
-    return Record(op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name)
+    record = Record(
+        op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name
+    )
+    if backward is None:
+        return record
+    has_bodies = op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS) or op.type in op.graph.functions
+    return record._replace(takes_guards=has_bodies, has_effects=_gradient_has_effects(op))
 
 
 def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
@@ -70,3 +77,13 @@ def _special_backward(op: Operation, edits: Edits) -> Backward | None:
 
         return functools.partial(stored_gradients, op)
     return None
+
+
+def _gradient_has_effects(op: Operation) -> bool:
+    """Whether a custom gradient of the node, or of one inside it, does more than read."""
+    nodes = [op, *(node for function in called_functions([op]) for node in function.graph)]
+    customs = called_functions([node for node in nodes if "_gradient_function" in node.attrs])
+    steps = (node for function in customs for node in function.graph)
+    return any(
+        node.has_effects and not node.functions and node.type != "ReadVariableOp" for node in steps
+    )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from graphrt import forking
 from graphrt.autodiff.engine import Record, carries_gradient, zeros_for
+from graphrt.autodiff.guarded import Guard, Guarded, flag_of, guard_of, masked, unguarded
+from graphrt.builder.apply import to_tensor
+from graphrt.builder.bodies import add_body
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.placement import launch
 from graphrt.eager.prepared import PreparedOp
@@ -17,24 +20,36 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.function import Function
-from graphrt.ir.indexed_slices import dense
+from graphrt.ir.graph import Graph
+from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 
 if TYPE_CHECKING:
-    from graphrt.autodiff.branches import Split
+    from graphrt.autodiff.branches import Form, Split
 
+T = TypeVar("T")
+_MOST_KEPT = 32  # splits of an op, and backward halves of a split
 _splitting = forking.lock()
+
+
+class _Backward(NamedTuple):
+    """The backward half for one choice of the results that have a gradient."""
+
+    op: PreparedOp  # it gives masked gradients, and a flag after each whose form has some
+    forms: dict[int, Form]
 
 
 class _Halves(NamedTuple):
     """`forward` gives the op's results, and then the values from inside that `backward` needs."""
 
     forward: PreparedOp
-    backward: PreparedOp | None
+    backward: Function | None
+    arguments: list[Known]  # of `backward`, less the flag that each seed has if there are several
     split: Split | None
     seeded: list[int]  # the results whose gradients `backward` takes
     faults: dict[int, Error]  # why a result cannot be differentiated
+    choices: dict[tuple[bool, ...], _Backward]
 
 
 def record_call(
@@ -51,7 +66,7 @@ def record_call(
     results = record_call(halves.forward, inputs, outer)
     count = len(op.output_dtypes)
     backward = functools.partial(_backward, halves, inputs, results, count)
-    tape.add(Record(op.type, None, op.attrs, inputs, results, backward, op.name))
+    tape.add(Record(op.type, None, op.attrs, inputs, results, backward, op.name, True))
     return results[:count]
 
 
@@ -71,13 +86,82 @@ def _backward(
     for position, fault in halves.faults.items():
         if grads[position] is not None:
             raise fault.with_traceback(None)
-    if halves.backward is None or halves.split is None:
+    seeds = [grads[position] for position in halves.seeded]
+    if halves.split is None or all(seed is None for seed in seeds):
         return [None] * len(inputs)
-    seeds = [zeros_for(results[i]) if grads[i] is None else dense(grads[i]) for i in halves.seeded]
-    given = [*inputs, *results]
-    arguments = [*seeds, *(given[position] for position in halves.split.kept)]
-    found = record_call(halves.backward, arguments, thread_state().tapes[:])
-    return halves.split.gradients(found, len(inputs))
+    # An eager gradient is Guarded only if it is known not to exist.
+    is_given = tuple(flag_of(seed) is True for seed in seeds)
+    op, forms = _kept(halves.choices, is_given, functools.partial(_choose, halves, is_given))
+    found = _skipped(halves.split, inputs, seeds, forms)
+    if forms:
+        pairs = zip(halves.seeded, is_given, strict=True)
+        arguments = [
+            dense(grads[i]) if is_there else zeros_for(results[i]) for i, is_there in pairs
+        ]
+        given = [*inputs, *results]
+        arguments += [given[position] for position in halves.split.kept]
+        rest = iter(record_call(op, arguments, thread_state().tapes[:]))
+        for position, (is_sparse, _masked, flags) in forms.items():
+            grad = IndexedSlices(next(rest), next(rest), next(rest)) if is_sparse else next(rest)
+            found[position] = _unless_missing(grad, next(rest)) if flags else grad
+    return [found.get(position) for position in range(len(inputs))]
+
+
+def _skipped(
+    split: Split, inputs: list[Any], seeds: list[Any], forms: dict[int, Form]
+) -> dict[int, Any]:
+    """Zeros for the inputs that only Guarded seeds reach, since data must not decide on None."""
+    from graphrt.autodiff.bodies import zero_gradient
+
+    found = {}
+    for position in split.forms.keys() - forms.keys():
+        if guards := [guard for i in split.forms[position].flags if (guard := guard_of(seeds[i]))]:
+            found[position] = Guarded(zero_gradient(inputs[position]), guards[0], is_masked=True)
+    return found
+
+
+def _unless_missing(grad: Any, flag: EagerTensor) -> Any:
+    """Off the host the flag is not at hand, or is one for each component. Zeros serve there."""
+    exists = flag._static_value()
+    return grad if exists is None or exists else Guarded(grad, Guard(flag), is_masked=True)
+
+
+def _choose(halves: _Halves, is_given: tuple[bool, ...]) -> _Backward:
+    """With constants for the flags, the plan drops all that only the other results need."""
+    backward, split, count = halves.backward, halves.split, len(is_given)
+    assert backward is not None and split is not None
+    flags = is_given if count > 1 else ()
+    outputs, forms = [], {}
+    with Graph() as graph:
+        inputs = [graph.add_placeholder(known, "value") for known in halves.arguments]
+        constants = [to_tensor(graph, flag) for flag in flags]
+        graph.functions = dict(backward.graph.functions)
+        node = graph.add(backward.name, [*inputs[:count], *constants, *inputs[count:]])
+        for position, grad in split.gradients(node.outputs, [*map(Guard, constants)]).items():
+            form = split.forms[position]
+            if any(i < len(flags) and flags[i] for i in form.flags):
+                grad, form = unguarded(grad), form._replace(flags=())
+            elif form.flags and max(form.flags) < len(flags):
+                continue
+            value, forms[position] = masked(grad), form
+            outputs += (
+                [value.values, value.indices, value.dense_shape] if form.is_sparse else [value]
+            )
+            outputs += [flag_of(grad)] if form.flags else []
+    name = f"{halves.forward.name}_grad"
+    function = graph.functions[add_body(name, graph, inputs, outputs).name]
+    op = PreparedOp.call_of(function, halves.arguments, name, halves.forward.state)
+    return _Backward(op, forms)
+
+
+def _kept(cache: dict[Any, T], key: Hashable, make: Callable[[], T]) -> T:
+    found = cache.get(key)
+    if found is None:
+        with _splitting, detached():
+            found = cache[key] = make()
+            if len(cache) > _MOST_KEPT:
+                del cache[next(iter(cache))]
+    return found
 
 
 def _halves(op: PreparedOp, inputs: list[EagerTensor], wanted: tuple[int, ...]) -> _Halves:
@@ -85,10 +169,7 @@ def _halves(op: PreparedOp, inputs: list[EagerTensor], wanted: tuple[int, ...]) 
         Known(x.dtype, Shape.of_rank(x.ndim), item=x._item) for x in inputs
     ]
     key = wanted, op.arguments is None and tuple(known._key() for known in arguments)
-    if key not in op.splits:
-        with _splitting, detached():
-            op.splits[key] = _split(op, arguments, wanted)
-    return op.splits[key]
+    return _kept(op.splits, key, functools.partial(_split, op, arguments, wanted))
 
 
 def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) -> _Halves:
@@ -105,18 +186,23 @@ def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) ->
         if carries_gradient(known) and known.dtype is not dtypes.resource
     }
     faults: dict[int, Error] = {}
+
+    def split_for(seeds: dict[int, Known]) -> Split | None:
+        groups = [[position] for position in seeds] if len(seeds) > 1 else []
+        return split_functions([function], arguments, seeds, groups, wanted)
+
     try:
-        split = split_functions([function], arguments, seeded, wanted)
+        split = split_for(seeded)
     except Error:  # it is an error only to ask for the gradient of a result that has none
         for position, known in list(seeded.items()):
             try:
-                split_functions([function], arguments, {position: known}, wanted)
+                split_for({position: known})
             except Error as error:
                 faults[position] = error
                 del seeded[position]
-        split = split_functions([function], arguments, seeded, wanted)
+        split = split_for(seeded)
     if split is None:
-        return _Halves(op, None, None, [], faults)
+        return _Halves(op, None, [], None, [], faults, {})
 
     library, forward = node.graph.functions, op
     if split.forward:
@@ -124,6 +210,4 @@ def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) ->
         results = [tensor.known.without_value() for tensor in forward.as_node(arguments).outputs]
     given = [*arguments, *results]
     taken = [*seeded.values(), *(given[position] for position in split.kept)]
-    name = f"{op.name}_grad"
-    backward = PreparedOp.call_of(library[split.backward[0].name], taken, name, op.state)
-    return _Halves(forward, backward, split, list(seeded), faults)
+    return _Halves(forward, library[split.backward[0].name], taken, split, [*seeded], faults, {})

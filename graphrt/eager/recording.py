@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.autodiff import custom
 from graphrt.autodiff.engine import Record, backpropagate, identity_record, influenced, zeros_for
+from graphrt.autodiff.guarded import masked
 from graphrt.builder.apply import Readable, tensors_in, to_tensor
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.scopes import remove_from
@@ -116,7 +117,7 @@ class Recording:
     def gradients(self, seeds: Sequence[tuple[Any, Any]], sources: Sequence[Any]) -> list[Any]:
         """For each source, from pairs of a target and its gradient or None."""
         watched = list(dict.fromkeys(filter(self.tracks, sources)))
-        found = backpropagate(self._records[:], seeds, watched)
+        found = map(masked, backpropagate(self._records[:], seeds, watched))
         return list(map(dict(zip(watched, found, strict=True)).get, sources))
 
 
