@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 
-__all__ = ["Limits", "configure", "current"]
+__all__ = ["Limits", "PlanningLimits", "configure", "configure_planning", "current", "planning"]
 
 
 class Limits(NamedTuple):
@@ -24,10 +24,24 @@ class Limits(NamedTuple):
     nesting: int = 100
 
 
+class PlanningLimits(NamedTuple):
+    """By what factor and by how many nodes a graph may grow as its calls are expanded, and by how
+    many bytes as its constants are folded."""
+
+    growth: int = 300
+    added_nodes: int = 500_000
+    folded_bytes: int = 64 << 20
+
+
 MOST_AXES = 64  # of a NumPy array
 
 # Sizes must leave room to add in an int64, and each level of nesting takes some of the C stack.
-_CEILINGS = Limits(tensor_bytes=1 << 60, nodes=(1 << 31) - 1, nesting=1000)
+_CEILINGS = {
+    **Limits(tensor_bytes=1 << 60, nodes=(1 << 31) - 1, nesting=1000)._asdict(),
+    **PlanningLimits(
+        growth=(1 << 31) - 1, added_nodes=(1 << 31) - 1, folded_bytes=1 << 60
+    )._asdict(),
+}
 _FRAMES_OF_A_LEVEL = 10  # of Python's stack; a level of nesting takes seven
 _BYTES_OF_A_LIST_ITEM = 128  # of its slot, whether or not it holds a tensor
 _SMALL_RESULT_BYTES = 1 << 28
@@ -44,12 +58,26 @@ def configure(
 ) -> Limits:
     """Change the limits that are given, for the whole process, and return the earlier ones."""
     global _current
-    given = {"tensor_bytes": tensor_bytes, "nodes": nodes, "nesting": nesting}
-    changes = {name: _checked(name, v, name) for name, v in given.items() if v is not None}
+    changes = _changes(tensor_bytes=tensor_bytes, nodes=nodes, nesting=nesting)
     earlier, _current = _current, _current._replace(**changes)
     _make_room_on_stack()
     for follower in _followers:
         follower(_current)
+    return earlier
+
+
+def planning() -> PlanningLimits:
+    """The limits in force on what planning makes of a graph."""
+    return _planning
+
+
+def configure_planning(
+    *, growth: int | None = None, added_nodes: int | None = None, folded_bytes: int | None = None
+) -> PlanningLimits:
+    """`configure`, for the limits on planning. Plans that have been made stay."""
+    global _planning
+    changes = _changes(growth=growth, added_nodes=added_nodes, folded_bytes=folded_bytes)
+    earlier, _planning = _planning, _planning._replace(**changes)
     return earlier
 
 
@@ -61,9 +89,10 @@ def follow(follower: Callable[[Limits], None]) -> None:
 
 def exceeded(name: str, what: str) -> ResourceExhaustedError:
     """The error for a limit that was passed. `what` says by what, as a clause."""
+    owner, setter = (_current, "") if name in Limits._fields else (_planning, "_planning")
     return ResourceExhaustedError(
-        f"{what}, which is past the {name} limit of {getattr(_current, name):,}.",
-        f"if that is meant, raise the limit with graphrt.limits.configure({name}=...) "
+        f"{what}, which is past the {name} limit of {getattr(owner, name):,}.",
+        f"if that is meant, raise the limit with graphrt.limits.configure{setter}({name}=...) "
         f"or {_variable(name)}.",
     )
 
@@ -145,8 +174,12 @@ def _variable(name: str) -> str:
     return f"GRAPHRT_MAX_{name.upper()}"
 
 
+def _changes(**given: object) -> dict[str, int]:
+    return {name: _checked(name, value, name) for name, value in given.items() if value is not None}
+
+
 def _checked(name: str, value: object, source: str) -> int:
-    ceiling = getattr(_CEILINGS, name)
+    ceiling = _CEILINGS[name]
     try:
         number = 0 if isinstance(value, bool) else operator.index(value)  # type: ignore[arg-type]
     except TypeError:
@@ -158,14 +191,15 @@ def _checked(name: str, value: object, source: str) -> int:
     return number
 
 
-def _from_environment() -> Limits:
+def _from_environment(names: Sequence[str]) -> dict[str, int]:
     found = {}
-    for name in Limits._fields:
+    for name in names:
         if text := os.environ.get(_variable(name), "").strip():
             is_number = text.isdecimal() and len(text) < 30
             found[name] = _checked(name, int(text) if is_number else text, _variable(name))
-    return Limits(**found)
+    return found
 
 
-_current = _from_environment()
+_current = Limits(**_from_environment(Limits._fields))
+_planning = PlanningLimits(**_from_environment(PlanningLimits._fields))
 _make_room_on_stack()

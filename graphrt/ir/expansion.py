@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
+from graphrt.ir.walk import dependency_order
 
 if TYPE_CHECKING:
     from graphrt.ir.function import Function
     from graphrt.ir.nodes import Operation
+
+
+_INPUTS_OF_A_NODE = 4  # are as much work to plan as the node
+_LEAST_WEIGHT = 200  # so that a few nodes may grow as much as this many
 
 
 class Extent(NamedTuple):
@@ -20,6 +25,7 @@ class Extent(NamedTuple):
 
     depth: int = 0
     nodes: int = 0
+    weight: int = 0
     recursing: str | None = None
 
 
@@ -75,6 +81,48 @@ def check_expansion(ops: Iterable[Operation], *, may_recurse: bool = False) -> N
         raise limits.exceeded("nodes", f"with its calls expanded, the graph has {total:,} nodes")
 
 
+def check_growth(ops: Sequence[Operation]) -> None:
+    """Refuse to plan nodes whose calls would make them far more work than their size suggests."""
+    if error := _excess_growth(ops):
+        raise error
+
+
+def nodes_to_infer(function: Function) -> int:
+    """Those of a call once it is expanded; but only its own, if it is too large to be planned."""
+    extent, allowed = extent_of(function), limits.planning()
+    is_small = extent.weight <= min(allowed.growth * _LEAST_WEIGHT, allowed.added_nodes)
+    if is_small or extent.recursing or not _excess_growth(function.graph.operations):
+        return extent.nodes
+    return function.graph.node_count
+
+
+def _excess_growth(ops: Sequence[Operation]) -> Error | None:
+    calls = [(op, callee) for op in ops for callee in _called_by(op)]
+    if not calls:
+        return None
+    reached = dependency_order((callee for _, callee in calls), _callees)
+    own, allowed = _weight(ops), limits.planning()
+    written = own + sum(_weight(function.graph.operations) for function in reached)
+    expanded = own + sum(extent_of(callee).weight for _, callee in calls)
+    what = f"expanding the calls would grow the graph from {written:,} nodes to {expanded:,}"
+    if expanded > allowed.growth * max(written, _LEAST_WEIGHT):
+        error = limits.exceeded("growth", f"{what}, or {expanded // written:,} times")
+    elif expanded > 2 * written + allowed.added_nodes:
+        error = limits.exceeded("added_nodes", what)
+    else:
+        return None
+    largest, _ = max(calls, key=lambda call: extent_of(call[1]).weight)
+    return name_node(error, largest.name, largest.type)
+
+
+def _weight(ops: Iterable[Operation]) -> int:
+    """A node counts once for each output, and more for many inputs."""
+    return sum(
+        (len(op.outputs) or 1) + (len(op.inputs) + len(op.control_inputs)) // _INPUTS_OF_A_NODE
+        for op in ops
+    )
+
+
 def _called_by(op: Operation) -> list[Function]:
     return [] if op.type == "_Fused" else op.functions  # lowering must not pass a limit
 
@@ -86,12 +134,14 @@ def _callees(function: Function) -> Iterator[Function]:
 def _measure(function: Function) -> Extent:
     """A callee that has no extent yet is waiting for this one, so it calls itself."""
     depth, nodes = 0, sum([len(op.outputs) or 1 for op in function.graph.operations])
+    weight = _weight(function.graph.operations)
     for callee in _callees(function):
         inner = callee._extent or Extent(recursing=callee.name)
         if inner.recursing is not None:
             return inner
         depth, nodes = max(depth, inner.depth), min(nodes + inner.nodes, _COUNTLESS)
-    return Extent(depth + 1, nodes)
+        weight = min(weight + inner.weight, _COUNTLESS)
+    return Extent(depth + 1, nodes, weight)
 
 
 _COUNTLESS = 10**18

@@ -58,6 +58,13 @@ def compute_for(op: Operation, compute: Callable[[Operation], T]) -> T:
     return result
 
 
+@keeping_subnormals
+def are_normal(values: Any, dtype: Any) -> bool:
+    """Whether each is zero, or a number that `dtype` holds with all its digits."""
+    sizes, info = np.abs(values), np.finfo(dtype)
+    return bool(((sizes == 0) | ((sizes >= info.tiny) & (sizes <= info.max))).all())
+
+
 def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
     """Whether a subnormal input may make the kernel's result differ from the reference's."""
     return op.type in _MAY_HAND_ON and any(map(_has_subnormals, values))

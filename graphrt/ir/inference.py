@@ -11,7 +11,7 @@ from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_unchecked
-from graphrt.ir.expansion import extent_of
+from graphrt.ir.expansion import extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
 from graphrt.ir.walk import is_back_edge, topological
@@ -116,7 +116,7 @@ def infer_body(function: Function, arguments: Sequence[Known]) -> list[Known] | 
     extent, is_outermost = extent_of(function), _allowance.left is None
     left = _allowance.left
     if left is None:
-        left = _LEAST_VISITS + _VISITS_OF_A_NODE * extent.nodes
+        left = _LEAST_VISITS + _VISITS_OF_A_NODE * nodes_to_infer(function)
     if extent.recursing is not None or left <= 0:
         return None
     _allowance.left = left - function.graph.node_count

@@ -8,7 +8,7 @@ from typing import Any
 from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.expansion import check_expansion
+from graphrt.ir.expansion import check_expansion, check_growth
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.inference import settle_dataflow_loops
@@ -23,6 +23,7 @@ def specialize_functions(graph: Graph) -> None:
     is a loop. So edit only a private graph this way: the copies serve no other arguments.
     """
     check_expansion(graph.operations)
+    check_growth(graph.operations)
     used: set[str] = set()
     waiting = [graph]
     while waiting:

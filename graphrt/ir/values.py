@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class LazyArray:
     `load` must give the same values on every call. `np.asarray(lazy)` calls it.
     """
 
-    __slots__ = ("_load", "dtype", "shape")
+    __slots__ = ("__weakref__", "_load", "dtype", "shape")
 
     def __init__(self, dtype: Any, shape: tuple[int, ...], load: Callable[[], Array]) -> None:
         self.dtype = np.dtype(dtype)
@@ -47,6 +48,33 @@ class LazyArray:
 
     def __repr__(self) -> str:
         return f"LazyArray({self.dtype}{list(self.shape)})"
+
+
+_resident: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+
+
+class _Identity:
+    """A key for one object, which it keeps alive so that no other can have its id."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._value is self._value
+
+
+def resident(constant: Array | LazyArray) -> Array:
+    """A constant as an array in C order. If it has to be made, all who hold it share one."""
+    if isinstance(constant, np.ndarray) and constant.flags.c_contiguous:
+        return constant
+    key = _Identity(constant)
+    if (found := _resident.get(key)) is not None:
+        return found
+    # A view, since a loader that kept the array itself would keep this entry too.
+    return _resident.setdefault(key, np.asarray(constant, order="C").view())
 
 
 def frozen(array: Array) -> Array:

@@ -9,15 +9,28 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir.float_mode import flushing_subnormals
+from graphrt.ir.speculation import assume
 from graphrt.ir.values import Array, LazyArray, frozen
 
 LARGE_BYTES = 1 << 14
 _DEEPEST_DERIVATION = 8  # each load runs the whole chain
 
 
+class _Outcome:
+    """Whether a computation kept every value within the normal numbers, once it has run."""
+
+    stays_in_range: bool | None = None
+
+
 class _Derived(LazyArray):
-    __slots__ = ("__weakref__", "depth")
+    __slots__ = ("depth", "outcome")
     depth: int
+    outcome: _Outcome
+
+    def stays_in_range(self) -> bool:
+        if self.outcome.stays_in_range is None:
+            np.asarray(self)
+        return bool(self.outcome.stays_in_range)
 
 
 _alive: weakref.WeakValueDictionary[Hashable, _Derived] = weakref.WeakValueDictionary()
@@ -36,14 +49,47 @@ def derive(
     `key` stands for `compute`. Equal requests get one object, so plans share what they pack of it.
     """
     dtype = source.dtype if dtype is None else dtype
+    outcome = _Outcome()
 
     def load() -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(flushing_subnormals(compute)(np.asarray(source)), dtype, order="C")
+        value, outcome.stays_in_range = _computed(compute, np.asarray(source))
+        return np.asarray(value, dtype, order="C")
 
-    depth = 1 + (source.depth if isinstance(source, _Derived) else 0)
-    if source.nbytes < LARGE_BYTES or depth > _DEEPEST_DERIVATION:
+    if not _is_worth_deferring(source):
         return frozen(load())
     derived = _Derived(dtype, source.shape if shape is None else shape, load)
-    derived.depth = depth
+    derived.depth, derived.outcome = _depth(source) + 1, outcome
     return _alive.setdefault((id(source), key), derived)  # `load` keeps that id in use
+
+
+def scale_weights(weights: Array | LazyArray, factors: Array) -> Array | LazyArray | None:
+    """`weights * factors`, or None if that overflows, or takes a normal number below them.
+
+    The processor tells as it multiplies, so a plan learns it at no cost while it packs the weights.
+    """
+
+    def multiply(value: Array) -> Array:
+        return value * factors
+
+    if not _is_worth_deferring(weights):
+        value, stays_in_range = _computed(multiply, np.asarray(weights))
+        return frozen(value) if stays_in_range else None
+    scaled = derive(weights, multiply, key=("scaled", factors.shape, factors.tobytes()))
+    assert isinstance(scaled, _Derived)
+    return scaled if assume(scaled.stays_in_range) else None
+
+
+def _depth(value: Array | LazyArray) -> int:
+    return value.depth if isinstance(value, _Derived) else 0
+
+
+def _is_worth_deferring(source: Array | LazyArray) -> bool:
+    return source.nbytes >= LARGE_BYTES and _depth(source) < _DEEPEST_DERIVATION
+
+
+@flushing_subnormals
+def _computed(compute: Callable[[Array], Array], value: Array) -> tuple[Array, bool]:
+    """The result, and whether nothing overflowed or underflowed."""
+    faults = []
+    with np.errstate(all="ignore", over="call", under="call", call=lambda *_: faults.append(True)):
+        return compute(value), not faults

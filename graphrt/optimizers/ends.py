@@ -59,7 +59,8 @@ class BodyEnds:
 
     @property
     def fetches(self) -> list[str]:
-        return [end.name for end in (*self._function.outputs, *self._function.control_outputs)]
+        function = self._function
+        return [t.name for t in function.outputs] + [op.name for op in function.control_outputs]
 
     @property
     def feeds(self) -> list[str]:

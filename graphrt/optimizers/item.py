@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -12,8 +13,10 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, gather, is_movable
+from graphrt.optimizers.budget import Budget
 from graphrt.optimizers.ends import BodyEnds, GraphEnds
 from graphrt.optimizers.observing import Trace
 
@@ -41,6 +44,7 @@ class Item:
         self._trace = Trace()
         self._stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
+        self._scales: dict[int, tuple[Array | LazyArray, Array]] = {}  # see passes/fold_scales.py
         self._bodies: dict[Function, Item] = {}
         self._ends: GraphEnds | BodyEnds = GraphEnds(fetches, feeds, preserved)
         self._forget()
@@ -93,6 +97,15 @@ class Item:
         bodies[function]._trace = self._trace
         bodies[function]._forget()
         return bodies[function]
+
+    @functools.cached_property
+    def _budget(self) -> Budget:
+        return Budget(self.graph) if self._root is self else self._root._budget
+
+    def _constants_only_for(self, op: Operation) -> list[Array | LazyArray]:
+        """The values that would go if `op` did."""
+        sources = dict.fromkeys(tensor.op for tensor in op.inputs if tensor.op.type == "Const")
+        return [node.attrs["value"] for node in sources if not self.is_used_outside(node, [op])]
 
     def _count_nodes(self) -> int:
         """Those of the graph and of every function in its library."""

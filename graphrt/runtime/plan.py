@@ -12,6 +12,7 @@ from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
+from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.ops.variables import VARIABLE_OPS, Variable
 from graphrt.runtime.cpu.code import Step
@@ -60,6 +61,7 @@ class Plan:
 
     @limits.reporting_exhaustion()
     @keeping_subnormals
+    @speculating
     def __init__(
         self,
         graph: Graph,

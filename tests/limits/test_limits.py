@@ -25,7 +25,9 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(autouse=True)
 def restored_limits():
     before, frames = limits.current(), sys.getrecursionlimit()
+    planning = limits.planning()
     yield
+    limits.configure_planning(**planning._asdict())
     limits.configure(**before._asdict())
     sys.setrecursionlimit(frames)
 
@@ -72,8 +74,9 @@ def test_a_bad_limit_changes_nothing(value):
 
 
 def test_the_environment_sets_the_limits():
-    code = "import graphrt; print(*graphrt.limits.current())"
+    code = "import graphrt; print(*graphrt.limits.current(), *graphrt.limits.planning())"
     settings = {"TENSOR_BYTES": "1000", "NODES": "20", "NESTING": "300"}
+    settings |= {"GROWTH": "4", "ADDED_NODES": "5", "FOLDED_BYTES": "6"}
     done = python("-c", code, **{f"GRAPHRT_MAX_{key}": text for key, text in settings.items()})
     assert done.stdout.split() == list(settings.values())
     assert "GRAPHRT_MAX_NODES is 'many'" in python("-c", code, GRAPHRT_MAX_NODES="many").stderr

@@ -53,14 +53,17 @@ def test_a_folded_shape_still_waits_for_checks():
         run_plainly(result, "y:0", {"x:0": [1, np.nan]})
 
 
-def test_large_weights_are_never_loaded():
+def test_large_weights_are_loaded_once_and_not_held():
     weights, loads = normal(128, 64), []
     lazy = LazyArray(np.float32, weights.shape, lambda: loads.append(1) or weights)
     with rt.Graph() as graph:
         x = rt.placeholder(rt.float32, [None, 64], name="x")
         ops.Mul(ops.MatMul(x, ops.Transpose(lazy, [1, 0])), normal(128), name="y")
     result = rt.optimize(graph, "y:0")
-    assert (types_in(result), loads) == ({"MatMul": 1}, [])
+    assert (types_in(result), loads) == ({"MatMul": 1}, [1])  # to see that they stay in range
+    assert isinstance(only(result, "MatMul").inputs[1].known.constant, LazyArray)
+    rt.Session(graph).make_callable("y:0", ["x:0"])
+    assert loads == [1, 1]  # a plan sees that as it packs them
     actual = run_plainly(result, "y:0", {"x:0": normal(2, 64)})
     np.testing.assert_allclose(actual, normal(2, 64) @ weights.T * normal(128), atol=1e-4)
 

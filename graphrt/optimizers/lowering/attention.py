@@ -20,6 +20,8 @@ from graphrt.optimizers.pipeline import Pass
 
 # What an axis runs over. Those from BATCH on tell the heads apart.
 QUERY, KEY, DEPTH, WIDTH, BATCH = range(5)
+# The kernel scales the keys, which must neither overflow nor come much nearer to underflowing.
+_LEAST_SCALE = 2.0**-10
 
 
 class Operand(NamedTuple):
@@ -97,8 +99,10 @@ def _unscaled(tensor: Tensor) -> tuple[Tensor, float]:
     pairs = {"Mul": [op.inputs, op.inputs[::-1]], "RealDiv": [op.inputs]}.get(op.type, [])
     for source, constant in pairs:
         value = per_column(constant, source, None) if _is_contraction(source.op) else None
-        if value is not None and 1e-6 < abs(value.item()) < 1e6:
-            return source, value.item() if op.type == "Mul" else 1 / value.item()
+        if value is not None and (number := value.item()):
+            scale = number if op.type == "Mul" else 1 / number
+            if _LEAST_SCALE <= abs(scale) <= 1:
+                return source, scale
     return tensor, 1.0
 
 

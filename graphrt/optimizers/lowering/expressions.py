@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import BATCH_NORM
-from graphrt.ir.values import Array
+from graphrt.ir.values import Array, resident
 from graphrt.optimizers.lowering import formulas
 from graphrt.optimizers.lowering.formulas import FORMULAS
 from graphrt.optimizers.lowering.terms import Term, constant
@@ -72,8 +72,8 @@ class Expression:
     def _operand_of(self, tensor: Tensor) -> Operand:
         if tensor in self._views:
             return self._views[tensor]
-        value = tensor.known.value
-        return Operand(tensor if value is None else value)
+        value = tensor.known.constant
+        return Operand(tensor if value is None else resident(value))
 
     def _add_view(self, op: Operation) -> None:
         source, inner = self._operand_of(viewed(op))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.ir import deadline, dtypes
+from graphrt.ir.float_mode import are_normal
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, BATCH_NORM
 from graphrt.ir.values import Array
@@ -117,9 +119,11 @@ def _scale_and_offset(polynomial: Polynomial, moments: _Moments, r: str) -> list
         return None
     if mean_term in wanted and not np.array_equal(polynomial[mean_term], -scale):
         return None
+    if not (are_normal(scale, np.float32) and are_normal(offset, np.float32)):
+        return None
     shape = (1,) * (len(moments.x.shape) - len(dims)) + dims
     try:
-        return [np.broadcast_to(c, shape).reshape(dims).astype(np.float32) for c in (scale, offset)]
+        return [np.broadcast_to(c.astype(np.float32), shape).reshape(dims) for c in (scale, offset)]
     except ValueError:  # a constant varies along the other axes
         return None
 
@@ -142,6 +146,7 @@ def _fuse_layer_norm(item: Item, root: Operation) -> bool:
         if (
             found
             and constants
+            and item._budget.take(sum(constant.nbytes for constant in constants))
             and fuse(
                 item,
                 [*moments.ops, total, root, *found.ops],
@@ -175,6 +180,8 @@ def _fuse_batch_of_one(item: Item, op: Operation) -> bool:
     if x.shape[0] != 1 or 0 in dims or any(tensor.shape.rank != 1 for tensor in moments):
         return False
     if not (_is_filled_with(scale, 1) and _is_filled_with(offset, 0)):
+        return False
+    if not item._budget.take(2 * math.prod(dims) * x.dtype.itemsize):
         return False
     constants: dict[str, Any] = {
         "_scale": np.ones(dims, np.float32),

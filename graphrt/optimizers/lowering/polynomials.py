@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.ir import dtypes
+from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
@@ -29,6 +30,7 @@ class Expansion(NamedTuple):
     ops: list[Operation]  # those between the symbols and the result
 
 
+@flushing_subnormals
 def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
     """`tensor` in terms of `symbols`, which are small letters; a capital is 1 over one.
 
@@ -56,9 +58,9 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
         return _apply(tensor.op, inputs)
 
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="raise"):
             polynomial = visit(tensor)
-    except ValueError:  # constants that do not broadcast
+    except (ValueError, FloatingPointError):  # constants that do not broadcast, or leave the range
         return None
     return None if polynomial is None else Expansion(polynomial, list(dict.fromkeys(ops)))
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 
@@ -62,8 +63,7 @@ def find_slopes(
         if op in nodes or len(op.outputs) != 1 or len(op.inputs) > 3:
             continue
         operands = [forms[t] if t in forms else per_column(t, x, columns) for t in op.inputs]
-        with np.errstate(all="ignore"):
-            form = _form_of(op, operands)
+        form = _form_in_range(op, operands)
         if form is None or not all(np.isfinite(part).all() for part in form):
             continue
         is_result = isinstance(form, _Bent) and (form.above == 1).all()
@@ -73,6 +73,16 @@ def find_slopes(
         nodes.append(op)
         waiting += op.outputs[0].consumers()
     return found
+
+
+@flushing_subnormals
+def _form_in_range(op: Operation, operands: list[Any]) -> _Bent | _Sign | None:
+    """None if a slope underflows: applied in turn to a large value, its factors would not."""
+    try:
+        with np.errstate(all="ignore", under="raise"):
+            return _form_of(op, operands)
+    except FloatingPointError:
+        return None
 
 
 def _form_of(op: Operation, operands: list[Any]) -> _Bent | _Sign | None:

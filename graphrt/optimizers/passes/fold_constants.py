@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 from graphrt.errors import Error
@@ -13,6 +14,7 @@ from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import CONVOLUTION, MATMUL
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
@@ -24,12 +26,15 @@ from graphrt.optimizers.pipeline import Pass
 
 Constant = Array | LazyArray
 _BYTES_OF_A_STRING = 32
+_PRODUCTS = frozenset({*MATMUL, *CONVOLUTION, "Conv2DBackpropInput", "Einsum"})
+_PRODUCTS_IN_A_SECOND = 1e10
 
 
 class FoldConstants(Pass):
     """Replaces nodes whose values follow from constants and known shapes.
 
-    A result is kept if it has at most `max_bytes`, or no more than the node's inputs.
+    A result is kept if it has at most `max_bytes`, or no more than the node's inputs, and if the
+    item's budget has room for it.
     """
 
     name = "fold_constants"
@@ -52,7 +57,7 @@ class FoldConstants(Pass):
             elif all(t.known.constant is not None for t in op.outputs if item.is_used(t)):
                 inferred.append(op)
             elif all(t.known.constant is not None for t in op.inputs) and _is_foldable(item, op):
-                values = self._evaluate(op)
+                values = self._evaluate(item, op)
                 if values and all(value.nbytes < LARGE_BYTES for value in values):
                     _note_values(op, values)  # most turn out to be needed only by later folds
                     inferred.append(op)
@@ -64,26 +69,36 @@ class FoldConstants(Pass):
                 changed |= _replace(item, op, [tensor.known.constant for tensor in op.outputs])
         return changed
 
-    def _evaluate(self, op: Operation) -> Sequence[Constant]:
+    def _evaluate(self, item: Item, op: Operation) -> Sequence[Constant]:
         """The outputs, or none if they are unknown or too large, or the node fails."""
         inputs = [tensor.known for tensor in op.inputs]
-        if op in self._refused or not op.is_pure:
+        if op in self._refused or not op.is_pure or _would_miss_deadline(op):
             return ()
         allowed = max(self.max_bytes, sum(map(_bytes_of, inputs)))
-        if sum(_bytes_of(tensor.known) for tensor in op.outputs) > allowed:
+        expected = sum(_bytes_of(tensor.known) for tensor in op.outputs)
+        if expected > allowed or not item._budget.take(expected or 1, item._constants_only_for(op)):
             return ()
         if (lazy := _evaluate_lazily(op)) is not None:
             return [lazy]
         # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
         with contextlib.suppress(Error):
             arrays = [known.value for known in inputs]
-            if only_a_run_can_tell(op, arrays):
-                return ()
-            values = compute_for(op, lambda op: evaluate_op(op, arrays))
-            if sum(_bytes_of(Known.of(value)) for value in values) <= allowed:
-                return [frozen(value) for value in values]
+            if not only_a_run_can_tell(op, arrays):
+                values = compute_for(op, lambda op: evaluate_op(op, arrays))
+                size = sum(_bytes_of(Known.of(value)) for value in values)
+                item._budget.charge(size - expected + sum(map(_bytes_of_text, values)))
+                if size <= allowed:
+                    return [frozen(value) for value in values]
         self._refused.add(op)
         return ()
+
+
+def _would_miss_deadline(op: Operation) -> bool:
+    """NumPy cannot be stopped in a long product, so that is left to the run's kernel, which can."""
+    if op.type not in _PRODUCTS:
+        return False
+    sizes = (tensor.shape.size or 1 for tensor in (*op.inputs, *op.outputs))
+    return math.prod(map(math.sqrt, sizes)) > deadline.seconds_left() * _PRODUCTS_IN_A_SECOND
 
 
 def _is_foldable(item: Item, op: Operation) -> bool:
@@ -100,7 +115,11 @@ def _replace(item: Item, op: Operation, values: Sequence[Constant | None]) -> bo
     ]
     if all(constant is None for constant in constants):
         return False
+    sources = [tensor.op for tensor in op.inputs]
     item.replace(op, constants)
+    for source in sources:  # a node is a cycle, so its value would wait for the garbage collector
+        if source.type == "Const" and source not in item.graph:
+            source.set_attr("value", None)
     return True
 
 
@@ -133,6 +152,10 @@ def _fold_input(item: Item, op: Operation) -> bool:
 
 def _bytes_of(known: Known) -> int:
     return (known.shape.size or 0) * (known.dtype.itemsize or _BYTES_OF_A_STRING)
+
+
+def _bytes_of_text(value: Array) -> int:
+    return sum(map(len, value.flat)) if value.dtype.hasobject else 0
 
 
 def _evaluate_lazily(op: Operation) -> Constant | None:

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt import ops
 from graphrt.ir import dtypes
+from graphrt.ir.float_mode import are_normal, flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, BATCH_MATMUL, BATCH_NORM, CONVOLUTION, MATMUL
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
-from graphrt.optimizers.derived import derive
+from graphrt.optimizers.derived import scale_weights
+from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import fits_within, is_constant, like
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
-_LARGEST_SCALE = 2.0**30  # beyond this, scaled weights might overflow
-_LARGEST_MERGED_BIAS = 2.0**12  # a larger one may be there for the digits that it rounds away
+# A scale in the weights scales each term of the sum, which may be far larger than the sum, or far
+# smaller. Terms that a small scale flushes to zero do not matter beside a bias.
+_LARGEST_SCALE = 2.0**12
+_LEAST_SCALE = 2.0**-20
+_LEAST_HIDING_BIAS = 2.0**-60
+# A larger one may be there for the digits that it rounds away, or to cancel a large product.
+_LARGEST_MOVED_BIAS = 2.0**12
 
 
 def _channels_last(data_format: str) -> bool:
@@ -94,36 +103,70 @@ class _Affine(NamedTuple):
         shape, result = constant.shape, self.last.outputs[0].shape or Shape([self.channels])
         if not fits_within(shape, result) or (shape.size != 1 and shape.size != shape[-1]):
             raise decline(f"a constant of shape {shape} is not one value for each channel")
-        values = np.asarray(constant.known.constant, np.float64).reshape(-1)
+        values = _widened(np.asarray(constant.known.constant)).reshape(-1)
         return np.broadcast_to(values, self.channels)
 
     def times(self, factor: Array) -> _Affine:
-        bias = None if self.bias is None else self.bias * factor
+        bias = None if self.bias is None else _movable(self.bias * factor)
         return self._replace(scale=factor if self.scale is None else self.scale * factor, bias=bias)
 
     def plus(self, term: Array) -> _Affine:
-        return self._replace(bias=term if self.bias is None else self.bias + term)
+        bias = term if self.bias is None else _movable(self.bias) + _movable(term)
+        return self._replace(bias=bias)
 
-    def build(self) -> Tensor:
+    def build(self, item: Item) -> Tensor:
         op, last, result = self.op, self.last, self.last.outputs[0]
+        if self.bias is not None and not are_normal(self.bias, result.dtype.numpy):
+            raise decline("the bias is not a normal number")
         if self.scale is not None:
-            if not (np.abs(self.scale) <= _LARGEST_SCALE).all():
-                raise decline("the scale is not finite, or is too large")
-            result = like(op, op.inputs[0], self._scaled_weights(self.scale), *op.inputs[2:])
+            result = like(op, op.inputs[0], self._scaled_weights(self.scale, item), *op.inputs[2:])
             result = result if last is op else like(last, result, *last.inputs[1:])
         if self.bias is None:
             return result
         bias = self.bias.astype(result.dtype.numpy)
-        if not np.isfinite(bias).all():
-            raise decline("the bias is not finite")
         return ops.AddV2(result, bias) if result.shape.rank == 1 else ops.BiasAdd(result, bias)
 
-    def _scaled_weights(self, scale: Array) -> Array | LazyArray:
-        weights = self.op.inputs[1].known.constant
+    def _scaled_weights(self, factors: Array, item: Item) -> Array | LazyArray:
+        weights, earlier = self.op.inputs[1].known.constant, item._root._scales
         assert weights is not None
-        factors = scale.astype(weights.dtype).reshape(self.channel_shape)
-        key = "scaled", factors.shape, factors.tobytes()
-        return derive(weights, lambda value: value * factors, key=key)
+        with _within_range():
+            total = np.abs(factors) * earlier.get(id(weights), (weights, 1.0))[1]
+        is_hidden = self.bias is not None and np.abs(self.bias) >= _LEAST_HIDING_BIAS
+        is_large_enough = (total >= _LEAST_SCALE) | (total == 0) | is_hidden
+        if not (is_large_enough & (total <= _LARGEST_SCALE)).all():
+            raise decline("the scale is so far from 1 that terms of the sum might leave the range")
+        if not are_normal(factors, weights.dtype):
+            raise decline("the scale is not a normal number")
+        if not item._budget.take(weights.nbytes, item._constants_only_for(self.op)):
+            raise decline("another copy of the weights would pass the folded_bytes limit")
+        scaled = scale_weights(weights, factors.astype(weights.dtype).reshape(self.channel_shape))
+        if scaled is None:
+            raise decline("a scaled weight would overflow or underflow")
+        earlier[id(scaled)] = scaled, total
+        return scaled
+
+
+@flushing_subnormals
+def _widened(constant: Array) -> Array:
+    """As a run reads it, with zero for a subnormal."""
+    with np.errstate(all="ignore"):
+        return constant.astype(np.float64) * 1.0
+
+
+def _movable(bias: Array) -> Array:
+    if not (np.abs(bias) <= _LARGEST_MOVED_BIAS).all():
+        raise decline("a bias is so large that adding it rounds the product")
+    return bias
+
+
+@contextlib.contextmanager
+def _within_range() -> Iterator[None]:
+    """Constants are joined in float64, which for those of float64 may overflow too."""
+    try:
+        with np.errstate(all="raise"):
+            yield
+    except FloatingPointError as fault:
+        raise decline(f"the constants cannot be joined: {fault}") from None
 
 
 @rule(
@@ -145,23 +188,31 @@ def fold_batch_norm(
     offset: Array,
     mean: Array,
     variance: Array,
+    item: Item,
 ) -> Tensor:
     """At inference, a batch norm is a scale and a bias for each channel."""
-    with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance.astype(np.float64) + norm.epsilon)
-        centered = _Affine.of(linear, reshape, bias).plus(-mean.astype(np.float64))
-        return centered.times(factor).plus(offset).build()
+    affine = _Affine.of(linear, reshape, bias)
+    with _within_range():
+        factor = _widened(scale) / np.sqrt(_widened(variance) + norm.epsilon)
+        affine = affine.plus(-_widened(mean)).times(factor).plus(_widened(offset))
+    return affine.build(item)
 
 
 @rule(pat.op(("Mul", "RealDiv"), _AFFINE, pat.any("factor", where=is_constant), bind="scaling"))
 def fold_scale(
-    linear: Node, reshape: Node | None, bias: Tensor | None, factor: Tensor, scaling: Node
+    linear: Node,
+    reshape: Node | None,
+    bias: Tensor | None,
+    factor: Tensor,
+    scaling: Node,
+    item: Item,
 ) -> Tensor:
     """(x w + b) c is x (w c) + b c."""
     affine = _Affine.of(linear, reshape, bias)
     values = affine.per_channel(factor)
-    with np.errstate(all="ignore"):
-        return affine.times(values if scaling.type == "Mul" else 1 / values).build()
+    with _within_range():
+        affine = affine.times(values if scaling.type == "Mul" else 1 / values)
+    return affine.build(item)
 
 
 @rule(
@@ -171,17 +222,17 @@ def fold_scale(
     )
 )
 def fold_bias(
-    linear: Node, reshape: Node | None, bias: Tensor | None, term: Tensor, subtraction: Node | None
+    linear: Node,
+    reshape: Node | None,
+    bias: Tensor | None,
+    term: Tensor,
+    subtraction: Node | None,
+    item: Item,
 ) -> Tensor:
     """(x w + b) + c is x w + (b + c)."""
     affine = _Affine.of(linear, reshape, bias)
     values = affine.per_channel(term)
-    if (
-        affine.bias is not None
-        and not (np.abs([affine.bias, values]) <= _LARGEST_MERGED_BIAS).all()
-    ):
-        raise decline("a bias is so large that adding it rounds the product")
-    return affine.plus(-values if subtraction else values).build()
+    return affine.plus(-values if subtraction else values).build(item)
 
 
 def _is_product(tensor: Tensor) -> bool:

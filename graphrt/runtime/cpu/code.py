@@ -12,7 +12,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.values import Array, LazyArray
+from graphrt.ir.values import Array, LazyArray, resident
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
 
@@ -108,7 +108,7 @@ class Code:
         if id(value) not in self._constants:
             known = Known.of(value)
             slot = self.new_slot(known)
-            self.preset_slots[slot] = (known.dtype.number, np.asarray(value, order="C"))
+            self.preset_slots[slot] = (known.dtype.number, resident(value))
             self.constant_slots.add(slot)
             self._constants[id(value)] = (slot, value)
         return self._constants[id(value)][0]
