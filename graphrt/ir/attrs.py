@@ -94,11 +94,18 @@ def convert_attr(name: str, kind: str, value: Any) -> Any:
         raise wrong_kind(name, kind, value) from None
 
 
+def stored_type(kind: str) -> type | None:
+    """The type of which every value is of `kind`, if there is one."""
+    return np.ndarray if kind == "tensor" else _KINDS.get(kind, (None,))[0]
+
+
 def has_kind(kind: str, value: Any) -> bool:
-    if kind in _KINDS and type(value) is _KINDS[kind][0]:  # the usual case, for each loaded node
-        return True
     if kind.startswith("list("):
-        return isinstance(value, list) and all(has_kind(kind[5:-1], item) for item in value)
+        if not isinstance(value, list):
+            return False
+        kind = kind[5:-1]
+        is_usual = {*map(type, value)} <= {stored_type(kind)}
+        return is_usual or all(has_kind(kind, item) for item in value)
     return isinstance(value, _KINDS[kind][0]) and (kind == "bool" or not isinstance(value, bool))
 
 

@@ -39,4 +39,9 @@ def copy_ops(
         for earlier in op.control_inputs:
             if earlier in copies:
                 copy.add_control_input(copies[earlier])
+        copy._is_checked = op._is_checked and _have_same_types(op.inputs, copy.inputs)
     return copies
+
+
+def _have_same_types(first: list[Tensor], second: list[Tensor]) -> bool:
+    return [(t.dtype, t.is_ref) for t in first] == [(t.dtype, t.is_ref) for t in second]

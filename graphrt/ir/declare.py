@@ -149,7 +149,7 @@ def _attribute_fields(cls: type) -> dict[str, AttrDef]:
     fields = {}
     for field, annotation in annotations.items():
         text = annotation.__name__ if type(annotation) is type else str(annotation)
-        text = re.sub(r"\w+\.", "", text)
+        text = re.sub(r"\w+\.", "", text) if "." in text else text
         if "ClassVar" in text:
             continue
         is_list = text.startswith("list[")

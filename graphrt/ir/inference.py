@@ -14,7 +14,7 @@ from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_u
 from graphrt.ir.expansion import extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
-from graphrt.ir.walk import is_back_edge, topological
+from graphrt.ir.walk import MERGE, is_back_edge, topological
 
 if TYPE_CHECKING:
     from graphrt.ir.function import Function
@@ -35,6 +35,10 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     Unless `strict`, inputs that the op refuses give unknown outputs: the node may lie in a branch
     that is never taken, and fails with the same error if it does run.
     """
+    if op.type == "Const" and not inputs:  # half the nodes of a model
+        known = Known.of(op.attrs["value"])
+        if known.dtype is op.outputs[0].dtype and known.dtype.itemsize and op._is_checked:
+            return [known]
     deadline.check()
     return compute_for(op, lambda op: _infer(op, inputs, strict))
 
@@ -80,11 +84,11 @@ def infer_upstream(root: Operation) -> None:
     while stack:
         op = stack[-1]
         if op._inferred is None and op._assumed is None and op not in entered:
-            entered.add(op)
-            stack.extend(
-                t.op for t in op.inputs if t.op._inferred is None and not is_back_edge(t.op, op)
-            )
-            continue
+            sources = [t.op for t in op.inputs if t.op._inferred is None]
+            if sources:
+                entered.add(op)
+                stack += [source for source in sources if not is_back_edge(source, op)]
+                continue
         stack.pop()
         if op._inferred is None:
             op._inferred = op._assumed or infer_op(op, _inputs_so_far(op))
@@ -139,7 +143,8 @@ def settle_dataflow_loops(graph: Graph) -> None:
 
     Each loop variable starts from the shape it enters with, and loses what a trip contradicts.
     """
-    merges = [op for op in graph if any(is_back_edge(t.op, op) for t in op.inputs)]
+    merges = [op for op in graph.operations if op.type in MERGE]
+    merges = [op for op in merges if any(is_back_edge(t.op, op) for t in op.inputs)]
     if not merges:
         return
     heads = set(merges)

@@ -43,7 +43,7 @@ class Known:
 
     @staticmethod
     def of(value: Array | LazyArray) -> Known:
-        return Known(dtypes.as_dtype(value.dtype), Shape(value.shape), value)
+        return Known(dtypes.as_dtype(value.dtype), Shape._of_sizes(value.shape), value)
 
     @staticmethod
     def of_ints(dtype: DType, elements: Sequence[Dim], *, scalar: bool = False) -> Known:

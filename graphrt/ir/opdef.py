@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import dtypes
-from graphrt.ir.attrs import has_kind, wrong_kind
+from graphrt.ir.attrs import has_kind, stored_type, wrong_kind
 from graphrt.ir.dtypes import DType
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ class OpDef:
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
         self._takes_references = any(arg.is_ref for arg in self.inputs)
+        self._constrained_attrs = [a for a in attrs if a.allowed_values or a.minimum is not None]
+        self._stored_types = [(a.name, stored_type(a.type), a) for a in attrs]
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
 
     @property
@@ -126,13 +128,15 @@ class OpDef:
 
     def _flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
         """The argument and the dtype of each input tensor."""
+        if not self._has_list_inputs:
+            return [(arg, arg.type or attrs[arg.type_attr]) for arg in self.inputs]
         return [(arg, dtype) for arg in self.inputs for dtype in arg.dtypes(attrs)]
 
     def _complete_attrs(self, attrs: dict[str, Any]) -> None:
         """Add the defaults to `attrs`, and check that each attribute is there and of its kind."""
-        for name, attr in self.attrs.items():
+        for name, usual, attr in self._stored_types:
             if name in attrs:
-                if not has_kind(attr.type, attrs[name]):
+                if type(attrs[name]) is not usual and not has_kind(attr.type, attrs[name]):
                     raise wrong_kind(name, attr.type, attrs[name])
             elif attr.default is None:
                 raise InvalidArgumentError(
@@ -143,21 +147,23 @@ class OpDef:
 
     def _unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
         """Those that are neither declared nor, by a leading underscore, mere annotations."""
+        if attrs.keys() <= self.attrs.keys():
+            return []
         return [name for name in attrs if name not in self.attrs and not name.startswith("_")]
 
     def _check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
         """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
         for name in self._unknown_attrs(attrs):
             raise self._no_such_attr(name)
-        for name, attr in self.attrs.items():
-            if attr.allowed_values or attr.minimum is not None:
-                attr._check(attrs[name])
+        for attr in self._constrained_attrs:
+            attr._check(attrs[attr.name])
         count = len(self.inputs)
         if self._has_list_inputs:
             count = sum(arg._length(attrs) for arg in self.inputs)
         if count != len(input_dtypes):
             raise self._wrong_input_count(count, len(input_dtypes))
-        for (arg, wanted), given in zip(self._flat_inputs(attrs), input_dtypes, strict=True):
+        flat = self._flat_inputs(attrs) if count else ()
+        for (arg, wanted), given in zip(flat, input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)

@@ -54,6 +54,13 @@ class Shape:
                 raise InvalidArgumentError(f"the shape {self} has a negative size.")
 
     @staticmethod
+    def _of_sizes(dims: tuple[Dim, ...]) -> Shape:
+        """Of sizes that need no check, such as an array's."""
+        shape = Shape.__new__(Shape)
+        shape.dims = dims
+        return shape
+
+    @staticmethod
     def of_rank(rank: int | None) -> Shape:
         return UNKNOWN if rank is None else Shape((None,) * rank)
 
@@ -113,7 +120,7 @@ class Shape:
 
     def is_compatible_with(self, other: Shape | Iterable[Dim] | None) -> bool:
         mine, theirs = self.dims, as_shape(other).dims
-        if mine is None or theirs is None:
+        if mine is None or theirs is None or mine == theirs:
             return True
         return len(mine) == len(theirs) and all(
             a == b or a is None or b is None for a, b in zip(mine, theirs, strict=True)
@@ -131,6 +138,8 @@ class Shape:
 
     def relax(self, other: Shape) -> Shape:
         """What is known of a value that has either this shape or `other`."""
+        if self.dims == other.dims:
+            return self
         if self.dims is None or other.dims is None or len(self.dims) != len(other.dims):
             return UNKNOWN
         return Shape(a if a == b else None for a, b in zip(self.dims, other.dims, strict=True))
@@ -152,7 +161,7 @@ class Shape:
                     f"the shapes {self} and {other} do not broadcast: {a} is not {b}.",
                     "counted from the last axis, sizes must be equal or 1; reshape one input.",
                 )
-        return Shape(dims)
+        return Shape._of_sizes(tuple(dims))
 
     @overload
     def __getitem__(self, key: int) -> Dim: ...
@@ -161,7 +170,7 @@ class Shape:
     def __getitem__(self, key: int | slice) -> Dim | Shape:
         """A dimension or a run of them; unknown where the rank is."""
         if isinstance(key, slice):
-            return UNKNOWN if self.dims is None else Shape(self.dims[key])
+            return UNKNOWN if self.dims is None else Shape._of_sizes(self.dims[key])
         return None if self.dims is None else self.dims[normalize_axis(key, len(self.dims))]
 
     def __add__(self, other: Shape | Iterable[Dim]) -> Shape:

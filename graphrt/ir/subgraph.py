@@ -79,7 +79,7 @@ def extract(
     for function in called_functions(list(needed)):
         copy.functions[function.name] = function._copy(copy.functions)
     stand_ins = {tensor: _stand_in(tensor, graph, copy) for tensor in feeds}
-    copy_ops((op for op in graph if op in needed), copy, stand_ins)
+    copy_ops([op for op in graph.operations if op in needed], copy, stand_ins)
     names = [stand_ins.get(item, item).name for item in fetches]  # type: ignore[arg-type]
     return Subgraph(copy, names, [stand_ins[tensor].name for tensor in feeds])
 
@@ -88,7 +88,7 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
     """The functions that `ops` reach, each after those it calls unless they recurse."""
     order: list[Function] = []
     seen: set[Function] = set()
-    stack = [(function, False) for op in ops for function in op.functions]
+    stack = [(function, False) for op in ops if op.graph.functions for function in op.functions]
     while stack:
         function, is_expanded = stack.pop()
         if is_expanded:

@@ -9,7 +9,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.nodes import Operation, Tensor
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -54,35 +54,52 @@ def ancestors(
 
 def topological(ops: Iterable[Operation]) -> list[Operation]:
     """`ops` and what they depend on, each after its inputs and otherwise in the order given."""
-    return dependency_order(ops, forward_predecessors)
+    placed: dict[Operation, None] = {}
+    for op in deadline.checking(ops):
+        if op in placed:
+            continue
+        if op.control_inputs or not _are_placed(op.inputs, placed):
+            _place(op, forward_predecessors, placed)
+        else:  # the usual case, which needs no search
+            placed[op] = None
+    return list(placed)
+
+
+def _are_placed(tensors: list[Tensor], placed: dict[Operation, None]) -> bool:
+    for tensor in tensors:  # noqa: SIM110 (a generator would double the time of a walk)
+        if tensor.op not in placed:
+            return False
+    return True
 
 
 def dependency_order(nodes: Iterable[Node], before: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    order: list[Node] = []
-    is_done: dict[Node, bool] = {}
-    for root in nodes:
-        if root in is_done:
-            continue
-        is_done[root] = False
-        stack = [(root, iter(before(root)))]
-        while stack:
-            node, waiting = stack[-1]
-            for earlier in waiting:
-                state = is_done.get(earlier)
-                if state is None:
-                    is_done[earlier] = False
-                    stack.append((earlier, iter(before(earlier))))
-                    break
-                if not state:
-                    path = [entry[0] for entry in stack]
-                    raise _cycle(path[path.index(earlier) :])
-            else:
-                stack.pop()
-                is_done[node] = True
-                order.append(node)
-                if not len(order) % _NODES_BETWEEN_CHECKS:
-                    deadline.check()
-    return order
+    placed: dict[Node, None] = {}
+    for root in deadline.checking(nodes):
+        if root not in placed:
+            _place(root, before, placed)
+    return list(placed)
+
+
+def _place(root: Node, before: Callable[[Node], Iterable[Node]], placed: dict[Node, None]) -> None:
+    """Add `root` to `placed`, after all that it depends on."""
+    path = {root}
+    stack = [(root, iter(before(root)))]
+    while stack:
+        node, waiting = stack[-1]
+        for earlier in waiting:
+            if earlier in placed:
+                continue
+            if earlier in path:
+                nodes = [entry[0] for entry in stack]
+                raise _cycle(nodes[nodes.index(earlier) :])
+            path.add(earlier)
+            stack.append((earlier, iter(before(earlier))))
+            if not len(path) % _NODES_BETWEEN_CHECKS:
+                deadline.check()
+            break
+        else:
+            stack.pop()
+            placed[node] = None
 
 
 def _cycle(path: list[Node]) -> InvalidArgumentError:

@@ -27,6 +27,8 @@ _MOST_ANCHORS = 4  # a node with more is its own anchor
 
 def is_movable(op: Operation) -> bool:
     """Whether `op` is well formed and may be dropped, merged or moved without anyone noticing."""
+    if op.type == "Const" and op._is_checked:
+        return True
     if op.type in FEEDABLE or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
     try:
@@ -73,6 +75,8 @@ class Anchors:
 
     def of_node(self, op: Operation) -> tuple[Anchor, ...]:
         """What to wait for in place of `op`; nothing if only its value matters."""
+        if op.type == "Const" and not (op.control_inputs or op.inputs):
+            return ()
         if op not in self._found:
             for node in dependency_order([op], self._unexplored_sources):
                 self._found[node] = self._gather(node)
@@ -142,7 +146,8 @@ class Anchors:
         if _is_anchor(op):
             self._found[op] = (op,)
             return []
-        return [source for source in predecessors(op) if source not in self._found]
+        sources = (p for p in predecessors(op) if p.type != "Const" or p.control_inputs)
+        return [source for source in sources if source not in self._found]
 
     def _gather(self, op: Operation) -> tuple[Anchor, ...]:
         if op in self._found:

@@ -36,7 +36,8 @@ class Budget:
         growth = size - sum(value.nbytes for value in freed.values())
         if growth > max(self._left, 0):
             return False
-        self._replaced.update(freed)
+        if freed:
+            self._replaced.update(freed)
         self.charge(max(growth, 0))
         return True
 

@@ -104,7 +104,7 @@ class Item:
 
     def _constants_only_for(self, op: Operation) -> list[Array | LazyArray]:
         """The values that would go if `op` did."""
-        sources = dict.fromkeys(tensor.op for tensor in op.inputs if tensor.op.type == "Const")
+        sources = {tensor.op for tensor in op.inputs if tensor.op.type == "Const"}
         return [node.attrs["value"] for node in sources if not self.is_used_outside(node, [op])]
 
     def _count_nodes(self) -> int:
@@ -123,7 +123,7 @@ class Item:
         return (
             op in self._ends
             or self._is_read_outside(op, group)
-            or any(user not in group for user in op.control_outputs)
+            or bool(op.control_outputs and any(user not in group for user in op.control_outputs))
         )
 
     def replace(
@@ -159,7 +159,7 @@ class Item:
                 tensor.op.add_control_input(earlier)
         for node in deadline.checking(new):
             node.device = node.device or op.device
-            self.graph.rename(node, self.graph.unique_name(_derived_name(node, list(going))))
+            self._graph.rename(node, self._graph.unique_name(_derived_name(node, list(going))))
         self.hand_over(op, outputs, new)
         return list(new)
 
@@ -186,7 +186,7 @@ class Item:
         """
         for index, tensor in deadline.checking(outputs.items()):
             _move_uses(op.outputs[index], tensor, new)
-        name, graph = op.name, self.graph
+        name, graph = op.name, self._graph
         if op.control_outputs or self._ends.is_control_output(op):
             heirs = dict.fromkeys(self._anchors.stand_in(t, [op]) for t in outputs.values())
             self._move_waiters(op, self._as_few(list(heirs), op), new)
@@ -208,7 +208,7 @@ class Item:
         self._analyses.clear()
         sources = predecessors(op)
         self._move_waiters(op, self._anchors.lost([op], ()))
-        self.graph.remove(op)
+        self._graph.remove(op)
         self.discard(*sources)
 
     def discard(self, *ops: Operation) -> None:
@@ -216,10 +216,10 @@ class Item:
         stack = list(ops)
         while stack:
             op = stack.pop()
-            is_idle = op in self.graph and op not in self._ends and not self._has_users(op)
+            is_idle = op in self._graph and op not in self._ends and not self._has_users(op)
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
-                self.graph.remove(op)
+                self._graph.remove(op)
                 self._anchors.release(op)
 
     def _replace_action(self, op: Operation, heir: Operation) -> list[Operation]:
@@ -229,8 +229,8 @@ class Item:
         heir.device = heir.device or op.device
         sources = predecessors(op)
         self._move_waiters(op, [heir], [heir])
-        self.graph.remove(op)
-        self.graph.rename(heir, op.name)
+        self._graph.remove(op)
+        self._graph.rename(heir, op.name)
         self.discard(*sources)
         return [heir]
 
@@ -241,7 +241,8 @@ class Item:
         """Among many outputs, the search resumes where it last ended, as users go one by one."""
         outputs = op.outputs
         if len(outputs) == 1:
-            return any(user not in group for user, _ in outputs[0].uses)
+            uses = outputs[0].uses
+            return any(user not in group for user, _ in uses) if uses and group else bool(uses)
         start = self._last_read.get(op, 0)
         for index in range(start - len(outputs), start):
             if any(user not in group for user, _ in outputs[index].uses):
@@ -267,7 +268,7 @@ class Item:
         """What the nodes that wait for `op` may wait for, without an edge for each pair."""
         if min(len(heirs), len(op.control_outputs)) <= _MOST_WAITED_FOR:
             return heirs
-        return gather(self.graph, heirs, f"{op.name}/done")
+        return gather(self._graph, heirs, f"{op.name}/done")
 
     def _checked_replacement(
         self, op: Operation, replacement: Tensor | Sequence[Tensor | None]
@@ -289,7 +290,7 @@ class Item:
             if new is None:
                 if self.is_used(old):
                     return f"its output {old.index} is used, but has no replacement."
-            elif not isinstance(new, Tensor) or new.op not in self.graph:
+            elif not isinstance(new, Tensor) or new.op not in self._graph:
                 return f"its replacement {new!r} is not a tensor of this graph."
             elif old.dtype not in (new.dtype, dtypes.unknown):
                 return f"its output {old.index} is {old.dtype}, but the replacement is {new.dtype}."
@@ -323,10 +324,10 @@ class Item:
         return holder
 
     def _pass_on(self, tensors: list[Tensor], name: str) -> Operation:
-        name, types = self.graph.unique_name(name), [tensor.dtype for tensor in tensors]
+        name, types = self._graph.unique_name(name), [tensor.dtype for tensor in tensors]
         if len(tensors) == 1:
-            return self.graph.add("Identity", tensors, {"T": types[0]}, name=name, check=False)
-        return self.graph.add("IdentityN", tensors, {"T": types}, name=name, check=False)
+            return self._graph.add("Identity", tensors, {"T": types[0]}, name=name, check=False)
+        return self._graph.add("IdentityN", tensors, {"T": types}, name=name, check=False)
 
 
 def _derived_name(new: Operation, going: list[Operation]) -> str:

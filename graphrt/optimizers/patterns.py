@@ -145,6 +145,8 @@ def holds(tensor: Tensor, wanted: Any) -> bool:
 class Either(Pattern):
     def __init__(self, options: Sequence[Pattern]) -> None:
         self._options = options
+        each = [option.types() for option in options]
+        self._types = None if None in each else frozenset().union(*each)  # type: ignore[arg-type]
 
     def matches(self, tensor: Tensor, match: Match, on_miss: OnMiss) -> Iterator[Match]:
         for option in self._options:
@@ -157,8 +159,7 @@ class Either(Pattern):
         return any(option.may_match(op) for option in self._options)
 
     def types(self) -> frozenset[str] | None:
-        each = [option.types() for option in self._options]
-        return None if None in each else frozenset().union(*each)  # type: ignore[arg-type]
+        return self._types
 
 
 class Apply(Pattern):

@@ -91,10 +91,11 @@ class Rules(Pass):
         while queue and not trace.is_stopped:
             deadline.check()
             op = queue.pop()
-            users = [user for tensor in op.outputs for user, _ in tensor.uses]
-            for rule in by_type[op.type] if op.outputs and op in graph else ():
-                is_worth_trying = trace.wants_misses or rule.pattern.may_match(op)
-                if is_worth_trying and (new := rule._apply(item, op)) is not None:
+            rules = by_type[op.type] if op.outputs and op in graph else ()
+            rules = [rule for rule in rules if trace.wants_misses or rule.pattern.may_match(op)]
+            users = [user for tensor in op.outputs for user, _ in tensor.uses] if rules else ()
+            for rule in rules:
+                if (new := rule._apply(item, op)) is not None:
                     queue.add(new, first=True)
                     queue.add(users)
                     recent.append(rule.name)

@@ -16,6 +16,10 @@ from graphrt.ir.values import Array
 IsExposed = Callable[[Operation, Collection[Operation]], bool]  # whether used outside the group
 
 _MOST_NODES = 12
+_BENDING = frozenset(
+    """Abs Add AddV2 Greater GreaterEqual LeakyRelu Less LessEqual Maximum Minimum Mul Neg Relu
+    Select SelectV2 Sub""".split()  # noqa: SIM905
+)
 
 
 class _Bent(NamedTuple):
@@ -60,7 +64,7 @@ def find_slopes(
     found, waiting = None, deque(x.consumers())
     while waiting and len(nodes) < _MOST_NODES:
         op = waiting.popleft()
-        if op in nodes or len(op.outputs) != 1 or len(op.inputs) > 3:
+        if op.type not in _BENDING or op in nodes:
             continue
         operands = [forms[t] if t in forms else per_column(t, x, columns) for t in op.inputs]
         form = _form_in_range(op, operands)

@@ -9,7 +9,6 @@ from graphrt.optimizers.passes.dependencies import Dependencies
 from graphrt.optimizers.passes.dilations import DILATIONS
 from graphrt.optimizers.passes.fold_constants import FoldConstants
 from graphrt.optimizers.passes.fold_scales import FOLD_SCALES
-from graphrt.optimizers.passes.inexact_algebra import INEXACT_ALGEBRA
 from graphrt.optimizers.passes.inline_functions import InlineFunctions
 from graphrt.optimizers.passes.layout import LAYOUT
 from graphrt.optimizers.passes.loop_invariants import LoopInvariants
@@ -17,7 +16,6 @@ from graphrt.optimizers.passes.loop_variables import LoopVariables
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.passes.remap import REMAP
 from graphrt.optimizers.passes.reshapes import RESHAPES
-from graphrt.optimizers.passes.strip_debug import StripDebug
 from graphrt.optimizers.pipeline import Pass
 
 
@@ -41,4 +39,7 @@ def default_passes() -> list[Pass]:
 
 
 def optional_passes() -> list[Pass]:
+    from graphrt.optimizers.passes.inexact_algebra import INEXACT_ALGEBRA
+    from graphrt.optimizers.passes.strip_debug import StripDebug
+
     return [StripDebug(), INEXACT_ALGEBRA]

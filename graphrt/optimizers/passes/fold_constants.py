@@ -76,9 +76,10 @@ class FoldConstants(Pass):
             return ()
         allowed = max(self.max_bytes, sum(map(_bytes_of, inputs)))
         expected = sum(_bytes_of(tensor.known) for tensor in op.outputs)
-        if expected > allowed or not item._budget.take(expected or 1, item._constants_only_for(op)):
+        replaced = item._constants_only_for(op) if expected >= LARGE_BYTES else ()
+        if expected > allowed or not item._budget.take(expected or 1, replaced):
             return ()
-        if (lazy := _evaluate_lazily(op)) is not None:
+        if expected >= LARGE_BYTES and (lazy := _evaluate_lazily(op)) is not None:
             return [lazy]
         # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
         with contextlib.suppress(Error):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -97,14 +98,14 @@ class _Affine(NamedTuple):
 
     @property
     def channels(self) -> int:
-        return int(np.prod(self.channel_shape))
+        return math.prod(self.channel_shape)
 
     def per_channel(self, constant: Tensor) -> Array:
         shape, result = constant.shape, self.last.outputs[0].shape or Shape([self.channels])
         if not fits_within(shape, result) or (shape.size != 1 and shape.size != shape[-1]):
             raise decline(f"a constant of shape {shape} is not one value for each channel")
         values = _widened(np.asarray(constant.known.constant)).reshape(-1)
-        return np.broadcast_to(values, self.channels)
+        return values if values.size == self.channels else values.repeat(self.channels)
 
     def times(self, factor: Array) -> _Affine:
         bias = None if self.bias is None else _movable(self.bias * factor)
@@ -153,6 +154,16 @@ def _widened(constant: Array) -> Array:
         return constant.astype(np.float64) * 1.0
 
 
+def _check_unshared(product: Node, scaling: Node, item: Item) -> None:
+    """The engine would decline too, but only after the weights had been scaled."""
+    op = product.op
+    while op is not scaling.op:
+        user, _ = next(iter(op.outputs[0].uses))
+        if item.is_used_outside(op, [user]):
+            raise decline(f"{op.name!r} is fetched or used elsewhere")
+        op = user
+
+
 def _movable(bias: Array) -> Array:
     if not (np.abs(bias) <= _LARGEST_MOVED_BIAS).all():
         raise decline("a bias is so large that adding it rounds the product")
@@ -191,6 +202,7 @@ def fold_batch_norm(
     item: Item,
 ) -> Tensor:
     """At inference, a batch norm is a scale and a bias for each channel."""
+    _check_unshared(linear, norm, item)
     affine = _Affine.of(linear, reshape, bias)
     with _within_range():
         factor = _widened(scale) / np.sqrt(_widened(variance) + norm.epsilon)
@@ -208,6 +220,7 @@ def fold_scale(
     item: Item,
 ) -> Tensor:
     """(x w + b) c is x (w c) + b c."""
+    _check_unshared(linear, scaling, item)
     affine = _Affine.of(linear, reshape, bias)
     values = affine.per_channel(factor)
     with _within_range():
