@@ -74,14 +74,16 @@ class ClusterSession:
         """The values come to the client, so the workers need not share its files."""
         state = StateGraph(self.graph)
         with Session(state.graph, optimize=False) as copy:
-            state.load(copy.run, self._run(state, state.exports(), {}))
+            has_values = self._run(state, state.has_values, {})
+            state.load(copy.run, self._run(state, state.exports(has_values), {}))
             return checkpoints.save(self.graph, copy._context, prefix)
 
-    def restore(self, prefix: str | os.PathLike[str]) -> None:
+    def restore(self, prefix: str | os.PathLike[str], allow_partial: bool) -> list[str]:
         state = StateGraph(self.graph)
         with Session(state.graph, optimize=False) as copy:
-            checkpoints.restore(self.graph, copy._context, prefix)
-            values = copy.run(state.exports(copy.run(state.has_values)))
+            pieces = checkpoints.restore(self.graph, copy._context, prefix, allow_partial)
+            lacking = [piece.name for piece in pieces]
+            values = copy.run(state.exports({n: k not in lacking for n, k in state.names.items()}))
         deadline = Deadline(self.cluster.timeout)
         for task in {home_of(node, self.cluster) for node in state.nodes}:
             self.cluster._peer(task, deadline)
@@ -89,6 +91,7 @@ class ClusterSession:
         for future in self.unfinished.copy():
             future.exception()
         state.load(lambda targets, feeds: self._run(state, targets, feeds), values)
+        return lacking
 
     def close(self) -> None:
         with self._lock:

@@ -9,14 +9,13 @@ from graphrt import ops
 from graphrt.builder.sources import placeholder
 from graphrt.distributed.placement import is_state
 from graphrt.eager.scopes import detached
-from graphrt.formats.savers import variable_nodes
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
-from graphrt.ir.walk import ancestors, topological
+from graphrt.ir.walk import ancestors
 from graphrt.ops.variables import VARIABLE_OPS
-from graphrt.runtime.checkpoints import mutable_tables
+from graphrt.runtime.state import state_of
 
 _FILLS = ("AssignVariableOp", "Assign", "LookupTableImport", "LookupTableImportV2")
 
@@ -56,16 +55,15 @@ class StateGraph:
         self.graph = Graph()
         self.graph._folder = source._folder
         self.nodes: list[Operation] = []
+        self.names: dict[str, str] = {}  # in a checkpoint, by those of the nodes
         self.has_values: dict[str, Tensor] = {}  # for the variables
         self._exports: dict[str, list[Tensor]] = {}
         self._imports: dict[str, tuple[Operation, list[Tensor]]] = {}
-        tables = mutable_tables(source)
-        copies = copy_ops(topological(tables), self.graph)
-        self.nodes += map(copies.__getitem__, tables)
-        for node in variable_nodes(source):
-            copy = copy_ops([node], self.graph)[node]
-            copy.set_attr("shared_name", node._declared.name)  # type: ignore[attr-defined]
-            self.nodes.append(copy)
+        # Those that are known by their nodes' names come first, and so keep them.
+        pieces = sorted(state_of(source).values(), key=lambda s: bool(s.node.attrs["shared_name"]))
+        for state in pieces:
+            self.nodes.append(copy_ops(state.node.graph, self.graph)[state.node])
+            self.names[self.nodes[-1].name] = state.name
         with detached(), self.graph:
             for node in self.nodes:
                 (self._add_variable if node.type in VARIABLE_OPS else self._add_table)(node)
@@ -96,5 +94,8 @@ class StateGraph:
     def _add_table(self, node: Operation) -> None:
         handle, types = node.outputs[0], (node.attrs["key_dtype"], node.attrs["value_dtype"])
         keys, values = map(placeholder, types)
-        self._exports[node.name] = list(ops.LookupTableExportV2(handle, *types))
-        self._imports[node.name] = ops.LookupTableImportV2(handle, keys, values), [keys, values]
+        export, fill = ops.LookupTableExportV2, ops.LookupTableImportV2
+        if handle.is_ref:
+            export, fill = ops.LookupTableExport, ops.LookupTableImport
+        self._exports[node.name] = list(export(handle, *types))
+        self._imports[node.name] = fill(handle, keys, values), [keys, values]

@@ -12,12 +12,15 @@ _TF2_PREFIX_NODE = "saver_filename"
 
 
 class Saver(NamedTuple):
-    """Names of nodes. Variables that are not among `variables` were added after the saver."""
+    """Names of nodes. `variables` has the variables and tables of the file that named the saver.
+
+    If the saver does not cover one of those, its author has left that out.
+    """
 
     prefix: str
     save: tuple[str, ...]
     restore: tuple[str, ...]
-    variables: frozenset[str]
+    variables: frozenset[str] = frozenset()
 
 
 def variable_nodes(graph: Graph) -> list[Operation]:
@@ -25,32 +28,32 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     from graphrt.ops.variables import VARIABLE_OPS
 
     nodes: dict[object, Operation] = {}
-    for body in (graph, *(function.graph for function in graph.functions.values())):
-        for op in body:
-            if op.type in VARIABLE_OPS:
-                nodes.setdefault(op._declared.key, op)  # type: ignore[attr-defined]
+    for op in _all_nodes(graph):
+        if op.type in VARIABLE_OPS:
+            nodes.setdefault(op._declared.key, op)  # type: ignore[attr-defined]
     return list(nodes.values())
+
+
+def _all_nodes(graph: Graph) -> list[Operation]:
+    bodies = (graph, *(function.graph for function in graph.functions.values()))
+    return [op for body in bodies for op in body.operations]
 
 
 def record_saver(graph: Graph, saver_def: Message) -> None:
     names = (saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name)
     prefix, save, restore = (name.partition(":")[0] for name in names)
-    graph._extra["saver"] = _saver(graph, prefix, [save], [restore])
+    state = frozenset(op.name for op in _all_nodes(graph) if "shared_name" in op.attrs)
+    graph._extra["saver"] = Saver(prefix, (save,), (restore,), state)
 
 
 def find_saver(graph: Graph) -> Saver | None:
     """The saver that the graph's file named, or else one that TensorFlow's node names reveal."""
-    for saver in (graph._extra.get("saver"), _tf2_saver(graph), _tf1_saver(graph)):
-        if saver and saver.save and saver.restore:
+    for find in (lambda graph: graph._extra.get("saver"), _tf2_saver, _tf1_saver):
+        if (saver := find(graph)) and saver.save and saver.restore:
             is_whole = all(name in graph for name in (*saver.save, *saver.restore))
             if is_whole:  # it is not, once the graph has been pruned
                 return saver
     return None
-
-
-def _saver(graph: Graph, prefix: str, save: list[str], restore: list[str]) -> Saver:
-    variables = frozenset(op.name for op in variable_nodes(graph))
-    return Saver(prefix, tuple(save), tuple(restore), variables)
 
 
 def _tf1_saver(graph: Graph) -> Saver | None:
@@ -59,17 +62,18 @@ def _tf1_saver(graph: Graph) -> Saver | None:
         return None
     scope = restore.removesuffix("restore_all")
     save = [op.name for op in graph if op.type == "SaveV2" and op.name.startswith(scope)]
-    return _saver(graph, f"{scope}Const", save, [restore])
+    return Saver(f"{scope}Const", tuple(save), (restore,))
 
 
 def _tf2_saver(graph: Graph) -> Saver | None:
-    if _TF2_PREFIX_NODE not in graph:
+    prefix = next((op for op in graph if op.name.rpartition("/")[2] == _TF2_PREFIX_NODE), None)
+    if prefix is None:
         return None
-    users = graph.tensor(_TF2_PREFIX_NODE).consumers()
+    users = prefix.output(0).consumers()
 
-    def calls(op_type: str) -> list[str]:
-        return [
+    def calls(op_type: str) -> tuple[str, ...]:
+        return tuple(
             u.name for u in users if any(op.type == op_type for f in u.functions for op in f.graph)
-        ]
+        )
 
-    return _saver(graph, _TF2_PREFIX_NODE, calls("SaveV2"), calls("RestoreV2"))
+    return Saver(prefix.name, calls("SaveV2"), calls("RestoreV2"))

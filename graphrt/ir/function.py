@@ -124,7 +124,10 @@ class Function:
         return results
 
     def _copy(self, library: dict[str, Function], name: str | None = None) -> Function:
-        """A copy whose body looks up its callees in `library`. It is not added there."""
+        """A copy whose body looks up its callees in `library`. It is not added there.
+
+        Without a new `name` it stands for this function, and so has the same variables and tables.
+        """
         body = Graph()
         body.functions = library
         live = (
@@ -133,6 +136,9 @@ class Function:
             else self.graph
         )
         copies = copy_ops((op for op in self.graph if op in live), body)
+        for op, copy in copies.items() if name is None else ():
+            if op.attrs.get("shared_name") == "" and op.definition is not None:
+                copy.set_attr("shared_name", self._shared_name_of(op))
         twin = Function(
             name or self.name,
             body,
@@ -143,6 +149,11 @@ class Function:
         )
         twin.attrs, twin._extra, twin._origin = dict(self.attrs), dict(self._extra), self._origin
         return twin
+
+    def _shared_name_of(self, op: Operation) -> str:
+        """For a variable or table of the body: a name that holds when it is inlined or renamed."""
+        is_private = op.attrs.get("use_node_name_sharing") is False
+        return op.attrs["shared_name"] or (f"{self.name}/{op.name}" if is_private else op.name)
 
     def _copy_into(self, library: dict[str, Function]) -> None:
         """Add copies of this function and of all that it calls, or of none on error.

@@ -33,6 +33,24 @@ cdef class Epoch:
     def __exit__(self, *_):
         self.running -= 1
 
+    def pause(self):
+        """For a `with` block, in which no run that uses state starts."""
+        return Pause(self)
+
+
+@cython.final
+cdef class Pause:
+    cdef Epoch epoch
+
+    def __init__(self, Epoch epoch not None):
+        self.epoch = epoch
+
+    def __enter__(self):
+        self.epoch.pauses += 1
+
+    def __exit__(self, *_):
+        self.epoch.pauses -= 1
+
 
 cdef int wait_out_pauses(Epoch epoch, double deadline) except -1:
     while epoch.pauses and time.monotonic() < deadline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable
@@ -103,6 +104,17 @@ class Table:
                 raise FailedPreconditionError(
                     f"{self} is already filled with other entries.", "use a mutable table."
                 )
+
+    def emptied(self) -> Table:
+        """A new table of the same kind."""
+        twin = copy.copy(self)
+        twin._entries, twin._lock, twin.is_ready = {}, forking.lock(), self.is_mutable
+        return twin
+
+    def take_entries(self, other: Table) -> None:
+        """`other` is not to be used afterwards."""
+        with self._lock:
+            self._entries, self.is_ready = other._entries, other.is_ready
 
     def _check_single_values(self, pairs: list[tuple[Any, Any]], entries: dict[Any, Any]) -> None:
         for key, value in pairs:

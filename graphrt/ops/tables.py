@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,6 +48,15 @@ class HashTable(Op):
     key_dtype: DType
     value_dtype: DType
 
+    @property
+    def name(self) -> str:
+        return self.shared_name or self.node_name
+
+    @property
+    def key(self) -> Hashable:
+        is_shared = bool(self.shared_name) or self.use_node_name_sharing
+        return "table", self.container, self.name, is_shared
+
     def shape_of_values(self) -> tuple[int, ...]:
         return ()
 
@@ -68,9 +77,7 @@ class HashTable(Op):
         return self.table(context, self.make)
 
     def table(self, context: Context, make: Callable[[str], Table]) -> Table:
-        name = self.shared_name or self.node_name
-        is_shared = bool(self.shared_name) or self.use_node_name_sharing
-        table = context.resource(("table", self.container, name, is_shared), lambda: make(name))
+        table = context.resource(self.key, lambda: make(self.name))
         table.check_dtypes(self.key_dtype, self.value_dtype)
         return table
 

@@ -1,46 +1,60 @@
 """Saves and restores a Session's state, under the keys that TensorFlow would use.
 
-State that the graph's saver knows goes through its nodes. All other state goes by name.
+State that the graph's saver covers goes through its nodes. All other state goes by name.
 """
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from graphrt import files, limits
+from graphrt.bundles.layout import decode_key
 from graphrt.bundles.reader import BundleReader
+from graphrt.bundles.slices import Part
 from graphrt.bundles.writer import Item, write_bundle
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError
+from graphrt.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+    suggest,
+)
 from graphrt.formats.checkpoint_list import mark_as_latest
 from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
-from graphrt.formats.savers import Saver, find_saver, variable_nodes
-from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.graph import Graph
-from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import held
-from graphrt.ops.variables import variable_of
-from graphrt.runtime.saver_ops import SaverRun, uses_bundles
+from graphrt.ops._tables import Table
+from graphrt.ops.variables import Variable
+from graphrt.runtime.restoring import PATIENCE_SECONDS, replace_state
+from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver
+from graphrt.runtime.state import State, state_of
 
-_MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
+# Of the keys in a Context. A checkpoint holds no random stream, as in TensorFlow.
+_KNOWN_KINDS = ("variable", "table", "random", "print")
 
 
 @limits.reporting_exhaustion()
 def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     """Write a checkpoint and return its prefix. Until it is whole, an earlier one there stays."""
-    saver = _usable_saver(graph)
-    items = _items_of_saver(graph, context, saver) if saver else []
-    for node in _variables_without_saver(graph, saver):
-        items.append(Item(_key(graph, context, node), variable_of(context, node).read()))
-    for node in [] if saver else mutable_tables(graph):
-        contents = _apply_to_table("LookupTableExportV2", node, context)
-        items += map(Item, _table_keys(node), contents)
+    _refuse_unknown_state(context)
+    saver, pieces = usable_saver(graph), state_of(graph)
+    items: list[Item] = []
+
+    def collect(declared: Any, *inputs: Any) -> list[Array]:
+        items.extend(declared.items(*inputs))
+        return []
+
+    run = SaverRun(context, {"SaveV2": collect, "MergeV2Checkpoints": lambda *_: []})
+    with context.epoch:
+        if saver:
+            run.run(graph, saver, saver.save)
+        for key, state in pieces.items():
+            if (resource := _resource(context, key, state)) not in run.used:
+                items += _items_by_name(state, resource)
     if not items:
         raise FailedPreconditionError(
             "the graph has no variables to save.", "write the graph itself with save_graph."
@@ -60,104 +74,141 @@ def write_checkpoint(prefix: files.PathLike, items: list[Item]) -> str:
     return files.as_text(prefix)
 
 
-@limits.reporting_exhaustion()
-def restore(graph: Graph, context: Context, prefix: files.PathLike) -> None:
-    """Give the variables their values from a checkpoint: all of them or, on error, none."""
-    bundle = open_checkpoint(prefix)
-    saver = _usable_saver(graph)
-    with _checked_or_undone(graph, context):
-        if saver:
-            stand_ins = {"RestoreV2": lambda declared, *names: declared.read(bundle, *names)}
-            SaverRun(context, stand_ins).run(graph, saver, saver.restore)
-        nodes = _variables_without_saver(graph, saver)
-        aliases = keys_by_variable_name(bundle) if nodes else {}
-        for node in nodes:
-            variable, key = variable_of(context, node), _key(graph, context, node)
-            choices = (key, variable.name, aliases.get(key, key))
-            found = next(filter(bundle.__contains__, choices), None)
-            if found or not saver:  # one added since the model was saved need not be there
-                variable.assign(bundle.read(found or key, dtype=variable.dtype))
-        if not saver:
-            _restore_tables(graph, context, bundle)
+def _refuse_unknown_state(context: Context) -> None:
+    for key in list(context.resources):
+        if not (isinstance(key, tuple) and key and key[0] in _KNOWN_KINDS):
+            raise UnimplementedError(
+                f"an op keeps state under {key!r}, which a checkpoint cannot hold.",
+                "have that op keep it in a variable or a table.",
+            )
 
 
-def _usable_saver(graph: Graph) -> Saver | None:
-    saver = find_saver(graph)
-    return saver if saver and uses_bundles(graph, saver) else None
-
-
-def _items_of_saver(graph: Graph, context: Context, saver: Saver) -> list[Item]:
-    items: list[Item] = []
-
-    def collect(declared: Any, *inputs: Any) -> list[Array]:
-        items.extend(declared.items(*inputs))
+def _items_by_name(state: State, resource: Variable | Table) -> list[Item]:
+    if isinstance(resource, Table):
+        return list(map(Item, _table_keys(state), resource.export())) if resource.is_ready else []
+    if state.is_optional and resource.value is None:
         return []
-
-    stand_ins = {"SaveV2": collect, "MergeV2Checkpoints": lambda *_: []}
-    SaverRun(context, stand_ins).run(graph, saver, saver.save)
-    return items
+    return [Item(state.name, resource.read())]
 
 
-def _variables_without_saver(graph: Graph, saver: Saver | None) -> list[Operation]:
-    return [op for op in variable_nodes(graph) if not saver or op.name not in saver.variables]
+@limits.reporting_exhaustion()
+def restore(
+    graph: Graph,
+    context: Context,
+    prefix: files.PathLike,
+    allow_partial: bool = False,
+    timeout: float = PATIENCE_SECONDS,
+) -> list[State]:
+    """Set all of the state from a checkpoint or, on error, none. Gives the pieces that it lacks.
+
+    Everything is read and checked aside, before anything is changed.
+    """
+    bundle, pieces = open_checkpoint(prefix), state_of(graph)
+    read, used_keys = _read_with_saver(graph, bundle)
+    others = {key: state for key, state in pieces.items() if key not in read}
+    aliases = keys_by_variable_name(bundle) if others else {}
+    for key, state in others.items():
+        resource = _resource(context, key, state)
+        if isinstance(resource, Table):
+            found: Any = _read_table(bundle, state, resource)
+        else:
+            names = (state.name, resource.name, aliases.get(state.name), aliases.get(resource.name))
+            found = _read_variable(bundle, [n for n in names if n not in used_keys], resource)
+        if found is not None:
+            read[key] = found
+    lacking = [state for key, state in pieces.items() if key not in read]
+    if not allow_partial:
+        missed = sorted(key for key in used_keys if key not in bundle)
+        if needed := missed or [state.name for state in lacking if not state.is_optional]:
+            raise _lacks(bundle, needed)
+    replace_state(context.epoch, *_checked_changes(context, pieces, read), timeout)
+    return lacking
 
 
-def _key(graph: Graph, context: Context, node: Operation) -> str:
-    """The node's name, unless it lies in a function, where names are not unique."""
-    return node.name if node.graph is graph else variable_of(context, node).name
+def _read_with_saver(graph: Graph, bundle: BundleReader) -> tuple[dict[Hashable, Any], set[str]]:
+    """The value or the filled table for each key that the saver covers; and the keys it reads."""
+    aside, used_keys = Context(), set()
+
+    def read(declared: Any, names: Array, specs: Array) -> list[Any]:
+        keys = [decode_key(name) for name in names]
+        used_keys.update(keys)
+        return [
+            bundle.read(key, Part.parse(spec), dtype) if key in bundle else MISSING
+            for key, spec, dtype in zip(keys, specs, declared.dtypes, strict=True)
+        ]
+
+    run = SaverRun(aside, {"RestoreV2": read})
+    if saver := usable_saver(graph):
+        run.run(graph, saver, saver.restore)
+    found = {
+        key: resource.value if isinstance(resource, Variable) else resource
+        for key, resource in aside.resources.items()
+        if resource in run.used
+    }
+    return {key: value for key, value in found.items() if value is not None}, used_keys
 
 
-@contextlib.contextmanager
-def _checked_or_undone(graph: Graph, context: Context) -> Iterator[None]:
-    """After the block, check the new values' shapes, which plans rely on. Undo it on error."""
-    variables = {node: variable_of(context, node) for node in variable_nodes(graph)}
-    before = {variable: variable.value for variable in variables.values()}
-    try:
-        yield
-        for node, variable in variables.items():
-            if variable.value is not before[variable] and hasattr(variable.value, "shape"):
-                _check_shape(node, Shape(variable.value.shape))
-    except BaseException:
-        for variable, value in before.items():
-            if variable.value is not value:
-                variable.assign(value)
-        raise
+def _read_variable(
+    bundle: BundleReader, keys: Iterable[str | None], variable: Variable
+) -> Array | None:
+    key = next((key for key in keys if key is not None and key in bundle), None)
+    return None if key is None else bundle.read(key, dtype=variable.dtype)
 
 
-def _check_shape(node: Operation, restored: Shape) -> None:
-    known = node.outputs[0].known
-    declared = known.shape if node.outputs[0].is_ref else held(known)
-    if not declared.is_compatible_with(restored):
+def _read_table(bundle: BundleReader, state: State, table: Table) -> Table | None:
+    keys, values = _table_keys(state)
+    if keys not in bundle:
+        return None
+    filled = table.emptied()
+    filled.fill(
+        bundle.read(keys, None, table.key_dtype), bundle.read(values, None, table.value_dtype)
+    )
+    return filled
+
+
+def _checked_changes(
+    context: Context, pieces: Mapping[Hashable, State], read: Mapping[Hashable, Any]
+) -> tuple[dict[Variable, Any], dict[Table, Table]]:
+    values, tables = {}, {}
+    for key, state in pieces.items():
+        if key in read and state.is_variable:
+            _check_shape(state, read[key])
+            variable = _resource(context, key, state)
+            variable.check_dtype(state.node.attrs["dtype"])
+            values[variable] = read[key]
+    for key, filled in read.items():
+        if isinstance(filled, Table):
+            tables[context.resource(key, filled.emptied)] = filled
+    return values, tables
+
+
+def _check_shape(state: State, value: Any) -> None:
+    """Plans rely on the declared shape."""
+    output = state.node.outputs[0]
+    declared = output.shape if output.is_ref else held(output.known)
+    if hasattr(value, "shape") and not declared.is_compatible_with(value.shape):
         raise InvalidArgumentError(
-            f"variable {node.name!r} has the shape {declared}, but the checkpoint's is {restored}.",
+            f"variable {state.name!r} has the shape {declared}, "
+            f"but the checkpoint's is {Shape(value.shape)}.",
             "use a checkpoint that was saved from this model.",
         )
 
 
-def mutable_tables(graph: Graph) -> list[Operation]:
-    return [op for op in graph if op.type in _MUTABLE_TABLES]
+def _lacks(bundle: BundleReader, names: list[str]) -> NotFoundError:
+    advice = suggest(names[0], bundle, f"it holds {files.listing(list(bundle))}.")
+    return NotFoundError(
+        f"checkpoint {str(bundle.prefix)!r} has no value for {files.listing(names)}, "
+        "so nothing was restored.",
+        f"{advice} To restore only what it has, pass allow_partial=True.",
+    )
 
 
-def _table_keys(node: Operation) -> tuple[str, str]:
-    return f"{node.name}-keys", f"{node.name}-values"
+def _resource(context: Context, key: Hashable, state: State) -> Any:
+    """The variable or table, which is made now if no run has made it yet."""
+    if (existing := context.resources.get(key)) is not None:
+        return existing
+    return SaverRun(context, {}).evaluate([state.node], {})[state.node][0]
 
 
-def _restore_tables(graph: Graph, context: Context, bundle: BundleReader) -> None:
-    for node in mutable_tables(graph):
-        keys, values = _table_keys(node)
-        contents = (
-            bundle.read(keys, dtype=node.attrs["key_dtype"]),
-            bundle.read(values, dtype=node.attrs["value_dtype"]),
-        )
-        _apply_to_table("LookupTableImportV2", node, context, *contents)
-
-
-def _apply_to_table(op_type: str, node: Operation, context: Context, *inputs: Array) -> list[Array]:
-    """Evaluate the export or import op on the table that `node` makes."""
-    values = [*SaverRun(context, {}).evaluate([node], {})[node], *inputs]
-    scratch = Graph()
-    described = [Known(dtypes.resource), *map(Known.of, inputs)]
-    sources = [scratch.add_placeholder(known, node.name) for known in described]
-    type_attrs = ("Tin", "Tout") if inputs else ("Tkeys", "Tvalues")
-    attrs = dict(zip(type_attrs, map(node.attrs.get, ("key_dtype", "value_dtype")), strict=True))
-    return evaluate_op(scratch.add(op_type, sources, attrs), values, context)
+def _table_keys(state: State) -> tuple[str, str]:
+    return f"{state.name}-keys", f"{state.name}-values"

@@ -23,6 +23,8 @@ from graphrt.runtime.session import Session
 from graphrt.runtime.support import check_runnable, unsupported
 from graphrt.runtime.variables import Assumptions, assume_shapes, fold_reads, values_to_fold
 
+_TABLE_CHANGES = ("LookupTableInsert", "LookupTableRemove", "LookupTableImport", "InitializeTable")
+
 
 @limits.reporting_exhaustion()
 def freeze(
@@ -61,6 +63,13 @@ def _has_default(item: Tensor | Operation) -> bool:
 def _freeze(
     session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
 ) -> Graph:
+    with session._context.epoch:  # so that a restore cannot come between two values
+        return _frozen_graph(session, fetches, feeds, options)
+
+
+def _frozen_graph(
+    session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
+) -> Graph:
     context = session._context
     wanted = [find(session.graph, item) for item in fetches]
     fed = list(dict.fromkeys(find_tensor(session.graph, item) for item in feeds or ()))
@@ -74,11 +83,12 @@ def _freeze(
     ops = all_operations(frozen)
     # Passes that do not inline leave handles behind, which do no harm if nothing opens them.
     are_handles_idle = not any(map(_opens_variable, ops))
+    changes = [op for op in ops if op.type.startswith(_TABLE_CHANGES)]
     for op in ops:
         if op.type in VARIABLE_OPS and not (op.type == "VarHandleOp" and are_handles_idle):
             raise _not_constant(op, context)
         if isinstance(op._declared, HashTable):
-            _embed_table(op, context)
+            _embed_table(op, context, changes)
     frozen._folder = None
     frozen._extra.pop("saver", None)
     return frozen
@@ -90,13 +100,24 @@ def _opens_variable(op: Operation) -> bool:
     return takes_handle and not passes_on and not op.type.startswith(("LookupTable", "TensorArray"))
 
 
-def _embed_table(maker: Operation, context: Context) -> None:
+def _embed_table(maker: Operation, context: Context, changes: list[Operation]) -> None:
     """Have each user of the table wait for a node that fills it with what it holds now."""
     assert isinstance(maker._declared, HashTable)
     graph, handle = maker.graph, maker.outputs[0]
     settings = [tensor.known.value for tensor in maker.inputs]
-    keys, values = maker._declared.execute(context, *settings).export()
+    table = maker._declared.execute(context, *settings)
+    changes = [op for op in changes if _may_change(op, maker)]
+    if changes and not len(table):
+        return  # a new Session starts with it so
     users = handle.consumers()
+    if changes and table.is_mutable and not _are_same_on_every_run(changes, users):
+        error = FailedPreconditionError(
+            f"the graph changes this table, in {changes[0].name!r}, so it cannot be filled anew "
+            "on each run.",
+            "freeze outputs that only read their tables.",
+        )
+        raise name_node(error, maker.name, maker.type)
+    keys, values = table.export()
     fill = graph.add(
         "LookupTableImport" if handle.is_ref else "LookupTableImportV2",
         [handle, *(graph.add_constant(a, f"{maker.name}/contents") for a in (keys, values))],
@@ -105,6 +126,19 @@ def _embed_table(maker: Operation, context: Context) -> None:
     )
     for user in users:
         user.add_control_input(fill)
+
+
+def _may_change(change: Operation, maker: Operation) -> bool:
+    source = change.inputs[0].op._declared
+    return not isinstance(source, HashTable) or source.key == maker._declared.key  # type: ignore[attr-defined]
+
+
+def _are_same_on_every_run(changes: list[Operation], users: list[Operation]) -> bool:
+    """Whether the changes are constants, and are made before anything reads the table."""
+    return all(
+        change in users and all(tensor.known.constant is not None for tensor in change.inputs[1:])
+        for change in changes
+    ) and all(ancestors([user]).issuperset(changes) for user in users if user not in changes)
 
 
 def _not_constant(op: Operation, context: Context) -> Exception:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
-from graphrt.formats.savers import Saver
+from graphrt.formats.savers import Saver, find_saver
 from graphrt.ir import op_types
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
@@ -23,25 +23,31 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
+from graphrt.ops._tables import Table
 from graphrt.ops.variables import Variable
+from graphrt.runtime.variables import FORWARDS
 
 # Given the op's declaration and its inputs after the prefix, gives its outputs.
 StandIn = Callable[..., list[Any]]
 Values = dict[Operation, list[Any]]
 
+MISSING = object()  # from a stand-in: the nodes that need this value are skipped
+
 _SINGLE_FILE_OPS = ("Save", "SaveSlices", "Restore", "RestoreSlice")
 
 
-def uses_bundles(graph: Graph, saver: Saver) -> bool:
-    """False for a saver of TensorFlow 0.x's single-file checkpoints."""
-    nodes = topological(map(graph.operation, saver.restore))
-    return not any(op.type in _SINGLE_FILE_OPS for op in nodes)
+def usable_saver(graph: Graph) -> Saver | None:
+    """The graph's saver, unless it is one for TensorFlow 0.x's single-file checkpoints."""
+    saver = find_saver(graph)
+    nodes = topological(map(graph.operation, saver.restore if saver else ()))
+    return None if any(op.type in _SINGLE_FILE_OPS for op in nodes) else saver
 
 
 class SaverRun:
     def __init__(self, context: Context, stand_ins: Mapping[str, StandIn]) -> None:
         self._context = context
         self._stand_ins = stand_ins
+        self.used: set[Variable | Table] = set()  # those whose contents a node has read or set
 
     def run(self, graph: Graph, saver: Saver, targets: Sequence[str]) -> None:
         values: Values = {}
@@ -64,6 +70,11 @@ class SaverRun:
             )
             raise name_node(error, op.name, op.type)
         op._check_signature()
+        is_call = op.functions and (op.type in op_types.CALL or op.type in op.graph.functions)
+        if not is_call and any(value is MISSING for value in inputs):
+            return [MISSING] * len(op.outputs)
+        if any(t.is_ref for t in op.inputs) or not (is_call or op.type in FORWARDS):
+            self.used.update(value for value in inputs if isinstance(value, Variable | Table))
         arguments = zip(op.definition._flat_inputs(op.attrs), op.inputs, inputs, strict=True)
         inputs = [
             value.read()
@@ -71,7 +82,7 @@ class SaverRun:
             else value
             for (arg, _), tensor, value in arguments
         ]
-        if op.functions and (op.type in op_types.CALL or op.type in op.graph.functions):
+        if is_call:
             return self._call(op.functions[0], op, inputs)
         if op.type not in self._stand_ins:
             return evaluate_op(op, inputs, self._context)

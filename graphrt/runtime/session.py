@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import os
 from collections import Counter, OrderedDict
@@ -132,19 +133,30 @@ class Session:
         feeds = _checked_feeds(feed_dict)
         return self.plan(fetches, list(feeds))._profile(list(feeds.values()), runs)
 
-    def restore(self, prefix: str | os.PathLike[str]) -> None:
-        """Set the graph's variables from a checkpoint."""
+    def restore(
+        self,
+        prefix: str | os.PathLike[str],
+        *,
+        allow_partial: bool = False,
+        timeout: float | None = 60.0,
+    ) -> list[str]:
+        """Set the graph's variables and tables from a checkpoint: all at once, or on error none.
+
+        With `allow_partial`, those that it lacks stay as they are; their names are returned.
+        It waits for the runs that are using them, for up to `timeout` seconds.
+        """
         from graphrt.runtime import checkpoints
 
         self._planning.check_open()
+        timeout = math.inf if timeout is None else refusals.checked_timeout(timeout)
         if self._remote is not None:
-            return self._remote.restore(prefix)
-        checkpoints.restore(self.graph, self._context, prefix)
-        with self._lock:
-            self._planning.refolds.clear()
+            return self._remote.restore(prefix, allow_partial)
+        lacking = checkpoints.restore(self.graph, self._context, prefix, allow_partial, timeout)
+        self._planning.refolds.clear()
+        return [state.name for state in lacking]
 
     def save(self, prefix: str | os.PathLike[str]) -> Any:
-        """Write the graph's variables as a checkpoint, which replaces an earlier one whole."""
+        """Write the graph's variables and tables as a checkpoint, in place of an earlier one."""
         from graphrt.runtime import checkpoints
 
         self._planning.check_open()

@@ -21,7 +21,7 @@ READS = frozenset({
     "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
     "IsVariableInitialized", "DisableCopyOnRead",
 })  # fmt: skip
-_FORWARDS = DATAFLOW_CONTROL | {"Identity", "IdentityN", "RefIdentity"}
+FORWARDS = DATAFLOW_CONTROL | {"Identity", "IdentityN", "RefIdentity"}
 
 
 class Assumptions:
@@ -126,7 +126,7 @@ def _reads(op: Operation, position: int) -> bool:
 
 def is_write(op: Operation, position: int) -> bool:
     """Whether the node itself may change the state that its input at `position` names."""
-    return not (_reads(op, position) or op.type in _FORWARDS or op.functions)
+    return not (_reads(op, position) or op.type in FORWARDS or op.functions)
 
 
 def is_read(op: Operation) -> bool:

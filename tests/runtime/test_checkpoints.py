@@ -39,7 +39,9 @@ def test_a_variable_added_after_loading_is_saved_too(tmp_path):
     with rt.load_graph(PARTITIONED / "model.meta") as graph:
         added = rt.Variable(5, name="added")
     session = rt.Session(graph)
-    session.restore(PARTITIONED)
+    with pytest.raises(errors.NotFoundError, match=r"no value for 'added'[^$]*allow_partial"):
+        session.restore(PARTITIONED)
+    assert session.restore(PARTITIONED, allow_partial=True) == ["added"]
     session.run(added.initializer)
     fresh = rt.Session(graph)
     fresh.restore(session.save(tmp_path / "model"))

@@ -192,6 +192,7 @@ def test_a_loop_of_updates_soon_looks_at_the_clock():
         (end,) = rt.while_loop(lambda n: n >= 0, lambda _: [trips.assign_add(1)], [0])
     session = rt.Session(graph)
     session.run(trips.initializer)
+    call = session.make_callable(end)
     with pytest.raises(errors.DeadlineExceededError):
-        session.run(end, timeout=1e-9)
+        call(timeout=1e-9)
     assert session.run(trips) <= 4

@@ -1,0 +1,73 @@
+"""Changes many variables and tables at once, so that no run sees some changed and others not."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from graphrt.errors import DeadlineExceededError
+from graphrt.kernels.epochs import Epoch
+from graphrt.ops._tables import Table
+from graphrt.ops.variables import Variable
+
+PATIENCE_SECONDS = 60.0
+_FIRST_PAUSE_SECONDS = 0.02
+_POLL_SECONDS = 0.0002
+
+
+def replace_state(
+    epoch: Epoch,
+    values: Mapping[Variable, Any],
+    tables: Mapping[Table, Table],
+    timeout: float = PATIENCE_SECONDS,
+) -> None:
+    """Give the variables their `values`, and each table the entries of its partner in `tables`."""
+    with _between_runs(epoch, timeout), contextlib.ExitStack() as held:
+        for variable in sorted(values, key=id):  # so that a fork waits for all
+            held.enter_context(variable.lock)
+        try:
+            _replace(values, tables)
+        except BaseException:  # Ctrl-C is not to leave half
+            _replace(values, tables)
+            raise
+
+
+def _replace(values: Mapping[Variable, Any], tables: Mapping[Table, Table]) -> None:
+    for variable, value in values.items():
+        variable.assign(value)
+    for table, filled in tables.items():
+        table.take_entries(filled)
+
+
+@contextlib.contextmanager
+def _between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
+    """New runs are held back while those under way end.
+
+    They are let through between tries, since one under way may be waiting for one of them.
+    """
+    end, pause = time.monotonic() + timeout, _FIRST_PAUSE_SECONDS
+    while True:
+        with epoch.pause():
+            if _falls_idle(epoch, min(pause, end - time.monotonic())):
+                try:
+                    yield
+                finally:
+                    epoch.restores += 1
+                return
+        if time.monotonic() >= end:
+            raise DeadlineExceededError(
+                f"nothing was restored, because a run that uses the state did not end in "
+                f"{timeout:g} s.",
+                "let that run end first, or give a longer timeout.",
+            )
+        _falls_idle(epoch, min(pause, end - time.monotonic()))
+        pause *= 2
+
+
+def _falls_idle(epoch: Epoch, seconds: float) -> bool:
+    end = time.monotonic() + seconds
+    while epoch.running > 0 and time.monotonic() < end:
+        time.sleep(_POLL_SECONDS)
+    return epoch.running <= 0

@@ -1,0 +1,86 @@
+"""The state that a graph keeps from run to run, and that a checkpoint must therefore hold."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
+from graphrt.ir.subgraph import PLACEHOLDERS
+from graphrt.ir.walk import ancestors, topological
+from graphrt.ops.tables import HashTable, InitializeTable, LookupTableImport
+from graphrt.ops.variables import VARIABLE_OPS
+from graphrt.runtime.saver_ops import usable_saver
+
+_ASSET_INPUT = "asset_path_initializer"  # TensorFlow's name for the placeholder of an asset's path
+
+
+class State(NamedTuple):
+    """A variable or a table.
+
+    `node` makes it, in a graph of its own. `name` is its key in a checkpoint, if no saver has one.
+    It `is_optional` if TensorFlow's checkpoints of this graph may be whole without it.
+    """
+
+    name: str
+    node: Operation
+    is_optional: bool
+
+    @property
+    def is_variable(self) -> bool:
+        return self.node.type in VARIABLE_OPS
+
+
+def state_of(graph: Graph) -> dict[Hashable, State]:
+    """Each piece, by its key in a Context; but not what is made of constants and assets alone."""
+    saver = usable_saver(graph)
+    known_to_saver = saver.variables if saver else ()
+    found: dict[Hashable, State] = {}
+    for function in (None, *graph.functions.values()):
+        for op in graph if function is None else function.graph:
+            if "shared_name" not in op.attrs or op.definition is None:
+                continue
+            declared = op._declared
+            is_fixed = isinstance(declared, HashTable) and not declared.is_mutable
+            if is_fixed:
+                is_state = function is None and _is_filled_with_data(op)
+            else:
+                is_state = isinstance(declared, HashTable) or op.type in VARIABLE_OPS
+            if is_state and not _holds_asset_path(op):
+                node = _alone(op, function)
+                name = op.name if function is None else node._declared.name  # type: ignore[attr-defined]
+                state = State(name, node, is_fixed or op.name in known_to_saver)
+                found.setdefault(node._declared.key, state)  # type: ignore[attr-defined]
+    return found
+
+
+def _alone(op: Operation, function: Function | None) -> Operation:
+    """A copy that names the same state outside its function, and waits for nothing."""
+    node = copy_ops([op, *topological(tensor.op for tensor in op.inputs)], Graph())[op]
+    if function is not None:
+        node.set_attr("shared_name", function._shared_name_of(op))
+    return node
+
+
+def _is_filled_with_data(table: Operation) -> bool:
+    """Whether running its initializer again might give other entries."""
+    sources = [
+        tensor.op
+        for user in table.outputs[0].consumers()
+        if user.definition and isinstance(user._declared, InitializeTable | LookupTableImport)
+        for tensor in user.inputs[1:]
+    ]
+    return any(op.type.startswith("Placeholder") or op.has_effects for op in ancestors(sources))
+
+
+def _holds_asset_path(op: Operation) -> bool:
+    """The path is that of the model's folder on this machine, and is set on loading."""
+    return any(
+        tensor.op.type in PLACEHOLDERS and _ASSET_INPUT in tensor.op.name
+        for user in op.outputs[0].consumers()
+        if user.type == "AssignVariableOp"
+        for tensor in user.inputs
+    )

@@ -1,0 +1,262 @@
+"""A save holds every piece of state, and a restore sets all of it at once or none."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import graphrt as rt
+from graphrt import errors, ops
+from graphrt.bundles.writer import Item, write_bundle
+from graphrt.formats.savers import Saver
+from tests.embedding.helpers import eventually
+
+MODULE = Path(__file__).parents[1] / "data" / "tensorflow" / "module"
+KEY = np.int64([7])
+TYPES = {"key_dtype": rt.int64, "value_dtype": rt.int64}
+both_ways = pytest.mark.parametrize("optimize", [True, False])
+
+
+def add_saver(*variables, scope="save"):
+    """The nodes that a TF1 saver has for these variables."""
+    names, whole = [v.name for v in variables], [""] * len(variables)
+    prefix = ops.PlaceholderWithDefault(rt.constant("model"), [], name=f"{scope}/Const")
+    ops.SaveV2(prefix, names, whole, [v.read_value() for v in variables], name=f"{scope}/SaveV2")
+    values = ops.RestoreV2(prefix, names, whole, [v.dtype for v in variables])
+    with rt.control_dependencies(list(map(ops.AssignVariableOp, variables, values))):
+        ops.NoOp(name=f"{scope}/restore_all")
+
+
+def counted(table=None):
+    """How often this has run, by the table's count."""
+    table = ops.MutableHashTableV2(**TYPES) if table is None else table
+    find, insert = ops.LookupTableFindV2, ops.LookupTableInsertV2
+    if table.is_ref:
+        find, insert = ops.LookupTableFind, ops.LookupTableInsert
+    count = find(table, KEY, np.int64(0)) + 1
+    with rt.control_dependencies([insert(table, KEY, count)]):
+        return ops.Identity(count)
+
+
+def counted_in_call(graph):
+    with rt.Graph() as body:
+        result = counted()
+    function = rt.GraphToFunction(body, "count", inputs=[], outputs=[result])
+    return ops.StatefulPartitionedCall([], [rt.int64], function)[0]
+
+
+COUNTERS = {
+    "V2": lambda _: counted(),
+    "V1": lambda _: counted(ops.MutableHashTable(**TYPES)),
+    "dense": lambda _: counted(ops.MutableDenseHashTableV2(np.int64(0), np.int64(-1), rt.int64)),
+    "branch": lambda _: rt.cond(ops.Identity(True), counted, counted),
+    "loop": lambda _: rt.while_loop(lambda n: n[0] < 1, lambda _: [counted()], [np.int64([0])])[0],
+    "call": counted_in_call,
+}
+
+
+@both_ways
+@pytest.mark.parametrize("has_saver", [True, False])
+@pytest.mark.parametrize("kind", COUNTERS)
+def test_every_table_is_saved(tmp_path, kind, has_saver, optimize):
+    with rt.Graph() as graph:
+        v = rt.Variable(1.0)
+        if has_saver:
+            add_saver(v)
+        count = COUNTERS[kind](graph)
+    session = rt.Session(graph, optimize)
+    session.run([v.initializer, count])
+    assert session.run(count) == 2
+    rt.save_graph(graph, tmp_path / "graph.pb")
+    fresh = rt.Session(rt.load_graph(tmp_path / "graph.pb"), not optimize)
+    fresh.restore(session.save(tmp_path / "model"))
+    assert fresh.run(count.name) == 3
+
+
+@both_ways
+def test_tables_of_different_functions_are_apart(optimize):
+    with rt.Graph() as graph:
+        which = rt.placeholder(rt.bool, [])
+        count = rt.cond(which, counted, counted)
+    session = rt.Session(graph, optimize)
+    assert [session.run(count, {which: w})[0] for w in (True, True, False)] == [1, 2, 1]
+
+
+def test_a_table_that_was_filled_from_a_feed_is_saved(tmp_path):
+    with rt.Graph() as graph:
+        fed, fixed = (ops.HashTableV2(**TYPES, name=name) for name in ("fed", "fixed"))
+        values = rt.placeholder(rt.int64, [1])
+        fills = [ops.InitializeTableV2(fed, KEY, values), ops.InitializeTableV2(fixed, KEY, KEY)]
+        found = ops.LookupTableFindV2(fed, KEY, np.int64(0))
+    session, fresh = rt.Session(graph), rt.Session(graph)
+    session.run(fills, {values: [5]})
+    fresh.restore(session.save(tmp_path / "model"))
+    assert fresh.run(found) == 5
+    assert set(rt.CheckpointReader(tmp_path).get_variable_to_shape_map()) == {
+        "fed-keys",
+        "fed-values",
+    }
+
+
+def test_variables_beside_a_saver_are_saved(tmp_path):
+    with rt.Graph() as graph:
+        covered, added = rt.Variable(1.0, name="covered"), rt.Variable(2.0, name="added")
+        add_saver(covered)
+    session, fresh = rt.Session(graph), rt.Session(graph)
+    session.run(covered.initializer)
+    with pytest.raises(errors.FailedPreconditionError, match="'added' has no value"):
+        session.save(tmp_path / "model")
+    session.run(added.initializer)
+    fresh.restore(session.save(tmp_path / "model"))
+    assert fresh.run([covered, added]) == [1, 2]
+
+
+def test_what_a_files_own_saver_leaves_out_is_saved_but_not_required(tmp_path):
+    with rt.Graph() as graph:
+        covered, local = rt.Variable(1.0, name="covered"), rt.Variable(2.0, name="local")
+        add_saver(covered)
+    names = frozenset({"covered", "local"})
+    graph._extra["saver"] = Saver("save/Const", ("save/SaveV2",), ("save/restore_all",), names)
+    session, fresh = rt.Session(graph), rt.Session(graph)
+    session.run(covered.initializer)
+    assert fresh.restore(session.save(tmp_path / "without")) == ["local"]
+    session.run(local.initializer)
+    assert fresh.restore(session.save(tmp_path / "with")) == []
+    assert fresh.run(local) == 2
+
+
+def test_a_saved_model_saves_no_path_of_an_asset(tmp_path):
+    session = rt.load_saved_model(MODULE).session
+    assert session.restore(MODULE) == []
+    ours, theirs = map(rt.CheckpointReader, (session.save(tmp_path / "model"), MODULE))
+    assert ours.get_variable_to_shape_map() == theirs.get_variable_to_shape_map()
+
+
+def test_state_that_a_checkpoint_cannot_hold_stops_a_save(tmp_path):
+    with rt.Graph() as graph:
+        v = rt.Variable(1.0)
+    session = rt.Session(graph)
+    session.run(v.initializer)
+    session._context.resource("tally", list)
+    with pytest.raises(errors.UnimplementedError, match="'tally'"):
+        session.save(tmp_path / "model")
+
+
+def pair_and_table(has_saver):
+    with rt.Graph() as graph:
+        pair = [rt.Variable(0.0, name=name) for name in "ab"]
+        table = ops.MutableHashTableV2(**TYPES, name="table")
+        found = ops.LookupTableFindV2(table, KEY, np.int64(0))[0]
+        if has_saver:
+            add_saver(*pair)
+    session = rt.Session(graph)
+    session.run([v.initializer for v in pair])
+    return session, [*pair, found]
+
+
+def checkpoint_of(prefix, number, **changes):
+    values = {"a": np.float32(number), "b": np.float32(number)}
+    values |= {"table-keys": KEY, "table-values": np.int64([number]), **changes}
+    write_bundle(prefix, [Item(k, np.asarray(v)) for k, v in values.items() if v is not None])
+    return prefix
+
+
+@pytest.mark.parametrize("has_saver", [True, False])
+@pytest.mark.parametrize(
+    ("changes", "error"),
+    [
+        ({"b": None}, errors.NotFoundError),
+        ({"b": np.ones(2, np.float32)}, errors.InvalidArgumentError),
+        ({"table-keys": None}, errors.NotFoundError),
+        ({"table-values": np.int64([1, 2])}, errors.InvalidArgumentError),
+    ],
+)
+def test_a_failed_restore_leaves_variables_and_tables(tmp_path, has_saver, changes, error):
+    session, state = pair_and_table(has_saver)
+    with pytest.raises(error):
+        session.restore(checkpoint_of(tmp_path / "model", 5, **changes))
+    assert session.run(state) == [0, 0, 0]
+
+
+@pytest.mark.parametrize("has_saver", [True, False])
+def test_a_partial_restore_sets_what_there_is(tmp_path, has_saver):
+    session, state = pair_and_table(has_saver)
+    prefix = checkpoint_of(tmp_path / "model", 5, a=None)
+    assert session.restore(prefix, allow_partial=True) == ["a"]
+    assert session.run(state) == [0, 5, 5]
+
+
+@both_ways
+def test_runs_and_saves_see_a_restore_whole(tmp_path, optimize):
+    session, state = pair_and_table(has_saver=False)
+    session = rt.Session(session.graph, optimize)
+    prefixes = [checkpoint_of(tmp_path / f"model-{number}", number) for number in (1, 2)]
+    session.restore(prefixes[0])
+    is_over = threading.Event()
+
+    def saved():
+        reader = rt.CheckpointReader(session.save(tmp_path / "copy"))
+        return [reader.get_tensor(key).item() for key in ("a", "b", "table-values")]
+
+    def seen_by(look):
+        seen = {tuple(look())}
+        while not is_over.is_set():
+            seen.add(tuple(look()))
+        return seen
+
+    with ThreadPoolExecutor(3) as pool:
+        looks = [pool.submit(seen_by, f) for f in (saved, *[lambda: session.run(state)] * 2)]
+        try:
+            for turn in range(60):
+                session.restore(prefixes[turn % 2])
+        finally:
+            is_over.set()
+    assert set().union(*(look.result() for look in looks)) <= {(1, 1, 1), (2, 2, 2)}
+
+
+def test_a_restore_waits_for_a_run_and_lets_others_through(tmp_path):
+    with rt.Graph() as graph:
+        trips, stop = rt.Variable(0, name="trips"), rt.Variable(False, name="stop")
+        (end,) = rt.while_loop(lambda _: ~stop, lambda _: [trips.assign_add(1)], [0])
+        halt = stop.assign(True)
+    session = rt.Session(graph)
+    session.run([trips.initializer, stop.initializer])
+    prefix = session.save(tmp_path / "model")
+    with ThreadPoolExecutor(2) as pool:
+        loop = pool.submit(session.run, end, timeout=60)
+        assert eventually(lambda: session.run(trips) > 0)
+        with pytest.raises(errors.DeadlineExceededError, match="nothing was restored"):
+            session.restore(prefix, timeout=0.05)
+        restore = pool.submit(session.restore, prefix)
+        session.run(halt)
+        assert loop.result() > 0
+        assert restore.result() == []
+    assert session.run([trips, stop]) == [0, False]
+
+
+def test_a_frozen_graph_counts_on_from_an_empty_table():
+    with rt.Graph() as graph:
+        count = counted()
+    frozen = rt.Session(rt.freeze(rt.Session(graph), count))
+    assert [frozen.run(count.name)[0] for _ in range(3)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", COUNTERS)
+def test_a_graph_that_changes_a_filled_table_is_not_frozen(kind):
+    with rt.Graph() as graph:
+        count = COUNTERS[kind](graph)
+    session = rt.Session(graph)
+    session.run(count)
+    with pytest.raises(errors.FailedPreconditionError, match="changes this table"):
+        rt.freeze(session, count)
+
+
+def test_a_frozen_graph_can_be_frozen_again():
+    session, (*_, found) = pair_and_table(has_saver=False)
+    with session.graph:
+        session.run(ops.LookupTableInsertV2(session.graph.tensor("table"), KEY, KEY))
+    for _ in range(2):
+        session = rt.Session(rt.freeze(session, found.name))
+        assert session.run(found.name) == 7
