@@ -194,16 +194,16 @@ class Cluster:
     def _choose_workers(self, wanted: dict[DeviceSpec, Any], deadline: Deadline) -> dict[str, Task]:
         present = {task.spec: task for task in self._tasks.values()}
         for spec, name in wanted.items():
-            if name is None and spec in present:
-                wanted[spec] = present[spec].worker_name
-            elif name is not None and (found := self._workers.find(name)):
+            if name is None and spec in present:  # it keeps its worker, unless that has left
+                name = present[spec].worker_name
+            if name is not None and (found := self._workers.find(name)):
                 wanted[spec] = found["name"]
         for spec in [spec for spec, name in wanted.items() if name is None]:
             wanted[spec] = self._spare_worker(spec, list(wanted.values()), deadline)
         tasks = [
             present[spec]
             if spec in present and present[spec].worker_name == name
-            else Task(spec, name, self._workers)
+            else Task(spec, name, self._workers, self._store.endpoint)
             for spec, name in wanted.items()
         ]
         return {task.name: task for task in tasks}

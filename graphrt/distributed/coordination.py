@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from distributed import get_client, get_worker
 
 from graphrt.distributed.peers import TICK, Deadline, Endpoint, ask
 from graphrt.distributed.services import Service
+from graphrt.distributed.usage import Usage, Use
 from graphrt.errors import (
     AlreadyExistsError,
     CancelledError,
@@ -73,7 +74,9 @@ class Coordinator:
         caller = self._client or _worker_or_client()
         if caller.status == "closed":
             raise _closed()
-        request = ask(caller.rpc, self._endpoint, method, *arguments)
+        # Workers may know the scheduler by another address than the client does.
+        endpoint = self._endpoint._replace(address=caller.scheduler.address)
+        request = ask(caller.rpc, endpoint, method, *arguments)
         return asyncio.run_coroutine_threadsafe(request, caller.loop.asyncio_loop).result()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -127,14 +130,29 @@ class _Store(Service):
         self._barriers: dict[str, _Barrier] = {}
         self._changed = asyncio.Event()
         self._is_closed = False
+        self._usage = Usage(scheduler, endpoint.handler)
 
     def close(self) -> None:
         super().close()
+        self._usage.stop()
         self._is_closed = True
         self._announce()
 
     def define(self, tasks: Mapping[str, Endpoint]) -> None:
         self._tasks = tasks
+        self._usage.define(tasks.values())
+
+    def report(self, task: Endpoint, use: Use) -> None:
+        self._usage.report(task, use)
+
+    @contextlib.asynccontextmanager
+    async def _in_use(self, method: str) -> AsyncIterator[None]:
+        self._usage.calls += 1
+        try:
+            yield
+        finally:
+            self._usage.calls -= 1
+            self._usage.note_activity()
 
     def insert(self, key: str, value: Value, allow_overwrite: bool) -> None:
         if key in self._values and not allow_overwrite:

@@ -1,6 +1,6 @@
 """Calls to a service on a Dask worker or scheduler, over Dask's connections and event loop.
 
-Dask takes minutes to give up on a silent worker, so each call that lasts pings its peer meanwhile.
+Dask takes minutes to give up on a silent worker, so a peer is pinged for as long as a call lasts.
 """
 
 from __future__ import annotations
@@ -15,8 +15,11 @@ import time
 from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple
 
+import cloudpickle
+import psutil
 from distributed.protocol.serialize import ToPickle
 
+from graphrt.distributed.connections import borrowed
 from graphrt.errors import DeadlineExceededError, Error, InternalError, UnavailableError
 from graphrt.runtime.refusals import checked_timeout
 
@@ -24,7 +27,7 @@ Future = concurrent.futures.Future[Any]
 
 TICK = 0.25
 _SILENT_TICKS = 14  # counted rather than timed, so that a stall of our own blames nobody
-_CONNECT_SECONDS = 2.0
+_TICKS_BEFORE_NANNY = 4
 _FREEING_DELAY = 0.02  # in which further dropped handles join the same message
 
 new_key = itertools.count(1).__next__
@@ -36,6 +39,11 @@ class Endpoint(NamedTuple):
     name: str
     address: str
     handler: str
+    nanny: str | None = None  # the address of the process that watches the worker's
+    pid: int | None = None
+
+
+_checks: dict[tuple[Any, Endpoint], asyncio.Task[None]] = {}
 
 
 def unavailable(name: str, reason: str) -> UnavailableError:
@@ -48,20 +56,68 @@ def unavailable(name: str, reason: str) -> UnavailableError:
 
 async def ask(pool: Any, endpoint: Endpoint, method: str, *arguments: Any) -> Any:
     """What the service's `method` returns or raises."""
-    request, ping, silent = _begin(_exchange(pool, endpoint, method, arguments)), None, 0
+    if method == "ping":
+        return await _check_alive(pool, endpoint)
+    request = _begin(_exchange(pool, endpoint, method, arguments))
     try:
         while not (await asyncio.wait([request], timeout=TICK))[0]:
-            if ping is None or ping.done():
-                if ping is not None:
-                    ping.result()
-                ping, silent = _begin(_exchange(pool, endpoint, "ping", ())), 0
-            elif (silent := silent + 1) == _SILENT_TICKS:
-                raise unavailable(endpoint.name, f"it has not answered for {silent * TICK:g} s")
+            check = _shared_check(pool, endpoint)
+            await asyncio.wait([request, check], return_when=asyncio.FIRST_COMPLETED)
+            if request.done():
+                break
+            check.result()
         return request.result()
     finally:
         request.cancel()
-        if ping is not None:
-            ping.cancel()
+
+
+def _shared_check(pool: Any, endpoint: Endpoint) -> asyncio.Task[None]:
+    """However many calls wait for a peer, it is pinged once a tick."""
+    key = pool, endpoint
+
+    async def check() -> None:
+        try:
+            await _check_alive(pool, endpoint)
+        except BaseException:
+            del _checks[key]
+            raise
+        asyncio.get_running_loop().call_later(TICK, _checks.pop, key)
+
+    if key not in _checks:
+        _checks[key] = _begin(check())
+    return _checks[key]
+
+
+async def _check_alive(pool: Any, endpoint: Endpoint) -> None:
+    """A worker cannot answer while a call holds its GIL, so its nanny may answer for it."""
+    signs = [ping := _begin(_exchange(pool, endpoint, "ping", ()))]
+    try:
+        for tick in range(_SILENT_TICKS):
+            if tick == _TICKS_BEFORE_NANNY and endpoint.nanny is not None:
+                signs.append(_begin(_until_seen_running(pool, endpoint.nanny, endpoint.pid)))
+            if (await asyncio.wait(signs, timeout=TICK, return_when=asyncio.FIRST_COMPLETED))[0]:
+                if ping.done():
+                    ping.result()
+                return
+        raise unavailable(endpoint.name, f"it has not answered for {_SILENT_TICKS * TICK:g} s")
+    finally:
+        for sign in signs:
+            sign.cancel()
+
+
+async def _until_seen_running(pool: Any, nanny: str, pid: int | None) -> None:
+    def is_running(dask_worker: Any) -> bool:  # local, so that the nanny need not import graphrt
+        halted = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
+        return dask_worker.pid == pid and psutil.Process(pid).status() not in halted
+
+    while True:
+        with contextlib.suppress(OSError, Error):
+            async with borrowed(pool, nanny) as comm:
+                await comm.write({"op": "run", "function": cloudpickle.dumps(is_running)})
+                reply = await comm.read()
+            if reply.get("result") is True:
+                return
+        await asyncio.sleep(2 * TICK)
 
 
 def _begin(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -73,19 +129,14 @@ def _begin(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
 
 async def _exchange(pool: Any, endpoint: Endpoint, method: str, arguments: tuple[Any, ...]) -> Any:
     try:
-        comm = await pool.connect(endpoint.address, timeout=_CONNECT_SECONDS)
-    except (OSError, RuntimeError):  # the latter from a closed pool
-        raise unavailable(endpoint.name, f"nothing listens at {endpoint.address}") from None
-    try:
-        await comm.write({"op": endpoint.handler, "request": ToPickle((method, arguments))})
-        reply = await comm.read()
-    except BaseException as fault:
-        comm.abort()  # or its next user would get this reply
-        if isinstance(fault, OSError):
-            raise unavailable(endpoint.name, "its connection has closed") from None
-        raise
-    finally:
-        pool.reuse(endpoint.address, comm)
+        async with borrowed(pool, endpoint.address, is_urgent=method == "ping") as comm:
+            await comm.write({"op": endpoint.handler, "request": ToPickle((method, arguments))})
+            reply = await comm.read()
+    except ConnectionRefusedError as fault:
+        reason = f"no connection can be made to {endpoint.address} ({fault})"
+        raise unavailable(endpoint.name, reason) from None
+    except OSError:
+        raise unavailable(endpoint.name, "its connection has closed") from None
     if reply is None:
         raise unavailable(endpoint.name, "it has been restarted or closed")
     if isinstance(reply, dict):

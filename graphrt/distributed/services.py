@@ -31,6 +31,10 @@ class Service:
     def close(self) -> None:
         self.server.handlers.pop(self.endpoint.handler, None)
 
+    def _in_use(self, method: str) -> contextlib.AbstractAsyncContextManager[None]:
+        """Encloses each call, so that Dask can be told of it."""
+        raise NotImplementedError
+
     async def _handle(self, comm: Any, request: tuple[str, tuple[Any, ...]]) -> Any:
         method, arguments = request
         if method == "tether":
@@ -39,8 +43,9 @@ class Service:
             self.close()
             return Status.dont_reply
         try:
-            result = getattr(self, method)(*arguments)
-            return ToPickle((await result if inspect.isawaitable(result) else result, None))
+            async with self._in_use(method):
+                result = getattr(self, method)(*arguments)
+                return ToPickle((await result if inspect.isawaitable(result) else result, None))
         except Exception as fault:
             return ToPickle((None, self._as_error(fault)))
 
@@ -60,16 +65,24 @@ class Service:
 
 
 def start_service(
-    client: Any, name: str, address: str, install: Callable[[Endpoint], Any], seconds: float
+    client: Any,
+    name: str,
+    address: str,
+    install: Callable[[Endpoint], Any],
+    seconds: float,
+    nanny: str | None = None,
 ) -> Peer:
-    """`install` is run on the event loop, and gives what to await until the service is there."""
-    endpoint = Endpoint(name, address, f"graphrt-{uuid.uuid4().hex}")
+    """`install` is run on the event loop, and gives what to await until the service is there.
 
-    async def installed() -> None:
-        await asyncio.wait_for(install(endpoint), seconds)
+    That in turn gives the id of a worker's process, under its address.
+    """
+    endpoint = Endpoint(name, address, f"graphrt-{uuid.uuid4().hex}", nanny)
+
+    async def installed() -> Any:
+        return await asyncio.wait_for(install(endpoint), seconds)
 
     try:
-        asyncio.run_coroutine_threadsafe(installed(), client.loop.asyncio_loop).result()
+        pids = asyncio.run_coroutine_threadsafe(installed(), client.loop.asyncio_loop).result()
     except (OSError, TimeoutError):
         raise unavailable(name, f"it does not answer at {address}") from None
-    return Peer(client, endpoint)
+    return Peer(client, endpoint._replace(pid=pids[address]) if nanny else endpoint)

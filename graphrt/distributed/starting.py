@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import ssl
 from collections.abc import Mapping
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.comm.core import FatalCommClosedError
 
 from graphrt.distributed.addresses import check_address
 from graphrt.distributed.cluster import Cluster
 from graphrt.distributed.tasks import Jobs, Workers, read_jobs
-from graphrt.errors import InvalidArgumentError, UnavailableError
+from graphrt.errors import InvalidArgumentError, PermissionDeniedError, UnavailableError
 from graphrt.runtime.refusals import checked_timeout
 from graphrt.runtime.threads import thread_count
 
@@ -92,7 +94,19 @@ def connect(
 def _open_client(address: str, security: Any, timeout: float) -> Client:
     try:
         return Client(address, security=security, timeout=timeout)
+    except (TypeError, RuntimeError, FileNotFoundError) as fault:  # how Dask refuses its settings
+        raise InvalidArgumentError(
+            f"Dask cannot connect to {address!r} with these security settings: {fault}.",
+            "give a tls:// address with security=distributed.Security(...), whose files exist; "
+            "or a tcp:// one with neither.",
+        ) from None
     except OSError as fault:
+        if isinstance(fault, FatalCommClosedError) or isinstance(fault.__cause__, ssl.SSLError):
+            raise PermissionDeniedError(
+                f"TLS with the scheduler at {address!r} failed: {fault}.",
+                "give security= the cluster's CA file, and a certificate that the CA has signed.",
+            ) from None
         raise UnavailableError(
-            f"no scheduler answers at {address!r}: {fault}.", "start one, or check the address."
+            f"no scheduler answers at {address!r}: {fault}.",
+            "start one, or check the address and whether it takes tcp:// or tls://.",
         ) from None

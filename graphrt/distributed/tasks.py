@@ -12,7 +12,15 @@ from typing import Any
 
 from graphrt.distributed import worker
 from graphrt.distributed.addresses import check_address
-from graphrt.distributed.peers import Deadline, Future, Peer, new_key, results_of, unavailable
+from graphrt.distributed.peers import (
+    Deadline,
+    Endpoint,
+    Future,
+    Peer,
+    new_key,
+    results_of,
+    unavailable,
+)
 from graphrt.distributed.services import start_service
 from graphrt.errors import InvalidArgumentError, UnavailableError
 from graphrt.ir.devices import DeviceSpec
@@ -53,27 +61,30 @@ class Workers:
                 return details
         return None
 
-    def serve(self, task: str, details: Mapping[str, Any], seconds: float) -> Peer:
+    def serve(self, task: str, details: Mapping[str, Any], store: Endpoint, seconds: float) -> Peer:
         address, threads = details["address"], self._threads or details["nthreads"]
         check_address(address, trusted_network=self._trusted_network)
         return start_service(
             self.client,
             task,
             address,
-            lambda endpoint: self.client.run(worker.install, endpoint, threads, workers=[address]),
+            lambda endpoint: self.client.run(
+                worker.install, endpoint, store, threads, workers=[address]
+            ),
             seconds,
+            details.get("nanny"),
         )
 
 
 class Task:
     """If its worker is restarted under the same name, the task goes on there, with no state."""
 
-    def __init__(self, spec: DeviceSpec, wanted: Any, workers: Workers) -> None:
+    def __init__(self, spec: DeviceSpec, wanted: Any, workers: Workers, store: Endpoint) -> None:
         self.spec = spec
         self.name = f"/job:{spec.job}/task:{spec.task}"
         self.worker_name = wanted
         self.current: Peer | None = None
-        self._workers = workers
+        self._workers, self._store = workers, store
         self._lock = threading.Lock()
 
     def peer(self) -> Peer:
@@ -105,7 +116,7 @@ class Task:
                 raise unavailable(self.name, f"its worker {self.worker_name!r} is not up")
             seconds = _LEAST_SECONDS_TO_START if is_stale else seconds
             limit = 1e9 if seconds is None else max(seconds, _LEAST_SECONDS_TO_START)
-            self.current = self._workers.serve(self.name, found, limit)
+            self.current = self._workers.serve(self.name, found, self._store, limit)
             self.worker_name = found["name"]
             return self.current
 

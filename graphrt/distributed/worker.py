@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import contextlib
 import functools
 import gc
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ from graphrt.distributed.models import Loaded, Model
 from graphrt.distributed.peers import Deadline, Endpoint, ask
 from graphrt.distributed.services import Service
 from graphrt.distributed.steps import Step
+from graphrt.distributed.usage import Reporter
 from graphrt.eager import handles
 from graphrt.eager.context import PrivateContext, context
 from graphrt.eager.prepared import PreparedOp
@@ -49,10 +52,11 @@ class PartSpec(NamedTuple):
     feeds: list[str]
 
 
-def install(endpoint: Endpoint, threads: int, dask_worker: Any) -> None:
+def install(endpoint: Endpoint, store: Endpoint, threads: int, dask_worker: Any) -> int:
     _kernels.set_cancellation_check(rendezvous.check_current)
     context.threads, context.has_default_threads = threads, False
-    TaskService(dask_worker, endpoint, threads)
+    TaskService(dask_worker, endpoint, store, threads)
+    return os.getpid()
 
 
 def _threaded(method: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
@@ -66,7 +70,7 @@ def _threaded(method: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
 
 
 class TaskService(Service):
-    def __init__(self, worker: Any, endpoint: Endpoint, threads: int) -> None:
+    def __init__(self, worker: Any, endpoint: Endpoint, store: Endpoint, threads: int) -> None:
         super().__init__(worker, endpoint)
         self.executor = ThreadPoolExecutor(_MOST_RUNS, "graphrt")
         self._threads = threads
@@ -75,9 +79,11 @@ class TaskService(Service):
         self._steps: dict[int, Step] = {}
         self._aborted: collections.deque[int] = collections.deque()
         self._counts: collections.Counter[str] = collections.Counter()
+        self._reporter = Reporter(worker, endpoint, store, self._holds_state)
 
     def close(self) -> None:
         super().close()
+        self._reporter.close()
         for step in self._steps.values():
             step.abort()
         self.free(list(self._held))
@@ -90,6 +96,20 @@ class TaskService(Service):
                 item.resources.clear()
             if item is not None and not isinstance(item, EagerTensor):
                 self._collect_soon()
+        self._reporter.update()
+
+    def _in_use(self, method: str) -> contextlib.AbstractAsyncContextManager[None]:
+        is_upkeep = method in ("ping", "free", "statistics", "abort")
+        return contextlib.nullcontext() if is_upkeep else self._reporter.call()
+
+    def _holds_state(self) -> bool:
+        """Plans are none, since they can be made again."""
+        return any(
+            item.resources
+            if isinstance(item, Context)
+            else isinstance(item, EagerTensor | Model | Loaded)
+            for item in (context, *self._held.copy().values())
+        )
 
     def _collect_soon(self) -> None:
         """Graphs and plans lie in cycles, whose weights a quiet worker would keep for long."""

@@ -107,8 +107,9 @@ def to_dlpack(
     tensor.wait()
     if _exports_itself(tensor):
         payload = tensor.payload
-        if copy is None and hasattr(tensor._placed, "accelerator") and _is_misaligned_view(payload):
-            payload = tensor._placed.accelerator.duplicate(payload)
+        accelerator = getattr(tensor._placed, "accelerator", None)
+        if copy is None and accelerator and _is_misaligned_view(payload):
+            payload = accelerator.duplicate(payload)
         return payload.__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
