@@ -87,6 +87,6 @@ def _as_checksummed(lengths: list[int]) -> bytes:
 def _verify(found: int, expected: int) -> None:
     if found != expected:
         raise DataLossError(
-            "its bytes do not match their checksum.",
+            "its bytes do not match their checksum: the file is damaged, or was overwritten.",
             "copy or download the checkpoint again, or use an earlier one.",
         )

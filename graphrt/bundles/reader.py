@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from graphrt import limits
 from graphrt.bundles import layout
 from graphrt.bundles.layout import BUNDLE
 from graphrt.bundles.slices import Part, any_overlap, is_part_key
-from graphrt.bundles.table import read_table
+from graphrt.bundles.table import read_table, scan_table
 from graphrt.errors import (
+    AbortedError,
     DataLossError,
     Error,
     InvalidArgumentError,
@@ -21,13 +24,53 @@ from graphrt.errors import (
     UnimplementedError,
     suggest,
 )
-from graphrt.files import Location, OpenFile, as_path, listing, refuse_other_kind
+from graphrt.files import FileParts, Location, OpenFile, Url, as_path, listing, refuse_other_kind
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 from graphrt.protos import tensors
 from graphrt.protos.schema import Message, corrupt, parse
 
-_MOST_SHARDS_OPEN = 32
+_MOST_DESCRIPTORS = 32
+_MOST_ATTEMPTS = 100
+_SIGNS_OF_A_SAVE = (AbortedError, DataLossError, NotFoundError)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class ReplacedError(DataLossError):
+    """A save took away what was still to be read."""
+
+
+def starting_over(read: Callable[P, T]) -> Callable[P, T]:
+    """Call `read`, which opens a bundle, again if a save replaces that bundle under it.
+
+    An open local bundle outlasts a save, but a large remote one cannot.
+    """
+
+    @functools.wraps(read)
+    def repeated(*arguments: P.args, **options: P.kwargs) -> T:
+        for _ in range(_MOST_ATTEMPTS - 1):
+            with contextlib.suppress(ReplacedError):
+                return read(*arguments, **options)
+        return read(*arguments, **options)
+
+    return repeated
+
+
+def shard_count(index: OpenFile) -> int:
+    """From the header alone, which is the first entry of any sorted index."""
+    key, first = next(scan_table(index), (None, None))
+    serialized = first if key == layout.HEADER_KEY else read_table(index).get(layout.HEADER_KEY)
+    if serialized is None:
+        raise corrupt("it has no header")
+    header = parse(BUNDLE.Header, serialized)
+    if header.is_big_endian or header.version.min_consumer > layout.FORMAT_VERSION:
+        raise UnimplementedError(
+            "it is big-endian, or of a later version of the format.",
+            "save it again with TensorFlow 2 on a little-endian machine.",
+        )
+    return header.num_shards
 
 
 class BundleReader:
@@ -36,11 +79,53 @@ class BundleReader:
     def __init__(self, prefix: Location, permit: Callable[[Location], Location] = as_path) -> None:
         self.prefix = prefix
         self._permit = permit
-        self._shards: dict[int, OpenFile] = {}
-        index = OpenFile(permit(layout.index_path(prefix)))
-        with _naming_other_kind(index), _about(f"checkpoint index {str(index.path)!r}"):
+        self._open()
+
+    @starting_over
+    def _open(self) -> None:
+        """A save leaves alone the shards of the index that is in place.
+
+        So those opened before the index is replaced belong to it. That has to be quick, and the
+        entries are read afterwards.
+        """
+        self._index = index = OpenFile(self._permit(layout.index_path(self.prefix)))
+        self._shards: dict[int, FileParts] = {}
+        subject = f"checkpoint index {str(index.path)!r}"
+        with _about(subject), self._noticing_saves(), _naming_other_kind(index):
+            index.keep(1)
+            self.shard_count = shard_count(index)
+            with contextlib.suppress(Error):  # a shard's faults are those of its tensors
+                for number in range(self.shard_count):
+                    if not self._open_shard(number)[1]:
+                        break
+            self._check_not_replaced()
             self.entries = read_table(index)  # serialized, by key
-            self.shard_count = _shard_count(self.entries.pop(layout.HEADER_KEY, None))
+        del self.entries[layout.HEADER_KEY]
+
+    def _open_shard(self, number: int) -> tuple[FileParts, bool]:
+        """The shard, and whether it will outlast a save."""
+        file = OpenFile(self._permit(layout.shard_path(self.prefix, number, self.shard_count)))
+        is_kept = file.keep(self.shard_count)
+        shard = file if number < _MOST_DESCRIPTORS else file.without_descriptor()
+        self._shards[number] = shard
+        return shard, is_kept
+
+    def _check_not_replaced(self) -> None:
+        if self._index.was_replaced():
+            raise ReplacedError(
+                "the checkpoint was changed after it was opened.",
+                "open it again, or save each checkpoint under a prefix of its own.",
+            ) from None
+
+    @contextlib.contextmanager
+    def _noticing_saves(self) -> Iterator[None]:
+        try:
+            yield
+        except ReplacedError:
+            raise
+        except _SIGNS_OF_A_SAVE:
+            self._check_not_replaced()
+            raise
 
     def __iter__(self) -> Iterator[str]:
         return (layout.decode_key(key) for key in self.entries if not is_part_key(key))
@@ -60,7 +145,7 @@ class BundleReader:
     def read(self, key: str, part: Part | None = None, dtype: DType | None = None) -> Array:
         """The tensor under `key`, or a `part` of it. It must be of `dtype`, if one is given."""
         stored_dtype, shape = self.describe(key)
-        with self._about(key):
+        with self._about(key), self._noticing_saves():
             if dtype not in (None, stored_dtype) or (part and part.full_shape != shape):
                 wanted = f"{dtype or stored_dtype}{list(part.full_shape) if part else ''}"
                 raise InvalidArgumentError(
@@ -83,22 +168,25 @@ class BundleReader:
             raise corrupt("its index lacks one of the slices")
         return parse(BUNDLE.Entry, self.entries[key])
 
-    def _shard(self, entry: Message) -> OpenFile:
+    def _shard(self, entry: Message) -> FileParts:
         """The file that holds all of the entry's bytes."""
         number = entry.shard_id
         if not 0 <= number < self.shard_count:
             raise corrupt(f"its index names shard {number} of {self.shard_count}")
-        shard = self._shards.get(number)
-        if shard is None:
-            if len(self._shards) >= _MOST_SHARDS_OPEN:
-                self._shards = {}
-            path = self._permit(layout.shard_path(self.prefix, number, self.shard_count))
-            shard = self._shards[number] = OpenFile(path)
+        shard = self._shards.get(number) or self._open_shard(number)[0]
         with _naming_other_kind(shard):
             shard.check_range(entry.offset, entry.offset + entry.size)
         return shard
 
     def _load(self, entry: Message) -> Array:
+        if isinstance(self.prefix, Url):
+            with contextlib.suppress(DataLossError):
+                return self._load_from_shard(entry)
+            # It may have been stored again with the same bytes, which the checksum will tell.
+            self._shards.pop(entry.shard_id, None)
+        return self._load_from_shard(entry)
+
+    def _load_from_shard(self, entry: Message) -> Array:
         shard, (dtype, shape) = self._shard(entry), _dtype_and_shape(entry)
         if dtype.itemsize:
             tensors.check_byte_count(entry.size, dtype, shape)
@@ -151,7 +239,7 @@ def _about(subject: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _naming_other_kind(file: OpenFile) -> Iterator[None]:
+def _naming_other_kind(file: FileParts) -> Iterator[None]:
     """What seems corrupt may be a pointer to the real file, or a page about it."""
     try:
         yield
@@ -162,15 +250,3 @@ def _naming_other_kind(file: OpenFile) -> Iterator[None]:
 
 def _dtype_and_shape(entry: Message) -> tuple[DType, tuple[int, ...]]:
     return tensors.decode_dtype(entry.dtype), tensors.array_shape(entry.shape)
-
-
-def _shard_count(serialized_header: bytes | None) -> int:
-    if serialized_header is None:
-        raise corrupt("it has no header")
-    header = parse(BUNDLE.Header, serialized_header)
-    if header.is_big_endian or header.version.min_consumer > layout.FORMAT_VERSION:
-        raise UnimplementedError(
-            "it is big-endian, or of a later version of the format.",
-            "save it again with TensorFlow 2 on a little-endian machine.",
-        )
-    return header.num_shards

@@ -40,21 +40,26 @@ def is_table(file: OpenFile) -> bool:
 
 
 def read_table(file: OpenFile) -> dict[bytes, bytes]:
+    table: dict[bytes, bytes] = {}
+    for key, value in scan_table(file):
+        if key in table:
+            raise corrupt(f"it has the key {key[:100]!r} twice")
+        table[key] = value
+    return table
+
+
+def scan_table(file: OpenFile) -> Iterator[tuple[bytes, bytes]]:
+    """The keys and values in order, each block read when it is reached."""
     if not is_table(file):
         raise corrupt("it does not end as a checkpoint's index does")
     footer = file.read(file.size - _FOOTER_BYTES, file.size)
-    table: dict[bytes, bytes] = {}
     blocks_end = 0
     for _, place in _entries(file, *_decode_place(footer, skip=2)):
         offset, size = _decode_place(place)
         if offset < blocks_end:
             raise corrupt("its blocks overlap")
-        for key, value in _entries(file, offset, size):
-            if key in table:
-                raise corrupt(f"it has the key {key[:100]!r} twice")
-            table[key] = value
+        yield from _entries(file, offset, size)
         blocks_end = offset + size
-    return table
 
 
 def _decode_place(data: bytes, skip: int = 0) -> tuple[int, int]:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import BinaryIO, NamedTuple
 
-from graphrt import files, forking
+from graphrt import files
 from graphrt.bundles import layout
 from graphrt.bundles.layout import BUNDLE
-from graphrt.bundles.reader import BundleReader
+from graphrt.bundles.reader import BundleReader, shard_count
 from graphrt.bundles.slices import Part
 from graphrt.bundles.table import encode_table
-from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
+from graphrt.errors import DataLossError, Error, InvalidArgumentError, UnimplementedError
 from graphrt.files import Location
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
@@ -22,7 +23,7 @@ from graphrt.protos import tensors
 from graphrt.protos.schema import Message, parse
 
 Entries = dict[bytes, Message]
-_committing = forking.lock()
+Put = Callable[[Location], None]  # gives a finished file that name
 
 
 class Item(NamedTuple):
@@ -34,16 +35,13 @@ class Item(NamedTuple):
 
 
 def write_bundle(prefix: Location, items: Iterable[Item]) -> None:
-    files.prepare_folder(prefix.parent)
+    files.clear_leftovers(prefix.parent)  # first, since they may fill the disk
     entries: Entries = {}
-    shard = files.scratch_name(prefix)
-    try:
-        with files.creating(shard, prefix) as file:
-            for item in items:
-                _append(file, item, entries)
-        _commit(prefix, [shard], entries)
-    finally:
-        files.discard(shard)
+    with files.creating(layout.shard_path(prefix, 0, 1)) as shard:
+        for item in items:
+            _append(shard.file, item, entries)
+        shard.seal()
+        _commit(prefix, [shard.put_at], entries)
 
 
 def merge_bundles(
@@ -60,8 +58,7 @@ def merge_bundles(
                 path = permit(layout.shard_path(source, entry.shard_id, reader.shard_count))
                 entry.shard_id = shards.setdefault(path, len(shards))
             _add_entry(entries, key, entry)
-    files.prepare_folder(prefix.parent)
-    _commit(prefix, list(shards), entries)
+    _commit(prefix, _second_names(shards), entries)
     for source in set(sources) - {prefix}:
         for path in (layout.index_path(source), *_shards_under(source)):
             files.discard(path)
@@ -113,52 +110,56 @@ def _add_entry(entries: Entries, key: bytes, entry: Message) -> None:
     first.slices.extend(entry.slices)
 
 
-def _commit(prefix: Location, shards: list[Location], entries: Entries) -> None:
+def _second_names(paths: Iterable[Location]) -> list[Put]:
+    return [functools.partial(files.duplicate, path) for path in paths]
+
+
+def _commit(prefix: Location, shards: list[Put], entries: Entries) -> None:
     """Make `shards` the bundle at `prefix`.
 
     Renaming the index is the one step that changes which bundle is there, so the shards that the
     old index names must outlast it. Their names hold the shard count. If the new shards need the
     same names, we pass through a bundle that claims one shard more, and never refers to it.
     """
-    with _committing, contextlib.ExitStack() as cleanup:
+    folder = prefix.parent
+    with files.preparing(folder), files.locking(folder), contextlib.ExitStack() as drafts:
         counts = [len(shards) + 1] * (_shard_count(prefix) == len(shards)) + [len(shards)]
-        indexes = {count: files.scratch_name(prefix) for count in counts}
-        for count, index in indexes.items():  # first, so that a full disk changes nothing
-            cleanup.callback(files.discard, index)
-            with files.creating(index, layout.index_path(prefix)) as file:
-                file.write(_encode_index(count, entries))
+        indexes = {}
+        for count in counts:  # first, so that a full disk changes nothing
+            index = indexes[count] = drafts.enter_context(files.creating(layout.index_path(prefix)))
+            index.file.write(_encode_index(count, entries))
+            index.seal()
         for count, index in indexes.items():
-            shards = _publish(prefix, shards, count, index)
-        for path in set(_shards_under(prefix)) - set(shards):
+            named = _publish(prefix, shards, count, index.put_at)
+            shards = _second_names(named)
+        for path in set(_shards_under(prefix)) - set(named):
             files.discard(path)
 
 
 def _shard_count(prefix: Location) -> int | None:
-    try:
-        return BundleReader(prefix).shard_count
-    except Error:
-        return None  # there is no whole bundle to protect
+    """None if there is no bundle to protect."""
+    with contextlib.suppress(DataLossError, UnimplementedError):
+        if files.is_file(path := layout.index_path(prefix)):
+            return shard_count(files.OpenFile(path))
+    return None
 
 
-def _encode_index(shard_count: int, entries: Entries) -> bytes:
-    header = BUNDLE.Header(num_shards=shard_count, version={"producer": layout.FORMAT_VERSION})
+def _encode_index(count: int, entries: Entries) -> bytes:
+    header = BUNDLE.Header(num_shards=count, version={"producer": layout.FORMAT_VERSION})
     messages = {layout.HEADER_KEY: header, **entries}
     return encode_table({key: message.SerializeToString() for key, message in messages.items()})
 
 
-def _publish(
-    prefix: Location, shards: list[Location], count: int, index: Location
-) -> list[Location]:
+def _publish(prefix: Location, shards: list[Put], count: int, put_index: Put) -> list[Location]:
     """Give the shards their names among `count`, which are returned, and then the index its own."""
     named = [layout.shard_path(prefix, number, count) for number in range(len(shards))]
     try:
-        for shard, name in zip(shards, named, strict=True):
-            files.duplicate(shard, name)
-        files.duplicate(index, layout.index_path(prefix))
+        for put, name in zip(shards, named, strict=True):
+            put(name)
+        put_index(layout.index_path(prefix))
     except BaseException:
         with contextlib.suppress(Error):  # if the index cannot be read, it may name these shards
-            has_index = files.is_file(layout.index_path(prefix))
-            if not has_index or BundleReader(prefix).shard_count != count:
+            if _shard_count(prefix) != count:
                 for name in named:
                     files.discard(name)
         raise

@@ -10,7 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from graphrt.cli.snapshots import preview
-from graphrt.cli.terminal import Line, Span, Styled, dim, note, table
+from graphrt.cli.terminal import Line, Span, Styled, dim, table
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dtypes import as_dtype
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -45,13 +46,23 @@ def _contents(value: Array) -> list[Span]:
 def write_npy(file: IO[bytes], name: str, value: Array) -> None:
     """In a dtype that `numpy.load` reads without pickle or another package."""
     if value.dtype == object:
-        if any(item.endswith(b"\0") for item in value.flat):
-            note(f"strings of {name!r} end in zero bytes, which NumPy drops when it reads them.")
-        value = value.astype(bytes)
+        value = _fixed_width(name, value)
     elif value.dtype.name == "bfloat16":
         value = value.astype(np.float32)
     # Given a real file, NumPy goes around it, and does not say why a write failed.
     np.lib.format.write_array(SimpleNamespace(write=file.write), value, allow_pickle=False)
+
+
+def _fixed_width(name: str, strings: Array) -> Array:
+    """NumPy drops the zero bytes that end its strings, but not those that end its raw bytes."""
+    if not any(item.endswith(b"\0") for item in strings.flat):
+        return strings.astype(bytes)
+    if len(lengths := set(map(len, strings.flat))) > 1:
+        raise InvalidArgumentError(
+            f"strings of {name!r} end in zero bytes and differ in length, which .npy cannot hold.",
+            "fetch them in Python, or run one at a time.",
+        )
+    return np.frombuffer(b"".join(strings.flat), f"V{lengths.pop()}").reshape(strings.shape)
 
 
 def write_npz(file: IO[bytes], values: Mapping[str, Array]) -> None:

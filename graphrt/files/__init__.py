@@ -5,6 +5,7 @@
 
 # ruff: noqa: F401 (these are for the rest of graphrt)
 from graphrt.files.access import (
+    FileParts,
     OpenFile,
     is_file,
     is_folder,
@@ -15,6 +16,8 @@ from graphrt.files.access import (
     refuse_other_kind,
     what_is_in,
 )
+from graphrt.files.drafts import clear_leftovers
+from graphrt.files.locks import locking
 from graphrt.files.paths import (
     Location,
     PathLike,
@@ -30,7 +33,6 @@ from graphrt.files.writing import (
     discard,
     duplicate,
     make_folder,
-    prepare_folder,
+    preparing,
     replacing,
-    scratch_name,
 )

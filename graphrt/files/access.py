@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from graphrt import errors
 from graphrt.files import kinds
-from graphrt.files.disk import Disk
+from graphrt.files.disk import Disk, DiskFile
 from graphrt.files.failures import as_error
 from graphrt.files.paths import Location, Url
 from graphrt.files.places import Place, Stat
@@ -91,7 +91,7 @@ def read_bytes(path: Location, limit: int) -> bytes:
     chunks = []
     with reporting("read", path):
         if isinstance(path, Url):
-            return place_of(path).open_to_read().read(0, limit)
+            return place_of(path).open_to_read(afresh=True).read(0, limit)
         with open(path, "rb") as file:
             while limit and (chunk := file.read(min(limit, 1 << 20))):
                 chunks.append(chunk)
@@ -107,28 +107,18 @@ def refuse_other_kind(path: Location, wanted: str) -> None:
         ) from None
 
 
-class OpenFile:
-    """A file to read parts of. Replacing or removing a local one does not change what is read.
+class FileParts:
+    """A file whose parts are read long after it was opened.
 
-    `read_array`, which is for reads long after opening, also notices a change made in place.
+    Renaming, replacing or removing a local one does not change what is read. Writing into it does,
+    whatever its size and times then say, so callers compare checksums or digests.
     """
 
-    def __init__(self, path: Location) -> None:
-        self.path = path
-        with reporting("read", path):
-            self._source = place_of(path).open_to_read()
-        self.size = self._source.size
+    def __init__(self, path: Location, size: int, read_into: Callable[[memoryview, int], bool]):
+        self.path, self.size, self._read_into = path, size, read_into
 
     def __reduce__(self) -> tuple[type, tuple[Location]]:
         return OpenFile, (self.path.absolute(),)  # a copy must not share the descriptor
-
-    def read(self, start: int, stop: int) -> bytes:
-        self.check_range(start, stop)
-        with contextlib.suppress(OSError):  # a scan makes many small reads, so try the short way
-            data = self._source.read(start, stop)
-            if len(data) == stop - start:
-                return data
-        return self.read_array(start, stop).tobytes()
 
     def check_range(self, start: int, stop: int) -> None:
         if not 0 <= start <= stop <= self.size:
@@ -142,9 +132,64 @@ class OpenFile:
         self.check_range(start, stop)
         data = np.empty(stop - start, np.uint8)
         with reporting("read", self.path):
-            if not self._source.read_into(data.data, start):
-                raise errors.DataLossError(
-                    f"{str(self.path)!r} was changed after it was opened.",
-                    "load it again. To update a local file in use, write a new one and rename it.",
-                )
+            if not self._read_into(data.data, start):
+                raise self.changed()
         return data
+
+    def changed(self) -> errors.DataLossError:
+        return errors.DataLossError(
+            f"{str(self.path)!r} was changed after it was opened.",
+            "load it again. To update a local file in use, write a new one and rename it.",
+        )
+
+
+class OpenFile(FileParts):
+    """If it is local, it holds a descriptor until it is dropped."""
+
+    def __init__(self, path: Location) -> None:
+        with reporting("read", path):
+            self._source = place_of(path).open_to_read(afresh=True)
+        super().__init__(path, self._source.size, self._source.read_into)
+
+    def read(self, start: int, stop: int) -> bytes:
+        self.check_range(start, stop)
+        with contextlib.suppress(OSError):  # a scan makes many small reads, so try the short way
+            data = self._source.read(start, stop)
+            if len(data) == stop - start:
+                return data
+        return self.read_array(start, stop).tobytes()
+
+    def confirm(self, found: object, read_again: Callable[[], object]) -> None:
+        """Fail if the file was written while `found` was read from it. A touch is no change."""
+        with reporting("read", self.path):
+            if not self._source.may_have_changed():
+                return
+            self._source.refresh()
+        self.size = self._source.size
+        if read_again() != found:
+            raise self.changed()
+
+    def digests(self, ranges: list[tuple[int, int]]) -> list[int]:
+        """Of each (start, stop) of a local file."""
+        from graphrt.files.digests import of_ranges
+
+        assert isinstance(self._source, DiskFile)
+        with reporting("read", self.path):
+            return of_ranges(self._source.descriptor, ranges)
+
+    def was_replaced(self) -> bool:
+        with reporting("look at", self.path):
+            return self._source.was_replaced()
+
+    def keep(self, count: int) -> bool:
+        """Have it outlast being replaced, if that is cheap for `count` such files. Tell if so."""
+        with reporting("read", self.path):
+            return self._source.keep(count)
+
+    def without_descriptor(self) -> FileParts:
+        if not isinstance(self._source, DiskFile):
+            return self
+        from graphrt.files.mapping import MappedFile
+
+        with reporting("map", self.path):
+            return FileParts(self.path, self.size, MappedFile(self._source).read_into)

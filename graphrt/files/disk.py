@@ -3,45 +3,89 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
 import stat
 import weakref
 from collections.abc import Hashable
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from graphrt.files.places import Place, Stat, failure
 
 
+def names_file(path: Path, status: os.stat_result) -> bool:
+    """Whether `path` leads to the open file that has this `status`."""
+    try:
+        return os.path.samestat(os.stat(path), status)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
 class DiskFile:
     def __init__(self, path: Path) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang
-        weakref.finalize(self, os.close, self._descriptor).atexit = False
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
+        self.path = path.absolute()
         self.refresh()
 
     def refresh(self) -> None:
-        self._version = self._current_version()
-        self.size = self._version[0]
+        self.status = os.fstat(self.descriptor)
+        if stat.S_ISDIR(self.status.st_mode):
+            raise failure(errno.EISDIR)
+        self.size = self.status.st_size
 
     def read(self, start: int, stop: int) -> bytes:
-        data = os.pread(self._descriptor, stop - start, start)
+        data = os.pread(self.descriptor, stop - start, start)
         while (at := start + len(data)) < stop:
-            if not (more := os.pread(self._descriptor, stop - at, at)):
+            if not (more := os.pread(self.descriptor, stop - at, at)):
                 break
             data += more
         return data
 
     def read_into(self, buffer: memoryview, start: int) -> bool:
         stop = start + len(buffer)
-        while buffer and (count := os.preadv(self._descriptor, [buffer], stop - len(buffer))):
+        while buffer and (count := os.preadv(self.descriptor, [buffer], stop - len(buffer))):
             buffer = buffer[count:]
-        return not buffer and self._current_version() == self._version
+        return not buffer
 
-    def _current_version(self) -> tuple[int, int]:
-        status = os.fstat(self._descriptor)
-        if stat.S_ISDIR(status.st_mode):
-            raise failure(errno.EISDIR)
-        return status.st_size, status.st_mtime_ns
+    def may_have_changed(self) -> bool:
+        return _stamp(os.fstat(self.descriptor)) != _stamp(self.status)
+
+    def was_replaced(self) -> bool:
+        return not names_file(self.path, self.status)
+
+    def keep(self, count: int) -> bool:
+        return True
+
+
+class ReopeningFile(io.RawIOBase):
+    """Opens its path for each read, and so holds nothing while it lies in a cache."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self._position = str(path), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with open(self.name, "rb", buffering=0) as file:
+            file.seek(self._position)
+            self._position = file.seek(offset, whence)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with open(self.name, "rb", buffering=0) as file:
+            count = os.preadv(file.fileno(), [buffer], self._position)
+        self._position += count
+        return count
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Disk:
@@ -67,6 +111,11 @@ class Disk:
         status = os.stat(self.path)
         return status.st_dev, status.st_ino
 
+    def version(self) -> Hashable:
+        """Unlike its size and time, no writer can keep this as it was."""
+        status = os.stat(self.path)
+        return status.st_ino, _stamp(status)
+
     def entries(self) -> dict[str, bool]:
         with os.scandir(self.path) as found:
             return {entry.name: entry.is_dir(follow_symlinks=False) for entry in found}
@@ -85,7 +134,7 @@ class Disk:
     def remove_folder(self) -> None:
         os.rmdir(self.path)
 
-    def open_to_read(self) -> DiskFile:
+    def open_to_read(self, *, afresh: bool = False) -> DiskFile:
         return DiskFile(self.path)
 
     def open_to_write(self, mode: str) -> BinaryIO:

@@ -32,6 +32,9 @@ _FAILURES = {
     errno.EHOSTUNREACH: _UNREACHABLE,
     errno.ENETUNREACH: _UNREACHABLE,
     errno.ETIMEDOUT: _UNREACHABLE,
+    errno.EAGAIN: (errors.UnavailableError, "wait, and try again."),
+    errno.EKEYREJECTED: (errors.PermissionDeniedError, "check the credentials and their rights."),
+    errno.EPROTO: (errors.InvalidArgumentError, "check the URL and the filesystem's settings."),
 }
 
 # Filesystems raise their own libraries' exceptions, which are told by name to avoid importing
@@ -43,9 +46,20 @@ _BY_CLASS_NAME = [
     (("NotADirectory",), errno.ENOTDIR),
     (("Permission", "Credential", "Authentication"), errno.EACCES),
     (("NotImplemented",), errno.ENOSYS),
-    (("Connect", "Timeout"), errno.ECONNREFUSED),
+    (("Connect", "Timeout", "Payload", "IncompleteRead"), errno.ECONNREFUSED),
     (("BadZip", "BadGzip", "TarError", "EOFError", "zlib.", "LZMA"), errno.EBADMSG),
 ]
+_BY_STATUS = {
+    **dict.fromkeys(range(300, 500), errno.EPROTO),
+    **dict.fromkeys((*range(500, 600), 408, 423, 425, 429), errno.EAGAIN),
+    **dict.fromkeys((401, 402, 403, 407, 451, 511), errno.EKEYREJECTED),
+    **dict.fromkeys((404, 410), errno.ENOENT),
+    **dict.fromkeys((405, 501, 505), errno.ENOSYS),
+    **dict.fromkeys((409, 412, 416), errno.ESTALE),
+    413: errno.EFBIG,
+    414: errno.ENAMETOOLONG,
+    507: errno.ENOSPC,
+}
 
 
 def as_error(fault: OSError, what: str) -> errors.Error:
@@ -60,9 +74,35 @@ def as_os_error(fault: Exception) -> OSError:
         return fault
     names = " ".join(f"{kind.__module__}.{kind.__name__}" for kind in type(fault).__mro__)
     found = (number for words, number in _BY_CLASS_NAME if any(word in names for word in words))
-    number = next(found, errno.EIO)
+    number, cause = next(found, errno.EIO), fault.__cause__
+    status = _status(fault) or _status(cause)
+    if status and number in (errno.ENOENT, errno.EIO):
+        number = _BY_STATUS[status]
+    elif number == errno.ENOENT and isinstance(cause, Exception):
+        # The HTTP filesystem calls a file missing whatever went wrong. Others look in a dict.
+        return as_os_error(cause) if _is_from_a_request(cause) else _missing()
     if number == errno.ENOENT:
-        # The HTTP filesystem calls a file missing even if it could not reach the server.
-        cause = as_os_error(fault.__cause__) if isinstance(fault.__cause__, OSError) else None
-        return cause or OSError(number, "No such file or directory")
+        return _missing()
+    if status:
+        said = getattr(fault, "strerror", None) or getattr(cause or fault, "message", fault)
+        return OSError(number, f"the server answers with status {status} ({said})")
     return OSError(number, f"the filesystem says {type(fault).__name__}: {fault}")
+
+
+def _missing() -> OSError:
+    return OSError(errno.ENOENT, "No such file or directory")
+
+
+def _is_from_a_request(fault: Exception) -> bool:
+    return isinstance(fault, OSError) or type(fault).__module__.startswith("aiohttp")
+
+
+def _status(fault: BaseException | None) -> int | None:
+    """The HTTP status of a failure, where botocore, aiohttp, Azure or Google's client has it."""
+    response = getattr(fault, "response", None)
+    if isinstance(response, dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        named = (vars(fault).get(name) for name in ("status", "status_code", "code") if fault)
+        status = next(filter(None, named), None)
+    return status if isinstance(status, int) and status in _BY_STATUS else None

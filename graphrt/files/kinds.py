@@ -25,6 +25,7 @@ _FEED = "give the model's path; arrays and images are feeds."
 
 EMPTY = Kind("empty", "copy, download or export it again.")
 LFS_POINTER = Kind("a Git LFS pointer", "fetch the real file with `git lfs pull`.")
+PAGE = Kind("an HTML or XML page", "download the raw file, not a page about it.")
 CHECKPOINT = Kind("a checkpoint, which holds only weights", _USE_CHECKPOINT)
 KERAS = Kind("a Keras model in the .keras format", _EXPORT)
 ONNX = Kind("an ONNX model", f"{_ORIGINAL[:-1]}, or run it with ONNX Runtime.")
@@ -53,7 +54,7 @@ _BINARY_KINDS = [
 _TEXT_KINDS = [
     (rb"version https://(git-lfs|hawser)\.", LFS_POINTER),
     (rb"(\.\./)*(\.git)?/annex/objects/", Kind("a git-annex pointer", "run `git annex get`.")),
-    (rb"<[!?a-zA-Z]", Kind("an HTML or XML page", "download the raw file, not a page about it.")),
+    (rb"<[!?a-zA-Z]", PAGE),
     (rb'[<{]?\s*"?ir_version\b', ONNX),
     (
         rb'[{\[]\s*["{]',

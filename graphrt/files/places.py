@@ -24,7 +24,16 @@ class Source(Protocol):
         """Fewer bytes than asked for only where the file ends."""
 
     def read_into(self, buffer: memoryview, start: int) -> bool:
-        """False if the file is no longer as it was when it was opened."""
+        """False if the bytes that were there when it was opened are known to be gone."""
+
+    def may_have_changed(self) -> bool:
+        """Whether reads since it was opened may have mixed two versions."""
+
+    def was_replaced(self) -> bool:
+        """Whether its path has ceased to lead to it."""
+
+    def keep(self, count: int) -> bool:
+        """Have it outlast being replaced, if that is cheap for `count` such files. Tell if so."""
 
     def refresh(self) -> None:
         """Take the file as it is now."""
@@ -57,7 +66,8 @@ class Place(Protocol):
 
     def remove_folder(self) -> None: ...
 
-    def open_to_read(self) -> Source: ...
+    def open_to_read(self, *, afresh: bool = False) -> Source:
+        """`afresh` trusts no cache that goes by sizes and times."""
 
     def open_to_write(self, mode: str) -> BinaryIO:
         """`mode` is "wb", "xb" or "ab". The store may see nothing before `publish`."""

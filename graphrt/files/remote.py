@@ -10,16 +10,18 @@ import contextlib
 import datetime
 import errno
 import functools
+import io
 import tempfile
 from collections.abc import Hashable, Iterator
-from typing import Any, BinaryIO, cast
+from pathlib import Path
+from typing import IO, Any, BinaryIO, cast
 
 import fsspec
 
 from graphrt import forking
 from graphrt.errors import Error
 from graphrt.files import cache, schemes
-from graphrt.files.disk import Disk
+from graphrt.files.disk import Disk, ReopeningFile
 from graphrt.files.failures import as_os_error
 from graphrt.files.paths import Url
 from graphrt.files.places import Place, Stat, failure
@@ -28,7 +30,8 @@ from graphrt.files.remote_file import RemoteFile
 _OBJECT_STORES = {"s3", "gs", "abfs"}
 # What filesystems call the facts that change when a file does.
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modify", "created")
-_VERSION_KEYS = ("size", "ETag", "etag", "generation", "Last-Modified", "Content-MD5", *_TIME_KEYS)
+_TAG_KEYS = ("ETag", "etag")
+_VERSION_KEYS = ("generation", "Last-Modified", "Content-MD5", *_TIME_KEYS)
 
 
 def place_at(url: Url) -> Remote:
@@ -53,6 +56,8 @@ class Remote:
         protocols = self._filesystem.protocol
         protocols = [protocols] if isinstance(protocols, str) else protocols
         self.writes_whole = self._has_buckets = not _OBJECT_STORES.isdisjoint(protocols)
+        # Another thread's listing may arrive, outdated, just after we have emptied the cache.
+        self._afresh = {"refresh": True} if self._has_buckets else {}
 
     def _connect(self) -> tuple[Any, str]:
         return schemes.connect(self.url)
@@ -75,7 +80,7 @@ class Remote:
     def _find(self) -> dict[str, Any] | None:
         self._call("invalidate_cache")  # listings are otherwise kept for good
         try:
-            return self._call("info", self._name)
+            return self._call("info", self._name, **self._afresh)
         except FileNotFoundError:
             return None if self.url.parts or self.url.is_web else {"type": "directory"}
 
@@ -127,7 +132,10 @@ class Remote:
         """The file's size, if the store tells it, and a value that changes when the file does."""
         info = self._info()
         self._check_not_folder(info)
-        return info.get("size"), repr([info.get(key) for key in _VERSION_KEYS])
+        # A store may give one time in several zones and precisions, so a tag goes before it.
+        tag = next(filter(None, map(info.get, _TAG_KEYS)), None)
+        facts = tag or [_as_number(info.get(key)) for key in _VERSION_KEYS]
+        return info.get("size"), repr((info.get("size"), facts))
 
     def fetch(self, start: int | None = None, stop: int | None = None) -> bytes:
         return self._call("cat_file", self._name, start=start, end=stop)
@@ -137,7 +145,8 @@ class Remote:
             raise failure(errno.ENOTDIR)
         own = self._name.strip("/")
         listed = {
-            info["name"].strip("/"): info for info in self._call("ls", self._name, detail=True)
+            info["name"].strip("/"): info
+            for info in self._call("ls", self._name, detail=True, **self._afresh)
         }
         return {
             name.rpartition("/")[2]: _is_folder(info) and not info.get("islink")
@@ -185,22 +194,24 @@ class Remote:
         else:
             self._change("rmdir", self._name)
 
-    def open_to_read(self) -> RemoteFile:
+    def open_to_read(self, *, afresh: bool = False) -> RemoteFile:
+        if afresh and not self._has_buckets:  # whose tags follow the content
+            cache.shared.forget(self.identity())
         return RemoteFile(self)
 
     def open_to_write(self, mode: str) -> BinaryIO:
         """A local file that `publish` uploads, since few stores can add to what they hold."""
         exists = self._check_writable()
-        file = tempfile.NamedTemporaryFile(prefix="graphrt-")  # noqa: SIM115
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (nameless, so it goes with its process)
         if exists and mode == "ab":
-            self._call("get_file", self._name, file.name)
+            self._call("get_file", self._name, _name_of(file))
             file.seek(0, 2)
         return cast(BinaryIO, file)
 
     def publish(self, file: BinaryIO) -> None:
         file.flush()
         self._prepare_folder()
-        self._change("put_file", file.name, self._name)
+        self._change("put_file", _name_of(file), self._name)
 
     def _prepare_folder(self) -> None:
         if not self._has_buckets and not (parent := type(self)(self.url.parent))._find():
@@ -242,7 +253,7 @@ class ArchiveMember(Remote):
         archive = self.url.archive
         assert archive is not None
         holder = place_at(archive) if isinstance(archive, Url) else Disk(archive)
-        self._edition = holder.version() if isinstance(holder, Remote) else holder.stat()
+        self._edition = holder.version()
         with self._lock:
             filesystem, top = _open_archive(self.url.root, self._edition)
         return filesystem, "/".join((*top, *self.url.parts))
@@ -281,19 +292,29 @@ def _open_archive(root: Url, edition: Hashable) -> tuple[Any, tuple[str, ...]]:
     Opening reads the archive's whole index, so it is done once for each `edition`.
     """
     try:
-        filesystem = schemes.connect(root)[0]
+        if isinstance(root.archive, Path) and root.head in ("zip://", "tar://"):
+            file = io.BufferedReader(ReopeningFile(root.archive))
+            filesystem = fsspec.filesystem(root.head.removesuffix("://"), fo=file)
+        else:
+            filesystem = schemes.connect(root)[0]
     except ValueError as fault:  # such as a seek past the start of a truncated file
         raise OSError(errno.EBADMSG, f"The archive is damaged ({fault})") from None
     return filesystem, (".",) if filesystem.ls("", detail=False) == ["."] else ()
+
+
+def _name_of(file: IO[bytes]) -> str:
+    return f"/proc/self/fd/{file.fileno()}"
 
 
 def _is_folder(info: dict[str, Any]) -> bool:
     return info["type"] == "directory"
 
 
+def _as_number(fact: Any) -> Any:
+    return fact.timestamp() if isinstance(fact, datetime.datetime) else fact
+
+
 def _as_stat(info: dict[str, Any]) -> Stat:
-    time = next(filter(None, map(info.get, _TIME_KEYS)), 0)
-    if isinstance(time, datetime.datetime):
-        time = time.timestamp()
+    time = _as_number(next(filter(None, map(info.get, _TIME_KEYS)), 0))
     nanoseconds = int(time * 1e9) if isinstance(time, int | float) else 0
     return Stat(info.get("size") or 0, nanoseconds, _is_folder(info))

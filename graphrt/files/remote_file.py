@@ -41,6 +41,20 @@ class RemoteFile:
                 raise
         return not buffer
 
+    def may_have_changed(self) -> bool:
+        return False  # each fetch has checked that
+
+    def was_replaced(self) -> bool:
+        try:
+            return self._place.version()[1] != self._version
+        except FileNotFoundError:
+            return True
+
+    def keep(self, count: int) -> bool:
+        if self._whole is None and self.size * count <= cache.shared.block_size:
+            self._whole = self.read(0, self.size)
+        return self._whole is not None
+
     def _pieces(self, start: int, stop: int) -> Iterator[memoryview]:
         blocks, version, size = cache.shared, self._version, self.size
         step = blocks.block_size

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from graphrt.errors import Error
-from graphrt.files.access import OpenFile, is_folder, place_of, reporting
+from graphrt.files import locks
+from graphrt.files.access import OpenFile, find, is_folder, place_of, reporting
+from graphrt.files.drafts import Draft, clear_leftovers, drafting, named_draft, scratch_name
 from graphrt.files.paths import Location, Url
 from graphrt.files.places import failure
 
@@ -23,10 +25,24 @@ def make_folder(folder: Location) -> None:
         place_of(folder).make_folders()
 
 
-def prepare_folder(folder: Location) -> None:
-    """Make a folder to write in. At a URL, writing a file does that."""
-    if isinstance(folder, Path):
-        make_folder(folder)
+@contextlib.contextmanager
+def preparing(folder: Location) -> Iterator[None]:
+    """A folder to write in. If the block raises, the folders made for it go again."""
+    missing = []
+    with contextlib.suppress(Error):  # access is often granted by prefix
+        above = folder
+        while above != above.parent and not place_of(above).writes_whole and not find(above):
+            missing.append(above)
+            above = above.parent
+    try:
+        if isinstance(folder, Path):  # at a URL, writing a file makes its folders
+            make_folder(folder)
+        yield
+    except BaseException:
+        for made in missing:
+            with contextlib.suppress(OSError, Error):
+                place_of(made).remove_folder()
+        raise
 
 
 def discard(path: Location) -> None:
@@ -39,41 +55,72 @@ def discard(path: Location) -> None:
             place.remove_folder()
 
 
-def scratch_name(path: Location) -> Location:
-    """An unused name beside `path`."""
-    return path.parent / f"{path.name[:48]}.{os.urandom(6).hex()}.tmp"
+class NewFile:
+    """Is written through `file`, then sealed, and then put in a place once."""
+
+    def __init__(self, draft: Draft, is_local: bool) -> None:
+        self.file = draft.file
+        self._name = draft.name
+        self._is_local = is_local
+
+    def seal(self) -> None:
+        """A full disk shows here at the latest."""
+        self.file.flush()
+        if self._is_local:
+            os.fsync(self.file.fileno())
+
+    def put_at(self, path: Location) -> None:
+        with reporting("write", path):
+            if isinstance(path, Url):
+                with preparing(path.parent), _swapping_in(path) as scratch:
+                    place_of(scratch).publish(self.file)
+            elif self._name:
+                os.replace(self._name, path)
+            elif not _link_over(self.file.fileno(), path):
+                with named_draft(path) as draft:
+                    self.file.seek(0)
+                    draft.file.writelines(iter(lambda: self.file.read(_COPY_BYTES), b""))
+                    os.fchmod(draft.file.fileno(), os.fstat(self.file.fileno()).st_mode)
+                    (copy := NewFile(draft, is_local=True)).seal()
+                    copy.put_at(path)
 
 
 @contextlib.contextmanager
-def creating(path: Location, purpose: Location) -> Iterator[BinaryIO]:
-    """A new file, stored when the block ends and gone if it raises. Errors name its `purpose`."""
-    with reporting("write", purpose), (place := place_of(path)).open_to_write("xb") as file:
+def creating(path: Location) -> Iterator[NewFile]:
+    """A file for `path` or a name beside it, which is gone after the block unless it was put."""
+    with reporting("write", path), drafting(path) as draft:
+        yield NewFile(draft, isinstance(path, Path))
+
+
+def _link_over(descriptor: int, path: Path) -> bool:
+    """Give an open file the name `path`, unless there are no links."""
+    scratch = Path(str(scratch_name(path)))
+    try:
         try:
-            yield file
-            place.publish(file)
-        except BaseException:
-            if not place.writes_whole:
-                discard(path)
-            raise
+            # Given a descriptor, Python calls linkat, which alone follows the link in /proc.
+            os.link(f"/proc/self/fd/{descriptor}", scratch, src_dir_fd=descriptor)
+        except OSError:
+            return False
+        os.replace(scratch, path)
+        return True
+    finally:
+        discard(scratch)
 
 
 @contextlib.contextmanager
-def _swapping_in(path: Location) -> Iterator[Location]:
-    """The name for a file that takes the place of `path` when the block ends, unless it raises."""
-    scratch = scratch_name(path)
-    with reporting("write", path):
-        if place_of(path).writes_whole:
-            yield path
-            return
-        if is_folder(path):
-            raise failure(errno.EISDIR)
-        if isinstance(path, Path):
-            os.stat(path.parent)  # so that the error names `path`
-        try:
-            yield scratch
-            _move(scratch, path)
-        finally:
-            discard(scratch)
+def _swapping_in(url: Url) -> Iterator[Location]:
+    """The name for a file that takes the place of `url` when the block ends, unless it raises."""
+    if place_of(url).writes_whole:
+        yield url
+        return
+    if is_folder(url):
+        raise failure(errno.EISDIR)
+    scratch = scratch_name(url)
+    try:
+        yield scratch
+        _move(scratch, url)
+    finally:
+        discard(scratch)
 
 
 def _move(source: Location, target: Location) -> None:
@@ -89,35 +136,68 @@ def _move(source: Location, target: Location) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Location) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all. Links, permissions, pipes and devices are kept."""
-    if isinstance(path, Url):
-        with _swapping_in(path) as scratch, creating(scratch, path) as file:
-            yield file
-        return
-    with reporting("write", path):
-        mode = os.stat(path).st_mode if os.path.exists(path) else None
-        if mode is not None and not stat.S_ISREG(mode):
-            with open(path, "wb") as file:
-                yield file
-            return
-    with _swapping_in(Path(os.path.realpath(path))) as scratch, creating(scratch, path) as file:
+def replacing(path: Location, *, tidy: bool = True) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all. Links, permissions, pipes and devices are kept.
+
+    With `tidy` the folder is first cleared of what killed writers left, which takes a listing.
+    """
+    mode = None
+    if isinstance(path, Path):
+        with reporting("write", path):
+            mode = os.stat(path).st_mode if os.path.exists(path) else None
+            if mode is not None and not stat.S_ISREG(mode):
+                with open(path, "wb") as file:
+                    yield file
+                return
+            path = Path(os.path.realpath(path))
+            os.stat(path.parent)  # a missing folder is an error before the work, not after
+    if tidy:
+        clear_leftovers(path.parent)
+    with creating(path) as new:
         if mode is not None:
-            os.fchmod(file.fileno(), stat.S_IMODE(mode))
-        yield file
+            os.fchmod(new.file.fileno(), stat.S_IMODE(mode))
+        yield new.file
+        new.seal()
+        new.put_at(path)
 
 
 def duplicate(source: Location, target: Location) -> None:
     """Replace `target` with a second name for `source`, or with a copy where there are no links."""
-    with _swapping_in(target) as scratch:
+    with reporting("write", target):
+        if _link(source, target):
+            return
+    with creating(target) as new:
+        copy_contents(source, new.file)
+        new.seal()
+        new.put_at(target)
+
+
+def _link(source: Location, target: Location) -> bool:
+    if isinstance(source, Path) and isinstance(target, Path):
+        with reporting("read", source):
+            descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
         try:
+            locks.hold(descriptor, wait=False)  # for as long as it has a scratch name
+            return _link_over(descriptor, target)
+        finally:
+            os.close(descriptor)
+    if isinstance(source, Url) and isinstance(target, Url):
+        with (
+            contextlib.suppress(OSError),
+            preparing(target.parent),
+            _swapping_in(target) as scratch,
+        ):
             place_of(scratch).link_here(place_of(source))
-        except OSError:
-            with creating(scratch, target) as file:
-                copy_contents(source, file)
+            return True
+    return False
 
 
 def copy_contents(source: Location, file: BinaryIO) -> None:
-    old = OpenFile(source)
+    from graphrt.files.digests import of_bytes
+
+    old, written = OpenFile(source), 0
     for start in range(0, old.size, _COPY_BYTES):
-        file.write(old.read_array(start, min(start + _COPY_BYTES, old.size)).data)
+        piece = old.read_array(start, min(start + _COPY_BYTES, old.size))
+        written = of_bytes(piece, written)
+        file.write(piece.data)
+    old.confirm([written], lambda: old.digests([(0, old.size)]))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.files import OpenFile
+from graphrt.formats.large_tensors import LargeTensors
 from graphrt.formats.schema import BINARY
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
@@ -18,7 +19,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.protos import tensors
-from graphrt.protos.schema import Message, corrupt, parse, undeclared_fields
+from graphrt.protos.schema import Message, corrupt, drop_unknown_fields, parse, undeclared_fields
 
 _LONGEST_REMEMBERED = 256  # bytes
 
@@ -45,19 +46,27 @@ class CarriedTensor(LazyArray):
 class AttrDecoder:
     """Decodes the attributes of one file. Most of them recur, and are decoded only once."""
 
-    def __init__(self, file: OpenFile | None = None) -> None:
-        self._file = file  # where the large tensors were left
+    def __init__(self, large: LargeTensors | None = None) -> None:
+        self._large = large
         self._remembered: dict[bytes, tuple[str, Any]] = {}
 
-    def decode(self, entries: Iterable[bytes]) -> dict[str, Any]:
+    def decode(
+        self, entries: Iterable[bytes], originals: list[bytes] | None = None
+    ) -> dict[str, Any]:
+        """Entries with unknown fields, which their values lack, are added to `originals`."""
         attrs = {}
         for entry in entries:
             is_short = len(entry) <= _LONGEST_REMEMBERED
             found = self._remembered.get(entry) if is_short else None
             if found is None:
-                found = self._entry(parse(BINARY.Attr, entry))
-                if is_short:
-                    self._remembered[entry] = found
+                if drop_unknown_fields(message := parse(BINARY.Attr, entry), entry):
+                    found = self._entry(parse(BINARY.Attr, entry))
+                    if originals is not None:
+                        originals.append(self.with_contents(entry))
+                else:
+                    found = self._entry(message)
+                    if is_short:
+                        self._remembered[entry] = found
             name, value = found
             attrs[name] = value.copy() if type(value) is list else value
         return attrs
@@ -65,9 +74,11 @@ class AttrDecoder:
     def with_contents(self, entry: bytes) -> bytes:
         """A serialized attribute, with its tensor put back if that was left in the file."""
         message = parse(BINARY.Attr, entry)
-        if not message.value.tensor.file_range:
+        if not (tensor := message.value.tensor).file_range:
             return entry
-        return _encode_entry(*self._entry(message)).SerializeToString()
+        tensor.tensor_content = self._left_out(tensor)[0]().tobytes()
+        tensor.ClearField("file_range")
+        return message.SerializeToString()
 
     def _entry(self, entry: Message, depth: int = 1) -> tuple[str, Any]:
         if depth > limits.current().nesting:
@@ -109,31 +120,39 @@ class AttrDecoder:
     def _tensor(self, message: Message) -> Array | LazyArray:
         dtype = tensors.decode_dtype(message.dtype)
         if message.file_range:
-            if self._file is None or len(message.file_range) != 2 or message.tensor_content:
-                raise corrupt("a tensor in it has no content, or two")
-            start, stop = message.file_range
+            read, size = self._left_out(message)
             if dtype.itemsize:
                 shape = tensors.array_shape(message.tensor_shape)
-                return _left_in_file(self._file, start, stop, dtype, shape)
-            message.tensor_content = self._file.read(start, stop)
+                return _left_in_file(read, size, dtype, shape)
+            message.tensor_content = read().tobytes()
             message.ClearField("file_range")
         if tensors.has_arrays(dtype):
             return tensors.decode_tensor(message)
         return CarriedTensor(message.SerializeToString())
 
+    def _left_out(self, message: Message) -> tuple[Callable[[], Array], int]:
+        """What reads the content of a tensor that was left in the file, and its size."""
+        if self._large is None or len(message.file_range) != 2 or message.tensor_content:
+            raise corrupt("a tensor in it has no content, or two")
+        start, stop = message.file_range
+        return functools.partial(self._large.read, start, stop), stop - start
+
 
 def _left_in_file(
-    file: OpenFile, start: int, stop: int, dtype: DType, shape: tuple[int, ...]
+    read: Callable[[], Array], size: int, dtype: DType, shape: tuple[int, ...]
 ) -> LazyArray:
-    tensors.check_byte_count(stop - start, dtype, shape)
+    tensors.check_byte_count(size, dtype, shape)
     limits.check_tensor(shape, dtype.itemsize)
-    return LazyArray(
-        dtype.numpy, shape, lambda: tensors.from_bytes(file.read_array(start, stop), dtype, shape)
-    )
+    return LazyArray(dtype.numpy, shape, lambda: tensors.from_bytes(read(), dtype, shape))
 
 
-def encode_attrs(attrs: Mapping[str, Any]) -> list[bytes]:
-    return [_encode_entry(name, attrs[name]).SerializeToString() for name in sorted(attrs)]
+def encode_attrs(attrs: Mapping[str, Any], originals: Iterable[bytes] = ()) -> list[bytes]:
+    """An attribute that still has the value of one of `originals` is saved as that."""
+    entries = [_encode_entry(name, attrs[name]).SerializeToString() for name in sorted(attrs)]
+    for original in originals:
+        (plain,) = encode_attrs(AttrDecoder().decode([original]))
+        entries = [original if entry == plain else entry for entry in entries]
+    return entries
 
 
 def _encode_entry(name: str, value: Any) -> Message:

@@ -140,8 +140,11 @@ def _read_body(function: Function, message: Message, decoder: AttrDecoder) -> No
         found = resolve(returned[name]) if name in returned else []
         function.outputs[position] = _result(name, found, function.outputs[position].dtype)
     function.control_outputs = [nodes.source_node(body, pair.value) for pair in message.control_ret]
-    function.attrs = decoder.decode(message.attr)
-    function._extra = _carried_parts(function, message)
+    originals: list[bytes] = []
+    function.attrs = decoder.decode(message.attr, originals)
+    for entry in message.arg_attr:
+        decoder.decode(entry.value.attr, originals)
+    function._extra = {"attrs": originals, **_carried_parts(function, message)}
     function.changed()
 
 
@@ -176,7 +179,11 @@ def _carried_parts(function: Function, message: Message) -> dict[str, Any]:
     inputs = zip(function.inputs, signature.input_arg, strict=True)
     outputs = zip(function.output_names, signature.output_arg, strict=True)
     flags = BINARY.Op(is_stateful=signature.is_stateful, attr=signature.attr).SerializeToString()
+    notes = {entry.key: undeclared_fields(entry.value) for entry in message.arg_attr}
     return {
+        "notes": {
+            t.op.name: notes.get(position, b"") for position, t in enumerate(function.inputs)
+        },
         "inputs": {tensor.op.name: undeclared_fields(arg) for tensor, arg in inputs},
         "outputs": {name: undeclared_fields(arg) for name, arg in outputs},
         "signature": flags + undeclared_fields(signature),
@@ -190,7 +197,7 @@ def encode_function(function: Function) -> Message:
     signature.MergeFromString(function._extra.get("signature", b""))
     signature.name = function.name
     signature.is_stateful |= function.has_effects
-    message.attr.extend(encode_attrs(_current_attrs(function)))
+    message.attr.extend(encode_attrs(_current_attrs(function), function._extra.get("attrs", ())))
 
     argument_ops = {tensor.op for tensor in function.inputs}
     body = [op for op in function.graph if op not in argument_ops]
@@ -235,8 +242,10 @@ def _encode_arguments(
         notes = {key: value for key, value in op.attrs.items() if key.startswith("_")}
         if _RESOURCE_ID in notes:
             message.resource_arg_unique_id.add(key=position, value=notes.pop(_RESOURCE_ID))
-        if notes:
-            message.arg_attr.add(key=position).value.attr.extend(encode_attrs(notes))
+        if (unknown := function._extra.get("notes", {}).get(op.name, b"")) or notes:
+            saved = message.arg_attr.add(key=position).value
+            saved.attr.extend(encode_attrs(notes, function._extra.get("attrs", ())))
+            saved.MergeFromString(unknown)
     return names
 
 

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.formats import shared_names, versions
 from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.saving import serialize_graph
+from graphrt.formats.schema import TEXT
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import rename_callees, unique_function_name
 from graphrt.ir.graph import VALID_NAME, Graph
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import dtype_as_used, find
 from graphrt.ir.walk import ENTER
-
-_COLOCATED = "loc:@"
+from graphrt.protos.schema import Message, parse
 
 
 def GraphToGraphDef(graph: Graph) -> bytes:
@@ -35,7 +36,8 @@ def GraphImportGraphDef(
     """Add the nodes of a binary GraphDef, or of another graph, as "prefix/name".
 
     Those that read a tensor named in `input_map` read its value instead. Gives the tensors ("y:0")
-    and nodes ("y") that `return_elements` names. On error `graph` is unchanged.
+    and nodes ("y") that `return_elements` names. Variables and tables stay apart from those of
+    `graph`, unless they were given a `shared_name`. On error `graph` is unchanged.
     """
     _check_graph(graph)
     source = _private_graph(graph_def)
@@ -45,16 +47,15 @@ def GraphImportGraphDef(
     was_empty = graph.node_count == 0
     with graph._all_or_nothing():
         mapped = dict(_mapping(source, graph, *pair) for pair in (input_map or {}).items())
-        _move_functions(source, graph)
+        shared_names.move_under(prefix, source, graph)
+        library = _joined_libraries(graph._outermost, source, _move_functions(source, graph))
         if prefix:
             _prefix_names_in_attributes(source, prefix)
         copies = copy_ops(source, graph, mapped, prefix)
-    if was_empty:
+    if was_empty and graph._outer is None:
         graph._extra = source._extra | graph._extra
-    # What we only carry of a library, such as its gradients. Joined messages are merged.
-    ours, theirs = (each._extra.get("library", b"") for each in (graph, source))
-    if theirs not in ours:
-        graph._extra["library"] = ours + theirs
+    versions.take_over(graph._outermost, source)
+    graph._outermost._extra["library"] = library
     return [
         mapped.get(item, copies[item.op].output(item.index))
         if isinstance(item, Tensor)
@@ -109,8 +110,8 @@ def _mapping(source: Graph, graph: Graph, name: str, new: Any) -> tuple[Tensor, 
     return old, graph._capture(new)
 
 
-def _move_functions(source: Graph, graph: Graph) -> None:
-    """A function whose name is taken gets a free one."""
+def _move_functions(source: Graph, graph: Graph) -> dict[str, str]:
+    """A function whose name is taken gets a free one. Gives each one's name, by its old one."""
     functions = dict(source.functions)
     for name, function in functions.items():
         if name in graph.functions:
@@ -124,6 +125,38 @@ def _move_functions(source: Graph, graph: Graph) -> None:
         for op in body:
             if op.type in functions:
                 op._call_instead(functions[op.type])
+    return names
+
+
+def _joined_libraries(graph: Graph, source: Graph, names: dict[str, str]) -> bytes:
+    """What we only carry of their libraries: gradients, and functions that are generic."""
+    carried = [each._extra.get("library", b"") for each in (graph, source)]
+    if not any(carried):
+        return b""
+    ours, theirs = (parse(TEXT.Library, serialized) for serialized in carried)
+    for entry in (*theirs.gradient, *theirs.registered_gradients):
+        for field, name in entry.ListFields():
+            if field.name != "registered_op_type":
+                setattr(entry, field.name, names.get(name, name))
+    for field, entries in theirs.ListFields():
+        present = {entry.SerializeToString() for entry in getattr(ours, field.name)}
+        for position in reversed(range(len(entries))):
+            if entries[position].SerializeToString() in present:
+                del entries[position]
+    ours.MergeFrom(theirs)
+    _check_one_body_each(ours, graph)
+    return ours.SerializeToString()
+
+
+def _check_one_body_each(carried: Message, graph: Graph) -> None:
+    taken = set(graph.functions)
+    for name in (function.signature.name for function in carried.function):
+        if name in taken:
+            raise InvalidArgumentError(
+                f"two functions are named {name!r}, and a generic one cannot be renamed here.",
+                "rename one of them before it is exported.",
+            )
+        taken.add(name)
 
 
 def _prefix_names_in_attributes(source: Graph, prefix: str) -> None:
@@ -131,6 +164,4 @@ def _prefix_names_in_attributes(source: Graph, prefix: str) -> None:
     for op in source:
         if op.type in ENTER:
             op.set_attr("frame_name", prefix + op.attrs["frame_name"])
-        if isinstance(groups := op.attrs.get("_class"), list):
-            moved = [str(group).replace(_COLOCATED, _COLOCATED + prefix, 1) for group in groups]
-            op.set_attr("_class", moved)
+    shared_names.rename_colocations(source, {op.name: prefix + op.name for op in source})

@@ -10,7 +10,12 @@ from typing import NoReturn
 from graphrt import files
 from graphrt.bundles import table
 from graphrt.bundles.layout import index_path
-from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from graphrt.errors import (
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
 from graphrt.files import Location, kinds
 from graphrt.formats import checkpoint_list
 
@@ -25,8 +30,7 @@ def find_model(given: files.PathLike) -> Location:
     """The file that holds the graph."""
     path = files.expanded(given)
     if isinstance(path, files.Url) and path.is_web and path.suffix not in _MODEL_SUFFIXES:
-        inside = path / _SAVED_MODEL_FILES[0]
-        return inside if files.is_file(inside) else path
+        return _model_on_the_web(path)
     if files.is_folder(path):
         return _saved_model_under(path) or _refuse_folder(path)
     if path.name in _BESIDE_SAVED_MODEL and files.is_file(path):
@@ -35,6 +39,21 @@ def find_model(given: files.PathLike) -> Location:
     if is_part and _is_prefix(_without_suffix(path)) and path.suffix not in _MODEL_SUFFIXES:
         raise _is_instead(path, kinds.CHECKPOINT, "a TensorFlow graph")
     return _behind_link(path)
+
+
+def _model_on_the_web(path: Location) -> Location:
+    """A server may refuse every name but that of the file, as for a signed URL."""
+    inside = path / _SAVED_MODEL_FILES[0]
+    try:
+        return inside if files.is_file(inside) else path
+    except (PermissionDeniedError, InvalidArgumentError):
+        if not files.is_file(path) or kinds.of_file(_head(path)) in (kinds.PAGE, kinds.EMPTY):
+            raise
+        return path
+
+
+def _head(path: Location) -> bytes:
+    return files.read_bytes(path, kinds.HEAD_BYTES)
 
 
 def weights_beside(file: Location, *, is_saved_model: bool) -> Location | None:
@@ -47,9 +66,11 @@ def weights_beside(file: Location, *, is_saved_model: bool) -> Location | None:
 def find_checkpoint(given: files.PathLike) -> Location:
     """The prefix of the checkpoint that a prefix, one of its files or its folder stands for."""
     path = files.expanded(given)
-    prefix = path if _is_prefix(path) else _without_suffix(path)
-    if _is_prefix(prefix):
-        return prefix
+    prefix = _without_suffix(path)
+    # A web server may refuse a name that it lacks, so the likelier one goes first.
+    for choice in (prefix, path) if isinstance(path, files.Url) and path.is_web else (path, prefix):
+        if _is_prefix(choice):
+            return choice
     if files.is_folder(path):
         return _checkpoint_in(path)
     if files.is_file(path) and path.name in (checkpoint_list.NAME, *_SAVED_MODEL_FILES):
@@ -165,7 +186,7 @@ def _refuse_single_file(path: Location) -> None:
             f"{str(path)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
             "restore it in TensorFlow and save it again, which writes today's format.",
         )
-    if kind := kinds.of_file(files.read_bytes(path, kinds.HEAD_BYTES)):
+    if kind := kinds.of_file(_head(path)):
         raise _is_instead(path, kind, "a checkpoint")
 
 

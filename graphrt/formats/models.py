@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphrt import files, limits
-from graphrt.errors import Error, InvalidArgumentError
+from graphrt.errors import Error, InvalidArgumentError, PermissionDeniedError
 from graphrt.files import Location
 from graphrt.formats import meta_graphs, savers
-from graphrt.formats.graph_def import decode_graph, later_version
+from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.locating import find_model, weights_beside
 from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.schema import BINARY
-from graphrt.formats.sniffing import read_content
+from graphrt.formats.sniffing import Content, reading
+from graphrt.formats.versions import later_version
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.protos.schema import parse
@@ -45,28 +46,40 @@ class Model(NamedTuple):
 
 def load_graph(path: files.PathLike) -> Graph:
     """The graph of a binary or text GraphDef, a .meta file or a SavedModel, told by content."""
-    return read_model(path).graph
+    return _without_weights(path, None).graph
 
 
 def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) -> Model:
     """Read the model at `path`. `tags` chooses among the graphs of a SavedModel."""
+    model = _without_weights(path, tags)
+    if model.format == "GraphDef":
+        return model
+    try:
+        prefix = weights_beside(model.path, is_saved_model=model.format == "SavedModel")
+    except PermissionDeniedError:  # which some servers say of a file that they lack
+        if model.variables:
+            raise
+        prefix = None
+    return model._replace(checkpoint=prefix)
+
+
+def _without_weights(path: files.PathLike, tags: str | Iterable[str] | None) -> Model:
     file = find_model(path)
     try:
-        with limits.reporting_exhaustion():
-            return _read_file(file, tags)
+        with limits.reporting_exhaustion(), reading(file) as content:
+            return _decode(file, content, tags)
     except Error as error:
         if repr(str(file)) not in error.cause:
             error.details.append(f"in {str(file)!r}")
         raise
 
 
-def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
-    content = read_content(path)
+def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) -> Model:
     kind = _FORMAT_NAMES[content.message_name]
     if kind == "GraphDef":
         if tags is not None:
             raise InvalidArgumentError("a GraphDef has no tags.", "leave them out.")
-        return Model(kind, content.is_text, path, decode_graph(content.data, content.file))
+        return Model(kind, content.is_text, path, decode_graph(content.data, content.large))
     if kind == "SavedModel":
         saved = parse(BINARY.SavedModel, content.data)
         candidates = list(saved.meta_graphs)
@@ -75,7 +88,7 @@ def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
     else:
         candidates = [parse(BINARY.MetaGraph, content.data)]
     meta = meta_graphs.choose(candidates, tags)
-    graph = decode_graph(meta.graph_def, content.file)
+    graph = decode_graph(meta.graph_def, content.large)
     graph._folder = path.parent.absolute()
     if meta.HasField("saver_def"):
         savers.record_saver(graph, meta.saver_def)
@@ -90,5 +103,4 @@ def _read_file(path: Location, tags: str | Iterable[str] | None) -> Model:
         signatures=meta_graphs.signatures(meta, graph),
         assets=meta_graphs.assets(meta),
         initializers=meta_graphs.initializers(meta, graph),
-        checkpoint=weights_beside(path, is_saved_model=kind == "SavedModel"),
     )

@@ -39,7 +39,8 @@ def add_nodes(
                 raise InvalidArgumentError(
                     "only a plan may hold such a node.", "save the graph from before lowering."
                 )
-            attrs = decoder.decode(node.attr[:])
+            originals: list[bytes] = []
+            attrs = decoder.decode(node.attr[:], originals)
         except Error as error:
             raise name_node(error, name, op_type) from None
         attrs.pop(OUTPUT_NAMES, None)
@@ -47,6 +48,8 @@ def add_nodes(
         added.append((op, node.input[:]))
         if len(UnknownFieldSet(node)):
             op._extra = undeclared_fields(node)
+        if originals:
+            op._extra += BINARY.Node(attr=originals).SerializeToString()
     for op, inputs in added:
         try:
             for text in inputs:
@@ -90,10 +93,14 @@ def no_such_output(text: str) -> InvalidArgumentError:
 
 
 def encode_node(op: Operation, inputs: list[str], attrs: Mapping[str, Any]) -> Message:
+    node = BINARY.Node.FromString(op._extra)
+    saved = {name: attrs[name] for name in attrs.keys() - {OUTPUT_NAMES}}
+    if op.type == "VarHandleOp" and not saved["shared_name"]:
+        saved["shared_name"] = op.name  # TensorFlow would take all that have none for one variable
     try:
-        entries = encode_attrs({name: attrs[name] for name in attrs.keys() - {OUTPUT_NAMES}})
+        node.attr[:] = encode_attrs(saved, node.attr[:])
     except Error as error:
         raise name_node(error, op.name, op.type) from None
-    node = BINARY.Node(name=op.name, op=op.type, input=inputs, device=op.device, attr=entries)
-    node.MergeFromString(op._extra)
+    node.name, node.op, node.device = op.name, op.type, op.device
+    node.input.extend(inputs)
     return node

@@ -30,12 +30,12 @@ def _reduce_graph(graph: Graph) -> Reduced:
         b"".join(serialize_graph(graph)),
         graph._folder and str(graph._folder),
         saver and (saver.prefix, saver.save, saver.restore, sorted(saver.variables)),
-        [op.name for op in graph if op.type == "Placeholder" and op.attrs["shape"] == SCALAR],
+        [],
     )
 
 
 def restore_graph(graph_def: bytes, folder: str | None, saver: Any, scalars: list[str]) -> Graph:
-    """`scalars` are placeholders, whose empty shape an old GraphDef takes for any shape."""
+    """`scalars` are the scalar placeholders that an old GraphDef in an old pickle does not tell."""
     graph = decode_graph(graph_def)
     graph._folder = files.as_path(folder) if folder else None
     if saver:

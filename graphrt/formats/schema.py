@@ -122,11 +122,11 @@ enum FullTypeId {
 
 NodeDebugInfo { 1 original_node_names: string*; 2 original_func_names: string* }
 GraphDebugInfo {
-    1 files: string*; 2 traces: map<string, StackTrace>; 4 frames_by_id: map<fixed64, Frame>
+    1 files: bytes*; 2 traces: map<string, StackTrace>; 4 frames_by_id: map<fixed64, Frame>
     5 name_to_trace_id: map<string, fixed64>; 6 traces_by_id: map<fixed64, StackTrace>
 }
 StackTrace { 1 file_line_cols: Frame*; 2 frame_id: fixed64* }
-Frame { 1 file_index: int32; 2 line: int32; 3 col: int32; 4 func: string; 5 code: string }
+Frame { 1 file_index: int32!; 2 line: int32!; 3 col: int32!; 4 func: bytes!; 5 code: bytes! }
 """
 
 BINARY = Schema(TENSOR_MESSAGES + _SHARED + _INTERPRETED + _META_GRAPH.format(graph="bytes"))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphrt import files
@@ -24,23 +26,31 @@ class Content(NamedTuple):
     message_name: str  # "Graph", "MetaGraph" or "SavedModel"
     data: bytes
     is_text: bool = False
-    file: files.OpenFile | None = None  # holds the large tensors, if `data` leaves them out
+    large: large_tensors.LargeTensors | None = None  # if `data` leaves them out
 
 
-def read_content(path: Location) -> Content:
+@contextlib.contextmanager
+def reading(path: Location) -> Iterator[Content]:
+    """The content of a model's file, to be decoded within the block."""
     # A remote file is read whole, since nothing keeps it from being replaced.
-    if not isinstance(path, files.Url) and files.is_file(path):
+    if isinstance(path, files.Url) or not files.is_file(path):
+        data = files.read_bytes(path, wire.MAX_MESSAGE_BYTES + 1)
+    else:
         file = files.OpenFile(path)
         head = file.read(0, min(file.size, HEAD_BYTES))
         if file.size > large_tensors.LARGE_FILE_BYTES and not decoding.is_gzip(head):
             if not decoding.text_encoding(head):
                 name = _binary_message_name(file.read, file.size)
-                return Content(
-                    name, large_tensors.read_without_large_tensors(file, name), file=file
-                )
+                with large_tensors.leaving_out(file, name) as (data, large):
+                    yield Content(name, data, large=large)
+                return
             _refuse_other_kinds(head)
-            _check_size(file.size)
-    data = files.read_bytes(path, wire.MAX_MESSAGE_BYTES + 1)
+        _check_size(file.size)
+        file.confirm(data := file.read(0, file.size), lambda: file.read(0, file.size))
+    yield _whole_content(data)
+
+
+def _whole_content(data: bytes) -> Content:
     _check_size(len(data))
     for _ in range(2):  # a web server may compress a .gz file again
         if decoding.is_gzip(data):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from graphrt.errors import DataLossError, printable
+from graphrt.errors import DataLossError, InvalidArgumentError, printable
 from graphrt.files.kinds import HEAD_BYTES
 from graphrt.formats import census
 from graphrt.formats.schema import TEXT
-from graphrt.protos.schema import parse
+from graphrt.protos.schema import drop_unknown_fields, parse, unknown_field
 
 _FIRST_FIELDS = {
     "Graph": b"node library versions version debug_info",
@@ -61,4 +61,17 @@ def _describe(fault: Exception) -> str:
 def from_binary(graph_def: bytes) -> bytes:
     from google.protobuf import text_format
 
-    return text_format.MessageToString(parse(TEXT.Graph, graph_def), as_utf8=False).encode()
+    try:
+        message = parse(TEXT.Graph, graph_def)
+    except DataLossError:
+        raise _no_spelling("a field that we only carry, and cannot decode") from None
+    if drop_unknown_fields(message, graph_def):
+        raise _no_spelling(f"the unknown field {unknown_field(parse(TEXT.Graph, graph_def))}")
+    return text_format.MessageToString(message, as_utf8=False).encode()
+
+
+def _no_spelling(what: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"the graph cannot be saved as text, which has no spelling for {printable(what)}.",
+        "save it in binary, as a .pb file, which keeps every field.",
+    )

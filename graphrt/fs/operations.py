@@ -139,7 +139,7 @@ def copy(source: PathLike, target: PathLike, overwrite: bool = False) -> None:
     if isinstance(new, files.Url):
         files.duplicate(old, new)
     else:
-        with files.replacing(new) as file:
+        with files.replacing(new, tidy=False) as file:  # a listing for each copy is quadratic
             copy_contents(old, file)
 
 

@@ -2,6 +2,7 @@
 
     Shape { 2 dim: Dim*; 3 unknown_rank: bool }     number, name and type; * repeats
     Value { 2 s: bytes?; 3 i: int64? }              at most one of the fields marked ? is set
+    Frame { 1 line: int32! }                        ! tells a zero from no value
     Features { 1 feature: map<string, Feature> }
     enum Endianness { LITTLE=0 BIG=1 }
 
@@ -11,6 +12,7 @@ The private pool lets TensorFlow, which registers the same messages, be imported
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from graphrt import forking
@@ -20,7 +22,7 @@ Message = Any  # the classes are made at run time, so a type checker cannot know
 
 MOST_NESTED_MESSAGES = 100  # protobuf's own limit
 _DECLARATION = r"(enum )?(\w+) \{([^}]*)\}"
-_FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?]?))"
+_FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?!]?))"
 _building = forking.lock()
 
 
@@ -90,6 +92,29 @@ def undeclared_fields(message: Message) -> bytes:
     return serialized
 
 
+def drop_unknown_fields(message: Message, serialized: bytes) -> bool:
+    """Drop them at any depth of `message`, just parsed from `serialized`. Tell if it had any."""
+    message.DiscardUnknownFields()
+    size = message.ByteSize()
+    return size != len(serialized) and size != type(message).FromString(serialized).ByteSize()
+
+
+def unknown_field(message: Message) -> str | None:
+    """The way to the first field at any depth that the schema lacks, as in "node.attr.40"."""
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    for unknown in UnknownFieldSet(message):  # type: ignore[attr-defined]
+        return str(unknown.field_number)
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            several = value.values() if isinstance(value, Mapping) else value
+            for item in [value] if hasattr(value, "ListFields") else several:
+                if hasattr(item, "ListFields") and (way := unknown_field(item)):
+                    label = getattr(item, "name", "") or getattr(item, "key", "")
+                    return f"{field.name}{f'[{label!r}]' if label else ''}.{way}"
+    return None
+
+
 def _describe(text: str) -> Message:
     from google.protobuf import descriptor_pb2
 
@@ -120,7 +145,8 @@ def _describe_fields(message: Message, body: str, enums: set[str]) -> None:
         else:
             field.type = field.TYPE_ENUM if type_name in enums else field.TYPE_MESSAGE
             field.type_name = f".{type_name}"
-        if mark == "?":
-            if not message.oneof_decl:
-                message.oneof_decl.add(name="kind")
-            field.oneof_index = 0
+        if mark in ("?", "!"):
+            choice = "kind" if mark == "?" else f"has_{name}"
+            if choice not in (declared.name for declared in message.oneof_decl):
+                message.oneof_decl.add(name=choice)
+            field.oneof_index = [declared.name for declared in message.oneof_decl].index(choice)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from graphrt import limits
-from graphrt.errors import InvalidArgumentError, UnimplementedError
+from graphrt.errors import UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import UNKNOWN, Shape
@@ -124,10 +124,10 @@ def decode_tensor(message: Message) -> Array | LazyArray:
         raise no_arrays(dtype)
     limits.check_tensor(shape, dtype.itemsize)
     content = message.tensor_content
-    if not content:
+    if not content or 0 in shape:
         if dtype is dtypes.string and message.string_val:  # the last stands for all the rest
             repeats = math.prod(shape) - len(message.string_val)
-            limits.check_text(repeats * len(message.string_val[-1]))
+            limits.check_text(max(repeats, 0) * len(message.string_val[-1]))
         value = _fill(_listed_elements(message, dtype), shape)
     elif dtype is dtypes.string:
         value = _split_strings(content, math.prod(shape)).reshape(shape)
@@ -178,15 +178,13 @@ def _list_elements(elements: Array, dtype: DType, message: Message) -> None:
 
 
 def _fill(elements: Array, shape: tuple[int, ...]) -> Array | LazyArray:
-    """The last listed element also stands for all after it, and none for zeros."""
+    """The last listed element also stands for all after it, and none for zeros.
+
+    TensorFlow ignores those past the end, and writes one for an empty tensor of strings.
+    """
     size = math.prod(shape)
-    if len(elements) == size:
-        return elements.reshape(shape)
-    if len(elements) > size:
-        raise InvalidArgumentError(
-            f"a tensor of shape {list(shape)} lists {len(elements)} values.",
-            "correct its tensor_shape, or its values.",
-        )
+    if len(elements) >= size:
+        return elements[:size].reshape(shape)
     if len(elements) == 0:
         elements = np.full(1, b"" if elements.dtype == object else 0, elements.dtype)
     if len(elements) == 1:

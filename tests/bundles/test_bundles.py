@@ -139,7 +139,7 @@ def test_a_whole_checkpoint_is_there_at_every_step_of_a_save(tmp_path, monkeypat
         replace(source, target)
         seen.append(rt.CheckpointReader(tmp_path / "m").get_tensor("v").tolist())
 
-    def refuse(*_):
+    def refuse(*_, **__):
         raise PermissionError
 
     monkeypatch.setattr(os, "replace", replace_and_look)

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
+from graphrt.cli import results
 
 
 @pytest.mark.parametrize("feed", ["x=x.npy", "x:0=x.npy", "x.npy", "x.npz", "x=[[1,2,3]]"])
@@ -145,3 +147,10 @@ def test_names_cannot_drive_the_terminal(run, hostile, hostile_names):
     assert failed.fails_with("UnimplementedError") and profiled.status == 0
     for text in (failed.err, profiled.out):
         assert repr(hostile_names[0])[1:-1] in text and text.replace("\n", "").isprintable()
+
+
+def test_strings_that_end_in_zero_bytes_are_saved_whole_or_refused():
+    results.write_npy(file := io.BytesIO(), "y", np.array([b"a\0", b"\0\0"], object))
+    assert np.load(io.BytesIO(file.getvalue())).tolist() == [b"a\0", b"\0\0"]
+    with pytest.raises(rt.errors.InvalidArgumentError, match="'y' end in zero bytes"):
+        results.write_npy(io.BytesIO(), "y", np.array([b"a\0", b"a"], object))

@@ -1,5 +1,4 @@
-import os
-import pickle
+import struct
 
 import numpy as np
 import pytest
@@ -7,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphrt as rt
-from graphrt import errors, ops
+from graphrt import errors
 from graphrt.formats import large_tensors
 from graphrt.formats.graph_def import decode_graph
 from graphrt.formats.saving import serialize_graph
 from graphrt.formats.schema import BINARY, TEXT
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
-from graphrt.ir.values import LazyArray
 from graphrt.protos.wire import delimited
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
@@ -71,11 +69,32 @@ def test_constants_survive(tmp_path, name, dtype):
 
 @pytest.mark.parametrize(
     ("listed", "expected"),
-    [("", [0, 0, 0]), ("float_val: 2", [2, 2, 2]), ("float_val: [1, 2]", [1, 2, 2])],
+    [
+        ("", [0, 0, 0]),
+        ("float_val: 2", [2, 2, 2]),
+        ("float_val: [1, 2]", [1, 2, 2]),
+        ("float_val: [1, 2, 3, 4]", [1, 2, 3]),
+    ],
 )
 def test_the_last_listed_value_fills_a_constant(load, listed, expected):
     graph = load(const(f"tensor_shape {{ dim {{ size: 3 }} }} {listed}"))
     assert graph.operation("c").attrs["value"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored"),
+    [
+        ("DT_STRING", 'string_val: ""'),  # tf.zeros([0], tf.string)
+        ("DT_STRING", r'tensor_content: "\000"'),
+        ("DT_FLOAT", 'tensor_content: "abcd"'),
+        ("DT_HALF", "half_val: [1, 2]"),
+        ("DT_COMPLEX64", "scomplex_val: [1, 2]"),
+        ("DT_BOOL", "bool_val: true"),
+    ],
+)
+def test_an_empty_constant_may_list_values(load, dtype, stored):
+    graph = load(const(f"tensor_shape {{ dim {{ size: 2 }} dim {{ size: 0 }} }} {stored}", dtype))
+    assert rt.Session(graph).run("c:0").shape == (2, 0)
 
 
 def test_gigabytes_of_one_value_take_no_memory_and_no_disk(load):
@@ -108,6 +127,71 @@ def test_unknown_fields_survive(load):
     assert isinstance(graph.operation("n").attrs["a"], OpaqueAttr)
     assert binary(graph).startswith(data[: -len(delimited(42, b"in a graph"))])
     assert delimited(42, b"in a graph") in binary(graph)
+
+
+def graph_with_a_stranger(place):
+    """A graph with the unknown field 99 in the message that `place` picks."""
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [1], name="x")
+        rt.constant(np.arange(5000.0), name="c")
+    graph.add_function(rt.GraphToFunction(graph, "f", [x], [-x]))
+    graph.functions["f"].attrs["_noinline"] = True
+    graph.functions["f"].inputs[0].op.set_attr("_note", 1)
+    message = TEXT.Graph.FromString(binary(graph))
+    place(message).MergeFromString(delimited(99, b"stranger"))
+    return message.SerializeToString()
+
+
+PLACES = {
+    "graph": lambda g: g,
+    "versions": lambda g: g.versions,
+    "debug info": lambda g: g.debug_info.frames_by_id[7],
+    "node": lambda g: g.node[0],
+    "full type": lambda g: g.node[0].experimental_type,
+    "value": lambda g: g.node[0].attr[0].value,
+    "dim": lambda g: g.node[0].attr[1].value.shape.dim[0],
+    "tensor": lambda g: g.node[1].attr[1].value.tensor,
+    "library": lambda g: g.library,
+    "function": lambda g: g.library.function[0],
+    "signature": lambda g: g.library.function[0].signature,
+    "argument": lambda g: g.library.function[0].signature.input_arg[0],
+    "function's value": lambda g: g.library.function[0].attr[0].value,
+    "argument's notes": lambda g: g.library.function[0].arg_attr[0].value,
+    "argument's value": lambda g: g.library.function[0].arg_attr[0].value.attr[0].value,
+    "body's value": lambda g: g.library.function[0].node_def[0].attr[0].value,
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_an_unknown_field_is_kept_in_binary_and_refused_as_text(load, tmp_path, monkeypatch, place):
+    monkeypatch.setattr(large_tensors, "LARGE_FILE_BYTES", 1000)
+    graph = load(graph_with_a_stranger(PLACES[place]))
+    assert rt.Session(graph).run("c:0")[-1] == 4999
+    saved = TEXT.Graph.FromString(binary(graph))
+    assert b"stranger" in PLACES[place](saved).SerializeToString()
+    with pytest.raises(errors.InvalidArgumentError, match=r"(?s)unknown field \S*99\..*in binary"):
+        rt.save_graph(graph, tmp_path / "g.pbtxt")
+    assert not (tmp_path / "g.pbtxt").exists()
+
+
+def test_an_edit_replaces_an_attribute_with_an_unknown_field(load):
+    graph = load(graph_with_a_stranger(PLACES["dim"]))
+    graph.operation("x").set_attr("shape", rt.Shape([3]))
+    assert load(binary(graph)).tensor("x").shape == [3]
+
+
+def test_text_keeps_every_bit(load, tmp_path):
+    graph, rng = rt.Graph(), np.random.default_rng(0)
+    for dtype in (np.float16, np.float32, np.float64):
+        numbers = np.frombuffer(rng.bytes(400), dtype)
+        edges = [-0.0, np.inf, np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal]
+        for number in (*numbers[~np.isnan(numbers)], *edges):
+            graph.add_constant(np.array(number, dtype))
+    graph.add_constant(np.array(bytes(range(256)), object))
+    frame = b"\x08\x00" + delimited(5, b"\xff")  # file 0, where no value would mean file -1
+    debug_info = delimited(4, b"\x09" + struct.pack("<Q", 7) + delimited(2, frame))
+    graph = load(binary(graph) + delimited(5, debug_info))
+    assert binary(reloaded(graph, tmp_path / "g.pbtxt")) == binary(graph)
 
 
 def test_a_quantized_constant_can_be_saved_but_not_run(load):
@@ -153,7 +237,6 @@ def test_a_back_edge_is_no_cycle(load):
         (SQUARE.replace('input: "x"', 'input: "x:1"'), "no such output"),
         (SQUARE.replace('input: "x"', 'input: "y"'), "cycle"),
         (SQUARE.replace(FLOAT, ""), "'T' is not set"),
-        (const("tensor_shape { } float_val: [1, 2]"), "lists 2 values"),
     ],
 )
 def test_faulty_graphs(load, text, message):
@@ -200,39 +283,3 @@ def test_a_missing_file_is_named_with_its_neighbours(tmp_path):
     (tmp_path / "other.pb").touch()
     with pytest.raises(errors.NotFoundError, match=r"(?s)model\.pb.*other\.pb"):
         rt.load_graph(tmp_path / "model.pb")
-
-
-@pytest.fixture
-def large_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(large_tensors, "LARGE_FILE_BYTES", 1000)
-    with rt.Graph() as graph:
-        weights = rt.constant(np.arange(10_000.0), name="weights")
-        negated = ops.Neg(weights)
-    graph.add_function(rt.GraphToFunction(graph, "negated", [], [negated]))
-    rt.save_graph(graph, tmp_path / "large.pb")
-    return tmp_path / "large.pb"
-
-
-def test_large_constants_stay_in_the_file_even_if_it_is_replaced(large_file):
-    graph = rt.load_graph(large_file)
-    original = large_file.read_bytes()
-    rt.save_graph(rt.Graph(), large_file)
-    for body in (graph, graph.functions["negated"].graph):
-        weights = body.operation("weights").attrs["value"]
-        assert isinstance(weights, LazyArray)
-        np.testing.assert_array_equal(pickle.loads(pickle.dumps(weights)), np.arange(10_000.0))
-    assert binary(graph) == original
-
-
-def test_a_file_changed_in_place_is_not_misread(large_file):
-    weights = rt.load_graph(large_file).operation("weights").attrs["value"]
-    large_file.write_bytes(bytes(large_file.stat().st_size))
-    os.utime(large_file, (0, 0))
-    with pytest.raises(errors.DataLossError, match="changed after it was opened"):
-        np.asarray(weights)
-
-
-def test_a_truncated_large_file(large_file):
-    os.truncate(large_file, 50_000)
-    with pytest.raises(errors.DataLossError, match="truncated"):
-        rt.load_graph(large_file)

@@ -2,10 +2,12 @@ import functools
 import http.server
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +74,36 @@ def test_a_saved_model_in_an_archive(tmp_path, monkeypatch, kind):
     model = check_module(f"{kind}://module::file://{tmp_path}/nested.{kind}")
     with pytest.raises(errors.PermissionDeniedError, match="read-only"):
         model.session.save(f"{kind}://saved/model::top.{kind}")
+
+
+def constant_graph(value):
+    with rt.Graph() as graph:
+        rt.constant(value, name="c")
+    return rt.GraphToGraphDef(graph)
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_an_archive_is_not_kept_open(tmp_path, form):
+    archive = shutil.make_archive(tmp_path / "model", form, MODULE)
+    check_module(f"{form[-3:]}://::{archive}")
+    assert archive not in [os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd")]
+
+
+def test_an_archive_written_again_with_the_same_size_and_time(tmp_path):
+    for value in (1, 2):
+        with zipfile.ZipFile(tmp_path / f"{value}.zip", "w") as archive:
+            archive.writestr("g.pb", constant_graph(value))
+        os.utime(tmp_path / f"{value}.zip", (1, 1))
+        os.replace(tmp_path / f"{value}.zip", tmp_path / "m.zip")
+        assert rt.Session(rt.load_graph(f"zip://g.pb::{tmp_path}/m.zip")).run("c:0") == value
+
+
+def test_a_model_comes_from_its_store_when_that_tells_no_change(watched):
+    info = watched.info
+    watched.info = lambda *arguments: info(*arguments) | {"created": None}
+    for value in (1, 2):
+        watched().pipe_file("/g.pb", constant_graph(value))
+        assert rt.Session(rt.load_graph("watched://g.pb")).run("c:0") == value
 
 
 def test_a_zip_in_a_store_may_change(tmp_path, remote):
