@@ -16,12 +16,13 @@ from graphrt.ir.dtypes import FLOAT, DType, float32, float64
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.ops import _erf, _gamma
+from graphrt.ops import _erf, _gamma, _incomplete
 from graphrt.ops._elementwise import Elementwise, Formula, Partial, common_shape, elementwise
 
 _SINGLE_OR_DOUBLE = (float32, float64)
 _BESSEL_SERIES_LIMIT = 20  # from here on, the asymptotic series reaches double precision
 _BESSEL_TERMS = 40
+_STIRLING_LIMIT = 1e4  # from here on, one term of the series reaches double precision
 
 
 class _ScalarsOrSameShape(Op):
@@ -41,7 +42,7 @@ def _special(
     base: type[Op] = Elementwise,
 ) -> None:
     def in_double(xp: ArrayModule, *arrays: Array) -> Array:
-        return formula(xp, *(array.astype(xp.float64) for array in arrays))
+        return formula(xp, *(array.astype(xp.float64, copy=False) for array in arrays))
 
     elementwise(
         name,
@@ -101,8 +102,18 @@ def _by_digamma_argument(grad: Value, x: Value, y: Value) -> Value:
     return grad * Call.cast(ops.Polygamma(1, wide), x.dtype)
 
 
+def _log_gamma_density(a: Value, x: Value) -> Value:
+    """log(x^(a - 1) exp(-x) / gamma(a)). Near the peak of a large a, its terms would cancel."""
+    plain = ops.Xlogy(a - 1, x) - x - ops.Lgamma(a)
+    is_near = (a > _STIRLING_LIMIT) & (abs(x - a) < a / 2)
+    a, x = ops.SelectV2(is_near, a, 1), ops.SelectV2(is_near, x, 1)
+    fall = (x - a) - (a - 1) * ops.Log1p((x - a) / a)
+    return ops.SelectV2(is_near, -fall - ops.Log(a * math.tau) / 2 - 1 / (a * 12), plain)
+
+
 def _by_gamma_limit(grad: Value, a: Value, x: Value, z: Value) -> Value:
-    return grad * ops.Exp(ops.Xlogy(a - 1, x) - x - ops.Lgamma(a))
+    density = ops.Exp(_log_gamma_density(Call.cast(a, float64), Call.cast(x, float64)))
+    return grad * Call.cast(density, grad.dtype)
 
 
 def _by_gamma_order(*_: Value) -> Value:
@@ -110,8 +121,11 @@ def _by_gamma_order(*_: Value) -> Value:
 
 
 def _by_beta_limit(grad: Value, a: Value, b: Value, x: Value, z: Value) -> Value:
-    log_beta = ops.Lgamma(a) + ops.Lgamma(b) - ops.Lgamma(a + b)
-    return grad * ops.Exp(ops.Xlogy(a - 1, x) + ops.Xlog1py(b - 1, -x) - log_beta)
+    a, b, x = (Call.cast(value, float64) for value in (a, b, x))
+    total = a + b
+    parts = _log_gamma_density(a, total * x) + _log_gamma_density(b, total * (1 - x))
+    density = ops.Exp(parts - _log_gamma_density(total, total)) * total
+    return grad * Call.cast(density, grad.dtype)
 
 
 _special(
@@ -149,7 +163,7 @@ _special(
 _special(
     "Igamma",
     "The regularized lower incomplete gamma function.",
-    lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[0],
+    lambda xp, a, x: _incomplete.incomplete_gamma(xp, a, x)[0],
     _by_gamma_order,
     _by_gamma_limit,
     inputs="a: T, x: T",
@@ -157,7 +171,7 @@ _special(
 _special(
     "Igammac",
     "The regularized upper incomplete gamma function.",
-    lambda xp, a, x: _gamma.incomplete_gamma(xp, a, x)[1],
+    lambda xp, a, x: _incomplete.incomplete_gamma(xp, a, x)[1],
     _by_gamma_order,
     lambda g, a, x, z: _by_gamma_limit(-g, a, x, z),
     inputs="a: T, x: T",
@@ -165,7 +179,7 @@ _special(
 _special(
     "Betainc",
     "The regularized incomplete beta function.",
-    _gamma.incomplete_beta,
+    _incomplete.incomplete_beta,
     None,
     None,
     _by_beta_limit,
