@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -88,7 +89,8 @@ def parse_number(string: bytes, dtype: DType) -> float:
         if re.fullmatch(rb"(?i)[-+]?nan\(\w*\)", text):
             return float("nan")
         if b"_" not in text:
-            return float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
+            number = float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
+            return _off_ties(number, text) if dtype.itemsize == 4 else number
     except ValueError:
         pass
     except OverflowError:
@@ -96,6 +98,27 @@ def parse_number(string: bytes, dtype: DType) -> float:
     raise InvalidArgumentError(
         f"{shown(string)} is not a number of type {dtype}.", "mend the text, or use another type."
     )
+
+
+def _off_ties(number: float, text: bytes) -> float:
+    """A double that rounds to the float32 nearest to `text`, given the double that is nearest.
+
+    The two differ only if `number` lies halfway between two float32s, and `text` does not.
+    """
+    fraction, exponent = math.frexp(number)
+    if math.ldexp(fraction, min(25, exponent + 150)) % 2 != 1:  # subnormals have fewer bits
+        return number
+    from decimal import Decimal
+
+    if b"x" in text.lower():
+        digits, _, power = text.lower().partition(b"p")
+        whole, _, rest = digits.partition(b".")
+        top, bottom = number.as_integer_ratio()
+        shift = int(float(power or 0)) - 4 * len(rest)
+        side = (int(whole + rest, 16) * bottom << max(shift, 0)) - (top << max(-shift, 0))
+    else:
+        side = int(Decimal(text.decode()).compare(Decimal.from_float(number)))
+    return math.nextafter(number, math.inf if side > 0 else -math.inf) if side else number
 
 
 def _parse_integer(text: bytes, dtype: DType) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt._kernels import call_in_standard_mode
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, one_of, op
@@ -92,6 +93,9 @@ class StringToNumber(EachString):
     )
 
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
+        return call_in_standard_mode(False, self._parse, strings)  # TensorFlow keeps subnormals
+
+    def _parse(self, strings: Array) -> Array:
         return map_elements(lambda s: parse_number(s, self.out_type), strings, self.out_type.numpy)
 
 

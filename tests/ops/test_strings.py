@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from tests import support
 from tests.ops.direct import evaluate
 
 NGRAMS = {"separator": "|", "left_pad": "L", "right_pad": "R", "preserve_short_sequences": False}
@@ -228,3 +230,21 @@ def test_ngrams_that_recur_or_nearly_do(width):
     attrs = {**NGRAMS, "separator": "-", "ngram_widths": [width], "pad_width": 0}
     grams, _ = values("StringNGrams", np.array(tokens, object), [0, len(tokens)], **attrs)
     assert grams == [b"-".join(tokens[i : i + width]) for i in range(len(tokens) - width + 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "bits"),
+    [
+        (b"1.000000059604644775390625", 0x3F800000),  # halfway: to the even one
+        (b"1.00000005960464477539062500000001", 0x3F800001),
+        (b"-1.00000017881393432617187499999999", 0xBF800001),
+        (b"0x1.0000010000000000001p0", 0x3F800001),
+        (b"-0x10.00002fffffffffffffP-4", 0xBF800001),
+        (b"0x1.000003", 0x3F800002),
+        (b"3.4028235677973366e38", 0x7F7FFFFF),
+        (b"7.006492321624085354618647916449580656402e-46", 1),
+    ],
+)
+def test_text_rounds_once_to_float32(text, bits):
+    assert evaluate("StringToNumber", text)[0].view(np.uint32) == bits
+    assert support.run(ops.StringToNumber, np.array([text], object))[0].view(np.uint32) == bits
