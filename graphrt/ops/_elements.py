@@ -9,6 +9,7 @@ import numpy as np
 
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError, UnimplementedError
+from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.lists import Optional, TensorList
 from graphrt.ir.shape import Shape
@@ -42,7 +43,11 @@ def check_fits(element_shape: Shape, item: Any) -> Shape:
 
 def zeros(dtype: DType, shape: Shape) -> Array:
     """What an element that was never written reads as."""
-    if shape.concrete is None or dtype.is_handle:
+    if dtype.is_handle and shape.size != 0:
+        raise InvalidArgumentError(
+            f"an element of type {dtype} was never written.", "write it first."
+        )
+    if shape.concrete is None:
         raise InvalidArgumentError(
             f"an element was never written, and its shape {shape} is not fully known.",
             "write it first, or give a fully known element shape.",
@@ -50,16 +55,25 @@ def zeros(dtype: DType, shape: Shape) -> Array:
     return blank(np, shape.concrete, dtype.numpy)
 
 
-def _check_plain(dtype: DType) -> None:
-    if dtype.is_handle:
+def _as_arrays(items: Sequence[Any], dtype: DType) -> Sequence[Any]:
+    """The items, with each lone variant in an array of rank 0."""
+    if dtype is dtypes.resource:
         raise UnimplementedError(
             f"elements of type {dtype} cannot be joined into a tensor.", "read them one by one."
         )
+    if dtype is not dtypes.variant:
+        return items
+    return [
+        item
+        if item is None or isinstance(item, np.ndarray)
+        else np.fromiter([item], object).reshape(())
+        for item in items
+    ]
 
 
 def stack(items: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     """The items, which must have one shape, along a new first axis. None stands for zeros."""
-    _check_plain(dtype)
+    items = _as_arrays(items, dtype)
     for dims in {item.shape for item in items if item is not None}:
         shape = shape.merge(Shape(dims), "shapes of the elements")
     if not items:
@@ -71,7 +85,7 @@ def stack(items: Sequence[Any], dtype: DType, shape: Shape) -> Array:
 
 def concatenate(items: Sequence[Array], dtype: DType, tail: Shape) -> tuple[Array, list[int]]:
     """The items joined along their first axis, and their lengths."""
-    _check_plain(dtype)
+    items = _as_arrays(items, dtype)
     for item in items:
         tail = tail.merge(shape_of(item).with_rank_at_least(1, "each element")[1:], "row shapes")
     lengths = [len(item) for item in items]
@@ -86,6 +100,8 @@ def rows(tensor: Array, count: int | None = None) -> list[Array]:
             f"there are {count} indexes for {length} rows.", "give one index for each row."
         )
     limits.check_list(len(tensor))
+    if tensor.ndim == 1 and len(tensor) and isinstance(tensor[0], TensorList | Optional):
+        return tensor.tolist()  # alone, these are in no array
     return [tensor[row, ...] for row in range(len(tensor))]
 
 

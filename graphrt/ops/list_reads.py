@@ -127,20 +127,22 @@ class _Concatenates(OfElements):
 
     def joined(self, handle: Any, given: Shape, leading: Any) -> tuple[Array, list[int]]:
         source = self.checked(handle)
-        shape = source.element_shape.with_rank_at_least(1, "each element")
-        tail = shape[1:].merge(given[1:], "row shapes")
-        for item in source.items:
-            tail = tail if item is None else tail.merge(elements.shape_of(item)[1:], "row shapes")
-        lengths = [*leading, *[shape[0]] * len(source.items)] if shape[0] is None else None
+        shape = source.element_shape.merge(given, "element shapes")
+        shape = shape.with_rank_at_least(1, "each element")
+        length, tail = shape[0], shape[1:]
+        written = {elements.shape_of(item) for item in source.items if item is not None}
+        for each in written:
+            each = shape.merge(each, "shapes of the elements").with_rank_at_least(1, "each element")
+            tail = tail.merge(each[1:], "row shapes")
+        if len(written) == 1:
+            length = written.pop()[0]
+        lengths = [*leading, *[length] * len(source.items)]
 
         @functools.cache  # so that many unwritten elements take the memory of one
         def zeros(length: int | None) -> Array:
             return elements.zeros(source.dtype, (length,) + tail)
 
-        items = [
-            zeros(lengths[i] if lengths else shape[0]) if item is None else item
-            for i, item in enumerate(source.items)
-        ]
+        items = [zeros(lengths[i]) if item is None else item for i, item in enumerate(source.items)]
         return elements.concatenate(items, source.dtype, tail)
 
     def gradient(self, forward: Call, grad: Value, _: None) -> Value:
@@ -165,7 +167,10 @@ class TensorListConcat(_Concatenates):
     "tensor: element_dtype, lengths: int64",
 )
 class TensorListConcatV2(_Concatenates):
-    """The elements joined along their first axis; `leading_dims` sizes the unwritten ones."""
+    """The elements joined along their first axis.
+
+    An unwritten one has the length that `leading_dims` gives, or else that of all the others.
+    """
 
     shape_type: DType = one_of(INDEX)
 

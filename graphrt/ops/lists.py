@@ -55,7 +55,7 @@ class _MakesList(OfElements):
 
     def new_list(self, spelling: Array, items: Any = (), max_length: int = -1) -> TensorList:
         shape = spelt_shape(spelling)
-        for dims in {item.shape for item in items if item is not None}:
+        for dims in {getattr(item, "shape", ()) for item in items if item is not None}:
             shape.merge(Shape(dims), "shapes of the elements")
         return TensorList(self.element_dtype, shape, tuple(items), max_length)
 

@@ -145,3 +145,83 @@ def test_lists_may_nest_deeper_than_the_stack():
     with pytest.raises(errors.ResourceExhaustedError, match="nested too deeply"):
         session.run(nested)
     assert session.run(ops.TensorListLength(nested)) == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "spelling", "leading", "lengths"),
+    [
+        ({0: 2}, -1, [], [2, 2, 2]),
+        ({0: 2, 2: 2}, [-1, 1], [], [2, 2, 2]),
+        ({1: 2}, -1, [4], [4, 2, 2]),
+        ({0: 2, 2: 1}, -1, [4, 5, 6], [2, 5, 1]),
+        ({}, [3, 1], [], [3, 3, 3]),
+        ({0: 2, 2: 1}, -1, [], None),
+    ],
+)
+def test_concat_sizes_unwritten_elements(written, spelling, leading, lengths):
+    items = ops.TensorListReserve(-1, 3, rt.float32)
+    for index, length in written.items():
+        items = ops.TensorListSetItem(items, index, np.ones((length, 1), np.float32))
+    arguments = items, spelling, np.int64(leading), rt.float32
+    if lengths is None:
+        with pytest.raises(errors.InvalidArgumentError, match="never written"):
+            ops.TensorListConcatV2(*arguments)
+        return
+    joined, found = ops.TensorListConcatV2(*arguments)
+    assert found.numpy().tolist() == lengths
+    assert_same(joined.numpy(), np.float32([[i in written] for i in range(3)]).repeat(lengths, 0))
+
+
+def negated_row(row):
+    _, values = ops.RaggedTensorFromVariant(row, 0, 0, rt.float32)
+    return ops.RaggedTensorToVariant([], -values, batched_input=False)
+
+
+def mapped_through_lists(rows, count):
+    source = ops.TensorListFromTensor(rows, np.int32([]))
+
+    def step(i, results):
+        row = ops.TensorListGetItem(source, i, -1, rt.variant)
+        return i + 1, ops.TensorListSetItem(results, i, negated_row(row))
+
+    empty = ops.TensorListReserve(np.int32([]), count, rt.variant)
+    _, results = rt.while_loop(lambda i, _: i < count, step, [0, empty])
+    return ops.TensorListStack(results, -1, rt.variant)
+
+
+def mapped_through_arrays(rows, count):
+    (source, flow), (results, empty) = (ops.TensorArrayV3(count, rt.variant, []) for _ in range(2))
+    flow = ops.TensorArrayScatterV3(source, ops.Range(0, count, 1), rows, flow)
+
+    def step(i, written):
+        row = ops.TensorArrayReadV3(source, i, flow, rt.variant)
+        return i + 1, ops.TensorArrayWriteV3(results, i, negated_row(row), written)
+
+    _, written = rt.while_loop(lambda i, _: i < count, step, [0, empty])
+    return ops.TensorArrayGatherV3(results, ops.Range(0, count, 1), written, rt.variant)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("mapped", [mapped_through_lists, mapped_through_arrays])
+@pytest.mark.parametrize("splits", [[0, 1, 1, 4], [0]])
+def test_loop_that_gives_ragged_rows(splits, mapped, optimize):
+    def build(splits, values):
+        rows = ops.RaggedTensorToVariant([splits], values, batched_input=True)
+        results = mapped(rows, ops.Size(splits) - 1)
+        (new_splits,), new_values = ops.RaggedTensorFromVariant(results, 0, 1, rt.float32)
+        return [new_splits, new_values]
+
+    values = np.arange(splits[-1], dtype=np.float32) + 1
+    found = run(build, np.int64(splits), values, static=False, optimize=optimize)
+    assert_same(found, [np.int64(splits), -values])
+
+
+def test_list_of_lists_is_stacked_and_taken_apart():
+    def build(x):
+        outer = ops.EmptyTensorList(-1, -1, rt.variant)
+        for part in (x, -x):
+            outer = ops.TensorListPushBack(outer, ops.TensorListFromTensor(part, -1))
+        again = ops.TensorListFromTensor(ops.TensorListStack(outer, -1, rt.variant), -1)
+        return [ops.TensorListStack(ops.TensorListGetItem(again, 1, -1, rt.variant), -1, x.dtype)]
+
+    assert_same(run(build, np.float32([1, 2, 3])), [np.float32([-1, -2, -3])])
