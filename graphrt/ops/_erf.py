@@ -37,7 +37,7 @@ def _table(function: Callable[[float], float]) -> Array:
 
 def _from_nearest_entry(xp: ArrayModule, x: Array) -> tuple[Array, Array]:
     """The index of the entry `a` nearest to |x|, and erf(|x|) - erf(a)."""
-    size = xp.minimum(xp.abs(x.astype(xp.float64)), _LIMIT)
+    size = xp.minimum(xp.abs(x.astype(xp.float64, copy=False)), _LIMIT)
     index = xp.rint(xp.fmin(size, _LIMIT) * _ENTRIES_PER_UNIT)  # fmin gives NaN an entry too
     entry = index / _ENTRIES_PER_UNIT
     step = size - entry

@@ -32,10 +32,16 @@ class Taps(NamedTuple):
         return value.take(xp.asarray(pixels), axis)
 
     def gather(self, xp: ArrayModule, value: Array, axis: int) -> Array:
+        """In float32, to which only the pixels that are read are cast."""
         weights = xp.asarray(_along(self.weights, axis, value.ndim))
-        total = self.read(xp, value, axis) * weights[0]
+        limits.check_tensor([len(self.pixels[0]), value.size // value.shape[axis]], 4)
+
+        def term(tap: int) -> Array:
+            return self.read(xp, value, axis, tap).astype(xp.float32, copy=False) * weights[tap]
+
+        total = term(0)
         for tap in range(1, len(weights)):
-            total += self.read(xp, value, axis, tap) * weights[tap]
+            total += term(tap)
         return total
 
     def scatter(self, xp: ArrayModule, grad: Array, axis: int, length: int) -> Array:

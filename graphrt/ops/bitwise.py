@@ -32,7 +32,7 @@ elementwise(
     "PopulationCount",
     INTEGER,
     "The number of bits that are set.",
-    lambda xp, x: xp.bitwise_count(x.astype(f"u{x.itemsize}")),
+    lambda xp, x: xp.bitwise_count(x.view(f"u{x.itemsize}")),
     "x: T",
     "y: uint8",
     base=Elementwise,

@@ -142,7 +142,8 @@ class Bucketize:
 
     def evaluate(self, xp: ArrayModule, values: Array) -> Array:
         dtype = xp.float64 if self.T is float64 else xp.float32  # integers compare as float32
-        return xp.searchsorted(xp.asarray(self.boundaries, dtype), values.astype(dtype), "right")
+        boundaries = xp.asarray(self.boundaries, dtype)
+        return xp.searchsorted(boundaries, values.astype(dtype, copy=False), "right")
 
 
 @op("HistogramFixedWidth", inputs="values: T, value_range: T, nbins: int32", outputs="out: dtype")

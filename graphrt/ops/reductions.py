@@ -233,6 +233,13 @@ class L2Loss:
         return forward.inputs[0] * grad
 
 
+def _without_nan(xp: ArrayModule, x: Array, stand_in: float) -> Array:
+    """NumPy can look first, which spares a copy. A GPU would have to be waited for."""
+    if x.dtype.kind != "f" or (xp is np and not np.isnan(x.max(initial=0))):
+        return x
+    return xp.fmax(x, stand_in) if stand_in < 0 else xp.fmin(x, stand_in)
+
+
 class _Position:
     widen_half: ClassVar[bool] = True
 
@@ -260,7 +267,7 @@ class ArgMax(_Position):
     """The first position of the largest value along an axis. NaN is passed over."""
 
     def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
-        return xp.argmax(xp.fmax(x, -np.inf) if self.T.is_floating else x, int(dimension))
+        return xp.argmax(_without_nan(xp, x, -np.inf), int(dimension))
 
 
 @op("ArgMin", inputs="input: T, dimension: Tidx", outputs="output: output_type")
@@ -268,4 +275,4 @@ class ArgMin(_Position):
     """The first position of the smallest value along an axis. NaN is passed over."""
 
     def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
-        return xp.argmin(xp.fmin(x, np.inf) if self.T.is_floating else x, int(dimension))
+        return xp.argmin(_without_nan(xp, x, np.inf), int(dimension))

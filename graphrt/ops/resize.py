@@ -61,7 +61,7 @@ class _Resize:
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array, /) -> Array:
         rows, columns = self.taps(images.shape[1:3], size.tolist())
-        return columns.gather(xp, rows.gather(xp, images.astype(xp.float32), 1), 2)
+        return columns.gather(xp, rows.gather(xp, images, 1), 2)
 
     def scatter(self, xp: ArrayModule, grad: Array, lengths: Sequence[int]) -> Array:
         rows, columns = self.taps(lengths, grad.shape[1:3])
@@ -282,4 +282,4 @@ class ScaleAndTranslate:
             kernel.taps(length, int(size[i]), scale[i], translation[i], self.antialias)
             for i, length in enumerate(images.shape[1:3])
         )
-        return columns.gather(xp, rows.gather(xp, images.astype(xp.float32), 1), 2)
+        return columns.gather(xp, rows.gather(xp, images, 1), 2)
