@@ -49,11 +49,17 @@ its signature. Quantized dtypes are carried through files, but do not run.
 
 | Differs from TensorFlow | Here |
 | --- | --- |
-| `TopK` and `TopKV2` with NaN | NaN is largest. TensorFlow has no fixed order for it. |
-| `MaxPool3D` with NaN | NaN is skipped. TensorFlow may keep one that ends a window. |
-| 3-D `SAME`, with strides above the window | \
-Windows start at 0, as TensorFlow's convolutions and pools do with oneDNN. \
-Without it, and in `ExtractVolumePatches`, TensorFlow centres them. |
+| `TopK` and `TopKV2` with NaN | \
+NaN comes last, as in TensorFlow where `k` is 1. Elsewhere it has no fixed order there. |
+| `MaxPool3D` with NaN | \
+NaN is skipped. What TensorFlow does with it depends on its place, the channels and oneDNN. |
+| `Cast` of a float that the integer type cannot hold | \
+Undefined, but the same wherever it lies in the tensor. In TensorFlow the place matters. |
+| 3-D convolutions and pools, `SAME`, with strides above the window | \
+Windows start at 0, as in 2-D and as in TensorFlow with oneDNN. \
+Without it, TensorFlow centres them. |
+| `Igamma`, `Igammac` and `Betainc` of large parameters | \
+They stay accurate, and so do their gradients. |
 | A list or a variable given to `Pack`, `Select` and the like | It is refused. |
 """
 

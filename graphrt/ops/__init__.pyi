@@ -883,7 +883,7 @@ def ScatterMin(ref: _Value, indices: _Value, updates: _Value, use_locking: bool 
 def ScatterMul(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "Combines `updates` (multiply) into the variable's rows at `indices`."
 def ScatterNd(indices: _Value, updates: _Value, shape: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
-    'Zeros of the given shape, with `updates` added at the coordinates in `indices`.'
+    'Zeros of the given shape, with `updates` added (strings: joined) at the coordinates given.'
 def ScatterNdAdd(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
     'Combines `updates` (add) into the variable at the coordinates in `indices`.'
 def ScatterNdMax(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
@@ -1191,7 +1191,7 @@ def TensorListConcat(input_handle: _Value, element_dtype: _t.Any, element_shape:
 def TensorListConcatLists(input_a: _Value, input_b: _Value, element_dtype: _t.Any, name: str | None = None) -> _Result:
     'One list after the other.'
 def TensorListConcatV2(input_handle: _Value, element_shape: _Value, leading_dims: _Value, element_dtype: _t.Any, name: str | None = None) -> _t.Any:
-    'The elements joined along their first axis; `leading_dims` sizes the unwritten ones.'
+    'The elements joined along their first axis.'
 def TensorListElementShape(input_handle: _Value, shape_type: _t.Any, name: str | None = None) -> _Result:
     'The shape that the list asks of its elements, with -1 for what is unknown.'
 def TensorListFromTensor(tensor: _Value, element_shape: _Value, name: str | None = None) -> _Result:

@@ -51,6 +51,15 @@ class SameShape(Op):
         return common_shape(inputs)
 
 
+def log1p(xp: ArrayModule, x: Array) -> Array:
+    """For complex numbers NumPy takes log(1 + x), which loses a small real part."""
+    result = xp.log1p(x)
+    if x.dtype.kind != "c":
+        return result
+    real = xp.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2
+    return xp.where(xp.abs(x) < 0.5, real + 1j * result.imag, result)
+
+
 def common_shape(inputs: Sequence[Known]) -> Shape:
     shape = UNKNOWN
     for known in inputs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError, UnimplementedError
@@ -86,7 +87,8 @@ def flat_rows(
         raise InvalidArgumentError(
             f"the shape {list(dims)} has more elements than an int64 counts.", "use smaller sizes."
         )
-    coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(dims)).astype(xp.int64)
+    coordinates = indices.reshape(math.prod(indices.shape[:-1]), len(dims))
+    coordinates = coordinates.astype(xp.int64, copy=False)
     inside = ((coordinates >= 0) & (coordinates < xp.asarray(dims, xp.int64))).all(1)
     strides = xp.asarray([math.prod(dims[axis + 1 :]) for axis in range(len(dims))], xp.int64)
     rows = (coordinates * strides).sum(1)
@@ -115,30 +117,50 @@ def check_nd_updates(target: Shape, indices: Shape, updates: Shape) -> None:
 
 
 def scatter_nd(
-    xp: ArrayModule, target: Array, indices: Array, updates: Array, how: str, policy: str
+    xp: ArrayModule,
+    target: Array,
+    indices: Array,
+    updates: Array,
+    how: str,
+    policy: str,
+    *,
+    copy: bool = True,
 ) -> Array:
-    """A copy of `target` with `updates` combined into it at the coordinates in `indices`."""
+    """`target`, or a copy, with `updates` combined into it at the coordinates in `indices`."""
     indices = indices[:, None] if indices.ndim == 1 else indices
     indexed, rest = target.shape[: indices.shape[-1]], target.shape[indices.shape[-1] :]
     rows, inside = flat_rows(xp, indices, indexed, policy)
     updates = updates.reshape(len(rows), *rest)
     if inside is not None:
         rows, updates = rows[inside], updates[inside]
-    result = target.reshape(math.prod(indexed), *rest).copy()
+    result = (target.copy() if copy else target).reshape(math.prod(indexed), *rest)
     combine_rows(xp, result, rows, updates, how)
     return result.reshape(target.shape)
 
 
-def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, how: str) -> None:
-    """Combine each update, in order, into its row of `target`. `how` is "assign" or a ufunc."""
+def combine_rows(
+    xp: ArrayModule, target: Array, rows: Array, updates: Array, how: str, *, skip_nan: bool = True
+) -> None:
+    """Combine each update, in order, into its row of `target`.
+
+    `how` is "assign", "join" for strings, or a ufunc. With `skip_nan`, an update of NaN changes no
+    maximum or minimum.
+    """
     if target.ndim > 2:  # `ufunc.at` crashes on many axes
         assert target.flags.c_contiguous
         width = math.prod(target.shape[1:])
         target, updates = target.reshape(len(target), width), updates.reshape(len(rows), width)
     if how == "assign":
         target[rows] = updates
+    elif how == "join":
+        _join_rows(target, rows, updates)
     elif target.dtype.kind == "O" or (target.dtype.kind == "b" and how == "subtract"):
         raise UnimplementedError(f"it cannot {how} values of this dtype.", "give it numbers.")
+    elif how in ("maximum", "minimum") and skip_nan:
+        was_nan = target != target
+        (xp.fmax if how == "maximum" else xp.fmin).at(target, rows, updates)
+        if was_nan.any():
+            target[was_nan] = xp.nan
     elif how == "divide" and target.dtype.kind in "iu":
         # Quotients round towards zero, so magnitudes and signs are worked out apart.
         unsigned = f"u{target.itemsize}"
@@ -148,6 +170,20 @@ def combine_rows(xp: ArrayModule, target: Array, rows: Array, updates: Array, ho
         target[...] = magnitudes.view(target.dtype) * signs
     else:
         getattr(xp, how).at(target, rows, updates)
+
+
+def _join_rows(target: Array, rows: Array, updates: Array) -> None:
+    from graphrt.kernels.text import text_size  # only now, since most models have no strings
+    from graphrt.ops._strings import check_text
+
+    check_text(text_size(updates))
+    if target.ndim == 1:
+        target, updates = target[:, None], updates[:, None]
+    parts = defaultdict(list)
+    for row, update in zip(rows.tolist(), updates.tolist(), strict=True):
+        parts[row].append(update)
+    for row, listed in parts.items():
+        target[row] = list(map(b"".join, zip(target[row], *listed, strict=True)))
 
 
 # The suffix of each scatter op's name, and how it combines an update with what is there.

@@ -9,7 +9,7 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, INEXACT, NUMERIC, REAL, SIGNED, DType
 from graphrt.ir.values import Array
-from graphrt.ops._elementwise import Elementwise, binary, elementwise
+from graphrt.ops._elementwise import Elementwise, binary, elementwise, log1p
 
 
 def _is_integer(x: Array) -> bool:
@@ -194,7 +194,7 @@ binary(
     "Xlog1py",
     INEXACT,
     "x * log(1 + y), and 0 where x is 0.",
-    lambda xp, x, y: xp.where(x == 0, x, x * xp.log1p(y)),
+    lambda xp, x, y: xp.where(x == 0, x, x * log1p(xp, y)),
     lambda g, x, y, z: g * ops.Xlog1py(_is_nonzero(x), y),
     lambda g, x, y, z: g * ops.Xdivy(x, y + 1),
 )

@@ -44,8 +44,10 @@ class Cast:
         if self.Truncate and source in dtypes.INEXACT and target in dtypes.INEXACT:
             x = _truncate(xp, x, fraction_bits(target))
         if target in dtypes.HALF:
-            x = x.astype(np.float32)  # TensorFlow rounds twice as well
-        return x.astype(target.numpy)
+            x = x.astype(np.float32, copy=False)  # TensorFlow rounds twice as well
+        if target is dtypes.uint32 and source in dtypes.INEXACT:
+            x = x.astype(np.int64)  # out of range, NumPy's own answer depends on the position
+        return x.astype(target.numpy, copy=False)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return forward.cast(grad, self.SrcT)

@@ -62,6 +62,15 @@ class ExtractVolumePatches(_Patches):
         sizes = _VOLUMES.spatial_values(self.ksizes, "ksizes")
         return Window.of(_VOLUMES, sizes, self.strides, self.padding)
 
+    def evaluate(self, xp: ArrayModule, value: Array) -> Array:
+        if self.padding == "SAME":  # windows that fall short of the volume are centred in it
+            spare = (
+                length - (axis.count(length) - 1) * axis.stride - axis.extent
+                for axis, length in zip(self.window().axes, value.shape[1:-1], strict=True)
+            )
+            value = value[:, *(slice(max(amount, 0) // 2, None) for amount in spare)]
+        return super().evaluate(xp, value)
+
 
 @op("Dilation2D", "input: T, filter: T", "output: T")
 class Dilation2D:

@@ -26,14 +26,15 @@ class Range:
 
     def shape(self, start: Known, limit: Known, delta: Known) -> Shape:
         for known, what in ((start, "start"), (limit, "limit"), (delta, "delta")):
-            known.shape.with_rank(0, what)
+            if not known.shape.is_compatible_with((1,)):  # as old graphs give a scalar
+                known.shape.with_rank(0, what)
         first, last, step = start.value, limit.value, delta.value
         if first is None or last is None or step is None:
             return Shape([None])
         return Shape([self._length(first, last, step)])
 
     def _length(self, start: Array, limit: Array, delta: Array) -> int:
-        start, limit, delta = map(_flushed, (start, limit, delta))
+        start, limit, delta = (_flushed(number.reshape(())) for number in (start, limit, delta))
         if delta == 0:
             raise InvalidArgumentError("delta is 0.", "give a step that is not zero.")
         if start > limit if delta > 0 else start < limit:

@@ -34,7 +34,7 @@ def _at_updates(source: Value, indices: Value, policy: str) -> Value:
 
 @op("ScatterNd", inputs="indices: Tindices, updates: T, shape: Tindices", outputs="output: T")
 class ScatterNd:
-    """Zeros of the given shape, with `updates` added at the coordinates in `indices`."""
+    """Zeros of the given shape, with `updates` added (strings: joined) at the coordinates given."""
 
     T: DType
     Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)
@@ -47,7 +47,8 @@ class ScatterNd:
 
     def evaluate(self, xp: ArrayModule, indices: Array, updates: Array, sizes: Array) -> Array:
         zeros = blank(xp, sizes.tolist(), updates.dtype)
-        return scatter_nd(xp, zeros, indices, updates, "add", self.bad_indices_policy)
+        how = "join" if self.T is dtypes.string else "add"
+        return scatter_nd(xp, zeros, indices, updates, how, self.bad_indices_policy, copy=False)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return None, _at_updates(grad, forward.inputs[0], self.bad_indices_policy), None

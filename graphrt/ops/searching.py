@@ -56,9 +56,9 @@ class _TopK:
         return shape.with_dim(-1, k), shape.with_dim(-1, k)
 
     def largest(self, xp: ArrayModule, value: Array, k: int) -> tuple[Array, Array]:
-        # A stable sort of the reversed row, read backwards, puts the first of equals first.
-        backwards = xp.argsort(value[..., ::-1], axis=-1, kind="stable")
-        places = value.shape[-1] - 1 - backwards[..., ::-1][..., :k]
+        """The first of equals comes first. NaN comes last, as in ArgMax."""
+        falling = ~value if self.T.is_integer else -value
+        places = xp.argsort(falling, axis=-1, kind="stable")[..., :k]
         return xp.take_along_axis(value, places, -1), places
 
 

@@ -122,7 +122,7 @@ class _Unsorted(_Segments):
             rows, ids = rows[ids >= 0], ids[ids >= 0]
         check_indices(xp, ids, int(count), "segment_ids")
         result = xp.full((int(count), *rows.shape[1:]), self.identity(), rows.dtype)
-        combine_rows(xp, result, ids, rows, _REDUCTIONS[self.reduction][0])
+        combine_rows(xp, result, ids, rows, _REDUCTIONS[self.reduction][0], skip_nan=False)
         return result
 
     def identity(self) -> Any:
@@ -145,6 +145,7 @@ class _Selected(_Segments):
 
 
 class _Sparse(_Selected):
+    widen_half = False  # only the rows that are picked
     sparse_gradient: bool = False
 
     def shape(self, data: Known, indices: Known, ids: Known, count: Known | None = None) -> Shape:
@@ -156,7 +157,8 @@ class _Sparse(_Selected):
     ) -> Array:
         check_indices(xp, indices, len(data))
         limits.check_tensor([len(indices), *data.shape[1:]], data.itemsize)
-        return self.reduce_sorted(xp, data[indices], ids, None if count is None else int(count))
+        rows = data[indices].astype(xp.float32) if self.T in dtypes.HALF else data[indices]
+        return self.reduce_sorted(xp, rows, ids, None if count is None else int(count))
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         data, indices, ids, *count = forward.inputs

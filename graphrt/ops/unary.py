@@ -9,7 +9,7 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.dtypes import FLOAT, INEXACT, NUMERIC, SIGNED
 from graphrt.ir.values import Array
-from graphrt.ops._elementwise import unary
+from graphrt.ops._elementwise import log1p, unary
 from graphrt.ops._erf import erf, erfc
 
 _HAS_SIGN = (*INEXACT, *SIGNED)
@@ -93,7 +93,7 @@ unary(
     "Log1p",
     INEXACT,
     "log(1 + x), accurate near 0.",
-    lambda xp, x: xp.log1p(x),
+    lambda xp, x: log1p(xp, x),
     lambda g, x, y: g / (x + 1),
 )
 unary(

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from graphrt import ops
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes, registry
 from graphrt.ir.known import Known
 from graphrt.ops._elementwise import Elementwise, SameShape
+from tests import support
 from tests.ops.direct import INF, NAN, assert_same, infer, run, unknown
 
 LOWEST = -(2**31)
@@ -209,3 +211,21 @@ def test_check_numerics_names_what_it_found():
         run("CheckNumerics", [NAN, -INF], message="loss")
     with pytest.raises(InvalidArgumentError, match="had -Inf values"):
         run("CheckNumericsV2", [-INF], message="loss")
+
+
+def test_complex_log1p_keeps_a_small_real_part():
+    x = np.complex64([1e-10 + 1e-12j, -1e-9])
+    assert_allclose(run("Log1p", x).real, x.real, rtol=1e-6)
+    assert_allclose(run("Xlog1py", np.complex64(2), x), 2 * x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("target", dtypes.INTEGER)
+@pytest.mark.parametrize("source", [np.float16, np.float32, np.float64])
+def test_undefined_casts_do_not_depend_on_the_place_or_the_way(source, target):
+    with np.errstate(over="ignore"):
+        odd = np.array([NAN, INF, -INF, 300, -300, -1.5, 7e4, 3e9, -3e9, 1e19, 1e30], source)
+    alone = np.array([run("Cast", number, DstT=target) for number in odd])
+    many = np.tile(odd, 7)
+    assert_same(run("Cast", many, DstT=target), np.tile(alone, 7))
+    (fused,) = support.run(lambda x: [ops.Cast(ops.Neg(x), DstT=target)], -many)
+    assert_same(fused, np.tile(alone, 7))

@@ -98,3 +98,20 @@ def test_rows_change_in_a_copy():
     gives("InplaceAdd", [[1, 2, 3], [1, 1], [7, 8]], [1, 17, 3])
     gives("InplaceSub", [[[1, 2]], [0], [[7, 9]]], [[-6, -7]])
     refuses("InplaceAdd", [[1, 2, 3], [1], [7, 8]], "shapes of v")
+
+
+def test_scatter_nd_joins_strings():
+    rows = np.array([[b"a", b"b\0"], [b"c", b"d"], [b"e", b""]], object)
+    joined = np.array([[b"e", b""], [b"", b""], [b"ac", b"b\0d"]], object)
+    gives("ScatterNd", ([[2], [2], [0]], rows, [3, 2]), joined)
+    gives("ScatterNd", ([[2], [2], [0]], rows[:, 0], [3]), joined[:, 0])
+
+
+@pytest.mark.parametrize(("name", "best"), [("TensorScatterMax", 3), ("TensorScatterMin", 1)])
+def test_scattered_extremes_pass_over_updates_of_nan(name, best):
+    gives(name, ([1, np.nan], [[0], [0], [1]], [np.nan, 3, 2]), [best, np.nan])
+
+
+def test_top_k_puts_nan_last():
+    gives("TopKV2", ([1, np.nan, 3, 2], 1), [3], [2])
+    gives("TopKV2", ([np.nan, -np.inf, 3, 3], 4), [3, 3, -np.inf, np.nan], [2, 3, 1, 0])

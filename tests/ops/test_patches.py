@@ -27,3 +27,9 @@ def test_dilation_adds_the_filter_and_ignores_padding():
     x, w = np.int32([-9, -5, -7]).reshape(1, 1, 3, 1), np.int32([1, 0, -1]).reshape(1, 3, 1)
     y = run("Dilation2D", x, w, strides=[1] * 4, rates=[1] * 4, padding="SAME")
     assert y.ravel().tolist() == [-6, -5, -4]
+
+
+def test_volume_patches_that_fall_short_are_centred():
+    volume = np.arange(12.0).reshape(1, 6, 2, 1, 1)
+    attrs = {"ksizes": [1] * 5, "strides": [1, 3, 2, 1, 1], "padding": "SAME"}
+    assert run("ExtractVolumePatches", volume, **attrs).ravel().tolist() == [2, 8]
