@@ -14,6 +14,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array, check_broadcast
+from graphrt.kernels.convert import normalized
 
 # Each kind converts to those after it; the other way would lose the fraction or imaginary part.
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -35,9 +36,11 @@ def to_array(value: Any, dtype: DType | None = None, *, truncate: bool = False) 
             return _to_strings(value)
     if dtype.kind not in _KIND_ORDER:
         raise _not_convertible(value, dtype)
-    if array.dtype == dtype.numpy:
+    if array.dtype == dtype.numpy and dtype is not dtypes.bool_:
         return array
     check_broadcast(array, dtype.itemsize)
+    if array.dtype == dtype.numpy:
+        return normalized(array)
     if array.dtype.kind in "SUOT" or (dtype.is_integer and _may_be_rounded(value, array)):
         return _parse_items(value, dtype, truncate)
     return _cast(value, array, dtype, truncate)

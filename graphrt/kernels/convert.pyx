@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcmp, memcpy
 
 from graphrt.kernels.base cimport MAX_RANK, OPAQUE
@@ -136,6 +136,24 @@ cdef inline bint is_native(object source):
     )
 
 
+# To NumPy any byte but 0 is true, as in `mask.view(bool)`. Kernels count on 0 and 1.
+cdef bint has_stray_bools(cnp.ndarray dense) noexcept:
+    if cnp.PyArray_TYPE(dense) != cnp.NPY_BOOL:
+        return False
+    cdef const uint8_t* flags = <const uint8_t*>cnp.PyArray_DATA(dense)
+    cdef int64_t position, size = cnp.PyArray_SIZE(dense)
+    cdef uint8_t seen = 0
+    for position in range(size):
+        seen |= flags[position]
+    return seen > 1
+
+
+def normalized(cnp.ndarray array not None):
+    """`array` in C order, with 1 for every true bool. It is copied only if it must be."""
+    cdef cnp.ndarray dense = array if cnp.PyArray_ISCARRAY_RO(array) else array.copy()
+    return dense.view("u1").astype("?") if has_stray_bools(dense) else dense
+
+
 cdef void point_at(Value* value, cnp.ndarray array, int dtype) noexcept:
     release(value)
     value.dtype, value.itemsize = dtype, cnp.PyArray_ITEMSIZE(array)
@@ -150,8 +168,8 @@ cdef void point_at(Value* value, cnp.ndarray array, int dtype) noexcept:
 
 cdef int from_python(Value* value, object source, int dtype) except -1:
     if is_native(source):
-        if not cnp.PyArray_ISCARRAY_RO(source):
-            source = source.copy()
+        if not cnp.PyArray_ISCARRAY_RO(source) or has_stray_bools(source):
+            source = normalized(source)
         point_at(value, source, dtype)
         if not is_inline(value):
             value.owner = new_object_buffer(source)
@@ -169,6 +187,8 @@ cdef int from_python(Value* value, object source, int dtype) except -1:
 cdef int borrow(Value* value, object array, int dtype) except -1:
     if not is_native(array):
         return from_python(value, array.copy() if cnp.PyArray_Check(array) else array, dtype)
+    if has_stray_bools(array):
+        return from_python(value, array, dtype)
     point_at(value, array, dtype)
     return 0
 
