@@ -14,6 +14,8 @@ from graphrt.ir.nodes import Operation
 
 Key = tuple[str, str]  # a container and a name
 
+# A note on a moved variable, whose own model's checkpoints have it under that name.
+FIRST_NAME = "_shared_name_before_import"
 _COLOCATED = "loc:@"
 # The names that TensorFlow and Keras make up, after the prefixes of earlier imports.
 _GENERATED = r"""(?sx) (.*/)? (
@@ -38,6 +40,8 @@ def move_under(prefix: str, source: Graph, target: Graph) -> None:
         # A node of the graph itself that goes by its own name is renamed by the import.
         if name or (inner != prefix and op.graph is source and _shares_by_node_name(op)):
             op.set_attr("shared_name", inner + _key(op)[1])
+        if name and "dtype" in op.attrs and FIRST_NAME not in op.attrs:
+            op.set_attr(FIRST_NAME, name)
         if op.attrs.get("debug_name") == f"{name}/":
             op.set_attr("debug_name", f"{inner}{name}/")
     bodies = {op.graph for op in moving}

@@ -6,6 +6,7 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.formats.schema import TEXT
+from graphrt.formats.shared_names import FIRST_NAME
 
 KEY = np.int64([7])
 GENERATED = [
@@ -104,6 +105,11 @@ def test_variables_without_a_shared_name_are_saved_with_one():
     saved = imported(imported(counter(count_in_variable), "a", "b"), "")
     names = [op.attrs["shared_name"] for op in saved if op.type == "VarHandleOp"]
     assert names == ["a/state", "b/state"]
+
+
+def test_a_moved_variable_remembers_its_first_name():
+    graph = imported(imported(counter(count_in_variable, shared_name="state"), "a"), "p")
+    assert graph.operation("p/a/state").attrs[FIRST_NAME] == "state"
 
 
 def test_ref_variables_follow_the_prefix():
