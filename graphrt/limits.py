@@ -28,7 +28,7 @@ class PlanningLimits(NamedTuple):
     """By what factor and by how many nodes a graph may grow as its calls are expanded, and by how
     many bytes as its constants are folded."""
 
-    growth: int = 300
+    growth: int = 1000
     added_nodes: int = 500_000
     folded_bytes: int = 64 << 20
 

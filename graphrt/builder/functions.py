@@ -40,7 +40,8 @@ def GraphToFunction(
     targets = [
         t.op if isinstance(t, Tensor) else t for t in (find(graph, c) for c in control_outputs)
     ]
-    if len(set(inputs)) != len(inputs):
+    given = set(inputs)
+    if len(given) != len(inputs):
         raise InvalidArgumentError(
             f"function {name!r} has an input twice.", "list each input once."
         )
@@ -49,7 +50,7 @@ def GraphToFunction(
             f"function {name!r} has {len(outputs)} outputs, but the names {list(output_names)}.",
             "give each output a name of its own.",
         )
-    needed = _body_nodes(name, inputs, [t.op for t in outputs if t not in inputs] + targets)
+    needed = _body_nodes(name, inputs, [t.op for t in outputs if t not in given] + targets)
 
     body = Graph()
     for callee in called_functions(list(needed)):

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 
 _INPUTS_OF_A_NODE = 4  # are as much work to plan as the node
-_LEAST_WEIGHT = 200  # so that a few nodes may grow as much as this many
 
 
 class Extent(NamedTuple):
@@ -90,7 +89,7 @@ def check_growth(ops: Sequence[Operation]) -> None:
 def nodes_to_infer(function: Function) -> int:
     """Those of a call once it is expanded; but only its own, if it is too large to be planned."""
     extent, allowed = extent_of(function), limits.planning()
-    is_small = extent.weight <= min(allowed.growth * _LEAST_WEIGHT, allowed.added_nodes)
+    is_small = extent.weight <= min(allowed.growth * function.graph.node_count, allowed.added_nodes)
     if is_small or extent.recursing or not _excess_growth(function.graph.operations):
         return extent.nodes
     return function.graph.node_count
@@ -105,7 +104,7 @@ def _excess_growth(ops: Sequence[Operation]) -> Error | None:
     written = own + sum(_weight(function.graph.operations) for function in reached)
     expanded = own + sum(extent_of(callee).weight for _, callee in calls)
     what = f"expanding the calls would grow the graph from {written:,} nodes to {expanded:,}"
-    if expanded > allowed.growth * max(written, _LEAST_WEIGHT):
+    if expanded > allowed.growth * written:
         error = limits.exceeded("growth", f"{what}, or {expanded // written:,} times")
     elif expanded > 2 * written + allowed.added_nodes:
         error = limits.exceeded("added_nodes", what)

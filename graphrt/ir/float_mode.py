@@ -19,8 +19,8 @@ T = TypeVar("T")
 
 # Given a subnormal, a library routine may hand it on, where an instruction reads it as zero. So
 # the kernels and the references of these may disagree.
-_MAY_HAND_ON = {*UNARY, *BINARY, *REDUCTION, "ClipByValue", "Cumprod", "Cumsum", "TopKV2"}
-_MAY_HAND_ON -= {*ADD, *DIVIDE, "Mul", "Sub"}
+MAY_HAND_ON = {*UNARY, *BINARY, *REDUCTION, "ClipByValue", "Cumprod", "Cumsum", "TopKV2"}
+MAY_HAND_ON -= {*ADD, *DIVIDE, "Cast", "Mul", "Square", "Sub"}
 
 # If an older NumPy first describes a type while subnormals are flushed, it warns, and tells the
 # whole process ever after that the smallest subnormal is 0.
@@ -67,7 +67,7 @@ def are_normal(values: Any, dtype: Any) -> bool:
 
 def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
     """Whether a subnormal input may make the kernel's result differ from the reference's."""
-    return op.type in _MAY_HAND_ON and any(map(_has_subnormals, values))
+    return op.type in MAY_HAND_ON and any(map(_has_subnormals, values))
 
 
 @keeping_subnormals

@@ -6,11 +6,13 @@ of conditions that must all hold. Nodes with equal guards are dead or alive toge
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -37,9 +39,12 @@ class Branch(NamedTuple):
     choices: int
 
 
-# An Operation stands for "this Enter, Merge, NextIteration or Exit passed a value on".
+# An Operation stands for "this Enter, Merge, NextIteration or Exit passed a value on", or else for
+# "this node ran".
 Guard = frozenset[Branch | Operation]
 ALWAYS: Guard = frozenset()
+_MOST_CONDITIONS_PASSED_ON = 16
+_CROSSING = ENTER | EXIT | NEXT_ITERATION
 
 
 class Guards:
@@ -50,12 +55,16 @@ class Guards:
         self._to_run: dict[Operation, Guard] = {}
         self._after: dict[Operation, Guard] = {}
         self.is_trivial = not any(op.type in DATAFLOW_CONTROL for op in ops)
-        for op in () if self.is_trivial else topological(ops):
+        for op in () if self.is_trivial else deadline.checking(topological(ops)):
             self._add(op)
 
     def of_op(self, op: Operation) -> Guard:
         """When the node runs."""
         return self._to_run.get(op, ALWAYS)
+
+    def sums_up(self, op: Operation) -> bool:
+        """Whether "it ran" stands for the node's long guard, which all later nodes would repeat."""
+        return len(self.of_op(op)) > _MOST_CONDITIONS_PASSED_ON and op.type not in _CROSSING
 
     def of_control(self, op: Operation) -> Guard:
         """When a control edge from the node is alive."""
@@ -74,15 +83,10 @@ class Guards:
         if op.type in MERGE:
             self._after[op] = self._of_merge(op)
         elif op.type != "ControlTrigger":
-            guard = ALWAYS
-            for other in (
-                *map(self.of_tensor, op.inputs),
-                *map(self.of_control, op.control_inputs),
-            ):
-                guard = other if guard <= other else guard | other
-            self._to_run[op] = guard
+            each = {*map(self.of_tensor, op.inputs), *map(self.of_control, op.control_inputs)}
+            guard = self._to_run[op] = each.pop() if len(each) == 1 else ALWAYS.union(*each)
             starts_anew = op.type in EXIT or (op.type in ENTER and not op.attrs["is_constant"])
-            self._after[op] = frozenset([op]) if starts_anew else guard
+            self._after[op] = frozenset([op]) if starts_anew or self.sums_up(op) else guard
 
     def _of_merge(self, op: Operation) -> Guard:
         arrivals = [self.of_tensor(tensor) for tensor in op.inputs]
@@ -90,17 +94,15 @@ class Guards:
         rests = [guard - common for guard in arrivals]
         alone = [next(iter(rest)) for rest in rests if len(rest) == 1]
         branches = {condition for condition in alone if isinstance(condition, Branch)}
-        covers_all = any(
-            all(Branch(b.selector, choice, b.choices) in branches for choice in range(b.choices))
-            for b in branches
-        )
+        taken = Counter((branch.selector, branch.choices) for branch in branches)
+        covers_all = any(count == choices for (_, choices), count in taken.items())
         return common if covers_all or ALWAYS in rests else frozenset([op])
 
 
 def frames_of(order: Sequence[Operation]) -> dict[Operation, Frame]:
     """The frame of each node of a topological order. Enter and Exit count as inside their loop."""
     frames: dict[Operation, Frame] = {}
-    for op in order:
+    for op in deadline.checking(order):
         earlier = forward_predecessors(op)
         frame = max((frame_after(p, frames) for p in earlier), key=len, default=())
         for tensor in op.inputs:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
@@ -88,8 +88,10 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
     """The functions that `ops` reach, each after those it calls unless they recurse."""
     order: list[Function] = []
     seen: set[Function] = set()
-    stack = [(function, False) for op in ops if op.graph.functions for function in op.functions]
+    callers = (op for op in deadline.checking(ops) if op.graph.functions)
+    stack = [(function, False) for op in callers for function in op.functions]
     while stack:
+        deadline.check()
         function, is_expanded = stack.pop()
         if is_expanded:
             order.append(function)

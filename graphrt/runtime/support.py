@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphrt.errors import InvalidArgumentError, UnimplementedError, printable
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_expansion
 from graphrt.ir.nodes import Operation
@@ -14,7 +14,7 @@ from graphrt.ir.nodes import Operation
 def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
     """The nodes of each unknown op type, and of each "Type with attribute name" that is unknown."""
     found: dict[str, list[Operation]] = {}
-    for op in ops:
+    for op in deadline.checking(ops):
         if op.definition is None:
             found.setdefault(op.type, []).append(op)
             continue
@@ -41,7 +41,7 @@ def check_runnable(ops: list[Operation]) -> None:
                 for what, nodes in found.items()
             ],
         )
-    for op in ops:
+    for op in deadline.checking(ops):
         op._check_signature()
         for tensor in op.inputs:
             if tensor.dtype is dtypes.unknown:  # which the signature lets pass, for unknown ops

@@ -19,6 +19,7 @@ from graphrt.optimizers.lowering.contractions import (
 )
 from graphrt.optimizers.lowering.slopes import IsExposed, find_slopes, per_column
 from graphrt.optimizers.lowering.windows import MAX_RANK
+from graphrt.optimizers.passes._facts import is_modest_bias
 
 CONVOLUTIONS = (*CONVOLUTION, "Conv2DBackpropInput")
 _CLAMPS = ("ClipByValue", "Maximum", "Minimum", "Relu", "Relu6")
@@ -128,6 +129,8 @@ class Epilogue:
             return False
         bias = per_column(self._other(op), self.result, self._columns)
         if bias is None or not self._columns or self.bias is not None:
+            return False
+        if not is_modest_bias(bias):  # a kernel's sums start from it, and round at every step
             return False
         self.bias = np.broadcast_to(bias, self._columns)
         return True

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt.ir import deadline
 from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import BATCH_NORM
@@ -106,7 +107,7 @@ class Expression:
             self._add_operand(operands[position], tensor, is_turned=True)
             if position in turned
             else self._read(tensor)
-            for position, tensor in enumerate(op.inputs)
+            for position, tensor in enumerate(deadline.checking(op.inputs))
         ]
         terms, shapes = zip(*inputs, strict=True)
         self._add_checks(op, formula.shapes, shapes)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function, unique_function_name
@@ -124,7 +125,9 @@ def _make_body(
 ) -> Function:
     graph = Graph()
     graph.functions = outer.functions
-    parameters = [graph.add_placeholder(t.known, _source_name(t)) for t in arguments]
+    parameters = [
+        graph.add_placeholder(t.known, _source_name(t)) for t in deadline.checking(arguments)
+    ]
     inside = dict(zip(reversed(arguments), reversed(parameters), strict=True))
     for op in group:
         for tensor in op.inputs:

@@ -26,6 +26,7 @@ _CHECKS_EQUAL_SIZES_AND_PARAMETER = {
     "ConcatV2": -1,
 }
 _CHECKS_ONLY_SHAPES = frozenset({"Reshape", "Slice", "Squeeze", "StridedSlice", "Tile"})
+_LARGEST_MOVED_BIAS = 2.0**12
 _UNLIKELY_SIZE = 1_000_003
 
 
@@ -37,6 +38,11 @@ def ints(tensor: Tensor) -> list[int] | None:
 
 def is_constant(tensor: Tensor) -> bool:
     return tensor.known.constant is not None
+
+
+def is_modest_bias(bias: Array) -> bool:
+    """A larger one may be there for the digits that it rounds away, or to cancel a product."""
+    return bool((abs(bias) <= _LARGEST_MOVED_BIAS).all())
 
 
 def is_permutation(value: Array) -> bool:

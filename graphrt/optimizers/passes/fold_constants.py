@@ -10,7 +10,7 @@ from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
+from graphrt.ir.float_mode import MAY_HAND_ON, compute_for, only_a_run_can_tell
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
@@ -165,6 +165,8 @@ def _evaluate_lazily(op: Operation) -> Constant | None:
     result = op.outputs[0].known
     if len(large) != 1 or _bytes_of(result) < LARGE_BYTES or not cannot_fail(op):
         return None
+    if op.type in MAY_HAND_ON and large[0].dtype.is_floating:
+        return None  # it must be searched for subnormals first
     source, scratch = large[0].known.constant, Graph()
     assert source is not None
     constants = {t: scratch.add_constant(t.known.constant) for t in op.inputs}  # type: ignore[arg-type]

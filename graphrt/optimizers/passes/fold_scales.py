@@ -19,7 +19,7 @@ from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
 from graphrt.optimizers.derived import scale_weights
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import fits_within, is_constant, like
+from graphrt.optimizers.passes._facts import fits_within, is_constant, is_modest_bias, like
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -28,8 +28,6 @@ from graphrt.optimizers.rules import Rules, decline, rule
 _LARGEST_SCALE = 2.0**12
 _LEAST_SCALE = 2.0**-20
 _LEAST_HIDING_BIAS = 2.0**-60
-# A larger one may be there for the digits that it rounds away, or to cancel a large product.
-_LARGEST_MOVED_BIAS = 2.0**12
 
 
 def _channels_last(data_format: str) -> bool:
@@ -120,7 +118,8 @@ class _Affine(NamedTuple):
         if self.bias is not None and not are_normal(self.bias, result.dtype.numpy):
             raise decline("the bias is not a normal number")
         if self.scale is not None:
-            result = like(op, op.inputs[0], self._scaled_weights(self.scale, item), *op.inputs[2:])
+            weights = item.graph.add_constant(self._scaled_weights(self.scale, item))
+            result = like(op, op.inputs[0], weights, *op.inputs[2:])
             result = result if last is op else like(last, result, *last.inputs[1:])
         if self.bias is None:
             return result
@@ -165,7 +164,7 @@ def _check_unshared(product: Node, scaling: Node, item: Item) -> None:
 
 
 def _movable(bias: Array) -> Array:
-    if not (np.abs(bias) <= _LARGEST_MOVED_BIAS).all():
+    if not is_modest_bias(bias):
         raise decline("a bias is so large that adding it rounds the product")
     return bias
 

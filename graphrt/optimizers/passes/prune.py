@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt.ir import deadline
 from graphrt.ir.graph import Graph
 from graphrt.ir.walk import ancestors
 from graphrt.optimizers.item import Item
@@ -26,7 +27,7 @@ def _drop_unused_functions(graph: Graph) -> bool:
     unused = dict(graph.functions)
     stack = [graph]
     while stack and unused:
-        for op in stack.pop().operations:
+        for op in deadline.checking(stack.pop().operations):
             stack.extend(unused.pop(f.name).graph for f in op.functions if f.name in unused)
     for name in unused:
         del graph.functions[name]

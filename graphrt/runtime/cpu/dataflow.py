@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
 from graphrt.ir.known import Known
@@ -116,12 +116,18 @@ class _Dataflow:
         """Write the frame's own nodes and inner loops. Neighbours with one guard share its test."""
         with contextlib.ExitStack() as open_guard:
             current = ALWAYS
-            for item in self._schedule(frame):
-                guard = self.guards.of_op(item) if isinstance(item, Operation) else ALWAYS
-                if guard != current:
+            for item in deadline.checking(self._schedule(frame)):
+                op = item if isinstance(item, Operation) else None
+                guard = self.guards.of_op(op) if op else ALWAYS
+                flagged = op if op and self.guards.sums_up(op) else None
+                if guard != current or flagged:
                     open_guard.close()
+                    if flagged:
+                        self._set_flag(flagged, _FALSE)
                     open_guard.enter_context(self._guarded(guard))
                     current = guard
+                if flagged:
+                    self._set_flag(flagged, _TRUE)
                 if isinstance(item, Operation):
                     self._write(item)
                 else:
@@ -250,7 +256,7 @@ class _Dataflow:
         end = Label()
         start = len(code.steps)
         self._set_flag(op, _TRUE)
-        for position, tensor in enumerate(op.inputs):
+        for position, tensor in enumerate(deadline.checking(op.inputs)):
             following = Label()
             self._test(self.guards.of_tensor(tensor), following)
             self.writer.transfer(

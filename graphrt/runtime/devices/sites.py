@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from graphrt.ir import dtypes
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.guards import Frame, frame_after, frames_of
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS
@@ -62,7 +62,7 @@ class Sites:
         order = topological(op for op in (roots[0].graph if roots else ()) if op in needed)
         frames = frames_of(order) if any(op.type in ENTER for op in order) else None
         variables = _dataflow_loop_variables(order)
-        for op in order:
+        for op in deadline.checking(order):
             here = depth + (len(frame_after(op, frames)) if frames else 0)
             self._add(op, here, variables)
             for tensor in op.outputs:
