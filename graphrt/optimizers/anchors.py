@@ -20,7 +20,7 @@ from graphrt.ir.walk import (
     predecessors,
 )
 
-Anchor = Operation | Tensor  # a node with effects or TF1 control flow, or one output of a Switch
+Anchor = Operation | Tensor  # a check, an effect, TF1 control flow, or one output of a Switch
 FEEDABLE = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 _MOST_ANCHORS = 4  # a node with more is its own anchor
 
@@ -39,6 +39,8 @@ def is_movable(op: Operation) -> bool:
 
 
 def _is_anchor(op: Operation) -> bool:
+    if op.type == "EnsureShape" and any(t.shape != op.outputs[0].shape for t in op.inputs):
+        return True  # what is folded from its shape holds only once it has passed
     return op.type in DATAFLOW_CONTROL or (op.has_effects and not _only_names_state(op))
 
 

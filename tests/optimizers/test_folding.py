@@ -53,6 +53,17 @@ def test_a_folded_shape_still_waits_for_checks():
         run_plainly(result, "y:0", {"x:0": [1, np.nan]})
 
 
+@pytest.mark.parametrize("measure", [ops.Shape, ops.Size, lambda x: ops.Shape(ops.Exp(x))[0] * 2])
+def test_a_size_that_is_folded_from_a_shape_check_keeps_the_check(measure):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [None])
+        y = measure(ops.EnsureShape(x, [3]))
+    session = rt.Session(graph)
+    assert session.run(y, {x: np.ones(3)}) in (3, 6)
+    with pytest.raises(rt.errors.InvalidArgumentError, match="EnsureShape"):
+        session.run(y, {x: np.ones(4)})
+
+
 def test_large_weights_are_loaded_once_and_not_held():
     weights, loads = normal(128, 64), []
     lazy = LazyArray(np.float32, weights.shape, lambda: loads.append(1) or weights)

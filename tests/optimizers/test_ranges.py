@@ -82,8 +82,8 @@ def test_terms_and_biases_stay_in_range(row, after):
 
 
 def test_a_sum_does_not_start_from_a_huge_bias():
-    weights, rounder = np.ones((64, 2), np.float32), 12582912.0
-    assert_kept(lambda x: (x @ weights + rounder) - rounder, np.full((1, 64), 0.25, np.float32))
+    weights, rounder = np.ones((64, 32), np.float32), 12582912.0
+    assert_kept(lambda x: (x @ weights + rounder) - rounder, np.full((16, 64), 0.25, np.float32))
 
 
 def test_float64_constants_are_joined_within_range():
