@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.builder.constants import constant_for
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
 from graphrt.ir.attrs import convert_attr
@@ -50,6 +51,8 @@ def apply_op(
     try:
         with graph, graph._all_or_nothing():
             stored = convert_attrs(definition, attrs, graph.add_function)
+            if op_type == "Const" and "value" in stored:
+                stored["value"] = constant_for(graph, stored["value"])
             arguments = convert_inputs(
                 definition, inputs, stored, lambda v, t, n: to_tensor(graph, v, t, f"{base}/{n}")
             )
@@ -155,7 +158,7 @@ def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = 
         return dispatch.call("Pack", [to_tensor(graph, item, inner.dtype) for item in value])
     if isinstance(value, LazyArray) and dtype in (None, dtypes.as_dtype(value.dtype)):
         return graph.add_constant(value, name)
-    return graph.add_constant(frozen(to_array(value, dtype)), name)
+    return graph.add_constant(constant_for(graph, frozen(to_array(value, dtype))), name)
 
 
 def convert_attrs(

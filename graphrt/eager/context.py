@@ -6,7 +6,7 @@ import atexit
 import os
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from graphrt import forking
 from graphrt.eager import fastpath
@@ -94,24 +94,35 @@ class EagerContext(Context):
 
 
 class PrivateContext(Context):
-    """For one function or op: its own random streams, and `resources` that no other sees."""
+    """For one function or op: its own random streams, and `resources` that no other sees.
 
-    def __init__(self, *, shares_resources: bool) -> None:
+    With `tables`, those that have no shared name are kept there.
+    """
+
+    def __init__(self, *, shares_resources: bool, tables: Context | None = None) -> None:
         super().__init__()
         self.epoch = context.epoch
         self._shares_resources = shares_resources
+        self._tables = tables or context
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
-        is_own = key in self.resources or (isinstance(key, tuple) and key[0] == "random")
-        if is_own or not self._shares_resources:
+        if key in self.resources or _is_stream(key) or not self._shares_resources:
             return super().resource(key, create)
-        return context.resource(key, create)
+        is_unnamed_table = isinstance(key, tuple) and key[0] == "table" and key[-1] is False
+        return (self._tables if is_unnamed_table else context).resource(key, create)
+
+    def random_streams(self) -> dict[Hashable, Any]:
+        return {key: found for key, found in self.resources.copy().items() if _is_stream(key)}
 
     def drop(self, resource: object) -> bool:
-        return super().drop(resource) or context.drop(resource)
+        return super().drop(resource) or self._tables.drop(resource) or context.drop(resource)
 
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         return context.checked_path(name, write=write)
+
+
+def _is_stream(key: Hashable) -> bool:
+    return isinstance(key, tuple) and key[0] == "random"
 
 
 def _logical_cpu(spec: DeviceSpec) -> Device | None:

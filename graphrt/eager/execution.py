@@ -36,7 +36,9 @@ from graphrt.ir.opdef import OpDef
 from graphrt.ir.values import LazyArray
 
 _MOST_OPS_KEPT = 2048
+_MOST_HEAVY_OPS_KEPT = 128
 _prepared: dict[Hashable, PreparedOp] = {}
+_heavy: dict[Hashable, PreparedOp] = {}  # those that hold functions or arrays
 
 
 def variable_type() -> type:
@@ -89,7 +91,10 @@ def apply_anew(
 
 def _is_plain_constant(attrs: Mapping[str, Any]) -> bool:
     value = attrs.get("value")
-    return isinstance(value, np.ndarray) and attrs.get("dtype") is value.dtype
+    dtype = attrs.get("dtype")
+    return isinstance(value, np.ndarray) and (
+        dtype is value.dtype or (isinstance(dtype, DType) and dtype == value.dtype)
+    )
 
 
 def definition_of(op_type: str) -> OpDef:
@@ -112,11 +117,14 @@ def prepare(
         functions = {name: functions.get(name) or registered_function(name) for name in names}
         types = [tensor.dtype for tensor in tensors]
         key = (op_type, *types, *functions.values(), _hashable(sorted(stored.items())))
-        op = _prepared.get(key)
+        is_heavy = functions or any(isinstance(v, np.ndarray | LazyArray) for v in stored.values())
+        cache, most = (_heavy, _MOST_HEAVY_OPS_KEPT) if is_heavy else (_prepared, _MOST_OPS_KEPT)
+        op = cache.get(key)
         if op is None:
-            if len(_prepared) >= _MOST_OPS_KEPT:
-                clear_caches()
-            op = _prepared[key] = PreparedOp(definition, stored, types, functions)
+            if len(cache) >= most:
+                cache.clear()
+                fastpath.forget_calls()
+            op = cache[key] = PreparedOp(definition, stored, types, functions)
     except Error as error:
         raise name_node(error, op_type.lstrip("_"), op_type) from None
     return op, tensors
@@ -150,6 +158,7 @@ def record(op: PreparedOp, inputs: list[EagerTensor], outputs: list[EagerTensor]
 def clear_caches() -> None:
     """Free the plans and the scratch memory that eager ops have kept."""
     _prepared.clear()
+    _heavy.clear()
     fastpath.forget_calls()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import threading
@@ -11,14 +12,14 @@ from typing import Any
 
 from graphrt import forking
 from graphrt.eager.fastpath import quick_signature
-from graphrt.eager.specs import TensorSpec, conform, describe, map_tensors
+from graphrt.eager.specs import TensorSpec, conform, describe, is_hashable, map_tensors
+from graphrt.eager.trace_cache import MOST_TRACES, TraceCache, weakly
 from graphrt.eager.traces import Signature, Trace
-from graphrt.eager.tracing import trace
+from graphrt.eager.tracing import Traced, trace
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.graph import Graph
 
-_MOST_QUICK_KEYS = 1024  # an input_signature admits any number of shapes
 _tracing = forking.lock()
 
 
@@ -60,10 +61,14 @@ class TracedFunction:
         self.input_signature = input_signature
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._signature = signature or _signature_of(python_function)
-        self._traces: dict[Hashable, Trace] = {}
-        self._quick: dict[Hashable, Trace] = {}  # the same, for the simplest calls
+        self._cache = TraceCache()
+        self._traces, self._quick = self._cache.traces, self._cache.quick
+        # A quick key says nothing of the defaults, so it does not serve if they can change.
+        self._has_fixed_defaults = all(
+            is_hashable(parameter.default) for parameter in self._signature.parameters.values()
+        )
         self._methods: dict[int, TracedFunction] = {}
-        self._keepers: dict[Hashable, list[Any]] = {}
+        self._pinned: collections.deque[int] = collections.deque()  # keys of `_methods`
         self._being_traced: set[Hashable] = set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,10 +87,9 @@ class TracedFunction:
                     "a TensorSpec has no value to call with.", "give it to get_concrete_function."
                 )
         # They differ where a default is a tensor, or where the input_signature converts.
-        if key is not None and [t.dtype for t in tensors] == [t.dtype for t in given]:
-            if len(self._quick) >= _MOST_QUICK_KEYS:
-                self._quick.clear()
-            self._quick[key] = found
+        is_as_given = [t.dtype for t in tensors] == [t.dtype for t in given]
+        if key is not None and is_as_given and self._has_fixed_defaults:
+            self._cache.add_quick(key, found)
         return found.run(tensors)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
@@ -125,14 +129,15 @@ class TracedFunction:
         tensors: list[Any] = []
         objects: list[Any] = []
         key = describe(list(arguments.values()), tensors, objects)
-        if key not in self._traces:
+        found = self._traces.get(key)
+        if found is None:
             with _tracing:
-                if key not in self._traces:
-                    self._traces[key] = self._new_trace(key, arguments, tensors)
-                    self._keepers[key] = [self._keeper(key, item) for item in objects]
-        return self._traces[key], tensors
+                found = self._traces.get(key) or self._cache.add(
+                    key, objects, self._traced(key, arguments, tensors), self._name
+                )
+        return found, tensors
 
-    def _new_trace(self, key: Hashable, arguments: Mapping[str, Any], tensors: list[Any]) -> Trace:
+    def _traced(self, key: Hashable, arguments: Mapping[str, Any], tensors: list[Any]) -> Traced:
         def call(symbolic: Mapping[str, Any]) -> Any:
             bound = inspect.BoundArguments(self._signature, dict(symbolic))  # type: ignore[arg-type]
             return self.python_function(*bound.args, **bound.kwargs)
@@ -155,27 +160,26 @@ class TracedFunction:
                 f"{self._name} makes the variable {traced.new_variables[0]!r} on every call.",
                 "make it outside the function, or only on the first call and keep it.",
             )
-        return Trace(traced, self._name)
-
-    def _keeper(self, key: Hashable, item: Any) -> Any:
-        """What stops the id of `item` from coming to mean another object while `key` is in use."""
-        traces, keepers = self._traces, self._keepers
-        return _weakly(item, lambda: (traces.pop(key, None), keepers.pop(key, None)))
+        return traced
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
         key, methods, unbound = id(instance), self._methods, self.python_function
-        if key not in methods:
-            get_instance = _weakly(instance, lambda: methods.pop(key, None))
+        if (found := methods.get(key)) is None:
+            get_instance = weakly(instance, lambda: methods.pop(key, None))
 
             @functools.wraps(unbound)
             def method(*args: Any, **kwargs: Any) -> Any:
                 return unbound(get_instance(), *args, **kwargs)
 
             signature = _signature_of(functools.partial(unbound, None))
-            methods.setdefault(key, TracedFunction(method, self.input_signature, signature))
-        return _Method(instance, methods[key])
+            found = methods.setdefault(key, TracedFunction(method, self.input_signature, signature))
+            if not isinstance(get_instance, weakref.ref):  # so its end would never be seen
+                self._pinned.append(key)
+                if len(self._pinned) > MOST_TRACES:
+                    methods.pop(self._pinned.popleft(), None)
+        return _Method(instance, found)
 
     def __repr__(self) -> str:
         return f"<graphrt.function {self._name}>"
@@ -186,14 +190,6 @@ def _signature_of(python_function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(python_function, follow_wrapped=False)
     except ValueError:  # a built-in, or an object whose __call__ is traced
         return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _weakly(item: Any, when_gone: Callable[[], Any]) -> Callable[[], Any]:
-    """A weak reference to `item`, or if it cannot have one a strong one."""
-    try:
-        return weakref.ref(item, lambda _: when_gone())
-    except TypeError:
-        return lambda: item
 
 
 class _Method:

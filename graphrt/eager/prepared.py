@@ -45,13 +45,17 @@ class EagerSession(Session):
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Operation | None = None
     ) -> Runner:
         """What computes `outputs`, and runs `target` if that has effects, from eager tensors."""
-        fetches: list[Tensor | Operation] = [*outputs]
-        if target is not None and target.has_effects:
-            fetches.append(self.graph.add("NoOp", control_inputs=[target]))
         with detached():
-            planner = self._planner(fetches, inputs)
+            planner = self._planner(self.fetches_for(outputs, target), inputs)
             planner.current_plan()
         return Runner(planner, self._context.epoch, [tensor.dtype for tensor in outputs])
+
+    def fetches_for(
+        self, outputs: Sequence[Tensor], target: Operation | None
+    ) -> list[Tensor | Operation]:
+        if target is None or not target.has_effects:
+            return [*outputs]
+        return [*outputs, self.graph.add("NoOp", control_inputs=[target])]
 
 
 class PreparedOp(Prepared):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
+import numbers
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import as_shape
 
 
@@ -51,16 +55,54 @@ def describe(value: Any, tensors: list[Any], objects: list[Any]) -> tuple[Any, .
     if isinstance(value, _TENSORS):
         tensors.append(value)
         return Tensor, known_of(value)._key()
-    if (parts := _parts(value)) is not None:
-        return type(value), *((key, describe(part, tensors, objects)) for key, part in parts)
-    if isinstance(value, float | complex):
-        return type(value), repr(value)  # NaN is not equal to itself, and -0.0 is equal to 0.0
-    if isinstance(value, set):
-        return set, frozenset(value)
-    if value is not None and (type(value).__eq__ is object.__eq__ or not _is_hashable(value)):
+    if (parts := _parts(value)) is None:
+        return _state(value, objects)
+    items = [describe(part, tensors, objects) for _, part in parts]
+    if isinstance(value, Mapping):
+        keys = value if isinstance(value, OrderedDict) else [key for key, _ in parts]
+        items += [_state(key, objects) for key in keys]
+    return type(value), *items
+
+
+def _state(value: Any, objects: list[Any], within: tuple[int, ...] = ()) -> tuple[Any, ...]:
+    """A key for what a trace may have read of a Python value.
+
+    `==` does not serve: to it 1 is 1.0 and True, -0.0 is 0.0, and NaN is not itself.
+    """
+    kind = type(value)
+    if value is None or isinstance(value, int | str | bytes):
+        return kind, value
+    if isinstance(value, numbers.Number | np.generic | bytearray):
+        return kind, repr(value)
+    if id(value) in within:
+        return (within.index(id(value)),)
+    if kind.__eq__ is object.__eq__ or isinstance(value, TensorOperators | np.ndarray):
         objects.append(value)
         return object, id(value)
-    return type(value), value
+    inside = [_state(item, objects, (*within, id(value))) for item in _contents(value)]
+    if isinstance(value, set | frozenset):
+        return kind, frozenset(inside)
+    if isinstance(value, list | tuple | Mapping | slice):
+        return kind, *inside
+    if not is_hashable(value):
+        objects.append(value)
+        return object, id(value), *inside
+    return kind, None if dataclasses.is_dataclass(value) else value, *inside
+
+
+def _contents(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return [item for pair in value.items() for item in pair]
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return list(value)
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    members = getattr(value, "__dict__", {})
+    if is_hashable(value):  # then its `==` speaks for all else
+        return [member for member in members.values() if isinstance(member, numbers.Number)]
+    return _contents(members)
 
 
 def map_tensors(value: Any, replace: Any) -> Any:
@@ -114,7 +156,7 @@ def _parts(value: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def _is_hashable(value: Any) -> bool:
+def is_hashable(value: Any) -> bool:
     try:
         hash(value)
     except TypeError:

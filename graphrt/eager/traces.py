@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt import forking
 from graphrt.builder.apply import find_graph, to_tensor
+from graphrt.builder.constants import FEWEST_BYTES_SHARED, interned
 from graphrt.eager.context import PrivateContext
 from graphrt.eager.execution import execute, to_eager
 from graphrt.eager.fastpath import Runner, runs_directly
@@ -20,8 +23,16 @@ from graphrt.ir.dispatch import note_variable
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.values import frozen
 from graphrt.ops.variables import Variable as Storage
+from graphrt.runtime.planners import Planner
+
+if TYPE_CHECKING:
+    from graphrt.runtime.plan import Plan
+
+Listener = Callable[[], Callable[[], None] | None]
+_tick = itertools.count().__next__
 
 
 class Signature(NamedTuple):
@@ -34,25 +45,79 @@ class Signature(NamedTuple):
     fed: list[Any]  # the captured tensors that are further inputs
 
 
+class _TracePlanner(Planner):
+    """Tells when it has planned, and can give up a plan before its next run asks for another."""
+
+    def __init__(self, signature: Signature, on_change: Listener) -> None:
+        session, inputs, outputs, node, _ = signature
+        fetches = session.fetches_for(outputs, node)
+        super().__init__(session._planning, session._context, fetches, inputs)
+        self._on_change = on_change
+        self.constants: dict[int, int] = {}
+
+    def _plan_anew(self) -> Plan:
+        with detached():
+            plan = super()._plan_anew()
+        self.constants = _constants_of(all_operations(plan.graph))
+        if (listener := self._on_change()) is not None:
+            listener()
+        return plan
+
+    def drop_if_outdated(self) -> bool:
+        if not self._lock.acquire(blocking=False):  # it is planning
+            return False
+        try:
+            changed = self._latest[0]._assumptions.changed_values() if self._latest else []
+            if changed:
+                self._planning.refolds.update(changed)
+                self._latest, self.constants = None, {}
+            return bool(changed)
+        finally:
+            self._lock.release()
+
+
 class Trace:
-    def __init__(self, traced: Traced, name: str) -> None:
+    """`on_change` gives the function to call after each planning, or None."""
+
+    def __init__(
+        self, traced: Traced, name: str, state: PrivateContext, on_change: Listener
+    ) -> None:
+        self.used_at = _tick()
+        self.state, self._on_change = state, on_change
+        self._runner: Runner | None = None
         self.specs, self.results = traced.specs, traced.results
         self._captured = traced.captured
         self._variables = [weakref.ref(variable) for variable in traced.variables]
-        self._state = PrivateContext(shares_resources=True)
         arguments = [known_of(tensor) for tensor in (*self.specs, *self._captured)]
-        self.op = PreparedOp.call_of(traced.function, arguments, valid_name(name), self._state)
+        self.op = PreparedOp.call_of(traced.function, arguments, valid_name(name), self.state)
         self._is_local = all(isinstance(t, EagerTensor) and not t._placed for t in self._captured)
         self._is_local &= self.op.named_task is None
         is_flat = type(self.results) in (tuple, list) and all(
             isinstance(item, TensorSpec) for item in self.results
         )
         self._sequence = type(self.results) if is_flat else None
+        bodies = [op for function in called_functions([self.op.node]) for op in function.graph]
+        self._constants = _constants_of(bodies) | {
+            id(tensor): (tensor.shape.size or 0) * tensor.dtype.itemsize
+            for tensor in self._captured
+            if isinstance(tensor, EagerTensor)
+        }
+
+    @property
+    def constants(self) -> dict[int, int]:
+        """The bytes of each array that it keeps alive, by id."""
+        return self._constants | self._planner.constants if self._runner else self._constants
+
+    def drop_outdated_plan(self) -> None:
+        """Such a plan holds an old value of each variable that it has folded."""
+        if self._runner is not None and self._planner.drop_if_outdated():
+            self._runner = None
 
     def run(self, tensors: list[Any]) -> Any:
         """The results for one tensor for each of `specs`, nested as the Python function's were."""
+        self.used_at = _tick()
         if self._is_local and runs_directly(tensors):
-            outputs = self._runner.run(tensors + self.signature.fed)
+            outputs = (self._runner or self._new_runner()).run(tensors + self.signature.fed)
         else:
             outputs = self._apply([*tensors, *self._captured])
         if type(self.results) is TensorSpec:
@@ -73,10 +138,13 @@ class Trace:
         with graph, graph._all_or_nothing():
             return self.op.add_to(graph, [to_tensor(graph, tensor) for tensor in inputs]).outputs[:]
 
+    def _new_runner(self) -> Runner:
+        runner = self._runner = Runner(self._planner, self.state.epoch, self.op.output_dtypes)
+        return runner
+
     @forking.cached_property
-    def _runner(self) -> Runner:
-        session, inputs, outputs, node, _ = self.signature
-        return session.runner(inputs, outputs, node)
+    def _planner(self) -> _TracePlanner:
+        return _TracePlanner(self.signature, self._on_change)
 
     @forking.cached_property
     def signature(self) -> Signature:
@@ -93,23 +161,21 @@ class Trace:
         with detached():
             node = self.op.add_to(graph, arguments)
         outputs = [graph.add("Identity", [y], {"T": y.dtype}).outputs[0] for y in node.outputs]
-        return Signature(
-            EagerSession(graph, self._state, optimize=True), inputs, outputs, node, fed
-        )
+        return Signature(EagerSession(graph, self.state, optimize=True), inputs, outputs, node, fed)
 
     def _built_in(self, graph: Graph, tensor: Any) -> Tensor | None:
         """A constant or a variable's node, so that the plan can fold and pack weights."""
         if not isinstance(tensor, EagerTensor):
             return None
         if not tensor.dtype.is_handle:
-            return graph.add_constant(frozen(tensor._array()), "captured")
+            return graph.add_constant(interned(frozen(tensor._array())), "captured")
         if tensor.payload is not None or not isinstance(storage := tensor._contents(), Storage):
             return None
         item = tensor._item or Known(storage.dtype)
         attrs = {"dtype": item.dtype, "shape": item.shape, "shared_name": f"captured_{id(storage)}"}
         name = graph.unique_name(valid_name(storage.name))
         handle = graph.add("VarHandleOp", (), attrs, name=name).outputs[0]
-        self._state.resources[handle.known._resource] = storage
+        self.state.resources[handle.known._resource] = storage
         return handle
 
     def _as_signature(self) -> Signature:
@@ -120,3 +186,8 @@ class Trace:
                 "make tables inside the function, and keep its variables on a CPU.",
             )
         return self.signature
+
+
+def _constants_of(ops: Iterable[Operation]) -> dict[int, int]:
+    values = (op.attrs["value"] for op in ops if op.type == "Const")
+    return {id(value): value.nbytes for value in values if value.nbytes >= FEWEST_BYTES_SHARED}

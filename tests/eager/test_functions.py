@@ -1,7 +1,11 @@
 import collections
+import dataclasses
+import decimal
 import gc
 import subprocess
 import sys
+import threading
+import types
 import weakref
 from pathlib import Path
 
@@ -281,3 +285,85 @@ def test_the_example_learns():
     )
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.split()[-1].rstrip("%")) > 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    value: object
+
+
+@dataclasses.dataclass
+class Mutable:
+    value: object
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Frozen,
+        lambda v: {v: None},
+        lambda v: {v},
+        lambda v: frozenset([(v,)]),
+        slice,
+        decimal.Decimal,
+    ],
+)
+def test_values_that_are_equal_but_not_the_same(wrap):
+    spelled = rt.function(lambda value: rt.constant(repr(value)))
+    values = [1, 1.0, True, 0.0, -0.0, "nan"]
+    for _ in range(2):
+        given = [wrap(float(value) if value == "nan" else value) for value in values]
+        assert [spelled(value).numpy().decode() for value in given] == list(map(repr, given))
+    assert spelled.trace_count == len(set(map(repr, given)))
+
+
+def test_an_ordered_dict_has_its_order():
+    first = rt.function(lambda items: next(iter(items.values())))
+    pairs = [("a", rt.constant(1)), ("b", rt.constant(2))]
+    assert [int(first(collections.OrderedDict(p))) for p in (pairs, pairs[::-1])] == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [Mutable, types.SimpleNamespace])
+def test_a_change_to_a_record_or_a_default_makes_a_new_trace(kind):
+    options = kind(value=[2.0])
+    options.value.append(options)
+    given = rt.function(lambda x, options: x * options.value[0])
+    default = rt.function(lambda x, options=options: x * options.value[0])
+    for factor in 2.0, 3.0, 2.0:
+        options.value[0] = factor
+        assert given(rt.constant(1.0), options) == default(rt.constant(1.0)) == factor
+    assert given.trace_count == default.trace_count == 2
+
+
+def test_a_table_that_a_function_makes_is_its_own():
+    def counter():
+        def count():
+            table = ops.MutableHashTableV2(rt.int64, rt.int32)
+            seen = ops.LookupTableFindV2(table, np.int64(0), 0) + 1
+            ops.LookupTableInsertV2(table, np.int64(0), seen)
+            return seen
+
+        return rt.function(count)
+
+    one, other = counter(), counter()
+    assert [int(f()) for f in (one, one, other, one)] == [1, 2, 1, 3]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, rt.function])
+def test_a_loop_sees_another_threads_assignment(wrap):
+    v, trips = rt.Variable([0.0, 0.0]), rt.Variable(0, dtype=rt.int64)
+
+    def step(_):
+        trips.assign_add(1)
+        return [ops.Sum(v, 0)]
+
+    def stop():
+        while trips.numpy() == 0:
+            pass
+        v.assign([1.0, 1.0])
+
+    wait = wrap(lambda: rt.while_loop(lambda t: (t < 1.0) & (trips < 10**9), step, [0.0])[0])
+    thread = threading.Thread(target=stop, daemon=True)
+    thread.start()
+    assert rt.function(wait)() == 2.0
+    thread.join()
