@@ -40,6 +40,9 @@ ctypedef struct Run:
     grt_team* team
     char* scratch  # outside the arena, so that each thread's part stays in its own cache
     int64_t scratch_stride
+    int64_t scratch_used  # of that stride, in this run
+    int64_t table_bytes
+    Watch* watches
     Arena arena
 
 
@@ -59,6 +62,8 @@ cdef inline void fetch_values(Value** values, int count, bint to_write) noexcept
 cdef int run_task(void* job, int phase, int64_t index, int thread) noexcept nogil:
     cdef Binding* binding = <Binding*>job
     cdef Task task = Task(phase, thread, index, binding.scratch + thread * binding.scratch_stride)
+    if binding.task_work and must_stop(&binding.call.watches[thread], binding.task_work):
+        return DECLINE
     if thread and binding.call.n_outputs:
         grt_prefetch(binding.call.outputs[0], sizeof(Value))
         fetch_values(binding.call.inputs, binding.call.n_inputs, False)
@@ -73,24 +78,34 @@ cdef inline bint has_team(Run* run) noexcept nogil:
     return run.team != NULL
 
 
-cdef bint grow_scratch(Run* run, int64_t size) noexcept nogil:
-    free(run.scratch)
+cdef bint use_scratch(Run* run, int64_t size) noexcept nogil:
+    run.scratch_used = size
+    if size <= run.scratch_stride:
+        return True
+    give_back(run.scratch, run.threads * run.scratch_stride)
     run.scratch = NULL if size >> 54 else aligned_memory(run.threads * size)
-    run.scratch_stride = size if run.scratch != NULL else 0
+    run.scratch_used = run.scratch_stride = size if run.scratch != NULL else 0
     return run.scratch != NULL
+
+
+cdef int rebind(Run* run, Binding* binding) noexcept nogil:
+    run.table_bytes -= binding.call.table_bytes
+    cdef int status = bind(binding)
+    run.table_bytes += binding.call.table_bytes
+    return status
 
 
 cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     cdef Call* call = &binding.call
     cdef Buffer* workspace = NULL
-    cdef int64_t index
+    cdef int64_t index, task_work
     cdef int phase, status = OK
-    if not is_still_bound(binding) and bind(binding) != OK:
+    if not is_still_bound(binding) and rebind(run, binding) != OK:
         return DECLINE
     cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
     if not place_outputs(binding, &run.arena):
         return DECLINE
-    if call.scratch_bytes > run.scratch_stride and not grow_scratch(run, call.scratch_bytes):
+    if call.scratch_bytes > run.scratch_used and not use_scratch(run, call.scratch_bytes):
         return DECLINE
     if call.shared_bytes:
         workspace = new_arena_buffer(&run.arena, call.shared_bytes)
@@ -103,12 +118,18 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     if run.team != NULL and not is_parallel and call.tasks[0]:
         fetch_values(call.outputs, call.n_outputs, True)
     raise_fences(binding)
+    cdef Watch* watch = watch_of(call, 0)
     for phase in range(call.phases):
+        task_work = 0 if watch == NULL else 1 + call.work // max(call.tasks[phase], 1)
+        if binding.task_work != task_work:
+            binding.task_work = task_work
         if is_parallel and call.tasks[phase] > 1 and has_team(run):
-            status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase])
+            status = grt_run_tasks(run.team, run_task, binding, phase, call.tasks[phase], watch)
         else:
             for index in range(call.tasks[phase]):
                 status |= run_task(binding, phase, index, 0)
+        if watch != NULL and watch.is_stopped:
+            status = DECLINE
         if status != OK:
             break
     lower_fences(binding)
@@ -133,11 +154,18 @@ cdef int enter_python(Run* run, PythonCall call, int argument) noexcept nogil:
     return status
 
 
+cdef extern from *:
+    """static _Thread_local double grt_reference_deadline = INFINITY;"""
+    double reference_deadline "grt_reference_deadline"  # of the run whose reference is under way
+
+
 cdef int run_reference(Run* run, int node) noexcept with gil:
     cdef Frame frame = <Frame>run.frame
     cdef Binding* binding = &run.bindings[node]
     cdef Call* call = &binding.call
-    run.fuel = -1
+    global reference_deadline
+    cdef double outer_deadline = reference_deadline
+    run.fuel, reference_deadline = -1, run.deadline
     try:
         if run.steps[run.at].code != GRT_REFERENCE:
             totals.count(STEPS_DECLINED, 1)
@@ -151,6 +179,8 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
     except BaseException as error:
         frame.error = error
         return FAILED
+    finally:
+        reference_deadline = outer_deadline
     return OK
 
 
@@ -163,16 +193,26 @@ def set_cancellation_check(check):
     cancellation_check = check
 
 
+cdef int raise_if_interrupted(bint is_late) except -1:
+    PyErr_CheckSignals()
+    if cancellation_check is not None:
+        cancellation_check()
+    if is_late:
+        raise DeadlineExceededError(
+            "the run did not finish within its timeout.",
+            "allow it longer, or check that its loops end.",
+        )
+    return 0
+
+
+def check_run():
+    """For a long reference to call now and then. Raises if the run that it is part of must stop."""
+    raise_if_interrupted(grt_now() >= reference_deadline)
+
+
 cdef int check_interruptions(Run* run, int is_late) noexcept with gil:
     try:
-        PyErr_CheckSignals()
-        if cancellation_check is not None:
-            cancellation_check()
-        if is_late:
-            raise DeadlineExceededError(
-                "the run did not finish within its timeout.",
-                "allow it longer, or check that its loops end.",
-            )
+        raise_if_interrupted(is_late)
     except BaseException as error:
         (<Frame>run.frame).error = error
         return FAILED
@@ -184,12 +224,27 @@ cdef int refuel(Run* run) noexcept nogil:
     cdef bint was_quick = now - run.refuelled_at < SLOW_TANK_SECONDS
     run.tank = min(4 * run.tank, <int64_t>FULL_TANK) if was_quick else <int64_t>SMALL_TANK
     run.fuel, run.refuelled_at = run.tank, now
+    return check_if_due(run, now)
+
+
+cdef int check_if_due(Run* run, double now) noexcept nogil:
     if run.next_signal_check == 0:
         run.next_signal_check = now + SIGNAL_INTERVAL
     if now < run.deadline and now < run.next_signal_check:
         return OK
     run.next_signal_check = now + SIGNAL_INTERVAL
     return enter_python(run, check_interruptions, now >= run.deadline)
+
+
+# The leader's watch calls this in the middle of a kernel.
+cdef int look_around(void* argument) noexcept nogil:
+    cdef Run* run = <Run*>argument
+    if run.team != NULL:
+        grt_step_out(run.team)
+    cdef int status = check_if_due(run, grt_now())
+    if run.team != NULL:
+        grt_step_in(run.team)
+    return status
 
 
 cdef inline void record(Run* run, int32_t step, double start) noexcept nogil:
@@ -217,6 +272,8 @@ cdef int interpret(Run* run) noexcept nogil:
         elif step.code == GRT_SHARE:
             share(&slots[step.out], &slots[step.a])
         elif step.code == GRT_STOP:
+            if run.deadline != INFINITY and grt_now() >= run.deadline:
+                return enter_python(run, check_interruptions, True)
             return DONE
         else:
             if run.fuel < 0 and refuel(run) != OK:
@@ -236,6 +293,8 @@ cdef int interpret(Run* run) noexcept nogil:
                 status = grt_run_scalars(run.steps, &run.at, slots, &run.fuel)
                 run.at -= status == OK
             if status != OK:
+                if run.watches.is_stopped:
+                    return FAILED
                 step = &run.steps[run.at]
                 run.bindings[step.node].declines += 1
                 if enter_python(run, run_reference, step.node) != OK:
@@ -249,6 +308,7 @@ cdef int execute(Run* run) noexcept nogil:
     run.callers_float_mode = grt_use_standard_mode(True)
     run.at, run.next_signal_check, run.refuelled_at, run.has_asked_for_team = 0, 0, 0, False
     run.fuel = run.tank = SMALL_TANK
+    run.scratch_used = 0
     cdef int status = interpret(run)
     if run.team != NULL:
         grt_return_team(run.team)

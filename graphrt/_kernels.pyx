@@ -10,15 +10,17 @@ from libc.string cimport memset
 from posix.unistd cimport pause
 
 from graphrt.kernels.actions cimport Action
-from graphrt.kernels.base cimport DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value
+from graphrt.kernels.base cimport (
+    DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value, Watch, must_stop, watch_of,
+)
 from graphrt.kernels.binding cimport (
     Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.epochs cimport CurrentProgram, Epoch
 from graphrt.kernels.memory cimport (
-    Arena, Buffer, aligned_memory, bytes_of, free_buffer, init_arena, keep, move, new_arena_buffer,
-    release, settle_arena, share,
+    Arena, Buffer, aligned_memory, bytes_of, free_buffer, give_back, init_arena, keep, move,
+    new_arena_buffer, release, settle_arena, share, trim_heaps,
 )
 
 from graphrt.errors import DeadlineExceededError
@@ -47,10 +49,15 @@ cdef extern from "team_pool.h" nogil:
     ctypedef int (*grt_task_function)(void* job, int phase, int64_t index, int thread) noexcept nogil
     enum:
         GRT_HAS_OPENMP, GRT_MAX_THREADS
-    int grt_run_tasks(grt_team* team, grt_task_function function, void* job, int phase, int64_t count)
+    int grt_run_tasks(
+        grt_team* team, grt_task_function function, void* job, int phase, int64_t count, Watch* watch
+    )
     grt_team* grt_take_team(int size, bint is_default)
     void grt_return_team(grt_team* team)
+    void grt_step_out(grt_team* team)
+    void grt_step_in(grt_team* team)
     void grt_prepare_for_forks()
+    void grt_hold_tasks_for_forks()
     int grt_count_cores()
     int grt_recent_cores()
     void grt_note_openmp_default()
@@ -67,6 +74,7 @@ cdef extern from "Python.h" nogil:
 CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
 MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
 grt_prepare_for_forks()
+grt_hold_tasks_for_forks()
 grt_note_openmp_default()
 cdef int most_eager_threads = 1
 
@@ -97,6 +105,7 @@ def call_in_standard_mode(bint flushes, function, argument):
 
 
 include "_interpreter.pxi"
+include "_sweeper.pxi"
 
 
 cdef void* zeroed(size_t size) except NULL:
@@ -115,6 +124,8 @@ cdef class Frame:
     cdef list references, kernels
     cdef set device_nodes
     cdef object error
+    cdef int64_t fixed_bytes, held_bytes  # what no shape changes; that and all the rest
+    cdef int64_t needed_at  # the count of sweeps when a run last used most of `held_bytes`
 
     def __cinit__(self, Program program):
         code = program.code
@@ -122,6 +133,12 @@ cdef class Frame:
         init_arena(&self.run.arena)
         self.run.frame, self.run.steps = <void*>self, program.steps
         self.run.threads, self.run.has_default_threads = program.threads, program.has_default_threads
+        self.run.watches = <Watch*>zeroed(program.threads * sizeof(Watch))
+        for thread in range(program.threads):
+            self.run.watches[thread].leader = self.run.watches
+        self.run.watches.look, self.run.watches.run = look_around, self.run
+        self.fixed_bytes = sizeof(Run) + code.slot_count * sizeof(Value)
+        self.needed_at = sweeps
         self.run.slots = <Value*>zeroed(code.slot_count * sizeof(Value))
         self.n_slots = code.slot_count
         for slot, (dtype, value) in code.preset_slots.items():
@@ -142,11 +159,15 @@ cdef class Frame:
             state_bytes = (node.kernel.state_bytes + 63) // 64 * 64
             binding.reads_values = node.kernel.reads_values & ~node.constant_inputs
             binding.takes_handles = getattr(node.kernel, "takes_handles", False)
-        call.state = zeroed(
+            if not getattr(node.kernel, "is_atomic", False):
+                call.watches = self.run.watches
+        cdef size_t size = (
             state_bytes
             + n_inputs * (sizeof(Value) + sizeof(Value*))
             + n_outputs * (sizeof(Result) + sizeof(Output) + sizeof(Value*))
         )
+        call.state = zeroed(size)
+        self.fixed_bytes += size + sizeof(Binding)
         binding.bound_for = <Value*>(<char*>call.state + state_bytes)
         call.inputs = <Value**>(binding.bound_for + n_inputs)
         call.outputs = call.inputs + n_inputs
@@ -169,10 +190,12 @@ cdef class Frame:
             release(&self.run.slots[i])
         for i in range(self.n_nodes):
             free(self.run.bindings[i].call.state)
-            free(self.run.bindings[i].call.table)
+            give_back(self.run.bindings[i].call.table, self.run.bindings[i].call.table_bytes)
         self.stop_profiling()
-        free(self.run.arena.base)
-        free(self.run.scratch)
+        count_held_bytes(-self.held_bytes)
+        give_back(self.run.arena.base, self.run.arena.capacity)
+        give_back(self.run.scratch, self.run.threads * self.run.scratch_stride)
+        free(self.run.watches)
         free(self.run.bindings)
         free(self.run.slots)
         free(self.run)
@@ -187,6 +210,18 @@ cdef class Frame:
             error, self.error = self.error, None
             raise error
         return 0
+
+    # After a run: get ready for another like it, and note whether it needed what the frame holds.
+    cdef void settle(self) noexcept:
+        cdef Run* run = self.run
+        cdef int64_t common = self.fixed_bytes + run.table_bytes
+        cdef int64_t used = common + run.arena.extent + run.threads * run.scratch_used
+        settle_arena(&run.arena)
+        cdef int64_t held = common + run.arena.capacity + run.threads * run.scratch_stride
+        count_held_bytes(held - self.held_bytes)
+        self.held_bytes = held
+        if 2 * used > held:
+            self.needed_at = sweeps
 
     cdef int start_profiling(self, int n_steps) except -1:
         self.run.events = <Event*>zeroed(MOST_EVENTS * sizeof(Event))
@@ -243,6 +278,7 @@ cdef class Program:
     cdef int threads
     cdef tuple feeds, fetches
     cdef list idle
+    cdef object __weakref__
 
     def __cinit__(self, code, feeds, fetches, int threads):
         self.code, self.feeds, self.fetches, self.idle = code, tuple(feeds), tuple(fetches), []
@@ -250,6 +286,7 @@ cdef class Program:
         self.steps = <Step*>zeroed(len(code.steps) * sizeof(Step))
         for i, step in enumerate(code.steps):
             self.steps[<int>i] = Step(step.code, step.out, step.a, step.b, step.c, step.node)
+        programs[id(self)] = self
 
     def __dealloc__(self):
         free(self.steps)
@@ -270,18 +307,19 @@ cdef class Program:
         totals.count(SESSION_RUNS, 1)
         self.count_run()
         frame.execute(deadline)
-        results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
-        self.settle(frame)
-        return results
+        return [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
 
     cdef inline void count_run(self) noexcept:
         totals.count(LATER_RUNS if self.has_run else FIRST_RUNS, 1)
         totals.count(NODES_LEFT_TO_HOST, self.nodes_left_to_host)
         self.has_run = True
 
-    cdef void settle(self, Frame frame) noexcept:
-        settle_arena(&frame.run.arena)
-        self.arena_bytes = frame.run.arena.capacity
+    cdef inline int put_back(self, Frame frame) except -1:
+        self.arena_bytes = frame.run.arena.extent
+        frame.settle()
+        if frame.run.threads == self.threads and not is_surplus(frame):
+            self.idle.append(frame)
+        return sweep_if_needed()
 
     # Eager ops keep their programs for good, so those follow a mask that is widened later.
     cdef inline void follow_affinity(self) noexcept:
@@ -300,7 +338,7 @@ cdef class Program:
         except MemoryError as fault:
             frame = None
             raise as_error(fault) from None
-        self.idle.append(frame)
+        self.put_back(frame)
         return results
 
     def profile(self, tuple values):
@@ -318,7 +356,7 @@ cdef class Program:
         ]
         events = [(e.step, e.start, e.stop) for e in run.events[: run.n_events]]
         frame.stop_profiling()
-        self.idle.append(frame)
+        self.put_back(frame)
         return totals, events
 
 
@@ -346,10 +384,7 @@ cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
                 raise MemoryError
             release(&slots[i])
             outputs += 1
-    self.settle(frame)
-    if frame.run.threads == self.threads:
-        self.idle.append(frame)
-    return 0
+    return self.put_back(frame)
 
 
 @cython.final

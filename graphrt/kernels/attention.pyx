@@ -11,7 +11,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, set_result, share_work, simd_level, span_of,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, Watch, must_stop, set_result, share_work,
+    simd_level, span_of, watch_of,
 )
 from graphrt.kernels.gemm cimport (
     Gemm, Matrix, Product, gemm_table, next_block, parts_of, round_up, take,
@@ -115,6 +116,7 @@ cdef class Attention(Kernel):
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef float* data[TENSORS]
+        cdef Watch* watch = watch_of(call, task.thread)
         mine = span_of(b.heads * b.parts, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
             head, data[MASK] = piece // b.parts, NULL
@@ -122,7 +124,7 @@ cdef class Attention(Kernel):
                 data[tensor] = <float*>call.inputs[tensor].data + head_offset(b, tensor, head)
             data[OUTPUT] = <float*>call.outputs[0].data + head_offset(b, OUTPUT, head)
             rows = span_of(b.sizes[QUERY], piece % b.parts, b.parts)
-            attend(b, data, rows.start, rows.stop, self.scale, task.scratch)
+            attend(b, data, rows.start, rows.stop, self.scale, task.scratch, watch)
         return OK
 
 
@@ -141,6 +143,7 @@ cdef float* pack_operand(
 ) noexcept nogil:
     cdef Matrix source = Matrix(data[tensor], 0, b.strides[tensor][down], b.strides[tensor][across])
     p.runs, p.run_length, p.columns = 1, b.sizes[down], b.sizes[across]
+    p.all_rows, p.all_columns = b.sizes[QUERY], p.columns
     p.a_offset, p.next_b, p.scratch, p.finish = 0, NULL, NULL, no_finish()
     cdef float* packed = <float*>take(
         scratch, p.run_length * round_up(p.columns, gemm.lanes) * sizeof(float)
@@ -151,7 +154,8 @@ cdef float* pack_operand(
 
 
 cdef void attend(
-    const Bound* b, float** data, int64_t row, int64_t stop, float scale, char* scratch
+    const Bound* b, float** data, int64_t row, int64_t stop, float scale, char* scratch,
+    Watch* watch,
 ) noexcept nogil:
     cdef Product scores, mixing
     cdef int64_t keys = b.sizes[KEY], mask_stride = b.strides[MASK][QUERY]
@@ -161,7 +165,8 @@ cdef void attend(
     pack_operand(&mixing, b, data, VALUES, KEY, WIDTH, &scratch)
     scores.a = mixing.a = <const float**>take(&scratch, BLOCK_QUERIES * sizeof(float*))
     scores.c, scores.c_stride, mixing.c_stride = <float*>scratch, keys, b.strides[OUTPUT][QUERY]
-    while row < stop:
+    scores.watch = mixing.watch = watch
+    while row < stop and not must_stop(watch, 0):
         scores.rows = mixing.rows = next_block(stop - row, BLOCK_QUERIES)
         for index in range(scores.rows):
             scores.a[index] = data[QUERIES] + (row + index) * b.strides[QUERIES][QUERY]

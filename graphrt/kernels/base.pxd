@@ -9,6 +9,9 @@
 # DECLINE  From either one, hands the instruction to the op's reference, which gives the answer or
 #          an error that names the user's node. So a kernel has no messages of its own. One whose
 #          `run` may decline must not set `may_overwrite`.
+# Stopping A run can be stopped between any two tasks, and `share_work` keeps them short. A task
+#          that may be long all the same asks `must_stop` as it goes, and may then return anything.
+#          A kernel that changes state sets `is_atomic = True` in its class, and is never stopped.
 #
 # `bind` sees no opaque input (strings, handles) unless its class sets `takes_handles = True`.
 # A Kernel object is shared by concurrent runs: what belongs to one run lives in its Call.
@@ -49,11 +52,27 @@ cdef extern from "value.h" nogil:
         int64_t dims[8]
 
 
+cdef extern from "watch.h" nogil:
+    enum:
+        WATCH_CYCLES "GRT_WATCH_CYCLES"
+
+    ctypedef struct Watch "grt_watch":
+        int64_t fuel
+        Watch* leader
+        int (*look)(void* run) noexcept nogil
+        void* run
+        bint is_stopped
+
+    bint must_stop "grt_must_stop"(Watch* watch, int64_t cycles)
+
+
 cdef enum:
     OK = 0
     DECLINE = 1
     # Below this much `work`, waking other threads costs more than it gains.
     PARALLEL_WORK = 10000
+    # A few milliseconds, which leaves room for estimates that are far too low.
+    LONGEST_TASK = 1 << 23
 
 
 # What `bind` says of one output.
@@ -73,6 +92,8 @@ ctypedef struct Call:
     int threads
     void* state             # `state_bytes` for the kernel's bound parameters; zeros at first
     void* table             # see `reserve_table`
+    int64_t table_bytes
+    Watch* watches          # one for each thread, or NULL; `bind` may use the first
     char* shared            # for `run`: `shared_bytes`, 64-aligned, common to all tasks and phases
     # Set by `bind`. It finds no views, one phase of one task, and the rest 0.
     Result* results
@@ -136,16 +157,23 @@ cdef inline Span span_of(int64_t count, int64_t index, int64_t parts) noexcept n
 
 # Set `work`, and cut it into tasks for the first phase, of which there can be `most`.
 cdef inline void share_work(Call* call, int64_t work, int64_t most) noexcept nogil:
+    cdef int64_t each
     call.work = work
     if work < PARALLEL_WORK or call.threads == 1:
-        call.tasks[0] = min(most, 1)
+        call.tasks[0] = min(most, 1 + work // LONGEST_TASK)
     else:
-        call.tasks[0] = min(most, call.threads * min(1 + work // (16 * PARALLEL_WORK), 4))
+        each = max(min(1 + work // (16 * PARALLEL_WORK), 4), work // LONGEST_TASK // call.threads)
+        call.tasks[0] = min(most, call.threads * each)
+
+
+# The watch of the thread that runs a task; NULL if the call is too brief to need one.
+cdef inline Watch* watch_of(const Call* call, int thread) noexcept nogil:
+    return call.watches + thread if call.work > WATCH_CYCLES and call.watches != NULL else NULL
 
 
 # Memory for bound parameters of varying size, kept until the next `bind`. NULL if there is none.
 cdef inline void* reserve_table(Call* call, size_t size) noexcept nogil:
     cdef void* table = NULL if size > <size_t>byte_limit() else realloc(call.table, size or 1)
     if table != NULL:
-        call.table = table
+        call.table, call.table_bytes = table, size
     return table

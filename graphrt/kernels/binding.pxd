@@ -39,6 +39,7 @@ ctypedef struct Binding:
     char* scratch          # of thread 0; the others follow
     int64_t scratch_stride
     int64_t scratch_asked  # before it is rounded up
+    int64_t task_work      # of each task of the phase under way, or 0 if the call is not watched
     int64_t declines
 
 

@@ -10,7 +10,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, OK, Call, Span, Task, Value, set_result, share_work, simd_level, span_of,
+    DECLINE, OK, Call, Span, Task, Value, Watch, must_stop, set_result, share_work, simd_level,
+    span_of, watch_of,
 )
 from graphrt.kernels.checks cimport checked_size, read_ints, same_dims
 from graphrt.kernels.filters cimport FilterKernel, Geometry, outputs_inside
@@ -172,6 +173,8 @@ cdef class FilterGradient(ConvolutionGradient):
                 <float*>scratch,
             )
             for group in range(groups):
+                if must_stop(watch_of(call, task.thread), o.runs * o.run_length * (o.columns + 8)):
+                    return DECLINE
                 o.patch_offset, o.out = group * g.filter_depth, sums + group * width
                 o.grad = <float*>call.inputs[2].data + pixel * g.filters + group * width + first
                 loops.add_outer(&o)
@@ -213,15 +216,20 @@ cdef class DepthwiseGradient(ConvolutionGradient):
         if self.by_filter:
             weights = sums_of(call, task.index)
             memset(weights, 0, call.outputs[0].size * sizeof(float))
+        cdef const float* grad = <const float*>call.inputs[2].data
+        cdef Watch* watch = watch_of(call, task.thread)
         for row in range(rows.start, rows.stop):
+            if must_stop(watch, line):
+                return DECLINE
             if not self.by_filter:
                 memset(image + row * line, 0, line * sizeof(float))
-            self.add_row(g, row, image + row * line, weights, <const float*>call.inputs[2].data)
+            self.add_row(g, row, image + row * line, weights, grad, watch)
         return OK
 
     # Add the products of each tap that reads `line`, which is that row of the images.
     cdef void add_row(
-        self, const Geometry* g, int64_t row, float* line, float* weights, const float* grad
+        self, const Geometry* g, int64_t row, float* line, float* weights, const float* grad,
+        Watch* watch,
     ) noexcept nogil:
         cdef int64_t depth = g.channels * g.filters
         cdef Tap tap = Tap(0, g.channels, g.filters, g.x.stride * g.channels, NULL)
@@ -234,6 +242,8 @@ cdef class DepthwiseGradient(ConvolutionGradient):
                 shift = tap_x * g.x.dilation - g.x.before
                 inside = outputs_inside(&g.x, shift)
                 tap.pixels = inside.stop - inside.start
+                if must_stop(watch, tap.pixels * depth):
+                    return
                 tap.grad = grad + (first + inside.start) * depth
                 pixel = line + inside.start * tap.image_step + shift * g.channels
                 weight = weights + (tap_y * g.x.taps + tap_x) * depth

@@ -4,7 +4,9 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, Value, int_at, share_work, span_of
+from graphrt.kernels.base cimport (
+    DECLINE, OK, Call, Span, Task, Value, int_at, must_stop, share_work, span_of, watch_of,
+)
 from graphrt.kernels.filters cimport FilterKernel, Geometry, outputs_inside
 from graphrt.kernels.gemm cimport (
     PACKING_FLOATS, Gemm, Grid, Matrix, Product, Share, Weights, columns_from, gemm_table,
@@ -89,8 +91,9 @@ cdef class Convolution(FilterKernel):
         memset(zeros, 0, patches.zero_floats * sizeof(float))
         p.scratch, p.runs, p.run_length = <float*>scratch, patches.runs, patches.run_length
         p.columns, p.c_stride = share.columns.stop - share.columns.start, patches.geometry.filters
+        p.all_rows, p.all_columns, p.watch = grid.rows, grid.columns, watch_of(call, task.thread)
         cdef int64_t pixel = share.rows.start, column
-        while pixel < share.rows.stop:
+        while pixel < share.rows.stop and not must_stop(p.watch, 0):
             p.rows = next_block(share.rows.stop - pixel, grid.block_rows)
             point_at_patches(patches, p.a, image, pixel, p.rows, zeros, copies)
             for group in range(share.batches.start, share.batches.stop):
@@ -187,7 +190,7 @@ cdef class TransposedConvolution(FilterKernel):
             top = picture * g.y.length
             band = Span(max(rows.start - top, 0), min(rows.stop - top, g.y.length))
             for tap in range(g.y.taps):
-                self.add_filter_row(call, picture, band, tap, task.scratch)
+                self.add_filter_row(call, picture, band, tap, task)
         finish = finish_at(&finish, rows.start * line, 0)
         gemm.finish(
             &finish, out + rows.start * line, g.channels, (rows.stop - rows.start) * g.x.length,
@@ -197,7 +200,7 @@ cdef class TransposedConvolution(FilterKernel):
 
     # Add what one row of the filter gives to the rows `band` of one picture.
     cdef void add_filter_row(
-        self, const Call* call, int64_t picture, Span band, int64_t tap, char* scratch
+        self, const Call* call, int64_t picture, Span band, int64_t tap, const Task* task
     ) noexcept nogil:
         cdef Geometry g = (<const Geometry*>call.state)[0]
         cdef int64_t line = g.x.length * g.channels, shift = tap * g.y.dilation - g.y.before
@@ -206,14 +209,16 @@ cdef class TransposedConvolution(FilterKernel):
         small += picture * g.y.count * g.x.count * g.filters
         g.y.length = band.stop - band.start
         cdef Span rows = outputs_inside(&g.y, shift - band.start)
+        cdef char* scratch = task.scratch
         cdef Product p
-        p.columns = p.c_stride = g.x.taps * g.channels
+        p.columns = p.all_columns = p.c_stride = g.x.taps * g.channels
+        p.all_rows = g.y.count * g.x.count
         p.runs, p.run_length, p.a_offset, p.next_b, p.finish = 1, g.filters, 0, NULL, no_finish()
         p.a = <const float**>take(&scratch, SPREAD_PIXELS * sizeof(float*))
         p.c = <float*>take(&scratch, SPREAD_PIXELS * p.columns * sizeof(float))
-        p.b, p.scratch = self.filter_row(call, tap), NULL
+        p.b, p.scratch, p.watch = self.filter_row(call, tap), NULL, watch_of(call, task.thread)
         cdef int64_t pixel = rows.start * g.x.count, end = rows.stop * g.x.count, y, x
-        while pixel < end:
+        while pixel < end and not must_stop(p.watch, 0):
             p.rows = next_block(end - pixel, SPREAD_PIXELS)
             for row in range(p.rows):
                 p.a[row] = small + (pixel + row) * g.filters

@@ -4,7 +4,7 @@
 from libc.string cimport memcpy
 
 from graphrt.kernels.base cimport (
-    DECLINE, OK, PARALLEL_WORK, Result, Task, reserve_table, simd_level,
+    DECLINE, LONGEST_TASK, OK, PARALLEL_WORK, Result, Task, reserve_table, simd_level,
 )
 from graphrt.kernels.checks cimport size_of
 
@@ -83,6 +83,7 @@ cdef class Mover(Kernel):
         cdef int64_t tasks = moves.count > 0
         if moves.count > 1 and moves.bytes > TASK_BYTES:
             tasks += moves.bytes // max(TASK_BYTES, moves.count * SHARE_BYTES)
+        tasks = max(tasks, call.work // LONGEST_TASK)
         if call.work >= PARALLEL_WORK and call.threads > 1:
             tasks = (tasks // call.threads + 1) * call.threads
         call.tasks[0] = min(tasks, MAX_TASKS)

@@ -4,7 +4,9 @@
 
 from libc.stdint cimport int64_t
 
-from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, simd_level, span_of
+from graphrt.kernels.base cimport (
+    DECLINE, LONGEST_TASK, OK, Call, Span, Task, share_work, simd_level, span_of,
+)
 from graphrt.kernels.filters cimport Axis, FilterKernel, Geometry, lay_column_flat
 from graphrt.kernels.gemm cimport Gemm, gemm_table, parts_of
 from graphrt.kernels.tails cimport Finish, Floats, Tail, copy_floats, finish_at
@@ -19,6 +21,7 @@ cdef extern from "simd/depthwise.h" nogil:
 
 cdef enum:
     PIECE = 448  # pixels; longer rows are cut, so that a single one can be shared among threads
+    SHORTEST_PIECE = 14
 
 
 cdef const Gemm* gemm = gemm_table()
@@ -62,7 +65,7 @@ cdef class Depthwise(FilterKernel):
         cdef int64_t rows = g.images * g.y.count
         cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, gemm.lanes)
         share_work(
-            call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, PIECE)
+            call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, piece_of(g))
         )
         call.scratch_bytes = g.y.taps * sizeof(float*)
         if g.filters != g.channels:
@@ -73,7 +76,8 @@ cdef class Depthwise(FilterKernel):
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Geometry* g = <const Geometry*>call.state
         cdef const float* image = <const float*>call.inputs[0].data
-        cdef int64_t multiplier = g.filters // g.channels, pieces = parts_of(g.x.count, PIECE)
+        cdef int64_t multiplier = g.filters // g.channels, width = piece_of(g)
+        cdef int64_t pieces = parts_of(g.x.count, width)
         cdef Span mine
         if multiplier > 1:
             if task.phase == 0:
@@ -87,14 +91,20 @@ cdef class Depthwise(FilterKernel):
         cdef int64_t image_floats = g.y.length * g.x.length * g.filters
         mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
-            out_row, row.start = piece // pieces, piece % pieces * PIECE
-            row.stop = min(row.start + PIECE, g.x.count)
+            out_row, row.start = piece // pieces, piece % pieces * width
+            row.stop = min(row.start + width, g.x.count)
             offset = out_row * g.x.count * g.filters
             row.out = <float*>call.outputs[0].data + offset
             row.finish = finish_at(&finish, offset, 0)
             lines = Lines(image + out_row // g.y.count * image_floats, g.y.length)
             compute_row(&row, g, filter, lines, out_row % g.y.count)
         return OK
+
+
+# Pixels; fewer with a vast filter, so that a piece does not keep the run from stopping.
+cdef inline int64_t piece_of(const Geometry* g) noexcept nogil:
+    cdef int64_t work = g.y.taps * g.x.taps * parts_of(g.filters, gemm.lanes)
+    return PIECE if work * PIECE <= LONGEST_TASK else max(LONGEST_TASK // work, SHORTEST_PIECE)
 
 
 cdef Row row_for(const Geometry* g, const float** lines) noexcept nogil:

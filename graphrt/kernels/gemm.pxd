@@ -1,7 +1,7 @@
 # What kernels that are made of matrix products share. simd/gemm.h describes the C side.
 from libc.stdint cimport int64_t
 
-from graphrt.kernels.base cimport Call, Span
+from graphrt.kernels.base cimport Call, Span, Watch
 from graphrt.kernels.tails cimport Finish, Floats
 
 
@@ -20,6 +20,8 @@ cdef extern from "simd/gemm.h" nogil:
         int64_t columns
         int64_t runs
         int64_t run_length
+        int64_t all_rows
+        int64_t all_columns
         const float** a
         int64_t a_offset
         Matrix b
@@ -28,6 +30,7 @@ cdef extern from "simd/gemm.h" nogil:
         int64_t c_stride
         Finish finish
         float* scratch
+        Watch* watch
 
     ctypedef struct Gemm "grt_gemm_table":
         int lanes

@@ -63,6 +63,8 @@ cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil
 cdef Buffer* new_object_buffer(object source) except NULL
 cdef void free_buffer(Buffer* buffer) noexcept nogil
 cdef char* aligned_memory(int64_t size) noexcept nogil
+cdef void give_back(void* memory, int64_t size) noexcept nogil
+cdef void trim_heaps() noexcept nogil
 
 cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64_t* dims) noexcept nogil
 cdef bint keep(Value* target, const Value* source) noexcept nogil

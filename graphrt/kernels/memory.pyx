@@ -4,7 +4,9 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
+from posix.mman cimport MADV_DONTNEED, madvise
 from posix.stdlib cimport posix_memalign
+from posix.unistd cimport _SC_PAGESIZE, sysconf
 
 from graphrt.kernels.base cimport byte_limit
 from graphrt.kernels.checks cimport checked_size
@@ -17,7 +19,7 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     # Tensors whose sizes are multiples of a page would otherwise compete for the same cache sets.
     STAGGER = 3 * LINE
-    LEAST_WORTH_SHRINKING = 1 << 26
+    LEAST_GIVEN_BACK = 1 << 20
 
 
 cdef extern from * nogil:
@@ -28,8 +30,14 @@ cdef extern from * nogil:
     #else
     #define grt_prefer_huge_pages(start, size)
     #endif
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #else
+    #define malloc_trim(spare)
+    #endif
     """
     void grt_prefer_huge_pages(void* start, size_t size)
+    void malloc_trim(size_t spare)
 
 
 # Huge pages fault in several times faster, and spare the TLB as tensors stream past.
@@ -42,6 +50,21 @@ cdef char* aligned_memory(int64_t size) noexcept nogil:
     return <char*>memory
 
 
+# Free memory that will not be wanted again soon. malloc alone may keep its pages for good.
+cdef void give_back(void* memory, int64_t size) noexcept nogil:
+    cdef size_t page, start
+    if size >= LEAST_GIVEN_BACK:
+        page = sysconf(_SC_PAGESIZE)
+        start = (<size_t>memory + page - 1) // page * page
+        madvise(<void*>start, (<size_t>memory + size - start) // page * page, MADV_DONTNEED)
+    free(memory)
+
+
+# The same for all that has been freed in the usual way.
+cdef void trim_heaps() noexcept nogil:
+    malloc_trim(0)
+
+
 cdef void init_arena(Arena* arena) noexcept nogil:
     cdef int i
     memset(arena, 0, sizeof(Arena))
@@ -52,8 +75,7 @@ cdef void init_arena(Arena* arena) noexcept nogil:
 
 # After a run: make the arena as large as the run's layout, so that the next one fits.
 cdef void settle_arena(Arena* arena) noexcept nogil:
-    cdef bint is_wasteful = arena.capacity > max(LEAST_WORTH_SHRINKING, 8 * arena.extent)
-    if arena.live == 0 and (arena.extent > arena.capacity or is_wasteful):
+    if arena.live == 0 and arena.extent > arena.capacity:
         free(arena.base)
         arena.base = aligned_memory(arena.extent)
         arena.capacity = arena.extent if arena.base != NULL else 0

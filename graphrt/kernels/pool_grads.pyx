@@ -5,8 +5,8 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
 from graphrt.kernels.base cimport (
-    DECLINE, OK, Call, Kernel, Span, Task, Value, set_result, share_work, simd_level,
-    span_of,
+    DECLINE, OK, Call, Kernel, Span, Task, Value, Watch, set_result, share_work, simd_level,
+    span_of, watch_of,
 )
 from graphrt.kernels.checks cimport checked_size, read_ints, same_dims
 from graphrt.kernels.gemm cimport parts_of
@@ -16,7 +16,7 @@ from graphrt.kernels.pools cimport Geometry, Window, slide
 cdef extern from "simd/pool_grads.h" nogil:
     ctypedef struct Loops "grt_pool_grads_table":
         void (*band)(
-            const Geometry*, const float*, const float*, float*, int64_t, int64_t
+            const Geometry*, const float*, const float*, float*, int64_t, int64_t, Watch*
         ) noexcept nogil
 
     const Loops* grt_pool_grads_for(int level)
@@ -57,7 +57,9 @@ cdef class PoolGradient(Kernel):
             if call.inputs[index].rank != 4 or not same_dims(call.inputs[index].dims, pooled, 4):
                 return DECLINE
         set_result(call, 0, 4, images.dims)
-        share_work(call, call.inputs[1].size * min(taps, 4096) // 2, pooled[0] * pool.y.length)
+        # Every band that a window touches searches all of it, so long work is not cut finer.
+        cdef int64_t bands = min(pooled[0] * pool.y.length, 4 * call.threads)
+        share_work(call, call.inputs[1].size * min(taps, 4096) // 2, bands)
         return OK
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
@@ -72,5 +74,6 @@ cdef class PoolGradient(Kernel):
                 <const float*>grad.data + picture * (grad.size // grad.dims[0]),
                 <float*>call.outputs[0].data + picture * size,
                 max(rows.start - picture * height, 0), min(rows.stop - picture * height, height),
+                watch_of(call, task.thread),
             )
         return OK

@@ -4,7 +4,7 @@
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.base cimport (
-    DECLINE, OK, Call, Kernel, Span, Task, Value, share_work, simd_level, span_of,
+    DECLINE, OK, Call, Kernel, Span, Task, Value, Watch, share_work, simd_level, span_of, watch_of,
 )
 from graphrt.kernels.checks cimport set_checked_result
 from graphrt.kernels.pools cimport Axis, Geometry, Window, slide
@@ -12,7 +12,7 @@ from graphrt.kernels.pools cimport Axis, Geometry, Window, slide
 
 cdef extern from "simd/pool.h" nogil:
     ctypedef struct Pooling "grt_pool_table":
-        void (*row)(const Geometry*, const float*, int64_t, float*, float*) noexcept nogil
+        void (*row)(const Geometry*, const float*, int64_t, float*, float*, Watch*) noexcept nogil
 
     const Pooling* grt_pooling_for(int level)
 
@@ -43,7 +43,7 @@ cdef class Pool(Kernel):
         cdef Geometry* pool = <Geometry*>call.state
         pool.y, pool.x, pool.channels, pool.is_average = y, x, dims[3], self.is_average
         cdef int64_t rows = dims[0] * y.count if images.size else 0
-        cdef int64_t taps = min(y.size, 64) * min(x.size, 64)
+        cdef int64_t taps = min(min(y.size, y.length) * min(x.size, x.length), 4096)
         share_work(call, rows * x.count * dims[3] * (taps + 2) // 8, rows)
         call.scratch_bytes = 2 * x.length * dims[3] * sizeof(float) if rows else 0
         return OK
@@ -58,5 +58,6 @@ cdef class Pool(Kernel):
             pooling.row(
                 pool, images + row // pool.y.count * image_size, row % pool.y.count,
                 out + row * pool.x.count * pool.channels, <float*>task.scratch,
+                watch_of(call, task.thread),
             )
         return OK

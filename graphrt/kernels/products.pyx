@@ -12,7 +12,7 @@ Threads   Split by batch, rows and columns, never by depth.
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Call, Kernel, Task
+from graphrt.kernels.base cimport DECLINE, MAX_RANK, OK, Call, Kernel, Task, must_stop, watch_of
 from graphrt.kernels.gemm cimport (
     PACKING_FLOATS, Gemm, Grid, Matrix, Product, Share, Weights, columns_from, gemm_table,
     next_block, plan_grid, round_up, share_of, take,
@@ -162,10 +162,13 @@ cdef class Contraction(Kernel):
         cdef Loop at
         cdef Product product
         product.columns, product.c_stride = share.columns.stop - column, bound.rows.c
-        product.runs, product.a_offset = 1, 0
+        product.runs, product.a_offset, product.watch = 1, 0, watch_of(call, task.thread)
+        product.all_rows, product.all_columns = bound.rows.size, bound.columns.size
         for batch in range(share.batches.start, share.batches.stop):
             at, row = nest_offsets(&bound.batch, batch), share.rows.start
             while row < share.rows.stop:
+                if must_stop(product.watch, 0):
+                    return DECLINE
                 product.rows = next_block(share.rows.stop - row, bound.grid.block_rows)
                 offset = at.c + row * bound.rows.c + column
                 product.b = columns_from(self.right_operand(bound, b + at.b), column)
@@ -202,6 +205,8 @@ cdef void multiply_block(
             if index or start:
                 p.finish.before = p.c
             gemm.multiply(&p)
+            if must_stop(p.watch, 0):
+                return
             start += step
             if start >= depth:
                 break

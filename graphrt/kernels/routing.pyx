@@ -5,7 +5,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, set_result, share_work, span_of,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, Watch, int_at, must_stop, set_result,
+    share_work, span_of, watch_of,
 )
 from graphrt.kernels.checks cimport put_int, read_ints, same_dims, set_checked_result, size_of
 
@@ -75,10 +76,11 @@ cdef class UnsortedSegmentSum(Kernel):
         cdef int64_t width = size_of(out.dims, 1, out.rank)
         cdef Span mine = span_of(out.dims[0], task.index, call.tasks[0])
         cdef float* sums = <float*>out.data
+        cdef Watch* watch = watch_of(call, task.thread)
         memset(sums + mine.start * width, 0, (mine.stop - mine.start) * width * sizeof(float))
         for row in range(call.inputs[1].size):
             segment = int_at(call.inputs[1], row)
-            if segment >= out.dims[0]:
+            if segment >= out.dims[0] or must_stop(watch, 8 + width):
                 return DECLINE
             if mine.start <= segment < mine.stop:
                 terms = <const float*>call.inputs[0].data + row * width

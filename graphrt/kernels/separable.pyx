@@ -6,7 +6,9 @@ The tensors between them are the largest of a mobile network. Here they never le
 
 from libc.stdint cimport int64_t
 
-from graphrt.kernels.base cimport DECLINE, OK, Call, Span, Task, share_work, span_of
+from graphrt.kernels.base cimport (
+    DECLINE, OK, Call, Span, Task, Watch, must_stop, share_work, span_of, watch_of,
+)
 from graphrt.kernels.depthwise cimport Lines, Row, compute_row, row_for
 from graphrt.kernels.filters cimport FilterKernel, Geometry
 from graphrt.kernels.gemm cimport (
@@ -31,6 +33,7 @@ ctypedef struct Scratch:
     const float** pointers
     float* ring
     float* band
+    Watch* watch
 
 
 cdef const Gemm* gemm = gemm_table()
@@ -48,18 +51,19 @@ cdef class Pointwise:
     # Compute `pixels` that lie `offset` floats into the whole output.
     cdef void apply(
         self, const Call* call, float* out, int64_t offset, const float* x, int64_t pixels,
-        const float** pointers,
+        Scratch* scratch,
     ) noexcept nogil:
         cdef Finish finish = self.tail.finish(call)
         cdef Product p
-        p.a, p.a_offset, p.runs, p.run_length = pointers, 0, 1, self.weights.depth
-        p.b, p.next_b, p.scratch = self.weights.first, NULL, NULL
-        p.columns = p.c_stride = self.weights.columns
+        p.a, p.a_offset, p.runs, p.run_length = scratch.pointers, 0, 1, self.weights.depth
+        p.b, p.next_b, p.scratch, p.watch = self.weights.first, NULL, NULL, scratch.watch
+        p.columns = p.all_columns = p.c_stride = self.weights.columns
+        p.all_rows = call.inputs[0].dims[1] * call.inputs[0].dims[2]
         cdef int64_t done = 0
         while done < pixels:
             p.rows = next_block(pixels - done, BLOCK_PIXELS)
             for row in range(p.rows):
-                pointers[row] = x + (done + row) * p.run_length
+                p.a[row] = x + (done + row) * p.run_length
             p.c, p.finish = out + done * p.columns, finish_at(&finish, offset + done * p.columns, 0)
             gemm.multiply(&p)
             done += p.rows
@@ -140,7 +144,7 @@ cdef class Separable(FilterKernel):
         cdef Scratch scratch
         scratch.pointers = <const float**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(float*))
         scratch.ring = <float*>take(&memory, b.ring_rows * g.x.length * g.channels * sizeof(float))
-        scratch.band = <float*>memory
+        scratch.band, scratch.watch = <float*>memory, watch_of(call, task.thread)
         if task.phase < call.phases - 1:
             mine = span_of(g.images * g.y.length * g.x.length, task.index, call.tasks[0])
             self.expand_pixels(call, <float*>call.shared + mine.start * g.channels, mine, &scratch)
@@ -156,7 +160,7 @@ cdef class Separable(FilterKernel):
         self, const Call* call, float* out, Span pixels, Scratch* scratch
     ) noexcept nogil:
         x = <float*>call.inputs[0].data + pixels.start * self.expand.weights.depth
-        self.expand.apply(call, out, 0, x, pixels.stop - pixels.start, scratch.pointers)
+        self.expand.apply(call, out, 0, x, pixels.stop - pixels.start, scratch)
 
     cdef void compute_rows(
         self, const Call* call, int64_t picture, Span rows, Scratch* scratch
@@ -168,7 +172,8 @@ cdef class Separable(FilterKernel):
         if not b.ring_rows:
             image = <float*>(call.shared if call.phases == 2 else call.inputs[0].data)
             lines = Lines(image + picture * g.y.length * g.x.length * g.channels, g.y.length)
-        while rows.start < rows.stop:
+        cdef int64_t band_work = call.work // max(g.images * g.y.count, 1) * b.band_rows
+        while rows.start < rows.stop and not must_stop(scratch.watch, band_work):
             band = Span(rows.start, min(rows.start + b.band_rows, rows.stop))
             if b.ring_rows:
                 expanded = self.fill_ring(call, picture, band, expanded, scratch)
@@ -207,4 +212,4 @@ cdef class Separable(FilterKernel):
         if self.project is not None:
             offset = first * g.x.count * self.project.weights.columns
             pixels = (band.stop - band.start) * g.x.count
-            self.project.apply(call, out + offset, offset, rows, pixels, scratch.pointers)
+            self.project.apply(call, out + offset, offset, rows, pixels, scratch)

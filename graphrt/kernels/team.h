@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "processor.h"
+#include "watch.h"
 
 /* The leader spins for longer: on a busy machine, giving way costs the run a whole time slice. */
 enum { GRT_SPINS = 1 << 9, GRT_LEADER_SPINS = 1 << 14 };
@@ -28,6 +29,7 @@ typedef struct {
     grt_task_function function;           /* beside `range`, so that one miss brings them all */
     void *job;
     int phase;
+    uint64_t held; /* `range`, during a fork */
 } grt_lane;
 
 typedef struct grt_team {
@@ -35,6 +37,8 @@ typedef struct grt_team {
     _Atomic int declined;
     _Alignas(128) _Atomic int has_sleepers;
     int size;
+    _Alignas(128) int64_t awaited; /* `finished`, once followers have run all that the leader has not */
+    struct grt_team *outer;        /* see grt_step_out */
     _Alignas(128) int is_taken; /* this and `next` belong to the pool */
     struct grt_team *next;
     pthread_mutex_t mutex;
@@ -55,6 +59,7 @@ static inline int64_t grt_drain(grt_team *team, grt_lane *lane, int thread) {
         if (!atomic_compare_exchange_weak(&lane->range, &range, rest)) continue;
         /* The lane's job cannot change until this task is counted as finished. */
         int64_t index = is_own ? (int64_t)(range >> 32) : (uint32_t)rest;
+        if (thread == 0) team->awaited--;
         if (lane->function(lane->job, lane->phase, index, thread)) team->declined = 1;
         count++;
         range = rest;
@@ -71,10 +76,11 @@ static inline void grt_wake(grt_team *team) {
     pthread_cond_broadcast(&team->alarm);
 }
 
-/* Run `count` (below 2^31) tasks on the team. Returns nonzero if any declined. */
+/* Run `count` (below 2^31) tasks on the team. Returns nonzero if any declined.
+ * The leader keeps its `watch`, if it has one, while it waits for the others. */
 static inline int grt_run_tasks(grt_team *team, grt_task_function function, void *job, int phase,
-                                int64_t count) {
-    int64_t awaited = count + atomic_load_explicit(&team->finished, memory_order_relaxed);
+                                int64_t count, grt_watch *watch) {
+    team->awaited += count;
     for (int thread = team->size - 1; thread >= 0; thread--) {
         grt_lane *lane = &team->lanes[thread];
         uint64_t start = (count * thread + team->size - 1) / team->size;
@@ -83,14 +89,48 @@ static inline int grt_run_tasks(grt_team *team, grt_task_function function, void
         atomic_store_explicit(&lane->range, start << 32 | stop, memory_order_release);
     }
     grt_wake(team);
-    for (int turn = 0; turn < team->size; turn++) awaited -= grt_drain(team, &team->lanes[turn], 0);
+    for (int turn = 0; turn < team->size; turn++) grt_drain(team, &team->lanes[turn], 0);
+    const int64_t awaited = team->awaited;
     for (int64_t turn = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turn++) {
         if (turn < GRT_LEADER_SPINS) grt_pause();
-        else sched_yield();
+        else grt_must_stop(watch, GRT_WATCH_CYCLES), sched_yield();
     }
     if (!atomic_load_explicit(&team->declined, memory_order_relaxed)) return 0;
     team->declined = 0;
     return 1;
+}
+
+/* A leader steps out of a phase to run signal handlers. If one forks, no follower may be within a
+ * task, since the child has none of them and must be able to finish the phase alone. */
+static _Thread_local grt_team *grt_left_team;
+
+static inline void grt_step_out(grt_team *team) { team->outer = grt_left_team, grt_left_team = team; }
+static inline void grt_step_in(grt_team *team) { grt_left_team = team->outer; }
+
+static inline void grt_hold_tasks(void) {
+    for (grt_team *team = grt_left_team; team; team = team->outer) {
+        int64_t awaited = team->awaited;
+        for (grt_lane *lane = team->lanes; lane < team->lanes + team->size; lane++) {
+            lane->held = atomic_exchange(&lane->range, 0);
+            awaited -= (uint32_t)lane->held - (lane->held >> 32);
+        }
+        while (team->finished != awaited) sched_yield();
+    }
+}
+
+static inline void grt_restore_tasks(void) {
+    for (grt_team *team = grt_left_team; team; team = team->outer)
+        for (grt_lane *lane = team->lanes; lane < team->lanes + team->size; lane++)
+            lane->range = lane->held;
+}
+
+static inline void grt_resume_tasks(void) {
+    grt_restore_tasks();
+    for (grt_team *team = grt_left_team; team; team = team->outer) grt_wake(team);
+}
+
+static inline void grt_hold_tasks_for_forks(void) {
+    pthread_atfork(grt_hold_tasks, grt_resume_tasks, grt_restore_tasks);
 }
 
 /* Returns whether the leader woke this thread. */

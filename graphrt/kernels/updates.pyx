@@ -67,7 +67,7 @@ cdef class OptimizerStep(Kernel):
               phases of one task.
     """
 
-    takes_handles = True
+    takes_handles = is_atomic = True
 
     cdef int rule, count, grad_input
     cdef bint option, is_sparse

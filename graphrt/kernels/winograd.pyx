@@ -227,7 +227,8 @@ cdef class Winograd(FilterKernel):
             rows[tile] = inputs + tile * b.input_stride
         p.a, p.rows, p.runs = rows, tiles, 1
         p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
-        p.finish, p.scratch = no_finish(), NULL
+        p.all_rows, p.all_columns = b.tiles, b.geometry.filters
+        p.finish, p.scratch, p.watch = no_finish(), NULL, NULL
         cdef int64_t position = 0, start = 0, channels = b.geometry.channels
         cdef Matrix following = self.slab(b, position, start, columns.start)
         while position < self.weights.count:

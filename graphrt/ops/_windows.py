@@ -18,6 +18,7 @@ from graphrt.ir.dtypes import number_range
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops._arrays import blank
+from graphrt.ops._pieces import check_interruptions
 
 Tap = tuple[int, ...]  # a position in a window
 Region = tuple[slice, ...]  # an index into a channels-last array
@@ -175,6 +176,7 @@ class Window(NamedTuple):
         shape = (*self.counts(value), value.shape[-1])
         found = {tap: regions for tap, *regions in self.overlaps(value.shape[1:-1])}
         for tap in itertools.product(*(range(axis.size or 0) for axis in self.axes)):
+            check_interruptions()
             if tap in found and value[found[tap][1]].shape == shape:
                 yield tap, value[found[tap][1]]
                 continue
@@ -187,6 +189,7 @@ class Window(NamedTuple):
     def overlaps(self, sizes: Sequence[int]) -> Iterator[tuple[Tap, Region, Region]]:
         """For each tap in order: it, the outputs where it is not on padding, and what they read."""
         for parts in itertools.product(*map(Axis.overlaps, self.axes, sizes)):
+            check_interruptions()
             tap, outputs, inputs = zip(*parts, strict=True)
             yield tap, (slice(None), *outputs), (slice(None), *inputs)
 

@@ -18,6 +18,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape, merge_dims, product
 from graphrt.ir.values import Array
+from graphrt.ops._pieces import matmul
 from graphrt.ops._windows import Layout, Window
 
 
@@ -134,7 +135,7 @@ def _multiply_by_group(xp: ArrayModule, value: Array, matrices: Array) -> Array:
     """[..., groups * k] times [groups, k, n], as [..., groups * n]."""
     groups, k, n = matrices.shape
     rows = _rows_by_group(value, groups)
-    result = rows * matrices if k == 1 else xp.matmul(rows, matrices)
+    result = rows * matrices if k == 1 else matmul(xp, rows, matrices)
     return result.swapaxes(0, 1).reshape(*value.shape[:-1], groups * n)
 
 
@@ -208,7 +209,7 @@ class _BackpropFilter(_Convolution):
         backprop = self.layout.to_channels_last(xp, backprop)
         for tap, outputs, inputs in self.window(Shape(result.shape)).overlaps(image.shape[1:-1]):
             read, rows = (_rows_by_group(a, groups) for a in (image[inputs], backprop[outputs]))
-            matrices[tap] = xp.matmul(read.swapaxes(1, 2), rows)
+            matrices[tap] = matmul(xp, read.swapaxes(1, 2), rows)
         return result
 
     def gradient(self, forward: Call, grad: Value) -> Value:

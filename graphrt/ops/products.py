@@ -18,6 +18,7 @@ from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops._einsum import Labels, input_gradient, parse_equation
 from graphrt.ops._elementwise import common_shape
+from graphrt.ops._pieces import contract, matmul
 
 
 def _product_dims(a: Shape, flip_a: bool, b: Shape, flip_b: bool) -> tuple[Dim, Dim]:
@@ -66,7 +67,7 @@ class MatMul:
         return Shape(_product_dims(left, self.transpose_a, right, self.transpose_b))
 
     def evaluate(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        return (a.T if self.transpose_a else a) @ (b.T if self.transpose_b else b)
+        return matmul(xp, a.T if self.transpose_a else a, b.T if self.transpose_b else b)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         a, b = map(forward.conj, forward.inputs)
@@ -92,7 +93,7 @@ class _BatchProduct:
         return left.broadcast(right)
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
-        return (x.conj().mT if self.adj_x else x) @ (y.conj().mT if self.adj_y else y)
+        return matmul(xp, x.conj().mT if self.adj_x else x, y.conj().mT if self.adj_y else y)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         x, y = (forward.cast(value, grad.dtype) for value in forward.inputs)
@@ -167,10 +168,14 @@ class Einsum:
         sizes = equation.sizes([Shape(array.shape) for array in inputs])
         numbers = {label: number for number, label in enumerate(sizes)}
         distinct = tuple(dict.fromkeys(equation.output))
-        operands: list[Any] = []
-        for array, labels in zip(inputs, equation.inputs, strict=True):
-            operands += [array, [numbers[label] for label in labels]]
-        result = xp.einsum(*operands, [numbers[label] for label in distinct], optimize=True)
+
+        def einsum(*arrays: Array) -> Array:
+            operands: list[Any] = []
+            for array, labels in zip(arrays, equation.inputs, strict=True):
+                operands += [array, [numbers[label] for label in labels]]
+            return xp.einsum(*operands, [numbers[label] for label in distinct], optimize=True)
+
+        result = contract(xp, einsum, inputs, equation.inputs, distinct)
         if distinct == equation.output:
             return result
         return _on_diagonals(xp, result, distinct, equation.output)

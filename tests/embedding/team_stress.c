@@ -24,7 +24,7 @@ static void *lead(void *seed) {
         grt_team *team;
         while (!(team = grt_take_team(size, 0))) usleep(100);
         for (int phase = 0; phase < PHASES; phase++) {
-            assert(grt_run_tasks(team, run_task, cells, phase, count) == (phase == 3));
+            assert(grt_run_tasks(team, run_task, cells, phase, count, NULL) == (phase == 3));
             if (rand_r(seed) % 8 == 0) usleep(rand_r(seed) % 4000);
         }
         grt_return_team(team);

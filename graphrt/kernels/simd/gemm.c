@@ -132,7 +132,7 @@ V_INLINE void begin_pass(strip *s, const grt_product *p, pass at) {
     const int64_t start = pass_start(p, at);
     const int is_last = start + at.runs * at.length == p->runs * p->run_length;
     s->a_stride = p->rows, s->a_offset = p->a_offset + at.offset;
-    s->runs = at.runs, s->run_length = at.length;
+    s->runs = at.runs, s->run_length = at.length, s->all_rows = p->all_rows;
     s->c = p->c, s->c_stride = p->c_stride, s->columns = 0;
     s->finish = p->finish;
     if (start) s->finish.before = p->c, s->finish.bias = NULL;
@@ -166,6 +166,7 @@ static void pass_packed(const grt_product *p, pass at) {
     begin_pass(&s, p, at);
     for (int64_t done = 0; done <= last; done += panel) {
         const int64_t column = is_backwards ? last - done : done;
+        if (must_stop(p, p->rows, panel, count)) return;
         if (begin_strip(&s, &t, p, at, column, panel))
             s.ahead_step = least(parts_of(STEPS * panel * sizeof(float), t.count), 2 * CACHE_LINE);
         s.b = p->b.data + column * depth + start * t.vectors * V_LANES;
@@ -176,13 +177,14 @@ static void pass_packed(const grt_product *p, pass at) {
 }
 
 static void pass_unpacked(const grt_product *p, pass at) {
-    const int64_t depth = at.runs * at.length, panel = panel_for(p->columns);
+    const int64_t depth = at.runs * at.length, panel = panel_for(p->all_columns);
     grt_matrix b = p->b;
     strip s;
     tiling t = {0};
     begin_pass(&s, p, at);
     s.ahead = (const char *)p->scratch, s.ahead_step = 0;
     for (int64_t column = 0; column < p->columns; column += panel) {
+        if (must_stop(p, p->rows, panel, depth)) return;
         if (column % PACKING_COLUMNS == 0) {
             b.data = p->b.data + pass_start(p, at) * b.depth_stride + column * b.column_stride;
             pack(p->scratch, panel, &b, depth, least(PACKING_COLUMNS, p->columns - column));
@@ -196,10 +198,11 @@ static void pass_unpacked(const grt_product *p, pass at) {
 /* Try the ways that read `b` where it lies. Returns whether one suited. */
 static int multiply_in_place(const grt_product *p) {
     const int has_long_columns = p->b.depth_stride == 1 && p->run_length >= V_LANES;
-    const int has_long_rows = p->b.column_stride == 1 && p->columns >= FEW * V_LANES;
-    if (has_long_columns && (p->rows <= 2 * FEW || p->columns <= FEW))
+    const int has_long_rows = p->b.column_stride == 1 && p->all_columns >= FEW * V_LANES;
+    if (has_long_columns && (p->all_rows <= 2 * FEW || p->all_columns <= FEW))
         each_pass(pass_dots, p, PACKED_DEPTH * V_LANES);
-    else if (has_long_rows && p->rows <= FEW && p->run_length && p->run_length <= LONGEST_STREAM)
+    else if (has_long_rows && p->all_rows <= FEW && p->run_length &&
+             p->run_length <= LONGEST_STREAM)
         multiply_streams(p);
     else
         return 0;

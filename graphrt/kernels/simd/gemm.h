@@ -2,6 +2,7 @@
 #ifndef GRT_GEMM_H
 #define GRT_GEMM_H
 
+#include "../watch.h"
 #include "finish.h"
 #include "level.h"
 
@@ -23,6 +24,9 @@ typedef struct {
  * So a convolution points into its image, and needs no copy of the patches. */
 typedef struct {
     int64_t rows, columns, runs, run_length;
+    /* Of the product that the block was cut from. These alone choose the order of each sum, so
+     * that it is the same however threads share the product. */
+    int64_t all_rows, all_columns;
     const float **a;
     int64_t a_offset;
     grt_matrix b;
@@ -31,6 +35,7 @@ typedef struct {
     int64_t c_stride;
     grt_finish finish;
     float *scratch;
+    grt_watch *watch; /* or NULL. If it says to stop, `c` is left unfinished */
 } grt_product;
 
 typedef struct {

@@ -47,8 +47,10 @@ V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int
 #define DEFINE_DOTS(height, width)                                              \
     TILE_FUNCTION void dots_##height##x##width(const grt_product *p, pass at) { \
         for (int64_t row = 0; row < p->rows; row += height)                     \
-            for (int64_t column = 0; column < p->columns; column += width)      \
+            for (int64_t column = 0; column < p->columns; column += width) {    \
+                if (must_stop(p, height, width, at.runs * at.length)) return;   \
                 dot_tile(height, width, p, at, row, column);                    \
+            }                                                                   \
     }
 
 DEFINE_DOTS(8, 1) DEFINE_DOTS(1, 8) DEFINE_DOTS(4, 2) DEFINE_DOTS(4, 3)

@@ -14,6 +14,11 @@ V_INLINE int64_t pass_start(const grt_product *p, pass at) {
     return at.run * p->run_length + at.offset;
 }
 
+/* Whether to give up rather than compute `rows` by `columns` sums of so much `depth`. */
+V_INLINE int must_stop(const grt_product *p, int64_t rows, int64_t columns, int64_t depth) {
+    return p->watch && grt_must_stop(p->watch, rows * parts_of(columns, V_LANES) * (depth + 8));
+}
+
 V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_product *p,
                         int64_t most) {
     if (p->runs * p->run_length <= most) {

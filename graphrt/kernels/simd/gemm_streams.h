@@ -3,8 +3,7 @@
 #ifndef GRT_GEMM_STREAMS_H
 #define GRT_GEMM_STREAMS_H
 
-#include "gemm.h"
-#include "partial.h"
+#include "gemm_passes.h"
 
 enum { STREAMS = 8 };
 
@@ -40,7 +39,10 @@ V_INLINE void add_streams(int count, const grt_product *p, int64_t run, int64_t 
 static void multiply_streams(const grt_product *p) {
     for (int64_t run = 0; run < p->runs; run++) {
         int64_t k = 0;
-        for (; k + STREAMS <= p->run_length; k += STREAMS) add_streams(STREAMS, p, run, k);
+        for (; k + STREAMS <= p->run_length; k += STREAMS) {
+            if (must_stop(p, p->rows, p->columns, STREAMS)) return;
+            add_streams(STREAMS, p, run, k);
+        }
         for (; k < p->run_length; k++) add_streams(1, p, run, k);
     }
 }

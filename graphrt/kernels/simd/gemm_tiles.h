@@ -21,7 +21,7 @@ enum { STREAM_AHEAD = 256 }; /* floats; a short tile only waits for its panel, s
 typedef struct {
     vfloat bias[MOST_VECTORS];
     const float *const *a; /* as in grt_product, with `a_stride` pointers for each run */
-    int64_t a_stride, a_offset, runs, run_length;
+    int64_t a_stride, a_offset, runs, run_length, all_rows;
     const float *b;
     float *c;
     int64_t offset, c_stride, column, columns;
@@ -54,10 +54,7 @@ V_INLINE void add_step(int height, int vectors, tile_sums sums, const float *con
     EACH_SUM sums[i][j] = v_accumulate(sums[i][j], v_set(a[i][k]), row[j]);
 }
 
-V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
-    /* With few sums each step would wait for the last, so the steps go to separate chains. */
-    const int chains =
-        height == 1 && vectors < 4 ? 4 : height <= 2 && height * vectors <= 4 ? 2 : 1;
+V_INLINE void sum_chains(int height, int vectors, int chains, tile_sums sums, strip *s) {
     const float *b = s->b, *const *pointers = s->a;
     tile_sums partial[STEPS];
     UNROLLED for (int chain = 0; chain < chains; chain++)
@@ -86,6 +83,13 @@ V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
     EACH_SUM sums[i][j] = partial[0][i][j];
     UNROLLED for (int chain = 1; chain < chains; chain++)
         EACH_SUM sums[i][j] += partial[chain][i][j];
+}
+
+/* With few sums each step would wait for the last, so the steps go to separate chains. */
+V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
+    if (height == 1 && s->all_rows == 1) sum_chains(height, vectors, vectors < 4 ? 4 : 2, sums, s);
+    else if (height <= 2 && vectors <= 2 && s->all_rows == 2) sum_chains(height, vectors, 2, sums, s);
+    else sum_chains(height, vectors, 1, sums, s);
 }
 
 /* Add a tile of a tensor that is laid out as the output. */

@@ -6,6 +6,8 @@
 
 #include "vec.h"
 
+enum { FEWEST_PIXELS = 4 * V_LANES }; /* between looks at the watch, so that blocks are full */
+
 /* The floats of a window, relative to its first. */
 typedef struct {
     int64_t rows, row_step, columns, column_step;
@@ -100,7 +102,7 @@ static int is_separated(const grt_pool *pool, int64_t rows) {
 }
 
 static void pool_row(const grt_pool *pool, const float *image, int64_t y, float *out,
-                     float *scratch) {
+                     float *scratch, grt_watch *watch) {
     const grt_pool_axis *across = &pool->x;
     int64_t channels = pool->channels, row_size = across->length * channels;
     overlap rows = overlap_at(&pool->y, y);
@@ -116,8 +118,13 @@ static void pool_row(const grt_pool *pool, const float *image, int64_t y, float 
         const float *first = x + columns.start * channels;
         float divisor = rows.count * columns.count;
         w.columns = columns.count;
+        const int64_t cycles = w.rows * w.columns * (1 + channels / V_LANES); /* for each pixel */
+        if (grt_must_stop(watch, cycles)) return;
         if (columns.count == across->size) {
             pixels = (across->length - across->size - columns.start) / across->stride + 1;
+            if (watch && pixels > FEWEST_PIXELS + GRT_WATCH_CYCLES / cycles)
+                pixels = FEWEST_PIXELS + GRT_WATCH_CYCLES / cycles;
+            if (grt_must_stop(watch, pixels * cycles)) return;
             reduce_interior(pool, first, out + at * channels, pixels, w, divisor, scratch);
         } else {
             pixels = 1;

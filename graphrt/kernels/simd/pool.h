@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "../watch.h"
 #include "level.h"
 
 typedef struct {
@@ -23,7 +24,8 @@ typedef struct {
 
 typedef struct {
     /* `scratch` has room for two rows of the input. */
-    void (*row)(const grt_pool *pool, const float *image, int64_t y, float *out, float *scratch);
+    void (*row)(const grt_pool *pool, const float *image, int64_t y, float *out, float *scratch,
+                grt_watch *watch);
 } grt_pool_table;
 
 GRT_DECLARE_TABLE(grt_pool_table, grt_pooling)

@@ -53,7 +53,7 @@ V_INLINE int tiles_exactly(grt_pool_axis axis) {
 }
 
 V_INLINE void spread_band(grt_pool p, const float *image, const float *grad, float *out,
-                          int64_t top, int64_t bottom) {
+                          int64_t top, int64_t bottom, grt_watch *watch) {
     const int64_t line = p.x.length * p.channels;
     const int adds = !tiles_exactly(p.y) || !tiles_exactly(p.x);
     if (adds) memset(out + top * line, 0, (bottom - top) * line * sizeof(float));
@@ -66,6 +66,7 @@ V_INLINE void spread_band(grt_pool p, const float *image, const float *grad, flo
             const int64_t width = least(x + p.x.size, p.x.length) - left;
             const int64_t corner = upper * line + left * p.channels;
             const float *own = grad + (row * p.x.count + column) * p.channels;
+            if (grt_must_stop(watch, height * width * p.channels)) return;
             if (height == 2 && width == 2 && last - first == 2) /* the usual one, unrolled */
                 spread((window){2, 2, 0, 2, line, p.channels}, image, corner, own, out, adds);
             else
@@ -76,9 +77,9 @@ V_INLINE void spread_band(grt_pool p, const float *image, const float *grad, flo
 }
 
 static void band(const grt_pool *pool, const float *image, const float *grad, float *out,
-                 int64_t top, int64_t bottom) {
-    if (pool->is_average) spread_band(*pool, NULL, grad, out, top, bottom);
-    else if (image) spread_band(*pool, image, grad, out, top, bottom);
+                 int64_t top, int64_t bottom, grt_watch *watch) {
+    if (pool->is_average) spread_band(*pool, NULL, grad, out, top, bottom, watch);
+    else if (image) spread_band(*pool, image, grad, out, top, bottom, watch);
 }
 
 const grt_pool_grads_table GRT_AT_LEVEL(grt_pool_grads) = {band};
