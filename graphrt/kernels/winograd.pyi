@@ -5,7 +5,10 @@ from graphrt.kernels.filters import FilterKernel, _Axes
 from graphrt.kernels.gemm import Weights
 from graphrt.kernels.tails import Tail
 
-def transform_filter(array: Array, side: int) -> Weights: ...
+class Filter(Weights):
+    @property
+    def is_even(self) -> bool: ...
+    def __init__(self, array: Array, side: int) -> None: ...
 
 class Winograd(FilterKernel):
     def __init__(

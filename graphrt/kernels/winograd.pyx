@@ -3,11 +3,12 @@
 """Conv2D with a 3x3 filter and strides of 1, with fewer multiplications."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Span, Task, share_work, simd_level, span_of,
+    DECLINE, MAX_RANK, OK, Call, Span, Task, Watch, must_stop, share_work, simd_level, span_of,
+    watch_of,
 )
 from graphrt.kernels.checks cimport read_ints, same_dims
 from graphrt.kernels.filters cimport FilterKernel, Geometry
@@ -19,14 +20,28 @@ from graphrt.kernels.tails cimport Finish, Tail, finish_at, has_late_steps, no_f
 
 
 cdef extern from "simd/winograd.h" nogil:
+    ctypedef struct Tile "grt_winograd_tile":
+        int side, height, width
+        const float** pixels
+        const float* absent
+        bint may_skip_zeros
+        int64_t channels
+        float* out
+        int64_t row_stride, filters, columns
+        Finish finish
+
+    ctypedef uint16_t Doubts "grt_winograd_doubts"
+    enum:
+        EVERY_OUTPUT "GRT_EVERY_OUTPUT"
+
     ctypedef struct Table "grt_winograd_table":
+        bint (*is_even)(const float*, int64_t, int64_t) noexcept nogil
         void (*filter)(
             int, float*, int64_t, int64_t, const float*, int64_t, int64_t, int64_t
         ) noexcept nogil
-        void (*input)(int, float*, int64_t, const float**, int64_t) noexcept nogil
-        int (*output)(
-            int, float*, int64_t, int64_t, int, int, const float*, int64_t, int64_t, const Finish*
-        ) noexcept nogil
+        Doubts (*input)(const Tile*, float*, int64_t) noexcept nogil
+        void (*output)(const Tile*, const float*, int64_t) noexcept nogil
+        void (*direct)(const Tile*, Doubts, const float*) noexcept nogil
 
     const Table* grt_winograd_for(int level)
 
@@ -47,7 +62,20 @@ ctypedef struct Bound:
     int64_t input_stride      # floats from one tile to the next, of the transformed inputs
     int64_t input_position    # floats from one position to the next
     int64_t sums_position
-    const float* weights      # the transformed filter
+    const float* taps         # the filter as it was given
+    const float* weights      # transformed
+    bint is_even
+
+
+# A task's memory for one block of tiles.
+ctypedef struct Block:
+    Span tiles
+    const float* zeros
+    const float** rows
+    float* inputs
+    Doubts* doubts
+    float* sums
+    Watch* watch
 
 
 ctypedef struct Corner:
@@ -74,38 +102,52 @@ cdef Matrix slab_of(
     return Matrix(data, layout.first.panel, 0, depth)
 
 
-# Transform the channels `rows` of a filter, whose first tap is at `taps`, into `data`.
+# Transform the channels `rows` of the filter `taps` into `data`.
 cdef void transform_slab(
-    Weights layout, const float* data, int side, Span rows, const float* taps, int64_t tap_stride
+    Weights layout, const float* data, int side, Span rows, const float* taps
 ) noexcept nogil:
     cdef int64_t depth = rows.stop - rows.start
     winograd.filter(
         side, <float*>slab_of(layout, data, 0, rows.start, depth).data, layout.matrix_floats,
-        layout.first.panel, taps, tap_stride, depth, layout.columns,
+        layout.first.panel, taps + rows.start * layout.columns, layout.depth * layout.columns,
+        depth, layout.columns,
     )
 
 
-def transform_filter(array, int side):
-    """The weights for a contiguous float32 filter of [3, 3, channels, filters]."""
-    cdef Weights weights = Weights()
-    cdef Py_buffer view
-    cdef int64_t channels = array.shape[2], filters = array.shape[3], start = 0
-    weights.allocate((side + 2) ** 2, channels, filters)
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    with nogil:
-        while start < channels:
-            depth = slab_depth(side, channels - start)
-            transform_slab(
-                weights, weights.first.data, side, Span(start, start + depth),
-                <const float*>view.buf + start * filters, channels * filters,
-            )
-            start += depth
-    PyBuffer_Release(&view)
-    return weights
+cdef bint is_all_doubtful(const Block* block) noexcept nogil:
+    for index in range(block.tiles.stop - block.tiles.start):
+        if block.doubts[index] != EVERY_OUTPUT:
+            return False
+    return True
+
+
+cdef class Filter(Weights):
+    """A contiguous float32 filter of [3, 3, channels, filters], transformed if it `is_even`."""
+
+    cdef Py_buffer given
+    cdef readonly bint is_even
+
+    def __init__(self, array, int side):
+        cdef int64_t channels = array.shape[2], filters = array.shape[3], start = 0
+        PyObject_GetBuffer(array, &self.given, PyBUF_C_CONTIGUOUS)
+        cdef const float* taps = <const float*>self.given.buf
+        with nogil:
+            self.is_even = winograd.is_even(taps, channels, filters)
+        if not self.is_even:
+            return
+        self.allocate((side + 2) ** 2, channels, filters)
+        with nogil:
+            while start < channels:
+                depth = slab_depth(side, channels - start)
+                transform_slab(self, self.first.data, side, Span(start, start + depth), taps)
+                start += depth
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.given)
 
 
 cdef class Winograd(FilterKernel):
-    """See simd/winograd.h. It declines a run in which a result is not finite.
+    """See simd/winograd.h. `weights` are an even Filter.
 
     Aliasing  None.
     Threads   Split by tiles. If those are few, a first phase transforms them all, and the second
@@ -113,10 +155,14 @@ cdef class Winograd(FilterKernel):
     """
 
     cdef Weights weights
+    cdef const float* taps
     cdef int side
+    cdef bint is_backward
 
     def __init__(self, axes, Tail tail, filter_shape, Weights weights, int side):
         super().__init__(axes, tail, filter_shape)
+        if isinstance(weights, Filter):
+            self.taps = <const float*>(<Filter>weights).given.buf
         self.weights, self.side, self.state_bytes = weights, side, sizeof(Bound)
 
     cdef int bind(self, Call* call) noexcept nogil:
@@ -130,12 +176,13 @@ cdef class Winograd(FilterKernel):
             return DECLINE
         b.across, b.down = parts_of(g.x.count, self.side), parts_of(g.y.count, self.side)
         b.tiles, b.input_stride = g.images * b.down * b.across, round_up(g.channels, gemm.lanes)
-        b.weights = self.weights.first.data
+        b.taps, b.weights, b.is_even = self.taps, self.weights.first.data, True
         self.divide(call, b)
         # The spare cache line keeps the positions out of one cache set.
         b.input_position = round_up(b.block_tiles * b.input_stride, 32) + 16
         b.sums_position = round_up(b.block_tiles * b.task_columns, 32) + 16
         cdef int64_t input_bytes = self.weights.count * b.input_position * sizeof(float)
+        input_bytes += round_up(b.block_tiles * sizeof(Doubts), 64)
         call.scratch_bytes = (
             round_up(b.input_stride * sizeof(float), 64)
             + round_up(b.block_tiles * sizeof(float*), 64)
@@ -167,73 +214,91 @@ cdef class Winograd(FilterKernel):
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef char* scratch = task.scratch
-        cdef float* zeros = <float*>take(&scratch, b.input_stride * sizeof(float))
-        cdef const float** rows = <const float**>take(&scratch, b.block_tiles * sizeof(float*))
-        cdef float* sums = <float*>take(
-            &scratch, self.weights.count * b.sums_position * sizeof(float)
-        )
-        cdef float* inputs = <float*>(call.shared if call.phases == 2 else scratch)
         cdef int64_t filters = b.geometry.filters, panel = self.weights.first.panel
-        cdef Span mine, block, columns = Span(0, filters)
+        cdef int64_t positions = self.weights.count, zero_bytes = b.input_stride * sizeof(float)
+        cdef Span mine, columns = Span(0, filters)
+        cdef Block block
+        block.zeros = <float*>memset(take(&scratch, zero_bytes), 0, zero_bytes)
+        block.rows = <const float**>take(&scratch, b.block_tiles * sizeof(float*))
+        block.sums = <float*>take(&scratch, positions * b.sums_position * sizeof(float))
+        block.inputs = <float*>(call.shared if call.phases == 2 else scratch)
+        block.doubts = <Doubts*>(block.inputs + positions * b.input_position)
+        block.watch = watch_of(call, task.thread)
         if task.phase == 1:
             mine = span_of(parts_of(filters, panel), task.index, call.tasks[1])
             columns = Span(mine.start * panel, min(mine.stop * panel, filters))
-            self.multiply(b, inputs, b.tiles, columns, rows, sums)
-            return self.write_tiles(call, Span(0, b.tiles), columns, sums)
-        memset(zeros, 0, b.input_stride * sizeof(float))
-        mine = span_of(b.tiles, task.index, call.tasks[0])
-        if call.phases == 2:
-            self.read_tiles(call, mine, zeros, inputs + mine.start * b.input_stride)
+            block.tiles = Span(0, b.tiles)
+            self.multiply(b, &block, columns)
+            self.write_tiles(call, &block, columns)
             return OK
-        while mine.start < mine.stop:
-            block = Span(mine.start, mine.start + next_block(mine.stop - mine.start, b.block_tiles))
-            self.read_tiles(call, block, zeros, inputs)
-            self.multiply(b, inputs, block.stop - block.start, columns, rows, sums)
-            if self.write_tiles(call, block, columns, sums) != OK:
-                return DECLINE
-            mine.start = block.stop
+        block.tiles = mine = span_of(b.tiles, task.index, call.tasks[0])
+        if call.phases == 2:
+            block.inputs += mine.start * b.input_stride
+            block.doubts += mine.start
+            self.read_tiles(call, &block)
+            return OK
+        while mine.start < mine.stop and not must_stop(block.watch, 0):
+            block.tiles.start = mine.start
+            block.tiles.stop = mine.start + next_block(mine.stop - mine.start, b.block_tiles)
+            self.read_tiles(call, &block)
+            self.multiply(b, &block, columns)
+            self.write_tiles(call, &block, columns)
+            mine.start = block.tiles.stop
         return OK
 
-    cdef Corner corner_of(self, const Bound* b, int64_t tile) noexcept nogil:
-        cdef int64_t row = tile // b.across
-        return Corner(row // b.down, row % b.down * self.side, tile % b.across * self.side)
+    # Say where tile `index` lies, and how much of it is inside the result.
+    cdef inline Corner locate(self, const Bound* b, int64_t index, Tile* tile) noexcept nogil:
+        cdef int64_t row = index // b.across
+        at = Corner(row // b.down, row % b.down * self.side, index % b.across * self.side)
+        tile.side, tile.channels = self.side, b.geometry.channels
+        tile.height = min(self.side, b.geometry.y.count - at.y)
+        tile.width = min(self.side, b.geometry.x.count - at.x)
+        return at
 
-    cdef void read_tiles(
-        self, const Call* call, Span tiles, const float* zeros, float* to
+    cdef inline void point_at_pixels(
+        self, const Call* call, Corner at, const float* zeros, const float** pixels
     ) noexcept nogil:
-        cdef const Bound* b = <const Bound*>call.state
-        cdef const Geometry* g = &b.geometry
+        cdef const Geometry* g = &(<const Bound*>call.state).geometry
         cdef const float* image = <const float*>call.inputs[0].data
-        cdef const float* pixels[36]
-        cdef int count
-        for tile in range(tiles.start, tiles.stop):
-            at, count = self.corner_of(b, tile), 0
-            for y in range(at.y - g.y.before, at.y - g.y.before + self.side + 2):
-                for x in range(at.x - g.x.before, at.x - g.x.before + self.side + 2):
-                    pixels[count] = zeros
-                    if 0 <= y < g.y.length and 0 <= x < g.x.length:
-                        pixel = (at.picture * g.y.length + y) * g.x.length + x
-                        pixels[count] = image + pixel * g.channels
-                    count += 1
-            winograd.input(self.side, to, b.input_position, pixels, g.channels)
-            to += b.input_stride
+        for y in range(at.y - g.y.before, at.y - g.y.before + self.side + 2):
+            for x in range(at.x - g.x.before, at.x - g.x.before + self.side + 2):
+                pixels[0] = zeros
+                if 0 <= y < g.y.length and 0 <= x < g.x.length:
+                    pixel = (at.picture * g.y.length + y) * g.x.length + x
+                    pixels[0] = image + pixel * g.channels
+                pixels += 1
 
-    cdef void multiply(
-        self, const Bound* b, const float* inputs, int64_t tiles, Span columns, const float** rows,
-        float* sums,
-    ) noexcept nogil:
+    cdef void read_tiles(self, const Call* call, const Block* block) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef const float* pixels[36]
+        cdef Tile tile
+        tile.pixels = pixels
+        for index in range(block.tiles.stop - block.tiles.start):
+            block.doubts[index] = EVERY_OUTPUT
+            if not b.is_even:
+                continue
+            at = self.locate(b, block.tiles.start + index, &tile)
+            self.point_at_pixels(call, at, block.zeros, pixels)
+            block.doubts[index] = winograd.input(
+                &tile, block.inputs + index * b.input_stride, b.input_position
+            )
+
+    cdef void multiply(self, const Bound* b, const Block* block, Span columns) noexcept nogil:
+        if is_all_doubtful(block):
+            return
         cdef Product p
-        for tile in range(tiles):
-            rows[tile] = inputs + tile * b.input_stride
-        p.a, p.rows, p.runs = rows, tiles, 1
+        p.a, p.rows, p.runs = block.rows, block.tiles.stop - block.tiles.start, 1
+        for tile in range(p.rows):
+            p.a[tile] = block.inputs + tile * b.input_stride
         p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
         p.all_rows, p.all_columns = b.tiles, b.geometry.filters
-        p.finish, p.scratch, p.watch = no_finish(), NULL, NULL
+        p.finish, p.scratch, p.watch = no_finish(), NULL, block.watch
         cdef int64_t position = 0, start = 0, channels = b.geometry.channels
         cdef Matrix following = self.slab(b, position, start, columns.start)
         while position < self.weights.count:
             p.b, p.run_length = following, following.column_stride
-            p.a_offset, p.c = position * b.input_position + start, sums + position * b.sums_position
+            p.a_offset = position * b.input_position + start
+            p.c = block.sums + position * b.sums_position
             p.finish.before = p.c if start else NULL
             start += p.run_length
             if start == channels:
@@ -248,39 +313,45 @@ cdef class Winograd(FilterKernel):
         cdef int64_t depth = slab_depth(self.side, self.weights.depth - start)
         return columns_from(slab_of(self.weights, b.weights, position, start, depth), column)
 
-    cdef int write_tiles(
-        self, const Call* call, Span tiles, Span columns, const float* sums
-    ) noexcept nogil:
+    cdef void write_tiles(self, const Call* call, const Block* block, Span columns) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
-        cdef float* out = <float*>call.outputs[0].data
-        cdef Finish finish = self.tail.finish(call), here
-        cdef int64_t line = g.x.count * g.filters, count = columns.stop - columns.start
-        for tile in range(tiles.start, tiles.stop):
-            at = self.corner_of(b, tile)
-            height, width = min(self.side, g.y.count - at.y), min(self.side, g.x.count - at.x)
+        cdef Finish finish = self.tail.finish(call), late
+        cdef int64_t line = g.x.count * g.filters
+        cdef const float* pixels[36]
+        cdef Tile tile
+        tile.pixels, tile.row_stride, tile.may_skip_zeros = pixels, line, b.is_even
+        # A gradient has no terms for the padding, so an infinite weight must make no NaN of it.
+        tile.absent = block.zeros if self.is_backward else NULL
+        tile.filters, tile.columns = g.filters, columns.stop - columns.start
+        for index in range(block.tiles.stop - block.tiles.start):
+            at = self.locate(b, block.tiles.start + index, &tile)
             offset = (at.picture * g.y.count + at.y) * line + at.x * g.filters + columns.start
-            here = finish_at(&finish, offset, columns.start)
-            if not winograd.output(
-                self.side, out + offset, line, g.filters, height, width, sums, b.sums_position,
-                count, &here,
-            ):
-                return DECLINE
-            for y in range(height if has_late_steps(&finish) else 0):
-                here = finish_at(&finish, offset + y * line, columns.start)
-                gemm.finish_late(&here, out + offset + y * line, g.filters, width, count)
-            sums += b.task_columns
-        return OK
+            tile.out = <float*>call.outputs[0].data + offset
+            tile.finish = finish_at(&finish, offset, columns.start)
+            doubts = block.doubts[index]
+            if doubts != EVERY_OUTPUT:
+                winograd.output(&tile, block.sums + index * b.task_columns, b.sums_position)
+            if doubts:
+                if must_stop(block.watch, 8 * g.channels * tile.columns):
+                    return
+                self.point_at_pixels(call, at, block.zeros, pixels)
+                winograd.direct(&tile, doubts, b.taps + columns.start)
+            for y in range(tile.height if has_late_steps(&finish) else 0):
+                late = finish_at(&finish, offset + y * line, columns.start)
+                gemm.finish_late(&late, tile.out + y * line, g.filters, tile.width, tile.columns)
+
+
+cdef enum:
+    TURN, TRANSFORM, CONVOLVE  # the phases, of which the last may be two
 
 
 cdef class ChangingWinograd(Winograd):
-    """For a filter that is input 1: a first phase transforms it, a slab to a task.
+    """For a filter that is input 1: each call transforms it first, a slab to a task.
 
     If `is_backward`, it is the Conv2DBackpropInput whose sizes are input 2. That is a convolution
     with the filter turned round and transposed, which `axes` and `filter_shape` describe.
     """
-
-    cdef bint is_backward
 
     def __init__(self, axes, Tail tail, filter_shape, int side, bint is_backward):
         cdef Weights layout = Weights()
@@ -303,15 +374,18 @@ cdef class ChangingWinograd(Winograd):
                 return DECLINE
         if call.inputs[1].rank != 4 or not same_dims(call.inputs[1].dims, filter_dims, 4):
             return DECLINE
-        call.phases, call.tasks[2], call.tasks[1] = call.phases + 1, call.tasks[1], call.tasks[0]
-        call.tasks[0] = 1
-        while self.slab_rows(call.tasks[0] - 1).stop < g.channels:
-            call.tasks[0] += 1
-        call.shared_bytes += self.weight_bytes()
-        if self.is_backward:
-            most = min(g.channels, 2 * slab_depth(self.side, g.channels))
-            call.scratch_bytes = max(call.scratch_bytes, most * g.filters * <int>sizeof(float) * 9)
+        call.phases += CONVOLVE
+        call.tasks[CONVOLVE], call.tasks[CONVOLVE + 1] = call.tasks[0], call.tasks[1]
+        call.tasks[TURN], call.tasks[TRANSFORM] = 9 * self.is_backward, 2
+        while self.slab_rows(call.tasks[TRANSFORM] - 2).stop < g.channels:
+            call.tasks[TRANSFORM] += 1
+        call.shared_bytes += self.turned_bytes() + self.weight_bytes()
         return OK
+
+    # The shared memory has the turned filter, the transformed one, and what Winograd asked for.
+    cdef int64_t turned_bytes(self) noexcept nogil:
+        cdef int64_t floats = 9 * self.weights.depth * self.weights.columns * self.is_backward
+        return round_up(floats * sizeof(float), 64)
 
     cdef int64_t weight_bytes(self) noexcept nogil:
         return self.weights.count * self.weights.matrix_floats * sizeof(float)
@@ -324,28 +398,34 @@ cdef class ChangingWinograd(Winograd):
         return rows
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        if task.phase == 0:
-            self.transform(call, task)
+        if task.phase == TURN:
+            self.turn_tap(call, task.index)
+            return OK
+        if task.phase == TRANSFORM:
+            self.transform(call, task.index)
             return OK
         cdef Call rest = call[0]
-        cdef Task own = Task(task.phase - 1, task.thread, task.index, task.scratch)
-        rest.phases, rest.tasks[0], rest.tasks[1] = call.phases - 1, call.tasks[1], call.tasks[2]
-        rest.shared += self.weight_bytes()
+        cdef Task own = Task(task.phase - CONVOLVE, task.thread, task.index, task.scratch)
+        rest.phases -= CONVOLVE
+        rest.tasks[0], rest.tasks[1] = call.tasks[CONVOLVE], call.tasks[CONVOLVE + 1]
+        rest.shared += self.turned_bytes() + self.weight_bytes()
         return Winograd.run(self, &rest, &own)
 
-    cdef void transform(self, const Call* call, const Task* task) noexcept nogil:
-        cdef Span rows = self.slab_rows(task.index)
+    cdef void turn_tap(self, const Call* call, int64_t tap) noexcept nogil:
         cdef int64_t channels = self.weights.depth, filters = self.weights.columns
-        cdef int64_t depth = rows.stop - rows.start, tap_stride = channels * filters
-        cdef const float* given = <const float*>call.inputs[1].data
-        cdef const float* taps = given + rows.start * filters
-        if self.is_backward:
-            taps, tap_stride = <const float*>task.scratch, depth * filters
-            for tap in range(9):
-                gemm.transpose(
-                    <float*>taps + tap * tap_stride, filters,
-                    given + (8 - tap) * channels * filters + rows.start, channels, depth, filters,
-                )
-        transform_slab(self.weights, <const float*>call.shared, self.side, rows, taps, tap_stride)
-        if task.index == 0:
-            (<Bound*>call.state).weights = <const float*>call.shared
+        gemm.transpose(
+            <float*>call.shared + tap * channels * filters, filters,
+            <const float*>call.inputs[1].data + (8 - tap) * channels * filters, channels,
+            channels, filters,
+        )
+
+    # The last task has no slab, and sees whether the filter is even.
+    cdef void transform(self, const Call* call, int64_t index) noexcept nogil:
+        cdef Bound* b = <Bound*>call.state
+        cdef const float* taps = <float*>(call.shared if self.is_backward else call.inputs[1].data)
+        cdef const float* weights = <const float*>(call.shared + self.turned_bytes())
+        if index < call.tasks[TRANSFORM] - 1:
+            transform_slab(self.weights, weights, self.side, self.slab_rows(index), taps)
+            return
+        b.taps, b.weights = taps, weights
+        b.is_even = winograd.is_even(taps, self.weights.depth, self.weights.columns)

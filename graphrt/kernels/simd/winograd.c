@@ -2,6 +2,8 @@
 #include "winograd.h"
 
 #include "partial.h"
+#include "winograd_direct.h"
+#include "winograd_range.h"
 
 /* The small tile evaluates polynomials at 0, 1, -1 and infinity; the large one at 0, +-P, +-Q and
  * infinity. These round several times less than the textbook's 1 and 2. */
@@ -93,63 +95,61 @@ V_INLINE void filter_of(int side, float *to, int64_t position_stride, int64_t pa
         }
 }
 
-V_INLINE void input_vector(int side, float *to, int64_t position_stride, const float **pixels,
-                           int64_t channel, int64_t lanes) {
-    vfloat in[MOST], done[MOST][MOST];
+/* Returns the sum of the inputs' squares. */
+V_INLINE vfloat input_vector(int side, float *to, int64_t position_stride, const float **pixels,
+                             int64_t channel, int64_t lanes) {
+    vfloat in[MOST], done[MOST][MOST], energy = v_zero();
     EACH(x, side + 2) {
-        EACH(y, side + 2) in[y] = v_load_up_to(pixels[y * (side + 2) + x] + channel, lanes);
+        vfloat squares = v_zero();
+        EACH(y, side + 2) {
+            in[y] = v_load_up_to(pixels[y * (side + 2) + x] + channel, lanes);
+            squares = v_accumulate(squares, in[y], in[y]);
+        }
+        energy += squares;
         input_line(side, done[x], in);
     }
     store_positions(input_line, side, side + 2, to + channel, position_stride, done);
+    return energy;
 }
 
-V_INLINE void input_of(int side, float *to, int64_t position_stride, const float **pixels,
-                       int64_t channels) {
+V_INLINE grt_winograd_doubts input_of(int side, const grt_winograd_tile *t, float *to,
+                                      int64_t position_stride) {
+    const float **pixels = t->pixels;
+    const int64_t channels = t->channels;
+    vfloat energies = v_zero();
     int64_t channel = 0;
     for (; channel + V_LANES <= channels; channel += V_LANES)
-        input_vector(side, to, position_stride, pixels, channel, V_LANES);
+        energies += input_vector(side, to, position_stride, pixels, channel, V_LANES);
     if (channel < channels)
-        input_vector(side, to, position_stride, pixels, channel, channels % V_LANES);
+        energies += input_vector(side, to, position_stride, pixels, channel, channels % V_LANES);
+    return find_doubts(t, v_sum(energies));
 }
 
-typedef struct {
-    float *out;
-    int64_t row_stride, pixel_stride;
-    int height, width;
-    grt_finish finish;
-} target;
-
-/* Returns zeros, or NaN in a lane where a result was not finite. */
-V_INLINE vfloat output_vector(int side, const target *t, const float *sums, int64_t position_stride,
-                              int64_t channel, int64_t lanes) {
-    vfloat in[MOST], out[MOST], done[MOST][MOST], total = v_zero();
-    sums += channel;
+V_INLINE void output_vector(int side, const grt_winograd_tile *t, const float *sums,
+                            int64_t position_stride, int64_t column, int64_t lanes) {
+    vfloat in[MOST], out[MOST], done[MOST][MOST];
+    sums += column;
     EACH(y, side + 2) {
         EACH(x, side + 2) in[x] = v_load_up_to(sums, lanes), sums += position_stride;
         output_line(side, done[y], in);
     }
-    for (int x = 0; x < t->width; x++) {
+    for (int x = 0; x < least(t->width, side); x++) {
         EACH(y, side + 2) in[y] = done[y][x];
         output_line(side, out, in);
         EACH(y, side) if (y < t->height) {
-            const int64_t at = y * t->row_stride + x * t->pixel_stride + channel;
-            total += out[y];
-            v_store_up_to(t->out + at, v_finish_early(out[y], &t->finish, at, channel, lanes),
-                          lanes);
+            const int64_t at = y * t->row_stride + x * t->filters + column;
+            v_store_up_to(t->out + at, v_finish_early(out[y], &t->finish, at, column, lanes), lanes);
         }
     }
-    return total - total;
 }
 
-V_INLINE int output_of(int side, const target *t, const float *sums, int64_t position_stride,
-                       int64_t channels) {
-    vfloat faults = v_zero();
-    int64_t channel = 0;
-    for (; channel + V_LANES <= channels; channel += V_LANES)
-        faults += output_vector(side, t, sums, position_stride, channel, V_LANES);
-    if (channel < channels)
-        faults += output_vector(side, t, sums, position_stride, channel, channels % V_LANES);
-    return v_sum(faults) == 0;
+V_INLINE void output_of(int side, const grt_winograd_tile *t, const float *sums,
+                        int64_t position_stride) {
+    int64_t column = 0;
+    for (; column + V_LANES <= t->columns; column += V_LANES)
+        output_vector(side, t, sums, position_stride, column, V_LANES);
+    if (column < t->columns)
+        output_vector(side, t, sums, position_stride, column, t->columns % V_LANES);
 }
 
 static void filter(int side, float *to, int64_t position_stride, int64_t panel, const float *from,
@@ -158,18 +158,16 @@ static void filter(int side, float *to, int64_t position_stride, int64_t panel, 
     else filter_of(4, to, position_stride, panel, from, tap_stride, depth, columns);
 }
 
-static void input(int side, float *to, int64_t position_stride, const float **pixels,
-                  int64_t channels) {
-    if (side == 2) input_of(2, to, position_stride, pixels, channels);
-    else input_of(4, to, position_stride, pixels, channels);
+static grt_winograd_doubts input(const grt_winograd_tile *t, float *to, int64_t position_stride) {
+    return t->side == 2 ? input_of(2, t, to, position_stride) : input_of(4, t, to, position_stride);
 }
 
-static int output(int side, float *out, int64_t row_stride, int64_t pixel_stride, int height,
-                  int width, const float *sums, int64_t position_stride, int64_t channels,
-                  const grt_finish *finish) {
-    const target t = {out, row_stride, pixel_stride, height, width, *finish};
-    return side == 2 ? output_of(2, &t, sums, position_stride, channels)
-                     : output_of(4, &t, sums, position_stride, channels);
+static void output(const grt_winograd_tile *given, const float *sums, int64_t position_stride) {
+    const grt_winograd_tile t = *given; /* a copy that stores cannot change */
+    if (t.side == 2) output_of(2, &t, sums, position_stride);
+    else output_of(4, &t, sums, position_stride);
 }
 
-const grt_winograd_table GRT_AT_LEVEL(grt_winograd) = {filter, input, output};
+const grt_winograd_table GRT_AT_LEVEL(grt_winograd) = {
+    is_even_filter, filter, input, output, direct,
+};

@@ -15,7 +15,7 @@ from graphrt.kernels.depthwise import Depthwise, copy_filter
 from graphrt.kernels.gemm import Weights, pack_weights
 from graphrt.kernels.separable import Pointwise, Separable
 from graphrt.kernels.tails import Tail
-from graphrt.kernels.winograd import ChangingWinograd, Winograd, transform_filter
+from graphrt.kernels.winograd import ChangingWinograd, Filter, Winograd
 from graphrt.optimizers.lowering.epilogues import Epilogue
 from graphrt.runtime.cpu.native._weights import prepared, tail_of
 
@@ -47,8 +47,9 @@ def convolution_kernel(epilogue: Epilogue, tail: Tail) -> Kernel | None:
     if weights is None or shape is None:
         return Convolution(axes, tail)
     if _groups(op) == 1 and (side := _winograd_side(op, axes, shape, _WEIGHT_COST)):
-        transformed = prepared(weights, ("winograd", side), lambda w: transform_filter(w, side))
-        return Winograd(axes, tail, shape, transformed, side)
+        transformed = prepared(weights, ("winograd", side), lambda array: Filter(array, side))
+        if transformed.is_even:
+            return Winograd(axes, tail, shape, transformed, side)
     if shape[3] % _groups(op):
         return None
     return Convolution(axes, tail, shape, _packed_filter(weights, _groups(op), axes[1][1]))

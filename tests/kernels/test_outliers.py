@@ -1,0 +1,181 @@
+"""No value reaches an output that does not cover it, not even through its rounding error."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import graphrt as rt
+from graphrt import ops
+from tests.support import assert_native, placeholders_for
+
+SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+# Of the sum of the magnitudes of an output's own terms.
+TOLERANCE = 1e-5
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def run_natively(build, *arrays, threads=1):
+    with rt.Graph() as graph:
+        inputs = placeholders_for(arrays)
+        output = build(*inputs)
+    session, feeds = rt.Session(graph, threads=threads), dict(zip(inputs, arrays, strict=True))
+    assert_native(session, output, feeds)
+    return session.run(output, feeds)
+
+
+def convolve(way, image, weights, threads=1):
+    """The same 3x3 convolution, by each kernel that uses Winograd's transforms."""
+    if way == "constant":
+        return run_natively(lambda x: ops.Conv2D(x, weights, **SAME), image, threads=threads)
+    if way == "fed":
+        return run_natively(lambda x, w: ops.Conv2D(x, w, **SAME), image, weights, threads=threads)
+    sizes, turned = [*image.shape[:3], weights.shape[3]], weights[::-1, ::-1].swapaxes(2, 3).copy()
+    return run_natively(
+        lambda x, w: ops.Conv2DBackpropInput(sizes, w, x, **SAME), image, turned, threads=threads
+    )
+
+
+def exactly(image, weights):
+    padded = np.pad(image.astype(np.float64), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = sliding_window_view(padded, (3, 3), (1, 2))
+    with np.errstate(invalid="ignore"):
+        return np.tensordot(windows, weights.astype(np.float64), ([4, 5, 3], [0, 1, 2]))
+
+
+def assert_within_own_terms(actual, image, weights):
+    expected = exactly(image, weights)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~finite], expected[~finite])
+    allowed = TOLERANCE * exactly(np.abs(image), np.abs(weights))[finite]
+    assert (np.abs(actual[finite] - expected[finite]) <= allowed).all()
+
+
+def one_element(image, weights, value, rng):
+    image[0, 6, 5, 3] = value
+
+
+def one_pixel(image, weights, value, rng):
+    image[0, 5, 6] = value
+
+
+def region(image, weights, value, rng):
+    image[:, 2:, 5:] = value
+
+
+def scattered_pixels(image, weights, value, rng):
+    image[rng.random(image.shape[:3]) < 0.05] = value
+
+
+def behind_an_ignored_channel(image, weights, value, rng):
+    image[..., 0], weights[:, :, 0, ::2] = 1e9, 0
+    image[0, 6, 5, 16] = value
+
+
+def under_zero_taps(image, weights, value, rng):
+    image[:, ::3, ::3], weights[2, :, :, 1] = value, 0
+
+
+def under_zero_weights(image, weights, value, rng):
+    image[:, ::3, ::3, 2], weights[0, 1, 2] = value, 0
+
+
+PLACES = [
+    one_element,
+    one_pixel,
+    region,
+    scattered_pixels,
+    behind_an_ignored_channel,
+    under_zero_taps,
+    under_zero_weights,
+]
+WAYS = ["constant", "fed", "backward"]
+# For large tiles, for small ones, for ragged vectors, and for threads that share the filters.
+SHAPES = [(2, 21, 18, 32, 48), (1, 7, 7, 256, 256), (2, 22, 13, 43, 37), (1, 14, 14, 128, 272)]
+
+
+def operands(seed, shape):
+    rng = np.random.default_rng(seed)
+    return normal(rng, *shape[:4]), normal(rng, 3, 3, *shape[3:]), rng
+
+
+@pytest.mark.parametrize("value", [-999, 1e4, 1e6, 1e9, -1e30, np.inf, np.nan])
+@pytest.mark.parametrize("place", PLACES)
+def test_an_outlier_stays_in_its_own_terms(place, value):
+    for seed, way in enumerate(WAYS, PLACES.index(place)):
+        image, weights, rng = operands(seed, SHAPES[seed % len(SHAPES)])
+        place(image, weights, value, rng)
+        assert_within_own_terms(convolve(way, image, weights, 1 + seed % 2), image, weights)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e17])
+def test_windows_of_zeros_give_zero(way, scale):
+    image, weights, _ = operands(0, SHAPES[0])
+    image[:, :6], image[:, :, 11:] = 0, 0
+    image *= np.float32(scale)
+    result = convolve(way, image, weights)
+    assert not result[:, :5].any() and not result[:, :, 12:].any()
+    assert_within_own_terms(result, image, weights)
+
+
+def test_windows_over_padding_alone_give_the_bias():
+    image, weights, rng = operands(0, SHAPES[0])
+    bias, paddings = normal(rng, weights.shape[3]), [0, 0, 5, 0, 3, 6, 0, 0]
+    attrs = {"strides": [1, 1, 1, 1], "padding": "EXPLICIT", "explicit_paddings": paddings}
+    result = run_natively(lambda x: ops.BiasAdd(ops.Conv2D(x, weights, **attrs), bias), image)
+    for part in (result[:, :3], result[:, :, :1], result[:, :, -4:]):
+        assert (part == bias).all()
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("scales", [(5e37, 1e-3), (1e-3, 5e37), (1e18, 1e18)])
+def test_sums_near_overflow_stay_finite(way, scales):
+    image, weights, _ = operands(0, SHAPES[0])
+    image, weights = image * np.float32(scales[0]), weights * np.float32(scales[1])
+    assert_within_own_terms(convolve(way, image, weights), image, weights)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("taps", [(0, 2), (slice(None), slice(None))])
+def test_a_large_weight_spoils_no_output_where_it_meets_zero(way, taps):
+    image, weights, _ = operands(0, SHAPES[0])
+    image, weights[(*taps, 5, 7)] = np.maximum(image - 1, 0), 1e7
+    assert_within_own_terms(convolve(way, image, weights), image, weights)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_infinite_weight_reaches_only_its_filter(way):
+    image, weights, _ = operands(0, SHAPES[0])
+    weights[0, 0, 5, 7] = np.inf
+    result = convolve(way, image, weights)
+    assert_within_own_terms(np.delete(result, 7, 3), image, np.delete(weights, 7, 3))
+    np.testing.assert_array_equal(result[:, 1:, 1:, 7], np.inf * image[:, :-1, :-1, 5])
+    if way == "backward":  # no output of the convolution was there to send a gradient
+        assert np.isfinite(result[:, 0]).all()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_doubtful_outputs_get_their_whole_epilogue_once(shape):
+    image, weights, rng = operands(0, shape)
+    image[0, 3, 4], image[0, 5:] = 1e9, 0
+    bias, skip = normal(rng, shape[4]), normal(rng, *shape[:3], shape[4])
+
+    def block(x, skip):
+        return ops.Tanh(ops.BiasAdd(ops.Conv2D(x, weights / 64, **SAME), bias) + -skip) + skip
+
+    expected = np.tanh(exactly(image, weights / 64) + bias - skip) + skip
+    np.testing.assert_allclose(run_natively(block, image, skip, threads=2), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_neither_threads_nor_other_images_change_a_result(shape):
+    image, weights, rng = operands(0, (2, *shape[1:]))
+    scattered_pixels(image, weights, 1e6, rng)
+    alone = convolve("constant", image, weights)
+    for threads in (2, 3, 5):
+        np.testing.assert_array_equal(convolve("constant", image, weights, threads), alone)
+    image[1] = np.nan
+    np.testing.assert_array_equal(convolve("constant", image, weights)[0], alone[0])
