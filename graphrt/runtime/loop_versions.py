@@ -32,8 +32,8 @@ def nodes_to_fold(graph: Graph, is_foldable: Test) -> list[Operation]:
         for op, runs_late in _with_lateness(body):
             if op.type in WHILE:
                 if any(map(is_foldable, _nodes_in([op]))) and _can_test_twice(op):
-                    functions = give_own_functions(_copy_before(op))
-                    waiting += [(function.graph, False, True) for function in functions]
+                    op = _copy_before(op)  # which now takes the loop's inputs
+                    waiting += [(f.graph, False, True) for f in give_own_functions(op)]
             elif op.functions:
                 functions = give_own_functions(op) if is_copy else op.functions
                 waiting += [(f.graph, is_late or runs_late, is_copy) for f in functions]

@@ -8,11 +8,14 @@ such a node is given the reference itself, which it reads when it runs.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
+from graphrt.ir.function import Function
+from graphrt.ir.graph import Graph
 from graphrt.ir.guards import Frame, frames_of
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import Subgraph, find
+from graphrt.ir.op_types import WHILE
+from graphrt.ir.subgraph import Subgraph, called_functions, find
 from graphrt.ir.walk import (
     ENTER,
     EXIT,
@@ -31,17 +34,32 @@ Key = tuple[str, ...]
 
 
 def read_after_updates(part: Subgraph) -> None:
-    order = topological(part.graph.operations)
-    if not any(op.type in ENTER or _updated_in_place(op) for op in order):
-        return
+    """Edit a specialized graph, its functions, and the names of its fetches."""
+    views, updated = _edit(part.graph)
+    for position, name in enumerate(part.fetches):
+        fetch = find(part.graph, name)
+        if isinstance(fetch, Tensor) and views.get(fetch) in updated:
+            part.fetches[position] = _reference_beside(fetch, views[fetch]).name
+    waiting = part.graph.operations
+    while waiting:
+        for function in waiting.pop().functions:
+            _edit(function.graph)
+            function.changed()
+            waiting += function.graph.operations
+
+
+def _edit(body: Graph) -> tuple[dict[Tensor, Key], set[Key]]:
+    """Gives the body's views, and the variables that it updates."""
+    order = topological(body.operations)
     views = _views_of_variables(order)
     bits = {key: 1 << i for i, key in enumerate(dict.fromkeys(views.values()))}
     frames = frames_of(order)
-    updates = {op: sum(bits.get(key, 0) for key in _updated_in_place(op)) for op in order}
+    keys = {op: _updated_in_place(op) for op in order}
+    updates = {op: sum(bits.get(key, 0) for key in keys[op]) for op in order}
     in_loops: defaultdict[Frame, int] = defaultdict(int)
     for op in order:
         in_loops[frames[op][:1]] |= updates[op] if frames[op] else 0
-    polling = _may_wait_for_others(order, frames)
+    polling = _may_wait_for_others(order, frames, {frames[op][:1] for op in order if keys[op]})
 
     before: dict[Operation, int] = {}  # the variables that are updated before each node runs
     for op in order:
@@ -50,24 +68,45 @@ def read_after_updates(part: Subgraph) -> None:
             before[op] |= before[earlier] | updates[earlier]
         if op.type in ENTER or op.type in SWITCH:
             continue
+        if op.functions:
+            _pass_references(op, views, keys[op])
         changed = _ALL if op in polling else before[op]
         for position, tensor in enumerate(op.inputs):
             if tensor in views and changed & bits[views[tensor]]:
                 op.set_input(position, _reference_beside(tensor, views[tensor]))
+    return views, set().union(*keys.values())
 
-    updated = {key for op in order for key in _updated_in_place(op)}
-    for position, name in enumerate(part.fetches):
-        fetch = find(part.graph, name)
-        if isinstance(fetch, Tensor) and views.get(fetch) in updated:
-            part.fetches[position] = _reference_beside(fetch, views[fetch]).name
+
+def _pass_references(op: Operation, views: Mapping[Tensor, Key], updated: set[Key]) -> None:
+    """Have a loop, or a function that updates a variable, use it in place of the value passed."""
+    fixed: Container[int] = range(len(op.inputs))
+    if op.type in WHILE:
+        fixed = set(op.graph.functions[op.attrs["body"].name].passed_through())
+    for function in op.functions:
+        first = len(op.inputs) - len(function.inputs)
+        for position, parameter in enumerate(function.inputs, first) if first >= 0 else ():
+            key = op.inputs[position]._variable_key or views.get(op.inputs[position])
+            if key and position in fixed and (op.type in WHILE or key in updated):
+                users = [use for use in parameter.uses if not _only_passes_on(use[0], function)]
+                reference = _reference_beside(parameter, key)
+                for user, index in users:
+                    user.set_input(index, reference)
+
+
+def _only_passes_on(op: Operation, function: Function) -> bool:
+    return op.type == "Identity" and op.outputs[0] in function.outputs and not op.control_inputs
 
 
 def _updated_in_place(op: Operation) -> set[Key]:
-    if op.type == "Assign" and not op.attrs["validate_shape"]:
-        old, new = (tensor.shape for tensor in op.inputs)
-        if old.size is None or old.size != new.size:
-            return set()  # the variable may get new memory
-    keys = {t._variable_key for i, t in enumerate(op.inputs) if t.is_ref and is_write(op, i)}
+    """By the node, or by those of its functions."""
+    keys = set()
+    for node in (op, *(node for function in called_functions([op]) for node in function.graph)):
+        if node.type == "Assign" and not node.attrs["validate_shape"]:
+            old, new = (tensor.shape for tensor in node.inputs)
+            if old.size is None or old.size != new.size:
+                continue  # the variable may get new memory
+        refs = (t for i, t in enumerate(node.inputs) if t.is_ref and is_write(node, i))
+        keys.update(tensor._variable_key for tensor in refs)
     return keys - {()}
 
 
@@ -92,7 +131,7 @@ def _views_of_variables(order: list[Operation]) -> dict[Tensor, Key]:
 
 
 def _may_wait_for_others(
-    order: list[Operation], frames: Mapping[Operation, Frame]
+    order: list[Operation], frames: Mapping[Operation, Frame], updating: set[Frame]
 ) -> set[Operation]:
     """The nodes of loops that can show when another thread has assigned to a variable.
 
@@ -104,8 +143,8 @@ def _may_wait_for_others(
 
     last = [op.inputs[0].op for op in order if op.type in EXIT]
     deciding = [op.inputs[1].op for op in last if op.type in SWITCH]
-    updating = {frames[op][:1] for op in order if frames[op] and _updated_in_place(op)}
-    return ancestors(deciding, in_same_loop) | {op for op in order if frames[op][:1] in updating}
+    in_updating = {op for op in order if frames[op] and frames[op][:1] in updating}
+    return ancestors(deciding, in_same_loop) | in_updating
 
 
 def _reference_beside(view: Tensor, key: Key) -> Tensor:

@@ -174,14 +174,14 @@ def test_bodies_write_and_read_an_outer_ref_variable(optimize):
     with rt.Graph():
         v = ops.VariableV2(shape=[], dtype=rt.float32)
         initializer = ops.Assign(v, 1.0).op
-        before = ops.Identity(v)
+        read = ops.Identity(v)  # which shares the variable's memory in TensorFlow
 
         def trip(count, total):
             added = rt.cond(count >= 0, lambda: ops.AssignAdd(v, 1.0), lambda: 0.0)
-            return count + 1, total + added * before
+            return count + 1, total + added * read
 
         results = rt.while_loop(lambda *_: v < 4.0, trip, [0, 0.0])
-    assert run_after(initializer, results, optimize) == [3, 2 + 3 + 4]
+    assert run_after(initializer, results, optimize) == [3, 2 * 2 + 3 * 3 + 4 * 4]
 
 
 def test_a_value_is_no_reference(optimize):

@@ -178,6 +178,39 @@ def test_a_ref_variable_updated_in_a_tf1_loop(optimize):
 
 
 @both_ways
+@pytest.mark.parametrize("in_branch", [True, False])
+@pytest.mark.parametrize("through_read", [True, False])
+def test_a_ref_variable_updated_in_a_while(optimize, in_branch, through_read):
+    with rt.Graph() as graph:
+        ref, initializer, read = ref_variable(1.0)
+        value = read if through_read else ref
+
+        def update():
+            return ops.Identity(ops.Assign(ref, value * 3.0))
+
+        def body(i):
+            with rt.control_dependencies(
+                [rt.cond(i >= 0, update, update) if in_branch else update()]
+            ):
+                return [i + 1]
+
+        with rt.control_dependencies(rt.while_loop(lambda i: i < 3, body, [0])):
+            after = value + 0.5
+    session = rt.Session(graph, optimize)
+    session.run(initializer)
+    assert session.run(after) == 27.5
+
+
+def test_a_while_sees_another_thread_assign_to_a_ref_variable():
+    with rt.Graph() as graph:
+        (ref, initializer, _), trips = ref_variable(0 * ONES), rt.Variable(0)
+        end, assignment = waits_in_body(ref, trips.handle), ops.Assign(ref, ONES)
+    session = rt.Session(graph)
+    session.run([initializer, trips.initializer])
+    assert result_after_assignment(session, end, trips, assignment) == 512
+
+
+@both_ways
 def test_the_read_of_a_ref_variable_shows_the_updates_before_its_user(optimize):
     with rt.Graph() as graph:
         ref, initializer, read = ref_variable([1.0, 2.0])
