@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt import files
 from graphrt.bundles.layout import decode_key, index_path
-from graphrt.bundles.reader import BundleReader
+from graphrt.bundles.reader import BundleReader, starting_over
 from graphrt.bundles.slices import Part
 from graphrt.bundles.writer import Item, merge_bundles, write_bundle
 from graphrt.errors import InvalidArgumentError
@@ -76,6 +76,7 @@ class RestoreV2(_NamesTensors):
         named = zip(names, specs, self.dtypes, strict=True)
         return [bundle.read(decode_key(name), Part.parse(s), dtype) for name, s, dtype in named]
 
+    @starting_over
     def execute(self, context: Context, prefix: Array, names: Array, specs: Array) -> list[Array]:
         bundle = BundleReader(
             files.as_path(prefix.item()), lambda path: context.checked_path(str(path))

@@ -5,12 +5,13 @@ State that the graph's saver covers goes through its nodes. All other state goes
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from graphrt import files, limits
 from graphrt.bundles.layout import decode_key
-from graphrt.bundles.reader import BundleReader
+from graphrt.bundles.reader import BundleReader, starting_over
 from graphrt.bundles.slices import Part
 from graphrt.bundles.writer import Item, write_bundle
 from graphrt.errors import (
@@ -22,6 +23,7 @@ from graphrt.errors import (
 )
 from graphrt.formats.checkpoint_list import mark_as_latest
 from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
+from graphrt.formats.shared_names import FIRST_NAME
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.shape import Shape
@@ -29,7 +31,7 @@ from graphrt.ir.values import Array
 from graphrt.ops._arrays import held
 from graphrt.ops._tables import Table
 from graphrt.ops.variables import Variable
-from graphrt.runtime.restoring import PATIENCE_SECONDS, replace_state
+from graphrt.runtime.restoring import PATIENCE_SECONDS, replace_state, steady_state
 from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver
 from graphrt.runtime.state import State, state_of
 
@@ -49,7 +51,7 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
         return []
 
     run = SaverRun(context, {"SaveV2": collect, "MergeV2Checkpoints": lambda *_: []})
-    with context.epoch:
+    with steady_state(context.epoch):
         if saver:
             run.run(graph, saver, saver.save)
         for key, state in pieces.items():
@@ -92,6 +94,7 @@ def _items_by_name(state: State, resource: Variable | Table) -> list[Item]:
 
 
 @limits.reporting_exhaustion()
+@starting_over
 def restore(
     graph: Graph,
     context: Context,
@@ -106,14 +109,13 @@ def restore(
     bundle, pieces = open_checkpoint(prefix), state_of(graph)
     read, used_keys = _read_with_saver(graph, bundle)
     others = {key: state for key, state in pieces.items() if key not in read}
-    aliases = keys_by_variable_name(bundle) if others else {}
+    keys = _keys_of_variables(bundle, [s for s in others.values() if s.is_variable], used_keys)
     for key, state in others.items():
         resource = _resource(context, key, state)
         if isinstance(resource, Table):
             found: Any = _read_table(bundle, state, resource)
         else:
-            names = (state.name, resource.name, aliases.get(state.name), aliases.get(resource.name))
-            found = _read_variable(bundle, [n for n in names if n not in used_keys], resource)
+            found = bundle.read(keys[state], dtype=resource.dtype) if state in keys else None
         if found is not None:
             read[key] = found
     lacking = [state for key, state in pieces.items() if key not in read]
@@ -148,11 +150,23 @@ def _read_with_saver(graph: Graph, bundle: BundleReader) -> tuple[dict[Hashable,
     return {key: value for key, value in found.items() if value is not None}, used_keys
 
 
-def _read_variable(
-    bundle: BundleReader, keys: Iterable[str | None], variable: Variable
-) -> Array | None:
-    key = next((key for key in keys if key is not None and key in bundle), None)
-    return None if key is None else bundle.read(key, dtype=variable.dtype)
+def _keys_of_variables(
+    bundle: BundleReader, variables: list[State], taken: set[str]
+) -> dict[State, str]:
+    """A variable's own name, or else another of its names that no other variable could mean."""
+    keys = {s: s.name for s in variables if s.name in bundle and s.name not in taken}
+    rest = [state for state in variables if state not in keys]
+    aliases = keys_by_variable_name(bundle) if rest else {}
+    taken = {*taken, *keys.values()}
+    guesses = {}
+    for state in rest:
+        attrs = state.node.attrs
+        names = [state.name, attrs["shared_name"], attrs.get(FIRST_NAME, "")]
+        choices = (*names, *(aliases.get(name, "") for name in names))
+        if key := next((k for k in choices if k and k in bundle and k not in taken), None):
+            guesses[state] = key
+    counts = Counter(guesses.values())
+    return keys | {state: key for state, key in guesses.items() if counts[key] == 1}
 
 
 def _read_table(bundle: BundleReader, state: State, table: Table) -> Table | None:

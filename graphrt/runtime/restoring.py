@@ -1,4 +1,4 @@
-"""Changes many variables and tables at once, so that no run sees some changed and others not."""
+"""Reads or changes many variables and tables at once, between the runs that use them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,16 @@ from graphrt.ops.variables import Variable
 
 PATIENCE_SECONDS = 60.0
 _FIRST_PAUSE_SECONDS = 0.02
+_SECONDS_A_SAVE_WAITS = 2.0  # a run may hold a whole training loop, which must not prevent saving
 _POLL_SECONDS = 0.0002
+
+
+@contextlib.contextmanager
+def steady_state(epoch: Epoch) -> Iterator[None]:
+    """A block that sees no restore, and no half of a training step unless that takes long."""
+    with epoch, epoch.pause():
+        _falls_idle(epoch, _SECONDS_A_SAVE_WAITS, own=1)
+        yield
 
 
 def replace_state(
@@ -66,8 +75,8 @@ def _between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
         pause *= 2
 
 
-def _falls_idle(epoch: Epoch, seconds: float) -> bool:
+def _falls_idle(epoch: Epoch, seconds: float, own: int = 0) -> bool:
     end = time.monotonic() + seconds
-    while epoch.running > 0 and time.monotonic() < end:
+    while epoch.running > own and time.monotonic() < end:
         time.sleep(_POLL_SECONDS)
-    return epoch.running <= 0
+    return epoch.running <= own

@@ -216,6 +216,43 @@ def test_runs_and_saves_see_a_restore_whole(tmp_path, optimize):
     assert set().union(*(look.result() for look in looks)) <= {(1, 1, 1), (2, 2, 2)}
 
 
+def test_a_save_holds_no_half_of_a_step(tmp_path):
+    with rt.Graph() as graph:
+        pair = [rt.Variable(np.zeros(20_000, np.int32), name=name) for name in "ab"]
+        step = [v.assign_add(np.ones(20_000, np.int32), read_value=False) for v in pair]
+    session, is_over = rt.Session(graph), threading.Event()
+    session.run([v.initializer for v in pair])
+
+    def train():
+        while not is_over.is_set():
+            session.run(step)
+
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(train)
+        try:
+            for _ in range(40):
+                reader = rt.CheckpointReader(session.save(tmp_path / "model"))
+                assert reader.get_tensor("a")[0] == reader.get_tensor("b")[0]
+        finally:
+            is_over.set()
+        training.result()
+
+
+def test_an_imported_model_restores_its_own_checkpoint(tmp_path):
+    with rt.Graph() as model:
+        v = rt.Variable(4.0, name="weight")
+        ops.Identity(v, name="y")
+    session, graph = rt.Session(model), rt.Graph()
+    session.run(v.initializer)
+    rt.GraphImportGraphDef(graph, model, prefix="part")
+    fresh = rt.Session(graph)
+    fresh.restore(session.save(tmp_path / "model"))
+    assert fresh.run("part/y:0") == 4
+    rt.GraphImportGraphDef(graph, model, prefix="twin")
+    with pytest.raises(errors.NotFoundError, match="'part/weight', 'twin/weight'"):
+        fresh.restore(tmp_path / "model")
+
+
 def test_a_restore_waits_for_a_run_and_lets_others_through(tmp_path):
     with rt.Graph() as graph:
         trips, stop = rt.Variable(0, name="trips"), rt.Variable(False, name="stop")
