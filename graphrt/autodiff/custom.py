@@ -119,6 +119,7 @@ def _attach_in_graph(results: list[Value], sources: list[Value], gradient: Gradi
         attrs = {
             "T": [t.dtype for t in inputs],
             "_gradient_function": ref,
+            "_gradient_op_type": ref.name,  # so that TensorFlow refuses, rather than skips it
             "_result_count": len(results),
         }
         op = add_in_scope(graph, "IdentityN", inputs, attrs, "custom_gradient")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Sequence
 
@@ -15,6 +16,9 @@ from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
 _BRANCHES_AND_CALLS = (*op_types.IF, *op_types.CASE, *op_types.CALL)
+# A tape cannot leave out a node of a body as it does its own, so such a node names the tapes.
+UNRECORDED_BY = "_unrecorded_by"
+current_tape: contextvars.ContextVar[int] = contextvars.ContextVar("current_tape", default=0)
 
 
 def enclosing(graph: Graph) -> list[Graph]:
@@ -63,6 +67,8 @@ def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
 
 
 def _special_backward(op: Operation, edits: Edits) -> Backward | None:
+    if (tape := current_tape.get()) and tape in op.attrs.get(UNRECORDED_BY, ()):
+        return lambda _, needs: [None] * len(needs)
     # Imported here because each of these differentiates a body, and so makes records in turn.
     if op.type in op_types.WHILE:
         from graphrt.autodiff.loops import loop_gradients

@@ -92,6 +92,8 @@ class Executor:
                 worker = threading.Thread(target=self._serve, name="executor", daemon=True)
                 worker.start()
                 self._worker = worker
+            if self._failure:  # this op will be skipped, which the end of the block is to tell
+                self._failure.is_reported = False
             self._tasks.append(task)
             self._changed.notify_all()
         return outputs[:]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.autodiff import custom
 from graphrt.autodiff.engine import Record, backpropagate, identity_record, influenced, zeros_for
 from graphrt.autodiff.guarded import masked
+from graphrt.autodiff.records import UNRECORDED_BY, current_tape
 from graphrt.builder.apply import Readable, tensors_in, to_tensor
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.scopes import remove_from
@@ -129,13 +131,23 @@ class GraphRecording:
         self._watched: set[Tensor] = set()
         self._recorded: set[Operation] = set()
         self._seen: set[Operation] | None = None  # None while it is stopped
+        self._number = int.from_bytes(os.urandom(7)) + 1  # that no loaded graph has either
+        self._stopped_in: tuple[Graph, set[Operation]] | None = None  # a body, and its nodes then
 
     def start(self) -> None:
         self._seen = set(self.graph.operations)
+        if self._stopped_in is not None:
+            (body, earlier), self._stopped_in = self._stopped_in, None
+            for op in body:
+                if op not in earlier and op.inputs:
+                    op.set_attr(UNRECORDED_BY, [*op.attrs.get(UNRECORDED_BY, ()), self._number])
 
     def stop(self) -> None:
         self._catch_up()
         self._seen = None
+        body = dispatch.scopes.graphs[-1] if dispatch.scopes.graphs else self.graph
+        if body is not self.graph and body._lies_in(self.graph):
+            self._stopped_in = body, set(body.operations)
 
     def convert(self, value: Any, dtype: DType | None = None) -> Tensor:
         with self.graph as graph:
@@ -160,7 +172,8 @@ class GraphRecording:
             return [None] * len(sources)
         unrecorded = [t for op in self.graph if op not in self._recorded for t in op.outputs]
         targets, weights = zip(*seeds, strict=True)
-        with self.graph:
+        with self.graph, contextlib.ExitStack() as stack:
+            stack.callback(current_tape.reset, current_tape.set(self._number))
             found = gradients(targets, watched, weights, stop_gradients=unrecorded)
         return list(map(dict(zip(watched, found, strict=True)).get, sources))
 

@@ -231,3 +231,18 @@ def test_a_switch_and_merge_loop_is_refused_rather_than_called_unconnected():
         merged.op.set_input(1, ops.NextIteration(going + step))
         with pytest.raises(rt.errors.NotFoundError, match="'Exit' has no gradient"):
             rt.gradients(ops.Exit(done), x)
+
+
+def test_a_ref_variable_that_a_loop_writes_is_refused_rather_than_called_unconnected():
+    with rt.Graph():
+        x, ref = rt.constant(1.0), ops.VariableV2(shape=[], dtype=rt.float32)
+
+        def after_update(compute):
+            with rt.control_dependencies([ops.AssignAdd(ref, 1.0).op]):
+                return compute()
+
+        reading = in_loop(lambda v: after_update(lambda: v * ref), x)
+        with pytest.raises(rt.errors.UnimplementedError, match="reads and writes"):
+            rt.gradients(reading, ref)
+        counting = in_loop(lambda v: after_update(lambda: v * 2.0), x)
+        assert rt.gradients(counting, ref) == [None]

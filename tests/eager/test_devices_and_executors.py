@@ -181,3 +181,12 @@ def test_release_waits_for_ops_in_flight():
         y = ops.Sum(x @ x @ x + x, [0, 1])
         x.release()
     assert y.numpy() == pytest.approx(90001 * 90000, rel=1e-3)
+
+
+def test_an_update_that_is_skipped_after_a_caught_error_is_reported():
+    v, executor = rt.Variable(0), rt.eager.Executor(asynchronous=True)
+    with executor, pytest.raises(errors.InvalidArgumentError):
+        ops.MatMul(np.ones((2, 3)), np.ones((2, 3))).numpy()
+    with pytest.raises(errors.InvalidArgumentError, match="MatMul"), executor:
+        v.assign_add(1)
+    assert v.numpy() == 0

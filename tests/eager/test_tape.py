@@ -316,3 +316,22 @@ def test_a_session_may_run_on_a_tape_where_no_gradient_needs_it(doubled):
         loss = head * doubled(x) + paused + doubled(ops.StopGradient(head)) + known(head)
         doubled(loss)
     assert_array_equal(tape.gradient(loss, head), [[2, 4]])
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_tape_can_be_stopped_in_a_body(run, in_loop):
+    def gradients(x):
+        def step(v):
+            with tape.stop_recording():
+                hidden = v * 10
+            return [hidden + v]
+
+        with rt.GradientTape() as outer, rt.GradientTape() as tape:
+            outer.watch(x), tape.watch(x)
+            if in_loop:
+                y = rt.while_loop(lambda v: v < 2, step, [x])
+            else:
+                y = rt.cond(x < 2, lambda: step(x), lambda: [x])
+        return tape.gradient(y, x), outer.gradient(y, x)
+
+    assert run(gradients, rt.constant(1.0)) == (1.0, 11.0)
