@@ -21,6 +21,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
+from graphrt.ops.variables import ANONYMOUS
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster
@@ -107,6 +108,8 @@ class _CallOnOneTask:
     """The task runs the op as an eager op of its own."""
 
     def __init__(self, device: RemoteDevice, node: Operation, has_fixed_shapes: bool) -> None:
+        if node.type == "VarHandleOp" and not node.attrs["shared_name"]:
+            node.set_attr("shared_name", ANONYMOUS)  # or a GraphDef would give all the same name
         self._device, self._node = device, node
         self._known = [_portable(x.known) for x in node.inputs] if has_fixed_shapes else None
         self._prepared: Held | None = None

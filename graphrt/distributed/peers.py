@@ -20,7 +20,13 @@ import psutil
 from distributed.protocol.serialize import ToPickle
 
 from graphrt.distributed.connections import borrowed
-from graphrt.errors import DeadlineExceededError, Error, InternalError, UnavailableError
+from graphrt.errors import (
+    DeadlineExceededError,
+    Error,
+    InternalError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 from graphrt.runtime.refusals import checked_timeout
 
 Future = concurrent.futures.Future[Any]
@@ -77,7 +83,8 @@ def _shared_check(pool: Any, endpoint: Endpoint) -> asyncio.Task[None]:
 
     async def check() -> None:
         try:
-            await _check_alive(pool, endpoint)
+            with contextlib.suppress(ResourceExhaustedError):  # which says nothing of the peer
+                await _check_alive(pool, endpoint)
         except BaseException:
             del _checks[key]
             raise

@@ -1,43 +1,43 @@
-"""A Session's side of a cluster: it runs programs, and knows which variables have been lost."""
+"""A Session's side of a cluster: it runs programs, and saves and restores between runs."""
 
 from __future__ import annotations
 
+import concurrent.futures
+import contextlib
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import cloudpickle
 
-from graphrt.distributed.partition import Part
-from graphrt.distributed.peers import Deadline, Future, Held
-from graphrt.distributed.placement import home_of
+from graphrt.distributed.ledger import Ledger
+from graphrt.distributed.peers import Deadline, Future
+from graphrt.distributed.placement import home_of, is_state
 from graphrt.distributed.programs import Program
-from graphrt.distributed.state import StateGraph, state_names
+from graphrt.distributed.state import Key, StateKeys, changes_for, key_of, pack, state_keys
 from graphrt.distributed.steps import aligned
 from graphrt.distributed.tasks import run_step
-from graphrt.errors import FailedPreconditionError, InvalidArgumentError
-from graphrt.files import listing
-from graphrt.ir import dtypes, nest
+from graphrt.distributed.worker import Folders
+from graphrt.errors import DeadlineExceededError, InvalidArgumentError
+from graphrt.ir import dtypes
+from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.runtime import checkpoints
+from graphrt.ir.watching import Watch
+from graphrt.kernels.epochs import Epoch
+from graphrt.runtime import checkpoints, refusals
 from graphrt.runtime.feeds import convert_feed
-from graphrt.runtime.refusals import closed_session, not_picklable, wrong_feed_count
-from graphrt.runtime.session import Session
+from graphrt.runtime.restoring import between_runs, replace_state
+from graphrt.runtime.saver_ops import usable_saver
+from graphrt.runtime.state import state_of
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster
 
-
-class _TaskState:
-    """The Session's variables and tables on one task, by name."""
-
-    def __init__(self, held: Held) -> None:
-        self.held = held
-        self.used: set[str] = set()
-        self.lost: set[str] = set()
+_POLL_SECONDS = 0.001
 
 
 class ClusterSession:
@@ -50,11 +50,12 @@ class ClusterSession:
                 "apply such passes first with graphrt.optimize, and run its result.",
             ) from None
         self.cluster, self.graph, self.options = cluster, graph, options
+        readable = [graph._folder] if graph._folder else []
+        self.ledger = Ledger(cluster, Folders(readable, options["allow_paths"]))
         self.unfinished: set[Future] = set()  # of runs that were aborted
-        self._states: dict[str, _TaskState] = {}
+        self._epoch = Epoch()
         self._programs: weakref.WeakSet[Program] = weakref.WeakSet()
-        self._lock = threading.Lock()
-        self._is_closed = False
+        self._lock, self._restoring = threading.Lock(), threading.Lock()
 
     def make_callable(
         self,
@@ -68,107 +69,125 @@ class ClusterSession:
                     f"{item.name!r} is a handle, which cannot leave its task.",
                     "feed or fetch the variable's value.",
                 )
-        return _Callable(self, self.graph, fetches, feeds, pack)
+        return _Callable(self, fetches, feeds, pack)
+
+    def copy_state(self, *, needs_all: bool = True) -> Context:
+        """Without `needs_all`, it lacks the tables that no checkpoint holds."""
+        self.cluster._check_open()
+        with self._epoch:
+            packed = self.ledger.gather(state_of(self.graph).keys(), needs_all)
+        context = Context()
+        replace_state(context.epoch, *changes_for(context, packed))
+        return context
 
     def save(self, prefix: str | os.PathLike[str]) -> str:
         """The values come to the client, so the workers need not share its files."""
-        state = StateGraph(self.graph)
-        with Session(state.graph, optimize=False) as copy:
-            has_values = self._run(state, state.has_values, {})
-            state.load(copy.run, self._run(state, state.exports(has_values), {}))
-            return checkpoints.save(self.graph, copy._context, prefix)
+        context = self.copy_state(needs_all=usable_saver(self.graph) is not None)
+        return checkpoints.save(self.graph, context, prefix)
 
-    def restore(self, prefix: str | os.PathLike[str], allow_partial: bool) -> list[str]:
-        state = StateGraph(self.graph)
-        with Session(state.graph, optimize=False) as copy:
-            pieces = checkpoints.restore(self.graph, copy._context, prefix, allow_partial)
-            lacking = [piece.name for piece in pieces]
-            values = copy.run(state.exports({n: k not in lacking for n, k in state.names.items()}))
-        deadline = Deadline(self.cluster.timeout)
-        for task in {home_of(node, self.cluster) for node in state.nodes}:
-            self.cluster._peer(task, deadline)
-        # An aborted run that is still going would write over what is restored.
-        for future in self.unfinished.copy():
-            future.exception()
-        state.load(lambda targets, feeds: self._run(state, targets, feeds), values)
-        return lacking
+    def restore(
+        self, prefix: str | os.PathLike[str], allow_partial: bool, timeout: float
+    ) -> list[str]:
+        """No task changes a value until every task has received and checked its share."""
+        lacking = checkpoints.restore(self.graph, read := Context(), prefix, allow_partial)
+        packed = pack(read, {key_of(state.node) for state in lacking})
+        homes: dict[Key, set[str]] = {}
+        for op in self.graph:
+            if op.definition is not None and is_state(op) and key_of(op) in packed:
+                homes.setdefault(key_of(op), set()).add(home_of(op, self.cluster))
+        staged = self.ledger.stage(packed, homes)
+        deadline = Deadline(timeout)
+        with between_runs(self._epoch, timeout), self._restoring:
+            # An aborted run that is still going would write over what is restored.
+            if concurrent.futures.wait(self.unfinished.copy(), deadline.seconds_left).not_done:
+                raise DeadlineExceededError(
+                    f"nothing was restored, because an aborted run did not stop in {timeout:g} s.",
+                    "give a longer timeout.",
+                )
+            self.ledger.commit(packed, homes, staged)
+        return [state.name for state in lacking]
 
     def close(self) -> None:
+        self.ledger.close()
         with self._lock:
-            self._is_closed = True
-            self._states.clear()
             for program in self._programs:
                 program.release()
 
     def new_program(
-        self, graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]
+        self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]
     ) -> Program:
-        program = Program(self.cluster, graph, fetches, feeds, self.options)
+        program = Program(self.cluster, self.graph, fetches, feeds, self.options)
         with self._lock:
             self._programs.add(program)
         return program
 
-    def state_on(self, task: str) -> _TaskState:
-        peer = self.cluster._peer(task)
-        with self._lock:
-            if self._is_closed:
-                raise closed_session()
-            old = self._states.get(task)
-            if old is None or old.held.peer is not peer:
-                self._states[task] = _TaskState(Held(peer))
-                self._states[task].lost = old.used | old.lost if old else set()
-            return self._states[task]
+    @contextlib.contextmanager
+    def using_state(self, deadline: Deadline) -> Iterator[None]:
+        """No restore takes effect within the block."""
+        while self._epoch.pauses:
+            if deadline.has_passed:
+                raise refusals.waited_for_restore()
+            time.sleep(_POLL_SECONDS)
+        with self._epoch:
+            yield
 
-    def _run(self, state: StateGraph, fetches: Any, feeds: Mapping[Tensor, Any]) -> Any:
-        call = _Callable(self, state.graph, nest.flatten(fetches), list(feeds), list)
-        return nest.pack(fetches, call(*feeds.values()))
+
+class _Cut(NamedTuple):
+    """A program, which is true to the graph until `watch` sees an edit."""
+
+    program: Program
+    keys: dict[str, StateKeys]  # by task
+    watch: Watch
 
 
 class _Callable:
     def __init__(
         self,
         session: ClusterSession,
-        graph: Graph,
         fetches: Sequence[Tensor | Operation],
         feeds: Sequence[Tensor],
         pack: Callable[[list[Any]], Any] | None,
     ) -> None:
-        self._session, self._feeds, self._pack = session, feeds, pack
-        self._fetch_count = len(fetches)
-        self._program = session.new_program(graph, fetches, feeds)
-        self._names = {part.task: state_names(part.graph) for part in self._program.parts}
+        self._session, self._fetches, self._feeds, self._pack = session, fetches, feeds, pack
+        self._cut = self._cut_anew()
 
     def __call__(self, *values: Any, timeout: float | None = None) -> Any:
-        deadline, parts = Deadline(timeout), self._program.parts
+        deadline = Deadline(timeout)
         if len(values) != len(self._feeds):
-            raise wrong_feed_count(self._feeds, len(values))
+            raise refusals.wrong_feed_count(self._feeds, len(values))
+        if (cut := self._cut).watch.has_seen_edit:
+            cut = self._cut = self._cut_anew()
         fed = [convert_feed(t.name, t.known, x) for t, x in zip(self._feeds, values, strict=True)]
-        states = {part.task: self._session.state_on(part.task) for part in parts}
-        for part in parts:
-            self._report_losses(part, states[part.task])
-        plans = self._program.register({t: state.held for t, state in states.items()}, deadline)
+        uses_state = any(keys.used for keys in cut.keys.values())
+        with self._session.using_state(deadline) if uses_state else contextlib.nullcontext():
+            results = self._run(cut, fed, deadline)
+        return results[0] if self._pack is None else self._pack(results)
+
+    def __reduce__(self) -> NoReturn:
+        raise refusals.not_picklable()
+
+    def _cut_anew(self) -> _Cut:
+        refusals.check_not_removed([*self._fetches, *self._feeds])
+        watch = Watch(lambda: None)
+        watch.add_needed(self._fetches, self._feeds)
+        program = self._session.new_program(self._fetches, self._feeds)
+        return _Cut(program, {part.task: state_keys(part.graph) for part in program.parts}, watch)
+
+    def _run(self, cut: _Cut, fed: list[Any], deadline: Deadline) -> list[Any]:
+        parts, ledger = cut.program.parts, self._session.ledger
+        states = {part.task: ledger.on(part.task) for part in parts}
+        for task, state in states.items():  # first, so that none takes a step that another cannot
+            ledger.check(task, state, cut.keys[task])
+        plans = cut.program.register({t: state.held for t, state in states.items()}, deadline)
         calls = {}
         for part in parts:
             plan = plans[part.task]
             calls[plan.peer] = ("run_part", plan.key, [fed[position] for position in part.feeds])
-            states[part.task].used |= self._names[part.task].used
+            ledger.place(states[part.task], cut.keys[part.task])
         replies = run_step(calls, deadline, self._session.unfinished)
-        results: list[Any] = [None] * self._fetch_count
+        results: list[Any] = [None] * len(self._fetches)
         for part in parts:
-            states[part.task].lost -= self._names[part.task].filled
+            states[part.task].lost -= cut.keys[part.task].filled
             for position, value in zip(part.fetches, replies[part.task], strict=False):
                 results[position] = aligned(value)
-        return results[0] if self._pack is None else self._pack(results)
-
-    def __reduce__(self) -> NoReturn:
-        raise not_picklable()
-
-    def _report_losses(self, part: Part, state: _TaskState) -> None:
-        """Before any part runs, so that no task takes a step that another cannot."""
-        names = self._names[part.task]
-        if state.lost & names.needed:
-            raise FailedPreconditionError(
-                f"{part.task} has been restarted or replaced, and has lost the values of "
-                f"{listing(sorted(state.lost))}.",
-                "restore a checkpoint, or run their initializers to start afresh.",
-            )
+        return results

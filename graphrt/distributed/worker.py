@@ -8,7 +8,7 @@ import contextlib
 import functools
 import gc
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from graphrt import _kernels
 from graphrt.distributed.models import Loaded, Model
 from graphrt.distributed.peers import Deadline, Endpoint, ask
 from graphrt.distributed.services import Service
+from graphrt.distributed.state import Key, Packed, changes_for, pack
 from graphrt.distributed.steps import Step
 from graphrt.distributed.usage import Reporter
 from graphrt.eager import handles
@@ -29,6 +30,7 @@ from graphrt.ir import rendezvous
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
+from graphrt.runtime.restoring import replace_state
 from graphrt.runtime.session import Session
 
 # A run that waits for another task keeps its thread, so there must be one for every run.
@@ -50,6 +52,13 @@ class PartSpec(NamedTuple):
     folder: Any
     fetches: list[str]
     feeds: list[str]
+
+
+class Folders(NamedTuple):
+    """Those that a Session's graph may use."""
+
+    readable: list[Any]
+    writable: list[Any]
 
 
 def install(endpoint: Endpoint, store: Endpoint, threads: int, dask_worker: Any) -> int:
@@ -188,6 +197,20 @@ class TaskService(Service):
         results = self.run_part(step, part, [self._tensor(x)._contents() for x in inputs])
         tensors = [as_eager(y, dtype) for y, (_, dtype) in zip(results, outputs, strict=False)]
         return self._keep(step, [key for key, _ in outputs], tensors)
+
+    # Saving and restoring
+
+    @_threaded
+    def pack(self, state: int, left_out: Collection[Key]) -> dict[Key, Packed]:
+        return pack(self._held[state], left_out) if state in self._held else {}
+
+    def stage(self, key: int, state: int, folders: Folders, packed: Mapping[Key, Packed]) -> None:
+        target = self._held.setdefault(state, Context(*folders))
+        self._held[key] = target.epoch, *changes_for(target, packed)
+
+    @_threaded
+    def commit(self, key: int) -> None:
+        replace_state(*self._held.pop(key))
 
     # Eager tensors and ops
 

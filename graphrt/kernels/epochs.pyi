@@ -3,6 +3,7 @@ from typing import Any, Protocol
 
 class Epoch:
     running: int
+    pauses: int
     restores: int
     @property
     def value(self) -> int: ...

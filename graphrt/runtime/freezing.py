@@ -63,14 +63,18 @@ def _has_default(item: Tensor | Operation) -> bool:
 def _freeze(
     session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
 ) -> Graph:
-    with session._context.epoch:  # so that a restore cannot come between two values
-        return _frozen_graph(session, fetches, feeds, options)
+    context = session._context if session._remote is None else session._remote.copy_state()
+    with context.epoch:  # so that a restore cannot come between two values
+        return _frozen_graph(session, context, fetches, feeds, options)
 
 
 def _frozen_graph(
-    session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
+    session: Session,
+    context: Context,
+    fetches: list[Any],
+    feeds: list[Any] | None,
+    options: dict[str, Any],
 ) -> Graph:
-    context = session._context
     wanted = [find(session.graph, item) for item in fetches]
     fed = list(dict.fromkeys(find_tensor(session.graph, item) for item in feeds or ()))
     graph, fetch_names, feed_names = extract(session.graph, wanted, fed)

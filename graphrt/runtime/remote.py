@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 
@@ -23,7 +24,12 @@ class RemoteSession(Protocol):
 
     def save(self, prefix: str | os.PathLike[str]) -> str: ...
 
-    def restore(self, prefix: str | os.PathLike[str], allow_partial: bool) -> list[str]: ...
+    def restore(
+        self, prefix: str | os.PathLike[str], allow_partial: bool, timeout: float
+    ) -> list[str]: ...
+
+    def copy_state(self) -> Context:
+        """The variables and tables as they are now, in this process."""
 
     def close(self) -> None: ...
 

@@ -33,7 +33,7 @@ def replace_state(
     timeout: float = PATIENCE_SECONDS,
 ) -> None:
     """Give the variables their `values`, and each table the entries of its partner in `tables`."""
-    with _between_runs(epoch, timeout), contextlib.ExitStack() as held:
+    with between_runs(epoch, timeout), contextlib.ExitStack() as held:
         for variable in sorted(values, key=id):  # so that a fork waits for all
             held.enter_context(variable.lock)
         try:
@@ -51,7 +51,7 @@ def _replace(values: Mapping[Variable, Any], tables: Mapping[Table, Table]) -> N
 
 
 @contextlib.contextmanager
-def _between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
+def between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
     """New runs are held back while those under way end.
 
     They are let through between tries, since one under way may be waiting for one of them.

@@ -150,7 +150,7 @@ class Session:
         self._planning.check_open()
         timeout = math.inf if timeout is None else refusals.checked_timeout(timeout)
         if self._remote is not None:
-            return self._remote.restore(prefix, allow_partial)
+            return self._remote.restore(prefix, allow_partial, timeout)
         lacking = checkpoints.restore(self.graph, self._context, prefix, allow_partial, timeout)
         self._planning.refolds.clear()
         return [state.name for state in lacking]

@@ -107,3 +107,9 @@ def test_an_asynchronous_executor_runs_remote_ops(cluster):
             with on(index):
                 y = y + 1.0
     assert (float(y), y.device) == (4, device(0))
+
+
+def test_variables_on_one_task_are_apart(cluster):
+    with on(0):
+        variables = [rt.Variable(float(n)) for n in range(3)]
+    assert list(map(float, variables)) == [0, 1, 2]
