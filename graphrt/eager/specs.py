@@ -87,7 +87,15 @@ def _state(value: Any, objects: list[Any], within: tuple[int, ...] = ()) -> tupl
     if not is_hashable(value):
         objects.append(value)
         return object, id(value), *inside
-    return kind, None if dataclasses.is_dataclass(value) else value, *inside
+    return kind, None if dataclasses.is_dataclass(value) else _Hashed(hash(value), value), *inside
+
+
+@dataclasses.dataclass(frozen=True)
+class _Hashed:
+    """Keeps the hash that `value` had, so that its key can be found again if it changes."""
+
+    digest: int
+    value: Any = dataclasses.field(hash=False)
 
 
 def _contents(value: Any) -> Iterable[Any]:
@@ -101,7 +109,7 @@ def _contents(value: Any) -> Iterable[Any]:
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     members = getattr(value, "__dict__", {})
     if is_hashable(value):  # then its `==` speaks for all else
-        return [member for member in members.values() if isinstance(member, numbers.Number)]
+        return [member for member in members.values() if isinstance(member, numbers.Number | str)]
     return _contents(members)
 
 

@@ -112,3 +112,18 @@ def test_idle_traces_hold_no_old_values_of_a_variable():
         v.assign_add(np.ones((40, 40), "f"))
         assert function(np.ones((rows, 40), "f"))[0, 0] == 40.0 * step
         assert len(large_constants(function)) == 1
+
+
+def test_an_argument_whose_hash_changes(three_traces):
+    class Rate:
+        def __eq__(self, other):
+            return self.values == other.values
+
+        def __hash__(self):
+            return hash(self.values)
+
+    rate, scale = Rate(), rt.function(lambda x, rate: x * rate.values[0])
+    for n in range(6):
+        rate.values = (n,)
+        assert scale(X, rate) == n
+    assert scale.trace_count == 3
