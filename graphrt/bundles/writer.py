@@ -122,7 +122,7 @@ def _commit(prefix: Location, shards: list[Put], entries: Entries) -> None:
     same names, we pass through a bundle that claims one shard more, and never refers to it.
     """
     folder = prefix.parent
-    with files.preparing(folder), files.locking(folder), contextlib.ExitStack() as drafts:
+    with files.preparing(folder), files.locking(prefix), contextlib.ExitStack() as drafts:
         counts = [len(shards) + 1] * (_shard_count(prefix) == len(shards)) + [len(shards)]
         indexes = {}
         for count in counts:  # first, so that a full disk changes nothing

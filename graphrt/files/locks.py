@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from graphrt import forking
+from graphrt.errors import FailedPreconditionError
 from graphrt.files.access import reporting
 from graphrt.files.disk import names_file
 from graphrt.files.paths import Location
@@ -19,6 +20,14 @@ _LOCK_FILE = ".graphrt.lock"
 _folders: weakref.WeakValueDictionary[Location, threading.RLock] = weakref.WeakValueDictionary()
 _looking_up = forking.lock()
 _descriptors: set[int] = set()  # of the lock files that are open
+
+
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.folders: dict[Location, tuple[str, ...]] = {}  # and the names being written there
+
+
+_held = _Held()
 
 
 def hold(descriptor: int, *, wait: bool) -> None:
@@ -37,12 +46,23 @@ def remove_unless_held(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def locking(folder: Location) -> Iterator[None]:
-    """Keep out the other threads that lock `folder` and, if it is local, the other processes."""
+def locking(path: Location) -> Iterator[None]:
+    """Keep other threads and, if it is local, other processes from writing in `path`'s folder.
+
+    A signal's handler may write under another name, within the turn that it has interrupted.
+    """
+    folder = path.parent
     with _looking_up:
-        among_threads = _folders.setdefault(folder.resolve(), forking.lock())
+        among_threads = _folders.setdefault(key := folder.resolve(), forking.lock())
+    if path.name in (names := _held.folders.get(key, ())):
+        raise FailedPreconditionError(
+            f"this save of {str(path)!r} has interrupted another.",
+            "in a signal's handler, save under a prefix of its own.",
+        )
     with among_threads, contextlib.ExitStack() as held:
-        if isinstance(folder, Path):
+        held.callback(setattr, _held, "folders", _held.folders)
+        _held.folders = _held.folders | {key: (*names, path.name)}
+        if isinstance(folder, Path) and not names:
             with reporting("write in", folder):
                 while not held.enter_context(_lock_file(folder / _LOCK_FILE)):
                     held.close()

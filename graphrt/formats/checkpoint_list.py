@@ -29,7 +29,7 @@ def mark_as_latest(prefix: Location) -> None:
         return
     from google.protobuf import text_format
 
-    with files.locking(prefix.parent):
+    with files.locking(prefix):
         try:
             state = _read(path)
         except DataLossError:

@@ -7,11 +7,13 @@ cimport cython
 from libc.math cimport INFINITY
 
 import os
+import threading
 import time
 import weakref
 
 cdef double POLL_SECONDS = 0.0005
 cdef object living = weakref.WeakSet()
+cdef set held = set()  # the pauses in force
 
 
 cdef class Epoch:
@@ -34,31 +36,45 @@ cdef class Epoch:
         self.running -= 1
 
     def pause(self):
-        """For a `with` block, in which no run that uses state starts."""
+        """For a `with` block, in which no other thread starts a run that uses state."""
         return Pause(self)
 
 
 @cython.final
 cdef class Pause:
     cdef Epoch epoch
+    cdef object thread
 
     def __init__(self, Epoch epoch not None):
-        self.epoch = epoch
+        self.epoch, self.thread = epoch, threading.get_ident()
 
     def __enter__(self):
+        held.add(self)
         self.epoch.pauses += 1
 
     def __exit__(self, *_):
-        self.epoch.pauses -= 1
+        self.epoch.pauses -= self in held
+        held.discard(self)
+
+
+cdef bint holds_back(Epoch epoch) except -1:
+    """A signal's handler would wait for ever for the pause that it has interrupted."""
+    cdef Pause pause
+    if epoch.pauses:
+        thread = threading.get_ident()
+        threads = [pause.thread for pause in list(held) if pause.epoch is epoch]
+        return bool(threads) and thread not in threads
+    return False
 
 
 cdef int wait_out_pauses(Epoch epoch, double deadline) except -1:
-    while epoch.pauses and time.monotonic() < deadline:
+    while holds_back(epoch) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
     return 0
 
 
 def forget_other_threads():
+    held.clear()
     for epoch in living:
         epoch.running = epoch.pauses = 0
 
@@ -82,7 +98,7 @@ cdef class CurrentProgram:
             program, uses_state = self.planner.current_program(deadline)
             if uses_state:
                 wait_out_pauses(epoch, deadline)
-                if epoch.pauses:
+                if holds_back(epoch):
                     raise self.planner.timed_out()
             if uses_state and epoch.restores != restores:
                 now = epoch.value

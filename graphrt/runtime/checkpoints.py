@@ -6,7 +6,7 @@ State that the graph's saver covers goes through its nodes. All other state goes
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import Any
 
 from graphrt import files, limits
@@ -54,9 +54,10 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     with steady_state(context.epoch):
         if saver:
             run.run(graph, saver, saver.save)
+        taken = {item.key for item in items}
         for key, state in pieces.items():
             if (resource := _resource(context, key, state)) not in run.used:
-                items += _items_by_name(state, resource)
+                items += _items_by_name(_beside_saver(state, taken), resource)
     if not items:
         raise FailedPreconditionError(
             "the graph has no variables to save.", "write the graph itself with save_graph."
@@ -85,6 +86,12 @@ def _refuse_unknown_state(context: Context) -> None:
             )
 
 
+def _beside_saver(state: State, taken: Container[str]) -> State:
+    """A saver may store one variable under another's name, as for a moving average."""
+    key = state.name if state.is_variable else _table_keys(state)[0]
+    return state._replace(name=f"{state.name}/.OWN_VALUE") if key in taken else state
+
+
 def _items_by_name(state: State, resource: Variable | Table) -> list[Item]:
     if isinstance(resource, Table):
         return list(map(Item, _table_keys(state), resource.export())) if resource.is_ready else []
@@ -108,7 +115,9 @@ def restore(
     """
     bundle, pieces = open_checkpoint(prefix), state_of(graph)
     read, used_keys = _read_with_saver(graph, bundle)
-    others = {key: state for key, state in pieces.items() if key not in read}
+    others = {
+        key: _beside_saver(state, used_keys) for key, state in pieces.items() if key not in read
+    }
     keys = _keys_of_variables(bundle, [s for s in others.values() if s.is_variable], used_keys)
     for key, state in others.items():
         resource = _resource(context, key, state)
@@ -123,7 +132,7 @@ def restore(
         missed = sorted(key for key in used_keys if key not in bundle)
         if needed := missed or [state.name for state in lacking if not state.is_optional]:
             raise _lacks(bundle, needed)
-    replace_state(context.epoch, *_checked_changes(context, pieces, read), timeout)
+    replace_state(context.epoch, *_checked_changes(graph, context, pieces, read), timeout)
     return lacking
 
 
@@ -154,7 +163,7 @@ def _keys_of_variables(
     bundle: BundleReader, variables: list[State], taken: set[str]
 ) -> dict[State, str]:
     """A variable's own name, or else another of its names that no other variable could mean."""
-    keys = {s: s.name for s in variables if s.name in bundle and s.name not in taken}
+    keys = {s: s.name for s in variables if s.name in bundle}
     rest = [state for state in variables if state not in keys]
     aliases = keys_by_variable_name(bundle) if rest else {}
     taken = {*taken, *keys.values()}
@@ -181,12 +190,12 @@ def _read_table(bundle: BundleReader, state: State, table: Table) -> Table | Non
 
 
 def _checked_changes(
-    context: Context, pieces: Mapping[Hashable, State], read: Mapping[Hashable, Any]
+    graph: Graph, context: Context, pieces: Mapping[Hashable, State], read: Mapping[Hashable, Any]
 ) -> tuple[dict[Variable, Any], dict[Table, Table]]:
     values, tables = {}, {}
     for key, state in pieces.items():
         if key in read and state.is_variable:
-            _check_shape(state, read[key])
+            _check_shape(graph, key, state, read[key])
             variable = _resource(context, key, state)
             variable.check_dtype(state.node.attrs["dtype"])
             values[variable] = read[key]
@@ -196,16 +205,31 @@ def _checked_changes(
     return values, tables
 
 
-def _check_shape(state: State, value: Any) -> None:
-    """Plans rely on the declared shape."""
+def _check_shape(graph: Graph, key: Hashable, state: State, value: Any) -> None:
+    """Another shape than the declared one means another model, unless the graph assigns one."""
     output = state.node.outputs[0]
     declared = output.shape if output.is_ref else held(output.known)
-    if hasattr(value, "shape") and not declared.is_compatible_with(value.shape):
+    is_other = hasattr(value, "shape") and not declared.is_compatible_with(value.shape)
+    if is_other and not _is_reshaped(graph, key, declared):
         raise InvalidArgumentError(
             f"variable {state.name!r} has the shape {declared}, "
             f"but the checkpoint's is {Shape(value.shape)}.",
             "use a checkpoint that was saved from this model.",
         )
+
+
+def _is_reshaped(graph: Graph, key: Hashable, declared: Shape) -> bool:
+    """A resource's assignments are unchecked by default, so only a known shape tells there."""
+    return any(
+        op.type in ("Assign", "AssignVariableOp")
+        and not op.attrs["validate_shape"]
+        and op.inputs[0].known._resource == key
+        and not (
+            declared.is_compatible_with(shape := op.inputs[1].shape)
+            and (op.type != "Assign" or shape.concrete is not None)
+        )
+        for op in graph
+    )
 
 
 def _lacks(bundle: BundleReader, names: list[str]) -> NotFoundError:

@@ -19,6 +19,7 @@ from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
 from graphrt.ops.tables import HashTable
 from graphrt.ops.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
+from graphrt.runtime.restoring import copy_of_state
 from graphrt.runtime.session import Session
 from graphrt.runtime.support import check_runnable, unsupported
 from graphrt.runtime.variables import Assumptions, assume_shapes, fold_reads, values_to_fold
@@ -63,18 +64,8 @@ def _has_default(item: Tensor | Operation) -> bool:
 def _freeze(
     session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
 ) -> Graph:
-    context = session._context if session._remote is None else session._remote.copy_state()
-    with context.epoch:  # so that a restore cannot come between two values
-        return _frozen_graph(session, context, fetches, feeds, options)
-
-
-def _frozen_graph(
-    session: Session,
-    context: Context,
-    fetches: list[Any],
-    feeds: list[Any] | None,
-    options: dict[str, Any],
-) -> Graph:
+    remote = session._remote
+    context = copy_of_state(session._context) if remote is None else remote.copy_state()
     wanted = [find(session.graph, item) for item in fetches]
     fed = list(dict.fromkeys(find_tensor(session.graph, item) for item in feeds or ()))
     graph, fetch_names, feed_names = extract(session.graph, wanted, fed)

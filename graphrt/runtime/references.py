@@ -99,7 +99,7 @@ def _only_passes_on(op: Operation, function: Function) -> bool:
 
 def _updated_in_place(op: Operation) -> set[Key]:
     """By the node, or by those of its functions."""
-    keys = set()
+    keys: set[Key] = set()
     for node in (op, *(node for function in called_functions([op]) for node in function.graph)):
         if node.type == "Assign" and not node.attrs["validate_shape"]:
             old, new = (tensor.shape for tensor in node.inputs)

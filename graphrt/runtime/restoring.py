@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphrt.errors import DeadlineExceededError
+from graphrt.ir.context import Context
 from graphrt.kernels.epochs import Epoch
 from graphrt.ops._tables import Table
 from graphrt.ops.variables import Variable
@@ -24,6 +25,23 @@ def steady_state(epoch: Epoch) -> Iterator[None]:
     with epoch, epoch.pause():
         _falls_idle(epoch, _SECONDS_A_SAVE_WAITS, own=1)
         yield
+
+
+def copy_of_state(context: Context) -> Context:
+    """Its variables and tables at one moment. What never changes is shared."""
+    copy = Context()
+    with steady_state(context.epoch):
+        for key, resource in list(context.resources.items()):
+            if isinstance(resource, Variable):
+                variable = copy.resources[key] = Variable(resource.name, resource.dtype, copy)
+                variable.assign(resource.value)
+            elif isinstance(resource, Table):
+                table = copy.resources[key] = resource.emptied()
+                if resource.is_mutable:
+                    table.fill(*resource.export())
+                else:
+                    table.take_entries(resource)
+    return copy
 
 
 def replace_state(

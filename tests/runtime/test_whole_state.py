@@ -1,8 +1,10 @@
 """A save holds every piece of state, and a restore sets all of it at once or none."""
 
+import pkgutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -297,3 +299,75 @@ def test_a_frozen_graph_can_be_frozen_again():
     for _ in range(2):
         session = rt.Session(rt.freeze(session, found.name))
         assert session.run(found.name) == 7
+
+
+def test_a_frozen_graph_holds_the_state_of_one_moment():
+    with rt.Graph() as graph:
+        count, table = rt.Variable(np.int64(0), name="count"), ops.MutableHashTableV2(**TYPES)
+        step = [count.assign_add(np.int64(1)), counted(table)]
+        both = ops.Pack([count, ops.LookupTableFindV2(table, KEY, np.int64(0))[0]])
+    session = rt.Session(graph)
+    session.run(count.initializer)
+    session.run(step)
+
+    def then_a_step(*arguments, **options):
+        session.run(step)
+        return rt.optimize(*arguments, **options)
+
+    with mock.patch("graphrt.runtime.freezing.optimize", then_a_step):
+        frozen = rt.freeze(session, both)
+    assert rt.Session(frozen).run(both.name).tolist() == [1, 1]
+    assert session.run(both).tolist() == [2, 2]
+
+
+def test_state_whose_key_the_saver_gives_to_another_is_saved(tmp_path):
+    with rt.Graph() as graph:
+        weight, average = rt.Variable(1.0, name="weight"), rt.Variable(2.0, name="average")
+        count, keys = counted(ops.MutableHashTableV2(**TYPES, name="table")), rt.Variable(3.0)
+        average.name, keys.name = "weight", "table-keys"
+        add_saver(average, keys)
+    session, other = rt.Session(graph), rt.Session(graph)
+    session.run([weight.initializer, average.initializer, keys.initializer, count])
+    prefix = session.save(tmp_path / "model")
+    assert rt.CheckpointReader(prefix).get_tensor("weight") == 2
+    assert other.restore(prefix) == []
+    assert other.run([weight, average, keys, count]) == [1, 2, 3, 2]
+
+
+@pytest.mark.parametrize("is_ref", [True, False])
+def test_a_variable_that_the_graph_has_grown_is_restored(tmp_path, is_ref):
+    with rt.Graph() as graph:
+        if is_ref:
+            value, fed = ops.VariableV2(rt.float32, [1]), rt.placeholder(rt.float32, [None])
+            grow, feeds = ops.Assign(value, fed, validate_shape=False), {fed: [1, 2]}
+        else:
+            value = rt.Variable([1.0])
+            grow, feeds = ops.AssignVariableOp(value.handle, [1.0, 2.0]), {}
+        doubled = value * 2.0
+    session, other = rt.Session(graph), rt.Session(graph)
+    session.run(grow, feeds)
+    other.restore(session.save(tmp_path / "model"))
+    assert other.run(doubled).tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("step", ["runtime.checkpoints._items_by_name", "bundles.writer._publish"])
+def test_a_signals_handler_may_run_and_save_within_a_save(tmp_path, monkeypatch, step):
+    session, state = pair_and_table(has_saver=False)
+    real, seen = pkgutil.resolve_name(f"graphrt.{step}"), []
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(f"graphrt.{step}", real)
+        seen.append(session.run(state, timeout=10))
+        session.save(tmp_path / "last")
+        if step.endswith("_publish"):
+            with pytest.raises(errors.FailedPreconditionError, match="interrupted another"):
+                session.save(tmp_path / "model")
+        return real(*arguments)
+
+    monkeypatch.setattr(f"graphrt.{step}", interrupted)
+    monkeypatch.setattr("graphrt.runtime.restoring._SECONDS_A_SAVE_WAITS", 0.0)
+    saving = threading.Thread(target=session.save, args=[tmp_path / "model"], daemon=True)
+    saving.start()
+    saving.join(60)
+    assert seen == [[0, 0, 0]]
+    assert [session.restore(tmp_path / name) for name in ("model", "last")] == [[], []]
