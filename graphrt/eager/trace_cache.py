@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
+import operator
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from graphrt.eager.context import PrivateContext
+from graphrt.eager.context import PrivateContext, context
 from graphrt.eager.traces import Trace
 from graphrt.eager.tracing import Traced
 from graphrt.ir.context import Context
@@ -31,6 +32,7 @@ class TraceCache:
         # By the hash of a dropped trace's key, so that its random numbers do not start over.
         self._streams: dict[int, dict[Hashable, Any]] = {}
         self._held: dict[int, int] = {}  # the bytes of each constant, by id
+        self._checked_at = -1  # the epoch at which no plan was outdated
         self._garbage = 0  # the bytes of those that have been let go since the last collection
 
     def add(self, key: Hashable, objects: Sequence[Any], traced: Traced, name: str) -> Trace:
@@ -60,27 +62,30 @@ class TraceCache:
 
     def _keep_recent(self) -> dict[int, int]:
         """Gives the constants of the traces that stay. Other threads may add some meanwhile."""
-        pairs = sorted(self.traces.copy().items(), key=lambda pair: -pair[1].used_at)
-        for _, trace in pairs:
-            trace.drop_outdated_plan()
-        largest = max((sum(trace.constants.values()) for _, trace in pairs), default=0)
+        keys = {trace: key for key, trace in self.traces.copy().items()}
+        newest = sorted(keys, key=operator.attrgetter("used_at"), reverse=True)
+        if (now := context.epoch.value) != self._checked_at:
+            self._checked_at = now
+            for trace in newest:
+                trace.drop_outdated_plan()
+        going = newest[MOST_TRACES:]
+        heavy = {trace: sizes for trace in newest[:MOST_TRACES] if (sizes := trace.constants)}
+        largest = max((sum(sizes.values()) for sizes in heavy.values()), default=0)
         room = max(ALLOWED_BYTES, _ALLOWED_MULTIPLE * largest)
         held: dict[int, int] = {}
-        kept: set[Trace] = set()
-        for key, trace in pairs:
-            own = {at: size for at, size in trace.constants.items() if at not in held}
-            room -= sum(own.values())
-            if len(kept) < MOST_TRACES and room >= 0:
-                kept.add(trace)
-                held |= own
+        for trace, sizes in heavy.items():
+            room -= sum(map(sizes.__getitem__, sizes.keys() - held.keys()))
+            if room >= 0:
+                held |= sizes
             else:
-                self._drop(key, trace)
-        for key, trace in self.quick.copy().items():
-            if trace not in kept:
-                self.quick.pop(key, None)
+                going.append(trace)
+        for trace in going:
+            self._drop(keys[trace], trace)
         return held
 
     def _drop(self, key: Hashable, trace: Trace) -> None:
+        for quick_key in [k for k, found in self.quick.copy().items() if found is trace]:
+            self.quick.pop(quick_key, None)
         self.traces.pop(key, None)
         self._keepers.pop(key, None)
         if streams := trace.state.random_streams():
