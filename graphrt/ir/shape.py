@@ -71,7 +71,10 @@ class Shape:
     @property
     def size(self) -> Dim:
         """The number of elements."""
-        return None if self.dims is None else product(self.dims)
+        dims = self.dims
+        if dims is None:
+            return None
+        return product(dims) if None in dims else math.prod(dims)  # type: ignore[arg-type]
 
     @property
     def concrete(self) -> tuple[int, ...] | None:

@@ -132,7 +132,7 @@ class Epilogue:
             return False
         if not is_modest_bias(bias):  # a kernel's sums start from it, and round at every step
             return False
-        self.bias = np.broadcast_to(bias, self._columns)
+        self.bias = bias if bias.size == self._columns else bias.repeat(self._columns)
         return True
 
     def _add_reshape(self, op: Operation) -> bool:

@@ -42,7 +42,7 @@ def is_constant(tensor: Tensor) -> bool:
 
 def is_modest_bias(bias: Array) -> bool:
     """A larger one may be there for the digits that it rounds away, or to cancel a product."""
-    return bool((abs(bias) <= _LARGEST_MOVED_BIAS).all())
+    return bool(abs(bias).max(initial=0) <= _LARGEST_MOVED_BIAS)
 
 
 def is_permutation(value: Array) -> bool:

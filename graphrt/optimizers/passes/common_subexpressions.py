@@ -42,6 +42,8 @@ class CommonSubexpressions(Pass):
 
 
 def _wiring(op: Operation) -> Hashable:
+    if op.type == "Const":  # most differ in shape, and so need not be read
+        return op.device, op.attrs["value"].shape, frozenset(op.control_inputs), *op.inputs
     inputs = frozenset(op.inputs) if is_commutative(op) else tuple(op.inputs)
     return op.type, op.device, inputs, frozenset(op.control_inputs)
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from graphrt.errors import Error
+from graphrt import limits
 from graphrt.ir import deadline
+from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.copying import copy_ops
-from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.evaluate import evaluate_op, evaluate_unchecked
 from graphrt.ir.float_mode import MAY_HAND_ON, compute_for, only_a_run_can_tell
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import CONVOLUTION, MATMUL
+from graphrt.ir.op_types import BINARY, CONVOLUTION, MATMUL, UNARY
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
@@ -54,7 +56,7 @@ class FoldConstants(Pass):
             _refresh(op)
             if op.type in FEEDABLE:
                 changed |= _fold_input(item, op)
-            elif all(t.known.constant is not None for t in op.outputs if item.is_used(t)):
+            elif all(t.known.constant is not None or not item.is_used(t) for t in op.outputs):
                 inferred.append(op)
             elif all(t.known.constant is not None for t in op.inputs) and _is_foldable(item, op):
                 values = self._evaluate(item, op)
@@ -82,16 +84,26 @@ class FoldConstants(Pass):
         if expected >= LARGE_BYTES and (lazy := _evaluate_lazily(op)) is not None:
             return [lazy]
         # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
-        with contextlib.suppress(Error):
+        with contextlib.suppress(*INPUT_FAULTS):
             arrays = [known.value for known in inputs]
             if not only_a_run_can_tell(op, arrays):
-                values = compute_for(op, lambda op: evaluate_op(op, arrays))
+                values = compute_for(op, lambda op: _evaluated(op, arrays))
                 size = sum(_bytes_of(Known.of(value)) for value in values)
                 item._budget.charge(size - expected + sum(map(_bytes_of_text, values)))
                 if size <= allowed:
                     return [frozen(value) for value in values]
         self._refused.add(op)
         return ()
+
+
+def _evaluated(op: Operation, arrays: list[Any]) -> list[Array]:
+    """Inference has already checked a plain elementwise node, if it found the result's shape."""
+    result = op.outputs[0].known
+    is_plain = (op.type in UNARY or op.type in BINARY) and op.inputs[0].dtype.is_floating
+    if is_plain and result.dtype.is_floating and result.shape.size and len(result.shape) <= 4:
+        limits.check_tensor(result.shape.concrete or (), result.dtype.itemsize)
+        return evaluate_unchecked(op, arrays, None)
+    return evaluate_op(op, arrays)
 
 
 def _would_miss_deadline(op: Operation) -> bool:

@@ -19,7 +19,7 @@ from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
 from graphrt.optimizers.derived import scale_weights
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import fits_within, is_constant, is_modest_bias, like
+from graphrt.optimizers.passes._facts import fits_within, is_constant, is_modest_bias
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -119,8 +119,8 @@ class _Affine(NamedTuple):
             raise decline("the bias is not a normal number")
         if self.scale is not None:
             weights = item.graph.add_constant(self._scaled_weights(self.scale, item))
-            result = like(op, op.inputs[0], weights, *op.inputs[2:])
-            result = result if last is op else like(last, result, *last.inputs[1:])
+            result = _on_other_values(op, op.inputs[0], weights, *op.inputs[2:])
+            result = result if last is op else _on_other_values(last, result, *last.inputs[1:])
         if self.bias is None:
             return result
         bias = self.bias.astype(result.dtype.numpy)
@@ -150,7 +150,16 @@ class _Affine(NamedTuple):
 def _widened(constant: Array) -> Array:
     """As a run reads it, with zero for a subnormal."""
     with np.errstate(all="ignore"):
-        return constant.astype(np.float64) * 1.0
+        return np.multiply(constant, 1.0, dtype=np.float64)
+
+
+def _on_other_values(op: Operation, *inputs: Tensor) -> Tensor:
+    """A node like `op`, whose inputs have the same types and shapes, and need no second check."""
+    assert op.definition is not None
+    attrs = {name: op.attrs[name] for name in op.definition.attrs}
+    twin = op.graph.add(op.type, inputs, attrs, check=False)
+    twin._inferred = [op.outputs[0].known.without_value()]
+    return twin.outputs[0]
 
 
 def _check_unshared(product: Node, scaling: Node, item: Item) -> None:

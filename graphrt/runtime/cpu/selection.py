@@ -6,7 +6,7 @@ import functools
 import importlib
 import os
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt import forking
@@ -36,6 +36,7 @@ _factories: dict[str, list[StatefulFactory]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = forking.lock()
 
+_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "images", "lists")
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
 _MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
@@ -67,12 +68,21 @@ def native_with_state(*op_types: str) -> Callable[[StatefulFactory], StatefulFac
 
 
 def select_kernel(op: Operation, context: Context) -> Native | None:
-    _import_families()
     key = f"_Fused:{op.attrs['kind']}" if op.type == "_Fused" else op.type
-    for factory in _factories.get(key, ()):
+    for factory in _factories_for(key):
         if (choice := factory(op, context)) is not None:
             return choice if isinstance(choice, Native) else Native(choice, op.inputs)
     return None
+
+
+def _factories_for(key: str) -> Iterator[StatefulFactory]:
+    """A family is imported only once those before it have nothing more to offer."""
+    given = 0
+    for family in _families():
+        _import_family(family)
+        for factory in _factories.get(key, ())[given:]:
+            given += 1
+            yield factory
 
 
 def native_op_types() -> set[str]:
@@ -95,7 +105,7 @@ def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int)
     heavy = [op for op in deadline.checking(ops) if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
     if threads == 1 or len(heavy) < _FEWEST_TASKS:
         return None
-    _import_families()
+    _import_family("products")
     try:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -121,9 +131,19 @@ def _constant_bytes(op: Operation) -> int:
     return sum(t.known.constant.nbytes for t in tensors if t.known.constant is not None)
 
 
-@functools.cache
 def _import_families() -> None:
+    for family in _families():
+        _import_family(family)
+
+
+@functools.cache
+def _families() -> list[str]:
+    files = sorted(os.listdir(os.path.join(os.path.dirname(__file__), "native")))
+    found = [file.removesuffix(".py") for file in files if file.endswith(".py") and file[0] != "_"]
+    return list(dict.fromkeys([*_COMMON_FAMILIES, *found]))
+
+
+@functools.cache
+def _import_family(family: str) -> None:
     importlib.import_module("graphrt.optimizers")  # before its modules: see `graphrt._load`
-    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "native"))):
-        if file.endswith(".py") and not file.startswith("_"):
-            importlib.import_module(f"graphrt.runtime.cpu.native.{file.removesuffix('.py')}")
+    importlib.import_module(f"graphrt.runtime.cpu.native.{family}")
