@@ -46,29 +46,34 @@ def record_saver(graph: Graph, saver_def: Message) -> None:
     graph._extra["saver"] = Saver(prefix, (save,), (restore,), state)
 
 
+def find_savers(graph: Graph) -> list[Saver]:
+    """The saver that the graph's file named, or else those that TensorFlow's node names reveal.
+
+    A graph that several models were imported into has one for each.
+    """
+
+    def is_whole(saver: Saver) -> bool:  # it is not, once the graph has been pruned
+        names = (*saver.save, *saver.restore)
+        return bool(saver.save and saver.restore) and all(name in graph for name in names)
+
+    if (named := graph._extra.get("saver")) and is_whole(named):
+        return [named]
+    tf2 = [_tf2_saver(op) for op in graph if op.name.rpartition("/")[2] == _TF2_PREFIX_NODE]
+    tf1 = [_tf1_saver(op) for op in graph if op.name.endswith("/restore_all")]
+    return list(filter(is_whole, tf2 + tf1))
+
+
 def find_saver(graph: Graph) -> Saver | None:
-    """The saver that the graph's file named, or else one that TensorFlow's node names reveal."""
-    for find in (lambda graph: graph._extra.get("saver"), _tf2_saver, _tf1_saver):
-        if (saver := find(graph)) and saver.save and saver.restore:
-            is_whole = all(name in graph for name in (*saver.save, *saver.restore))
-            if is_whole:  # it is not, once the graph has been pruned
-                return saver
-    return None
+    return next(iter(find_savers(graph)), None)
 
 
-def _tf1_saver(graph: Graph) -> Saver | None:
-    restore = next((op.name for op in graph if op.name.endswith("/restore_all")), None)
-    if restore is None:
-        return None
-    scope = restore.removesuffix("restore_all")
-    save = [op.name for op in graph if op.type == "SaveV2" and op.name.startswith(scope)]
-    return Saver(f"{scope}Const", tuple(save), (restore,))
+def _tf1_saver(restore: Operation) -> Saver:
+    scope = restore.name.removesuffix("restore_all")
+    save = [op.name for op in restore.graph if op.type == "SaveV2" and op.name.startswith(scope)]
+    return Saver(f"{scope}Const", tuple(save), (restore.name,))
 
 
-def _tf2_saver(graph: Graph) -> Saver | None:
-    prefix = next((op for op in graph if op.name.rpartition("/")[2] == _TF2_PREFIX_NODE), None)
-    if prefix is None:
-        return None
+def _tf2_saver(prefix: Operation) -> Saver:
     users = prefix.output(0).consumers()
 
     def calls(op_type: str) -> tuple[str, ...]:

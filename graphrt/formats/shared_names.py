@@ -36,12 +36,12 @@ def move_under(prefix: str, source: Graph, target: Graph) -> None:
         return
     moving = [op for op in _stateful_nodes(source) if _key(op) in own]
     for op in moving:
-        name = _given_name(op)
+        name, first = _given_name(op), _key(op)[1]
         # A node of the graph itself that goes by its own name is renamed by the import.
         if name or (inner != prefix and op.graph is source and _shares_by_node_name(op)):
-            op.set_attr("shared_name", inner + _key(op)[1])
-        if name and "dtype" in op.attrs and FIRST_NAME not in op.attrs:
-            op.set_attr(FIRST_NAME, name)
+            op.set_attr("shared_name", inner + first)
+        if "dtype" in op.attrs and FIRST_NAME not in op.attrs:
+            op.set_attr(FIRST_NAME, first)
         if op.attrs.get("debug_name") == f"{name}/":
             op.set_attr("debug_name", f"{inner}{name}/")
     bodies = {op.graph for op in moving}

@@ -23,6 +23,7 @@ from graphrt.errors import (
 )
 from graphrt.formats.checkpoint_list import mark_as_latest
 from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
+from graphrt.formats.savers import Saver
 from graphrt.formats.shared_names import FIRST_NAME
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
@@ -32,11 +33,12 @@ from graphrt.ops._arrays import held
 from graphrt.ops._tables import Table
 from graphrt.ops.variables import Variable
 from graphrt.runtime.restoring import PATIENCE_SECONDS, replace_state, steady_state
-from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver
+from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver, usable_savers
 from graphrt.runtime.state import State, state_of
 
 # Of the keys in a Context. A checkpoint holds no random stream, as in TensorFlow.
 _KNOWN_KINDS = ("variable", "table", "random", "print")
+_Read = tuple[dict[Hashable, Any], set[str]]
 
 
 @limits.reporting_exhaustion()
@@ -114,7 +116,7 @@ def restore(
     Everything is read and checked aside, before anything is changed.
     """
     bundle, pieces = open_checkpoint(prefix), state_of(graph)
-    read, used_keys = _read_with_saver(graph, bundle)
+    read, used_keys = _read_with_fitting_saver(graph, bundle)
     others = {
         key: _beside_saver(state, used_keys) for key, state in pieces.items() if key not in read
     }
@@ -136,7 +138,28 @@ def restore(
     return lacking
 
 
-def _read_with_saver(graph: Graph, bundle: BundleReader) -> tuple[dict[Hashable, Any], set[str]]:
+def _read_with_fitting_saver(graph: Graph, bundle: BundleReader) -> _Read:
+    savers = list(usable_savers(graph))
+    if not savers:
+        return {}, set()
+    if len(savers) > 1:
+        savers.sort(key=lambda saver: _misfit(graph, saver, bundle))
+    return _read_with_saver(graph, savers[0], bundle)
+
+
+def _misfit(graph: Graph, saver: Saver, bundle: BundleReader) -> int:
+    """0 if the checkpoint has just the saver's keys, 1 if it has others too, 2 if it lacks any."""
+    keys: set[str] = set()
+
+    def note(declared: Any, names: Array, specs: Array) -> list[Any]:
+        keys.update(map(decode_key, names))
+        return [MISSING] * len(names)
+
+    SaverRun(Context(), {"RestoreV2": note}).run(graph, saver, saver.restore)
+    return 0 if keys == (stored := set(bundle)) else 1 if keys < stored else 2
+
+
+def _read_with_saver(graph: Graph, saver: Saver, bundle: BundleReader) -> _Read:
     """The value or the filled table for each key that the saver covers; and the keys it reads."""
     aside, used_keys = Context(), set()
 
@@ -149,8 +172,7 @@ def _read_with_saver(graph: Graph, bundle: BundleReader) -> tuple[dict[Hashable,
         ]
 
     run = SaverRun(aside, {"RestoreV2": read})
-    if saver := usable_saver(graph):
-        run.run(graph, saver, saver.restore)
+    run.run(graph, saver, saver.restore)
     found = {
         key: resource.value if isinstance(resource, Variable) else resource
         for key, resource in aside.resources.items()

@@ -61,6 +61,8 @@ def _with_lateness(body: Graph) -> Iterator[tuple[Operation, bool]]:
 
 
 def _loops_with_state(op: Operation) -> bool:
+    if not op.functions:
+        return False
     loops = [node for node in (op, *_nodes_in([op])) if node.type in WHILE]
     return any(names_state(tensor) for node in _nodes_in(loops) for tensor in node.inputs)
 

@@ -6,13 +6,13 @@ The caller's functions stand in for the ops that touch files: the graph never ch
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
-from graphrt.formats.savers import Saver, find_saver
+from graphrt.formats.savers import Saver, find_savers
 from graphrt.ir import op_types
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
@@ -36,11 +36,17 @@ MISSING = object()  # from a stand-in: the nodes that need this value are skippe
 _SINGLE_FILE_OPS = ("Save", "SaveSlices", "Restore", "RestoreSlice")
 
 
+def usable_savers(graph: Graph) -> Iterator[Saver]:
+    """All but those for TensorFlow 0.x's single-file checkpoints."""
+    for saver in find_savers(graph):
+        nodes = topological(map(graph.operation, saver.restore))
+        if not any(op.type in _SINGLE_FILE_OPS for op in nodes):
+            yield saver
+
+
 def usable_saver(graph: Graph) -> Saver | None:
-    """The graph's saver, unless it is one for TensorFlow 0.x's single-file checkpoints."""
-    saver = find_saver(graph)
-    nodes = topological(map(graph.operation, saver.restore if saver else ()))
-    return None if any(op.type in _SINGLE_FILE_OPS for op in nodes) else saver
+    """The one that a save goes through."""
+    return next(usable_savers(graph), None)
 
 
 class SaverRun:

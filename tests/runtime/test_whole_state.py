@@ -371,3 +371,30 @@ def test_a_signals_handler_may_run_and_save_within_a_save(tmp_path, monkeypatch,
     saving.join(60)
     assert seen == [[0, 0, 0]]
     assert [session.restore(tmp_path / name) for name in ("model", "last")] == [[], []]
+
+
+def test_each_imported_model_restores_through_its_own_saver(tmp_path):
+    graph, prefixes = rt.Graph(), []
+    for number, own in enumerate("ab"):
+        with rt.Graph() as model:
+            variables = [rt.Variable(number + 1.0, name=name) for name in "wxy"[: number + 2]]
+            add_saver(*variables)
+            ops.AddN(variables, name="sum")
+        session = rt.Session(model)
+        session.run([v.initializer for v in variables])
+        prefixes.append(session.save(tmp_path / own))
+        rt.GraphImportGraphDef(graph, model, prefix=own)
+    session, other = rt.Session(graph), rt.Session(graph)
+    assert session.restore(prefixes[0], allow_partial=True) == ["b/w", "b/x", "b/y"]
+    assert session.restore(prefixes[1], allow_partial=True) == ["a/w", "a/x"]
+    other.restore(session.save(tmp_path / "both"))
+    assert other.run(["a/sum:0", "b/sum:0"]) == [2, 6]
+
+
+def test_an_imported_ref_variable_is_restored_by_its_first_name(tmp_path):
+    with rt.Graph() as model:
+        ops.VariableV2(rt.float32, [], name="a")
+    rt.GraphImportGraphDef(graph := rt.Graph(), model, prefix="part")
+    session = rt.Session(graph)
+    session.restore(checkpoint_of(tmp_path / "model", 5))
+    assert session.run("part/a:0") == 5
