@@ -226,3 +226,20 @@ def test_a_missing_multiprocess_folder_is_named(tmp_path):
             print(error)
     """
     assert "absent" in run_script(code, PROMETHEUS_MULTIPROC_DIR=str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize("is_multiprocess", [False, True])
+def test_a_child_can_count_whatever_other_threads_were_doing(tmp_path, is_multiprocess):
+    code = """
+        hits = rt.monitoring.Counter("hits", labels=["n"])
+        load, sizes = rt.monitoring.Gauge("load").cell(), rt.monitoring.Sampler("sizes").cell()
+
+        def use_all():
+            hits.cell(0).increment(), load.set(1), sizes.add(1)
+            return hits.cell(0).value and sizes.value.num
+
+        sys.setswitchinterval(1e-4)
+        threading.Thread(target=lambda: all(iter(use_all, None)), daemon=True).start()
+        assert all(works_in_child(use_all) for _ in range(40))
+    """
+    run_script(code, **{"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)} if is_multiprocess else {})

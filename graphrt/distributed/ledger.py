@@ -76,7 +76,7 @@ class Ledger:
                     peer.call("commit", staged.key)
                     state.used |= due.keys()
                     for key in due:
-                        del self._unplaced[key]
+                        self._unplaced.pop(key, None)
         state.used |= keys.used
 
     def gather(self, whole: Set[Key], needs_all: bool) -> dict[Key, Packed]:

@@ -32,7 +32,11 @@ _GAUGE_VALUES: dict[type, Any] = {
     str: str,
 }
 _metrics: dict[str, _Metric[Any]] = {}
-_defining = forking.lock()
+# Held while a cell uses prometheus-client, whose own locks a fork could leave taken for good.
+_lock = forking.lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class CounterCell:
@@ -45,7 +49,8 @@ class CounterCell:
                 f"a counter cannot grow by {amount!r}.",
                 "give a finite number that is not negative; for a value that falls, use a Gauge.",
             )
-        self._series.inc(float(amount))
+        with _lock:
+            self._series.inc(float(amount))
 
     @property
     def value(self) -> float:
@@ -57,7 +62,6 @@ class CounterCell:
 class GaugeCell:
     def __init__(self, export: Callable[[Any], None], value_type: type) -> None:
         self._export, self._type, self._value = export, value_type, value_type()
-        self._setting = forking.lock()
 
     def set(self, value: float | str) -> None:
         if not isinstance(value, _GAUGE_VALUES[self._type]):
@@ -66,7 +70,7 @@ class GaugeCell:
                 "convert the value, or define the gauge with another value_type.",
             )
         plain = self._type(value)
-        with self._setting:
+        with _lock:
             self._export(plain)
             self._value = plain
 
@@ -100,7 +104,6 @@ class Distribution(NamedTuple):
 class SamplerCell:
     def __init__(self, series: prometheus.Histogram) -> None:
         self._series = series
-        self._adding = forking.lock()  # so that a reader's sum and buckets agree
         self._sum = 0.0  # Prometheus withholds its own if a limit is negative
         if IS_MULTIPROCESS:  # in which a child's buckets start empty
             os.register_at_fork(after_in_child=lambda: setattr(self, "_sum", 0.0))
@@ -108,13 +111,13 @@ class SamplerCell:
     def add(self, sample: float) -> None:
         if not isinstance(sample, numbers.Real) or math.isnan(sample):
             raise InvalidArgumentError(f"{sample!r} cannot be a sample.", "give a number.")
-        with self._adding:
+        with _lock:
             self._series.observe(float(sample))
             self._sum += float(sample)
 
     @property
     def value(self) -> Distribution:
-        with self._adding:
+        with _lock:
             samples, total = _samples(self._series, "_bucket"), self._sum
         below = [0, *(int(sample.value) for sample in samples)]
         buckets = {float(s.labels["le"]): below[i + 1] - below[i] for i, s in enumerate(samples)}
@@ -122,7 +125,8 @@ class SamplerCell:
 
 
 def _samples(series: Collector, suffix: str) -> list[Any]:
-    (family,) = series.collect()
+    with _lock:
+        (family,) = series.collect()
     return [sample for sample in family.samples if sample.name == family.name + suffix]
 
 
@@ -144,7 +148,7 @@ class _Metric(Generic[Cell]):
         exported = _exported_name(name)
         if not isinstance(description, str):
             raise InvalidArgumentError(f"the description is {description!r}.", "give a string.")
-        with _defining:
+        with _lock:
             if name not in _metrics:
                 new._register(exported)
                 _metrics[name] = new
@@ -185,7 +189,8 @@ class _Metric(Generic[Cell]):
                 raise InvalidArgumentError(
                     f"{self!r} is given the label values {list(key)}.", "give one for each label."
                 )
-            self._cells.setdefault(key, self._new_cell(key))
+            with _lock:
+                self._cells.setdefault(key, self._new_cell(key))
         return self._cells[key]
 
     def __repr__(self) -> str:
