@@ -86,7 +86,7 @@ def parse_number(string: bytes, dtype: DType) -> float:
     try:
         if dtype.is_integer:
             return _parse_integer(text, dtype)
-        if re.fullmatch(rb"(?i)[-+]?nan\(\w*\)", text):
+        if text.endswith(b")") and re.fullmatch(rb"(?i)[-+]?nan\(\w*\)", text):
             return float("nan")
         if b"_" not in text:
             number = float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
