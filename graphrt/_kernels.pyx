@@ -17,7 +17,7 @@ from graphrt.kernels.binding cimport (
     Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
-from graphrt.kernels.epochs cimport CurrentProgram, Epoch
+from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
 from graphrt.kernels.memory cimport (
     Arena, Buffer, aligned_memory, bytes_of, free_buffer, give_back, init_arena, keep, move,
     new_arena_buffer, release, settle_arena, share, trim_heaps,
@@ -399,7 +399,7 @@ cdef class Callable:
 
     def __call__(self, *values, timeout=None):
         cdef double start, deadline = INFINITY
-        cdef bint counted
+        cdef Use counted
         if timeout is not None:
             deadline = grt_now() + <double>self.current.planner.checked_timeout(timeout)
         cdef Program program = <Program>self.current.start_run(deadline, &counted)
@@ -409,7 +409,7 @@ cdef class Callable:
             start = grt_now()
             results = program.run(values, deadline)
         finally:
-            self.current.epoch.running -= counted
+            count_runs(self.current.epoch, counted, -1)
         totals.add_latency(grt_now() - start)
         return results[0] if self.pack is None else self.pack(results)
 

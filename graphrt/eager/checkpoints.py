@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -25,9 +24,6 @@ from graphrt.runtime.refusals import checked_timeout
 
 if TYPE_CHECKING:
     from graphrt.files import PathLike
-
-_SECONDS_A_SAVE_WAITS = 2.0  # a call may hold a whole training loop, which must not prevent saving
-_POLL_SECONDS = 0.0002
 
 
 def save_variables(prefix: PathLike, variables: Any) -> str:
@@ -91,10 +87,9 @@ def _storage_of(variable: Any) -> Any:
 
 def _read_at_once(storages: Mapping[str, Any]) -> dict[str, Array]:
     """Between calls, so as not to get half of a training step; and between restores."""
-    end = time.monotonic() + _SECONDS_A_SAVE_WAITS
-    with context.epoch.pause(), contextlib.ExitStack() as held:
-        while context.epoch.running > 0 and time.monotonic() < end:
-            time.sleep(_POLL_SECONDS)
+    from graphrt.runtime.restoring import steady_state
+
+    with steady_state(context.epoch), contextlib.ExitStack() as held:
         for storage in sorted(storages.values(), key=id):
             held.enter_context(storage.lock)
         return {key: storage.read() for key, storage in storages.items()}

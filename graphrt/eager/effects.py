@@ -9,12 +9,10 @@ from graphrt.ir import dtypes, op_types
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.runtime.variables import READS
+from graphrt.runtime.variables import READS, TABLE_READS
 
 if TYPE_CHECKING:
     from graphrt.eager.prepared import PreparedOp
-
-_TABLE_READS = ("LookupTableFind", "LookupTableSize", "LookupTableExport")
 
 
 def is_write(op: Operation) -> bool:
@@ -33,7 +31,7 @@ def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
             continue
         seen.add(tensor)
         for node, position in tensor.uses:
-            if is_write(node) and not node.type.startswith(_TABLE_READS):
+            if is_write(node) and not node.type.startswith(TABLE_READS):
                 return True
             for function in node.functions:  # which take the last of the node's inputs
                 if len(node.inputs) - position <= len(function.inputs):

@@ -14,7 +14,7 @@ from graphrt._kernels cimport run_on_values
 from graphrt.eager.handles cimport Handle, from_array, is_plain, new_handle
 from graphrt.kernels.base cimport FLOAT32, FLOAT64, INT32, INT64, OPAQUE, Value
 from graphrt.kernels.memory cimport make_tensor
-from graphrt.kernels.epochs cimport CurrentProgram, Epoch
+from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
 
 import threading
 
@@ -79,7 +79,7 @@ cdef class Runner:
         self.input_count = len(planner.feeds)
 
     cpdef list run(self, list inputs):
-        cdef bint counted = False
+        cdef Use counted = Use.NONE
         cdef Py_ssize_t i, count = len(inputs)
         cdef Value* few[16]
         cdef Value** values = few
@@ -101,7 +101,7 @@ cdef class Runner:
                 values[count + i] = &(<Handle>outputs[i]).value
             run_on_values(program, values, values + count)
         finally:
-            self.current.epoch.running -= counted
+            count_runs(self.current.epoch, counted, -1)
             if values != few:
                 free(values)
         return outputs

@@ -11,15 +11,18 @@ import threading
 import time
 import weakref
 
+from graphrt.errors import DeadlineExceededError
+
 cdef double POLL_SECONDS = 0.0005
 cdef object living = weakref.WeakSet()
 cdef set held = set()  # the pauses in force
 
 
 cdef class Epoch:
-    """`value` counts the changes that may outdate a program, and `running` the runs that use state.
+    """`value` counts the changes that may outdate a program.
 
-    None of those starts while there are `pauses`. A `with` block counts as one.
+    `running` counts the runs that use state, and `writing` those of them that may change it.
+    A `with` block counts as a run that reads.
     """
 
     def __cinit__(self):
@@ -29,24 +32,25 @@ cdef class Epoch:
         atomic_add(&self.value, 1)
 
     def __enter__(self):
-        wait_out_pauses(self, INFINITY)
+        wait_out_pauses(self, READS, INFINITY)
         self.running += 1
 
     def __exit__(self, *_):
         self.running -= 1
 
-    def pause(self):
-        """For a `with` block, in which no other thread starts a run that uses state."""
-        return Pause(self)
+    def pause(self, Use least):
+        """For a `with` block, in which no other thread starts a run of at least that use."""
+        return Pause(self, least)
 
 
 @cython.final
 cdef class Pause:
     cdef Epoch epoch
+    cdef Use least
     cdef object thread
 
-    def __init__(self, Epoch epoch not None):
-        self.epoch, self.thread = epoch, threading.get_ident()
+    def __init__(self, Epoch epoch not None, Use least):
+        self.epoch, self.least, self.thread = epoch, least, threading.get_ident()
 
     def __enter__(self):
         held.add(self)
@@ -57,18 +61,23 @@ cdef class Pause:
         held.discard(self)
 
 
-cdef bint holds_back(Epoch epoch) except -1:
+cdef bint holds_back(Epoch epoch, Use use) except -1:
     """A signal's handler would wait for ever for the pause that it has interrupted."""
     cdef Pause pause
     if epoch.pauses:
         thread = threading.get_ident()
-        threads = [pause.thread for pause in list(held) if pause.epoch is epoch]
+        threads = [pause.thread for pause in list(held) if pause.epoch is epoch and use >= pause.least]
         return bool(threads) and thread not in threads
     return False
 
 
-cdef int wait_out_pauses(Epoch epoch, double deadline) except -1:
-    while holds_back(epoch) and time.monotonic() < deadline:
+cdef int wait_out_pauses(Epoch epoch, Use use, double deadline) except -1:
+    while holds_back(epoch, use):
+        if time.monotonic() >= deadline:
+            raise DeadlineExceededError(
+                "the run's timeout passed while it waited for a save or a restore.",
+                "allow it longer.",
+            )
         time.sleep(POLL_SECONDS)
     return 0
 
@@ -76,7 +85,7 @@ cdef int wait_out_pauses(Epoch epoch, double deadline) except -1:
 def forget_other_threads():
     held.clear()
     for epoch in living:
-        epoch.running = epoch.pauses = 0
+        epoch.running = epoch.writing = epoch.pauses = 0
 
 
 os.register_at_fork(after_in_child=forget_other_threads)
@@ -89,26 +98,23 @@ cdef class CurrentProgram:
     def __init__(self, planner, Epoch epoch not None):
         self.planner, self.epoch, self.checked_at = planner, epoch, -1
 
-    cdef object start_run(self, double deadline, bint* counted):
+    cdef object start_run(self, double deadline, Use* counted):
         cdef Epoch epoch = self.epoch
         cdef int64_t now = epoch.value, restores
-        cdef bint uses_state
-        if now != self.checked_at or (epoch.pauses and self.uses_state):
+        cdef Use use
+        if now != self.checked_at or (epoch.pauses and self.use != NONE):
             restores = epoch.restores
-            program, uses_state = self.planner.current_program(deadline)
-            if uses_state:
-                wait_out_pauses(epoch, deadline)
-                if holds_back(epoch):
-                    raise self.planner.timed_out()
-            if uses_state and epoch.restores != restores:
+            program, use = self.planner.current_program(deadline)
+            wait_out_pauses(epoch, use, deadline)
+            if use != NONE and epoch.restores != restores:
                 now = epoch.value
                 epoch.running += 1  # or restores could outdate each new plan in turn
                 try:
-                    program, uses_state = self.planner.current_program(deadline)
+                    program, use = self.planner.current_program(deadline)
                 finally:
                     epoch.running -= 1
             outdated = self.program  # freeing it here could let another thread in
-            self.program, self.checked_at, self.uses_state = program, now, uses_state
-        counted[0] = self.uses_state
-        epoch.running += self.uses_state
+            self.program, self.checked_at, self.use = program, now, use
+        counted[0] = self.use
+        count_runs(epoch, self.use, 1)
         return self.program

@@ -14,6 +14,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
+from graphrt.kernels.epochs import Use
 from graphrt.ops.variables import VARIABLE_OPS, Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.program import build_program
@@ -23,6 +24,7 @@ from graphrt.runtime.support import check_runnable
 from graphrt.runtime.variables import (
     Assumptions,
     assume_shapes,
+    changes_lasting_state,
     fold_reads,
     names_state,
     reads_of,
@@ -81,7 +83,7 @@ class Plan:
         check_runnable(all_operations(part.graph))
         specialize_functions(part.graph)
         state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
-        self._uses_state = bool(state)
+        self._use = _use_of_state(state)
         if any(op.type in VARIABLE_OPS for op in state):
             if any(op.outputs[0].is_ref for op in state):
                 read_after_updates(part)
@@ -128,6 +130,13 @@ class Plan:
             if calls
         ]
         return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
+
+
+def _use_of_state(sources: list[Operation]) -> Use:
+    uses = (use for op in sources for t in op.outputs if names_state(t) for use in t.uses)
+    if any(changes_lasting_state(*use) for use in uses):
+        return Use.WRITES
+    return Use.READS if sources else Use.NONE
 
 
 def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> Placer | None:

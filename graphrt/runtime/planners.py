@@ -18,6 +18,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.watching import Watch
+from graphrt.kernels.epochs import Use
 from graphrt.runtime import refusals
 
 if TYPE_CHECKING:
@@ -69,11 +70,11 @@ class Planner:
         with _held_in_time(self._lock):
             return self._true_plan() or self._plan_anew()
 
-    def current_program(self, at_latest: float) -> tuple[_kernels.Program, bool]:
-        """And whether it uses variables or tables. `at_latest` is a time of the monotonic clock."""
+    def current_program(self, at_latest: float) -> tuple[_kernels.Program, Use]:
+        """And what it does with state. `at_latest` is a time of the monotonic clock."""
         with deadline.after(at_latest - time.monotonic()):
             plan = self.current_plan()
-        return plan._program, plan._uses_state
+        return plan._program, plan._use
 
     def _true_plan(self) -> Plan | None:
         if (latest := self._latest) is None:
@@ -108,9 +109,6 @@ class Planner:
 
     def checked_timeout(self, timeout: Any) -> float:
         return refusals.checked_timeout(timeout)
-
-    def timed_out(self) -> Exception:
-        return refusals.waited_for_restore()
 
     def not_picklable(self) -> Exception:
         return refusals.not_picklable()

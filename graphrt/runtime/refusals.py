@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.errors import (
-    DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
     UnimplementedError,
@@ -31,12 +30,6 @@ def not_picklable() -> Exception:
 
 def closed_session() -> Exception:
     return FailedPreconditionError("the Session is closed.", "make a new one.")
-
-
-def waited_for_restore() -> Exception:
-    return DeadlineExceededError(
-        "the run's timeout passed while it waited for a restore.", "allow it longer."
-    )
 
 
 def check_not_removed(items: Sequence[Tensor | Operation]) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from graphrt.errors import DeadlineExceededError
 from graphrt.ir.context import Context
-from graphrt.kernels.epochs import Epoch
+from graphrt.kernels.epochs import Epoch, Use
 from graphrt.ops._tables import Table
 from graphrt.ops.variables import Variable
 
@@ -22,8 +22,8 @@ _POLL_SECONDS = 0.0002
 @contextlib.contextmanager
 def steady_state(epoch: Epoch) -> Iterator[None]:
     """A block that sees no restore, and no half of a training step unless that takes long."""
-    with epoch, epoch.pause():
-        _falls_idle(epoch, _SECONDS_A_SAVE_WAITS, own=1)
+    with epoch, epoch.pause(Use.WRITES):
+        _ends(lambda: epoch.writing, _SECONDS_A_SAVE_WAITS)
         yield
 
 
@@ -76,8 +76,8 @@ def between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
     """
     end, pause = time.monotonic() + timeout, _FIRST_PAUSE_SECONDS
     while True:
-        with epoch.pause():
-            if _falls_idle(epoch, min(pause, end - time.monotonic())):
+        with epoch.pause(Use.READS):
+            if _ends(lambda: epoch.running, min(pause, end - time.monotonic())):
                 try:
                     yield
                 finally:
@@ -89,12 +89,13 @@ def between_runs(epoch: Epoch, timeout: float) -> Iterator[None]:
                 f"{timeout:g} s.",
                 "let that run end first, or give a longer timeout.",
             )
-        _falls_idle(epoch, min(pause, end - time.monotonic()))
+        _ends(lambda: epoch.running, min(pause, end - time.monotonic()))
         pause *= 2
 
 
-def _falls_idle(epoch: Epoch, seconds: float, own: int = 0) -> bool:
+def _ends(count: Callable[[], int], seconds: float) -> bool:
+    """Whether this count of runs falls to zero in time."""
     end = time.monotonic() + seconds
-    while epoch.running > own and time.monotonic() < end:
+    while count() > 0 and time.monotonic() < end:
         time.sleep(_POLL_SECONDS)
-    return epoch.running <= own
+    return count() <= 0

@@ -21,6 +21,7 @@ READS = frozenset({
     "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
     "IsVariableInitialized", "DisableCopyOnRead",
 })  # fmt: skip
+TABLE_READS = ("LookupTableFind", "LookupTableSize", "LookupTableExport")
 FORWARDS = DATAFLOW_CONTROL | {"Identity", "IdentityN", "RefIdentity"}
 
 
@@ -127,6 +128,11 @@ def _reads(op: Operation, position: int) -> bool:
 def is_write(op: Operation, position: int) -> bool:
     """Whether the node itself may change the state that its input at `position` names."""
     return not (_reads(op, position) or op.type in FORWARDS or op.functions)
+
+
+def changes_lasting_state(op: Operation, position: int) -> bool:
+    """`is_write`, of a variable or a table. TensorArrays and stacks end with their run."""
+    return is_write(op, position) and not op.type.startswith((*TABLE_READS, "TensorArray", "Stack"))
 
 
 def is_read(op: Operation) -> bool:

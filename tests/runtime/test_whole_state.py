@@ -13,6 +13,7 @@ import graphrt as rt
 from graphrt import errors, ops
 from graphrt.bundles.writer import Item, write_bundle
 from graphrt.formats.savers import Saver
+from graphrt.runtime.restoring import steady_state
 from tests.embedding.helpers import eventually
 
 MODULE = Path(__file__).parents[1] / "data" / "tensorflow" / "module"
@@ -238,6 +239,20 @@ def test_a_save_holds_no_half_of_a_step(tmp_path):
         finally:
             is_over.set()
         training.result()
+
+
+def test_a_save_holds_back_only_the_runs_that_write():
+    with rt.Graph() as graph:
+        v = rt.Variable(1.0)
+        step = v.assign_add(1.0)
+    session = rt.Session(graph)
+    session.run(v.initializer)
+    read, write = session.make_callable(v), session.make_callable(step)
+    with ThreadPoolExecutor(1) as pool, steady_state(session._context.epoch):
+        assert pool.submit(read, timeout=60).result() == 1
+        with pytest.raises(errors.DeadlineExceededError, match="waited for a save"):
+            pool.submit(write, timeout=0.01).result()
+    assert write() == 2
 
 
 def test_an_imported_model_restores_its_own_checkpoint(tmp_path):
