@@ -19,8 +19,8 @@ from graphrt.kernels.binding cimport (
 from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
 from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
 from graphrt.kernels.memory cimport (
-    Arena, Buffer, aligned_memory, bytes_of, free_buffer, give_back, init_arena, keep, move,
-    new_arena_buffer, release, settle_arena, share, trim_heaps,
+    Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena, keep,
+    move, new_arena_buffer, release, settle_arena, share, trim_heaps,
 )
 
 from graphrt.errors import DeadlineExceededError
@@ -193,7 +193,7 @@ cdef class Frame:
             give_back(self.run.bindings[i].call.table, self.run.bindings[i].call.table_bytes)
         self.stop_profiling()
         count_held_bytes(-self.held_bytes)
-        give_back(self.run.arena.base, self.run.arena.capacity)
+        free_arena(&self.run.arena)
         give_back(self.run.scratch, self.run.threads * self.run.scratch_stride)
         free(self.run.watches)
         free(self.run.bindings)

@@ -12,6 +12,7 @@ cdef enum:
     AS_LIST    # `memory` is an Items
     # Further blocks go to the heap, which keeps the search for a hole short.
     MOST_ARENA_BLOCKS = 256
+    MOST_LOOSE_BLOCKS = 16
     VARIANT = 21  # the dtype of a list
 
 
@@ -21,6 +22,7 @@ ctypedef struct Buffer:
     char* memory
     int64_t size
     int64_t offset  # in the arena's layout, even while `memory` is still from the heap
+    int64_t room    # the size of such memory from the heap
     void* source    # the Arena, or the Python object
     Buffer* next_free
 
@@ -28,6 +30,11 @@ ctypedef struct Buffer:
 ctypedef struct Hole:
     int64_t start
     int64_t stop
+
+
+ctypedef struct Loose:
+    char* memory
+    int64_t room
 
 
 # Blocks are placed as the plan's liveness frees and takes them. The first run with given shapes
@@ -42,6 +49,10 @@ ctypedef struct Arena:
     Hole holes[257]
     Buffer* spare
     Buffer blocks[256]
+    # Large blocks that did not fit the arena, and are free. Left to malloc, they would stay in the
+    # heap of every thread that had a first run; given back at once, each would be faulted in anew.
+    int n_loose
+    Loose loose[16]
 
 
 # The elements of a list. One that was never written has dtype 0.
@@ -58,6 +69,7 @@ ctypedef struct Items:
 
 cdef void init_arena(Arena* arena) noexcept nogil
 cdef void settle_arena(Arena* arena) noexcept nogil
+cdef void free_arena(Arena* arena) noexcept nogil
 cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil
 cdef Buffer* new_heap_buffer(int64_t size) noexcept nogil
 cdef Buffer* new_object_buffer(object source) except NULL

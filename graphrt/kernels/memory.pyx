@@ -19,7 +19,8 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     # Tensors whose sizes are multiples of a page would otherwise compete for the same cache sets.
     STAGGER = 3 * LINE
-    LEAST_GIVEN_BACK = 1 << 20
+    LEAST_GIVEN_BACK = 1 << 18
+    MOST_SPARE_ROOM = 4 << 20
 
 
 cdef extern from * nogil:
@@ -76,17 +77,56 @@ cdef void init_arena(Arena* arena) noexcept nogil:
 # After a run: make the arena as large as the run's layout, so that the next one fits.
 cdef void settle_arena(Arena* arena) noexcept nogil:
     if arena.live == 0 and arena.extent > arena.capacity:
-        free(arena.base)
+        free_arena(arena)
         arena.base = aligned_memory(arena.extent)
         arena.capacity = arena.extent if arena.base != NULL else 0
         fence(arena.base, arena.capacity)
     arena.extent = arena.top
 
 
+cdef void free_arena(Arena* arena) noexcept nogil:
+    give_back_loose(arena)
+    give_back(arena.base, arena.capacity)
+
+
+cdef void give_back_loose(Arena* arena) noexcept nogil:
+    while arena.n_loose:
+        arena.n_loose -= 1
+        give_back(arena.loose[arena.n_loose].memory, arena.loose[arena.n_loose].room)
+
+
+# Memory for a block that lies beyond the arena's capacity.
+cdef Loose take_loose(Arena* arena, int64_t size) noexcept nogil:
+    cdef int i, best = -1
+    if size < LEAST_GIVEN_BACK:
+        return Loose(aligned_memory(size), size)
+    for i in range(arena.n_loose):
+        if size <= arena.loose[i].room <= size + MOST_SPARE_ROOM:
+            if best < 0 or arena.loose[i].room < arena.loose[best].room:
+                best = i
+    if best < 0:
+        give_back_loose(arena)
+        size += min(size // 8, MOST_SPARE_ROOM)  # for a tensor that a loop makes longer
+        return Loose(aligned_memory(size), size)
+    cdef Loose found = arena.loose[best]
+    arena.n_loose -= 1
+    arena.loose[best] = arena.loose[arena.n_loose]
+    return found
+
+
+cdef void return_loose(Arena* arena, Loose block) noexcept nogil:
+    if block.room < LEAST_GIVEN_BACK or arena.n_loose == MOST_LOOSE_BLOCKS:
+        give_back(block.memory, block.room)
+    else:
+        arena.loose[arena.n_loose] = block
+        arena.n_loose += 1
+
+
 cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
     cdef Buffer* buffer = arena.spare
     cdef int i, best = -1
     cdef int64_t room, least_room = 0, used = size
+    cdef Loose loose
     if buffer == NULL or <uint64_t>size > <uint64_t>byte_limit():
         return new_heap_buffer(size)
     size = (size + FENCE_BYTES + LINE - 1) // LINE * LINE + (STAGGER if size >= 4096 else 0)
@@ -98,7 +138,8 @@ cdef Buffer* new_arena_buffer(Arena* arena, int64_t size) noexcept nogil:
     if buffer.offset + size <= arena.capacity:
         buffer.memory = arena.base + buffer.offset
     else:
-        buffer.memory = aligned_memory(size)
+        loose = take_loose(arena, size)
+        buffer.memory, buffer.room = loose.memory, loose.room
         if buffer.memory == NULL:
             return NULL
     fence(buffer.memory, size)
@@ -126,7 +167,7 @@ cdef void return_to_arena(Arena* arena, Buffer* buffer) noexcept nogil:
     cdef int i = 0
     fence(buffer.memory, buffer.size)
     if hole.stop > arena.capacity:
-        free(buffer.memory)
+        return_loose(arena, Loose(buffer.memory, buffer.room))
     while i < arena.n_holes and arena.holes[i].stop < hole.start:
         i += 1
     if i < arena.n_holes and arena.holes[i].stop == hole.start:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def contract(
 def _piece(array: Array, labels: Labels, cuts: Mapping[Hashable, slice]) -> Array:
     """A view. An axis of size 1 may be broadcast, and so is left whole."""
     axes = zip(labels, array.shape, strict=True)
-    return array[(*(cuts[label] if size > 1 else slice(None) for label, size in axes), ...)]
+    index: list[Any] = [cuts[label] if size > 1 else slice(None) for label, size in axes]
+    return array[(*index, ...)]
 
 
 def _piece_sizes(

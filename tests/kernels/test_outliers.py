@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import graphrt as rt
 from graphrt import ops
-from tests.support import assert_native, placeholders_for
+from tests.support import assert_native, placeholders_for, reference
 
 SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
 # Of the sum of the magnitudes of an output's own terms.
@@ -179,3 +179,86 @@ def test_neither_threads_nor_other_images_change_a_result(shape):
         np.testing.assert_array_equal(convolve("constant", image, weights, threads), alone)
     image[1] = np.nan
     np.testing.assert_array_equal(convolve("constant", image, weights)[0], alone[0])
+
+
+def layer_norm(x):
+    centered = x - ops.Mean(x, [3], keep_dims=True)
+    return centered * ops.Rsqrt(ops.Mean(centered * centered, [3], keep_dims=True) + 1e-5)
+
+
+def kernels_for(rng, shape):
+    """Native kernels of one image, in which most outputs leave out most of it."""
+    n, height, width, channels = shape
+    dense, each = normal(rng, 2, 3, channels, 5), normal(rng, 3, 3, channels, 2)
+    grouped, keys = normal(rng, 3, 2, 1, 3 * channels), normal(rng, *shape)
+    stepped = {"strides": [1, 2, 2, 1], "padding": "SAME"}
+    pool = {"ksize": [1, 3, 3, 1], **SAME}
+    mask = np.triu(np.full((width, width), -1e9, np.float32), 1)
+    ones = np.ones(channels, np.float32)
+    boxes = np.float32([[0, 0, 0.5, 1], [0.6, -0.2, 1.3, 0.7]])
+    return [
+        lambda x: ops.Conv2D(x, dense, **stepped),
+        lambda x: ops.Conv2D(x, dense, dilations=[1, 2, 3, 1], **SAME),
+        lambda x: ops.Conv2D(x, grouped, **SAME),
+        lambda x: ops.DepthwiseConv2dNative(x, each, **stepped),
+        lambda x: ops.Conv2D(
+            ops.DepthwiseConv2dNative(x, each[..., :1], **SAME), dense[:1, :1], **SAME
+        ),
+        lambda x: ops.Conv2DBackpropInput(
+            [n, 2 * height, 2 * width, 5], dense.swapaxes(2, 3), x, **stepped
+        ),
+        lambda x: ops.Conv2DBackpropFilter(x, [3, 3, channels, channels], keys, **SAME),
+        lambda x: ops.DepthwiseConv2dNativeBackpropInput(shape, each[..., :1], x, **SAME),
+        lambda x: ops.DepthwiseConv2dNativeBackpropFilter(x, [3, 3, channels, 1], keys, **SAME),
+        lambda x: ops.AvgPool(x, **pool),
+        lambda x: ops.AvgPool(x, [1, 2, 5, 1], **stepped),
+        lambda x: ops.AvgPoolGrad(shape, x, **pool),
+        lambda x: ops.MaxPoolGrad(keys, keys, x, **pool),
+        lambda x: ops.ResizeBilinear(x, [2 * height, width + 3], half_pixel_centers=True),
+        lambda x: ops.ResizeBilinear(x, [2 * height, 2 * width]),
+        lambda x: ops.CropAndResize(x, boxes, [0, 0], [4, 9]),
+        lambda x: x @ dense[0, 0],
+        lambda x: ops.BatchMatMulV2(keys, x, adj_y=True),
+        lambda x: ops.Softmax(ops.BatchMatMulV2(x, keys, adj_y=True) + mask) @ keys,
+        lambda x: ops.Softmax(ops.BatchMatMulV2(keys, keys, adj_y=True) + mask) @ x,
+        ops.Softmax,
+        ops.LogSoftmax,
+        layer_norm,
+        lambda x: ops.FusedBatchNormV3(x, ones, ones, ones[:0], ones[:0], is_training=True)[0],
+        lambda x: ops.Cumsum(x, 2, exclusive=True),
+        lambda x: ops.Cumsum(x, 3, exclusive=True, reverse=True),
+        lambda x: ops.Sum(x, [3]),
+        lambda x: ops.Mean(x, [0, 2]),
+        lambda x: ops.UnsortedSegmentSum(x, np.arange(n * height).reshape(n, -1) % 4 - 1, 3),
+    ]
+
+
+@pytest.mark.parametrize("channels", [1, 3, 19, 70])
+def test_other_kernels_keep_an_outlier_from_outputs_that_do_not_read_it(channels):
+    rng = np.random.default_rng(channels)
+    image = normal(rng, 2, 5, 37, channels)
+    for build in kernels_for(rng, image.shape):
+        with rt.Graph() as graph:
+            x = rt.placeholder(rt.float32, image.shape)
+            y = build(x)
+        call = rt.Session(graph).make_callable(y, [x])
+        clean, expected = call(image), reference(y, {x: image})
+        for value in (1e30, np.inf, -np.inf, np.nan):
+            spoiled, place = image.copy(), tuple(rng.integers(image.shape))
+            spoiled[place] = np.nan
+            is_apart = reference(y, {x: spoiled}) == expected
+            spoiled[place] = value
+            np.testing.assert_array_equal(call(spoiled)[is_apart], clean[is_apart])
+
+
+def test_attention_gives_no_weight_to_a_masked_value():
+    rng = np.random.default_rng(0)
+    queries, values = normal(rng, 2, 70, 16), normal(rng, 2, 70, 16)
+    mask = np.triu(np.full((70, 70), -1e9, np.float32), 1)
+
+    def attend(q, v):
+        return ops.Softmax(ops.BatchMatMulV2(q, q, adj_y=True) + mask) @ v
+
+    clean = run_natively(attend, queries, values)
+    values[:, 40:] = 3e38
+    np.testing.assert_array_equal(run_natively(attend, queries, values)[:, :40], clean[:, :40])
