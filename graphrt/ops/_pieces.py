@@ -32,7 +32,10 @@ def check_interruptions() -> None:
 
 def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:
     """`a @ b`, of matrices or batches of them."""
-    if a.size * b.size * _OTHER_TERM_COST < _LONGEST_PIECE:
+    depth = a.shape[-1] or 1
+    results = a.size * b.size // depth**2  # at most
+    cost = results * depth * _BLAS_TERM_COSTS.get(a.dtype.char, _OTHER_TERM_COST)
+    if cost + _ELEMENT_COST * (a.size + b.size + results) <= _LONGEST_PIECE:
         return a @ b
     labels = [(*range(2 - a.ndim, 0), "row", "depth"), (*range(2 - b.ndim, 0), "depth", "column")]
     output = (*range(2 - max(a.ndim, b.ndim), 0), "row", "column")

@@ -110,6 +110,17 @@ def test_an_outlier_stays_in_its_own_terms(place, value):
         assert_within_own_terms(convolve(way, image, weights, 1 + seed % 2), image, weights)
 
 
+@pytest.mark.parametrize("place", [one_element, one_pixel, region])
+def test_the_documented_bound_holds_on_both_sides_of_the_switch(place):
+    image, weights, rng = operands(0, SHAPES[0])
+    for value in 2 ** np.arange(2, 13, 0.5):
+        place(image, weights, value, rng)
+        windows = exactly(image**2, np.ones_like(weights[..., :1]))
+        allowed = 2e-5 * np.sqrt(windows * (weights**2).sum((0, 1, 2)))
+        error = convolve("constant", image, weights) - exactly(image, weights)
+        assert (np.abs(error) <= allowed).all()
+
+
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("scale", [1, 1e-25, 1e17])
 def test_windows_of_zeros_give_zero(way, scale):

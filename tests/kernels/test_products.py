@@ -5,7 +5,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from tests.support import check_kernel, run
+from tests.support import assert_same, check_kernel, run
 
 TOLERANCE = 1e-5
 SIZES = [0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 24, 33, 48, 70, 130]
@@ -135,3 +135,17 @@ def test_shapes_may_change_between_calls():
 def test_shapes_that_do_not_fit_are_errors(multiply, a_shape, b_shape):
     with pytest.raises(rt.errors.InvalidArgumentError):
         run(multiply, np.ones(a_shape, np.float32), np.ones(b_shape, np.float32), static=False)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_threads_do_not_change_the_bits_of_a_narrow_product(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns, depth = rng.choice([2, 3, 8, 10, 19, 91]), rng.choice([1, 6, 38, 205]), 900
+    flip_a, flip_b = map(bool, rng.integers(0, 2, 2))
+    a = rng.standard_normal((depth, rows) if flip_a else (rows, depth), np.float32)
+    b = rng.standard_normal((columns, depth) if flip_b else (depth, columns), np.float32)
+
+    def multiply(a, fed):
+        return ops.MatMul(a, fed if seed % 2 else b, flip_a, flip_b)
+
+    assert_same(run(multiply, a, b, threads=8), run(multiply, a, b, threads=1))
