@@ -17,14 +17,23 @@ Array = np.ndarray[Any, np.dtype[Any]]
 class LazyArray:
     """A constant that is read or computed each time it is needed, so that it is never held twice.
 
-    `load` must give the same values on every call. `np.asarray(lazy)` calls it.
+    `load` must give the same values on every call. `np.asarray(lazy)` calls it. With `is_fresh`,
+    each call gives new memory, which the caller may write.
     """
 
-    __slots__ = ("__weakref__", "_load", "dtype", "shape")
+    __slots__ = ("__weakref__", "_load", "dtype", "is_fresh", "shape")
 
-    def __init__(self, dtype: Any, shape: tuple[int, ...], load: Callable[[], Array]) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        shape: tuple[int, ...],
+        load: Callable[[], Array],
+        *,
+        is_fresh: bool = False,
+    ) -> None:
         self.dtype = np.dtype(dtype)
         self.shape = shape
+        self.is_fresh = is_fresh
         self._load = load
 
     @property

@@ -68,14 +68,17 @@ def scale_weights(weights: Array | LazyArray, factors: Array) -> Array | LazyArr
     The processor tells as it multiplies, so a plan learns it at no cost while it packs the weights.
     """
 
+    is_fresh = isinstance(weights, LazyArray) and weights.is_fresh
+
     def multiply(value: Array) -> Array:
-        return value * factors
+        return np.multiply(value, factors, out=value if is_fresh else None)
 
     if not _is_worth_deferring(weights):
         value, stays_in_range = _computed(multiply, np.asarray(weights))
         return frozen(value) if stays_in_range else None
     scaled = derive(weights, multiply, key=("scaled", factors.shape, factors.tobytes()))
     assert isinstance(scaled, _Derived)
+    scaled.is_fresh = True
     return scaled if assume(scaled.stays_in_range) else None
 
 

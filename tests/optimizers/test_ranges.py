@@ -9,6 +9,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
+from graphrt.ir.values import LazyArray
 from tests.optimizers.pass_support import normal, types_in
 
 SUBNORMAL = np.float32(1e-40)
@@ -84,6 +85,17 @@ def test_terms_and_biases_stay_in_range(row, after):
 def test_a_sum_does_not_start_from_a_huge_bias():
     weights, rounder = np.ones((64, 32), np.float32), 12582912.0
     assert_kept(lambda x: (x @ weights + rounder) - rounder, np.full((16, 64), 0.25, np.float32))
+
+
+def test_scaling_twice_never_writes_the_weights_or_an_earlier_result():
+    weights = normal(96, 96)
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [96, 96])
+        y = (x @ graph.add_constant(LazyArray(np.float32, (96, 96), lambda: weights))) * 3.0 * 5.0
+    result = rt.optimize(graph, y)
+    for _ in range(2):
+        found = rt.Session(result).run(y.name, {x.name: np.eye(96)})
+        np.testing.assert_allclose(found, normal(96, 96) * 15, rtol=1e-6)
 
 
 def test_float64_constants_are_joined_within_range():
