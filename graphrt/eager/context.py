@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import os
-from collections.abc import Callable, Hashable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ from graphrt.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function
+from graphrt.ir.nodes import Operation
 from graphrt.runtime.threads import start_eager_threads
 
 T = TypeVar("T")
@@ -93,29 +96,51 @@ class EagerContext(Context):
             self.remove_device(device)
 
 
+class OwnTables(Context):
+    """The tables without a shared name that one traced function makes, in all of its traces."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scope = f"function_{next(_numbers)}"
+        _owners[self._scope] = self
+
+    def adopt(self, functions: Iterable[Function]) -> None:
+        """Name those of a trace, so that they are found from whatever calls it."""
+        nodes = (op for function in functions for op in function.graph)
+        unnamed = [op for op in nodes if _is_unnamed_table(op)]
+        for number, op in enumerate(unnamed):
+            op.set_attr("shared_name", f"{self._scope}/table_{number}")
+
+
+_numbers = itertools.count()
+_owners: weakref.WeakValueDictionary[str, OwnTables] = weakref.WeakValueDictionary()
+
+
+def _is_unnamed_table(op: Operation) -> bool:
+    return op.attrs.get("shared_name") == "" and op.attrs.get("use_node_name_sharing") is False
+
+
 class PrivateContext(Context):
-    """For one function or op: its own random streams, and `resources` that no other sees.
+    """For one function or op: its own random streams, and `resources` that no other sees."""
 
-    With `tables`, those that have no shared name are kept there.
-    """
-
-    def __init__(self, *, shares_resources: bool, tables: Context | None = None) -> None:
+    def __init__(self, *, shares_resources: bool, tables: OwnTables | None = None) -> None:
         super().__init__()
         self.epoch = context.epoch
         self._shares_resources = shares_resources
-        self._tables = tables or context
+        self._tables = tables  # which last as long as any trace does
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         if key in self.resources or _is_stream(key) or not self._shares_resources:
             return super().resource(key, create)
-        is_unnamed_table = isinstance(key, tuple) and key[0] == "table" and key[-1] is False
-        return (self._tables if is_unnamed_table else context).resource(key, create)
+        is_table = isinstance(key, tuple) and key[0] == "table"
+        owner = _owners.get(key[2].partition("/")[0]) if is_table else None  # type: ignore[index]
+        return (owner or context).resource(key, create)
 
     def random_streams(self) -> dict[Hashable, Any]:
         return {key: found for key, found in self.resources.copy().items() if _is_stream(key)}
 
     def drop(self, resource: object) -> bool:
-        return super().drop(resource) or self._tables.drop(resource) or context.drop(resource)
+        return super().drop(resource) or any(c.drop(resource) for c in (*_owners.values(), context))
 
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         return context.checked_path(name, write=write)

@@ -8,10 +8,9 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from graphrt.eager.context import PrivateContext, context
+from graphrt.eager.context import OwnTables, PrivateContext, context
 from graphrt.eager.traces import Trace
 from graphrt.eager.tracing import Traced
-from graphrt.ir.context import Context
 
 MOST_TRACES = 256
 # Together, their constants may take this much, or that many times those of the largest.
@@ -28,7 +27,7 @@ class TraceCache:
         self.traces: dict[Hashable, Trace] = {}
         self.quick: dict[Hashable, Trace] = {}  # the same, for the simplest calls
         self._keepers: dict[Hashable, list[Any]] = {}
-        self._tables = Context()  # those that the function makes, which outlast any trace
+        self._tables = OwnTables()
         # By the hash of a dropped trace's key, so that its random numbers do not start over.
         self._streams: dict[int, dict[Hashable, Any]] = {}
         self._held: dict[int, int] = {}  # the bytes of each constant, by id
@@ -37,6 +36,7 @@ class TraceCache:
 
     def add(self, key: Hashable, objects: Sequence[Any], traced: Traced, name: str) -> Trace:
         """The trace goes with any of `objects`, since `key` has their ids."""
+        self._tables.adopt(traced.function.graph.functions.values())
         state = PrivateContext(shares_resources=True, tables=self._tables)
         state.resources.update(self._streams.pop(hash(key), {}))
         traces, keepers = self.traces, self._keepers

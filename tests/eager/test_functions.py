@@ -337,7 +337,7 @@ def test_a_change_to_a_record_or_a_default_makes_a_new_trace(kind):
 
 def test_a_table_that_a_function_makes_is_its_own():
     def counter():
-        def count():
+        def count(_=0):
             table = ops.MutableHashTableV2(rt.int64, rt.int32)
             seen = ops.LookupTableFindV2(table, np.int64(0), 0) + 1
             ops.LookupTableInsertV2(table, np.int64(0), seen)
@@ -347,6 +347,7 @@ def test_a_table_that_a_function_makes_is_its_own():
 
     one, other = counter(), counter()
     assert [int(f()) for f in (one, one, other, one)] == [1, 2, 1, 3]
+    assert [int(one(1)), int(rt.function(lambda: one())()), int(one())] == [4, 5, 6]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, rt.function])
