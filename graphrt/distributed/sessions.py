@@ -6,7 +6,6 @@ import concurrent.futures
 import contextlib
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
@@ -36,8 +35,6 @@ from graphrt.runtime.state import state_of
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster
-
-_POLL_SECONDS = 0.001
 
 
 class ClusterSession:
@@ -124,10 +121,7 @@ class ClusterSession:
     @contextlib.contextmanager
     def using_state(self, deadline: Deadline) -> Iterator[None]:
         """No restore takes effect within the block."""
-        while self._epoch.pauses:
-            if deadline.has_passed:
-                raise refusals.waited_for_restore()
-            time.sleep(_POLL_SECONDS)
+        self._epoch.wait(deadline.seconds_left)
         with self._epoch:
             yield
 

@@ -38,6 +38,10 @@ cdef class Epoch:
     def __exit__(self, *_):
         self.running -= 1
 
+    def wait(self, seconds):
+        """Until no pause holds a run back, for at most `seconds` unless that is None."""
+        wait_out_pauses(self, READS, INFINITY if seconds is None else time.monotonic() + seconds)
+
     def pause(self, Use least):
         """For a `with` block, in which no other thread starts a run of at least that use."""
         return Pause(self, least)

@@ -20,8 +20,7 @@ _ON_HOST = (1, 3)  # DLPack's types for plain memory, and for that which CUDA ha
 
 def convert_feed(name: str, wanted: Known, value: Any) -> Any:
     """`value` as a dense, aligned array of the dtype and shape of the tensor `name`."""
-    for tape in scopes.tapes:
-        tape.record_exit(value, f"fed to {name!r} of a Session or a loaded signature")
+    tell_tapes(name, value)
     try:
         if isinstance(value, TensorOperators) and not isinstance(value, Concrete):
             raise InvalidArgumentError(
@@ -44,6 +43,11 @@ def convert_feed(name: str, wanted: Known, value: Any) -> Any:
         raise about_feed(error, name) from None
     check_fed_shape(name, wanted, array.shape)
     return array
+
+
+def tell_tapes(name: str, value: Any) -> None:
+    for tape in scopes.tapes:
+        tape.record_exit(value, f"fed to {name!r} of a Session or a loaded signature")
 
 
 def check_fed_shape(name: str, wanted: Known, shape: tuple[int, ...]) -> None:

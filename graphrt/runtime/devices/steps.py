@@ -16,7 +16,7 @@ from graphrt.runtime.cpu.instructions import describe
 from graphrt.runtime.devices.interface import Accelerator, Buffer, download, upload
 from graphrt.runtime.devices.launching import Launcher, measure
 from graphrt.runtime.devices.placement import Copy, Placement
-from graphrt.runtime.feeds import about_feed, check_fed_shape, convert_feed
+from graphrt.runtime.feeds import about_feed, check_fed_shape, convert_feed, tell_tapes
 
 
 class Resident(NamedTuple):
@@ -75,6 +75,7 @@ class DeviceSteps:
         resident = value if isinstance(value, Resident) else self._adopted(value, place)
         if resident is None:
             return convert_feed(name, tensor.known, value)
+        tell_tapes(name, value)
         if resident.device is not place:
             return convert_feed(name, tensor.known, download(*resident))
         if resident is not value:
