@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from graphrt.ir.function import Function
     from graphrt.ir.graph import Graph
 
+_MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the last takes its place
+
 
 class Tensor(TensorOperators):
     """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
@@ -104,7 +106,7 @@ class Operation:
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
         self.control_inputs: list[Operation] = []
-        self.control_outputs: dict[Operation, None] = {}
+        self.control_outputs: dict[Operation, int] = {}  # with this node's place among theirs
         self._inferred: list[Known] | None = None
         self._assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
         self._instance: Op | None = None
@@ -235,13 +237,19 @@ class Operation:
 
     def add_control_input(self, op: Operation) -> None:
         if self not in op.control_outputs:
-            op.control_outputs[self] = None
+            op.control_outputs[self] = len(self.control_inputs)
             self.control_inputs.append(op)
             self._edited()
 
     def remove_control_input(self, op: Operation) -> None:
-        del op.control_outputs[self]
-        self.control_inputs.remove(op)
+        waits, place = self.control_inputs, op.control_outputs.pop(self)
+        if len(waits) - place > _MOST_SHIFTED:
+            waits[place] = waits.pop()
+            waits[place].control_outputs[self] = place
+        else:
+            del waits[place]
+            for later in waits[place:]:
+                later.control_outputs[self] -= 1
         self._edited()
 
     def _edited(self) -> None:

@@ -20,6 +20,8 @@ from graphrt.kernels.programs cimport (
     DENSE, SHIFTED, UNIFORM, Access, Blocks, Code, Interpreter, Loop, Program, Slot
 )
 
+from collections import Counter
+
 import numpy as np
 
 cdef enum:
@@ -94,10 +96,10 @@ cdef class Elementwise(Kernel):
     cdef encode_operands(self, operands):
         cdef Operand* operand = <Operand*>self.blocks.zeros(len(operands) * sizeof(Operand))
         self.operands, self.n_operands = operand, len(operands)
-        inputs = [source for source, _ in operands if isinstance(source, int)]
+        readers = Counter([source for source, _ in operands if isinstance(source, int)])
         for source, window in operands:
             if isinstance(source, int):
-                operand.input, operand.is_sole_reader = source, inputs.count(source) == 1
+                operand.input, operand.is_sole_reader = source, readers[source] == 1
             else:
                 operand.input, operand.constant = -1, encode_constant(self.blocks, source)
             if window is not None:

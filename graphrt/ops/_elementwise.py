@@ -15,6 +15,8 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
 
+_LONGEST_FOLLOWED = 512  # a file can list one value for millions
+
 Formula = Callable[..., Any]  # (xp, *arrays) -> array
 # (grad, *inputs, result) -> one input's gradient, before any broadcast is summed away. Complex
 # inputs and results come conjugated, so the formula for real numbers serves them too.
@@ -74,8 +76,10 @@ def with_known_elements(
     if all(known._partial is None for known in inputs) or shape.rank != 1 or not dtype.is_integer:
         return shape
     length = shape[0]
+    if length is None or length > _LONGEST_FOLLOWED:
+        return shape
     columns = [known.ints() for known in inputs]
-    if length is None or None in columns:
+    if None in columns:
         return shape
     rows = zip(*(c * length if len(c) == 1 else c for c in columns if c is not None), strict=True)
     return Known.of_ints(dtype, [_element(declared, inputs, row) for row in rows])

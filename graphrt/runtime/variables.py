@@ -213,7 +213,9 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
 
 
 def takes_ref(op: Operation, position: int) -> bool:
-    return op.definition is None or op.definition._flat_inputs(op.attrs)[position][0].is_ref
+    if (definition := op.definition) is None:
+        return True
+    return definition._takes_references and definition._flat_inputs(op.attrs)[position][0].is_ref
 
 
 def _is_other_resource(op: Operation) -> bool:

@@ -302,6 +302,15 @@ def test_planning_takes_as_many_calls_for_each_input_however_many_there_are(kind
     assert calls_for_each(150) < 1.05 * calls_for_each(30)
 
 
+def test_control_inputs_can_be_removed_in_any_order():
+    with rt.Graph() as graph:
+        waits = [ops.NoOp() for _ in range(200)]
+    waiter = graph.add("NoOp", control_inputs=waits)
+    for position in np.random.default_rng(0).integers(np.arange(200, 0, -1)):
+        waiter.remove_control_input(waits.pop(position))
+        assert sorted(map(id, waiter.control_inputs)) == sorted(map(id, waits))
+
+
 @pytest.mark.parametrize("optimize", [False, True])
 def test_a_node_under_many_conditions_is_alive_only_if_all_hold(optimize):
     with rt.Graph() as graph:

@@ -97,7 +97,7 @@ def _reference(op: Operation, read: Sequence[Tensor], context: Context) -> Refer
 
     def evaluate(values: list[Any]) -> list[Any]:
         given = dict(zip(read, values, strict=True))
-        given.update((tensor, tensor.known.value) for tensor in op.inputs if tensor not in read)
+        given |= {tensor: tensor.known.value for tensor in op.inputs if tensor not in given}
         return evaluate_op(op, [given[tensor] for tensor in op.inputs], context)
 
     return evaluate
