@@ -49,6 +49,11 @@ def check_parsed(graph: Message, decoder: AttrDecoder) -> None:
         total += census.count(function.node_def, in_function=True)
     if total > limits.current().nodes:
         raise _too_many(total, ", counting each once for each output")
+    if total > (most := limits.planning().added_nodes):
+        bodies = (graph.node, *(function.node_def for function in functions))
+        written = sum(1 + len(node.input) for body in bodies for node in body)
+        if total > 2 * written + most:
+            raise limits.exceeded("added_nodes", f"its nodes declare {total:,} outputs")
 
 
 def _too_many(count: int, how: str = "") -> ResourceExhaustedError:

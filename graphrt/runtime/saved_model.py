@@ -91,7 +91,9 @@ class _Signatures(dict[str, Signature]):
 class SavedModel:
     """A loaded model. Its `signatures` share one `session`, and so its variables and tables."""
 
-    def __init__(self, model: Model, **session_options: Any) -> None:
+    def __init__(
+        self, model: Model, *, timeout: float | None = None, **session_options: Any
+    ) -> None:
         self.graph: Graph = model.graph
         self.tags = model.tags
         asset_feeds = _bind_assets(model)
@@ -105,7 +107,7 @@ class SavedModel:
                 files.what_is_in(folder / "variables"),
             )
         if any(op.type != "NoOp" or op.control_inputs for op in model.initializers):
-            self.session.run(list(model.initializers), asset_feeds)
+            self.session.run(list(model.initializers), asset_feeds, timeout=timeout)
         self.signatures: dict[str, Signature] = _Signatures(
             (name, Signature(name, definition, self.session))
             for name, definition in model.signatures.items()
@@ -117,16 +119,23 @@ class SavedModel:
 
 @limits.reporting_exhaustion()
 def load_saved_model(
-    path: files.PathLike, tags: str | Iterable[str] | None = None, **session_options: Any
+    path: files.PathLike,
+    tags: str | Iterable[str] | None = None,
+    *,
+    timeout: float | None = None,
+    **session_options: Any,
 ) -> SavedModel:
-    """Load a TF1 or TF2 SavedModel. `tags` is needed only where it holds several graphs."""
+    """Load a TF1 or TF2 SavedModel. `tags` is needed only where it holds several graphs.
+
+    `timeout` is for the run of its initializers.
+    """
     model = read_model(path, tags)
     if model.format != "SavedModel":
         raise InvalidArgumentError(
             f"{str(model.path)!r} is a {model.format}, not a SavedModel.",
             "open it with load_graph, and run it in a Session.",
         )
-    return SavedModel(model, **session_options)
+    return SavedModel(model, timeout=timeout, **session_options)
 
 
 def _bind_assets(model: Model) -> dict[Tensor, Array]:

@@ -153,6 +153,28 @@ def test_inference_gives_up_on_calls_that_could_not_be_planned(load):
     assert calls_made(lambda: y.shape) < 1_000_000
 
 
+def test_a_small_file_cannot_declare_millions_of_outputs(load):
+    parts = [hostile.node(f"y{i}", "Unpack", "x", T=F32, num=400_000) for i in range(10)]
+    with past("added_nodes"):
+        load(hostile.graph(*parts))
+
+
+def test_a_timeout_stops_the_initializers_of_a_saved_model(tmp_path):
+    endless = hostile.function("same", "a")
+    data = hostile.graph(
+        hostile.const("one", [1]),
+        hostile.loop("y", "one", "same"),
+        functions=[endless, *hostile.HELPERS],
+    )
+    model = hostile.BINARY.SavedModel.FromString(hostile.as_saved_model(data))
+    model.meta_graphs[0].signature_def["__saved_model_init_op"].outputs[
+        "__saved_model_init_op"
+    ].name = "y"
+    (tmp_path / "saved_model.pb").write_bytes(model.SerializeToString())
+    with pytest.raises(errors.DeadlineExceededError):
+        rt.load_saved_model(tmp_path, timeout=0.05)
+
+
 # Constants
 
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32) / 8
