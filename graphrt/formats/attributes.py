@@ -143,7 +143,9 @@ def _left_in_file(
 ) -> LazyArray:
     tensors.check_byte_count(size, dtype, shape)
     limits.check_tensor(shape, dtype.itemsize)
-    return LazyArray(dtype.numpy, shape, lambda: tensors.from_bytes(read(), dtype, shape))
+    return LazyArray(
+        dtype.numpy, shape, lambda: tensors.from_bytes(read(), dtype, shape), is_fresh=True
+    )
 
 
 def encode_attrs(attrs: Mapping[str, Any], originals: Iterable[bytes] = ()) -> list[bytes]:
