@@ -171,8 +171,11 @@ cdef int run_reference(Run* run, int node) noexcept with gil:
             totals.count(STEPS_DECLINED, 1)
         elif node not in frame.device_nodes:
             totals.count(STEPS_WITHOUT_KERNEL, 1)
-        inputs = [to_view(call.inputs[i]) for i in range(call.n_inputs)]
-        outputs = frame.references[node](inputs)
+        reference = frame.references[node]
+        if frame.fed is not None and node in frame.borrowing_nodes:
+            outputs = call_on_loan(reference, call.inputs, call.n_inputs, frame)
+        else:
+            outputs = reference([to_view(call.inputs[i]) for i in range(call.n_inputs)])
         for i in range(call.n_outputs):
             from_python(call.outputs[i], outputs[i], binding.outputs[i].dtype)
         PyErr_CheckSignals()

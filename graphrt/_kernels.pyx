@@ -16,7 +16,7 @@ from graphrt.kernels.base cimport (
 from graphrt.kernels.binding cimport (
     Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
-from graphrt.kernels.convert cimport borrow, from_python, to_result, to_view
+from graphrt.kernels.convert cimport borrow, call_on_loan, from_python, to_result, to_view
 from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
 from graphrt.kernels.memory cimport (
     Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena, keep,
@@ -122,7 +122,8 @@ cdef class Frame:
     cdef Run* run
     cdef int n_slots, n_nodes
     cdef list references, kernels
-    cdef set device_nodes
+    cdef set device_nodes, borrowing_nodes
+    cdef object fed  # what a Session's run borrows; a frame that fails keeps it, for the traceback
     cdef object error
     cdef int64_t fixed_bytes, held_bytes  # what no shape changes; that and all the rest
     cdef int64_t needed_at  # the count of sweeps when a run last used most of `held_bytes`
@@ -145,7 +146,7 @@ cdef class Frame:
             from_python(&self.run.slots[<int>slot], value, dtype)
         self.references = [node.reference for node in code.nodes]
         self.kernels = [node.kernel for node in code.nodes]
-        self.device_nodes = code.device_nodes
+        self.device_nodes, self.borrowing_nodes = code.device_nodes, code.borrowing_nodes
         self.run.bindings = <Binding*>zeroed((len(code.nodes) + 1) * sizeof(Binding))
         for node in code.nodes:
             self.n_nodes += 1
@@ -294,20 +295,22 @@ cdef class Program:
     cdef list run_on(self, Frame frame, tuple values, double deadline):
         cdef Run* run = frame.run
         cdef Feed feed
-        cdef list converted = None
         cdef int i
+        frame.fed = values
         for i in range(len(self.feeds)):
             feed, value = <Feed>self.feeds[i], values[i]
             if not feed.takes(value):
                 value = feed.convert(value)
                 if value is not values[i] and cnp.PyArray_Check(value) and value.base is None:
                     totals.count(BYTES_CONVERTED, cnp.PyArray_NBYTES(value))
-                converted = [converted, value]  # keeps it alive through the run
+                frame.fed = [frame.fed, value]
             borrow(&run.slots[feed.slot], value, feed.dtype)
         totals.count(SESSION_RUNS, 1)
         self.count_run()
         frame.execute(deadline)
-        return [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
+        results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
+        frame.fed = None
+        return results
 
     cdef inline void count_run(self) noexcept:
         totals.count(LATER_RUNS if self.has_run else FIRST_RUNS, 1)

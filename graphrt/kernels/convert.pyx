@@ -8,8 +8,8 @@ from libc.string cimport memcmp, memcpy
 
 from graphrt.kernels.base cimport MAX_RANK, OPAQUE
 from graphrt.kernels.memory cimport (
-    IN_OBJECT, ON_HEAP, VARIANT, Buffer, Items, bytes_of, data_of, is_inline, items_of, make_list,
-    new_object_buffer, release, resize_items, share,
+    IN_ARENA, IN_OBJECT, ON_HEAP, VARIANT, Buffer, Items, bytes_of, data_of, is_inline, items_of,
+    make_list, new_object_buffer, release, resize_items, share,
 )
 
 from graphrt.errors import ResourceExhaustedError
@@ -74,6 +74,32 @@ cdef object to_view(const Value* value):
     if value.owner != NULL and (<Buffer*>value.owner).kind == ON_HEAP:
         return array_over(value, cnp.NPY_ARRAY_CARRAY_RO)
     return to_python(value)
+
+
+# Whether the elements lie in a feed or the arena, where no count of holders can keep them.
+cdef inline bint is_transient(const Value* value) noexcept:
+    cdef Buffer* owner = <Buffer*>value.owner
+    return value.rank != OPAQUE and not is_inline(value) and (owner == NULL or owner.kind == IN_ARENA)
+
+
+cdef list call_on_loan(object reference, Value** values, int count, object lender):
+    cdef list inputs = []
+    cdef const char* start
+    cdef int i
+    for i in range(count):
+        if is_transient(values[i]):
+            inputs.append(array_like(values[i], values[i].data, cnp.NPY_ARRAY_CARRAY_RO))
+            cnp.set_array_base(inputs[i], lender)
+        else:
+            inputs.append(to_view(values[i]))
+    cdef list outputs = list(reference(inputs))
+    for position, output in enumerate(outputs):
+        start = cnp.PyArray_BYTES(<cnp.ndarray?>output)
+        for i in range(count):
+            if is_transient(values[i]) and 0 <= start - values[i].data <= bytes_of(values[i]):
+                outputs[position] = output.copy()
+                break
+    return outputs
 
 
 cdef bint is_whole_of(const Value* value, cnp.ndarray array):

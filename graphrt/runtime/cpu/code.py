@@ -93,6 +93,7 @@ class Code:
         self.scalar_slots: dict[Slot, DType] = {}
         self.constant_slots: set[Slot] = set()
         self.device_nodes: set[int] = set()  # whose `reference` calls a device, and is no fallback
+        self.borrowing_nodes: set[int] = set()  # whose `reference` keeps nothing of its inputs
         self._constants: dict[int, tuple[Slot, Array | LazyArray]] = {}
         self._last_label = 0
 

@@ -62,6 +62,8 @@ def add_instruction(
         constant_inputs=_bits([slot in code.constant_slots for slot in inputs[:63]]),
     )
     code.add(step, node)
+    if op.is_pure and _is_built_in(op) and not any(t.dtype.is_handle for t in op.outputs):
+        code.borrowing_nodes.add(step.node)
 
 
 def _step_code(native: Native | None) -> str:
