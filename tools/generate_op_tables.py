@@ -60,6 +60,8 @@ Windows start at 0, as in 2-D and as in TensorFlow with oneDNN. \
 Without it, TensorFlow centres them. |
 | `Igamma`, `Igammac` and `Betainc` of large parameters | \
 They stay accurate, and so do their gradients. |
+| `PlaceholderWithDefault` or `LoopCond` given a value of the wrong shape | \
+It is refused. TensorFlow passes the value on. |
 | A list or a variable given to `Pack`, `Select` and the like | It is refused. |
 """
 

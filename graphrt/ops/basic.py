@@ -11,7 +11,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, op
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.known import Known
-from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.nodes import Operation
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 
 
@@ -73,6 +74,12 @@ class PlaceholderWithDefault:
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return grad
+
+
+def is_proven(node: Operation) -> bool:
+    """Whether the input of a PlaceholderWithDefault or LoopCond surely has the shape it must."""
+    promised = SCALAR if node.type == "LoopCond" else node.attrs.get("shape", UNKNOWN)
+    return promised.relax(node.inputs[0].shape) == promised
 
 
 @op("NoOp")

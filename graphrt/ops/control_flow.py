@@ -10,12 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
+from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
 from graphrt.ir.inference import MOST_SETTLING_ROUNDS
 from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import ancestors
@@ -152,6 +154,11 @@ class PartitionedCall(_HoldsFunctions):
 
 def _handle_as_condition() -> InvalidArgumentError:
     return InvalidArgumentError("the condition is a handle.", "read a tensor out of it first.")
+
+
+def needs_scalar(node: Operation, condition: DType) -> bool:
+    """Whether TensorFlow turns this If or While into Switches, which take only a scalar."""
+    return condition is dtypes.bool_ and node.attrs.get("_lower_using_switch_merge") is True
 
 
 def is_true(value: Array) -> bool:

@@ -9,6 +9,7 @@ from graphrt.ir.declare import at_least, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
+from graphrt.ir.values import Array
 
 
 @op("Switch", inputs="data: T, pred: bool", outputs="output_false: T, output_true: T")
@@ -82,6 +83,9 @@ class LoopCond:
 
     def shape(self, pred: Known) -> Shape:
         return pred.shape.with_rank(0, "the predicate")
+
+    def execute(self, context: object, pred: Array) -> Array:
+        return pred
 
 
 @op("ControlTrigger")

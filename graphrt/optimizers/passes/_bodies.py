@@ -45,7 +45,7 @@ def first_test(loop: Operation) -> bool | None:
     if not is_sound(loop):
         return None
     value = loop_functions(loop)[0]._infer([tensor.known for tensor in loop.inputs])[0].value
-    return None if value is None else counts_as_true(value)
+    return None if value is None or value.ndim else counts_as_true(value)
 
 
 def rebuild(

@@ -12,6 +12,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import CASE, IF, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
+from graphrt.ops.control_flow import needs_scalar
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import counts_as_true, first_test
 from graphrt.optimizers.passes.inline_functions import Inliner
@@ -52,7 +53,7 @@ def _is_well_formed(op: Operation) -> bool:
 
 def _take_branch(inliner: Inliner, op: Operation) -> bool:
     value = op.inputs[0].known.value if _is_well_formed(op) else None
-    if value is None or (op.type in CASE and value.ndim):
+    if value is None or (value.ndim and (op.type in CASE or needs_scalar(op, op.inputs[0].dtype))):
         return False
     if op.type in IF:
         chosen = op.attrs["then_branch" if counts_as_true(value) else "else_branch"]

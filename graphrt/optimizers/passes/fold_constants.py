@@ -19,6 +19,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import BINARY, CONVOLUTION, MATMUL, UNARY
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
+from graphrt.ops.basic import is_proven
 from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
@@ -154,7 +155,7 @@ def _fold_input(item: Item, op: Operation) -> bool:
     """Use an unfed default; copy a constant argument into the body, for kernels to pack."""
     tensor = op.outputs[0]
     has_default = [default.dtype for default in op.inputs] == [tensor.dtype]
-    if has_default and not item.keeps_name(op):
+    if has_default and not item.keeps_name(op) and is_proven(op):
         item.replace(op, op.inputs[0])
     elif item.function and tensor.known.constant is not None and tensor.uses:
         item.redirect(tensor, item.graph.add_constant(tensor.known.constant, op.name))

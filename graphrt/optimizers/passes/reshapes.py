@@ -134,6 +134,8 @@ def cancel_split_and_concat(split: Node, concat: Node) -> Tensor:
     x, axis = split.inputs[1::-1] if split.type == "Split" else split.inputs[::2]
     if concat.inputs[:-1] != split.outputs or not _is_same_axis(x, axis, concat.inputs[-1]):
         raise decline("the parts or the axes differ")
+    if not x.shape.rank or x.shape[(ints(axis) or [0])[0] % len(x.shape)] is None:
+        raise decline("the size that is split is yet to be checked")
     return x
 
 

@@ -17,7 +17,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.kernels.actions import Truth
 from graphrt.kernels.storage import Outdated
-from graphrt.ops.control_flow import is_true
+from graphrt.ops.control_flow import is_true, needs_scalar
 from graphrt.runtime.cpu.code import CODE_NAMES, Code, Label, Node, Slot, Step
 from graphrt.runtime.cpu.dataflow import scalar_selector, write_nodes
 from graphrt.runtime.cpu.writer import Body, Compound, Writer
@@ -41,7 +41,7 @@ def _write_if(body: Body, op: Operation, operands: Operands, dying: set[Slot]) -
     otherwise, end = Label(), Label()
     condition = code.slot_or_constant(operands[0], op.inputs[0])
     is_last_read = condition in dying and condition not in arguments
-    _jump_unless(code, otherwise, condition, op, is_last_read)
+    _jump_unless(code, otherwise, condition, op, op.inputs[0], is_last_read)
     _call_into(writer, outputs, branches[0], arguments, dying)
     code.jump(end)
     code.place(otherwise)
@@ -89,7 +89,7 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
     if op.attrs.get(STOPS_WHEN_OUTDATED):
         _jump_if_outdated(writer, end, op)
     (holds,) = _call(writer, cond, arguments, set(), cond.outputs)
-    _jump_unless(code, end, holds, op, is_last_read=writer.pending[holds] == 1)
+    _jump_unless(code, end, holds, op, cond.outputs[0], is_last_read=writer.pending[holds] == 1)
     writer.consume(holds)
     targets = [state[i] for i in changing]
     for slot in targets:
@@ -171,8 +171,10 @@ def _call_into(
 
 
 def _jump_unless(
-    code: Code, label: Label, condition: Slot, op: Operation, is_last_read: bool
+    code: Code, label: Label, condition: Slot, op: Operation, tensor: Tensor, is_last_read: bool
 ) -> None:
+    if needs_scalar(op, tensor.dtype):
+        condition = scalar_selector(code, condition, op, tensor)
     if code.scalar_slots.get(condition) is not dtypes.bool_:
         truth = code.new_slot(Known(dtypes.bool_, SCALAR))
         node = Node(

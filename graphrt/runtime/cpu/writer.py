@@ -17,6 +17,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.storage import Read
+from graphrt.ops.basic import is_proven
 from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
 from graphrt.runtime.cpu.instructions import add_instruction
@@ -135,7 +136,7 @@ class Body:
         if devices is not None and op in devices.ops:
             fresh = [self.define(tensor) for tensor in op.outputs]
             devices.write(self.code, op, operands, fresh)
-        elif op.type in ALIASES:
+        elif is_alias(op):
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
@@ -167,6 +168,13 @@ class Body:
 
 # Writes a loop, branch or call, given its operands and those it may take. Gives its results' slots.
 Compound = Callable[[Body, Operation, list[Slot | None], set[Slot]], list[Slot]]
+
+
+def is_alias(op: Operation) -> bool:
+    """One that promises a shape needs a step to check it, unless inference has."""
+    if op.type in ("LoopCond", "PlaceholderWithDefault"):
+        return is_proven(op)
+    return op.type in ALIASES
 
 
 def is_worked_out(op: Operation) -> bool:

@@ -17,7 +17,7 @@ from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
 from graphrt.runtime.cpu.code import is_scalar
 from graphrt.runtime.cpu.functional import COMPOUND
-from graphrt.runtime.cpu.writer import ALIASES, is_worked_out
+from graphrt.runtime.cpu.writer import is_alias, is_worked_out
 from graphrt.runtime.devices.interface import Accelerator, DeviceKernel
 from graphrt.runtime.devices.wishes import Wishes, kernel_for
 
@@ -89,7 +89,7 @@ class Sites:
             self._add_branches(op, depth, first=0 if kind.endswith("Call") else 1)
         elif kind in ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH:
             self._add_dataflow(op, variables.get(op) or Site(is_free=True))
-        elif kind in ALIASES:
+        elif is_alias(op):
             for position, output in enumerate(op.outputs):
                 self._add_alias(op, position, output)
         elif kind in MEASURES:

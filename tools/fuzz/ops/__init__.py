@@ -29,7 +29,6 @@ Outcome = list[Array] | Error
 
 _TENSOR_BYTES = 1 << 18  # low, so that a size is either refused or quickly served
 _MOST_BYTES = 64 * _TENSOR_BYTES
-_TAKEN_ON_TRUST = ("LoopCond", "PlaceholderWithDefault")  # no step of a plan checks their shapes
 _MAY_CHANGE_NOTHING = ("BroadcastTo", "Reshape")
 _TOLD = ["value", "shape", "rank", "nothing"]
 _TOLERANCES = {2: 5e-2, 4: 1e-3, 8: 1e-3, 16: 1e-6}  # by item size; 8 is complex64's too
@@ -76,8 +75,6 @@ def _run_all_ways(case: Case, rng: random.Random) -> Outcome:
     ]
     with _measured() if "huge" in case.spoilt else contextlib.nullcontext():
         first = attempt(chosen[0])
-    if case.definition.name in _TAKEN_ON_TRUST:
-        return first
     second = attempt(chosen[1])
     if (difference := disagreement(case, first, second)) is not None:
         raise AssertionError(f"{difference}, the second time by {chosen[1].args[1:] or 'eager'}")

@@ -46,9 +46,9 @@ def _squeeze(op: Operation) -> Kernel | None:
     return shapes.Squeeze(axes) if len(axes) <= MAX_RANK else None
 
 
-@native("EnsureShape")
+@native("EnsureShape", "LoopCond", "PlaceholderWithDefault")
 def _ensure_shape(op: Operation) -> Kernel | None:
-    dims = op.attrs["shape"].dims
+    dims = () if op.type == "LoopCond" else op.attrs["shape"].dims
     if dims is None:
         return shapes.EnsureShape(None)
     sizes = [-1 if dim is None else dim for dim in dims]
