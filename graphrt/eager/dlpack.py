@@ -12,6 +12,7 @@ from graphrt.eager.devices import on_host
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import UnimplementedError
 from graphrt.ir import dtypes
+from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 
@@ -67,7 +68,7 @@ def from_dlpack(source: Any) -> EagerTensor:
         return adopted(source)
     kind, loan = capsules.from_capsule(_capsule_of(source), _itemsize)
     dtype = _DTYPES[kind]
-    return handles.borrowing(np.asarray(loan).view(dtype.numpy), dtype)
+    return handles.borrowing(to_array(np.asarray(loan).view(dtype.numpy), dtype), dtype)
 
 
 def _capsule_of(source: Any) -> Any:

@@ -59,8 +59,7 @@ def test_checkpoint(tmp_path):
     assert_read_as_numpy_does(session.run(results), flags)
 
 
-def test_dlpack():
-    flags = np.tile(BYTES, 40).view(bool)
+def test_dlpack(flags):
     assert_read_as_numpy_does(readers(rt.from_dlpack(flags), flags.shape), flags)
 
 
