@@ -17,11 +17,11 @@ from graphrt.ir.values import Array
 Labels = Sequence[Hashable]  # one for each axis
 
 # Costs, in multiply-adds of float32.
-_LONGEST_PIECE = 1 << 33  # about a fifth of a second on one core
-_ELEMENT_COST = 64  # reading or writing one
+_LONGEST_PIECE = 1 << 34  # about a quarter of a second on one core; shorter ones cost BLAS more
+_ELEMENT_COST = 128  # reading or writing one
 _BLAS_TERM_COSTS = {"f": 1, "d": 2, "F": 4, "D": 8}
-_OTHER_TERM_COST = 128
-_DEPTH_PREFERENCE = 4  # pieces are deeper than wide, since each further one adds to the result
+_OTHER_TERM_COST = 256
+_DEPTH_PREFERENCE = 2  # pieces are deeper than wide, since each further one adds to the result
 
 
 def check_interruptions() -> None:
@@ -49,7 +49,10 @@ def contract(
     labels: Sequence[Labels],
     output: Labels,
 ) -> Array:
-    """`compute(*operands)`, which sums their products over the labels that `output` lacks."""
+    """`compute(*operands)`, which sums their products over the labels that `output` lacks.
+
+    It must also take an `out` array.
+    """
     if xp is not np or len(operands) < 2 or not all(array.size for array in operands):
         return compute(*operands)
     sizes: dict[Hashable, int] = {}
@@ -60,7 +63,7 @@ def contract(
     steps = _piece_sizes(sizes, labels, output, _BLAS_TERM_COSTS.get(dtype.char, _OTHER_TERM_COST))
     if steps == sizes:
         return compute(*operands)
-    result = np.zeros([sizes[label] for label in output], dtype)
+    result = np.empty([sizes[label] for label in output], dtype)
     for starts in itertools.product(*(range(0, sizes[label], steps[label]) for label in sizes)):
         check_interruptions()
         cuts = {
@@ -69,7 +72,10 @@ def contract(
         }
         pieces = [_piece(array, own, cuts) for array, own in zip(operands, labels, strict=True)]
         total = _piece(result, output, cuts)
-        total += compute(*pieces)
+        if any(cut.start for label, cut in cuts.items() if label not in output):
+            total += compute(*pieces)
+        else:
+            compute(*pieces, out=total)
     return result
 
 
@@ -102,5 +108,6 @@ def _piece_sizes(
 
     while cost() > _LONGEST_PIECE:
         label = max(steps, key=preference)
-        steps[label] = -(-steps[label] // 2)
+        parts = -(-sizes[label] // steps[label]) * 9 // 8 + 1
+        steps[label] = min(-(-sizes[label] // parts), steps[label] - 1)
     return steps

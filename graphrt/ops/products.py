@@ -169,11 +169,12 @@ class Einsum:
         numbers = {label: number for number, label in enumerate(sizes)}
         distinct = tuple(dict.fromkeys(equation.output))
 
-        def einsum(*arrays: Array) -> Array:
+        def einsum(*arrays: Array, **out: Array) -> Array:
             operands: list[Any] = []
             for array, labels in zip(arrays, equation.inputs, strict=True):
                 operands += [array, [numbers[label] for label in labels]]
-            return xp.einsum(*operands, [numbers[label] for label in distinct], optimize=True)
+            kept = [numbers[label] for label in distinct]
+            return xp.einsum(*operands, kept, optimize=True, **out)
 
         result = contract(xp, einsum, inputs, equation.inputs, distinct)
         if distinct == equation.output:

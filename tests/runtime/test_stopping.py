@@ -185,7 +185,7 @@ def test_an_einsum_in_pieces_is_the_whole(equation, shapes, monkeypatch):
     rng = np.random.default_rng(0)
     arrays = [rng.integers(-9, 9, shape) for shape in shapes]
     whole = run(lambda *xs: ops.Einsum(xs, equation), *arrays)
-    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 15)
+    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 16)
     assert_same(run(lambda *xs: ops.Einsum(xs, equation), *arrays), whole)
 
 
@@ -196,5 +196,5 @@ def test_an_einsum_in_pieces_is_the_whole(equation, shapes, monkeypatch):
 def test_a_product_in_pieces_is_the_whole(shapes, dtype, monkeypatch):
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in shapes)
-    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 15)
+    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 16)
     assert_same(run(ops.BatchMatMulV2, a, b), a @ b)
