@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
-    set_result, share_work, simd_level, span_of,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, Watch, int_at, must_stop, reserve_table,
+    set_result, share_work, simd_level, span_of, watch_of,
 )
 from graphrt.kernels.checks cimport put_int
 
@@ -73,6 +73,10 @@ cdef class Where(Kernel):
         return OK if out == end else DECLINE
 
 
+cdef enum:
+    SIFT_CYCLES = 100
+
+
 # An element in a ranking. A greater key goes first, and among equals the lower index.
 ctypedef struct Entry:
     uint64_t key
@@ -131,7 +135,8 @@ cdef inline bint has_nan(const bits* row, int64_t length, Order order) noexcept 
 
 
 cdef int find_largest(
-    const bits* row, int64_t length, int64_t k, Order order, Entry* heap, bits* values
+    const bits* row, int64_t length, int64_t k, Order order, Entry* heap, bits* values,
+    Watch* watch,
 ) noexcept nogil:
     cdef int64_t position, start = k, stop
     cdef bits least, beaten
@@ -148,8 +153,12 @@ cdef int find_largest(
         for position in range(start, stop if beaten else start):
             if key_of(row[position], order) > heap[0].key:
                 sift(heap, k, 0, Entry(key_of(row[position], order), position))
+        if beaten and must_stop(watch, 16 * SIFT_CYCLES):
+            return DECLINE
         start = stop
     for position in range(k - 1, -1, -1):
+        if must_stop(watch, SIFT_CYCLES):
+            return DECLINE
         heap[position] = pop(heap, position + 1)
         values[position] = row[heap[position].index]
     return OK
@@ -174,7 +183,7 @@ cdef class TopK(Kernel):
         set_result(call, 0, x.rank, x.dims).dims[x.rank - 1] = k
         set_result(call, 1, x.rank, x.dims).dims[x.rank - 1] = k
         cdef int64_t rows = x.size // length if k else 0
-        share_work(call, rows * (length + 100 * k), rows)
+        share_work(call, rows * (length + SIFT_CYCLES * k), rows)
         call.scratch_bytes = k * sizeof(Entry) if rows else 0
         return OK
 
@@ -187,7 +196,7 @@ cdef class TopK(Kernel):
         for row in range(mine.start, mine.stop):
             if self.rank_row(
                 x.data + row * length * x.itemsize, x.itemsize, length, k, heap,
-                call.outputs[0].data + row * k * x.itemsize,
+                call.outputs[0].data + row * k * x.itemsize, watch_of(call, task.thread),
             ):
                 return DECLINE
             for position in range(k):
@@ -195,16 +204,17 @@ cdef class TopK(Kernel):
         return OK
 
     cdef inline int rank_row(
-        self, const char* row, int itemsize, int64_t length, int64_t k, Entry* heap, char* values
+        self, const char* row, int itemsize, int64_t length, int64_t k, Entry* heap, char* values,
+        Watch* watch,
     ) noexcept nogil:
         cdef Order order = self.order
         if itemsize == 1:
-            return find_largest(<const uint8_t*>row, length, k, order, heap, <uint8_t*>values)
+            return find_largest(<const uint8_t*>row, length, k, order, heap, <uint8_t*>values, watch)
         if itemsize == 2:
-            return find_largest(<const uint16_t*>row, length, k, order, heap, <uint16_t*>values)
+            return find_largest(<const uint16_t*>row, length, k, order, heap, <uint16_t*>values, watch)
         if itemsize == 4:
-            return find_largest(<const uint32_t*>row, length, k, order, heap, <uint32_t*>values)
-        return find_largest(<const uint64_t*>row, length, k, order, heap, <uint64_t*>values)
+            return find_largest(<const uint32_t*>row, length, k, order, heap, <uint32_t*>values, watch)
+        return find_largest(<const uint64_t*>row, length, k, order, heap, <uint64_t*>values, watch)
 
 
 cdef extern from "simd/boxes.h" nogil:
@@ -295,7 +305,7 @@ cdef class NonMaxSuppression(Kernel):
             index = -pop(heap, waiting).index
             waiting -= 1
             box = box_at(<const float*>boxes.data + 4 * index)
-            if not isfinite(box.area):
+            if not isfinite(box.area) or must_stop(call.watches, SIFT_CYCLES + n_kept):
                 return DECLINE
             if not box_tests.overlaps(box, kept, n_kept, overlap):
                 keep(kept, n_kept, box, index)

@@ -43,6 +43,11 @@ LONG_STEPS = {
         [(1, 1000, 1000, 16)] * 2,
     ),
     "attention": (lambda x: ops.Softmax(ops.MatMul(x, x, transpose_b=True)) @ x, [(200_000, 32)]),
+    "suppression": (
+        lambda boxes, scores: ops.NonMaxSuppressionV3(boxes, scores, 1_000_000, 0.5, -1.0),
+        [(1_000_000, 4), (1_000_000,)],
+    ),
+    "sort": (lambda x: ops.TopKV2(x, 10_000_000)[1], [(10_000_000,)]),
     "pool": (lambda x: ops.MaxPool(x, **WINDOW), [(1, 1, 1_000_000, 16)]),
     "pool gradient": (
         lambda x: ops.AvgPoolGrad([1, 1, 1_000_000, 16], x, **WINDOW),
