@@ -6,12 +6,15 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from graphrt import forking
 from graphrt.autodiff.engine import Record, carries_gradient, zeros_for
-from graphrt.autodiff.guarded import Guard, Guarded, flag_of, guard_of, masked, unguarded
+from graphrt.autodiff.guarded import FLAG, Guard, Guarded, flag_of, guard_of, masked, unguarded
 from graphrt.builder.apply import to_tensor
 from graphrt.builder.bodies import add_body
 from graphrt.eager.fastpath import thread_state
+from graphrt.eager.handles import from_array
 from graphrt.eager.placement import launch
 from graphrt.eager.prepared import PreparedOp
 from graphrt.eager.recording import Recording
@@ -29,12 +32,13 @@ if TYPE_CHECKING:
     from graphrt.autodiff.branches import Form, Split
 
 T = TypeVar("T")
-_MOST_KEPT = 32  # splits of an op, and backward halves of a split
+_MOST_KEPT = 32  # splits of an op
+_MOST_CHOICES = 3  # with a plan of their own; a Jacobian makes one choice for each result
 _splitting = forking.lock()
 
 
 class _Backward(NamedTuple):
-    """The backward half for one choice of the results that have a gradient."""
+    """The backward half for one choice of the results that have a gradient, or for any."""
 
     op: PreparedOp  # it gives masked gradients, and a flag after each whose form has some
     forms: dict[int, Form]
@@ -49,7 +53,7 @@ class _Halves(NamedTuple):
     split: Split | None
     seeded: list[int]  # the results whose gradients `backward` takes
     faults: dict[int, Error]  # why a result cannot be differentiated
-    choices: dict[tuple[bool, ...], _Backward]
+    choices: dict[tuple[bool, ...] | None, _Backward]
 
 
 def record_call(
@@ -91,33 +95,42 @@ def _backward(
         return [None] * len(inputs)
     # An eager gradient is Guarded only if it is known not to exist.
     is_given = tuple(flag_of(seed) is True for seed in seeds)
-    op, forms = _kept(halves.choices, is_given, functools.partial(_choose, halves, is_given))
-    found = _skipped(halves.split, inputs, seeds, forms)
+    choice = is_given if is_given in halves.choices or len(halves.choices) < _MOST_CHOICES else None
+    op, forms = _kept(halves.choices, choice, functools.partial(_choose, halves, choice))
+    found = {}
     if forms:
         pairs = zip(halves.seeded, is_given, strict=True)
         arguments = [
             dense(grads[i]) if is_there else zeros_for(results[i]) for i, is_there in pairs
         ]
+        arguments += map(_flag, is_given) if choice is None else ()
         given = [*inputs, *results]
         arguments += [given[position] for position in halves.split.kept]
         rest = iter(record_call(op, arguments, thread_state().tapes[:]))
         for position, (is_sparse, _masked, flags) in forms.items():
             grad = IndexedSlices(next(rest), next(rest), next(rest)) if is_sparse else next(rest)
             found[position] = _unless_missing(grad, next(rest)) if flags else grad
+    for position, form in halves.split.forms.items() if not all(is_given) else ():
+        if _is_ruled_out(form, is_given):
+            found[position] = _skipped(inputs[position], [seeds[i] for i in form.flags])
     return [found.get(position) for position in range(len(inputs))]
 
 
-def _skipped(
-    split: Split, inputs: list[Any], seeds: list[Any], forms: dict[int, Form]
-) -> dict[int, Any]:
-    """Zeros for the inputs that only Guarded seeds reach, since data must not decide on None."""
+def _flag(value: bool) -> EagerTensor:
+    return from_array(np.array(value), dtypes.bool_)
+
+
+def _is_ruled_out(form: Form, flags: Sequence[bool]) -> bool:
+    """Whether the flags of the seeds alone tell that the gradient does not exist."""
+    return bool(form.flags) and all(i < len(flags) and not flags[i] for i in form.flags)
+
+
+def _skipped(value: Any, seeds: list[Any]) -> Any:
+    """Zeros for an input that only Guarded seeds reach, since data must not decide on None."""
     from graphrt.autodiff.bodies import zero_gradient
 
-    found = {}
-    for position in split.forms.keys() - forms.keys():
-        if guards := [guard for i in split.forms[position].flags if (guard := guard_of(seeds[i]))]:
-            found[position] = Guarded(zero_gradient(inputs[position]), guards[0], is_masked=True)
-    return found
+    guard = next(filter(None, map(guard_of, seeds)), None)
+    return guard and Guarded(zero_gradient(value), guard, is_masked=True)
 
 
 def _unless_missing(grad: Any, flag: EagerTensor) -> Any:
@@ -126,22 +139,28 @@ def _unless_missing(grad: Any, flag: EagerTensor) -> Any:
     return grad if exists is None or exists else Guarded(grad, Guard(flag), is_masked=True)
 
 
-def _choose(halves: _Halves, is_given: tuple[bool, ...]) -> _Backward:
-    """With constants for the flags, the plan drops all that only the other results need."""
-    backward, split, count = halves.backward, halves.split, len(is_given)
+def _choose(halves: _Halves, is_given: tuple[bool, ...] | None) -> _Backward:
+    """With constants for the flags, the plan drops all that only the other results need.
+
+    Without `is_given` the flags are inputs, after the seeds.
+    """
+    backward, split, count = halves.backward, halves.split, len(halves.seeded)
     assert backward is not None and split is not None
-    flags = is_given if count > 1 else ()
+    flags = is_given if is_given and count > 1 else ()
+    fed = [] if is_given else [FLAG] * count
+    arguments = [*halves.arguments[:count], *fed, *halves.arguments[count:]]
     outputs, forms = [], {}
     with Graph() as graph:
-        inputs = [graph.add_placeholder(known, "value") for known in halves.arguments]
-        constants = [to_tensor(graph, flag) for flag in flags]
+        inputs = [graph.add_placeholder(known, "value") for known in arguments]
+        inner = [*inputs[:count], *(to_tensor(graph, flag) for flag in flags), *inputs[count:]]
         graph.functions = dict(backward.graph.functions)
-        node = graph.add(backward.name, [*inputs[:count], *constants, *inputs[count:]])
-        for position, grad in split.gradients(node.outputs, [*map(Guard, constants)]).items():
+        node = graph.add(backward.name, inner)
+        guards = [*map(Guard, inner[count : count + len(fed or flags)])]
+        for position, grad in split.gradients(node.outputs, guards).items():
             form = split.forms[position]
             if any(i < len(flags) and flags[i] for i in form.flags):
                 grad, form = unguarded(grad), form._replace(flags=())
-            elif form.flags and max(form.flags) < len(flags):
+            elif _is_ruled_out(form, flags):
                 continue
             value, forms[position] = masked(grad), form
             outputs += (
@@ -150,7 +169,7 @@ def _choose(halves: _Halves, is_given: tuple[bool, ...]) -> _Backward:
             outputs += [flag_of(grad)] if form.flags else []
     name = f"{halves.forward.name}_grad"
     function = graph.functions[add_body(name, graph, inputs, outputs).name]
-    op = PreparedOp.call_of(function, halves.arguments, name, halves.forward.state)
+    op = PreparedOp.call_of(function, arguments, name, halves.forward.state)
     return _Backward(op, forms)
 
 

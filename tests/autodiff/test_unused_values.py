@@ -126,6 +126,39 @@ def test_each_choice_of_results_has_its_own_sources():
     assert not np.isfinite(tape.gradient([tripled, inverse], a))
 
 
+def test_a_jacobian_takes_a_few_plans_and_not_one_for_each_result():
+    weights = [rt.Variable(0.0) for _ in range(12)]
+    table = rt.Variable([[2.0], [4.0]])
+
+    @rt.function
+    def results():
+        row = ops.ResourceGather(table, [1], rt.float32)
+        return [ops.Log(weights[0]), row, *(w * 3.0 + weights[0] for w in weights[1:])]
+
+    with rt.GradientTape(persistent=True) as tape:
+        _, row, *ys = results()
+    for i, y in enumerate(ys, 1):
+        expected = [1.0, *(3.0 if j == i else None for j in range(1, 12)), None]
+        assert tape.gradient(y, [*weights, table]) == expected
+    assert tape.gradient(row, table).to_dense().numpy().tolist() == [[0.0], [1.0]]
+    (trace,) = results._traces.values()
+    (halves,) = trace.op.splits.values()
+    assert len(halves.choices) <= 4
+
+
+def test_second_derivatives_of_many_results_in_turn():
+    x = rt.constant(0.0)
+    f = rt.function(lambda x: [ops.Sqrt(x), *(x * x * float(i) for i in range(6))])
+    for i in range(6):
+        with rt.GradientTape() as outer:
+            outer.watch(x)
+            with rt.GradientTape() as tape:
+                tape.watch(x)
+                y = f(x)[1 + i]
+            slope = tape.gradient(y, x)
+        assert outer.gradient(slope, x) == 2.0 * i
+
+
 def test_a_branch_that_is_not_taken_gives_zeros_and_not_none():
     a, b = rt.Variable(0.0), rt.Variable(1.0)
     first = rt.function(lambda: (ops.Log(a), b * 2.0))
