@@ -41,7 +41,7 @@ FAMILIES = {
         "CTCGreedyDecoder ",
     "dataflow":
         "ControlTrigger Enter Exit LoopCond Merge NextIteration RefEnter RefExit RefMerge "
-        "RefNextIteration RefSwitch Switch _SwitchN ",
+        "RefNextIteration RefSwitch Switch _IsOutdated _SwitchN ",
     "detection":
         "CombinedNonMaxSuppression NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 "
         "NonMaxSuppressionV4 NonMaxSuppressionV5 ",

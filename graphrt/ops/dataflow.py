@@ -88,6 +88,14 @@ class LoopCond:
         return pred
 
 
+@op("_IsOutdated", outputs="outdated: bool", stateful=True)
+class IsOutdated:
+    """Whether a variable that the running plan holds as a constant has changed."""
+
+    def shape(self) -> Shape:
+        return SCALAR
+
+
 @op("ControlTrigger")
 class ControlTrigger:
     """Runs once its control inputs have run or turned out dead."""

@@ -67,7 +67,7 @@ def reads_after_waiting(weights, trips):
 
 
 def tf1_loop(goes_on, step, start):
-    entered = ops.Enter(rt.constant(start), frame_name="loop")
+    entered = ops.Enter(start, frame_name="loop")
     merged, _ = ops.Merge([entered, entered])
     with rt.control_dependencies([merged]):
         condition = ops.LoopCond(goes_on(merged))
@@ -150,6 +150,41 @@ def test_a_loop_runs_on_folded_weights_until_they_change():
     ran = {timed.step.label: timed.calls for timed in session.profile(y, {x: ONES[:1]}).steps}
     assert ran["product(MatMul+AddV2)"] == 8
     assert "ReadVariableOp" not in ran
+
+
+def test_a_tf1_loop_runs_on_folded_weights_until_they_change():
+    with rt.Graph() as graph:
+        weights, x = rt.Variable(np.eye(8, dtype=np.float32)), rt.placeholder(rt.float32, [1, 8])
+        handle = constant_in_loop(weights.handle)
+
+        def step(v):
+            return v @ ops.ReadVariableOp(handle, dtype=rt.float32) + 1.0
+
+        y = tf1_loop(lambda v: v[0, 0] < 9.0, step, x)
+    session = rt.Session(graph)
+    session.run(weights.initializer)
+    assert session.run(y, {x: ONES[:1]}).tolist() == [[9] * 8]
+    ran = [timed.step.label for timed in session.profile(y, {x: ONES[:1]}).steps]
+    assert "IsOutdated" in ran
+    assert "ReadVariableOp" not in ran
+
+
+def test_a_tf1_loop_loses_no_trip_when_the_weights_change():
+    with rt.Graph() as graph:
+        weights, trips = rt.Variable(0 * ONES), rt.Variable(0)
+        handle, counter = constant_in_loop(weights.handle), constant_in_loop(trips.handle)
+
+        def step(pair):
+            with rt.control_dependencies([count(counter)]):
+                return ops.Pack([pair[0] + 1.0, total(ops.ReadVariableOp(handle, rt.float32))])
+
+        end, assignment = (
+            tf1_loop(lambda pair: pair[1] < 1.0, step, [0.0, 0.0]),
+            weights.assign(ONES),
+        )
+    session = rt.Session(graph)
+    session.run([weights.initializer, trips.initializer])
+    assert result_after_assignment(session, end, trips, assignment)[0] == session.run(trips)
 
 
 def ref_variable(value):

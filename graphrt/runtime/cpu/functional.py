@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.kernels.actions import Truth
-from graphrt.kernels.storage import Outdated
 from graphrt.ops.control_flow import is_true, needs_scalar
 from graphrt.runtime.cpu.code import CODE_NAMES, Code, Label, Node, Slot, Step
 from graphrt.runtime.cpu.dataflow import scalar_selector, write_nodes
@@ -87,7 +85,9 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
     top, end = Label(), Label()
     code.place(top)
     if op.attrs.get(STOPS_WHEN_OUTDATED):
-        _jump_if_outdated(writer, end, op)
+        is_outdated = code.new_slot(Known(dtypes.bool_, SCALAR))
+        writer.check_folded_variables(is_outdated, op)
+        code.jump(end, "JumpIf", is_outdated).nodes = (op.name,)
     (holds,) = _call(writer, cond, arguments, set(), cond.outputs)
     _jump_unless(code, end, holds, op, cond.outputs[0], is_last_read=writer.pending[holds] == 1)
     writer.consume(holds)
@@ -104,19 +104,6 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
         if operands[i] is not None or op.outputs[i].known.constant is None:
             state[i] = code.slot_or_constant(operands[i], op.inputs[i])
     return state
-
-
-def _jump_if_outdated(writer: Writer, label: Label, op: Operation) -> None:
-    code, folded = writer.code, writer.folded
-
-    def reference(_: list[Any]) -> list[Any]:
-        return [np.array(any(variable.version != old for variable, old in folded.items()))]
-
-    flag = code.new_slot(Known(dtypes.bool_, SCALAR))
-    action = Outdated(writer.context.epoch, folded)
-    step = code.add(Step("Action"), Node(action, reference, [], [flag], [dtypes.bool_]))
-    step.label, step.nodes = "Outdated", (op.name,)
-    code.jump(label, "JumpIf", flag).nodes = (op.name,)
 
 
 def _assign_together(writer: Writer, targets: list[Slot], sources: list[Slot]) -> None:

@@ -10,13 +10,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
+from graphrt.ir.dtypes import bool_
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.kernels.storage import Read
+from graphrt.kernels.storage import Outdated, Read
 from graphrt.ops.basic import is_proven
 from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
@@ -61,6 +64,17 @@ class Writer:
         self.pending[source] -= 1
         is_last = self.pending[source] == 0 and source not in self.code.constant_slots
         self.code.copy(target, source, take=is_last)
+
+    def check_folded_variables(self, is_outdated: Slot, op: Operation) -> None:
+        """Add a step that tells whether any has changed since the plan was made."""
+        folded = self.folded
+
+        def reference(_: list[Any]) -> list[Any]:
+            return [np.array(any(variable.version != old for variable, old in folded.items()))]
+
+        action = Outdated(self.context.epoch, folded)
+        step = self.code.add(Step("Action"), Node(action, reference, [], [is_outdated], [bool_]))
+        step.label, step.nodes = "IsOutdated", (op.name,)
 
     def fail(self, make_error: Callable[[], Error], op: Operation) -> None:
         """Add a step that raises."""
@@ -142,6 +156,8 @@ class Body:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
         elif op.type in VARIABLE_OPS:
             self.define(op.outputs[0], self.code.handle(variable_of(self.writer.context, op)))
+        elif op.type == "_IsOutdated":
+            self.writer.check_folded_variables(self.define(op.outputs[0]), op)
         elif not is_worked_out(op):
             dying = {slot for slot, count in reads.items() if pending[slot] == count}
             dying -= self.code.constant_slots
