@@ -6,6 +6,7 @@ import atexit
 import itertools
 import os
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -97,37 +98,43 @@ class EagerContext(Context):
 
 
 class OwnTables(Context):
-    """The tables without a shared name that one traced function makes, in all of its traces."""
+    """The tables without a shared name that one traced function makes, in several traces."""
 
     def __init__(self) -> None:
         super().__init__()
         self._scope = f"function_{next(_numbers)}"
         _owners[self._scope] = self
 
-    def adopt(self, functions: Iterable[Function]) -> None:
+    def adopt(self, tables: Iterable[Operation]) -> None:
         """Name those of a trace, so that they are found from whatever calls it."""
-        nodes = (op for function in functions for op in function.graph)
-        unnamed = [op for op in nodes if _is_unnamed_table(op)]
-        for number, op in enumerate(unnamed):
-            op.set_attr("shared_name", f"{self._scope}/table_{number}")
+        seen: Counter[str] = Counter()
+        for op in tables:
+            name = f"{self._scope}/{op.name}/{op.attrs['key_dtype']}_{op.attrs['value_dtype']}"
+            op.set_attr("shared_name", f"{name}_{seen[name]}")
+            seen[name] += 1
 
 
 _numbers = itertools.count()
 _owners: weakref.WeakValueDictionary[str, OwnTables] = weakref.WeakValueDictionary()
 
 
-def _is_unnamed_table(op: Operation) -> bool:
-    return op.attrs.get("shared_name") == "" and op.attrs.get("use_node_name_sharing") is False
+def unnamed_tables(functions: Iterable[Function]) -> list[Operation]:
+    return [
+        op
+        for function in functions
+        for op in function.graph
+        if op.attrs.get("shared_name") == "" and op.attrs.get("use_node_name_sharing") is False
+    ]
 
 
 class PrivateContext(Context):
     """For one function or op: its own random streams, and `resources` that no other sees."""
 
-    def __init__(self, *, shares_resources: bool, tables: OwnTables | None = None) -> None:
+    def __init__(self, *, shares_resources: bool, tables: Sequence[OwnTables] = ()) -> None:
         super().__init__()
         self.epoch = context.epoch
         self._shares_resources = shares_resources
-        self._tables = tables  # which last as long as any trace does
+        self.tables = tables  # which last as long as any trace does
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         if key in self.resources or _is_stream(key) or not self._shares_resources:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,13 @@ def describe(value: Any, tensors: list[Any], objects: list[Any]) -> tuple[Any, .
         keys = value if isinstance(value, OrderedDict) else [key for key, _ in parts]
         items += [_state(key, objects) for key in keys]
     return type(value), *items
+
+
+def without_tensors(key: Hashable) -> Hashable:
+    """What a key from `describe` says of the Python values."""
+    if type(key) is not tuple or not key:
+        return key
+    return Tensor if key[0] is Tensor else tuple(map(without_tensors, key))
 
 
 def _state(value: Any, objects: list[Any], within: tuple[int, ...] = ()) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from graphrt.eager.context import OwnTables, PrivateContext, context
+from graphrt.eager.context import OwnTables, PrivateContext, context, unnamed_tables
+from graphrt.eager.specs import without_tensors
 from graphrt.eager.traces import Trace
 from graphrt.eager.tracing import Traced
 
@@ -27,7 +28,7 @@ class TraceCache:
         self.traces: dict[Hashable, Trace] = {}
         self.quick: dict[Hashable, Trace] = {}  # the same, for the simplest calls
         self._keepers: dict[Hashable, list[Any]] = {}
-        self._tables = OwnTables()
+        self._mutable_tables = OwnTables()
         # By the hash of a dropped trace's key, so that its random numbers do not start over.
         self._streams: dict[int, dict[Hashable, Any]] = {}
         self._held: dict[int, int] = {}  # the bytes of each constant, by id
@@ -36,8 +37,7 @@ class TraceCache:
 
     def add(self, key: Hashable, objects: Sequence[Any], traced: Traced, name: str) -> Trace:
         """The trace goes with any of `objects`, since `key` has their ids."""
-        self._tables.adopt(traced.function.graph.functions.values())
-        state = PrivateContext(shares_resources=True, tables=self._tables)
+        state = PrivateContext(shares_resources=True, tables=self._adopt_tables(key, traced))
         state.resources.update(self._streams.pop(hash(key), {}))
         traces, keepers = self.traces, self._keepers
         found = traces[key] = Trace(traced, name, state, weakref.WeakMethod(self._trim))
@@ -47,6 +47,18 @@ class TraceCache:
         ]
         self._trim()
         return found
+
+    def _adopt_tables(self, key: Hashable, traced: Traced) -> list[OwnTables]:
+        """A table that is filled only once holds what the Python arguments made of it."""
+        tables = unnamed_tables(traced.function.graph.functions.values())
+        self._mutable_tables.adopt(op for op in tables if op.type.startswith("Mutable"))
+        if not (fixed := [op for op in tables if not op.type.startswith("Mutable")]):
+            return [self._mutable_tables]
+        arguments = without_tensors(key)
+        alike = (t for k, t in self.traces.copy().items() if without_tensors(k) == arguments)
+        owner = next((owner for trace in alike for owner in trace.state.tables[1:]), OwnTables())
+        owner.adopt(fixed)
+        return [self._mutable_tables, owner]
 
     def add_quick(self, key: Hashable, trace: Trace) -> None:
         if len(self.quick) >= _MOST_QUICK_KEYS:

@@ -350,6 +350,29 @@ def test_a_table_that_a_function_makes_is_its_own():
     assert [int(one(1)), int(rt.function(lambda: one())()), int(one())] == [4, 5, 6]
 
 
+def test_traces_keep_tables_of_other_names_or_dtypes_apart():
+    @rt.function
+    def put(keys, name):
+        table = ops.MutableHashTableV2(keys.dtype, rt.int32, name=name)
+        ops.LookupTableInsertV2(table, keys, [1])
+        return ops.LookupTableSizeV2(table)
+
+    calls = [([1], "users"), ([2], "items"), (["a"], "users"), ([3], "users")]
+    assert [int(put(rt.constant(keys), name)) for keys, name in calls] == [1, 1, 1, 2]
+
+
+def test_a_vocabulary_follows_the_python_arguments():
+    @rt.function
+    def ids(words, vocabulary):
+        table = ops.HashTableV2(rt.string, rt.int32)
+        ops.LookupTableImportV2(table, list(vocabulary), [0, 1])
+        return ops.LookupTableFindV2(table, words, -1)
+
+    for words in (rt.constant("a"), rt.constant(["a"])):
+        assert [int(ids(words, vocabulary)) for vocabulary in ("ab", "ba")] == [0, 1]
+    assert len({trace.state.tables[-1] for trace in ids._traces.values()}) == 2
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, rt.function])
 def test_a_loop_sees_another_threads_assignment(wrap):
     v, trips = rt.Variable([0.0, 0.0]), rt.Variable(0, dtype=rt.int64)
