@@ -16,10 +16,11 @@ from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.blame import name_node
+from graphrt.ir.expansion import check_growth
 from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 
@@ -55,7 +56,9 @@ def gradients(
     with graph, _transaction(graph) as edits, _any_trip_shapes(graph):
         targets = [to_tensor(graph, y) for y in ys]
         seeds = [(y, _seed(graph, y, w)) for y, w in zip(targets, weights, strict=True)]
-        _refuse_redeclared(targets, sources)
+        ops = list(ancestors([y.op for y in targets], lambda op: [x.op for x in op.inputs]))
+        check_growth(ops)
+        _refuse_redeclared(ops, sources)
         found = backpropagate(records_before(targets, edits), seeds, sources, stops)
         found = list(map(masked, found))
         if unconnected_gradients == "zero":
@@ -96,13 +99,12 @@ def _graph_for(ys: Sequence[Tensor], xs: Sequence[Tensor]) -> Graph:
     )
 
 
-def _refuse_redeclared(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
+def _refuse_redeclared(ops: list[Operation], sources: Sequence[Tensor]) -> None:
     """A body that writes a TF1 variable declares it anew, so no edge leads from the source."""
     refs = {source._variable_key: source for source in sources if source._variable_key}
     if not refs:
         return
-    ops = ancestors([y.op for y in targets], lambda op: [tensor.op for tensor in op.inputs])
-    for function in called_functions(list(ops)):
+    for function in called_functions(ops):
         for record in records_before(function.outputs, Edits()):
             keys = [] if record.stops_gradients else [x._variable_key for x in record.inputs]
             if (source := next((refs[key] for key in keys if key in refs), None)) is not None:

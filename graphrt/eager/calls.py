@@ -22,6 +22,7 @@ from graphrt.eager.scopes import detached
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes
+from graphrt.ir.expansion import check_growth
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices, dense
@@ -195,6 +196,7 @@ def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) ->
     from graphrt.autodiff.branches import split_functions
 
     node = op.as_node(arguments)
+    check_growth([node])
     function = Function(op.name, node.graph, node.inputs, node.outputs)
     if op.type.endswith("PartitionedCall"):
         (function,) = node.functions

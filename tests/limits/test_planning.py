@@ -132,6 +132,19 @@ def test_calls_that_multiply_are_refused_before_they_are_expanded():
         assert "configure_planning(growth=" in raised.value.fix
 
 
+def test_calls_that_multiply_are_not_differentiated():
+    function = rt.function(ops.Sin)
+    for _ in range(16):
+        function = rt.function(lambda x, inner=function: inner(inner(x)))
+    with rt.Graph(), past("growth"):
+        x = rt.placeholder(rt.float32, [])
+        rt.gradients(function(x), x)
+    x = rt.constant(1.0)
+    with rt.GradientTape() as tape, past("growth"):
+        tape.watch(x)
+        function(x)
+
+
 def test_growth_is_measured_against_the_graph_as_written():
     limits.configure_planning(growth=5)
     assert plan(*repeated(1, 100))(0) == 100
