@@ -66,7 +66,7 @@ def are_normal(values: Any, dtype: Any) -> bool:
 
 
 def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
-    """Whether a subnormal input may make the kernel's result differ from the reference's."""
+    """Whether a subnormal input or result may make the kernel and the reference disagree."""
     return op.type in MAY_HAND_ON and any(map(_has_subnormals, values))
 
 

@@ -56,9 +56,9 @@ def _infer(op: Operation, inputs: Sequence[Known], strict: bool) -> list[Known]:
         return outputs
     try:
         arrays = [known.value for known in inputs]
-        if only_a_run_can_tell(op, arrays):
-            return outputs
         values = evaluate_unchecked(op, arrays, None)
+        if only_a_run_can_tell(op, [*arrays, *values]):
+            return outputs
     except INPUT_FAULTS:
         return outputs
     return [Known.of(value) for value in values]

@@ -149,6 +149,7 @@ def fed_and_folded(build, value):
         (SUBNORMAL, lambda x: x > 0.0),
         (SUBNORMAL, lambda x: ops.Cast(x, DstT=rt.float64)),
         (SUBNORMAL, ops.Log1p),
+        (1.5 * 2.0**-126, lambda x: ops.FloorMod(x, 2.0**-126)),
         (SUBNORMAL, lambda x: ops.Maximum(x, 0.0)),
     ],
 )

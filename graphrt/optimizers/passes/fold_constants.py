@@ -87,8 +87,8 @@ class FoldConstants(Pass):
         # A node that fails may lie in a branch that is never taken; if not, it fails when it runs.
         with contextlib.suppress(*INPUT_FAULTS):
             arrays = [known.value for known in inputs]
-            if not only_a_run_can_tell(op, arrays):
-                values = compute_for(op, lambda op: _evaluated(op, arrays))
+            values = compute_for(op, lambda op: _evaluated(op, arrays))
+            if not only_a_run_can_tell(op, [*arrays, *values]):
                 size = sum(_bytes_of(Known.of(value)) for value in values)
                 item._budget.charge(size - expected + sum(map(_bytes_of_text, values)))
                 if size <= allowed:
