@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,9 @@ def _state(value: Any, objects: list[Any], within: tuple[int, ...] = ()) -> tupl
     if kind.__eq__ is object.__eq__ or isinstance(value, TensorOperators | np.ndarray):
         objects.append(value)
         return object, id(value)
-    inside = [_state(item, objects, (*within, id(value))) for item in _contents(value)]
+    inside = _contents(value)
+    if not {*map(type, inside)} <= {int, str, bytes}:  # for these `==` does serve
+        inside = [_state(item, objects, (*within, id(value))) for item in inside]
     if isinstance(value, set | frozenset):
         return kind, frozenset(inside)
     if isinstance(value, list | tuple | Mapping | slice):
@@ -105,9 +107,9 @@ class _Hashed:
     value: Any = dataclasses.field(hash=False)
 
 
-def _contents(value: Any) -> Iterable[Any]:
+def _contents(value: Any) -> Sequence[Any]:
     if isinstance(value, Mapping):
-        return [item for pair in value.items() for item in pair]
+        return [*value, *value.values()]
     if isinstance(value, list | tuple | set | frozenset | deque):
         return list(value)
     if isinstance(value, slice):
