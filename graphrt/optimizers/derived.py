@@ -82,12 +82,17 @@ def scale_weights(weights: Array | LazyArray, factors: Array) -> Array | LazyArr
     return scaled if assume(scaled.stays_in_range) else None
 
 
+def is_at_chain_end(value: Array | LazyArray) -> bool:
+    """Whether what is derived from `value` would be computed at once, and held."""
+    return _depth(value) >= _DEEPEST_DERIVATION
+
+
 def _depth(value: Array | LazyArray) -> int:
     return value.depth if isinstance(value, _Derived) else 0
 
 
 def _is_worth_deferring(source: Array | LazyArray) -> bool:
-    return source.nbytes >= LARGE_BYTES and _depth(source) < _DEEPEST_DERIVATION
+    return source.nbytes >= LARGE_BYTES and not is_at_chain_end(source)
 
 
 @flushing_subnormals

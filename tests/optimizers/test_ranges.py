@@ -108,6 +108,17 @@ def test_a_subnormal_weight_stays_zero_when_it_is_scaled():
     assert_kept(lambda x: (x @ weights) * 1e3, np.float32([[1e38, 1e-3]]))
 
 
+def test_a_long_chain_of_scales_is_not_folded_by_copying_the_weights_again_and_again():
+    with rt.Graph() as graph:
+        y = rt.placeholder(rt.float32, [1, 100]) @ np.ones((100, 100), np.float32)
+        for _ in range(40):
+            y = y * 1.01
+    saved = rt.optimize(graph, y)
+    (product,) = (op for op in saved if op.type == "MatMul")
+    assert isinstance(product.inputs[1].op.attrs["value"], LazyArray)
+    assert sum(op.type == "Mul" for op in saved) == 32
+
+
 def test_slopes_are_not_multiplied_into_nothing():
     def build(x):
         y = x @ np.eye(2, dtype=np.float32)

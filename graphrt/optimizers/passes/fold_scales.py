@@ -17,7 +17,7 @@ from graphrt.ir.op_types import ADD, BATCH_MATMUL, BATCH_NORM, CONVOLUTION, MATM
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
-from graphrt.optimizers.derived import scale_weights
+from graphrt.optimizers.derived import is_at_chain_end, scale_weights
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._facts import fits_within, is_constant, is_modest_bias
 from graphrt.optimizers.patterns import Match, Node
@@ -129,6 +129,8 @@ class _Affine(NamedTuple):
     def _scaled_weights(self, factors: Array, item: Item) -> Array | LazyArray:
         weights, earlier = self.op.inputs[1].known.constant, item._root._scales
         assert weights is not None
+        if is_at_chain_end(weights):
+            raise decline("a long chain of scales would hold many copies of the weights")
         with _within_range():
             total = np.abs(factors) * earlier.get(id(weights), (weights, 1.0))[1]
         is_hidden = self.bias is not None and np.abs(self.bias) >= _LEAST_HIDING_BIAS
