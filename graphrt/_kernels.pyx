@@ -7,6 +7,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.stdlib cimport posix_memalign
 from posix.unistd cimport pause
 
 from graphrt.kernels.actions cimport Action
@@ -115,6 +116,14 @@ cdef void* zeroed(size_t size) except NULL:
     return memset(memory, 0, size)
 
 
+# A Watch is aligned to its size, which is two cache lines.
+cdef Watch* new_watches(int count) except NULL:
+    cdef void* memory = NULL
+    if posix_memalign(&memory, sizeof(Watch), count * sizeof(Watch)):
+        raise MemoryError
+    return <Watch*>memset(memory, 0, count * sizeof(Watch))
+
+
 @cython.final
 cdef class Frame:
     """All that one run writes. A program keeps its idle frames, bound and laid out, for reuse."""
@@ -134,7 +143,7 @@ cdef class Frame:
         init_arena(&self.run.arena)
         self.run.frame, self.run.steps = <void*>self, program.steps
         self.run.threads, self.run.has_default_threads = program.threads, program.has_default_threads
-        self.run.watches = <Watch*>zeroed(program.threads * sizeof(Watch))
+        self.run.watches = new_watches(program.threads)
         for thread in range(program.threads):
             self.run.watches[thread].leader = self.run.watches
         self.run.watches.look, self.run.watches.run = look_around, self.run
