@@ -10,6 +10,7 @@ from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
 from graphrt.kernels.normalization import Softmax
 from graphrt.kernels.shapes import Rank
+from graphrt.kernels.storage import Outdated
 from graphrt.runtime.cpu.native import reductions
 from tools.fuzz import kernels
 from tools.fuzz.kernels import statistics
@@ -27,7 +28,8 @@ def kernel_classes():
 
 
 def test_a_slice_reaches_every_kernel_and_finds_nothing():
-    wanted, served = kernel_classes() | {"scalar"}, set()
+    # Outdated has no operands to draw; tests/runtime/test_loops_and_variables.py runs it.
+    wanted, served = (kernel_classes() - {Outdated}) | {"scalar"}, set()
     assert len(wanted) > 80
     for seed in range(5000):
         kernels.run_case(seed, served)
