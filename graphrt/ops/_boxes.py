@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphrt.ir.values import Array
+from graphrt.ops._pieces import check_interruptions
 
 _BLOCK = 128  # candidates settled at a time: enough to hide NumPy's overhead, few enough for cache
 
@@ -55,6 +56,7 @@ def suppress(boxes: Array, scores: Array, limit: int, overlap: float, floor: flo
     order = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > floor)]
     chosen, chosen_boxes = order[:0], np.empty((5, 0), np.float32)
     for start in range(0, len(order), _BLOCK):
+        check_interruptions()
         if len(chosen) >= limit:
             break
         block = order[start : start + _BLOCK]
@@ -76,6 +78,7 @@ def suppress_softly(
     waiting = np.flatnonzero(scores > floor)
     chosen: list[int] = []
     while len(waiting) and len(chosen) < limit:
+        check_interruptions()
         # Decay raises a negative score, but in TensorFlow it does not move that box forward.
         at = np.minimum(current[waiting], scores[waiting]).argmax()
         chosen.append(waiting[at])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.values import Array
+from graphrt.ops._pieces import check_interruptions
 
 _NEGLIGIBLE = 1e-14  # as a share of a matrix's largest element
 
@@ -25,6 +26,7 @@ def lu_factor(xp: ArrayModule, matrices: Array) -> tuple[Array, Array]:
     factors, each = matrices.copy(), xp.arange(count)
     order = xp.tile(xp.arange(size), (count, 1))
     for k in range(size):
+        check_interruptions()
         pivot = k + xp.argmax(xp.abs(factors[:, k:, k]), axis=1)
         for rows in (factors, order):
             rows[each, k], rows[each, pivot] = rows[each, pivot], rows[each, k]
@@ -41,6 +43,7 @@ def solve_lower(xp: ArrayModule, lower: Array, rhs: Array) -> Array:
     batch = xp.broadcast_shapes(lower.shape[:-2], rhs.shape[:-2])
     solution = xp.empty(batch + rhs.shape[-2:], rhs.dtype)
     for k in range(lower.shape[-1]):
+        check_interruptions()
         row = slice(k, k + 1)
         solved = lower[..., row, :k] @ solution[..., :k, :]
         solution[..., row, :] = (rhs[..., row, :] - solved) / lower[..., row, row]
@@ -55,6 +58,7 @@ def square_root(xp: ArrayModule, matrices: Array) -> Array:
     diagonal = xp.sqrt(xp.diagonal(upper, axis1=-2, axis2=-1))
     root[..., range(size), range(size)] = diagonal
     for offset in range(1, size):
+        check_interruptions()
         rows, columns = xp.arange(size - offset), xp.arange(offset, size)
         solved = (root[..., : size - offset, :] * root[..., offset:].mT).sum(-1)
         missing = upper[..., rows, columns] - solved
@@ -69,6 +73,7 @@ def _schur(xp: ArrayModule, matrices: Array) -> tuple[Array, Array]:
     basis = xp.zeros_like(upper) + xp.eye(upper.shape[-1])
     noise = _NEGLIGIBLE * xp.abs(upper).max(axis=(-2, -1))[..., None]
     for k in range(upper.shape[-1] - 1):
+        check_interruptions()
         if (xp.abs(upper[..., k + 1 :, k]) <= noise).all():
             continue
         # Orthonormal eigenvectors clear every column at once, unless some are nearly parallel.

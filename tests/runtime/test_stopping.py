@@ -129,6 +129,26 @@ def test_a_timeout_stops_a_product_that_numpy_computes(dtype):
     assert caught.value.op_type == "MatMul"  # which a run that ended late would not name
 
 
+@pytest.mark.parametrize(
+    ("op_type", "build", "shape"),
+    [
+        ("Lu", lambda x: ops.Lu(x)[0], (1500, 1500)),
+        ("MatrixTriangularSolve", lambda x: ops.MatrixTriangularSolve(x, x), (1500, 1500)),
+        ("Igamma", lambda x: ops.Igamma(x + 900.0, x + 900.0), (500_000,)),
+        (
+            "NonMaxSuppressionV5",
+            lambda x: ops.NonMaxSuppressionV5(x, x[:, 0], 20_000, 0.5, 0.0, 100.0)[0],
+            (20_000, 4),
+        ),
+    ],
+)
+def test_a_timeout_stops_a_loop_in_numpy(op_type, build, shape):
+    x = np.random.default_rng(0).random(shape, np.float32)
+    with pytest.raises(rt.errors.DeadlineExceededError) as caught:
+        callable_for(build, [x], 1)(x, timeout=0.05)
+    assert caught.value.op_type == op_type
+
+
 def test_a_timeout_stops_a_convolution_that_numpy_computes():
     arrays = np.zeros((1, 200, 200, 8)), np.zeros((60, 60, 8, 8))
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:
