@@ -15,7 +15,6 @@ import numpy as np
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.values import Array
 from graphrt.ops._gamma import log_peak
-from graphrt.ops._pieces import check_interruptions
 
 _LARGE = 1000
 _NODES = 32
@@ -47,7 +46,6 @@ def incomplete_gamma(xp: ArrayModule, a: Array, x: Array) -> tuple[Array, Array]
 def _gamma_series(xp: ArrayModule, a: Array, x: Array) -> Array:
     total = term = 1 / a
     for n in range(1, _MOST_STEPS):
-        check_interruptions()
         term = term * x / (a + n)
         total = total + term
         if not (term > _PRECISION * total).any():
@@ -118,7 +116,6 @@ def _tail_integral(
     width = 2 * _DECAY / (slope + xp.hypot(slope, (2 * _DECAY) ** 0.5 * xp.sqrt(curvature)))
     total = xp.zeros(width.shape)
     for node, weight in _gauss_legendre():
-        check_interruptions()
         total += weight * xp.exp(-slope * (node * width) - bend(node * width))
     return width * total
 
@@ -157,7 +154,6 @@ def _continued_fraction(
     value, upper, lower = first, first, xp.inf
     moving = xp.ones(first.shape, bool)
     for n in range(1, _MOST_STEPS):
-        check_interruptions()
         numerator, denominator = terms(n)
         upper, lower = denominator + numerator / upper, denominator + numerator / lower
         upper, lower = xp.where(upper == 0, _TINY, upper), xp.where(lower == 0, _TINY, lower)

@@ -1,4 +1,4 @@
-"""Cuts long products into pieces, between which a timeout or a signal can stop the run."""
+"""Cuts long computations into pieces, between which a timeout or a signal can stop the run."""
 
 from __future__ import annotations
 
@@ -22,12 +22,30 @@ _ELEMENT_COST = 128  # reading or writing one
 _BLAS_TERM_COSTS = {"f": 1, "d": 2, "F": 4, "D": 8}
 _OTHER_TERM_COST = 256
 _DEPTH_PREFERENCE = 2  # pieces are deeper than wide, since each further one adds to the result
+_ELEMENTS_OF_A_PIECE = 1 << 15  # of a formula, whose intermediates then stay in the cache
 
 
 def check_interruptions() -> None:
     """Raise if the run, or the planning that is folding this op, must stop."""
     deadline.check()
     check_run()
+
+
+def map_elements(xp: ArrayModule, formula: Callable[..., Array], *arrays: Array) -> Array:
+    """`formula(xp, *arrays)`, which is elementwise, broadcasts, and gives float64."""
+    if xp is not np or np.broadcast(*arrays).size <= _ELEMENTS_OF_A_PIECE:
+        return formula(xp, *arrays)
+    with np.nditer(
+        [*arrays, None],
+        ["external_loop", "buffered"],
+        op_dtypes=[*(array.dtype for array in arrays), np.float64],
+        order="C",
+        buffersize=_ELEMENTS_OF_A_PIECE,
+    ) as pieces:
+        for *inputs, result in pieces:
+            check_interruptions()
+            result[...] = formula(xp, *inputs)
+        return pieces.operands[-1]
 
 
 def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:

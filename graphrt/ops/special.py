@@ -18,6 +18,7 @@ from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.ops import _erf, _gamma, _incomplete
 from graphrt.ops._elementwise import Elementwise, Formula, Partial, common_shape, elementwise
+from graphrt.ops._pieces import map_elements
 
 _SINGLE_OR_DOUBLE = (float32, float64)
 _BESSEL_SERIES_LIMIT = 20  # from here on, the asymptotic series reaches double precision
@@ -48,7 +49,7 @@ def _special(
         name,
         allowed,
         doc,
-        in_double,
+        lambda xp, *arrays: map_elements(xp, in_double, *arrays),
         inputs,
         "z: T" if "," in inputs else "y: T",
         *partials,

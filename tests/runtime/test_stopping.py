@@ -132,9 +132,9 @@ def test_a_timeout_stops_a_product_that_numpy_computes(dtype):
 @pytest.mark.parametrize(
     ("op_type", "build", "shape"),
     [
-        ("Lu", lambda x: ops.Lu(x)[0], (1500, 1500)),
-        ("MatrixTriangularSolve", lambda x: ops.MatrixTriangularSolve(x, x), (1500, 1500)),
-        ("Igamma", lambda x: ops.Igamma(x + 900.0, x + 900.0), (500_000,)),
+        ("Lu", lambda x: ops.Lu(x)[0], (2000, 2000)),
+        ("MatrixTriangularSolve", lambda x: ops.MatrixTriangularSolve(x, x), (2000, 2000)),
+        ("Igamma", lambda x: ops.Igamma(x, x), (10_000_000,)),
         (
             "NonMaxSuppressionV5",
             lambda x: ops.NonMaxSuppressionV5(x, x[:, 0], 20_000, 0.5, 0.0, 100.0)[0],
@@ -145,8 +145,17 @@ def test_a_timeout_stops_a_product_that_numpy_computes(dtype):
 def test_a_timeout_stops_a_loop_in_numpy(op_type, build, shape):
     x = np.random.default_rng(0).random(shape, np.float32)
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:
-        callable_for(build, [x], 1)(x, timeout=0.05)
+        callable_for(build, [x], 1)(x, timeout=0.01)
     assert caught.value.op_type == op_type
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_special_function_in_pieces_is_the_whole(dtype, monkeypatch):
+    rng = np.random.default_rng(0)
+    a, x = (rng.uniform(0.1, 9, shape).astype(dtype) for shape in [(37, 1), (23,)])
+    whole = run(ops.Igamma, a, x)
+    monkeypatch.setattr(_pieces, "_ELEMENTS_OF_A_PIECE", 100)
+    np.testing.assert_allclose(run(ops.Igamma, a, x), whole, rtol=20 * np.finfo(dtype).eps)
 
 
 def test_a_timeout_stops_a_convolution_that_numpy_computes():
