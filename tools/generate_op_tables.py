@@ -8,7 +8,7 @@ from pathlib import Path
 from graphrt.ir import registry
 from graphrt.ir.opdef import AttrDef, OpDef
 from graphrt.ir.walk import DATAFLOW_CONTROL
-from graphrt.ops._functions import parameter_name, settable_attrs
+from graphrt.ops.wrappers import parameter_name, settable_attrs
 from graphrt.runtime.cpu.functional import COMPOUND
 from graphrt.runtime.cpu.selection import native_op_types
 from graphrt.runtime.cpu.writer import ALIASES
@@ -66,12 +66,12 @@ It is refused. TensorFlow passes the value on. |
 """
 
 
-def families() -> dict[str, list[OpDef]]:
+def by_module() -> dict[str, list[OpDef]]:
+    """The built-in ops, under names such as "nn.pooling"."""
     found: dict[str, list[OpDef]] = {}
     for definition in map(registry.op_def, registry.op_types()):
-        package, _, family = definition._declaration.__module__.rpartition(".")
-        if package == "graphrt.ops":
-            found.setdefault(family, []).append(definition)
+        if (module := definition._declaration.__module__).startswith("graphrt.ops."):
+            found.setdefault(module.removeprefix("graphrt.ops."), []).append(definition)
     return dict(sorted(found.items()))
 
 
@@ -80,10 +80,10 @@ def public(definitions: list[OpDef]) -> list[OpDef]:
 
 
 def index() -> str:
-    lines = [f'"""The op types of each module. {NOTICE}"""', "", "# fmt: off", "FAMILIES = {"]
-    for family, definitions in families().items():
+    lines = [f'"""The op types of each module. {NOTICE}"""', "", "# fmt: off", "MODULES = {"]
+    for module, definitions in by_module().items():
         rows = textwrap.wrap(" ".join(definition.name for definition in definitions), 86)
-        lines += [f'    "{family}":', "\n".join(f'        "{row} "' for row in rows) + ","]
+        lines += [f'    "{module}":', "\n".join(f'        "{row} "' for row in rows) + ","]
     return "\n".join([*lines, "}", ""])
 
 
@@ -113,7 +113,7 @@ def stub_function(definition: OpDef) -> str:
 
 
 def stub() -> str:
-    definitions = [d for family in families().values() for d in public(family)]
+    definitions = [d for listed in by_module().values() for d in public(listed)]
     return STUB_HEADER + "".join(map(stub_function, sorted(definitions, key=lambda d: d.name)))
 
 
@@ -121,7 +121,7 @@ def documentation() -> str:
     native = native_op_types()
     planned = {"Const", "Placeholder", "PlaceholderV2", *ALIASES, *COMPOUND, *DATAFLOW_CONTROL}
     lines = [DOC_HEADER]
-    for family, definitions in families().items():
+    for module, definitions in by_module().items():
         rows = []
         for d in public(definitions):
             runs = "plan" if d.name in planned else "native" if d.name in native else "reference"
@@ -130,7 +130,7 @@ def documentation() -> str:
                 f"| `{d.name}` | {runs} | {'yes' if d._declaration.gradient else ''} | {summary} |"
             )
         if rows:
-            title = family.replace("_", " ").capitalize()
+            title = module.rpartition(".")[2].replace("_", " ").capitalize()
             lines += [
                 f"## {title}\n",
                 "| Op | Runs as | Gradient | Result |",
@@ -142,7 +142,7 @@ def documentation() -> str:
 
 def generated_files() -> dict[Path, str]:
     return {
-        ROOT / "graphrt/ops/_index.py": index(),
+        ROOT / "graphrt/ops/index.py": index(),
         ROOT / "graphrt/ops/__init__.pyi": stub(),
         ROOT / "docs/ops.md": documentation(),
     }

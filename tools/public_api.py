@@ -20,9 +20,9 @@ from typing import Any
 
 import graphrt as rt
 from graphrt.cli import dump, run
-from graphrt.ops._functions import settable_attrs
+from graphrt.ops.wrappers import settable_attrs
 from graphrt.optimizers.passes.defaults import default_passes, optional_passes
-from tools.generate_op_tables import families
+from tools.generate_op_tables import by_module
 
 PACKAGE = Path(rt.__file__).parent
 LISTING = Path(__file__).resolve().parents[1] / "tests" / "public_api.txt"
@@ -228,7 +228,7 @@ def _metrics() -> Entries:
 
 def _ops() -> Entries:
     """After the outputs come the attributes that follow from the inputs."""
-    for definition in sorted((d for ds in families().values() for d in ds), key=lambda d: d.name):
+    for definition in sorted((d for ds in by_module().values() for d in ds), key=lambda d: d.name):
         if not definition.name.startswith("_"):
             *ordered, name = inspect.signature(getattr(rt.ops, definition.name)).parameters.values()
             signature = _spelt([*ordered, name.replace(kind=name.KEYWORD_ONLY)])

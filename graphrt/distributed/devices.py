@@ -21,7 +21,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
-from graphrt.ops.variables import ANONYMOUS
+from graphrt.ops.stateful.variables import ANONYMOUS
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster

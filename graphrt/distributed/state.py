@@ -14,8 +14,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import ancestors
-from graphrt.ops._tables import Table
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.table_storage import Table
+from graphrt.ops.stateful.variables import Variable
 
 Key = Any  # in a Context; that of a variable or table is its kind, container, name ...
 

@@ -30,7 +30,7 @@ from graphrt.ir.dispatch import call, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import Shape
-from graphrt.ops.variables import ANONYMOUS
+from graphrt.ops.stateful.variables import ANONYMOUS
 
 _REDUCTIONS = {"sum": "Add", "mean": "Add", "prod": "Mul", "min": "Min", "max": "Max"}
 _indexes = itertools.count()

@@ -29,7 +29,7 @@ from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import DATAFLOW_CONTROL
-from graphrt.ops.variables import ANONYMOUS
+from graphrt.ops.stateful.variables import ANONYMOUS
 from graphrt.runtime.session import Session
 
 

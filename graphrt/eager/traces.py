@@ -25,7 +25,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.values import frozen
-from graphrt.ops.variables import Variable as Storage
+from graphrt.ops.stateful.variables import Variable as Storage
 from graphrt.runtime.planners import Planner
 
 if TYPE_CHECKING:

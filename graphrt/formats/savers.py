@@ -25,7 +25,7 @@ class Saver(NamedTuple):
 
 def variable_nodes(graph: Graph) -> list[Operation]:
     """The first node that names each variable."""
-    from graphrt.ops.variables import VARIABLE_OPS
+    from graphrt.ops.stateful.variables import VARIABLE_OPS
 
     nodes: dict[object, Operation] = {}
     for op in _all_nodes(graph):

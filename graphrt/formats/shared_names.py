@@ -64,7 +64,7 @@ def _stateful_nodes(graph: Graph) -> Iterator[Operation]:
 
 
 def _given_name(op: Operation) -> str:
-    from graphrt.ops.variables import ANONYMOUS
+    from graphrt.ops.stateful.variables import ANONYMOUS
 
     return "" if op.attrs["shared_name"] == ANONYMOUS else op.attrs["shared_name"]
 
@@ -74,7 +74,7 @@ def _key(op: Operation) -> Key:
 
 
 def _shares_by_node_name(op: Operation) -> bool:
-    from graphrt.ops.variables import VARIABLE_OPS
+    from graphrt.ops.stateful.variables import VARIABLE_OPS
 
     shares = op.type in VARIABLE_OPS or op.attrs.get("use_node_name_sharing") is True
     return shares and not op.attrs["shared_name"]

@@ -1,20 +1,20 @@
 """`ops.<Type>` for every declared op, with the inputs and attributes of `tf.raw_ops`.
 
-Each module here declares one family. It is imported when one of its ops is first looked up.
+Each subpackage is a family. A module is imported when one of its ops is first looked up.
 """
 
 import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
-from graphrt.ops import _functions, _loading
+from graphrt.ops import loading, wrappers
 
 
 def __getattr__(op_type: str) -> _typing.Any:
     if op_type == "__all__":  # on demand, since listing the ops imports every family
         return __dir__()
     if not op_type[:1].isupper() or _registry.find(op_type) is None:
-        raise AttributeError(_functions.no_such_op(op_type))
-    function = globals()[op_type] = _functions.op_function(_registry.op_def(op_type))
+        raise AttributeError(wrappers.no_such_op(op_type))
+    function = globals()[op_type] = wrappers.op_function(_registry.op_def(op_type))
     return function
 
 
@@ -22,4 +22,4 @@ def __dir__() -> list[str]:
     return [op_type for op_type in _registry.op_types() if not op_type.startswith("_")]
 
 
-_registry.set_loader(_loading.load)
+_registry.set_loader(loading.load)

@@ -29,9 +29,9 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.ops._arrays import held
-from graphrt.ops._tables import Table
-from graphrt.ops.variables import Variable
+from graphrt.ops.common import held
+from graphrt.ops.stateful.table_storage import Table
+from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.restoring import PATIENCE_SECONDS, replace_state, steady_state
 from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver, usable_savers
 from graphrt.runtime.state import State, state_of

@@ -16,8 +16,8 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find, find_tensor
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
-from graphrt.ops.tables import HashTable
-from graphrt.ops.variables import VARIABLE_OPS, variable_of
+from graphrt.ops.stateful.tables import HashTable
+from graphrt.ops.stateful.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
 from graphrt.runtime.restoring import copy_of_state
 from graphrt.runtime.session import Session

@@ -15,7 +15,7 @@ from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.kernels.epochs import Use
-from graphrt.ops.variables import VARIABLE_OPS, Variable
+from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.program import build_program
 from graphrt.runtime.loop_versions import nodes_to_fold

@@ -22,7 +22,7 @@ from graphrt.kernels.epochs import Use
 from graphrt.runtime import refusals
 
 if TYPE_CHECKING:
-    from graphrt.ops.variables import Variable
+    from graphrt.ops.stateful.variables import Variable
     from graphrt.runtime.plan import Plan
 
 _MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on

@@ -10,8 +10,8 @@ from typing import Any
 from graphrt.errors import DeadlineExceededError
 from graphrt.ir.context import Context
 from graphrt.kernels.epochs import Epoch, Use
-from graphrt.ops._tables import Table
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.table_storage import Table
+from graphrt.ops.stateful.variables import Variable
 
 PATIENCE_SECONDS = 60.0
 _FIRST_PAUSE_SECONDS = 0.02

@@ -23,8 +23,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.ops._tables import Table
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.table_storage import Table
+from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.variables import FORWARDS
 
 # Given the op's declaration and its inputs after the prefix, gives its outputs.

@@ -11,8 +11,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ancestors, topological
-from graphrt.ops.tables import HashTable, InitializeTable, LookupTableImport
-from graphrt.ops.variables import VARIABLE_OPS
+from graphrt.ops.stateful.tables import HashTable, InitializeTable, LookupTableImport
+from graphrt.ops.stateful.variables import VARIABLE_OPS
 from graphrt.runtime.saver_ops import usable_saver
 
 _ASSET_INPUT = "asset_path_initializer"  # TensorFlow's name for the placeholder of an asset's path

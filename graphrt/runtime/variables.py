@@ -15,7 +15,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import DATAFLOW_CONTROL
-from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
+from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable, variable_of
 
 READS = frozenset({
     "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",

@@ -8,7 +8,7 @@ from graphrt import ops
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes, registry
 from graphrt.ir.known import Known
-from graphrt.ops._elementwise import Elementwise, SameShape
+from graphrt.ops.elementwise.broadcasting import Elementwise, SameShape
 from tests import support
 from tests.ops.direct import INF, NAN, assert_same, infer, run, unknown
 

@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
-from graphrt.ops._slicing import resolve_slice
+from graphrt.ops.arrays.strided import resolve_slice
 from tests.ops.direct import counting, gives, refuses
 
 

@@ -9,7 +9,7 @@ from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import frozen
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.variables import Variable
 
 both_forms = pytest.mark.parametrize("form", ["", "Resource"])
 

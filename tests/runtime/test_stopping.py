@@ -8,7 +8,7 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from graphrt._kernels import TOTALS
-from graphrt.ops import _pieces
+from graphrt.ops.linalg import pieces
 from tests.embedding.scripts import needs_teams, run_script
 from tests.support import assert_same, placeholders_for, run
 
@@ -154,7 +154,7 @@ def test_a_special_function_in_pieces_is_the_whole(dtype, monkeypatch):
     rng = np.random.default_rng(0)
     a, x = (rng.uniform(0.1, 9, shape).astype(dtype) for shape in [(37, 1), (23,)])
     whole = run(ops.Igamma, a, x)
-    monkeypatch.setattr(_pieces, "_ELEMENTS_OF_A_PIECE", 100)
+    monkeypatch.setattr(pieces, "_ELEMENTS_OF_A_PIECE", 100)
     np.testing.assert_allclose(run(ops.Igamma, a, x), whole, rtol=20 * np.finfo(dtype).eps)
 
 
@@ -219,7 +219,7 @@ def test_an_einsum_in_pieces_is_the_whole(equation, shapes, monkeypatch):
     rng = np.random.default_rng(0)
     arrays = [rng.integers(-9, 9, shape) for shape in shapes]
     whole = run(lambda *xs: ops.Einsum(xs, equation), *arrays)
-    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 16)
+    monkeypatch.setattr(pieces, "_LONGEST_PIECE", 1 << 16)
     assert_same(run(lambda *xs: ops.Einsum(xs, equation), *arrays), whole)
 
 
@@ -230,5 +230,5 @@ def test_an_einsum_in_pieces_is_the_whole(equation, shapes, monkeypatch):
 def test_a_product_in_pieces_is_the_whole(shapes, dtype, monkeypatch):
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in shapes)
-    monkeypatch.setattr(_pieces, "_LONGEST_PIECE", 1 << 16)
+    monkeypatch.setattr(pieces, "_LONGEST_PIECE", 1 << 16)
     assert_same(run(ops.BatchMatMulV2, a, b), a @ b)

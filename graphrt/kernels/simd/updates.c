@@ -1,4 +1,4 @@
-/* Each rule rounds as its reference in ops/training.py does. See updates.h. */
+/* Each rule rounds as its reference in ops/stateful/training.py does. See updates.h. */
 #include "updates.h"
 
 #include "partial.h"

@@ -8,7 +8,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD
-from graphrt.ops._einsum import Equation, Label, Labels
+from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.lowering.contractions import CONTRACTIONS, equation_of
 from graphrt.optimizers.lowering.epilogues import is_product

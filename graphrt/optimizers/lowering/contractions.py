@@ -6,7 +6,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import MATMUL
 from graphrt.ir.shape import Dim
-from graphrt.ops._einsum import ELLIPSIS, Equation, Labels, parse_equation
+from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels, parse_equation
 
 CONTRACTIONS = (*MATMUL, "Einsum")
 

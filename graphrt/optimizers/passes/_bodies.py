@@ -11,7 +11,7 @@ from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
-from graphrt.ops.control_flow import is_true
+from graphrt.ops.control.control_flow import is_true
 from graphrt.optimizers.item import Item
 
 # These count arguments or results, so they go stale when a signature changes.

@@ -12,7 +12,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import CASE, IF, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
-from graphrt.ops.control_flow import needs_scalar
+from graphrt.ops.control.control_flow import needs_scalar
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import counts_as_true, first_test
 from graphrt.optimizers.passes.inline_functions import Inliner

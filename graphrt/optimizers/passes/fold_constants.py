@@ -19,7 +19,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import BINARY, CONVOLUTION, MATMUL, UNARY
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
-from graphrt.ops.basic import is_proven
+from graphrt.ops.control.basic import is_proven
 from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item

@@ -15,7 +15,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.kernels.actions import Truth
-from graphrt.ops.control_flow import is_true, needs_scalar
+from graphrt.ops.control.control_flow import is_true, needs_scalar
 from graphrt.runtime.cpu.code import CODE_NAMES, Code, Label, Node, Slot, Step
 from graphrt.runtime.cpu.dataflow import scalar_selector, write_nodes
 from graphrt.runtime.cpu.writer import Body, Compound, Writer

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from graphrt._kernels import Feed, Program
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.cpu.code import Step
 from graphrt.runtime.cpu.dataflow import write_nodes
 from graphrt.runtime.cpu.functional import COMPOUND

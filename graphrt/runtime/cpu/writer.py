@@ -20,8 +20,8 @@ from graphrt.ir.dtypes import bool_
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.storage import Outdated, Read
-from graphrt.ops.basic import is_proven
-from graphrt.ops.variables import VARIABLE_OPS, Variable, variable_of
+from graphrt.ops.control.basic import is_proven
+from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable, variable_of
 from graphrt.runtime.cpu.code import Code, Node, Slot, Step
 from graphrt.runtime.cpu.instructions import add_instruction
 

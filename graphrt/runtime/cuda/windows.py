@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
-from graphrt.ops._windows import Window, lowest
+from graphrt.ops.nn.windows import Window, lowest
 from graphrt.runtime.cuda.source import computed_type
 from graphrt.runtime.devices.interface import Buffer, DeviceKernel, Shapes
 

@@ -10,7 +10,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
-from graphrt.ops.variables import Variable
+from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.cpu.instructions import describe
 from graphrt.runtime.cpu.program import build_program
 from graphrt.runtime.devices.interface import Accelerator

@@ -11,7 +11,7 @@ import numpy as np
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.ops._strings import as_bytes, as_text
+from graphrt.ops.text.string_arrays import as_bytes, as_text
 from tools.fuzz.ops.cases import Case
 from tools.fuzz.ops.themes import ANY_DTYPE
 

@@ -9,7 +9,7 @@ from graphrt.kernels.base import Kernel
 from graphrt.kernels.gemm import Weights, pack_weights
 from graphrt.kernels.products import Contraction
 from graphrt.kernels.tails import Tail
-from graphrt.ops._einsum import ELLIPSIS, Labels
+from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
 from graphrt.optimizers.lowering.contractions import equation_of, matrix_labels
 from graphrt.optimizers.lowering.epilogues import Epilogue
 from graphrt.optimizers.lowering.windows import MAX_RANK

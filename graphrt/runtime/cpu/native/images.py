@@ -11,7 +11,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels import pooling, resizing
 from graphrt.kernels.base import Kernel
 from graphrt.kernels.pool_grads import PoolGradient
-from graphrt.ops._pools import pool_window
+from graphrt.ops.nn.pools import pool_window
 from graphrt.runtime.cpu.selection import Native, native
 
 _SAME = (-1, -1)

@@ -14,7 +14,7 @@ from graphrt.runtime.cpu.selection import native, native_with_state
 
 @native_with_state("RandomUniform", "StatelessRandomUniformV2")
 def _uniform(op: Operation, context: Context) -> Kernel | None:
-    from graphrt.ops.sampling import BLOCKS_KEPT_PER_SAMPLE
+    from graphrt.ops.stateful.sampling import BLOCKS_KEPT_PER_SAMPLE
 
     if op.attrs["dtype"] is not dtypes.float32:
         return None

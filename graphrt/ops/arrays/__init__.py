@@ -1,0 +1,1 @@
+"""Ops that make, reshape, join, slice and index tensors of any dtype."""

@@ -1,0 +1,218 @@
+"""The op types of each module. Written by tools/generate_op_tables.py; do not edit."""
+
+# fmt: off
+MODULES = {
+    "arrays.blocks":
+        "BatchToSpace BatchToSpaceND DepthToSpace SpaceToBatch SpaceToBatchND SpaceToDepth ",
+    "arrays.diagonals":
+        "Diag DiagPart MatrixBandPart MatrixDiag MatrixDiagPart MatrixDiagPartV2 "
+        "MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 "
+        "MatrixSetDiagV3 ",
+    "arrays.filling":
+        "BroadcastTo Empty Fill OneHot OnesLike Tile ZerosLike ",
+    "arrays.gathering":
+        "Gather GatherNd GatherV2 ",
+    "arrays.joining":
+        "Concat ConcatOffset ConcatV2 Pack Split SplitV Unpack ",
+    "arrays.padding":
+        "MirrorPad MirrorPadGrad Pad PadV2 ",
+    "arrays.ranges":
+        "LinSpace Range ",
+    "arrays.reordering":
+        "ConjugateTranspose InvertPermutation Reverse ReverseSequence ReverseV2 Roll Transpose ",
+    "arrays.scattering":
+        "DynamicPartition DynamicStitch InplaceAdd InplaceSub InplaceUpdate "
+        "ParallelDynamicStitch ScatterNd ScatterNdNonAliasingAdd TensorScatterAdd "
+        "TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate ",
+    "arrays.shapes":
+        "Bitcast BroadcastArgs BroadcastGradientArgs EnsureShape ExpandDims Rank Reshape Shape "
+        "ShapeN Size Squeeze ",
+    "arrays.slices":
+        "Slice StridedSlice StridedSliceGrad TensorStridedSliceUpdate ",
+    "control.basic":
+        "Const Identity IdentityN NoOp Placeholder PlaceholderV2 PlaceholderWithDefault "
+        "PreventGradient Snapshot StopGradient ",
+    "control.communication":
+        "CollectiveBcastRecvV2 CollectiveBcastSendV2 CollectiveGatherV2 CollectiveReduceV2 Recv "
+        "Send ",
+    "control.control_flow":
+        "Assert Case FakeParam If PartitionedCall StatefulPartitionedCall StatelessCase "
+        "StatelessIf StatelessWhile ToBool While ",
+    "control.dataflow":
+        "ControlTrigger Enter Exit LoopCond Merge NextIteration RefEnter RefExit RefMerge "
+        "RefNextIteration RefSwitch Switch _IsOutdated _SwitchN ",
+    "control.fused":
+        "_Fused ",
+    "control.list_reads":
+        "TensorListConcat TensorListConcatV2 TensorListElementShape TensorListGather "
+        "TensorListGetItem TensorListLength TensorListPopBack TensorListStack ",
+    "control.lists":
+        "EmptyTensorList TensorListConcatLists TensorListFromTensor TensorListPushBack "
+        "TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList "
+        "TensorListScatterV2 TensorListSetItem TensorListSplit ",
+    "control.optionals":
+        "OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone ",
+    "control.tensor_arrays":
+        "StackCloseV2 StackPopV2 StackPushV2 StackV2 TensorArrayCloseV3 TensorArrayConcatV3 "
+        "TensorArrayGatherV3 TensorArrayGradV3 TensorArrayGradWithShape TensorArrayReadV3 "
+        "TensorArrayScatterV3 TensorArraySizeV3 TensorArraySplitV3 TensorArrayV3 "
+        "TensorArrayWriteV3 ",
+    "elementwise.activations":
+        "Elu EluGrad InvGrad LeakyRelu LeakyReluGrad ReciprocalGrad Relu Relu6 Relu6Grad "
+        "ReluGrad RsqrtGrad Selu SeluGrad Sigmoid SigmoidGrad Softplus SoftplusGrad Softsign "
+        "SoftsignGrad SqrtGrad TanhGrad ",
+    "elementwise.binary":
+        "Add AddV2 Atan2 Div DivNoNan FloorDiv FloorMod Maximum Minimum Mod Mul MulNoNan "
+        "NextAfter Pow RealDiv SquaredDifference Sub TruncateDiv TruncateMod Xdivy Xlog1py "
+        "Xlogy ",
+    "elementwise.bitwise":
+        "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift PopulationCount RightShift ",
+    "elementwise.casts":
+        "Cast ",
+    "elementwise.complex_numbers":
+        "Angle Complex ComplexAbs Conj Imag Real ",
+    "elementwise.fake_quant":
+        "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars "
+        "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannel "
+        "FakeQuantWithMinMaxVarsPerChannelGradient ",
+    "elementwise.logic":
+        "ApproximateEqual ClipByValue Equal Greater GreaterEqual IsFinite IsInf IsNan Less "
+        "LessEqual LogicalAnd LogicalNot LogicalOr NotEqual Select SelectV2 ",
+    "elementwise.special":
+        "BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
+        "BesselK1e BesselY0 BesselY1 Betainc Dawsn Digamma Erfinv FresnelCos FresnelSin Igamma "
+        "Igammac Lgamma Ndtri Polygamma Spence Zeta ",
+    "elementwise.sums":
+        "AccumulateNV2 AddN BiasAdd BiasAddGrad BiasAddV1 ",
+    "elementwise.unary":
+        "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Inv Log "
+        "Log1p Neg Reciprocal Rint Round Rsqrt Sign Sin Sinh Sqrt Square Tan Tanh ",
+    "linalg.decompositions":
+        "Cholesky LogMatrixDeterminant Lu MatrixDeterminant MatrixInverse MatrixSolve "
+        "MatrixSolveLs MatrixSquareRoot MatrixTriangularSolve Qr SelfAdjointEigV2 Svd ",
+    "linalg.products":
+        "BatchMatMul BatchMatMulV2 BatchMatMulV3 Cross Einsum MatMul ",
+    "media.audio":
+        "AudioSpectrogram DecodeWav EncodeWav Mfcc ",
+    "media.color":
+        "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV ",
+    "media.detection":
+        "CombinedNonMaxSuppression NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 "
+        "NonMaxSuppressionV4 NonMaxSuppressionV5 ",
+    "media.fft":
+        "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D ",
+    "media.resize":
+        "CropAndResize ResizeArea ResizeBicubic ResizeBicubicGrad ResizeBilinear "
+        "ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate ",
+    "nn.convolution":
+        "Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 "
+        "Conv3DBackpropInputV2 DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter "
+        "DepthwiseConv2dNativeBackpropInput ",
+    "nn.ctc":
+        "CTCGreedyDecoder ",
+    "nn.local_response":
+        "LRN LRNGrad ",
+    "nn.normalization":
+        "BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormGrad "
+        "FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 ",
+    "nn.patches":
+        "Dilation2D ExtractImagePatches ExtractVolumePatches ",
+    "nn.pooling":
+        "AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax ",
+    "nn.pooling_grads":
+        "AvgPool3DGrad AvgPoolGrad MaxPool3DGrad MaxPool3DGradGrad MaxPoolGrad MaxPoolGradGrad "
+        "MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolGradWithArgmax ",
+    "nn.softmax":
+        "LogSoftmax Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits ",
+    "reducing.histograms":
+        "Bincount Bucketize DenseBincount HistogramFixedWidth RaggedBincount SparseBincount ",
+    "reducing.reductions":
+        "All Any ArgMax ArgMin EuclideanNorm L2Loss Max Mean Min Prod Sum ",
+    "reducing.scans":
+        "Cumprod Cumsum CumulativeLogsumexp ",
+    "reducing.searching":
+        "InTopK InTopKV2 LowerBound NthElement TopK TopKV2 UpperBound Where ",
+    "reducing.segments":
+        "SegmentMax SegmentMaxV2 SegmentMean SegmentMin SegmentMinV2 SegmentProd SegmentProdV2 "
+        "SegmentSum SegmentSumV2 SparseSegmentMean SparseSegmentMeanGrad "
+        "SparseSegmentMeanGradV2 SparseSegmentMeanWithNumSegments SparseSegmentSqrtN "
+        "SparseSegmentSqrtNGrad SparseSegmentSqrtNGradV2 SparseSegmentSqrtNWithNumSegments "
+        "SparseSegmentSum SparseSegmentSumGrad SparseSegmentSumGradV2 "
+        "SparseSegmentSumWithNumSegments UnsortedSegmentMax UnsortedSegmentMin "
+        "UnsortedSegmentProd UnsortedSegmentSum ",
+    "reducing.sets":
+        "ListDiff Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 UnravelIndex ",
+    "sparse.ragged":
+        "RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor ",
+    "sparse.ragged_variants":
+        "RaggedTensorFromVariant RaggedTensorToVariant ",
+    "sparse.sparse_layout":
+        "SparseFillEmptyRows SparseReorder SparseReshape SparseTensorDenseMatMul SparseToDense ",
+    "sparse.sparse_math":
+        "SparseAdd SparseConcat SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul "
+        "SparseReduceMax SparseReduceSum SparseSlice SparseTensorDenseAdd ",
+    "stateful.checkpoint_io":
+        "MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec ",
+    "stateful.numeric_checks":
+        "CheckNumerics CheckNumericsV2 ",
+    "stateful.printing":
+        "Print PrintV2 ",
+    "stateful.sampling":
+        "Multinomial RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt "
+        "RngReadAndSkip StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter "
+        "StatelessRandomGetKeyCounterAlg StatelessRandomNormal StatelessRandomNormalV2 "
+        "StatelessRandomUniform StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "
+        "StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2 "
+        "StatelessShuffle StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal ",
+    "stateful.summaries":
+        "HistogramSummary MergeSummary ScalarSummary ",
+    "stateful.tables":
+        "HashTable HashTableV2 InitializeTable InitializeTableFromTextFile "
+        "InitializeTableFromTextFileV2 InitializeTableV2 LookupTableExport LookupTableExportV2 "
+        "LookupTableFind LookupTableFindV2 LookupTableImport LookupTableImportV2 "
+        "LookupTableInsert LookupTableInsertV2 LookupTableRemoveV2 LookupTableSize "
+        "LookupTableSizeV2 MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
+        "MutableHashTableOfTensorsV2 MutableHashTableV2 ",
+    "stateful.training":
+        "ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradV2 ApplyAdam ApplyCenteredRMSProp "
+        "ApplyFtrl ApplyFtrlV2 ApplyGradientDescent ApplyMomentum ApplyProximalAdagrad "
+        "ApplyProximalGradientDescent ApplyRMSProp ResourceApplyAdaMax ResourceApplyAdadelta "
+        "ResourceApplyAdagrad ResourceApplyAdagradV2 ResourceApplyAdam "
+        "ResourceApplyAdamWithAmsgrad ResourceApplyCenteredRMSProp ResourceApplyFtrl "
+        "ResourceApplyFtrlV2 ResourceApplyGradientDescent ResourceApplyKerasMomentum "
+        "ResourceApplyMomentum ResourceApplyProximalAdagrad "
+        "ResourceApplyProximalGradientDescent ResourceApplyRMSProp ResourceSparseApplyAdadelta "
+        "ResourceSparseApplyAdagrad ResourceSparseApplyAdagradV2 "
+        "ResourceSparseApplyCenteredRMSProp ResourceSparseApplyFtrl ResourceSparseApplyFtrlV2 "
+        "ResourceSparseApplyKerasMomentum ResourceSparseApplyMomentum "
+        "ResourceSparseApplyProximalAdagrad ResourceSparseApplyProximalGradientDescent "
+        "ResourceSparseApplyRMSProp SparseApplyAdadelta SparseApplyAdagrad SparseApplyAdagradV2 "
+        "SparseApplyCenteredRMSProp SparseApplyFtrl SparseApplyFtrlV2 SparseApplyMomentum "
+        "SparseApplyProximalAdagrad SparseApplyProximalGradientDescent SparseApplyRMSProp ",
+    "stateful.variable_parts":
+        "CountUpTo ResourceCountUpTo ResourceGather ResourceGatherNd ResourceScatterAdd "
+        "ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul "
+        "ResourceScatterNdAdd ResourceScatterNdMax ResourceScatterNdMin ResourceScatterNdSub "
+        "ResourceScatterNdUpdate ResourceScatterSub ResourceScatterUpdate "
+        "ResourceStridedSliceAssign ScatterAdd ScatterDiv ScatterMax ScatterMin ScatterMul "
+        "ScatterNdAdd ScatterNdMax ScatterNdMin ScatterNdSub ScatterNdUpdate ScatterSub "
+        "ScatterUpdate StridedSliceAssign ",
+    "stateful.variables":
+        "Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp "
+        "DestroyResourceOp DisableCopyOnRead IsVariableInitialized ReadVariableOp RefIdentity "
+        "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 ",
+    "text.encodings":
+        "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode "
+        "UnicodeEncode ",
+    "text.formatting":
+        "StringFormat ",
+    "text.parsing":
+        "ParseExample ParseExampleV2 ParseSingleExample ",
+    "text.regexes":
+        "RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace ",
+    "text.strings":
+        "ReduceJoin StringJoin StringLength StringLower StringStrip StringToHashBucket "
+        "StringToHashBucketFast StringToHashBucketStrong StringUpper Substr ",
+    "text.tokens":
+        "StringNGrams StringSplit StringSplitV2 ",
+}

@@ -1,0 +1,1 @@
+"""Ops on images and sound, and Fourier transforms."""

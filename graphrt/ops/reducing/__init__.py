@@ -1,0 +1,1 @@
+"""Ops that combine or compare many elements: totals, scans, searches and counts."""

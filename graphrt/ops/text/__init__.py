@@ -1,0 +1,1 @@
+"""Ops on strings, and the parsing of records."""
