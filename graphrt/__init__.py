@@ -72,6 +72,8 @@ if _typing.TYPE_CHECKING:
     from graphrt import eager, fs, monitoring, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
+    from graphrt.backends.interface import Accelerator, DeviceKernel
+    from graphrt.backends.registry import load_pluggable_device_library, plugin_include_dir
     from graphrt.eager.context import list_devices
     from graphrt.eager.dlpack import from_dlpack
     from graphrt.eager.functions import function
@@ -80,8 +82,6 @@ if _typing.TYPE_CHECKING:
     from graphrt.formats import CheckpointReader
     from graphrt.formats.importing import GraphImportGraphDef, GraphToGraphDef
     from graphrt.optimizers import optimize
-    from graphrt.runtime.devices.interface import Accelerator, DeviceKernel
-    from graphrt.runtime.devices.registry import load_pluggable_device_library, plugin_include_dir
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
 
@@ -178,9 +178,9 @@ __all__ = [
 
 # Imported on first use, to keep `import graphrt` quick.
 _HOMES = {
-    "Accelerator": "graphrt.runtime.devices.interface",
+    "Accelerator": "graphrt.backends.interface",
     "CheckpointReader": "graphrt.formats",
-    "DeviceKernel": "graphrt.runtime.devices.interface",
+    "DeviceKernel": "graphrt.backends.interface",
     "GradientTape": "graphrt.eager.tape",
     "GraphImportGraphDef": "graphrt.formats.importing",
     "GraphToGraphDef": "graphrt.formats.importing",
@@ -191,10 +191,10 @@ _HOMES = {
     "function": "graphrt.eager.functions",
     "gradients": "graphrt.autodiff.graphs",
     "list_devices": "graphrt.eager.context",
-    "load_pluggable_device_library": "graphrt.runtime.devices.registry",
+    "load_pluggable_device_library": "graphrt.backends.registry",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",
-    "plugin_include_dir": "graphrt.runtime.devices.registry",
+    "plugin_include_dir": "graphrt.backends.registry",
 }
 
 

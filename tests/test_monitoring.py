@@ -9,8 +9,8 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 
 import graphrt as rt
 from graphrt import monitoring, ops
+from graphrt.backends import registry
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError
-from graphrt.runtime.devices import registry
 from tests.embedding.scripts import run_script
 
 scraped = prometheus_client.REGISTRY.get_sample_value

@@ -21,6 +21,8 @@ ROOMS = [
     ["distributed"],
     ["eager"],
     ["runtime"],
+    ["backends"],
+    ["lowering"],
     ["optimizers"],
     ["formats", "autodiff"],
     ["ops"],

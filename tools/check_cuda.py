@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from graphrt.backends import registry
 from graphrt.errors import Error
-from graphrt.runtime.devices import registry
 
 _FOLDERS = ("ops", "graphs", "models")
 
@@ -36,7 +36,7 @@ def failed_cases(folder: Path, chosen: Sequence[Path], optimize: bool) -> int:
 
 
 def simulate(args: argparse.Namespace) -> int:
-    from tests.runtime.cuda import compilers, cupy_double
+    from tests.backends.cuda import compilers, cupy_double
 
     nvrtc = compilers.real_nvrtc()
     if nvrtc is None or compilers.COMPILER is None or args.conformance is None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import textwrap
 from pathlib import Path
 
+from graphrt.backends.cpu.selection import native_op_types
 from graphrt.ir import registry
 from graphrt.ir.opdef import AttrDef, OpDef
 from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.wrappers import parameter_name, settable_attrs
-from graphrt.runtime.cpu.functional import COMPOUND
-from graphrt.runtime.cpu.selection import native_op_types
-from graphrt.runtime.cpu.writer import ALIASES
+from graphrt.runtime.plan.functional import COMPOUND
+from graphrt.runtime.plan.writer import ALIASES
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "Written by tools/generate_op_tables.py; do not edit."

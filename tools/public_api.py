@@ -52,8 +52,8 @@ HANDED_OUT = {
     "optimizers.patterns": "Apply Node",
     "optimizers.report": "PassRecord",
     "optimizers.rules": "Rule",
-    "runtime.cpu.code": "Step",
-    "runtime.plan": "Plan Profile StepTime",
+    "runtime.plan.code": "Step",
+    "runtime.plan.plans": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel Signature",
 }
 # Working parts of graphrt, of which users are promised only these members. docs/api.md says so.

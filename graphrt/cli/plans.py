@@ -19,7 +19,7 @@ from graphrt.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from graphrt.runtime.plan import Plan, Profile, StepTime
+    from graphrt.runtime.plan.plans import Plan, Profile, StepTime
 
 _KIND_STYLES = {"native": "green", "scalar": "cyan", "reference": "yellow", "control": "dim"}
 _KIND_STYLES |= {"device": "blue", "copy": "magenta"}

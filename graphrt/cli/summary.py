@@ -26,7 +26,7 @@ from graphrt.formats.checkpoints import open_checkpoint
 from graphrt.formats.savers import variable_nodes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
-from graphrt.runtime.support import unsupported
+from graphrt.runtime.plan.support import unsupported
 
 Facts = dict[str, Any]
 

@@ -23,8 +23,8 @@ from graphrt.ir.subgraph import Subgraph, all_operations
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes.inline_functions import InlineFunctions
 from graphrt.optimizers.pipeline import Pipeline
-from graphrt.runtime.support import check_runnable
-from graphrt.runtime.variables import Assumptions, assume_shapes
+from graphrt.runtime.plan.folding import Assumptions, assume_shapes
+from graphrt.runtime.plan.support import check_runnable
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster

@@ -14,7 +14,7 @@ from graphrt.ir.guards import Frame, Guards
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import topological
-from graphrt.runtime.variables import READS, names_state, takes_ref
+from graphrt.runtime.plan.folding import READS, names_state, takes_ref
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from graphrt._kernels import TOTALS
+from graphrt.backends import registry
+from graphrt.backends.interface import Accelerator, DeviceKernel, download, upload
+from graphrt.backends.launching import Launcher, measure
 from graphrt.eager import handles
 from graphrt.eager.context import context
 from graphrt.eager.devices import Device, on_host
@@ -21,12 +24,9 @@ from graphrt.ir.devices import FIRST_CPU, DeviceSpec
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-from graphrt.runtime.devices import registry
-from graphrt.runtime.devices.interface import Accelerator, DeviceKernel, download, upload
-from graphrt.runtime.devices.launching import Launcher, measure
-from graphrt.runtime.devices.sites import MEASURES
-from graphrt.runtime.devices.steps import Resident
-from graphrt.runtime.devices.wishes import kernel_for
+from graphrt.runtime.placement.constraints import kernel_for
+from graphrt.runtime.placement.flows import MEASURES
+from graphrt.runtime.placement.steps import Resident
 
 _Run = Callable[[list[EagerTensor]], list[Any]]
 

@@ -9,7 +9,7 @@ from graphrt.ir import dtypes, op_types
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.runtime.variables import READS, TABLE_READS
+from graphrt.runtime.plan.folding import READS, TABLE_READS
 
 if TYPE_CHECKING:
     from graphrt.eager.prepared import PreparedOp

@@ -26,10 +26,10 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.values import frozen
 from graphrt.ops.stateful.variables import Variable as Storage
-from graphrt.runtime.planners import Planner
+from graphrt.runtime.plan.planners import Planner
 
 if TYPE_CHECKING:
-    from graphrt.runtime.plan import Plan
+    from graphrt.runtime.plan.plans import Plan
 
 Listener = Callable[[], Callable[[], None] | None]
 _tick = itertools.count().__next__

@@ -9,7 +9,7 @@ cdef enum:
     ANY_SIZE = -1
 
 
-# As in optimizers/lowering/windows.py.
+# As in lowering/windows.py.
 ctypedef struct Window:
     int source_rank, rank
     int64_t source_dims[8]

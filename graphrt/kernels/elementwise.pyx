@@ -66,7 +66,7 @@ ctypedef struct Bound:
 cdef class Elementwise(Kernel):
     """`operands` are (an input's position or a constant array, a window or None).
 
-    `checks` and `shapes`, of the outputs, are as in `optimizers.lowering.expressions`. The first of
+    `checks` and `shapes`, of the outputs, are as in `lowering.expressions`. The first of
     `programs` writes all outputs; if their shapes may differ, one for each output follows it.
     """
 

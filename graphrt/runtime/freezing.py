@@ -19,10 +19,10 @@ from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
 from graphrt.ops.stateful.tables import HashTable
 from graphrt.ops.stateful.variables import VARIABLE_OPS, variable_of
 from graphrt.optimizers import optimize
+from graphrt.runtime.plan.folding import Assumptions, assume_shapes, fold_reads, values_to_fold
+from graphrt.runtime.plan.support import check_runnable, unsupported
 from graphrt.runtime.restoring import copy_of_state
 from graphrt.runtime.session import Session
-from graphrt.runtime.support import check_runnable, unsupported
-from graphrt.runtime.variables import Assumptions, assume_shapes, fold_reads, values_to_fold
 
 _TABLE_CHANGES = ("LookupTableInsert", "LookupTableRemove", "LookupTableImport", "InitializeTable")
 

@@ -25,7 +25,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.variables import FORWARDS
+from graphrt.runtime.plan.folding import FORWARDS
 
 # Given the op's declaration and its inputs after the prefix, gives its outputs.
 StandIn = Callable[..., list[Any]]

@@ -21,13 +21,13 @@ from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
 from graphrt.ir.watching import Watch
 from graphrt.runtime import refusals
-from graphrt.runtime.planners import Planner, Planning
+from graphrt.runtime.plan.planners import Planner, Planning
 from graphrt.runtime.threads import thread_count
 
 if TYPE_CHECKING:
+    from graphrt.backends.interface import Accelerator
     from graphrt.optimizers import Pipeline
-    from graphrt.runtime.devices.interface import Accelerator
-    from graphrt.runtime.plan import Plan, Profile
+    from graphrt.runtime.plan.plans import Plan, Profile
     from graphrt.runtime.remote import Cluster, RemoteSession
 
 _MOST_PLANS_KEPT = 64
@@ -297,6 +297,6 @@ def _as_pipeline(optimize: Any) -> bool | Pipeline:
 def _find_device(name: str | None) -> Accelerator | None:
     if name is None or name == "cpu":
         return None
-    from graphrt.runtime.devices.registry import session_device
+    from graphrt.backends.registry import session_device
 
     return session_device(name)

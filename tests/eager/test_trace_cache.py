@@ -8,9 +8,9 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
+from graphrt.backends.cpu import selection
 from graphrt.eager import trace_cache
 from graphrt.ir.subgraph import all_operations
-from graphrt.runtime.cpu import selection
 
 X = rt.constant(1.0)
 

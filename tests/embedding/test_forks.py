@@ -128,7 +128,7 @@ def test_a_fork_waits_for_an_import_that_graphrt_has_begun():
     run_script("""
         class SlowFinder:
             def find_spec(self, name, *_):
-                if name == "graphrt.optimizers.lowering" and not arrived.is_set():
+                if name == "graphrt.lowering" and not arrived.is_set():
                     arrived.set()
                     self.real = __import__("importlib.util").util.find_spec(name)
                     execute = self.real.loader.exec_module

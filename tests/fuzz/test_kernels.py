@@ -6,12 +6,12 @@ import pkgutil
 import pytest
 
 import graphrt.kernels
+from graphrt.backends.cpu.native import reductions
 from graphrt.kernels.actions import Action
 from graphrt.kernels.base import Kernel
 from graphrt.kernels.normalization import Softmax
 from graphrt.kernels.shapes import Rank
 from graphrt.kernels.storage import Outdated
-from graphrt.runtime.cpu.native import reductions
 from tools.fuzz import kernels
 from tools.fuzz.kernels import statistics
 

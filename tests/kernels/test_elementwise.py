@@ -8,7 +8,7 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.ir.op_types import BATCH_NORM
-from graphrt.optimizers.lowering import formulas
+from graphrt.lowering import formulas
 from tests.support import check_kernel, run
 
 SPECIAL = [0, -0.0, 1, -1, 0.5, -1.5, 2.5, 6, 7, 100, -100, np.inf, -np.inf, np.nan]

@@ -8,14 +8,14 @@ import os
 import pytest
 
 import graphrt as rt
+from graphrt.backends import registry
+from graphrt.lowering.pipeline import lowering_pipeline
 from graphrt.optimizers import Item, Pipeline, default_pipeline
-from graphrt.optimizers.lowering.pipeline import lowering_pipeline
 from graphrt.optimizers.verifying.changes import Promise, may_round
 from graphrt.optimizers.verifying.judging import compare
 from graphrt.optimizers.verifying.rigging import Rig, variables_of
 from graphrt.optimizers.verifying.snapshots import Snapshot
 from graphrt.optimizers.verifying.trials import Search
-from graphrt.runtime.devices import registry
 from tests.optimizers.random_graphs import random_graph
 
 SEEDS = range(*map(int, os.environ.get("GRAPHRT_RANDOM_GRAPHS", "20").split(":")))

@@ -1,1 +1,1 @@
-"""Sources, loops, branches and calls; the lists and optionals that they carry; transfers between tasks."""
+"""Sources, loops, branches and calls; their lists and optionals; transfers between tasks."""

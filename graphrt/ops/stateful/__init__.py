@@ -1,1 +1,1 @@
-"""Ops with state or effects: variables, tables, random streams, checkpoints, checks and printing."""
+"""Ops with state or effects: variables, tables, random streams, checkpoints and printing."""

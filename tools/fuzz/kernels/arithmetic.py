@@ -4,7 +4,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.optimizers.lowering.formulas import BROADCAST, CHANNELS, CONDITION, FORMULAS
+from graphrt.lowering.formulas import BROADCAST, CHANNELS, CONDITION, FORMULAS
 from tools.fuzz.kernels import movement
 from tools.fuzz.kernels.draws import (
     NUMBERS,

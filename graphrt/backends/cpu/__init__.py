@@ -1,0 +1,1 @@
+"""The host's back end: chooses among the native kernels."""

@@ -1,0 +1,199 @@
+"""Compiles terms into the steps of an elementwise program; see kernels/simd/elementwise.h."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from graphrt.ir import dtypes
+from graphrt.ir.walk import dependency_order
+from graphrt.kernels.programs import Program
+from graphrt.lowering.terms import Term
+
+_FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
+
+# For float32 terms: the opcode to use when the accumulator holds each of the arguments.
+_FORMS: dict[str, tuple[str | None, ...]] = {
+    "add": ("add", "add"),
+    "sub": ("sub", "sub_from"),
+    "mul": ("mul", "mul"),
+    "div": ("div", "div_into"),
+    "max": ("max", "max_second"),
+    "min": ("min", "min_second"),
+    **{name: (name, None) for name in ("at_least", "at_most", "leaky_relu")},
+    "add_product": ("add_product", "mul_add", "mul_add"),  # a + b * c
+    "sub_product": ("sub_product", "mul_sub_from", "mul_sub_from"),  # a - b * c
+    "mask_less": ("mask_less", "mask_greater"),
+    "mask_less_equal": ("mask_less_equal", "mask_greater_equal"),
+    **{name: (name, name) for name in ("mask_equal", "mask_not_equal", "mask_and", "mask_or")},
+    "blend": ("blend", "keep_if", "keep_unless"),  # b where the mask a is set, else c
+    **{name: (name,) for name in ("neg", "abs", "square", "sqrt", "relu", "relu6", *_FUNCTIONS)},
+}
+_FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_MAY_FAIL = frozenset({"div", "mod", "floor_div", "floor_mod", "pow"})  # on integers
+
+# Roughly the cycles for eight elements. Other primitives are functions such as exp.
+_COSTS = {
+    **{name: 1 for name in _FORMS if name not in _FUNCTIONS},
+    **dict.fromkeys(("copy", "select", "sign", *_COMPARISONS), 2),
+    **dict.fromkeys(("and", "or", "xor", "left_shift", "right_shift"), 2),
+    **dict.fromkeys(("floor", "ceil", "trunc", "round"), 2),
+    **dict.fromkeys(("div", "sqrt"), 5),
+}
+_FUNCTION_COST = {dtypes.float32: 12}
+_SCALAR_FUNCTION_COST = 150
+_MEMORY_COST = 2
+
+
+def compile_program(outputs: Sequence[Term]) -> Program:
+    """A program that writes each of `outputs`."""
+    return _Compiler(outputs).finish()
+
+
+def _forms(term: Term) -> tuple[str | None, ...]:
+    return _FORMS.get(term.name, ()) if term.dtype is dtypes.float32 else ()
+
+
+def _schedule(outputs: Sequence[Term]) -> list[Term]:
+    """Each term after its arguments, and where possible right after one in the accumulator."""
+    order = dependency_order(outputs, lambda term: sorted(term.args, key=lambda a: bool(_forms(a))))
+    return [term for term in order if term.args]
+
+
+def _count_uses(terms: Sequence[Term], outputs: Sequence[Term]) -> Counter[Term]:
+    return Counter([*outputs, *(arg for term in terms for arg in term.args)])
+
+
+def _combine(outputs: Sequence[Term]) -> list[Term]:
+    """A copy with a step of its own for each output, in which sums take in their products.
+
+    Float32 is chosen by masks where the condition comes from float32, which saves narrowing it.
+    """
+    terms = _schedule(outputs)
+    uses = _count_uses(terms, outputs)
+    copies: dict[Term, Term] = {}
+    masks: dict[Term, Term] = {}
+    for term in terms:
+        name, args = term.name, [copies.get(arg, arg) for arg in term.args]
+        for position in {"add": (1, 0), "sub": (1,)}.get(name, ()) if _forms(term) else ():
+            if args[position].name == "mul" and uses[term.args[position]] == 1:
+                name, args = f"{name}_product", [args[1 - position], *args[position].args]
+                break
+        if name in _COMPARISONS and args[0].dtype is dtypes.float32:
+            masks[term] = Term(f"mask_{name}", dtypes.float32, *args)
+        elif name in ("and", "or") and all(arg in masks for arg in term.args):
+            masks[term] = Term(f"mask_{name}", dtypes.float32, *(masks[arg] for arg in term.args))
+        elif name == "select" and term.dtype is dtypes.float32 and term.args[0] in masks:
+            name, args[0] = "blend", masks[term.args[0]]
+        copies[term] = Term(name, term.dtype, *args)
+    results: list[Term] = []
+    for term in (copies.get(output, output) for output in outputs):
+        results.append(term if term.args and term not in results else term.apply("copy"))
+    return results
+
+
+def _cost(term: Term) -> int:
+    if term.name.startswith("to_"):
+        return 2
+    return _COSTS.get(term.name) or _FUNCTION_COST.get(term.dtype, _SCALAR_FUNCTION_COST)
+
+
+class _Compiler:
+    def __init__(self, outputs: Sequence[Term]) -> None:
+        self._outputs = _combine(outputs)
+        self._terms = _schedule(self._outputs)
+        self._uses_left = _count_uses(self._terms, self._outputs)
+        self._steps: list[tuple[str, int, list[float]]] = []  # slots are ints
+        self._slots: dict[Term, int] = {}
+        self._free: list[int] = []
+        self._place_leaves()
+        self._first_temporary = self._slot_count
+
+    def _place_leaves(self) -> None:
+        operands = [term for term in self._uses_left if term.name == "operand"]
+        self._operands = [term.payload for term in operands]
+        self._slots = {term: slot for slot, term in enumerate([*operands, *self._outputs])}
+        first_constant = len(self._slots)
+        self._constants: dict[bytes, int] = {}
+        for term in (arg for call in self._terms if not _forms(call) for arg in call.args):
+            if term.name == "constant":
+                slot = first_constant + len(self._constants)
+                self._slots[term] = self._constants.setdefault(term.payload.tobytes(), slot)
+        self._slot_count = first_constant + len(self._constants)
+
+    def finish(self) -> Program:
+        held = None
+        for term, following in zip(self._terms, [*self._terms[1:], None], strict=True):
+            if _forms(term):
+                self._compute(term, held)
+                is_passed_on = following is not None and _held_position(following, term) is not None
+                if self._uses_left[term] > is_passed_on:
+                    self._steps.append(("store", self._slot_of(term), []))
+                held = term
+            else:
+                self._call(term)
+                held = None
+            self._release(term.args)
+        cost = sum(map(_cost, self._terms))
+        cost += _MEMORY_COST * (len(self._operands) + len(self._outputs))
+        temporaries = self._slot_count - self._first_temporary
+        constants = list(self._constants)
+        return Program(self._steps, self._operands, self._reusable(), constants, temporaries, cost)
+
+    def _compute(self, term: Term, held: Term | None) -> None:
+        position = _held_position(term, held)
+        if position is None:
+            if term.name in _FROM_MEMORY:
+                self._emit(_FROM_MEMORY[term.name], term.args)
+                return
+            position = 0
+            self._emit("load", term.args[:1])
+        others = [*term.args[position + 1 :], *reversed(term.args[:position])]
+        self._emit(str(_forms(term)[position]), others)
+
+    def _call(self, term: Term) -> None:
+        dtype = term.args[-1].dtype
+        name = f"{term.name}_{'truth' if dtype is dtypes.bool_ else dtype.name}"
+        self._steps.append((name, self._slot_of(term), [self._slots[arg] for arg in term.args]))
+
+    def _emit(self, opcode: str, terms: Sequence[Term]) -> None:
+        args = [float(t.payload) if t.name == "constant" else self._slots[t] for t in terms]
+        if opcode == "add" and self._steps[-1][0] == "add":
+            opcode, args = "add_add", [*self._steps.pop()[2], *args]
+        self._steps.append((opcode, -1, args))
+
+    def _slot_of(self, term: Term) -> int:
+        if term not in self._slots:
+            if not self._free:
+                self._free.append(self._slot_count)
+                self._slot_count += 1
+            self._slots[term] = self._free.pop()
+        return self._slots[term]
+
+    def _release(self, args: Sequence[Term]) -> None:
+        for arg in args:
+            self._uses_left[arg] -= 1
+            if not self._uses_left[arg] and self._slots.get(arg, -1) >= self._first_temporary:
+                self._free.append(self._slots[arg])
+
+    def _reusable(self) -> list[list[int]]:
+        """For each output, the operand slots that nothing reads after it is written."""
+        if any(term.name in _MAY_FAIL and term.dtype.is_integer for term in self._terms):
+            return [[] for _ in self._outputs]  # the reference must find the inputs intact
+        reads = ((arg, at) for at, (_, _, args) in enumerate(self._steps) for arg in args)
+        last_read = {slot: at for slot, at in reads if isinstance(slot, int)}
+        written = {out: at for at, (_, out, _) in enumerate(self._steps)}
+        operands = range(len(self._operands))
+        return [
+            [slot for slot in operands if last_read[slot] <= written[self._slots[output]]]
+            for output in self._outputs
+        ]
+
+
+def _held_position(term: Term, held: Term | None) -> int | None:
+    """Which argument of `term` can come from an accumulator that holds `held`."""
+    for position, form in enumerate(_forms(term)):
+        if form and term.args[position] is held:
+            return position
+    return None

@@ -1,0 +1,59 @@
+"""The constants that product kernels take in: weights, and the values of an epilogue."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import numpy as np
+
+from graphrt.backends.cpu.selection import shared
+from graphrt.ir.nodes import Tensor
+from graphrt.ir.values import Array
+from graphrt.kernels.tails import Tail
+from graphrt.lowering.epilogues import Epilogue
+
+T = TypeVar("T")
+
+
+def prepared(weights: Tensor, layout: Hashable, prepare: Callable[[Array], T]) -> T:
+    """`prepare` of a constant, unless a live plan already holds it in that `layout`."""
+    constant = weights.known.constant
+    return shared((_Identity(constant), layout), lambda: prepare(np.ascontiguousarray(constant)))
+
+
+class _Identity:
+    """A key for one object, which it keeps alive so that no other can have its id."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._value is self._value
+
+
+def tail_of(epilogue: Epilogue) -> Tail:
+    """The Tail of a kernel that reads `epilogue.inputs()`."""
+    inputs, reshape = epilogue.inputs(), epilogue.reshape
+    shape = reshape.inputs[1] if reshape and reshape.type == "Reshape" else None
+    squeezed = []
+    if reshape and reshape.type == "Squeeze":
+        squeezed = [axis % len(reshape.inputs[0].shape) for axis in reshape.attrs["squeeze_dims"]]
+
+    def position(tensor: Tensor | None) -> int:
+        return -1 if tensor is None else len(inputs) - 1 - inputs[::-1].index(tensor)
+
+    return Tail(
+        bias=epilogue.bias,
+        before_input=position(epilogue.before),
+        low=epilogue.low,
+        high=epilogue.high,
+        slopes=epilogue.slopes,
+        curve=epilogue.curve,
+        after_input=position(epilogue.after),
+        shape_input=position(shape),
+        squeezed=squeezed,
+    )

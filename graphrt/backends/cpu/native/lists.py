@@ -1,0 +1,55 @@
+"""Native actions for TensorLists, TensorArrays and stacks."""
+
+from __future__ import annotations
+
+from graphrt.backends.cpu.selection import native
+from graphrt.ir.nodes import Operation
+from graphrt.kernels import cells, lists
+from graphrt.kernels.actions import Action
+
+_LIST_ACTIONS = {
+    "EmptyTensorList": lists.Reserve,
+    "TensorListReserve": lists.Reserve,
+    "TensorListFromTensor": lists.FromTensor,
+    "TensorListSetItem": lists.SetItem,
+    "TensorListPushBack": lists.PushBack,
+    "TensorListGetItem": lists.GetItem,
+    "TensorListPopBack": lists.PopBack,
+    "TensorListStack": lists.Stack,
+}
+_CELL_ACTIONS = {
+    "TensorArrayWriteV3": (cells.Write, "T"),
+    "TensorArrayReadV3": (cells.Read, "dtype"),
+    "StackPushV2": (cells.Push, "T"),
+    "StackPopV2": (cells.Pop, "elem_type"),
+}
+
+
+@native(*_LIST_ACTIONS)
+def _list_action(op: Operation) -> Action:
+    dtype = op.attrs["element_dtype"]
+    grows = op.type == "EmptyTensorList" or op.attrs.get("resize_if_index_out_of_bounds", False)
+    option = op.attrs.get("num_elements", grows)
+    return _LIST_ACTIONS[op.type](dtype.number, dtype.itemsize, option)
+
+
+@native("TensorListLength")
+def _list_length(op: Operation) -> Action:
+    return lists.Length()
+
+
+@native("TensorListResize")
+def _list_resize(op: Operation) -> Action:
+    return lists.Resize()
+
+
+@native("TensorListElementShape")
+def _list_element_shape(op: Operation) -> Action:
+    dtype = op.attrs["shape_type"]
+    return lists.ElementShape(dtype.number, dtype.itemsize)
+
+
+@native(*_CELL_ACTIONS)
+def _cell_action(op: Operation) -> Action:
+    action, dtype_attr = _CELL_ACTIONS[op.type]
+    return action(op.attrs[dtype_attr].number)

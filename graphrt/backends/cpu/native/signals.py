@@ -1,0 +1,40 @@
+"""Native kernels for uniform noise and for the front end of speech models."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphrt.backends.cpu.selection import native, native_with_state
+from graphrt.ir import dtypes
+from graphrt.ir.context import Context
+from graphrt.ir.nodes import Operation
+from graphrt.kernels import audio, sampling
+from graphrt.kernels.base import Kernel
+
+
+@native_with_state("RandomUniform", "StatelessRandomUniformV2")
+def _uniform(op: Operation, context: Context) -> Kernel | None:
+    from graphrt.ops.stateful.sampling import BLOCKS_KEPT_PER_SAMPLE
+
+    if op.attrs["dtype"] is not dtypes.float32:
+        return None
+    if op.type != "RandomUniform":
+        return sampling.Uniform()
+    declared: Any = op._declared
+    return sampling.Uniform(declared.position(context), BLOCKS_KEPT_PER_SAMPLE)
+
+
+@native("AudioSpectrogram")
+def _spectrogram(op: Operation) -> Kernel:
+    attrs = op.attrs
+    return audio.Spectrogram(attrs["window_size"], attrs["stride"], attrs["magnitude_squared"])
+
+
+@native("Mfcc")
+def _mfcc(op: Operation) -> Kernel:
+    return audio.Mfcc(
+        op.attrs["lower_frequency_limit"],
+        op.attrs["upper_frequency_limit"],
+        op.attrs["filterbank_channel_count"],
+        op.attrs["dct_coefficient_count"],
+    )

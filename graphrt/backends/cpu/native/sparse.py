@@ -1,0 +1,36 @@
+"""Native kernels for the ops that make up a sparse embedding lookup."""
+
+from __future__ import annotations
+
+from graphrt.backends.cpu.selection import native
+from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation
+from graphrt.kernels import sparse
+from graphrt.kernels.base import Kernel
+
+
+@native("SparseReshape")
+def _reshape(op: Operation) -> Kernel:
+    return sparse.SparseReshape()
+
+
+@native("SparseFillEmptyRows")
+def _fill_empty_rows(op: Operation) -> Kernel:
+    return sparse.SparseFillEmptyRows()
+
+
+@native("Unique")
+def _unique(op: Operation) -> Kernel | None:
+    return sparse.Unique() if op.attrs["T"] in dtypes.INDEX else None
+
+
+@native("Bincount")
+def _bincount(op: Operation) -> Kernel | None:
+    return sparse.Bincount() if op.attrs["T"] in dtypes.INDEX else None
+
+
+@native("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+def _segments(op: Operation) -> Kernel | None:
+    if op.attrs["T"] not in (dtypes.float32, dtypes.float64):
+        return None
+    return sparse.SparseSegments(op.type.removeprefix("SparseSegment"))

@@ -1,0 +1,27 @@
+"""Native actions that read and assign variables."""
+
+from __future__ import annotations
+
+from graphrt.backends.cpu.selection import native
+from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation
+from graphrt.kernels import storage
+from graphrt.kernels.actions import Action
+
+
+@native("ReadVariableOp")
+def _read(op: Operation) -> Action:
+    return storage.Read(op.attrs["dtype"].number)
+
+
+@native("AssignVariableOp", "Assign")
+def _assign(op: Operation) -> Action:
+    return storage.Assign(op.inputs[1].dtype.number, op.attrs["validate_shape"], bool(op.outputs))
+
+
+@native("AssignAddVariableOp", "AssignSubVariableOp", "AssignAdd", "AssignSub")
+def _accumulate(op: Operation) -> Action | None:
+    dtype = op.inputs[1].dtype
+    if dtype not in (dtypes.float32, dtypes.float64, *dtypes.INDEX):
+        return None
+    return storage.Accumulate(dtype.number, op.type.startswith("AssignSub"), bool(op.outputs))

@@ -1,0 +1,48 @@
+"""Shortcuts for moving and comparing strings, which are Python objects and so need the GIL."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrt.backends.cpu.selection import Native, Reference
+from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation
+from graphrt.kernels.base import Kernel
+
+# Ops whose kernels meet the terms of `move_strings`.
+_MOVERS = frozenset({
+    "BroadcastTo", "Concat", "ConcatV2", "ExpandDims", "Fill", "Gather", "GatherNd", "GatherV2",
+    "Pack", "Reshape", "ReverseV2", "Slice", "Split", "SplitV", "Squeeze", "StridedSlice", "Tile",
+    "Transpose", "Unpack",
+})  # fmt: skip
+
+
+def with_string_shortcut(op: Operation, native: Native | None, reference: Reference) -> Reference:
+    """`reference`, with a faster way tried first if the node has one."""
+    kernel = native.kernel if native else None
+    if (
+        isinstance(kernel, Kernel)
+        and op.type in _MOVERS
+        and op.outputs
+        and op.outputs[0].dtype is dtypes.string
+    ):
+        from graphrt.kernels.objects import move_strings
+
+        count = len(op.outputs)
+        return lambda values: move_strings(kernel, values, count) or reference(values)
+    if op.type == "Shape" and op.attrs["T"] is dtypes.string:
+        out_type = op.outputs[0].dtype.numpy
+        return lambda values: [np.array(values[0].shape, out_type)]
+    if op.type in ("Equal", "NotEqual") and op.attrs["T"] is dtypes.string:
+        from graphrt.kernels.objects import compare_strings
+
+        def compare(values: list[Any]) -> list[Any]:
+            strings, wanted = values
+            if wanted.ndim:
+                return reference(values)
+            return [compare_strings(strings, wanted.item(), op.type == "Equal")]
+
+        return compare
+    return reference

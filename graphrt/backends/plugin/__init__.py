@@ -1,0 +1,1 @@
+"""Devices that a shared library provides, through a C interface."""

@@ -1,0 +1,55 @@
+"""Recognizes activation functions that graphs spell out in several ops."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.lowering.polynomials import downstream, expand, is_close
+
+
+class Activation(NamedTuple):
+    name: str  # "gelu", "gelu_tanh" or "swish", as in kernels/simd/vecmath.h
+    ops: list[Operation]
+    output: Tensor
+
+
+class _Form(NamedTuple):
+    """`result` is a polynomial in x and f, where f is one op of the polynomial `argument`."""
+
+    name: str
+    argument: dict[str, float]
+    result: dict[str, float]
+
+
+_TANH_SCALE = math.sqrt(2 / math.pi)
+_HALFWAY = {"x": 0.5, "fx": 0.5}
+_FORMS = {
+    "Erf": _Form("gelu", {"x": math.sqrt(0.5)}, _HALFWAY),
+    "Erfc": _Form("gelu", {"x": -math.sqrt(0.5)}, {"fx": 0.5}),
+    "Tanh": _Form("gelu_tanh", {"x": _TANH_SCALE, "xxx": _TANH_SCALE * 0.044715}, _HALFWAY),
+    "Sigmoid": _Form("swish", {"x": 1.0}, {"fx": 1.0}),
+}
+
+
+def match_activation(x: Tensor) -> Activation | None:
+    """The activation of float32 `x` that starts at its consumers, if there is one.
+
+    Others may read `x` or the nodes in between too; `why_not_fuse` tells.
+    """
+    if x.dtype is not dtypes.float32:
+        return None
+    rank = x.shape.rank
+    for curve in downstream(x, also=frozenset(_FORMS)):
+        form = _FORMS.get(curve.type)
+        inner = form and expand(curve.inputs[0], {x: "x"})
+        if not (form and inner and is_close(inner.polynomial, form.argument, rank)):
+            continue
+        for last in downstream(curve.outputs[0]):
+            outer = expand(last.outputs[0], {x: "x", curve.outputs[0]: "f"})
+            if outer and is_close(outer.polynomial, form.result, rank):
+                ops = list(dict.fromkeys([*reversed(inner.ops), curve, *reversed(outer.ops)]))
+                return Activation(form.name, ops, last.outputs[0])
+    return None

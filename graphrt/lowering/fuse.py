@@ -1,0 +1,165 @@
+"""Replaces a group of pure nodes by one `_Fused` node that holds them as its body."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from graphrt.ir import deadline
+from graphrt.ir.attrs import FuncRef
+from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function, unique_function_name
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.walk import dependency_order, predecessors
+from graphrt.lowering.ordering import Ordering
+from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.pipeline import FUSED_BODY
+
+Permit = Callable[[str, Collection[Operation]], bool]
+_permit: ContextVar[Permit | None] = ContextVar("permit", default=None)
+
+
+@contextlib.contextmanager
+def fusing_only(permit: Permit) -> Iterator[None]:
+    """In the block, a group is fused only if `permit(kind, ops)`: a device may lack the kind."""
+    token = _permit.set(permit)
+    try:
+        yield
+    finally:
+        _permit.reset(token)
+
+
+def fuse(
+    item: Item,
+    ops: Iterable[Operation],
+    kind: str,
+    *,
+    inputs: Sequence[Tensor] = (),
+    outputs: Sequence[Tensor] | None = None,
+    **attrs: Any,
+) -> Operation | None:
+    """Put one node in place of `ops`; or change nothing and return None, if `why_not_fuse` says so.
+
+    Its inputs are `inputs` (repeats and constants too, in that order), then whatever else the
+    group reads that is not a constant. Constants go inside the body. Its outputs are `outputs`, or
+    by default the tensors that are fetched or read outside the group, in the body's order.
+    The names in `attrs` start with an underscore.
+    """
+    group, permit = _ordered(ops), _permit.get()
+    if why_not_fuse(item, group, outputs) is not None or (permit and not permit(kind, group)):
+        return None
+    results = _exports(item, group) if outputs is None else list(outputs)
+    reads = (tensor for op in group for tensor in op.inputs if tensor.op not in group)
+    others = [t for t in dict.fromkeys(reads) if t.known.constant is None and t not in inputs]
+    arguments = [*inputs, *others]
+    graph, last = item.graph, results[-1].op
+    body = _make_body(graph, group, arguments, results, kind)
+    types = {"Tin": [t.dtype for t in arguments], "Tout": [t.dtype for t in results]}
+    node = graph.add(
+        "_Fused",
+        arguments,
+        {**types, "kind": kind, "body": FuncRef(body.name), **attrs},
+        name=graph.unique_name(f"{last.name}/{kind}"),
+        control_inputs=item._anchors.lost(group, arguments),
+        device=last.device,
+        check=False,
+    )
+    node._inferred = [tensor.known for tensor in results]
+    _take_over(item, group, node, results)
+    if ordering := item._analyses.get(Ordering):
+        ordering.insert(node)
+    return node
+
+
+def why_not_fuse(
+    item: Item, ops: Collection[Operation], outputs: Sequence[Tensor] | None = None
+) -> str | None:
+    """What stands in the way of `fuse`, if anything does."""
+    group = dict.fromkeys(ops)
+    device = next(iter(group)).device
+    for op in group:
+        if not (op.is_pure and is_movable(op)):
+            return f"{op.name!r} is not pure"
+        if op.device != device:
+            return f"{op.name!r} is on another device"
+    exports = _exports(item, group)
+    for tensor in exports if outputs is not None else ():
+        if tensor not in outputs:  # type: ignore[operator]
+            return f"{tensor.name!r} is fetched or used outside the group"
+    if not exports:
+        return "nothing reads the group"
+    exits = [op for op in group if item.is_used_outside(op, group)]
+    if len(exits) == 1:
+        return None
+    if Ordering not in item._analyses:
+        item._analyses[Ordering] = Ordering(item.graph)
+    return item._analyses[Ordering].why_not_merge(group, exits)
+
+
+def _ordered(ops: Iterable[Operation]) -> dict[Operation, None]:
+    group = dict.fromkeys(ops)
+    return dict.fromkeys(
+        dependency_order(group, lambda op: [p for p in predecessors(op) if p in group])
+    )
+
+
+def _exports(item: Item, group: Collection[Operation]) -> list[Tensor]:
+    return [
+        tensor
+        for op in group
+        for tensor in op.outputs
+        if item.is_fetched(tensor) or any(user not in group for user, _ in tensor.uses)
+    ]
+
+
+def _make_body(
+    outer: Graph,
+    group: Collection[Operation],
+    arguments: list[Tensor],
+    results: list[Tensor],
+    kind: str,
+) -> Function:
+    graph = Graph()
+    graph.functions = outer.functions
+    parameters = [
+        graph.add_placeholder(t.known, _source_name(t)) for t in deadline.checking(arguments)
+    ]
+    inside = dict(zip(reversed(arguments), reversed(parameters), strict=True))
+    for op in group:
+        for tensor in op.inputs:
+            if tensor.op not in group and tensor not in inside:
+                inside[tensor] = graph.add_constant(tensor.known.constant, _source_name(tensor))  # type: ignore[arg-type]
+    copies = copy_ops(group, graph, inside)
+    for op, copy in copies.items():
+        copy._inferred = op._inferred
+    name = unique_function_name(outer.functions, f"fused_{kind}")
+    body = Function(name, graph, parameters, [copies[t.op].outputs[t.index] for t in results])
+    body.attrs[FUSED_BODY] = True
+    outer.functions[name] = body
+    return body
+
+
+def _source_name(tensor: Tensor) -> str:
+    return f"{tensor.op.name}/{tensor.index}" if tensor.index else tensor.op.name
+
+
+def _take_over(
+    item: Item, group: Collection[Operation], node: Operation, results: list[Tensor]
+) -> None:
+    sources = [source for op in group for source in predecessors(op) if source not in group]
+    for op in group:
+        op._disconnect()
+    exported: dict[Operation, dict[int, Tensor]] = {}
+    for old, new in zip(results, node.outputs, strict=True):
+        exported.setdefault(old.op, {})[old.index] = new
+    for op in group:
+        if op in exported:
+            item.hand_over(op, exported[op], [node] if len(exported) == 1 else ())
+        else:
+            item._move_waiters(op, [node])
+            item.graph.remove(op)
+    item.discard(*sources)

@@ -1,1 +1,0 @@
-"""Devices other than the host: what one is, how it is found, and which nodes it gets."""

@@ -1,0 +1,1 @@
+"""Decides which device runs each node, and adds the copies between them."""

@@ -1,0 +1,254 @@
+"""A graph and its functions as sites that make and read tensors, each to be given one place.
+
+A site is a node, or one value's way through a node that only passes it on: an Identity, a loop
+variable with its argument, parameters and result, or a branch's argument or result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from graphrt.backends.interface import Accelerator, DeviceKernel
+from graphrt.ir import deadline, dtypes
+from graphrt.ir.guards import Frame, frame_after, frames_of
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.subgraph import PLACEHOLDERS
+from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
+from graphrt.runtime.placement.constraints import Wishes, kernel_for
+from graphrt.runtime.plan.code import is_scalar
+from graphrt.runtime.plan.functional import COMPOUND
+from graphrt.runtime.plan.writer import is_alias, is_worked_out
+
+MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})  # they need no element of their input
+_GROWING = frozenset({"Fill", "Tile", "BroadcastTo", "OneHot"})
+_MOST_ELEMENTS_OF_A_SHAPE = 64
+
+
+class Site:
+    """`device` is None for the host. One that `is_free` may still go to where it saves copies."""
+
+    def __init__(self, device: Accelerator | None = None, *, is_free: bool = False) -> None:
+        self.device, self.is_free = device, is_free
+        self.accepts: Callable[[Accelerator], bool] = lambda _: True
+
+    def keep_on_host(self) -> None:
+        self.device, self.is_free = None, False
+
+
+class Read(NamedTuple):
+    site: Site
+    redirect: Callable[[Tensor], None]  # makes the reader take another tensor
+    takes_host: bool = False  # whether a reader on a device is as content with a host value
+
+
+class Sites:
+    def __init__(self, wishes: Wishes) -> None:
+        self.wishes = wishes
+        self.host = Site()
+        self.makers: dict[Tensor, Site] = {}
+        self.reads: dict[Tensor, list[Read]] = {}
+        self.depths: dict[Tensor, int] = {}  # the number of loops around a tensor
+        self.kernels: dict[Operation, tuple[Site, DeviceKernel]] = {}
+        self.measures: list[Operation] = []
+        self.fallbacks: list[Operation] = []
+        self._computed: set[Tensor] = set()  # by a node that may be on a device
+        self._shape_values: set[Tensor] = set()
+
+    def add_graph(self, roots: Sequence[Operation], depth: int = 0) -> None:
+        """Add `roots` and all that they need. Placeholders without a maker are the host's."""
+        needed = ancestors(roots)
+        order = topological(op for op in (roots[0].graph if roots else ()) if op in needed)
+        frames = frames_of(order) if any(op.type in ENTER for op in order) else None
+        variables = _dataflow_loop_variables(order)
+        for op in deadline.checking(order):
+            here = depth + (len(frame_after(op, frames)) if frames else 0)
+            self._add(op, here, variables)
+            for tensor in op.outputs:
+                self.makers.setdefault(tensor, self.host)
+                self.depths[tensor] = here
+        for tensor in _stray_constants(frames) if frames else ():
+            for read in self.reads.get(tensor, ()):
+                read.site.keep_on_host()
+
+    def add_read(self, tensor: Tensor, read: Read) -> None:
+        self.reads.setdefault(tensor, []).append(read)
+
+    def read_item(self, tensors: list[Tensor], position: int, site: Site) -> None:
+        redirect = functools.partial(tensors.__setitem__, position)
+        self.add_read(tensors[position], Read(site, redirect))
+
+    def _add(self, op: Operation, depth: int, variables: dict[Operation, Site]) -> None:
+        kind = "PartitionedCall" if op.type in op.graph.functions else op.type
+        if kind in PLACEHOLDERS or is_worked_out(op):
+            return
+        if kind.endswith("While") and kind in COMPOUND:
+            self._add_loop(op, depth)
+        elif kind in COMPOUND:
+            self._add_branches(op, depth, first=0 if kind.endswith("Call") else 1)
+        elif kind in ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH:
+            self._add_dataflow(op, variables.get(op) or Site(is_free=True))
+        elif is_alias(op):
+            for position, output in enumerate(op.outputs):
+                self._add_alias(op, position, output)
+        elif kind in MEASURES:
+            self.measures.append(op)
+            self._shape_values.update(op.outputs)
+        else:
+            self._add_computation(op)
+
+    def _add_computation(self, op: Operation) -> None:
+        device, kernel, site = self.wishes.device(op), None, self.host
+        if self._is_shape_arithmetic(op):
+            self._shape_values.update(op.outputs)
+        elif device is not None and (kernel := kernel_for(device, op)):
+            site = self._site_for(op, device, kernel)
+            self.kernels[op] = site, kernel
+            self._computed.update(op.outputs)
+        elif device is not None and any(map(_is_data, (*op.inputs, *op.outputs))):
+            self.fallbacks.append(op)
+        self.makers.update(dict.fromkeys(op.outputs, site))
+        for position, tensor in enumerate(op.inputs):
+            if tensor.known.constant is None:
+                is_for_host = kernel is None or position in kernel.host_inputs
+                takes_host = kernel is not None and position in kernel.any_inputs
+                self._read_input(op, position, self.host if is_for_host else site, takes_host)
+
+    def _site_for(self, op: Operation, device: Accelerator, kernel: DeviceKernel) -> Site:
+        tensors = [t for t in (*op.inputs, *op.outputs) if t.known.constant is None]
+        is_slight = kernel.only_moves or all(
+            t.dtype is dtypes.int32 and _is_small(t) for t in tensors
+        )
+        is_pinned = self.wishes.is_explicit(op) or not is_slight
+        if is_pinned and any(tensor.shape.rank != 0 for tensor in tensors):
+            return Site(device)
+        site = Site(is_free=True)
+        site.accepts = lambda other: other is device
+        return site
+
+    def _is_shape_arithmetic(self, op: Operation) -> bool:
+        """Whether the node makes small tensors from sizes and from the host's scalars."""
+        inputs = [t for t in op.inputs if t.known.constant is None and t not in self._shape_values]
+        if any(t.shape.rank != 0 or t in self._computed for t in inputs):
+            return False
+        if all(tensor.shape.rank == 0 for tensor in op.outputs):
+            return True
+        return op.type not in _GROWING and all(
+            (tensor.dtype in dtypes.INDEX or tensor.dtype is dtypes.bool_)
+            and (_is_small(tensor) or (tensor.shape.size is None and (tensor.shape.rank or 1) == 1))
+            for tensor in op.outputs
+        )
+
+    def _add_alias(self, op: Operation, position: int, output: Tensor) -> None:
+        source, site = op.inputs[position], Site(is_free=True)
+        self._pass_through(site, [source, output], scalars_too=True)
+        device = self.wishes.device(op)
+        is_data = output.shape.rank != 0 and source not in self._shape_values
+        if site.is_free and is_data and self.wishes.is_explicit(op):
+            site = Site(device if device and site.accepts(device) else None)
+        self.makers[output] = site
+        self._read_input(op, position, site)
+        for members in (self._computed, self._shape_values):
+            if source in members:
+                members.add(output)
+
+    def _add_dataflow(self, op: Operation, site: Site) -> None:
+        data = op.inputs[:1] if op.type in SWITCH else op.inputs
+        outputs = op.outputs[:1] if op.type in MERGE else op.outputs
+        self._pass_through(site, [*data, *outputs])
+        self.makers.update(dict.fromkeys(outputs, site))
+        is_constant = all(tensor.known.constant is not None for tensor in outputs)
+        if is_constant and op.type in NEXT_ITERATION:
+            site.keep_on_host()  # its upload would lie on the back edge
+        for position in range(len(data) if is_constant else 0, len(op.inputs)):
+            self._read_input(op, position, site if position < len(data) else self.host)
+
+    def _add_loop(self, op: Operation, depth: int) -> None:
+        cond, body = (op.graph.functions[op.attrs[name].name] for name in ("cond", "body"))
+        invariant = set(body.passed_through())
+        rows = zip(op.outputs, cond.inputs, body.inputs, body.outputs, strict=False)
+        for position, (*made, result) in enumerate(rows):
+            site = self._add_parameter(op, position, made, [result])
+            if position not in invariant:
+                self.read_item(body.outputs, position, site)
+        for position in range(len(cond.outputs)):
+            self.read_item(cond.outputs, position, self.host)
+        for function in (cond, body):
+            self.add_graph(function.roots(), depth + 1)
+
+    def _add_branches(self, op: Operation, depth: int, first: int) -> None:
+        """For a call too. The inputs before `first` choose the branch."""
+        functions = op.functions
+        for position in range(first):
+            self._read_input(op, position, self.host)
+        rows = zip(op.inputs[first:], *(function.inputs for function in functions), strict=False)
+        for position, (_, *parameters) in enumerate(rows, first):
+            self._add_parameter(op, position, parameters, [])
+        rows = zip(op.outputs, *(function.outputs for function in functions), strict=False)
+        for position, row in enumerate(rows):
+            self.makers[row[0]] = site = Site(is_free=True)
+            self._pass_through(site, row)
+            for function in functions:
+                self.read_item(function.outputs, position, site)
+        for function in functions:
+            self.add_graph(function.roots(), depth)
+
+    def _add_parameter(
+        self, op: Operation, position: int, made: list[Tensor], others: list[Tensor]
+    ) -> Site:
+        site = Site(is_free=True)
+        self._pass_through(site, [op.inputs[position], *made, *others])
+        self.makers.update(dict.fromkeys(made, site))
+        if any(tensor.known.constant is None for tensor in made):
+            self._read_input(op, position, site)
+        return site
+
+    def _pass_through(
+        self, site: Site, tensors: Sequence[Tensor], scalars_too: bool = False
+    ) -> None:
+        """Loops and branches keep their scalars in the plan's slots."""
+        dtype = tensors[-1].dtype
+        site.accepts = lambda device: device.holds(dtype)
+        is_in_slot = not scalars_too and any(is_scalar(tensor.known) for tensor in tensors)
+        if is_in_slot or not dtype.itemsize or any(tensor.is_ref for tensor in tensors):
+            site.keep_on_host()
+
+    def _read_input(
+        self, op: Operation, position: int, site: Site, takes_host: bool = False
+    ) -> None:
+        def redirect(tensor: Tensor) -> None:
+            inferred = op._inferred
+            op.set_input(position, tensor)
+            op._inferred = inferred
+
+        self.add_read(op.inputs[position], Read(site, redirect, takes_host))
+
+
+def _dataflow_loop_variables(ops: Iterable[Operation]) -> dict[Operation, Site]:
+    """One site for each Merge with its Enter and NextIteration, which no copy may come between."""
+    sites: dict[Operation, Site] = {}
+    for merge in (op for op in ops if op.type in MERGE):
+        members = [merge, *(t.op for t in merge.inputs if t.op.type in ENTER | NEXT_ITERATION)]
+        joined = {sites[op] for op in members if op in sites}
+        members += [op for op, site in sites.items() if site in joined] if joined else []
+        sites.update(dict.fromkeys(members, Site(is_free=True)))
+    return sites
+
+
+def _stray_constants(frames: dict[Operation, Frame]) -> set[Tensor]:
+    """Those read from another loop frame, which a Const may be but its upload may not."""
+    return {
+        tensor
+        for op, frame in frames.items()
+        for tensor in op.inputs
+        if tensor.op.type == "Const" and op.type not in ENTER and frames[tensor.op] != frame
+    }
+
+
+def _is_small(tensor: Tensor) -> bool:
+    return tensor.shape.size is not None and tensor.shape.size <= _MOST_ELEMENTS_OF_A_SHAPE
+
+
+def _is_data(tensor: Tensor) -> bool:
+    return tensor.shape.rank != 0 and not tensor.dtype.is_handle

@@ -1,0 +1,326 @@
+"""Writes a graph's nodes in order, with TF1's Switch and Merge as guards and its frames as loops.
+
+Each condition of a guard (see ir/guards.py) is a scalar slot, and a node is jumped over unless
+they all hold. A frame is repeated for as long as one of its NextIteration nodes is alive.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrt.errors import InvalidArgumentError
+from graphrt.ir import deadline, dtypes
+from graphrt.ir.blame import name_node
+from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
+from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.shape import SCALAR
+from graphrt.ir.subgraph import PLACEHOLDERS
+from graphrt.ir.walk import (
+    ENTER,
+    EXIT,
+    MERGE,
+    NEXT_ITERATION,
+    SWITCH,
+    ancestors,
+    dependency_order,
+    forward_predecessors,
+    topological,
+)
+from graphrt.kernels.actions import AsScalar
+from graphrt.runtime.plan.code import Code, Label, Node, Slot, Step
+from graphrt.runtime.plan.scheduling import reads_used_before_updates
+from graphrt.runtime.plan.writer import Body, Writer
+
+_TRUE, _FALSE = np.array(True), np.array(False)
+
+
+def write_nodes(
+    writer: Writer,
+    roots: Sequence[Operation],
+    given: Mapping[Tensor, Slot | None],
+    outputs: Sequence[Tensor],
+    owned: set[Slot],
+) -> list[Slot]:
+    """Write `roots` and all they need, from `given` placeholders; the slots in `owned` are freed.
+
+    Gives the slots of `outputs`, each with one read pending.
+    """
+    needed = ancestors(roots)
+    order = topological(op for op in (roots[0].graph if roots else ()) if op in needed)
+    body = Body(writer, order, outputs)
+    for tensor, slot in given.items():
+        if slot is not None:
+            body.define(tensor, slot)
+    for slot in owned:
+        if writer.pending[slot] == 0:
+            writer.code.release(slot)
+    _check_fed(order, given)
+    order = [op for op in order if op.type not in PLACEHOLDERS]
+    guards = Guards(order)
+    if guards.is_trivial:
+        for op in reads_used_before_updates(order):
+            body.write(op)
+    else:
+        dataflow = _Dataflow(body, guards, topological(order))
+        dataflow.write_frame(())
+        for tensor in outputs:
+            dataflow.require_alive(tensor)
+    return [body.read(tensor, tensor.op) for tensor in outputs]
+
+
+def _check_fed(ops: Sequence[Operation], given: Mapping[Tensor, Any]) -> None:
+    for op in ops:
+        if op.type in PLACEHOLDERS and (tensor := op.outputs[0]) not in given:
+            error = InvalidArgumentError(
+                "this placeholder is needed, but not fed.",
+                f"feed {tensor.name!r} a {tensor.known} value.",
+            )
+            raise name_node(error, op.name, op.type)
+
+
+def scalar_selector(code: Code, slot: Slot, op: Operation, selector: Tensor) -> Slot:
+    """A scalar slot with the value of `slot`, which must turn out to be a scalar."""
+    if slot in code.scalar_slots:
+        return slot
+
+    def refuse(values: list[Any]) -> list[Any]:
+        error = InvalidArgumentError(
+            f"{selector.name!r} must be a scalar, but has the shape {list(values[0].shape)}.",
+            "reduce or reshape it to a scalar.",
+        )
+        raise name_node(error, op.name, op.type)
+
+    scalar = code.new_slot(Known(selector.dtype, SCALAR))
+    step = code.add(Step("Action"), Node(AsScalar(), refuse, [slot], [scalar], [selector.dtype]))
+    step.label, step.nodes = "AsScalar", (op.name,)
+    return scalar
+
+
+class _Dataflow:
+    def __init__(self, body: Body, guards: Guards, order: list[Operation]) -> None:
+        self.body, self.code, self.writer = body, body.code, body.writer
+        self.guards = guards
+        self.frames = frames_of(order)
+        self.members: dict[Frame, list[Operation]] = {}  # with those of inner frames
+        for op in order:
+            for depth in range(len(self.frames[op]) + 1):
+                self.members.setdefault(self.frames[op][:depth], []).append(op)
+        self.flags: dict[Operation | Tensor, Slot] = {}
+
+    def write_frame(self, frame: Frame) -> None:
+        """Write the frame's own nodes and inner loops. Neighbours with one guard share its test."""
+        with contextlib.ExitStack() as open_guard:
+            current = ALWAYS
+            for item in deadline.checking(self._schedule(frame)):
+                op = item if isinstance(item, Operation) else None
+                guard = self.guards.of_op(op) if op else ALWAYS
+                flagged = op if op and self.guards.sums_up(op) else None
+                if guard != current or flagged:
+                    open_guard.close()
+                    if flagged:
+                        self._set_flag(flagged, _FALSE)
+                    open_guard.enter_context(self._guarded(guard))
+                    current = guard
+                if flagged:
+                    self._set_flag(flagged, _TRUE)
+                if isinstance(item, Operation):
+                    self._write(item)
+                else:
+                    self._write_loop(item)
+
+    def require_alive(self, tensor: Tensor) -> None:
+        guard = self.guards.of_tensor(tensor)
+        if not guard:
+            return
+        dead, end = Label(), Label()
+        self._test(guard, dead)
+        self.code.jump(end)
+        self.code.place(dead)
+        self.writer.fail(
+            lambda: InvalidArgumentError(
+                f"{tensor.name!r} has no value, because its branch was not taken.",
+                "fetch the Merge of the branches.",
+            ),
+            tensor.op,
+        )
+        self.code.place(end)
+
+    def _schedule(self, frame: Frame) -> list[Operation | Frame]:
+        """The frame's nodes, less Enter and NextIteration, with each inner loop as one item."""
+        depth = len(frame)
+
+        def item_of(op: Operation) -> Operation | Frame:
+            return op if self.frames[op] == frame else self.frames[op][: depth + 1]
+
+        def before(item: Operation | Frame) -> list[Operation | Frame]:
+            ops = [item] if isinstance(item, Operation) else self.members[item]
+            earlier = [p for op in ops for p in forward_predecessors(op)]
+            inside = [item_of(p) for p in earlier if self.frames[p][:depth] == frame]
+            return [other for other in inside if other != item]
+
+        # Exits come early and NextIterations last, so that a trip's last reader can take a value.
+        ops = sorted(
+            self.members[frame], key=lambda op: op.type not in EXIT or self.frames[op] != frame
+        )
+        return [
+            item
+            for item in dependency_order(map(item_of, ops), before)
+            if not isinstance(item, Operation)
+            or item.type not in ENTER | NEXT_ITERATION | PLACEHOLDERS
+        ]
+
+    def _write(self, op: Operation) -> None:
+        if op.type in SWITCH:
+            self._write_switch(op)
+        elif op.type in MERGE:
+            self._write_merge(op)
+        elif op.type in EXIT:
+            self._pass_on(op, self.body.define(op.outputs[0]))
+        else:
+            self.body.write(op)
+
+    def _write_loop(self, frame: Frame) -> None:
+        own = [op for op in self.members[frame] if self.frames[op] == frame]
+        enters = [op for op in own if op.type in ENTER and not op.attrs["is_constant"]]
+        nexts = {op: self.body.define(op.outputs[0]) for op in own if op.type in NEXT_ITERATION}
+        for op in (*enters, *nexts, *(op for op in own if op.type in EXIT)):
+            self._set_flag(op, _FALSE)
+        for op in enters:
+            with self._guarded(self.guards.of_op(op)):
+                self._pass_on(op, self.body.define(op.outputs[0]))
+        held = []  # what every trip reads, and so only the loop's end may free
+        for op in own:
+            if op.type in ENTER and op.attrs["is_constant"]:
+                with self._guarded(self.guards.of_op(op)):
+                    if (slot := self.body.operands(op)[0]) is not None:
+                        held.append(self.body.define(op.outputs[0], slot))
+
+        top = Label()
+        self.code.place(top)
+        self.write_frame(frame)
+        for op in nexts:
+            self._set_flag(op, _FALSE)
+        for op, slot in nexts.items():
+            with self._guarded(self.guards.of_op(op)):
+                self._pass_on(op, slot)
+        for op in enters:
+            self._set_flag(op, _FALSE)
+        for op in nexts:
+            self.code.jump(top, "JumpIf", self._flag(op))
+        for slot in held:
+            self.writer.consume(slot)
+
+    def _pass_on(self, op: Operation, target: Slot) -> None:
+        source = self.body.operands(op)[0]
+        if op.outputs[0].known.constant is None:
+            self.writer.transfer(target, self.code.slot_or_constant(source, op.inputs[0]))
+        self._set_flag(op, _TRUE)
+
+    def _write_switch(self, op: Operation) -> None:
+        code, pending = self.code, self.writer.pending
+        data, chosen = self.body.operands(op)
+        selector = op.inputs[1]
+        chosen = code.slot_or_constant(chosen, selector)
+        code.copy(self._flag(selector), scalar_selector(code, chosen, op, selector))
+        self.writer.consume(chosen)
+        if data is None:
+            if all(output.known.constant is not None for output in op.outputs):
+                return
+            data = code.slot_or_constant(data, op.inputs[0])  # its shape rule refused the node
+        if data in code.scalar_slots:
+            for output in op.outputs:
+                self.body.define(output, data)
+            self.writer.consume(data)
+            return
+        # A slot for each output lets either branch be the last to read the value.
+        is_last = pending[data] == 1 and data not in code.constant_slots
+        for output in op.outputs:
+            target = self.body.define(output)
+            if pending[target]:
+                other = Label()
+                self._test(frozenset([Branch(selector, output.index, len(op.outputs))]), other)
+                code.copy(target, data, take=is_last)
+                code.place(other)
+        self.writer.consume(data)
+
+    def _write_merge(self, op: Operation) -> None:
+        code = self.code
+        value, index = (self.body.define(tensor) for tensor in op.outputs)
+        is_index_read = self.writer.pending[index] > 0
+        is_ref = op.outputs[0].is_ref
+        end = Label()
+        start = len(code.steps)
+        self._set_flag(op, _TRUE)
+        for position, tensor in enumerate(deadline.checking(op.inputs)):
+            following = Label()
+            self._test(self.guards.of_tensor(tensor), following)
+            self.writer.transfer(
+                value, self.body.slot_of(tensor) if is_ref else self.body.read(tensor, op)
+            )
+            if is_index_read:
+                code.copy(index, code.constant(np.array(position, np.int32)))
+            code.jump(end)
+            code.place(following)
+        self._set_flag(op, _FALSE)
+        self._rejoin(end, start)
+        if self.writer.pending[value] == 0:
+            code.release(value)
+
+    @contextlib.contextmanager
+    def _guarded(self, guard: Guard) -> Iterator[None]:
+        if not guard:
+            yield
+            return
+        skip, end = Label(), Label()
+        self._test(guard, skip)
+        start, first_new_slot = len(self.code.steps), self.code.slot_count
+        yield
+        freed = [slot for slot in self.code.freed_since(start) if slot < first_new_slot]
+        if freed:
+            self.code.jump(end)
+        self.code.place(skip)
+        for slot in freed:
+            self.code.release(slot)
+        self.code.place(end)
+
+    def _rejoin(self, end: Label, start: int) -> None:
+        """Free what the paths since `start` would have, whichever of them ran."""
+        self.code.place(end)
+        for slot in self.code.freed_since(start):
+            self.code.release(slot)
+
+    def _test(self, guard: Guard, otherwise: Label) -> None:
+        code = self.code
+        for condition in guard:
+            if isinstance(condition, Operation):
+                code.jump(otherwise, "JumpUnless", self._flag(condition))
+                continue
+            flag, choice = self._flag(condition.selector), condition.choice
+            if condition.selector.dtype is dtypes.bool_:
+                code.jump(otherwise, "JumpUnless" if choice else "JumpIf", flag)
+            elif choice < condition.choices - 1:
+                code.jump(
+                    otherwise, "UnlessEqual_i32", flag, code.constant(np.array(choice, np.int32))
+                )
+            else:  # the last output takes every index that names no other
+                for other in range(choice):
+                    code.jump(
+                        otherwise,
+                        "UnlessNotEqual_i32",
+                        flag,
+                        code.constant(np.array(other, np.int32)),
+                    )
+
+    def _flag(self, subject: Operation | Tensor) -> Slot:
+        if subject not in self.flags:
+            dtype = subject.dtype if isinstance(subject, Tensor) else dtypes.bool_
+            self.flags[subject] = self.code.new_slot(Known(dtype, SCALAR))
+        return self.flags[subject]
+
+    def _set_flag(self, op: Operation, value: Any) -> None:
+        self.code.copy(self._flag(op), self.code.constant(value))

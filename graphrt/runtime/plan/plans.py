@@ -1,0 +1,180 @@
+"""From a graph, fetches and feeds to a program: extract, fold variables, optimize, lower, write."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphrt import limits
+from graphrt.ir.context import Context
+from graphrt.ir.float_mode import keeping_subnormals
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.specialize import specialize_functions
+from graphrt.ir.speculation import speculating
+from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
+from graphrt.kernels.epochs import Use
+from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable
+from graphrt.runtime.plan.code import Step
+from graphrt.runtime.plan.folding import (
+    Assumptions,
+    assume_shapes,
+    changes_lasting_state,
+    fold_reads,
+    names_state,
+    reads_of,
+    values_to_fold,
+)
+from graphrt.runtime.plan.loop_versions import nodes_to_fold
+from graphrt.runtime.plan.program import build_program
+from graphrt.runtime.plan.references import read_after_updates
+from graphrt.runtime.plan.support import check_runnable
+
+if TYPE_CHECKING:
+    from graphrt.backends.interface import Accelerator
+    from graphrt.optimizers import Pipeline
+    from graphrt.runtime.placement.planning import Placer
+
+
+class StepTime(NamedTuple):
+    """One step's share of a run. A stretch of scalar steps and jumps counts as its first."""
+
+    step: Step
+    calls: int
+    seconds: float
+    declines: int  # of the calls, those that the reference took
+
+    @property
+    def is_native(self) -> bool:
+        return not self.declines
+
+
+class Profile(NamedTuple):
+    steps: list[StepTime]  # those that ran, in the plan's order
+    events: list[tuple[Step, float, float]]  # the last run's first 100,000; start and stop seconds
+
+
+class Plan:
+    """The instructions for one set of fetches and feeds.
+
+    `fallbacks` has the type of each node that is meant for a device, but has no form there.
+    """
+
+    @limits.reporting_exhaustion()
+    @keeping_subnormals
+    @speculating
+    def __init__(
+        self,
+        graph: Graph,
+        fetches: Sequence[Tensor | Operation],
+        feeds: Sequence[Tensor],
+        *,
+        context: Context,
+        optimize: bool | Pipeline,
+        threads: int,
+        may_fold: Callable[[Variable], bool],
+        device: Accelerator | None = None,
+        follows_nodes: bool = False,
+        keep_on_device: bool = False,
+    ) -> None:
+        self._assumptions = Assumptions()
+        part = extract(graph, fetches, feeds)
+        check_runnable(all_operations(part.graph))
+        specialize_functions(part.graph)
+        state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
+        self._use = _use_of_state(state)
+        if any(op.type in VARIABLE_OPS for op in state):
+            if any(op.outputs[0].is_ref for op in state):
+                read_after_updates(part)
+            if assume_shapes(part.graph, context, self._assumptions):
+                _infer_anew(part.graph)
+            if optimize is not False:
+                _fold(part.graph, values_to_fold(part.graph, context, may_fold, self._assumptions))
+        placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
+        self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
+        self._program = (placer.build_program if placer else build_program)(
+            [find(self.graph, name) for name in part.fetches],
+            [self.graph.tensor(name) for name in part.feeds],
+            [tensor.name for tensor in feeds],
+            context,
+            threads,
+            self._assumptions.versions,
+        )
+        self.fallbacks = placer.fallbacks if placer else {}
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._program.code.steps
+
+    @property
+    def arena_bytes(self) -> int:
+        """The size of the arena as the last run laid it out; 0 before the first."""
+        return self._program.arena_bytes
+
+    @limits.reporting_exhaustion()
+    def _profile(self, values: Sequence[Any], runs: int) -> Profile:
+        """Each step's median over `runs`, after one run that binds the kernels."""
+        import statistics
+
+        self._program.profile(tuple(values))
+        measured = [self._program.profile(tuple(values)) for _ in range(max(runs, 1))]
+        last_totals, events = measured[-1]
+        times = [
+            StepTime(
+                step, calls, statistics.median(totals[i][1] for totals, _ in measured), declines
+            )
+            for i, (step, (calls, _, declines)) in enumerate(
+                zip(self.steps, last_totals, strict=True)
+            )
+            if calls
+        ]
+        return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
+
+
+def _use_of_state(sources: list[Operation]) -> Use:
+    uses = (use for op in sources for t in op.outputs if names_state(t) for use in t.uses)
+    if any(changes_lasting_state(*use) for use in uses):
+        return Use.WRITES
+    return Use.READS if sources else Use.NONE
+
+
+def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> Placer | None:
+    """None, and no import, for a graph that stays on the host."""
+    if device is None:
+        names = {op.device for op in all_operations(graph)}
+        if all(not name or "CPU" in name.upper().rpartition("/")[2] for name in names):
+            return None
+    from graphrt.runtime.placement.planning import placer_for
+
+    return placer_for(graph, device, keep_on_device)
+
+
+def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None) -> Graph:
+    from graphrt.lowering.pipeline import lowering_pipeline
+    from graphrt.optimizers import default_pipeline
+    from graphrt.optimizers.item import Item
+
+    graph = part.graph
+    for pipeline in (
+        default_pipeline() if isinstance(optimize, bool) else optimize,
+        lowering_pipeline(),
+    ):
+        item = Item(graph, fetches=part.fetches, feeds=part.feeds)
+        with placer.limiting_fusion() if placer else contextlib.nullcontext():
+            pipeline.run(item)
+        graph = item.graph
+        check_runnable(all_operations(graph))
+        specialize_functions(graph)
+    return graph
+
+
+def _fold(graph: Graph, values: Mapping[Hashable, Any]) -> None:
+    if values and (ops := nodes_to_fold(graph, lambda op: bool(reads_of(op, values)))):
+        fold_reads(graph, ops, values)
+        _infer_anew(graph)
+
+
+def _infer_anew(graph: Graph) -> None:
+    graph.forget_shapes()
+    specialize_functions(graph)

@@ -1,0 +1,45 @@
+"""Orders nodes so that variables can be updated in place."""
+
+from __future__ import annotations
+
+from graphrt.ir.nodes import Operation
+from graphrt.ir.walk import ancestors, predecessors
+from graphrt.runtime.plan.writer import ALIASES
+
+_UPDATES = (
+    "Apply", "ResourceApply", "SparseApply", "ResourceSparseApply", "Scatter", "ResourceScatter",
+    "AssignAdd", "AssignSub",
+)  # fmt: skip
+
+
+def reads_used_before_updates(order: list[Operation]) -> list[Operation]:
+    """`order`, with the users of variables' reads moved ahead of the updates they do not wait for.
+
+    An update copies its variable while a read of it is held. Only pure nodes move.
+    """
+    if not any(map(_is_update, order)):
+        return order
+    movable = ancestors(_users_of_reads(order))
+    stages: dict[Operation, int] = {}  # the number of updates up to each node
+    updates = 0
+    for op in order:
+        updates += _is_update(op)
+        stages[op] = updates
+        if op in movable and op.is_pure:
+            stages[op] = max((stages.get(source, 0) for source in predecessors(op)), default=0)
+    return sorted(order, key=stages.__getitem__)
+
+
+def _is_update(op: Operation) -> bool:
+    return op.type.startswith(_UPDATES) and not op.is_pure
+
+
+def _users_of_reads(order: list[Operation]) -> list[Operation]:
+    reads, users = set(), []
+    for op in order:
+        uses_read = any(tensor.op in reads for tensor in op.inputs)
+        if uses_read:
+            users.append(op)
+        if op.type == "ReadVariableOp" or (uses_read and op.type in ALIASES):
+            reads.add(op)
+    return users

@@ -1,0 +1,197 @@
+"""Writes a graph as instructions, and frees each value after its last use.
+
+`Writer.pending` counts, for each slot, the reads that are still to be written. The step that
+brings it to zero may take the value over; if it does not, a Release follows.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphrt.errors import Error
+from graphrt.ir import deadline
+from graphrt.ir.blame import name_node
+from graphrt.ir.context import Context
+from graphrt.ir.dtypes import bool_
+from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.kernels.storage import Outdated, Read
+from graphrt.ops.control.basic import is_proven
+from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable, variable_of
+from graphrt.runtime.plan.code import Code, Node, Slot, Step
+from graphrt.runtime.plan.instructions import add_instruction
+
+if TYPE_CHECKING:
+    from graphrt.runtime.placement.steps import DeviceSteps
+
+# Ops whose outputs are their inputs, so they need no instruction.
+ALIASES = frozenset({
+    "Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot",
+    "PlaceholderWithDefault", "NoOp", "ControlTrigger", "LoopCond",
+})  # fmt: skip
+_ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+class Writer:
+    """The state that all bodies of one plan share."""
+
+    def __init__(
+        self,
+        context: Context,
+        compound: Mapping[str, Compound],
+        folded: dict[Variable, int],
+        devices: DeviceSteps | None,
+    ) -> None:
+        self.code = Code()
+        self.context = context
+        self.compound = compound
+        self.folded = folded
+        self.devices = devices
+        self.pending: Counter[Slot] = Counter()
+
+    def consume(self, slot: Slot) -> None:
+        """Count one read of `slot` as written."""
+        self.pending[slot] -= 1
+        if self.pending[slot] == 0:
+            self.code.release(slot)
+
+    def transfer(self, target: Slot, source: Slot) -> None:
+        """Copy `source` as one of its reads, and move it if that is the last."""
+        self.pending[source] -= 1
+        is_last = self.pending[source] == 0 and source not in self.code.constant_slots
+        self.code.copy(target, source, take=is_last)
+
+    def check_folded_variables(self, is_outdated: Slot, op: Operation) -> None:
+        """Add a step that tells whether any has changed since the plan was made."""
+        folded = self.folded
+
+        def reference(_: list[Any]) -> list[Any]:
+            return [np.array(any(variable.version != old for variable, old in folded.items()))]
+
+        action = Outdated(self.context.epoch, folded)
+        step = self.code.add(Step("Action"), Node(action, reference, [], [is_outdated], [bool_]))
+        step.label, step.nodes = "IsOutdated", (op.name,)
+
+    def fail(self, make_error: Callable[[], Error], op: Operation) -> None:
+        """Add a step that raises."""
+
+        def raise_it(_: list[Any]) -> list[Any]:
+            raise name_node(make_error(), op.name, op.type)
+
+        step = self.code.add(Step("Reference"), Node(None, raise_it, (), (), ()))
+        step.label, step.nodes = "Fail", (op.name,)
+
+
+class Body:
+    """One writing of a graph's nodes: the main graph, or a function at one place it is used."""
+
+    def __init__(self, writer: Writer, ops: Iterable[Operation], outputs: Sequence[Tensor]) -> None:
+        self.writer = writer
+        self.code = writer.code
+        self._slots: dict[Tensor, Slot] = {}
+        self._reads = Counter([*(tensor for op in ops for tensor in op.inputs), *outputs])
+
+    def define(self, tensor: Tensor, slot: Slot | None = None) -> Slot:
+        """Let `tensor` live in `slot`, or in a new one."""
+        if slot is None:
+            devices = self.writer.devices
+            is_object = tensor.is_ref or (devices is not None and tensor in devices.tensors)
+            slot = self.code.new_slot(None if is_object else tensor.known)
+        if tensor.known.constant is None:
+            self._slots[tensor] = slot
+            self.writer.pending[slot] += self._reads[tensor]
+        return slot
+
+    def slot_of(self, tensor: Tensor) -> Slot:
+        return self.code.slot_or_constant(self._slots.get(tensor), tensor)
+
+    def read(self, tensor: Tensor, reader: Operation) -> Slot:
+        """The slot of `tensor` as a plain value: a ref variable is read now, into a new one."""
+        if not tensor.is_ref:
+            return self.slot_of(tensor)
+
+        def dereference(values: list[Any]) -> list[Any]:
+            try:
+                return [values[0].read(tensor.dtype)]
+            except Error as error:
+                raise name_node(error, reader.name, reader.type) from None
+
+        slot = self.code.new_slot(Known(tensor.dtype, tensor.shape))
+        action = Read(tensor.dtype.number)
+        node = Node(action, dereference, [self._slots[tensor]], [slot], [tensor.dtype])
+        step = self.code.add(Step("Action"), node)
+        step.label, step.nodes = "ReadRef", (tensor.op.name,)
+        self.writer.pending[slot] = 1
+        self.writer.consume(self._slots[tensor])
+        return slot
+
+    def operands(self, op: Operation) -> list[Slot | None]:
+        """The slot of each input, or None for a constant."""
+        if not any(tensor.is_ref for tensor in op.inputs):
+            return [self._slots.get(tensor) for tensor in op.inputs]
+        assert op.definition is not None
+        arguments = op.definition._flat_inputs(op.attrs)
+        return [
+            self.read(tensor, op) if tensor.is_ref and not arg.is_ref else self._slots.get(tensor)
+            for tensor, (arg, _) in zip(op.inputs, arguments, strict=True)
+        ]
+
+    def write(self, op: Operation) -> None:
+        """Add the steps of one node that is not TF1 control flow."""
+        deadline.check()
+        operands = self.operands(op)
+        reads = Counter(slot for slot in operands if slot is not None)
+        pending, devices = self.writer.pending, self.writer.devices
+        fresh: list[Slot] = []
+        if devices is not None and op in devices.ops:
+            fresh = [self.define(tensor) for tensor in op.outputs]
+            devices.write(self.code, op, operands, fresh)
+        elif is_alias(op):
+            for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
+                if output.known.constant is None:
+                    self.define(output, self.slot_of(tensor) if slot is None else slot)
+        elif op.type in VARIABLE_OPS:
+            self.define(op.outputs[0], self.code.handle(variable_of(self.writer.context, op)))
+        elif op.type == "_IsOutdated":
+            self.writer.check_folded_variables(self.define(op.outputs[0]), op)
+        elif not is_worked_out(op):
+            dying = {slot for slot, count in reads.items() if pending[slot] == count}
+            dying -= self.code.constant_slots
+            fresh = self._write_steps(op, operands, dying)
+        for slot, count in reads.items():
+            pending[slot] -= count
+        for slot in dict.fromkeys([*reads, *fresh]):
+            if pending[slot] == 0:
+                self.code.release(slot)
+
+    def _write_steps(
+        self, op: Operation, operands: list[Slot | None], dying: set[Slot]
+    ) -> list[Slot]:
+        kind = "PartitionedCall" if op.type in op.graph.functions else op.type
+        if kind in self.writer.compound:
+            results = self.writer.compound[kind](self, op, operands, dying)
+            return [self.define(t, slot) for t, slot in zip(op.outputs, results, strict=True)]
+        outputs = [self.define(tensor) for tensor in op.outputs]
+        if op.type in _ASSIGNS and operands[1] is not None:
+            self.code.lasting_slots.add(operands[1])
+        add_instruction(self.code, op, self.writer.context, operands, outputs, dying)
+        return outputs
+
+
+# Writes a loop, branch or call, given its operands and those it may take. Gives its results' slots.
+Compound = Callable[[Body, Operation, list[Slot | None], set[Slot]], list[Slot]]
+
+
+def is_alias(op: Operation) -> bool:
+    """One that promises a shape needs a step to check it, unless inference has."""
+    if op.type in ("LoopCond", "PlaceholderWithDefault"):
+        return is_proven(op)
+    return op.type in ALIASES
+
+
+def is_worked_out(op: Operation) -> bool:
+    return bool(op.outputs) and all(t.known.constant is not None for t in op.outputs) and op.is_pure
