@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from graphrt import errors, limits, ops
+from graphrt import errors, fs, limits, ops
 from graphrt.builder.attributes import (
     SetAttrBool,
     SetAttrBoolList,
@@ -69,7 +69,7 @@ from graphrt.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from graphrt import distributed as distributed
-    from graphrt import eager, fs, monitoring, optimizers
+    from graphrt import eager, monitoring, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.backends.interface import Accelerator, DeviceKernel
@@ -80,7 +80,7 @@ if _typing.TYPE_CHECKING:
     from graphrt.eager.specs import TensorSpec
     from graphrt.eager.tape import GradientTape
     from graphrt.formats import CheckpointReader
-    from graphrt.formats.importing import GraphImportGraphDef, GraphToGraphDef
+    from graphrt.formats.graphdef.importing import GraphImportGraphDef, GraphToGraphDef
     from graphrt.optimizers import optimize
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
@@ -182,8 +182,8 @@ _HOMES = {
     "CheckpointReader": "graphrt.formats",
     "DeviceKernel": "graphrt.backends.interface",
     "GradientTape": "graphrt.eager.tape",
-    "GraphImportGraphDef": "graphrt.formats.importing",
-    "GraphToGraphDef": "graphrt.formats.importing",
+    "GraphImportGraphDef": "graphrt.formats.graphdef.importing",
+    "GraphToGraphDef": "graphrt.formats.graphdef.importing",
     "TensorSpec": "graphrt.eager.specs",
     "custom_gradient": "graphrt.autodiff.custom",
     "freeze": "graphrt.runtime.freezing",
@@ -209,7 +209,7 @@ _dispatch.load_eager = lambda: _load("graphrt.eager.execution")
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("distributed", "eager", "fs", "monitoring", "optimizers"):
+    if name in ("distributed", "eager", "monitoring", "optimizers"):
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")

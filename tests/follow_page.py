@@ -26,7 +26,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.formats.schema import BINARY
+from graphrt.formats.graphdef.messages import BINARY
 
 ROOT = Path(__file__).parents[1]
 PART = re.compile(

@@ -43,7 +43,7 @@ HANDED_OUT = {
     "eager.prepared": "PreparedOp",
     "eager.tensors": "DebugInfo",
     "eager.variables": "EagerVariable",
-    "files.places": "Stat",
+    "fs.places": "Stat",
     "fs.handles": "RandomAccessFile WritableFile",
     "ir.attrs": "FuncRef",
     "ir.opdef": "ArgDef AttrDef OpDef",

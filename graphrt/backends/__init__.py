@@ -1,1 +1,1 @@
-"""From ops and fused groups to kernels: what a device is, how it is found, and one package for each."""
+"""From nodes to kernels: what a device is, how it is found, and a package for each kind."""

@@ -10,10 +10,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
-from graphrt import files, limits
+from graphrt import limits
 from graphrt.cli.terminal import Line, Styled, write_lines
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.files import Location
+from graphrt.fs import files
+from graphrt.fs.files import Location
 from graphrt.version import __version__
 
 _INTERRUPTED = 130

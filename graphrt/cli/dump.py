@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from graphrt import files
 from graphrt.cli import command, plans, summary
 from graphrt.cli.dot import dot_lines
 from graphrt.cli.feeding import Feeds, by_tensor, read_feeds, read_shapes
@@ -20,9 +19,10 @@ from graphrt.cli.subject import Subject
 from graphrt.cli.terminal import Line, note, section, write_lines
 from graphrt.cli.transforming import Result, chosen_pipeline, transform, warn_of_lost_weights
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.files import Location
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.locating import only_checkpoint
-from graphrt.formats.saving import serialize_graph
+from graphrt.fs import files
+from graphrt.fs.files import Location
 
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline

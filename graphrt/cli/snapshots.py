@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.cli.terminal import counted
-from graphrt.formats.attributes import CarriedTensor
+from graphrt.formats.graphdef.attributes import CarriedTensor
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor

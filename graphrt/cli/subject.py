@@ -6,14 +6,14 @@ import argparse
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from graphrt import files
 from graphrt.cli.guessing import INPUT_OPS, likely_inputs, likely_outputs
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, suggest
-from graphrt.files import Location
 from graphrt.formats.locating import find_checkpoint, only_checkpoint
-from graphrt.formats.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.models import Model, read_model
-from graphrt.formats.savers import find_saver
+from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
+from graphrt.formats.saved_model.savers import find_saver
+from graphrt.fs import files
+from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape

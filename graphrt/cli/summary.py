@@ -21,9 +21,9 @@ from graphrt.cli.terminal import (
     table,
 )
 from graphrt.cli.transforming import Result
-from graphrt.files import Location
-from graphrt.formats.checkpoints import open_checkpoint
-from graphrt.formats.savers import variable_nodes
+from graphrt.formats.checkpoint.opening import open_checkpoint
+from graphrt.formats.saved_model.savers import variable_nodes
+from graphrt.fs.files import Location
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
 from graphrt.runtime.plan.support import unsupported

@@ -16,12 +16,12 @@ from graphrt.eager.devices import Device, device_of, on_host
 from graphrt.eager.prepared import PreparedOp
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError, UnavailableError
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir import dtypes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.subgraph import called_functions
-from graphrt.ops.stateful.variables import ANONYMOUS
 
 if TYPE_CHECKING:
     from graphrt.distributed.cluster import Cluster

@@ -10,7 +10,7 @@ from graphrt.distributed.peers import Deadline, Held, results_of
 from graphrt.distributed.state import Key, Packed, StateKeys, names_of
 from graphrt.distributed.worker import Folders
 from graphrt.errors import Error, FailedPreconditionError
-from graphrt.files import listing
+from graphrt.fs.files import listing
 from graphrt.runtime.refusals import closed_session
 
 if TYPE_CHECKING:

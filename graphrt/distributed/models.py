@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from graphrt.errors import InvalidArgumentError, suggest
-from graphrt.files import listing
-from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.graphdef.graphs import decode_graph
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.models import read_model
-from graphrt.formats.saving import serialize_graph
+from graphrt.fs.files import listing
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS, find_tensor

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt.distributed.partition import Part, partition
 from graphrt.distributed.peers import Deadline, Future, Held, results_of
 from graphrt.distributed.worker import PartSpec
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 

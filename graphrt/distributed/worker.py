@@ -25,7 +25,7 @@ from graphrt.eager import handles
 from graphrt.eager.context import PrivateContext, context
 from graphrt.eager.prepared import PreparedOp
 from graphrt.eager.tensors import EagerTensor
-from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.ir import rendezvous
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType

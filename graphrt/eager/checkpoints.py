@@ -23,7 +23,7 @@ from graphrt.ir.values import Array
 from graphrt.runtime.refusals import checked_timeout
 
 if TYPE_CHECKING:
-    from graphrt.files import PathLike
+    from graphrt.fs.files import PathLike
 
 
 def save_variables(prefix: PathLike, variables: Any) -> str:
@@ -31,7 +31,7 @@ def save_variables(prefix: PathLike, variables: Any) -> str:
 
     A variable's key is its path, as in "dense/0"; in a flat list of distinct names, its name.
     """
-    from graphrt.bundles.writer import Item
+    from graphrt.formats.checkpoint.writer import Item
     from graphrt.runtime.checkpoints import write_checkpoint
 
     by_key = _by_key(variables)
@@ -96,7 +96,7 @@ def _read_at_once(storages: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _read_checkpoint(prefix: PathLike, by_key: Mapping[str, Any]) -> list[tuple[Any, Array]]:
-    from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
+    from graphrt.formats.checkpoint.opening import keys_by_variable_name, open_checkpoint
 
     bundle = open_checkpoint(prefix)
     aliases = keys_by_variable_name(bundle)

@@ -15,7 +15,7 @@ from graphrt import forking
 from graphrt.eager import fastpath
 from graphrt.eager.devices import HOST, Device, HostDevice
 from graphrt.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, suggest
-from graphrt.files import Location
+from graphrt.fs.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function

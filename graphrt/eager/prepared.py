@@ -24,12 +24,12 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.registry import op_def
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import DATAFLOW_CONTROL
-from graphrt.ops.stateful.variables import ANONYMOUS
 from graphrt.runtime.session import Session
 
 

@@ -2,6 +2,6 @@
 
 # ruff: noqa: F401 (these are for the rest of graphrt)
 from graphrt.formats import pickling
-from graphrt.formats.checkpoints import CheckpointReader
+from graphrt.formats.checkpoint.opening import CheckpointReader
+from graphrt.formats.graphdef.saving import save_graph
 from graphrt.formats.models import load_graph
-from graphrt.formats.saving import save_graph

@@ -7,17 +7,16 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
 
-from graphrt import files
-from graphrt.bundles import table
-from graphrt.bundles.layout import index_path
 from graphrt.errors import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
     UnimplementedError,
 )
-from graphrt.files import Location, kinds
-from graphrt.formats import checkpoint_list
+from graphrt.formats.checkpoint import latest, table
+from graphrt.formats.checkpoint.layout import index_path
+from graphrt.fs import files, kinds
+from graphrt.fs.files import Location
 
 _SAVED_MODEL_FILES = [f"saved_model.{end}" for end in ("pb", "pbtxt", "pb.gz", "pbtxt.gz")]
 _BESIDE_SAVED_MODEL = ("fingerprint.pb", "keras_metadata.pb")
@@ -73,7 +72,7 @@ def find_checkpoint(given: files.PathLike) -> Location:
             return choice
     if files.is_folder(path):
         return _checkpoint_in(path)
-    if files.is_file(path) and path.name in (checkpoint_list.NAME, *_SAVED_MODEL_FILES):
+    if files.is_file(path) and path.name in (latest.NAME, *_SAVED_MODEL_FILES):
         return _checkpoint_in(_behind_link(path).parent)
     _refuse_single_file(prefix)
     raise NotFoundError(
@@ -96,7 +95,7 @@ def only_checkpoint(given: files.PathLike) -> Location | None:
 def _is_checkpoint_part(path: Location) -> bool:
     if path.suffix == ".index" and files.is_file(path):
         return table.is_table(files.OpenFile(path))
-    return path.name == checkpoint_list.NAME or bool(re.search(_SHARD, path.name))
+    return path.name == latest.NAME or bool(re.search(_SHARD, path.name))
 
 
 def _saved_model_in(folder: Location) -> Location | None:
@@ -142,7 +141,7 @@ def _without_suffix(path: Location) -> Location:
 
 
 def _checkpoint_in(folder: Location) -> Location:
-    if named := checkpoint_list.latest(folder):
+    if named := latest.latest(folder):
         return _listed_checkpoint(folder, named)
     if _is_prefix(folder / "variables" / "variables"):
         return folder / "variables" / "variables"
@@ -173,7 +172,7 @@ def _listed_checkpoint(folder: Location, named: str) -> Location:
                 return folder / relative
             _refuse_single_file(folder / relative)
     raise NotFoundError(
-        f"{str(folder / checkpoint_list.NAME)!r} names {named!r}, which is not in its folder.",
+        f"{str(folder / latest.NAME)!r} names {named!r}, which is not in its folder.",
         files.what_is_in(folder),
     )
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from graphrt import files, limits
+from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError, PermissionDeniedError
-from graphrt.files import Location
-from graphrt.formats import meta_graphs, savers
-from graphrt.formats.graph_def import decode_graph
+from graphrt.formats.graphdef.graphs import decode_graph
+from graphrt.formats.graphdef.messages import BINARY
+from graphrt.formats.graphdef.versions import later_version
 from graphrt.formats.locating import find_model, weights_beside
-from graphrt.formats.meta_graphs import SignatureDef
-from graphrt.formats.schema import BINARY
+from graphrt.formats.protobuf.schema import parse
+from graphrt.formats.saved_model import meta_graphs, savers
+from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.sniffing import Content, reading
-from graphrt.formats.versions import later_version
+from graphrt.fs import files
+from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
-from graphrt.protos.schema import parse
 
 _SAVED_MODEL_VERSION = 1
 _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}

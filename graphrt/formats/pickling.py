@@ -10,12 +10,12 @@ import copyreg
 import operator
 from typing import Any
 
-from graphrt import files
 from graphrt.builder.sources import Variable
 from graphrt.errors import InvalidArgumentError
-from graphrt.formats.graph_def import decode_graph
-from graphrt.formats.savers import Saver
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.graphdef.graphs import decode_graph
+from graphrt.formats.graphdef.saving import serialize_graph
+from graphrt.formats.saved_model.savers import Saver
+from graphrt.fs import files
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor

@@ -9,14 +9,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphrt import files
-from graphrt.bundles import table
 from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
-from graphrt.files import Location, decoding, kinds
-from graphrt.files.kinds import HEAD_BYTES, Kind
-from graphrt.formats import large_tensors, text
-from graphrt.protos import wire
-from graphrt.protos.schema import corrupt
+from graphrt.formats.checkpoint import table
+from graphrt.formats.graphdef import large_tensors, text
+from graphrt.formats.protobuf import wire
+from graphrt.formats.protobuf.schema import corrupt
+from graphrt.fs import decoding, files, kinds
+from graphrt.fs.files import Location
+from graphrt.fs.kinds import HEAD_BYTES, Kind
 
 _MOST_FIELDS_INSPECTED = 16
 _FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # what the three messages can begin with

@@ -6,9 +6,9 @@ from typing import Self
 
 from graphrt import forking
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
-from graphrt.files import PathLike, as_path
-from graphrt.files.access import place_of, reporting
-from graphrt.files.places import Source
+from graphrt.fs.access import place_of, reporting
+from graphrt.fs.files import PathLike, as_path
+from graphrt.fs.places import Source
 
 
 class _File:

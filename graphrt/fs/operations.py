@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from graphrt import files
 from graphrt.errors import AlreadyExistsError, Error, FailedPreconditionError
-from graphrt.files import Location, PathLike, as_path
-from graphrt.files.access import find, place_of, reporting
-from graphrt.files.places import Stat, failure
-from graphrt.files.writing import copy_contents
+from graphrt.fs import files
+from graphrt.fs.access import find, place_of, reporting
+from graphrt.fs.files import Location, PathLike, as_path
+from graphrt.fs.places import Stat, failure
+from graphrt.fs.writing import copy_contents
 
 
 def exists(path: PathLike) -> bool:

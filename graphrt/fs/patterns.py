@@ -7,10 +7,10 @@ import fnmatch
 import re
 from pathlib import Path
 
-from graphrt import files
 from graphrt.errors import FailedPreconditionError, NotFoundError, PermissionDeniedError
-from graphrt.files import Location, PathLike
-from graphrt.files.access import find
+from graphrt.fs import files
+from graphrt.fs.access import find
+from graphrt.fs.files import Location, PathLike
 
 
 def glob(pattern: PathLike) -> list[str]:

@@ -9,14 +9,14 @@ from graphrt.errors import InvalidArgumentError
 
 def register_filesystem(scheme: str, fsspec_class: type, *, replace: bool = False) -> None:
     """Serve the URLs that begin with `scheme://` by a subclass of `fsspec.AbstractFileSystem`."""
-    from graphrt.files import schemes
+    from graphrt.fs import schemes
 
     schemes.register(scheme, fsspec_class, replace=replace)
 
 
 def registered_schemes() -> list[str]:
     """Every scheme that is known, including those whose package is not installed."""
-    from graphrt.files import schemes
+    from graphrt.fs import schemes
 
     return schemes.registered()
 
@@ -28,7 +28,7 @@ def configure_cache(
     max_staleness: float | None = None,
 ) -> None:
     """Empty the cache of remote blocks, and change the limits given. `max_bytes=0` turns it off."""
-    from graphrt.files import cache
+    from graphrt.fs import cache
 
     limits: dict[str, object] = {}
     for name, value, kind, least in (

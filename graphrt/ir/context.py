@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from graphrt import forking
 from graphrt.errors import InvalidArgumentError, PermissionDeniedError
-from graphrt.files import Location, PathLike, as_path, expanded, is_within
+from graphrt.fs.files import Location, PathLike, as_path, expanded, is_within
 from graphrt.ir.codec import Codec
 from graphrt.kernels import convert
 from graphrt.kernels.epochs import Epoch

@@ -20,7 +20,7 @@ from graphrt.ir.values import Array, LazyArray
 if TYPE_CHECKING:
     import networkx
 
-    from graphrt.files import Location
+    from graphrt.fs.files import Location
     from graphrt.ir.function import Function
     from graphrt.ir.watching import Watch
 

@@ -9,11 +9,7 @@ from collections import Counter
 from collections.abc import Container, Hashable, Mapping
 from typing import Any
 
-from graphrt import files, limits
-from graphrt.bundles.layout import decode_key
-from graphrt.bundles.reader import BundleReader, starting_over
-from graphrt.bundles.slices import Part
-from graphrt.bundles.writer import Item, write_bundle
+from graphrt import limits
 from graphrt.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -21,10 +17,15 @@ from graphrt.errors import (
     UnimplementedError,
     suggest,
 )
-from graphrt.formats.checkpoint_list import mark_as_latest
-from graphrt.formats.checkpoints import keys_by_variable_name, open_checkpoint
-from graphrt.formats.savers import Saver
-from graphrt.formats.shared_names import FIRST_NAME
+from graphrt.formats.checkpoint.latest import mark_as_latest
+from graphrt.formats.checkpoint.layout import decode_key
+from graphrt.formats.checkpoint.opening import keys_by_variable_name, open_checkpoint
+from graphrt.formats.checkpoint.reader import BundleReader, starting_over
+from graphrt.formats.checkpoint.slices import Part
+from graphrt.formats.checkpoint.writer import Item, write_bundle
+from graphrt.formats.graphdef.shared_names import FIRST_NAME
+from graphrt.formats.saved_model.savers import Saver
+from graphrt.fs import files
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.shape import Shape

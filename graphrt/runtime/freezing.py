@@ -13,11 +13,12 @@ from graphrt.ir.context import Context
 from graphrt.ir.dtypes import resource
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find, find_tensor
 from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
 from graphrt.ops.stateful.tables import HashTable
-from graphrt.ops.stateful.variables import VARIABLE_OPS, variable_of
+from graphrt.ops.stateful.variables import variable_of
 from graphrt.optimizers import optimize
 from graphrt.runtime.plan.folding import Assumptions, assume_shapes, fold_reads, values_to_fold
 from graphrt.runtime.plan.support import check_runnable, unsupported

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from graphrt import files, limits
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, suggest
-from graphrt.files import kinds
-from graphrt.formats.meta_graphs import SignatureDef
 from graphrt.formats.models import Model, read_model
+from graphrt.formats.saved_model.meta_graphs import SignatureDef
+from graphrt.fs import files, kinds
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, frozen

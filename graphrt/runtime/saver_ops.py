@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
-from graphrt.formats.savers import Saver, find_savers
+from graphrt.formats.saved_model.savers import Saver, find_savers
 from graphrt.ir import op_types
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context

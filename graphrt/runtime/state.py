@@ -9,10 +9,10 @@ from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ancestors, topological
 from graphrt.ops.stateful.tables import HashTable, InitializeTable, LookupTableImport
-from graphrt.ops.stateful.variables import VARIABLE_OPS
 from graphrt.runtime.saver_ops import usable_saver
 
 _ASSET_INPUT = "asset_path_initializer"  # TensorFlow's name for the placeholder of an asset's path

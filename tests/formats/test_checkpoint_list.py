@@ -4,7 +4,7 @@ import pytest
 from google.protobuf import text_format
 
 import graphrt as rt
-from graphrt.bundles.layout import BUNDLE
+from graphrt.formats.checkpoint.layout import BUNDLE
 
 
 def list_after_saving(folder, name, **state):

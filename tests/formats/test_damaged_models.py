@@ -7,14 +7,14 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors
-from graphrt.bundles import table
-from graphrt.bundles.slices import Part
-from graphrt.bundles.writer import Item, write_bundle
-from graphrt.formats import large_tensors
-from graphrt.formats.saving import serialize_graph
-from graphrt.formats.schema import BINARY
+from graphrt.formats.checkpoint import table
+from graphrt.formats.checkpoint.slices import Part
+from graphrt.formats.checkpoint.writer import Item, write_bundle
+from graphrt.formats.graphdef import large_tensors
+from graphrt.formats.graphdef.messages import BINARY
+from graphrt.formats.graphdef.saving import serialize_graph
+from graphrt.formats.protobuf.wire import encode_varint
 from graphrt.ir.attrs import FuncRef
-from graphrt.protos.wire import encode_varint
 from tests.limits.hostile import F32, HELPERS, call, const, function, graph, loop, node
 
 

@@ -18,10 +18,10 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.cli import dump, run
-from graphrt.formats import large_tensors
-from graphrt.formats.schema import TEXT
-from graphrt.protos import wire
-from graphrt.protos.wire import delimited
+from graphrt.formats.graphdef import large_tensors
+from graphrt.formats.graphdef.messages import TEXT
+from graphrt.formats.protobuf import wire
+from graphrt.formats.protobuf.wire import delimited
 
 FILES = Path(__file__).parents[1] / "data" / "tensorflow"
 SHARD = "variables/variables.data-00000-of-00001"

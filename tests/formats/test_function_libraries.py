@@ -4,8 +4,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.formats.saving import serialize_graph
-from graphrt.formats.schema import TEXT
+from graphrt.formats.graphdef.messages import TEXT
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.dispatch import call
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'

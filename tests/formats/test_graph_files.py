@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 import graphrt as rt
 from graphrt import errors
-from graphrt.formats import large_tensors
-from graphrt.formats.graph_def import decode_graph
-from graphrt.formats.saving import serialize_graph
-from graphrt.formats.schema import BINARY, TEXT
+from graphrt.formats.graphdef import large_tensors
+from graphrt.formats.graphdef.graphs import decode_graph
+from graphrt.formats.graphdef.messages import BINARY, TEXT
+from graphrt.formats.graphdef.saving import serialize_graph
+from graphrt.formats.protobuf.wire import delimited
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
-from graphrt.protos.wire import delimited
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
 SQUARE = f"""

@@ -9,8 +9,9 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.files import OpenFile, digests
-from graphrt.formats import large_tensors
+from graphrt.formats.graphdef import large_tensors
+from graphrt.fs import digests
+from graphrt.fs.files import OpenFile
 from graphrt.ir.values import LazyArray
 
 WEIGHTS = np.arange(50_000.0)

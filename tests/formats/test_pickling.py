@@ -11,7 +11,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.values import LazyArray
 
 DATA = Path(__file__).parents[1] / "data"

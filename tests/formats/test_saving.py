@@ -12,8 +12,8 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.cli import dump, run
+from graphrt.formats.protobuf import wire
 from graphrt.ir.values import LazyArray
-from graphrt.protos import wire
 
 
 def contents(folder):

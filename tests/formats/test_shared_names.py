@@ -5,8 +5,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.formats.schema import TEXT
-from graphrt.formats.shared_names import FIRST_NAME
+from graphrt.formats.graphdef.messages import TEXT
+from graphrt.formats.graphdef.shared_names import FIRST_NAME
 
 KEY = np.int64([7])
 GENERATED = [

@@ -8,11 +8,11 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors
-from graphrt.bundles import layout
-from graphrt.bundles.table import encode_table
-from graphrt.formats import large_tensors
-from graphrt.formats.schema import BINARY
-from graphrt.protos.wire import delimited
+from graphrt.formats.checkpoint import layout
+from graphrt.formats.checkpoint.table import encode_table
+from graphrt.formats.graphdef import large_tensors
+from graphrt.formats.graphdef.messages import BINARY
+from graphrt.formats.protobuf.wire import delimited
 
 DATA = Path(__file__).parents[1] / "data"
 FLOATS = [-0.0, 1.5, -np.inf, np.nan]

@@ -7,7 +7,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.formats.schema import BINARY, TEXT
+from graphrt.formats.graphdef.messages import BINARY, TEXT
 
 
 def aged(**versions):

@@ -8,7 +8,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import graphrt as rt
-from graphrt.files import cache
+from graphrt.fs import cache
 
 S3_SERVER = """
 import sys

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphrt import errors, files, fs
-from graphrt.files import cache
-from graphrt.files.cache import BlockCache, Key
+from graphrt import errors, fs
+from graphrt.fs import cache, files
+from graphrt.fs.cache import BlockCache, Key
 from tests.fs.support import read, write
 
 

@@ -5,7 +5,7 @@ import pytest
 from fsspec.registry import known_implementations
 
 from graphrt import errors, fs
-from graphrt.files import schemes
+from graphrt.fs import schemes
 from tests.fs.support import read, write
 
 

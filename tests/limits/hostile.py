@@ -13,12 +13,12 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.bundles import table
-from graphrt.bundles.layout import BUNDLE
-from graphrt.formats.attributes import encode_attrs
-from graphrt.formats.schema import BINARY, TEXT
+from graphrt.formats.checkpoint import table
+from graphrt.formats.checkpoint.layout import BUNDLE
+from graphrt.formats.graphdef.attributes import encode_attrs
+from graphrt.formats.graphdef.messages import BINARY, TEXT
+from graphrt.formats.protobuf.wire import delimited
 from graphrt.ir.attrs import FuncRef
-from graphrt.protos.wire import delimited
 from tools.fuzz.readers.uses import command
 
 F32, I32, I64 = rt.float32, rt.int32, rt.int64

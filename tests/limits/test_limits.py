@@ -11,11 +11,11 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, limits, ops
-from graphrt.formats import census
+from graphrt.formats.graphdef import size_check
+from graphrt.formats.protobuf import scanning
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.dispatch import call
 from graphrt.optimizers import Pass
-from graphrt.protos import scanning
 from tests.limits import hostile
 from tests.limits.hostile import F32, const, function, graph, node
 
@@ -149,7 +149,7 @@ def test_text_is_measured_without_its_strings_and_comments():
     assert scanning.measure_text(text) == (3, 5)
     limits.configure(nesting=2)
     with past("nesting"):
-        census.check_text(text)
+        size_check.check_text(text)
 
 
 @pytest.mark.parametrize("holder", [hostile.call, hostile.branch, hostile.loop])

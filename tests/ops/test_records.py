@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.formats.protobuf.records import RECORDS
 from graphrt.ir import dtypes
 from graphrt.ir.conversion import to_array
-from graphrt.protos.records import RECORDS
 from tests.ops.direct import evaluate
 
 NONE = to_array([], dtypes.string)

@@ -5,7 +5,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.bundles.writer import Item, write_bundle
+from graphrt.formats.checkpoint.writer import Item, write_bundle
 from graphrt.ir.declare import op
 from tests.support import run
 

@@ -6,8 +6,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.bundles.reader import BundleReader
-from graphrt.bundles.writer import Item, write_bundle
+from graphrt.formats.checkpoint.reader import BundleReader
+from graphrt.formats.checkpoint.writer import Item, write_bundle
 
 FILES = Path(__file__).parents[1] / "data" / "tensorflow"
 PARTITIONED = FILES / "partitioned"

@@ -6,7 +6,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.formats.schema import BINARY
+from graphrt.formats.graphdef.messages import BINARY
 from tests.support import assert_native
 
 both_ways = pytest.mark.parametrize("optimize", [True, False])

@@ -11,8 +11,8 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.bundles.writer import Item, write_bundle
-from graphrt.formats.savers import Saver
+from graphrt.formats.checkpoint.writer import Item, write_bundle
+from graphrt.formats.saved_model.savers import Saver
 from graphrt.runtime.restoring import steady_state
 from tests.embedding.helpers import eventually
 

@@ -6,13 +6,13 @@ import os
 
 import numpy as np
 
-from graphrt import files
-from graphrt.bundles.layout import decode_key, index_path
-from graphrt.bundles.reader import BundleReader, starting_over
-from graphrt.bundles.slices import Part
-from graphrt.bundles.writer import Item, merge_bundles, write_bundle
 from graphrt.errors import InvalidArgumentError
-from graphrt.files import Location
+from graphrt.formats.checkpoint.layout import decode_key, index_path
+from graphrt.formats.checkpoint.reader import BundleReader, starting_over
+from graphrt.formats.checkpoint.slices import Part
+from graphrt.formats.checkpoint.writer import Item, merge_bundles, write_bundle
+from graphrt.fs import files
+from graphrt.fs.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, at_least, op
 from graphrt.ir.dtypes import DType

@@ -19,7 +19,7 @@ from graphrt.ops.text.string_arrays import elements, shown
 
 
 def _summary_class() -> Any:
-    from graphrt.protos.records import RECORDS
+    from graphrt.formats.protobuf.records import RECORDS
 
     return RECORDS.Summary
 
@@ -107,7 +107,7 @@ class MergeSummary:
         return SCALAR
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> Array:
-        from graphrt.protos.schema import parse
+        from graphrt.formats.protobuf.schema import parse
 
         merged = _summary_class()()
         for string in (string for array in inputs for string in elements(array)):

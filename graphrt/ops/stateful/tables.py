@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from graphrt import files, limits
+from graphrt import limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from graphrt.fs import files
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, OpClass, at_least, op

@@ -16,13 +16,11 @@ from graphrt.ir.declare import ArrayModule, Op, named, one_of, op
 from graphrt.ir.dtypes import INDEX, NUMERIC, DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
+from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.storage import Storage
 from graphrt.ops.common import held
-
-VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
-ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none
 
 
 class Variable(Storage):

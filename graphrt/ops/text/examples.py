@@ -32,8 +32,8 @@ class Examples:
     """Parsed messages. `names`, if there are any, say which is meant in errors."""
 
     def __init__(self, serialized: Array, names: Sequence[bytes] = ()) -> None:
-        from graphrt.protos.records import RECORDS
-        from graphrt.protos.schema import parse
+        from graphrt.formats.protobuf.records import RECORDS
+        from graphrt.formats.protobuf.schema import parse
 
         self._names = names
         self._features: list[Any] = []

@@ -15,10 +15,10 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.runners import Evaluator, Runner
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.ops.stateful.variables import VARIABLE_OPS
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.verifying.changes import accumulates
 from graphrt.optimizers.verifying.comparing import TOLERANCE

@@ -12,10 +12,11 @@ from graphrt.ir.context import Context
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import DATAFLOW_CONTROL
-from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable, variable_of
+from graphrt.ops.stateful.variables import Variable, variable_of
 
 READS = frozenset({
     "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",

@@ -11,11 +11,12 @@ from graphrt.ir.context import Context
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.kernels.epochs import Use
-from graphrt.ops.stateful.variables import VARIABLE_OPS, Variable
+from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.plan.code import Step
 from graphrt.runtime.plan.folding import (
     Assumptions,

@@ -15,8 +15,8 @@ from unittest import mock
 
 from google.protobuf import text_format
 
-from graphrt.formats import large_tensors
-from graphrt.formats.schema import TEXT
+from graphrt.formats.graphdef import large_tensors
+from graphrt.formats.graphdef.messages import TEXT
 from tools.fuzz.readers import checkpoints, uses
 from tools.fuzz.readers.damage import damage_bytes, damage_text
 from tools.fuzz.readers.messages import damage_message

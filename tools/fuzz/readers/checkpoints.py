@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import graphrt as rt
-from graphrt.bundles import table
-from graphrt.bundles.layout import BUNDLE, HEADER_KEY
-from graphrt.files import OpenFile
-from graphrt.protos.wire import encode_varint
+from graphrt.formats.checkpoint import table
+from graphrt.formats.checkpoint.layout import BUNDLE, HEADER_KEY
+from graphrt.formats.protobuf.wire import encode_varint
+from graphrt.fs.files import OpenFile
 from tools.fuzz.readers.damage import damage_bytes
 from tools.fuzz.readers.messages import damage_message
 from tools.fuzz.readers.uses import may_refuse, run_command

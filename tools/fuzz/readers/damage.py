@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 
-from graphrt.protos.wire import encode_varint
+from graphrt.formats.protobuf.wire import encode_varint
 
 EDGES = (
     0, 1, 2, 3, 5, 8, 9, 63, 64, 65, 100, 127, 255, 256, 1000, 2**15, 2**16, 2**20, 2**24,

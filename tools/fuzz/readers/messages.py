@@ -9,8 +9,8 @@ from typing import Any
 
 from google.protobuf.message_factory import GetMessageClass
 
+from graphrt.formats.protobuf.schema import Message
 from graphrt.ir import registry
-from graphrt.protos.schema import Message
 from tools.fuzz.readers.damage import EDGES, damage_bytes
 
 _FLOATS = (0.0, -1.0, 0.5, 1e30, 1e-40, math.inf, math.nan)

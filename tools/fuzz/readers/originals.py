@@ -12,7 +12,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.dispatch import call
 from tools.fuzz import ROOT
 

@@ -17,9 +17,9 @@ import numpy as np
 import graphrt as rt
 from graphrt import errors
 from graphrt.cli import dump, run
+from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.models import Model, read_model
-from graphrt.formats.savers import find_saver
-from graphrt.formats.saving import serialize_graph
+from graphrt.formats.saved_model.savers import find_saver
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 

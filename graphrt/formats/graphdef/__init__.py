@@ -1,0 +1,1 @@
+"""GraphDefs, binary and text, to and from the IR."""

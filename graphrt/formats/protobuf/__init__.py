@@ -1,0 +1,1 @@
+"""Protocol buffers without protoc: schemas as text, the wire format, and tensors as messages."""

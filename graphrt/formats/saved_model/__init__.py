@@ -1,0 +1,1 @@
+"""What a SavedModel or a .meta file says beside its graph."""

@@ -1,0 +1,101 @@
+"""What a MetaGraphDef says about its graph: tags, signatures, assets and initializers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from graphrt.errors import NotFoundError
+from graphrt.formats.graphdef.messages import BINARY
+from graphrt.formats.protobuf import tensors
+from graphrt.formats.protobuf.schema import Message, corrupt, parse
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.values import Array, LazyArray
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_NOT_CALLABLE = (_INIT_SIGNATURE, "__saved_model_train_op")
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+
+
+class TensorInfo(NamedTuple):
+    """An input or output of a signature. The file often states a shape that inference cannot."""
+
+    tensor: Tensor
+    shape: Shape
+
+
+class SignatureDef(NamedTuple):
+    """A sparse or ragged tensor has an entry for each part: "key/indices" ..., or "key/0" ..."""
+
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    defaults: dict[str, Array | LazyArray]
+    method: str
+
+
+def tags_of(meta: Message) -> tuple[str, ...]:
+    return tuple(meta.meta_info_def.tags)
+
+
+def choose(candidates: list[Message], tags: str | Iterable[str] | None) -> Message:
+    """The graph with just those `tags`. Without any, the only graph or the one for serving."""
+    if not candidates:
+        raise corrupt("it holds no graph")
+    if tags is None and len(candidates) == 1:
+        return candidates[0]
+    wanted = ["serve"] if tags is None else tags.split(",") if isinstance(tags, str) else list(tags)
+    for meta in candidates:
+        if set(tags_of(meta)) == set(wanted):
+            return meta
+    present = " or ".join(str(list(tags_of(meta))) for meta in candidates)
+    raise NotFoundError(f"the model has no graph with the tags {wanted}.", f"use {present}.")
+
+
+def signatures(meta: Message, graph: Graph) -> dict[str, SignatureDef]:
+    return {
+        name: SignatureDef(
+            _tensor_infos(message.inputs, graph),
+            _tensor_infos(message.outputs, graph),
+            {key: tensors.decode_tensor(value) for key, value in message.defaults.items()},
+            message.method_name,
+        )
+        for name, message in sorted(meta.signature_def.items())
+        if name not in _NOT_CALLABLE
+    }
+
+
+def _tensor_infos(messages: Mapping[str, Message], graph: Graph) -> dict[str, TensorInfo]:
+    infos = {}
+    for key, message in sorted(messages.items()):
+        kind = message.WhichOneof("kind")
+        if kind == "coo_sparse":
+            for part in ("indices", "values", "dense_shape"):
+                tensor = graph.tensor(getattr(message.coo_sparse, f"{part}_tensor_name"))
+                infos[f"{key}/{part}"] = TensorInfo(tensor, UNKNOWN)
+        elif kind == "composite_tensor":
+            parts = enumerate(message.composite_tensor.components)
+            infos |= _tensor_infos({f"{key}/{index}": part for index, part in parts}, graph)
+        elif message.dtype or ":" in message.name:  # otherwise it names a node, which has no value
+            is_stated = message.HasField("tensor_shape")
+            shape = tensors.decode_shape(message.tensor_shape) if is_stated else UNKNOWN
+            infos[key] = TensorInfo(graph.tensor(message.name), shape)
+    return infos
+
+
+def assets(meta: Message) -> dict[str, str]:
+    listed = meta.asset_file_def or [
+        parse(BINARY.Asset, packed.value) if packed.value else packed.AssetFileDef
+        for packed in meta.collection_def["saved_model_assets"].any_list.value
+    ]
+    return {asset.tensor_info.name: asset.filename for asset in listed}
+
+
+def initializers(meta: Message, graph: Graph) -> tuple[Operation, ...]:
+    choices = [
+        [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()],
+        *(meta.collection_def[key].node_list.value for key in _INIT_COLLECTIONS),
+    ]
+    names = next(filter(None, choices), ())
+    return tuple(graph.operation(name.partition(":")[0]) for name in names)

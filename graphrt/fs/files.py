@@ -1,0 +1,38 @@
+"""What the rest of graphrt uses to reach local and remote files, with failures as its own errors.
+
+Only a URL imports fsspec.
+"""
+
+# ruff: noqa: F401 (these are for the rest of graphrt)
+from graphrt.fs.access import (
+    FileParts,
+    OpenFile,
+    is_file,
+    is_folder,
+    is_same,
+    listing,
+    names_in,
+    read_bytes,
+    refuse_other_kind,
+    what_is_in,
+)
+from graphrt.fs.drafts import clear_leftovers
+from graphrt.fs.locks import locking
+from graphrt.fs.paths import (
+    Location,
+    PathLike,
+    Url,
+    as_path,
+    as_text,
+    expanded,
+    extended,
+    is_within,
+)
+from graphrt.fs.writing import (
+    creating,
+    discard,
+    duplicate,
+    make_folder,
+    preparing,
+    replacing,
+)
