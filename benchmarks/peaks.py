@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import graphrt as rt
-from graphrt.kernels.base import active_level
+from graphrt.kernels.core.base import active_level
 
 LEVELS = {"baseline": (4, []), "avx2": (8, ["-mavx2", "-mfma"]), "avx512": (16, ["-mavx512f"])}
 CHAINS, TRIPS = 12, 20_000_000

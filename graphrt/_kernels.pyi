@@ -2,7 +2,7 @@ from collections.abc import Callable as _Function
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt.kernels.epochs import Epoch, Planner
+from graphrt.kernels.core.epochs import Epoch, Planner
 
 CODES: dict[str, int]
 MOST_THREADS: int

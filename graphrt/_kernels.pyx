@@ -10,16 +10,16 @@ from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 from posix.unistd cimport pause
 
-from graphrt.kernels.actions cimport Action
-from graphrt.kernels.base cimport (
+from graphrt.kernels.core.actions cimport Action
+from graphrt.kernels.core.base cimport (
     DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value, Watch, must_stop, watch_of,
 )
-from graphrt.kernels.binding cimport (
+from graphrt.kernels.core.binding cimport (
     Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
-from graphrt.kernels.convert cimport borrow, call_on_loan, from_python, to_result, to_view
-from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
-from graphrt.kernels.memory cimport (
+from graphrt.kernels.core.convert cimport borrow, call_on_loan, from_python, to_result, to_view
+from graphrt.kernels.core.epochs cimport CurrentProgram, Epoch, Use, count_runs
+from graphrt.kernels.core.memory cimport (
     Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena, keep,
     move, new_arena_buffer, release, settle_arena, share, trim_heaps,
 )
@@ -32,7 +32,7 @@ cnp.import_array()
 include "_totals.pxi"
 
 
-cdef extern from "steps.h" nogil:
+cdef extern from "core/steps.h" nogil:
     ctypedef struct Step "grt_step":
         int32_t code, out, a, b, c, node
     enum:
@@ -42,7 +42,7 @@ cdef extern from "steps.h" nogil:
     bint grt_run_scalars(const Step* steps, int32_t* at, Value* slots, int64_t* fuel)
 
 
-cdef extern from "team_pool.h" nogil:
+cdef extern from "core/team_pool.h" nogil:
     void grt_prefetch(const void* start, int64_t size)
     void grt_prefetch_to_write(void* start, int64_t size)
     ctypedef struct grt_team:

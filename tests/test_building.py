@@ -15,9 +15,9 @@ pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="this needs a C c
 ROOT = Path(__file__).parents[1]
 MINIATURE = {
     "graphrt/__init__.py": "",
-    "graphrt/_kernels.pyx": "from graphrt.kernels.base cimport FIRST, SECOND\nprint(FIRST, SECOND)",
+    "graphrt/_kernels.pyx": "from graphrt.kernels.tiny cimport FIRST, SECOND\nprint(FIRST, SECOND)",
     "graphrt/kernels/__init__.py": "",
-    "graphrt/kernels/base.pxd": 'cdef extern from "simd/outer.h":\n    int FIRST, SECOND',
+    "graphrt/kernels/tiny.pxd": 'cdef extern from "simd/outer.h":\n    int FIRST, SECOND',
     "graphrt/kernels/simd/outer.h": '#include "inner.h"\n#ifndef SECOND\n#define SECOND 0\n#endif',
     "graphrt/kernels/simd/inner.h": "#define FIRST 1",
     "without_openmp": '#!/bin/sh\ncase "$*" in *-fopenmp*) exit 1 ;; esac\nexec cc "$@"',

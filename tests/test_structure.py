@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import graphrt
-from graphrt.kernels import base
+from graphrt.kernels.core import base
 from tools.generate_op_tables import generated_files
 
 ROOT = Path(__file__).parent.parent

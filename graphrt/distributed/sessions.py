@@ -26,7 +26,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.watching import Watch
-from graphrt.kernels.epochs import Epoch
+from graphrt.kernels.core.epochs import Epoch
 from graphrt.runtime import checkpoints, refusals
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.restoring import between_runs, replace_state

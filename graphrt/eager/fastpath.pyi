@@ -8,7 +8,7 @@ from graphrt.eager.recording import Recording
 from graphrt.eager.tensors import EagerTensor
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
-from graphrt.kernels.epochs import Epoch
+from graphrt.kernels.core.epochs import Epoch
 
 class ThreadState:
     graphs: list[Graph]

@@ -12,9 +12,9 @@ from libc.stdlib cimport free, malloc
 
 from graphrt._kernels cimport run_on_values
 from graphrt.eager.handles cimport Handle, from_array, is_plain, new_handle
-from graphrt.kernels.base cimport FLOAT32, FLOAT64, INT32, INT64, OPAQUE, Value
-from graphrt.kernels.memory cimport make_tensor
-from graphrt.kernels.epochs cimport CurrentProgram, Epoch, Use, count_runs
+from graphrt.kernels.core.base cimport FLOAT32, FLOAT64, INT32, INT64, OPAQUE, Value
+from graphrt.kernels.core.memory cimport make_tensor
+from graphrt.kernels.core.epochs cimport CurrentProgram, Epoch, Use, count_runs
 
 import threading
 

@@ -1,4 +1,4 @@
-from graphrt.kernels.base cimport Value
+from graphrt.kernels.core.base cimport Value
 
 
 cdef class Handle:

@@ -4,9 +4,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from graphrt.kernels.base cimport MAX_RANK, OPAQUE
-from graphrt.kernels.convert cimport borrow, from_python, to_view
-from graphrt.kernels.memory cimport bytes_of, is_inline, make_tensor, release, share
+from graphrt.kernels.core.base cimport MAX_RANK, OPAQUE
+from graphrt.kernels.core.convert cimport borrow, from_python, to_view
+from graphrt.kernels.core.memory cimport bytes_of, is_inline, make_tensor, release, share
 
 from graphrt import limits
 from graphrt.errors import FailedPreconditionError

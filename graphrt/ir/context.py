@@ -10,8 +10,8 @@ from graphrt import forking
 from graphrt.errors import InvalidArgumentError, PermissionDeniedError
 from graphrt.fs.files import Location, PathLike, as_path, expanded, is_within
 from graphrt.ir.codec import Codec
-from graphrt.kernels import convert
-from graphrt.kernels.epochs import Epoch
+from graphrt.kernels.core import convert
+from graphrt.kernels.core.epochs import Epoch
 
 T = TypeVar("T")
 convert.set_codec(Codec())

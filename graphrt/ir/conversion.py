@@ -14,7 +14,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array, check_broadcast
-from graphrt.kernels.convert import normalized
+from graphrt.kernels.core.convert import normalized
 
 # Each kind converts to those after it; the other way would lose the fraction or imaginary part.
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}

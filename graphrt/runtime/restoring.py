@@ -9,7 +9,7 @@ from typing import Any
 
 from graphrt.errors import DeadlineExceededError
 from graphrt.ir.context import Context
-from graphrt.kernels.epochs import Epoch, Use
+from graphrt.kernels.core.epochs import Epoch, Use
 from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable
 

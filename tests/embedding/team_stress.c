@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <dirent.h>
 
-#include "team_pool.h"
+#include "core/team_pool.h"
 
 enum { LEADERS = 3, ROUNDS = 60, PHASES = 5, MOST_TASKS = 23 };
 

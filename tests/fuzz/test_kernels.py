@@ -7,11 +7,11 @@ import pytest
 
 import graphrt.kernels
 from graphrt.backends.cpu.native import reductions
-from graphrt.kernels.actions import Action
-from graphrt.kernels.base import Kernel
-from graphrt.kernels.normalization import Softmax
-from graphrt.kernels.shapes import Rank
-from graphrt.kernels.storage import Outdated
+from graphrt.kernels.core.actions import Action
+from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.reducing.normalization import Softmax
+from graphrt.kernels.movement.shapes import Rank
+from graphrt.kernels.stateful.storage import Outdated
 from tools.fuzz import kernels
 from tools.fuzz.kernels import statistics
 
@@ -21,8 +21,8 @@ BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler"
 
 
 def kernel_classes():
-    names = [module.name for module in pkgutil.iter_modules(graphrt.kernels.__path__)]
-    modules = [importlib.import_module(f"graphrt.kernels.{name}") for name in names]
+    found = pkgutil.walk_packages(graphrt.kernels.__path__, "graphrt.kernels.")
+    modules = [importlib.import_module(module.name) for module in found]
     classes = {x for module in modules for x in vars(module).values() if isinstance(x, type)}
     return {x for x in classes if issubclass(x, Kernel | Action) and x.__name__ not in BASES}
 

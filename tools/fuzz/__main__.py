@@ -80,7 +80,7 @@ def _positive(text: str) -> int:
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
-    from graphrt.kernels.base import machine_levels
+    from graphrt.kernels.core.base import machine_levels
 
     levels = machine_levels()
     parser = argparse.ArgumentParser("python -m tools.fuzz", description=__doc__)

@@ -13,8 +13,8 @@ from graphrt import forking
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.kernels.actions import Action
-from graphrt.kernels.base import Kernel
+from graphrt.kernels.core.actions import Action
+from graphrt.kernels.core.base import Kernel
 
 T = TypeVar("T")
 Reference = Callable[[list[Any]], list[Any]]  # what runs where there is no kernel, or it declines

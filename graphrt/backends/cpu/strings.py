@@ -9,7 +9,7 @@ import numpy as np
 from graphrt.backends.cpu.selection import Native, Reference
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.base import Kernel
+from graphrt.kernels.core.base import Kernel
 
 # Ops whose kernels meet the terms of `move_strings`.
 _MOVERS = frozenset({
@@ -28,7 +28,7 @@ def with_string_shortcut(op: Operation, native: Native | None, reference: Refere
         and op.outputs
         and op.outputs[0].dtype is dtypes.string
     ):
-        from graphrt.kernels.objects import move_strings
+        from graphrt.kernels.movement.objects import move_strings
 
         count = len(op.outputs)
         return lambda values: move_strings(kernel, values, count) or reference(values)
@@ -36,7 +36,7 @@ def with_string_shortcut(op: Operation, native: Native | None, reference: Refere
         out_type = op.outputs[0].dtype.numpy
         return lambda values: [np.array(values[0].shape, out_type)]
     if op.type in ("Equal", "NotEqual") and op.attrs["T"] is dtypes.string:
-        from graphrt.kernels.objects import compare_strings
+        from graphrt.kernels.movement.objects import compare_strings
 
         def compare(values: list[Any]) -> list[Any]:
             strings, wanted = values

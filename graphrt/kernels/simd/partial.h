@@ -2,7 +2,7 @@
 #ifndef GRT_PARTIAL_H
 #define GRT_PARTIAL_H
 
-#include "finish.h"
+#include "epilogue.h"
 #include "vec.h"
 
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -52,12 +52,12 @@ V_INLINE void v_store_up_to(float *p, vfloat v, int64_t count) {
 
 V_INLINE vfloat v_slope(vfloat x, vfloat slopes) { return v_select(x < 0, x * slopes, x); }
 
-/* The early steps of `finish`, for up to `count` sums at `offset` in the output, in `column`. */
-V_INLINE vfloat v_finish_early(vfloat sum, const grt_finish *finish, int64_t offset, int64_t column,
+/* The early steps of `epilogue`, for up to `count` sums at `offset` in the output, in `column`. */
+V_INLINE vfloat v_epilogue_early(vfloat sum, const grt_epilogue *epilogue, int64_t offset, int64_t column,
                                int64_t count) {
-    if (finish->bias) sum += v_load_up_to(finish->bias + column, count);
-    if (finish->before) sum += v_load_up_to(finish->before + offset, count);
-    return v_min(v_set(finish->high), v_max(v_set(finish->low), sum));
+    if (epilogue->bias) sum += v_load_up_to(epilogue->bias + column, count);
+    if (epilogue->before) sum += v_load_up_to(epilogue->before + offset, count);
+    return v_min(v_set(epilogue->high), v_max(v_set(epilogue->low), sum));
 }
 
 #endif

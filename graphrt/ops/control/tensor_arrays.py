@@ -17,7 +17,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.cells import Cells
+from graphrt.kernels.stateful.tensor_arrays import Cells
 from graphrt.ops.common import count_of, held
 from graphrt.ops.control import list_elements as elements
 

@@ -21,7 +21,7 @@ from graphrt.ir.dtypes import FLOAT, INDEX, REAL, DType, float32, int32, int64, 
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.sampling import Position
+from graphrt.kernels.stateful.sampling import Position
 from graphrt.ops.stateful import philox
 from graphrt.ops.stateful.philox import Stream
 from graphrt.ops.stateful.variables import as_variable

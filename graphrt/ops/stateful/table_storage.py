@@ -15,7 +15,7 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError, Unimpl
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import merge_dims
 from graphrt.ir.values import Array
-from graphrt.kernels.text import hash_buckets
+from graphrt.kernels.media.text import hash_buckets
 from graphrt.ops.common import blank
 from graphrt.ops.text.string_arrays import elements, vector
 

@@ -19,7 +19,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.storage import Storage
+from graphrt.kernels.stateful.storage import Storage
 from graphrt.ops.common import held
 
 

@@ -20,7 +20,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.text import text_size
+from graphrt.kernels.media.text import text_size
 from graphrt.ops.common import INDEX_TYPE_64
 from graphrt.ops.sparse.components import row_lengths
 from graphrt.ops.text.string_arrays import (

@@ -14,7 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.text import hash_buckets, text_size
+from graphrt.kernels.media.text import hash_buckets, text_size
 from graphrt.ops.common import distinct_axes, fully_known, reduced_shape
 from graphrt.ops.text.string_arrays import (
     EachString,

@@ -14,12 +14,12 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, LazyArray, resident
-from graphrt.kernels.actions import Action
-from graphrt.kernels.base import Kernel
+from graphrt.kernels.core.actions import Action
+from graphrt.kernels.core.base import Kernel
 
 Slot = int
 
-# The field of a slot in which a scalar of each dtype lies; see kernels/steps.h.
+# The field of a slot in which a scalar of each dtype lies; see kernels/core/steps.h.
 SCALAR_FIELDS = {
     dtypes.float32: "f32",
     dtypes.float64: "f64",

@@ -31,7 +31,7 @@ from graphrt.ir.walk import (
     forward_predecessors,
     topological,
 )
-from graphrt.kernels.actions import AsScalar
+from graphrt.kernels.core.actions import AsScalar
 from graphrt.runtime.plan.code import Code, Label, Node, Slot, Step
 from graphrt.runtime.plan.scheduling import reads_used_before_updates
 from graphrt.runtime.plan.writer import Body, Writer

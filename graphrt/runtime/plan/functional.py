@@ -14,7 +14,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
-from graphrt.kernels.actions import Truth
+from graphrt.kernels.core.actions import Truth
 from graphrt.ops.control.control_flow import is_true, needs_scalar
 from graphrt.runtime.plan.code import CODE_NAMES, Code, Label, Node, Slot, Step
 from graphrt.runtime.plan.dataflow import scalar_selector, write_nodes

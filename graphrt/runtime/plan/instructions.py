@@ -15,7 +15,7 @@ from graphrt.backends.cpu.strings import with_string_shortcut
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.kernels.actions import Action
+from graphrt.kernels.core.actions import Action
 from graphrt.runtime.plan.code import SCALAR_FIELDS, Code, Node, Slot, Step, is_scalar
 
 _SCALAR_NAMES = {"AddV2": "Add", "RealDiv": "Div", "TruncateDiv": "Div", "SelectV2": "Select"}

@@ -18,7 +18,7 @@ from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.watching import Watch
-from graphrt.kernels.epochs import Use
+from graphrt.kernels.core.epochs import Use
 from graphrt.runtime import refusals
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
-from graphrt.kernels.epochs import Use
+from graphrt.kernels.core.epochs import Use
 from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.plan.code import Step
 from graphrt.runtime.plan.folding import (

@@ -20,7 +20,7 @@ from graphrt.ir.dtypes import bool_
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import VARIABLE_OPS
-from graphrt.kernels.storage import Outdated, Read
+from graphrt.kernels.stateful.storage import Outdated, Read
 from graphrt.ops.control.basic import is_proven
 from graphrt.ops.stateful.variables import Variable, variable_of
 from graphrt.runtime.plan.code import Code, Node, Slot, Step

@@ -1,4 +1,4 @@
-"""Compiles terms into the steps of an elementwise program; see kernels/simd/elementwise.h."""
+"""Compiles terms into the steps of an elementwise program; see kernels/elementwise/elementwise_simd.h."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphrt.ir import dtypes
 from graphrt.ir.walk import dependency_order
-from graphrt.kernels.programs import Program
+from graphrt.kernels.elementwise.programs import Program
 from graphrt.lowering.terms import Term
 
 _FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
@@ -48,7 +48,7 @@ _MEMORY_COST = 2
 
 def compile_program(outputs: Sequence[Term]) -> Program:
     """A program that writes each of `outputs`."""
-    return _Compiler(outputs).finish()
+    return _Compiler(outputs).epilogue()
 
 
 def _forms(term: Term) -> tuple[str | None, ...]:
@@ -122,7 +122,7 @@ class _Compiler:
                 self._slots[term] = self._constants.setdefault(term.payload.tobytes(), slot)
         self._slot_count = first_constant + len(self._constants)
 
-    def finish(self) -> Program:
+    def epilogue(self) -> Program:
         held = None
         for term, following in zip(self._terms, [*self._terms[1:], None], strict=True):
             if _forms(term):

@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.backends.cpu.selection import shared
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
-from graphrt.kernels.tails import Tail
+from graphrt.kernels.products.epilogues import EpilogueSpec
 from graphrt.lowering.epilogues import Epilogue
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ class _Identity:
         return isinstance(other, _Identity) and other._value is self._value
 
 
-def tail_of(epilogue: Epilogue) -> Tail:
-    """The Tail of a kernel that reads `epilogue.inputs()`."""
+def spec_of(epilogue: Epilogue) -> EpilogueSpec:
+    """The EpilogueSpec of a kernel that reads `epilogue.inputs()`."""
     inputs, reshape = epilogue.inputs(), epilogue.reshape
     shape = reshape.inputs[1] if reshape and reshape.type == "Reshape" else None
     squeezed = []
@@ -46,7 +46,7 @@ def tail_of(epilogue: Epilogue) -> Tail:
     def position(tensor: Tensor | None) -> int:
         return -1 if tensor is None else len(inputs) - 1 - inputs[::-1].index(tensor)
 
-    return Tail(
+    return EpilogueSpec(
         bias=epilogue.bias,
         before_input=position(epilogue.before),
         low=epilogue.low,

@@ -8,7 +8,7 @@ from graphrt.backends.cpu.native._programs import compile_program
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
-from graphrt.kernels.elementwise import Elementwise
+from graphrt.kernels.elementwise.maps import Elementwise
 from graphrt.lowering.expressions import Expression
 from graphrt.lowering.formulas import COMPUTED, FORMULAS, formula_of
 from graphrt.lowering.windows import MAX_RANK, Window, window_of

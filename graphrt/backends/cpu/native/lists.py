@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
 from graphrt.ir.nodes import Operation
-from graphrt.kernels import cells, lists
-from graphrt.kernels.actions import Action
+from graphrt.kernels.stateful import tensor_arrays
+from graphrt.kernels.stateful import lists
+from graphrt.kernels.core.actions import Action
 
 _LIST_ACTIONS = {
     "EmptyTensorList": lists.Reserve,
@@ -18,10 +19,10 @@ _LIST_ACTIONS = {
     "TensorListStack": lists.Stack,
 }
 _CELL_ACTIONS = {
-    "TensorArrayWriteV3": (cells.Write, "T"),
-    "TensorArrayReadV3": (cells.Read, "dtype"),
-    "StackPushV2": (cells.Push, "T"),
-    "StackPopV2": (cells.Pop, "elem_type"),
+    "TensorArrayWriteV3": (tensor_arrays.Write, "T"),
+    "TensorArrayReadV3": (tensor_arrays.Read, "dtype"),
+    "StackPushV2": (tensor_arrays.Push, "T"),
+    "StackPopV2": (tensor_arrays.Pop, "elem_type"),
 }
 
 

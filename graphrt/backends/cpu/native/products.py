@@ -7,11 +7,11 @@ from collections.abc import Collection
 
 from graphrt.backends.cpu.native._contractions import contraction_kernel
 from graphrt.backends.cpu.native._convolutions import convolution_kernel, separable_kernel
-from graphrt.backends.cpu.native._weights import tail_of
+from graphrt.backends.cpu.native._weights import spec_of
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.attention import Attention
-from graphrt.kernels.base import Kernel
+from graphrt.kernels.products.attention import Attention
+from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.contractions import CONTRACTIONS
 from graphrt.lowering.epilogues import CONVOLUTIONS, Epilogue, is_product
 
@@ -57,4 +57,4 @@ def _stages(fused: Operation) -> list[Epilogue]:
 
 def _kernel(epilogue: Epilogue) -> Kernel | None:
     make = convolution_kernel if epilogue.product.type in CONVOLUTIONS else contraction_kernel
-    return make(epilogue, tail_of(epilogue))
+    return make(epilogue, spec_of(epilogue))

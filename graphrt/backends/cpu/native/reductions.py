@@ -5,9 +5,9 @@ from __future__ import annotations
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.base import Kernel
-from graphrt.kernels.normalization import LayerNorm, Softmax
-from graphrt.kernels.reductions import Position, Reduction, Scan
+from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
+from graphrt.kernels.reducing.reductions import Position, Reduction, Scan
 
 _NUMBERS = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 _OPERATIONS = {"Mean": "sum", "All": "min", "Any": "max"}

@@ -1,9 +1,0 @@
-from graphrt.kernels.base import Kernel
-
-class BiasGradient(Kernel): ...
-
-class BatchNorm(Kernel):
-    def __init__(self, epsilon: float, factor: float) -> None: ...
-
-class BatchNormGradient(Kernel):
-    def __init__(self, epsilon: float, is_training: bool) -> None: ...

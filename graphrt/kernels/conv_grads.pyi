@@ -1,9 +1,0 @@
-from graphrt.kernels.filters import FilterKernel, _Axes
-
-class ConvolutionGradient(FilterKernel):
-    def __init__(self, axes: _Axes) -> None: ...
-
-class FilterGradient(ConvolutionGradient): ...
-
-class DepthwiseGradient(ConvolutionGradient):
-    def __init__(self, axes: _Axes, by_filter: bool) -> None: ...

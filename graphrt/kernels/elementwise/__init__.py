@@ -1,0 +1,1 @@
+"""Fused elementwise groups, interpreted over strips of vectors."""

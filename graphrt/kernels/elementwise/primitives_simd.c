@@ -1,0 +1,181 @@
+/* The loops that elementwise programs call, named "<operation>_<dtype>".
+ *
+ * The dtype is that of the first operand, or for "select" of the choices. What is missing for
+ * float32, the interpreter does itself. See grt_primitive for the contract.
+ */
+#include "doubles.h"
+#include "elementwise_simd.h"
+#include "vecmath_rare.h"
+
+typedef float float32;
+typedef double float64;
+typedef int8_t int8;
+typedef int16_t int16;
+typedef int32_t int32;
+typedef int64_t int64;
+typedef uint8_t uint8, truth;
+typedef uint16_t uint16;
+
+#define PARAMETERS void *out, const void *p, const void *q, const void *r, int count
+
+/* Each formula sees the operands as `a`, `b` and `c`. Unused ones are never loaded. */
+#define a (((const A *)p)[i])
+#define b (((const B *)q)[i])
+#define c (((const B *)r)[i])
+
+/* The compiler vectorizes these where it can. */
+#define DEFINE_LOOP(name, Out, First, Other, is_undefined, formula)                     \
+    static int name(PARAMETERS) {                                                       \
+        typedef First A;                                                                \
+        typedef Other B __attribute__((unused));                                        \
+        int undefined = 0;                                                              \
+        for (int i = 0; i < count; i++) undefined |= is_undefined;                      \
+        if (undefined) return 1;                                                        \
+        _Pragma("GCC ivdep") for (int i = 0; i < count; i++) ((Out *)out)[i] = formula; \
+        return 0;                                                                       \
+    }
+
+/* The formula sees vectors `x` and `y` of float32. */
+#define DEFINE_VECTOR_LOOP(name, formula)                                                 \
+    static int name(PARAMETERS) {                                                         \
+        const float *first = p, *second = q;                                              \
+        int i = 0;                                                                        \
+        for (; i + V_LANES <= count; i += V_LANES) {                                      \
+            vfloat x = v_load(first + i), y __attribute__((unused)) = v_load(second + i); \
+            v_store((float *)out + i, formula);                                           \
+        }                                                                                 \
+        if (i == count) return 0;                                                         \
+        vfloat x = v_load_first(first + i, count - i);                                    \
+        vfloat y __attribute__((unused)) = v_load_first(second + i, count - i);           \
+        v_store_first((float *)out + i, formula, count - i);                              \
+        return 0;                                                                         \
+    }
+
+#define MAP(name, T, formula) LOOP(name##_##T, T, T, T, 0, formula)
+#define TEST(name, T, formula) LOOP(name##_##T, truth, T, T, 0, formula)
+#define PARTIAL(name, T, is_undefined, formula) LOOP(name##_##T, T, T, T, is_undefined, formula)
+#define CAST(From, To) LOOP(to_##To##_##From, To, From, From, 0, (To)a)
+/* C leaves NaN and floats out of range undefined. They give the least integer, as x86 does. */
+#define TRUNCATE(From, f, To, least) \
+    LOOP(to_##To##_##From, To, From, From, 0, fabs##f(a) < -(From)(least) ? (To)a : least)
+#define FUNCTION(name, of_float32, of_float64) \
+    VECTOR_LOOP(name##_float32, of_float32) MAP(name, float64, of_float64)
+#define UNARY(name) FUNCTION(name, v_##name(x), name(a))
+
+#define ARITHMETIC(T)                       \
+    MAP(add, T, a + b)                      \
+    MAP(sub, T, a - b)                      \
+    MAP(mul, T, a * b)                      \
+    MAP(max, T, (b > a) | (b != b) ? b : a) \
+    MAP(min, T, (b < a) | (b != b) ? b : a) \
+    MAP(at_least, T, b > a ? b : a)         \
+    MAP(at_most, T, b < a ? b : a)          \
+    MAP(neg, T, -a)                         \
+    MAP(square, T, a * a)                   \
+    MAP(relu, T, a <= 0 ? 0 : a)            \
+    MAP(relu6, T, a <= 0 ? 0 : a > 6 ? 6 : a)
+
+#define ANY_TYPE(T)            \
+    MAP(copy, T, a)            \
+    TEST(equal, T, a == b)     \
+    TEST(not_equal, T, a != b) \
+    LOOP(select_##T, T, truth, T, 0, choose_##T(a, b, c))
+
+#define NUMBER(T)               \
+    ANY_TYPE(T)                 \
+    TEST(less, T, a < b)        \
+    TEST(less_equal, T, a <= b) \
+    MAP(sign, T, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)
+
+#define FLOATING(T, f)         \
+    NUMBER(T)                  \
+    MAP(floor, T, floor##f(a)) \
+    MAP(ceil, T, ceil##f(a))   \
+    MAP(trunc, T, trunc##f(a)) \
+    MAP(round, T, rint##f(a))
+
+#define INTEGER(T)                                          \
+    NUMBER(T)                                               \
+    ARITHMETIC(T)                                           \
+    MAP(abs, T, a < 0 ? -a : a)                             \
+    MAP(and, T, a & b)                                      \
+    MAP(or, T, a | b)                                       \
+    MAP(xor, T, a ^ b)                                      \
+    MAP(left_shift, T, (T)((u##T##_t)a << shift_##T(b)))    \
+    MAP(right_shift, T, a >> shift_##T(b))                  \
+    PARTIAL(pow, T, b < 0, whole_power(a, b))               \
+    PARTIAL(div, T, b == 0, quotient_##T(a, b))             \
+    PARTIAL(mod, T, b == 0, a - quotient_##T(a, b) * b)     \
+    PARTIAL(floor_div, T, b == 0, floor_quotient_##T(a, b)) \
+    PARTIAL(floor_mod, T, b == 0, a - floor_quotient_##T(a, b) * b)
+
+/* Other casts of the narrow integers go by way of int32. */
+#define NARROW(T) MAP(copy, T, a) CAST(T, int32) CAST(int32, T)
+
+#define PRIMITIVES                                                                    \
+    FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)            \
+    ARITHMETIC(float64)                                                               \
+    MAP(div, float64, a / b)                                                          \
+    MAP(abs, float64, fabs(a))                                                        \
+    MAP(sqrt, float64, sqrt(a))                                                       \
+    MAP(leaky_relu, float64, choose_float64(a > 0, a, a * b))                         \
+    ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                      \
+    MAP(exp, float64, d_exp(a)) MAP(log, float64, d_log(a)) MAP(erf, float64, erf(a)) \
+    MAP(tanh, float64, d_tanh(a)) MAP(sigmoid, float64, 1 / (1 + d_exp(-a)))          \
+    UNARY(expm1) UNARY(log1p) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan)            \
+    UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)                       \
+    UNARY(asinh) UNARY(acosh) UNARY(atanh)                                            \
+    FUNCTION(softplus, v_softplus(x), (a > 0 ? a : 0) + log1p(exp(-fabs(a))))         \
+    FUNCTION(pow, v_pow(x, y), pow(a, b))                                             \
+    FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                       \
+    FUNCTION(mod, v_mod(x, y), fmod(a, b))                                            \
+    FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))            \
+    CAST(float32, float64) CAST(float64, float32)                                     \
+    TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN)     \
+    TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)       \
+    CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                      \
+    CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                      \
+    NARROW(int8) NARROW(uint8) NARROW(int16) NARROW(uint16)
+
+/* A function, so that both choices are loaded and the loop has no branch. */
+#define DEFINE_CHOOSE(T) V_INLINE T choose_##T(truth is, T yes, T no) { return is ? yes : no; }
+DEFINE_CHOOSE(float32) DEFINE_CHOOSE(float64) DEFINE_CHOOSE(int32) DEFINE_CHOOSE(int64)
+DEFINE_CHOOSE(truth)
+
+V_INLINE double floor_remainder(double rest, double y) {
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+/* Doubles divide int32 exactly, and a vector at a time. The least integer over -1 wraps around. */
+V_INLINE int32 quotient_int32(int32 x, int32 y) {
+    double quotient = (double)x / y;
+    return (int32)(quotient > INT32_MAX ? INT32_MIN : quotient);
+}
+V_INLINE int64 quotient_int64(int64 x, int64 y) { return y == -1 ? -x : x / y; }
+
+#define DEFINE_INTEGER_HELPERS(T, most_shift)                    \
+    V_INLINE T floor_quotient_##T(T x, T y) {                    \
+        T quotient = quotient_##T(x, y);                         \
+        return quotient - ((quotient * y != x) & ((x ^ y) < 0)); \
+    }                                                            \
+    V_INLINE T shift_##T(T y) { return y < 0 ? 0 : y > most_shift ? most_shift : y; }
+DEFINE_INTEGER_HELPERS(int32, 31) DEFINE_INTEGER_HELPERS(int64, 63)
+
+V_INLINE int64 whole_power(int64 base, int64 exponent) {
+    int64 power = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) power *= base;
+    return power;
+}
+
+#define LOOP DEFINE_LOOP
+#define VECTOR_LOOP DEFINE_VECTOR_LOOP
+PRIMITIVES
+#undef LOOP
+#undef VECTOR_LOOP
+
+#define LOOP(name, ...) {#name, name},
+#define VECTOR_LOOP LOOP
+static const grt_named_primitive all[] = {PRIMITIVES{NULL, NULL}};
+
+const grt_primitive_table GRT_AT_LEVEL(grt_primitives) = {all};

@@ -1,6 +1,0 @@
-from graphrt.kernels.base import Kernel
-
-class CrossEntropy(Kernel):
-    def __init__(self, is_sparse: bool) -> None: ...
-
-class L2Loss(Kernel): ...

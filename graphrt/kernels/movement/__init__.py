@@ -1,0 +1,1 @@
+"""Kernels that move elements of any dtype, and compute nothing on them."""

@@ -1,0 +1,3 @@
+from graphrt.kernels.core.base import Kernel
+
+class Mover(Kernel): ...

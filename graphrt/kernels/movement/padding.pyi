@@ -1,0 +1,9 @@
+from graphrt.kernels.movement.copying import Mover
+
+class Pad(Mover): ...
+
+class MirrorPad(Mover):
+    def __init__(self, repeats_edge: bool) -> None: ...
+
+class BatchBlocks(Mover):
+    def __init__(self, to_batch: bool) -> None: ...

@@ -1,8 +1,0 @@
-from graphrt.ir.values import Array
-from graphrt.kernels.base import Kernel
-
-class Softmax(Kernel):
-    def __init__(self, is_log: bool) -> None: ...
-
-class LayerNorm(Kernel):
-    def __init__(self, scale: Array, offset: Array, epsilon: float, is_centered: bool) -> None: ...

@@ -1,9 +1,0 @@
-from graphrt.kernels.copying import Mover
-
-class Pad(Mover): ...
-
-class MirrorPad(Mover):
-    def __init__(self, repeats_edge: bool) -> None: ...
-
-class BatchBlocks(Mover):
-    def __init__(self, to_batch: bool) -> None: ...

@@ -1,6 +1,0 @@
-from collections.abc import Sequence
-
-from graphrt.kernels.base import Kernel
-
-class PoolGradient(Kernel):
-    def __init__(self, y: Sequence[int], x: Sequence[int], is_average: bool) -> None: ...

@@ -1,0 +1,1 @@
+"""Matrix products, attention, and the epilogues that they and convolutions apply."""

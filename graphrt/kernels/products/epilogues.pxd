@@ -1,0 +1,63 @@
+from libc.stdint cimport int64_t
+
+from graphrt.kernels.core.base cimport Call
+
+
+cdef extern from "simd/epilogue.h" nogil:
+    enum:
+        GRT_NO_CURVE
+        GRT_SIGMOID
+        GRT_TANH
+        GRT_SWISH
+        GRT_GELU
+        GRT_GELU_TANH
+
+    ctypedef struct Epilogue "grt_epilogue":
+        const float* bias
+        const float* before
+        float low
+        float high
+        const float* slopes
+        int curve
+        const float* after
+
+    Epilogue no_epilogue "grt_no_epilogue"()
+    bint has_late_steps "grt_has_late_steps"(const Epilogue* epilogue)
+    Epilogue epilogue_at "grt_epilogue_at"(const Epilogue* epilogue, int64_t offset, int64_t column)
+
+
+cdef class Floats:
+    cdef float* data
+    cdef int64_t size
+    cdef object __weakref__
+
+
+cdef Floats allocate_floats(int64_t size)
+cdef Floats copy_floats(array)
+
+
+cdef class EpilogueSpec:
+    cdef Epilogue constants
+    cdef Floats bias, slopes
+    cdef int before_input, after_input, shape_input
+    cdef unsigned squeezed
+    cdef readonly unsigned long long reads_values
+
+    cdef int bind(self, Call* call, int rank, const int64_t* dims, int64_t columns) noexcept nogil
+    cdef Epilogue for_call(self, const Call* call) noexcept nogil
+
+
+# Let the output take the memory of the tensor that is added before the activation, unless that
+# is another input too.
+cdef inline void overwrite_residual(EpilogueSpec epilogue_spec, Call* call) noexcept nogil:
+    cdef int index, uses = 0
+    if epilogue_spec.before_input < 0 or epilogue_spec.before_input == epilogue_spec.after_input:
+        return
+    for index in range(call.n_inputs):
+        uses += call.inputs[index] == call.inputs[epilogue_spec.before_input]
+    if uses == 1:
+        call.results[0].may_overwrite = 1ULL << epilogue_spec.before_input
+
+
+cdef inline bint has_column_values(EpilogueSpec epilogue_spec) noexcept nogil:
+    return epilogue_spec.constants.bias != NULL or epilogue_spec.constants.slopes != NULL

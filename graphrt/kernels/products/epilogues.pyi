@@ -1,0 +1,20 @@
+from collections.abc import Iterable
+
+from graphrt.ir.values import Array
+
+class Floats: ...
+
+class EpilogueSpec:
+    def __init__(
+        self,
+        *,
+        bias: Array | None = None,
+        before_input: int = -1,
+        low: float = ...,
+        high: float = ...,
+        slopes: Array | None = None,
+        curve: str | None = None,
+        after_input: int = -1,
+        shape_input: int = -1,
+        squeezed: Iterable[int] = (),
+    ) -> None: ...

@@ -1,0 +1,114 @@
+# What kernels that are made of matrix products share. products/gemm_simd.h describes the C side.
+from libc.stdint cimport int64_t
+
+from graphrt.kernels.core.base cimport Call, Span, Watch
+from graphrt.kernels.products.epilogues cimport Epilogue, Floats
+
+
+cdef extern from "products/gemm_simd.h" nogil:
+    enum:
+        PACKING_FLOATS "GRT_PACKING_FLOATS"
+
+    ctypedef struct Matrix "grt_matrix":
+        const float* data
+        int64_t panel
+        int64_t depth_stride
+        int64_t column_stride
+
+    ctypedef struct Product "grt_product":
+        int64_t rows
+        int64_t columns
+        int64_t runs
+        int64_t run_length
+        int64_t all_rows
+        int64_t all_columns
+        const float** a
+        int64_t a_offset
+        Matrix b
+        const float* next_b
+        float* c
+        int64_t c_stride
+        Epilogue epilogue
+        float* scratch
+        Watch* watch
+
+    ctypedef struct Gemm "grt_gemm_table":
+        int lanes
+        int64_t (*panel_for)(int64_t) noexcept nogil
+        void (*pack)(float*, int64_t, const Matrix*, int64_t, int64_t) noexcept nogil
+        void (*transpose)(float*, int64_t, const float*, int64_t, int64_t, int64_t) noexcept nogil
+        void (*multiply)(const Product*) noexcept nogil
+        void (*epilogue)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
+        void (*apply_late_steps)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
+
+
+cdef const Gemm* gemm_table() noexcept nogil
+
+
+cdef class Weights:
+    cdef Floats memory
+    cdef Matrix first
+    cdef int64_t count, depth, columns, matrix_floats
+    cdef object __weakref__
+
+    cdef int allocate(self, int64_t count, int64_t depth, int64_t columns) except -1
+
+
+# How `batches` products of [rows, depth] by [depth, columns] are cut into tasks.
+ctypedef struct Grid:
+    int64_t batches
+    int64_t rows
+    int64_t columns
+    int64_t panel         # columns are cut at multiples of this
+    int64_t batch_parts
+    int64_t row_parts
+    int64_t column_parts
+    bint by_columns       # whether a thread's run of tasks shares columns, rather than rows
+    int64_t block_rows    # the most rows that a task multiplies at once
+
+
+ctypedef struct Share:
+    Span batches
+    Span rows
+    Span columns
+
+
+# Fill `grid`, and set the call's work and the tasks of its first phase. `b.data` is not read.
+cdef void plan_grid(
+    Grid* grid, Call* call, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
+    const Matrix* b,
+) noexcept nogil
+cdef Share share_of(const Grid* grid, int64_t task) noexcept nogil
+
+
+cdef inline int64_t parts_of(int64_t count, int64_t size) noexcept nogil:
+    return (count + size - 1) // size
+
+
+cdef inline int64_t round_up(int64_t count, int64_t unit) noexcept nogil:
+    return parts_of(count, unit) * unit
+
+
+# How many of `remaining` rows to take next, so that the last block is not a short one.
+cdef inline int64_t next_block(int64_t remaining, int64_t most) noexcept nogil:
+    if remaining <= most:
+        return remaining
+    return min(round_up(parts_of(remaining, parts_of(remaining, most)), 12), most)
+
+
+# `b` from `column` on, which must be the first of a panel.
+cdef inline Matrix columns_from(Matrix b, int64_t column) noexcept nogil:
+    b.data += column * b.column_stride
+    return b
+
+
+cdef inline Matrix matrix_of(Weights weights, int64_t index) noexcept nogil:
+    cdef Matrix matrix = weights.first
+    matrix.data += index * weights.matrix_floats
+    return matrix
+
+
+# Take `size` bytes from the front of a scratch area, which stays aligned.
+cdef inline void* take(char** scratch, int64_t size) noexcept nogil:
+    scratch[0] += round_up(size, 64)
+    return scratch[0] - round_up(size, 64)

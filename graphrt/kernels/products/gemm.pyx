@@ -1,0 +1,121 @@
+# cython: infer_types=True
+# simd: gemm_simd.c
+"""Packed weights, and the division of matrix products among threads."""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+
+from graphrt.kernels.core.base cimport PARALLEL_WORK, simd_level, span_of
+from graphrt.kernels.products.epilogues cimport allocate_floats, copy_floats
+
+
+cdef extern from "products/gemm_simd.h" nogil:
+    const Gemm* grt_gemm_for(int level)
+
+
+cdef enum:
+    BLOCK_FLOATS = 48 * 1024  # of the left operand, which stay in the L2 cache while panels pass
+    FEWEST_BLOCK_ROWS = 96
+    MOST_BLOCK_ROWS = 192
+    TASK_WORK = 16 * PARALLEL_WORK
+    MOST_TASKS_A_THREAD = 4
+
+
+cdef const Gemm* gemm = grt_gemm_for(simd_level())
+
+
+cdef const Gemm* gemm_table() noexcept nogil:
+    return gemm
+
+
+cdef class Weights:
+    """Constant matrices of one shape, laid out for the micro-kernels."""
+
+    cdef int allocate(self, int64_t count, int64_t depth, int64_t columns) except -1:
+        self.count, self.depth, self.columns = count, depth, columns
+        # The spare cache line keeps matrices that are used together out of one cache set.
+        self.matrix_floats = round_up(depth * round_up(columns, gemm.lanes), 16) + 16
+        self.memory = allocate_floats(count * self.matrix_floats)
+        self.first = Matrix(self.memory.data, gemm.panel_for(columns), 0, depth)
+        return 0
+
+
+def pack_weights(matrices, int64_t run_length):
+    """Pack float32 [count, depth, columns], whose depth is read `run_length` at a time."""
+    cdef Weights weights = Weights()
+    cdef Py_buffer view
+    cdef Matrix source
+    count, depth, columns = matrices.shape
+    # So few columns would leave most of each vector idle. Held by column, they give dot products.
+    if 2 * columns <= min(gemm.lanes, 8) and run_length >= 2 * columns * gemm.lanes:
+        weights.count, weights.depth, weights.columns = count, depth, columns
+        weights.matrix_floats = depth * columns
+        weights.memory = copy_floats(matrices.swapaxes(1, 2))
+        weights.first = Matrix(weights.memory.data, 0, 1, depth)
+        return weights
+    weights.allocate(count, depth, columns)
+    PyObject_GetBuffer(matrices, &view, PyBUF_STRIDES)
+    with nogil:
+        source = Matrix(NULL, 0, view.strides[1] // 4, view.strides[2] // 4)
+        for index in range(weights.count):
+            source.data = <const float*>(<const char*>view.buf + index * view.strides[0])
+            gemm.pack(
+                <float*>matrix_of(weights, index).data, weights.first.panel, &source,
+                weights.depth, weights.columns,
+            )
+    PyBuffer_Release(&view)
+    return weights
+
+
+cdef void plan_grid(
+    Grid* grid, Call* call, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
+    const Matrix* b,
+) noexcept nogil:
+    grid[0] = Grid(batches, rows, columns, gemm.panel_for(columns), 1, 1, 1, False, 0)
+    if batches == 0 or rows == 0 or columns == 0:
+        call.tasks[0] = 0
+        return
+    cdef int64_t vectors = parts_of(columns, gemm.lanes)
+    call.work = batches * (vectors * ((rows + 2) * depth // 2 + 2 * rows) + 100)
+    if call.work >= PARALLEL_WORK and call.threads > 1:
+        tasks_each = min(1 + call.work // (call.threads * TASK_WORK), MOST_TASKS_A_THREAD)
+        divide(grid, call.threads, tasks_each)
+    call.tasks[0] = grid.batch_parts * grid.row_parts * grid.column_parts
+    if b.panel:
+        grid.block_rows = min(max(BLOCK_FLOATS // (depth + 1), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
+    else:  # each block packs `b` again
+        grid.block_rows = 2 * MOST_BLOCK_ROWS
+    grid.block_rows = min(grid.block_rows, parts_of(rows, grid.row_parts))
+
+
+cdef void divide(Grid* grid, int64_t threads, int64_t tasks_each) noexcept nogil:
+    if grid.batches % threads == 0 or grid.batches >= 4 * threads:
+        grid.batch_parts = min(grid.batches, threads * tasks_each)
+        return
+    grid.batch_parts = grid.batches
+    cdef int64_t panels = parts_of(grid.columns, grid.panel), least = -1, cost, rows, columns
+    for across in range(1, min(threads, panels) + 1):
+        rows = parts_of(grid.rows, threads // across)
+        columns = min(parts_of(panels, across) * grid.panel, grid.columns)
+        # A thread's arithmetic, and what it must fetch: other threads' rows cost the most.
+        cost = rows * columns + 12 * rows + 4 * columns
+        if least < 0 or cost < least:
+            least = cost
+            grid.row_parts, grid.column_parts = min(threads // across, grid.rows), across
+    # Finer tasks let one thread make up for another's delay.
+    grid.by_columns = grid.column_parts > 1
+    if grid.by_columns:
+        grid.column_parts *= max(min(tasks_each, panels // (4 * grid.column_parts)), 1)
+    else:
+        grid.row_parts *= max(min(tasks_each, grid.rows // (FEWEST_BLOCK_ROWS * grid.row_parts)), 1)
+
+
+cdef Share share_of(const Grid* grid, int64_t task) noexcept nogil:
+    cdef int64_t parts = grid.row_parts * grid.column_parts, part = task % parts
+    cdef int64_t row = part % grid.row_parts if grid.by_columns else part // grid.column_parts
+    cdef int64_t column = part // grid.row_parts if grid.by_columns else part % grid.column_parts
+    cdef Span panels = span_of(parts_of(grid.columns, grid.panel), column, grid.column_parts)
+    cdef Share share
+    share.batches = span_of(grid.batches, task // parts, grid.batch_parts)
+    share.rows = span_of(grid.rows, row, grid.row_parts)
+    share.columns = Span(panels.start * grid.panel, min(panels.stop * grid.panel, grid.columns))
+    return share

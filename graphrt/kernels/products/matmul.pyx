@@ -1,0 +1,351 @@
+# cython: infer_types=True
+"""MatMul, BatchMatMul and Einsum of two operands, as strided matrix products.
+
+Each label is a loop with a stride in `a`, `b` and the output. Loops that follow on in memory are
+merged. One is then taken as the rows, one as the columns and one as the depth; the other kept
+labels make a batch of products, and the other summed ones add to the same output.
+
+Aliasing  The output may be the residual that is added first, and overlaps nothing else.
+Threads   Split by batch, rows and columns, never by depth.
+"""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from graphrt.kernels.core.base cimport DECLINE, MAX_RANK, OK, Call, Kernel, Task, must_stop, watch_of
+from graphrt.kernels.products.gemm cimport (
+    PACKING_FLOATS, Gemm, Grid, Matrix, Product, Share, Weights, columns_from, gemm_table,
+    next_block, plan_grid, round_up, share_of, take,
+)
+from graphrt.kernels.products.epilogues cimport (
+    Epilogue, EpilogueSpec, epilogue_at, has_column_values, no_epilogue, overwrite_residual,
+)
+
+
+cdef enum:
+    ELLIPSIS = -1
+    LETTERS = 2 * MAX_RANK          # labels below this are letters; the rest lie under the ellipsis
+    LABELS = LETTERS + MAX_RANK
+    GATHERED_DEPTH = 256            # of a left operand that is copied to make its depth contiguous
+
+
+ctypedef struct Subscript:
+    int count
+    int labels[9]
+
+
+ctypedef struct Loop:
+    int64_t size
+    int64_t a
+    int64_t b
+    int64_t c
+
+
+ctypedef struct Nest:
+    int count
+    Loop loops[16]
+
+
+ctypedef struct Bound:
+    Loop rows
+    Loop columns
+    Loop depth
+    Nest batch
+    Nest sums
+    bint swapped
+    Grid grid
+
+
+cdef const Gemm* gemm = gemm_table()
+
+
+cdef class Contraction(Kernel):
+    """`subscripts` label the axes of `a`, `b` and the output with 0, 1 ..., or -1 for an ellipsis.
+
+    With `weights`, they are `b`, of `weight_shape`: its summed labels, which end those of `a`,
+    and then those that end the output. Otherwise `b` is the second input.
+    """
+
+    cdef Subscript subscripts[3]
+    cdef bint broadcasts, is_packed
+    cdef Weights weights
+    cdef int weight_rank
+    cdef int64_t weight_dims[8]
+    cdef EpilogueSpec epilogue_spec
+
+    def __init__(
+        self, subscripts, EpilogueSpec epilogue_spec, bint broadcasts, Weights weights=None, weight_shape=()
+    ):
+        cdef int operand, axis
+        for operand, labels in enumerate(subscripts):
+            self.subscripts[operand].count = len(labels)
+            for axis, label in enumerate(labels):
+                self.subscripts[operand].labels[axis] = label
+        self.weights, self.is_packed = weights, weights is not None
+        self.weight_rank = len(weight_shape)
+        for axis, size in enumerate(weight_shape):
+            self.weight_dims[axis] = size
+        self.epilogue_spec, self.broadcasts = epilogue_spec, broadcasts
+        self.state_bytes, self.reads_values = sizeof(Bound), epilogue_spec.reads_values
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef Bound* bound = <Bound*>call.state
+        cdef Loop loops[LABELS]
+        cdef int labels[MAX_RANK]
+        cdef int64_t dims[MAX_RANK]
+        cdef int rank = self.read_operands(call, loops, labels)
+        if rank < 0:
+            return DECLINE
+        for axis in range(rank):
+            dims[axis] = loops[labels[axis]].size
+        arrange(bound, loops, labels, rank, not self.is_packed and not has_column_values(self.epilogue_spec))
+        if self.epilogue_spec.bind(call, rank, dims, bound.columns.size) != OK:
+            return DECLINE
+        cdef Matrix b = self.right_operand(bound, NULL)
+        plan_grid(
+            &bound.grid, call, nest_size(&bound.batch), bound.rows.size, bound.columns.size,
+            bound.depth.size * nest_size(&bound.sums), &b,
+        )
+        call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(float*), 64)
+        if bound.depth.a != 1:
+            call.scratch_bytes += bound.grid.block_rows * GATHERED_DEPTH * sizeof(float)
+        if not self.is_packed:
+            call.scratch_bytes += PACKING_FLOATS * sizeof(float)
+        overwrite_residual(self.epilogue_spec, call)
+        return OK
+
+    # Fill each label's size and its strides in the operands, and the output's labels.
+    # Gives the output's rank, or -1 if the shapes do not fit.
+    cdef int read_operands(self, const Call* call, Loop* loops, int* labels) noexcept nogil:
+        cdef int ranks[2]
+        cdef int spare[2]
+        cdef const int64_t* dims[2]
+        cdef int64_t stride
+        cdef Loop* loop
+        cdef bint broadcasts
+        ranks[0], dims[0] = call.inputs[0].rank, call.inputs[0].dims
+        if self.is_packed:
+            ranks[1], dims[1] = self.weight_rank, self.weight_dims
+        else:
+            ranks[1], dims[1] = call.inputs[1].rank, call.inputs[1].dims
+        for label in range(LABELS):
+            loops[label] = Loop(-1, 0, 0, 0)
+        for operand in range(2):
+            spare[operand] = ranks[operand] - letter_count(&self.subscripts[operand])
+            if spare[operand] < 0 or spell(&self.subscripts[operand], spare[operand], labels) < 0:
+                return -1
+            stride = 1
+            for axis in reversed(range(ranks[operand])):
+                loop = &loops[labels[axis]]
+                broadcasts = self.broadcasts and labels[axis] >= LETTERS
+                if not merge_size(loop, dims[operand][axis], broadcasts):
+                    return -1
+                if dims[operand][axis] != 1:
+                    (&loop.b if operand else &loop.a)[0] += stride
+                stride *= max(dims[operand][axis], 1)
+        if not self.broadcasts and spare[0] != spare[1]:
+            return -1
+        return spell(&self.subscripts[2], max(spare[0], spare[1]), labels)
+
+    cdef Matrix right_operand(self, const Bound* bound, const float* data) noexcept nogil:
+        if self.is_packed:
+            return self.weights.first
+        return Matrix(data, 0, bound.depth.b, bound.columns.b)
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Bound* bound = <const Bound*>call.state
+        cdef const float* a = <const float*>call.inputs[bound.swapped].data
+        cdef float* b = NULL if self.is_packed else <float*>call.inputs[not bound.swapped].data
+        cdef Share share = share_of(&bound.grid, task.index)
+        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef int64_t row, offset, column = share.columns.start
+        cdef Loop at
+        cdef Product product
+        product.columns, product.c_stride = share.columns.stop - column, bound.rows.c
+        product.runs, product.a_offset, product.watch = 1, 0, watch_of(call, task.thread)
+        product.all_rows, product.all_columns = bound.rows.size, bound.columns.size
+        for batch in range(share.batches.start, share.batches.stop):
+            at, row = nest_offsets(&bound.batch, batch), share.rows.start
+            while row < share.rows.stop:
+                if must_stop(product.watch, 0):
+                    return DECLINE
+                product.rows = next_block(share.rows.stop - row, bound.grid.block_rows)
+                offset = at.c + row * bound.rows.c + column
+                product.b = columns_from(self.right_operand(bound, b + at.b), column)
+                product.next_b = product.b.data + product.columns * bound.depth.size
+                product.c = <float*>call.outputs[0].data + offset
+                product.epilogue = epilogue_at(&epilogue, offset, column)
+                multiply_block(bound, product, a + at.a + row * bound.rows.a, task.scratch)
+                row += product.rows
+        return OK
+
+
+# Compute a block of the output, for which `a` is the first row.
+cdef void multiply_block(
+    const Bound* bound, Product p, const float* a, char* scratch
+) noexcept nogil:
+    p.a = <const float**>take(&scratch, p.rows * sizeof(float*))
+    cdef float* gathered = NULL
+    cdef int64_t depth = bound.depth.size, step = depth, start, sums = nest_size(&bound.sums)
+    if bound.depth.a != 1:
+        step = GATHERED_DEPTH
+        gathered = <float*>take(&scratch, p.rows * step * sizeof(float))
+    p.scratch = <float*>scratch
+    cdef const float* b = p.b.data
+    cdef Epilogue epilogue = p.epilogue
+    cdef Loop at
+    for index in range(sums):
+        at, start = nest_offsets(&bound.sums, index), 0
+        while True:
+            p.run_length = min(step, depth - start)
+            point_at_rows(bound, &p, a + at.a + start * bound.depth.a, gathered)
+            p.b.data = b + at.b + start * bound.depth.b
+            p.epilogue = epilogue if index == sums - 1 and start + step >= depth else no_epilogue()
+            p.epilogue.before = epilogue.before
+            if index or start:
+                p.epilogue.before = p.c
+            gemm.multiply(&p)
+            if must_stop(p.watch, 0):
+                return
+            start += step
+            if start >= depth:
+                break
+
+
+cdef void point_at_rows(
+    const Bound* bound, Product* p, const float* a, float* gathered
+) noexcept nogil:
+    cdef int64_t stride = bound.rows.a
+    if gathered:
+        if stride == 1:
+            gemm.transpose(gathered, p.run_length, a, bound.depth.a, p.rows, p.run_length)
+        else:
+            for row in range(p.rows):
+                for k in range(p.run_length):
+                    gathered[row * p.run_length + k] = a[row * stride + k * bound.depth.a]
+        a, stride = gathered, p.run_length
+    for row in range(p.rows):
+        p.a[row] = a + row * stride
+
+
+cdef int letter_count(const Subscript* subscript) noexcept nogil:
+    cdef int count = 0
+    for index in range(subscript.count):
+        count += subscript.labels[index] != ELLIPSIS
+    return count
+
+
+# Write a label for each axis, with `spare` axes under the ellipsis. Gives their number, or -1.
+cdef int spell(const Subscript* subscript, int spare, int* labels) noexcept nogil:
+    cdef int letters = letter_count(subscript), axis = 0
+    if letters + spare > MAX_RANK or (spare and letters == subscript.count):
+        return -1
+    for index in range(subscript.count):
+        if subscript.labels[index] != ELLIPSIS:
+            labels[axis] = subscript.labels[index]
+            axis += 1
+        else:
+            for label in range(LABELS - spare, LABELS):
+                labels[axis] = label
+                axis += 1
+    return axis
+
+
+cdef bint merge_size(Loop* loop, int64_t size, bint broadcasts) noexcept nogil:
+    if loop.size < 0 or (broadcasts and loop.size == 1):
+        loop.size = size
+    return loop.size == size or (broadcasts and size == 1)
+
+
+# Choose the rows, columns and depth among `loops`. `labels` are the output's.
+cdef void arrange(
+    Bound* bound, Loop* loops, const int* labels, int rank, bint may_swap
+) noexcept nogil:
+    cdef int64_t stride = 1
+    memset(bound, 0, sizeof(Bound))
+    for axis in reversed(range(rank)):
+        loops[labels[axis]].c = stride
+        stride *= max(loops[labels[axis]].size, 1)
+        add_loop(&bound.batch, loops[labels[axis]])
+    for label in reversed(range(LETTERS)):  # they are numbered in the order of their axes in `a`
+        if loops[label].size >= 0 and loops[label].c == 0:
+            add_loop(&bound.sums, loops[label])
+    # Vectors lie along the output's last axis, so that must be one of `b`.
+    if may_swap and bound.batch.count and bound.batch.loops[0].b == 0:
+        bound.swapped = not is_matrix_by_vector(bound)
+    if bound.swapped:
+        swap_operands(&bound.batch)
+        swap_operands(&bound.sums)
+    bound.columns = Loop(1, 0, 1, 1)
+    if bound.batch.count and bound.batch.loops[0].a == 0:
+        bound.columns = remove_loop(&bound.batch, 0)
+    bound.rows = remove_longest(&bound.batch, True)
+    if nest_size(&bound.sums) == 0:
+        bound.sums.count, bound.depth = 0, Loop(0, 1, 1, 0)
+    else:
+        bound.depth = remove_longest(&bound.sums, False)
+
+
+# Whether `b` adds no axis to the output and the rows of `a` are contiguous: dot products serve.
+cdef bint is_matrix_by_vector(const Bound* bound) noexcept nogil:
+    for index in range(bound.batch.count):
+        if bound.batch.loops[index].a == 0:
+            return False
+    return bound.sums.count and bound.sums.loops[0].a == 1
+
+
+cdef void swap_operands(Nest* nest) noexcept nogil:
+    for index in range(nest.count):
+        nest.loops[index].a, nest.loops[index].b = nest.loops[index].b, nest.loops[index].a
+
+
+# Add `loop` outside those of `nest`, or merge it with the outermost.
+cdef void add_loop(Nest* nest, Loop loop) noexcept nogil:
+    if loop.size == 1:
+        return
+    cdef Loop* inner = &nest.loops[max(nest.count - 1, 0)]
+    cdef int64_t size = max(inner.size, 1)
+    if (
+        nest.count
+        and loop.a == inner.a * size and loop.b == inner.b * size and loop.c == inner.c * size
+    ):
+        inner.size *= loop.size
+    else:
+        nest.loops[nest.count] = loop
+        nest.count += 1
+
+
+cdef Loop remove_loop(Nest* nest, int index) noexcept nogil:
+    cdef Loop loop = nest.loops[index]
+    nest.count -= 1
+    for later in range(index, nest.count):
+        nest.loops[later] = nest.loops[later + 1]
+    return loop
+
+
+cdef Loop remove_longest(Nest* nest, bint only_of_a) noexcept nogil:
+    cdef int best = -1
+    for index in range(nest.count):
+        if not (only_of_a and nest.loops[index].b):
+            if best < 0 or nest.loops[index].size > nest.loops[best].size:
+                best = index
+    return remove_loop(nest, best) if best >= 0 else Loop(1, 1, 1, 0)
+
+
+cdef int64_t nest_size(const Nest* nest) noexcept nogil:
+    cdef int64_t size = 1
+    for index in range(nest.count):
+        size *= nest.loops[index].size
+    return size
+
+
+cdef Loop nest_offsets(const Nest* nest, int64_t position) noexcept nogil:
+    cdef Loop at = Loop(0, 0, 0, 0)
+    cdef const Loop* loop
+    for index in range(nest.count):
+        loop = &nest.loops[index]
+        at.a += position % loop.size * loop.a
+        at.b += position % loop.size * loop.b
+        at.c += position % loop.size * loop.c
+        position //= loop.size
+    return at

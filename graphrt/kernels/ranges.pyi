@@ -1,3 +1,0 @@
-from graphrt.kernels.base import Kernel
-
-class Range(Kernel): ...

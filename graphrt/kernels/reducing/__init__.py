@@ -1,0 +1,1 @@
+"""Reductions, normalizations, losses and searches."""

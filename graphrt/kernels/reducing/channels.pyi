@@ -1,0 +1,9 @@
+from graphrt.kernels.core.base import Kernel
+
+class BiasGradient(Kernel): ...
+
+class BatchNorm(Kernel):
+    def __init__(self, epsilon: float, factor: float) -> None: ...
+
+class BatchNormGradient(Kernel):
+    def __init__(self, epsilon: float, is_training: bool) -> None: ...

@@ -1,0 +1,6 @@
+from graphrt.kernels.core.base import Kernel
+
+class CrossEntropy(Kernel):
+    def __init__(self, is_sparse: bool) -> None: ...
+
+class L2Loss(Kernel): ...

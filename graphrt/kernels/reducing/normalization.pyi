@@ -1,0 +1,8 @@
+from graphrt.ir.values import Array
+from graphrt.kernels.core.base import Kernel
+
+class Softmax(Kernel):
+    def __init__(self, is_log: bool) -> None: ...
+
+class LayerNorm(Kernel):
+    def __init__(self, scale: Array, offset: Array, epsilon: float, is_centered: bool) -> None: ...

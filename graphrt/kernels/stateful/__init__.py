@@ -1,0 +1,1 @@
+"""Variables and their updates, lists, TensorArrays and random numbers."""

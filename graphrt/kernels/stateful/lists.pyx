@@ -1,0 +1,234 @@
+"""TensorList actions. A list that nothing else holds is changed in place, so a write is O(1)."""
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from graphrt.kernels.core.actions cimport Action
+from graphrt.kernels.core.base cimport DECLINE, INT32, MAX_RANK, OK, Value, int_at
+from graphrt.kernels.core.checks cimport put_int, same_dims
+from graphrt.kernels.core.memory cimport (
+    Buffer, Items, append, bytes_of, data_of, fits, items_of, keep, make_list, make_tensor,
+    may_append, release, resize_items, share,
+)
+
+
+# Narrow (rank, dims), in which -1 is unknown, by the shape that `spelling` spells.
+cdef bint narrow(int32_t* rank, int64_t* dims, const Value* spelling) noexcept nogil:
+    cdef int axis
+    cdef int64_t size
+    if spelling.rank == 0:
+        return int_at(spelling, 0) == -1
+    if spelling.rank != 1 or spelling.size > MAX_RANK or rank[0] not in (-1, spelling.size):
+        return False
+    for axis in range(spelling.size):
+        size = int_at(spelling, axis)
+        if rank[0] < 0 or dims[axis] < 0:
+            dims[axis] = size
+        if size < -1 or size not in (-1, dims[axis]):
+            return False
+    rank[0] = spelling.size
+    return True
+
+
+# Make `out` a list equal to inputs[0] that may be changed: that one itself, if it is free to take.
+cdef Items* writable(Value* out, Value** inputs, uint64_t dying) noexcept nogil:
+    cdef Items* source = items_of(inputs[0])
+    cdef int64_t i
+    if dying & 1 and (<Buffer*>inputs[0].owner).count == 1:
+        share(out, inputs[0])
+        return source
+    cdef Items* copy = make_list(out)
+    if copy == NULL:
+        return NULL
+    copy[0] = source[0]
+    copy.values, copy.length, copy.capacity = NULL, 0, 0
+    if not resize_items(copy, source.length):
+        return NULL
+    for i in range(source.length):
+        if source.values[i].dtype:
+            share(&copy.values[i], &source.values[i])
+    return copy
+
+
+cdef int read_item(Value* out, const Items* items, int64_t index, const Value* spelling) noexcept nogil:
+    cdef int32_t rank = items.rank
+    cdef int64_t dims[8]
+    if items.values[index].dtype:
+        share(out, &items.values[index])
+        return OK
+    memcpy(dims, items.dims, sizeof(dims))
+    if not items.itemsize or not narrow(&rank, dims, spelling) or rank < 0:
+        return DECLINE
+    if not make_tensor(out, items.dtype, items.itemsize, rank, dims):
+        return DECLINE
+    memset(out.data, 0, bytes_of(out))
+    return OK
+
+
+cdef class ListAction(Action):
+    cdef int dtype, itemsize
+    cdef int64_t option
+
+    def __init__(self, int dtype, int itemsize, int64_t option=0):
+        self.dtype, self.itemsize, self.option = dtype, itemsize, option
+
+    cdef Items* checked(self, const Value* handle) noexcept nogil:
+        cdef Items* items = items_of(handle)
+        return items if items != NULL and items.dtype == self.dtype else NULL
+
+    cdef Items* new_list(self, Value* out, const Value* spelling, int64_t length) noexcept nogil:
+        cdef Items* items = make_list(out)
+        if items == NULL or length < 0 or not narrow(&items.rank, items.dims, spelling):
+            return NULL
+        items.dtype, items.itemsize = self.dtype, self.itemsize
+        return items if resize_items(items, length) else NULL
+
+
+cdef class Reserve(ListAction):
+    """TensorListReserve; or with `option`, EmptyTensorList."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        if inputs[1].rank != 0:
+            return DECLINE
+        cdef int64_t count = inputs[1].small.i32
+        cdef Items* items = self.new_list(outputs[0], inputs[0], 0 if self.option else count)
+        if items == NULL:
+            return DECLINE
+        items.max_length = count if self.option else -1
+        return OK
+
+
+cdef class FromTensor(ListAction):
+    """The rows are views of the tensor."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Value row
+        cdef int64_t i
+        if inputs[0].rank < 1 or inputs[0].dims[0] == 0:
+            return DECLINE
+        cdef Items* items = self.new_list(outputs[0], inputs[1], inputs[0].dims[0])
+        row.owner = NULL
+        if items == NULL or not keep(&row, inputs[0]):
+            return DECLINE
+        cdef Value whole = row
+        cdef const char* start = data_of(&whole)
+        row.rank, row.size = whole.rank - 1, whole.size // items.length
+        memcpy(row.dims, &whole.dims[1], row.rank * sizeof(int64_t))
+        cdef bint is_fit = fits(items, &row)
+        for i in range(items.length if is_fit else 0):
+            row.data = <char*>start + i * bytes_of(&row)
+            if bytes_of(&row) <= <int64_t>sizeof(row.small):
+                row.owner = NULL
+                memcpy(&row.small, row.data, bytes_of(&row))
+            share(&items.values[i], &row)
+        release(&whole)
+        return OK if is_fit else DECLINE
+
+
+cdef class SetItem(ListAction):
+    """With `option`, an index past the end grows the list."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        if items == NULL or inputs[1].rank != 0 or not fits(items, inputs[2]):
+            return DECLINE
+        cdef int64_t index = inputs[1].small.i32
+        if index < 0 or (index >= items.length and not self.option):
+            return DECLINE
+        items = writable(outputs[0], inputs, dying)
+        if items == NULL or not resize_items(items, max(items.length, index + 1)):
+            return DECLINE
+        return OK if keep(&items.values[index], inputs[2]) else DECLINE
+
+
+cdef class PushBack(ListAction):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        if items == NULL or not may_append(items, inputs[1]):
+            return DECLINE
+        items = writable(outputs[0], inputs, dying)
+        return OK if items != NULL and append(items, inputs[1]) else DECLINE
+
+
+cdef class GetItem(ListAction):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        if items == NULL or inputs[1].rank != 0 or not 0 <= inputs[1].small.i32 < items.length:
+            return DECLINE
+        return read_item(outputs[0], items, inputs[1].small.i32, inputs[2])
+
+
+cdef class PopBack(ListAction):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        if items == NULL or items.length == 0:
+            return DECLINE
+        if read_item(outputs[1], items, items.length - 1, inputs[1]) != OK:
+            return DECLINE
+        items = writable(outputs[0], inputs, dying)
+        return OK if items != NULL and resize_items(items, items.length - 1) else DECLINE
+
+
+cdef class Stack(ListAction):
+    """`option` is the length that the list must have, or -1."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        cdef int64_t i
+        cdef int64_t dims[9]
+        cdef const Value* item
+        if items == NULL or items.length == 0 or self.option not in (-1, items.length):
+            return DECLINE
+        cdef const Value* first = &items.values[0]
+        cdef int32_t rank = first.rank
+        if not first.dtype or not 0 <= rank < MAX_RANK:
+            return DECLINE
+        dims[0] = items.length
+        memcpy(&dims[1], first.dims, rank * sizeof(int64_t))
+        if not narrow(&rank, &dims[1], inputs[1]):
+            return DECLINE
+        if not make_tensor(outputs[0], items.dtype, items.itemsize, rank + 1, dims):
+            return DECLINE
+        cdef int64_t size = bytes_of(first)
+        for i in range(items.length):
+            item = &items.values[i]
+            if not item.dtype:
+                memset(outputs[0].data + i * size, 0, size)
+            elif item.rank == rank and same_dims(item.dims, first.dims, rank):
+                memcpy(outputs[0].data + i * size, data_of(item), size)
+            else:
+                return DECLINE
+        return OK
+
+
+cdef class Length(Action):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = items_of(inputs[0])
+        if items == NULL or not make_tensor(outputs[0], INT32, 4, 0, items.dims):
+            return DECLINE
+        outputs[0].small.i32 = items.length
+        return OK
+
+
+cdef class Resize(Action):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        if items_of(inputs[0]) == NULL or inputs[1].rank != 0 or inputs[1].small.i32 < 0:
+            return DECLINE
+        cdef Items* items = writable(outputs[0], inputs, dying)
+        return OK if items != NULL and resize_items(items, inputs[1].small.i32) else DECLINE
+
+
+cdef class ElementShape(ListAction):
+    """`dtype` is that of the result."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = items_of(inputs[0])
+        cdef int64_t i
+        if items == NULL:
+            return DECLINE
+        cdef int64_t rank = items.rank
+        if not make_tensor(outputs[0], self.dtype, self.itemsize, rank >= 0, &rank):
+            return DECLINE
+        for i in range(outputs[0].size):
+            put_int(outputs[0], i, items.dims[i] if rank >= 0 else -1)
+        return OK

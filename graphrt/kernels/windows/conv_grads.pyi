@@ -1,0 +1,9 @@
+from graphrt.kernels.windows.filters import FilterKernel, _Axes
+
+class ConvolutionGradient(FilterKernel):
+    def __init__(self, axes: _Axes) -> None: ...
+
+class FilterGradient(ConvolutionGradient): ...
+
+class DepthwiseGradient(ConvolutionGradient):
+    def __init__(self, axes: _Axes, by_filter: bool) -> None: ...

@@ -1,0 +1,132 @@
+/* See conv_grads_simd.h. */
+#include "conv_grads_simd.h"
+
+#include "simd/partial.h"
+
+enum { TILE_ROWS = 6, PANEL = 2 * V_LANES };
+
+/* Sum a tile over the pixels. Patches are read where they lie, and `grad` from its packed panel. */
+V_INLINE void sum_tile(const grt_outer *o, const float **run, int64_t offset, vfloat *tile,
+                       int rows, int vectors) {
+    vfloat sums[TILE_ROWS][2];
+    UNROLLED for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = v_zero();
+    const float *grad = o->scratch, **end = run + o->pixels;
+    do {
+        const float *patch = *run + offset;
+        const vfloat b[2] = {v_load(grad), v_load(grad + V_LANES)};
+        KEEP(patch);
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int j = 0; j < vectors; j++)
+                sums[i][j] = v_accumulate(sums[i][j], v_set(patch[i]), b[j]);
+        grad += PANEL;
+    } while (++run < end);
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int j = 0; j < vectors; j++) tile[2 * i + j] = sums[i][j];
+}
+
+typedef void tile_function(const grt_outer *, const float **, int64_t, vfloat *);
+
+#define DEFINE_TILE(rows, vectors)                                                  \
+    TILE_FUNCTION void tile_##rows##_##vectors(const grt_outer *o, const float **run, \
+                                               int64_t offset, vfloat *tile) {      \
+        sum_tile(o, run, offset, tile, rows, vectors);                              \
+    }
+#define DEFINE_TILES(rows) DEFINE_TILE(rows, 1) DEFINE_TILE(rows, 2)
+DEFINE_TILES(1) DEFINE_TILES(2) DEFINE_TILES(3) DEFINE_TILES(4) DEFINE_TILES(5) DEFINE_TILES(6)
+
+static tile_function *const tiles[TILE_ROWS][2] = {
+    {tile_1_1, tile_1_2}, {tile_2_1, tile_2_2}, {tile_3_1, tile_3_2},
+    {tile_4_1, tile_4_2}, {tile_5_1, tile_5_2}, {tile_6_1, tile_6_2},
+};
+
+V_INLINE void add_tile(float *out, int64_t stride, const vfloat *tile, int rows, int64_t columns) {
+    for (; rows--; out += stride, tile += 2)
+        for (int64_t j = 0; j < columns; j += V_LANES)
+            v_store_up_to(out + j, v_load_up_to(out + j, columns - j) + tile[j / V_LANES],
+                          columns - j);
+}
+
+static void add_outer(const grt_outer *o) {
+    for (int64_t column = 0; column < o->columns; column += PANEL) {
+        const int64_t columns = least(o->columns - column, PANEL);
+        for (int64_t pixel = 0; pixel < o->pixels; pixel++)
+            for (int64_t j = 0; j < columns; j += V_LANES)
+                v_store(o->scratch + pixel * PANEL + j,
+                        v_load_up_to(o->grad + pixel * o->stride + column + j, columns - j));
+        for (int64_t run = 0; run < o->runs; run++)
+            for (int64_t row = 0, rows; row < o->run_length; row += rows) {
+                const int64_t left = o->run_length - row;
+                rows = left < 2 * TILE_ROWS && left > TILE_ROWS ? left / 2 : least(left, TILE_ROWS);
+                vfloat tile[2 * TILE_ROWS];
+                tiles[rows - 1][columns > V_LANES](o, o->patches + run * o->pixels,
+                                                   o->patch_offset + row, tile);
+                add_tile(o->out + (run * o->run_length + row) * o->stride + column, o->stride, tile,
+                         rows, columns);
+            }
+    }
+}
+
+V_INLINE void add_vector_to_image(grt_tap t, float *image, const float *weights, int64_t channel,
+                                  int64_t lanes) {
+    const vfloat weight = v_load_up_to(weights + channel, lanes);
+    for (int64_t x = 0; x < t.pixels; x++) {
+        float *at = image + x * t.image_step + channel;
+        const vfloat grad = v_load_up_to(t.grad + x * t.channels + channel, lanes);
+        v_store_up_to(at, v_fma(grad, weight, v_load_up_to(at, lanes)), lanes);
+    }
+}
+
+static void add_to_image(const grt_tap *tap, float *image, const float *weights) {
+    const grt_tap t = *tap;
+    if (t.multiplier == 1) {
+        int64_t c = 0;
+        for (; c + V_LANES <= t.channels; c += V_LANES)
+            add_vector_to_image(t, image, weights, c, V_LANES);
+        if (c < t.channels) add_vector_to_image(t, image, weights, c, t.channels - c);
+        return;
+    }
+    const float *grad = t.grad;
+    for (int64_t x = 0; x < t.pixels; x++)
+        for (int64_t c = 0; c < t.channels; c++) {
+            float sum = 0;
+            for (int64_t m = 0; m < t.multiplier; m++)
+                sum += *grad++ * weights[c * t.multiplier + m];
+            image[x * t.image_step + c] += sum;
+        }
+}
+
+V_INLINE void add_vectors_to_weights(grt_tap t, const float *image, float *weights, int64_t channel,
+                                     int vectors, int64_t lanes) {
+    vfloat sums[4] = {0};
+    for (int64_t x = 0; x < t.pixels; x++)
+        UNROLLED for (int j = 0; j < vectors; j++) {
+            const int64_t c = channel + j * V_LANES;
+            sums[j] = v_fma(v_load_up_to(image + x * t.image_step + c, lanes),
+                            v_load_up_to(t.grad + x * t.channels + c, lanes), sums[j]);
+        }
+    UNROLLED for (int j = 0; j < vectors; j++) {
+        float *at = weights + channel + j * V_LANES;
+        v_store_up_to(at, v_load_up_to(at, lanes) + sums[j], lanes);
+    }
+}
+
+static void add_to_weights(const grt_tap *tap, const float *image, float *weights) {
+    const grt_tap t = *tap;
+    if (t.multiplier == 1) {
+        int64_t c = 0;
+        for (; c + 4 * V_LANES <= t.channels; c += 4 * V_LANES)
+            add_vectors_to_weights(t, image, weights, c, 4, V_LANES);
+        for (; c < t.channels; c += V_LANES)
+            add_vectors_to_weights(t, image, weights, c, 1, t.channels - c);
+        return;
+    }
+    for (int64_t c = 0; c < t.channels; c++)
+        for (int64_t k = c * t.multiplier; k < (c + 1) * t.multiplier; k++) {
+            float sum = 0;
+            for (int64_t x = 0; x < t.pixels; x++)
+                sum += image[x * t.image_step + c] * t.grad[x * t.channels * t.multiplier + k];
+            weights[k] += sum;
+        }
+}
+
+const grt_conv_grads_table GRT_AT_LEVEL(grt_conv_grads) = {add_outer, add_to_image, add_to_weights};

@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+
+from graphrt.ir.values import Array
+from graphrt.kernels.windows.filters import FilterKernel, _Axes
+from graphrt.kernels.products.epilogues import Floats, EpilogueSpec
+
+def copy_filter(array: Array) -> Floats: ...
+
+class Depthwise(FilterKernel):
+    def __init__(
+        self,
+        axes: _Axes,
+        epilogue_spec: EpilogueSpec,
+        filter_shape: Sequence[int] | None = None,
+        filter: Floats | None = None,
+        is_grouped: bool = False,
+    ) -> None: ...

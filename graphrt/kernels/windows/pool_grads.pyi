@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+from graphrt.kernels.core.base import Kernel
+
+class PoolGradient(Kernel):
+    def __init__(self, y: Sequence[int], x: Sequence[int], is_average: bool) -> None: ...

@@ -1,0 +1,215 @@
+# cython: infer_types=True
+"""A depthwise convolution with the 1x1 convolutions around it, a band of rows at a time.
+
+The tensors between them are the largest of a mobile network. Here they never leave the cache.
+"""
+
+from libc.stdint cimport int64_t
+
+from graphrt.kernels.core.base cimport (
+    DECLINE, OK, Call, Span, Task, Watch, must_stop, share_work, span_of, watch_of,
+)
+from graphrt.kernels.windows.depthwise cimport Lines, Row, compute_row, row_for
+from graphrt.kernels.windows.filters cimport FilterKernel, Geometry
+from graphrt.kernels.products.gemm cimport (
+    Gemm, Product, Weights, gemm_table, next_block, parts_of, round_up, take,
+)
+from graphrt.kernels.products.epilogues cimport Epilogue, Floats, EpilogueSpec, epilogue_at
+
+
+cdef enum:
+    BAND_PIXELS = 96      # enough for a product to repay reading its weights
+    BLOCK_PIXELS = 192
+    ROWS_FOR_EACH_REPEAT = 8  # the fewest that a task must expand for each that another does too
+
+
+ctypedef struct Bound:
+    Geometry geometry
+    int64_t band_rows  # of the output
+    int64_t ring_rows  # of the expanded image, that a band reads
+
+
+ctypedef struct Scratch:
+    const float** pointers
+    float* ring
+    float* band
+    Watch* watch
+
+
+cdef const Gemm* gemm = gemm_table()
+
+
+cdef class Pointwise:
+    """A 1x1 convolution."""
+
+    cdef Weights weights
+    cdef EpilogueSpec epilogue_spec
+
+    def __init__(self, Weights weights, EpilogueSpec epilogue_spec):
+        self.weights, self.epilogue_spec = weights, epilogue_spec
+
+    # Compute `pixels` that lie `offset` floats into the whole output.
+    cdef void apply(
+        self, const Call* call, float* out, int64_t offset, const float* x, int64_t pixels,
+        Scratch* scratch,
+    ) noexcept nogil:
+        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Product p
+        p.a, p.a_offset, p.runs, p.run_length = scratch.pointers, 0, 1, self.weights.depth
+        p.b, p.next_b, p.scratch, p.watch = self.weights.first, NULL, NULL, scratch.watch
+        p.columns = p.all_columns = p.c_stride = self.weights.columns
+        p.all_rows = call.inputs[0].dims[1] * call.inputs[0].dims[2]
+        cdef int64_t done = 0
+        while done < pixels:
+            p.rows = next_block(pixels - done, BLOCK_PIXELS)
+            for row in range(p.rows):
+                p.a[row] = x + (done + row) * p.run_length
+            p.c, p.epilogue = out + done * p.columns, epilogue_at(&epilogue, offset + done * p.columns, 0)
+            gemm.multiply(&p)
+            done += p.rows
+
+
+cdef class Separable(FilterKernel):
+    """`expand` or `project` may be None. Only the last stage's epilogue may read inputs.
+
+    Aliasing  None.
+    Threads   Split by the rows of the output. A task expands the rows that it needs into a ring.
+              If too many would be expanded twice, a first phase expands the whole image instead.
+    """
+
+    cdef Floats filter
+    cdef Pointwise expand, project
+
+    def __init__(
+        self, axes, EpilogueSpec epilogue_spec, filter_shape, Floats filter, Pointwise expand, Pointwise project
+    ):
+        super().__init__(axes, epilogue_spec, filter_shape)
+        self.filter, self.expand, self.project = filter, expand, project
+        self.state_bytes = sizeof(Bound)
+        if project is not None:
+            self.reads_values = project.epilogue_spec.reads_values
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef Bound* b = <Bound*>call.state
+        cdef Geometry* g = &b.geometry
+        cdef const int64_t* dims = call.inputs[0].dims
+        cdef int64_t channels = self.filter_dims[2], products = 0
+        if call.inputs[0].rank != 4:
+            return DECLINE
+        if dims[3] != (channels if self.expand is None else self.expand.weights.depth):
+            return DECLINE
+        if not self.measure(g, [dims[0], dims[1], dims[2], channels], call.inputs):
+            return DECLINE
+        g.filters = channels
+        if self.expand is not None:
+            products += g.y.length * g.x.length * dims[3]
+        if self.project is None:
+            status = self.epilogue_spec.bind(call, 4, [g.images, g.y.count, g.x.count, channels], channels)
+        else:
+            filters = self.project.weights.columns
+            status = self.project.epilogue_spec.bind(
+                call, 4, [g.images, g.y.count, g.x.count, filters], filters
+            )
+            products += g.y.count * g.x.count * filters
+        products += g.y.count * g.x.count * g.y.taps * g.x.taps
+        self.divide(call, b, g.images * products * channels // (2 * gemm.lanes))
+        return status
+
+    cdef void divide(self, Call* call, Bound* b, int64_t work) noexcept nogil:
+        cdef const Geometry* g = &b.geometry
+        cdef int64_t extent = (g.y.taps - 1) * g.y.dilation + 1, rows = g.images * g.y.count
+        cdef int64_t line_bytes = g.x.length * g.channels * sizeof(float)
+        cdef int64_t repeats = max(extent - g.y.stride, 0) if self.expand is not None else 0
+        cdef int64_t most = rows * g.y.stride // (repeats * ROWS_FOR_EACH_REPEAT + 1)
+        b.band_rows = min(parts_of(BAND_PIXELS, g.x.count), g.y.count)
+        b.ring_rows = min((b.band_rows - 1) * g.y.stride + extent, g.y.length)
+        if repeats and most < call.threads and call.threads > 1:
+            share_work(call, work, rows)
+            call.phases, call.tasks[1] = 2, call.tasks[0]
+            call.shared_bytes = g.images * g.y.length * line_bytes
+        else:
+            share_work(call, work, min(rows, max(most // (4 * call.threads), 1) * call.threads))
+        if self.expand is None or call.phases == 2:
+            b.ring_rows = 0
+        call.scratch_bytes = (
+            round_up((BLOCK_PIXELS + g.y.taps) * sizeof(float*), 64)
+            + round_up(b.ring_rows * line_bytes, 64)
+            + b.band_rows * g.x.count * g.channels * sizeof(float)
+        )
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef const Geometry* g = &b.geometry
+        cdef char* memory = task.scratch
+        cdef Scratch scratch
+        scratch.pointers = <const float**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(float*))
+        scratch.ring = <float*>take(&memory, b.ring_rows * g.x.length * g.channels * sizeof(float))
+        scratch.band, scratch.watch = <float*>memory, watch_of(call, task.thread)
+        if task.phase < call.phases - 1:
+            mine = span_of(g.images * g.y.length * g.x.length, task.index, call.tasks[0])
+            self.expand_pixels(call, <float*>call.shared + mine.start * g.channels, mine, &scratch)
+            return OK
+        mine = span_of(g.images * g.y.count, task.index, call.tasks[0])
+        for picture in range(mine.start // g.y.count, parts_of(mine.stop, g.y.count)):
+            top = picture * g.y.count
+            rows = Span(max(mine.start - top, 0), min(mine.stop - top, g.y.count))
+            self.compute_rows(call, picture, rows, &scratch)
+        return OK
+
+    cdef void expand_pixels(
+        self, const Call* call, float* out, Span pixels, Scratch* scratch
+    ) noexcept nogil:
+        x = <float*>call.inputs[0].data + pixels.start * self.expand.weights.depth
+        self.expand.apply(call, out, 0, x, pixels.stop - pixels.start, scratch)
+
+    cdef void compute_rows(
+        self, const Call* call, int64_t picture, Span rows, Scratch* scratch
+    ) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef const Geometry* g = &b.geometry
+        cdef Lines lines = Lines(scratch.ring, b.ring_rows)
+        cdef int64_t expanded = 0
+        if not b.ring_rows:
+            image = <float*>(call.shared if call.phases == 2 else call.inputs[0].data)
+            lines = Lines(image + picture * g.y.length * g.x.length * g.channels, g.y.length)
+        cdef int64_t band_work = call.work // max(g.images * g.y.count, 1) * b.band_rows
+        while rows.start < rows.stop and not must_stop(scratch.watch, band_work):
+            band = Span(rows.start, min(rows.start + b.band_rows, rows.stop))
+            if b.ring_rows:
+                expanded = self.fill_ring(call, picture, band, expanded, scratch)
+            self.compute_band(call, picture, band, lines, scratch)
+            rows.start = band.stop
+
+    # Expand the rows that `band` reads, from row `start` on. Gives the row after the last.
+    cdef int64_t fill_ring(
+        self, const Call* call, int64_t picture, Span band, int64_t start, Scratch* scratch
+    ) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef const Geometry* g = &b.geometry
+        cdef int64_t last_top = (band.stop - 1) * g.y.stride - g.y.before
+        cdef int64_t stop = min(last_top + (g.y.taps - 1) * g.y.dilation + 1, g.y.length)
+        start = max(start, band.start * g.y.stride - g.y.before)
+        while start < stop:
+            slot, first = start % b.ring_rows, (picture * g.y.length + start) * g.x.length
+            count = min(stop - start, b.ring_rows - slot)
+            out = scratch.ring + slot * g.x.length * g.channels
+            self.expand_pixels(call, out, Span(first, first + count * g.x.length), scratch)
+            start += count
+        return start
+
+    cdef void compute_band(
+        self, const Call* call, int64_t picture, Span band, Lines lines, Scratch* scratch
+    ) noexcept nogil:
+        cdef const Geometry* g = &(<const Bound*>call.state).geometry
+        cdef float* out = <float*>call.outputs[0].data
+        cdef int64_t line = g.x.count * g.channels, first = picture * g.y.count + band.start
+        cdef float* rows = out + first * line if self.project is None else scratch.band
+        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Row row = row_for(g, scratch.pointers)
+        for index in range(band.stop - band.start):
+            row.out, row.epilogue = rows + index * line, epilogue_at(&epilogue, (first + index) * line, 0)
+            compute_row(&row, g, self.filter.data, lines, band.start + index)
+        if self.project is not None:
+            offset = first * g.x.count * self.project.weights.columns
+            pixels = (band.stop - band.start) * g.x.count
+            self.project.apply(call, out + offset, offset, rows, pixels, scratch)
