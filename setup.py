@@ -1,6 +1,6 @@
 """Builds the Cython modules, and their C micro-kernels once for each instruction set.
 
-A line `# simd: a.c, b.c` in a module links those files of its folder into it.
+A line `# simd: a.c, b.c` in a module links those files, named from its folder, into it.
 docs/building.md describes the GRAPHRT_BUILD_* switches.
 """
 
@@ -53,7 +53,8 @@ DIRECTIVES = {
 
 def simd_sources(module: Path) -> list[Path]:
     found = re.search(r"^# simd: (.+)$", module.read_text("utf-8"), re.MULTILINE)
-    return [module.with_name(name.strip()) for name in found[1].split(",")] if found else []
+    names = found[1].split(",") if found else []
+    return [Path(os.path.normpath(module.parent / name.strip())) for name in names]
 
 
 def headers_of(source: Path) -> list[str]:

@@ -20,13 +20,13 @@ import graphrt as rt
 from graphrt.kernels.core.base import active_level
 
 LEVELS = {"baseline": (4, []), "avx2": (8, ["-mavx2", "-mfma"]), "avx512": (16, ["-mavx512f"])}
-CHAINS, TRIPS = 12, 20_000_000
+CHAINS, ITERATIONS = 12, 20_000_000
 PROBES = """
 typedef float vec __attribute__((vector_size(4 * LANES)));
-float multiply_add(long trips, float x) {
+float multiply_add(long iterations, float x) {
     vec sums[CHAINS], factor = x - (vec){0};
     for (int i = 0; i < CHAINS; i++) sums[i] = factor * (float)i;
-    while (trips--)
+    while (iterations--)
         for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor;
     for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
     return sums[0][0];
@@ -79,8 +79,8 @@ def main() -> None:
         def on_each(work: Callable[[np.ndarray], object]) -> float:
             return best_time(lambda: list(pool.map(work, buffers)))
 
-        seconds = on_each(lambda _: probes.multiply_add(TRIPS, 0.5))
-        peak = threads * 2 * lanes * CHAINS * TRIPS / seconds
+        seconds = on_each(lambda _: probes.multiply_add(ITERATIONS, 0.5))
+        peak = threads * 2 * lanes * CHAINS * ITERATIONS / seconds
         seconds = on_each(lambda b: probes.scale(b[0].ctypes.data, b[1].ctypes.data, b.shape[1]))
     rate = product_rate(1536, threads)
     print(f"{active_level()}, {threads} threads")

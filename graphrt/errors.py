@@ -31,7 +31,7 @@ _MOST_LETTERS_COMPARED = 20_000
 
 
 class Error(Exception):
-    """A failure with a cause, lines of detail, a way to mend it, and the node at fault if any."""
+    """A failure with a cause, lines of detail, a way to fix it, and the node at fault if any."""
 
     error_code: ClassVar[int] = 2
 
@@ -165,7 +165,7 @@ def _neighbours(name: str, names: list[str], count: int) -> list[str]:
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
-    """A mend that offers the known name nearest to a misspelt one."""
+    """A fix that offers the known name nearest to a misspelt one."""
     import difflib
 
     name = name.lower()

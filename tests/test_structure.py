@@ -15,8 +15,8 @@ from tools.generate_op_tables import generated_files
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(graphrt.__file__).parent
 
-# Top to bottom. A room imports only from those below it, not from those beside it.
-ROOMS = [
+# Top to bottom. A package imports only from those below it, not from those beside it.
+PACKAGES = [
     ["cli"],
     ["distributed"],
     ["eager"],
@@ -35,8 +35,8 @@ ROOMS = [
     ["limits", "forking"],
     ["errors", "version"],
 ]
-DEPTH = {room: depth for depth, rooms in enumerate(ROOMS) for room in rooms}
-# Within a room, these alone import a module that needs them in turn, and only inside a function.
+DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
+# Within a package, these alone import a module that needs them in turn, and only inside a function.
 CALLS_BACK = [
     ("autodiff.records", "autodiff.branches"),  # a body's gradient is made of records again
     ("autodiff.records", "autodiff.loops"),
@@ -47,7 +47,7 @@ CALLS_BACK = [
 ]
 
 
-def imported_rooms(path):
+def imported_packages(path):
     if path.suffix == ".py":
         names = []
         for node in ast.walk(ast.parse(path.read_text())):
@@ -68,9 +68,9 @@ def test_imports_point_down():
     upward = []
     sources = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".pxi")]
     for path in sources:
-        room = path.relative_to(PACKAGE).parts[0].split(".")[0]
-        for other in imported_rooms(path) - {room} if room != "__init__" else ():
-            if DEPTH.get(other, -1) <= DEPTH[room]:
+        package = path.relative_to(PACKAGE).parts[0].split(".")[0]
+        for other in imported_packages(path) - {package} if package != "__init__" else ():
+            if DEPTH.get(other, -1) <= DEPTH[package]:
                 upward.append(f"{path.relative_to(PACKAGE)} imports graphrt.{other}")
     assert len(sources) > 100
     assert upward == []

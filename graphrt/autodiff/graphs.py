@@ -53,7 +53,7 @@ def gradients(
     sources = [_anchor(x, "xs") for x in xs]
     stops = [_anchor(x, "stop_gradients") for x in _listed(stop_gradients)]
     graph = _graph_for([_anchor(y, "ys") for y in ys], sources)
-    with graph, _transaction(graph) as edits, _any_trip_shapes(graph):
+    with graph, _transaction(graph) as edits, _any_iteration_shapes(graph):
         targets = [to_tensor(graph, y) for y in ys]
         seeds = [(y, _seed(graph, y, w)) for y, w in zip(targets, weights, strict=True)]
         ops = list(ancestors([y.op for y in targets], lambda op: [x.op for x in op.inputs]))
@@ -144,8 +144,8 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
 
 
 @contextlib.contextmanager
-def _any_trip_shapes(graph: Graph) -> Iterator[None]:
-    """Hide the shapes of the inputs of loops being built, which hold for the first trip only."""
+def _any_iteration_shapes(graph: Graph) -> Iterator[None]:
+    """Hide the shapes of the inputs of loops being built, which hold for one iteration only."""
     bodies = enclosing(graph)[-2::-1]
     before = {op: op._assumed for body in bodies for op in body if op._assumed}
     for body in bodies:

@@ -1,7 +1,7 @@
 """Gradients of which only a run can tell whether they exist.
 
-A branch that is not taken, a loop's last trip or an unused result gives no gradient. Zeros cannot
-stand for that, since the next rule may multiply them by infinity. So such a gradient goes with a
+A branch that is not taken, a loop's last iteration or an unused result gives no gradient. Zeros
+cannot stand for that: the next rule may multiply them by infinity. So such a gradient goes with a
 flag, and what was computed from it is masked only where it meets another gradient, or a source.
 """
 

@@ -1,7 +1,7 @@
 """The gradient of While.
 
-The forward loop counts its trips, and pushes what the backward pass needs onto lists. The backward
-loop makes as many trips and pops them. Both are ordinary loops, which can be differentiated again.
+The forward loop counts its iterations, and pushes what the backward pass needs onto lists. The
+backward loop runs as many and pops them. Both are ordinary loops, and can be differentiated again.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ def loop_gradients(
         }
         summed = {i: step for i, step in steps.items() if i in invariant}
         places |= _sum_up(op, body, state, grads, summed)
-        flag_places |= _note_any_trip(body, state, grads, summed)
+        flag_places |= _note_any_iteration(body, state, grads, summed)
         _supply_forward_values(op, edits, body, invariant, state)
     outputs = _add_backward_loop(op, body, state)
     for i, place in places.items():
@@ -86,7 +86,7 @@ def _carry(
     grads: list[Value],
     steps: dict[int, Value],
 ) -> dict[int, int]:
-    """Add the gradients that each trip replaces. Gives their places."""
+    """Add the gradients that each iteration replaces. Gives their places."""
     places = {}
     for i, seed in zip(carried, body.seeds, strict=True):
         start = zero_gradient(op.outputs[i]) if grads[i] is None else dense(masked(grads[i]))
@@ -99,7 +99,7 @@ def _carry(
 def _sum_up(
     op: Operation, body: Body, state: _State, grads: list[Value], steps: dict[int, Value]
 ) -> dict[int, int]:
-    """Add the gradients of the invariants, to which each trip adds. Gives their places."""
+    """Add the gradients of the invariants, to which each iteration adds. Gives their places."""
     places = {}
     for i, step in steps.items():
         dtype = unguarded(step).dtype
@@ -110,7 +110,7 @@ def _sum_up(
     return places
 
 
-def _note_any_trip(
+def _note_any_iteration(
     body: Body, state: _State, grads: list[Value], steps: dict[int, Value]
 ) -> dict[int, int]:
     """Add flags for whether those sums have a term at all. Gives their places."""
@@ -130,7 +130,7 @@ def _note_any_trip(
 
 
 def _live_positions(body: Body, grads: list[Value], needs: list[bool]) -> list[int]:
-    """The loop values that lie, over any number of trips, between a source and a target."""
+    """The loop values that lie, over any number of iterations, between a source and a target."""
     inputs, outputs = body.forward.inputs, body.forward.outputs
     from_sources = _spread(body.records, inputs, outputs, needs)
     has_grad = [grad is not None for grad in grads]
@@ -138,7 +138,7 @@ def _live_positions(body: Body, grads: list[Value], needs: list[bool]) -> list[i
 
 
 def _doubtful_positions(body: Body, carried: list[int], grads: list[Value]) -> list[int]:
-    """The loop values that may have no gradient on some trip, as an unused one on the last."""
+    """The loop values that may have no gradient on some iteration, as an unused one on the last."""
     certain = {i for i in carried if flag_of(grads[i]) is True}
     reverse = _reversed([record for record in body.records if not record.takes_guards])
     while True:
@@ -184,10 +184,10 @@ def _accumulated(total: Tensor, grad: Value) -> Tensor:
 def _supply_forward_values(
     op: Operation, edits: Edits, body: Body, invariant: set[int], state: _State
 ) -> None:
-    """Add to `state` the forward values that it needs, and last the number of trips left."""
+    """Add to `state` the forward values that it needs, and last the number of iterations left."""
     fixed = {body.forward.inputs[position]: op.inputs[position] for position in invariant}
     needed = body.needed(state.outputs, list(fixed))
-    count, stacks = _record_trips(op, edits, body, [t for t in needed if t not in fixed])
+    count, stacks = _record_iterations(op, edits, body, [t for t in needed if t not in fixed])
     with body.backward as graph:
         for tensor in needed:
             inner = graph._captures[tensor]
@@ -200,14 +200,14 @@ def _supply_forward_values(
             state.outputs = [top if output is inner else output for output in state.outputs]
             graph.remove(inner.op)
             state.add(stacks[tensor], stack, rest)
-        left = graph.add_placeholder(_COUNT, "trips_left")
+        left = graph.add_placeholder(_COUNT, "iterations_left")
         state.add(count, left, left - 1)
 
 
-def _record_trips(
+def _record_iterations(
     op: Operation, edits: Edits, body: Body, tensors: list[Tensor]
 ) -> tuple[Tensor, dict[Tensor, Tensor]]:
-    """Have the forward loop give its number of trips, and for each of `tensors` its values."""
+    """Have the forward loop give its number of iterations, and for each of `tensors` its values."""
     places, first = _existing_stacks(op, body), len(op.outputs)
     new = [tensor for tensor in tensors if tensor not in places]
     places.update({tensor: position for position, tensor in enumerate(new, first + 1)})
@@ -230,7 +230,7 @@ def _record_trips(
 
 
 def _existing_stacks(op: Operation, body: Body) -> dict[Tensor, int]:
-    """The tensors that the loop pushes on each trip already, as after an earlier gradient."""
+    """The tensors that the loop pushes on each iteration already, as after an earlier gradient."""
     places = {}
     for position, result in enumerate(body.forward.outputs):
         pushes = result.op.type == "TensorListPushBack"

@@ -125,7 +125,7 @@ def _discover(device_type: str) -> list[Accelerator]:
         raise FailedPreconditionError(
             f"the entry point {points[device_type].value!r}, for {device_type} devices, "
             f"failed with {type(error).__name__}: {error}",
-            "mend or uninstall its package.",
+            "fix or uninstall its package.",
         ) from error
     return _checked(device_type, devices)
 

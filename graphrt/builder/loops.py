@@ -28,7 +28,7 @@ class WhileParams:
 
     Build the condition in `cond_graph` from `cond_inputs`, and set `cond_output`. Build the body
     in `body_graph` from `body_inputs`, and set `body_outputs`. The inputs have the shapes of the
-    first trip; later trips may have others.
+    first iteration; later iterations may have others.
     """
 
     def __init__(self, graph: Graph, inputs: Sequence[Any], name: str) -> None:
@@ -97,7 +97,7 @@ def while_loop(
     """Apply `body` to `loop_vars` while `cond` holds, and give the last values, nested alike.
 
     TensorFlow's `shape_invariants`, `parallel_iterations` and `swap_memory` have no effect: the
-    shapes that hold on every trip are inferred, and trips run one after another.
+    shapes that hold on every iteration are inferred, and iterations run one after another.
     """
     check_callables(cond=cond, body=body)
     packed = loop_vars if isinstance(loop_vars, list | tuple) else [loop_vars]

@@ -115,23 +115,23 @@ def _named_task(
 ) -> str | None:
     """State stays where it is, and draws the nodes that use it. A loop cannot be drawn."""
     bound: list[tuple[Operation, DeviceSpec]] = []
-    wishes: list[Operation] = []
+    constrained: list[Operation] = []
     for op in group:
         if is_state(op) or (op.type in PLACEHOLDERS and names_state(op.outputs[0])):
             bound.append((op, task_part(home_of(op, cluster))))
         elif op.functions or (frames.get(op) and not any(map(names_state, op.inputs))):
             nodes = [op, *(node for f in called_functions([op]) for node in f.graph)]
-            bound += [(node, spec) for node in nodes if (spec := _wish(node)) != ANYWHERE]
-        elif _wish(op) != ANYWHERE:
-            wishes.append(op)
+            bound += [(node, spec) for node in nodes if (spec := _constraint(node)) != ANYWHERE]
+        elif _constraint(op) != ANYWHERE:
+            constrained.append(op)
     if not bound:
-        return home_of(wishes[0], cluster) if wishes else None
+        return home_of(constrained[0], cluster) if constrained else None
     if fitting := cluster._matching_tasks({spec for _, spec in bound}):
         return fitting[0]
     raise _conflict(bound, cluster)
 
 
-def _wish(op: Operation) -> DeviceSpec:
+def _constraint(op: Operation) -> DeviceSpec:
     try:
         return task_part(op.device) if op.device else ANYWHERE
     except Error as error:

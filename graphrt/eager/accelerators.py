@@ -25,8 +25,8 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.runtime.placement.constraints import kernel_for
-from graphrt.runtime.placement.flows import MEASURES
 from graphrt.runtime.placement.steps import Resident
+from graphrt.runtime.placement.units import MEASURES
 
 _Run = Callable[[list[EagerTensor]], list[Any]]
 

@@ -78,7 +78,7 @@ def listing(names: list[str]) -> str:
 
 
 def what_is_in(folder: Location) -> str:
-    """The mend for a file that is missing from `folder`."""
+    """The fix for a file that is missing from `folder`."""
     try:
         names = sorted(place_of(folder).entries())
     except OSError:

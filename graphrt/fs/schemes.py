@@ -70,9 +70,9 @@ def _require(scheme: str) -> None:
     except ImportError as fault:
         raise _no_filesystem(scheme, f"{str(fault).rstrip('.')} ({fault.__cause__}).") from None
     except ValueError:
-        mend = "install the package that provides it (such as s3fs, gcsfs or adlfs), or call "
-        mend += "graphrt.fs.register_filesystem."
-        raise _no_filesystem(scheme, errors.suggest(scheme, registered(), mend)) from None
+        fix = "install the package that provides it (such as s3fs, gcsfs or adlfs), or call "
+        fix += "graphrt.fs.register_filesystem."
+        raise _no_filesystem(scheme, errors.suggest(scheme, registered(), fix)) from None
 
 
 def _load_plugin(entry: metadata.EntryPoint) -> None:

@@ -134,7 +134,7 @@ def frame_after(op: Operation, frames: dict[Operation, Frame]) -> Frame:
 def check_outside_loops(
     graph: Graph, feeds: Sequence[Tensor], fetches: Sequence[Tensor | Operation]
 ) -> None:
-    """Refuse to feed or fetch what has a different value on each trip."""
+    """Refuse to feed or fetch what has a different value on each iteration."""
     if not any(op.type in ENTER for op in graph):
         return
     asked = [(item.op if isinstance(item, Tensor) else item) for item in (*feeds, *fetches)]

@@ -139,9 +139,9 @@ def infer_body(function: Function, arguments: Sequence[Known]) -> list[Known] | 
 
 
 def settle_dataflow_loops(graph: Graph) -> None:
-    """Find the shapes that hold on every trip of the graph's Merge/NextIteration loops.
+    """Find the shapes that hold on every iteration of the graph's Merge/NextIteration loops.
 
-    Each loop variable starts from the shape it enters with, and loses what a trip contradicts.
+    Each loop variable starts from its first shape, and loses what an iteration contradicts.
     """
     merges = [op for op in graph.operations if op.type in MERGE]
     merges = [op for op in merges if any(is_back_edge(t.op, op) for t in op.inputs)]

@@ -1,4 +1,4 @@
-"""What lets the rooms below `runtime/` run a graph."""
+"""What lets the packages below `runtime/` run a graph."""
 
 from __future__ import annotations
 

@@ -19,8 +19,8 @@ from graphrt.ir.nodes import Operation
 def specialize_functions(graph: Graph) -> None:
     """Make every function private to one node, and drop those that no node calls.
 
-    A body's placeholders then assume what is known of that node's arguments, on every trip if it
-    is a loop. So edit only a private graph this way: the copies serve no other arguments.
+    A body's placeholders then assume what is known of that node's arguments, on every iteration
+    of a loop. So edit only a private graph this way: the copies serve no other arguments.
     """
     check_expansion(graph.operations)
     check_growth(graph.operations)

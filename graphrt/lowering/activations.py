@@ -42,14 +42,14 @@ def match_activation(x: Tensor) -> Activation | None:
     if x.dtype is not dtypes.float32:
         return None
     rank = x.shape.rank
-    for curve in downstream(x, also=frozenset(_FORMS)):
-        form = _FORMS.get(curve.type)
-        inner = form and expand(curve.inputs[0], {x: "x"})
+    for nonlinear in downstream(x, also=frozenset(_FORMS)):
+        form = _FORMS.get(nonlinear.type)
+        inner = form and expand(nonlinear.inputs[0], {x: "x"})
         if not (form and inner and is_close(inner.polynomial, form.argument, rank)):
             continue
-        for last in downstream(curve.outputs[0]):
-            outer = expand(last.outputs[0], {x: "x", curve.outputs[0]: "f"})
+        for last in downstream(nonlinear.outputs[0]):
+            outer = expand(last.outputs[0], {x: "x", nonlinear.outputs[0]: "f"})
             if outer and is_close(outer.polynomial, form.result, rank):
-                ops = list(dict.fromkeys([*reversed(inner.ops), curve, *reversed(outer.ops)]))
+                ops = list(dict.fromkeys([*reversed(inner.ops), nonlinear, *reversed(outer.ops)]))
                 return Activation(form.name, ops, last.outputs[0])
     return None

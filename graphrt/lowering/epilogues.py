@@ -40,7 +40,7 @@ class Epilogue:
     """The nodes after `product` that a kernel can apply to its sums. Each step is optional.
 
     In order: add `bias` and `before`; clamp from `low` to `high`; multiply negative values by
-    `slopes`, or apply `curve`; add `after`. `reshape` is a Reshape or Squeeze ahead of the adds.
+    `slopes`, or apply `activation`; add `after`. `reshape` is a Reshape or Squeeze before the adds.
     """
 
     def __init__(self, product: Operation, is_exposed: IsExposed) -> None:
@@ -49,7 +49,7 @@ class Epilogue:
         self.before: Tensor | None = None
         self.low, self.high = -math.inf, math.inf
         self.slopes: Array | None = None
-        self.curve: str | None = None
+        self.activation: str | None = None
         self.after: Tensor | None = None
         self.reshape: Operation | None = None
         self._is_exposed = is_exposed
@@ -110,10 +110,10 @@ class Epilogue:
         elif activation := match_activation(x):
             inner = [op for op in activation.ops if op is not activation.output.op]
             if not any(is_exposed(op, activation.ops) for op in (x.op, *inner)):
-                self.curve = activation.name
+                self.activation = activation.name
                 self._take(*inner, activation.output.op)
         elif (op := self.next_node()) and op.type in ("Sigmoid", "Tanh"):
-            self.curve = op.type.lower()
+            self.activation = op.type.lower()
             self._take(op)
 
     def _other(self, op: Operation) -> Tensor:

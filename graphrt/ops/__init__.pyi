@@ -293,7 +293,7 @@ def EncodeWav(audio: _Value, sample_rate: _Value, name: str | None = None) -> _R
 def EnsureShape(input: _Value, shape: _t.Any, name: str | None = None) -> _Result:
     'Its input, which must have the given shape.'
 def Enter(data: _Value, frame_name: str | bytes, is_constant: bool = False, parallel_iterations: int = 10, name: str | None = None) -> _Result:
-    'Passes `data` into a loop: to its first trip, or to all if `is_constant`.'
+    'Passes `data` into a loop: to its first iteration, or to all if `is_constant`.'
 def Equal(x: _Value, y: _Value, incompatible_shape_error: bool = True, name: str | None = None) -> _Result:
     'x == y. Without `incompatible_shape_error`, shapes that do not broadcast give one False.'
 def Erf(x: _Value, name: str | None = None) -> _Result:
@@ -605,7 +605,7 @@ def Neg(x: _Value, name: str | None = None) -> _Result:
 def NextAfter(x1: _Value, x2: _Value, name: str | None = None) -> _Result:
     'The number next to x1 in the direction of x2.'
 def NextIteration(data: _Value, name: str | None = None) -> _Result:
-    "Passes `data` to the loop's next trip."
+    "Passes `data` to the loop's next iteration."
 def NoOp(name: str | None = None) -> Operation | _t.Any:
     'Does nothing; it gathers control edges.'
 def NonMaxSuppression(boxes: _Value, scores: _Value, max_output_size: _Value, iou_threshold: float = ..., name: str | None = None) -> _Result:
@@ -721,7 +721,7 @@ def Recv(tensor_type: _t.Any, tensor_name: str | bytes, send_device: str | bytes
 def ReduceJoin(inputs: _Value, reduction_indices: _Value, keep_dims: bool = False, separator: str | bytes = '', name: str | None = None) -> _Result:
     'Joins the strings along some axes, the first one listed first.'
 def RefEnter(data: _Value, frame_name: str | bytes, is_constant: bool = False, parallel_iterations: int = 10, name: str | None = None) -> _Result:
-    'Passes `data` into a loop: to its first trip, or to all if `is_constant`.'
+    'Passes `data` into a loop: to its first iteration, or to all if `is_constant`.'
 def RefExit(data: _Value, name: str | None = None) -> _Result:
     'Passes `data` out of a loop.'
 def RefIdentity(input: _Value, name: str | None = None) -> _Result:
@@ -729,7 +729,7 @@ def RefIdentity(input: _Value, name: str | None = None) -> _Result:
 def RefMerge(inputs: _List[_Value], name: str | None = None) -> _t.Any:
     'The input that is alive, and its position.'
 def RefNextIteration(data: _Value, name: str | None = None) -> _Result:
-    "Passes `data` to the loop's next trip."
+    "Passes `data` to the loop's next iteration."
 def RefSwitch(data: _Value, pred: _Value, name: str | None = None) -> _t.Any:
     'Passes `data` to the output that `pred` chooses; the other is dead.'
 def RegexFullMatch(input: _Value, pattern: _Value, name: str | None = None) -> _Result:

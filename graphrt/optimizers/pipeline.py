@@ -221,7 +221,7 @@ def _naming_failures(step: Pass, trace: Trace) -> Iterator[None]:
         if earlier := trace.history[-_MOST_PASSES_RECALLED:]:
             details.append(f"the last passes to change the graph: {', '.join(earlier)}")
         fix = getattr(fault, "fix", None)
-        fix = fix or f"mend the pass, or leave it out with pipeline.without({step.name!r})."
+        fix = fix or f"fix the pass, or leave it out with pipeline.without({step.name!r})."
         raise InternalError(f"pass {step.name!r} failed: {first}", fix, details) from fault
 
 

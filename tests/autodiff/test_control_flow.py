@@ -12,7 +12,7 @@ DOUBLE = {"element_dtype": rt.float64}
 
 
 def repeat(count, step, start):
-    """`step(trip, *values)` applied `count` times."""
+    """`step(iteration, *values)` applied `count` times."""
     return rt.while_loop(
         lambda i, *_: i < count, lambda i, *values: [i + 1, *step(i, *values)], [0, *start]
     )[1:]
@@ -28,7 +28,7 @@ def captures(x, w):
     return repeat(3, lambda _, v: [ops.Tanh(v * w + x)], [x])
 
 
-def zero_trips(x, w):
+def zero_iterations(x, w):
     return repeat(0, lambda _, v: [v * w], [x])
 
 
@@ -109,7 +109,7 @@ def gradient_in_body(x, w):
         by_v, by_w = rt.gradients(ops.Cos(v * outside), [v, w])
         return [v - by_v * 0.5 + by_w * 0.1]
 
-    return repeat(2, descend, [x[:1]])  # the first trip broadcasts, and the second does not
+    return repeat(2, descend, [x[:1]])  # the first iteration broadcasts, and the second does not
 
 
 def custom_in_loop(x, w):
@@ -122,8 +122,9 @@ def custom_in_loop(x, w):
 
 
 PROGRAMS = [
-    captures, zero_trips, nested, growing, scalar_becomes_vector, swapping, made_with_new_while,
-    over_lists, gathering, branch_in_loop, loop_in_branch, cases, calls, gradient_in_body,
+    captures, zero_iterations, nested, growing, scalar_becomes_vector, swapping,
+    made_with_new_while, over_lists, gathering, branch_in_loop, loop_in_branch, cases, calls,
+    gradient_in_body,
     custom_in_loop,
 ]  # fmt: skip
 ARRAYS = real(3), real(3)

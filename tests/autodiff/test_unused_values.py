@@ -51,7 +51,7 @@ def unused_loop_value(x, yes, wrap):
     return wrap(loop)(x)[1]
 
 
-def loop_value_unused_on_the_last_trip(x, yes, wrap):
+def loop_value_unused_on_the_last_iteration(x, yes, wrap):
     def step(i, total, term):
         return i + 1, total + term, ops.Log(x + ops.Cast(1 - i, rt.float32))
 
@@ -65,14 +65,14 @@ def loop_value_that_is_replaced(x, yes, wrap):
     return wrap(loop)(ops.Log(x))[1]
 
 
-def invariant_of_no_trips(x, yes, wrap):
+def invariant_of_no_iterations(x, yes, wrap):
     def loop(factor):
         return rt.while_loop(lambda _: ~yes, lambda v: [v * factor], [ops.Exp(x)])
 
     return wrap(loop)(ops.Log(x))[0]
 
 
-def list_of_no_trips(x, yes, wrap):
+def list_of_no_iterations(x, yes, wrap):
     def loop(rows):
         def step(v):
             return [v + ops.TensorListGetItem(rows, 0, -1, rt.float32)]
@@ -85,8 +85,8 @@ def list_of_no_trips(x, yes, wrap):
 PROGRAMS = [
     unused_result, unused_nested_result, input_of_an_unused_result, result_whose_gradient_fails,
     result_with_a_custom_gradient, unused_by_identity_n, unused_result_of_a_branch,
-    input_of_the_other_branch, unused_loop_value, loop_value_unused_on_the_last_trip,
-    loop_value_that_is_replaced, invariant_of_no_trips, list_of_no_trips,
+    input_of_the_other_branch, unused_loop_value, loop_value_unused_on_the_last_iteration,
+    loop_value_that_is_replaced, invariant_of_no_iterations, list_of_no_iterations,
 ]  # fmt: skip
 
 

@@ -163,10 +163,10 @@ def test_a_body_waits_for_outer_nodes(optimize):
             with rt.control_dependencies([reset]):
                 return v + 0.0
 
-        def trip(x):
+        def iteration(x):
             return rt.cond(x < 1.0, read_later, lambda: x)
 
-        (result,) = rt.while_loop(lambda x: x < 1.0, trip, [0.0])
+        (result,) = rt.while_loop(lambda x: x < 1.0, iteration, [0.0])
     assert run_after(v.initializer, result, optimize) == 5
 
 
@@ -176,11 +176,11 @@ def test_bodies_write_and_read_an_outer_ref_variable(optimize):
         initializer = ops.Assign(v, 1.0).op
         read = ops.Identity(v)  # which shares the variable's memory in TensorFlow
 
-        def trip(count, total):
+        def iteration(count, total):
             added = rt.cond(count >= 0, lambda: ops.AssignAdd(v, 1.0), lambda: 0.0)
             return count + 1, total + added * read
 
-        results = rt.while_loop(lambda *_: v < 4.0, trip, [0, 0.0])
+        results = rt.while_loop(lambda *_: v < 4.0, iteration, [0, 0.0])
     assert run_after(initializer, results, optimize) == [3, 2 * 2 + 3 * 3 + 4 * 4]
 
 

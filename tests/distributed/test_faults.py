@@ -129,8 +129,8 @@ def slow_model():
     """Doubles its input after a loop of some milliseconds."""
     with rt.Graph() as graph:
         x = rt.placeholder(rt.int32, [None])
-        (trips,) = rt.while_loop(lambda i: i < 3_000_000, lambda i: [i + 1], [ops.Min(x, 0)])
-        ops.Add(x * 2, trips - 3_000_000, name="y")
+        (iterations,) = rt.while_loop(lambda i: i < 3_000_000, lambda i: [i + 1], [ops.Min(x, 0)])
+        ops.Add(x * 2, iterations - 3_000_000, name="y")
     return graph
 
 

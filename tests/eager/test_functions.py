@@ -375,18 +375,18 @@ def test_a_vocabulary_follows_the_python_arguments():
 
 @pytest.mark.parametrize("wrap", [lambda f: f, rt.function])
 def test_a_loop_sees_another_threads_assignment(wrap):
-    v, trips = rt.Variable([0.0, 0.0]), rt.Variable(0, dtype=rt.int64)
+    v, iterations = rt.Variable([0.0, 0.0]), rt.Variable(0, dtype=rt.int64)
 
     def step(_):
-        trips.assign_add(1)
+        iterations.assign_add(1)
         return [ops.Sum(v, 0)]
 
     def stop():
-        while trips.numpy() == 0:
+        while iterations.numpy() == 0:
             pass
         v.assign([1.0, 1.0])
 
-    wait = wrap(lambda: rt.while_loop(lambda t: (t < 1.0) & (trips < 10**9), step, [0.0])[0])
+    wait = wrap(lambda: rt.while_loop(lambda t: (t < 1.0) & (iterations < 10**9), step, [0.0])[0])
     thread = threading.Thread(target=stop, daemon=True)
     thread.start()
     assert rt.function(wait)() == 2.0

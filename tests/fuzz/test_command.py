@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tools.fuzz import __main__ as command
-from tools.fuzz import stints
+from tools.fuzz import batches
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the command needs Linux")
 QUICKLY = ["--no-sanitizers", "--jobs", "1", "--simd", "baseline"]
@@ -15,11 +15,11 @@ QUICKLY = ["--no-sanitizers", "--jobs", "1", "--simd", "baseline"]
 @pytest.fixture
 def faulty(monkeypatch):
     monkeypatch.setattr(command, "TARGETS", ("faulty", "missing"))
-    monkeypatch.setattr(stints, "PACKAGE", "tests.fuzz")
+    monkeypatch.setattr(batches, "PACKAGE", "tests.fuzz")
 
 
 def test_faults_are_reported_with_their_replay(faulty, monkeypatch, capsys):
-    monkeypatch.setattr(stints, "HANG_SECONDS", 2)
+    monkeypatch.setattr(batches, "HANG_SECONDS", 2)
     assert command.main([*QUICKLY, "--targets", "faulty", "--seed", "0", "--cases", "9"]) == 1
     printed = capsys.readouterr().out
     found = dict(re.findall(r"=== faulty, seed (\d) ===\n(.*?Replay: .*?\n)", printed, re.DOTALL))

@@ -9,14 +9,14 @@ import graphrt.kernels
 from graphrt.backends.cpu.native import reductions
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.reducing.normalization import Softmax
 from graphrt.kernels.movement.shapes import Rank
+from graphrt.kernels.reducing.normalization import Softmax
 from graphrt.kernels.stateful.storage import Outdated
 from tools.fuzz import kernels
 from tools.fuzz.kernels import statistics
 
 # These only hold what their subclasses share.
-BASES = {"Action", "CellAction", "ListAction", "VariableAction", "Kernel", "FilterKernel"}
+BASES = {"Action", "ElementAction", "ListAction", "VariableAction", "Kernel", "FilterKernel"}
 BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler"}
 
 

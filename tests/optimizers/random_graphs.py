@@ -283,14 +283,14 @@ class Maker:
     def add_loop(self, x, dims):
         if self.depth >= DEEPEST:
             return None
-        trips = self.choose([0, 1, 2, 3, ops.Minimum(ops.Size(x), 3)])
+        iterations = self.choose([0, 1, 2, 3, ops.Minimum(ops.Size(x), 3)])
 
         def body(count, first, second):
             result = self.inner(second, first).last_like(dims)
             return [count + 1, result, self.choose([second, second, first, result])]
 
         start = [0, x, self.twin(dims)]
-        loop = lambda: rt.while_loop(lambda count, *_: count < trips, body, start)  # noqa: E731
+        loop = lambda: rt.while_loop(lambda count, *_: count < iterations, body, start)  # noqa: E731
         return self.ordered(lambda: loop()[self.choose([1, 1, 2])])
 
     def add_call(self, x, dims):

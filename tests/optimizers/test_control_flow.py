@@ -135,13 +135,13 @@ def test_constant_arguments_move_into_the_body():
     assert only(body_of(result), "MatMul").inputs[1].op.type == "Const"
 
 
-@pytest.mark.parametrize("trips", [0, 2])
-def test_invariants_are_hoisted_unless_they_could_fail(trips):
+@pytest.mark.parametrize("iterations", [0, 2])
+def test_invariants_are_hoisted_unless_they_could_fail(iterations):
     def build(count, x, y, index):
         return repeat(count, lambda v: [v + ops.Exp(y) * 2.0 + ops.GatherV2(y, index, 0)], x)
 
-    index = np.int32(1 if trips else 99)
-    result = optimized(build, np.int32(trips), normal(3), normal(3, seed=1), index)
+    index = np.int32(1 if iterations else 99)
+    result = optimized(build, np.int32(iterations), normal(3), normal(3, seed=1), index)
     assert {"Exp", "Mul"} <= types_in(result).keys()
     assert types_in(body_of(result)).keys() == {"AddV2", "GatherV2"}
 

@@ -12,8 +12,8 @@ from graphrt.backends import registry
 from graphrt.lowering.pipeline import lowering_pipeline
 from graphrt.optimizers import Item, Pipeline, default_pipeline
 from graphrt.optimizers.verifying.changes import Promise, may_round
+from graphrt.optimizers.verifying.harness import Harness, variables_of
 from graphrt.optimizers.verifying.judging import compare
-from graphrt.optimizers.verifying.rigging import Rig, variables_of
 from graphrt.optimizers.verifying.snapshots import Snapshot
 from graphrt.optimizers.verifying.trials import Search
 from tests.optimizers.random_graphs import random_graph
@@ -41,18 +41,20 @@ def test_an_optimized_session_agrees_with_the_references(seed, device, monkeypat
         return rt.Session(graph, optimize=False)
 
     monkeypatch.setenv("GRAPHRT_REFERENCE", "1")
-    search = Search(snapshot, Rig(snapshot, plain, variables), variables, [])
+    search = Search(snapshot, Harness(snapshot, plain, variables), variables, [])
     pairs = [
         pair for pair in zip(search.trials, search.outcomes, strict=True) if pair[0].is_ordinary
     ]
     assert pairs
     monkeypatch.delenv("GRAPHRT_REFERENCE")
-    optimized = Rig(snapshot, lambda graph: rt.Session(graph, device=device), variables)
+    optimized = Harness(snapshot, lambda graph: rt.Session(graph, device=device), variables)
     for trial, expected in pairs:
         actual = optimized.run(trial.inputs, None)
         if compare(expected, actual, Promise.ROUNDING):
             with monkeypatch.context() as patch:
                 patch.setenv("GRAPHRT_REFERENCE", "1")
-                rigs = [Rig(snapshot, plain, variables, (), rounders, s) for s in (1, -1, 2, -2)]
-                shaken = [rig.run(trial.inputs, None) for rig in rigs]
+                harnesses = [
+                    Harness(snapshot, plain, variables, (), rounders, s) for s in (1, -1, 2, -2)
+                ]
+                shaken = [harness.run(trial.inputs, None) for harness in harnesses]
             assert compare(expected, actual, Promise.ROUNDING, shaken) is None

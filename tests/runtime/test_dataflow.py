@@ -73,7 +73,7 @@ def test_nested_frames_with_growing_shapes(optimize):
         )
         size = ops.Size(grown)
     session, ones = rt.Session(graph, optimize), np.ones(10, np.float32)
-    assert [session.run(size, {n: trips, x: ones}) for trips in (0, 4, 2)] == [10, 70, 20]
+    assert [session.run(size, {n: iterations, x: ones}) for iterations in (0, 4, 2)] == [10, 70, 20]
     assert_native(session, size, {n: 4, x: ones})
     with pytest.raises(errors.InvalidArgumentError, match="inside a loop"):
         session.run(inside[0], {n: 1, x: ones})

@@ -17,52 +17,52 @@ def total(weights):
     return ops.Sum(ONES @ weights, [0, 1])
 
 
-def count(trips):
-    return ops.AssignAddVariableOp(trips, 1)
+def count(iterations):
+    return ops.AssignAddVariableOp(iterations, 1)
 
 
-def waits_in_condition(weights, trips):
+def waits_in_condition(weights, iterations):
     def body(_):
-        with rt.control_dependencies([count(trips)]):
+        with rt.control_dependencies([count(iterations)]):
             return [rt.constant(512.0) + 0 * total(weights)]
 
     return rt.while_loop(lambda _: total(weights) < 1.0, body, [0.0])[0]
 
 
-def waits_in_body(weights, trips):
+def waits_in_body(weights, iterations):
     def body(_):
-        with rt.control_dependencies([count(trips)]):
+        with rt.control_dependencies([count(iterations)]):
             return [total(weights)]
 
     return rt.while_loop(lambda seen: seen < 1.0, body, [0.0])[0]
 
 
-def waits_in_branch(weights, trips):
+def waits_in_branch(weights, iterations):
     def body(seen):
-        with rt.control_dependencies([count(trips)]):
+        with rt.control_dependencies([count(iterations)]):
             return [rt.cond(seen < 1.0, lambda: total(weights), lambda: seen)]
 
     return rt.while_loop(lambda seen: seen < 1.0, body, [0.0])[0]
 
 
-def waits_in_inner_loop(weights, trips):
+def waits_in_inner_loop(weights, iterations):
     def body(_):
-        with rt.control_dependencies([waits_in_body(weights, trips)]):
+        with rt.control_dependencies([waits_in_body(weights, iterations)]):
             return [total(weights)]
 
     return rt.while_loop(lambda seen: seen < 0.0, body, [-1.0])[0]
 
 
-def counts_in_condition(weights, trips):
+def counts_in_condition(weights, iterations):
     def cond(seen):
-        with rt.control_dependencies([count(trips)]):
+        with rt.control_dependencies([count(iterations)]):
             return seen < 1.0
 
     return rt.while_loop(cond, lambda _: [total(weights)], [0.0])[0]
 
 
-def reads_after_waiting(weights, trips):
-    with rt.control_dependencies([waits_in_body(weights, trips)]):
+def reads_after_waiting(weights, iterations):
+    with rt.control_dependencies([waits_in_body(weights, iterations)]):
         return total(weights)
 
 
@@ -83,20 +83,20 @@ def constant_in_loop(tensor):
     return enter(tensor, frame_name="loop", is_constant=True)
 
 
-def waits_in_frame(weights, trips):
-    handle, trips = constant_in_loop(weights.handle), constant_in_loop(trips)
+def waits_in_frame(weights, iterations):
+    handle, iterations = constant_in_loop(weights.handle), constant_in_loop(iterations)
 
     def step(_):
-        with rt.control_dependencies([count(trips)]):
+        with rt.control_dependencies([count(iterations)]):
             return total(ops.ReadVariableOp(handle, dtype=rt.float32))
 
     return tf1_loop(lambda seen: seen < 1.0, step, 0.0)
 
 
-def result_after_assignment(session, end, trips, assignment):
+def result_after_assignment(session, end, iterations, assignment):
     with ThreadPoolExecutor(1) as pool:
         loop = pool.submit(session.run, end, timeout=60)
-        assert eventually(lambda: session.run(trips) > 0 or loop.done())
+        assert eventually(lambda: session.run(iterations) > 0 or loop.done())
         session.run(assignment)
         return loop.result()
 
@@ -115,27 +115,27 @@ def result_after_assignment(session, end, trips, assignment):
 )
 def test_a_running_loop_sees_another_threads_assignment(build):
     with rt.Graph() as graph:
-        weights, trips = rt.Variable(0 * ONES), rt.Variable(0)
-        end = build(weights, trips.handle)
+        weights, iterations = rt.Variable(0 * ONES), rt.Variable(0)
+        end = build(weights, iterations.handle)
         assignment = weights.assign(ONES)
     session = rt.Session(graph)
-    session.run([weights.initializer, trips.initializer])
-    assert result_after_assignment(session, end, trips, assignment) == 512
+    session.run([weights.initializer, iterations.initializer])
+    assert result_after_assignment(session, end, iterations, assignment) == 512
 
 
-def test_no_trip_is_lost_or_repeated_when_the_weights_change():
+def test_no_iteration_is_lost_or_repeated_when_the_weights_change():
     with rt.Graph() as graph:
-        weights, trips = rt.Variable(0 * ONES), rt.Variable(0)
+        weights, iterations = rt.Variable(0 * ONES), rt.Variable(0)
 
         def body(n, _):
-            with rt.control_dependencies([count(trips.handle)]):
+            with rt.control_dependencies([count(iterations.handle)]):
                 return [n + 1, total(weights)]
 
         end, _ = rt.while_loop(lambda _, seen: seen < 1.0, body, [0, 0.0])
         assignment = weights.assign(ONES)
     session = rt.Session(graph)
-    session.run([weights.initializer, trips.initializer])
-    assert result_after_assignment(session, end, trips, assignment) == session.run(trips)
+    session.run([weights.initializer, iterations.initializer])
+    assert result_after_assignment(session, end, iterations, assignment) == session.run(iterations)
 
 
 def test_a_loop_runs_on_folded_weights_until_they_change():
@@ -169,10 +169,10 @@ def test_a_tf1_loop_runs_on_folded_weights_until_they_change():
     assert "ReadVariableOp" not in ran
 
 
-def test_a_tf1_loop_loses_no_trip_when_the_weights_change():
+def test_a_tf1_loop_loses_no_iteration_when_the_weights_change():
     with rt.Graph() as graph:
-        weights, trips = rt.Variable(0 * ONES), rt.Variable(0)
-        handle, counter = constant_in_loop(weights.handle), constant_in_loop(trips.handle)
+        weights, iterations = rt.Variable(0 * ONES), rt.Variable(0)
+        handle, counter = constant_in_loop(weights.handle), constant_in_loop(iterations.handle)
 
         def step(pair):
             with rt.control_dependencies([count(counter)]):
@@ -183,8 +183,10 @@ def test_a_tf1_loop_loses_no_trip_when_the_weights_change():
             weights.assign(ONES),
         )
     session = rt.Session(graph)
-    session.run([weights.initializer, trips.initializer])
-    assert result_after_assignment(session, end, trips, assignment)[0] == session.run(trips)
+    session.run([weights.initializer, iterations.initializer])
+    assert result_after_assignment(session, end, iterations, assignment)[0] == session.run(
+        iterations
+    )
 
 
 def ref_variable(value):
@@ -238,11 +240,11 @@ def test_a_ref_variable_updated_in_a_while(optimize, in_branch, through_read):
 
 def test_a_while_sees_another_thread_assign_to_a_ref_variable():
     with rt.Graph() as graph:
-        (ref, initializer, _), trips = ref_variable(0 * ONES), rt.Variable(0)
-        end, assignment = waits_in_body(ref, trips.handle), ops.Assign(ref, ONES)
+        (ref, initializer, _), iterations = ref_variable(0 * ONES), rt.Variable(0)
+        end, assignment = waits_in_body(ref, iterations.handle), ops.Assign(ref, ONES)
     session = rt.Session(graph)
-    session.run([initializer, trips.initializer])
-    assert result_after_assignment(session, end, trips, assignment) == 512
+    session.run([initializer, iterations.initializer])
+    assert result_after_assignment(session, end, iterations, assignment) == 512
 
 
 @both_ways
@@ -274,8 +276,8 @@ def test_a_read_keeps_its_value_when_the_ref_variable_changes_size(optimize):
 
 def test_a_tf1_loop_sees_another_thread_assign_to_a_ref_variable():
     with rt.Graph() as graph:
-        (ref, initializer, read), trips = ref_variable(0 * ONES), rt.Variable(0)
-        weights, counter = constant_in_loop(read), constant_in_loop(trips.handle)
+        (ref, initializer, read), iterations = ref_variable(0 * ONES), rt.Variable(0)
+        weights, counter = constant_in_loop(read), constant_in_loop(iterations.handle)
 
         def step(_):
             with rt.control_dependencies([count(counter)]):
@@ -283,5 +285,5 @@ def test_a_tf1_loop_sees_another_thread_assign_to_a_ref_variable():
 
         end, assignment = tf1_loop(lambda seen: seen < 1.0, step, 0.0), ops.Assign(ref, ONES)
     session = rt.Session(graph)
-    session.run([initializer, trips.initializer])
-    assert result_after_assignment(session, end, trips, assignment) == 512
+    session.run([initializer, iterations.initializer])
+    assert result_after_assignment(session, end, iterations, assignment) == 512

@@ -188,11 +188,11 @@ def test_a_frozen_signature_keeps_the_defaults_of_its_inputs():
 def test_a_loop_of_updates_soon_looks_at_the_clock():
     """An update may take long, and does not say so beforehand."""
     with rt.Graph() as graph:
-        trips = rt.Variable(0)
-        (end,) = rt.while_loop(lambda n: n >= 0, lambda _: [trips.assign_add(1)], [0])
+        iterations = rt.Variable(0)
+        (end,) = rt.while_loop(lambda n: n >= 0, lambda _: [iterations.assign_add(1)], [0])
     session = rt.Session(graph)
-    session.run(trips.initializer)
+    session.run(iterations.initializer)
     call = session.make_callable(end)
     with pytest.raises(errors.DeadlineExceededError):
         call(timeout=1e-9)
-    assert session.run(trips) <= 4
+    assert session.run(iterations) <= 4

@@ -272,22 +272,22 @@ def test_an_imported_model_restores_its_own_checkpoint(tmp_path):
 
 def test_a_restore_waits_for_a_run_and_lets_others_through(tmp_path):
     with rt.Graph() as graph:
-        trips, stop = rt.Variable(0, name="trips"), rt.Variable(False, name="stop")
-        (end,) = rt.while_loop(lambda _: ~stop, lambda _: [trips.assign_add(1)], [0])
+        iterations, stop = rt.Variable(0, name="iterations"), rt.Variable(False, name="stop")
+        (end,) = rt.while_loop(lambda _: ~stop, lambda _: [iterations.assign_add(1)], [0])
         halt = stop.assign(True)
     session = rt.Session(graph)
-    session.run([trips.initializer, stop.initializer])
+    session.run([iterations.initializer, stop.initializer])
     prefix = session.save(tmp_path / "model")
     with ThreadPoolExecutor(2) as pool:
         loop = pool.submit(session.run, end, timeout=60)
-        assert eventually(lambda: session.run(trips) > 0)
+        assert eventually(lambda: session.run(iterations) > 0)
         with pytest.raises(errors.DeadlineExceededError, match="nothing was restored"):
             session.restore(prefix, timeout=0.05)
         restore = pool.submit(session.restore, prefix)
         session.run(halt)
         assert loop.result() > 0
         assert restore.result() == []
-    assert session.run([trips, stop]) == [0, False]
+    assert session.run([iterations, stop]) == [0, False]
 
 
 def test_a_frozen_graph_counts_on_from_an_empty_table():

@@ -14,9 +14,9 @@ from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 
 from tools.fuzz import TARGETS, sanitizers
-from tools.fuzz.stints import Finding, Stint, run_stint
+from tools.fuzz.batches import Batch, Finding, run_batch
 
-_LONGEST_STINT = 60.0  # seconds
+_LONGEST_BATCH = 60.0  # seconds
 _ENDLESS = 10**9  # seeds for each level, where only the time is bounded
 _MOST_FINDINGS = 20
 
@@ -34,38 +34,38 @@ class Campaign:
         total = options.cases or _ENDLESS * len(levels)
         bounds = [options.seed + total * part // len(levels) for part in range(len(levels) + 1)]
         turns = len(options.targets) * len(levels)
-        seconds = min(_LONGEST_STINT, 60 * options.minutes * min(options.jobs / turns, 1))
+        seconds = min(_LONGEST_BATCH, 60 * options.minutes * min(options.jobs / turns, 1))
         self._waiting = deque(
-            Stint(target, level, range(first, stop), seconds)
+            Batch(target, level, range(first, stop), seconds)
             for level, (first, stop) in zip(levels, itertools.pairwise(bounds), strict=True)
             for target in options.targets
             if first < stop
         )
 
     def work(self) -> None:
-        while stint := self._next_stint():
-            tried, findings = run_stint(stint, self._is_sanitized)
+        while batch := self._next_batch():
+            tried, findings = run_batch(batch, self._is_sanitized)
             with self._lock:
-                self.cases[stint.target] += tried
+                self.cases[batch.target] += tried
                 for finding in findings[: max(_MOST_FINDINGS - len(self.findings), 0)]:
                     print(self._describe(finding), flush=True)
                 self.findings += findings
-                if 0 < tried < len(stint.seeds):
-                    self._waiting.append(stint._replace(seeds=stint.seeds[tried:]))
+                if 0 < tried < len(batch.seeds):
+                    self._waiting.append(batch._replace(seeds=batch.seeds[tried:]))
 
     def stop(self) -> None:
         self._deadline = 0
 
-    def _next_stint(self) -> Stint | None:
+    def _next_batch(self) -> Batch | None:
         with self._lock:
             left = self._deadline - time.monotonic()
             if left <= 0 or not self._waiting or len(self.findings) >= _MOST_FINDINGS:
                 return None
-            stint = self._waiting.popleft()
-            return stint._replace(seconds=min(stint.seconds, left))
+            batch = self._waiting.popleft()
+            return batch._replace(seconds=min(batch.seconds, left))
 
     def _describe(self, finding: Finding) -> str:
-        (target, level, *_), seed = finding.stint, finding.seed
+        (target, level, *_), seed = finding.batch, finding.seed
         if seed is None:
             return f"\n=== {target} could not start ===\n{finding.report}"
         replay = f"python -m tools.fuzz --targets {target} --seed {seed} --cases 1 --simd {level}"
@@ -113,7 +113,7 @@ def main(arguments: list[str] | None = None) -> int:
                 job.result()
         finally:
             campaign.stop()
-    found = Counter(finding.stint.target for finding in campaign.findings)
+    found = Counter(finding.batch.target for finding in campaign.findings)
     print(f"\nAfter {(time.monotonic() - start) / 60:.1f} minutes:")
     for target, cases in campaign.cases.items():
         print(f"  {target:8} {cases:>10,} cases, {found[target]} findings")

@@ -42,11 +42,11 @@ def check_parsed(graph: Message, decoder: AttrDecoder) -> None:
     """Count a node once for each output, since a few bytes can declare a million of those."""
     functions = graph.library.function
     signatures = [f.signature for f in functions if not is_generic(f.signature)]
-    census = _Census({s.name: len(s.output_arg) for s in signatures}, decoder)
-    total = census.count(graph.node, in_function=False)
+    size_check = _SizeCheck({s.name: len(s.output_arg) for s in signatures}, decoder)
+    total = size_check.count(graph.node, in_function=False)
     for function in functions:
         total += len(function.signature.input_arg)
-        total += census.count(function.node_def, in_function=True)
+        total += size_check.count(function.node_def, in_function=True)
     if total > limits.current().nodes:
         raise _too_many(total, ", counting each once for each output")
     if total > (most := limits.planning().added_nodes):
@@ -60,7 +60,7 @@ def _too_many(count: int, how: str = "") -> ResourceExhaustedError:
     return limits.exceeded("nodes", f"it has {count:,} nodes or more{how}")
 
 
-class _Census:
+class _SizeCheck:
     def __init__(self, function_results: dict[str, int], decoder: AttrDecoder) -> None:
         self._function_results = function_results
         self._decoder = decoder

@@ -150,7 +150,7 @@ static __attribute__((noinline)) void gather(char *out, const char *data, const 
     FOR_ITEMSIZE(access->itemsize, gather_items, out, data, access, position, count);
 }
 
-/* Mend the runs of `length` elements that start at `first` and every `period` after it.
+/* Fix the runs of `length` elements that start at `first` and every `period` after it.
  * They are read from `wrapped`, which counts as `out` does, or if that is NULL they are `fill`. */
 V_INLINE void mend_gaps(char *out, int64_t count, int64_t first, int64_t length, int64_t period,
                         const char *wrapped, uint64_t fill, int itemsize) {
@@ -192,7 +192,7 @@ V_INLINE char *shifted_items(char *out, char *data, const grt_access *access, in
 }
 
 /* `count` elements of a shifted operand from `start` on: where they lie if none is padding, and
- * otherwise in `out`, by one long copy that is then mended. */
+ * otherwise in `out`, by one long copy that is then fixed. */
 static __attribute__((noinline)) char *shifted(char *out, char *data, const grt_access *access,
                                                int64_t start, int64_t count) {
     return FOR_ITEMSIZE(access->itemsize, shifted_items, out, data, access, start, count);

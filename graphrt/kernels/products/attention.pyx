@@ -1,5 +1,5 @@
 # cython: infer_types=True
-# simd: normalize_simd.c
+# simd: ../reducing/normalize_simd.c
 """softmax(scale * queries keys + mask) values, without ever storing all the scores.
 
 Layout    Any order of axes in which the queries' depth and the output's width come last.

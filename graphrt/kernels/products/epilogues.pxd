@@ -5,7 +5,7 @@ from graphrt.kernels.core.base cimport Call
 
 cdef extern from "simd/epilogue.h" nogil:
     enum:
-        GRT_NO_CURVE
+        GRT_NO_ACTIVATION
         GRT_SIGMOID
         GRT_TANH
         GRT_SWISH
@@ -18,7 +18,7 @@ cdef extern from "simd/epilogue.h" nogil:
         float low
         float high
         const float* slopes
-        int curve
+        int activation
         const float* after
 
     Epilogue no_epilogue "grt_no_epilogue"()
@@ -49,15 +49,15 @@ cdef class EpilogueSpec:
 
 # Let the output take the memory of the tensor that is added before the activation, unless that
 # is another input too.
-cdef inline void overwrite_residual(EpilogueSpec epilogue_spec, Call* call) noexcept nogil:
+cdef inline void overwrite_residual(EpilogueSpec spec, Call* call) noexcept nogil:
     cdef int index, uses = 0
-    if epilogue_spec.before_input < 0 or epilogue_spec.before_input == epilogue_spec.after_input:
+    if spec.before_input < 0 or spec.before_input == spec.after_input:
         return
     for index in range(call.n_inputs):
-        uses += call.inputs[index] == call.inputs[epilogue_spec.before_input]
+        uses += call.inputs[index] == call.inputs[spec.before_input]
     if uses == 1:
-        call.results[0].may_overwrite = 1ULL << epilogue_spec.before_input
+        call.results[0].may_overwrite = 1ULL << spec.before_input
 
 
-cdef inline bint has_column_values(EpilogueSpec epilogue_spec) noexcept nogil:
-    return epilogue_spec.constants.bias != NULL or epilogue_spec.constants.slopes != NULL
+cdef inline bint has_column_values(EpilogueSpec spec) noexcept nogil:
+    return spec.constants.bias != NULL or spec.constants.slopes != NULL

@@ -13,7 +13,7 @@ class EpilogueSpec:
         low: float = ...,
         high: float = ...,
         slopes: Array | None = None,
-        curve: str | None = None,
+        activation: str | None = None,
         after_input: int = -1,
         shape_input: int = -1,
         squeezed: Iterable[int] = (),

@@ -14,8 +14,8 @@ from graphrt.kernels.core.memory cimport aligned_memory
 import weakref
 
 
-CURVES = {
-    None: GRT_NO_CURVE,
+ACTIVATIONS = {
+    None: GRT_NO_ACTIVATION,
     "sigmoid": GRT_SIGMOID,
     "tanh": GRT_TANH,
     "swish": GRT_SWISH,
@@ -95,10 +95,10 @@ cdef class EpilogueSpec:
 
     def __init__(
         self, *, bias=None, int before_input=-1, float low=-INFINITY, float high=INFINITY,
-        slopes=None, curve=None, int after_input=-1, int shape_input=-1, squeezed=(),
+        slopes=None, activation=None, int after_input=-1, int shape_input=-1, squeezed=(),
     ):
         self.constants = no_epilogue()
-        self.constants.low, self.constants.high, self.constants.curve = low, high, CURVES[curve]
+        self.constants.low, self.constants.high, self.constants.activation = low, high, ACTIVATIONS[activation]
         if bias is not None:
             self.bias = copy_floats(bias)
             self.constants.bias = self.bias.data

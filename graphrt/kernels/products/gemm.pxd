@@ -38,7 +38,7 @@ cdef extern from "products/gemm_simd.h" nogil:
         void (*pack)(float*, int64_t, const Matrix*, int64_t, int64_t) noexcept nogil
         void (*transpose)(float*, int64_t, const float*, int64_t, int64_t, int64_t) noexcept nogil
         void (*multiply)(const Product*) noexcept nogil
-        void (*epilogue)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
+        void (*apply_epilogue)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
         void (*apply_late_steps)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
 
 

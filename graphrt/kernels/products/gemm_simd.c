@@ -88,7 +88,7 @@ static void pack(float *to, int64_t panel, const grt_matrix *from, int64_t depth
 V_INLINE vfloat v_epilogue_late(vfloat x, const grt_epilogue *epilogue, int64_t offset, int64_t column,
                               int64_t count) {
     if (epilogue->slopes) x = v_slope(x, v_load_up_to(epilogue->slopes + column, count));
-    switch (epilogue->curve) {
+    switch (epilogue->activation) {
     case GRT_SIGMOID: x = v_sigmoid(x); break;
     case GRT_TANH: x = v_tanh(x); break;
     case GRT_SWISH: x = v_swish(x); break;
@@ -137,7 +137,7 @@ V_INLINE void begin_pass(strip *s, const grt_product *p, pass at) {
     s->epilogue = p->epilogue;
     if (start) s->epilogue.before = p->c, s->epilogue.bias = NULL;
     if (!is_last) s->epilogue.low = -INFINITY, s->epilogue.high = INFINITY;
-    if (!is_last || s->epilogue.curve) s->epilogue.slopes = s->epilogue.after = NULL;
+    if (!is_last || s->epilogue.activation) s->epilogue.slopes = s->epilogue.after = NULL;
 }
 
 /* Move to the top of the panel at `column`. Returns whether its width is a new one. */
@@ -158,7 +158,7 @@ static void pass_packed(const grt_product *p, pass at) {
         start + count < depth ? p->b.data + (start + count) * panel : p->next_b;
     strip s;
     tiling t = {0};
-    /* A recurrent layer reads the same weights on every trip. Taking the panels in the other order
+    /* A recurrent layer reads the same weights on every iteration. Taking the panels in the other order
      * each time starts with those that are still in the nearest cache. */
     static _Thread_local int was_backwards;
     const int is_backwards = p->rows == 1 && count == depth && (was_backwards ^= 1);
@@ -218,7 +218,7 @@ static void multiply(const grt_product *p) {
     if (p->b.panel) each_pass(pass_packed, p, PACKED_DEPTH);
     else if (multiply_in_place(p)) return;
     else each_pass(pass_unpacked, p, PACKING_DEPTH);
-    if (p->epilogue.curve) apply_late_steps(&p->epilogue, p->c, p->c_stride, p->rows, p->columns);
+    if (p->epilogue.activation) apply_late_steps(&p->epilogue, p->c, p->c_stride, p->rows, p->columns);
 }
 
 const grt_gemm_table GRT_AT_LEVEL(grt_gemm) = {

@@ -50,7 +50,7 @@ typedef struct {
     /* `rows` and `columns` are at least 1; the depth may be 0. */
     void (*multiply)(const grt_product *product);
     /* Apply all of `epilogue` to a stored block, or only its late steps. */
-    void (*epilogue)(const grt_epilogue *epilogue, float *c, int64_t stride, int64_t rows,
+    void (*apply_epilogue)(const grt_epilogue *epilogue, float *c, int64_t stride, int64_t rows,
                    int64_t columns);
     void (*apply_late_steps)(const grt_epilogue *epilogue, float *c, int64_t stride, int64_t rows,
                         int64_t columns);

@@ -25,7 +25,7 @@ typedef struct {
     const float *b;
     float *c;
     int64_t offset, c_stride, column, columns;
-    grt_epilogue epilogue; /* for `c`. Its curve is not applied */
+    grt_epilogue epilogue; /* for `c`. Its activation is not applied */
     const char *ahead; /* memory to fetch meanwhile: `ahead_step` bytes for each STEPS of depth */
     int64_t ahead_step;
 } strip;

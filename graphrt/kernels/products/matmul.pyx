@@ -71,10 +71,10 @@ cdef class Contraction(Kernel):
     cdef Weights weights
     cdef int weight_rank
     cdef int64_t weight_dims[8]
-    cdef EpilogueSpec epilogue_spec
+    cdef EpilogueSpec spec
 
     def __init__(
-        self, subscripts, EpilogueSpec epilogue_spec, bint broadcasts, Weights weights=None, weight_shape=()
+        self, subscripts, EpilogueSpec spec, bint broadcasts, Weights weights=None, weight_shape=()
     ):
         cdef int operand, axis
         for operand, labels in enumerate(subscripts):
@@ -85,8 +85,8 @@ cdef class Contraction(Kernel):
         self.weight_rank = len(weight_shape)
         for axis, size in enumerate(weight_shape):
             self.weight_dims[axis] = size
-        self.epilogue_spec, self.broadcasts = epilogue_spec, broadcasts
-        self.state_bytes, self.reads_values = sizeof(Bound), epilogue_spec.reads_values
+        self.spec, self.broadcasts = spec, broadcasts
+        self.state_bytes, self.reads_values = sizeof(Bound), spec.reads_values
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Bound* bound = <Bound*>call.state
@@ -98,8 +98,8 @@ cdef class Contraction(Kernel):
             return DECLINE
         for axis in range(rank):
             dims[axis] = loops[labels[axis]].size
-        arrange(bound, loops, labels, rank, not self.is_packed and not has_column_values(self.epilogue_spec))
-        if self.epilogue_spec.bind(call, rank, dims, bound.columns.size) != OK:
+        arrange(bound, loops, labels, rank, not self.is_packed and not has_column_values(self.spec))
+        if self.spec.bind(call, rank, dims, bound.columns.size) != OK:
             return DECLINE
         cdef Matrix b = self.right_operand(bound, NULL)
         plan_grid(
@@ -111,7 +111,7 @@ cdef class Contraction(Kernel):
             call.scratch_bytes += bound.grid.block_rows * GATHERED_DEPTH * sizeof(float)
         if not self.is_packed:
             call.scratch_bytes += PACKING_FLOATS * sizeof(float)
-        overwrite_residual(self.epilogue_spec, call)
+        overwrite_residual(self.spec, call)
         return OK
 
     # Fill each label's size and its strides in the operands, and the output's labels.
@@ -157,7 +157,7 @@ cdef class Contraction(Kernel):
         cdef const float* a = <const float*>call.inputs[bound.swapped].data
         cdef float* b = NULL if self.is_packed else <float*>call.inputs[not bound.swapped].data
         cdef Share share = share_of(&bound.grid, task.index)
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         cdef int64_t row, offset, column = share.columns.start
         cdef Loop at
         cdef Product product

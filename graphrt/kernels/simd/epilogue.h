@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { GRT_NO_CURVE, GRT_SIGMOID, GRT_TANH, GRT_SWISH, GRT_GELU, GRT_GELU_TANH };
+enum { GRT_NO_ACTIVATION, GRT_SIGMOID, GRT_TANH, GRT_SWISH, GRT_GELU, GRT_GELU_TANH };
 
 /* The steps, in order. Each pointer may be NULL. A NaN stays one through all of them.
  * `bias` and `slopes` have a value for each column; `before` and `after` are shaped as the output.
@@ -17,7 +17,7 @@ typedef struct {
     const float *before; /* added; it may be the output itself */
     float low, high;     /* bounds to clamp to, or infinities */
     const float *slopes; /* negative values are multiplied by these */
-    int curve;
+    int activation;
     const float *after; /* added */
 } grt_epilogue;
 
@@ -26,7 +26,7 @@ static inline grt_epilogue grt_no_epilogue(void) {
 }
 
 static inline int grt_has_late_steps(const grt_epilogue *epilogue) {
-    return epilogue->slopes || epilogue->curve || epilogue->after;
+    return epilogue->slopes || epilogue->activation || epilogue->after;
 }
 
 /* `epilogue` for the block that starts `offset` elements into the output, which is in `column`. */

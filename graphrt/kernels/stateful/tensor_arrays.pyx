@@ -12,11 +12,11 @@ from graphrt.kernels.core.memory cimport (
 )
 
 cdef enum:
-    CLEARED = -1  # as a cell's dtype. Its shape stays, for the gradient's zeros.
+    CLEARED = -1  # as an element's dtype. Its shape stays, for the gradient's zeros.
     NO_RANK = 99  # as the element rank: nothing fits, so every write goes to the reference
 
 
-cdef class Cells:
+cdef class Elements:
     cdef Value holder
     cdef Items* items
     cdef public bint is_dynamic, clears_after_read, is_identical
@@ -53,63 +53,63 @@ cdef class Cells:
         if length < 0 or not resize_items(self.items, length):
             raise MemoryError
 
-    cdef Value* cell(self, int64_t index) except NULL:
+    cdef Value* element(self, int64_t index) except NULL:
         if not 0 <= index < self.items.length:
             raise IndexError(f"index {index} is out of range")
         return &self.items.values[index]
 
     def get(self, int64_t index):
-        return to_python(self.cell(index)) if self.cell(index).dtype > 0 else None
+        return to_python(self.element(index)) if self.element(index).dtype > 0 else None
 
     def put(self, int64_t index, value):
-        from_python(self.cell(index), value, self.items.dtype)
+        from_python(self.element(index), value, self.items.dtype)
 
     def clear(self, int64_t index):
-        if not self.cell(index).dtype:
-            self.cell(index).rank = OPAQUE
-        clear(self.cell(index))
+        if not self.element(index).dtype:
+            self.element(index).rank = OPAQUE
+        clear(self.element(index))
 
     def is_cleared(self, int64_t index):
-        return self.cell(index).dtype == CLEARED
+        return self.element(index).dtype == CLEARED
 
     def dims_at(self, int64_t index):
-        cdef Value* cell = self.cell(index)
-        if not cell.dtype or cell.rank == OPAQUE:
+        cdef Value* element = self.element(index)
+        if not element.dtype or element.rank == OPAQUE:
             return None
-        return [cell.dims[axis] for axis in range(cell.rank)]
+        return [element.dims[axis] for axis in range(element.rank)]
 
 
-cdef PyTypeObject* cells_type = <PyTypeObject*>Cells
+cdef PyTypeObject* elements_type = <PyTypeObject*>Elements
 
 
-cdef inline void clear(Value* cell) noexcept nogil:
-    release(cell)
-    cell.dtype = CLEARED
+cdef inline void clear(Value* element) noexcept nogil:
+    release(element)
+    element.dtype = CLEARED
 
 
-cdef class CellAction(Action):
+cdef class ElementAction(Action):
     cdef int dtype
 
     def __init__(self, int dtype):
         self.dtype = dtype
 
-    cdef void* cells_of(self, const Value* handle) noexcept nogil:
-        cdef void* cells = instance_behind(handle, cells_type)
-        return cells if cells != NULL and (<Cells>cells).items.dtype == self.dtype else NULL
+    cdef void* elements_of(self, const Value* handle) noexcept nogil:
+        cdef void* elements = instance_behind(handle, elements_type)
+        return elements if elements != NULL and (<Elements>elements).items.dtype == self.dtype else NULL
 
 
-cdef class Write(CellAction):
+cdef class Write(ElementAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
-        cdef void* cells = self.cells_of(inputs[0])
-        if cells == NULL or inputs[1].rank != 0:
+        cdef void* elements = self.elements_of(inputs[0])
+        if elements == NULL or inputs[1].rank != 0:
             return DECLINE
-        cdef Items* items = (<Cells>cells).items
+        cdef Items* items = (<Elements>elements).items
         cdef int64_t index = inputs[1].small.i32
         if index < 0 or not fits(items, inputs[2]):
             return DECLINE
-        if (<Cells>cells).is_identical and (items.rank < 0 or checked_size(items.rank, items.dims) < 0):
+        if (<Elements>elements).is_identical and (items.rank < 0 or checked_size(items.rank, items.dims) < 0):
             return DECLINE  # the first write, which fixes the shape
-        if index >= items.length and not ((<Cells>cells).is_dynamic and resize_items(items, index + 1)):
+        if index >= items.length and not ((<Elements>elements).is_dynamic and resize_items(items, index + 1)):
             return DECLINE
         if items.values[index].dtype or not keep(&items.values[index], inputs[2]):
             return DECLINE
@@ -117,39 +117,39 @@ cdef class Write(CellAction):
         return OK
 
 
-cdef class Read(CellAction):
+cdef class Read(ElementAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
-        cdef void* cells = self.cells_of(inputs[0])
-        if cells == NULL or inputs[1].rank != 0:
+        cdef void* elements = self.elements_of(inputs[0])
+        if elements == NULL or inputs[1].rank != 0:
             return DECLINE
-        cdef Items* items = (<Cells>cells).items
+        cdef Items* items = (<Elements>elements).items
         cdef int64_t index = inputs[1].small.i32
         if not 0 <= index < items.length or items.values[index].dtype <= 0:
             return DECLINE
         share(outputs[0], &items.values[index])
-        if (<Cells>cells).clears_after_read:
+        if (<Elements>elements).clears_after_read:
             clear(&items.values[index])
         return OK
 
 
-cdef class Push(CellAction):
+cdef class Push(ElementAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
-        cdef void* cells = self.cells_of(inputs[0])
-        if cells == NULL:
+        cdef void* elements = self.elements_of(inputs[0])
+        if elements == NULL:
             return DECLINE
-        cdef Items* items = (<Cells>cells).items
+        cdef Items* items = (<Elements>elements).items
         if not (may_append(items, inputs[1]) and append(items, inputs[1])):
             return DECLINE
         share(outputs[0], inputs[1])
         return OK
 
 
-cdef class Pop(CellAction):
+cdef class Pop(ElementAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
-        cdef void* cells = self.cells_of(inputs[0])
-        if cells == NULL:
+        cdef void* elements = self.elements_of(inputs[0])
+        if elements == NULL:
             return DECLINE
-        cdef Items* items = (<Cells>cells).items
+        cdef Items* items = (<Elements>elements).items
         if items.length == 0 or items.values[items.length - 1].dtype <= 0:
             return DECLINE
         share(outputs[0], &items.values[items.length - 1])

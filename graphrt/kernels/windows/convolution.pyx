@@ -34,8 +34,8 @@ cdef class Convolution(FilterKernel):
 
     cdef Weights weights
 
-    def __init__(self, axes, EpilogueSpec epilogue_spec, filter_shape=None, Weights weights=None):
-        super().__init__(axes, epilogue_spec, filter_shape)
+    def __init__(self, axes, EpilogueSpec spec, filter_shape=None, Weights weights=None):
+        super().__init__(axes, spec, filter_shape)
         self.weights, self.state_bytes = weights, sizeof(Bound)
 
     cdef int bind(self, Call* call) noexcept nogil:
@@ -48,7 +48,7 @@ cdef class Convolution(FilterKernel):
             return DECLINE
         if self.is_constant and groups != self.weights.count:
             return DECLINE
-        if self.epilogue_spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
+        if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
             return DECLINE
         if g.images == 0:
             call.tasks[0] = 0
@@ -65,7 +65,7 @@ cdef class Convolution(FilterKernel):
             + round_up(floats_to_copy(&bound.patches, bound.grid.block_rows) * sizeof(float), 64)
             + (0 if self.is_constant else PACKING_FLOATS * sizeof(float))
         )
-        overwrite_residual(self.epilogue_spec, call)
+        overwrite_residual(self.spec, call)
         return OK
 
     cdef Matrix filter_of(self, const Call* call, int64_t group) noexcept nogil:
@@ -80,7 +80,7 @@ cdef class Convolution(FilterKernel):
         cdef const Patches* patches = &(<const Bound*>call.state).patches
         cdef const float* image = <const float*>call.inputs[0].data
         cdef Share share = share_of(grid, task.index)
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         cdef char* scratch = task.scratch
         cdef Product p
         p.a = <const float**>take(&scratch, patches.runs * grid.block_rows * sizeof(float*))
@@ -125,8 +125,8 @@ cdef class TransposedConvolution(FilterKernel):
     cdef Weights weights
     cdef int sizes_input
 
-    def __init__(self, axes, EpilogueSpec epilogue_spec, filter_shape=None, Weights weights=None):
-        super().__init__(axes, epilogue_spec, filter_shape)
+    def __init__(self, axes, EpilogueSpec spec, filter_shape=None, Weights weights=None):
+        super().__init__(axes, spec, filter_shape)
         self.weights, self.state_bytes = weights, sizeof(Geometry)
         self.sizes_input = 1 if self.is_constant else 2
         self.reads_values |= 1 << self.sizes_input
@@ -147,7 +147,7 @@ cdef class TransposedConvolution(FilterKernel):
         if (
             g.images != small.dims[0] or g.y.count != small.dims[1]
             or g.x.count != small.dims[2] or g.filters != small.dims[3]
-            or self.epilogue_spec.bind(call, 4, dims, g.channels) != OK
+            or self.spec.bind(call, 4, dims, g.channels) != OK
         ):
             return DECLINE
         cdef int64_t columns = g.x.taps * g.channels
@@ -184,7 +184,7 @@ cdef class TransposedConvolution(FilterKernel):
         cdef Span rows = span_of(g.images * g.y.length, task.index, call.tasks[task.phase]), band
         cdef int64_t line = g.x.length * g.channels, top
         cdef float* out = <float*>call.outputs[0].data
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         memset(out + rows.start * line, 0, (rows.stop - rows.start) * line * sizeof(float))
         for picture in range(rows.start // g.y.length, parts_of(rows.stop, g.y.length)):
             top = picture * g.y.length
@@ -192,7 +192,7 @@ cdef class TransposedConvolution(FilterKernel):
             for tap in range(g.y.taps):
                 self.add_filter_row(call, picture, band, tap, task)
         epilogue = epilogue_at(&epilogue, rows.start * line, 0)
-        gemm.epilogue(
+        gemm.apply_epilogue(
             &epilogue, out + rows.start * line, g.channels, (rows.stop - rows.start) * g.x.length,
             g.channels,
         )

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 
 from graphrt.ir.values import Array
+from graphrt.kernels.products.epilogues import EpilogueSpec, Floats
 from graphrt.kernels.windows.filters import FilterKernel, _Axes
-from graphrt.kernels.products.epilogues import Floats, EpilogueSpec
 
 def copy_filter(array: Array) -> Floats: ...
 
@@ -10,7 +10,7 @@ class Depthwise(FilterKernel):
     def __init__(
         self,
         axes: _Axes,
-        epilogue_spec: EpilogueSpec,
+        spec: EpilogueSpec,
         filter_shape: Sequence[int] | None = None,
         filter: Floats | None = None,
         is_grouped: bool = False,

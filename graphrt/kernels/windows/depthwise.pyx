@@ -45,9 +45,9 @@ cdef class Depthwise(FilterKernel):
     cdef bint is_grouped
 
     def __init__(
-        self, axes, EpilogueSpec epilogue_spec, filter_shape=None, Floats filter=None, bint is_grouped=False
+        self, axes, EpilogueSpec spec, filter_shape=None, Floats filter=None, bint is_grouped=False
     ):
-        super().__init__(axes, epilogue_spec, filter_shape)
+        super().__init__(axes, spec, filter_shape)
         self.filter, self.is_grouped, self.state_bytes = filter, is_grouped, sizeof(Geometry)
 
     cdef int bind(self, Call* call) noexcept nogil:
@@ -59,7 +59,7 @@ cdef class Depthwise(FilterKernel):
         g.filters *= g.filter_depth
         if g.filters % g.channels:
             return DECLINE
-        if self.epilogue_spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
+        if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
             return DECLINE
         lay_column_flat(g)
         cdef int64_t rows = g.images * g.y.count
@@ -86,7 +86,7 @@ cdef class Depthwise(FilterKernel):
                 return OK
             image = <const float*>call.shared
         cdef float* filter = self.filter.data if self.is_constant else <float*>call.inputs[1].data
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         cdef Row row = row_for(g, <const float**>task.scratch)
         cdef int64_t image_floats = g.y.length * g.x.length * g.filters
         mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])

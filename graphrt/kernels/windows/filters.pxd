@@ -27,7 +27,7 @@ ctypedef struct Geometry:
 
 cdef class FilterKernel(Kernel):
     cdef Axis y, x
-    cdef EpilogueSpec epilogue_spec
+    cdef EpilogueSpec spec
     cdef bint is_constant        # whether the filter has been taken in; otherwise it is input 1
     cdef int64_t filter_dims[4]
 

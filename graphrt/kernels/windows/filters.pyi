@@ -7,4 +7,6 @@ from graphrt.kernels.products.epilogues import EpilogueSpec
 _Axes: TypeAlias = Sequence[tuple[int, int, tuple[int, int] | None]]
 
 class FilterKernel(Kernel):
-    def __init__(self, axes: _Axes, epilogue_spec: EpilogueSpec, filter_shape: Sequence[int] | None) -> None: ...
+    def __init__(
+        self, axes: _Axes, spec: EpilogueSpec, filter_shape: Sequence[int] | None
+    ) -> None: ...

@@ -11,10 +11,10 @@ cdef class FilterKernel(Kernel):
     `filter_shape` is None if the filter is an input.
     """
 
-    def __init__(self, axes, EpilogueSpec epilogue_spec, filter_shape):
+    def __init__(self, axes, EpilogueSpec spec, filter_shape):
         cdef int index
         self.y, self.x = read_axis(axes[0]), read_axis(axes[1])
-        self.epilogue_spec, self.reads_values = epilogue_spec, epilogue_spec.reads_values
+        self.spec, self.reads_values = spec, spec.reads_values
         self.is_constant = filter_shape is not None
         for index, size in enumerate(filter_shape or ()):
             self.filter_dims[index] = size

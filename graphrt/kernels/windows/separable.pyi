@@ -1,17 +1,17 @@
 from collections.abc import Sequence
 
-from graphrt.kernels.windows.filters import FilterKernel, _Axes
+from graphrt.kernels.products.epilogues import EpilogueSpec, Floats
 from graphrt.kernels.products.gemm import Weights
-from graphrt.kernels.products.epilogues import Floats, EpilogueSpec
+from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
 class Pointwise:
-    def __init__(self, weights: Weights, epilogue_spec: EpilogueSpec) -> None: ...
+    def __init__(self, weights: Weights, spec: EpilogueSpec) -> None: ...
 
 class Separable(FilterKernel):
     def __init__(
         self,
         axes: _Axes,
-        epilogue_spec: EpilogueSpec,
+        spec: EpilogueSpec,
         filter_shape: Sequence[int] | None,
         filter: Floats,
         expand: Pointwise | None,

@@ -43,17 +43,17 @@ cdef class Pointwise:
     """A 1x1 convolution."""
 
     cdef Weights weights
-    cdef EpilogueSpec epilogue_spec
+    cdef EpilogueSpec spec
 
-    def __init__(self, Weights weights, EpilogueSpec epilogue_spec):
-        self.weights, self.epilogue_spec = weights, epilogue_spec
+    def __init__(self, Weights weights, EpilogueSpec spec):
+        self.weights, self.spec = weights, spec
 
     # Compute `pixels` that lie `offset` floats into the whole output.
     cdef void apply(
         self, const Call* call, float* out, int64_t offset, const float* x, int64_t pixels,
         Scratch* scratch,
     ) noexcept nogil:
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         cdef Product p
         p.a, p.a_offset, p.runs, p.run_length = scratch.pointers, 0, 1, self.weights.depth
         p.b, p.next_b, p.scratch, p.watch = self.weights.first, NULL, NULL, scratch.watch
@@ -81,13 +81,13 @@ cdef class Separable(FilterKernel):
     cdef Pointwise expand, project
 
     def __init__(
-        self, axes, EpilogueSpec epilogue_spec, filter_shape, Floats filter, Pointwise expand, Pointwise project
+        self, axes, EpilogueSpec spec, filter_shape, Floats filter, Pointwise expand, Pointwise project
     ):
-        super().__init__(axes, epilogue_spec, filter_shape)
+        super().__init__(axes, spec, filter_shape)
         self.filter, self.expand, self.project = filter, expand, project
         self.state_bytes = sizeof(Bound)
         if project is not None:
-            self.reads_values = project.epilogue_spec.reads_values
+            self.reads_values = project.spec.reads_values
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Bound* b = <Bound*>call.state
@@ -104,10 +104,10 @@ cdef class Separable(FilterKernel):
         if self.expand is not None:
             products += g.y.length * g.x.length * dims[3]
         if self.project is None:
-            status = self.epilogue_spec.bind(call, 4, [g.images, g.y.count, g.x.count, channels], channels)
+            status = self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, channels], channels)
         else:
             filters = self.project.weights.columns
-            status = self.project.epilogue_spec.bind(
+            status = self.project.spec.bind(
                 call, 4, [g.images, g.y.count, g.x.count, filters], filters
             )
             products += g.y.count * g.x.count * filters
@@ -204,7 +204,7 @@ cdef class Separable(FilterKernel):
         cdef float* out = <float*>call.outputs[0].data
         cdef int64_t line = g.x.count * g.channels, first = picture * g.y.count + band.start
         cdef float* rows = out + first * line if self.project is None else scratch.band
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call)
+        cdef Epilogue epilogue = self.spec.for_call(call)
         cdef Row row = row_for(g, scratch.pointers)
         for index in range(band.stop - band.start):
             row.out, row.epilogue = rows + index * line, epilogue_at(&epilogue, (first + index) * line, 0)

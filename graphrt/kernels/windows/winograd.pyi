@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from graphrt.ir.values import Array
-from graphrt.kernels.windows.filters import FilterKernel, _Axes
-from graphrt.kernels.products.gemm import Weights
 from graphrt.kernels.products.epilogues import EpilogueSpec
+from graphrt.kernels.products.gemm import Weights
+from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
 class Filter(Weights):
     @property
@@ -12,10 +12,20 @@ class Filter(Weights):
 
 class Winograd(FilterKernel):
     def __init__(
-        self, axes: _Axes, epilogue_spec: EpilogueSpec, filter_shape: Sequence[int], weights: Weights, side: int
+        self,
+        axes: _Axes,
+        spec: EpilogueSpec,
+        filter_shape: Sequence[int],
+        weights: Weights,
+        side: int,
     ) -> None: ...
 
 class ChangingWinograd(Winograd):
     def __init__(
-        self, axes: _Axes, epilogue_spec: EpilogueSpec, filter_shape: Sequence[int], side: int, is_backward: bool
+        self,
+        axes: _Axes,
+        spec: EpilogueSpec,
+        filter_shape: Sequence[int],
+        side: int,
+        is_backward: bool,
     ) -> None: ...

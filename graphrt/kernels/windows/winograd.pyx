@@ -159,8 +159,8 @@ cdef class Winograd(FilterKernel):
     cdef int side
     cdef bint is_backward
 
-    def __init__(self, axes, EpilogueSpec epilogue_spec, filter_shape, Weights weights, int side):
-        super().__init__(axes, epilogue_spec, filter_shape)
+    def __init__(self, axes, EpilogueSpec spec, filter_shape, Weights weights, int side):
+        super().__init__(axes, spec, filter_shape)
         if isinstance(weights, Filter):
             self.taps = <const float*>(<Filter>weights).given.buf
         self.weights, self.side, self.state_bytes = weights, side, sizeof(Bound)
@@ -172,7 +172,7 @@ cdef class Winograd(FilterKernel):
             return DECLINE
         if g.channels != g.filter_depth:
             return DECLINE
-        if self.epilogue_spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
+        if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
             return DECLINE
         b.across, b.down = parts_of(g.x.count, self.side), parts_of(g.y.count, self.side)
         b.tiles, b.input_stride = g.images * b.down * b.across, round_up(g.channels, gemm.lanes)
@@ -316,7 +316,7 @@ cdef class Winograd(FilterKernel):
     cdef void write_tiles(self, const Call* call, const Block* block, Span columns) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
-        cdef Epilogue epilogue = self.epilogue_spec.for_call(call), late
+        cdef Epilogue epilogue = self.spec.for_call(call), late
         cdef int64_t line = g.x.count * g.filters
         cdef const float* pixels[36]
         cdef Tile tile
@@ -353,11 +353,11 @@ cdef class ChangingWinograd(Winograd):
     with the filter turned round and transposed, which `axes` and `filter_shape` describe.
     """
 
-    def __init__(self, axes, EpilogueSpec epilogue_spec, filter_shape, int side, bint is_backward):
+    def __init__(self, axes, EpilogueSpec spec, filter_shape, int side, bint is_backward):
         cdef Weights layout = Weights()
         layout.allocate(0, filter_shape[2], filter_shape[3])
         layout.count = (side + 2) ** 2
-        super().__init__(axes, epilogue_spec, filter_shape, layout, side)
+        super().__init__(axes, spec, filter_shape, layout, side)
         self.is_backward = is_backward
         self.reads_values |= is_backward << 2
 

@@ -58,14 +58,14 @@ class While(_HoldsFunctions):
         return [known.without_value() for known in results] if self.never_stops() else results
 
     def never_stops(self) -> bool:
-        """Whether no trip can change the condition. Such a loop must run, to be seen to hang."""
+        """Whether no iteration can change the condition. Such a loop must be seen to hang."""
         cond, invariant = self.function(self.cond), set(self.function(self.body).passed_through())
         read = ancestors(tensor.op for tensor in cond.outputs)
         changing = (t.op for i, t in enumerate(cond.inputs) if i not in invariant)
         return not cond.has_effects and read.isdisjoint(changing)
 
     def arguments(self, values: list[Known]) -> list[Known]:
-        """What holds of each value on every trip: loosened until a trip no longer changes it."""
+        """What holds of each value on every iteration: loosened until one no longer changes it."""
         cond, body = self.function(self.cond), self.function(self.body)
         cond._check_arguments(values)
         body._check_arguments(values)

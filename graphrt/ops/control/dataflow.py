@@ -58,7 +58,7 @@ class _Forwards:
 @op("Enter", inputs="data: T", outputs="output: T")
 @op("RefEnter", inputs="data: Ref(T)", outputs="output: Ref(T)")
 class Enter(_Forwards):
-    """Passes `data` into a loop: to its first trip, or to all if `is_constant`."""
+    """Passes `data` into a loop: to its first iteration, or to all if `is_constant`."""
 
     frame_name: str
     is_constant: bool = False
@@ -74,7 +74,7 @@ class Exit(_Forwards):
 @op("NextIteration", inputs="data: T", outputs="output: T")
 @op("RefNextIteration", inputs="data: Ref(T)", outputs="output: Ref(T)")
 class NextIteration(_Forwards):
-    """Passes `data` to the loop's next trip."""
+    """Passes `data` to the loop's next iteration."""
 
 
 @op("LoopCond", inputs="input: bool", outputs="output: bool")

@@ -17,13 +17,13 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.stateful.tensor_arrays import Cells
+from graphrt.kernels.stateful.tensor_arrays import Elements
 from graphrt.ops.common import count_of, held
 from graphrt.ops.control import list_elements as elements
 
 
-class TensorArray(Cells):
-    """Native instructions read and write its cells directly, and leave all other cases to this."""
+class TensorArray(Elements):
+    """Native instructions read and write its elements, and leave all other cases to this."""
 
     def __init__(self, dtype: DType, size: int, element_shape: Shape) -> None:
         limits.check_list(size)

@@ -202,7 +202,7 @@ class UnicodeDecode:
         except UnicodeDecodeError as error:
             raise InvalidArgumentError(
                 f"byte {error.start} of {shown(string)} is not valid {self.input_encoding}.",
-                'mend the text, or set errors="replace".',
+                'fix the text, or set errors="replace".',
             ) from None
 
 
@@ -249,7 +249,7 @@ class UnicodeEncode:
         if self.errors == "strict" and not is_good.all():
             raise InvalidArgumentError(
                 f"{codes[is_good.argmin()]} is not the code of a character.",
-                'mend it, or set errors="replace".',
+                'fix it, or set errors="replace".',
             )
         if self.errors == "ignore":
             codes, splits = codes[is_good], row_splits(is_good)[splits]

@@ -96,7 +96,7 @@ def parse_number(string: bytes, dtype: DType) -> float:
     except OverflowError:
         return float("-inf" if text.startswith(b"-") else "inf")
     raise InvalidArgumentError(
-        f"{shown(string)} is not a number of type {dtype}.", "mend the text, or use another type."
+        f"{shown(string)} is not a number of type {dtype}.", "fix the text, or use another type."
     )
 
 

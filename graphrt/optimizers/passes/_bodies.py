@@ -41,7 +41,7 @@ def counts_as_true(condition: Array) -> bool:
 
 
 def first_test(loop: Operation) -> bool | None:
-    """Whether the loop makes a first trip, if that is known."""
+    """Whether the loop runs a first iteration, if that is known."""
     if not is_sound(loop):
         return None
     value = loop_functions(loop)[0]._infer([tensor.known for tensor in loop.inputs])[0].value

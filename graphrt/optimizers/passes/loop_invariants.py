@@ -1,4 +1,4 @@
-"""Moves out of a loop what is the same on every trip."""
+"""Moves out of a loop what is the same on every iteration."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from graphrt.optimizers.pipeline import Pass
 
 
 class LoopInvariants(Pass):
-    """Computes once, before a While, what its body or condition would compute on every trip.
+    """Computes once, before a While, what its body or condition would compute on every iteration.
 
     A node that could fail stays in a body that might never run.
     """

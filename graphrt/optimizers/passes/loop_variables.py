@@ -65,7 +65,7 @@ def _narrow_loop(item: Item, loop: Operation) -> bool:
 
 
 def _with_feeders(body: Function, live: set[int]) -> set[int]:
-    """`live`, and the variables from which their values on later trips are computed."""
+    """`live`, and the variables from which their values on later iterations are computed."""
     positions = {tensor.op: position for position, tensor in enumerate(body.inputs)}
 
     def sources(op: Operation) -> list[Operation]:

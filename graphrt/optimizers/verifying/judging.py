@@ -12,7 +12,7 @@ from graphrt.ir.values import Array
 from graphrt.ir.walk import DATAFLOW_CONTROL, topological
 from graphrt.optimizers.verifying.changes import Change, Promise
 from graphrt.optimizers.verifying.comparing import difference
-from graphrt.optimizers.verifying.rigging import Results, Rig, random_places, variables_of
+from graphrt.optimizers.verifying.harness import Harness, Results, random_places, variables_of
 from graphrt.optimizers.verifying.snapshots import Place, Snapshot
 from graphrt.optimizers.verifying.trials import CHECKS, Search, Trial
 
@@ -39,7 +39,7 @@ class Judge:
     ) -> None:
         self._evaluator, self._variables = evaluator, variables_of(first)
         told_apart = random_places(first)
-        search = Search(first, self._rig(first, told_apart), self._variables, given)
+        search = Search(first, self._harness(first, told_apart), self._variables, given)
         self.trials, self._stand_ins = search.trials, first.stand_ins
         # Why nothing can be compared, if so.
         self.failure = None if any(isinstance(o, dict) for o in search.outcomes) else search.failure
@@ -52,7 +52,7 @@ class Judge:
     def find_fault(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> Finding | None:
         change = Change(before, after, is_exact=is_exact)
         told_apart = random_places(before) & random_places(after)
-        rigs: dict[int, Rig] = {}
+        harnesses: dict[int, Harness] = {}
         for trial, old, new in zip(self.trials, *self._both_outcomes(before, after), strict=True):
             if not _binds(change.promise, trial):
                 continue
@@ -61,9 +61,9 @@ class Judge:
             for seed in _SHAKING_SEEDS if change.promise is not Promise.BITS else ():
                 if not fault:
                     break
-                if seed not in rigs:
-                    rigs[seed] = self._rig(before, told_apart, change.rounders, seed)
-                shaken.append(rigs[seed].run(trial.inputs, trial.timeout))
+                if seed not in harnesses:
+                    harnesses[seed] = self._harness(before, told_apart, change.rounders, seed)
+                shaken.append(harnesses[seed].run(trial.inputs, trial.timeout))
                 fault = compare(old, new, change.promise, shaken)
             if fault:
                 inputs = {self._stand_ins.get(n, n): value for n, value in trial.inputs.items()}
@@ -83,8 +83,8 @@ class Judge:
         ]
         if not any(op.type in DATAFLOW_CONTROL for op in before.graph):
             trial, told_apart = found.trial, random_places(before) & random_places(after)
-            rigs = (self._rig(snapshot, told_apart) for snapshot in (before, after))
-            old, new = (rig.run(trial.inputs, trial.timeout, common) for rig in rigs)
+            harnesses = (self._harness(snapshot, told_apart) for snapshot in (before, after))
+            old, new = (harness.run(trial.inputs, trial.timeout, common) for harness in harnesses)
             for name in common if isinstance(old, dict) and isinstance(new, dict) else ():
                 if name in old and difference(old[name], new[name], found.change.promise):  # type: ignore[index, operator]
                     op = before.graph.tensor(name).op
@@ -93,8 +93,8 @@ class Judge:
                     return next((s for s in suspects if s in gone and s.inputs), op)
         return next((op for op in gone if op.inputs), None)
 
-    def _rig(self, snapshot: Snapshot, told_apart: frozenset[Place], *shaking: Any) -> Rig:
-        return Rig(snapshot, self._evaluator, self._variables, told_apart, *shaking)
+    def _harness(self, snapshot: Snapshot, told_apart: frozenset[Place], *shaking: Any) -> Harness:
+        return Harness(snapshot, self._evaluator, self._variables, told_apart, *shaking)
 
     def _both_outcomes(self, before: Snapshot, after: Snapshot) -> list[list[Outcome]]:
         told_apart = random_places(before) & random_places(after)
@@ -103,10 +103,12 @@ class Judge:
     def _outcomes_of(self, snapshot: Snapshot, told_apart: frozenset[Place]) -> list[Outcome]:
         outcomes = self._outcomes.pop((snapshot, told_apart), None)
         if outcomes is None:
-            rig, outcomes = self._rig(snapshot, told_apart), []
+            harness, outcomes = self._harness(snapshot, told_apart), []
             for trial in self.trials:
                 is_stuck = any(isinstance(o, DeadlineExceededError) for o in outcomes[-1:])
-                outcomes.append(outcomes[-1] if is_stuck else rig.run(trial.inputs, trial.timeout))
+                outcomes.append(
+                    outcomes[-1] if is_stuck else harness.run(trial.inputs, trial.timeout)
+                )
         self._outcomes[snapshot, told_apart] = outcomes
         if len(self._outcomes) > _MOST_OUTCOMES_KEPT:
             del self._outcomes[next(iter(self._outcomes))]

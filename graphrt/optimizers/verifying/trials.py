@@ -22,8 +22,8 @@ from graphrt.ir.values import Array
 from graphrt.ir.walk import NEXT_ITERATION, ancestors, predecessors
 from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.verifying import inputs
+from graphrt.optimizers.verifying.harness import Harness, Results
 from graphrt.optimizers.verifying.inputs import Dims, Style
-from graphrt.optimizers.verifying.rigging import Results, Rig
 from graphrt.optimizers.verifying.snapshots import Snapshot
 
 CHECKS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
@@ -63,14 +63,14 @@ class Search:
     def __init__(
         self,
         snapshot: Snapshot,
-        rig: Rig,
+        harness: Harness,
         variables: Mapping[str, Operation],
         given: Sequence[Mapping[Any, Any]],
     ) -> None:
         self.trials: list[Trial] = []
         self.outcomes: list[Results | Error] = []
         self.failure: Error | None = None  # of the first input that was no use
-        self._rig, self._rng = rig, np.random.default_rng(0)
+        self._harness, self._rng = harness, np.random.default_rng(0)
         nodes = list(snapshot.nodes.values())
         fed = [op for op in snapshot.graph if op.type in FEEDABLE]
         fed = [op for op in fed if not op.inputs or op.name in snapshot.preserved]
@@ -116,7 +116,7 @@ class Search:
         styles = inputs.varied_styles(near)
         for number, (layout, working) in enumerate(self._working_layouts()):
             sizes = [math.prod(dims) for dims in layout.values()]
-            is_small = sum(sizes) < _MOST_ELEMENTS // 64 and not self._rig.keeps_state
+            is_small = sum(sizes) < _MOST_ELEMENTS // 64 and not self._harness.keeps_state
             draws = _ELEMENTS_WANTED // max(1, min(sizes, default=1)) if is_small else 1
             chosen = styles * min(max(draws, 1), _MOST_DRAWS) + inputs.UNIFORM
             if number:
@@ -208,7 +208,9 @@ class Search:
 
     def _try(self, trial: Trial) -> bool:
         began = time.perf_counter()
-        outcome = self._rig.run(trial.inputs, None if math.isinf(trial.timeout) else trial.timeout)
+        outcome = self._harness.run(
+            trial.inputs, None if math.isinf(trial.timeout) else trial.timeout
+        )
         seconds = time.perf_counter() - began
         if isinstance(outcome, Error):
             self.failure = self.failure or outcome

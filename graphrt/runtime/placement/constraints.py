@@ -12,7 +12,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 
 
-class Wishes:
+class DeviceConstraints:
     """A node's own device comes first, if this process has one of its type; then `default`."""
 
     def __init__(self, default: Accelerator | None) -> None:

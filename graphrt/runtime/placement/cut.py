@@ -1,4 +1,4 @@
-"""Gives each site a place so that a run makes the fewest copies, and adds those to the graph."""
+"""Gives each unit a place so that a run makes the fewest copies, and adds those to the graph."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.runtime.placement.constraints import Wishes
-from graphrt.runtime.placement.flows import Read, Site, Sites
+from graphrt.runtime.placement.constraints import DeviceConstraints
+from graphrt.runtime.placement.units import PlacementUnits, Read, Unit
 
 _COPY_COST = 1000
-_TRIPS = 64  # what a loop is taken to make
+_ITERATIONS = 64  # what a loop is taken to make
 
 
 class Copy(NamedTuple):
@@ -31,14 +31,14 @@ class Placement:
         self,
         fetches: Sequence[Tensor | Operation],
         feeds: Sequence[Tensor],
-        wishes: Wishes,
+        constraints: DeviceConstraints,
         results_on: Accelerator | None = None,
     ) -> None:
         self.fetches: list[Any] = list(fetches)
         self.copies: dict[Operation, Copy] = {}
         self._redirected: list[tuple[Read, Tensor]] = []
-        sites = Sites(wishes)
-        sites.add_graph([item.op if isinstance(item, Tensor) else item for item in fetches])
+        units = PlacementUnits(constraints)
+        units.add_graph([item.op if isinstance(item, Tensor) else item for item in fetches])
         kept = [
             position
             for position, item in enumerate(fetches)
@@ -46,19 +46,19 @@ class Placement:
         ]
         for position, item in enumerate(fetches):
             if isinstance(item, Tensor):
-                sites.read_item(
-                    self.fetches, position, Site(results_on if position in kept else None)
+                units.read_item(
+                    self.fetches, position, Unit(results_on if position in kept else None)
                 )
-        _place_free_sites(sites, {*feeds, *fetches})
+        _place_free_units(units, {*feeds, *fetches})
 
         # Where each tensor lies. A feed that a device reads may lie there or on the host.
-        self.places = {t: site.device for t, site in sites.makers.items() if site.device}
+        self.places = {t: unit.device for t, unit in units.makers.items() if unit.device}
         self.kernels: dict[Operation, tuple[Accelerator, DeviceKernel]] = {
-            op: (site.device, kernel) for op, (site, kernel) in sites.kernels.items() if site.device
+            op: (unit.device, kernel) for op, (unit, kernel) in units.kernels.items() if unit.device
         }
-        self.measures, self.fallbacks = sites.measures, sites.fallbacks
+        self.measures, self.fallbacks = units.measures, units.fallbacks
         self.feeds = set(feeds)
-        for tensor, reads in sites.reads.items():
+        for tensor, reads in units.reads.items():
             self._add_copies(tensor, reads)
         self._detach_results(kept)
 
@@ -71,13 +71,13 @@ class Placement:
 
     def _add_copies(self, tensor: Tensor, reads: list[Read]) -> None:
         is_fed = tensor in self.feeds
-        targets = [read.site.device for read in reads if read.site.device]
+        targets = [read.unit.device for read in reads if read.unit.device]
         if is_fed and targets and tensor.shape.rank != 0:
             self.places[tensor] = targets[0]
         source = self.places.get(tensor) if tensor.known.constant is None else None
         copies: dict[Accelerator | None, Tensor] = {}
         for read in reads:
-            target = read.site.device
+            target = read.unit.device
             if target is None or read.takes_host:
                 is_ready = source in (None, target)
             else:
@@ -115,30 +115,32 @@ class Placement:
             seen.add(tensor)
 
 
-def _place_free_sites(sites: Sites, boundary: set[Any]) -> None:
+def _place_free_units(units: PlacementUnits, boundary: set[Any]) -> None:
     """For each device in turn, a minimum cut between it and the rest. Ties go to the host."""
     edges = []
-    for tensor, reads in sites.reads.items():
+    for tensor, reads in units.reads.items():
         if tensor.known.constant is None:
-            ends = {sites.makers.get(tensor, sites.host)}
-            ends.update(read.site for read in reads if read.site.is_free or not read.takes_host)
+            ends = {units.makers.get(tensor, units.host)}
+            ends.update(read.unit for read in reads if read.unit.is_free or not read.takes_host)
             # A feed may be on the device already, so of equal cuts, take that nearest to it.
             is_cheap = tensor in boundary and tensor.shape.rank != 0
-            edges.append((ends, (_COPY_COST - is_cheap) * _TRIPS ** sites.depths.get(tensor, 0)))
-    for device in dict.fromkeys(site.device for ends, _ in edges for site in ends):
+            edges.append(
+                (ends, (_COPY_COST - is_cheap) * _ITERATIONS ** units.depths.get(tensor, 0))
+            )
+    for device in dict.fromkeys(unit.device for ends, _ in edges for unit in ends):
         if device is not None:
-            for site in _cut(edges, device):
-                site.device, site.is_free = device, False
+            for unit in _cut(edges, device):
+                unit.device, unit.is_free = device, False
 
 
-def _cut(edges: Iterable[tuple[set[Site], int]], device: Accelerator) -> list[Site]:
-    """The free sites that join `device`. An edge costs once, however many ends are on each side."""
+def _cut(edges: Iterable[tuple[set[Unit], int]], device: Accelerator) -> list[Unit]:
+    """The free units that join `device`. An edge costs once, however many ends are on each side."""
     import networkx
 
-    def vertex(site: Site) -> Any:
-        if site.is_free and site.accepts(device):
-            return site
-        return "device" if site.device is device else "rest"
+    def vertex(unit: Unit) -> Any:
+        if unit.is_free and unit.accepts(device):
+            return unit
+        return "device" if unit.device is device else "rest"
 
     network: networkx.DiGraph[Any] = networkx.DiGraph()
     network.add_nodes_from(["rest", "device"])
@@ -149,4 +151,4 @@ def _cut(edges: Iterable[tuple[set[Site], int]], device: Accelerator) -> list[Si
             network.add_edges_from((end, (number, "in")) for end in vertices)
             network.add_edges_from(((number, "out"), end) for end in vertices)
     _, (_, near_device) = networkx.minimum_cut(network, "rest", "device")
-    return [end for end in near_device if isinstance(end, Site)]
+    return [end for end in near_device if isinstance(end, Unit)]

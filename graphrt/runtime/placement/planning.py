@@ -12,7 +12,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.placement.constraints import Wishes, pass_devices_inward
+from graphrt.runtime.placement.constraints import DeviceConstraints, pass_devices_inward
 from graphrt.runtime.placement.cut import Placement
 from graphrt.runtime.placement.steps import DeviceSteps
 from graphrt.runtime.plan.instructions import describe
@@ -24,22 +24,22 @@ def placer_for(graph: Graph, default: Accelerator | None, keep_on_device: bool) 
 
     `default` is for the nodes that name no device.
     """
-    wishes = Wishes(default)
-    if default is None and not any(map(wishes.device, all_operations(graph))):
+    constraints = DeviceConstraints(default)
+    if default is None and not any(map(constraints.device, all_operations(graph))):
         return None
     pass_devices_inward(graph)
-    return Placer(wishes, default if keep_on_device else None)
+    return Placer(constraints, default if keep_on_device else None)
 
 
 class Placer:
-    def __init__(self, wishes: Wishes, results_on: Accelerator | None) -> None:
-        self._wishes, self._results_on = wishes, results_on
+    def __init__(self, constraints: DeviceConstraints, results_on: Accelerator | None) -> None:
+        self._constraints, self._results_on = constraints, results_on
         self.fallbacks: dict[str, str] = {}
 
     def limiting_fusion(self) -> AbstractContextManager[None]:
         from graphrt.lowering.fuse import fusing_only
 
-        return fusing_only(self._wishes.allows_fusing)
+        return fusing_only(self._constraints.allows_fusing)
 
     def build_program(
         self,
@@ -50,8 +50,8 @@ class Placer:
         threads: int,
         folded: dict[Variable, int],
     ) -> Program:
-        placement = Placement(fetches, feeds, self._wishes, self._results_on)
-        steps = DeviceSteps(placement, self._wishes.default)
+        placement = Placement(fetches, feeds, self._constraints, self._results_on)
+        steps = DeviceSteps(placement, self._constraints.default)
         program = build_program(
             placement.fetches, feeds, feed_names, context, threads, folded, steps
         )

@@ -163,7 +163,7 @@ class _Dataflow:
             inside = [item_of(p) for p in earlier if self.frames[p][:depth] == frame]
             return [other for other in inside if other != item]
 
-        # Exits come early and NextIterations last, so that a trip's last reader can take a value.
+        # Exits come early and NextIterations last, so that a value's last reader can take it.
         ops = sorted(
             self.members[frame], key=lambda op: op.type not in EXIT or self.frames[op] != frame
         )
@@ -193,7 +193,7 @@ class _Dataflow:
         for op in enters:
             with self._guarded(self.guards.of_op(op)):
                 self._pass_on(op, self.body.define(op.outputs[0]))
-        held = []  # what every trip reads, and so only the loop's end may free
+        held = []  # what every iteration reads, and so only the loop's end may free
         for op in own:
             if op.type in ENTER and op.attrs["is_constant"]:
                 with self._guarded(self.guards.of_op(op)):

@@ -1,7 +1,7 @@
 """Lets a loop have folded weights, and still see what another thread assigns to them.
 
 Such a loop gets a copy before it, in which the reads are folded. The copy stops early once a
-folded variable has changed, and the original, which reads at run time, makes the trips left.
+folded variable has changed, and the original, which reads at run time, runs the iterations left.
 """
 
 from __future__ import annotations

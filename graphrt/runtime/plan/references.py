@@ -63,7 +63,7 @@ def _edit(body: Graph) -> tuple[dict[Tensor, Key], set[Key]]:
 
     before: dict[Operation, int] = {}  # the variables that are updated before each node runs
     for op in order:
-        before[op] = in_loops[frames[op][:1]]  # by the trips before this one
+        before[op] = in_loops[frames[op][:1]]  # by the iterations before this one
         for earlier in forward_predecessors(op):
             before[op] |= before[earlier] | updates[earlier]
         if op.type in ENTER or op.type in SWITCH:

@@ -130,7 +130,7 @@ def test_a_constant_from_outside_a_dataflow_loop_may_start_an_inner_one(cupy):
     assert Model(cupy, build, optimize=False).labels("device")
 
 
-def test_a_predicate_on_data_costs_one_scalar_a_trip(cupy):
+def test_a_predicate_on_data_costs_one_scalar_an_iteration(cupy):
     def build(x):
         return rt.while_loop(
             lambda v: ops.Max(v, [0, 1]) > 1.0, lambda v: [v * 0.5], [x * 0.0 + 8.0]

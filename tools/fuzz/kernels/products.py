@@ -37,14 +37,14 @@ def _activated(rng, x, columns):
         below = Node("Mul", fixed(small(rng, [columns])), Node("Relu", Node("Neg", x)))
         return Node("AddV2", Node("Relu", x), below)
     if kind == "gelu":
-        curve = Node("AddV2", Node("Erf", Node("Mul", x, fixed(0.5**0.5, "f"))), fixed(1, "f"))
-        return Node("Mul", Node("Mul", x, fixed(0.5, "f")), curve)
+        nonlinear = Node("AddV2", Node("Erf", Node("Mul", x, fixed(0.5**0.5, "f"))), fixed(1, "f"))
+        return Node("Mul", Node("Mul", x, fixed(0.5, "f")), nonlinear)
     if kind == "swish":
         return Node("Mul", x, Node("Sigmoid", x))
     return Node(kind, x) if kind else x
 
 
-def _finished(rng, x, dims):
+def _with_epilogue(rng, x, dims):
     """A case of `x`, of shape `dims`, and some of bias, reshape, residuals and activation."""
     if dims and chance(rng, 0.7):
         if chance(rng):
@@ -72,12 +72,12 @@ def matrices(rng):
         x = Node(
             "MatMul", small(rng, a), _weights(rng, b), transpose_a=flips[0], transpose_b=flips[1]
         )
-        return _finished(rng, x, [rows, columns])
+        return _with_epilogue(rng, x, [rows, columns])
     op_type = pick(rng, "BatchMatMul", "BatchMatMulV2", "BatchMatMulV2")
     other = batch if op_type == "BatchMatMul" else pick(rng, batch, [], [1], batch[-1:])
     operands = small(rng, batch + a), _weights(rng, other + b)
     x = Node(op_type, *operands, adj_x=flips[0], adj_y=flips[1])
-    return _finished(rng, x, [*batch, rows, columns])
+    return _with_epilogue(rng, x, [*batch, rows, columns])
 
 
 def einsum(rng):
@@ -88,7 +88,7 @@ def einsum(rng):
     dots, dims = "..." * bool(batch), [[*batch, *(sizes[x] for x in each)] for each in (a, b, out)]
     operands = small(rng, dims[0]), _weights(rng, dims[1])
     x = Node("Einsum", operands, equation=f"{dots}{a},{dots}{b}->{dots}{out}")
-    return _finished(rng, x, dims[2])
+    return _with_epilogue(rng, x, dims[2])
 
 
 def _window(rng, is_plain=False, is_square=False):
@@ -137,18 +137,20 @@ def _convolved(rng, is_depthwise=False, is_plain=False):
 def convolution(rng):
     attrs, image, weights, result = _convolved(rng)
     x = Node("Conv2D", small(rng, image), _weights(rng, weights), **attrs)
-    return _finished(rng, x, result)
+    return _with_epilogue(rng, x, result)
 
 
 def winograd(rng):
     attrs, image, weights, result = _convolved(rng, is_plain=True)
-    taps = small(rng, weights) / 64  # its rounding follows the sums' size, which a curve would hide
+    taps = (
+        small(rng, weights) / 64
+    )  # its rounding follows the sums' size, which an activation would hide
     if chance(rng, 0.3):
         operands = fixed(image, "i"), Leaf(taps, "shape"), small(rng, result)
-        return _finished(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
+        return _with_epilogue(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
     x = Leaf(small(rng, image), pick(rng, "shape", "channels"))
     given = Leaf(taps, pick(rng, "value", "value", "shape"))
-    return _finished(rng, Node("Conv2D", x, given, **attrs), result)
+    return _with_epilogue(rng, Node("Conv2D", x, given, **attrs), result)
 
 
 def depthwise(rng):
@@ -157,7 +159,7 @@ def depthwise(rng):
     if op_type == "Conv2D":
         weights[2:] = 1, result[3]
     x = Node(op_type, small(rng, image), _weights(rng, weights), **attrs)
-    return _finished(rng, x, result)
+    return _with_epilogue(rng, x, result)
 
 
 def separable(rng):
@@ -171,10 +173,10 @@ def separable(rng):
         x = Node("Relu6", Node("Conv2D", x, fixed(small(rng, [1, 1, depth, wide])), **plain))
     x = Node("DepthwiseConv2dNative", x, fixed(small(rng, [*taps, wide, 1])), **attrs)
     if expands and chance(rng, 0.3):
-        return _finished(rng, x, [batch, *counts, wide])
+        return _with_epilogue(rng, x, [batch, *counts, wide])
     filters = pick(rng, *CHANNELS)
     x = Node("Conv2D", Node("Relu", x), fixed(small(rng, [1, 1, wide, filters])), **plain)
-    return _finished(rng, x, [batch, *counts, filters])
+    return _with_epilogue(rng, x, [batch, *counts, filters])
 
 
 def convolution_gradient(rng):
@@ -183,7 +185,7 @@ def convolution_gradient(rng):
     name, grad = "DepthwiseConv2dNative" if is_depthwise else "Conv2D", small(rng, result)
     if chance(rng):
         x = Node(f"{name}BackpropInput", np.int32(image), _weights(rng, weights), grad, **attrs)
-        return _finished(rng, x, image)
+        return _with_epilogue(rng, x, image)
     x = Node(f"{name}BackpropFilter", small(rng, image), np.int32(weights), grad, **attrs)
     return Case(x, tolerance=_TOLERANCE)
 

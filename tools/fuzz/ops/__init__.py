@@ -1,7 +1,7 @@
 """Fuzzes every declared op: one node, drawn from its signature, and run in several ways.
 
 A finding is an exception that is not a proper error, a message of NumPy's in place of a cause and a
-mend, a warning, a result that belies the shape rule, a disagreement between two ways, or the use of
+fix, a warning, a result that belies the shape rule, a disagreement between two ways, or the use of
 far more memory than the limit on one tensor.
 """
 

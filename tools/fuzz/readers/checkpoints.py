@@ -1,4 +1,4 @@
-"""Damages a checkpoint, with or without mending its checksums, and reads what is left."""
+"""Damages a checkpoint, with or without fixing its checksums, and reads what is left."""
 
 from __future__ import annotations
 

@@ -7,16 +7,16 @@ import math
 from graphrt.backends.cpu.native._weights import prepared
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.products.epilogues import EpilogueSpec
 from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.products.matmul import Contraction
-from graphrt.kernels.products.epilogues import EpilogueSpec
 from graphrt.lowering.contractions import equation_of, matrix_labels
 from graphrt.lowering.epilogues import Epilogue
 from graphrt.lowering.windows import MAX_RANK
 from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
 
 
-def contraction_kernel(epilogue: Epilogue, epilogue_spec: EpilogueSpec) -> Kernel | None:
+def contraction_kernel(epilogue: Epilogue, spec: EpilogueSpec) -> Kernel | None:
     op, weights = epilogue.product, epilogue.weights()
     equation = equation_of(op)
     assert equation is not None
@@ -25,7 +25,7 @@ def contraction_kernel(epilogue: Epilogue, epilogue_spec: EpilogueSpec) -> Kerne
         return None
     broadcasts = op.type != "BatchMatMul"
     if weights is None or (labels := matrix_labels(equation)) is None:
-        return Contraction(_numbered(a, b, output), epilogue_spec, broadcasts)
+        return Contraction(_numbered(a, b, output), spec, broadcasts)
     if weights.shape.rank != len(b):
         return None
     order = tuple(b.index(label) for label in labels[0] + labels[1])
@@ -36,7 +36,7 @@ def contraction_kernel(epilogue: Epilogue, epilogue_spec: EpilogueSpec) -> Kerne
         return pack_weights(array.transpose(order).reshape(1, depth, columns), depth)
 
     packed = prepared(weights, ("matrix", order, depth), pack)
-    return Contraction(_numbered(a, labels[0] + labels[1], output), epilogue_spec, broadcasts, packed, shape)
+    return Contraction(_numbered(a, labels[0] + labels[1], output), spec, broadcasts, packed, shape)
 
 
 def _numbered(*subscripts: Labels) -> list[list[int]]:

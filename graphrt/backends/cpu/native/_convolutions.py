@@ -11,11 +11,11 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.products.epilogues import EpilogueSpec
+from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.windows.convolution import Convolution, TransposedConvolution
 from graphrt.kernels.windows.depthwise import Depthwise, copy_filter
-from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.windows.separable import Pointwise, Separable
-from graphrt.kernels.products.epilogues import EpilogueSpec
 from graphrt.kernels.windows.winograd import ChangingWinograd, Filter, Winograd
 from graphrt.lowering.epilogues import Epilogue
 
@@ -29,30 +29,30 @@ _LARGE_IMAGE = 32  # the size assumed of an unknown side, where the filter is sm
 _SMALL_FILTER = 128 * 128
 
 
-def convolution_kernel(epilogue: Epilogue, epilogue_spec: EpilogueSpec) -> Kernel | None:
+def convolution_kernel(epilogue: Epilogue, spec: EpilogueSpec) -> Kernel | None:
     op, weights = epilogue.product, epilogue.weights()
     axes = axes_of(op)
     shape = None if weights is None else weights.shape.concrete
     if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
-    if weights is None and (kernel := _changing_winograd(op, axes, epilogue_spec)):
+    if weights is None and (kernel := _changing_winograd(op, axes, spec)):
         return kernel
     if op.type == "Conv2DBackpropInput":
         rows = None if weights is None else prepared(weights, "transposed", _pack_transposed)
-        return TransposedConvolution(axes, epilogue_spec, shape, rows)
+        return TransposedConvolution(axes, spec, shape, rows)
     is_grouped = op.type == "Conv2D" and _is_depthwise(op, axes)
     if is_grouped or op.type == "DepthwiseConv2dNative":
         copy = None if weights is None else prepared(weights, "depthwise", copy_filter)
-        return Depthwise(axes, epilogue_spec, shape, copy, is_grouped)
+        return Depthwise(axes, spec, shape, copy, is_grouped)
     if weights is None or shape is None:
-        return Convolution(axes, epilogue_spec)
+        return Convolution(axes, spec)
     if _groups(op) == 1 and (side := _winograd_side(op, axes, shape, _WEIGHT_COST)):
         transformed = prepared(weights, ("winograd", side), lambda array: Filter(array, side))
         if transformed.is_even:
-            return Winograd(axes, epilogue_spec, shape, transformed, side)
+            return Winograd(axes, spec, shape, transformed, side)
     if shape[3] % _groups(op):
         return None
-    return Convolution(axes, epilogue_spec, shape, _packed_filter(weights, _groups(op), axes[1][1]))
+    return Convolution(axes, spec, shape, _packed_filter(weights, _groups(op), axes[1][1]))
 
 
 def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
@@ -110,7 +110,7 @@ def _is_depthwise(op: Operation, axes: Axes) -> bool:
     return _groups(op) > 1 or (weights[3] == 1 and axes[1][0] == 1)
 
 
-def _changing_winograd(op: Operation, axes: Axes, epilogue_spec: EpilogueSpec) -> Kernel | None:
+def _changing_winograd(op: Operation, axes: Axes, spec: EpilogueSpec) -> Kernel | None:
     """For a filter of which only the shape is known, as in training."""
     weights, is_backward = op.inputs[1].shape, op.type == "Conv2DBackpropInput"
     if weights.rank != 4 or not all(weights.dims or ()) or op.type == "DepthwiseConv2dNative":
@@ -126,7 +126,7 @@ def _changing_winograd(op: Operation, axes: Axes, epilogue_spec: EpilogueSpec) -
         axes = [(*axis[:2], padding) for axis, padding in zip(axes, paddings, strict=True)]
         shape = (*shape[:2], shape[3], shape[2])
     side = _winograd_side(op, axes, shape, _CHANGING_WEIGHT_COST)
-    return ChangingWinograd(axes, epilogue_spec, shape, side, is_backward) if side else None
+    return ChangingWinograd(axes, spec, shape, side, is_backward) if side else None
 
 
 def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...], weight_cost: int) -> int:

@@ -1,4 +1,4 @@
-"""Compiles terms into the steps of an elementwise program; see kernels/elementwise/elementwise_simd.h."""
+"""Compiles terms into the steps of a program; see kernels/elementwise/elementwise_simd.h."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ _MEMORY_COST = 2
 
 def compile_program(outputs: Sequence[Term]) -> Program:
     """A program that writes each of `outputs`."""
-    return _Compiler(outputs).epilogue()
+    return _Compiler(outputs).finish()
 
 
 def _forms(term: Term) -> tuple[str | None, ...]:
@@ -122,7 +122,7 @@ class _Compiler:
                 self._slots[term] = self._constants.setdefault(term.payload.tobytes(), slot)
         self._slot_count = first_constant + len(self._constants)
 
-    def epilogue(self) -> Program:
+    def finish(self) -> Program:
         held = None
         for term, following in zip(self._terms, [*self._terms[1:], None], strict=True):
             if _forms(term):

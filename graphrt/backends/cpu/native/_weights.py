@@ -52,7 +52,7 @@ def spec_of(epilogue: Epilogue) -> EpilogueSpec:
         low=epilogue.low,
         high=epilogue.high,
         slopes=epilogue.slopes,
-        curve=epilogue.curve,
+        activation=epilogue.activation,
         after_input=position(epilogue.after),
         shape_input=position(shape),
         squeezed=squeezed,

@@ -6,11 +6,10 @@ from graphrt.backends.cpu.native._convolutions import axes_of
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.reducing import channels
-from graphrt.kernels.windows import conv_grads
-from graphrt.kernels.reducing import losses
-from graphrt.kernels.movement import routing
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.movement import routing
+from graphrt.kernels.reducing import channels, losses
+from graphrt.kernels.windows import conv_grads
 
 _VERSIONS = ("", "V2", "V3")
 

@@ -9,9 +9,8 @@ from graphrt.backends.cpu.selection import Native, native
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.kernels.windows import pooling
-from graphrt.kernels.windows import resizing
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.windows import pooling, resizing
 from graphrt.kernels.windows.pool_grads import PoolGradient
 from graphrt.ops.nn.pools import pool_window
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.stateful import tensor_arrays
-from graphrt.kernels.stateful import lists
 from graphrt.kernels.core.actions import Action
+from graphrt.kernels.stateful import lists, tensor_arrays
 
 _LIST_ACTIONS = {
     "EmptyTensorList": lists.Reserve,
@@ -18,7 +17,7 @@ _LIST_ACTIONS = {
     "TensorListPopBack": lists.PopBack,
     "TensorListStack": lists.Stack,
 }
-_CELL_ACTIONS = {
+_ELEMENT_ACTIONS = {
     "TensorArrayWriteV3": (tensor_arrays.Write, "T"),
     "TensorArrayReadV3": (tensor_arrays.Read, "dtype"),
     "StackPushV2": (tensor_arrays.Push, "T"),
@@ -50,7 +49,7 @@ def _list_element_shape(op: Operation) -> Action:
     return lists.ElementShape(dtype.number, dtype.itemsize)
 
 
-@native(*_CELL_ACTIONS)
-def _cell_action(op: Operation) -> Action:
-    action, dtype_attr = _CELL_ACTIONS[op.type]
+@native(*_ELEMENT_ACTIONS)
+def _element_action(op: Operation) -> Action:
+    action, dtype_attr = _ELEMENT_ACTIONS[op.type]
     return action(op.attrs[dtype_attr].number)

@@ -5,13 +5,8 @@ from __future__ import annotations
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.movement import gathering
-from graphrt.kernels.movement import layouts
-from graphrt.kernels.movement import padding
-from graphrt.kernels.movement import ranges
-from graphrt.kernels.movement import shapes
-from graphrt.kernels.movement import slicing
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.movement import gathering, layouts, padding, ranges, shapes, slicing
 from graphrt.lowering.windows import MAX_RANK
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")

@@ -10,8 +10,8 @@ from graphrt.backends.cpu.native._convolutions import convolution_kernel, separa
 from graphrt.backends.cpu.native._weights import spec_of
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.products.attention import Attention
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.products.attention import Attention
 from graphrt.lowering.contractions import CONTRACTIONS
 from graphrt.lowering.epilogues import CONVOLUTIONS, Epilogue, is_product
 

@@ -7,8 +7,8 @@ import numpy as np
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.reducing import searching
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.reducing import searching
 
 
 @native("Where")

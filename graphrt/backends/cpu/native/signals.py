@@ -8,9 +8,9 @@ from graphrt.backends.cpu.selection import native, native_with_state
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation
+from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.media import audio
 from graphrt.kernels.stateful import sampling
-from graphrt.kernels.core.base import Kernel
 
 
 @native_with_state("RandomUniform", "StatelessRandomUniformV2")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.reducing import sparse
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.reducing import sparse
 
 
 @native("SparseReshape")

@@ -7,9 +7,9 @@ from typing import Any
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.stateful import updates
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.stateful import updates
 
 _FORMS = ("", "Resource")
 _RULES = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
-from graphrt.kernels.stateful import storage
 from graphrt.kernels.core.actions import Action
+from graphrt.kernels.stateful import storage
 
 
 @native("ReadVariableOp")

@@ -61,7 +61,7 @@ def random_places(snapshot: Snapshot) -> frozenset[Place]:
     return frozenset(place for place, node in snapshot.nodes.items() if _is_random(node))
 
 
-class Rig:
+class Harness:
     """Runs a snapshot with its variables as further inputs and results.
 
     Random nodes in `told_apart` get a seed of their own. The others, which a pass has moved, share

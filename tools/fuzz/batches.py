@@ -18,7 +18,7 @@ HANG_SECONDS = 60
 MOST_MEGABYTES = 2048
 
 
-class Stint(NamedTuple):
+class Batch(NamedTuple):
     target: str
     level: str  # for GRAPHRT_SIMD
     seeds: range
@@ -26,21 +26,21 @@ class Stint(NamedTuple):
 
 
 class Finding(NamedTuple):
-    stint: Stint
+    batch: Batch
     seed: int | None  # None if the worker failed before its first case
     report: str
 
 
-def run_stint(stint: Stint, is_sanitized: bool) -> tuple[int, list[Finding]]:
-    """How many of the seeds were tried, and the findings. A crash ends the stint."""
-    settings = {"PYTHONPATH": str(ROOT), "GRAPHRT_SIMD": stint.level, "PYTHONHASHSEED": "0"}
+def run_batch(batch: Batch, is_sanitized: bool) -> tuple[int, list[Finding]]:
+    """How many of the seeds were tried, and the findings. A crash ends the batch."""
+    settings = {"PYTHONPATH": str(ROOT), "GRAPHRT_SIMD": batch.level, "PYTHONHASHSEED": "0"}
     settings["OPENBLAS_NUM_THREADS"] = "1"
     if is_sanitized:
         settings |= sanitizers.environment(MOST_MEGABYTES)
     else:
         settings["PYTHONFAULTHANDLER"] = "1"
-    module, seeds = f"{PACKAGE}.{stint.target}", stint.seeds
-    arguments = json.dumps([module, seeds.start, seeds.stop, stint.seconds, HANG_SECONDS])
+    module, seeds = f"{PACKAGE}.{batch.target}", batch.seeds
+    arguments = json.dumps([module, seeds.start, seeds.stop, batch.seconds, HANG_SECONDS])
     tried, seed, findings = 0, None, []
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(
@@ -56,11 +56,11 @@ def run_stint(stint: Stint, is_sanitized: bool) -> tuple[int, list[Finding]]:
                 if "seed" in report:
                     tried, seed = tried + 1, report["seed"]
                 else:
-                    findings.append(Finding(stint, seed, report["fault"]))
+                    findings.append(Finding(batch, seed, report["fault"]))
         if worker.returncode:
             log.seek(0)
             output = log.read().decode(errors="replace").partition("Shadow bytes around")[0]
-            findings.append(Finding(stint, seed, output[-8000:] + _ending(worker.returncode)))
+            findings.append(Finding(batch, seed, output[-8000:] + _ending(worker.returncode)))
     return tried, findings
 
 

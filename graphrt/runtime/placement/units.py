@@ -1,6 +1,6 @@
-"""A graph and its functions as sites that make and read tensors, each to be given one place.
+"""A graph and its functions as units that make and read tensors, each to be given one place.
 
-A site is a node, or one value's way through a node that only passes it on: an Identity, a loop
+A unit is a node, or one value's way through a node that only passes it on: an Identity, a loop
 variable with its argument, parameters and result, or a branch's argument or result.
 """
 
@@ -16,7 +16,7 @@ from graphrt.ir.guards import Frame, frame_after, frames_of
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import PLACEHOLDERS
 from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
-from graphrt.runtime.placement.constraints import Wishes, kernel_for
+from graphrt.runtime.placement.constraints import DeviceConstraints, kernel_for
 from graphrt.runtime.plan.code import is_scalar
 from graphrt.runtime.plan.functional import COMPOUND
 from graphrt.runtime.plan.writer import is_alias, is_worked_out
@@ -26,7 +26,7 @@ _GROWING = frozenset({"Fill", "Tile", "BroadcastTo", "OneHot"})
 _MOST_ELEMENTS_OF_A_SHAPE = 64
 
 
-class Site:
+class Unit:
     """`device` is None for the host. One that `is_free` may still go to where it saves copies."""
 
     def __init__(self, device: Accelerator | None = None, *, is_free: bool = False) -> None:
@@ -38,19 +38,19 @@ class Site:
 
 
 class Read(NamedTuple):
-    site: Site
+    unit: Unit
     redirect: Callable[[Tensor], None]  # makes the reader take another tensor
     takes_host: bool = False  # whether a reader on a device is as content with a host value
 
 
-class Sites:
-    def __init__(self, wishes: Wishes) -> None:
-        self.wishes = wishes
-        self.host = Site()
-        self.makers: dict[Tensor, Site] = {}
+class PlacementUnits:
+    def __init__(self, constraints: DeviceConstraints) -> None:
+        self.constraints = constraints
+        self.host = Unit()
+        self.makers: dict[Tensor, Unit] = {}
         self.reads: dict[Tensor, list[Read]] = {}
         self.depths: dict[Tensor, int] = {}  # the number of loops around a tensor
-        self.kernels: dict[Operation, tuple[Site, DeviceKernel]] = {}
+        self.kernels: dict[Operation, tuple[Unit, DeviceKernel]] = {}
         self.measures: list[Operation] = []
         self.fallbacks: list[Operation] = []
         self._computed: set[Tensor] = set()  # by a node that may be on a device
@@ -70,16 +70,16 @@ class Sites:
                 self.depths[tensor] = here
         for tensor in _stray_constants(frames) if frames else ():
             for read in self.reads.get(tensor, ()):
-                read.site.keep_on_host()
+                read.unit.keep_on_host()
 
     def add_read(self, tensor: Tensor, read: Read) -> None:
         self.reads.setdefault(tensor, []).append(read)
 
-    def read_item(self, tensors: list[Tensor], position: int, site: Site) -> None:
+    def read_item(self, tensors: list[Tensor], position: int, unit: Unit) -> None:
         redirect = functools.partial(tensors.__setitem__, position)
-        self.add_read(tensors[position], Read(site, redirect))
+        self.add_read(tensors[position], Read(unit, redirect))
 
-    def _add(self, op: Operation, depth: int, variables: dict[Operation, Site]) -> None:
+    def _add(self, op: Operation, depth: int, variables: dict[Operation, Unit]) -> None:
         kind = "PartitionedCall" if op.type in op.graph.functions else op.type
         if kind in PLACEHOLDERS or is_worked_out(op):
             return
@@ -88,7 +88,7 @@ class Sites:
         elif kind in COMPOUND:
             self._add_branches(op, depth, first=0 if kind.endswith("Call") else 1)
         elif kind in ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH:
-            self._add_dataflow(op, variables.get(op) or Site(is_free=True))
+            self._add_dataflow(op, variables.get(op) or Unit(is_free=True))
         elif is_alias(op):
             for position, output in enumerate(op.outputs):
                 self._add_alias(op, position, output)
@@ -99,33 +99,33 @@ class Sites:
             self._add_computation(op)
 
     def _add_computation(self, op: Operation) -> None:
-        device, kernel, site = self.wishes.device(op), None, self.host
+        device, kernel, unit = self.constraints.device(op), None, self.host
         if self._is_shape_arithmetic(op):
             self._shape_values.update(op.outputs)
         elif device is not None and (kernel := kernel_for(device, op)):
-            site = self._site_for(op, device, kernel)
-            self.kernels[op] = site, kernel
+            unit = self._unit_for(op, device, kernel)
+            self.kernels[op] = unit, kernel
             self._computed.update(op.outputs)
         elif device is not None and any(map(_is_data, (*op.inputs, *op.outputs))):
             self.fallbacks.append(op)
-        self.makers.update(dict.fromkeys(op.outputs, site))
+        self.makers.update(dict.fromkeys(op.outputs, unit))
         for position, tensor in enumerate(op.inputs):
             if tensor.known.constant is None:
                 is_for_host = kernel is None or position in kernel.host_inputs
                 takes_host = kernel is not None and position in kernel.any_inputs
-                self._read_input(op, position, self.host if is_for_host else site, takes_host)
+                self._read_input(op, position, self.host if is_for_host else unit, takes_host)
 
-    def _site_for(self, op: Operation, device: Accelerator, kernel: DeviceKernel) -> Site:
+    def _unit_for(self, op: Operation, device: Accelerator, kernel: DeviceKernel) -> Unit:
         tensors = [t for t in (*op.inputs, *op.outputs) if t.known.constant is None]
         is_slight = kernel.only_moves or all(
             t.dtype is dtypes.int32 and _is_small(t) for t in tensors
         )
-        is_pinned = self.wishes.is_explicit(op) or not is_slight
+        is_pinned = self.constraints.is_explicit(op) or not is_slight
         if is_pinned and any(tensor.shape.rank != 0 for tensor in tensors):
-            return Site(device)
-        site = Site(is_free=True)
-        site.accepts = lambda other: other is device
-        return site
+            return Unit(device)
+        unit = Unit(is_free=True)
+        unit.accepts = lambda other: other is device
+        return unit
 
     def _is_shape_arithmetic(self, op: Operation) -> bool:
         """Whether the node makes small tensors from sizes and from the host's scalars."""
@@ -141,37 +141,37 @@ class Sites:
         )
 
     def _add_alias(self, op: Operation, position: int, output: Tensor) -> None:
-        source, site = op.inputs[position], Site(is_free=True)
-        self._pass_through(site, [source, output], scalars_too=True)
-        device = self.wishes.device(op)
+        source, unit = op.inputs[position], Unit(is_free=True)
+        self._pass_through(unit, [source, output], scalars_too=True)
+        device = self.constraints.device(op)
         is_data = output.shape.rank != 0 and source not in self._shape_values
-        if site.is_free and is_data and self.wishes.is_explicit(op):
-            site = Site(device if device and site.accepts(device) else None)
-        self.makers[output] = site
-        self._read_input(op, position, site)
+        if unit.is_free and is_data and self.constraints.is_explicit(op):
+            unit = Unit(device if device and unit.accepts(device) else None)
+        self.makers[output] = unit
+        self._read_input(op, position, unit)
         for members in (self._computed, self._shape_values):
             if source in members:
                 members.add(output)
 
-    def _add_dataflow(self, op: Operation, site: Site) -> None:
+    def _add_dataflow(self, op: Operation, unit: Unit) -> None:
         data = op.inputs[:1] if op.type in SWITCH else op.inputs
         outputs = op.outputs[:1] if op.type in MERGE else op.outputs
-        self._pass_through(site, [*data, *outputs])
-        self.makers.update(dict.fromkeys(outputs, site))
+        self._pass_through(unit, [*data, *outputs])
+        self.makers.update(dict.fromkeys(outputs, unit))
         is_constant = all(tensor.known.constant is not None for tensor in outputs)
         if is_constant and op.type in NEXT_ITERATION:
-            site.keep_on_host()  # its upload would lie on the back edge
+            unit.keep_on_host()  # its upload would lie on the back edge
         for position in range(len(data) if is_constant else 0, len(op.inputs)):
-            self._read_input(op, position, site if position < len(data) else self.host)
+            self._read_input(op, position, unit if position < len(data) else self.host)
 
     def _add_loop(self, op: Operation, depth: int) -> None:
         cond, body = (op.graph.functions[op.attrs[name].name] for name in ("cond", "body"))
         invariant = set(body.passed_through())
         rows = zip(op.outputs, cond.inputs, body.inputs, body.outputs, strict=False)
         for position, (*made, result) in enumerate(rows):
-            site = self._add_parameter(op, position, made, [result])
+            unit = self._add_parameter(op, position, made, [result])
             if position not in invariant:
-                self.read_item(body.outputs, position, site)
+                self.read_item(body.outputs, position, unit)
         for position in range(len(cond.outputs)):
             self.read_item(cond.outputs, position, self.host)
         for function in (cond, body):
@@ -187,53 +187,53 @@ class Sites:
             self._add_parameter(op, position, parameters, [])
         rows = zip(op.outputs, *(function.outputs for function in functions), strict=False)
         for position, row in enumerate(rows):
-            self.makers[row[0]] = site = Site(is_free=True)
-            self._pass_through(site, row)
+            self.makers[row[0]] = unit = Unit(is_free=True)
+            self._pass_through(unit, row)
             for function in functions:
-                self.read_item(function.outputs, position, site)
+                self.read_item(function.outputs, position, unit)
         for function in functions:
             self.add_graph(function.roots(), depth)
 
     def _add_parameter(
         self, op: Operation, position: int, made: list[Tensor], others: list[Tensor]
-    ) -> Site:
-        site = Site(is_free=True)
-        self._pass_through(site, [op.inputs[position], *made, *others])
-        self.makers.update(dict.fromkeys(made, site))
+    ) -> Unit:
+        unit = Unit(is_free=True)
+        self._pass_through(unit, [op.inputs[position], *made, *others])
+        self.makers.update(dict.fromkeys(made, unit))
         if any(tensor.known.constant is None for tensor in made):
-            self._read_input(op, position, site)
-        return site
+            self._read_input(op, position, unit)
+        return unit
 
     def _pass_through(
-        self, site: Site, tensors: Sequence[Tensor], scalars_too: bool = False
+        self, unit: Unit, tensors: Sequence[Tensor], scalars_too: bool = False
     ) -> None:
         """Loops and branches keep their scalars in the plan's slots."""
         dtype = tensors[-1].dtype
-        site.accepts = lambda device: device.holds(dtype)
+        unit.accepts = lambda device: device.holds(dtype)
         is_in_slot = not scalars_too and any(is_scalar(tensor.known) for tensor in tensors)
         if is_in_slot or not dtype.itemsize or any(tensor.is_ref for tensor in tensors):
-            site.keep_on_host()
+            unit.keep_on_host()
 
     def _read_input(
-        self, op: Operation, position: int, site: Site, takes_host: bool = False
+        self, op: Operation, position: int, unit: Unit, takes_host: bool = False
     ) -> None:
         def redirect(tensor: Tensor) -> None:
             inferred = op._inferred
             op.set_input(position, tensor)
             op._inferred = inferred
 
-        self.add_read(op.inputs[position], Read(site, redirect, takes_host))
+        self.add_read(op.inputs[position], Read(unit, redirect, takes_host))
 
 
-def _dataflow_loop_variables(ops: Iterable[Operation]) -> dict[Operation, Site]:
-    """One site for each Merge with its Enter and NextIteration, which no copy may come between."""
-    sites: dict[Operation, Site] = {}
+def _dataflow_loop_variables(ops: Iterable[Operation]) -> dict[Operation, Unit]:
+    """One unit for each Merge with its Enter and NextIteration, which no copy may come between."""
+    units: dict[Operation, Unit] = {}
     for merge in (op for op in ops if op.type in MERGE):
         members = [merge, *(t.op for t in merge.inputs if t.op.type in ENTER | NEXT_ITERATION)]
-        joined = {sites[op] for op in members if op in sites}
-        members += [op for op, site in sites.items() if site in joined] if joined else []
-        sites.update(dict.fromkeys(members, Site(is_free=True)))
-    return sites
+        joined = {units[op] for op in members if op in units}
+        members += [op for op, unit in units.items() if unit in joined] if joined else []
+        units.update(dict.fromkeys(members, Unit(is_free=True)))
+    return units
 
 
 def _stray_constants(frames: dict[Operation, Frame]) -> set[Tensor]:
