@@ -18,6 +18,7 @@ from graphrt.formats.checkpoint.layout import BUNDLE
 from graphrt.formats.graphdef.attributes import encode_attrs
 from graphrt.formats.graphdef.messages import BINARY, TEXT
 from graphrt.formats.protobuf.wire import delimited
+from graphrt.fs.files import OpenFile
 from graphrt.ir.attrs import FuncRef
 from tools.fuzz.readers.uses import command
 
@@ -209,7 +210,7 @@ def write_terabyte_checkpoint(folder, *, sliced):
     """A copy of a SavedModel in which each float variable claims to hold a terabyte."""
     shutil.copytree(MODULE, folder)
     index = folder / "variables" / "variables.index"
-    entries = table.read_table(rt.files.OpenFile(index))
+    entries = table.read_table(OpenFile(index))
     for key, serialized in entries.items():
         if key and (entry := BUNDLE.Entry.FromString(serialized)).dtype == F32.number:
             shape = {"dim": [{"size": size} for size in TERA]}

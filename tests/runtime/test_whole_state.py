@@ -365,7 +365,9 @@ def test_a_variable_that_the_graph_has_grown_is_restored(tmp_path, is_ref):
     assert other.run(doubled).tolist() == [2, 4]
 
 
-@pytest.mark.parametrize("step", ["runtime.checkpoints._items_by_name", "bundles.writer._publish"])
+@pytest.mark.parametrize(
+    "step", ["runtime.checkpoints._items_by_name", "formats.checkpoint.writer._publish"]
+)
 def test_a_signals_handler_may_run_and_save_within_a_save(tmp_path, monkeypatch, step):
     session, state = pair_and_table(has_saver=False)
     real, seen = pkgutil.resolve_name(f"graphrt.{step}"), []
