@@ -18,6 +18,8 @@ from graphrt.formats.checkpoint import reader, writer
 from graphrt.formats.checkpoint.reader import BundleReader, starting_over
 from graphrt.formats.checkpoint.writer import Item, merge_bundles, write_bundle
 from graphrt.fs import cache, files
+from graphrt.fs.drafts import scratch_name
+from graphrt.fs.writing import NewFile
 
 WHOLE = ["m.data-00000-of-00001", "m.index"]
 SAVER = """
@@ -184,10 +186,10 @@ def test_so_is_one_in_this_process(tmp_path, drafts):
 
 def test_a_remote_leftover_goes_once_no_upload_can_take_that_long(tmp_path, monkeypatch):
     prefix = files.as_path(f"memory:/{tmp_path}/m")
-    rt.fs.new_writable_file(drafts.scratch_name(prefix)).close()
+    rt.fs.new_writable_file(scratch_name(prefix)).close()
     save(prefix, 1)
     assert len(files.names_in(prefix.parent)) == 3
-    monkeypatch.setattr(drafts, "_LONGEST_UPLOAD_SECONDS", -1)
+    monkeypatch.setattr("graphrt.fs.drafts._LONGEST_UPLOAD_SECONDS", -1)
     save(prefix, 1)
     assert files.names_in(prefix.parent) == WHOLE
 
@@ -195,14 +197,14 @@ def test_a_remote_leftover_goes_once_no_upload_can_take_that_long(tmp_path, monk
 @pytest.mark.parametrize("failing", range(2))
 def test_a_failed_save_leaves_no_folder(prefix, monkeypatch, drafts, failing):
     files.make_folder(prefix.parent / "kept")
-    calls, put_at = itertools.count(), writing.NewFile.put_at
+    calls, put_at = itertools.count(), NewFile.put_at
 
     def put_or_fail(*arguments):
         if next(calls) == failing:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         put_at(*arguments)
 
-    monkeypatch.setattr(writing.NewFile, "put_at", put_or_fail)
+    monkeypatch.setattr(NewFile, "put_at", put_or_fail)
     with pytest.raises(errors.ResourceExhaustedError):
         save(prefix.parent / "kept" / "a" / "b" / "m", 1)
     assert files.names_in(prefix.parent / "kept") == []
