@@ -25,7 +25,7 @@ def test_every_promise_is_kept(found):
 def test_nothing_becomes_public_by_accident(found):
     promised = public_api.listed()
     new = [name + text for name, text in found.items() if promised.get(name) != text]
-    advice = "give these a leading underscore, or promise them with `python -m tools.public_api`:"
+    advice = "these are exported or documented, so promise them with `python -m tools.public_api`:"
     assert not new, "\n  ".join([advice, *new])
 
 
@@ -50,6 +50,12 @@ def test_nothing_becomes_public_by_accident(found):
 def test_what_counts_as_keeping_a_promise(new, is_kept):
     found = {} if new is None else {"f": new}
     assert (broken({"f": "(a, b=1, *, c=2) -> y"}, found) == []) is is_kept
+
+
+def test_a_member_is_promised_only_if_it_is_listed_or_shown():
+    page = "Call `Session.run`.\n\n| `rt.Graph` | Meaning |\n| --- | --- |\n| `a`, `b(x)` | `c` |\n"
+    assert public_api.shown_members(page) == {("Session", "run"), ("Graph", "a"), ("Graph", "b")}
+    assert set(public_api.members(rt.Graph)) & {"add", "all_or_nothing"} == {"add"}
 
 
 def test_only_public_modules_export_names():

@@ -64,16 +64,67 @@ def imported_packages(path):
     return {(name.split(".") + [""])[1] for name in names if name.split(".")[0] == "graphrt"}
 
 
+def package_of(path):
+    return path.relative_to(PACKAGE).parts[0].split(".")[0]
+
+
 def test_imports_point_down():
     upward = []
     sources = [p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".pxi")]
     for path in sources:
-        package = path.relative_to(PACKAGE).parts[0].split(".")[0]
+        package = package_of(path)
         for other in imported_packages(path) - {package} if package != "__init__" else ():
             if DEPTH.get(other, -1) <= DEPTH[package]:
                 upward.append(f"{path.relative_to(PACKAGE)} imports graphrt.{other}")
     assert len(sources) > 100
     assert upward == []
+
+
+def is_underscored(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def members_defined(tree):
+    for statement in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+        for node in statement.body:
+            for target in getattr(node, "targets", [getattr(node, "target", node)]):
+                yield getattr(target, "name", None) or getattr(target, "id", None)
+    for node in ast.walk(tree):
+        is_assigned = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        if is_assigned and ast.unparse(node.value) == "self":
+            yield node.attr
+
+
+def test_no_package_uses_an_underscored_name_of_another():
+    """A subclass may use those of its bases, through `self` or `super()`."""
+    # Of named tuples, sys, locks and fsspec
+    not_ours = {
+        "_asdict",
+        "_fields",
+        "_replace",
+        "_current_frames",
+        "_at_fork_reinit",
+        "_strip_protocol",
+    }
+    trees = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
+    stubs = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.pyi")}
+    own = {package: set(not_ours) for package in [*DEPTH, "__init__"]}
+    for path, tree in (trees | stubs).items():
+        own[package_of(path)].update(members_defined(tree))
+    foreign = []
+    for path, tree in trees.items():
+        package = package_of(path)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and is_underscored(node.attr):
+                is_inherited = ast.unparse(node.value) in ("self", "super()")
+                if not is_inherited and node.attr not in own[package]:
+                    foreign.append(f"{path}:{node.lineno} uses {node.attr}")
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    top, other, *inner = f"{node.module}.{alias.name}".split(".")
+                    if top == "graphrt" and other != package and any(map(is_underscored, inner)):
+                        foreign.append(f"{path}:{node.lineno} imports {node.module}.{alias.name}")
+    assert foreign == []
 
 
 def modules_imported(node, modules):

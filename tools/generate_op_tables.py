@@ -70,7 +70,7 @@ def by_module() -> dict[str, list[OpDef]]:
     """The built-in ops, under names such as "nn.pooling"."""
     found: dict[str, list[OpDef]] = {}
     for definition in map(registry.op_def, registry.op_types()):
-        if (module := definition._declaration.__module__).startswith("graphrt.ops."):
+        if (module := definition.declaration.__module__).startswith("graphrt.ops."):
             found.setdefault(module.removeprefix("graphrt.ops."), []).append(definition)
     return dict(sorted(found.items()))
 
@@ -127,7 +127,7 @@ def documentation() -> str:
             runs = "plan" if d.name in planned else "native" if d.name in native else "reference"
             summary = d.summary.replace("|", "\\|")
             rows.append(
-                f"| `{d.name}` | {runs} | {'yes' if d._declaration.gradient else ''} | {summary} |"
+                f"| `{d.name}` | {runs} | {'yes' if d.declaration.gradient else ''} | {summary} |"
             )
         if rows:
             title = module.rpartition(".")[2].replace("_", " ").capitalize()

@@ -2,6 +2,8 @@
 
 A line is a name, then its signature or value if it has one. The tool only adds: it refuses to run
 while something that the file lists is gone, or has changed in a way that could break a caller.
+It adds a member once the user docs show it: as `Class.member`, or in the first column of a table
+that the class heads.
 """
 
 from __future__ import annotations
@@ -26,6 +28,8 @@ from tools.generate_op_tables import by_module
 
 PACKAGE = Path(rt.__file__).parent
 LISTING = Path(__file__).resolve().parents[1] / "tests" / "public_api.txt"
+DOCS = LISTING.parents[1] / "docs"
+FOR_CONTRIBUTORS = {"adding-a-fusion", "adding-ops", "architecture", "building", "fuzzing"}
 HEADER = "# Promised for good: see docs/api.md. Extend it with `python -m tools.public_api`.\n"
 PROMISE = "public names are promised for good (docs/api.md), but these are gone or have changed"
 
@@ -55,12 +59,6 @@ HANDED_OUT = {
     "runtime.plan.code": "Step",
     "runtime.plan.plans": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel Signature",
-}
-# Working parts of graphrt, of which users are promised only these members. docs/api.md says so.
-IN_PART = {
-    "Apply": {"__getitem__"},
-    "PreparedOp": {"attrs", "input_dtypes", "name", "output_dtypes", "type"},
-    "Step": {"kind", "label", "nodes"},
 }
 # Tokens, which users only hand back.
 OPAQUE = {"Declined", "OperationDescription", "Pattern"}
@@ -97,7 +95,7 @@ def public_classes() -> dict[type, str]:
 
 
 def members(cls: type) -> dict[str, Any]:
-    """Those that graphrt defines. One that only instances have is None."""
+    """Those that are promised. One that only instances have is None."""
     found: dict[str, Any] = {}
     for base in filter(_is_ours, reversed(cls.__mro__)):
         own = dict(vars(base))
@@ -106,8 +104,28 @@ def members(cls: type) -> dict[str, Any]:
         elif base is not cls:  # Cython's number and comparison slots bring their whole families
             own = {name: value for name, value in own.items() if name not in _SPECIAL}
         found |= own
-    names = IN_PART.get(cls.__name__) or [n for n in found if n[0] != "_" or n in _SPECIAL]
-    return {name: found[name] for name in sorted(names)}
+    promised = _promised_members()
+    return {
+        name: found[name]
+        for name in sorted(found)
+        if any((base.__name__, name) in promised for base in cls.__mro__)
+    }
+
+
+@functools.cache
+def _promised_members() -> set[tuple[str, ...]]:
+    pages = [page for page in DOCS.rglob("*.md") if page.stem not in FOR_CONTRIBUTORS]
+    text = "\n".join(page.read_text() for page in [DOCS.with_name("README.md"), *pages])
+    return {tuple(name.split(".")[-2:]) for name in listed()} | shown_members(text)
+
+
+def shown_members(text: str) -> set[tuple[str, ...]]:
+    """Each as the name of its class, and its own."""
+    found = set(re.findall(r"\b([A-Z]\w*)\.((?:__)?[a-z]\w*)", text))
+    for owner, rows in re.findall(r"^\| `(?:\w+\.)*([A-Z]\w*)` \|.*\n((?:\|.*\n)+)", text, re.M):
+        for cell in re.findall(r"^\|(.*?)\|", rows, re.M):
+            found |= {(owner, name) for name in re.findall(r"`([a-z]\w*)", cell)}
+    return found
 
 
 def current() -> dict[str, str]:

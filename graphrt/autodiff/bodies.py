@@ -31,12 +31,12 @@ _MEASURES = ("Shape", "Size", "Rank", "TensorListLength", "TensorListElementShap
 class _BackwardGraph(Graph):
     """Has its own copies of the forward body's constants, and looks through its Identities."""
 
-    def _capture(self, tensor: Tensor) -> Tensor:
-        while tensor.graph is self._outer and tensor.op.type == "Identity":
+    def capture(self, tensor: Tensor) -> Tensor:
+        while tensor.graph is self.outer and tensor.op.type == "Identity":
             tensor = tensor.op.inputs[0]
-        if tensor.graph is self._outer and tensor.op.type == "Const":
+        if tensor.graph is self.outer and tensor.op.type == "Const":
             return self.add_constant(tensor.op.attrs["value"], tensor.op.name)
-        return super()._capture(tensor)
+        return super().capture(tensor)
 
 
 class Body:
@@ -44,12 +44,12 @@ class Body:
 
     def __init__(self, function: Function, arguments: Sequence[Known]) -> None:
         check_call(function)
-        self.forward = function._copy(function.graph.functions)
+        self.forward = function.copy(function.graph.functions)
         for tensor, known in zip(self.forward.inputs, arguments, strict=True):
-            tensor.op._assumed = [known if known.dtype.is_integer else known.without_value()]
+            tensor.op.assumed = [known if known.dtype.is_integer else known.without_value()]
         self.records = records_before(self.forward.outputs, Edits())
         self.backward = _BackwardGraph()
-        self.backward._outer, self.backward.functions = self.forward.graph, function.graph.functions
+        self.backward.outer, self.backward.functions = self.forward.graph, function.graph.functions
         self.seeds: list[Tensor] = []
         self.flags: list[Tensor] = []
 
@@ -77,7 +77,7 @@ class Body:
         effects = [op for op in graph if op.has_effects and op.type != "VariableShape"]
         live = ancestors([*(tensor.op for tensor in results), *effects])
         graph.remove(*(op for op in graph if op not in live and op.type != "Placeholder"))
-        for outer, inner in list(graph._captures.items()):
+        for outer, inner in list(graph.captures.items()):
             readers = inner.consumers()
             if inner in results or any(reader.type not in _MEASURES for reader in readers):
                 continue
@@ -85,10 +85,10 @@ class Body:
                 continue
             for reader in readers:
                 measure = self.forward.graph.add(reader.type, [outer], reader.attrs)
-                reader.outputs[0].replace_uses(graph._capture(measure.outputs[0]))
+                reader.outputs[0].replace_uses(graph.capture(measure.outputs[0]))
             graph.remove(*readers, inner.op)
-            del graph._captures[outer]
-        return list(graph._captures)
+            del graph.captures[outer]
+        return list(graph.captures)
 
     def add_forward(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> FuncRef:
         """Put the forward function in the library, with more inputs and outputs."""

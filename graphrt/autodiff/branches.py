@@ -148,7 +148,7 @@ def _results(
             else:
                 results.append(dense(grad))
         results += [to_tensor(graph, flag[row]) for flag in flags]
-    return [graph._capture(tensor) for tensor in results]
+    return [graph.capture(tensor) for tensor in results]
 
 
 def _joined(
@@ -166,7 +166,7 @@ def _joined(
             if tensor not in places:
                 places[tensor] = len(given) + len(added)
                 added.append(tensor)
-            readers[-1][places[tensor]] = body.backward._captures[tensor]
+            readers[-1][places[tensor]] = body.backward.captures[tensor]
             dtype_at[places[tensor]] = tensor.dtype
     kept = sorted(dtype_at)
     forward, backward = [], []
@@ -236,7 +236,7 @@ def _kind(op: Operation) -> str:
 def _callees(op: Operation) -> list[Function]:
     if op.type in op.graph.functions:
         return [op.graph.functions[op.type]]
-    declared: Any = op._declared
+    declared: Any = op.declared
     if _kind(op) == "If":
         return [declared.function(ref) for ref in (declared.then_branch, declared.else_branch)]
     refs = declared.branches if _kind(op) == "Case" else [declared.f]

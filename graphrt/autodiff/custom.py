@@ -101,7 +101,7 @@ def _flat_gradient(grad_fn: Callable[..., Any], count: int, variables: list[Any]
 
 def _attach_in_graph(results: list[Value], sources: list[Value], gradient: Gradient) -> list[Value]:
     graph = current_graph(results, "a custom gradient")
-    with graph, graph._all_or_nothing():
+    with graph, graph.all_or_nothing():
         results = [to_tensor(graph, result) for result in results]
         with open_body(graph) as body:
             seeds = [body.add_placeholder(y.known.without_value(), "grad") for y in results]
@@ -111,11 +111,11 @@ def _attach_in_graph(results: list[Value], sources: list[Value], gradient: Gradi
                 if grad is not None and carries_gradient(x)
             ]
             outputs = [
-                body._capture(to_tensor(body, grad, None if x.dtype.is_handle else x.dtype))
+                body.capture(to_tensor(body, grad, None if x.dtype.is_handle else x.dtype))
                 for x, grad in pairs
             ]
-        inputs = [*results, *(x for x, _ in pairs), *body._captures]
-        ref = add_body("custom_gradient", body, [*seeds, *body._captures.values()], outputs)
+        inputs = [*results, *(x for x, _ in pairs), *body.captures]
+        ref = add_body("custom_gradient", body, [*seeds, *body.captures.values()], outputs)
         attrs = {
             "T": [t.dtype for t in inputs],
             "_gradient_function": ref,

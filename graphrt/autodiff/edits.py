@@ -34,7 +34,7 @@ class Edits:
             op.add_input(tensor)
         op.outputs += [Tensor(op, i, dtype) for i, dtype in enumerate(added, len(op.outputs))]
         if callee is not None:
-            op._call_instead(op.graph.functions[callee])
+            op.call_instead(op.graph.functions[callee])
         for name in _OUTDATED:
             op.attrs.pop(name, None)
         for name, value in attrs.items():
@@ -57,7 +57,7 @@ def _restorer(op: Operation) -> Callable[[], None]:
             del tensor.uses[op, len(op.inputs)]
         del op.outputs[output_count:]
         if callee is not None:
-            op._call_instead(callee)
+            op.call_instead(callee)
         op.attrs.clear()
         for name, value in attrs.items():
             op.set_attr(name, value)

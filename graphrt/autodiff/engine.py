@@ -47,7 +47,7 @@ class Record(NamedTuple):
     def stops_gradients(self) -> bool:
         if self.backward is not None or self.definition is None:
             return False
-        return not self.definition._declaration.differentiable
+        return not self.definition.declaration.differentiable
 
 
 def identity_record(original: Value, copy: Value) -> Record:
@@ -180,7 +180,7 @@ def _may_object(record: Record) -> bool:
 def _takes_none(record: Record) -> bool:
     if record.backward is not None or record.definition is None:
         return False
-    declaration = record.definition._declaration
+    declaration = record.definition.declaration
     return declaration.passes_gradients or declaration.optional_gradients
 
 
@@ -197,7 +197,7 @@ def _step(record: Record, grads: list[Value], needs: list[bool]) -> Sequence[Val
 
 def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
     definition, attrs = record.definition, record.attrs
-    if definition is None or definition._declaration.gradient is None:
+    if definition is None or definition.declaration.gradient is None:
         raise NotFoundError(
             f"the op type {record.op_type!r} has no gradient.",
             "put ops.StopGradient after it, or give it one with graphrt.custom_gradient.",
@@ -209,9 +209,9 @@ def _rule(record: Record, grads: list[Value], needs: list[bool]) -> list[Value]:
         pairs = zip(record.outputs, grads, strict=True)
         grads = [zeros_for(output) if grad is None else grad for output, grad in pairs]
     forward = Call(
-        definition._group_inputs(attrs, record.inputs),
+        definition.group_inputs(attrs, record.inputs),
         group_outputs(definition, attrs, record.outputs),
-        definition._group_inputs(attrs, needs),
+        definition.group_inputs(attrs, needs),
     )
     returned = declared.gradient(forward, *group_outputs(definition, attrs, grads))
     results = [returned] if len(definition.inputs) == 1 else returned

@@ -101,12 +101,12 @@ def _graph_for(ys: Sequence[Tensor], xs: Sequence[Tensor]) -> Graph:
 
 def _refuse_redeclared(ops: list[Operation], sources: Sequence[Tensor]) -> None:
     """A body that writes a TF1 variable declares it anew, so no edge leads from the source."""
-    refs = {source._variable_key: source for source in sources if source._variable_key}
+    refs = {source.variable_key: source for source in sources if source.variable_key}
     if not refs:
         return
     for function in called_functions(ops):
         for record in records_before(function.outputs, Edits()):
-            keys = [] if record.stops_gradients else [x._variable_key for x in record.inputs]
+            keys = [] if record.stops_gradients else [x.variable_key for x in record.inputs]
             if (source := next((refs[key] for key in keys if key in refs), None)) is not None:
                 error = UnimplementedError(
                     "a loop or branch both reads and writes this TF1 variable, "
@@ -135,7 +135,7 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
     edits = Edits()
     with contextlib.ExitStack() as stack:
         for visible in enclosing(graph):
-            stack.enter_context(visible._all_or_nothing())
+            stack.enter_context(visible.all_or_nothing())
         try:
             yield edits
         except BaseException:
@@ -147,19 +147,19 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
 def _any_iteration_shapes(graph: Graph) -> Iterator[None]:
     """Hide the shapes of the inputs of loops being built, which hold for one iteration only."""
     bodies = enclosing(graph)[-2::-1]
-    before = {op: op._assumed for body in bodies for op in body if op._assumed}
+    before = {op: op.assumed for body in bodies for op in body if op.assumed}
     for body in bodies:
-        sources = {inner.op: outer for outer, inner in body._captures.items()}
+        sources = {inner.op: outer for outer, inner in body.captures.items()}
         for op in body:
             if op in sources:
-                op._assumed = [sources[op].known]
-            elif op._assumed and not op.outputs[0].dtype.is_handle:
-                op._assumed = [Known(op.outputs[0].dtype)]
+                op.assumed = [sources[op].known]
+            elif op.assumed and not op.outputs[0].dtype.is_handle:
+                op.assumed = [Known(op.outputs[0].dtype)]
         body.forget_shapes()
     try:
         yield
     finally:
         for op, assumed in before.items():
-            op._assumed = assumed
+            op.assumed = assumed
         for body in bodies:
             body.forget_shapes()

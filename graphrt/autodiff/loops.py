@@ -40,7 +40,7 @@ class _State:
     def add(self, initial: Tensor | bool, before: Tensor, after: Tensor | bool) -> int:
         self.initial.append(to_tensor(self._outer, initial))
         self.inputs.append(before)
-        self.outputs.append(before.graph._capture(to_tensor(before.graph, after)))
+        self.outputs.append(before.graph.capture(to_tensor(before.graph, after)))
         return len(self.initial) - 1
 
 
@@ -48,7 +48,7 @@ def loop_gradients(
     op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
 ) -> list[Value]:
     """The gradients of the values that a loop starts with."""
-    declared: Any = op._declared
+    declared: Any = op.declared
     body = Body(declared.function(declared.body), declared.arguments([t.known for t in op.inputs]))
     invariant = set(body.forward.passed_through())
     live = _live_positions(body, grads, needs)
@@ -190,7 +190,7 @@ def _supply_forward_values(
     count, stacks = _record_iterations(op, edits, body, [t for t in needed if t not in fixed])
     with body.backward as graph:
         for tensor in needed:
-            inner = graph._captures[tensor]
+            inner = graph.captures[tensor]
             if tensor in fixed:
                 state.add(fixed[tensor], inner, inner)
                 continue
@@ -217,7 +217,7 @@ def _record_iterations(
         inputs = [graph.add_placeholder(t.known.without_value(), "recorded") for t in initial]
         pushes = zip(inputs[1:], new, strict=True)
         outputs = [inputs[0] + 1, *(call("TensorListPushBack", *pair) for pair in pushes)]
-    cond = op.graph.functions[op.attrs["cond"].name]._copy(op.graph.functions)
+    cond = op.graph.functions[op.attrs["cond"].name].copy(op.graph.functions)
     unused = [cond.graph.add_placeholder(Known(t.dtype), "recorded") for t in initial]
     added = [tensor.dtype for tensor in initial]
     attrs = {

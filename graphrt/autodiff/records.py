@@ -24,7 +24,7 @@ current_tape: contextvars.ContextVar[int] = contextvars.ContextVar("current_tape
 def enclosing(graph: Graph) -> list[Graph]:
     """`graph` and those around it, from the inside out."""
     graphs = [graph]
-    while (outer := graphs[-1]._outer) is not None:
+    while (outer := graphs[-1].outer) is not None:
         graphs.append(outer)
     return graphs
 
@@ -32,7 +32,7 @@ def enclosing(graph: Graph) -> list[Graph]:
 def record_of(op: Operation, edits: Edits) -> Record:
     """The record of a node. Differentiating a loop, branch or call changes it through `edits`."""
     if op.inputs:
-        op._check_signature()  # a file's nodes have not been, and the rules count on it
+        op.check_signature()  # a file's nodes have not been, and the rules count on it
     if op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS):
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # its functions must fit it
     backward = _special_backward(op, edits)
@@ -48,7 +48,7 @@ def record_of(op: Operation, edits: Edits) -> Record:
 def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
     """Those of the nodes that `targets` are computed from, here and in enclosing graphs."""
     graphs = {graph for tensor in targets for graph in enclosing(tensor.graph)}
-    captured = {inner.op: outer for graph in graphs for outer, inner in graph._captures.items()}
+    captured = {inner.op: outer for graph in graphs for outer, inner in graph.captures.items()}
 
     def sources(op: Operation) -> list[Operation]:
         return [captured[op].op] if op in captured else [tensor.op for tensor in op.inputs]

@@ -40,13 +40,13 @@ class Accelerator:
     """
 
     def __init__(self, device_type: str, index: int = 0) -> None:
-        self._spec = DeviceSpec(device_type=device_type, device_index=index)
+        self.device_spec = DeviceSpec(device_type=device_type, device_index=index)
         self._constants: weakref.WeakValueDictionary[int, Constant] = weakref.WeakValueDictionary()
         self._constants_lock = forking.lock()
 
     @property
     def name(self) -> str:
-        return str(self._spec)
+        return str(self.device_spec)
 
     def to_device(self, array: Array) -> Buffer:
         """A new buffer with the elements of `array`."""
@@ -75,7 +75,7 @@ class Accelerator:
     def duplicate(self, buffer: Buffer) -> Buffer:
         return self.to_device(self.to_host(buffer))
 
-    def _constant(self, value: Array | LazyArray) -> Constant:
+    def device_constant(self, value: Array | LazyArray) -> Constant:
         """The device's one copy of `value`, which lasts for as long as some plan keeps this."""
         with self._constants_lock:
             return self._constants.setdefault(id(value), Constant(self, value))

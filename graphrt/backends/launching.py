@@ -38,7 +38,7 @@ class Launcher:
         stay = {*kernel.host_inputs, *kernel.any_inputs}
         self._on_host = [k.value if i in stay else None for i, k in enumerate(known)]
         self._constants = [
-            (i, device._constant(k.constant))
+            (i, device.device_constant(k.constant))
             for i, k in enumerate(known)
             if k.constant is not None and i not in stay
         ]

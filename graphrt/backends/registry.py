@@ -99,7 +99,7 @@ def session_device(name: Any) -> Accelerator | None:
 def named(spec: DeviceSpec) -> Accelerator:
     devices = of_type(spec.device_type or "")
     for device in devices:
-        if spec.device_index in (None, device._spec.device_index):
+        if spec.device_index in (None, device.device_spec.device_index):
             return device
     if isinstance(refusal := _found.get(f"{spec.device_type}:{spec.device_index}"), Error):
         raise _again(refusal)
@@ -163,7 +163,7 @@ def _checked(device_type: str, given: Iterable[Any]) -> list[Accelerator]:
         )
     for index, device in enumerate(devices):
         spec = DeviceSpec(device_type=device_type, device_index=index)
-        if not isinstance(device, Accelerator) or device._spec != spec:
+        if not isinstance(device, Accelerator) or device.device_spec != spec:
             raise InvalidArgumentError(
                 f"the plugin for {device_type} gives {device!r} in place of {spec}.",
                 f"return a graphrt.Accelerator({device_type!r}, index) for each index from 0.",

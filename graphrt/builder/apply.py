@@ -34,7 +34,7 @@ class Readable(TensorOperators):
     def read_value(self) -> Tensor:
         raise NotImplementedError
 
-    def _as_fetch(self) -> Tensor:
+    def as_fetch(self) -> Tensor:
         """A read that exists already, so that fetching the variable does not grow the graph."""
         raise NotImplementedError
 
@@ -49,7 +49,7 @@ def apply_op(
     definition = definition_in(graph, op_type)
     base = name or op_type.lstrip("_")
     try:
-        with graph, graph._all_or_nothing():
+        with graph, graph.all_or_nothing():
             stored = convert_attrs(definition, attrs, graph.add_function)
             if op_type == "Const" and "value" in stored:
                 stored["value"] = constant_for(graph, stored["value"])
@@ -96,7 +96,7 @@ def scoped(graph: Graph) -> tuple[list[Operation], str]:
             continue
         opened_in, ops = block
         # A block says nothing about an unrelated graph that is built inside it.
-        waits_for += [op for op in ops if opened_in is graph or graph._lies_in(op.graph)]
+        waits_for += [op for op in ops if opened_in is graph or graph.lies_in(op.graph)]
     return waits_for, functools.reduce(nested_device, dispatch.scopes.devices, "")
 
 
@@ -113,7 +113,7 @@ def bind_inputs(
 ) -> list[Tensor]:
     """The flat inputs. Attributes that follow from them are added to `attrs`."""
     if len(arguments) != len(definition.inputs):
-        raise definition._wrong_input_count(len(definition.inputs), len(arguments))
+        raise definition.wrong_input_count(len(definition.inputs), len(arguments))
     flat: list[Tensor] = []
     for arg, given in zip(definition.inputs, arguments, strict=True):
         if isinstance(given, list) != arg.is_list:
@@ -148,7 +148,7 @@ def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = 
         dispatch.note_variable(value)
         return to_tensor(graph, value.handle if dtype is dtypes.resource else value.read_value())
     if isinstance(value, Concrete):
-        return value._as_symbolic(graph, name)
+        return value.as_symbolic(graph, name)
     if isinstance(value, Operation):
         raise InvalidArgumentError(
             f"{value.name!r} is a node, not a tensor.",
@@ -168,7 +168,7 @@ def convert_attrs(
     stored = {}
     for name, value in attrs.items():
         if name not in definition.attrs:
-            raise definition._no_such_attr(name)
+            raise definition.no_such_attr(name)
         if value is not None:
             for item in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(item, Function):
@@ -185,7 +185,7 @@ def convert_inputs(
 ) -> list[Any]:
     """A tensor or a list for each argument. `convert` gets a value, its dtype and its argument."""
     if len(inputs) != len(definition.inputs):
-        raise definition._wrong_input_count(len(definition.inputs), len(inputs))
+        raise definition.wrong_input_count(len(definition.inputs), len(inputs))
     items = [_items_of(arg, given) for arg, given in zip(definition.inputs, inputs, strict=True)]
     types = dict(attrs)
     for arg, values in zip(definition.inputs, items, strict=True):
@@ -241,7 +241,7 @@ def tensors_in(value: Any) -> Iterator[Tensor | Readable | Concrete]:
 
 
 def _nesting_depth(graph: Graph) -> int:
-    return 0 if graph._outer is None else 1 + _nesting_depth(graph._outer)
+    return 0 if graph.outer is None else 1 + _nesting_depth(graph.outer)
 
 
 def group_outputs(definition: OpDef, attrs: Mapping[str, Any], flat: Sequence[Any]) -> list[Any]:

@@ -18,35 +18,35 @@ from graphrt.ir.subgraph import all_operations
 
 def open_body(outer: Graph) -> Graph:
     body = Graph()
-    body._outer, body.functions, body._tensor_type = outer, outer.functions, outer._tensor_type
+    body.outer, body.functions, body.tensor_type = outer, outer.functions, outer.tensor_type
     return body
 
 
 def captured_by(bodies: Sequence[Graph]) -> list[Tensor]:
     """The outer tensors that any of `bodies` uses. They become extra arguments of all."""
-    return list(dict.fromkeys(tensor for body in bodies for tensor in body._captures))
+    return list(dict.fromkeys(tensor for body in bodies for tensor in body.captures))
 
 
 def read_written_variables(bodies: Sequence[Graph]) -> None:
     """Have `bodies` read each TF1 variable that they write afresh, rather than as an argument."""
-    refs = [(b, _origin(t), inner) for b in bodies for t, inner in b._captures.items()]
-    if refs := [(body, ref, inner) for body, ref, inner in refs if ref._variable_key]:
+    refs = [(b, _origin(t), inner) for b in bodies for t, inner in b.captures.items()]
+    if refs := [(body, ref, inner) for body, ref, inner in refs if ref.variable_key]:
         ops = [op for body in bodies for op in all_operations(body)]
-        written = {op.outputs[0]._variable_key for op in ops if op.type == "VariableV2"}
+        written = {op.outputs[0].variable_key for op in ops if op.type == "VariableV2"}
         for body, ref, inner in refs:
-            if ref._variable_key in written and inner.uses:
-                inner.replace_uses(body._declare_again(ref))
+            if ref.variable_key in written and inner.uses:
+                inner.replace_uses(body.declare_again(ref))
 
 
 def _origin(tensor: Tensor) -> Tensor:
     """The outermost tensor that `tensor` stands in for."""
-    outer = (t for t, inner in tensor.graph._captures.items() if inner is tensor)
+    outer = (t for t, inner in tensor.graph.captures.items() if inner is tensor)
     return next(map(_origin, outer), tensor) if tensor.op.type == "Placeholder" else tensor
 
 
 def after_awaited(bodies: Sequence[Graph]) -> contextlib.AbstractContextManager[None]:
     """A block for adding the loop or branch, which waits for all that its bodies' nodes are to."""
-    return control_dependencies([op for body in bodies for op in body._awaited])
+    return control_dependencies([op for body in bodies for op in body.awaited])
 
 
 def check_callables(**functions: Any) -> None:
@@ -66,11 +66,11 @@ def add_body(
     effects = [op for op in body if op.has_effects]
     draft = Function(name, body, inputs, outputs, control_outputs=effects)
     safe_name = "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
-    function = draft._copy(library, unique_function_name(library, safe_name))
+    function = draft.copy(library, unique_function_name(library, safe_name))
     for tensor in function.inputs:
-        tensor.op._assumed = None
+        tensor.op.assumed = None
         tensor.op.set_attr("shape", UNKNOWN)
     library[function.name] = function
-    if body._outer is not None and body._outer._outer is not None:
-        body._outer._inner_functions += [*body._inner_functions, function.name]
+    if body.outer is not None and body.outer.outer is not None:
+        body.outer.inner_functions += [*body.inner_functions, function.name]
     return FuncRef(function.name)

@@ -36,7 +36,7 @@ def cond(
         return true_fn() if dispatch.call("ToBool", pred) else false_fn()
     bodies = open_body(graph), open_body(graph)
     try:
-        with graph, graph._all_or_nothing():
+        with graph, graph.all_or_nothing():
             returned = []
             for body, build in zip(bodies, (true_fn, false_fn), strict=True):
                 with body:
@@ -48,7 +48,7 @@ def cond(
         raise name_node(error, graph.unique_name(name), "If") from None
     finally:
         for body in bodies:
-            body._outer = None
+            body.outer = None
     results = iter(op.outputs)
     leaves = [None if leaf is None else next(results) for leaf in nest.flatten(returned[0])]
     return nest.pack(returned[0], leaves) if op.outputs else op
@@ -97,7 +97,7 @@ def _add_if(
         "Tout": if_true,
     }
     for which, body, results in zip(("then", "else"), bodies, outputs, strict=True):
-        inputs = [body._capture(tensor) for tensor in captured]
+        inputs = [body.capture(tensor) for tensor in captured]
         attrs[f"{which}_branch"] = add_body(f"{name}_{which}", body, inputs, results)
     has_effects = any(op.has_effects for body in bodies for op in body)
     op_type = "If" if has_effects else "StatelessIf"
@@ -110,4 +110,4 @@ def _result(body: Graph, leaf: Any, dtype: DType | None) -> Tensor:
         if isinstance(leaf, Operation):  # as in TensorFlow, a node stands for "it has run"
             with control_dependencies([leaf]):
                 return dispatch.call("Identity", True)
-        return body._capture(to_tensor(body, leaf, dtype))
+        return body.capture(to_tensor(body, leaf, dtype))

@@ -17,7 +17,7 @@ _alive: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictiona
 
 def constant_for(graph: Graph, array: Array | LazyArray) -> Array | LazyArray:
     """What a Const of `graph` is to hold for a frozen array."""
-    is_shared = graph._outermost._is_trace and isinstance(array, np.ndarray)
+    is_shared = graph.outermost.is_trace and isinstance(array, np.ndarray)
     return interned(np.asarray(array)) if is_shared else array
 
 

@@ -54,7 +54,7 @@ def GraphToFunction(
 
     body = Graph()
     for callee in called_functions(list(needed)):
-        body.functions[callee.name] = callee._copy(body.functions)
+        body.functions[callee.name] = callee.copy(body.functions)
     arguments = {t: body.add_placeholder(Known(t.dtype), t.op.name) for t in inputs}
     copies = copy_ops((op for op in graph if op in needed), body, arguments)
     return Function(

@@ -41,7 +41,7 @@ class WhileParams:
         self._is_open = True
         scratch = open_body(graph)  # so that converting the inputs leaves `graph` as it is
         with scratch:
-            known = [scratch._capture(to_tensor(scratch, x)).known.without_value() for x in inputs]
+            known = [scratch.capture(to_tensor(scratch, x)).known.without_value() for x in inputs]
         self.cond_inputs = [
             self.cond_graph.add_placeholder(k, f"input_{i}") for i, k in enumerate(known)
         ]
@@ -67,7 +67,7 @@ def FinishWhile(params: WhileParams) -> list[Tensor]:
     """Add the loop, and give its results. On error nothing changes, and the loop stays open."""
     graph = _still_open(params)._graph
     try:
-        with graph, graph._all_or_nothing():
+        with graph, graph.all_or_nothing():
             results = _add_loop(params)
     except Error as error:
         raise name_node(error, graph.unique_name(params.name), "While") from None
@@ -79,7 +79,7 @@ def AbortWhile(params: WhileParams) -> None:
     """Give the loop up. Nothing of it stays in the graph."""
     _close(_still_open(params))
     for body in (params.cond_graph, params.body_graph):
-        for name in body._inner_functions:
+        for name in body.inner_functions:
             body.functions.pop(name, None)
 
 
@@ -107,7 +107,7 @@ def while_loop(
     if graph is None:
         results = _loop_at_once(cond, body, packed, maximum_iterations)
         return results if packed is loop_vars else results[0]
-    with graph._all_or_nothing():
+    with graph.all_or_nothing():
         inputs = [*flat, _zero_like(maximum_iterations)] if counted else flat
         w = NewWhile(graph, inputs, name or "while")
         with w.cond_graph:
@@ -148,7 +148,7 @@ def _add_loop(w: WhileParams) -> list[Tensor]:
     read_written_variables([w.cond_graph, w.body_graph])
     captured = captured_by([w.cond_graph, w.body_graph])
     cond_extra, body_extra = (
-        [g._capture(t) for t in captured] for g in (w.cond_graph, w.body_graph)
+        [g.capture(t) for t in captured] for g in (w.cond_graph, w.body_graph)
     )
     inputs = [to_tensor(graph, x, None, f"{w.name}/initial") for x in w._inputs] + captured
     attrs = {
@@ -173,7 +173,7 @@ def _predicate(w: WhileParams) -> Tensor:
             "the loop has no condition.", "set cond_output to a bool scalar."
         )
     with w.cond_graph as graph:
-        predicate = graph._capture(to_tensor(graph, w.cond_output))
+        predicate = graph.capture(to_tensor(graph, w.cond_output))
     if predicate.dtype is not dtypes.bool_ or predicate.shape.rank not in (0, None):
         raise InvalidArgumentError(
             f"the condition is {predicate.known}, but must be a bool scalar.",
@@ -187,7 +187,7 @@ def _body_outputs(w: WhileParams) -> list[Tensor]:
     pairs = zip(_one_for_each(given, w.body_inputs), w.body_inputs, strict=True)
     with w.body_graph as graph:
         return [
-            _same_dtype(position, before, graph._capture(to_tensor(graph, value, before.dtype)))
+            _same_dtype(position, before, graph.capture(to_tensor(graph, value, before.dtype)))
             for position, (value, before) in enumerate(pairs)
         ]
 
@@ -224,4 +224,4 @@ def _still_open(params: WhileParams) -> WhileParams:
 
 def _close(params: WhileParams) -> None:
     params._is_open = False
-    params.cond_graph._outer = params.body_graph._outer = None
+    params.cond_graph.outer = params.body_graph.outer = None

@@ -66,7 +66,7 @@ def FinishOperation(description: OperationDescription) -> Operation:
     """Check the attributes, dtypes and shapes, and add the node. On error nothing changes."""
     d = _open(description)
     try:
-        with d._graph, d._graph._all_or_nothing():
+        with d._graph, d._graph.all_or_nothing():
             op = _finish(d)
     except Error as error:
         raise name_node(error, d._name, d._op_type) from None
@@ -78,7 +78,7 @@ def _finish(d: OperationDescription) -> Operation:
     definition = definition_in(d._graph, d._op_type)
     attrs = {name: convert_attr(name, kind, value) for name, (kind, value) in d._attrs.items()}
     if len(d._inputs) != len(definition.inputs):
-        raise definition._wrong_input_count(len(definition.inputs), len(d._inputs))
+        raise definition.wrong_input_count(len(definition.inputs), len(d._inputs))
     arguments: list[Tensor | list[Tensor]] = [
         [_tensor(d._graph, item, arg.type) for item in given]
         if isinstance(given, list)

@@ -34,7 +34,7 @@ def control_dependencies(
     given: Iterable[Any] = [control_inputs] if is_one else control_inputs  # type: ignore[list-item]
     # An eager op has run already. It gives a concrete tensor, or None.
     waiting = [item for item in given if item is not None and not isinstance(item, Concrete)]
-    waiting = [item._as_fetch() if isinstance(item, Readable) else item for item in waiting]
+    waiting = [item.as_fetch() if isinstance(item, Readable) else item for item in waiting]
     ops = [item.op if isinstance(item, Tensor) else item for item in waiting]
     for op in ops:
         if not isinstance(op, Operation):

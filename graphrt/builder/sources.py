@@ -24,7 +24,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     if isinstance(value, Concrete) and not isinstance(value, Readable) and shape is None:
         graph = find_graph()
         is_kept = dtype is None or as_dtype(dtype) is value.dtype
-        if is_kept and (graph is None or graph._outermost._is_trace):
+        if is_kept and (graph is None or graph.outermost.is_trace):
             return call("Identity", value, name=name)  # as in TensorFlow, a tape follows it
     # As in TensorFlow, an array of numbers is cast to `dtype`, where Python's floats are refused.
     is_cast = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
@@ -54,7 +54,7 @@ class Variable(Readable):
 
     def __new__(cls, initial_value: Any = None, *_: Any, **__: Any) -> Variable:
         graph = find_graph(initial_value)
-        is_eager = cls is Variable and (graph is None or graph._outermost._is_trace)
+        is_eager = cls is Variable and (graph is None or graph.outermost.is_trace)
         return super().__new__(dispatch.load_eager().variable_type() if is_eager else cls)
 
     def __init__(
@@ -67,25 +67,25 @@ class Variable(Readable):
         shape: Any = ...,
     ) -> None:
         """`shape=None` lets assignments change the shape, which else is the initial value's."""
-        graph = current_graph(initial_value, "a variable")._outermost
+        graph = current_graph(initial_value, "a variable").outermost
         self.name = graph.unique_name(name or "Variable")
         self.trainable = trainable
-        with graph, graph._all_or_nothing(), control_dependencies(None):
+        with graph, graph.all_or_nothing(), control_dependencies(None):
             initial = initial_value() if callable(initial_value) else initial_value
             wanted = None if dtype is None else as_dtype(dtype)
             initial = to_tensor(graph, initial, wanted, f"{self.name}/initial_value")
             self.dtype: DType = wanted or initial.dtype
-            self._shape = initial.shape if shape is ... else as_shape(shape)
-            declared = {"dtype": self.dtype, "shape": self._shape, "shared_name": self.name}
+            self.declared_shape = initial.shape if shape is ... else as_shape(shape)
+            declared = {"dtype": self.dtype, "shape": self.declared_shape, "shared_name": self.name}
             self.handle = call("VarHandleOp", name=self.name, **declared)
             self.initializer: Operation = self._update(
                 "AssignVariableOp", initial, f"{self.name}/Assign"
             )
-            self._fetched = self.read_value()
+            self.fetched = self.read_value()
 
     @property
     def shape(self) -> Shape:
-        return self._shape
+        return self.declared_shape
 
     @property
     def graph(self) -> Graph:
@@ -95,8 +95,8 @@ class Variable(Readable):
         note_variable(self)
         return call("ReadVariableOp", self.handle, dtype=self.dtype, name=f"{self.name}/Read")
 
-    def _as_fetch(self) -> Tensor:
-        return self._fetched
+    def as_fetch(self) -> Tensor:
+        return self.fetched
 
     def assign(
         self,
@@ -131,18 +131,18 @@ class Variable(Readable):
 
     def _update(self, op_type: str, value: Any, name: str | None) -> Operation:
         graph = current_graph([self, value])
-        with graph, graph._all_or_nothing():
+        with graph, graph.all_or_nothing():
             tensor = to_tensor(graph, value, self.dtype, f"{self.name}/value")
             return self._apply_update(op_type, tensor, tensor.shape, name)
 
     def _apply_update(self, op_type: str, tensor: Any, shape: Shape, name: str | None) -> Any:
-        if tensor.dtype is not self.dtype or not self._shape.is_compatible_with(shape):
+        if tensor.dtype is not self.dtype or not self.declared_shape.is_compatible_with(shape):
             raise InvalidArgumentError(
-                f"variable {self.name!r} is {self.dtype}{self._shape}, "
+                f"variable {self.name!r} is {self.dtype}{self.declared_shape}, "
                 f"but the value is {tensor.dtype}{shape}.",
                 "cast or reshape the value; a variable made with shape=None takes any shape.",
             )
-        is_fixed = op_type == "AssignVariableOp" and self._shape.is_fully_defined()
+        is_fixed = op_type == "AssignVariableOp" and self.declared_shape.is_fully_defined()
         checks = {"validate_shape": True} if is_fixed else {}
         return call(op_type, self.handle, tensor, name=name, **checks)
 
@@ -153,4 +153,4 @@ class Variable(Readable):
             return self.read_value()
 
     def __repr__(self) -> str:
-        return f"<Variable {self.name!r} {self.dtype}{self._shape}>"
+        return f"<Variable {self.name!r} {self.dtype}{self.declared_shape}>"

@@ -73,7 +73,7 @@ def _typed_by_callers(graph: Graph) -> Iterator[None]:
     What is inferred meanwhile is dropped, so that being watched makes no difference to a pass.
     """
     ops = [op for body in (graph, *(f.graph for f in graph.functions.values())) for op in body]
-    before = [(op, op._assumed, op._inferred) for op in ops]
+    before = [(op, op.assumed, op.inferred) for op in ops]
     calls = Counter(function for op in ops for function in op.functions)
     waiting = [graph]
     while waiting:
@@ -81,13 +81,13 @@ def _typed_by_callers(graph: Graph) -> Iterator[None]:
             for function in (callee for callee in op.functions if calls[callee] == 1):
                 waiting.append(function.graph)
                 for tensor, known in zip(function.inputs, call_arguments(op) or (), strict=False):
-                    if tensor.op._assumed is None and known.dtype is tensor.dtype:
-                        tensor.op._assumed, tensor.op._inferred = [known], None
+                    if tensor.op.assumed is None and known.dtype is tensor.dtype:
+                        tensor.op.assumed, tensor.op.inferred = [known], None
     try:
         yield
     finally:
         for op, assumed, inferred in before:
-            op._assumed, op._inferred = assumed, inferred
+            op.assumed, op.inferred = assumed, inferred
 
 
 def count_nodes(snapshot: Snapshot) -> int:
@@ -127,7 +127,7 @@ def _node(op: Operation) -> Node:
 
 def _telling_attrs(op: Operation) -> dict[str, Any]:
     declared = op.definition.attrs if op.definition else {}
-    implied = op.definition._inferred_attrs() if op.definition else set()
+    implied = op.definition.inferred_attrs() if op.definition else set()
     if op.type in ("Const", "Placeholder"):
         implied.update(_IN_RESULT_TYPE)
     return {

@@ -52,7 +52,7 @@ class Cluster:
         context.device_factories.insert(0, self._make_device)  # the newest cluster has a name first
         _open_clusters.append(self)
         for device in context.devices:
-            if isinstance(device, RemoteDevice) and self._matching_tasks([device._spec]):
+            if isinstance(device, RemoteDevice) and self._matching_tasks([device.device_spec]):
                 context.remove_device(device)
         _list_devices()
 
@@ -146,7 +146,7 @@ class Cluster:
 
     # For the rest of graphrt
 
-    def _open_session(self, graph: Graph, options: Mapping[str, Any]) -> ClusterSession:
+    def open_session(self, graph: Graph, options: Mapping[str, Any]) -> ClusterSession:
         self._check_open()
         return ClusterSession(self, graph, options)
 

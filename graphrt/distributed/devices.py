@@ -82,7 +82,7 @@ class RemoteDevice(Device):
 
     def tensor(self, handle: RemoteHandle, known: Known) -> EagerTensor:
         tensor = self.new_tensor(handle, known.dtype, known.shape)
-        tensor._item = known.item
+        tensor.known_item = known.item
         return tensor
 
     def _home(self, tensor: EagerTensor) -> str:
@@ -96,7 +96,7 @@ class RemoteDevice(Device):
     def _new_call(
         self, op: PreparedOp, inputs: list[EagerTensor], homes: tuple[str, ...]
     ) -> Callable[[list[EagerTensor]], list[EagerTensor]]:
-        known = op.arguments or [Known(x.dtype, item=x._item) for x in inputs]
+        known = op.arguments or [Known(x.dtype, item=x.known_item) for x in inputs]
         node = op.as_node(known)
         named = {task_part(inner.device) for f in called_functions([node]) for inner in f.graph}
         if set(homes) <= {self.task} and self.task in self.cluster._matching_tasks(named):
@@ -174,7 +174,7 @@ class _CallAcrossTasks:
             device = self._device if task == self._device.task else cluster._device_of(task)
             for (i, handle), known in zip(handles[task].items(), described, strict=True):
                 results[i] = device.tensor(handle, known)
-                results[i]._item = self._known[i].item
+                results[i].known_item = self._known[i].item
         return [results[position] for position in sorted(results)]
 
 
@@ -187,7 +187,7 @@ def _argument(tensor: EagerTensor, peer: Peer) -> Any:
     if isinstance(tensor.payload, RemoteHandle):
         return Stored(_handle_on(tensor, peer).key)
     _refuse_resource(tensor, peer.endpoint.name)
-    return on_host(tensor)._contents(), tensor.dtype
+    return on_host(tensor).contents(), tensor.dtype
 
 
 def _handle_on(tensor: EagerTensor, peer: Peer) -> RemoteHandle:

@@ -94,7 +94,7 @@ def _collective_instances(graph: Graph) -> list[list[Operation]]:
 def _keys(op: Operation) -> tuple[int, ...]:
     """The group's size, the group's key and the instance's key."""
     first = 0 if op.type == "CollectiveBcastRecvV2" else 1
-    values = [tensor._static_value() for tensor in op.inputs[first : first + 3]]
+    values = [tensor.static_value() for tensor in op.inputs[first : first + 3]]
     if any(value is None or value.size != 1 for value in values):
         raise _refuse(op, "its group size and keys are not constant scalars.", "make them so.")
     return tuple(int(value.item()) for value in values if value is not None)

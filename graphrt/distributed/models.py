@@ -88,8 +88,8 @@ def _open(source: Any) -> tuple[Session, Tensors, Tensors]:
     if isinstance(source, SavedModel):
         names = list(source.signatures)
         source = source.signatures[names[0] if len(names) == 1 else "serving_default"]
-    if hasattr(source, "_as_signature"):
-        source = source._as_signature()
+    if hasattr(source, "as_signature"):
+        source = source.as_signature()
     if isinstance(source, Graph | Session):
         return source if isinstance(source, Session) else Session(source), {}, {}
     if not isinstance(getattr(source, "session", None), Session):

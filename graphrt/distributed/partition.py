@@ -222,8 +222,8 @@ class _Cutter:
 
 def _graph_of(ops: list[Operation], whole: Graph) -> Graph:
     graph = Graph()
-    graph._folder = whole._folder
+    graph.folder = whole.folder
     for function in called_functions(ops):
-        graph.functions[function.name] = function._copy(graph.functions)
+        graph.functions[function.name] = function.copy(graph.functions)
     copy_ops(ops, graph)
     return graph

@@ -57,4 +57,4 @@ class Program:
 def _spec(part: Part) -> PartSpec:
     graph_def = b"".join(serialize_graph(part.graph))
     fetches = [*part.fetches.values(), *part.targets]
-    return PartSpec(graph_def, part.graph._folder, fetches, list(part.feeds.values()))
+    return PartSpec(graph_def, part.graph.folder, fetches, list(part.feeds.values()))

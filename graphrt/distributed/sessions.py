@@ -47,7 +47,7 @@ class ClusterSession:
                 "apply such passes first with graphrt.optimize, and run its result.",
             ) from None
         self.cluster, self.graph, self.options = cluster, graph, options
-        readable = [graph._folder] if graph._folder else []
+        readable = [graph.folder] if graph.folder else []
         self.ledger = Ledger(cluster, Folders(readable, options["allow_paths"]))
         self.unfinished: set[Future] = set()  # of runs that were aborted
         self._epoch = Epoch()

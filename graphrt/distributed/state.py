@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from graphrt import forking
 from graphrt.distributed.placement import is_state
 from graphrt.distributed.steps import aligned
 from graphrt.ir.context import Context
@@ -30,7 +29,7 @@ class StateKeys(NamedTuple):
 
 def key_of(op: Operation) -> Key:
     """Of a node that `is_state`."""
-    return getattr(op._declared, "key", (op.type, "", op.attrs["shared_name"] or op.name))
+    return getattr(op.declared, "key", (op.type, "", op.attrs["shared_name"] or op.name))
 
 
 def names_of(keys: Collection[Key]) -> list[str]:
@@ -66,10 +65,7 @@ class PackedTable(NamedTuple):
     fields: dict[str, Any]
 
     def unpacked(self) -> Table:
-        table = object.__new__(self.kind)
-        vars(table).update(self.fields, _entries=dict(self.fields["_entries"]))
-        table._lock = forking.lock()
-        return table
+        return self.kind.from_fields(self.fields)
 
 
 Packed = PackedVariable | PackedTable | None  # None for any other resource
@@ -83,9 +79,7 @@ def _packed(resource: Any) -> Packed:
     if isinstance(resource, Variable):
         return PackedVariable(resource.name, resource.dtype, resource.value)
     if isinstance(resource, Table):
-        with resource._lock:
-            fields = {**vars(resource), "_entries": dict(resource._entries), "_lock": None}
-        return PackedTable(type(resource), fields)
+        return PackedTable(type(resource), resource.fields())
     return None
 
 

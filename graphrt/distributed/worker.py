@@ -182,9 +182,9 @@ class TaskService(Service):
     @_threaded
     def _plan(self, key: int, state: int, part: PartSpec, options: Mapping[str, Any]) -> None:
         graph = decode_graph(part.graph_def)
-        graph._folder = part.folder
+        graph.folder = part.folder
         session = Session(graph, **{**options, "threads": options.get("threads") or self._threads})
-        session._context = self._held.setdefault(state, session._context)
+        session.context = self._held.setdefault(state, session.context)
         self._held[key] = session.make_callable(part.fetches, part.feeds)
 
     def run_part(self, step: Step, part: int, values: Sequence[Any]) -> list[Any]:
@@ -194,7 +194,7 @@ class TaskService(Service):
         self, step: Step, part: int, inputs: Sequence[Any], outputs: Sequence[tuple[int, DType]]
     ) -> list[Known]:
         """The part's first results stay here."""
-        results = self.run_part(step, part, [self._tensor(x)._contents() for x in inputs])
+        results = self.run_part(step, part, [self._tensor(x).contents() for x in inputs])
         tensors = [as_eager(y, dtype) for y, (_, dtype) in zip(results, outputs, strict=False)]
         return self._keep(step, [key for key, _ in outputs], tensors)
 
@@ -236,7 +236,7 @@ class TaskService(Service):
 
     def load(self, key: int) -> tuple[Any, DType]:
         tensor = self._held[key]
-        return tensor._contents(), tensor.dtype
+        return tensor.contents(), tensor.dtype
 
     async def mirror(self, key: int, source: Endpoint, source_key: int) -> None:
         self.store(key, await ask(self.server.rpc, source, "load", source_key))

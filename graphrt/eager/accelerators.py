@@ -42,7 +42,7 @@ class AcceleratorDevice(Device):
     def copy_to(self, tensor: EagerTensor) -> EagerTensor:
         if not self.accelerator.holds(tensor.dtype):
             return tensor._alias(None)
-        return self.tensor_of(upload(self.accelerator, tensor._contents()), tensor.dtype)
+        return self.tensor_of(upload(self.accelerator, tensor.contents()), tensor.dtype)
 
     def copy_from(self, tensor: EagerTensor) -> EagerTensor:
         return self.tensor_of(download(self.accelerator, tensor.payload), tensor.dtype)
@@ -81,9 +81,7 @@ class AcceleratorDevice(Device):
         self, launcher: Launcher, kernel: DeviceKernel, inputs: list[EagerTensor]
     ) -> list[Any]:
         values = [
-            on_host(tensor)._contents()
-            if i in kernel.host_inputs
-            else self.localize(tensor).payload
+            on_host(tensor).contents() if i in kernel.host_inputs else self.localize(tensor).payload
             for i, tensor in enumerate(inputs)
         ]
         return launcher(values)
@@ -98,7 +96,7 @@ class AcceleratorDevice(Device):
         return lambda inputs: call(*map(self._fed, inputs))[0]
 
     def _as_it_lies(self, tensor: EagerTensor) -> Any:
-        return tensor.payload if tensor._placed is self else on_host(tensor)._contents()
+        return tensor.payload if tensor._placed is self else on_host(tensor).contents()
 
     def _fed(self, tensor: EagerTensor) -> Any:
         value = self._as_it_lies(tensor)
@@ -117,14 +115,14 @@ def accelerator_device(spec: DeviceSpec) -> Device | None:
 
 def add_all() -> None:
     for accelerator in registry.all_accelerators():
-        context.find_device(accelerator._spec)
+        context.find_device(accelerator.device_spec)
 
 
 def adopted(source: Any) -> EagerTensor:
     """A tensor over the memory of an array that lies on a device."""
     for accelerator in registry.all_accelerators():
         if (buffer := accelerator.adopt(source)) is not None:
-            device = context.find_device(accelerator._spec)
+            device = context.find_device(accelerator.device_spec)
             return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
     kind, index = source.__dlpack_device__()
     cause, fix = (

@@ -136,7 +136,7 @@ def _skipped(value: Any, seeds: list[Any]) -> Any:
 
 def _unless_missing(grad: Any, flag: EagerTensor) -> Any:
     """Off the host the flag is not at hand, or is one for each component. Zeros serve there."""
-    exists = flag._static_value()
+    exists = flag.static_value()
     return grad if exists is None or exists else Guarded(grad, Guard(flag), is_masked=True)
 
 
@@ -186,9 +186,9 @@ def _kept(cache: dict[Any, T], key: Hashable, make: Callable[[], T]) -> T:
 
 def _halves(op: PreparedOp, inputs: list[EagerTensor], wanted: tuple[int, ...]) -> _Halves:
     arguments = op.arguments or [
-        Known(x.dtype, Shape.of_rank(x.ndim), item=x._item) for x in inputs
+        Known(x.dtype, Shape.of_rank(x.ndim), item=x.known_item) for x in inputs
     ]
-    key = wanted, op.arguments is None and tuple(known._key() for known in arguments)
+    key = wanted, op.arguments is None and tuple(known.key() for known in arguments)
     return _kept(op.splits, key, functools.partial(_split, op, arguments, wanted))
 
 

@@ -68,7 +68,7 @@ def restore_variables(prefix: PathLike, variables: Any, *, timeout: float | None
 
 @contextlib.contextmanager
 def _after_earlier_ops(verb: str) -> Iterator[None]:
-    if scopes.graphs and scopes.graphs[-1]._outermost._is_trace:
+    if scopes.graphs and scopes.graphs[-1].outermost.is_trace:
         raise FailedPreconditionError(
             f"a graphrt.function cannot {verb} variables, since its Python runs only once.",
             "do that between its calls.",
@@ -82,7 +82,7 @@ def _after_earlier_ops(verb: str) -> Iterator[None]:
 def _storage_of(variable: Any) -> Any:
     """None for a variable that a device keeps."""
     handle = variable._eager_handle
-    return handle._contents() if handle.payload is None else None
+    return handle.contents() if handle.payload is None else None
 
 
 def _read_at_once(storages: Mapping[str, Any]) -> dict[str, Array]:

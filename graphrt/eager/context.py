@@ -38,7 +38,7 @@ class EagerContext(Context):
         self.has_default_threads = True
         self.functions: dict[str, Function] = {}
         self.device_factories: list[DeviceFactory] = [_logical_cpu, _accelerator]
-        self._devices: dict[DeviceSpec, Device] = {HOST._spec: HOST}
+        self._devices: dict[DeviceSpec, Device] = {HOST.device_spec: HOST}
         self._by_scopes: dict[tuple[str, ...], Device | None] = {}
         self._changing = forking.lock()
 
@@ -53,7 +53,7 @@ class EagerContext(Context):
     def add_device(self, device: Device) -> None:
         """The context owns `device` from now on, so one that is refused is deleted at once."""
         with self._changing:
-            is_added = self._devices.setdefault(device._spec, device) is device
+            is_added = self._devices.setdefault(device.device_spec, device) is device
         if not is_added:
             device.delete()
             raise AlreadyExistsError(
@@ -62,9 +62,9 @@ class EagerContext(Context):
 
     def remove_device(self, device: Device) -> None:
         with self._changing:
-            if device is HOST or self._devices.get(device._spec) is not device:
+            if device is HOST or self._devices.get(device.device_spec) is not device:
                 return
-            del self._devices[device._spec]
+            del self._devices[device.device_spec]
             self._by_scopes.clear()
         device.delete()
 
@@ -185,7 +185,7 @@ def add_function(function: Function) -> None:
         raise InvalidArgumentError(
             f"{function!r} is not a Function.", "make one with graphrt.GraphToFunction."
         )
-    function._copy_into(context.functions)
+    function.copy_into(context.functions)
 
 
 def has_function(name: str) -> bool:
@@ -195,7 +195,7 @@ def has_function(name: str) -> bool:
 def remove_function(name: str) -> None:
     function = registered_function(name)
     for other in context.functions.values():
-        if other is not function and function in other._callees():
+        if other is not function and function in other.callees():
             raise InvalidArgumentError(f"{other.name!r} calls {name!r}.", "remove that one first.")
     del context.functions[name]
     fastpath.forget_calls()

@@ -33,12 +33,13 @@ def register_custom_device(name: str, device: D) -> D:
         )
     try:
         _check_methods(device)
-        device._spec = _full_name(name)
+        device.device_spec = _full_name(name)
     except Error:
         device.delete()
         raise
     with contextlib.suppress(Error):
-        context.find_device(device._spec)  # CPUs and GPUs hold their names even before first use
+        # CPUs and GPUs hold their names even before first use.
+        context.find_device(device.device_spec)
     context.add_device(device)
     return device
 

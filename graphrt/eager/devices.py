@@ -26,15 +26,15 @@ class Device:
 
     def __init__(self, name: str = "/device:CUSTOM:0") -> None:
         """`register_custom_device` replaces the name."""
-        self._spec = FIRST_CPU.merged(parse_device(name))
+        self.device_spec = FIRST_CPU.merged(parse_device(name))
 
     @property
     def name(self) -> str:
-        return str(self._spec)
+        return str(self.device_spec)
 
     @property
     def device_type(self) -> str | None:
-        return self._spec.device_type
+        return self.device_spec.device_type
 
     def copy_to(self, tensor: EagerTensor) -> EagerTensor:
         """A tensor on this device, from one on the host."""

@@ -120,7 +120,7 @@ def to_dlpack(
         raise BufferError(f"the tensor is on {tensor.device}, and cannot be shared in that way")
     is_versioned = max_version is not None and max_version >= _VERSION
     tensor = on_host(tensor)
-    array = tensor._contents()
+    array = tensor.contents()
     if copy:
         array = _aligned_copy(array)
     elif not _may_share(tensor, array, is_versioned, is_required=copy is False):
@@ -138,7 +138,7 @@ def _may_share(tensor: EagerTensor, array: Array, is_versioned: bool, is_require
 
 def _shared_copy(tensor: EagerTensor) -> _AlignedCopy:
     if (copy := _copies.get(id(tensor))) is None:
-        copy = _copies[id(tensor)] = _aligned_copy(tensor._contents())
+        copy = _copies[id(tensor)] = _aligned_copy(tensor.contents())
         copy.source = tensor
     return copy
 

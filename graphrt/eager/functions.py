@@ -108,16 +108,16 @@ class TracedFunction:
         """The number of signatures that it holds a trace for."""
         return len(self._traces)
 
-    def _as_signature(self) -> Signature:
+    def as_signature(self) -> Signature:
         """What `graphrt.freeze` takes: the one trace."""
         if self.input_signature is not None or not self._signature.parameters:
-            return self.get_concrete_function()._as_signature()
+            return self.get_concrete_function().as_signature()
         if len(self._traces) != 1:
             raise FailedPreconditionError(
                 f"{self._name} has been traced for {len(self._traces)} signatures.",
                 "choose one with get_concrete_function(...), or give an input_signature.",
             )
-        return next(iter(self._traces.values()))._as_signature()
+        return next(iter(self._traces.values())).as_signature()
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self._signature.bind(*args, **kwargs)
@@ -250,5 +250,5 @@ class ConcreteFunction:
         """The results, with a TensorSpec for each tensor."""
         return self._trace.results
 
-    def _as_signature(self) -> Signature:
-        return self._trace._as_signature()
+    def as_signature(self) -> Signature:
+        return self._trace.as_signature()

@@ -11,7 +11,7 @@ cdef class Handle:
     cdef readonly object _pending  # while the value is not there: its `wait()` gets it or raises
     cdef readonly object payload  # what stands for the value on a device that is no CPU
     cdef readonly object _payload_shape
-    cdef public object _item       # for a variable's handle, what is known of its value
+    cdef public object known_item  # for a variable's handle, what is known of its value
     cdef object __weakref__
 
     cdef Value* on_host(self) except NULL

@@ -63,7 +63,7 @@ cdef class Handle:
             return getattr(to_view(&self.value), "shape", ())
         return tuple([self.value.dims[axis] for axis in range(self.value.rank)])
 
-    def _contents(self):
+    def contents(self):
         """The value of a tensor on the host: an array that nobody may write, or an object."""
         cdef Value* value = self.on_host()
         return to_view(value) if self.lender is None else self.lender
@@ -81,7 +81,7 @@ cdef class Handle:
         share(&self.value, &other.value)
         self.lender, self._placed = other.lender, other._placed
         self.payload, self._payload_shape = other.payload, other._payload_shape
-        self._item = self._item or other._item
+        self.known_item = self.known_item or other.known_item
         self._pending = None
 
     def _drop(self):

@@ -42,16 +42,16 @@ def value_in_trace(tensor: Tensor) -> EagerTensor:
 def _at_hand(tensor: Tensor) -> EagerTensor | None:
     """The value, if that needs no node of the tensor's own graph to be run."""
     op, dims = tensor.op, tensor.shape.concrete
-    if (constant := tensor._static_value()) is not None:
+    if (constant := tensor.static_value()) is not None:
         return to_eager(constant)
     if op.type in _FILLS and dims is not None and tensor.dtype.itemsize:
         return to_eager(np.full(dims, _FILLS[op.type], tensor.dtype.numpy))
     if op.type not in PLACEHOLDERS:
         return None
     graph: Any = tensor.graph
-    outside = graph.stand_ins if graph._is_trace else graph._captures
+    outside = graph.stand_ins if graph.is_trace else graph.captures
     source = next((outer for outer, inner in outside.items() if inner is tensor), None)
-    if source is None and graph._is_trace:
+    if source is None and graph.is_trace:
         source = graph.arguments.get(tensor)
     if isinstance(source, EagerTensor):
         return on_host(source)

@@ -111,7 +111,7 @@ class ParallelDevice(Device):
             )
 
         def reduce(tensor: Any) -> Any:
-            keys = len(self._devices), self._spec.device_index, next(_instance_keys) % 2**31
+            keys = len(self._devices), self.device_spec.device_index, next(_instance_keys) % 2**31
             attrs = {"merge_op": _REDUCTIONS[reduction]}
             attrs["final_op"] = "Div" if reduction == "mean" else "Id"
             with contextlib.nullcontext() if scopes.graphs else device_scope(self.name):

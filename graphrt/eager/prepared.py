@@ -38,8 +38,8 @@ class EagerSession(Session):
 
     def __init__(self, graph: Graph, state: Context, *, optimize: bool, **options: Any) -> None:
         super().__init__(graph, optimize, context.threads, **options)
-        self._context = state
-        self._planning.has_default_threads = context.has_default_threads
+        self.context = state
+        self.planning.has_default_threads = context.has_default_threads
 
     def runner(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Operation | None = None
@@ -48,7 +48,7 @@ class EagerSession(Session):
         with detached():
             planner = self._planner(self.fetches_for(outputs, target), inputs)
             planner.current_plan()
-        return Runner(planner, self._context.epoch, [tensor.dtype for tensor in outputs])
+        return Runner(planner, self.context.epoch, [tensor.dtype for tensor in outputs])
 
     def fetches_for(
         self, outputs: Sequence[Tensor], target: Operation | None
@@ -87,7 +87,7 @@ class PreparedOp(Prepared):
         self.has_one_result = [arg.is_list for arg in definition.outputs] == [False]
         self.splits: dict[Hashable, Any] = {}  # see calls.py
         self._refuse_if_graph_only()
-        definition._complete_attrs(self.attrs)
+        definition.complete_attrs(self.attrs)
         self.node = self.as_node(arguments or [Known(dtype) for dtype in input_dtypes])
         self.output_dtypes = [tensor.dtype for tensor in self.node.outputs]
         self._makes_resource = (
@@ -125,7 +125,7 @@ class PreparedOp(Prepared):
     def as_node(self, arguments: Sequence[Known]) -> Operation:
         """The op in a graph of its own, with a Placeholder for each input."""
         graph = Graph()
-        names = [arg.name for arg, _ in self.definition._flat_inputs(self.attrs)]
+        names = [arg.name for arg, _ in self.definition.flat_inputs(self.attrs)]
         if self.type.endswith("PartitionedCall"):
             names = [tensor.op.name for tensor in self.functions[self.attrs["f"].name].inputs]
         names += ["extra"] * (len(arguments) - len(names))
@@ -139,9 +139,9 @@ class PreparedOp(Prepared):
             return self.run_kernels(inputs)
         is_shared = self.attrs["shared_name"] not in ("", ANONYMOUS)
         state = PrivateContext(shares_resources=is_shared)  # else the handle alone keeps it alive
-        (resource,) = evaluate_op(self.node, [tensor._contents() for tensor in inputs], state)
+        (resource,) = evaluate_op(self.node, [tensor.contents() for tensor in inputs], state)
         handle = handles.holding(resource, dtypes.resource)
-        handle._item = self.node.outputs[0].known.item
+        handle.known_item = self.node.outputs[0].known.item
         return [handle]
 
     def make_runner(self, ranks: Sequence[int | None]) -> Runner:
@@ -149,7 +149,7 @@ class PreparedOp(Prepared):
         if self.arguments is None:
             # Told only now, so that a wrong rank is reported by a run, with the whole shapes.
             for tensor, rank in zip(node.inputs, ranks, strict=False):
-                tensor.op._assumed = None
+                tensor.op.assumed = None
                 tensor.op.set_attr("shape", Shape.of_rank(rank))
         session = EagerSession(node.graph, self.state, optimize=bool(self.functions))
         return session.runner(node.inputs, node.outputs, node)

@@ -65,7 +65,7 @@ class Recording:
 
     def record(self, op: PreparedOp, inputs: list[EagerTensor], outputs: list[EagerTensor]) -> None:
         is_reached = not self._tracked.keys().isdisjoint(map(id, inputs))
-        if is_reached and outputs and op.definition._declaration.differentiable:
+        if is_reached and outputs and op.definition.declaration.differentiable:
             self.add(Record(op.type, op.definition, op.attrs, inputs, outputs[:], None, op.name))
 
     def add(self, record: Record) -> None:
@@ -146,12 +146,12 @@ class GraphRecording:
         self._catch_up()
         self._seen = None
         body = dispatch.scopes.graphs[-1] if dispatch.scopes.graphs else self.graph
-        if body is not self.graph and body._lies_in(self.graph):
+        if body is not self.graph and body.lies_in(self.graph):
             self._stopped_in = body, set(body.operations)
 
     def convert(self, value: Any, dtype: DType | None = None) -> Tensor:
         with self.graph as graph:
-            return graph._capture(to_tensor(graph, value, dtype))
+            return graph.capture(to_tensor(graph, value, dtype))
 
     def watch(self, tensors: Sequence[Tensor]) -> None:
         self._catch_up()
@@ -195,7 +195,7 @@ def _attach_custom_gradient(
         pairs = zip(outputs, grads, strict=True)
         found = gradient([zeros_for(y) if grad is None else dense(grad) for y, grad in pairs])
         return [
-            to_eager(grad, x._item.dtype if x._item else x.dtype)
+            to_eager(grad, x.known_item.dtype if x.known_item else x.dtype)
             if needed and grad is not None
             else None
             for x, grad, needed in zip(sources, found, needs, strict=True)

@@ -33,7 +33,7 @@ class TensorSpec:
         return isinstance(other, TensorSpec) and repr(self) == repr(other)
 
     def __hash__(self) -> int:
-        return hash(self.known._key())
+        return hash(self.known.key())
 
     def __repr__(self) -> str:
         return f"<TensorSpec {self.known}{f' {self.name!r}' if self.name else ''}>"
@@ -54,7 +54,7 @@ def describe(value: Any, tensors: list[Any], objects: list[Any]) -> tuple[Any, .
         value = to_eager(value)
     if isinstance(value, _TENSORS):
         tensors.append(value)
-        return Tensor, known_of(value)._key()
+        return Tensor, known_of(value).key()
     if (parts := _parts(value)) is None:
         return _state(value, objects)
     items = [describe(part, tensors, objects) for _, part in parts]

@@ -67,7 +67,7 @@ class Op(OperationDescription):
     def attr_type(self, name: str) -> str:
         """The attribute's kind, spelt as in TensorFlow: "int", "list(type)" ..."""
         if name not in self._definition.attrs:
-            raise name_node(self._definition._no_such_attr(name), self.type, self.type)
+            raise name_node(self._definition.no_such_attr(name), self.type, self.type)
         return self._definition.attrs[name].type
 
     @property
@@ -80,7 +80,7 @@ class Op(OperationDescription):
             whole.inputs[: len(self._inputs)],
             (),
             [*whole.attrs.values()],
-            whole._declaration,
+            whole.declaration,
         )
         bind_inputs(part, convert_inputs(part, self._inputs, attrs, _described), attrs)
         defaults = {

@@ -132,7 +132,7 @@ class GradientTape:
         graph = self._recording.graph
         if graph is None and scopes.graphs:
             misuse = "the tape records eager ops, but is used in a graph or a graphrt.function."
-        elif graph is not None and graph._outermost._is_trace and not _is_being_built(graph):
+        elif graph is not None and graph.outermost.is_trace and not _is_being_built(graph):
             misuse = "the tape has recorded in a graphrt.function, but is used outside of it."
         else:
             return self._recording
@@ -193,7 +193,7 @@ class _Listener(dict[int, Any]):
 
 
 def _is_being_built(graph: Graph) -> bool:
-    return bool(scopes.graphs) and scopes.graphs[-1]._lies_in(graph)
+    return bool(scopes.graphs) and scopes.graphs[-1].lies_in(graph)
 
 
 def _handle_of(variable: Any) -> Any:

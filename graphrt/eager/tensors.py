@@ -125,7 +125,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
     @property
     def known(self) -> Known:
         """All but the value."""
-        return Known(self.dtype, self.shape, item=self._item)
+        return Known(self.dtype, self.shape, item=self.known_item)
 
     def copy_to_device(self, device: str | Device) -> Self:
         with (
@@ -147,13 +147,13 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         drain_executors()  # ops that are in flight may need it
         self._drop()
 
-    def _static_value(self) -> Array | None:
+    def static_value(self) -> Array | None:
         self.wait()
-        return None if self.payload is not None or self.dtype.is_handle else self._contents()
+        return None if self.payload is not None or self.dtype.is_handle else self.contents()
 
-    def _as_symbolic(self, graph: Graph, name: str) -> Tensor:
-        root: Any = graph._outermost
-        if root._is_trace:
+    def as_symbolic(self, graph: Graph, name: str) -> Tensor:
+        root: Any = graph.outermost
+        if root.is_trace:
             return root.stand_in_for(self)
         if self.dtype.is_handle:
             raise InvalidArgumentError(
@@ -168,7 +168,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
             raise InvalidArgumentError(
                 f"a tensor of type {self.dtype} is no array.", "read from it with an op."
             )
-        return on_host(self)._contents()
+        return on_host(self).contents()
 
     def __dlpack__(self, **options: Any) -> Any:
         from graphrt.eager import dlpack
@@ -194,7 +194,7 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
     def __repr__(self) -> str:
         try:
-            value = self._static_value()
+            value = self.static_value()
         except Error as error:
             return f"<EagerTensor {self.dtype} without a value: {error.cause}>"
         where = "" if self._placed is None else f" on {self.device}"

@@ -51,7 +51,7 @@ class _TracePlanner(Planner):
     def __init__(self, signature: Signature, on_change: Listener) -> None:
         session, inputs, outputs, node, _ = signature
         fetches = session.fetches_for(outputs, node)
-        super().__init__(session._planning, session._context, fetches, inputs)
+        super().__init__(session.planning, session.context, fetches, inputs)
         self._on_change = on_change
         self.constants: dict[int, int] = {}
 
@@ -67,7 +67,7 @@ class _TracePlanner(Planner):
         if not self._lock.acquire(blocking=False):  # it is planning
             return False
         try:
-            changed = self._latest[0]._assumptions.changed_values() if self._latest else []
+            changed = self._latest[0].assumptions.changed_values() if self._latest else []
             if changed:
                 self._planning.refolds.update(changed)
                 self._latest, self.constants = None, {}
@@ -135,7 +135,7 @@ class Trace:
         graph = find_graph(inputs[: len(self.specs)])
         if graph is None:
             return execute(self.op, [to_eager(tensor) for tensor in inputs])
-        with graph, graph._all_or_nothing():
+        with graph, graph.all_or_nothing():
             return self.op.add_to(graph, [to_tensor(graph, tensor) for tensor in inputs]).outputs[:]
 
     def _new_runner(self) -> Runner:
@@ -169,16 +169,16 @@ class Trace:
             return None
         if not tensor.dtype.is_handle:
             return graph.add_constant(interned(frozen(tensor._array())), "captured")
-        if tensor.payload is not None or not isinstance(storage := tensor._contents(), Storage):
+        if tensor.payload is not None or not isinstance(storage := tensor.contents(), Storage):
             return None
-        item = tensor._item or Known(storage.dtype)
+        item = tensor.known_item or Known(storage.dtype)
         attrs = {"dtype": item.dtype, "shape": item.shape, "shared_name": f"captured_{id(storage)}"}
         name = graph.unique_name(valid_name(storage.name))
         handle = graph.add("VarHandleOp", (), attrs, name=name).outputs[0]
-        self.state.resources[handle.known._resource] = storage
+        self.state.resources[handle.known.resource] = storage
         return handle
 
-    def _as_signature(self) -> Signature:
+    def as_signature(self) -> Signature:
         """What `graphrt.freeze` takes."""
         if self.signature.fed:
             raise UnimplementedError(

@@ -41,8 +41,8 @@ class TracedTensor(ComparesElements, Tensor):
 class TraceGraph(Graph):
     """Takes each tensor from outside, eager or of a graph being built, as a further input."""
 
-    _is_trace = True
-    _tensor_type = TracedTensor
+    is_trace = True
+    tensor_type = TracedTensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,19 +50,19 @@ class TraceGraph(Graph):
         self.arguments: dict[Tensor, Any] = {}  # each placeholder, and what the first call gave
         self.stand_ins: dict[Any, Tensor] = {}
         self._callers = enclosing(scopes.graphs[-1]) if scopes.graphs else []
-        caller = scopes.graphs[-1]._outermost if scopes.graphs else None
+        caller = scopes.graphs[-1].outermost if scopes.graphs else None
         # The device blocks around the call, in which new variables are made.
         self.device_blocks: list[str] = [*getattr(caller, "device_blocks", ()), *scopes.devices]
 
-    def _capture(self, tensor: Tensor) -> Tensor:
+    def capture(self, tensor: Tensor) -> Tensor:
         return (
-            self.stand_in_for(tensor) if tensor.graph in self._callers else super()._capture(tensor)
+            self.stand_in_for(tensor) if tensor.graph in self._callers else super().capture(tensor)
         )
 
     def stand_in_for(self, outer: EagerTensor | Tensor) -> Tensor:
         if outer not in self.stand_ins or self.stand_ins[outer].op not in self:
             known = known_of(outer)
-            if outer.dtype.is_integer and (value := outer._static_value()) is not None:
+            if outer.dtype.is_integer and (value := outer.static_value()) is not None:
                 known = Known.of(value)  # it may be a shape or an axis
             self.stand_ins[outer] = self.add_placeholder(known, "captured")
         return self.stand_ins[outer]
@@ -144,4 +144,4 @@ def _result(graph: Graph, leaf: Any) -> Any:
     if isinstance(leaf, IndexedSlices):
         parts = (leaf.values, leaf.indices, leaf.dense_shape)
         return IndexedSlices(*(_result(graph, part) for part in parts))
-    return graph._capture(to_tensor(graph, leaf))
+    return graph.capture(to_tensor(graph, leaf))

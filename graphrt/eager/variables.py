@@ -42,7 +42,7 @@ class EagerVariable(Variable, HasValue):
         self.trainable = trainable
         wanted = None if dtype is None else as_dtype(dtype)
         if (graph := find_graph(initial_value)) is not None:
-            trace: Any = graph._outermost
+            trace: Any = graph.outermost
             trace.new_variables.append(self.name)
             if not all(isinstance(tensor, Concrete) for tensor in tensors_in(initial_value)):
                 initial_value = value_in_trace(to_tensor(graph, initial_value, wanted))
@@ -52,12 +52,12 @@ class EagerVariable(Variable, HasValue):
                 initial_value() if callable(initial_value) else initial_value, wanted
             )
             self.dtype = wanted or initial.dtype
-            self._shape = initial.shape if shape is ... else as_shape(shape)
+            self.declared_shape = initial.shape if shape is ... else as_shape(shape)
             self._eager_handle: EagerTensor = call("VarHandleOp", dtype=self.dtype, shape=UNKNOWN)
             self._eager_handle.wait()
-            self._eager_handle._item = Known(self.dtype, self._shape)
+            self._eager_handle.known_item = Known(self.dtype, self.declared_shape)
             if self._eager_handle.payload is None:
-                self._eager_handle._contents().name = self.name
+                self._eager_handle.contents().name = self.name
             self._update("AssignVariableOp", initial, None)
 
     @property
@@ -65,7 +65,7 @@ class EagerVariable(Variable, HasValue):
         """The tensor that ops on the variable take: in a trace, a symbolic one."""
         note_variable(self)
         if scopes.graphs:
-            return self._eager_handle._as_symbolic(scopes.graphs[-1], self.name)
+            return self._eager_handle.as_symbolic(scopes.graphs[-1], self.name)
         return self._eager_handle
 
     @property
@@ -73,12 +73,12 @@ class EagerVariable(Variable, HasValue):
         return self._eager_handle.device
 
     def read_value(self) -> Any:
-        if scopes.graphs and not scopes.graphs[-1]._outermost._is_trace:
+        if scopes.graphs and not scopes.graphs[-1].outermost.is_trace:
             self._leave_tapes()
-            return self._snapshot()._as_symbolic(scopes.graphs[-1], "Variable")
+            return self._snapshot().as_symbolic(scopes.graphs[-1], "Variable")
         return call("ReadVariableOp", self.handle, dtype=self.dtype)
 
-    def _as_fetch(self) -> Tensor:
+    def as_fetch(self) -> Tensor:
         raise InvalidArgumentError(f"{self.name!r} is not a variable of a graph.", "use .numpy().")
 
     def _update(self, op_type: str, value: Any, name: str | None) -> Any:
@@ -87,7 +87,7 @@ class EagerVariable(Variable, HasValue):
                 tensor = to_tensor(graph, value, self.dtype)
                 return self._apply_update(op_type, tensor, tensor.shape, name)
         given = to_eager(value, self.dtype)
-        is_checked_later = given._pending is not None and self._shape.is_fully_defined()
+        is_checked_later = given._pending is not None and self.declared_shape.is_fully_defined()
         return self._apply_update(
             op_type, given, UNKNOWN if is_checked_later else given.shape, name
         )
@@ -100,14 +100,14 @@ class EagerVariable(Variable, HasValue):
             return self.read_value()
 
     def _array(self) -> Array:
-        if scopes.graphs and scopes.graphs[-1]._outermost._is_trace:
+        if scopes.graphs and scopes.graphs[-1].outermost.is_trace:
             raise InvalidArgumentError(
                 f"the value of variable {self.name!r} is not known while a function is traced.",
                 "use graphrt.cond for if and graphrt.while_loop for while, or read it outside.",
             )
         return self._snapshot()._array()
 
-    def _as_symbolic(self, graph: Graph, name: str) -> Tensor:
+    def as_symbolic(self, graph: Graph, name: str) -> Tensor:
         with graph:
             return self.read_value()
 
@@ -126,7 +126,7 @@ class EagerVariable(Variable, HasValue):
         return self._eager_handle.__dlpack_device__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _copied, (self._array(), self.name, self.trainable, self._shape.dims)
+        return _copied, (self._array(), self.name, self.trainable, self.declared_shape.dims)
 
     def __repr__(self) -> str:
         value = repr(self._snapshot()).partition(" ")[2]

@@ -90,7 +90,7 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
         candidates = [parse(BINARY.MetaGraph, content.data)]
     meta = meta_graphs.choose(candidates, tags)
     graph = decode_graph(meta.graph_def, content.large)
-    graph._folder = path.parent.absolute()
+    graph.folder = path.parent.absolute()
     if meta.HasField("saver_def"):
         savers.record_saver(graph, meta.saver_def)
     return Model(

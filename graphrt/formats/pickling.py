@@ -25,10 +25,10 @@ Reduced = tuple[Any, ...]
 
 
 def _reduce_graph(graph: Graph) -> Reduced:
-    saver = graph._extra.get("saver")
+    saver = graph.extra.get("saver")
     return restore_graph, (
         b"".join(serialize_graph(graph)),
-        graph._folder and str(graph._folder),
+        graph.folder and str(graph.folder),
         saver and (saver.prefix, saver.save, saver.restore, sorted(saver.variables)),
         [],
     )
@@ -37,10 +37,10 @@ def _reduce_graph(graph: Graph) -> Reduced:
 def restore_graph(graph_def: bytes, folder: str | None, saver: Any, scalars: list[str]) -> Graph:
     """`scalars` are the scalar placeholders that an old GraphDef in an old pickle does not tell."""
     graph = decode_graph(graph_def)
-    graph._folder = files.as_path(folder) if folder else None
+    graph.folder = files.as_path(folder) if folder else None
     if saver:
         prefix, save, restore, variables = saver
-        graph._extra["saver"] = Saver(prefix, save, restore, frozenset(variables))
+        graph.extra["saver"] = Saver(prefix, save, restore, frozenset(variables))
     for name in scalars:
         graph.operation(name).set_attr("shape", SCALAR)
     return graph
@@ -69,7 +69,7 @@ def restore_function(holder: Graph, name: str) -> Function:
 
 
 def _reduce_variable(variable: Variable) -> Reduced:
-    parts = (variable.handle, variable.initializer, variable._as_fetch())
+    parts = (variable.handle, variable.initializer, variable.as_fetch())
     return restore_variable, (*parts, variable.name, variable.trainable)
 
 
@@ -77,9 +77,9 @@ def restore_variable(
     handle: Tensor, initializer: Operation, value: Tensor, name: str, trainable: bool
 ) -> Variable:
     variable = object.__new__(Variable)
-    variable.handle, variable.initializer, variable._fetched = handle, initializer, value
+    variable.handle, variable.initializer, variable.fetched = handle, initializer, value
     variable.name, variable.trainable = name, trainable
-    variable.dtype, variable._shape = handle.op.attrs["dtype"], handle.op.attrs["shape"]
+    variable.dtype, variable.declared_shape = handle.op.attrs["dtype"], handle.op.attrs["shape"]
     return variable
 
 

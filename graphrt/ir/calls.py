@@ -40,7 +40,7 @@ class Call:
     @staticmethod
     def ints(value: Value) -> list[int] | None:
         """The flattened elements of an integer tensor, if they are known already."""
-        array = value if isinstance(value, np.ndarray) else value._static_value()
+        array = value if isinstance(value, np.ndarray) else value.static_value()
         return None if array is None else array.reshape(-1).tolist()
 
     @staticmethod

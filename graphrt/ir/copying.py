@@ -27,7 +27,7 @@ def copy_ops(
         copy = copies[op] = target.add(
             op.type, (), op.attrs, name=name, device=op.device, check=False
         )
-        copy._extra, copy._assumed = op._extra, op._assumed
+        copy.extra, copy.assumed = op.extra, op.assumed
         if op.definition is None and op.outputs:
             copy.output(len(op.outputs) - 1)
             for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
@@ -39,7 +39,7 @@ def copy_ops(
         for earlier in op.control_inputs:
             if earlier in copies:
                 copy.add_control_input(copies[earlier])
-        copy._is_checked = op._is_checked and _have_same_types(op.inputs, copy.inputs)
+        copy.is_checked = op.is_checked and _have_same_types(op.inputs, copy.inputs)
     return copies
 
 

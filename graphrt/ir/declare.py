@@ -129,7 +129,7 @@ def op(
 def instantiate(
     definition: OpDef, attrs: Mapping[str, Any], node_name: str, library: Mapping[str, Function]
 ) -> Op:
-    declaration = definition._declaration
+    declaration = definition.declaration
     instance = declaration.__new__(declaration)
     fields = instance.__dict__
     for name in definition.attrs:

@@ -26,11 +26,11 @@ MOST_AXES_COMPUTED = 32  # much of NumPy stops here, though its arrays may have 
 def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
     """What the rule says of each output. Raises if the inputs cannot be right."""
     definition = op.definition
-    rule = op._declared.shape if definition else None
+    rule = op.declared.shape if definition else None
     if definition is None or rule is None:
         return [Known(output.dtype) for output in op.outputs]
     try:
-        results = flatten_results(op, definition, rule(*definition._group_inputs(op.attrs, inputs)))
+        results = flatten_results(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
     except INPUT_FAULTS as fault:
         raise blame(fault, op, inputs) from None
     return [
@@ -49,7 +49,7 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
                 raise UnimplementedError(
                     f"graphrt cannot compute tensors of {known.dtype}.", "use an ordinary dtype."
                 )
-        if not op._declared.takes_handles and any(known.constant is None for known in inputs):
+        if not op.declared.takes_handles and any(known.constant is None for known in inputs):
             _refuse_handles(op, inputs)
         if (hollow := _check_sizes(op, inputs, outputs)) is not None:
             return _empty_results(op, outputs, hollow)
@@ -65,7 +65,7 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
 def _refuse_handles(op: Operation, inputs: list[Known]) -> None:
     """A list or a variable where any dtype may stand is no array, which the reference expects."""
     assert op.definition is not None
-    for (arg, dtype), known in zip(op.definition._flat_inputs(op.attrs), inputs, strict=True):
+    for (arg, dtype), known in zip(op.definition.flat_inputs(op.attrs), inputs, strict=True):
         if dtype.is_handle and known.constant is None and arg.type is None and not arg.is_ref:
             raise UnimplementedError(
                 f"input {arg.name!r} is a {dtype}, on which this op does not work.",
@@ -107,14 +107,14 @@ def _empty_results(op: Operation, outputs: list[Known], hollow: Known) -> list[A
 
 
 def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | None) -> list[Any]:
-    definition, declared = op.definition, op._declared
+    definition, declared = op.definition, op.declared
     assert definition is not None
     if declared.widen_half:
         values = [
             value.astype(np.float32) if tensor.dtype in dtypes.HALF else value
             for tensor, value in zip(op.inputs, values, strict=True)
         ]
-    arguments = definition._group_inputs(op.attrs, values)
+    arguments = definition.group_inputs(op.attrs, values)
     with np.errstate(all="ignore"):
         if declared.evaluate is not None:
             returned = declared.evaluate(np, *arguments)

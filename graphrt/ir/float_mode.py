@@ -53,7 +53,7 @@ def compute_for(op: Operation, compute: Callable[[Operation], T]) -> T:
     It flushes them for built-in ops only.
     """
     definition = op.definition
-    flushes = definition is not None and definition._declaration.__module__.startswith("graphrt.")
+    flushes = definition is not None and definition.declaration.__module__.startswith("graphrt.")
     result: T = call_in_standard_mode(flushes, compute, op)
     return result
 

@@ -45,10 +45,10 @@ class Function:
         self.output_names = list(output_names or (f"output_{i}" for i in range(len(outputs))))
         self.control_outputs = list(control_outputs)
         self.attrs: dict[str, Any] = {}
-        self._extra: dict[str, Any] = {}  # what a file held that we only carry
+        self.extra: dict[str, Any] = {}  # what a file held that we only carry
         # As in the loops and branches that TensorFlow lowers, effects that nothing waits for do not
         # run. A copy leaves them out, so passes never meet such a function.
-        self._drops_loose_effects = False
+        self.drops_loose_effects = False
         self._origin: object = object()  # shared by copies, so that adding one twice is harmless
         self.changed()
 
@@ -84,7 +84,7 @@ class Function:
     def roots(self) -> list[Operation]:
         """The nodes that a call runs for their own sake, in the body's order."""
         wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
-        keeps = not self._drops_loose_effects
+        keeps = not self.drops_loose_effects
         return [op for op in self.graph if op in wanted or (op.has_effects and keeps)]
 
     def passed_through(self) -> list[int]:
@@ -97,10 +97,10 @@ class Function:
                 positions.append(position)
         return positions
 
-    def _callees(self) -> list[Function]:
+    def callees(self) -> list[Function]:
         return list(dict.fromkeys(function for op in self.graph for function in op.functions))
 
-    def _check_arguments(self, arguments: Sequence[Known]) -> None:
+    def check_arguments(self, arguments: Sequence[Known]) -> None:
         wanted, given = [t.dtype for t in self.inputs], [known.dtype for known in arguments]
         if wanted != given:
             raise InvalidArgumentError(
@@ -108,10 +108,10 @@ class Function:
                 "pass one value of the right dtype for each of its inputs.",
             )
 
-    def _infer(self, arguments: Sequence[Known]) -> list[Known]:
+    def infer(self, arguments: Sequence[Known]) -> list[Known]:
         """What is known of the outputs of a call with `arguments`. The body is left as it is."""
-        self._check_arguments(arguments)
-        key = tuple(known._key() for known in arguments)
+        self.check_arguments(arguments)
+        key = tuple(known.key() for known in arguments)
         if key in self._inferences:
             return self._inferences[key][1]
         check_limits(self)
@@ -123,7 +123,7 @@ class Function:
         self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive
         return results
 
-    def _copy(self, library: dict[str, Function], name: str | None = None) -> Function:
+    def copy(self, library: dict[str, Function], name: str | None = None) -> Function:
         """A copy whose body looks up its callees in `library`. It is not added there.
 
         Without a new `name` it stands for this function, and so has the same variables and tables.
@@ -132,13 +132,13 @@ class Function:
         body.functions = library
         live = (
             ancestors([*self.roots(), *(t.op for t in self.inputs)])
-            if self._drops_loose_effects
+            if self.drops_loose_effects
             else self.graph
         )
         copies = copy_ops((op for op in self.graph if op in live), body)
         for op, copy in copies.items() if name is None else ():
             if op.attrs.get("shared_name") == "" and op.definition is not None:
-                copy.set_attr("shared_name", self._shared_name_of(op))
+                copy.set_attr("shared_name", self.shared_name_of(op))
         twin = Function(
             name or self.name,
             body,
@@ -147,20 +147,20 @@ class Function:
             output_names=self.output_names,
             control_outputs=[copies[op] for op in self.control_outputs],
         )
-        twin.attrs, twin._extra, twin._origin = dict(self.attrs), dict(self._extra), self._origin
+        twin.attrs, twin.extra, twin._origin = dict(self.attrs), dict(self.extra), self._origin
         return twin
 
-    def _shared_name_of(self, op: Operation) -> str:
+    def shared_name_of(self, op: Operation) -> str:
         """For a variable or table of the body: a name that holds when it is inlined or renamed."""
         is_private = op.attrs.get("use_node_name_sharing") is False
         return op.attrs["shared_name"] or (f"{self.name}/{op.name}" if is_private else op.name)
 
-    def _copy_into(self, library: dict[str, Function]) -> None:
+    def copy_into(self, library: dict[str, Function]) -> None:
         """Add copies of this function and of all that it calls, or of none on error.
 
         The bodies of its loops and branches, which the user did not name, take free names.
         """
-        needed = dependency_order([self], Function._callees)
+        needed = dependency_order([self], Function.callees)
         types = {op.type for function in needed for op in function.graph}
         for function in (f for f in needed if f is self or f.name in types):
             present = library.get(function.name)
@@ -180,7 +180,7 @@ class Function:
                     if present
                     else name
                 )
-                library[name] = function._copy(library, name)
+                library[name] = function.copy(library, name)
                 rename_callees(library[name].graph, names)
             names[function.name] = name
 
@@ -193,7 +193,7 @@ class _CallByName(Op):
     function: ClassVar[Function]
 
     def shape(self, *arguments: Known) -> Any:
-        results = self.function._infer(arguments)
+        results = self.function.infer(arguments)
         return results[0] if len(results) == 1 else tuple(results)
 
 

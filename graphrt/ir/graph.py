@@ -30,20 +30,20 @@ VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 class Graph:
     """Nodes by name, and a library of functions. In a `with` block, new ops join this graph."""
 
-    _is_trace = False  # of a `graphrt.function`, whose variables are eager ones
-    _tensor_type: type[Tensor] = Tensor
+    is_trace = False  # of a `graphrt.function`, whose variables are eager ones
+    tensor_type: type[Tensor] = Tensor
     _watches: Mapping[int, weakref.ref[Watch]] = {}  # a graph gets its own from its first Watch
 
     def __init__(self) -> None:
         self._ops: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
         self.functions: dict[str, Function] = {}  # shared with the graphs of their bodies
-        self._extra: dict[str, Any] = {}  # what a file held that we only carry, by its reader's key
-        self._folder: Location | None = None  # of the model that the graph was read from
-        self._outer: Graph | None = None  # while this is a body that may use outer tensors
-        self._captures: dict[Tensor, Tensor] = {}  # each such tensor, and the placeholder for it
-        self._awaited: dict[Operation, None] = {}  # outer nodes that its nodes are to wait for
-        self._inner_functions: list[str] = []  # made for the loops and branches inside that body
+        self.extra: dict[str, Any] = {}  # what a file held that we only carry, by its reader's key
+        self.folder: Location | None = None  # of the model that the graph was read from
+        self.outer: Graph | None = None  # while this is a body that may use outer tensors
+        self.captures: dict[Tensor, Tensor] = {}  # each such tensor, and the placeholder for it
+        self.awaited: dict[Operation, None] = {}  # outer nodes that its nodes are to wait for
+        self.inner_functions: list[str] = []  # made for the loops and branches inside that body
 
     def __enter__(self) -> Graph:
         dispatch.scopes.graphs.append(self)
@@ -70,12 +70,12 @@ class Graph:
         return len(self._ops)
 
     @property
-    def _outermost(self) -> Graph:
-        return self if self._outer is None else self._outer._outermost
+    def outermost(self) -> Graph:
+        return self if self.outer is None else self.outer.outermost
 
-    def _lies_in(self, graph: Graph) -> bool:
+    def lies_in(self, graph: Graph) -> bool:
         """Whether this is `graph`, or a body that is being built inside it."""
-        return self is graph or (self._outer is not None and self._outer._lies_in(graph))
+        return self is graph or (self.outer is not None and self.outer.lies_in(graph))
 
     def operation(self, name: str) -> Operation:
         if name not in self._ops:
@@ -150,21 +150,21 @@ class Graph:
                 fix = suggest(ref.name, self.functions, "add it with graph.add_function first.")
                 raise NotFoundError(f"the graph has no function {ref.name!r}.", fix)
         for earlier in control_inputs:
-            if earlier not in earlier.graph or not self._lies_in(earlier.graph):
+            if earlier not in earlier.graph or not self.lies_in(earlier.graph):
                 raise _foreign(f"control input {earlier.name!r}")
-        with self._all_or_nothing():
+        with self.all_or_nothing():
             own = [earlier for earlier in control_inputs if earlier.graph is self]
             _connect(op, self._captured_inputs(op, inputs), own)
             if op.name in self._ops:  # just taken by the stand-in for an outer tensor
                 self.rename(self._ops[op.name], self.unique_name(op.name))
             try:
                 known = [tensor.known for tensor in op.inputs]
-                op._check_signature()
-                op._inferred = infer_op(op, known, strict=True)
+                op.check_signature()
+                op.inferred = infer_op(op, known, strict=True)
             except BaseException:
-                op._disconnect()
+                op.disconnect()
                 raise
-        self._awaited.update((e, None) for e in control_inputs if e.graph is not self)
+        self.awaited.update((e, None) for e in control_inputs if e.graph is not self)
 
     def add_constant(self, value: Array | LazyArray, name: str = "Const") -> Tensor:
         """Add a Const, under `name` if that is free. `value` must never change."""
@@ -175,36 +175,36 @@ class Graph:
         """Add a Placeholder of which `known` is assumed, under `name` if that is free."""
         attrs = {"dtype": known.dtype, "shape": known.shape}
         op = self.add("Placeholder", (), attrs, name=self.unique_name(name), check=False)
-        op._assumed = [known]
+        op.assumed = [known]
         return op.outputs[0]
 
-    def _capture(self, tensor: Tensor) -> Tensor:
+    def capture(self, tensor: Tensor) -> Tensor:
         """`tensor` itself if it is of this graph, or a stand-in if it is of an enclosing one."""
         if tensor.op in self:
             return tensor
-        if self._outer is None:
+        if self.outer is None:
             raise _foreign(f"input {tensor.name!r}")
-        tensor = self._outer._capture(tensor)
-        if tensor not in self._captures:
-            self._captures[tensor] = self.add_placeholder(tensor.known, tensor.op.name)
-        return self._captures[tensor]
+        tensor = self.outer.capture(tensor)
+        if tensor not in self.captures:
+            self.captures[tensor] = self.add_placeholder(tensor.known, tensor.op.name)
+        return self.captures[tensor]
 
     def _captured_inputs(self, op: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
         definition = op.definition
-        if self._outer is None or definition is None or not definition._takes_references:
-            return [self._capture(tensor) for tensor in inputs]
-        written = {i for i, (arg, _) in enumerate(definition._flat_inputs(op.attrs)) if arg.is_ref}
+        if self.outer is None or definition is None or not definition.takes_references:
+            return [self.capture(tensor) for tensor in inputs]
+        written = {i for i, (arg, _) in enumerate(definition.flat_inputs(op.attrs)) if arg.is_ref}
         return [
-            self._declare_again(tensor)
-            if i in written and tensor._variable_key and self._outer._lies_in(tensor.graph)
-            else self._capture(tensor)
+            self.declare_again(tensor)
+            if i in written and tensor.variable_key and self.outer.lies_in(tensor.graph)
+            else self.capture(tensor)
             for i, tensor in enumerate(inputs)
         ]
 
-    def _declare_again(self, ref: Tensor) -> Tensor:
+    def declare_again(self, ref: Tensor) -> Tensor:
         """An outer TF1 variable as a node of this body, since a function takes no references."""
-        self._awaited[ref.op] = None
-        _, container, name = ref._variable_key
+        self.awaited[ref.op] = None
+        _, container, name = ref.variable_key
         attrs = {
             "dtype": ref.dtype,
             "shape": ref.shape,
@@ -214,20 +214,18 @@ class Graph:
         return self.add("VariableV2", (), attrs, name=self.unique_name(ref.op.name)).outputs[0]
 
     @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def all_or_nothing(self) -> Iterator[None]:
         """Take back the nodes and functions added in the block if it raises."""
         count, function_count = len(self._ops), len(self.functions)
         try:
             yield
         except BaseException:
             while len(self._ops) > count:
-                self._ops.popitem()[1]._disconnect()
+                self._ops.popitem()[1].disconnect()
             while len(self.functions) > function_count:
                 self.functions.popitem()
-            self._inner_functions = [
-                name for name in self._inner_functions if name in self.functions
-            ]
-            self._captures = {t: inner for t, inner in self._captures.items() if inner.op in self}
+            self.inner_functions = [name for name in self.inner_functions if name in self.functions]
+            self.captures = {t: inner for t, inner in self.captures.items() if inner.op in self}
             raise
 
     def remove(self, *ops: Operation) -> None:
@@ -242,7 +240,7 @@ class Graph:
                     )
                     raise name_node(error, op.name, op.type)
         for op in going:
-            op._disconnect()
+            op.disconnect()
             op._edited()
             del self._ops[op.name]
 
@@ -263,15 +261,15 @@ class Graph:
     def forget_shapes(self) -> None:
         """Have shapes inferred anew, after edits that may tell more about them."""
         for op in self._ops.values():
-            op._inferred = None
+            op.inferred = None
 
     def add_function(self, function: Function) -> None:
         """Add `function`, and those it calls, to the library. Its name is then an op type here."""
-        if not hasattr(function, "_copy_into"):
+        if not hasattr(function, "copy_into"):
             raise InvalidArgumentError(
                 f"{function!r} is not a function.", "make one with graphrt.GraphToFunction."
             )
-        function._copy_into(self.functions)
+        function.copy_into(self.functions)
 
     def to_networkx(self) -> networkx.MultiDiGraph[str]:
         """A node for each op, by name, and an edge for each input and control input."""

@@ -15,18 +15,18 @@ class IndexedSlices(TensorOperators):
     Given to an op or fetched, it stands for that dense tensor.
     """
 
-    __slots__ = ("_fetched", "dense_shape", "dtype", "indices", "values")
+    __slots__ = ("dense_shape", "dtype", "fetched", "indices", "values")
 
     def __init__(self, values: Any, indices: Any, dense_shape: Any) -> None:
         self.values = values
         self.indices = indices
         self.dense_shape = dense_shape
         self.dtype = values.dtype
-        self._fetched: Any = None  # the dense tensor that Sessions fetch, once one has asked
+        self.fetched: Any = None  # the dense tensor that Sessions fetch, once one has asked
 
     @property
     def shape(self) -> Shape:
-        sizes = self.dense_shape._static_value()
+        sizes = self.dense_shape.static_value()
         return (None,) + self.values.shape[1:] if sizes is None else Shape(sizes.tolist())
 
     def to_dense(self) -> Any:

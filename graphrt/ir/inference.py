@@ -37,7 +37,7 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     """
     if op.type == "Const" and not inputs:  # half the nodes of a model
         known = Known.of(op.attrs["value"])
-        if known.dtype is op.outputs[0].dtype and known.dtype.itemsize and op._is_checked:
+        if known.dtype is op.outputs[0].dtype and known.dtype.itemsize and op.is_checked:
             return [known]
     deadline.check()
     return compute_for(op, lambda op: _infer(op, inputs, strict))
@@ -46,7 +46,7 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
 def _infer(op: Operation, inputs: Sequence[Known], strict: bool) -> list[Known]:
     try:
         if not strict:
-            op._check_signature()
+            op.check_signature()
         outputs = apply_shape_rule(op, inputs)
     except Error:
         if strict:
@@ -83,21 +83,21 @@ def infer_upstream(root: Operation) -> None:
     stack, entered = [root], set()
     while stack:
         op = stack[-1]
-        if op._inferred is None and op._assumed is None and op not in entered:
-            sources = [t.op for t in op.inputs if t.op._inferred is None]
+        if op.inferred is None and op.assumed is None and op not in entered:
+            sources = [t.op for t in op.inputs if t.op.inferred is None]
             if sources:
                 entered.add(op)
                 stack += [source for source in sources if not is_back_edge(source, op)]
                 continue
         stack.pop()
-        if op._inferred is None:
-            op._inferred = op._assumed or infer_op(op, _inputs_so_far(op))
+        if op.inferred is None:
+            op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
 
 
 def _inputs_so_far(op: Operation) -> list[Known]:
     inputs = []
     for tensor in op.inputs:
-        inferred = None if is_back_edge(tensor.op, op) else tensor.op._inferred
+        inferred = None if is_back_edge(tensor.op, op) else tensor.op.inferred
         known = inferred[tensor.index] if inferred else Known(tensor.dtype)
         inputs.append(known)
     return inputs
@@ -149,7 +149,7 @@ def settle_dataflow_loops(graph: Graph) -> None:
         return
     heads = set(merges)
     for merge in merges:
-        merge._assumed = None
+        merge.assumed = None
     order = topological(graph)
     changed, rounds = True, 0
     while changed:
@@ -171,9 +171,9 @@ def _assume_either(merge: Operation, arrivals: list[Known]) -> bool:
     """Loosen what `merge` is assumed to give until it covers `arrivals`; True if that changed."""
     if not arrivals:
         return False
-    before = merge._assumed[0] if merge._assumed else arrivals[0].without_value()
+    before = merge.assumed[0] if merge.assumed else arrivals[0].without_value()
     after = before
     for known in arrivals:
         after = after.relax(known)
-    merge._assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
-    return after._key() != before._key()
+    merge.assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
+    return after.key() != before.key()

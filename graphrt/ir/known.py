@@ -22,7 +22,7 @@ class Known:
     `resource`  for a handle or a reference, the key of the one variable that it names.
     """
 
-    __slots__ = ("_partial", "_resource", "constant", "dtype", "item", "shape")
+    __slots__ = ("constant", "dtype", "item", "partial", "resource", "shape")
 
     def __init__(
         self,
@@ -37,9 +37,9 @@ class Known:
         self.dtype = dtype
         self.shape = shape
         self.constant = constant
-        self._partial = partial
+        self.partial = partial
         self.item = item
-        self._resource = resource
+        self.resource = resource
 
     @staticmethod
     def of(value: Array | LazyArray) -> Known:
@@ -64,8 +64,8 @@ class Known:
         """The flattened elements of a small integer tensor; None if their number is unknown."""
         if self.constant is not None and self.constant.size <= _MOST_INTS_LISTED:
             return np.asarray(self.constant).reshape(-1).tolist()
-        if self._partial is not None:
-            return list(self._partial)
+        if self.partial is not None:
+            return list(self.partial)
         size = self.shape.size
         return None if size is None or size > _MAX_TRACKED_INTS else [None] * size
 
@@ -80,7 +80,7 @@ class Known:
         return Shape(self.ints())
 
     def without_value(self) -> Known:
-        if self.constant is None and self._partial is None:
+        if self.constant is None and self.partial is None:
             return self
         return Known(self.dtype, self.shape)
 
@@ -89,16 +89,16 @@ class Known:
         if self is other:
             return self
         item = self.item.relax(other.item) if self.item and other.item else None
-        resource = self._resource if self._resource == other._resource else None
+        resource = self.resource if self.resource == other.resource else None
         return Known(self.dtype, self.shape.relax(other.shape), item=item, resource=resource)
 
-    def _key(self) -> Hashable:
+    def key(self) -> Hashable:
         """Equal for two objects that say the same, while their constants are alive."""
-        item = self.item and self.item._key()
+        item = self.item and self.item.key()
         constant: Any = self.constant
         is_small = type(constant) is np.ndarray and constant.size <= _MOST_ELEMENTS_COMPARED
         value = constant.tobytes() if is_small else id(constant)
-        return self.dtype, self.shape.dims, value, self._partial, item, self._resource
+        return self.dtype, self.shape.dims, value, self.partial, item, self.resource
 
     def __repr__(self) -> str:
         return f"{self.dtype}{self.shape}"

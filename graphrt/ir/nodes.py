@@ -51,21 +51,21 @@ class Tensor(TensorOperators):
 
     @property
     def known(self) -> Known:
-        if self.op._inferred is None:
+        if self.op.inferred is None:
             infer_upstream(self.op)
-        return self.op._inferred[self.index]  # type: ignore[index]
+        return self.op.inferred[self.index]  # type: ignore[index]
 
     @property
     def shape(self) -> Shape:
         return self.known.shape
 
     @property
-    def _variable_key(self) -> tuple[str, ...]:
+    def variable_key(self) -> tuple[str, ...]:
         """For a reference to a TF1 variable, the key of its state in a Session. Else empty."""
-        key = self.known._resource if self.is_ref else None
+        key = self.known.resource if self.is_ref else None
         return key if isinstance(key, tuple) and key[0] == "variable" else ()
 
-    def _static_value(self) -> Array | None:
+    def static_value(self) -> Array | None:
         return self.known.value
 
     def consumers(self) -> list[Operation]:
@@ -91,8 +91,20 @@ class Operation:
     """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
 
     __slots__ = (
-        "_assumed", "_device", "_extra", "_inferred", "_instance", "_is_checked", "attrs",
-        "control_inputs", "control_outputs", "definition", "graph", "inputs", "name", "outputs",
+        "_device",
+        "assumed",
+        "attrs",
+        "control_inputs",
+        "control_outputs",
+        "definition",
+        "extra",
+        "graph",
+        "inferred",
+        "inputs",
+        "instance",
+        "is_checked",
+        "name",
+        "outputs",
         "type",
     )  # fmt: skip
 
@@ -102,23 +114,23 @@ class Operation:
         self.type = op_type
         self.attrs = attrs
         self._device = ""
-        self._extra = b""  # NodeDef fields that we only carry, serialized
+        self.extra = b""  # NodeDef fields that we only carry, serialized
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
         self.control_inputs: list[Operation] = []
         self.control_outputs: dict[Operation, int] = {}  # with this node's place among theirs
-        self._inferred: list[Known] | None = None
-        self._assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
-        self._instance: Op | None = None
-        self._is_checked = False
+        self.inferred: list[Known] | None = None
+        self.assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
+        self.instance: Op | None = None
+        self.is_checked = False
         function = graph.functions.get(op_type)
         self.definition: OpDef | None = function.definition if function else registry.find(op_type)
         if self.definition is not None:
-            self.definition._complete_attrs(attrs)
+            self.definition.complete_attrs(attrs)
             for arg in self.definition.outputs:
                 for dtype in arg.dtypes(attrs):
                     position = len(self.outputs)
-                    self.outputs.append(graph._tensor_type(self, position, dtype, arg.is_ref))
+                    self.outputs.append(graph.tensor_type(self, position, dtype, arg.is_ref))
 
     @property
     def device(self) -> str:
@@ -130,12 +142,12 @@ class Operation:
         self._edited()
 
     @property
-    def _declared(self) -> Op:
+    def declared(self) -> Op:
         """The op's declaration, holding this node's attributes."""
-        if self._instance is None:
+        if self.instance is None:
             definition = self.definition or registry.op_def(self.type)
-            self._instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
-        return self._instance
+            self.instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
+        return self.instance
 
     @property
     def functions(self) -> list[Function]:
@@ -159,14 +171,14 @@ class Operation:
     def is_pure(self) -> bool:
         """Whether the reference evaluation gives the outputs from the inputs alone."""
         definition = self.definition
-        return bool(definition and definition._declaration.evaluate and not self.has_effects)
+        return bool(definition and definition.declaration.evaluate and not self.has_effects)
 
     def output(self, index: int) -> Tensor:
         """Output `index`. A node of unknown type has as many as are asked for."""
         if self.definition is None and len(self.outputs) <= index < limits.current().nodes:
             new = range(len(self.outputs), index + 1)
             self.outputs.extend(Tensor(self, position, dtypes.unknown) for position in new)
-            self._inferred = None
+            self.inferred = None
         if not 0 <= index < len(self.outputs):
             count = len(self.outputs)
             fix = f"use an index below {count}." if count else "name the node without an index."
@@ -181,24 +193,24 @@ class Operation:
             )
         return self.attrs[name]
 
-    def _check_signature(self) -> None:
+    def check_signature(self) -> None:
         """Check the attributes, and the number and dtypes of the inputs."""
-        if self._is_checked or self.definition is None:
+        if self.is_checked or self.definition is None:
             return
         try:
             self.definition._check(self.attrs, [tensor.dtype for tensor in self.inputs])
             self._check_references(self.definition)
         except Error as error:
             described = [
-                t.op._inferred[t.index] if t.op._inferred else Known(t.dtype) for t in self.inputs
+                t.op.inferred[t.index] if t.op.inferred else Known(t.dtype) for t in self.inputs
             ]
             raise blame(error, self, described) from None
-        self._is_checked = True
+        self.is_checked = True
 
     def _check_references(self, definition: OpDef) -> None:
-        if not definition._takes_references:
+        if not definition.takes_references:
             return
-        for (arg, _), tensor in zip(definition._flat_inputs(self.attrs), self.inputs, strict=True):
+        for (arg, _), tensor in zip(definition.flat_inputs(self.attrs), self.inputs, strict=True):
             if arg.is_ref and not tensor.is_ref and tensor.op.definition is not None:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} must be a reference, but {tensor.name!r} is a value.",
@@ -208,21 +220,21 @@ class Operation:
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
         self.attrs[name] = value
-        self._instance = self._inferred = None
-        self._is_checked = False
+        self.instance = self.inferred = None
+        self.is_checked = False
         self._edited()
 
-    def _call_instead(self, function: Function) -> None:
+    def call_instead(self, function: Function) -> None:
         """Make a call by name go to `function`, which has the same signature."""
         self.type, self.definition = function.name, function.definition
-        self._instance = self._inferred = None
+        self.instance = self.inferred = None
         self._edited()
 
     def add_input(self, tensor: Tensor) -> None:
         tensor.uses[self, len(self.inputs)] = None
         self.inputs.append(tensor)
-        self._inferred = None
-        self._is_checked = False
+        self.inferred = None
+        self.is_checked = False
         if self.graph._watches:  # spares loading and copying a call for each edge
             self._edited()
 
@@ -231,8 +243,8 @@ class Operation:
         del old.uses[self, position]
         tensor.uses[self, position] = None
         self.inputs[position] = tensor
-        self._inferred = None
-        self._is_checked &= tensor.dtype is old.dtype
+        self.inferred = None
+        self.is_checked &= tensor.dtype is old.dtype
         self._edited()
 
     def add_control_input(self, op: Operation) -> None:
@@ -256,14 +268,14 @@ class Operation:
         if self.graph._watches:
             self.graph._report_edit(self)
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         """Drop every input and control input."""
         for position, tensor in enumerate(self.inputs):
             del tensor.uses[self, position]
         for op in self.control_inputs:
             del op.control_outputs[self]
         self.inputs, self.control_inputs = [], []
-        self._is_checked = False
+        self.is_checked = False
 
     def __repr__(self) -> str:
         return f"<Operation {self.name!r} ({self.type})>"

@@ -31,7 +31,7 @@ class ArgDef(NamedTuple):
     def is_list(self) -> bool:
         return bool(self.number_attr or self.type_list_attr)
 
-    def _length(self, attrs: Mapping[str, Any]) -> int:
+    def length(self, attrs: Mapping[str, Any]) -> int:
         """The number of tensors in this argument."""
         if not self.number_attr:
             return len(attrs[self.type_list_attr]) if self.type_list_attr else 1
@@ -50,7 +50,7 @@ class ArgDef(NamedTuple):
         if self.type_list_attr:
             return list(attrs[self.type_list_attr])
         dtype = self.type or attrs[self.type_attr]
-        return [dtype] * self._length(attrs) if self.number_attr else [dtype]
+        return [dtype] * self.length(attrs) if self.number_attr else [dtype]
 
 
 class AttrDef(NamedTuple):
@@ -97,42 +97,42 @@ class OpDef:
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
         self.attrs = {attr.name: attr for attr in attrs}
-        self._declaration = declaration
+        self.declaration = declaration
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
-        self._takes_references = any(arg.is_ref for arg in self.inputs)
+        self.takes_references = any(arg.is_ref for arg in self.inputs)
         self._constrained_attrs = [a for a in attrs if a.allowed_values or a.minimum is not None]
         self._stored_types = [(a.name, stored_type(a.type), a) for a in attrs]
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
 
     @property
     def summary(self) -> str:
-        return (self._declaration.__doc__ or "").strip().partition("\n")[0]
+        return (self.declaration.__doc__ or "").strip().partition("\n")[0]
 
-    def _inferred_attrs(self) -> set[str]:
+    def inferred_attrs(self) -> set[str]:
         """The attributes that follow from the inputs."""
         names = {n for a in self.inputs for n in (a.type_attr, a.number_attr, a.type_list_attr)}
         return names - {""}
 
-    def _group_inputs(self, attrs: Mapping[str, Any], flat: Sequence[T]) -> Sequence[Any]:
+    def group_inputs(self, attrs: Mapping[str, Any], flat: Sequence[T]) -> Sequence[Any]:
         """One entry for each input argument: an item of `flat`, or a list of them."""
         if not self._has_list_inputs:
             return flat
         grouped: list[T | list[T]] = []
         start = 0
         for arg in self.inputs:
-            stop = start + arg._length(attrs)
+            stop = start + arg.length(attrs)
             grouped.append(list(flat[start:stop]) if arg.is_list else flat[start])
             start = stop
         return grouped
 
-    def _flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
+    def flat_inputs(self, attrs: Mapping[str, Any]) -> list[tuple[ArgDef, DType]]:
         """The argument and the dtype of each input tensor."""
         if not self._has_list_inputs:
             return [(arg, arg.type or attrs[arg.type_attr]) for arg in self.inputs]
         return [(arg, dtype) for arg in self.inputs for dtype in arg.dtypes(attrs)]
 
-    def _complete_attrs(self, attrs: dict[str, Any]) -> None:
+    def complete_attrs(self, attrs: dict[str, Any]) -> None:
         """Add the defaults to `attrs`, and check that each attribute is there and of its kind."""
         for name, usual, attr in self._stored_types:
             if name in attrs:
@@ -145,7 +145,7 @@ class OpDef:
             else:
                 attrs[name] = list(attr.default) if type(attr.default) is list else attr.default
 
-    def _unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
+    def unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
         """Those that are neither declared nor, by a leading underscore, mere annotations."""
         if attrs.keys() <= self.attrs.keys():
             return []
@@ -153,29 +153,29 @@ class OpDef:
 
     def _check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
         """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
-        for name in self._unknown_attrs(attrs):
-            raise self._no_such_attr(name)
+        for name in self.unknown_attrs(attrs):
+            raise self.no_such_attr(name)
         for attr in self._constrained_attrs:
             attr._check(attrs[attr.name])
         count = len(self.inputs)
         if self._has_list_inputs:
-            count = sum(arg._length(attrs) for arg in self.inputs)
+            count = sum(arg.length(attrs) for arg in self.inputs)
         if count != len(input_dtypes):
-            raise self._wrong_input_count(count, len(input_dtypes))
-        flat = self._flat_inputs(attrs) if count else ()
+            raise self.wrong_input_count(count, len(input_dtypes))
+        flat = self.flat_inputs(attrs) if count else ()
         for (arg, wanted), given in zip(flat, input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)
                 )
 
-    def _no_such_attr(self, name: str) -> InvalidArgumentError:
+    def no_such_attr(self, name: str) -> InvalidArgumentError:
         listed = f"its attributes are: {', '.join(self.attrs) or 'none'}."
         return InvalidArgumentError(
             f"this op has no attribute {name!r}.", suggest(name, self.attrs, listed)
         )
 
-    def _wrong_input_count(self, expected: int, given: int) -> InvalidArgumentError:
+    def wrong_input_count(self, expected: int, given: int) -> InvalidArgumentError:
         names = ", ".join(arg.name + " (a list)" * arg.is_list for arg in self.inputs)
         return InvalidArgumentError(
             f"it takes {expected} input{'s' * (expected != 1)}, but has {given}.",

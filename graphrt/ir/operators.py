@@ -40,7 +40,7 @@ class TensorOperators:
     def shape(self) -> Shape:
         raise NotImplementedError
 
-    def _static_value(self) -> Any:
+    def static_value(self) -> Any:
         """The value as an array if it is known without running anything, else None."""
         return None
 
@@ -125,7 +125,7 @@ class Concrete(TensorOperators):
 
     __slots__ = ()
 
-    def _as_symbolic(self, graph: Any, name: str) -> Any:
+    def as_symbolic(self, graph: Any, name: str) -> Any:
         """The tensor that stands for it in `graph`."""
         raise NotImplementedError
 

@@ -49,10 +49,10 @@ def give_own_functions(op: Operation) -> list[Function]:
     def private_copy(name: str) -> str:
         if name not in library:
             return name
-        function = library[name]._copy(library, unique_function_name(library, name))
+        function = library[name].copy(library, unique_function_name(library, name))
         if arguments is not None and len(arguments) == len(function.inputs):
             for tensor, known in zip(function.inputs, arguments, strict=True):
-                tensor.op._assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
+                tensor.op.assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
         function.attrs.pop("_input_shapes", None)
         function._origin = object()
         library[function.name] = function
@@ -62,15 +62,15 @@ def give_own_functions(op: Operation) -> list[Function]:
     def renamed(value: Any) -> Any:
         return value._replace(name=private_copy(value.name)) if type(value) is FuncRef else value
 
-    inferred = op._inferred
+    inferred = op.inferred
     if op.type in library:
-        op._call_instead(library[private_copy(op.type)])
+        op.call_instead(library[private_copy(op.type)])
     for name, value in list(op.attrs.items()):
         if type(value) is FuncRef:
             op.set_attr(name, renamed(value))
         elif type(value) is list and value and type(value[0]) is FuncRef:
             op.set_attr(name, [renamed(item) for item in value])
-    op._inferred = inferred
+    op.inferred = inferred
     return copies
 
 
@@ -78,10 +78,10 @@ def call_arguments(op: Operation) -> Sequence[Known] | None:
     inputs = [tensor.known for tensor in op.inputs]
     if op.type in op.graph.functions:
         return inputs
-    if op.definition is None or not hasattr(op._declared, "arguments"):
+    if op.definition is None or not hasattr(op.declared, "arguments"):
         return None
     try:
-        op._check_signature()
-        return op._declared.arguments(*op.definition._group_inputs(op.attrs, inputs))
+        op.check_signature()
+        return op.declared.arguments(*op.definition.group_inputs(op.attrs, inputs))
     except Error:
         return None

@@ -30,7 +30,7 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
     if isinstance(item, str):
         return graph.tensor(item) if ":" in item else graph.operation(item)
-    found: Tensor | Operation = item._as_fetch() if hasattr(item, "_as_fetch") else item
+    found: Tensor | Operation = item.as_fetch() if hasattr(item, "as_fetch") else item
     op = found.op if isinstance(found, Tensor) else found
     if not isinstance(op, Operation):
         raise InvalidArgumentError(
@@ -75,9 +75,9 @@ def extract(
     check_outside_loops(graph, feeds, fetches)
 
     copy = Graph()
-    copy._extra, copy._folder = dict(graph._extra), graph._folder
+    copy.extra, copy.folder = dict(graph.extra), graph.folder
     for function in called_functions(list(needed)):
-        copy.functions[function.name] = function._copy(copy.functions)
+        copy.functions[function.name] = function.copy(copy.functions)
     stand_ins = {tensor: _stand_in(tensor, graph, copy) for tensor in feeds}
     copy_ops([op for op in graph.operations if op in needed], copy, stand_ins)
     names = [stand_ins.get(item, item).name for item in fetches]  # type: ignore[arg-type]
@@ -98,7 +98,7 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
         elif function not in seen:
             seen.add(function)
             stack.append((function, True))
-            stack.extend((callee, False) for callee in function._callees())
+            stack.extend((callee, False) for callee in function.callees())
     return order
 
 
@@ -112,7 +112,7 @@ def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
     op = tensor.op
     if op.type in PLACEHOLDERS:
         if op.inputs:
-            op._check_signature()
+            op.check_signature()
         return copy_ops([op], copy)[op].outputs[0]
     name = op.name if len(op.outputs) == 1 else graph.unique_name(f"{op.name}/fed_{tensor.index}")
     return copy.add_placeholder(Known(dtype_as_used(tensor), tensor.shape), name)
@@ -121,7 +121,7 @@ def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
 def dtype_as_used(tensor: Tensor) -> dtypes.DType:
     """The dtype of `tensor`; for the output of an unknown op, the one its consumers expect."""
     for op, position in tensor.uses if tensor.dtype is dtypes.unknown else ():
-        expected = op.definition._flat_inputs(op.attrs) if op.definition else []
+        expected = op.definition.flat_inputs(op.attrs) if op.definition else []
         if position < len(expected):
             return expected[position][1]
     return tensor.dtype

@@ -15,7 +15,7 @@ from graphrt.lowering.slopes import per_column
 from graphrt.lowering.windows import MAX_RANK
 from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import permutation_of
+from graphrt.optimizers.passes.facts import permutation_of
 from graphrt.optimizers.pipeline import Pass
 
 # What an axis runs over. Those from BATCH on tell the heads apart.

@@ -19,7 +19,7 @@ from graphrt.lowering.contractions import (
 )
 from graphrt.lowering.slopes import IsExposed, find_slopes, per_column
 from graphrt.lowering.windows import MAX_RANK
-from graphrt.optimizers.passes._facts import is_modest_bias
+from graphrt.optimizers.passes.facts import is_modest_bias
 
 CONVOLUTIONS = (*CONVOLUTION, "Conv2DBackpropInput")
 _CLAMPS = ("ClipByValue", "Maximum", "Minimum", "Relu", "Relu6")

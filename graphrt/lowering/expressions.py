@@ -130,7 +130,7 @@ class Expression:
         first, *others = shapes
         if rule == formulas.CHANNELS:
             ranks = (4, 5) if op.type in BATCH_NORM else (2, MAX_RANK)
-            axis = op._declared.axis  # type: ignore[attr-defined]
+            axis = op.declared.axis  # type: ignore[attr-defined]
             self.checks += [Check(rule, shape, first, axis, ranks) for shape in others]
         elif rule == formulas.CONDITION:
             self.checks.append(Check(formulas.SAME, *others))  # type: ignore[arg-type]

@@ -64,13 +64,13 @@ def fuse(
         arguments,
         {**types, "kind": kind, "body": FuncRef(body.name), **attrs},
         name=graph.unique_name(f"{last.name}/{kind}"),
-        control_inputs=item._anchors.lost(group, arguments),
+        control_inputs=item.anchors.lost(group, arguments),
         device=last.device,
         check=False,
     )
-    node._inferred = [tensor.known for tensor in results]
+    node.inferred = [tensor.known for tensor in results]
     _take_over(item, group, node, results)
-    if ordering := item._analyses.get(Ordering):
+    if ordering := item.analyses.get(Ordering):
         ordering.insert(node)
     return node
 
@@ -95,9 +95,9 @@ def why_not_fuse(
     exits = [op for op in group if item.is_used_outside(op, group)]
     if len(exits) == 1:
         return None
-    if Ordering not in item._analyses:
-        item._analyses[Ordering] = Ordering(item.graph)
-    return item._analyses[Ordering].why_not_merge(group, exits)
+    if Ordering not in item.analyses:
+        item.analyses[Ordering] = Ordering(item.graph)
+    return item.analyses[Ordering].why_not_merge(group, exits)
 
 
 def _ordered(ops: Iterable[Operation]) -> dict[Operation, None]:
@@ -135,7 +135,7 @@ def _make_body(
                 inside[tensor] = graph.add_constant(tensor.known.constant, _source_name(tensor))  # type: ignore[arg-type]
     copies = copy_ops(group, graph, inside)
     for op, copy in copies.items():
-        copy._inferred = op._inferred
+        copy.inferred = op.inferred
     name = unique_function_name(outer.functions, f"fused_{kind}")
     body = Function(name, graph, parameters, [copies[t.op].outputs[t.index] for t in results])
     body.attrs[FUSED_BODY] = True
@@ -152,7 +152,7 @@ def _take_over(
 ) -> None:
     sources = [source for op in group for source in predecessors(op) if source not in group]
     for op in group:
-        op._disconnect()
+        op.disconnect()
     exported: dict[Operation, dict[int, Tensor]] = {}
     for old, new in zip(results, node.outputs, strict=True):
         exported.setdefault(old.op, {})[old.index] = new
@@ -160,6 +160,6 @@ def _take_over(
         if op in exported:
             item.hand_over(op, exported[op], [node] if len(exported) == 1 else ())
         else:
-            item._move_waiters(op, [node])
+            item.move_waiters(op, [node])
             item.graph.remove(op)
     item.discard(*sources)

@@ -146,7 +146,7 @@ def _fuse_layer_norm(item: Item, root: Operation) -> bool:
         if (
             found
             and constants
-            and item._budget.take(sum(constant.nbytes for constant in constants))
+            and item.budget.take(sum(constant.nbytes for constant in constants))
             and fuse(
                 item,
                 [*moments.ops, total, root, *found.ops],
@@ -181,7 +181,7 @@ def _fuse_batch_of_one(item: Item, op: Operation) -> bool:
         return False
     if not (_is_filled_with(scale, 1) and _is_filled_with(offset, 0)):
         return False
-    if not item._budget.take(2 * math.prod(dims) * x.dtype.itemsize):
+    if not item.budget.take(2 * math.prod(dims) * x.dtype.itemsize):
         return False
     constants: dict[str, Any] = {
         "_scale": np.ones(dims, np.float32),

@@ -81,7 +81,7 @@ def _ranges(tensor: Tensor) -> list[_Range] | None:
     op, sizes = tensor.op, viewed(tensor.op).shape.as_list()
     spans: list[tuple[Dim, Dim, Dim] | None]
     if op.type == "StridedSlice":
-        slicing = op._declared.resolve(viewed(op).shape, *(t.known for t in op.inputs[1:]))  # type: ignore[attr-defined]
+        slicing = op.declared.resolve(viewed(op).shape, *(t.known for t in op.inputs[1:]))  # type: ignore[attr-defined]
         spans = [None if axis.is_whole else axis[:3] for axis in slicing.ranges]
     elif op.type == "Slice":
         blocks = zip(_ints(op.inputs[1]), _ints(op.inputs[2]), tensor.shape, strict=True)

@@ -42,7 +42,7 @@ def parameter_name(definition: OpDef, name: str) -> str:
 
 def settable_attrs(definition: OpDef) -> list[AttrDef]:
     """The attributes that are parameters of the op's function, required ones first."""
-    inferred = definition._inferred_attrs()
+    inferred = definition.inferred_attrs()
     attrs = [attr for attr in definition.attrs.values() if attr.name not in inferred]
     return sorted(attrs, key=lambda attr: attr.default is not None)
 
@@ -93,6 +93,6 @@ def op_function(definition: OpDef) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = definition.name
     function.__module__ = "graphrt.ops"
-    function.__doc__ = definition._declaration.__doc__
+    function.__doc__ = definition.declaration.__doc__
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function

@@ -27,12 +27,12 @@ _MOST_ANCHORS = 4  # a node with more is its own anchor
 
 def is_movable(op: Operation) -> bool:
     """Whether `op` is well formed and may be dropped, merged or moved without anyone noticing."""
-    if op.type == "Const" and op._is_checked:
+    if op.type == "Const" and op.is_checked:
         return True
     if op.type in FEEDABLE or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
     try:
-        op._check_signature()
+        op.check_signature()
     except Error:
         return False
     return True

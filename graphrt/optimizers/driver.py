@@ -115,4 +115,4 @@ def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
     for body in (graph, *(function.graph for function in graph.functions.values())):
         for op in topological(body.operations):
             body.rename(op, op.name)  # which moves it to the end, so that sources come first
-            op._assumed = op._inferred = None
+            op.assumed = op.inferred = None

@@ -75,15 +75,15 @@ class Item:
             library = self._root.graph.functions
             for added in list(graph.functions.values()):
                 if added.name not in library:
-                    added._copy_into(library)
+                    added.copy_into(library)
             graph.functions = library
         self._graph = graph
         self._forget()
 
     def _forget(self) -> None:
         """Drop what was worked out from the graph, after edits that were made around this item."""
-        self._anchors = Anchors(self._graph)
-        self._analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
+        self.anchors = Anchors(self._graph)
+        self.analyses: dict[type, Any] = {}  # kept until the pass ends or replaces a node
         self._last_read: dict[Operation, int] = {}
         if self.function:
             self._graph, self._ends = self.function.graph, BodyEnds(self.function)
@@ -99,8 +99,8 @@ class Item:
         return bodies[function]
 
     @functools.cached_property
-    def _budget(self) -> Budget:
-        return Budget(self.graph) if self._root is self else self._root._budget
+    def budget(self) -> Budget:
+        return Budget(self.graph) if self._root is self else self._root.budget
 
     def _constants_only_for(self, op: Operation) -> list[Array | LazyArray]:
         """The values that would go if `op` did."""
@@ -138,7 +138,7 @@ class Item:
         `op` and those that the replacement reads. Nodes that were just built for the replacement
         take the name, device and control edges of `op`, and are returned.
         """
-        self._analyses.clear()
+        self.analyses.clear()
         if isinstance(replacement, Operation):
             if not op.outputs:
                 return self._replace_action(op, replacement)
@@ -149,7 +149,7 @@ class Item:
         reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
         kept = [tensor for tensor in reads if tensor.op not in new] if len(heads) == 1 else []
         going = dict.fromkeys([op, *absorbed])
-        waits = self._anchors.lost(going, kept)
+        waits = self.anchors.lost(going, kept)
         self._keep_in_frame(op, [node for node in new if node not in heads])
         for index, tensor in outputs.items() if waits else ():
             if tensor.op not in new:
@@ -165,16 +165,14 @@ class Item:
 
     def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
         """Make the nodes that read `tensor` read `replacement`. The node of `tensor` stays."""
-        self._analyses.clear()
-        implied = self._anchors.implied_by([replacement])
-        waits = self._anchors.as_nodes(
-            a for a in self._anchors.of_tensor(tensor) if a not in implied
-        )
+        self.analyses.clear()
+        implied = self.anchors.implied_by([replacement])
+        waits = self.anchors.as_nodes(a for a in self.anchors.of_tensor(tensor) if a not in implied)
         if waits and self.is_used_outside(replacement.op, ()):
             replacement = self._pass_on([replacement], tensor.op.name).outputs[0]
         for earlier in waits:
             replacement.op.add_control_input(earlier)
-        self._anchors.release(replacement.op)
+        self.anchors.release(replacement.op)
         tensor.replace_uses(replacement)
 
     def hand_over(
@@ -188,8 +186,8 @@ class Item:
             _move_uses(op.outputs[index], tensor, new)
         name, graph = op.name, self._graph
         if op.control_outputs or self._ends.is_control_output(op):
-            heirs = dict.fromkeys(self._anchors.stand_in(t, [op]) for t in outputs.values())
-            self._move_waiters(op, self._as_few(list(heirs), op), new)
+            heirs = dict.fromkeys(self.anchors.stand_in(t, [op]) for t in outputs.values())
+            self.move_waiters(op, self._as_few(list(heirs), op), new)
         heir = next(iter(outputs.values())).op
         if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
             heir = self._name_holder(op, outputs) if self.keeps_name(op) else op
@@ -205,9 +203,9 @@ class Item:
 
     def bypass(self, op: Operation) -> None:
         """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
-        self._analyses.clear()
+        self.analyses.clear()
         sources = predecessors(op)
-        self._move_waiters(op, self._anchors.lost([op], ()))
+        self.move_waiters(op, self.anchors.lost([op], ()))
         self._graph.remove(op)
         self.discard(*sources)
 
@@ -220,15 +218,15 @@ class Item:
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
                 self._graph.remove(op)
-                self._anchors.release(op)
+                self.anchors.release(op)
 
     def _replace_action(self, op: Operation, heir: Operation) -> list[Operation]:
         """`replace`, for a node without outputs."""
-        for earlier in self._anchors.lost([op], heir.inputs):
+        for earlier in self.anchors.lost([op], heir.inputs):
             heir.add_control_input(earlier)
         heir.device = heir.device or op.device
         sources = predecessors(op)
-        self._move_waiters(op, [heir], [heir])
+        self.move_waiters(op, [heir], [heir])
         self._graph.remove(op)
         self._graph.rename(heir, op.name)
         self.discard(*sources)
@@ -254,7 +252,7 @@ class Item:
         """Whether replacing `op` must leave a node of its name. A function's results need none."""
         return self._ends.keeps_name(op)
 
-    def _move_waiters(
+    def move_waiters(
         self, op: Operation, heirs: list[Operation], skip: Collection[Operation] = ()
     ) -> None:
         """Make the nodes that wait for `op`, other than `skip`, wait for `heirs` instead."""
@@ -310,9 +308,9 @@ class Item:
     def _keep_in_frame(self, op: Operation, new: list[Operation]) -> None:
         """A node without inputs would run outside the TF1 loop that `op` is in."""
         sources = [node for node in new if not node.inputs and not node.control_inputs]
-        if sources and self._anchors.is_in_loop(op):
-            frame = self._anchors.of_tensor(op.inputs[0]) if op.inputs else op.control_inputs
-            for earlier in self._anchors.as_nodes(frame, [op]):
+        if sources and self.anchors.is_in_loop(op):
+            frame = self.anchors.of_tensor(op.inputs[0]) if op.inputs else op.control_inputs
+            for earlier in self.anchors.as_nodes(frame, [op]):
                 for node in sources:
                     node.add_control_input(earlier)
 
@@ -338,12 +336,12 @@ def _derived_name(new: Operation, going: list[Operation]) -> str:
 
 def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:
     """Shapes downstream are inferred again only if more is known of `new`."""
-    is_alike = old.op._inferred is not None and not says_more(new.known, old.known)
+    is_alike = old.op.inferred is not None and not says_more(new.known, old.known)
     for user, position in list(old.uses):
         if user not in skip:
-            inferred = user._inferred
+            inferred = user.inferred
             user.set_input(position, new)
-            user._inferred = inferred if is_alike else None
+            user.inferred = inferred if is_alike else None
 
 
 def says_more(new: Known, old: Known) -> bool:

@@ -66,11 +66,11 @@ def _as_pattern(given: Any) -> Pattern:
 
 def _checked_op(op_type: str, /, *inputs: Any, bind: str | None = None, **attrs: Any) -> Apply:
     definition = registry.op_def(op_type)
-    for name in definition._unknown_attrs(attrs):
-        raise definition._no_such_attr(name)
+    for name in definition.unknown_attrs(attrs):
+        raise definition.no_such_attr(name)
     is_fixed = all(not arg.is_list for arg in definition.inputs) and ... not in inputs
     if is_fixed and len(inputs) != len(definition.inputs):
-        error = definition._wrong_input_count(len(definition.inputs), len(inputs))
+        error = definition.wrong_input_count(len(definition.inputs), len(inputs))
         raise InvalidArgumentError(f"pat.{op_type}: {error.cause}", error.fix)
     return op(op_type, *inputs, bind=bind, **attrs)
 

@@ -33,7 +33,7 @@ class Pass:
     portable = True  # whether its result is ordinary ops, which can be saved
     exact = True  # False if it may change more than "Optimizing keeps the answer" allows
     in_functions = True  # whether it also runs on the body of each function
-    _counts_rewrites = False  # whether it adds to `item._trace.rewrites` itself
+    counts_own_rewrites = False  # whether it adds to `item._trace.rewrites` itself
 
     def __init_subclass__(cls) -> None:
         if "name" not in cls.__dict__:
@@ -192,7 +192,7 @@ def _run_on_graph(step: Pass, item: Item) -> bool:
             check_structure(item)
             if changed:
                 item.graph.forget_shapes()
-    if changed and not step._counts_rewrites:
+    if changed and not step.counts_own_rewrites:
         item._trace.rewrites += 1
     return changed
 

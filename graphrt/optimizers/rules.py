@@ -59,7 +59,7 @@ class _Worklist:
 class Rules(Pass):
     """Applies `rules` in one walk, until none matches. At each node they are tried in order."""
 
-    _counts_rewrites = True
+    counts_own_rewrites = True
 
     def __init__(self, name: str, rules: Iterable[Rule]) -> None:
         self.name = name
@@ -156,7 +156,7 @@ class Rule(Rules):
     def _rewrite(self, item: Item, root: Tensor, match: Match) -> list[Operation]:
         op, name, nodes = root.op, root.op.name, list(dict.fromkeys(match.nodes))
         _check_movable(nodes)
-        with item.graph as graph, graph._all_or_nothing():
+        with item.graph as graph, graph.all_or_nothing():
             count = graph.node_count
             result = self._call(item, match, nodes)
             _check_runnable(nodes)

@@ -49,7 +49,7 @@ def _dangling(op: Operation, graph: Graph) -> str | None:
             return f"its control input {earlier.name!r} is dangling: it is not in the graph."
     if op.definition is None:
         return None
-    if len(op.inputs) < (wanted := len(op.definition._flat_inputs(op.attrs))):
+    if len(op.inputs) < (wanted := len(op.definition.flat_inputs(op.attrs))):
         return f"it is left with {len(op.inputs)} of its {wanted} inputs."
     for ref in function_refs(op.attrs):
         if ref.name not in graph.functions:

@@ -246,7 +246,7 @@ def _is_reshaped(graph: Graph, key: Hashable, declared: Shape) -> bool:
     return any(
         op.type in ("Assign", "AssignVariableOp")
         and not op.attrs["validate_shape"]
-        and op.inputs[0].known._resource == key
+        and op.inputs[0].known.resource == key
         and not (
             declared.is_compatible_with(shape := op.inputs[1].shape)
             and (op.type != "Assign" or shape.concrete is not None)

@@ -37,8 +37,8 @@ def freeze(
     `source` is a SavedModel's signature, a traced function, or a Session with the `fetches` to
     keep. Inputs and outputs keep their tensors' names. `options` are those of `optimize`.
     """
-    if hasattr(source, "_as_signature"):
-        source = source._as_signature()
+    if hasattr(source, "as_signature"):
+        source = source.as_signature()
     if isinstance(source, Session):
         if fetches is None:
             raise InvalidArgumentError("there are no fetches.", "name the outputs to keep.")
@@ -66,7 +66,7 @@ def _freeze(
     session: Session, fetches: list[Any], feeds: list[Any] | None, options: dict[str, Any]
 ) -> Graph:
     remote = session._remote
-    context = copy_of_state(session._context) if remote is None else remote.copy_state()
+    context = copy_of_state(session.context) if remote is None else remote.copy_state()
     wanted = [find(session.graph, item) for item in fetches]
     fed = list(dict.fromkeys(find_tensor(session.graph, item) for item in feeds or ()))
     graph, fetch_names, feed_names = extract(session.graph, wanted, fed)
@@ -83,10 +83,10 @@ def _freeze(
     for op in ops:
         if op.type in VARIABLE_OPS and not (op.type == "VarHandleOp" and are_handles_idle):
             raise _not_constant(op, context)
-        if isinstance(op._declared, HashTable):
+        if isinstance(op.declared, HashTable):
             _embed_table(op, context, changes)
-    frozen._folder = None
-    frozen._extra.pop("saver", None)
+    frozen.folder = None
+    frozen.extra.pop("saver", None)
     return frozen
 
 
@@ -98,10 +98,10 @@ def _opens_variable(op: Operation) -> bool:
 
 def _embed_table(maker: Operation, context: Context, changes: list[Operation]) -> None:
     """Have each user of the table wait for a node that fills it with what it holds now."""
-    assert isinstance(maker._declared, HashTable)
+    assert isinstance(maker.declared, HashTable)
     graph, handle = maker.graph, maker.outputs[0]
     settings = [tensor.known.value for tensor in maker.inputs]
-    table = maker._declared.execute(context, *settings)
+    table = maker.declared.execute(context, *settings)
     changes = [op for op in changes if _may_change(op, maker)]
     if changes and not len(table):
         return  # a new Session starts with it so
@@ -125,8 +125,8 @@ def _embed_table(maker: Operation, context: Context, changes: list[Operation]) -
 
 
 def _may_change(change: Operation, maker: Operation) -> bool:
-    source = change.inputs[0].op._declared
-    return not isinstance(source, HashTable) or source.key == maker._declared.key  # type: ignore[attr-defined]
+    source = change.inputs[0].op.declared
+    return not isinstance(source, HashTable) or source.key == maker.declared.key  # type: ignore[attr-defined]
 
 
 def _are_same_on_every_run(changes: list[Operation], users: list[Operation]) -> bool:

@@ -35,5 +35,5 @@ class RemoteSession(Protocol):
 
 
 class Cluster(Protocol):
-    def _open_session(self, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:
+    def open_session(self, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:
         """`options` are the arguments of the Sessions that run its parts."""

@@ -101,7 +101,7 @@ class SavedModel:
         folder = model.path.parent
         if model.checkpoint:
             self.session.restore(str(model.checkpoint))
-        elif model.format == "SavedModel" and model.variables and "saver" in model.graph._extra:
+        elif model.format == "SavedModel" and model.variables and "saver" in model.graph.extra:
             raise NotFoundError(
                 f"the model in {str(folder)!r} lacks its weights, 'variables/variables.index'.",
                 files.what_is_in(folder / "variables"),

@@ -75,13 +75,13 @@ class SaverRun:
                 "read the checkpoint with CheckpointReader, and assign the values.",
             )
             raise name_node(error, op.name, op.type)
-        op._check_signature()
+        op.check_signature()
         is_call = op.functions and (op.type in op_types.CALL or op.type in op.graph.functions)
         if not is_call and any(value is MISSING for value in inputs):
             return [MISSING] * len(op.outputs)
         if any(t.is_ref for t in op.inputs) or not (is_call or op.type in FORWARDS):
             self.used.update(value for value in inputs if isinstance(value, Variable | Table))
-        arguments = zip(op.definition._flat_inputs(op.attrs), op.inputs, inputs, strict=True)
+        arguments = zip(op.definition.flat_inputs(op.attrs), op.inputs, inputs, strict=True)
         inputs = [
             value.read()
             if tensor.is_ref and not arg.is_ref and isinstance(value, Variable)
@@ -94,12 +94,12 @@ class SaverRun:
             return evaluate_op(op, inputs, self._context)
         apply_shape_rule(op, [*map(Known.of, inputs[:3]), *(Known(t.dtype) for t in op.inputs[3:])])
         return self._stand_ins[op.type](
-            op._declared, *op.definition._group_inputs(op.attrs, inputs)[1:]
+            op.declared, *op.definition.group_inputs(op.attrs, inputs)[1:]
         )
 
     def _call(self, function: Function, op: Operation, inputs: list[Any]) -> list[Any]:
         try:
-            function._check_arguments([Known(tensor.dtype) for tensor in op.inputs])
+            function.check_arguments([Known(tensor.dtype) for tensor in op.inputs])
             check_call(function)
             if len(function.outputs) != len(op.outputs):
                 raise InvalidArgumentError(

@@ -65,7 +65,7 @@ class Session:
         self.threads = thread_count(threads)
         accelerator = _find_device(device if cluster is None else None)
         pipeline = _as_pipeline(optimize)
-        self._planning = Planning(
+        self.planning = Planning(
             graph,
             has_default_threads=not threads,
             optimize=pipeline,
@@ -75,7 +75,7 @@ class Session:
             keep_on_device=keep_on_device,
         )
         paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else list(allow_paths)
-        self._context = Context([graph._folder] if graph._folder else [], paths)
+        self.context = Context([graph.folder] if graph.folder else [], paths)
         self._planners: OrderedDict[Hashable, Planner] = OrderedDict()
         self._callables: dict[Hashable, Callable[..., Any]] = {}
         self._lock = forking.lock()
@@ -147,32 +147,32 @@ class Session:
         """
         from graphrt.runtime import checkpoints
 
-        self._planning.check_open()
+        self.planning.check_open()
         timeout = math.inf if timeout is None else refusals.checked_timeout(timeout)
         if self._remote is not None:
             return self._remote.restore(prefix, allow_partial, timeout)
-        lacking = checkpoints.restore(self.graph, self._context, prefix, allow_partial, timeout)
-        self._planning.refolds.clear()
+        lacking = checkpoints.restore(self.graph, self.context, prefix, allow_partial, timeout)
+        self.planning.refolds.clear()
         return [state.name for state in lacking]
 
     def save(self, prefix: str | os.PathLike[str]) -> Any:
         """Write the graph's variables and tables as a checkpoint, in place of an earlier one."""
         from graphrt.runtime import checkpoints
 
-        self._planning.check_open()
+        self.planning.check_open()
         if self._remote is not None:
             return self._remote.save(prefix)
-        return checkpoints.save(self.graph, self._context, prefix)
+        return checkpoints.save(self.graph, self.context, prefix)
 
     def close(self) -> None:
         """Free the plans and the variables."""
         with self._lock:
-            self._planning.is_closed = True
+            self.planning.is_closed = True
             self._planners.clear()
             self._callables.clear()
-            self._planning.refolds.clear()
-            self._context.resources.clear()
-            self._context.epoch.advance()
+            self.planning.refolds.clear()
+            self.context.resources.clear()
+            self.context.epoch.advance()
             if self._remote is not None:
                 self._remote.close()
 
@@ -203,9 +203,9 @@ class Session:
         pack: Callable[..., Any] | None,
     ) -> Callable[..., Any]:
         if self._remote is not None:
-            self._planning.check_open()
+            self.planning.check_open()
             return self._remote.make_callable(fetches, feeds, pack)
-        return _kernels.Callable(self._planner(fetches, feeds), self._context.epoch, pack)
+        return _kernels.Callable(self._planner(fetches, feeds), self.context.epoch, pack)
 
     def _resolve(
         self, fetches: Sequence[Any], feeds: Sequence[Any]
@@ -225,9 +225,9 @@ class Session:
             )
         wanted, fed = self._resolve(fetches, feeds)
         with self._lock:
-            self._planning.check_open()
+            self.planning.check_open()
             planner = self._planners.pop((wanted, fed), None)
-            planner = planner or Planner(self._planning, self._context, wanted, fed)
+            planner = planner or Planner(self.planning, self.context, wanted, fed)
             self._planners[wanted, fed] = planner
             if len(self._planners) > _MOST_PLANS_KEPT:
                 self._planners.popitem(last=False)
@@ -235,10 +235,10 @@ class Session:
 
     def _find(self, item: Any) -> Tensor | Operation:
         if isinstance(item, IndexedSlices):
-            if item._fetched is None:
+            if item.fetched is None:
                 with self._lock, item.values.graph, control_dependencies(None):
-                    item._fetched = item.to_dense()
-            item = item._fetched
+                    item.fetched = item.to_dense()
+            item = item.fetched
         return find(self.graph, item)
 
 
@@ -246,12 +246,12 @@ runners.default_evaluator = lambda graph: Session(graph, optimize=False)
 
 
 def _open_on(cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:
-    if not hasattr(cluster, "_open_session"):
+    if not hasattr(cluster, "open_session"):
         raise InvalidArgumentError(
             f"cluster is a {type(cluster).__name__}.",
             "give what graphrt.distributed.local_cluster or connect returns.",
         )
-    return cluster._open_session(graph, options)
+    return cluster.open_session(graph, options)
 
 
 def _checked_feeds(feed_dict: Any) -> Mapping[Any, Any]:

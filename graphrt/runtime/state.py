@@ -43,7 +43,7 @@ def state_of(graph: Graph) -> dict[Hashable, State]:
         for op in graph if function is None else function.graph:
             if "shared_name" not in op.attrs or op.definition is None:
                 continue
-            declared = op._declared
+            declared = op.declared
             is_fixed = isinstance(declared, HashTable) and not declared.is_mutable
             if is_fixed:
                 is_state = function is None and _is_filled_with_data(op)
@@ -51,9 +51,9 @@ def state_of(graph: Graph) -> dict[Hashable, State]:
                 is_state = isinstance(declared, HashTable) or op.type in VARIABLE_OPS
             if is_state and not _holds_asset_path(op):
                 node = _alone(op, function)
-                name = op.name if function is None else node._declared.name  # type: ignore[attr-defined]
+                name = op.name if function is None else node.declared.name  # type: ignore[attr-defined]
                 state = State(name, node, is_fixed or op.name in known_to_saver)
-                found.setdefault(node._declared.key, state)  # type: ignore[attr-defined]
+                found.setdefault(node.declared.key, state)  # type: ignore[attr-defined]
     return found
 
 
@@ -61,7 +61,7 @@ def _alone(op: Operation, function: Function | None) -> Operation:
     """A copy that names the same state outside its function, and waits for nothing."""
     node = copy_ops([op, *topological(tensor.op for tensor in op.inputs)], Graph())[op]
     if function is not None:
-        node.set_attr("shared_name", function._shared_name_of(op))
+        node.set_attr("shared_name", function.shared_name_of(op))
     return node
 
 
@@ -70,7 +70,7 @@ def _is_filled_with_data(table: Operation) -> bool:
     sources = [
         tensor.op
         for user in table.outputs[0].consumers()
-        if user.definition and isinstance(user._declared, InitializeTable | LookupTableImport)
+        if user.definition and isinstance(user.declared, InitializeTable | LookupTableImport)
         for tensor in user.inputs[1:]
     ]
     return any(op.type.startswith("Placeholder") or op.has_effects for op in ancestors(sources))

@@ -23,7 +23,7 @@ BY_CONVENTION = {
 
 
 def test_every_rule_has_a_case():
-    declarations = {name: registry.op_def(name)._declaration for name in registry.op_types()}
+    declarations = {name: registry.op_def(name).declaration for name in registry.op_types()}
     with_rules = {
         name
         for name, declared in declarations.items()

@@ -81,7 +81,7 @@ def test_a_capsule_is_used_once(version):
 
 
 def exported(tensor, **options):
-    return rt.from_dlpack(tensor.__dlpack__(**options))._contents()
+    return rt.from_dlpack(tensor.__dlpack__(**options)).contents()
 
 
 @pytest.mark.parametrize("size", [0, 1, 8, 9, 1023, 1024, 5000])
@@ -97,9 +97,9 @@ def test_exports_are_aligned(size, options):
 
 def test_large_tensors_are_shared_and_aligned_copies_go_with_their_consumers():
     for whole in [rt.constant(np.ones(1024 + n, np.float32)) * 2 for n in range(8)]:
-        assert np.shares_memory(exported(whole), whole._contents())
+        assert np.shares_memory(exported(whole), whole.contents())
     part = rt.constant(np.ones(9999))[1:]
-    assert np.shares_memory(exported(part, copy=False), part._contents())
+    assert np.shares_memory(exported(part, copy=False), part.contents())
     array, alive = exported(part), weakref.ref(part)
     del part
     assert array.sum() == 9998

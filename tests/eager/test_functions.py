@@ -137,7 +137,7 @@ def test_methods_make_variables_on_the_first_call():
     x = rt.constant(1.0)
     assert [float(c.add(x * n)) for c, n in [(a, 1), (b, 2), (a, 1), (b, 1)]] == [11, 22, 12, 23]
     assert float(Counter().add(x)) == float(rt.function(Counter().add)(x)) == 11
-    storage = weakref.ref(a.total.handle._contents())
+    storage = weakref.ref(a.total.handle.contents())
     del a
     gc.collect()
     assert storage() is None

@@ -177,7 +177,7 @@ def test_a_dropped_variable_is_freed():
     try:
         v = rt.Variable([1.0] * 100)
         v.assign_add(v * 2)
-        storage = weakref.ref(v.handle._contents())
+        storage = weakref.ref(v.handle.contents())
         del v
         assert storage() is None
     finally:

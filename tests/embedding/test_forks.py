@@ -244,7 +244,7 @@ def test_a_child_does_not_give_way_to_a_thread_that_waited_in_the_parent():
             step = count.assign_add(1)
         session = rt.Session(graph)
         session.run(count.initializer)
-        call, (variable,) = session.make_callable(step, []), session._context.resources.values()
+        call, (variable,) = session.make_callable(step, []), session.context.resources.values()
 
         def wait_for_it():
             with variable.lock:

@@ -81,7 +81,7 @@ def test_callees_come_first_and_recursion_loads(load_library):
         function("endless", 'op: "endless" input: "x"', "n:y:0"),
     )
     assert list(graph.functions) == ["inner", "outer", "endless"]
-    assert graph.functions["endless"]._callees() == [graph.functions["endless"]]
+    assert graph.functions["endless"].callees() == [graph.functions["endless"]]
 
 
 def test_what_is_only_carried_is_saved_again(load_library):

@@ -122,7 +122,7 @@ def test_a_saved_models_graph_keeps_its_saver_and_its_assets(tmp_path):
     model = rt.load_saved_model(folder)
     score = model.signatures["score"]
     graph, inputs, y = pickled([model.graph, score.inputs, score.outputs["y"]])
-    assert (graph._folder, graph._extra) == (model.graph._folder, model.graph._extra)
+    assert (graph.folder, graph.extra) == (model.graph.folder, model.graph.extra)
     session = rt.Session(graph)
     session.restore(folder / "variables" / "variables")
     assert session.run(y, {inputs["x"]: [[1, 1]], inputs["bias"]: 10}).tolist() == [[11, 12]]

@@ -27,7 +27,7 @@ def test_a_slice_of_every_op_finds_nothing_and_most_ops_compute():
     ],
 )
 def test_a_faulty_op_is_found(monkeypatch, evaluate, finding):
-    monkeypatch.setattr(rt.op_def("Floor")._declaration, "evaluate", lambda _, xp, x: evaluate(x))
+    monkeypatch.setattr(rt.op_def("Floor").declaration, "evaluate", lambda _, xp, x: evaluate(x))
     count = len(ops.op_types())
     with pytest.raises(finding):
         for seed in range(ops.op_types().index("Floor"), 30 * count, count):

@@ -80,7 +80,7 @@ def _check_shape_rule(node, given, results):
         for claim, result in zip(apply_shape_rule(node, view), results, strict=True):
             assert claim.shape.is_compatible_with(result.shape)
             assert claim.dtype is as_dtype(result.dtype)
-            if claim._partial is not None or claim.constant is not None:
+            if claim.partial is not None or claim.constant is not None:
                 assert all(a in (None, b) for a, b in zip(claim.ints(), result.flat, strict=True))
 
 

@@ -17,7 +17,7 @@ LOWEST = -(2**31)
 ELEMENTWISE = [
     definition
     for definition in map(registry.op_def, registry.op_types())
-    if issubclass(definition._declaration, Elementwise | SameShape)
+    if issubclass(definition.declaration, Elementwise | SameShape)
     and all(arg.type_attr == "T" for arg in definition.inputs)
 ]
 
@@ -199,10 +199,10 @@ def test_partly_known_shapes_pass_through_arithmetic():
     assert infer("Sub", [1, 1, 1], dims).ints() == [None, -6, -8]
     assert infer("FloorDiv", dims, [2, 0, 2]).ints() == [None, None, 4]
     assert infer("AddV2", dims, unknown([], dtypes.int32)).ints() == [None] * 3
-    assert infer("AddV2", dims, [[1], [2]])._partial is None
+    assert infer("AddV2", dims, [[1], [2]]).partial is None
     wide = infer("Cast", dims, DstT=dtypes.int64)
     assert (wide.dtype, wide.ints()) == (dtypes.int64, [None, 7, 9])
-    assert infer("Cast", dims, DstT=dtypes.float32)._partial is None
+    assert infer("Cast", dims, DstT=dtypes.float32).partial is None
 
 
 def test_check_numerics_names_what_it_found():

@@ -155,7 +155,7 @@ def test_loose_effects_in_a_branch_run_as_in_tensorflow(optimize, is_lowered, tm
     session = rt.Session(rt.load_graph(path), optimize)
     session.run(count.initializer.name)
     session.run(y.name, {"p:0": True})
-    assert session.run(count._as_fetch().name) == (0 if is_lowered else 1)
+    assert session.run(count.as_fetch().name) == (0 if is_lowered else 1)
 
 
 def test_a_variable_stands_wherever_a_fetch_does():
@@ -168,7 +168,7 @@ def test_a_variable_stands_wherever_a_fetch_does():
     session.run(v.assign(3.0, use_locking=True))
     assert session.run(called) == 6
     assert session.make_callable(v, v)(7) == 7
-    assert rt.Session(rt.freeze(session, v)).run(v._as_fetch().name) == 3
+    assert rt.Session(rt.freeze(session, v)).run(v.as_fetch().name) == 3
 
 
 def test_a_frozen_signature_keeps_the_defaults_of_its_inputs():

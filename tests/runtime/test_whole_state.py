@@ -121,7 +121,7 @@ def test_what_a_files_own_saver_leaves_out_is_saved_but_not_required(tmp_path):
         covered, local = rt.Variable(1.0, name="covered"), rt.Variable(2.0, name="local")
         add_saver(covered)
     names = frozenset({"covered", "local"})
-    graph._extra["saver"] = Saver("save/Const", ("save/SaveV2",), ("save/restore_all",), names)
+    graph.extra["saver"] = Saver("save/Const", ("save/SaveV2",), ("save/restore_all",), names)
     session, fresh = rt.Session(graph), rt.Session(graph)
     session.run(covered.initializer)
     assert fresh.restore(session.save(tmp_path / "without")) == ["local"]
@@ -142,7 +142,7 @@ def test_state_that_a_checkpoint_cannot_hold_stops_a_save(tmp_path):
         v = rt.Variable(1.0)
     session = rt.Session(graph)
     session.run(v.initializer)
-    session._context.resource("tally", list)
+    session.context.resource("tally", list)
     with pytest.raises(errors.UnimplementedError, match="'tally'"):
         session.save(tmp_path / "model")
 
@@ -248,7 +248,7 @@ def test_a_save_holds_back_only_the_runs_that_write():
     session = rt.Session(graph)
     session.run(v.initializer)
     read, write = session.make_callable(v), session.make_callable(step)
-    with ThreadPoolExecutor(1) as pool, steady_state(session._context.epoch):
+    with ThreadPoolExecutor(1) as pool, steady_state(session.context.epoch):
         assert pool.submit(read, timeout=60).result() == 1
         with pytest.raises(errors.DeadlineExceededError, match="waited for a save"):
             pool.submit(write, timeout=0.01).result()

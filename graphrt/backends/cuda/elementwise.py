@@ -92,7 +92,7 @@ class _Group:
         read.update(op.inputs[i] for op, view in self._views for i in view.device_inputs)
         constants = {t for op in ops for t in op.inputs if t.op.type == "Const"} - set(inputs)
         self._on_host = {tensor: tensor.known.value for tensor in constants - read}
-        self._constants = {t: gpu._constant(t.known.constant) for t in constants & read}  # type: ignore[arg-type]
+        self._constants = {t: gpu.device_constant(t.known.constant) for t in constants & read}  # type: ignore[arg-type]
 
     def run(self, inputs: list[Any], shapes: Shapes) -> list[Buffer] | None:
         values: dict[Tensor, Any] = {
@@ -148,7 +148,7 @@ def _turns(op: Operation, shapes: Shapes) -> Dims:
     ranks = [len(shapes[tensor]) for tensor in op.inputs]
     if op.type == "Select":
         return (ranks[1] - 1 if ranks[0] == 1 else 0, 0, 0)
-    after_channels = ranks[0] - 1 - op._declared.axis % ranks[0]  # type: ignore[attr-defined]
+    after_channels = ranks[0] - 1 - op.declared.axis % ranks[0]  # type: ignore[attr-defined]
     return (0, *[after_channels] * (len(ranks) - 1))
 
 

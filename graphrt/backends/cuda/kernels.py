@@ -27,7 +27,7 @@ def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
         return (
             elementwise.fused_kernel(gpu, op) if can_fuse(gpu, op.attrs["kind"], members) else None
         )
-    if not op._declared.__module__.startswith("graphrt."):
+    if not op.declared.__module__.startswith("graphrt."):
         return None
     return next(filter(None, (make(gpu, op) for make in _MAKERS)), None)
 

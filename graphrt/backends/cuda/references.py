@@ -104,18 +104,16 @@ class Evaluation:
         assert op.definition is not None
         self._xp, self._op, self._definition = gpu.xp, op, op.definition
         on_host = (_MOVEMENTS.get(op.type) or _COMPUTATIONS.get(op.type, "")).split()
-        arguments = enumerate(op.definition._flat_inputs(op.attrs))
+        arguments = enumerate(op.definition.flat_inputs(op.attrs))
         self.device_inputs = {i for i, (arg, _) in arguments if arg.name not in on_host}
         halves = [i for i in self.device_inputs if op.inputs[i].dtype is dtypes.float16]
-        self._widened = halves if op._declared.widen_half else []
+        self._widened = halves if op.declared.widen_half else []
 
     def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
         op, values = self._op, list(inputs)
         for position in self._widened:
             values[position] = values[position].astype(np.float32)
-        returned = op._declared.evaluate(
-            self._xp, *self._definition._group_inputs(op.attrs, values)
-        )  # type: ignore[misc]
+        returned = op.declared.evaluate(self._xp, *self._definition.group_inputs(op.attrs, values))  # type: ignore[misc]
         results = flatten_results(op, self._definition, returned)
         outputs = [
             result.astype(tensor.dtype.numpy, copy=False)
@@ -151,7 +149,7 @@ class _StridedSlice(Evaluation):
         known_key, ranges = self._last
         if key != known_key:
             vectors = [Known(dtypes.as_dtype(v.dtype), Shape(v.shape), v) for v in bounds]
-            slicing = self._op._declared.resolve(Shape(value.shape), *vectors)  # type: ignore[attr-defined]
+            slicing = self._op.declared.resolve(Shape(value.shape), *vectors)  # type: ignore[attr-defined]
             ranges = tuple(axis.as_slice() for axis in slicing.ranges)
             self._last = key, ranges
         return [value[ranges].reshape(shapes[self._op.outputs[0]])]

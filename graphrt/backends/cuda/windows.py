@@ -78,7 +78,7 @@ def _run(
     gpu: Gpu, op: Operation, compute: _Compute, inputs: list[Any], shapes: Shapes
 ) -> list[Buffer]:
     images, weights = inputs[0], gpu.dense(inputs[1]) if len(inputs) > 1 else None
-    declared: Any = op._declared
+    declared: Any = op.declared
     window = declared.window() if weights is None else declared.window(Shape(weights.shape))
     shape = shapes[op.outputs[0]]
     if window.layout.channels_first:

@@ -47,7 +47,7 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     for function in _callees_first(graph.functions.values()):
         graph.functions[function.name] = graph.functions.pop(function.name)
         check_limits(function)
-    graph._extra["library"] = generic.SerializeToString() + undeclared_fields(library)
+    graph.extra["library"] = generic.SerializeToString() + undeclared_fields(library)
 
 
 def mark_lowered_bodies(graph: Graph) -> None:
@@ -56,7 +56,7 @@ def mark_lowered_bodies(graph: Graph) -> None:
         for op in body if graph.functions else ():
             if op.attrs.get("_lower_using_switch_merge") is True:
                 for function in op.functions:
-                    function._drops_loose_effects = True
+                    function.drops_loose_effects = True
 
 
 def is_generic(signature: Message) -> bool:
@@ -76,7 +76,7 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
 
     def unvisited_callees(function: Function) -> Iterator[Function]:
         entered.add(function)
-        return (callee for callee in function._callees() if callee not in entered)
+        return (callee for callee in function.callees() if callee not in entered)
 
     return dependency_order(list(functions), unvisited_callees)
 
@@ -144,7 +144,7 @@ def _read_body(function: Function, message: Message, decoder: AttrDecoder) -> No
     function.attrs = decoder.decode(message.attr, originals)
     for entry in message.arg_attr:
         decoder.decode(entry.value.attr, originals)
-    function._extra = {"attrs": originals, **_carried_parts(function, message)}
+    function.extra = {"attrs": originals, **_carried_parts(function, message)}
     function.changed()
 
 
@@ -153,7 +153,7 @@ def _named_outputs(op: Operation, definition: OpDef, output: str) -> list[Tensor
     argument, _, index = output.partition(":")
     start, position = 0, nodes.output_index(index)
     for arg in definition.outputs:
-        stop = start + arg._length(op.attrs)
+        stop = start + arg.length(op.attrs)
         if arg.name == argument and not index:
             return op.outputs[start:stop]
         if arg.name == argument and position is not None and start + position < stop:
@@ -192,12 +192,12 @@ def _carried_parts(function: Function, message: Message) -> dict[str, Any]:
 
 
 def encode_function(function: Function) -> Message:
-    message = BINARY.Function.FromString(function._extra.get("function", b""))
+    message = BINARY.Function.FromString(function.extra.get("function", b""))
     signature = message.signature
-    signature.MergeFromString(function._extra.get("signature", b""))
+    signature.MergeFromString(function.extra.get("signature", b""))
     signature.name = function.name
     signature.is_stateful |= function.has_effects
-    message.attr.extend(encode_attrs(_current_attrs(function), function._extra.get("attrs", ())))
+    message.attr.extend(encode_attrs(_current_attrs(function), function.extra.get("attrs", ())))
 
     argument_ops = {tensor.op for tensor in function.inputs}
     body = [op for op in function.graph if op not in argument_ops]
@@ -212,7 +212,7 @@ def encode_function(function: Function) -> Message:
         message.node_def.append(nodes.encode_node(op, inputs, op.attrs))
     taken = set(arguments.values())
     for name, tensor in zip(function.output_names, function.outputs, strict=True):
-        carried = function._extra.get("outputs", {}).get(name, b"")
+        carried = function.extra.get("outputs", {}).get(name, b"")
         saved_name = _add_argument(signature.output_arg, name, tensor, carried, taken)
         message.ret.add(key=saved_name, value=reference(tensor))
     for op in _must_run(function):
@@ -225,7 +225,7 @@ def encode_function(function: Function) -> Message:
 def _current_attrs(function: Function) -> dict[str, Any]:
     """The function's attributes, less a list of shapes for arguments that have since changed."""
     attrs = dict(function.attrs)
-    if list(function._extra.get("inputs", ())) != [tensor.op.name for tensor in function.inputs]:
+    if list(function.extra.get("inputs", ())) != [tensor.op.name for tensor in function.inputs]:
         attrs.pop("_input_shapes", None)
     return attrs
 
@@ -237,14 +237,14 @@ def _encode_arguments(
     names = {}
     for position, tensor in enumerate(function.inputs):
         op = tensor.op
-        carried = function._extra.get("inputs", {}).get(op.name, b"")
+        carried = function.extra.get("inputs", {}).get(op.name, b"")
         names[op] = _add_argument(message.signature.input_arg, op.name, tensor, carried, taken)
         notes = {key: value for key, value in op.attrs.items() if key.startswith("_")}
         if _RESOURCE_ID in notes:
             message.resource_arg_unique_id.add(key=position, value=notes.pop(_RESOURCE_ID))
-        if (unknown := function._extra.get("notes", {}).get(op.name, b"")) or notes:
+        if (unknown := function.extra.get("notes", {}).get(op.name, b"")) or notes:
             saved = message.arg_attr.add(key=position).value
-            saved.attr.extend(encode_attrs(notes, function._extra.get("attrs", ())))
+            saved.attr.extend(encode_attrs(notes, function.extra.get("attrs", ())))
             saved.MergeFromString(unknown)
     return names
 
@@ -265,7 +265,7 @@ def _output_name(tensor: Tensor) -> str:
             raise _needs_signature(op)
         return op.attrs[nodes.OUTPUT_NAMES][index]
     for arg in op.definition.outputs:
-        count = arg._length(op.attrs)
+        count = arg.length(op.attrs)
         if index < count:
             break
         index -= count
@@ -282,7 +282,7 @@ def _needs_signature(op: Operation) -> Error:
 
 def _must_run(function: Function) -> list[Operation]:
     """The control outputs, and the other nodes with effects, which TensorFlow would prune."""
-    if function._drops_loose_effects:
+    if function.drops_loose_effects:
         return function.control_outputs
     covered = ancestors(function.control_outputs)
     others = [op for op in function.graph if op not in covered and op.definition and op.has_effects]

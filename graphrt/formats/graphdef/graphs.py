@@ -44,7 +44,7 @@ def decode_graph(data: bytes, large: LargeTensors | None = None) -> Graph:
         check_expansion(graph.operations, may_recurse=True)
     functions.mark_lowered_bodies(graph)
     versions.record(graph, message.versions)
-    graph._extra["graph"] = undeclared_fields(message)
+    graph.extra["graph"] = undeclared_fields(message)
     return graph
 
 
@@ -56,9 +56,9 @@ def encode_graph(graph: Graph) -> Iterator[bytes]:
         attrs = _without_lost_colocations(op) | versions.attrs_to_add(op, saved_versions)
         node = nodes.encode_node(op, inputs, attrs)
         yield wire.delimited(_NODE_FIELD, node.SerializeToString())
-    rest = BINARY.Graph.FromString(graph._extra.get("graph", b""))
+    rest = BINARY.Graph.FromString(graph.extra.get("graph", b""))
     rest.library.function.extend(map(functions.encode_function, graph.functions.values()))
-    rest.library.MergeFromString(graph._extra.get("library", b""))
+    rest.library.MergeFromString(graph.extra.get("library", b""))
     rest.versions.CopyFrom(saved_versions)
     yield rest.SerializeToString()
 

@@ -45,17 +45,17 @@ def GraphImportGraphDef(
     names = [return_elements] if isinstance(return_elements, str) else return_elements
     wanted = [find(source, name) for name in names]
     was_empty = graph.node_count == 0
-    with graph._all_or_nothing():
+    with graph.all_or_nothing():
         mapped = dict(_mapping(source, graph, *pair) for pair in (input_map or {}).items())
         shared_names.move_under(prefix, source, graph)
-        library = _joined_libraries(graph._outermost, source, _move_functions(source, graph))
+        library = _joined_libraries(graph.outermost, source, _move_functions(source, graph))
         if prefix:
             _prefix_names_in_attributes(source, prefix)
         copies = copy_ops(source, graph, mapped, prefix)
-    if was_empty and graph._outer is None:
-        graph._extra = source._extra | graph._extra
-    versions.take_over(graph._outermost, source)
-    graph._outermost._extra["library"] = library
+    if was_empty and graph.outer is None:
+        graph.extra = source.extra | graph.extra
+    versions.take_over(graph.outermost, source)
+    graph.outermost.extra["library"] = library
     return [
         mapped.get(item, copies[item.op].output(item.index))
         if isinstance(item, Tensor)
@@ -107,7 +107,7 @@ def _mapping(source: Graph, graph: Graph, name: str, new: Any) -> tuple[Tensor, 
             f"{name!r} is {dtype}{old.shape}, but input_map gives it {new.known}.",
             "cast or reshape the tensor.",
         )
-    return old, graph._capture(new)
+    return old, graph.capture(new)
 
 
 def _move_functions(source: Graph, graph: Graph) -> dict[str, str]:
@@ -124,13 +124,13 @@ def _move_functions(source: Graph, graph: Graph) -> dict[str, str]:
         rename_callees(body, names)
         for op in body:
             if op.type in functions:
-                op._call_instead(functions[op.type])
+                op.call_instead(functions[op.type])
     return names
 
 
 def _joined_libraries(graph: Graph, source: Graph, names: dict[str, str]) -> bytes:
     """What we only carry of their libraries: gradients, and functions that are generic."""
-    carried = [each._extra.get("library", b"") for each in (graph, source)]
+    carried = [each.extra.get("library", b"") for each in (graph, source)]
     if not any(carried):
         return b""
     ours, theirs = (parse(TEXT.Library, serialized) for serialized in carried)

@@ -47,9 +47,9 @@ def add_nodes(
         op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
         added.append((op, node.input[:]))
         if len(UnknownFieldSet(node)):
-            op._extra = undeclared_fields(node)
+            op.extra = undeclared_fields(node)
         if originals:
-            op._extra += BINARY.Node(attr=originals).SerializeToString()
+            op.extra += BINARY.Node(attr=originals).SerializeToString()
     for op, inputs in added:
         try:
             for text in inputs:
@@ -93,7 +93,7 @@ def no_such_output(text: str) -> InvalidArgumentError:
 
 
 def encode_node(op: Operation, inputs: list[str], attrs: Mapping[str, Any]) -> Message:
-    node = BINARY.Node.FromString(op._extra)
+    node = BINARY.Node.FromString(op.extra)
     saved = {name: attrs[name] for name in attrs.keys() - {OUTPUT_NAMES}}
     if op.type == "VarHandleOp" and not saved["shared_name"]:
         saved["shared_name"] = op.name  # TensorFlow would take all that have none for one variable

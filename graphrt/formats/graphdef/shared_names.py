@@ -59,7 +59,7 @@ def rename_colocations(graph: Graph, names: dict[str, str]) -> None:
 
 
 def _stateful_nodes(graph: Graph) -> Iterator[Operation]:
-    functions = graph.functions.values() if graph._outer is None else ()
+    functions = graph.functions.values() if graph.outer is None else ()
     for body in (graph, *(function.graph for function in functions)):
         yield from (op for op in body if isinstance(op.attrs.get("shared_name"), str))
 
@@ -109,6 +109,6 @@ def _rename_nodes(function: Function, prefix: str) -> None:
         body.rename(op, f":{op.name}")
     for op, name in zip(ops, names.values(), strict=True):
         body.rename(op, name)
-        op._instance = op._inferred = None
+        op.instance = op.inferred = None
     rename_colocations(body, names)
     function.changed()

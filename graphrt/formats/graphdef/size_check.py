@@ -97,6 +97,6 @@ class _SizeCheck:
     def _outputs(self, node: Message, definition: OpDef) -> int:
         with contextlib.suppress(Error):  # the reader will say what is wrong, and where
             attrs = self._decoder.decode(node.attr[:])
-            definition._complete_attrs(attrs)
-            return sum(arg._length(attrs) for arg in definition.outputs)
+            definition.complete_attrs(attrs)
+            return sum(arg.length(attrs) for arg in definition.outputs)
         return 1

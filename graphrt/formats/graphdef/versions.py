@@ -34,9 +34,9 @@ def check_readable(versions: Message) -> None:
 
 def record(graph: Graph, versions: Message) -> None:
     """Give a graph that was just read today's meanings, and keep its `versions` for saving."""
-    graph._extra["versions"] = serialized = versions.SerializeToString()
+    graph.extra["versions"] = serialized = versions.SerializeToString()
     for function in graph.functions.values():  # which may be added to other graphs
-        function._extra["versions"] = serialized
+        function.extra["versions"] = serialized
     if versions.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS:
         for op in filter(_is_scalar_placeholder, graph.operations):
             if op.attrs.get(_STATED_SHAPES) == [SCALAR]:
@@ -47,13 +47,13 @@ def record(graph: Graph, versions: Message) -> None:
 
 def take_over(graph: Graph, source: Graph) -> None:
     """Note that `graph` has gained the nodes of `source`."""
-    graph._extra["versions"] = _joined(graph, [source._extra["versions"]]).SerializeToString()
+    graph.extra["versions"] = _joined(graph, [source.extra["versions"]]).SerializeToString()
 
 
 def to_save(graph: Graph) -> Message:
     """The versions under which TensorFlow accepts all of the nodes."""
     functions = graph.functions.values()
-    versions = _joined(graph, (f._extra["versions"] for f in functions if "versions" in f._extra))
+    versions = _joined(graph, (f.extra["versions"] for f in functions if "versions" in f.extra))
     types = {op.type for body in (graph, *(f.graph for f in functions)) for op in body}
     for op_type in types & _RETIRED.keys():
         versions.producer = min(versions.producer, _RETIRED[op_type] - 1)
@@ -72,8 +72,8 @@ def _is_scalar_placeholder(op: Operation) -> bool:
 
 def _joined(graph: Graph, others: Iterable[bytes]) -> Message:
     """As in TensorFlow: the oldest producer, and only the consumers that every part allows."""
-    if "versions" in graph._extra:
-        joined = BINARY.Versions.FromString(graph._extra["versions"])
+    if "versions" in graph.extra:
+        joined = BINARY.Versions.FromString(graph.extra["versions"])
     else:
         oldest = _FIRST_WITH_FUNCTIONS if graph.functions else 0
         joined = BINARY.Versions(producer=_PRODUCER, min_consumer=oldest)

@@ -29,7 +29,7 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     nodes: dict[object, Operation] = {}
     for op in _all_nodes(graph):
         if op.type in VARIABLE_OPS:
-            nodes.setdefault(op._declared.key, op)  # type: ignore[attr-defined]
+            nodes.setdefault(op.declared.key, op)  # type: ignore[attr-defined]
     return list(nodes.values())
 
 
@@ -42,7 +42,7 @@ def record_saver(graph: Graph, saver_def: Message) -> None:
     names = (saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name)
     prefix, save, restore = (name.partition(":")[0] for name in names)
     state = frozenset(op.name for op in _all_nodes(graph) if "shared_name" in op.attrs)
-    graph._extra["saver"] = Saver(prefix, (save,), (restore,), state)
+    graph.extra["saver"] = Saver(prefix, (save,), (restore,), state)
 
 
 def find_savers(graph: Graph) -> list[Saver]:
@@ -55,7 +55,7 @@ def find_savers(graph: Graph) -> list[Saver]:
         names = (*saver.save, *saver.restore)
         return bool(saver.save and saver.restore) and all(name in graph for name in names)
 
-    if (named := graph._extra.get("saver")) and is_whole(named):
+    if (named := graph.extra.get("saver")) and is_whole(named):
         return [named]
     tf2 = [_tf2_saver(op) for op in graph if op.name.rpartition("/")[2] == _TF2_PREFIX_NODE]
     tf1 = [_tf1_saver(op) for op in graph if op.name.endswith("/restore_all")]

@@ -33,7 +33,7 @@ class _HoldsFunctions(Op):
         return self.library[ref.name]
 
     def results(self, ref: FuncRef, arguments: Sequence[Known], wanted: list[DType]) -> list[Known]:
-        results = self.function(ref)._infer(arguments)
+        results = self.function(ref).infer(arguments)
         if (given := [known.dtype for known in results]) != wanted:
             raise InvalidArgumentError(
                 f"function {ref.name!r} returns {given}, but must return {wanted}.",
@@ -67,8 +67,8 @@ class While(_HoldsFunctions):
     def arguments(self, values: list[Known]) -> list[Known]:
         """What holds of each value on every iteration: loosened until one no longer changes it."""
         cond, body = self.function(self.cond), self.function(self.body)
-        cond._check_arguments(values)
-        body._check_arguments(values)
+        cond.check_arguments(values)
+        body.check_arguments(values)
         if len(cond.outputs) != 1:
             raise InvalidArgumentError(
                 f"the condition {cond.name!r} returns {len(cond.outputs)} values.", "return one."
@@ -84,7 +84,7 @@ class While(_HoldsFunctions):
                 known if i in invariant else known.relax(results[i])
                 for i, known in enumerate(current)
             ]
-            if [known._key() for known in loosened] == [known._key() for known in current]:
+            if [known.key() for known in loosened] == [known.key() for known in current]:
                 return current
             current = loosened
 

@@ -37,7 +37,7 @@ class Fused(Op):
                 "its body is missing, or has other dtypes.", "leave it to lowering to add this op."
             )
         if any(known.constant is None for known in inputs):
-            return body._infer(inputs)
+            return body.infer(inputs)
         # About to be evaluated: the function's cache must not keep a run's arrays.
         return [Known(dtype) for dtype in self.Tout]
 

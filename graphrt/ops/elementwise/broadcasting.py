@@ -73,7 +73,7 @@ def with_known_elements(
     declared: Any, inputs: Sequence[Known], dtype: DType, shape: Shape
 ) -> Shape | Known:
     """`shape`, and the elements of the result that partly known integer vectors decide."""
-    if all(known._partial is None for known in inputs) or shape.rank != 1 or not dtype.is_integer:
+    if all(known.partial is None for known in inputs) or shape.rank != 1 or not dtype.is_integer:
         return shape
     length = shape[0]
     if length is None or length > _LONGEST_FOLLOWED:

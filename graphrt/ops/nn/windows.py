@@ -1,7 +1,7 @@
 """The geometry of sliding windows: output sizes, padding and data formats, on any number of axes.
 
 The declaration of a convolution has `window(filter_shape)`, and that of a pool `window()`, so a
-pass gets a node's geometry from `node._declared`.
+pass gets a node's geometry from `node.declared`.
 """
 
 from __future__ import annotations

@@ -111,6 +111,17 @@ class Table:
         twin._entries, twin._lock, twin.is_ready = {}, forking.lock(), self.is_mutable
         return twin
 
+    def fields(self) -> dict[str, Any]:
+        """All that it holds now, in a form that can be pickled."""
+        with self._lock:
+            return {**vars(self), "_entries": dict(self._entries), "_lock": None}
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Table:
+        table = object.__new__(cls)
+        vars(table).update(fields, _entries=dict(fields["_entries"]), _lock=forking.lock())
+        return table
+
     def take_entries(self, other: Table) -> None:
         """`other` is not to be used afterwards."""
         with self._lock:

@@ -76,7 +76,7 @@ def as_variable(handle: Any) -> Variable:
 
 def variable_of(context: Context, node: Operation) -> Variable:
     """The state behind a node of one of VARIABLE_OPS."""
-    declared = node._declared
+    declared = node.declared
     assert isinstance(declared, _DeclaresVariable)
     return declared.execute(context)
 
@@ -253,7 +253,7 @@ class Assign:
         if self.validate_shape:
             ref.shape.merge(value.shape, "shapes of the variable and the value")
         shape = ref.shape if self.validate_shape else ref.shape.relax(value.shape)
-        return Known(self.T, shape, resource=ref._resource)
+        return Known(self.T, shape, resource=ref.resource)
 
     def execute(self, context: Context, ref: Variable, value: Array) -> Variable:
         _assign(ref, self.T, value, self.validate_shape)

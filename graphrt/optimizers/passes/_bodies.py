@@ -23,7 +23,7 @@ _POSITIONAL_ATTRS = frozenset(
 def is_sound(op: Operation) -> bool:
     """Whether the node's functions exist and fit it."""
     try:
-        op._check_signature()
+        op.check_signature()
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])
     except Error:
         return False
@@ -44,7 +44,7 @@ def first_test(loop: Operation) -> bool | None:
     """Whether the loop runs a first iteration, if that is known."""
     if not is_sound(loop):
         return None
-    value = loop_functions(loop)[0]._infer([tensor.known for tensor in loop.inputs])[0].value
+    value = loop_functions(loop)[0].infer([tensor.known for tensor in loop.inputs])[0].value
     return None if value is None or value.ndim else counts_as_true(value)
 
 
@@ -56,6 +56,6 @@ def rebuild(
         function.changed()
     attrs = {name: value for name, value in op.attrs.items() if name not in _POSITIONAL_ATTRS}
     node = item.graph.add(op.type, inputs, attrs | types, check=False)
-    node._extra = op._extra
+    node.extra = op.extra
     outputs = dict(zip(kept_outputs, node.outputs, strict=False))
     item.replace(op, [outputs.get(tensor.index) for tensor in op.outputs] or node)

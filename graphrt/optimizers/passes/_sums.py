@@ -9,7 +9,7 @@ import numpy as np
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, RESHAPE
-from graphrt.optimizers.passes._facts import is_constant
+from graphrt.optimizers.passes.facts import is_constant
 
 Element = tuple[Tensor, int]  # a tensor and a flat position in it
 

@@ -11,7 +11,7 @@ from graphrt.ir.nodes import Tensor
 from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import fits_within, like
+from graphrt.optimizers.passes.facts import fits_within, like
 from graphrt.optimizers.patterns import Node, Pattern, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 

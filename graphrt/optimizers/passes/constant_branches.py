@@ -45,7 +45,7 @@ class ConstantBranches(Pass):
 
 def _is_well_formed(op: Operation) -> bool:
     try:
-        op._check_signature()
+        op.check_signature()
     except Error:
         return False
     return True
@@ -161,5 +161,5 @@ def _keep_inputs(item: Item, merge: Operation, positions: list[int]) -> None:
     if item.is_used(merge.outputs[1]):
         outputs[1] = graph.add_constant(frozen(np.array(positions[0], np.int32)))
         outputs[1].op.add_control_input(heir)
-    merge._disconnect()
+    merge.disconnect()
     item.hand_over(merge, outputs, [heir])

@@ -7,7 +7,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import cannot_fail
+from graphrt.optimizers.passes.facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
 
 _FORWARDS = frozenset({"Identity", "PreventGradient", "Snapshot", "StopGradient"})
@@ -36,14 +36,14 @@ class Dependencies(Pass):
 
 
 def _drop_implied_edges(item: Item, op: Operation) -> bool:
-    implied = item._anchors.implied_by(op.inputs)
+    implied = item.anchors.implied_by(op.inputs)
     for source in predecessors(op):
         is_narrow = len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED
         if is_narrow and source.type not in DATAFLOW_CONTROL:
             implied.update(predecessors(source))
     for earlier in op.control_inputs:
         if not marks_branch(earlier):
-            implied.update(a for a in item._anchors.of_node(earlier) if a is not earlier)
+            implied.update(a for a in item.anchors.of_node(earlier) if a is not earlier)
     needless = [
         earlier
         for earlier in op.control_inputs
@@ -89,7 +89,7 @@ def _drop_forwarder(item: Item, op: Operation) -> bool:
         return False
     if op.control_outputs and marks_branch(op):
         return False
-    if len(op.inputs) > 1 and item._anchors.of_node(op):
+    if len(op.inputs) > 1 and item.anchors.of_node(op):
         return False  # each output waits for all inputs
     if op.control_inputs and not _pass_waits_on(item, op):
         return False

@@ -8,8 +8,8 @@ from graphrt import ops
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import like
 from graphrt.optimizers.passes._sums import difference
+from graphrt.optimizers.passes.facts import like
 from graphrt.optimizers.patterns import Node, Pattern
 from graphrt.optimizers.rules import Rules, decline, rule
 

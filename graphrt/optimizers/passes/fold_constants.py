@@ -24,7 +24,7 @@ from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key, value_key
-from graphrt.optimizers.passes._facts import cannot_fail
+from graphrt.optimizers.passes.facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
 
 Constant = Array | LazyArray
@@ -80,7 +80,7 @@ class FoldConstants(Pass):
         allowed = max(self.max_bytes, sum(map(_bytes_of, inputs)))
         expected = sum(_bytes_of(tensor.known) for tensor in op.outputs)
         replaced = item._constants_only_for(op) if expected >= LARGE_BYTES else ()
-        if expected > allowed or not item._budget.take(expected or 1, replaced):
+        if expected > allowed or not item.budget.take(expected or 1, replaced):
             return ()
         if expected >= LARGE_BYTES and (lazy := _evaluate_lazily(op)) is not None:
             return [lazy]
@@ -90,7 +90,7 @@ class FoldConstants(Pass):
             values = compute_for(op, lambda op: _evaluated(op, arrays))
             if not only_a_run_can_tell(op, [*arrays, *values]):
                 size = sum(_bytes_of(Known.of(value)) for value in values)
-                item._budget.charge(size - expected + sum(map(_bytes_of_text, values)))
+                item.budget.charge(size - expected + sum(map(_bytes_of_text, values)))
                 if size <= allowed:
                     return [frozen(value) for value in values]
         self._refused.add(op)
@@ -138,17 +138,17 @@ def _replace(item: Item, op: Operation, values: Sequence[Constant | None]) -> bo
 
 
 def _note_values(op: Operation, values: Sequence[Constant]) -> None:
-    op._inferred = None
+    op.inferred = None
     _refresh(op)
-    op._inferred = [Known.of(value) for value in values]
+    op.inferred = [Known.of(value) for value in values]
 
 
 def _refresh(op: Operation) -> None:
     """Infer a node whose inputs have changed, and pass the news on to its consumers."""
-    if op._inferred is None:
+    if op.inferred is None:
         for tensor in op.outputs:
             for user, _ in tensor.uses:
-                user._inferred = None
+                user.inferred = None
 
 
 def _fold_input(item: Item, op: Operation) -> bool:

@@ -19,7 +19,7 @@ from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
 from graphrt.optimizers.derived import is_at_chain_end, scale_weights
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import fits_within, is_constant, is_modest_bias
+from graphrt.optimizers.passes.facts import fits_within, is_constant, is_modest_bias
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -139,7 +139,7 @@ class _Affine(NamedTuple):
             raise decline("the scale is so far from 1 that terms of the sum might leave the range")
         if not are_normal(factors, weights.dtype):
             raise decline("the scale is not a normal number")
-        if not item._budget.take(weights.nbytes, item._constants_only_for(self.op)):
+        if not item.budget.take(weights.nbytes, item._constants_only_for(self.op)):
             raise decline("another copy of the weights would pass the folded_bytes limit")
         scaled = scale_weights(weights, factors.astype(weights.dtype).reshape(self.channel_shape))
         if scaled is None:
@@ -160,7 +160,7 @@ def _on_other_values(op: Operation, *inputs: Tensor) -> Tensor:
     assert op.definition is not None
     attrs = {name: op.attrs[name] for name in op.definition.attrs}
     twin = op.graph.add(op.type, inputs, attrs, check=False)
-    twin._inferred = [op.outputs[0].known.without_value()]
+    twin.inferred = [op.outputs[0].known.without_value()]
     return twin.outputs[0]
 
 

@@ -9,12 +9,12 @@ from graphrt.ir.nodes import Tensor
 from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.passes._facts import is_constant, like
 from graphrt.optimizers.passes.arithmetic import (
     check_no_broadcast,
     join_constants,
     with_two_constants,
 )
+from graphrt.optimizers.passes.facts import is_constant, like
 from graphrt.optimizers.patterns import Node, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 

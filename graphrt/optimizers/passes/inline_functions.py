@@ -48,7 +48,7 @@ class Inliner:
         """Replace `op` by a call's worth of nodes and return them, or None if it cannot be."""
         if not _can_inline(op, function, arguments):
             return None
-        gate = gather(self._graph, self._item._anchors.lost([op], ()), f"{op.name}/start")
+        gate = gather(self._graph, self._item.anchors.lost([op], ()), f"{op.name}/start")
         returned = set(function.outputs)
         given = {
             parameter: self._after(argument, gate if self._must_wait(argument) else [], op)

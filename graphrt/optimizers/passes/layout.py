@@ -15,7 +15,7 @@ from graphrt.ir.op_types import BATCH_NORM, BINARY, CONVOLUTION, MATMUL, PAD, RE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import (
+from graphrt.optimizers.passes.facts import (
     fits_within,
     ints,
     is_constant,

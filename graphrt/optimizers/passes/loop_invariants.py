@@ -14,7 +14,7 @@ from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import gather, is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import first_test, is_sound, loop_functions, rebuild
-from graphrt.optimizers.passes._facts import cannot_fail
+from graphrt.optimizers.passes.facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
 
 
@@ -81,7 +81,7 @@ def _copy_out(
     for copy in copies.values():
         copy.device = copy.device or loop.device
     may_fail = [copy for op, copy in copies.items() if not cannot_fail(op)]
-    waits = item._anchors.lost([loop], ()) if may_fail else []
+    waits = item.anchors.lost([loop], ()) if may_fail else []
     for earlier in gather(item.graph, waits, f"{loop.name}/start"):
         for copy in may_fail:
             copy.add_control_input(earlier)

@@ -32,13 +32,13 @@ class LoopVariables(Pass):
 def _tell_arguments(op: Operation) -> bool:
     """Let the bodies know what has been learnt of their arguments since they were specialized."""
     assert op.definition is not None
-    inputs = op.definition._group_inputs(op.attrs, [tensor.known for tensor in op.inputs])
-    arguments, changed = op._declared.arguments(*inputs), False  # type: ignore[attr-defined]
+    inputs = op.definition.group_inputs(op.attrs, [tensor.known for tensor in op.inputs])
+    arguments, changed = op.declared.arguments(*inputs), False  # type: ignore[attr-defined]
     for function in op.functions:
         pairs = zip(function.inputs, arguments, strict=True)
         if news := [(tensor, known) for tensor, known in pairs if says_more(known, tensor.known)]:
             for tensor, known in news:
-                tensor.op._assumed = [known]
+                tensor.op.assumed = [known]
             function.graph.forget_shapes()
             changed = True
     return changed
@@ -47,7 +47,7 @@ def _tell_arguments(op: Operation) -> bool:
 def _narrow_loop(item: Item, loop: Operation) -> bool:
     cond, body = loop_functions(loop)
     changed = False
-    never_stops = loop._declared.never_stops()  # type: ignore[attr-defined]
+    never_stops = loop.declared.never_stops()  # type: ignore[attr-defined]
     for position in () if never_stops else body.passed_through():
         if loop.outputs[position].uses:
             item.redirect(loop.outputs[position], loop.inputs[position])

@@ -12,8 +12,8 @@ from graphrt.ir.op_types import PAD, REDUCTION, RESHAPE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.passes._facts import ints
 from graphrt.optimizers.passes._sums import difference, sources_of
+from graphrt.optimizers.passes.facts import ints
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
@@ -114,10 +114,10 @@ def merge_reshapes(x: Tensor, shape: Tensor) -> Tensor:
     return ops.Reshape(x, shape)
 
 
-@rule(pat.op("Reshape", _X, pat.any("shape", where=lambda tensor: tensor.known._partial)))
+@rule(pat.op("Reshape", _X, pat.any("shape", where=lambda tensor: tensor.known.partial)))
 def reshape_to_constant(x: Tensor, shape: Tensor) -> Tensor:
     """Where the one size that is computed is the input's own unknown one, -1 says the same."""
-    sizes, dims = list(shape.known._partial or ()), x.shape.dims or ()
+    sizes, dims = list(shape.known.partial or ()), x.shape.dims or ()
     if sizes.count(None) != 1 or dims.count(None) != 1 or 0 in (*sizes, *dims) or -1 in sizes:
         raise decline("there is not exactly one unknown size on each side")
     wanted, axis = (shape, sizes.index(None)), dims.index(None)

@@ -36,9 +36,9 @@ class Snapshot:
 
 def copy_graph(graph: Graph) -> Graph:
     copy = Graph()
-    copy._folder = graph._folder
+    copy.folder = graph.folder
     for function in called_functions(graph.operations):
-        copy.functions[function.name] = function._copy(copy.functions)
+        copy.functions[function.name] = function.copy(copy.functions)
     copy_ops(graph, copy)
     return copy
 

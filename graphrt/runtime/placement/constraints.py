@@ -43,7 +43,7 @@ class DeviceConstraints:
             return None, True
         devices = registry.available(spec.device_type) if spec.device_type else []
         for device in devices:
-            if device._spec.device_index == spec.device_index:
+            if device.device_spec.device_index == spec.device_index:
                 return device, True
         if devices:
             return self.default if self.default in devices else devices[0], True

@@ -93,7 +93,7 @@ class Placement:
         graph = tensor.graph
         name = graph.unique_name(f"{tensor.op.name}/copy")
         op = graph.add("Identity", [tensor], {"T": tensor.dtype}, name=name, check=False)
-        op._inferred = [tensor.known.without_value()]
+        op.inferred = [tensor.known.without_value()]
         self.copies[op] = copy
         if copy.target is not None:
             self.places[op.outputs[0]] = copy.target

@@ -103,7 +103,7 @@ def _check_fed_dtype(name: str, wanted: Known, buffer: Any) -> None:
 def _copier(copy: Copy, tensor: Tensor) -> Reference:
     source, target = copy
     value = tensor.known.constant
-    constant = None if value is None or target is None else target._constant(value)
+    constant = None if value is None or target is None else target.device_constant(value)
     origin = _origin(tensor)
 
     def run(values: list[Any]) -> list[Any]:

@@ -218,9 +218,9 @@ class PlacementUnits:
         self, op: Operation, position: int, unit: Unit, takes_host: bool = False
     ) -> None:
         def redirect(tensor: Tensor) -> None:
-            inferred = op._inferred
+            inferred = op.inferred
             op.set_input(position, tensor)
-            op._inferred = inferred
+            op.inferred = inferred
 
         self.add_read(op.inputs[position], Read(unit, redirect, takes_host))
 

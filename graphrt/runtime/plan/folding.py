@@ -51,15 +51,15 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     for op in ops:
         if op.type in ("Assign", "AssignVariableOp"):
             target, value = op.inputs
-            is_kept = op.attrs["validate_shape"] and _has_value(context, target.known._resource)
+            is_kept = op.attrs["validate_shape"] and _has_value(context, target.known.resource)
             if not is_kept:
-                assigned.setdefault(target.known._resource, []).append(value.shape)
+                assigned.setdefault(target.known.resource, []).append(value.shape)
     is_loosened = False
     for op in ops:
         if op.type in VARIABLE_OPS:
             variable, shape = variable_of(context, op), op.attrs["shape"]
             for other in (
-                *assigned.get(op.outputs[0].known._resource, ()),
+                *assigned.get(op.outputs[0].known.resource, ()),
                 *assigned.get(None, ()),
             ):
                 shape = shape.relax(other)
@@ -78,7 +78,7 @@ def values_to_fold(
     """The value of each variable that `graph` never writes, by its key."""
     ops = all_operations(graph)
     written = {
-        tensor.known._resource
+        tensor.known.resource
         for op in ops
         for position, tensor in enumerate(op.inputs)
         if names_state(tensor) and is_write(op, position) and not _is_other_resource(op)
@@ -87,7 +87,7 @@ def values_to_fold(
         return {}
     values: dict[Hashable, Any] = {}
     for op in ops:
-        if op.type in VARIABLE_OPS and (key := op.outputs[0].known._resource) not in written:
+        if op.type in VARIABLE_OPS and (key := op.outputs[0].known.resource) not in written:
             variable = variable_of(context, op)
             with variable.lock:
                 if (
@@ -108,14 +108,14 @@ def reads_of(op: Operation, values: Mapping[Hashable, Any]) -> list[int]:
     return [
         position
         for position, tensor in enumerate(op.inputs)
-        if names_state(tensor) and _reads(op, position) and tensor.known._resource in values
+        if names_state(tensor) and _reads(op, position) and tensor.known.resource in values
     ]
 
 
 def fold_reads(graph: Graph, ops: Sequence[Operation], values: Mapping[Hashable, Any]) -> None:
     """Have `ops`, of `graph` or of its functions, take `values` in place of the variables."""
     owners = {function.graph: function for function in graph.functions.values()}
-    reads = [(op, i, op.inputs[i].known._resource) for op in ops for i in reads_of(op, values)]
+    reads = [(op, i, op.inputs[i].known.resource) for op in ops for i in reads_of(op, values)]
     for op, position, key in reads:
         _fold_read(op, position, values[key], owners.get(op.graph))
     for function in owners.values():
@@ -216,7 +216,7 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
 def takes_ref(op: Operation, position: int) -> bool:
     if (definition := op.definition) is None:
         return True
-    return definition._takes_references and definition._flat_inputs(op.attrs)[position][0].is_ref
+    return definition.takes_references and definition.flat_inputs(op.attrs)[position][0].is_ref
 
 
 def _is_other_resource(op: Operation) -> bool:

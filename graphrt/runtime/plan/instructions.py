@@ -89,7 +89,7 @@ def _scalar_code(op: Operation) -> str | None:
 
 
 def _is_built_in(op: Operation) -> bool:
-    return op._declared.__module__.startswith("graphrt.")
+    return op.declared.__module__.startswith("graphrt.")
 
 
 def _reference(op: Operation, read: Sequence[Tensor], context: Context) -> Reference:

@@ -80,14 +80,14 @@ class Planner:
         if (latest := self._latest) is None:
             return None
         plan, watch = latest
-        return plan if not watch.has_seen_edit and plan._assumptions.hold() else None
+        return plan if not watch.has_seen_edit and plan.assumptions.hold() else None
 
     def _plan_anew(self) -> Plan:
         from graphrt.runtime.plan.plans import Plan
 
         planning = self._planning
         if self._latest is not None:
-            planning.refolds.update(self._latest[0]._assumptions.changed_values())
+            planning.refolds.update(self._latest[0].assumptions.changed_values())
             self._latest = None
         refusals.check_not_removed([*self.fetches, *self.feeds])
         watch = Watch(self._context.epoch.advance)

@@ -79,7 +79,7 @@ class Plan:
         follows_nodes: bool = False,
         keep_on_device: bool = False,
     ) -> None:
-        self._assumptions = Assumptions()
+        self.assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
         check_runnable(all_operations(part.graph))
         specialize_functions(part.graph)
@@ -88,10 +88,10 @@ class Plan:
         if any(op.type in VARIABLE_OPS for op in state):
             if any(op.outputs[0].is_ref for op in state):
                 read_after_updates(part)
-            if assume_shapes(part.graph, context, self._assumptions):
+            if assume_shapes(part.graph, context, self.assumptions):
                 _infer_anew(part.graph)
             if optimize is not False:
-                _fold(part.graph, values_to_fold(part.graph, context, may_fold, self._assumptions))
+                _fold(part.graph, values_to_fold(part.graph, context, may_fold, self.assumptions))
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
         self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
         self._program = (placer.build_program if placer else build_program)(
@@ -100,7 +100,7 @@ class Plan:
             [tensor.name for tensor in feeds],
             context,
             threads,
-            self._assumptions.versions,
+            self.assumptions.versions,
         )
         self.fallbacks = placer.fallbacks if placer else {}
 

@@ -85,7 +85,7 @@ def _pass_references(op: Operation, views: Mapping[Tensor, Key], updated: set[Ke
     for function in op.functions:
         first = len(op.inputs) - len(function.inputs)
         for position, parameter in enumerate(function.inputs, first) if first >= 0 else ():
-            key = op.inputs[position]._variable_key or views.get(op.inputs[position])
+            key = op.inputs[position].variable_key or views.get(op.inputs[position])
             if key and position in fixed and (op.type in WHILE or key in updated):
                 users = [use for use in parameter.uses if not _only_passes_on(use[0], function)]
                 reference = _reference_beside(parameter, key)
@@ -106,7 +106,7 @@ def _updated_in_place(op: Operation) -> set[Key]:
             if old.size is None or old.size != new.size:
                 continue  # the variable may get new memory
         refs = (t for i, t in enumerate(node.inputs) if t.is_ref and is_write(node, i))
-        keys.update(tensor._variable_key for tensor in refs)
+        keys.update(tensor.variable_key for tensor in refs)
     return keys - {()}
 
 
@@ -115,7 +115,7 @@ def _views_of_variables(order: list[Operation]) -> dict[Tensor, Key]:
     views: dict[Tensor, Key] = {}
 
     def key_of(tensor: Tensor) -> Key:
-        return tensor._variable_key or views.get(tensor, ())
+        return tensor.variable_key or views.get(tensor, ())
 
     for op in order:
         if op.type in _SHARE_MEMORY or op.type in ENTER:

@@ -18,7 +18,7 @@ def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
         if op.definition is None:
             found.setdefault(op.type, []).append(op)
             continue
-        for name in op.definition._unknown_attrs(op.attrs):
+        for name in op.definition.unknown_attrs(op.attrs):
             found.setdefault(f"{op.type} with attribute {name}", []).append(op)
         for dtype in dict.fromkeys(
             t.dtype for t in op.outputs if t.dtype.kind == "?" and t.dtype.number
@@ -42,7 +42,7 @@ def check_runnable(ops: list[Operation]) -> None:
             ],
         )
     for op in deadline.checking(ops):
-        op._check_signature()
+        op.check_signature()
         for tensor in op.inputs:
             if tensor.dtype is dtypes.unknown:  # which the signature lets pass, for unknown ops
                 error = InvalidArgumentError(

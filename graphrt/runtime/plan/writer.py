@@ -135,7 +135,7 @@ class Body:
         if not any(tensor.is_ref for tensor in op.inputs):
             return [self._slots.get(tensor) for tensor in op.inputs]
         assert op.definition is not None
-        arguments = op.definition._flat_inputs(op.attrs)
+        arguments = op.definition.flat_inputs(op.attrs)
         return [
             self.read(tensor, op) if tensor.is_ref and not arg.is_ref else self._slots.get(tensor)
             for tensor, (arg, _) in zip(op.inputs, arguments, strict=True)

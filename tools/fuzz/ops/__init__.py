@@ -38,7 +38,7 @@ _TOLERANCES = {2: 5e-2, 4: 1e-3, 8: 1e-3, 16: 1e-6}  # by item size; 8 is comple
 def op_types() -> list[str]:
     """The built-in ops that a graph may hold. Consecutive seeds go through them in turn."""
     definitions = map(rt.op_def, registry.op_types())
-    return [d.name for d in definitions if d._declaration.__module__.startswith("graphrt.ops.")]
+    return [d.name for d in definitions if d.declaration.__module__.startswith("graphrt.ops.")]
 
 
 def case_of(seed: int) -> tuple[Case, random.Random]:
@@ -78,7 +78,7 @@ def _run_all_ways(case: Case, rng: random.Random) -> Outcome:
     second = attempt(chosen[1])
     if (difference := disagreement(case, first, second)) is not None:
         raise AssertionError(f"{difference}, the second time by {chosen[1].args[1:] or 'eager'}")
-    if case.definition._declaration.gradient and isinstance(first, list) and rng.random() < 0.3:
+    if case.definition.declaration.gradient and isinstance(first, list) and rng.random() < 0.3:
         gradient = attempt(functools.partial(ways.differentiate, case, rng.choice(_TOLD)))
         if isinstance(gradient, InvalidArgumentError) and _must_differentiate(
             case, first, gradient

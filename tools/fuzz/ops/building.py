@@ -24,7 +24,7 @@ class Applied:
         self.case, self.source = case, source
         self.effects: list[Any] = []
         self.inputs = [self._tensor(given) for given in case.inputs]
-        arguments = case.definition._group_inputs(case.attrs, self.inputs)
+        arguments = case.definition.group_inputs(case.attrs, self.inputs)
         with self._after_effects():
             returned = dispatch.target(case.definition.name, arguments, self._attrs(), "node")
         self.outputs = list(_flat(returned))

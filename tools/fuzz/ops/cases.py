@@ -73,7 +73,7 @@ def draw_case(definition: OpDef, rng: random.Random) -> Case:
 def _attempt(definition: OpDef, theme: Theme) -> tuple[Case, bool]:
     for _ in range(_ATTEMPTS):
         attrs = _draw_attrs(definition, theme)
-        flat = definition._flat_inputs(attrs)
+        flat = definition.flat_inputs(attrs)
         knowns = [Known(dtype) for _, dtype in flat]
         if is_accepted := _accepts(definition, attrs, knowns):
             break
@@ -135,7 +135,7 @@ def _accepts(definition: OpDef, attrs: dict[str, Any], knowns: list[Known]) -> b
     rule = instantiate(definition, attrs, "probe", {}).shape
     try:
         if rule and not any("func" in attr.type for attr in definition.attrs.values()):
-            rule(*definition._group_inputs(attrs, knowns))
+            rule(*definition.group_inputs(attrs, knowns))
     except Error:
         return False
     return True

@@ -63,7 +63,7 @@ def _as_promised(tensors: list[Any], values: list[Any]) -> list[Array]:
 
 
 def has_reference(case: Case) -> bool:
-    declaration = case.definition._declaration
+    declaration = case.definition.declaration
     return bool(declaration.evaluate) and not any(given.kind for given in case.inputs)
 
 
@@ -90,7 +90,7 @@ def can_be_eager(case: Case) -> bool:
     definition = case.definition
     arguments = (*definition.inputs, *definition.outputs)
     may_name_files = definition.is_stateful and any(a.type is dtypes.string for a in arguments)
-    runs = definition._declaration.evaluate or definition._declaration.execute
+    runs = definition.declaration.evaluate or definition.declaration.execute
     runs = runs and definition.name not in DATAFLOW_CONTROL
     is_shared = case.attrs.get("shared_name") or case.attrs.get("use_node_name_sharing")
     is_shared = is_shared or (definition.is_stateful and "seed" in case.attrs)

@@ -73,7 +73,7 @@ def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
 
 def axes_of(op: Operation) -> Axes | None:
     """None if the node's attributes are not valid."""
-    declared: Any = op._declared
+    declared: Any = op.declared
     try:
         window = declared.window(UNKNOWN)
     except InvalidArgumentError:

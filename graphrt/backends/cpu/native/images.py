@@ -39,7 +39,7 @@ def _pool_axes(op: Operation, size_inputs: Sequence[Tensor]) -> tuple[_Axis, _Ax
     sizes: list[Any] = [tensor.known.value for tensor in size_inputs]
     if any(vector is None or vector.ndim != 1 for vector in sizes):
         return None
-    declared: Any = op._declared
+    declared: Any = op.declared
     try:
         if sizes:
             window = pool_window("NHWC", list(sizes[0]), list(sizes[1]), declared.padding)

@@ -21,7 +21,7 @@ def _uniform(op: Operation, context: Context) -> Kernel | None:
         return None
     if op.type != "RandomUniform":
         return sampling.Uniform()
-    declared: Any = op._declared
+    declared: Any = op.declared
     return sampling.Uniform(declared.position(context), BLOCKS_KEPT_PER_SAMPLE)
 
 

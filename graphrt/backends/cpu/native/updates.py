@@ -30,7 +30,7 @@ _SIGNS = {
 def _optimizer_step(op: Operation) -> Kernel | None:
     if op.attrs["T"] is not dtypes.float32:
         return None
-    declared: Any = op._declared
+    declared: Any = op.declared
     count, names = declared.variable_count, declared.argument_names
     grad_input = count + names.index("grad" if "grad" in names else "delta")
     option = op.attrs.get("use_nesterov") or op.attrs.get("update_slots", False)

@@ -63,7 +63,7 @@ def like(op: Operation, *inputs: Any, **changes: Any) -> Any:
 def _own_attrs(op: Operation, **changes: Any) -> dict[str, Any]:
     """The attributes for building a node like `op` with `ops.<Type>`."""
     assert op.definition is not None
-    inferred = op.definition._inferred_attrs()
+    inferred = op.definition.inferred_attrs()
     return {name: op.attrs[name] for name in op.definition.attrs if name not in inferred} | changes
 
 
