@@ -14,13 +14,7 @@ _CHUNK_BYTES = 1 << 20
 # A gzip file can unpack to 1000 times its size. Weights give under 2, and text about 20.
 _MOST_GROWTH = 100
 _FREE_SHARE_OF_LIMIT = 128  # of tensor_bytes, for small files that are mostly zeros
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # the encodings that begin with a byte order mark
 _CONTROLS = r"[\x00-\x08\x0e-\x19]"
 
 
@@ -51,16 +45,17 @@ def gunzip(data: bytes) -> Iterator[bytes]:
 
 def text_encoding(head: bytes) -> str | None:
     """None for a binary file. Every binary graph has control characters in its first node."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    if b"\0" not in head[:4]:
+    if head[:1].isascii() and b"\0" not in head[:2]:  # most files, which need not wait for json
         return None if re.search(_CONTROLS.encode(), head) else "utf-8"
-    for _, encoding in _BYTE_ORDER_MARKS:  # without a mark, it must begin as a text graph does
-        text = head.decode(encoding, "replace")
-        if re.match(r"\s*(#|[\s!-~]{4})", text, re.ASCII) and not re.search(_CONTROLS, text):
-            return encoding
-    return None
+    import json
+
+    encoding = json.detect_encoding(head)
+    if encoding in _MARKED:
+        return encoding.removesuffix("-sig")
+    text = head.decode(encoding, "replace")
+    # Any bytes pass for UTF-16, so without a mark it must begin as a text graph does.
+    begins_well = encoding == "utf-8" or re.match(r"\s*(#|[\s!-~]{4})", text, re.ASCII)
+    return encoding if begins_well and not re.search(_CONTROLS, text) else None
 
 
 def as_utf8(data: bytes, encoding: str) -> bytes:
