@@ -14,6 +14,7 @@ from graphrt.formats.checkpoint import snappy
 from graphrt.formats.checkpoint.reader import BundleReader
 from graphrt.formats.checkpoint.slices import Part
 from graphrt.formats.checkpoint.writer import Item, write_bundle
+from graphrt.formats.protobuf.wire import encode_varint
 
 FILES = Path(__file__).parents[1] / "data" / "tensorflow"
 SHARD = "data-00000-of-00001"
@@ -80,6 +81,13 @@ def test_compressed_blocks():
     for damaged in (data[:-1], data[:-5], bytes([4]) + near):
         with pytest.raises(errors.DataLossError):
             snappy.decompress(damaged)
+
+
+def test_a_compressed_block_gets_no_more_room_than_it_can_fill():
+    densest = b"\0a" + b"\xfe\x01\0" * 1000
+    assert snappy.decompress(encode_varint(64001) + densest) == b"a" * 64001
+    with pytest.raises(errors.DataLossError, match="claims to hold 4,294,967,295"):
+        snappy.decompress(encode_varint(2**32 - 1) + densest)
 
 
 def test_an_index_of_several_blocks(tmp_path):
