@@ -62,7 +62,7 @@ class LazyArray:
 _resident: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 
 
-class _Identity:
+class IdentityKey:
     """A key for one object, which it keeps alive so that no other can have its id."""
 
     def __init__(self, value: object) -> None:
@@ -72,14 +72,14 @@ class _Identity:
         return id(self._value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._value is self._value
+        return isinstance(other, IdentityKey) and other._value is self._value
 
 
 def resident(constant: Array | LazyArray) -> Array:
     """A constant as an array in C order. If it has to be made, all who hold it share one."""
     if isinstance(constant, np.ndarray) and constant.flags.c_contiguous:
         return constant
-    key = _Identity(constant)
+    key = IdentityKey(constant)
     if (found := _resident.get(key)) is not None:
         return found
     # A view, since a loader that kept the array itself would keep this entry too.

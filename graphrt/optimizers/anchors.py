@@ -31,6 +31,10 @@ def is_movable(op: Operation) -> bool:
         return True
     if op.type in FEEDABLE or op.type in DATAFLOW_CONTROL or op.has_effects:
         return False
+    return is_well_formed(op)
+
+
+def is_well_formed(op: Operation) -> bool:
     try:
         op.check_signature()
     except Error:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import CASE, IF, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import MERGE, ancestors, is_back_edge
 from graphrt.ops.control.control_flow import needs_scalar
+from graphrt.optimizers.anchors import is_well_formed
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import counts_as_true, first_test
 from graphrt.optimizers.passes.inline_functions import Inliner
@@ -43,16 +43,8 @@ class ConstantBranches(Pass):
         return changed
 
 
-def _is_well_formed(op: Operation) -> bool:
-    try:
-        op.check_signature()
-    except Error:
-        return False
-    return True
-
-
 def _take_branch(inliner: Inliner, op: Operation) -> bool:
-    value = op.inputs[0].known.value if _is_well_formed(op) else None
+    value = op.inputs[0].known.value if is_well_formed(op) else None
     if value is None or (value.ndim and (op.type in CASE or needs_scalar(op, op.inputs[0].dtype))):
         return False
     if op.type in IF:
@@ -77,7 +69,7 @@ def _skip_loop(item: Item, op: Operation) -> bool:
 
 
 def _chosen_output(switch: Operation) -> int | None:
-    if not _is_well_formed(switch) or switch.has_effects or switch.inputs[1].op.type == "LoopCond":
+    if not is_well_formed(switch) or switch.has_effects or switch.inputs[1].op.type == "LoopCond":
         return None
     value = switch.inputs[1].known.value
     return None if value is None or value.ndim else _clamped(int(value), len(switch.outputs))

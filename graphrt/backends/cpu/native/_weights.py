@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt.backends.cpu.selection import shared
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.values import Array
+from graphrt.ir.values import Array, IdentityKey
 from graphrt.kernels.products.epilogues import EpilogueSpec
 from graphrt.lowering.epilogues import Epilogue
 
@@ -19,20 +19,7 @@ T = TypeVar("T")
 def prepared(weights: Tensor, layout: Hashable, prepare: Callable[[Array], T]) -> T:
     """`prepare` of a constant, unless a live plan already holds it in that `layout`."""
     constant = weights.known.constant
-    return shared((_Identity(constant), layout), lambda: prepare(np.ascontiguousarray(constant)))
-
-
-class _Identity:
-    """A key for one object, which it keeps alive so that no other can have its id."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __hash__(self) -> int:
-        return id(self._value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._value is self._value
+    return shared((IdentityKey(constant), layout), lambda: prepare(np.ascontiguousarray(constant)))
 
 
 def spec_of(epilogue: Epilogue) -> EpilogueSpec:
