@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from graphrt import errors, fs, limits, ops
+from graphrt import wiring as _wiring
 from graphrt.builder.attributes import (
     SetAttrBool,
     SetAttrBoolList,
@@ -36,7 +37,6 @@ from graphrt.builder.operation import (
 from graphrt.builder.scopes import control_dependencies, device
 from graphrt.builder.sources import Variable, constant, placeholder
 from graphrt.formats import load_graph, save_graph
-from graphrt.ir import dispatch as _dispatch
 from graphrt.ir import dtypes as _dtypes
 from graphrt.ir.dtypes import (
     DType,
@@ -84,6 +84,8 @@ if _typing.TYPE_CHECKING:
     from graphrt.optimizers import optimize
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
+
+_wiring.connect()
 
 bool = _dtypes.bool_
 
@@ -198,22 +200,12 @@ _HOMES = {
 }
 
 
-def _load(module: str) -> _typing.Any:
-    """Its package first. Python would lock the module and then the package, whose own imports lock
-    them the other way round, so that two threads could each get half a module."""
-    _importlib.import_module(module.rpartition(".")[0])
-    return _importlib.import_module(module)
-
-
-_dispatch.load_eager = lambda: _load("graphrt.eager.execution")
-
-
 def __getattr__(name: str) -> _typing.Any:
     if name in ("distributed", "eager", "monitoring", "optimizers"):
         return _importlib.import_module(f"graphrt.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
-    found = globals()[name] = getattr(_load(_HOMES[name]), name)
+    found = globals()[name] = getattr(_wiring.load(_HOMES[name]), name)
     return found
 
 

@@ -18,6 +18,7 @@ PACKAGE = Path(graphrt.__file__).parent
 # Top to bottom. A package imports only from those below it, not from those beside it.
 PACKAGES = [
     ["cli"],
+    ["wiring"],
     ["distributed"],
     ["eager"],
     ["runtime"],

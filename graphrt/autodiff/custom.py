@@ -27,15 +27,6 @@ from graphrt.ir.operators import TensorOperators
 
 # From each result's gradient (never None) to each source's gradient or None.
 Gradient = Callable[[list[Value]], list[Value]]
-# (results, sources, gradient) -> tensors equal to the results, whose gradient is that one.
-Attach = Callable[[list[Value], list[Value], Gradient], list[Value]]
-_attach_eagerly: Attach | None = None
-
-
-def set_eager_attach(attach: Attach) -> None:
-    """Say how a custom gradient is recorded when its function's results are eager tensors."""
-    global _attach_eagerly
-    _attach_eagerly = attach
 
 
 def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,7 +56,7 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
         results = [_as_tensor(leaf) for leaf in nest.flatten(returned[0])]
         sources = [*arguments, *(variable.handle for variable in variables)]
         is_symbolic = any(isinstance(result, Tensor) for result in results)
-        attach = _attach_in_graph if is_symbolic or _attach_eagerly is None else _attach_eagerly
+        attach = _attach_in_graph if is_symbolic else dispatch.load_eager().attach_gradient
         return nest.pack(returned[0], attach(results, sources, gradient))
 
     return decorated

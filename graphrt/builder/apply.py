@@ -268,6 +268,3 @@ def group_results(
 @functools.cache
 def _result_type(fields: tuple[str, ...]) -> Any:
     return collections.namedtuple("Outputs", fields, rename=True)
-
-
-dispatch.set_target(apply_op)

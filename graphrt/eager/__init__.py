@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from graphrt.eager import execution, fastpath, handles
 from graphrt.eager.checkpoints import restore_variables, save_variables
 from graphrt.eager.context import add_function, has_function, remove_function
 from graphrt.eager.custom import execute_on, register_custom_device
@@ -10,9 +11,15 @@ from graphrt.eager.execution import clear_caches
 from graphrt.eager.executors import Executor
 from graphrt.eager.stepwise import Op
 from graphrt.eager.tensors import EagerTensor
+from graphrt.ir import dispatch as _dispatch
 
 if _typing.TYPE_CHECKING:
     from graphrt.eager.parallel import ParallelDevice
+
+# This package's part of `graphrt.wiring`, which waits until eager execution is first used.
+handles.set_tensor_type(EagerTensor)
+fastpath.set_slow_path(execution)
+_dispatch.set_target(fastpath.apply)
 
 __all__ = [
     "Device",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +21,7 @@ from graphrt.eager.calls import record_call
 from graphrt.eager.context import context, registered_function
 from graphrt.eager.placement import launch, placed
 from graphrt.eager.prepared import PreparedOp
+from graphrt.eager.recording import attach_gradient as attach_gradient
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
@@ -160,7 +160,3 @@ def clear_caches() -> None:
     _prepared.clear()
     _heavy.clear()
     fastpath.forget_calls()
-
-
-fastpath.set_slow_path(sys.modules[__name__])
-dispatch.set_target(fastpath.apply)

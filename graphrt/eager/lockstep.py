@@ -13,13 +13,12 @@ from graphrt.eager.executors import Executor
 from graphrt.errors import CancelledError, Error, InvalidArgumentError
 from graphrt.ir import rendezvous
 
-_kernels.set_cancellation_check(rendezvous.check_current)
-
 
 class Lockstep:
     """The caller's thread is the first component's, and each other has an executor."""
 
     def __init__(self, names: Sequence[str]) -> None:
+        _kernels.set_cancellation_check(rendezvous.check_current)
         self._names = names
         self._executors = [Executor(asynchronous=True) for _ in names[1:]]
         self._turn = forking.lock()  # two callers' collectives must not wait for each other

@@ -185,9 +185,7 @@ class GraphRecording:
                 self._seen.add(op)
 
 
-def _attach_custom_gradient(
-    results: list[Any], sources: list[Any], gradient: custom.Gradient
-) -> list[Any]:
+def attach_gradient(results: list[Any], sources: list[Any], gradient: custom.Gradient) -> list[Any]:
     outputs = [result._alias(result._placed) for result in results]
     to_eager = dispatch.load_eager().to_eager
 
@@ -205,6 +203,3 @@ def _attach_custom_gradient(
         if any(map(tape.tracks, sources)):
             tape.add(Record("IdentityN", None, {}, sources, outputs, backward, "custom_gradient"))
     return outputs
-
-
-custom.set_eager_attach(_attach_custom_gradient)

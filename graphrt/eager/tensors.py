@@ -204,6 +204,3 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
 def _unpickled(array: Array, dtype: DType) -> EagerTensor:
     return handles.from_array(array, dtype)
-
-
-handles.set_tensor_type(EagerTensor)

@@ -83,9 +83,10 @@ def restore_variable(
     return variable
 
 
-copyreg.pickle(Graph, _reduce_graph)
-copyreg.pickle(Tensor, _reduce_tensor)
-copyreg.pickle(Operation, _reduce_operation)
-copyreg.pickle(Function, _reduce_function)
-copyreg.pickle(Variable, _reduce_variable)
-copyreg.pickle(Shape, lambda shape: (Shape, (shape.dims,)))
+def register() -> None:
+    copyreg.pickle(Graph, _reduce_graph)
+    copyreg.pickle(Tensor, _reduce_tensor)
+    copyreg.pickle(Operation, _reduce_operation)
+    copyreg.pickle(Function, _reduce_function)
+    copyreg.pickle(Variable, _reduce_variable)
+    copyreg.pickle(Shape, lambda shape: (Shape, (shape.dims,)))

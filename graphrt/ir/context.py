@@ -9,12 +9,9 @@ from typing import Any, TypeVar
 from graphrt import forking
 from graphrt.errors import InvalidArgumentError, PermissionDeniedError
 from graphrt.fs.files import Location, PathLike, as_path, expanded, is_within
-from graphrt.ir.codec import Codec
-from graphrt.kernels.core import convert
 from graphrt.kernels.core.epochs import Epoch
 
 T = TypeVar("T")
-convert.set_codec(Codec())
 
 
 class Context:

@@ -46,9 +46,11 @@ class Eager(Protocol):
 
     def variable_type(self) -> type: ...
     def to_eager(self, value: Any, dtype: DType | None = None) -> Any: ...
+    def attach_gradient(self, results: list[Any], sources: list[Any], gradient: Any) -> list[Any]:
+        """Tensors equal to `results`, whose gradient for `sources` is `gradient`."""
 
 
-load_eager: Callable[[], Eager]  # set by the package, so that only its users pay for it
+load_eager: Callable[[], Eager]  # set by wiring.py; a call, so that only its users pay for it
 
 
 def set_target(new: Target) -> None:

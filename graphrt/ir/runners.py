@@ -15,4 +15,4 @@ class Runner(Protocol):
 
 
 Evaluator = Callable[[Graph], Runner]
-default_evaluator: Evaluator  # set by runtime/session.py
+default_evaluator: Evaluator  # set by wiring.py

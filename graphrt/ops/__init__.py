@@ -6,7 +6,7 @@ Each subpackage is a family. A module is imported when one of its ops is first l
 import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
-from graphrt.ops import loading, wrappers
+from graphrt.ops import wrappers
 
 
 def __getattr__(op_type: str) -> _typing.Any:
@@ -20,6 +20,3 @@ def __getattr__(op_type: str) -> _typing.Any:
 
 def __dir__() -> list[str]:
     return [op_type for op_type in _registry.op_types() if not op_type.startswith("_")]
-
-
-_registry.set_loader(loading.load)

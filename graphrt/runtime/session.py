@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from graphrt import _kernels, forking
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError, UnimplementedError
-from graphrt.ir import nest, runners
+from graphrt.ir import nest
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.indexed_slices import IndexedSlices
@@ -240,9 +240,6 @@ class Session:
                     item.fetched = item.to_dense()
             item = item.fetched
         return find(self.graph, item)
-
-
-runners.default_evaluator = lambda graph: Session(graph, optimize=False)
 
 
 def _open_on(cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> RemoteSession:

@@ -146,5 +146,5 @@ def _families() -> list[str]:
 
 @functools.cache
 def _import_family(family: str) -> None:
-    importlib.import_module("graphrt.optimizers")  # before its modules: see `graphrt._load`
+    importlib.import_module("graphrt.optimizers")  # before its modules: see `wiring.load`
     importlib.import_module(f"graphrt.backends.cpu.native.{family}")
