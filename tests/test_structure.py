@@ -46,6 +46,26 @@ CALLS_BACK = [
     ("eager.tensors", "eager.dlpack"),  # the protocol's methods belong to the tensor
     ("optimizers.pipeline", "optimizers.catalog"),  # a Pipeline takes passes by name
 ]
+# And these, only to name its types.
+NAMES_TYPES_OF = {
+    # A device takes and makes tensors, and a tensor knows its device and its executor.
+    "eager.devices": "prepared tensors",
+    "eager.executors": "tensors",
+    # Nodes lie in graphs, call functions whose bodies are graphs, and infer their own shapes.
+    "ir.blame": "nodes",
+    "ir.declare": "function",
+    "ir.dispatch": "graph nodes",
+    "ir.evaluate": "nodes",
+    "ir.expansion": "function nodes",
+    "ir.float_mode": "nodes",
+    "ir.graph": "function watching",
+    "ir.inference": "function graph nodes",
+    "ir.nodes": "function graph",
+    "ir.opdef": "declare",
+    "ir.walk": "nodes",
+    # An observer is handed the passes, rules and items that report to it.
+    "optimizers.observing": "item pipeline rules",
+}
 
 
 def imported_packages(path):
@@ -117,8 +137,10 @@ def test_no_package_uses_an_underscored_name_of_another():
         package = package_of(path)
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute) and is_underscored(node.attr):
-                is_inherited = ast.unparse(node.value) in ("self", "super()")
-                if not is_inherited and node.attr not in own[package]:
+                if node.attr not in own[package] and ast.unparse(node.value) not in (
+                    "self",
+                    "super()",
+                ):
                     foreign.append(f"{path}:{node.lineno} uses {node.attr}")
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
@@ -129,12 +151,12 @@ def test_no_package_uses_an_underscored_name_of_another():
 
 
 def modules_imported(node, modules):
-    """At run time, whether at the top of the module or in a function."""
+    """At the top of the module, in a function, or for type checking."""
     if isinstance(node, ast.ImportFrom):
         for alias in node.names:
             inner = f"{node.module}.{alias.name}"
             yield inner if inner in modules else node.module
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+    else:
         for child in ast.iter_child_nodes(node):
             yield from modules_imported(child, modules)
 
@@ -154,6 +176,9 @@ def test_no_modules_import_each_other():
     }
     for name, later in CALLS_BACK:
         imports[f"graphrt.{name}"].remove(f"graphrt.{later}")
+    for name, siblings in NAMES_TYPES_OF.items():
+        for sibling in siblings.split():
+            imports[f"graphrt.{name}"].remove(f"graphrt.{name.partition('.')[0]}.{sibling}")
     graphlib.TopologicalSorter(imports).prepare()  # which raises on a cycle, and shows it
 
 

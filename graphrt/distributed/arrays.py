@@ -9,19 +9,17 @@ import contextlib
 import queue
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import dask.array as da
 from distributed import KilledWorker
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.models import Model
 from graphrt.distributed.peers import Deadline, Held
 from graphrt.eager.context import context
 from graphrt.errors import InvalidArgumentError, UnavailableError
-
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
 
 
 def row_blocks(arrays: list[da.Array]) -> list[tuple[Any, ...]]:
@@ -37,7 +35,7 @@ def row_blocks(arrays: list[da.Array]) -> list[tuple[Any, ...]]:
 
 
 def map_blocks(
-    cluster: Cluster,
+    cluster: Membership,
     tasks: list[str],
     model: Model,
     blocks: list[tuple[Any, ...]],
@@ -80,7 +78,7 @@ def map_blocks(
     return [da.concatenate(list(column)) for column in zip(*columns, strict=True)]
 
 
-def _pin(cluster: Cluster, tasks: list[str], model: Model) -> list[Held]:
+def _pin(cluster: Membership, tasks: list[str], model: Model) -> list[Held]:
     """Keep the model loaded on each task, though Dask may drop and fetch its bytes again."""
     pins, failure = [], None
     for task in tasks:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.peers import Deadline, Held, Peer
 from graphrt.distributed.placement import task_part
 from graphrt.distributed.programs import Program
@@ -22,9 +23,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.subgraph import called_functions
-
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
 
 
 class RemoteHandle(Held):
@@ -44,10 +42,26 @@ class RemoteHandle(Held):
             )
 
 
+class RemoteDevices:
+    """The eager devices of one cluster."""
+
+    def __init__(self, cluster: Membership) -> None:
+        self.cluster = cluster
+        self.made: list[RemoteDevice] = []
+
+    def add(self, name: str, task: str) -> RemoteDevice:
+        self.made.append(device := RemoteDevice(name, self, task))
+        return device
+
+    def first_of(self, task: str) -> RemoteDevice:
+        found = next((device for device in self.made if device.task == task), None)
+        return found or self.add(task, task)
+
+
 class RemoteDevice(Device):
-    def __init__(self, name: str, cluster: Cluster, task: str) -> None:
+    def __init__(self, name: str, siblings: RemoteDevices, task: str) -> None:
         super().__init__(name)
-        self.cluster, self.task = cluster, task
+        self.siblings, self.cluster, self.task = siblings, siblings.cluster, task
         self._calls: weakref.WeakKeyDictionary[PreparedOp, dict[Any, Any]]
         self._calls = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -171,7 +185,9 @@ class _CallAcrossTasks:
             calls[plan.peer] = ("run_part_eagerly", plan.key, arguments, outputs)
         results = {}
         for task, described in run_step(calls, Deadline()).items():
-            device = self._device if task == self._device.task else cluster._device_of(task)
+            device = (
+                self._device if task == self._device.task else self._device.siblings.first_of(task)
+            )
             for (i, handle), known in zip(handles[task].items(), described, strict=True):
                 results[i] = device.tensor(handle, known)
                 results[i].known_item = self._known[i].item

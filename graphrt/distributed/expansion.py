@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphrt.builder.scopes import device
 from graphrt.distributed import collectives
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.placement import ANYWHERE, home_of, task_part
 from graphrt.eager.scopes import detached
 from graphrt.errors import Error, InvalidArgumentError
@@ -26,13 +26,10 @@ from graphrt.optimizers.pipeline import Pipeline
 from graphrt.runtime.plan.folding import Assumptions, assume_shapes
 from graphrt.runtime.plan.support import check_runnable
 
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
-
 _REDUCTIONS = {"Add": "sum", "Mul": "prod", "Min": "min", "Max": "max"}
 
 
-def expand(whole: Subgraph, cluster: Cluster) -> Subgraph:
+def expand(whole: Subgraph, cluster: Membership) -> Subgraph:
     graph = whole.graph
     check_runnable(all_operations(graph))
     specialize_functions(graph)
@@ -100,7 +97,7 @@ def _keys(op: Operation) -> tuple[int, ...]:
     return tuple(int(value.item()) for value in values if value is not None)
 
 
-def _expand_collective(members: list[Operation], cluster: Cluster) -> None:
+def _expand_collective(members: list[Operation], cluster: Membership) -> None:
     members.sort(key=lambda op: cluster.tasks.index(home_of(op, cluster)))
     first = members[0]
     if any(_keys(op)[0] != len(members) for op in members):

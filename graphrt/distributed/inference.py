@@ -6,26 +6,24 @@ import contextlib
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import numpy as np
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.models import Model, Tensors, freeze_model
 from graphrt.distributed.streams import Stream
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.runtime.feeds import convert_feed
 
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
-
 
 class Inference:
     """One model, on some of a cluster's tasks."""
 
     def __init__(
-        self, cluster: Cluster, tasks: list[str], model: Any, inputs: Any, outputs: Any
+        self, cluster: Membership, tasks: list[str], model: Any, inputs: Any, outputs: Any
     ) -> None:
         self._cluster, self._tasks = cluster, tasks
         self._model: Model

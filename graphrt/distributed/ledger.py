@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Mapping, Set
-from typing import TYPE_CHECKING
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.peers import Deadline, Held, results_of
 from graphrt.distributed.state import Key, Packed, StateKeys, names_of
 from graphrt.distributed.worker import Folders
 from graphrt.errors import Error, FailedPreconditionError
 from graphrt.fs.files import listing
 from graphrt.runtime.refusals import closed_session
-
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
 
 
 class TaskState:
@@ -27,7 +24,7 @@ class TaskState:
 
 
 class Ledger:
-    def __init__(self, cluster: Cluster, folders: Folders) -> None:
+    def __init__(self, cluster: Membership, folders: Folders) -> None:
         self._cluster, self._folders = cluster, folders
         self._states: dict[str, TaskState] = {}
         # Restored state that only functions name. It goes to the task of the first run to use it.

@@ -7,11 +7,12 @@ in which each Send comes before its Recv, and control edges hold them to it thro
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.distributed.expansion import expand
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.placement import is_copied, is_variable_read, place
 from graphrt.ir import dtypes
 from graphrt.ir.copying import copy_ops
@@ -21,9 +22,6 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import called_functions, extract, find
 from graphrt.ir.walk import DATAFLOW_CONTROL, dependency_order, predecessors, topological
-
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
 
 
 class Part(NamedTuple):
@@ -37,7 +35,10 @@ class Part(NamedTuple):
 
 
 def partition(
-    graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], cluster: Cluster
+    graph: Graph,
+    fetches: Sequence[Tensor | Operation],
+    feeds: Sequence[Tensor],
+    cluster: Membership,
 ) -> list[Part]:
     whole = expand(extract(graph, fetches, feeds), cluster)
     graph = whole.graph

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from graphrt.distributed.membership import Membership
+from graphrt.distributed.state import is_state
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
@@ -16,9 +17,6 @@ from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
 from graphrt.ir.walk import topological
 from graphrt.runtime.plan.folding import READS, names_state, takes_ref
 
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
-
 ANYWHERE = DeviceSpec()
 
 
@@ -26,11 +24,6 @@ def task_part(device: str) -> DeviceSpec:
     """The job, replica and task that a device name gives. "localhost" is wherever it runs."""
     spec = parse_device(device)
     return ANYWHERE if spec.job == "localhost" else DeviceSpec(*spec[:3])
-
-
-def is_state(op: Operation) -> bool:
-    """Whether the node names a variable or a table, which lasts from run to run."""
-    return "shared_name" in op.attrs and any(map(names_state, op.outputs))
 
 
 def is_copied(op: Operation) -> bool:
@@ -43,7 +36,7 @@ def is_variable_read(tensor: Tensor) -> bool:
     return tensor.is_ref or tensor.op.type in READS or any(t.is_ref for t in tensor.op.inputs)
 
 
-def home_of(op: Operation, cluster: Cluster) -> str:
+def home_of(op: Operation, cluster: Membership) -> str:
     """The first task that fits the node's own device."""
     try:
         return cluster._find_task(task_part(op.device))
@@ -52,7 +45,7 @@ def home_of(op: Operation, cluster: Cluster) -> str:
 
 
 def place(
-    graph: Graph, cluster: Cluster, frames: Mapping[Operation, Frame], guards: Guards
+    graph: Graph, cluster: Membership, frames: Mapping[Operation, Frame], guards: Guards
 ) -> dict[Operation, str]:
     """A node without a task runs where its latest input is, or else where its result is used."""
     order = topological(graph)
@@ -111,7 +104,7 @@ def _cannot_travel(op: Operation, position: int, guards: Guards) -> bool:
 
 
 def _named_task(
-    group: list[Operation], cluster: Cluster, frames: Mapping[Operation, Frame]
+    group: list[Operation], cluster: Membership, frames: Mapping[Operation, Frame]
 ) -> str | None:
     """State stays where it is, and draws the nodes that use it. A loop cannot be drawn."""
     bound: list[tuple[Operation, DeviceSpec]] = []
@@ -138,7 +131,7 @@ def _constraint(op: Operation) -> DeviceSpec:
         raise name_node(error, op.name, op.type) from None
 
 
-def _conflict(bound: list[tuple[Operation, DeviceSpec]], cluster: Cluster) -> Error:
+def _conflict(bound: list[tuple[Operation, DeviceSpec]], cluster: Membership) -> Error:
     examples = {spec: op for op, spec in bound}
     homes = [f"{op.name!r} ({op.type}) is on {home_of(op, cluster)}" for op in examples.values()]
     return UnimplementedError(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.partition import Part, partition
 from graphrt.distributed.peers import Deadline, Future, Held, results_of
 from graphrt.distributed.worker import PartSpec
@@ -13,14 +14,11 @@ from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
-
 
 class Program:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: Membership,
         graph: Graph,
         fetches: Sequence[Tensor | Operation],
         feeds: Sequence[Tensor],

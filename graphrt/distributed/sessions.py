@@ -8,15 +8,24 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle
 
 from graphrt.distributed.ledger import Ledger
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.peers import Deadline, Future
-from graphrt.distributed.placement import home_of, is_state
+from graphrt.distributed.placement import home_of
 from graphrt.distributed.programs import Program
-from graphrt.distributed.state import Key, StateKeys, changes_for, key_of, pack, state_keys
+from graphrt.distributed.state import (
+    Key,
+    StateKeys,
+    changes_for,
+    is_state,
+    key_of,
+    pack,
+    state_keys,
+)
 from graphrt.distributed.steps import aligned
 from graphrt.distributed.tasks import run_step
 from graphrt.distributed.worker import Folders
@@ -33,12 +42,9 @@ from graphrt.runtime.restoring import between_runs, replace_state
 from graphrt.runtime.saver_ops import usable_saver
 from graphrt.runtime.state import state_of
 
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
-
 
 class ClusterSession:
-    def __init__(self, cluster: Cluster, graph: Graph, options: Mapping[str, Any]) -> None:
+    def __init__(self, cluster: Membership, graph: Graph, options: Mapping[str, Any]) -> None:
         try:
             cloudpickle.dumps(options)
         except Exception as fault:

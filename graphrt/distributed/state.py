@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from graphrt.distributed.placement import is_state
 from graphrt.distributed.steps import aligned
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
@@ -15,6 +14,7 @@ from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import ancestors
 from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable
+from graphrt.runtime.plan.folding import names_state
 
 Key = Any  # in a Context; that of a variable or table is its kind, container, name ...
 
@@ -25,6 +25,11 @@ class StateKeys(NamedTuple):
     used: set[Key]
     filled: set[Key]  # whose whole value is set
     needed: set[Key]  # whose earlier value matters
+
+
+def is_state(op: Operation) -> bool:
+    """Whether the node names a variable or a table, which lasts from run to run."""
+    return "shared_name" in op.attrs and any(map(names_state, op.outputs))
 
 
 def key_of(op: Operation) -> Key:

@@ -6,15 +6,13 @@ import collections
 import concurrent.futures
 import itertools
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from graphrt.distributed.membership import Membership
 from graphrt.distributed.models import Model
 from graphrt.distributed.peers import TICK, Deadline, Future, Held
 from graphrt.distributed.steps import aligned
 from graphrt.errors import UnavailableError
-
-if TYPE_CHECKING:
-    from graphrt.distributed.cluster import Cluster
 
 _BATCHES_IN_FLIGHT = 2  # on a task: one runs while the next travels
 _BATCHES_AHEAD = 4  # for each task, so that the others go on past a slow batch
@@ -45,7 +43,7 @@ class _Lane:
 
 
 class Stream:
-    def __init__(self, cluster: Cluster, tasks: list[str], model: Model, retries: int) -> None:
+    def __init__(self, cluster: Membership, tasks: list[str], model: Model, retries: int) -> None:
         self._cluster, self._model, self._retries = cluster, model, retries
         self._lanes = [_Lane(task) for task in tasks]
         self._patience: Deadline | None = None  # while no task is up

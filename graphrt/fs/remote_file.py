@@ -5,18 +5,21 @@ from __future__ import annotations
 import errno
 import functools
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from graphrt.fs import cache
 
-if TYPE_CHECKING:
-    from graphrt.fs.remote import Remote
+
+class Source(Protocol):
+    def identity(self) -> Hashable: ...
+    def version(self) -> tuple[int | None, Hashable]: ...
+    def fetch(self, start: int | None = None, stop: int | None = None) -> bytes: ...
 
 
 class RemoteFile:
     """One version of a file. A read never mixes its bytes with those of another."""
 
-    def __init__(self, place: Remote) -> None:
+    def __init__(self, place: Source) -> None:
         self._place = place
         self._identity = place.identity()
         self.refresh()

@@ -1,14 +1,13 @@
-"""A GPU, reached through CuPy."""
+"""A GPU's memory and launches, through CuPy."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from graphrt.backends.cuda import kernels
 from graphrt.backends.cuda.source import (
     BLOCK_SIZE,
     COMPILE_OPTIONS,
@@ -17,7 +16,7 @@ from graphrt.backends.cuda.source import (
     kernel_source,
     stored_type,
 )
-from graphrt.backends.interface import Accelerator, Buffer, DeviceKernel
+from graphrt.backends.interface import Accelerator, Buffer
 from graphrt.errors import (
     Error,
     InternalError,
@@ -25,7 +24,6 @@ from graphrt.errors import (
 )
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array
 
 T = TypeVar("T")
@@ -38,7 +36,7 @@ _MOST_32_BIT_INDEX = 2**30  # leaves room for a sum of two
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
 
 
-class Gpu(Accelerator):
+class CupyDevice(Accelerator):
     """Its buffers are CuPy arrays of any strides. Work is queued on the thread's current stream."""
 
     def __init__(self, cupy: Any, index: int) -> None:
@@ -69,13 +67,6 @@ class Gpu(Accelerator):
         if not isinstance(value, self.xp.ndarray):
             value = self._in_use(self.xp.from_dlpack, value)
         return value if value.__dlpack_device__()[1] == self._index else None
-
-    def fuses(self, kind: str, ops: Collection[Operation]) -> bool:
-        return kernels.can_fuse(self, kind, ops)
-
-    def kernel(self, op: Operation) -> DeviceKernel | None:
-        kernel = kernels.kernel_for(self, op)
-        return kernel and kernel._replace(run=functools.partial(self._in_use, kernel.run))
 
     def launch(self, body: str, count: int, /, reach: int = 0, **arguments: Any) -> None:
         """Run the CUDA statements `body` for each `i` below `count`.

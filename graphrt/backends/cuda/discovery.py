@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt.backends.cuda.device import Gpu
+from graphrt.backends.cuda.kernels import Gpu
 from graphrt.errors import Error, FailedPreconditionError, NotFoundError
 
 _OR_AUTO = 'Or use device="auto".'

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.backends.cuda import references
+from graphrt.backends.cuda.device import CupyDevice, Launch
 from graphrt.backends.cuda.formulas import ATTRIBUTES, formula_of, input_name
 from graphrt.backends.cuda.source import computed_type, stored_type, wrapping_type
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
@@ -20,23 +21,20 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import BATCH_NORM
 from graphrt.ir.walk import topological
 
-if TYPE_CHECKING:
-    from graphrt.backends.cuda.device import Gpu, Launch
-
 Dims = tuple[int, ...]
 _BY_CHANNEL = ("BiasAdd", *BATCH_NORM)
 _MOST_ARGUMENTS = 480  # of 8 bytes, in the 4 KB that a launch may pass
 _MOST_LAYOUTS_KEPT = 64
 
 
-def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
+def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
     if op.type in BATCH_NORM or not formula_of(op):  # alone, a batch norm has more outputs
         return None
     group = _Group(gpu, [op], op.inputs, op.outputs)
     return DeviceKernel(group.run, any_inputs=_scalar_positions(op.inputs, [op]))
 
 
-def fused_kernel(gpu: Gpu, op: Operation) -> DeviceKernel:
+def fused_kernel(gpu: CupyDevice, op: Operation) -> DeviceKernel:
     body, members = op.functions[0], members_of(op)
     group = _Group(gpu, members, body.inputs, body.outputs)
     return DeviceKernel(group.run, any_inputs=_scalar_positions(body.inputs, members))
@@ -80,7 +78,11 @@ class _Pass(NamedTuple):
 
 class _Group:
     def __init__(
-        self, gpu: Gpu, ops: list[Operation], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+        self,
+        gpu: CupyDevice,
+        ops: list[Operation],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
     ) -> None:
         self._gpu, self._inputs, self._outputs = gpu, list(inputs), list(outputs)
         self._ops = [op for op in ops if formula_of(op)]
@@ -190,7 +192,11 @@ def _write_program(
 
 
 def _arguments(
-    gpu: Gpu, program: _Program, shape: Dims, outputs: list[Tensor], values: dict[Tensor, Any]
+    gpu: CupyDevice,
+    program: _Program,
+    shape: Dims,
+    outputs: list[Tensor],
+    values: dict[Tensor, Any],
 ) -> list[Any]:
     """New results, the operands, the attributes, and a flag for failure if one is needed."""
     arguments = [gpu.xp.empty(shape, tensor.dtype.numpy) for tensor in outputs]
@@ -202,7 +208,11 @@ def _arguments(
 
 
 def _prepare_pass(
-    gpu: Gpu, program: _Program, shape: Dims, outputs: list[Tensor], values: dict[Tensor, Any]
+    gpu: CupyDevice,
+    program: _Program,
+    shape: Dims,
+    outputs: list[Tensor],
+    values: dict[Tensor, Any],
 ) -> _Pass | None:
     if 0 in shape:
         return _Pass(shape, outputs, program, None)

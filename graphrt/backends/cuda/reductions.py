@@ -9,16 +9,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt.backends.cuda.device import CupyDevice
 from graphrt.backends.cuda.source import computed_type, wrapping_type
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir.nodes import Operation
-
-if TYPE_CHECKING:
-    from graphrt.backends.cuda.device import Gpu
 
 _RUN = 64  # the elements that one thread takes in a pass
 
@@ -75,7 +73,7 @@ _REDUCERS = {
 _SOFTMAXES = {"Softmax": "exp(shifted) / total", "LogSoftmax": "shifted - log(total)"}
 
 
-def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
+def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
     if op.type in _SOFTMAXES:
         return DeviceKernel(functools.partial(_softmax, gpu, _SOFTMAXES[op.type]))
     if op.type in ("ArgMax", "ArgMin"):
@@ -85,7 +83,7 @@ def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
     return None
 
 
-def _reduction(gpu: Gpu, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
+def _reduction(gpu: CupyDevice, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
     x, axes = inputs
     shape = shapes[op.outputs[0]]
     x = _in_three_axes(gpu, x, axes.reshape(-1).tolist())
@@ -94,7 +92,7 @@ def _reduction(gpu: Gpu, op: Operation, inputs: list[Any], shapes: Shapes) -> li
     return [_reduce(gpu, x, _REDUCERS[op.type], x.dtype, is_mean=op.type == "Mean").reshape(shape)]
 
 
-def _in_three_axes(gpu: Gpu, x: Buffer, listed: list[int]) -> Buffer:
+def _in_three_axes(gpu: CupyDevice, x: Buffer, listed: list[int]) -> Buffer:
     """A dense array whose middle axis is made of the `listed` ones."""
     axes = sorted(axis % x.ndim for axis in listed)
     if axes and axes[-1] - axes[0] >= len(axes):
@@ -106,7 +104,7 @@ def _in_three_axes(gpu: Gpu, x: Buffer, listed: list[int]) -> Buffer:
 
 
 def _reduce(
-    gpu: Gpu,
+    gpu: CupyDevice,
     x: Buffer,
     reducer: _Reducer,
     dtype: np.dtype[Any],
@@ -140,7 +138,7 @@ def _reduce(
         x, term = out, _ELEMENT
 
 
-def _position(gpu: Gpu, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
+def _position(gpu: CupyDevice, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
     x = _in_three_axes(gpu, inputs[0], [inputs[1].item()])
     wide, is_max = _widened(x.dtype), op.type == "ArgMax"
     arguments: dict[str, Any] = {"start": _scalar(wide, -math.inf if is_max else math.inf)}
@@ -161,7 +159,7 @@ def _position(gpu: Gpu, op: Operation, inputs: list[Any], shapes: Shapes) -> lis
         x, arguments["places"] = out, places
 
 
-def _softmax(gpu: Gpu, formula: str, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
+def _softmax(gpu: CupyDevice, formula: str, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
     x = _in_three_axes(gpu, inputs[0], [-1])
     wide = _widened(x.dtype)
     peaks = _reduce(gpu, x, _REDUCERS["Max"], wide)

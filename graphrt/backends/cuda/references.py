@@ -6,19 +6,17 @@ an index that is out of range. Float products reach cuBLAS this way, through `ma
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from graphrt.backends.cuda.device import CupyDevice
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import flatten_results
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
-
-if TYPE_CHECKING:
-    from graphrt.backends.cuda.device import Gpu
 
 # For each op, the arguments that its reference reads on the host.
 _MOVEMENTS = {
@@ -84,7 +82,7 @@ def is_movement(op: Operation) -> bool:
     return op.type in _MOVEMENTS
 
 
-def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
+def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
     if not is_movement(op) and op.type not in _COMPUTATIONS:
         return None
     run = evaluation(gpu, op)
@@ -95,12 +93,12 @@ def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
     return DeviceKernel(run, host_inputs, only_moves=is_movement(op))
 
 
-def evaluation(gpu: Gpu, op: Operation) -> Evaluation:
+def evaluation(gpu: CupyDevice, op: Operation) -> Evaluation:
     return _SHORTCUTS.get(op.type, Evaluation)(gpu, op)
 
 
 class Evaluation:
-    def __init__(self, gpu: Gpu, op: Operation) -> None:
+    def __init__(self, gpu: CupyDevice, op: Operation) -> None:
         assert op.definition is not None
         self._xp, self._op, self._definition = gpu.xp, op, op.definition
         on_host = (_MOVEMENTS.get(op.type) or _COMPUTATIONS.get(op.type, "")).split()

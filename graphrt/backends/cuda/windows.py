@@ -5,18 +5,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from graphrt.backends.cuda.device import CupyDevice
 from graphrt.backends.cuda.source import computed_type
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ops.nn.windows import Window, lowest
-
-if TYPE_CHECKING:
-    from graphrt.backends.cuda.device import Gpu
 
 _MOST_PATCH_BYTES = 256 << 20
 
@@ -56,10 +54,10 @@ _POOLS = {
 }
 
 # Fills `out` from dense `images`, both with their channels last.
-_Compute = Callable[["Gpu", Operation, Window, Buffer, Buffer, Buffer], None]
+_Compute = Callable[[CupyDevice, Operation, Window, Buffer, Buffer, Buffer], None]
 
 
-def kernel_for(gpu: Gpu, op: Operation) -> DeviceKernel | None:
+def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
     compute = _COMPUTE.get(op.type)
     if compute is None or op.attrs["data_format"] not in ("NHWC", "NCHW"):
         return None
@@ -75,7 +73,7 @@ def _pools_channels(op: Operation) -> bool:
 
 
 def _run(
-    gpu: Gpu, op: Operation, compute: _Compute, inputs: list[Any], shapes: Shapes
+    gpu: CupyDevice, op: Operation, compute: _Compute, inputs: list[Any], shapes: Shapes
 ) -> list[Buffer]:
     images, weights = inputs[0], gpu.dense(inputs[1]) if len(inputs) > 1 else None
     declared: Any = op.declared
@@ -110,7 +108,12 @@ def _reach(window: Window, out: Buffer) -> int:
 
 
 def _slide(
-    gpu: Gpu, op: Operation, window: Window, images: Buffer, weights: Buffer | None, out: Buffer
+    gpu: CupyDevice,
+    op: Operation,
+    window: Window,
+    images: Buffer,
+    weights: Buffer | None,
+    out: Buffer,
 ) -> None:
     step, finish = _POOLS.get(op.type, (_WEIGHTED, "total"))
     gpu.launch(
@@ -127,7 +130,7 @@ def _slide(
 
 
 def _convolve(
-    gpu: Gpu, op: Operation, window: Window, images: Buffer, weights: Buffer, out: Buffer
+    gpu: CupyDevice, op: Operation, window: Window, images: Buffer, weights: Buffer, out: Buffer
 ) -> None:
     """Gathers windows into rows, a bounded number at a time, and has cuBLAS multiply them."""
     wide = np.dtype(np.float32) if out.dtype == np.float16 else out.dtype
@@ -157,7 +160,7 @@ def _filter_matrices(weights: Buffer, channels: int) -> Buffer:
     return weights.reshape(-1, weights.shape[2], groups, weights.shape[3] // groups)
 
 
-def _multiply(gpu: Gpu, patches: Buffer, filters: Buffer, out: Buffer) -> None:
+def _multiply(gpu: CupyDevice, patches: Buffer, filters: Buffer, out: Buffer) -> None:
     taps, inputs, groups, outputs = filters.shape
     matrices = filters.reshape(taps * inputs, groups, outputs)
     if groups == 1 and out.dtype == patches.dtype:

@@ -7,8 +7,8 @@ brings it to zero may take the value over; if it does not, a Release follows.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,15 +26,24 @@ from graphrt.ops.stateful.variables import Variable, variable_of
 from graphrt.runtime.plan.code import Code, Node, Slot, Step
 from graphrt.runtime.plan.instructions import add_instruction
 
-if TYPE_CHECKING:
-    from graphrt.runtime.placement.steps import DeviceSteps
-
 # Ops whose outputs are their inputs, so they need no instruction.
 ALIASES = frozenset({
     "Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot",
     "PlaceholderWithDefault", "NoOp", "ControlTrigger", "LoopCond",
 })  # fmt: skip
 _ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+class OnDevices(Protocol):
+    """The tensors that lie on devices, and the nodes whose steps a placement writes."""
+
+    @property
+    def tensors(self) -> Container[Tensor]: ...
+    @property
+    def ops(self) -> Container[Operation]: ...
+    def write(
+        self, code: Code, op: Operation, operands: Sequence[Slot | None], outputs: Sequence[Slot]
+    ) -> None: ...
 
 
 class Writer:
@@ -45,7 +54,7 @@ class Writer:
         context: Context,
         compound: Mapping[str, Compound],
         folded: dict[Variable, int],
-        devices: DeviceSteps | None,
+        devices: OnDevices | None,
     ) -> None:
         self.code = Code()
         self.context = context
