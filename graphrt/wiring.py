@@ -19,7 +19,7 @@ def connect() -> None:
     convert.set_codec(Codec())
     registry.set_loader(loading.load)
     dispatch.set_target(apply_op)
-    dispatch.load_eager = lambda: load("graphrt.eager.execution")
+    dispatch.load_eager = lambda: load("graphrt.eager.entry")
     runners.default_evaluator = lambda graph: Session(graph, optimize=False)
     pickling.register()
 

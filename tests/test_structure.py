@@ -42,7 +42,6 @@ CALLS_BACK = [
     ("autodiff.records", "autodiff.branches"),  # a body's gradient is made of records again
     ("autodiff.records", "autodiff.loops"),
     ("eager.context", "eager.accelerators"),  # loaded when such a device is first asked for
-    ("eager.execution", "eager.variables"),  # for ir.dispatch.Eager
     ("eager.tensors", "eager.dlpack"),  # the protocol's methods belong to the tensor
     ("optimizers.pipeline", "optimizers.catalog"),  # a Pipeline takes passes by name
 ]

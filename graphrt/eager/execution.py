@@ -1,4 +1,4 @@
-"""Applies an op at once: all that `fastpath` leaves to Python, and `ir.dispatch.Eager`."""
+"""Applies an op at once: all that `fastpath` leaves to Python."""
 
 from __future__ import annotations
 
@@ -21,7 +21,6 @@ from graphrt.eager.calls import record_call
 from graphrt.eager.context import context, registered_function
 from graphrt.eager.placement import launch, placed
 from graphrt.eager.prepared import PreparedOp
-from graphrt.eager.recording import attach_gradient as attach_gradient
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, registry
@@ -39,12 +38,6 @@ _MOST_OPS_KEPT = 2048
 _MOST_HEAVY_OPS_KEPT = 128
 _prepared: dict[Hashable, PreparedOp] = {}
 _heavy: dict[Hashable, PreparedOp] = {}  # those that hold functions or arrays
-
-
-def variable_type() -> type:
-    from graphrt.eager.variables import EagerVariable
-
-    return EagerVariable
 
 
 def to_eager(value: Any, dtype: DType | None = None) -> EagerTensor:

@@ -1,0 +1,10 @@
+"""What lower packages ask of eager execution: `ir.dispatch.Eager`."""
+
+from graphrt.eager.execution import to_eager as to_eager
+from graphrt.eager.recording import attach_gradient as attach_gradient
+
+
+def variable_type() -> type:
+    from graphrt.eager.variables import EagerVariable  # not before, to keep the first op quick
+
+    return EagerVariable
