@@ -20,6 +20,8 @@ def test_an_empty_tensor_with_vast_axes_is_not_walked():
     product = run(lambda a, b: ops.BatchMatMulV2(a, b), x, np.empty((0, 0), "f"), static=False)
     assert product.shape == x.shape
     assert run(lambda x: ops.Tile(x, [2, 1, 1]), x, static=False).shape == (1 << 43, 1, 0)
+    most, empty = np.int32([2**31 - 1] * 2), np.empty((1, 0), np.float32)
+    assert run(ops.Tile, empty, most, static=False).shape == (2**31 - 1, 0)
 
 
 def test_an_empty_eager_constant_may_have_vast_axes():

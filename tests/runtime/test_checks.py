@@ -50,3 +50,20 @@ def test_lowered_condition_must_be_a_scalar(build, optimize):
     assert run(lowered, np.float32(3), static=False, optimize=optimize) == 3
     with pytest.raises(errors.InvalidArgumentError, match="must be a scalar"):
         run(lowered, np.float32([-1, 5]), static=False, optimize=optimize)
+
+
+@pytest.mark.parametrize(
+    ("build", "good", "bad"),
+    [
+        (lambda axis: ops.ConcatV2([[1], [2]], axis, name="it"), 0, 1),
+        (lambda shape: ops.Reshape([1, 2], shape, name="it"), [2], [3]),
+    ],
+)
+def test_a_fed_setting_is_checked_where_the_elements_are_known(build, good, bad, optimize):
+    with rt.Graph() as graph:
+        setting = rt.placeholder(rt.int32, np.shape(good))
+        y = build(setting)
+    session = rt.Session(graph, optimize)
+    assert session.run(y, {setting: good}).tolist() == [1, 2]
+    with pytest.raises(errors.InvalidArgumentError, match="'it'"):
+        session.run(y, {setting: bad})

@@ -83,7 +83,7 @@ cdef class Tile(Rearrangement):
             return DECLINE
         for axis in range(count):
             dims[axis] = checked_product(multiples[axis], x.dims[axis])
-            add_axis(piece, multiples[axis], 0, 0)
+            add_axis(piece, multiples[axis] if x.dims[axis] else 0, 0, 0)  # no size bounds it then
             add_axis(piece, x.dims[axis], steps[axis], 0)
         return set_checked_result(call, 0, count, dims)
 

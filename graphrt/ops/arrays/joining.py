@@ -104,8 +104,10 @@ class _Concat:
     T: DType
 
     def joined(self, values: list[Known], axis: Known) -> Known | Shape:
-        shape = _concatenated([value.shape for value in values], single_int(axis, "the axis"))
-        return with_ints(self.T, shape, _joined_ints(values))
+        along = single_int(axis, "the axis")
+        shape = _concatenated([value.shape for value in values], along)
+        # Known elements would spare the run, and with it the check of a fed axis.
+        return shape if along is None else with_ints(self.T, shape, _joined_ints(values))
 
     def parts(self, grad: Value, values: list[Value], axis: Value) -> list[Value]:
         axis = Call.scalar(axis)

@@ -125,7 +125,8 @@ class Reshape:
         wanted = sizes.ints()
         if wanted is None:
             return UNKNOWN
-        return with_ints(self.T, reshaped(tensor.shape, wanted), followed_ints(tensor))
+        elements = None if None in wanted else followed_ints(tensor)  # a run must check fed sizes
+        return with_ints(self.T, reshaped(tensor.shape, wanted), elements)
 
     def evaluate(self, xp: ArrayModule, tensor: Array, sizes: Array) -> Array:
         wanted = sizes.reshape(-1).tolist()
