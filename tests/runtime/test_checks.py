@@ -55,8 +55,8 @@ def test_lowered_condition_must_be_a_scalar(build, optimize):
 @pytest.mark.parametrize(
     ("build", "good", "bad"),
     [
-        (lambda axis: ops.ConcatV2([[1], [2]], axis, name="it"), 0, 1),
-        (lambda shape: ops.Reshape([1, 2], shape, name="it"), [2], [3]),
+        (lambda axis: ops.ConcatV2([[1], np.int32([])], axis, name="it"), 0, 1),
+        (lambda shape: ops.Reshape(1, shape, name="it"), [1], [3]),
     ],
 )
 def test_a_fed_setting_is_checked_where_the_elements_are_known(build, good, bad, optimize):
@@ -64,6 +64,6 @@ def test_a_fed_setting_is_checked_where_the_elements_are_known(build, good, bad,
         setting = rt.placeholder(rt.int32, np.shape(good))
         y = build(setting)
     session = rt.Session(graph, optimize)
-    assert session.run(y, {setting: good}).tolist() == [1, 2]
+    assert session.run(y, {setting: good}).tolist() == [1]
     with pytest.raises(errors.InvalidArgumentError, match="'it'"):
         session.run(y, {setting: bad})
