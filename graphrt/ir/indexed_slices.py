@@ -7,6 +7,7 @@ from typing import Any
 from graphrt.ir.dispatch import call
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import Shape
+from graphrt.ir.slots import set_slots
 
 
 class IndexedSlices(TensorOperators):
@@ -16,6 +17,7 @@ class IndexedSlices(TensorOperators):
     """
 
     __slots__ = ("dense_shape", "dtype", "fetched", "indices", "values")
+    __setstate__ = set_slots
 
     def __init__(self, values: Any, indices: Any, dense_shape: Any) -> None:
         self.values = values

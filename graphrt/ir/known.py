@@ -10,6 +10,7 @@ import numpy as np
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import SCALAR, UNKNOWN, Dim, Shape
+from graphrt.ir.slots import set_slots
 from graphrt.ir.values import Array, LazyArray
 
 
@@ -23,6 +24,7 @@ class Known:
     """
 
     __slots__ = ("constant", "dtype", "item", "partial", "resource", "shape")
+    __setstate__ = set_slots
 
     def __init__(
         self,

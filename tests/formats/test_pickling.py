@@ -92,6 +92,13 @@ def test_a_deep_graph_needs_no_recursion():
     assert pickled(y).graph.node_count == copy.deepcopy(y.op).graph.node_count == 5001
 
 
+def test_stored_specs_and_slices_open():
+    stored = pickle.loads((DATA / "values-0.1.pickle").read_bytes())
+    for spec, slices in (stored, pickled(stored)):
+        assert rt.function(lambda ids: ids + 1, input_signature=[spec])([4]).numpy().tolist() == [5]
+        assert slices.to_dense().numpy().tolist() == [[0], [1]]
+
+
 def test_unknown_ops_and_new_nodes_of_an_old_graph_are_kept(tmp_path):
     (tmp_path / "old.pbtxt").write_text("""
         node { name: "a" op: "Frobnicate" device: "/gpu:1" attr { key: "how" value { s: "so" } } }
