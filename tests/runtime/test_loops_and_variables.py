@@ -189,6 +189,22 @@ def test_a_tf1_loop_loses_no_iteration_when_the_weights_change():
     )
 
 
+def test_a_tf1_loop_on_folded_weights_names_the_users_nodes():
+    with rt.Graph() as graph:
+        weights = rt.Variable(ONES)
+        handle = constant_in_loop(weights.handle)
+
+        def step(i):
+            row = ops.GatherV2(ops.ReadVariableOp(handle, rt.float32), i, 0, name="row")
+            return i + ops.Cast(row[0], rt.int32)
+
+        end = tf1_loop(lambda i: i < 20, step, 0)
+    session = rt.Session(graph)
+    session.run(weights.initializer)
+    with pytest.raises(rt.errors.InvalidArgumentError, match="node 'row'"):
+        session.run(end)
+
+
 def ref_variable(value):
     """As TF1 makes one: the reference, its initializer, and the Identity that stands for it."""
     value = rt.constant(value)

@@ -136,6 +136,8 @@ def _can_resume(members: list[Operation], own: list[Operation]) -> bool:
     conditions = [op.outputs[0] for op in own if op.type == "LoopCond"]
     if len(conditions) != 1 or not any(op.type in NEXT_ITERATION for op in own):
         return False
+    if any(op.attrs.get("shared_name") == "" for op in members):
+        return False  # the copy of such a node would name other state
     switches = {op for op in conditions[0].consumers() if op.type == "Switch"}
     in_body: set[Operation] = set()
     for op in members:
@@ -175,10 +177,14 @@ def _copy_frame_before(members: list[Operation], own: list[Operation]) -> str:
     for op, copy in copies.items():
         for earlier in op.control_inputs:
             copy.add_control_input(copies.get(earlier, earlier))
+        if op.type not in EXIT:  # errors and random streams go by name, and the copy usually runs
+            name = op.name
+            graph.rename(op, graph.unique_name(f"{name}/resumed"))
+            graph.rename(copy, name)
     enters = [op for op in own if op.type in ENTER]
-    name = copies[enters[0]].name  # which no other frame has
+    frame_name = enters[0].name  # which no other frame has
     for op in enters:
-        copies[op].set_attr("frame_name", name)
+        copies[op].set_attr("frame_name", frame_name)
     test = next(copies[op] for op in own if op.type == "LoopCond")
     for op in (op for op in enters if not op.attrs["is_constant"]):
         (merge,) = copies[op].outputs[0].consumers()
@@ -189,4 +195,4 @@ def _copy_frame_before(members: list[Operation], own: list[Operation]) -> str:
     is_current = graph.add("LogicalNot", is_outdated.outputs, check=False)
     goes_on = graph.add("LogicalAnd", [test.inputs[0], *is_current.outputs], check=False)
     test.set_input(0, goes_on.outputs[0])
-    return name
+    return frame_name
