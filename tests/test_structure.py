@@ -209,7 +209,9 @@ def test_every_exported_name_is_there_without_the_extras():
 @pytest.mark.parametrize("level", base.machine_levels())
 def test_kernels_at_each_simd_level(level):
     asked = python(
-        "-c", "from graphrt.kernels import base; print(base.active_level())", GRAPHRT_SIMD=level
+        "-c",
+        "from graphrt.kernels.core import base; print(base.active_level())",
+        GRAPHRT_SIMD=level,
     )
     assert asked.stdout.strip() == level
     if level != base.active_level():  # at which this process runs them
