@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_DECREF
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
@@ -66,6 +67,10 @@ cdef extern from "core/team_pool.h" nogil:
     uint64_t grt_use_standard_mode(bint flushes)
     void grt_set_float_mode(uint64_t mode)
     double grt_now()
+
+
+cdef extern from "Python.h":
+    void Py_SET_SIZE(object items, Py_ssize_t size)
 
 
 cdef extern from "Python.h" nogil:
@@ -339,8 +344,15 @@ cdef class Program:
             if grt_recent_cores() > self.threads:
                 self.threads, self.idle = min(grt_recent_cores(), most_eager_threads), []
 
+    # `pop` would free the list's memory with its last item, which a tiny run would notice.
     cdef inline Frame take_frame(self):
-        return self.idle.pop() if self.idle else Frame(self)
+        if not self.idle:
+            return Frame(self)
+        cdef Py_ssize_t last = len(self.idle) - 1
+        cdef Frame frame = <Frame>self.idle[last]
+        Py_SET_SIZE(self.idle, last)
+        Py_DECREF(frame)
+        return frame
 
     # A frame whose run failed is dropped, with all that its slots still hold.
     cdef list run(self, tuple values, double deadline):
