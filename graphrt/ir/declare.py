@@ -11,6 +11,7 @@ from graphrt.ir import registry
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dtypes import as_dtype
 from graphrt.ir.opdef import ArgDef, AttrDef, OpDef
+from graphrt.ir.traits import Traits
 
 if TYPE_CHECKING:
     from graphrt.ir.function import Function
@@ -19,7 +20,7 @@ ArrayModule = Any  # NumPy, or a module like it
 OpClass = TypeVar("OpClass", bound=type)
 
 
-class Op:
+class Op(Traits):
     """The base of declarations. An instance has one node's attributes as its own.
 
     Methods get one argument for each declared input (a list where it is one), and return one
@@ -144,7 +145,7 @@ def instantiate(
 def _attribute_fields(cls: type) -> dict[str, AttrDef]:
     annotations: dict[str, Any] = {}
     for base in reversed(cls.__mro__[:-1]):
-        if base is not Op:
+        if base not in (Op, Traits):
             annotations.update(base.__annotations__)
     fields = {}
     for field, annotation in annotations.items():

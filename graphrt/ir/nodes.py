@@ -19,6 +19,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import Shape
+from graphrt.ir.traits import Traits
 from graphrt.ir.values import Array
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ class Operation:
         "is_checked",
         "name",
         "outputs",
+        "traits",
         "type",
     )  # fmt: skip
 
@@ -125,6 +127,7 @@ class Operation:
         self.is_checked = False
         function = graph.functions.get(op_type)
         self.definition: OpDef | None = function.definition if function else registry.find(op_type)
+        self.traits = self.definition.traits if self.definition else Traits
         if self.definition is not None:
             self.definition.complete_attrs(attrs)
             for arg in self.definition.outputs:

@@ -10,6 +10,7 @@ from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import has_kind, stored_type, wrong_kind
 from graphrt.ir.dtypes import DType
+from graphrt.ir.traits import traits_of
 
 if TYPE_CHECKING:
     from graphrt.ir.declare import Op
@@ -98,6 +99,8 @@ class OpDef:
         self.outputs = tuple(outputs)
         self.attrs = {attr.name: attr for attr in attrs}
         self.declaration = declaration
+        self.is_built_in = declaration.__module__.startswith("graphrt.")
+        self.traits = traits_of(declaration, self.is_built_in)
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
         self.takes_references = any(arg.is_ref for arg in self.inputs)

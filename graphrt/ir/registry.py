@@ -21,8 +21,7 @@ def set_loader(load: Loader) -> None:
 
 
 def register(definition: OpDef) -> None:
-    is_built_in = definition.declaration.__module__.startswith("graphrt.")
-    if definition.name in _definitions or (not is_built_in and find(definition.name)):
+    if definition.name in _definitions or (not definition.is_built_in and find(definition.name)):
         raise AlreadyExistsError(
             f"an op type {definition.name!r} is declared already.", "give yours another name."
         )

@@ -63,6 +63,8 @@ class Pack:
 class Unpack:
     """The slices along an axis, without that axis."""
 
+    view_operation = "slice"
+
     num: int = at_least(0)
     T: DType
     axis: int = 0
@@ -174,6 +176,9 @@ def _rejoined(parts: list[Value], axis: Value) -> Value:
 class Split:
     """Cuts an axis into equal parts."""
 
+    view_operation = "slice"
+    viewed_input = 1
+
     num_split: int = at_least(1)
     T: DType
 
@@ -198,6 +203,8 @@ class Split:
 )
 class SplitV:
     """Cuts an axis into parts of the given sizes, of which one may be left as -1."""
+
+    view_operation = "slice"
 
     num_split: int = at_least(1)
     T: DType

@@ -38,6 +38,8 @@ def _padded(borders: list[_Border] | None) -> Shape:
 class Pad(_Padding):
     """Adds zeros before and after each axis."""
 
+    view_operation = "pad"
+
     def shape(self, value: Known, paddings: Known) -> Shape:
         return _padded(_borders(value, paddings))
 
@@ -51,6 +53,8 @@ class Pad(_Padding):
 @op("PadV2", inputs="input: T, paddings: Tpaddings, constant_values: T", outputs="output: T")
 class PadV2(_Padding):
     """Adds a given value before and after each axis."""
+
+    view_operation = "pad"
 
     def shape(self, value: Known, paddings: Known, filler: Known) -> Shape:
         filler.shape.with_rank(0, "constant_values")

@@ -159,6 +159,8 @@ class ReverseSequence:
 class Roll:
     """Shifts elements along axes; those that leave at one end come back at the other."""
 
+    view_operation = "roll"
+
     T: DType
     Tshift: DType = INDEX_TYPE
     Taxis: DType = INDEX_TYPE

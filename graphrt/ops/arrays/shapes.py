@@ -117,6 +117,8 @@ class EnsureShape:
 class Reshape:
     """The same elements in another shape, of which one size may be left as -1."""
 
+    view_operation = "reshape"
+
     T: DType
     Tshape: DType = INDEX_TYPE_32
 
@@ -166,6 +168,8 @@ def reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
 class ExpandDims:
     """Inserts an axis of size 1."""
 
+    view_operation = "reshape"
+
     T: DType
     Tdim: DType = INDEX_TYPE_32
 
@@ -188,6 +192,8 @@ class ExpandDims:
 @op("Squeeze", inputs="input: T", outputs="output: T")
 class Squeeze:
     """Drops the listed axes of size 1, or all such axes if none is listed."""
+
+    view_operation = "reshape"
 
     T: DType
     squeeze_dims: list[int] = at_least(0, default=[])

@@ -27,6 +27,8 @@ def _masks(declared: Sliced) -> dict[str, Any]:
 class Slice:
     """The block of a given size that starts at `begin`; a size of -1 takes the rest."""
 
+    view_operation = "slice"
+
     T: DType
     Index: DType = INDEX_TYPE
 
@@ -67,6 +69,8 @@ def _block_size(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
 @op("StridedSlice", inputs=f"input: T, {_BOUNDS}", outputs="output: T")
 class StridedSlice(Sliced):
     """What Python's indexing with slices, integers, None and an ellipsis selects."""
+
+    view_operation = "slice"
 
     T: DType
     Index: DType = one_of(dtypes.int16, dtypes.INDEX)

@@ -94,6 +94,7 @@ class NoOp:
 class Identity:
     """Its input."""
 
+    passes_on = True
     takes_handles = True
     passes_gradients: ClassVar[bool] = True
 
@@ -138,6 +139,7 @@ class PreventGradient(Identity):
 class IdentityN:
     """Its inputs."""
 
+    passes_on = True
     takes_handles = True
     passes_gradients: ClassVar[bool] = True
 

@@ -54,6 +54,7 @@ def _product_gradients(
 class MatMul:
     """The product of two matrices, either of which may be transposed first."""
 
+    is_contraction = True
     widen_half: ClassVar[bool] = True
 
     transpose_a: bool = False
@@ -77,6 +78,7 @@ class MatMul:
 
 
 class _BatchProduct:
+    is_contraction = True
     widen_half: ClassVar[bool] = True
 
     adj_x: bool = False
@@ -149,6 +151,7 @@ class BatchMatMulV3(_BatchProduct):
 class Einsum:
     """Products and sums of one or two tensors, as an equation such as "ij,jk->ik" spells them."""
 
+    is_contraction = True
     widen_half: ClassVar[bool] = True
 
     equation: str

@@ -230,12 +230,16 @@ _BACKPROP_FILTER = "input: T, filter_sizes: int32, out_backprop: T", "output: T"
 class Conv2D(_Planar, _Forward, _Cudnn):
     """Correlates images with a [height, width, in, out] filter; in groups, if `in` is fewer."""
 
+    window_operation = "convolution"
+
     T: DType = one_of(dtypes.FLOAT, dtypes.int32)
 
 
 @op("Conv2DBackpropInput", *_BACKPROP_INPUT)
 class Conv2DBackpropInput(_Planar, _BackpropInput, _Cudnn):
     """The gradient of Conv2D by its input, also known as transposed convolution."""
+
+    window_operation = "transposed"
 
     T: DType = one_of(dtypes.FLOAT, dtypes.int32)
 
@@ -255,6 +259,8 @@ class Conv2DBackpropFilter(_Planar, _BackpropFilter, _Cudnn):
 class DepthwiseConv2dNative(_Depthwise, _Forward):
     """Correlates each channel with its own filters, of [height, width, channels, multiplier]."""
 
+    window_operation = "depthwise"
+
 
 @op("DepthwiseConv2dNativeBackpropInput", *_BACKPROP_INPUT)
 class DepthwiseConv2dNativeBackpropInput(_Depthwise, _BackpropInput):
@@ -270,10 +276,14 @@ class DepthwiseConv2dNativeBackpropFilter(_Depthwise, _BackpropFilter):
 class Conv3D(_Volumetric, _Forward):
     """Correlates volumes with a [depth, height, width, in, out] filter."""
 
+    window_operation = "convolution"
+
 
 @op("Conv3DBackpropInputV2", "input_sizes: Tshape, filter: T, out_backprop: T", "output: T")
 class Conv3DBackpropInputV2(_Volumetric, _BackpropInput):
     """The gradient of Conv3D by its input."""
+
+    window_operation = "transposed"
 
     Tshape: DType = one_of(dtypes.INDEX, default=dtypes.int32)
 

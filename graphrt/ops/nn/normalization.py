@@ -89,6 +89,7 @@ _OUTPUTS = "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_
 class FusedBatchNorm(_BatchNorm):
     """Normalizes each channel: in training by the batch's moments, else by the given ones."""
 
+    normalization = "batch"
     optional_gradients: ClassVar[bool] = True
 
     exponential_avg_factor: float = 1.0

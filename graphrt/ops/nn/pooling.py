@@ -48,6 +48,8 @@ def _pools_channels(layout: Layout, ksize: Sequence[int], strides: Sequence[int]
 class _MaxPool:
     """MaxPool and MaxPoolV2, which differ in where their sizes come from."""
 
+    window_operation = "max"
+
     T: DType = one_of(_MAX_POOL_TYPES, default=dtypes.float32)
     padding: str = one_of("SAME", "VALID")
     if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
@@ -131,6 +133,8 @@ class MaxPoolV2(_MaxPool):
 class MaxPool3D(Pool3D):
     """The greatest value in each window of a volume. It skips NaN, unless all are."""
 
+    window_operation = "max"
+
     T: DType = one_of(UP_TO_FLOAT32)
 
     def shape(self, value: Known) -> Shape:
@@ -149,6 +153,8 @@ class MaxPool3D(Pool3D):
 @op("AvgPool", "value: T", "output: T")
 class AvgPool(Pool):
     """The mean of each window, padding left out."""
+
+    window_operation = "average"
 
     T: DType = one_of(dtypes.FLOAT)
 

@@ -58,6 +58,8 @@ class _OnLogits:
 class Softmax(_OnLogits):
     """Exponentials, scaled to sum to 1 along the last axis."""
 
+    normalization = "softmax"
+
     def shape(self, logits: Known) -> Shape:
         return logits.shape.with_rank_at_least(1, "logits")
 
@@ -71,6 +73,8 @@ class Softmax(_OnLogits):
 @op("LogSoftmax", "logits: T", "logsoftmax: T")
 class LogSoftmax(Softmax):
     """The logarithm of Softmax, computed without underflow."""
+
+    normalization = "log_softmax"
 
     def evaluate(self, xp: ArrayModule, logits: Array) -> Array:
         return _log_softmax(xp, logits)

@@ -96,6 +96,8 @@ class Reduction:
 class Sum(Reduction):
     """The sum over some axes."""
 
+    reduction_operation = "sum"
+
     T: DType = one_of(NUMERIC)
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
@@ -112,6 +114,8 @@ class Sum(Reduction):
 @op("Mean", inputs=_INPUTS, outputs="output: T")
 class Mean(Sum):
     """The mean over some axes; that of integers is rounded toward zero."""
+
+    reduction_operation = "mean"
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         count = math.prod(x.shape[axis] for axis in axes)
@@ -135,6 +139,8 @@ class Mean(Sum):
 @op("Prod", inputs=_INPUTS, outputs="output: T")
 class Prod(Reduction):
     """The product over some axes."""
+
+    reduction_operation = "prod"
 
     T: DType = one_of(NUMERIC)
 
@@ -183,6 +189,8 @@ class _Extreme(Reduction):
 class Max(_Extreme):
     """The largest value over some axes; NaN if there is one."""
 
+    reduction_operation = "max"
+
     T: DType = one_of(REAL)
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
@@ -192,6 +200,8 @@ class Max(_Extreme):
 @op("Min", inputs=_INPUTS, outputs="output: T")
 class Min(_Extreme):
     """The smallest value over some axes; NaN if there is one."""
+
+    reduction_operation = "min"
 
     T: DType = one_of(REAL)
 
@@ -203,6 +213,8 @@ class Min(_Extreme):
 class All(Reduction):
     """Whether every value along some axes is true."""
 
+    reduction_operation = "min"
+
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         return xp.all(x, axes)
 
@@ -210,6 +222,8 @@ class All(Reduction):
 @op("Any", inputs=_BOOL_INPUTS, outputs="output: bool")
 class Any(Reduction):
     """Whether a value along some axes is true."""
+
+    reduction_operation = "max"
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
         return xp.any(x, axes)
@@ -266,6 +280,8 @@ class _Position:
 class ArgMax(_Position):
     """The first position of the largest value along an axis. NaN is passed over."""
 
+    reduction_operation = "argmax"
+
     def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
         return xp.argmax(_without_nan(xp, x, -np.inf), int(dimension))
 
@@ -273,6 +289,8 @@ class ArgMax(_Position):
 @op("ArgMin", inputs="input: T, dimension: Tidx", outputs="output: output_type")
 class ArgMin(_Position):
     """The first position of the smallest value along an axis. NaN is passed over."""
+
+    reduction_operation = "argmin"
 
     def evaluate(self, xp: ArrayModule, x: Array, dimension: Array) -> Array:
         return xp.argmin(_without_nan(xp, x, np.inf), int(dimension))
