@@ -1,6 +1,7 @@
 """Builds the Cython modules, and their C micro-kernels once for each instruction set.
 
-A line `# simd: a.c, b.c` in a module links those files, named from its folder, into it.
+A line `# simd: a.c, b.c` in a module links those files, named from its folder, into it. They
+compute in float32, or once in each dtype of a list such as `a.c (float32 float64)`.
 docs/building.md describes the GRAPHRT_BUILD_* switches.
 """
 
@@ -35,7 +36,7 @@ if SANITIZE:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
     FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
 FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
-AVX2 = ["-mavx2", "-mfma"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86_LEVELS = {
     "avx2": [*AVX2, "-DGRT_WIDE"] if WIDE else AVX2,
     "avx512": [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
@@ -51,10 +52,14 @@ DIRECTIVES = {
 }
 
 
-def simd_sources(module: Path) -> list[Path]:
+def simd_sources(module: Path) -> list[tuple[Path, str]]:
+    """Each micro-kernel source of a module, with each dtype that it computes in."""
     found = re.search(r"^# simd: (.+)$", module.read_text("utf-8"), re.MULTILINE)
-    names = found[1].split(",") if found else []
-    return [Path(os.path.normpath(module.parent / name.strip())) for name in names]
+    return [
+        (Path(os.path.normpath(module.parent / name)), dtype)
+        for name, dtypes in re.findall(r"(\S+\.c)(?: \((.+?)\))?", found[1] if found else "")
+        for dtype in dtypes.split() or ["float32"]
+    ]
 
 
 def headers_of(source: Path) -> list[str]:
@@ -122,8 +127,8 @@ class BuildKernels(build_ext):
     def build_extension(self, extension: Extension) -> None:
         module = Path(*extension.name.split(".")).with_suffix(".pyx")
         extension.extra_objects = [
-            self.compile_level(source, level, module.stem)
-            for source in simd_sources(module)
+            self.compile_level(source, level, dtype, module.stem)
+            for source, dtype in simd_sources(module)
             for level in self.levels
         ]
         extension.depends += [self.settings, *extension.extra_objects]
@@ -134,8 +139,8 @@ class BuildKernels(build_ext):
             extension.extra_link_args = openmp
         super().build_extension(extension)
 
-    def compile_level(self, source: Path, level: str, module: str) -> str:
-        folder = Path(self.build_temp, module, level)
+    def compile_level(self, source: Path, level: str, dtype: str, module: str) -> str:
+        folder = Path(self.build_temp, module, level, dtype)
         (built,) = self.compiler.object_filenames([str(source)], output_dir=str(folder))
         flags = stamp(folder / "flags", self.levels[level])
         if self.force or is_outdated(
@@ -144,7 +149,11 @@ class BuildKernels(build_ext):
             self.compiler.compile(
                 [str(source)],
                 output_dir=str(folder),
-                macros=[("GRT_LEVEL", level)],
+                macros=[
+                    ("GRT_LEVEL", level),
+                    ("GRT_COMPUTED", dtype),
+                    (f"GRT_COMPUTED_{dtype}", "1"),
+                ],
                 include_dirs=[str(KERNELS)],
                 extra_postargs=[*FLAGS, "-fvisibility=hidden", "-Wno-psabi", *self.levels[level]],
             )
