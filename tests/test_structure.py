@@ -206,6 +206,7 @@ def test_every_exported_name_is_there_without_the_extras():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("level", base.machine_levels())
 def test_kernels_at_each_simd_level(level):
     asked = python(

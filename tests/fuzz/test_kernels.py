@@ -27,6 +27,7 @@ def kernel_classes():
     return {x for x in classes if issubclass(x, Kernel | Action) and x.__name__ not in BASES}
 
 
+@pytest.mark.long
 def test_a_slice_reaches_every_kernel_and_finds_nothing():
     # Outdated has no operands to draw; tests/runtime/test_loops_and_variables.py runs it.
     wanted, served = (kernel_classes() - {Outdated}) | {"scalar"}, set()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import fcntl
 import os
 import shutil
@@ -33,6 +34,7 @@ def build() -> None:
             stderr=subprocess.STDOUT,
             text=True,
         )
+        compileall.compile_dir(FOLDER / "graphrt", quiet=1)  # which is slow under the sanitizers
     if done.returncode:
         sys.exit(f"{done.stdout[-8000:]}\nthe sanitized build failed")
 
