@@ -24,9 +24,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.walk import ancestors
 
-# Where the backward pass only measures a value, the forward pass keeps the measure instead.
-_MEASURES = ("Shape", "Size", "Rank", "TensorListLength", "TensorListElementShape")
-
 
 class _BackwardGraph(Graph):
     """Has its own copies of the forward body's constants, and looks through its Identities."""
@@ -79,7 +76,9 @@ class Body:
         graph.remove(*(op for op in graph if op not in live and op.type != "Placeholder"))
         for outer, inner in list(graph.captures.items()):
             readers = inner.consumers()
-            if inner in results or any(reader.type not in _MEASURES for reader in readers):
+            # Where the backward pass only measures a value, the forward pass keeps the measure.
+            are_measures = all(r.traits.reads_only_shapes and len(r.inputs) == 1 for r in readers)
+            if inner in results or not are_measures:
                 continue
             if readers and outer in free:
                 continue

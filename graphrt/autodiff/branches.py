@@ -32,6 +32,7 @@ from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
+from graphrt.ir.traits import CALL, CASE, IF
 
 
 class Form(NamedTuple):
@@ -203,7 +204,7 @@ def call_gradients(
     op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
 ) -> list[Value]:
     """The gradients of the inputs of an If, a Case or a call."""
-    skipped = int(_kind(op) != "PartitionedCall")
+    skipped = int(op.traits.control_flow != CALL)
     selector, arguments = op.inputs[:skipped], op.inputs[skipped:]
     seeds = {i: dense(masked(grad)) for i, grad in enumerate(grads) if grad is not None}
     groups = {guard: group for guard, group in by_guard(grads).items() if guard is not None}
@@ -227,37 +228,31 @@ def call_gradients(
     return [found.get(position - skipped) for position in range(len(needs))]
 
 
-def _kind(op: Operation) -> str:
-    if op.type in op.graph.functions:
-        return "PartitionedCall"
-    return op.type.removeprefix("Stateless").removeprefix("Stateful")
-
-
 def _callees(op: Operation) -> list[Function]:
     if op.type in op.graph.functions:
         return [op.graph.functions[op.type]]
     declared: Any = op.declared
-    if _kind(op) == "If":
+    if op.traits.control_flow == IF:
         return [declared.function(ref) for ref in (declared.then_branch, declared.else_branch)]
-    refs = declared.branches if _kind(op) == "Case" else [declared.f]
+    refs = declared.branches if op.traits.control_flow == CASE else [declared.f]
     return [declared.function(ref) for ref in refs]
 
 
 def _function_attrs(op: Operation, refs: list[FuncRef]) -> dict[str, Any]:
-    if _kind(op) == "If":
+    if op.traits.control_flow == IF:
         return {"then_branch": refs[0], "else_branch": refs[1]}
-    return {"branches": refs} if _kind(op) == "Case" else {"f": refs[0]}
+    return {"branches": refs} if op.traits.control_flow == CASE else {"f": refs[0]}
 
 
 def _add_backward(
     op: Operation, refs: list[FuncRef], selector: list[Tensor], inputs: list[Tensor]
 ) -> list[Tensor]:
-    graph, kind = current_graph(), _kind(op)
+    graph, kind = current_graph(), op.traits.family if selector else "PartitionedCall"
     functions = [graph.functions[ref.name] for ref in refs]
     attrs = _function_attrs(op, refs)
     attrs["Tin"] = [tensor.dtype for tensor in inputs]
     attrs["Tout"] = [tensor.dtype for tensor in functions[0].outputs]
-    if kind == "If":
+    if op.traits.control_flow == IF:
         attrs["Tcond"] = selector[0].dtype
     pure, stateful = (f"Stateless{kind}", kind) if selector else (kind, f"Stateful{kind}")
     op_type = stateful if any(function.has_effects for function in functions) else pure

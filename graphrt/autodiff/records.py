@@ -8,14 +8,13 @@ from collections.abc import Sequence
 
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record, identity_record
-from graphrt.ir import op_types
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
+from graphrt.ir.traits import WHILE
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
-_BRANCHES_AND_CALLS = (*op_types.IF, *op_types.CASE, *op_types.CALL)
 # A tape cannot leave out a node of a body as it does its own, so such a node names the tapes.
 UNRECORDED_BY = "_unrecorded_by"
 current_tape: contextvars.ContextVar[int] = contextvars.ContextVar("current_tape", default=0)
@@ -33,7 +32,7 @@ def record_of(op: Operation, edits: Edits) -> Record:
     """The record of a node. Differentiating a loop, branch or call changes it through `edits`."""
     if op.inputs:
         op.check_signature()  # a file's nodes have not been, and the rules count on it
-    if op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS):
+    if op.traits.control_flow:
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # its functions must fit it
     backward = _special_backward(op, edits)
     record = Record(
@@ -41,7 +40,7 @@ def record_of(op: Operation, edits: Edits) -> Record:
     )
     if backward is None:
         return record
-    has_bodies = op.type in (*op_types.WHILE, *_BRANCHES_AND_CALLS) or op.type in op.graph.functions
+    has_bodies = op.traits.control_flow is not None
     return record._replace(takes_guards=has_bodies, has_effects=_gradient_has_effects(op))
 
 
@@ -70,11 +69,11 @@ def _special_backward(op: Operation, edits: Edits) -> Backward | None:
     if (tape := current_tape.get()) and tape in op.attrs.get(UNRECORDED_BY, ()):
         return lambda _, needs: [None] * len(needs)
     # Imported here because each of these differentiates a body, and so makes records in turn.
-    if op.type in op_types.WHILE:
+    if op.traits.control_flow == WHILE:
         from graphrt.autodiff.loops import loop_gradients
 
         return functools.partial(loop_gradients, op, edits)
-    if op.type in _BRANCHES_AND_CALLS or op.type in op.graph.functions:
+    if op.traits.control_flow:
         from graphrt.autodiff.branches import call_gradients
 
         return functools.partial(call_gradients, op, edits)

@@ -13,7 +13,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions, find, find_tensor, needed_for
+from graphrt.ir.subgraph import called_functions, find, find_tensor, needed_for
 
 
 def GraphToFunction(
@@ -69,7 +69,7 @@ def GraphToFunction(
 
 def _body_nodes(name: str, inputs: Sequence[Tensor], roots: list[Operation]) -> set[Operation]:
     needed = needed_for(roots, set(inputs), {tensor.op for tensor in inputs})
-    if missing := sorted(op.name for op in needed if op.type in PLACEHOLDERS):
+    if missing := sorted(op.name for op in needed if op.traits.is_placeholder):
         raise InvalidArgumentError(
             f"function {name!r} needs the placeholder {missing[0]!r}, which is not an input.",
             "add it to inputs.",

@@ -6,11 +6,9 @@ import re
 
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import WHILE
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
-from graphrt.ir.walk import MERGE, SWITCH, ancestors, forward_predecessors, topological
-
-INPUT_OPS = PLACEHOLDERS | {"PlaceholderWithDefault"}
+from graphrt.ir.subgraph import called_functions
+from graphrt.ir.traits import EXIT, MERGE, SWITCH, WHILE
+from graphrt.ir.walk import ancestors, forward_predecessors, topological
 
 _SAVING = re.compile(r"(Save|Restore)(V2|Slices?)?|MergeV2Checkpoints|ShardedFile(name|spec)")
 _REPORTING = re.compile(r".*Summary.*|IsVariableInitialized|VarIsInitializedOp")
@@ -37,7 +35,7 @@ def likely_outputs(graph: Graph) -> list[Tensor]:
 
     def tier(tensor: Tensor) -> tuple[bool, ...]:
         op = tensor.op
-        is_computed = op.type != "Const" and op.type not in INPUT_OPS
+        is_computed = op.type != "Const" and not op.traits.is_feedable
         is_figure = is_trained and tensor.shape.dims == ()
         is_only_reported = bool(tensor.uses) and training.isdisjoint(_readers(op))
         return is_computed, op in depths, not is_figure, _is_named(op) or not is_only_reported
@@ -51,7 +49,7 @@ def likely_outputs(graph: Graph) -> list[Tensor]:
 
 def likely_inputs(graph: Graph) -> list[Tensor]:
     """The placeholders, less those that only tell a saver where its files are."""
-    placeholders = [op for op in graph if op.type in INPUT_OPS]
+    placeholders = [op for op in graph if op.traits.is_feedable]
     texts = {op for op in placeholders if op.outputs[0].dtype.kind == "S"}
     if texts:
         texts &= ancestors(op for op in graph if _saves(op))
@@ -106,7 +104,7 @@ def _compares_with_labels(op: Operation) -> bool:
     if op.type not in _COMPARING:
         return False
     sources = [_before_recoding(tensor) for tensor in op.inputs]
-    labels = [t for t in sources if t.op.type in PLACEHOLDERS and t.shape.rank]
+    labels = [t for t in sources if t.op.traits.is_placeholder and t.shape.rank]
     computed = [t for t in sources if t.op.inputs and t.op.type != "ReadVariableOp"]
     return len(labels) == len(computed) == 1 and all(
         user.type in _COMPARING | _RECODING or _is_gradient(user) for user in labels[0].consumers()
@@ -123,7 +121,7 @@ def _depths_below_inputs(order: list[Operation], chores: set[Operation]) -> dict
     """For each node that depends on an input, the longest way to it from one."""
     depths: dict[Operation, int] = {}
     for op in order:
-        is_input = op.type in INPUT_OPS or op.definition is None  # such as a queue or an iterator
+        is_input = op.traits.is_feedable or op.definition is None  # such as a queue or an iterator
         above = [depths[earlier] for earlier in forward_predecessors(op) if earlier in depths]
         if op not in chores and (is_input or above):
             depths[op] = max(above, default=0) + 1
@@ -139,21 +137,23 @@ def _results(op: Operation) -> list[Tensor]:
     """The outputs of `op` that are worth fetching."""
     if op.definition is None:
         return [op.output(0)]
-    if op.type in SWITCH:
+    if op.traits.dataflow == SWITCH:
         return []
-    outputs = op.outputs[:1] if op.type in MERGE or "BatchNorm" in op.type else op.outputs
+    has_one_result = op.traits.dataflow == MERGE or op.traits.normalization == "batch"
+    outputs = op.outputs[:1] if has_one_result else op.outputs
     return [t for t in outputs if not t.dtype.is_handle and not _is_loop_invariant(t)]
 
 
 def _is_loop_invariant(tensor: Tensor) -> bool:
     source = _before_recoding(tensor)
     loop = source.op
-    if loop.type not in WHILE:
+    if loop.traits.control_flow != WHILE:
         return False
     body = loop.graph.functions.get(loop.attrs["body"].name)
     return body is not None and source.index in body.passed_through()
 
 
 def _is_loop_counter(tensor: Tensor) -> bool:
-    is_from_loop = _before_recoding(tensor).op.type in (*WHILE, "Exit")
+    source = _before_recoding(tensor).op.traits
+    is_from_loop = source.control_flow == WHILE or source.dataflow == EXIT
     return is_from_loop and tensor.dtype.is_integer

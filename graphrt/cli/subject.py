@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from graphrt.cli.guessing import INPUT_OPS, likely_inputs, likely_outputs
+from graphrt.cli.guessing import likely_inputs, likely_outputs
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, suggest
 from graphrt.formats.locating import find_checkpoint, only_checkpoint
 from graphrt.formats.models import Model, read_model
@@ -17,12 +17,12 @@ from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
+from graphrt.ir.traits import TABLE
 from graphrt.ir.walk import ancestors
-from graphrt.runtime.saved_model import SavedModel
+from graphrt.runtime.saved_model import SavedModel, has_own_value
 from graphrt.runtime.session import Session
 
 _DEFAULT_SIGNATURE = "serving_default"
-_FILLS_TABLE = ("InitializeTable", "LookupTableImport")
 
 
 class Port(NamedTuple):
@@ -119,7 +119,7 @@ class Subject:
 
     def needed_nodes(self, fed: Iterable[Tensor] = ()) -> set[Operation]:
         """The nodes of the main graph that run when the inputs, and `fed`, are given."""
-        cut = {*fed, *(p.tensor for p in self._declared_inputs() if not _has_own_value(p))}
+        cut = {*fed, *(p.tensor for p in self._declared_inputs() if not has_own_value(p.tensor))}
         roots = [port.tensor.op for port in self.outputs if port.tensor not in cut]
         return ancestors(
             [*roots, *self.targets],
@@ -131,13 +131,15 @@ class Subject:
         fed = set(fed)
         needed = self.needed_nodes(fed)
         read = {t for op in needed for t in op.inputs} | {port.tensor for port in self.outputs}
-        ports = {op.outputs[0]: Port.of(op.outputs[0]) for op in self.graph if op.type in INPUT_OPS}
+        ports = {
+            op.outputs[0]: Port.of(op.outputs[0]) for op in self.graph if op.traits.is_feedable
+        }
         ports |= {port.tensor: port for port in self._declared_inputs()}
         return [p for t, p in ports.items() if t not in fed and (t in read or t.op in needed)]
 
     def missing_inputs(self, fed: Iterable[Tensor] = ()) -> list[Port]:
         """The inputs that need a value, besides those `fed`."""
-        return [port for port in self.used_inputs(fed) if not _has_own_value(port)]
+        return [port for port in self.used_inputs(fed) if not has_own_value(port.tensor)]
 
     @property
     def has_weights(self) -> bool:
@@ -167,20 +169,16 @@ class Subject:
         needed = self.needed_nodes()
         found: dict[Operation, Operation] = {}
         for op in self.graph:
-            fills_table = op.type.startswith(_FILLS_TABLE) and not self.model.initializers
-            fills_variable = op.type in ("Assign", "AssignVariableOp") and not self.model.checkpoint
-            if (fills_table or fills_variable) and op.inputs and op not in needed:
+            model = self.model
+            is_filled = model.initializers if op.traits.writes == TABLE else model.checkpoint
+            if op.traits.overwrites and not is_filled and op.inputs and op not in needed:
                 found.setdefault(op.inputs[0].op, op)
         wanted = needed | ancestors(op for state, op in found.items() if state in needed)
         return [
             op
             for state, op in found.items()
-            if state in wanted and not any(other.type in INPUT_OPS for other in ancestors([op]))
+            if state in wanted and not any(other.traits.is_feedable for other in ancestors([op]))
         ]
-
-
-def _has_own_value(port: Port) -> bool:
-    return port.tensor.op.type in ("Const", "PlaceholderWithDefault")
 
 
 def _read(args: argparse.Namespace) -> Model:

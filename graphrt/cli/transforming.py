@@ -13,7 +13,7 @@ from graphrt.errors import FailedPreconditionError, NotFoundError, Unimplemented
 from graphrt.formats.saved_model.savers import variable_nodes
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, extract
+from graphrt.ir.subgraph import extract
 
 if TYPE_CHECKING:
     from graphrt.cli.history import Stage
@@ -103,7 +103,7 @@ def _feeds(subject: Subject) -> list[Tensor] | None:
     feeds = [t for t in used if t in cuts or t.op.type != "PlaceholderWithDefault"]
     is_optional = set(used).difference(feeds).__contains__
     offers_default = any(is_optional(port.tensor) for port in subject.inputs)
-    return None if offers_default and all(t.op.type in PLACEHOLDERS for t in feeds) else feeds
+    return None if offers_default and all(t.op.traits.is_placeholder for t in feeds) else feeds
 
 
 def _result(subject: Subject, graph: Graph) -> Result:

@@ -21,7 +21,7 @@ from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir import dtypes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import ANONYMOUS
+from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.subgraph import called_functions
 
 

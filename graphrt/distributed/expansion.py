@@ -83,7 +83,7 @@ def _transfer_key(op: Operation) -> Hashable:
 def _collective_instances(graph: Graph) -> list[list[Operation]]:
     instances: dict[Hashable, list[Operation]] = {}
     for op in graph:
-        if op.type.startswith("Collective"):
+        if op.traits.is_collective:
             instances.setdefault(_keys(op)[1:], []).append(op)
     return list(instances.values())
 

@@ -16,7 +16,7 @@ from graphrt.formats.models import read_model
 from graphrt.fs.files import listing
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, find_tensor
+from graphrt.ir.subgraph import find_tensor
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.freezing import freeze
 from graphrt.runtime.saved_model import SavedModel
@@ -70,7 +70,7 @@ def freeze_model(source: Any, inputs: Any, outputs: Any) -> tuple[Model, Tensors
     fetches = _chosen(graph, outputs, offered_outputs) or _only_result(graph)
     needed = ancestors(tensor.op for tensor in fetches.values())
     feeds = _chosen(graph, inputs, offered_inputs) or {
-        op.name: op.outputs[0] for op in graph if op in needed and op.type in PLACEHOLDERS
+        op.name: op.outputs[0] for op in graph if op in needed and op.traits.is_placeholder
     }
     names = [[tensor.name for tensor in tensors.values()] for tensors in (feeds, fetches)]
     graph_def = b"".join(serialize_graph(freeze(session, names[1], names[0])))

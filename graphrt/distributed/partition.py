@@ -21,7 +21,7 @@ from graphrt.ir.guards import Frame, Guards, frames_of
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import called_functions, extract, find
-from graphrt.ir.walk import DATAFLOW_CONTROL, dependency_order, predecessors, topological
+from graphrt.ir.walk import dependency_order, predecessors, topological
 
 
 class Part(NamedTuple):
@@ -133,7 +133,7 @@ class _Cutter:
             if is_copied(source):
                 ops.append(source)
         ops.append(op)
-        is_plain = op.type not in DATAFLOW_CONTROL and not self._frames.get(op)
+        is_plain = not op.traits.dataflow and not self._frames.get(op)
         if op in self._tasks and is_plain and not self._guards.of_control(op):
             unused[op] = None
 

@@ -13,9 +13,10 @@ from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.ir.graph import Graph
 from graphrt.ir.guards import Frame, Guards
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
+from graphrt.ir.resources import names_state, takes_ref
+from graphrt.ir.subgraph import called_functions
+from graphrt.ir.traits import VARIABLE
 from graphrt.ir.walk import topological
-from graphrt.runtime.plan.folding import READS, names_state, takes_ref
 
 ANYWHERE = DeviceSpec()
 
@@ -28,12 +29,16 @@ def task_part(device: str) -> DeviceSpec:
 
 def is_copied(op: Operation) -> bool:
     """Whether each task that needs the node has one of its own: constants and feeds."""
-    is_source = op.type == "Const" or op.type in PLACEHOLDERS
+    is_source = op.type == "Const" or op.traits.is_placeholder
     return is_source and not op.control_inputs and not names_state(op.outputs[0])
 
 
 def is_variable_read(tensor: Tensor) -> bool:
-    return tensor.is_ref or tensor.op.type in READS or any(t.is_ref for t in tensor.op.inputs)
+    return (
+        tensor.is_ref
+        or tensor.op.traits.reads == VARIABLE
+        or any(t.is_ref for t in tensor.op.inputs)
+    )
 
 
 def home_of(op: Operation, cluster: Membership) -> str:
@@ -110,7 +115,7 @@ def _named_task(
     bound: list[tuple[Operation, DeviceSpec]] = []
     constrained: list[Operation] = []
     for op in group:
-        if is_state(op) or (op.type in PLACEHOLDERS and names_state(op.outputs[0])):
+        if is_state(op) or (op.traits.is_placeholder and names_state(op.outputs[0])):
             bound.append((op, task_part(home_of(op, cluster))))
         elif op.functions or (frames.get(op) and not any(map(names_state, op.inputs))):
             nodes = [op, *(node for f in called_functions([op]) for node in f.graph)]

@@ -10,15 +10,13 @@ from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.ir.resources import names_state
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import ancestors
 from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.plan.folding import names_state
 
 Key = Any  # in a Context; that of a variable or table is its kind, container, name ...
-
-_FILLS = ("AssignVariableOp", "Assign", "LookupTableImport", "LookupTableImportV2")
 
 
 class StateKeys(NamedTuple):
@@ -46,17 +44,13 @@ def state_keys(graph: Graph) -> StateKeys:
     for op in filter(is_state, all_operations(graph)):
         keys.used.add(key := key_of(op))
         uses = list(op.outputs[0].uses)
-        fills = [user for user, position in uses if position == 0 and _fills(user)]
+        fills = [user for user, position in uses if position == 0 and user.traits.overwrites]
         others = {user for user, _ in uses} - set(fills)
         if fills:
             keys.filled.add(key)
         if not fills or others & ancestors(fills):
             keys.needed.add(key)
     return keys
-
-
-def _fills(op: Operation) -> bool:
-    return op.type in _FILLS or op.type.startswith("InitializeTable")
 
 
 class PackedVariable(NamedTuple):

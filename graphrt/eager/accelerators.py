@@ -26,7 +26,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.runtime.placement.constraints import kernel_for
 from graphrt.runtime.placement.steps import Resident
-from graphrt.runtime.placement.units import MEASURES
 
 _Run = Callable[[list[EagerTensor]], list[Any]]
 
@@ -68,7 +67,7 @@ class AcceleratorDevice(Device):
         node = op.as_node(op.arguments or [Known(dtype) for dtype in op.input_dtypes])
         if op.functions:
             return self._planned(op, node)
-        if op.type in MEASURES and all(map(self.accelerator.holds, op.input_dtypes)):
+        if node.traits.reads_only_shapes and all(map(self.accelerator.holds, op.input_dtypes)):
             return lambda inputs: measure(node, [self._as_it_lies(tensor) for tensor in inputs])
         if op.type == "Identity" and self.accelerator.holds(op.input_dtypes[0]):
             return lambda inputs: [self.localize(inputs[0]).payload]

@@ -198,7 +198,7 @@ def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) ->
     node = op.as_node(arguments)
     check_growth([node])
     function = Function(op.name, node.graph, node.inputs, node.outputs)
-    if op.type.endswith("PartitionedCall"):
+    if op.definition.traits.family == "PartitionedCall":
         (function,) = node.functions
     results = [tensor.known.without_value() for tensor in node.outputs]
     seeded = {

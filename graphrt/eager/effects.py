@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from graphrt.ir import dtypes, op_types
+from graphrt.ir import dtypes
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.ir.resources import is_write
+from graphrt.ir.traits import VARIABLE, WHILE
 from graphrt.ir.walk import topological
-from graphrt.runtime.plan.folding import READS, TABLE_READS
 
 if TYPE_CHECKING:
     from graphrt.eager.prepared import PreparedOp
 
 
-def is_write(op: Operation) -> bool:
+def changes_state(op: Operation) -> bool:
     """Whether the node itself may change a variable, a table or the like."""
-    takes_resource = any(tensor.dtype is dtypes.resource for tensor in op.inputs)
-    return takes_resource and op.has_effects and op.type not in READS and not op.functions
+    return op.has_effects and any(is_write(op, position) for position in range(len(op.inputs)))
 
 
 def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
@@ -31,12 +31,12 @@ def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
             continue
         seen.add(tensor)
         for node, position in tensor.uses:
-            if is_write(node) and not node.type.startswith(TABLE_READS):
+            if node.has_effects and is_write(node, position):
                 return True
             for function in node.functions:  # which take the last of the node's inputs
                 if len(node.inputs) - position <= len(function.inputs):
                     waiting.append(function.inputs[position - len(node.inputs)])
-            in_step = node.type in (*op_types.WHILE, "IdentityN")
+            in_step = node.traits.control_flow == WHILE or node.traits.passes_on
             passed_on = node.outputs[position : position + 1] if in_step else node.outputs
             waiting += [output for output in passed_on if output.dtype is dtypes.resource]
     return False
@@ -50,10 +50,10 @@ def order_effects(graph: Graph) -> None:
     for op in topological(graph):
         if not op.has_effects:
             continue
-        if op.type in READS:
+        if op.traits.reads == VARIABLE:
             reads.append(op)
             earlier = [last_write]
-        elif op.functions or is_write(op):
+        elif op.functions or changes_state(op):
             earlier = [last_effect, *reads]
             last_effect, last_write, reads = op, op, []
         else:

@@ -8,13 +8,13 @@ import numpy as np
 
 from graphrt.eager.context import context
 from graphrt.eager.devices import on_host
-from graphrt.eager.effects import is_write
+from graphrt.eager.effects import changes_state
 from graphrt.eager.execution import to_eager
 from graphrt.eager.prepared import EagerSession
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
+from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 
 _FILLS = {"ZerosLike": 0, "OnesLike": 1}
@@ -33,7 +33,7 @@ def value_in_trace(tensor: Tensor) -> EagerTensor:
     if (value := _at_hand(tensor)) is not None:
         return value
     needed = list(ancestors([tensor.op], sources))
-    if any(is_write(op) for function in called_functions(needed) for op in function.graph):
+    if any(changes_state(op) for function in called_functions(needed) for op in function.graph):
         raise _refusal("an update of another")
     session = EagerSession(tensor.graph, context, optimize=False)
     return session.runner(list(fed), [tensor]).run(list(fed.values()))[0]
@@ -46,7 +46,7 @@ def _at_hand(tensor: Tensor) -> EagerTensor | None:
         return to_eager(constant)
     if op.type in _FILLS and dims is not None and tensor.dtype.itemsize:
         return to_eager(np.full(dims, _FILLS[op.type], tensor.dtype.numpy))
-    if op.type not in PLACEHOLDERS:
+    if not op.traits.is_placeholder:
         return None
     graph: Any = tensor.graph
     outside = graph.stand_ins if graph.is_trace else graph.captures

@@ -28,8 +28,8 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes, nest
 from graphrt.ir.dispatch import call, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.operators import TensorOperators
+from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.shape import Shape
 
 _REDUCTIONS = {"sum": "Add", "mean": "Add", "prod": "Mul", "min": "Min", "max": "Max"}

@@ -24,12 +24,11 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ANONYMOUS
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.registry import op_def
+from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.shape import Shape
-from graphrt.ir.subgraph import PLACEHOLDERS, called_functions
-from graphrt.ir.walk import DATAFLOW_CONTROL
+from graphrt.ir.subgraph import called_functions
 from graphrt.runtime.session import Session
 
 
@@ -126,7 +125,7 @@ class PreparedOp(Prepared):
         """The op in a graph of its own, with a Placeholder for each input."""
         graph = Graph()
         names = [arg.name for arg, _ in self.definition.flat_inputs(self.attrs)]
-        if self.type.endswith("PartitionedCall"):
+        if self.definition.traits.family == "PartitionedCall":
             names = [tensor.op.name for tensor in self.functions[self.attrs["f"].name].inputs]
         names += ["extra"] * (len(arguments) - len(names))
         pairs = zip(arguments, names, strict=False)
@@ -159,7 +158,7 @@ class PreparedOp(Prepared):
 
     def _refuse_if_graph_only(self) -> None:
         has_refs = any(arg.is_ref for arg in (*self.definition.inputs, *self.definition.outputs))
-        if has_refs or self.type in PLACEHOLDERS or self.type in DATAFLOW_CONTROL:
+        if has_refs or self.definition.traits.is_placeholder or self.definition.traits.dataflow:
             error = FailedPreconditionError(
                 "it has a meaning only in a graph, and there is no graph to add it to.",
                 "build it inside `with graphrt.Graph() as g:`.",

@@ -51,8 +51,8 @@ class TraceCache:
     def _adopt_tables(self, key: Hashable, traced: Traced) -> list[OwnTables]:
         """A table that is filled only once holds what the Python arguments made of it."""
         tables = unnamed_tables(traced.function.graph.functions.values())
-        self._mutable_tables.adopt(op for op in tables if op.type.startswith("Mutable"))
-        if not (fixed := [op for op in tables if not op.type.startswith("Mutable")]):
+        self._mutable_tables.adopt(op for op in tables if op.traits.is_mutable)
+        if not (fixed := [op for op in tables if not op.traits.is_mutable]):
             return [self._mutable_tables]
         arguments = without_tensors(key)
         alike = (t for k, t in self.traces.copy().items() if without_tensors(k) == arguments)

@@ -16,6 +16,7 @@ from graphrt.ir.inference import infer_body
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import ArgDef, OpDef
+from graphrt.ir.traits import CALL
 from graphrt.ir.walk import ancestors, dependency_order
 
 _MOST_INFERENCES_KEPT = 16
@@ -190,6 +191,7 @@ class Function:
 
 
 class _CallByName(Op):
+    control_flow = CALL
     function: ClassVar[Function]
 
     def shape(self, *arguments: Known) -> Any:

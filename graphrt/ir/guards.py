@@ -16,17 +16,8 @@ from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.walk import (
-    DATAFLOW_CONTROL,
-    ENTER,
-    EXIT,
-    MERGE,
-    NEXT_ITERATION,
-    SWITCH,
-    forward_predecessors,
-    is_back_edge,
-    topological,
-)
+from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, TRIGGER
+from graphrt.ir.walk import forward_predecessors, is_back_edge, topological
 
 Frame = tuple[str, ...]  # the names of the enclosing loops, outermost first
 
@@ -44,7 +35,7 @@ class Branch(NamedTuple):
 Guard = frozenset[Branch | Operation]
 ALWAYS: Guard = frozenset()
 _MOST_CONDITIONS_PASSED_ON = 16
-_CROSSING = ENTER | EXIT | NEXT_ITERATION
+_CROSSING = (ENTER, EXIT, NEXT_ITERATION)
 
 
 class Guards:
@@ -54,7 +45,7 @@ class Guards:
         ops = list(ops)
         self._to_run: dict[Operation, Guard] = {}
         self._after: dict[Operation, Guard] = {}
-        self.is_trivial = not any(op.type in DATAFLOW_CONTROL for op in ops)
+        self.is_trivial = not any(op.traits.dataflow for op in ops)
         for op in () if self.is_trivial else deadline.checking(topological(ops)):
             self._add(op)
 
@@ -64,28 +55,32 @@ class Guards:
 
     def sums_up(self, op: Operation) -> bool:
         """Whether "it ran" stands for the node's long guard, which all later nodes would repeat."""
-        return len(self.of_op(op)) > _MOST_CONDITIONS_PASSED_ON and op.type not in _CROSSING
+        return (
+            len(self.of_op(op)) > _MOST_CONDITIONS_PASSED_ON and op.traits.dataflow not in _CROSSING
+        )
 
     def of_control(self, op: Operation) -> Guard:
         """When a control edge from the node is alive."""
-        if op.type in NEXT_ITERATION:
+        if op.traits.dataflow == NEXT_ITERATION:
             return frozenset([op])
         return self._after.get(op, ALWAYS)
 
     def of_tensor(self, tensor: Tensor) -> Guard:
         op = tensor.op
         guard = self.of_control(op)
-        if op.type in SWITCH:
+        if op.traits.dataflow == SWITCH:
             return guard | {Branch(op.inputs[1], tensor.index, len(op.outputs))}
         return guard
 
     def _add(self, op: Operation) -> None:
-        if op.type in MERGE:
+        if op.traits.dataflow == MERGE:
             self._after[op] = self._of_merge(op)
-        elif op.type != "ControlTrigger":
+        elif op.traits.dataflow != TRIGGER:
             each = {*map(self.of_tensor, op.inputs), *map(self.of_control, op.control_inputs)}
             guard = self._to_run[op] = each.pop() if len(each) == 1 else ALWAYS.union(*each)
-            starts_anew = op.type in EXIT or (op.type in ENTER and not op.attrs["is_constant"])
+            starts_anew = op.traits.dataflow == EXIT or (
+                op.traits.dataflow == ENTER and not op.attrs["is_constant"]
+            )
             self._after[op] = frozenset([op]) if starts_anew or self.sums_up(op) else guard
 
     def _of_merge(self, op: Operation) -> Guard:
@@ -113,35 +108,35 @@ def frames_of(order: Sequence[Operation]) -> dict[Operation, Frame]:
         for other in earlier:
             if (outer := frame_after(other, frames)) != frame[: len(outer)]:
                 raise _misplaced(op, f"it waits for {other.name!r}, of another loop frame.")
-        if op.type in ENTER:
+        if op.traits.dataflow == ENTER:
             frame = (*frame, op.attrs["frame_name"])
             _check_depth(op, len(frame))
-        elif not frame and op.type in EXIT | NEXT_ITERATION:
+        elif not frame and op.traits.dataflow in (EXIT, NEXT_ITERATION):
             raise _misplaced(op, "it is not inside a loop.")
         frames[op] = frame
     for op in order:
         for tensor in op.inputs:
-            if tensor.op.type in NEXT_ITERATION and frames.get(tensor.op) != frames[op]:
+            if tensor.op.traits.dataflow == NEXT_ITERATION and frames.get(tensor.op) != frames[op]:
                 raise _misplaced(op, f"its input {tensor.name!r} is of another loop frame.")
     return frames
 
 
 def frame_after(op: Operation, frames: dict[Operation, Frame]) -> Frame:
     """The frame of the node's outputs."""
-    return frames[op][:-1] if op.type in EXIT else frames[op]
+    return frames[op][:-1] if op.traits.dataflow == EXIT else frames[op]
 
 
 def check_outside_loops(
     graph: Graph, feeds: Sequence[Tensor], fetches: Sequence[Tensor | Operation]
 ) -> None:
     """Refuse to feed or fetch what has a different value on each iteration."""
-    if not any(op.type in ENTER for op in graph):
+    if not any(op.traits.dataflow == ENTER for op in graph):
         return
     asked = [(item.op if isinstance(item, Tensor) else item) for item in (*feeds, *fetches)]
     depths: dict[Operation, int] = {}
     for op in topological(asked):
         depth = max((depths[p] for p in forward_predecessors(op)), default=0)
-        depths[op] = depth + (op.type in ENTER) - (op.type in EXIT)
+        depths[op] = depth + (op.traits.dataflow == ENTER) - (op.traits.dataflow == EXIT)
         _check_depth(op, depths[op])
     for op in asked:
         if depths[op] > 0:

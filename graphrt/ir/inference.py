@@ -14,7 +14,8 @@ from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_u
 from graphrt.ir.expansion import extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
-from graphrt.ir.walk import MERGE, is_back_edge, topological
+from graphrt.ir.traits import MERGE
+from graphrt.ir.walk import is_back_edge, topological
 
 if TYPE_CHECKING:
     from graphrt.ir.function import Function
@@ -143,7 +144,7 @@ def settle_dataflow_loops(graph: Graph) -> None:
 
     Each loop variable starts from its first shape, and loses what an iteration contradicts.
     """
-    merges = [op for op in graph.operations if op.type in MERGE]
+    merges = [op for op in graph.operations if op.traits.dataflow == MERGE]
     merges = [op for op in merges if any(is_back_edge(t.op, op) for t in op.inputs)]
     if not merges:
         return

@@ -5,6 +5,7 @@ The lists and dicts here are for reading. Edit through the methods, which keep t
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphrt import limits
@@ -188,6 +189,11 @@ class Operation:
             raise name_node(NotFoundError(f"it has no output {index}.", fix), self.name, self.type)
         return self.outputs[index]
 
+    def inputs_named(self, names: Collection[str]) -> list[Tensor]:
+        """The inputs that belong to these arguments of the op."""
+        arguments = self.definition.flat_inputs(self.attrs) if names and self.definition else ()
+        return [t for (arg, _), t in zip(arguments, self.inputs, strict=False) if arg.name in names]
+
     def get_attr(self, name: str) -> Any:
         if name not in self.attrs:
             fix = suggest(name, self.attrs, "see op.attrs.")
@@ -230,6 +236,7 @@ class Operation:
     def call_instead(self, function: Function) -> None:
         """Make a call by name go to `function`, which has the same signature."""
         self.type, self.definition = function.name, function.definition
+        self.traits = self.definition.traits
         self.instance = self.inferred = None
         self._edited()
 

@@ -8,7 +8,6 @@ CASE = ("Case", "StatelessCase")
 CALL = ("PartitionedCall", "StatefulPartitionedCall")
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
-ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none
 
 ADD = ("Add", "AddV2")
 DIVIDE = ("Div", "RealDiv")

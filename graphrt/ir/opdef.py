@@ -100,7 +100,7 @@ class OpDef:
         self.attrs = {attr.name: attr for attr in attrs}
         self.declaration = declaration
         self.is_built_in = declaration.__module__.startswith("graphrt.")
-        self.traits = traits_of(declaration, self.is_built_in)
+        self.traits = traits_of(name, declaration, self.is_built_in)
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
         self.takes_references = any(arg.is_ref for arg in self.inputs)

@@ -110,7 +110,7 @@ def all_operations(graph: Graph) -> list[Operation]:
 
 def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
     op = tensor.op
-    if op.type in PLACEHOLDERS:
+    if op.traits.is_placeholder:
         if op.inputs:
             op.check_signature()
         return copy_ops([op], copy)[op].outputs[0]

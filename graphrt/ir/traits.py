@@ -5,6 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+# Ops that hold functions.
+WHILE = "while"
+IF = "if"
+CASE = "case"
+CALL = "call"
+
+# TF1 control flow. A node past one of these may be dead, or belong to another loop frame.
+SWITCH = "switch"
+MERGE = "merge"
+ENTER = "enter"
+EXIT = "exit"
+NEXT_ITERATION = "next_iteration"
+LOOP_COND = "loop_cond"
+TRIGGER = "trigger"
+
+# Kinds of resource.
+VARIABLE = "variable"
+TABLE = "table"
+TENSOR_ARRAY = "tensor_array"  # or a stack; either ends with its run
+
 # How the shapes of an elementwise op's inputs relate.
 BROADCAST = "broadcast"
 SAME = "same"
@@ -15,6 +35,22 @@ CHANNELS = "channels"  # the others are vectors along the op's `axis` of the fir
 
 class Traits:
     """A declaration overrides those that hold of it. The defaults promise nothing."""
+
+    # The type of which it is a version, as AddV2 is of Add. A built-in op's own, if it names none.
+    family: ClassVar[str] = ""
+
+    is_placeholder: ClassVar[bool] = False  # it has no value but the one that is fed
+    is_feedable: ClassVar[bool] = False  # a placeholder, with or without a default
+    control_flow: ClassVar[str | None] = None  # WHILE, IF, CASE or CALL
+    dataflow: ClassVar[str | None] = None  # SWITCH, MERGE ...
+    is_collective: ClassVar[bool] = False  # the members of a group run it together
+
+    # The kind of resource that it makes, only reads, or changes. See ir/resources.py.
+    creates: ClassVar[str | None] = None
+    reads: ClassVar[str | None] = None
+    writes: ClassVar[str | None] = None
+    overwrites: ClassVar[bool] = False  # the write replaces all; any other works in place
+    is_mutable: ClassVar[bool] = False  # the table that it makes can change once it is filled
 
     # Each element of the result follows from one element of each input; this relates their shapes.
     elementwise: ClassVar[str | None] = None
@@ -27,6 +63,15 @@ class Traits:
     view_operation: ClassVar[str | None] = None
     viewed_input: ClassVar[int] = 0
 
+    # It copies elements, of any dtype, and computes nothing on them.
+    moves_data: ClassVar[bool] = False
+    fills_gaps: ClassVar[bool] = False  # it also writes zeros, or another given value
+    reads_only_shapes: ClassVar[bool] = False
+    # The arguments that steer it, such as axes and sizes, which a device needs on the host.
+    host_inputs: ClassVar[tuple[str, ...]] = ()
+    # The arguments whose values can make the result as large as they like.
+    sized_by: ClassVar[tuple[str, ...]] = ()
+
     # It sums products of its inputs, as its `subscripts(ranks)` spell.
     is_contraction: ClassVar[bool] = False
     # Over a sliding window: "convolution", "depthwise", "transposed", "max" or "average".
@@ -37,9 +82,10 @@ class Traits:
     normalization: ClassVar[str | None] = None
 
 
-def traits_of(declaration: type[Traits], is_built_in: bool) -> type[Traits]:
+def traits_of(name: str, declaration: type[Traits], is_built_in: bool) -> type[Traits]:
     """A user's op may declare a formula. Its other members mean what the user meant by them."""
     if is_built_in:
+        declaration.family = declaration.family or name
         return declaration
     if not callable(declaration.formula):
         return Traits

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import deadline
+from graphrt.ir import deadline, traits
 
 if TYPE_CHECKING:
     from graphrt.ir.nodes import Operation, Tensor
@@ -24,7 +24,9 @@ _NODES_BETWEEN_CHECKS = 1024
 
 
 def is_back_edge(source: Operation, target: Operation) -> bool:
-    return source.type in NEXT_ITERATION and target.type in MERGE
+    return (
+        source.traits.dataflow == traits.NEXT_ITERATION and target.traits.dataflow == traits.MERGE
+    )
 
 
 def predecessors(op: Operation) -> list[Operation]:
@@ -35,7 +37,11 @@ def predecessors(op: Operation) -> list[Operation]:
 def forward_predecessors(op: Operation) -> list[Operation]:
     """`predecessors`, without the back edges of TF1 loops."""
     found = predecessors(op)
-    return [p for p in found if not is_back_edge(p, op)] if op.type in MERGE else found
+    return (
+        [p for p in found if not is_back_edge(p, op)]
+        if op.traits.dataflow == traits.MERGE
+        else found
+    )
 
 
 def ancestors(

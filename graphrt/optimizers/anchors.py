@@ -10,18 +10,10 @@ from collections.abc import Collection, Iterable
 from graphrt.errors import Error
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.walk import (
-    DATAFLOW_CONTROL,
-    ENTER,
-    EXIT,
-    SWITCH,
-    dependency_order,
-    forward_predecessors,
-    predecessors,
-)
+from graphrt.ir.traits import ENTER, EXIT, SWITCH
+from graphrt.ir.walk import dependency_order, forward_predecessors, predecessors
 
 Anchor = Operation | Tensor  # a check, an effect, TF1 control flow, or one output of a Switch
-FEEDABLE = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 _MOST_ANCHORS = 4  # a node with more is its own anchor
 
 
@@ -29,7 +21,7 @@ def is_movable(op: Operation) -> bool:
     """Whether `op` is well formed and may be dropped, merged or moved without anyone noticing."""
     if op.type == "Const" and op.is_checked:
         return True
-    if op.type in FEEDABLE or op.type in DATAFLOW_CONTROL or op.has_effects:
+    if op.traits.is_feedable or op.traits.dataflow or op.has_effects:
         return False
     return is_well_formed(op)
 
@@ -45,7 +37,7 @@ def is_well_formed(op: Operation) -> bool:
 def _is_anchor(op: Operation) -> bool:
     if op.type == "EnsureShape" and any(t.shape != op.outputs[0].shape for t in op.inputs):
         return True  # what is folded from its shape holds only once it has passed
-    return op.type in DATAFLOW_CONTROL or (op.has_effects and not _only_names_state(op))
+    return bool(op.traits.dataflow) or (op.has_effects and not _only_names_state(op))
 
 
 def _only_names_state(op: Operation) -> bool:
@@ -56,7 +48,9 @@ def _only_names_state(op: Operation) -> bool:
 
 def marks_branch(op: Operation) -> bool:
     """True of an Identity on an output of a Switch: control edges into a branch start there."""
-    return op.type == "Identity" and any(tensor.op.type in SWITCH for tensor in op.inputs)
+    return op.type == "Identity" and any(
+        tensor.op.traits.dataflow == SWITCH for tensor in op.inputs
+    )
 
 
 def as_anchor(control_input: Operation) -> Anchor:
@@ -93,7 +87,7 @@ class Anchors:
         return found
 
     def of_tensor(self, tensor: Tensor) -> tuple[Anchor, ...]:
-        return (tensor,) if tensor.op.type in SWITCH else self.of_node(tensor.op)
+        return (tensor,) if tensor.op.traits.dataflow == SWITCH else self.of_node(tensor.op)
 
     def implied_by(self, tensors: Iterable[Tensor]) -> set[Anchor]:
         """What a node that reads `tensors` need not wait for."""
@@ -112,7 +106,7 @@ class Anchors:
 
     def stand_in(self, tensor: Tensor, avoid: Collection[Operation] = ()) -> Operation:
         """A node that runs exactly when `tensor` is live, which a Switch itself does not."""
-        if tensor.op.type not in SWITCH:
+        if tensor.op.traits.dataflow != SWITCH:
             return tensor.op
         for user, _ in tensor.uses:
             if user not in avoid and as_anchor(user) is tensor:
@@ -164,4 +158,4 @@ class Anchors:
 
 
 def _frames_entered(op: Operation) -> int:
-    return (op.type in ENTER) - (op.type in EXIT)
+    return (op.traits.dataflow == ENTER) - (op.traits.dataflow == EXIT)

@@ -16,7 +16,6 @@ from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find, find_tensor
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.catalog import default_pipeline
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
@@ -100,8 +99,8 @@ def _private_item(
             tensor.dtype = dtype_as_used(tensor)  # so that it can stand in for a typed tensor
     specialize_functions(copy)
     hosted = [tensor.name for tensor in feeds if tensor.op in hosts]
-    inputs = FEEDABLE if keep_defaults else FEEDABLE - {"PlaceholderWithDefault"}
-    preserved = [op.name for op in copy if op.type in inputs]
+    inputs = (op for op in copy if op.traits.is_feedable)
+    preserved = [op.name for op in inputs if keep_defaults or op.traits.is_placeholder]
     return Item(copy, fetch_names[: len(fetches)] + hosted, feed_names, preserved)
 
 

@@ -8,7 +8,6 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.optimizers.anchors import FEEDABLE
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.item import Item
 
@@ -31,7 +30,7 @@ def check_structure(item: Item) -> None:
         ):
             raise InvalidArgumentError(f"{name!r}, which is fetched or fed, is gone.", fix)
     for name in item.feeds:
-        if graph.operation(split_name(name)[0]).type not in FEEDABLE:
+        if not graph.operation(split_name(name)[0]).traits.is_feedable:
             raise InvalidArgumentError(f"the feed {name!r} is no longer a Placeholder.", fix)
     for tensor in item.function.outputs if item.function else ():
         if tensor.op not in graph:

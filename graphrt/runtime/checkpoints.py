@@ -244,7 +244,7 @@ def _check_shape(graph: Graph, key: Hashable, state: State, value: Any) -> None:
 def _is_reshaped(graph: Graph, key: Hashable, declared: Shape) -> bool:
     """A resource's assignments are unchecked by default, so only a known shape tells there."""
     return any(
-        op.type in ("Assign", "AssignVariableOp")
+        op.traits.family == "Assign"
         and not op.attrs["validate_shape"]
         and op.inputs[0].known.resource == key
         and not (

@@ -13,10 +13,11 @@ from graphrt.ir.context import Context
 from graphrt.ir.dtypes import resource
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import VARIABLE_OPS
+from graphrt.ir.resources import may_be_of_variable, only_forwards
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find, find_tensor
-from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors
+from graphrt.ir.traits import TABLE, VARIABLE
+from graphrt.ir.walk import ancestors
 from graphrt.ops.stateful.tables import HashTable
 from graphrt.ops.stateful.variables import variable_of
 from graphrt.optimizers import optimize
@@ -24,8 +25,6 @@ from graphrt.runtime.plan.folding import Assumptions, assume_shapes, fold_reads,
 from graphrt.runtime.plan.support import check_runnable, unsupported
 from graphrt.runtime.restoring import copy_of_state
 from graphrt.runtime.session import Session
-
-_TABLE_CHANGES = ("LookupTableInsert", "LookupTableRemove", "LookupTableImport", "InitializeTable")
 
 
 @limits.reporting_exhaustion()
@@ -79,11 +78,11 @@ def _freeze(
     ops = all_operations(frozen)
     # Passes that do not inline leave handles behind, which do no harm if nothing opens them.
     are_handles_idle = not any(map(_opens_variable, ops))
-    changes = [op for op in ops if op.type.startswith(_TABLE_CHANGES)]
+    changes = [op for op in ops if op.traits.writes == TABLE]
     for op in ops:
-        if op.type in VARIABLE_OPS and not (op.type == "VarHandleOp" and are_handles_idle):
+        if op.traits.creates == VARIABLE and not (op.type == "VarHandleOp" and are_handles_idle):
             raise _not_constant(op, context)
-        if isinstance(op.declared, HashTable):
+        if op.traits.creates == TABLE:
             _embed_table(op, context, changes)
     frozen.folder = None
     frozen.extra.pop("saver", None)
@@ -91,9 +90,8 @@ def _freeze(
 
 
 def _opens_variable(op: Operation) -> bool:
-    passes_on = op.functions or op.type in DATAFLOW_CONTROL or op.type in ("Identity", "IdentityN")
     takes_handle = any(tensor.dtype is resource for tensor in op.inputs)
-    return takes_handle and not passes_on and not op.type.startswith(("LookupTable", "TensorArray"))
+    return takes_handle and not only_forwards(op) and may_be_of_variable(op)
 
 
 def _embed_table(maker: Operation, context: Context, changes: list[Operation]) -> None:

@@ -20,8 +20,6 @@ from graphrt.ir.values import Array, frozen
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session
 
-_HAVE_OWN_VALUE = ("Const", "PlaceholderWithDefault")
-
 
 class Signature:
     """One way to call a model: `signature(x=value)` gives a dict of arrays."""
@@ -59,7 +57,7 @@ class Signature:
                 )
         needed = ancestors(tensor.op for tensor in self.outputs.values())
         for key, tensor in self.inputs.items():
-            if key not in keys and tensor.op in needed and tensor.op.type not in _HAVE_OWN_VALUE:
+            if key not in keys and tensor.op in needed and not has_own_value(tensor):
                 raise InvalidArgumentError(
                     f"signature {self.name!r} needs the input {key!r}, "
                     f"a {tensor.dtype}{tensor.shape}.",
@@ -165,3 +163,8 @@ def _asset_path(folder: files.Location, name: str) -> files.Location:
     if files.is_file(path) and kinds.of_file(files.read_bytes(path, 64)) is kinds.LFS_POINTER:
         files.refuse_other_kind(path, "the model's asset")  # it would be read as a vocabulary
     return path
+
+
+def has_own_value(tensor: Tensor) -> bool:
+    """Whether an input need not be fed."""
+    return tensor.op.type in ("Const", "PlaceholderWithDefault")

@@ -13,7 +13,6 @@ import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
 from graphrt.formats.saved_model.savers import Saver, find_savers
-from graphrt.ir import op_types
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
@@ -22,10 +21,11 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
+from graphrt.ir.resources import only_forwards
+from graphrt.ir.traits import CALL
 from graphrt.ir.walk import topological
 from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.plan.folding import FORWARDS
 
 # Given the op's declaration and its inputs after the prefix, gives its outputs.
 StandIn = Callable[..., list[Any]]
@@ -76,10 +76,10 @@ class SaverRun:
             )
             raise name_node(error, op.name, op.type)
         op.check_signature()
-        is_call = op.functions and (op.type in op_types.CALL or op.type in op.graph.functions)
+        is_call = op.functions and op.traits.control_flow == CALL
         if not is_call and any(value is MISSING for value in inputs):
             return [MISSING] * len(op.outputs)
-        if any(t.is_ref for t in op.inputs) or not (is_call or op.type in FORWARDS):
+        if any(t.is_ref for t in op.inputs) or not only_forwards(op):
             self.used.update(value for value in inputs if isinstance(value, Variable | Table))
         arguments = zip(op.definition.flat_inputs(op.attrs), op.inputs, inputs, strict=True)
         inputs = [

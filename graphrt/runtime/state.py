@@ -9,10 +9,9 @@ from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import VARIABLE_OPS
-from graphrt.ir.subgraph import PLACEHOLDERS
+from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.walk import ancestors, topological
-from graphrt.ops.stateful.tables import HashTable, InitializeTable, LookupTableImport
+from graphrt.ops.stateful.tables import InitializeTable, LookupTableImport
 from graphrt.runtime.saver_ops import usable_saver
 
 _ASSET_INPUT = "asset_path_initializer"  # TensorFlow's name for the placeholder of an asset's path
@@ -31,7 +30,7 @@ class State(NamedTuple):
 
     @property
     def is_variable(self) -> bool:
-        return self.node.type in VARIABLE_OPS
+        return self.node.traits.creates == VARIABLE
 
 
 def state_of(graph: Graph) -> dict[Hashable, State]:
@@ -41,14 +40,10 @@ def state_of(graph: Graph) -> dict[Hashable, State]:
     found: dict[Hashable, State] = {}
     for function in (None, *graph.functions.values()):
         for op in graph if function is None else function.graph:
-            if "shared_name" not in op.attrs or op.definition is None:
+            if op.traits.creates not in (VARIABLE, TABLE):
                 continue
-            declared = op.declared
-            is_fixed = isinstance(declared, HashTable) and not declared.is_mutable
-            if is_fixed:
-                is_state = function is None and _is_filled_with_data(op)
-            else:
-                is_state = isinstance(declared, HashTable) or op.type in VARIABLE_OPS
+            is_fixed = op.traits.creates == TABLE and not op.traits.is_mutable
+            is_state = not is_fixed or (function is None and _is_filled_with_data(op))
             if is_state and not _holds_asset_path(op):
                 node = _alone(op, function)
                 name = op.name if function is None else node.declared.name  # type: ignore[attr-defined]
@@ -73,13 +68,13 @@ def _is_filled_with_data(table: Operation) -> bool:
         if user.definition and isinstance(user.declared, InitializeTable | LookupTableImport)
         for tensor in user.inputs[1:]
     ]
-    return any(op.type.startswith("Placeholder") or op.has_effects for op in ancestors(sources))
+    return any(op.traits.is_feedable or op.has_effects for op in ancestors(sources))
 
 
 def _holds_asset_path(op: Operation) -> bool:
     """The path is that of the model's folder on this machine, and is set on loading."""
     return any(
-        tensor.op.type in PLACEHOLDERS and _ASSET_INPUT in tensor.op.name
+        tensor.op.traits.is_placeholder and _ASSET_INPUT in tensor.op.name
         for user in op.outputs[0].consumers()
         if user.type == "AssignVariableOp"
         for tensor in user.inputs

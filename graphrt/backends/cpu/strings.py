@@ -11,20 +11,14 @@ from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 
-# Ops whose kernels meet the terms of `move_strings`.
-_MOVERS = frozenset({
-    "BroadcastTo", "Concat", "ConcatV2", "ExpandDims", "Fill", "Gather", "GatherNd", "GatherV2",
-    "Pack", "Reshape", "ReverseV2", "Slice", "Split", "SplitV", "Squeeze", "StridedSlice", "Tile",
-    "Transpose", "Unpack",
-})  # fmt: skip
-
 
 def with_string_shortcut(op: Operation, native: Native | None, reference: Reference) -> Reference:
     """`reference`, with a faster way tried first if the node has one."""
     kernel = native.kernel if native else None
     if (
         isinstance(kernel, Kernel)
-        and op.type in _MOVERS
+        and op.traits.moves_data
+        and not op.traits.fills_gaps  # which breaks the terms of `move_strings`
         and op.outputs
         and op.outputs[0].dtype is dtypes.string
     ):

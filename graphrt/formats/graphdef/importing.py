@@ -16,7 +16,7 @@ from graphrt.ir.function import rename_callees, unique_function_name
 from graphrt.ir.graph import VALID_NAME, Graph
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import dtype_as_used, find
-from graphrt.ir.walk import ENTER
+from graphrt.ir.traits import ENTER
 
 
 def GraphToGraphDef(graph: Graph) -> bytes:
@@ -162,6 +162,6 @@ def _check_one_body_each(carried: Message, graph: Graph) -> None:
 def _prefix_names_in_attributes(source: Graph, prefix: str) -> None:
     """Keeps two imports of one graph from sharing a TF1 loop's frame, or a colocation."""
     for op in source:
-        if op.type in ENTER:
+        if op.traits.dataflow == ENTER:
             op.set_attr("frame_name", prefix + op.attrs["frame_name"])
     shared_names.rename_colocations(source, {op.name: prefix + op.name for op in source})

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import ANONYMOUS, VARIABLE_OPS
+from graphrt.ir.resources import ANONYMOUS
+from graphrt.ir.traits import VARIABLE
 
 Key = tuple[str, str]  # a container and a name
 
@@ -73,7 +74,7 @@ def _key(op: Operation) -> Key:
 
 
 def _shares_by_node_name(op: Operation) -> bool:
-    shares = op.type in VARIABLE_OPS or op.attrs.get("use_node_name_sharing") is True
+    shares = op.traits.creates == VARIABLE or op.attrs.get("use_node_name_sharing") is True
     return shares and not op.attrs["shared_name"]
 
 

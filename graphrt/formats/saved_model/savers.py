@@ -7,7 +7,7 @@ from typing import NamedTuple
 from graphrt.formats.protobuf.schema import Message
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import VARIABLE_OPS
+from graphrt.ir.traits import VARIABLE
 
 _TF2_PREFIX_NODE = "saver_filename"
 
@@ -28,7 +28,7 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     """The first node that names each variable."""
     nodes: dict[object, Operation] = {}
     for op in _all_nodes(graph):
-        if op.type in VARIABLE_OPS:
+        if op.traits.creates == VARIABLE:
             nodes.setdefault(op.declared.key, op)  # type: ignore[attr-defined]
     return list(nodes.values())
 

@@ -90,6 +90,10 @@ def _batch_to_space(xp: ArrayModule, value: Array, block: list[int], crops: Arra
 class SpaceToBatchND:
     """Pads the spatial axes, then makes a batch entry of each position within a block."""
 
+    moves_data = True
+    fills_gaps = True
+    host_inputs = ("block_shape", "paddings")
+
     T: DType
     Tblock_shape: DType = INDEX_TYPE_32
     Tpaddings: DType = INDEX_TYPE_32
@@ -111,6 +115,9 @@ class SpaceToBatchND:
 )
 class BatchToSpaceND:
     """Interleaves batch entries into spatial blocks, then crops; undoes SpaceToBatchND."""
+
+    moves_data = True
+    host_inputs = ("block_shape", "crops")
 
     T: DType
     Tblock_shape: DType = INDEX_TYPE_32
@@ -164,6 +171,8 @@ class BatchToSpace(_SquareBlocks):
 
 
 class _DepthBlocks(_SquareBlocks):
+    moves_data = True
+
     data_format: str = one_of("NHWC", "NCHW", "NCHW_VECT_C", default="NHWC")
 
     def moved_dims(self, height: Dim, width: Dim, depth: Dim) -> tuple[Dim, Dim, Dim]:

@@ -21,6 +21,9 @@ from graphrt.ops.common import INDEX_TYPE_32, blank, count_of, int_vector
 class Fill:
     """A tensor with one value everywhere."""
 
+    moves_data = True
+    host_inputs = sized_by = ("dims",)
+
     T: DType
     index_type: DType = INDEX_TYPE_32
 
@@ -41,6 +44,8 @@ class Fill:
 @op("Empty", inputs="shape: int32", outputs="output: dtype", stateful=True)
 class Empty:
     """A tensor to be written later. It holds zeros, whatever `init` says."""
+
+    sized_by = ("shape",)
 
     dtype: DType
     init: bool = False
@@ -97,6 +102,9 @@ class OnesLike:
 class BroadcastTo:
     """Repeats the input along new leading axes and axes of size 1."""
 
+    moves_data = True
+    host_inputs = sized_by = ("shape",)
+
     T: DType
     Tidx: DType = INDEX_TYPE_32
 
@@ -123,6 +131,9 @@ class BroadcastTo:
 @op("Tile", inputs="input: T, multiples: Tmultiples", outputs="output: T")
 class Tile:
     """Repeats the input a number of times along each axis."""
+
+    moves_data = True
+    host_inputs = sized_by = ("multiples",)
 
     T: DType
     Tmultiples: DType = INDEX_TYPE_32
@@ -157,6 +168,10 @@ class Tile:
 @op("OneHot", inputs="indices: TI, depth: int32, on_value: T, off_value: T", outputs="output: T")
 class OneHot:
     """Adds an axis that holds `on_value` at each index, and `off_value` elsewhere."""
+
+    moves_data = True
+    fills_gaps = True
+    host_inputs = sized_by = ("depth",)
 
     differentiable: ClassVar[bool] = False
 

@@ -35,6 +35,9 @@ def _gathered(params: Known, indices: Known, axis: int | None, batch_dims: int) 
 class GatherV2:
     """The slices at `indices` along an axis; the first `batch_dims` axes are paired."""
 
+    moves_data = True
+    host_inputs = ("axis",)
+
     batch_dims: int = 0
     Tparams: DType
     Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)
@@ -56,6 +59,8 @@ class GatherV2:
 class Gather:
     """The slices at `indices` along the first axis."""
 
+    moves_data = True
+
     validate_indices: bool = True
     Tparams: DType
     Tindices: DType = INDEX_TYPE
@@ -74,6 +79,8 @@ class Gather:
 @op("GatherNd", inputs="params: Tparams, indices: Tindices", outputs="output: Tparams")
 class GatherNd:
     """The elements or slices at the coordinates along the last axis of `indices`."""
+
+    moves_data = True
 
     Tparams: DType
     Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)

@@ -39,6 +39,8 @@ def _joined_ints(values: list[Known]) -> list[Dim] | None:
 class Pack:
     """Stacks tensors of one shape along a new axis."""
 
+    moves_data = True
+
     N: int = at_least(1)
     T: DType
     axis: int = 0
@@ -63,6 +65,7 @@ class Pack:
 class Unpack:
     """The slices along an axis, without that axis."""
 
+    moves_data = True
     view_operation = "slice"
 
     num: int = at_least(0)
@@ -120,6 +123,9 @@ class _Concat:
 class ConcatV2(_Concat):
     """Joins tensors along an axis that they have."""
 
+    moves_data = True
+    host_inputs = ("axis",)
+
     Tidx: DType = INDEX_TYPE_32
 
     def shape(self, values: list[Known], axis: Known) -> Known | Shape:
@@ -135,6 +141,9 @@ class ConcatV2(_Concat):
 @op("Concat", inputs="concat_dim: int32, values: N * T", outputs="output: T")
 class Concat(_Concat):
     """ConcatV2, with the axis first."""
+
+    moves_data = True
+    host_inputs = ("concat_dim",)
 
     def shape(self, axis: Known, values: list[Known]) -> Known | Shape:
         return self.joined(values, axis)
@@ -176,6 +185,8 @@ def _rejoined(parts: list[Value], axis: Value) -> Value:
 class Split:
     """Cuts an axis into equal parts."""
 
+    moves_data = True
+    host_inputs = ("split_dim",)
     view_operation = "slice"
     viewed_input = 1
 
@@ -204,6 +215,9 @@ class Split:
 class SplitV:
     """Cuts an axis into parts of the given sizes, of which one may be left as -1."""
 
+    family = "Split"
+    moves_data = True
+    host_inputs = ("size_splits", "split_dim")
     view_operation = "slice"
 
     num_split: int = at_least(1)

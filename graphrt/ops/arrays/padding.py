@@ -38,6 +38,9 @@ def _padded(borders: list[_Border] | None) -> Shape:
 class Pad(_Padding):
     """Adds zeros before and after each axis."""
 
+    moves_data = True
+    fills_gaps = True
+    host_inputs = sized_by = ("paddings",)
     view_operation = "pad"
 
     def shape(self, value: Known, paddings: Known) -> Shape:
@@ -54,6 +57,10 @@ class Pad(_Padding):
 class PadV2(_Padding):
     """Adds a given value before and after each axis."""
 
+    fills_gaps = True
+    family = "Pad"
+    moves_data = True
+    host_inputs = sized_by = ("paddings",)
     view_operation = "pad"
 
     def shape(self, value: Known, paddings: Known, filler: Known) -> Shape:
@@ -91,6 +98,9 @@ class _Mirror(_Padding):
 @op("MirrorPad", inputs="input: T, paddings: Tpaddings", outputs="output: T")
 class MirrorPad(_Mirror):
     """Adds the input's mirror image before and after each axis; SYMMETRIC repeats the edge."""
+
+    moves_data = True
+    host_inputs = ("paddings",)
 
     def shape(self, value: Known, paddings: Known) -> Shape:
         borders = _borders(value, paddings)

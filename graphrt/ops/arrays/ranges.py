@@ -20,6 +20,8 @@ from graphrt.ops.common import count_of
 class Range:
     """The numbers from start, in steps of delta, up to but without limit."""
 
+    sized_by = ("start", "limit", "delta")
+
     differentiable: ClassVar[bool] = False
 
     Tidx: DType = one_of(REAL, default=int32)
@@ -67,6 +69,8 @@ def _flushed(number: Array) -> Array:
 @op("LinSpace", inputs="start: T, stop: T, num: Tidx", outputs="output: T")
 class LinSpace:
     """`num` evenly spaced numbers from start to stop, both included."""
+
+    sized_by = ("num",)
 
     differentiable: ClassVar[bool] = False
 

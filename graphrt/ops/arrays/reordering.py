@@ -36,6 +36,9 @@ def _inverse(perm: Value) -> Value:
 class Transpose:
     """Permutes the axes: axis i of the result is axis `perm[i]` of the input."""
 
+    moves_data = True
+    host_inputs = ("perm",)
+
     T: DType
     Tperm: DType = INDEX_TYPE_32
 
@@ -57,6 +60,8 @@ class Transpose:
 @op("ConjugateTranspose", inputs="x: T, perm: Tperm", outputs="y: T")
 class ConjugateTranspose(Transpose):
     """Permutes the axes and takes the complex conjugate."""
+
+    moves_data = False
 
     def evaluate(self, xp: ArrayModule, x: Array, perm: Array) -> Array:
         return super().evaluate(xp, x.conj() if self.T.is_complex else x, perm)
@@ -89,6 +94,9 @@ class InvertPermutation:
 @op("ReverseV2", inputs="tensor: T, axis: Tidx", outputs="output: T")
 class ReverseV2:
     """Reverses the listed axes."""
+
+    moves_data = True
+    host_inputs = ("axis",)
 
     Tidx: DType = INDEX_TYPE_32
     T: DType = _REVERSIBLE
@@ -159,6 +167,8 @@ class ReverseSequence:
 class Roll:
     """Shifts elements along axes; those that leave at one end come back at the other."""
 
+    moves_data = True
+    host_inputs = ("shift", "axis")
     view_operation = "roll"
 
     T: DType

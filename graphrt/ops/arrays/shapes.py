@@ -28,6 +28,7 @@ _INT32_MAX = 2**31 - 1
 
 
 class _Measure:
+    reads_only_shapes = True
     takes_handles = True
     T: DType
 
@@ -99,6 +100,7 @@ class Rank(_Measure):
 class EnsureShape:
     """Its input, which must have the given shape."""
 
+    moves_data = True
     takes_handles = True
     expected: Shape = named("shape")
     T: DType
@@ -117,6 +119,8 @@ class EnsureShape:
 class Reshape:
     """The same elements in another shape, of which one size may be left as -1."""
 
+    moves_data = True
+    host_inputs = ("shape",)
     view_operation = "reshape"
 
     T: DType
@@ -168,6 +172,8 @@ def reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
 class ExpandDims:
     """Inserts an axis of size 1."""
 
+    moves_data = True
+    host_inputs = ("dim",)
     view_operation = "reshape"
 
     T: DType
@@ -193,6 +199,7 @@ class ExpandDims:
 class Squeeze:
     """Drops the listed axes of size 1, or all such axes if none is listed."""
 
+    moves_data = True
     view_operation = "reshape"
 
     T: DType

@@ -27,6 +27,8 @@ def _masks(declared: Sliced) -> dict[str, Any]:
 class Slice:
     """The block of a given size that starts at `begin`; a size of -1 takes the rest."""
 
+    moves_data = True
+    host_inputs = ("begin", "size")
     view_operation = "slice"
 
     T: DType
@@ -70,6 +72,8 @@ def _block_size(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
 class StridedSlice(Sliced):
     """What Python's indexing with slices, integers, None and an ellipsis selects."""
 
+    moves_data = True
+    host_inputs = ("begin", "end", "strides")
     view_operation = "slice"
 
     T: DType
@@ -107,6 +111,10 @@ class StridedSlice(Sliced):
 @op("StridedSliceGrad", inputs=f"shape: Index, {_BOUNDS}, dy: T", outputs="output: T")
 class StridedSliceGrad(Sliced):
     """Zeros of the given shape, with `dy` in a strided slice."""
+
+    moves_data = True
+    fills_gaps = True
+    host_inputs = ("shape", "begin", "end", "strides")
 
     T: DType
     Index: DType = INDEX_TYPE

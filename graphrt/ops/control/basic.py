@@ -43,6 +43,8 @@ class Const:
 class Placeholder:
     """A value that must be fed."""
 
+    is_placeholder = is_feedable = True
+
     dtype: DType
     declared_shape: Shape = named("shape", default=UNKNOWN)
 
@@ -61,6 +63,7 @@ class PlaceholderV2(Placeholder):
 class PlaceholderWithDefault:
     """Its input, unless a value is fed."""
 
+    is_feedable = True
     takes_handles = True
     dtype: DType
     declared_shape: Shape = named("shape")

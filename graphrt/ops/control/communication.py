@@ -58,6 +58,8 @@ class Recv(_Transfer, _OfTensorType):
 class _Collective(Op):
     """A Session on a cluster replaces all members of one instance together, and runs none."""
 
+    is_collective = True
+
     def execute(self, context: Context, *_: Any) -> Any:
         raise needs_cluster()
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
@@ -46,6 +46,9 @@ class _HoldsFunctions(Op):
 @op("StatelessWhile", inputs="input: T", outputs="output: T")
 class While(_HoldsFunctions):
     """Applies `body` to the values for as long as `cond` holds of them."""
+
+    family = "While"
+    control_flow = traits.WHILE
 
     T: list[DType]
     cond: FuncRef
@@ -109,6 +112,9 @@ class _Branches(_HoldsFunctions):
 class If(_Branches):
     """Calls `then_branch` if `cond` is a nonzero scalar or any other non-empty tensor."""
 
+    family = "If"
+    control_flow = traits.IF
+
     Tcond: DType
     then_branch: FuncRef
     else_branch: FuncRef
@@ -125,6 +131,9 @@ class If(_Branches):
 class Case(_Branches):
     """Calls the branch at `branch_index`, or the last if that is out of range."""
 
+    family = "Case"
+    control_flow = traits.CASE
+
     branches: list[FuncRef] = at_least(1)
     output_shapes: list[Shape] = []
 
@@ -137,6 +146,9 @@ class Case(_Branches):
 @op("PartitionedCall", inputs="args: Tin", outputs="output: Tout")
 class PartitionedCall(_HoldsFunctions):
     """Calls the function `f`."""
+
+    family = "PartitionedCall"
+    control_flow = traits.CALL
 
     Tin: list[DType]
     Tout: list[DType]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.declare import at_least, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -17,6 +17,8 @@ from graphrt.ir.values import Array
 class Switch:
     """Passes `data` to the output that `pred` chooses; the other is dead."""
 
+    dataflow = traits.SWITCH
+
     T: DType
 
     def shape(self, data: Known, pred: Known) -> tuple[Known, Known]:
@@ -27,6 +29,8 @@ class Switch:
 @op("_SwitchN", inputs="data: T, output_index: int32", outputs="outputs: num_outs * T")
 class SwitchN:
     """Passes `data` to the output at `output_index`, or to the last; the others are dead."""
+
+    dataflow = traits.SWITCH
 
     num_outs: int = at_least(1)
     T: DType
@@ -40,6 +44,8 @@ class SwitchN:
 @op("RefMerge", inputs="inputs: Ref(N * T)", outputs="output: Ref(T), value_index: int32")
 class Merge:
     """The input that is alive, and its position."""
+
+    dataflow = traits.MERGE
 
     T: DType
     N: int = at_least(1)
@@ -60,6 +66,8 @@ class _Forwards:
 class Enter(_Forwards):
     """Passes `data` into a loop: to its first iteration, or to all if `is_constant`."""
 
+    dataflow = traits.ENTER
+
     frame_name: str
     is_constant: bool = False
     parallel_iterations: int = 10
@@ -70,16 +78,22 @@ class Enter(_Forwards):
 class Exit(_Forwards):
     """Passes `data` out of a loop."""
 
+    dataflow = traits.EXIT
+
 
 @op("NextIteration", inputs="data: T", outputs="output: T")
 @op("RefNextIteration", inputs="data: Ref(T)", outputs="output: Ref(T)")
 class NextIteration(_Forwards):
     """Passes `data` to the loop's next iteration."""
 
+    dataflow = traits.NEXT_ITERATION
+
 
 @op("LoopCond", inputs="input: bool", outputs="output: bool")
 class LoopCond:
     """Marks the predicate of a loop."""
+
+    dataflow = traits.LOOP_COND
 
     def shape(self, pred: Known) -> Shape:
         return pred.shape.with_rank(0, "the predicate")
@@ -99,3 +113,5 @@ class IsOutdated:
 @op("ControlTrigger")
 class ControlTrigger:
     """Runs once its control inputs have run or turned out dead."""
+
+    dataflow = traits.TRIGGER

@@ -182,6 +182,8 @@ class TensorListConcatV2(_Concatenates):
 class TensorListLength:
     """The number of elements."""
 
+    reads_only_shapes = True
+
     def shape(self, handle: Known) -> Shape:
         return SCALAR
 
@@ -192,6 +194,8 @@ class TensorListLength:
 @op("TensorListElementShape", "input_handle: variant", "element_shape: shape_type")
 class TensorListElementShape:
     """The shape that the list asks of its elements, with -1 for what is unknown."""
+
+    reads_only_shapes = True
 
     shape_type: DType = one_of(INDEX)
 

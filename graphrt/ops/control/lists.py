@@ -81,6 +81,8 @@ class EmptyTensorList(_MakesList):
 class TensorListReserve(EmptyTensorList):
     """A list of `num_elements` unwritten elements."""
 
+    sized_by = ("num_elements",)
+
     def shape(self, spelling: Known, count: Known) -> Known:
         count_of(count, "num_elements")
         return self.known_list(known_shape(spelling))

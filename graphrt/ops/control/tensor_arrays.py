@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrt import limits
 from graphrt.errors import AbortedError, InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.context import Context
 from graphrt.ir.declare import op
 from graphrt.ir.dtypes import DType
@@ -111,6 +111,9 @@ def _as_array(handle: Any, dtype: DType | None = None) -> TensorArray:
 class TensorArrayV3:
     """A new array of `size` unwritten elements. `flow` orders its reads and writes."""
 
+    sized_by = ("size",)
+    creates = traits.TENSOR_ARRAY
+
     dtype: DType
     element_shape: Shape = UNKNOWN
     dynamic_size: bool = False
@@ -144,6 +147,8 @@ class TensorArrayV3:
 class TensorArrayGrad:
     """The array that gathers the gradients of another's elements."""
 
+    writes = traits.TENSOR_ARRAY
+
     source: str
 
     def shape(self, handle: Known, flow: Known, *prefixes: Known) -> tuple[Shape, Shape]:
@@ -156,6 +161,8 @@ class TensorArrayGrad:
 
 
 class _Writes:
+    writes = traits.TENSOR_ARRAY
+
     T: DType
 
     def shape(self, handle: Known, first: Known, second: Known, flow: Known) -> Shape:
@@ -231,6 +238,8 @@ class TensorArraySplitV3(_Writes):
 class TensorArrayReadV3:
     """One element; zeros if it was never written."""
 
+    writes = traits.TENSOR_ARRAY  # a read may clear what it takes
+
     dtype: DType
 
     def shape(self, handle: Known, index: Known, flow: Known) -> Shape:
@@ -249,6 +258,8 @@ class TensorArrayReadV3:
 )
 class TensorArrayGatherV3:
     """The elements at `indices`, along a new first axis."""
+
+    writes = traits.TENSOR_ARRAY  # a read may clear what it takes
 
     dtype: DType
     element_shape: Shape = UNKNOWN
@@ -272,6 +283,8 @@ class TensorArrayGatherV3:
 class TensorArrayConcatV3:
     """The elements joined along their first axis, and their lengths."""
 
+    writes = traits.TENSOR_ARRAY  # a read may clear what it takes
+
     dtype: DType
     element_shape_except0: Shape = UNKNOWN
 
@@ -288,6 +301,8 @@ class TensorArrayConcatV3:
 class TensorArraySizeV3:
     """The number of elements."""
 
+    reads = traits.TENSOR_ARRAY
+
     def shape(self, handle: Known, flow: Known) -> Shape:
         return SCALAR
 
@@ -300,6 +315,8 @@ class TensorArraySizeV3:
 class Close:
     """Frees the elements."""
 
+    writes = traits.TENSOR_ARRAY
+
     def execute(self, context: Context, handle: Any) -> None:
         _as_array(handle).close()
 
@@ -307,6 +324,8 @@ class Close:
 @op("StackV2", inputs="max_size: int32", outputs="handle: resource", stateful=True)
 class StackV2:
     """A new stack for at most `max_size` elements, or any number if that is negative."""
+
+    creates = traits.TENSOR_ARRAY
 
     elem_type: DType
     stack_name: str = ""
@@ -325,6 +344,7 @@ class StackV2:
 class StackPushV2:
     """Pushes `elem`, and passes it on."""
 
+    writes = traits.TENSOR_ARRAY
     takes_handles = True
     T: DType
     swap_memory: bool = False
@@ -346,6 +366,8 @@ class StackPushV2:
 @op("StackPopV2", inputs="handle: resource", outputs="elem: elem_type", stateful=True)
 class StackPopV2:
     """Takes the element that was pushed last."""
+
+    writes = traits.TENSOR_ARRAY
 
     elem_type: DType
 

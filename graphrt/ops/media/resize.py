@@ -100,6 +100,7 @@ def _blend(xp: ArrayModule, value: Array, taps: Taps, axis: int) -> Array:
 class ResizeBilinear(_Interpolation):
     """Resizes by blending the four nearest pixels."""
 
+    host_inputs = sized_by = ("size",)
     method = Sampling.linear
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
@@ -114,6 +115,7 @@ class ResizeBilinear(_Interpolation):
 class ResizeNearestNeighbor(_Interpolation):
     """Resizes by copying the nearest pixel."""
 
+    host_inputs = sized_by = ("size",)
     method = Sampling.nearest
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
@@ -125,6 +127,7 @@ class ResizeNearestNeighbor(_Interpolation):
 class ResizeBicubic(_Interpolation):
     """Resizes by cubic convolution of the sixteen nearest pixels."""
 
+    host_inputs = sized_by = ("size",)
     method = Sampling.cubic
 
 
@@ -132,6 +135,7 @@ class ResizeBicubic(_Interpolation):
 class ResizeArea(_Resize):
     """Resizes by averaging the area that each new pixel covers."""
 
+    host_inputs = sized_by = ("size",)
     method = Sampling.area
 
 

@@ -26,7 +26,7 @@ class _Convolution:
     """What a convolution and its backprops share."""
 
     widen_half: ClassVar[bool] = True
-    family: ClassVar[tuple[str, str, str]]  # the convolution, and its backprops by input and filter
+    siblings: ClassVar[tuple[str, str, str]]  # itself, and its backprops by input and filter
     strides: list[int]
     padding: str
     if TYPE_CHECKING:  # declared by subclasses, to come in TensorFlow's order
@@ -73,7 +73,7 @@ class _Convolution:
     def sibling(self, which: int, *inputs: Value) -> Value:
         names = ("strides", "padding", "explicit_paddings", "data_format", "dilations")
         attrs = {name: value for name, value in vars(self).items() if name in names}
-        return getattr(ops, self.family[which])(*inputs, **attrs)
+        return getattr(ops, self.siblings[which])(*inputs, **attrs)
 
     def convolved(self, image: Value, weights: Value) -> Value:
         return self.sibling(0, image, weights)
@@ -86,7 +86,7 @@ class _Convolution:
 
 
 class _Planar(_Convolution):
-    family = "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"
+    siblings = "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"
     explicit_paddings: list[int] = []
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
     dilations: list[int] = [1, 1, 1, 1]
@@ -101,7 +101,7 @@ class _Planar(_Convolution):
 
 
 class _Volumetric(_Convolution):
-    family = "Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"
+    siblings = "Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"
     strides: list[int] = at_least(5)
     padding: str = one_of("SAME", "VALID")
     data_format: str = one_of("NDHWC", "NCDHW", default="NDHWC")
@@ -118,7 +118,7 @@ class _Cudnn:
 
 
 class _Depthwise(_Planar):
-    family = (
+    siblings = (
         "DepthwiseConv2dNative",
         "DepthwiseConv2dNativeBackpropInput",
         "DepthwiseConv2dNativeBackpropFilter",
@@ -167,6 +167,8 @@ class _Forward(_Convolution):
 
 
 class _BackpropInput(_Convolution):
+    host_inputs = ("input_sizes",)
+
     def input_shape(self, sizes: Sequence[Dim] | None, weights: Shape, backprop: Shape) -> Shape:
         """The shape that `input_sizes` stands for."""
         return Shape(sizes).with_rank(self.layout.rank, "the shape in input_sizes")
@@ -196,6 +198,8 @@ class _BackpropInput(_Convolution):
 
 
 class _BackpropFilter(_Convolution):
+    host_inputs = ("filter_sizes",)
+
     def shape(self, image: Known, sizes: Known, backprop: Known) -> Shape:
         weights = sizes.as_shape("filter_sizes").with_rank(self.layout.rank, "the filter")
         self.check_backprop(image.shape, weights, backprop.shape)

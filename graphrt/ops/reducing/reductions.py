@@ -52,6 +52,8 @@ def _product_of_others(x: Value, axis: int) -> Value:
 class Reduction:
     """A subclass gives `reduce`, which drops the axes."""
 
+    host_inputs = ("reduction_indices",)
+
     widen_half: ClassVar[bool] = True
 
     keep_dims: bool = False
@@ -255,6 +257,8 @@ def _without_nan(xp: ArrayModule, x: Array, stand_in: float) -> Array:
 
 
 class _Position:
+    host_inputs = ("dimension",)
+
     widen_half: ClassVar[bool] = True
 
     T: DType = one_of(REAL, dtypes.bool_)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, Op, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, REAL, DType, float32, int32, int64, uint32, uint64
@@ -139,14 +139,20 @@ class _Keyed(_Distribution):
 
 
 class _StatefulFill(_Stateful):
+    sized_by = ("shape",)
+
     T: DType = one_of(INDEX)
 
 
 class _SeededFill(_Seeded):
+    sized_by = ("shape",)
+
     T: DType = one_of(INDEX, default=int32)
 
 
 class _KeyedFill(_Keyed):
+    sized_by = ("shape",)
+
     Tshape: DType = one_of(INDEX, default=int32)
 
 
@@ -348,6 +354,8 @@ class StatelessRandomGetAlg:
 )
 class RngReadAndSkip:
     """A generator's counter and key. Its variable then moves on past `delta` samples."""
+
+    writes = traits.VARIABLE
 
     def shape(self, handle: Known, alg: Known, delta: Known) -> Shape:
         _check_algorithm(alg)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from graphrt.fs import files
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, OpClass, at_least, op
 from graphrt.ir.dtypes import DType
@@ -41,7 +41,7 @@ def _uses_table(name: str, inputs: str = "", outputs: str = "") -> Callable[[OpC
 class HashTable(Op):
     """A table that is filled once, by an initializer."""
 
-    is_mutable: ClassVar[bool] = False
+    creates = traits.TABLE
 
     container: str = ""
     shared_name: str = ""
@@ -158,6 +158,8 @@ class _KeysAndValues:
 class LookupTableFind(_KeysAndValues):
     """The value for each key, or the default where there is none."""
 
+    reads = traits.TABLE
+
     def shape(self, handle: Known, keys: Known, default: Known) -> Shape:
         return keys.shape if default.shape.rank == 0 else UNKNOWN
 
@@ -169,6 +171,8 @@ class LookupTableFind(_KeysAndValues):
 class LookupTableInsert(_KeysAndValues):
     """Sets the value for each key."""
 
+    writes = traits.TABLE
+
     def execute(self, context: Context, handle: Any, keys: Array, values: Array) -> None:
         self.table(handle).insert(keys, values)
 
@@ -177,6 +181,9 @@ class LookupTableInsert(_KeysAndValues):
 class LookupTableImport(_KeysAndValues):
     """Replaces the table's contents."""
 
+    writes = traits.TABLE
+    overwrites = True
+
     def execute(self, context: Context, handle: Any, keys: Array, values: Array) -> None:
         self.table(handle).fill(keys, values)
 
@@ -184,6 +191,8 @@ class LookupTableImport(_KeysAndValues):
 @_uses_table("LookupTableExport", outputs="keys: Tkeys, values: Tvalues")
 class LookupTableExport:
     """All keys, in no promised order, and their values."""
+
+    reads = traits.TABLE
 
     Tkeys: DType
     Tvalues: DType
@@ -199,6 +208,8 @@ class LookupTableExport:
 class LookupTableRemoveV2:
     """Removes the keys that the table has."""
 
+    writes = traits.TABLE
+
     Tin: DType
 
     def execute(self, context: Context, handle: Any, keys: Array) -> None:
@@ -208,6 +219,8 @@ class LookupTableRemoveV2:
 @_uses_table("LookupTableSize", outputs="size: int64")
 class LookupTableSize:
     """The number of keys."""
+
+    reads = traits.TABLE
 
     def shape(self, handle: Known) -> Shape:
         return SCALAR
@@ -219,6 +232,9 @@ class LookupTableSize:
 @_uses_table("InitializeTable", "keys: Tkey, values: Tval")
 class InitializeTable:
     """Fills a table from a vector of keys and one of values."""
+
+    writes = traits.TABLE
+    overwrites = True
 
     Tkey: DType
     Tval: DType
@@ -233,6 +249,9 @@ class InitializeTable:
 @_uses_table("InitializeTableFromTextFile", "filename: string")
 class InitializeTableFromTextFile:
     """Fills a table from a file. An index is a column, -1 the line's number, or -2 the line."""
+
+    writes = traits.TABLE
+    overwrites = True
 
     key_index: int = at_least(_WHOLE_LINE)
     value_index: int = at_least(_WHOLE_LINE)

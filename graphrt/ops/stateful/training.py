@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError, UnimplementedError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, OpClass, one_of
 from graphrt.ir.dtypes import DType
@@ -25,6 +25,8 @@ _State = tuple[Array, ...]
 
 class _Optimizer:
     """`step` takes the variables' values and then the other inputs, and gives the new values."""
+
+    writes = traits.VARIABLE
 
     T: DType = one_of(dtypes.NUMERIC)
     use_locking: bool = False

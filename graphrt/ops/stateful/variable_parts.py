@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError, OutOfRangeError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, named, one_of, op
@@ -40,6 +40,8 @@ def value_shape(variable: Known) -> Shape:
 
 class _Read:
     """A read whose checks need the variable's shape, and so are repeated when it runs."""
+
+    reads = traits.VARIABLE
 
     dtype: DType
     Tindices: DType = INDEX_TYPE
@@ -100,6 +102,8 @@ class ResourceGatherNd(_Read):
 
 class _Update:
     """Replaces a variable's value with a changed copy. The ref form gives the variable back."""
+
+    writes = traits.VARIABLE
 
     differentiable: ClassVar[bool] = False
 
@@ -231,6 +235,8 @@ class StridedSliceAssign(ResourceStridedSliceAssign):
 @op("ResourceCountUpTo", "resource: resource", "output: T", stateful=True)
 class CountUpTo:
     """Adds 1 to a scalar variable that is below `limit`, and gives its value from before."""
+
+    writes = traits.VARIABLE
 
     limit: int
     T: DType = INDEX_TYPE

@@ -9,14 +9,14 @@ import numpy as np
 
 from graphrt import forking
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, Op, named, one_of, op
 from graphrt.ir.dtypes import INDEX, NUMERIC, DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import ANONYMOUS
+from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.stateful.storage import Storage
@@ -75,13 +75,15 @@ def as_variable(handle: Any) -> Variable:
 
 
 def variable_of(context: Context, node: Operation) -> Variable:
-    """The state behind a node of one of VARIABLE_OPS."""
+    """The state behind a node that creates a variable."""
     declared = node.declared
     assert isinstance(declared, _DeclaresVariable)
     return declared.execute(context)
 
 
 class _DeclaresVariable(Op):
+    creates = traits.VARIABLE
+
     container: str
     shared_name: str
     dtype: DType
@@ -137,6 +139,8 @@ class VariableV1(VariableV2):
 class ReadVariableOp:
     """The variable's value at this moment."""
 
+    reads = traits.VARIABLE
+
     passes_gradients: ClassVar[bool] = True
 
     dtype: DType
@@ -155,6 +159,8 @@ class ReadVariableOp:
 class VariableShape:
     """The shape of the variable's value."""
 
+    reads = traits.VARIABLE
+
     out_type: DType = one_of(INDEX, default=dtypes.int32)
 
     def shape(self, handle: Known) -> Known | Shape:
@@ -168,6 +174,9 @@ class VariableShape:
 @op("VarIsInitializedOp", "resource: resource", "is_initialized: bool", stateful=True)
 class VarIsInitializedOp:
     """Whether the variable has a value."""
+
+    family = "IsVariableInitialized"
+    reads = traits.VARIABLE
 
     def shape(self, handle: Known) -> Shape:
         return SCALAR
@@ -186,6 +195,8 @@ class IsVariableInitialized(VarIsInitializedOp):
 @op("DisableCopyOnRead", inputs="resource: resource", stateful=True)
 class DisableCopyOnRead:
     """Does nothing here, where a read never copies."""
+
+    reads = traits.VARIABLE
 
     def execute(self, context: Context, handle: Any) -> None:
         return None
@@ -230,6 +241,9 @@ def _check_same_shape(variable: Variable, value: Array) -> None:
 class AssignVariableOp:
     """Gives the variable a new value."""
 
+    family = "Assign"
+    writes = traits.VARIABLE
+    overwrites = True
     takes_handles = True
     dtype: DType
     validate_shape: bool = False
@@ -242,6 +256,8 @@ class AssignVariableOp:
 class Assign:
     """Gives the variable a new value."""
 
+    writes = traits.VARIABLE
+    overwrites = True
     takes_handles = True
     differentiable: ClassVar[bool] = False
 
@@ -261,6 +277,8 @@ class Assign:
 
 
 class _Accumulates:
+    writes = traits.VARIABLE
+
     combine: ClassVar[np.ufunc]
 
     def accumulate(self, variable: Variable, value: Array) -> Variable:
@@ -294,6 +312,7 @@ class _AccumulatesRef(_Accumulates):
 class AssignAddVariableOp(_AccumulatesResource):
     """Adds `value` to the variable."""
 
+    family = "AssignAdd"
     combine = np.add
 
 
@@ -301,6 +320,7 @@ class AssignAddVariableOp(_AccumulatesResource):
 class AssignSubVariableOp(_AccumulatesResource):
     """Subtracts `value` from the variable."""
 
+    family = "AssignSub"
     combine = np.subtract
 
 
@@ -321,6 +341,8 @@ class AssignSub(_AccumulatesRef):
 @op("RefIdentity", inputs="input: Ref(T)", outputs="output: Ref(T)")
 class RefIdentity:
     """The same reference."""
+
+    passes_on = True
 
     T: DType
 

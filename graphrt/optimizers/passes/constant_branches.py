@@ -8,9 +8,9 @@ import numpy as np
 
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import CASE, IF, WHILE
+from graphrt.ir.traits import CASE, IF, MERGE, SWITCH, TRIGGER, WHILE
 from graphrt.ir.values import frozen
-from graphrt.ir.walk import MERGE, ancestors, is_back_edge
+from graphrt.ir.walk import ancestors, is_back_edge
 from graphrt.ops.control.control_flow import needs_scalar
 from graphrt.optimizers.anchors import is_well_formed
 from graphrt.optimizers.item import Item
@@ -28,11 +28,11 @@ class ConstantBranches(Pass):
         changed, inliner = False, Inliner(item)
         switches: dict[Tensor, list[Operation]] = {}
         for op in deadline.checking(item.graph.operations):
-            if op.type in IF or op.type in CASE:
+            if op.traits.control_flow in (IF, CASE):
                 changed |= op in item.graph and _take_branch(inliner, op)
-            elif op.type in WHILE:
+            elif op.traits.control_flow == WHILE:
                 changed |= op in item.graph and _skip_loop(item, op)
-            elif op.type in ("Switch", "_SwitchN") and _chosen_output(op) is not None:
+            elif op.traits.dataflow == SWITCH and _chosen_output(op) is not None:
                 switches.setdefault(op.inputs[1], []).append(op)
         # Each attempt walks the graph, so all conditions are first tried at once.
         together = [op for group in switches.values() for op in group]
@@ -45,9 +45,11 @@ class ConstantBranches(Pass):
 
 def _take_branch(inliner: Inliner, op: Operation) -> bool:
     value = op.inputs[0].known.value if is_well_formed(op) else None
-    if value is None or (value.ndim and (op.type in CASE or needs_scalar(op, op.inputs[0].dtype))):
+    if value is None or (
+        value.ndim and (op.traits.control_flow == CASE or needs_scalar(op, op.inputs[0].dtype))
+    ):
         return False
-    if op.type in IF:
+    if op.traits.control_flow == IF:
         chosen = op.attrs["then_branch" if counts_as_true(value) else "else_branch"]
     else:
         chosen = op.attrs["branches"][_clamped(int(value), len(op.attrs["branches"]))]
@@ -110,10 +112,10 @@ def _spread_deadness(untaken: set[Tensor]) -> tuple[dict[Operation, None], list[
     while stack:
         op = stack.pop()
         reached[op] = None
-        if op in dead or op.type == "ControlTrigger":
+        if op in dead or op.traits.dataflow == TRIGGER:
             continue
         arrivals = (t for t in op.inputs if not is_back_edge(t.op, op))
-        if op.type not in MERGE or all(t in untaken or t.op in dead for t in arrivals):
+        if op.traits.dataflow != MERGE or all(t in untaken or t.op in dead for t in arrivals):
             dead[op] = None
             stack.extend(user for tensor in op.outputs for user, _ in tensor.uses)
             stack.extend(op.control_outputs)

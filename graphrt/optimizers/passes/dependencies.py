@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
-from graphrt.ir.walk import DATAFLOW_CONTROL, MERGE, predecessors, topological
+from graphrt.ir.traits import MERGE, TRIGGER
+from graphrt.ir.walk import predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes.facts import cannot_fail
 from graphrt.optimizers.pipeline import Pass
 
-_FORWARDS = frozenset({"Identity", "PreventGradient", "Snapshot", "StopGradient"})
 _MOST_SOURCES_SEARCHED = 16
 
 
@@ -24,11 +24,11 @@ class Dependencies(Pass):
         for op in deadline.checking(topological(item.graph.operations)):
             if op not in item.graph:
                 continue
-            if op.control_inputs and op.type not in MERGE and op.type != "ControlTrigger":
+            if op.control_inputs and op.traits.dataflow not in (MERGE, TRIGGER):
                 changed |= _drop_implied_edges(item, op)
             if op.type == "Assert":
                 changed |= _drop_true_assert(item, op)
-            elif op.type in _FORWARDS or op.type == "IdentityN":
+            elif op.traits.passes_on:
                 changed |= _drop_idle(item, op) or _drop_forwarder(item, op)
             elif op.control_outputs or op.type == "NoOp":
                 changed |= _drop_idle(item, op)
@@ -39,7 +39,7 @@ def _drop_implied_edges(item: Item, op: Operation) -> bool:
     implied = item.anchors.implied_by(op.inputs)
     for source in predecessors(op):
         is_narrow = len(source.inputs) + len(source.control_inputs) <= _MOST_SOURCES_SEARCHED
-        if is_narrow and source.type not in DATAFLOW_CONTROL:
+        if is_narrow and not source.traits.dataflow:
             implied.update(predecessors(source))
     for earlier in op.control_inputs:
         if not marks_branch(earlier):
@@ -74,7 +74,7 @@ def _drop_idle(item: Item, op: Operation) -> bool:
         return False
     if marks_branch(op):
         return False
-    if not (op.type in _FORWARDS or op.type in ("IdentityN", "NoOp") or cannot_fail(op)):
+    if not (op.traits.passes_on or op.type == "NoOp" or cannot_fail(op)):
         return False
     if not _saves_edges(len(predecessors(op)), len(op.control_outputs)):
         return False
@@ -102,7 +102,7 @@ def _pass_waits_on(item: Item, op: Operation) -> bool:
     users = [*(user for tensor in op.outputs for user, _ in tensor.uses), *op.control_outputs]
     if op in item._ends or not _saves_edges(len(op.control_inputs), len(users)):
         return False
-    if any(user.type in DATAFLOW_CONTROL for user in users):
+    if any(user.traits.dataflow for user in users):
         return False
     for user in users:
         for earlier in op.control_inputs:

@@ -20,7 +20,7 @@ from graphrt.ir.op_types import BINARY, CONVOLUTION, MATMUL, UNARY
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.ops.control.basic import is_proven
-from graphrt.optimizers.anchors import FEEDABLE, is_movable, marks_branch
+from graphrt.optimizers.anchors import is_movable, marks_branch
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key, value_key
@@ -55,7 +55,7 @@ class FoldConstants(Pass):
             if op.type == "Const" or not op.outputs or op not in item.graph:
                 continue
             _refresh(op)
-            if op.type in FEEDABLE:
+            if op.traits.is_feedable:
                 changed |= _fold_input(item, op)
             elif all(t.known.constant is not None or not item.is_used(t) for t in op.outputs):
                 inferred.append(op)

@@ -8,8 +8,8 @@ from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import CALL
-from graphrt.ir.walk import DATAFLOW_CONTROL, ancestors, predecessors
+from graphrt.ir.traits import CALL
+from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.anchors import gather
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
@@ -27,7 +27,7 @@ class InlineFunctions(Pass):
         while waiting:
             deadline.check()
             op = waiting.pop()
-            if (op.type in CALL or op.type in library) and op in item.graph and op.functions:
+            if op.traits.control_flow == CALL and op in item.graph and op.functions:
                 copies = inliner.inline(op, op.functions[0], op.inputs)
                 waiting.extend(reversed(copies or ()))
                 changed |= copies is not None
@@ -82,7 +82,7 @@ class Inliner:
 
     def _may_be_dead(self) -> bool:
         if self._has_dataflow is None:
-            self._has_dataflow = any(op.type in DATAFLOW_CONTROL for op in self._graph.operations)
+            self._has_dataflow = any(op.traits.dataflow for op in self._graph.operations)
         return self._has_dataflow
 
     def _must_wait(self, argument: Tensor) -> bool:
@@ -104,7 +104,7 @@ def _can_inline(op: Operation, function: Function, arguments: Sequence[Tensor]) 
             return False
     # A reference is read once, when the call starts; dead values must not leak from a body.
     return not any(tensor.is_ref for tensor in (*op.inputs, *function.outputs)) and not any(
-        node.type in DATAFLOW_CONTROL for node in function.graph.operations
+        node.traits.dataflow for node in function.graph.operations
     )
 
 

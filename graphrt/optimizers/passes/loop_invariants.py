@@ -9,7 +9,7 @@ from graphrt.ir import deadline
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import WHILE
+from graphrt.ir.traits import WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import gather, is_movable
 from graphrt.optimizers.item import Item
@@ -29,7 +29,7 @@ class LoopInvariants(Pass):
     def run(self, item: Item) -> bool:
         changed = False
         for op in deadline.checking(item.graph.operations) if item.graph.functions else ():
-            if op.type in WHILE and op in item.graph and op.inputs and is_sound(op):
+            if op.traits.control_flow == WHILE and op in item.graph and op.inputs and is_sound(op):
                 changed |= _hoist(item, op)
         return changed
 

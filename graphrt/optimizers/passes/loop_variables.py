@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from graphrt.ir import deadline
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import CASE, IF, WHILE
+from graphrt.ir.traits import CASE, IF, WHILE
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.item import Item, says_more
 from graphrt.optimizers.passes._bodies import is_sound, loop_functions, rebuild
@@ -22,8 +22,8 @@ class LoopVariables(Pass):
     def run(self, item: Item) -> bool:
         changed = False
         for op in deadline.checking(item.graph.operations) if item.graph.functions else ():
-            is_loop = op.type in WHILE
-            if (is_loop or op.type in IF or op.type in CASE) and op in item.graph and is_sound(op):
+            is_loop = op.traits.control_flow == WHILE
+            if op.traits.control_flow in (WHILE, IF, CASE) and op in item.graph and is_sound(op):
                 changed |= _tell_arguments(op)
                 changed |= _narrow_loop(item, op) if is_loop else _narrow_branches(item, op)
         return changed

@@ -15,9 +15,9 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.runners import Evaluator, Runner
 from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.values import Array
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.verifying.changes import accumulates
@@ -53,7 +53,7 @@ class Shake(Op):
 
 def variables_of(snapshot: Snapshot) -> dict[str, Operation]:
     """One node that declares each variable, by the variable's name."""
-    nodes = (node for node in snapshot.nodes.values() if node.type in VARIABLE_OPS)
+    nodes = (node for node in snapshot.nodes.values() if node.traits.creates == VARIABLE)
     return {n.attrs["shared_name"] or n.name: n for n in nodes if not n.attrs["dtype"].is_handle}
 
 
@@ -86,7 +86,7 @@ class Harness:
         for number, (place, node) in enumerate(nodes.items()):
             if _is_random(node):
                 _seed(node, place, number, is_told_apart=place in told_apart)
-        self.keeps_state = any(_is_random(n) or "Table" in n.type for n in nodes.values())
+        self.keeps_state = any(_is_random(n) or n.traits.creates == TABLE for n in nodes.values())
         self._fetches = {name: _as_fetch(graph, name) for name in snapshot.fetches}
         for name, fetch in self._fetches.items():
             if isinstance(fetch, Tensor):

@@ -9,7 +9,7 @@ from graphrt.errors import DeadlineExceededError, Error
 from graphrt.ir.nodes import Operation
 from graphrt.ir.runners import Evaluator
 from graphrt.ir.values import Array
-from graphrt.ir.walk import DATAFLOW_CONTROL, topological
+from graphrt.ir.walk import topological
 from graphrt.optimizers.verifying.changes import Change, Promise
 from graphrt.optimizers.verifying.comparing import difference
 from graphrt.optimizers.verifying.harness import Harness, Results, random_places, variables_of
@@ -81,7 +81,7 @@ class Judge:
             if op.name in after.graph and op.inputs
             for tensor in op.outputs[: len(after.graph.operation(op.name).outputs)]
         ]
-        if not any(op.type in DATAFLOW_CONTROL for op in before.graph):
+        if not any(op.traits.dataflow for op in before.graph):
             trial, told_apart = found.trial, random_places(before) & random_places(after)
             harnesses = (self._harness(snapshot, told_apart) for snapshot in (before, after))
             old, new = (harness.run(trial.inputs, trial.timeout, common) for harness in harnesses)

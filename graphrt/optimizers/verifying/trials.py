@@ -12,30 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
-from graphrt.ir import dtypes, op_types
+from graphrt.ir import dtypes
 from graphrt.ir.conversion import to_array
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
+from graphrt.ir.traits import NEXT_ITERATION, WHILE
 from graphrt.ir.values import Array
-from graphrt.ir.walk import NEXT_ITERATION, ancestors, predecessors
-from graphrt.optimizers.anchors import FEEDABLE
+from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.verifying import inputs
 from graphrt.optimizers.verifying.harness import Harness, Results
 from graphrt.optimizers.verifying.inputs import Dims, Style
 from graphrt.optimizers.verifying.snapshots import Snapshot
 
 CHECKS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
-_LOOPS = NEXT_ITERATION | {*op_types.WHILE, "For"}
-# The inputs whose values set the size of a result, and so must stay small.
-_SIZES = {
-    **dict.fromkeys(("Empty", "Fill", "RandomStandardNormal", "RandomUniform"), slice(1)),
-    **dict.fromkeys(("BroadcastTo", "OneHot", "Pad", "PadV2", "Tile"), slice(1, 2)),
-    **dict.fromkeys(("ResizeArea", "ResizeBicubic", "ResizeBilinear"), slice(1, 2)),
-    **dict.fromkeys(("ResizeNearestNeighbor", "TensorListReserve"), slice(1, 2)),
-    **dict.fromkeys(("LinSpace", "Range", "TensorArrayV3"), slice(None)),
-}
 _LAYOUTS_WANTED = 4
 _LAYOUTS_TRIED = 80
 _MOST_ELEMENTS = 1 << 18  # of an input whose size is ours to choose
@@ -72,14 +63,16 @@ class Search:
         self.failure: Error | None = None  # of the first input that was no use
         self._harness, self._rng = harness, np.random.default_rng(0)
         nodes = list(snapshot.nodes.values())
-        fed = [op for op in snapshot.graph if op.type in FEEDABLE]
+        fed = [op for op in snapshot.graph if op.traits.is_feedable]
         fed = [op for op in fed if not op.inputs or op.name in snapshot.preserved]
         self._sources = {op.outputs[0].name: _declared(op) for op in fed}
         self._sources |= {name: _declared(op) for name, op in variables.items()}
         self._optional = {op.outputs[0].name for op in fed if op.inputs}
         self._sizing = {f"{op.name}:0" for op in _size_sources(snapshot.graph)}
         self._constants = [op.outputs[0].known for op in nodes if op.type == "Const"]
-        self._may_hang = any(op.type in _LOOPS for op in nodes)
+        self._may_hang = any(
+            op.traits.control_flow == WHILE or op.traits.dataflow == NEXT_ITERATION for op in nodes
+        )
         self._fastest = math.inf
         self._timeouts: Counter[str] = Counter()
         own_names = {theirs: ours for ours, theirs in snapshot.stand_ins.items()}
@@ -245,7 +238,7 @@ def _counting_down(like: Array) -> Array:
 
 def _size_sources(graph: Graph) -> set[Operation]:
     """The nodes whose values have a part in the size of some result."""
-    sizes = [t for op in graph if op.type in _SIZES for t in op.inputs[_SIZES[op.type]]]
+    sizes = [tensor for op in graph for tensor in op.inputs_named(op.traits.sized_by)]
     for op in graph if graph.functions else ():
         for function in op.functions:
             inner = _size_sources(function.graph)
@@ -253,5 +246,5 @@ def _size_sources(graph: Graph) -> set[Operation]:
             sizes += [given for given, parameter in arguments if parameter.op in inner]
     return ancestors(
         (tensor.op for tensor in sizes),
-        lambda op: [] if op.type in ("Rank", "Shape", "ShapeN", "Size") else predecessors(op),
+        lambda op: [] if op.traits.reads_only_shapes else predecessors(op),
     )

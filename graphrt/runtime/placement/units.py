@@ -14,15 +14,12 @@ from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.guards import Frame, frame_after, frames_of
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.subgraph import PLACEHOLDERS
-from graphrt.ir.walk import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, ancestors, topological
+from graphrt.ir.traits import CALL, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, WHILE
+from graphrt.ir.walk import ancestors, topological
 from graphrt.runtime.placement.constraints import DeviceConstraints, kernel_for
 from graphrt.runtime.plan.code import is_scalar
-from graphrt.runtime.plan.functional import COMPOUND
 from graphrt.runtime.plan.writer import is_alias, is_worked_out
 
-MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})  # they need no element of their input
-_GROWING = frozenset({"Fill", "Tile", "BroadcastTo", "OneHot"})
 _MOST_ELEMENTS_OF_A_SHAPE = 64
 
 
@@ -60,7 +57,7 @@ class PlacementUnits:
         """Add `roots` and all that they need. Placeholders without a maker are the host's."""
         needed = ancestors(roots)
         order = topological(op for op in (roots[0].graph if roots else ()) if op in needed)
-        frames = frames_of(order) if any(op.type in ENTER for op in order) else None
+        frames = frames_of(order) if any(op.traits.dataflow == ENTER for op in order) else None
         variables = _dataflow_loop_variables(order)
         for op in deadline.checking(order):
             here = depth + (len(frame_after(op, frames)) if frames else 0)
@@ -80,19 +77,19 @@ class PlacementUnits:
         self.add_read(tensors[position], Read(unit, redirect))
 
     def _add(self, op: Operation, depth: int, variables: dict[Operation, Unit]) -> None:
-        kind = "PartitionedCall" if op.type in op.graph.functions else op.type
-        if kind in PLACEHOLDERS or is_worked_out(op):
+        traits = op.traits
+        if traits.is_placeholder or is_worked_out(op):
             return
-        if kind.endswith("While") and kind in COMPOUND:
+        if traits.control_flow == WHILE:
             self._add_loop(op, depth)
-        elif kind in COMPOUND:
-            self._add_branches(op, depth, first=0 if kind.endswith("Call") else 1)
-        elif kind in ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH:
+        elif traits.control_flow:
+            self._add_branches(op, depth, first=0 if traits.control_flow == CALL else 1)
+        elif traits.dataflow in (ENTER, EXIT, NEXT_ITERATION, MERGE, SWITCH):
             self._add_dataflow(op, variables.get(op) or Unit(is_free=True))
         elif is_alias(op):
             for position, output in enumerate(op.outputs):
                 self._add_alias(op, position, output)
-        elif kind in MEASURES:
+        elif traits.reads_only_shapes and not op.inputs[0].dtype.is_handle:
             self.measures.append(op)
             self._shape_values.update(op.outputs)
         else:
@@ -134,7 +131,8 @@ class PlacementUnits:
             return False
         if all(tensor.shape.rank == 0 for tensor in op.outputs):
             return True
-        return op.type not in _GROWING and all(
+        repeats = op.traits.sized_by and op.traits.moves_data and not op.traits.view_operation
+        return not repeats and all(
             (tensor.dtype in dtypes.INDEX or tensor.dtype is dtypes.bool_)
             and (_is_small(tensor) or (tensor.shape.size is None and (tensor.shape.rank or 1) == 1))
             for tensor in op.outputs
@@ -154,12 +152,12 @@ class PlacementUnits:
                 members.add(output)
 
     def _add_dataflow(self, op: Operation, unit: Unit) -> None:
-        data = op.inputs[:1] if op.type in SWITCH else op.inputs
-        outputs = op.outputs[:1] if op.type in MERGE else op.outputs
+        data = op.inputs[:1] if op.traits.dataflow == SWITCH else op.inputs
+        outputs = op.outputs[:1] if op.traits.dataflow == MERGE else op.outputs
         self._pass_through(unit, [*data, *outputs])
         self.makers.update(dict.fromkeys(outputs, unit))
         is_constant = all(tensor.known.constant is not None for tensor in outputs)
-        if is_constant and op.type in NEXT_ITERATION:
+        if is_constant and op.traits.dataflow == NEXT_ITERATION:
             unit.keep_on_host()  # its upload would lie on the back edge
         for position in range(len(data) if is_constant else 0, len(op.inputs)):
             self._read_input(op, position, unit if position < len(data) else self.host)
@@ -228,8 +226,11 @@ class PlacementUnits:
 def _dataflow_loop_variables(ops: Iterable[Operation]) -> dict[Operation, Unit]:
     """One unit for each Merge with its Enter and NextIteration, which no copy may come between."""
     units: dict[Operation, Unit] = {}
-    for merge in (op for op in ops if op.type in MERGE):
-        members = [merge, *(t.op for t in merge.inputs if t.op.type in ENTER | NEXT_ITERATION)]
+    for merge in (op for op in ops if op.traits.dataflow == MERGE):
+        members = [
+            merge,
+            *(t.op for t in merge.inputs if t.op.traits.dataflow in (ENTER, NEXT_ITERATION)),
+        ]
         joined = {units[op] for op in members if op in units}
         members += [op for op, unit in units.items() if unit in joined] if joined else []
         units.update(dict.fromkeys(members, Unit(is_free=True)))
@@ -242,7 +243,7 @@ def _stray_constants(frames: dict[Operation, Frame]) -> set[Tensor]:
         tensor
         for op, frame in frames.items()
         for tensor in op.inputs
-        if tensor.op.type == "Const" and op.type not in ENTER and frames[tensor.op] != frame
+        if tensor.op.type == "Const" and op.traits.dataflow != ENTER and frames[tensor.op] != frame
     }
 
 

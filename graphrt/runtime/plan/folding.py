@@ -12,18 +12,11 @@ from graphrt.ir.context import Context
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import VARIABLE_OPS
+from graphrt.ir.resources import is_read, is_write, may_be_of_variable, names_state
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations
-from graphrt.ir.walk import DATAFLOW_CONTROL
+from graphrt.ir.traits import TENSOR_ARRAY, VARIABLE
 from graphrt.ops.stateful.variables import Variable, variable_of
-
-READS = frozenset({
-    "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp",
-    "IsVariableInitialized", "DisableCopyOnRead",
-})  # fmt: skip
-TABLE_READS = ("LookupTableFind", "LookupTableSize", "LookupTableExport")
-FORWARDS = DATAFLOW_CONTROL | {"Identity", "IdentityN", "RefIdentity"}
 
 
 class Assumptions:
@@ -49,14 +42,14 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     ops = all_operations(graph)
     assigned: dict[Hashable, list[Shape]] = {}
     for op in ops:
-        if op.type in ("Assign", "AssignVariableOp"):
+        if op.traits.family == "Assign":
             target, value = op.inputs
             is_kept = op.attrs["validate_shape"] and _has_value(context, target.known.resource)
             if not is_kept:
                 assigned.setdefault(target.known.resource, []).append(value.shape)
     is_loosened = False
     for op in ops:
-        if op.type in VARIABLE_OPS:
+        if op.traits.creates == VARIABLE:
             variable, shape = variable_of(context, op), op.attrs["shape"]
             for other in (
                 *assigned.get(op.outputs[0].known.resource, ()),
@@ -81,13 +74,13 @@ def values_to_fold(
         tensor.known.resource
         for op in ops
         for position, tensor in enumerate(op.inputs)
-        if names_state(tensor) and is_write(op, position) and not _is_other_resource(op)
+        if is_write(op, position) and may_be_of_variable(op)
     }
     if None in written:  # a write to some variable that cannot be told
         return {}
     values: dict[Hashable, Any] = {}
     for op in ops:
-        if op.type in VARIABLE_OPS and (key := op.outputs[0].known.resource) not in written:
+        if op.traits.creates == VARIABLE and (key := op.outputs[0].known.resource) not in written:
             variable = variable_of(context, op)
             with variable.lock:
                 if (
@@ -108,7 +101,10 @@ def reads_of(op: Operation, values: Mapping[Hashable, Any]) -> list[int]:
     return [
         position
         for position, tensor in enumerate(op.inputs)
-        if names_state(tensor) and _reads(op, position) and tensor.known.resource in values
+        if names_state(tensor)
+        and is_read(op, position)
+        and (position or may_be_of_variable(op))
+        and tensor.known.resource in values
     ]
 
 
@@ -122,43 +118,32 @@ def fold_reads(graph: Graph, ops: Sequence[Operation], values: Mapping[Hashable,
         function.changed()
 
 
-def _reads(op: Operation, position: int) -> bool:
-    return op.type in READS or (op.inputs[position].is_ref and not takes_ref(op, position))
-
-
-def is_write(op: Operation, position: int) -> bool:
-    """Whether the node itself may change the state that its input at `position` names."""
-    return not (_reads(op, position) or op.type in FORWARDS or op.functions)
-
-
 def changes_lasting_state(op: Operation, position: int) -> bool:
     """`is_write`, of a variable or a table. TensorArrays and stacks end with their run."""
-    return is_write(op, position) and not op.type.startswith((*TABLE_READS, "TensorArray", "Stack"))
+    return is_write(op, position) and op.traits.writes != TENSOR_ARRAY
 
 
-def is_read(op: Operation) -> bool:
+def only_reads_variables(op: Operation) -> bool:
     """Whether naming or reading variables is the node's only effect."""
-    if op.type in READS or op.type in VARIABLE_OPS:
+    if VARIABLE in (op.traits.reads, op.traits.creates):
         return True
     is_plain = op.definition is not None and not op.definition.is_stateful
-    return is_plain and not any(is_write(op, i) for i, t in enumerate(op.inputs) if t.is_ref)
-
-
-def names_state(tensor: Tensor) -> bool:
-    """Whether it is a handle to a resource, or a reference to a TF1 variable."""
-    return tensor.dtype is dtypes.resource or tensor.is_ref
+    writes = (is_write(op, i) for i, t in enumerate(op.inputs) if t.is_ref)
+    return is_plain and may_be_of_variable(op) and not any(writes)
 
 
 def _fold_read(op: Operation, position: int, value: Any, owner: Function | None) -> None:
     graph, handle = op.graph, op.inputs[position]
-    if op.attrs.get("dtype", dtypes.as_dtype(value.dtype)) is not dtypes.as_dtype(value.dtype):
+    is_opened = op.traits.reads == VARIABLE and position == 0  # else a reference stands for a value
+    held = dtypes.as_dtype(value.dtype)
+    if op.attrs.get("dtype", held) is not held:
         return  # it fails when it runs
-    if op.type in ("VarIsInitializedOp", "IsVariableInitialized"):
+    if op.traits.family == "IsVariableInitialized":
         value = np.array(True)
     constant = graph.add_constant(value, f"{op.name}/value")
     for earlier in _waits_for(handle):
         constant.op.add_control_input(earlier)
-    if op.type not in READS:
+    if not is_opened:
         op.set_input(position, constant)
         return
     op_type, inputs, attrs = _pure_form(op, constant)
@@ -171,7 +156,7 @@ def _fold_read(op: Operation, position: int, value: Any, owner: Function | None)
 def _waits_for(handle: Tensor) -> list[Operation]:
     """What keeps a constant in the handle's loop frame and branch, and after the same effects."""
     op = handle.op
-    if op.type in VARIABLE_OPS or op.type == "Placeholder":
+    if op.traits.creates == VARIABLE or op.traits.is_placeholder:
         return op.control_inputs
     return [
         op.graph.add("RefIdentity" if handle.is_ref else "Identity", [handle], {"T": handle.dtype})
@@ -211,17 +196,6 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
         owner.control_outputs = [op for op in owner.control_outputs if op is not old]
     old.graph.remove(old)
     old.graph.rename(new, old.name)
-
-
-def takes_ref(op: Operation, position: int) -> bool:
-    if (definition := op.definition) is None:
-        return True
-    return definition.takes_references and definition.flat_inputs(op.attrs)[position][0].is_ref
-
-
-def _is_other_resource(op: Operation) -> bool:
-    """Whether the node works on a table, a TensorArray or a stack."""
-    return op.type.startswith(("LookupTable", "InitializeTable", "TensorArray", "Stack"))
 
 
 def _has_value(context: Context, key: Hashable) -> bool:

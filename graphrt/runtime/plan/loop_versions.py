@@ -13,19 +13,12 @@ from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
 from graphrt.ir.guards import Frame, frames_of
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import CALL, WHILE
+from graphrt.ir.resources import names_state
 from graphrt.ir.specialize import give_own_functions
 from graphrt.ir.subgraph import all_operations, called_functions
-from graphrt.ir.walk import (
-    ENTER,
-    EXIT,
-    MERGE,
-    NEXT_ITERATION,
-    forward_predecessors,
-    is_back_edge,
-    topological,
-)
-from graphrt.runtime.plan.folding import is_read, names_state
+from graphrt.ir.traits import CALL, ENTER, EXIT, MERGE, NEXT_ITERATION, WHILE
+from graphrt.ir.walk import forward_predecessors, is_back_edge, topological
+from graphrt.runtime.plan.folding import only_reads_variables
 from graphrt.runtime.plan.functional import STOPS_WHEN_OUTDATED
 
 Test = Callable[[Operation], bool]
@@ -34,7 +27,7 @@ Test = Callable[[Operation], bool]
 def nodes_to_fold(graph: Graph, is_foldable: Test) -> list[Operation]:
     """The reads that may be folded, once the loops of the specialized `graph` have their copies."""
     ops = all_operations(graph)
-    if not any(op.type in WHILE or op.type in ENTER for op in ops):
+    if not any(op.traits.control_flow == WHILE or op.traits.dataflow == ENTER for op in ops):
         return list(filter(is_foldable, ops))
     found = []
     waiting = [(graph, False, False)]
@@ -42,7 +35,7 @@ def nodes_to_fold(graph: Graph, is_foldable: Test) -> list[Operation]:
         body, is_late, is_copy = waiting.pop()
         copied = _copy_frames(body, is_foldable)
         for op, runs_late in _with_lateness(body, copied):
-            if op.type in WHILE:
+            if op.traits.control_flow == WHILE:
                 if any(map(is_foldable, _nodes_in([op]))) and _only_read(_tests_of(op)):
                     op = _copy_before(op)  # which now takes the loop's inputs
                     waiting += [(f.graph, False, True) for f in give_own_functions(op)]
@@ -62,11 +55,11 @@ def _with_lateness(body: Graph, copied: set[Operation]) -> Iterator[tuple[Operat
     """
     late: set[Operation] = set()  # with the loops themselves
     for op in topological(body.operations):
-        earlier = [] if op.type in ENTER and op in copied else forward_predecessors(op)
+        earlier = [] if op.traits.dataflow == ENTER and op in copied else forward_predecessors(op)
         # A call's reads, once it is inlined, do not wait for its arguments.
-        is_call = op.type in CALL or op.type in body.functions
+        is_call = op.traits.control_flow == CALL
         yield op, not late.isdisjoint(op.control_inputs if is_call else earlier)
-        is_border = op.type in EXIT or (op.type in ENTER and op not in copied)
+        is_border = op.traits.dataflow == EXIT or (op.traits.dataflow == ENTER and op not in copied)
         if is_border or not late.isdisjoint(earlier) or _loops_with_state(op):
             late.add(op)
 
@@ -74,7 +67,7 @@ def _with_lateness(body: Graph, copied: set[Operation]) -> Iterator[tuple[Operat
 def _loops_with_state(op: Operation) -> bool:
     if not op.functions:
         return False
-    loops = [node for node in (op, *_nodes_in([op])) if node.type in WHILE]
+    loops = [node for node in (op, *_nodes_in([op])) if node.traits.control_flow == WHILE]
     return any(names_state(tensor) for node in _nodes_in(loops) for tensor in node.inputs)
 
 
@@ -89,7 +82,8 @@ def _tests_of(loop: Operation) -> list[Operation]:
 def _only_read(tests: Sequence[Operation]) -> bool:
     """The original evaluates the condition again, on the values with which the copy has ended."""
     return all(
-        not op.has_effects or op.functions or is_read(op) for op in (*tests, *_nodes_in(tests))
+        not op.has_effects or op.functions or only_reads_variables(op)
+        for op in (*tests, *_nodes_in(tests))
     )
 
 
@@ -111,7 +105,7 @@ def _copy_before(loop: Operation) -> Operation:
 
 def _copy_frames(body: Graph, is_foldable: Test) -> set[Operation]:
     """Give TF1 loops their copies, outer ones first. Returns the nodes of the copies' frames."""
-    if not any(op.type in ENTER for op in body.operations):
+    if not any(op.traits.dataflow == ENTER for op in body.operations):
         return set()
     copies: set[Frame] = set()
     outer: set[Frame] = {()}
@@ -134,7 +128,7 @@ def _copy_frames(body: Graph, is_foldable: Test) -> set[Operation]:
 def _can_resume(members: list[Operation], own: list[Operation]) -> bool:
     """Whether the loop has the form that tf.while_loop gives, so that its Merges hold its state."""
     conditions = [op.outputs[0] for op in own if op.type == "LoopCond"]
-    if len(conditions) != 1 or not any(op.type in NEXT_ITERATION for op in own):
+    if len(conditions) != 1 or not any(op.traits.dataflow == NEXT_ITERATION for op in own):
         return False
     if any(op.attrs.get("shared_name") == "" for op in members):
         return False  # the copy of such a node would name other state
@@ -145,16 +139,16 @@ def _can_resume(members: list[Operation], own: list[Operation]) -> bool:
         marks = [t.op in in_body or (t.op in switches and t.index == 1) for t in sources]
         if (
             all(marks)
-            if op.type in MERGE
+            if op.traits.dataflow == MERGE
             else any(marks) or in_body.intersection(op.control_inputs)
         ):
             in_body.add(op)
     for op in own:
-        if op.type in NEXT_ITERATION and not (op in in_body and _start_of(op)):
+        if op.traits.dataflow == NEXT_ITERATION and not (op in in_body and _start_of(op)):
             return False
-        if op.type in EXIT and (op.inputs[0].op not in switches or op in in_body):
+        if op.traits.dataflow == EXIT and (op.inputs[0].op not in switches or op in in_body):
             return False
-        if op.type in ENTER and not op.attrs["is_constant"] and _start_of(op) is not op:
+        if op.traits.dataflow == ENTER and not op.attrs["is_constant"] and _start_of(op) is not op:
             return False
     return _only_read([op for op in members if op not in in_body])
 
@@ -177,11 +171,12 @@ def _copy_frame_before(members: list[Operation], own: list[Operation]) -> str:
     for op, copy in copies.items():
         for earlier in op.control_inputs:
             copy.add_control_input(copies.get(earlier, earlier))
-        if op.type not in EXIT:  # errors and random streams go by name, and the copy usually runs
+        # Errors and random streams go by name, and the copy usually runs.
+        if op.traits.dataflow != EXIT:
             name = op.name
             graph.rename(op, graph.unique_name(f"{name}/resumed"))
             graph.rename(copy, name)
-    enters = [op for op in own if op.type in ENTER]
+    enters = [op for op in own if op.traits.dataflow == ENTER]
     frame_name = enters[0].name  # which no other frame has
     for op in enters:
         copies[op].set_attr("frame_name", frame_name)

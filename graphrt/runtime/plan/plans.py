@@ -12,6 +12,7 @@ from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import VARIABLE_OPS
+from graphrt.ir.resources import names_state
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
@@ -23,7 +24,6 @@ from graphrt.runtime.plan.folding import (
     assume_shapes,
     changes_lasting_state,
     fold_reads,
-    names_state,
     reads_of,
     values_to_fold,
 )

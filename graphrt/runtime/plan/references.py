@@ -14,21 +14,11 @@ from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.guards import Frame, frames_of
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import WHILE
+from graphrt.ir.resources import is_write
 from graphrt.ir.subgraph import Subgraph, called_functions, find
-from graphrt.ir.walk import (
-    ENTER,
-    EXIT,
-    MERGE,
-    SWITCH,
-    ancestors,
-    forward_predecessors,
-    predecessors,
-    topological,
-)
-from graphrt.runtime.plan.folding import is_write
+from graphrt.ir.traits import ENTER, EXIT, MERGE, SWITCH, WHILE
+from graphrt.ir.walk import ancestors, forward_predecessors, predecessors, topological
 
-_SHARE_MEMORY = frozenset({"Identity", "IdentityN", "StopGradient", "PreventGradient"})
 _ALL = -1  # as a mask of variables
 Key = tuple[str, ...]
 
@@ -66,7 +56,7 @@ def _edit(body: Graph) -> tuple[dict[Tensor, Key], set[Key]]:
         before[op] = in_loops[frames[op][:1]]  # by the iterations before this one
         for earlier in forward_predecessors(op):
             before[op] |= before[earlier] | updates[earlier]
-        if op.type in ENTER or op.type in SWITCH:
+        if op.traits.dataflow in (ENTER, SWITCH):
             continue
         if op.functions:
             _pass_references(op, views, keys[op])
@@ -80,13 +70,13 @@ def _edit(body: Graph) -> tuple[dict[Tensor, Key], set[Key]]:
 def _pass_references(op: Operation, views: Mapping[Tensor, Key], updated: set[Key]) -> None:
     """Have a loop, or a function that updates a variable, use it in place of the value passed."""
     fixed: Container[int] = range(len(op.inputs))
-    if op.type in WHILE:
+    if op.traits.control_flow == WHILE:
         fixed = set(op.graph.functions[op.attrs["body"].name].passed_through())
     for function in op.functions:
         first = len(op.inputs) - len(function.inputs)
         for position, parameter in enumerate(function.inputs, first) if first >= 0 else ():
             key = op.inputs[position].variable_key or views.get(op.inputs[position])
-            if key and position in fixed and (op.type in WHILE or key in updated):
+            if key and position in fixed and (op.traits.control_flow == WHILE or key in updated):
                 users = [use for use in parameter.uses if not _only_passes_on(use[0], function)]
                 reference = _reference_beside(parameter, key)
                 for user, index in users:
@@ -118,11 +108,12 @@ def _views_of_variables(order: list[Operation]) -> dict[Tensor, Key]:
         return tensor.variable_key or views.get(tensor, ())
 
     for op in order:
-        if op.type in _SHARE_MEMORY or op.type in ENTER:
+        shares_memory = op.traits.passes_on and op.type != "Snapshot"
+        if shares_memory or op.traits.dataflow == ENTER:
             shared = list(zip(op.outputs, map(key_of, op.inputs), strict=False))
-        elif op.type in SWITCH:
+        elif op.traits.dataflow == SWITCH:
             shared = [(output, key_of(op.inputs[0])) for output in op.outputs]
-        elif op.type in MERGE and len(keys := set(map(key_of, op.inputs))) == 1:
+        elif op.traits.dataflow == MERGE and len(keys := set(map(key_of, op.inputs))) == 1:
             shared = [(op.outputs[0], keys.pop())]
         else:
             continue
@@ -141,8 +132,8 @@ def _may_wait_for_others(
     def in_same_loop(op: Operation) -> list[Operation]:
         return [p for p in predecessors(op) if frames[p][:1] == frames[op][:1]]
 
-    last = [op.inputs[0].op for op in order if op.type in EXIT]
-    deciding = [op.inputs[1].op for op in last if op.type in SWITCH]
+    last = [op.inputs[0].op for op in order if op.traits.dataflow == EXIT]
+    deciding = [op.inputs[1].op for op in last if op.traits.dataflow == SWITCH]
     in_updating = {op for op in order if frames[op] and frames[op][:1] in updating}
     return ancestors(deciding, in_same_loop) | in_updating
 

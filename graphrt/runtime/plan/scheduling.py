@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from graphrt.ir.nodes import Operation
+from graphrt.ir.traits import VARIABLE
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.runtime.plan.writer import ALIASES
-
-_UPDATES = (
-    "Apply", "ResourceApply", "SparseApply", "ResourceSparseApply", "Scatter", "ResourceScatter",
-    "AssignAdd", "AssignSub",
-)  # fmt: skip
 
 
 def reads_used_before_updates(order: list[Operation]) -> list[Operation]:
@@ -31,7 +27,7 @@ def reads_used_before_updates(order: list[Operation]) -> list[Operation]:
 
 
 def _is_update(op: Operation) -> bool:
-    return op.type.startswith(_UPDATES) and not op.is_pure
+    return op.traits.writes == VARIABLE and not op.traits.overwrites
 
 
 def _users_of_reads(order: list[Operation]) -> list[Operation]:
