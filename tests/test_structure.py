@@ -121,6 +121,7 @@ def test_no_package_uses_an_underscored_name_of_another():
     not_ours = {
         "_asdict",
         "_fields",
+        "_field_defaults",
         "_replace",
         "_current_frames",
         "_at_fork_reinit",

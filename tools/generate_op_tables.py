@@ -119,12 +119,21 @@ def stub() -> str:
 
 def documentation() -> str:
     native = native_op_types()
+
+    def is_native(d: OpDef) -> bool:
+        traits = d.traits
+        if traits.window_operation:
+            return len(d.attrs["data_format"].default) == 4
+        is_primitive = traits.formula or traits.is_contraction or traits.reduction_operation
+        is_primitive = is_primitive or traits.normalization or traits.view_operation
+        return bool(is_primitive) or d.name in native
+
     planned = {"Const", "Placeholder", "PlaceholderV2", *ALIASES, *COMPOUND, *DATAFLOW_CONTROL}
     lines = [DOC_HEADER]
     for module, definitions in by_module().items():
         rows = []
         for d in public(definitions):
-            runs = "plan" if d.name in planned else "native" if d.name in native else "reference"
+            runs = "plan" if d.name in planned else "native" if is_native(d) else "reference"
             summary = d.summary.replace("|", "\\|")
             rows.append(
                 f"| `{d.name}` | {runs} | {'yes' if d.declaration.gradient else ''} | {summary} |"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, LazyArray
+
+if TYPE_CHECKING:
+    from graphrt.lowering.target import Target
 
 Buffer = Any  # a tensor in a device's memory: any object with a `shape` that is no NumPy array
 Shapes = Mapping[Tensor, tuple[int, ...]]
@@ -38,6 +41,8 @@ class Accelerator:
 
     Any thread may call them. A full memory is a MemoryError or a ResourceExhaustedError.
     """
+
+    target: Target | None = None  # of a device whose kernels read primitives; it replaces `fuses`
 
     def __init__(self, device_type: str, index: int = 0) -> None:
         self.device_spec = DeviceSpec(device_type=device_type, device_index=index)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
@@ -10,7 +11,10 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import registry
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.formulas import EVALUATING
+from graphrt.ir.known import Known
 from graphrt.ir.opdef import ArgDef, AttrDef, OpDef
+from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.traits import Traits
 
 if TYPE_CHECKING:
@@ -30,6 +34,8 @@ class Op(Traits):
         everything known, so it is the place for checks of shapes and small values.
     `evaluate(xp, *arrays)`  The result of a pure op. It may be a view, and is cast to the
         declared dtype. Inputs are never written.
+    `formula(xp, *elements)`  One element of an elementwise op's result, which back ends compile.
+        Without an `evaluate`, it is that too, and shapes broadcast.
     `execute(context, *values)`  In place of `evaluate`, for an op that needs the Session's state.
         It may keep its inputs, and never writes them or what it has returned.
     `gradient(forward, *grads)`  From a `Call` and each output's gradient, each input's gradient or
@@ -51,6 +57,19 @@ class Op(Traits):
 
     node_name: str
     library: Mapping[str, Function]
+
+
+class _FromFormula(Op):
+    widen_half: ClassVar[bool] = True
+
+    def shape(self, *inputs: Known | list[Known]) -> Shape:
+        flat = (known for each in inputs for known in (each if isinstance(each, list) else [each]))
+        return functools.reduce(Shape.broadcast, (known.shape for known in flat), SCALAR)
+
+    def evaluate(self, xp: ArrayModule, *inputs: Any) -> Any:
+        flat = (array for each in inputs for array in (each if isinstance(each, list) else [each]))
+        result = self.formula(EVALUATING, *inputs)  # type: ignore[misc]
+        return xp.broadcast_arrays(result, *flat)[0]
 
 
 class _Constraint(NamedTuple):
@@ -109,7 +128,8 @@ def op(
     def declare(cls: OpClass) -> OpClass:
         fields = _attribute_fields(cls)
         attrs = {attr.name: attr for attr in fields.values()}
-        bases = (cls,) if issubclass(cls, Op) else (cls, Op)
+        is_formula = callable(getattr(cls, "formula", None)) and not hasattr(cls, "evaluate")
+        bases = (cls,) if issubclass(cls, Op) else (cls, _FromFormula if is_formula else Op)
         members = {"__doc__": cls.__doc__, "__module__": cls.__module__}
         renamed = {field: attr.name for field, attr in fields.items() if field != attr.name}
         definition = OpDef(

@@ -54,7 +54,7 @@ class Traits:
 
     # Each element of the result follows from one element of each input; this relates their shapes.
     elementwise: ClassVar[str | None] = None
-    # `formula(xp, *inputs)` gives that element, for every back end: see ir/scalars.py.
+    # `formula(xp, *inputs)` gives that element, for every back end: see ir/formulas.py.
     formula: ClassVar[Callable[..., Any] | None] = None
 
     # Its outputs are its inputs, as they are.
@@ -72,8 +72,9 @@ class Traits:
     # The arguments whose values can make the result as large as they like.
     sized_by: ClassVar[tuple[str, ...]] = ()
 
-    # It sums products of its inputs, as its `subscripts(ranks)` spell.
+    # It sums products of its inputs, as its `subscripts(rank of the right one)` spell for Einsum.
     is_contraction: ClassVar[bool] = False
+    broadcasts_batch: ClassVar[bool] = True
     # Over a sliding window: "convolution", "depthwise", "transposed", "max" or "average".
     window_operation: ClassVar[str | None] = None
     # Over the axes in its second input: "sum", "mean", "prod", "max", "min", "argmax" or "argmin".

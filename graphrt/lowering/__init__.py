@@ -1,1 +1,1 @@
-"""Passes that group nodes for kernels. Their result runs, but cannot be saved."""
+"""Turns many ops into few primitives, for a Target. The result runs, but cannot be saved."""

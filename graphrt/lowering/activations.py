@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.lowering.formulas import operation_of
 from graphrt.lowering.polynomials import downstream, expand, is_close
 
 
@@ -26,11 +27,11 @@ class _Form(NamedTuple):
 
 _TANH_SCALE = math.sqrt(2 / math.pi)
 _HALFWAY = {"x": 0.5, "fx": 0.5}
-_FORMS = {
-    "Erf": _Form("gelu", {"x": math.sqrt(0.5)}, _HALFWAY),
-    "Erfc": _Form("gelu", {"x": -math.sqrt(0.5)}, {"fx": 0.5}),
-    "Tanh": _Form("gelu_tanh", {"x": _TANH_SCALE, "xxx": _TANH_SCALE * 0.044715}, _HALFWAY),
-    "Sigmoid": _Form("swish", {"x": 1.0}, {"fx": 1.0}),
+_FORMS: dict[str | None, _Form] = {
+    "erf": _Form("gelu", {"x": math.sqrt(0.5)}, _HALFWAY),
+    "erfc": _Form("gelu", {"x": -math.sqrt(0.5)}, {"fx": 0.5}),
+    "tanh": _Form("gelu_tanh", {"x": _TANH_SCALE, "xxx": _TANH_SCALE * 0.044715}, _HALFWAY),
+    "sigmoid": _Form("swish", {"x": 1.0}, {"fx": 1.0}),
 }
 
 
@@ -42,8 +43,8 @@ def match_activation(x: Tensor) -> Activation | None:
     if x.dtype is not dtypes.float32:
         return None
     rank = x.shape.rank
-    for nonlinear in downstream(x, also=frozenset(_FORMS)):
-        form = _FORMS.get(nonlinear.type)
+    for nonlinear in downstream(x, also=_FORMS):
+        form = _FORMS.get(operation_of(nonlinear))
         inner = form and expand(nonlinear.inputs[0], {x: "x"})
         if not (form and inner and is_close(inner.polynomial, form.argument, rank)):
             continue

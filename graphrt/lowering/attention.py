@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD
-from graphrt.lowering.contractions import CONTRACTIONS, equation_of
-from graphrt.lowering.epilogues import is_product
-from graphrt.lowering.fuse import fuse
-from graphrt.lowering.slopes import per_column
-from graphrt.lowering.windows import MAX_RANK
+from graphrt.ir.op_types import ADD, DIVIDE
+from graphrt.ir.values import Array
+from graphrt.lowering.contractions import equation_of
+from graphrt.lowering.fusions import Group, fusion
+from graphrt.lowering.primitives import BATCH, DEPTH, KEY, MAX_RANK, QUERY, WIDTH, Attention
 from graphrt.ops.linalg.einsum import Equation, Label, Labels
-from graphrt.optimizers.item import Item
+from graphrt.optimizers import pat
 from graphrt.optimizers.passes.facts import permutation_of
-from graphrt.optimizers.pipeline import Pass
+from graphrt.optimizers.patterns import Node, Pattern
 
-# What an axis runs over. Those from BATCH on tell the heads apart.
-QUERY, KEY, DEPTH, WIDTH, BATCH = range(5)
 # The kernel scales the keys, which must neither overflow nor come much nearer to underflowing.
 _LEAST_SCALE = 2.0**-10
 
@@ -29,86 +26,49 @@ class Operand(NamedTuple):
     roles: list[int]  # one for each axis
 
 
-class Match(NamedTuple):
-    nodes: list[Operation]
-    inputs: list[Operand]  # queries, keys, values, and perhaps a mask
-    output: Operand
-    scale: float
+def _number(name: str) -> Pattern:
+    return pat.const(name, where=lambda value: value.size == 1 and value.any())
 
 
-class FuseAttention(Pass):
-    """Makes one kernel of scaled dot-product attention, and of the transposes around it."""
-
-    name = "fuse_attention"
-    portable = False
-
-    def run(self, item: Item) -> bool:
-        changed = False
-        for op in deadline.checking(item.graph):
-            if op.type == "Softmax" and (match := _match(op)):
-                inputs = [operand.tensor for operand in match.inputs]
-                roles = [operand.roles for operand in match.inputs]
-                roles += [[]] * (4 - len(roles)) + [match.output.roles]
-                node = fuse(
-                    item,
-                    match.nodes,
-                    "attention",
-                    inputs=inputs,
-                    outputs=[match.output.tensor],
-                    _ranks=[len(axes) for axes in roles],
-                    _roles=[role for axes in roles for role in axes],
-                    _scale=match.scale,
-                )
-                changed |= node is not None
-        return changed
+_PRODUCT = pat.any("product", where=lambda tensor: tensor.op.traits.is_contraction)
+_SCORES = pat.either(
+    _PRODUCT,
+    pat.op("Mul", _PRODUCT, _number("factor")),
+    pat.op(DIVIDE, _PRODUCT, _number("divisor")),
+)
+_MASK = pat.any("mask", where=lambda tensor: tensor.shape.rank and tensor.shape[-1] != 1)
 
 
-def _match(softmax: Operation) -> Match | None:
-    weights, scores = softmax.outputs[0], softmax.inputs[0]
+@fusion(pat.op("Softmax", pat.either(_SCORES, pat.op(ADD, _SCORES, _MASK)), bind="softmax"))
+def attention(
+    softmax: Node, product: Tensor, factor: Array | None, divisor: Array | None, mask: Tensor | None
+) -> Iterator[Group]:
+    """Scaled dot-product attention, with the transposes around it."""
+    weights = softmax.outputs[0]
     rank = weights.shape.rank
+    scale = (1 if factor is None else factor.item()) / (1 if divisor is None else divisor.item())
     if rank is None or not 2 <= rank <= MAX_RANK or len(weights.uses) != 1:
-        return None
+        return
+    if product.shape != weights.shape or not _LEAST_SCALE <= abs(scale) <= 1:
+        return
     roles = [*range(BATCH, BATCH + rank - 2), QUERY, KEY]
-    nodes, masks = [softmax], []
-    if scores.op.type in ADD:
-        nodes.append(scores.op)
-        scores, mask = sorted(
-            scores.op.inputs, key=lambda t: not _is_contraction(_unscaled(t)[0].op)
-        )
-        if not mask.shape.rank or mask.shape[-1] == 1 or scores.shape != weights.shape:
-            return None
-        masks.append(Operand(mask, roles[-len(mask.shape) :]))
-    product, scale = _unscaled(scores)
     pair, rest = _scoring(product.op, roles), _mixing(weights, roles)
     if pair is None or rest is None or not _sizes_agree([*pair, rest[0]]):
-        return None
-    nodes += [scores.op, product.op, rest[1].tensor.op]
-    inputs = [_before_transpose(operand, nodes) for operand in (*pair, rest[0])]
-    if inputs[0].roles[-1] != DEPTH:
-        return None
-    return Match(nodes, inputs + masks, _after_transpose(rest[1], nodes), scale)
-
-
-def _is_contraction(op: Operation) -> bool:
-    return op.type in CONTRACTIONS and is_product(op)
-
-
-def _unscaled(tensor: Tensor) -> tuple[Tensor, float]:
-    """What `tensor` is a multiple of, and by how much."""
-    op = tensor.op
-    pairs = {"Mul": [op.inputs, op.inputs[::-1]], "RealDiv": [op.inputs]}.get(op.type, [])
-    for source, constant in pairs:
-        value = per_column(constant, source, None) if _is_contraction(source.op) else None
-        if value is not None and (number := value.item()):
-            scale = number if op.type == "Mul" else 1 / number
-            if _LEAST_SCALE <= abs(scale) <= 1:
-                return source, scale
-    return tensor, 1.0
+        return
+    others = [product.op, rest[1].tensor.op]
+    inputs = [_before_transpose(operand, others) for operand in (*pair, rest[0])]
+    output = _after_transpose(rest[1], others)
+    if inputs[0].roles[-1] == DEPTH:
+        queries, keys, values, result = (tuple(each.roles) for each in (*inputs, output))
+        masked = () if mask is None else tuple(roles[-len(mask.shape) :])
+        primitive = Attention(weights.dtype, queries, keys, values, masked, result, float(scale))
+        tensors = [operand.tensor for operand in inputs] + ([] if mask is None else [mask])
+        yield Group(primitive, tensors, output.tensor, others)
 
 
 def _spelled_out(op: Operation) -> Equation | None:
     """The equation of a product, with a label for each axis and none repeated."""
-    equation = equation_of(op) if _is_contraction(op) else None
+    equation = equation_of(op)
     ranks = [tensor.shape.rank for tensor in op.inputs]
     if equation is None or any(rank is None or rank > MAX_RANK for rank in ranks):
         return None

@@ -1,31 +1,34 @@
-"""MatMul, BatchMatMul and two-operand Einsum, all seen as equations."""
+"""Makes a Contract of a MatMul, a BatchMatMul or an Einsum of two tensors."""
 
 from __future__ import annotations
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import MATMUL
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Dim
+from graphrt.lowering.primitives import Contract
 from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels, parse_equation
 
-CONTRACTIONS = (*MATMUL, "Einsum")
+
+def contract_of(op: Operation) -> tuple[Contract, list[Tensor]] | None:
+    """And its inputs. A constant on the right is taken in, if it is one matrix for all rows."""
+    if (equation := equation_of(op)) is None:
+        return None
+    weights = op.inputs[1].known.constant if matrix_labels(equation) else None
+    contract = Contract(equation, op.outputs[0].dtype, op.traits.broadcasts_batch, weights)
+    return contract, op.inputs[: 2 if weights is None else 1]
 
 
 def equation_of(op: Operation) -> Equation | None:
-    """None for an Einsum that is not valid, has one operand, or fills a diagonal."""
-    attrs = op.attrs
-    if op.type == "Einsum":
-        try:
-            equation = parse_equation(attrs["equation"])
-        except InvalidArgumentError:
-            return None
-        is_product = len(equation.inputs) == len(op.inputs) == 2
-        return equation if is_product and _is_distinct(equation.output) else None
-    batch = "" if op.type == "MatMul" else ELLIPSIS
-    a = "ki" if attrs.get("transpose_a") or attrs.get("adj_x") else "ik"
-    b = "jk" if attrs.get("transpose_b") or attrs.get("adj_y") else "kj"
-    is_shared = op.type != "BatchMatMul" and op.inputs[1].shape.rank == 2
-    return parse_equation(f"{batch}{a},{'' if is_shared else batch}{b}->{batch}ij")
+    """None unless it is a valid product of two tensors in one dtype, which fills no diagonal."""
+    if not op.traits.is_contraction or len(op.inputs) != 2:
+        return None
+    if not op.inputs[0].dtype is op.inputs[1].dtype is op.outputs[0].dtype:
+        return None
+    try:
+        equation = parse_equation(op.declared.subscripts(op.inputs[1].shape.rank))  # type: ignore[attr-defined]
+    except InvalidArgumentError:
+        return None
+    return equation if len(equation.inputs) == 2 and _is_distinct(equation.output) else None
 
 
 def matrix_labels(equation: Equation) -> tuple[Labels, Labels] | None:
@@ -46,7 +49,7 @@ def matrix_labels(equation: Equation) -> tuple[Labels, Labels] | None:
 def columns_of(op: Operation, equation: Equation) -> Dim:
     """The length of a row of the output, as a kernel sees it. None if that is not known."""
     shape = op.outputs[0].shape
-    if op.type != "Einsum":
+    if "equation" not in op.attrs:
         return shape[-1]
     labels = matrix_labels(equation)
     if labels is None or (len(labels[1]) > 1 and op.inputs[1].known.constant is None):

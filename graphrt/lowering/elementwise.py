@@ -8,10 +8,12 @@ from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.walk import is_back_edge, topological
-from graphrt.lowering.expressions import turned_inputs
 from graphrt.lowering.formulas import formula_of
-from graphrt.lowering.fuse import fuse
-from graphrt.lowering.windows import VIEWS, Window, viewed, window_of
+from graphrt.lowering.fuse import exports_of, fuse, in_order
+from graphrt.lowering.maps import map_of, turned_inputs
+from graphrt.lowering.primitives import View
+from graphrt.lowering.target import Target
+from graphrt.lowering.views import view_of, viewed, whole
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
@@ -27,27 +29,32 @@ class FuseElementwise(Pass):
     name = "fuse_elementwise"
     portable = False
 
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
     def run(self, item: Item) -> bool:
-        order = topological(item.graph)
-        members = dict.fromkeys(op for op in deadline.checking(order) if _is_member(item, op))
+        order, target = topological(item.graph), self._target
+        members = {op: None for op in deadline.checking(order) if _is_member(item, op, target)}
         if not members:
             return False
         views = _find_views(order)
         changed = False
         for group in deadline.checking(_find_groups(order, members)):
-            if _fuse(item, group, views):
+            if _fuse(item, group, views, target):
                 changed = True
             elif len(group) > 1:  # its results may not be dead or alive together
                 for tree in _single_exit_parts(item, group):
-                    changed |= _fuse(item, tree, views)
+                    changed |= _fuse(item, tree, views, target)
         return changed
 
 
-def _is_member(item: Item, op: Operation) -> bool:
+def _is_member(item: Item, op: Operation, target: Target) -> bool:
     """Scalars are left out, since the plan has faster instructions for them."""
-    if op.definition is None or not op.outputs or not formula_of(op) or not is_movable(op):
+    formula = formula_of(op)
+    if formula is None or op.outputs[0].shape.rank == 0 or not is_movable(op):
         return False
-    return op.outputs[0].shape.rank != 0 and not any(map(item.is_used, op.outputs[1:]))
+    is_taken = target.at(op).maps(formula.held, formula.computed)
+    return is_taken and not any(map(item.is_used, op.outputs[1:]))
 
 
 def _can_join(producer: Operation, user: Operation, position: int) -> bool:
@@ -111,26 +118,27 @@ def _single_exit_parts(item: Item, group: Group) -> list[Group]:
 
 
 def _find_views(order: list[Operation]) -> set[Operation]:
-    """The nodes whose outputs can be read through a window, however many of them are chained."""
-    windows: dict[Tensor, Window | None] = {}
+    """The nodes whose outputs can be read in place, however many of them are chained."""
+    found_so_far: dict[Tensor, View | None] = {}
     views = set()
     for op in deadline.checking(order):
-        if op.type in VIEWS and not op.control_outputs and is_movable(op):
-            inner = windows.get(viewed(op)) or Window.whole(viewed(op))
-            found = {tensor: window_of(tensor, inner) for tensor in op.outputs}
-            if None not in found.values() and not (op.type == "Roll" and _is_stretched(op)):
-                windows.update(found)
+        if op.traits.view_operation and not op.control_outputs and is_movable(op):
+            inner = found_so_far.get(viewed(op)) or whole(viewed(op))
+            found = {tensor: view_of(tensor, inner) for tensor in op.outputs}
+            wraps = op.traits.view_operation == "roll"
+            if None not in found.values() and not (wraps and _is_stretched(op)):
+                found_so_far.update(found)
                 views.add(op)
     return views
 
 
 def _is_stretched(op: Operation) -> bool:
-    """Whether a consumer may broadcast the node's output, which a window that wraps cannot do."""
+    """Whether a consumer may broadcast the node's output, which a view that wraps cannot do."""
     shape = op.outputs[0].shape
     return any(user.outputs and user.outputs[0].shape != shape for user, _ in op.outputs[0].uses)
 
 
-def _fuse(item: Item, group: Group, views: set[Operation]) -> bool:
+def _fuse(item: Item, group: Group, views: set[Operation], target: Target) -> bool:
     ops, device = dict(group), next(iter(group)).device
     waiting = [tensor for op in group for tensor in op.inputs]
     while waiting:
@@ -141,4 +149,8 @@ def _fuse(item: Item, group: Group, views: set[Operation]) -> bool:
             waiting.append(viewed(op))
     if len(ops) == 1 and len(next(iter(ops)).outputs) == 1:
         return False
-    return fuse(item, ops, "elementwise") is not None
+    ops = in_order(ops)
+    if not (outputs := exports_of(item, ops)):
+        return False
+    primitive, inputs = map_of(ops, outputs)
+    return fuse(item, ops, primitive, target, inputs, outputs) is not None

@@ -1,11 +1,8 @@
-"""Replaces a group of pure nodes by one `_Fused` node that holds them as its body."""
+"""Replaces a group of pure nodes by a `_Fused` node: their primitive, with them as its body."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
@@ -14,45 +11,30 @@ from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import dependency_order, predecessors
+from graphrt.lowering.lower import PRIMITIVE
 from graphrt.lowering.ordering import Ordering
+from graphrt.lowering.primitives import KINDS, Primitive
+from graphrt.lowering.target import Target
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import FUSED_BODY
-
-Permit = Callable[[str, Collection[Operation]], bool]
-_permit: ContextVar[Permit | None] = ContextVar("permit", default=None)
-
-
-@contextlib.contextmanager
-def fusing_only(permit: Permit) -> Iterator[None]:
-    """In the block, a group is fused only if `permit(kind, ops)`: a device may lack the kind."""
-    token = _permit.set(permit)
-    try:
-        yield
-    finally:
-        _permit.reset(token)
 
 
 def fuse(
     item: Item,
     ops: Iterable[Operation],
-    kind: str,
-    *,
-    inputs: Sequence[Tensor] = (),
-    outputs: Sequence[Tensor] | None = None,
-    **attrs: Any,
+    primitive: Primitive,
+    target: Target,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
 ) -> Operation | None:
-    """Put one node in place of `ops`; or change nothing and return None, if `why_not_fuse` says so.
+    """Put one node in place of `ops`; or change nothing and return None, if something forbids it.
 
-    Its inputs are `inputs` (repeats and constants too, in that order), then whatever else the
-    group reads that is not a constant. Constants go inside the body. Its outputs are `outputs`, or
-    by default the tensors that are fetched or read outside the group, in the body's order.
-    The names in `attrs` start with an underscore.
+    Its inputs are the primitive's, then whatever else the group reads that is not a constant.
     """
-    group, permit = _ordered(ops), _permit.get()
-    if why_not_fuse(item, group, outputs) is not None or (permit and not permit(kind, group)):
+    group, kind, results = in_order(ops), KINDS[type(primitive)], list(outputs)
+    if not target.fuses(primitive, group) or why_not_fuse(item, group, results) is not None:
         return None
-    results = _exports(item, group) if outputs is None else list(outputs)
     reads = (tensor for op in group for tensor in op.inputs if tensor.op not in group)
     others = [t for t in dict.fromkeys(reads) if t.known.constant is None and t not in inputs]
     arguments = [*inputs, *others]
@@ -62,7 +44,7 @@ def fuse(
     node = graph.add(
         "_Fused",
         arguments,
-        {**types, "kind": kind, "body": FuncRef(body.name), **attrs},
+        {**types, "kind": kind, "body": FuncRef(body.name), PRIMITIVE: primitive},
         name=graph.unique_name(f"{last.name}/{kind}"),
         control_inputs=item.anchors.lost(group, arguments),
         device=last.device,
@@ -75,9 +57,7 @@ def fuse(
     return node
 
 
-def why_not_fuse(
-    item: Item, ops: Collection[Operation], outputs: Sequence[Tensor] | None = None
-) -> str | None:
+def why_not_fuse(item: Item, ops: Collection[Operation], outputs: Sequence[Tensor]) -> str | None:
     """What stands in the way of `fuse`, if anything does."""
     group = dict.fromkeys(ops)
     device = next(iter(group)).device
@@ -86,9 +66,9 @@ def why_not_fuse(
             return f"{op.name!r} is not pure"
         if op.device != device:
             return f"{op.name!r} is on another device"
-    exports = _exports(item, group)
-    for tensor in exports if outputs is not None else ():
-        if tensor not in outputs:  # type: ignore[operator]
+    exports = exports_of(item, group)
+    for tensor in exports:
+        if tensor not in outputs:
             return f"{tensor.name!r} is fetched or used outside the group"
     if not exports:
         return "nothing reads the group"
@@ -100,14 +80,15 @@ def why_not_fuse(
     return item.analyses[Ordering].why_not_merge(group, exits)
 
 
-def _ordered(ops: Iterable[Operation]) -> dict[Operation, None]:
+def in_order(ops: Iterable[Operation]) -> dict[Operation, None]:
     group = dict.fromkeys(ops)
     return dict.fromkeys(
         dependency_order(group, lambda op: [p for p in predecessors(op) if p in group])
     )
 
 
-def _exports(item: Item, group: Collection[Operation]) -> list[Tensor]:
+def exports_of(item: Item, group: Collection[Operation]) -> list[Tensor]:
+    """The tensors that are fetched, or read outside the group."""
     return [
         tensor
         for op in group

@@ -3,43 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir import deadline, dtypes
+from graphrt.ir import dtypes
 from graphrt.ir.float_mode import are_normal
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import ADD, BATCH_NORM
 from graphrt.ir.values import Array
-from graphrt.lowering.fuse import fuse
-from graphrt.lowering.polynomials import (
-    PASSING_ON,
-    Polynomial,
-    downstream,
-    expand,
-    is_close,
-)
+from graphrt.lowering.fusions import Group, fusion
+from graphrt.lowering.polynomials import Polynomial, downstream, expand, is_close
+from graphrt.lowering.primitives import Normalize
+from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.pipeline import Pass
+from graphrt.optimizers.patterns import Node
 
 _SQUARED_DEVIATION = {"xx": 1.0, "mx": -2.0, "mm": 1.0}
-
-
-class FuseNormalizations(Pass):
-    """Makes one kernel of each normalization over a float32 tensor's last axes."""
-
-    name = "fuse_normalizations"
-    portable = False
-
-    def run(self, item: Item) -> bool:
-        changed = False
-        for op in deadline.checking(item.graph):
-            if op.type in ("Rsqrt", "Sqrt") and op.outputs[0].dtype is dtypes.float32:
-                changed |= _fuse_layer_norm(item, op)
-            elif op.type in BATCH_NORM and op.outputs[0].dtype is dtypes.float32:
-                changed |= _fuse_batch_of_one(item, op)
-        return changed
 
 
 class _Moments(NamedTuple):
@@ -68,15 +49,15 @@ def _scalar(tensor: Tensor) -> float | None:
 
 
 def _origin(tensor: Tensor) -> Tensor:
-    while tensor.op.type in PASSING_ON:
-        tensor = tensor.op.inputs[0]
+    while tensor.op.traits.passes_on:
+        tensor = tensor.op.inputs[tensor.index]
     return tensor
 
 
 def _match_mean_square(variance: Tensor) -> _Moments | None:
     axes = _averaged_axes(variance.op)
     square = variance.op.inputs[0] if axes else variance
-    if not axes or square.op.type not in ("Square", "SquaredDifference", "Mul", "Pow"):
+    if not axes or square.op.traits.formula is None:
         return None
     difference = square.op if square.op.type == "SquaredDifference" else square.op.inputs[0].op
     x, mean, symbols, wanted = square.op.inputs[0], None, {square.op.inputs[0]: "x"}, {"xx": 1.0}
@@ -128,39 +109,28 @@ def _scale_and_offset(polynomial: Polynomial, moments: _Moments, r: str) -> list
         return None
 
 
-def _fuse_layer_norm(item: Item, root: Operation) -> bool:
-    total = root.inputs[0].op
-    if total.type not in ADD:
-        return False
-    variance, guard = sorted(total.inputs, key=lambda tensor: tensor.known.constant is not None)
-    epsilon, moments = _scalar(guard), _match_variance(variance)
-    if epsilon is None or moments is None:
-        return False
+_VARIANCE = pat.any("variance", where=lambda tensor: tensor.dtype is dtypes.float32)
+_EPSILON = pat.const("epsilon", where=lambda value: value.size == 1 and value.ndim <= 1)
+
+
+@fusion(pat.op(("Rsqrt", "Sqrt"), pat.op(ADD, _VARIANCE, _EPSILON), bind="root"))
+def layer_norm(item: Item, root: Node, variance: Tensor, epsilon: Array) -> Iterator[Group]:
+    """What follows the root is multiplied out, since each library orders it in its own way."""
+    if (moments := _match_variance(variance)) is None:
+        return
     symbols = {moments.x: "x", root.outputs[0]: "r"}
     if moments.mean is not None:
         symbols[moments.mean] = "m"
+    operation = "rms_norm" if moments.mean is None else "layer_norm"
     for last in reversed(list(downstream(root.outputs[0]))):
         found = expand(last.outputs[0], symbols)
         inverse = "r" if root.type == "Rsqrt" else "R"
         constants = found and _scale_and_offset(found.polynomial, moments, inverse)
-        if (
-            found
-            and constants
-            and item.budget.take(sum(constant.nbytes for constant in constants))
-            and fuse(
-                item,
-                [*moments.ops, total, root, *found.ops],
-                "layer_norm",
-                inputs=[moments.x],
-                outputs=last.outputs,
-                _scale=constants[0],
-                _offset=constants[1],
-                _epsilon=epsilon,
-                _is_centered=moments.mean is not None,
+        if found and constants and item.budget.take(sum(array.nbytes for array in constants)):
+            primitive = Normalize(
+                operation, variance.dtype, constants[0], constants[1], epsilon.item()
             )
-        ):
-            return True
-    return False
+            yield Group(primitive, [moments.x], last.outputs[0], [*moments.ops, *found.ops])
 
 
 def _is_filled_with(tensor: Tensor, number: float) -> bool:
@@ -170,23 +140,19 @@ def _is_filled_with(tensor: Tensor, number: float) -> bool:
     return value is not None and value.ndim == 1 and bool((value == number).all())
 
 
-def _fuse_batch_of_one(item: Item, op: Operation) -> bool:
+_ONES = pat.any("scale", where=lambda tensor: _is_filled_with(tensor, 1))
+_ZEROS = pat.any("offset", where=lambda tensor: _is_filled_with(tensor, 0))
+_VECTOR = pat.any(where=lambda tensor: tensor.shape.rank == 1)
+_TRAINING = {"is_training": True, "exponential_avg_factor": 1.0, "data_format": "NCHW"}
+
+
+@fusion(pat.op(BATCH_NORM, pat.any("x"), _ONES, _ZEROS, _VECTOR, _VECTOR, bind="norm", **_TRAINING))
+def batch_of_one(
+    item: Item, norm: Node, x: Tensor, scale: Tensor, offset: Tensor
+) -> Iterator[Group]:
     """Keras 2 has a batch norm in training mode do its layer norms, with a channel for each row."""
-    attrs, (x, scale, offset, *moments) = op.attrs, op.inputs
-    is_plain = attrs["is_training"] and attrs["exponential_avg_factor"] == 1
     dims = x.shape[2:].concrete
-    if not (is_plain and attrs["data_format"] == "NCHW" and x.shape.rank == 4 and dims):
-        return False
-    if x.shape[0] != 1 or 0 in dims or any(tensor.shape.rank != 1 for tensor in moments):
-        return False
-    if not (_is_filled_with(scale, 1) and _is_filled_with(offset, 0)):
-        return False
-    if not item.budget.take(2 * math.prod(dims) * x.dtype.itemsize):
-        return False
-    constants: dict[str, Any] = {
-        "_scale": np.ones(dims, np.float32),
-        "_offset": np.zeros(dims, np.float32),
-    }
-    constants |= {"_epsilon": attrs["epsilon"], "_is_centered": True}
-    inputs, outputs = [x, scale, offset], op.outputs[:1]
-    return fuse(item, [op], "layer_norm", inputs=inputs, outputs=outputs, **constants) is not None
+    is_one_batch = x.shape.rank == 4 and x.shape[0] == 1 and dims and 0 not in dims
+    if dims and is_one_batch and item.budget.take(2 * math.prod(dims) * 4):
+        ones, zeros = np.ones(dims, np.float32), np.zeros(dims, np.float32)
+        yield Group(Normalize("layer_norm", x.dtype, ones, zeros, norm.epsilon), [x, scale, offset])

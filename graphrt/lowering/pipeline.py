@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from graphrt.lowering.attention import FuseAttention
+from graphrt.lowering.attention import attention
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
-from graphrt.lowering.normalization import FuseNormalizations
+from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
-from graphrt.lowering.views import reshape_for_transpose
+from graphrt.lowering.target import Target
+from graphrt.lowering.transposes import reshape_for_transpose
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
+from graphrt.optimizers.rules import Rules
+
+FUSIONS = [layer_norm, batch_of_one, attention]
 
 
-def lowering_pipeline() -> Pipeline:
+def lowering_pipeline(target: Target) -> Pipeline:
     """Each pass runs once, and takes nodes away from those after it."""
     passes: list[Pass] = [
         DilateDepthwise(),
-        FuseNormalizations(),
-        FuseAttention(),
-        FuseProducts(),
+        Rules("fusions", [for_target(target) for for_target in FUSIONS]),
+        FuseProducts(target),
         reshape_for_transpose,
-        FuseElementwise(),
+        FuseElementwise(target),
         Prune(),
     ]
     return Pipeline(passes, repeat=False)

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD, DIVIDE
+from graphrt.ir.scalars import Term
 from graphrt.ir.values import Array
+from graphrt.lowering.formulas import Formula, arithmetic_of, operation_of
 
 # Coefficients by monomial, whose letters are sorted: {"": 1, "xxy": 2} is 1 + 2 x² y.
 Polynomial = dict[str, Array]
 
-PASSING_ON = frozenset({"Identity", "StopGradient"})
-_SUMS = frozenset({*ADD, "BiasAdd"})
-_ARITHMETIC = PASSING_ON | _SUMS | {*DIVIDE, "Sub", "Mul", "Neg", "Square", "Pow"}
-_ARITHMETIC |= {"SquaredDifference", "Reciprocal"}
+_ARITHMETIC = frozenset({"add", "sub", "neg", "mul", "div", "square", "pow"})
 
 _MOST_NODES = 16
 _LARGEST_CONSTANT = 1 << 20
+_PASSING_ON = Formula([Term("operand", dtypes.float32, payload=0)], *[frozenset()] * 3)
 
 
 class Expansion(NamedTuple):
@@ -47,7 +46,8 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
         if tensor.known.constant is not None:
             is_small = (tensor.shape.size or _LARGEST_CONSTANT) < _LARGEST_CONSTANT
             return {"": np.asarray(tensor.known.constant, np.float64)} if is_small else None
-        if tensor.op.type not in _ARITHMETIC or len(ops) == _MOST_NODES:
+        formula = _polynomial_formula(tensor.op)
+        if formula is None or len(ops) == _MOST_NODES:
             return None
         ops.append(tensor.op)
         inputs = []
@@ -55,7 +55,7 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
             if (polynomial := visit(source)) is None:
                 return None
             inputs.append(polynomial)
-        return _apply(tensor.op, inputs)
+        return formula.interpret(inputs, _apply)
 
     try:
         with np.errstate(all="raise"):
@@ -65,16 +65,19 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
     return None if polynomial is None else Expansion(polynomial, list(dict.fromkeys(ops)))
 
 
-def downstream(tensor: Tensor, also: frozenset[str] = frozenset()) -> Iterator[Operation]:
-    """The first few arithmetic nodes that depend on `tensor`, nearest first, and any of `also`."""
+def downstream(tensor: Tensor, also: Container[str | None] = ()) -> Iterator[Operation]:
+    """The first few arithmetic nodes that depend on `tensor`, nearest first.
+
+    Among them come those that apply one of the scalar operations in `also`.
+    """
     found = [tensor.op]
     for op in found:
         for user, _ in (tensor if op is tensor.op else op.outputs[0]).uses:
             if len(found) > _MOST_NODES:
                 return
-            if user.type in also:
+            if also and operation_of(user) in also:
                 yield user
-            elif user.type in _ARITHMETIC and user not in found and len(user.outputs) == 1:
+            elif user not in found and _polynomial_formula(user):
                 found.append(user)
                 yield user
 
@@ -90,28 +93,35 @@ def is_close(found: Polynomial, wanted: Mapping[str, float], rank: int | None) -
     )
 
 
-def _apply(op: Operation, inputs: list[Polynomial]) -> Polynomial | None:
-    a, b = inputs[0], inputs[-1]
-    if op.type in _SUMS:
-        return _add(a, b) if op.attrs.get("data_format", "NHWC") == "NHWC" else None
-    match op.type:
-        case "Sub":
+def _polynomial_formula(op: Operation) -> Formula | None:
+    if op.traits.passes_on and len(op.inputs) == 1:
+        return _PASSING_ON
+    rule = op.traits.elementwise
+    broadcasts = rule == traits.BROADCAST or (rule == traits.CHANNELS and op.declared.axis == -1)  # type: ignore[attr-defined]
+    formula = arithmetic_of(op) if broadcasts else None
+    return formula if formula and formula.operations <= _ARITHMETIC else None
+
+
+def _apply(term: Term, *operands: Polynomial) -> Polynomial | None:
+    if term.name == "constant":
+        return {"": np.asarray(term.payload, np.float64)}
+    a, b = operands[0], operands[-1]
+    match term.name:
+        case "add":
+            return _add(a, b)
+        case "sub":
             return _add(a, _negate(b))
-        case "Neg":
+        case "neg":
             return _negate(a)
-        case "Mul":
+        case "mul":
             return _multiply(a, b)
-        case "RealDiv" | "Div":
+        case "div":
             return _multiply(a, _invert(b))
-        case "Reciprocal":
-            return _invert(a)
-        case "Square":
+        case "square":
             return _square(a)
-        case "SquaredDifference":
-            return _square(_add(a, _negate(b)))
-        case "Pow" if b.keys() == {""} and b[""].ndim == 0 and b[""] in (2, 3):
+        case "pow" if b.keys() == {""} and b[""].ndim == 0 and b[""] in (2, 3):
             return _square(a) if b[""] == 2 else _multiply(_square(a), a)
-    return a if op.type in PASSING_ON else None
+    return None
 
 
 def _negate(a: Polynomial) -> Polynomial:

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
-from graphrt.lowering.epilogues import Epilogue, is_product
+from graphrt.lowering.epilogues import WithEpilogue
 from graphrt.lowering.fuse import fuse
+from graphrt.lowering.lower import lower
+from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
+from graphrt.lowering.target import Target
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
 
@@ -26,66 +29,74 @@ class FuseProducts(Pass):
     name = "fuse_products"
     portable = False
 
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
     def run(self, item: Item) -> bool:
         changed = False
         for op in deadline.checking(topological(item.graph)):
-            if op in item.graph and is_product(op):
-                first = Epilogue(op, item.is_used_outside)
-                stages = _separable_stages(first, item)
-                changed |= (len(stages) > 1 and _fuse(item, stages)) or _fuse(item, [first])
+            if op in item.graph and (first := self._match(item, op)):
+                stages = self._separable_stages(item, first)
+                is_chained = len(stages) > 1 and self._fuse(item, stages)
+                changed |= is_chained or (len(first.nodes) > 1 and self._fuse(item, [first]))
         return changed
 
-
-def _fuse(item: Item, stages: list[Epilogue]) -> bool:
-    nodes = [node for stage in stages for node in stage.nodes]
-    if len(nodes) == 1:
-        return False
-    kind = "product" if len(stages) == 1 else "separable"
-    inputs = stages[0].inputs()[:1] + stages[-1].inputs()[1:]
-    return fuse(item, nodes, kind, inputs=inputs, outputs=[stages[-1].result]) is not None
-
-
-def _separable_stages(first: Epilogue, item: Item) -> list[Epilogue]:
-    """From `first` on: perhaps a 1x1 convolution, a depthwise one, and perhaps another 1x1."""
-    stages = [first]
-
-    def extend(is_wanted: Callable[[Operation], bool]) -> None:
-        last = stages[-1]
-        op = last.next_node() if len(last.inputs()) == 1 and not last.reshape else None
-        if op and is_product(op) and is_wanted(op):
-            stages.append(Epilogue(op, item.is_used_outside))
-
-    if _is_pointwise(first.product):
-        extend(_is_large_depthwise)
-    if not _is_large_depthwise(stages[-1].product):
-        return []
-    extend(_is_pointwise)
-    return stages
-
-
-def _filter_shape(op: Operation, op_type: str) -> tuple[int, ...] | None:
-    """That of a constant filter which reads all the channels of an image."""
-    if op.type != op_type or op.inputs[1].known.constant is None:
+    def _match(self, item: Item, op: Operation) -> WithEpilogue | None:
+        traits = op.traits
+        if not (traits.is_contraction or traits.window_operation not in (None, "max", "average")):
+            return None
+        match lower(op, self._target.at(op)):
+            case (Contract() | Window(channels_first=False)) as alone, inputs:
+                return WithEpilogue(op, alone, inputs, item.is_used_outside)
         return None
-    image, shape = op.inputs[0].shape, op.inputs[1].known.constant.shape
-    return shape if image.rank == len(shape) == 4 and image[3] == shape[2] and all(shape) else None
+
+    def _fuse(self, item: Item, stages: list[WithEpilogue]) -> bool:
+        first, last = stages[0], stages[-1]
+        primitive: Primitive = first.primitive
+        if len(stages) > 1:
+            windows = (stage.primitive for stage in stages if isinstance(stage.primitive, Window))
+            primitive = Chain(last.result.dtype, tuple(windows))
+        nodes = [node for stage in stages for node in stage.nodes]
+        inputs = first.inputs[:1] + last.inputs[1:]
+        return fuse(item, nodes, primitive, self._target, inputs, [last.result]) is not None
+
+    def _separable_stages(self, item: Item, first: WithEpilogue) -> list[WithEpilogue]:
+        """From `first` on: perhaps a 1x1 convolution, a depthwise one, and perhaps another 1x1."""
+        stages = [first]
+
+        def extend(is_wanted: Callable[[Contract | Window], bool]) -> None:
+            last = stages[-1]
+            op = last.next_node() if len(last.inputs) == 1 and not last.reshape else None
+            following = self._match(item, op) if op and op.traits.window_operation else None
+            if following and is_wanted(following.primitive):
+                stages.append(following)
+
+        if _is_pointwise(first.primitive):
+            extend(_is_large_depthwise)
+        if not _is_large_depthwise(stages[-1].primitive):
+            return []
+        extend(_is_pointwise)
+        return stages
 
 
-def _is_pointwise(op: Operation) -> bool:
-    shape = _filter_shape(op, "Conv2D")
-    return (
-        shape is not None
-        and shape[:2] == (1, 1)
-        and op.attrs["strides"] == op.attrs["dilations"] == [1, 1, 1, 1]
-        and op.attrs["padding"] != "EXPLICIT"
-        and not op.attrs["explicit_paddings"]
-    )
+def _reads_all_channels(window: Window) -> bool:
+    """With a constant filter, over two axes."""
+    image, shape = window.shapes[0], () if window.weights is None else window.weights.shape
+    return image.rank == len(shape) == 4 and image[3] == shape[2] and all(shape)
 
 
-def _is_large_depthwise(op: Operation) -> bool:
-    shape = _filter_shape(op, "DepthwiseConv2dNative")
-    if shape is None or shape[3] != 1:
+def _is_pointwise(product: Contract | Window) -> bool:
+    if not isinstance(product, Window) or product.operation != "convolution":
         return False
-    images, height, width, _ = op.inputs[0].shape
+    is_dense = all(a.stride == a.dilation == 1 and not any(a.explicit or ()) for a in product.axes)
+    return is_dense and _reads_all_channels(product) and product.shapes[1][:2] == (1, 1)
+
+
+def _is_large_depthwise(product: Contract | Window) -> bool:
+    if not isinstance(product, Window) or product.operation != "depthwise":
+        return False
+    if not _reads_all_channels(product) or product.shapes[1][3] != 1:
+        return False
+    images, height, width, channels = product.shapes[0]
     rows = (images or 1) * (height or _USUAL_SIDE)  # threads share these
-    return rows >= 16 and rows * (width or _USUAL_SIDE) * shape[2] >= _LEAST_SPILLED_FLOATS
+    return rows >= 16 and rows * (width or _USUAL_SIDE) * (channels or 0) >= _LEAST_SPILLED_FLOATS

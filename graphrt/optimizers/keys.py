@@ -12,7 +12,7 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.values import LazyArray
 from graphrt.optimizers.derived import LARGE_BYTES
 
-_ANNOTATIONS = frozenset({"_class", "_output_shapes"})
+_ANNOTATIONS = frozenset({"_class", "_primitive", "_output_shapes"})
 
 
 def attrs_key(op: Operation) -> Hashable:

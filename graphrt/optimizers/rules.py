@@ -165,9 +165,12 @@ class Rule(Rules):
                 _check_unshared(item, nodes, result)
         _tell(item, "before_rewrite", self, item, op)
         new = item.replace(op, result, nodes[1:])
-        item._trace.rewrites += 1
+        self._count(item)
         _tell(item, "after_rewrite", self, item, name)
         return new
+
+    def _count(self, item: Item) -> None:
+        item._trace.rewrites += 1
 
     def _call(self, item: Item, match: Match, nodes: list[Operation]) -> Any:
         arguments = {name: match.argument(name) for name in self._parameters}

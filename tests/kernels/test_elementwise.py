@@ -7,12 +7,12 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
-from graphrt.ir.op_types import BATCH_NORM
-from graphrt.lowering import formulas
 from tests.support import check_kernel, run
+from tools.fuzz.kernels.formulas import FORMULAS
 
 SPECIAL = [0, -0.0, 1, -1, 0.5, -1.5, 2.5, 6, 7, 100, -100, np.inf, -np.inf, np.nan]
-HAVE_OWN_TESTS = {"Cast", "AddN", "BiasAdd", "BiasAddV1", *BATCH_NORM}
+HAVE_OWN_TESTS = {"Cast", "AddN", "BiasAdd", "BiasAddV1"}
+HAVE_OWN_TESTS |= {name for name in FORMULAS if "BatchNorm" in name}
 DIVISIONS = {"Div", "RealDiv", "FloorDiv", "TruncateDiv", "FloorMod", "Mod", "TruncateMod"}
 
 
@@ -27,7 +27,9 @@ def with_edge_cases(rng, dtypes):
     """An array for each dtype; together they start with every combination of special values."""
     edges = {"f": SPECIAL, "b": [False, True]}
     columns = [
-        edges.get(d.kind) or [0, 1, -1, 7, -7, 70, np.iinfo(d).min, np.iinfo(d).max] for d in dtypes
+        edges.get(d.kind)
+        or [*np.int8([0, 1, -1, 7, -7, 70]).astype(d), np.iinfo(d).min, np.iinfo(d).max]
+        for d in dtypes
     ]
     starts = zip(*itertools.product(*columns), strict=True)
     return [
@@ -36,10 +38,11 @@ def with_edge_cases(rng, dtypes):
     ]
 
 
-@pytest.mark.parametrize("op_type", sorted(set(formulas.FORMULAS) - HAVE_OWN_TESTS))
+@pytest.mark.parametrize("op_type", sorted(set(FORMULAS) - HAVE_OWN_TESTS))
 def test_each_op_on_each_dtype(op_type):
     rng = np.random.default_rng(0)
-    for dtype in formulas.FORMULAS[op_type].allowed:
+    assert FORMULAS[op_type]
+    for dtype in FORMULAS[op_type]:
         names = [arg.name for arg in rt.op_def(op_type).inputs]
         arrays = with_edge_cases(
             rng, [np.dtype(bool) if name == "condition" else dtype.numpy for name in names]
@@ -65,7 +68,7 @@ def test_each_op_on_each_dtype(op_type):
 
 def test_casts_between_all_dtypes():
     rng = np.random.default_rng(0)
-    everything = formulas.FORMULAS["Cast"].allowed
+    everything = FORMULAS["Cast"]
     for source in everything:
         x = np.abs(sample(rng, 131, source.numpy)) if source.is_floating else None
         x = rng.integers(-(2**40), 2**40, 131).astype(source.numpy) if x is None else x * 9

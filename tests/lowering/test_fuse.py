@@ -3,16 +3,21 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.lowering.fuse import fuse
-from graphrt.lowering.windows import Window, window_of
+from graphrt.backends.cpu.target import CPU
+from graphrt.lowering.fuse import exports_of, fuse, in_order
+from graphrt.lowering.maps import map_of
+from graphrt.lowering.views import view_of, whole
 from graphrt.optimizers import Item
 from graphrt.optimizers.validate import check_structure
 from tests.optimizers.pass_support import run_plainly, types_in
 
 
-def fuse_named(graph, names, fetches, **options):
+def fuse_named(graph, names, fetches, outputs=None):
     item = Item(graph, fetches, ["x:0"])
-    node = fuse(item, [graph.operation(name) for name in names], "test", **options)
+    group = in_order(map(graph.operation, names))
+    outputs = outputs or exports_of(item, group)
+    primitive, inputs = map_of(group, outputs)
+    node = fuse(item, group, primitive, CPU, inputs, outputs)
     check_structure(item)
     return node
 
@@ -68,6 +73,6 @@ def test_only_a_split_into_few_parts_is_read_through_windows(parts, is_window):
         x = rt.placeholder(rt.float32, [parts, 2])
         last = ops.Split(0, x, num_split=parts)[-1]
         y = last * 2.0 + 1.0
-    assert (window_of(last, Window.whole(x)) is not None) == is_window
+    assert (view_of(last, whole(x)) is not None) == is_window
     value = np.arange(2 * parts, dtype=np.float32).reshape(parts, 2)
     assert (rt.Session(graph).run(y, {x: value}) == value[-1:] * 2 + 1).all()

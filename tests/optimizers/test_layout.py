@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphrt import ops
-from graphrt.lowering.views import reshape_for_transpose
+from graphrt.lowering.transposes import reshape_for_transpose
 from tests.optimizers.pass_support import normal, only, optimized, types_in
 from tests.support import assert_same, run
 

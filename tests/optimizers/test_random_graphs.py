@@ -9,6 +9,7 @@ import pytest
 
 import graphrt as rt
 from graphrt.backends import registry
+from graphrt.backends.cpu.target import CPU
 from graphrt.lowering.pipeline import lowering_pipeline
 from graphrt.optimizers import Item, Pipeline, default_pipeline
 from graphrt.optimizers.verifying.changes import Promise, may_round
@@ -24,7 +25,7 @@ SEEDS = range(*map(int, os.environ.get("GRAPHRT_RANDOM_GRAPHS", "20").split(":")
 @pytest.mark.filterwarnings("error")  # as when a graph runs on no input, so nothing is compared
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_pass_changes_an_answer(seed):
-    passes = Pipeline([default_pipeline(), lowering_pipeline()], repeat=False)
+    passes = Pipeline([default_pipeline(), lowering_pipeline(CPU)], repeat=False)
     rt.optimize(*random_graph(seed), passes=passes, verify=True)
 
 

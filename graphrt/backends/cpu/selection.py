@@ -1,4 +1,4 @@
-"""The table from op types to native kernels, which the modules in `native/` fill."""
+"""The table from primitives and op types to native kernels, which the modules in `native/` fill."""
 
 from __future__ import annotations
 
@@ -10,13 +10,17 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt import forking
+from graphrt.backends.cpu.target import CPU
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
+from graphrt.lowering.lower import lower
+from graphrt.lowering.primitives import Primitive
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Primitive)
 Reference = Callable[[list[Any]], list[Any]]  # what runs where there is no kernel, or it declines
 
 
@@ -33,18 +37,28 @@ class Native(NamedTuple):
 
 Factory = Callable[[Operation], Kernel | Action | Native | None]
 StatefulFactory = Callable[[Operation, Context], Kernel | Action | Native | None]
-_factories: dict[str, list[StatefulFactory]] = {}
+_factories: dict[str | type, list[Callable[..., Any]]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = forking.lock()
 
-_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "images", "lists")
+_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "convolutions", "images")
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
 _MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
 
 
+def native_primitive(kind: type[P]) -> Callable[[Callable[[P], T]], Callable[[P], T]]:
+    """Register a factory that gives a primitive's Kernel, or None to leave it to the next."""
+
+    def register(factory: Callable[[P], T]) -> Callable[[P], T]:
+        _factories.setdefault(kind, []).append(factory)
+        return factory
+
+    return register
+
+
 def native(*op_types: str) -> Callable[[Factory], Factory]:
-    """Register a factory for op types, or for "_Fused:<kind>".
+    """Register a factory for op types that are no primitive.
 
     It gives a Kernel that reads all inputs in order, a Native, or None for a dtype or attribute
     that it does not serve. The node's signature is checked; its shapes may be unknown or wrong.
@@ -69,14 +83,18 @@ def native_with_state(*op_types: str) -> Callable[[StatefulFactory], StatefulFac
 
 
 def select_kernel(op: Operation, context: Context) -> Native | None:
-    key = f"_Fused:{op.attrs['kind']}" if op.type == "_Fused" else op.type
-    for factory in _factories_for(key):
+    if lowered := lower(op, CPU):
+        for factory in _factories_for(type(lowered.primitive)):
+            if (kernel := factory(lowered.primitive)) is not None:
+                return Native(kernel, lowered.inputs)
+        return None
+    for factory in _factories_for(op.type):
         if (choice := factory(op, context)) is not None:
             return choice if isinstance(choice, Native) else Native(choice, op.inputs)
     return None
 
 
-def _factories_for(key: str) -> Iterator[StatefulFactory]:
+def _factories_for(key: str | type) -> Iterator[Callable[..., Any]]:
     """A family is imported only once those before it have nothing more to offer."""
     given = 0
     for family in _families():
@@ -88,7 +106,7 @@ def _factories_for(key: str) -> Iterator[StatefulFactory]:
 
 def native_op_types() -> set[str]:
     _import_families()
-    return set(_factories)
+    return {key for key in _factories if isinstance(key, str)}
 
 
 def shared(key: Hashable, make: Callable[[], T]) -> T:
@@ -121,15 +139,11 @@ def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int)
 
 
 def _constant_bytes(op: Operation) -> int:
-    """Of a lowered node. This also infers its shapes, which threads must not do at once."""
+    """Of a fused node, whose kernel needs nothing of the graph, which threads must not infer."""
     if op.type != "_Fused":
         return 0
-    tensors = [
-        *op.inputs,
-        *op.outputs,
-        *(t for node in op.functions[0].graph for t in node.outputs),
-    ]
-    return sum(t.known.constant.nbytes for t in tensors if t.known.constant is not None)
+    constants = (t.known.constant for node in op.functions[0].graph for t in node.outputs)
+    return sum(constant.nbytes for constant in constants if constant is not None)
 
 
 def _import_families() -> None:
@@ -146,5 +160,4 @@ def _families() -> list[str]:
 
 @functools.cache
 def _import_family(family: str) -> None:
-    importlib.import_module("graphrt.optimizers")  # before its modules: see `wiring.load`
     importlib.import_module(f"graphrt.backends.cpu.native.{family}")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -61,6 +61,7 @@ class Empty:
 class ZerosLike:
     """Zeros in the shape of the input; for a list, a list of zeros."""
 
+    elementwise = traits.BROADCAST
     takes_handles = True
     differentiable: ClassVar[bool] = False
 
@@ -71,6 +72,9 @@ class ZerosLike:
 
     def evaluate(self, xp: ArrayModule, x: Any) -> Any:
         return _zeros_like(xp, x)
+
+    def formula(self, xp: ArrayModule, x: Any) -> Any:
+        return xp.zeros_like(x)
 
 
 def _zeros_like(xp: ArrayModule, value: Any) -> Any:
@@ -87,6 +91,7 @@ def _zeros_like(xp: ArrayModule, value: Any) -> Any:
 class OnesLike:
     """Ones in the shape of the input."""
 
+    elementwise = traits.BROADCAST
     differentiable: ClassVar[bool] = False
 
     T: DType = one_of(dtypes.NUMERIC, dtypes.bool_)
@@ -95,7 +100,9 @@ class OnesLike:
         return x.shape
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
-        return xp.ones(x.shape, x.dtype)
+        return xp.ones_like(x)
+
+    formula = evaluate
 
 
 @op("BroadcastTo", inputs="input: T, shape: Tidx", outputs="output: T")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from graphrt import ops
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INEXACT, REAL, DType, float32
+from graphrt.ir.formulas import apply
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import (
     Elementwise,
@@ -22,11 +24,13 @@ _SELU_SCALE = 1.0507009873554805
 _SELU_SCALE_TIMES_ALPHA = 1.7580993408473768
 
 
-def _activation(name: str, allowed: tuple[DType, ...], doc: str, formula: Formula) -> None:
+def _activation(
+    name: str, allowed: tuple[DType, ...], doc: str, reference: Formula, **options: Any
+) -> None:
     def partial(grad: Value, x: Value, y: Value) -> Value:
         return getattr(ops, f"{name}Grad")(grad, x if name.startswith("Soft") else y)
 
-    elementwise(name, allowed, doc, formula, "features: T", "activations: T", partial)
+    elementwise(name, allowed, doc, reference, "features: T", "activations: T", partial, **options)
 
 
 def _activation_grad(
@@ -75,19 +79,29 @@ def _selu_grad(xp: ArrayModule, grad: Array, y: Array) -> Array:
     return grad * xp.where(y >= 0, _SELU_SCALE, y + _SELU_SCALE_TIMES_ALPHA)
 
 
-unary("Sigmoid", INEXACT, "1 / (1 + exp(-x)).", _sigmoid, lambda g, x, y: ops.SigmoidGrad(y, g))
-_activation("Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0))
+unary(
+    "Sigmoid",
+    INEXACT,
+    "1 / (1 + exp(-x)).",
+    _sigmoid,
+    lambda g, x, y: ops.SigmoidGrad(y, g),
+    formula="sigmoid",
+)
+_activation("Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0), formula="relu")
 _activation(
     "Relu6",
     REAL,
     "x limited to the range from 0 to 6.",
     lambda xp, x: xp.minimum(xp.maximum(x, 0), 6),
+    formula="relu6",
 )
 _activation(
     "Elu", FLOAT, "exp(x) - 1 below 0, else x.", lambda xp, x: xp.where(x < 0, xp.expm1(x), x)
 )
 _activation("Selu", FLOAT, "Elu, scaled so that it keeps a mean of 0 and a variance of 1.", _selu)
-_activation("Softplus", FLOAT, "log(1 + exp(x)).", lambda xp, x: xp.logaddexp(x, 0))
+_activation(
+    "Softplus", FLOAT, "log(1 + exp(x)).", lambda xp, x: xp.logaddexp(x, 0), formula="softplus"
+)
 _activation("Softsign", FLOAT, "x / (1 + |x|).", lambda xp, x: x / (1 + xp.abs(x)))
 
 _activation_grad("ReluGrad", REAL, lambda xp, grad, x: grad * (x > 0))
@@ -145,6 +159,9 @@ class LeakyRelu(_Leaky, Elementwise):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.where(x > 0, x, x * self.alpha)
 
+    def formula(self, xp: ArrayModule, x: Any) -> Any:
+        return apply("leaky_relu", x, self.alpha)
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.LeakyReluGrad(grad, forward.inputs[0], alpha=self.alpha)
 
@@ -155,6 +172,8 @@ class LeakyReluGrad(_Leaky, SameShape):
 
     def evaluate(self, xp: ArrayModule, grad: Array, x: Array) -> Array:
         return xp.where(x > 0, grad, grad * self.alpha)
+
+    formula = evaluate
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         x = forward.inputs[1]

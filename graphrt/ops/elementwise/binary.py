@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, INEXACT, NUMERIC, REAL, SIGNED, DType
+from graphrt.ir.formulas import apply
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import Elementwise, binary, elementwise, log1p
 
@@ -44,6 +47,10 @@ def _floor_remainder(xp: ArrayModule, x: Array, y: Array) -> Array:
 
 def _divide(xp: ArrayModule, x: Array, y: Array) -> Array:
     return (x - _remainder(xp, x, y)) // y if _is_integer(x) else x / y
+
+
+def _quotient(xp: ArrayModule, x: Any, y: Any) -> Any:
+    return apply("div", x, y) if _is_integer(x) else x / y
 
 
 def _floor_divide(xp: ArrayModule, x: Array, y: Array) -> Array:
@@ -112,6 +119,7 @@ binary(
     _power,
     lambda g, x, y, z: g * y * x ** (y - 1),
     _by_exponent,
+    formula=lambda xp, x, y: x**y,
 )
 binary(
     "Maximum",
@@ -139,11 +147,25 @@ binary(
     commutative=True,
 )
 
-binary("Div", NUMERIC, "x / y; integers round toward zero.", _divide, *_OF_QUOTIENT)
-binary("RealDiv", NUMERIC, "x / y.", _divide, *_OF_QUOTIENT)
-binary("FloorDiv", REAL, "x / y, rounded down.", _floor_divide, differentiable=False)
 binary(
-    "TruncateDiv", NUMERIC, "x / y, rounded toward zero.", _truncate_divide, differentiable=False
+    "Div", NUMERIC, "x / y; integers round toward zero.", _divide, *_OF_QUOTIENT, formula=_quotient
+)
+binary("RealDiv", NUMERIC, "x / y.", _divide, *_OF_QUOTIENT, formula=_quotient)
+binary(
+    "FloorDiv",
+    REAL,
+    "x / y, rounded down.",
+    _floor_divide,
+    differentiable=False,
+    formula=lambda xp, x, y: apply("floor_div", x, y) if _is_integer(x) else xp.floor(x / y),
+)
+binary(
+    "TruncateDiv",
+    NUMERIC,
+    "x / y, rounded toward zero.",
+    _truncate_divide,
+    differentiable=False,
+    formula=lambda xp, x, y: apply("div", x, y) if _is_integer(x) else xp.trunc(x / y),
 )
 binary(
     "FloorMod",
@@ -152,11 +174,24 @@ binary(
     _floor_remainder,
     lambda g, x, y, z: g,
     lambda g, x, y, z: -g * (x // y),
+    formula="floor_mod",
 )
 binary(
-    "TruncateMod", (*FLOAT, *INDEX), "The remainder with the sign of x.", _remainder, *_OF_REMAINDER
+    "TruncateMod",
+    (*FLOAT, *INDEX),
+    "The remainder with the sign of x.",
+    _remainder,
+    *_OF_REMAINDER,
+    formula="mod",
 )
-binary("Mod", (*FLOAT, *INDEX), "The remainder with the sign of x.", _remainder, *_OF_REMAINDER)
+binary(
+    "Mod",
+    (*FLOAT, *INDEX),
+    "The remainder with the sign of x.",
+    _remainder,
+    *_OF_REMAINDER,
+    formula="mod",
+)
 
 binary(
     "DivNoNan",

@@ -21,12 +21,14 @@ binary(
     INTEGER,
     "x << y, with y limited to the places that x has.",
     lambda xp, x, y: x << _distance(xp, y),
+    formula="left_shift",
 )
 binary(
     "RightShift",
     INTEGER,
     "x >> y, with y limited to the places that x has.",
     lambda xp, x, y: x >> _distance(xp, y),
+    formula="right_shift",
 )
 elementwise(
     "PopulationCount",
@@ -36,4 +38,5 @@ elementwise(
     "x: T",
     "y: uint8",
     base=Elementwise,
+    formula=None,
 )

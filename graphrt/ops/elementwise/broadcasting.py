@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import formulas, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op, one_of, op
 from graphrt.ir.dtypes import DType
@@ -18,6 +19,7 @@ from graphrt.ir.values import Array
 _LONGEST_FOLLOWED = 512  # a file can list one value for millions
 
 Formula = Callable[..., Any]  # (xp, *arrays) -> array
+_REFERENCE = "the reference"
 # (grad, *inputs, result) -> one input's gradient, before any broadcast is summed away. Complex
 # inputs and results come conjugated, so the formula for real numbers serves them too.
 Partial = Callable[..., Value] | None
@@ -26,6 +28,7 @@ Partial = Callable[..., Value] | None
 class Elementwise(Op):
     """Each element of the result follows from the inputs' elements, after broadcasting."""
 
+    elementwise = traits.BROADCAST
     widen_half: ClassVar[bool] = True
 
     def shape(self, *inputs: Known) -> Shape | Known:
@@ -47,6 +50,7 @@ class Arithmetic(Elementwise):
 class SameShape(Op):
     """An elementwise op that does not broadcast."""
 
+    elementwise = traits.SAME
     widen_half: ClassVar[bool] = True
 
     def shape(self, *inputs: Known) -> Shape:
@@ -101,21 +105,27 @@ def elementwise(
     name: str,
     allowed: tuple[DType, ...],
     doc: str,
-    formula: Formula,
+    reference: Formula,
     inputs: str,
     outputs: str,
     *partials: Partial,
+    formula: Formula | str | None = _REFERENCE,
     base: type[Op] = Arithmetic,
     commutative: bool = False,
     differentiable: bool = True,
 ) -> None:
     """Declare an op whose only attribute is `T`; it has none if no dtype is `allowed`.
 
-    `partials` has one entry for each input, or none if the op has no gradient.
+    `partials` has one entry for each input, or none if the op has no gradient. The reference is
+    the op's formula too, unless `formula` is another, the name of one scalar operation, or None.
     """
 
+    def recorded(self: Op, xp: ArrayModule, *elements: Any) -> Any:
+        chosen = reference if formula is _REFERENCE else formula
+        return chosen(xp, *elements) if callable(chosen) else formulas.apply(str(chosen), *elements)
+
     def evaluate(self: Op, xp: ArrayModule, *arrays: Array) -> Array:
-        return formula(xp, *arrays)
+        return reference(xp, *arrays)
 
     def gradient(self: Op, forward: Call, grad: Value) -> Value:
         values = [forward.conj(value) for value in (*forward.inputs, forward.output)]
@@ -126,7 +136,8 @@ def elementwise(
             grads.append(forward.unbroadcast(found, value) if is_summed else found)
         return grads if len(grads) > 1 else grads[0]
 
-    members = {"__doc__": doc, "__module__": formula.__module__, "evaluate": evaluate}
+    members = {"__doc__": doc, "__module__": reference.__module__, "evaluate": evaluate}
+    members |= {"formula": formula and recorded}
     members |= {"gradient": gradient if partials else None, "differentiable": differentiable}
     if allowed:
         members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
@@ -137,19 +148,19 @@ def unary(
     name: str,
     allowed: tuple[DType, ...],
     doc: str,
-    formula: Formula,
+    reference: Formula,
     *partial: Partial,
     **options: Any,
 ) -> None:
-    elementwise(name, allowed, doc, formula, "x: T", "y: T", *partial, **options)
+    elementwise(name, allowed, doc, reference, "x: T", "y: T", *partial, **options)
 
 
 def binary(
     name: str,
     allowed: tuple[DType, ...],
     doc: str,
-    formula: Formula,
+    reference: Formula,
     *partials: Partial,
     **options: Any,
 ) -> None:
-    elementwise(name, allowed, doc, formula, "x: T, y: T", "z: T", *partials, **options)
+    elementwise(name, allowed, doc, reference, "x: T, y: T", "z: T", *partials, **options)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from graphrt.errors import UnimplementedError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, op
 from graphrt.ir.dtypes import DType
@@ -20,6 +22,8 @@ _CASTABLE = (*dtypes.NUMERIC, dtypes.bool_)
 @op("Cast", inputs="x: SrcT", outputs="y: DstT")
 class Cast:
     """x as another dtype. Floats lose their fraction, and complex numbers their imaginary part."""
+
+    elementwise = traits.BROADCAST
 
     SrcT: DType
     DstT: DType
@@ -48,6 +52,10 @@ class Cast:
         if target is dtypes.uint32 and source in dtypes.INEXACT:
             x = x.astype(np.int64)  # out of range, NumPy's own answer depends on the position
         return x.astype(target.numpy, copy=False)
+
+    def formula(self, xp: ArrayModule, x: Any) -> Any:
+        truncates = self.Truncate and self.SrcT.is_floating and self.DstT.is_floating
+        return None if truncates else x.astype(self.DstT)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return forward.cast(grad, self.SrcT)

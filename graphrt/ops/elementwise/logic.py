@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, NUMERIC, REAL, DType
+from graphrt.ir.formulas import apply
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
@@ -52,6 +54,7 @@ def _surely_broadcast(a: Shape, b: Shape) -> bool:
 class Equal:
     """x == y. Without `incompatible_shape_error`, shapes that do not broadcast give one False."""
 
+    elementwise = traits.BROADCAST
     widen_half: ClassVar[bool] = True
 
     T: DType
@@ -67,6 +70,9 @@ class Equal:
             return xp.equal(x, y)
         return xp.asarray(False)
 
+    def formula(self, xp: ArrayModule, x: Any, y: Any) -> Any:
+        return x == y if self.incompatible_shape_error else None
+
 
 @op("NotEqual", inputs="x: T, y: T", outputs="z: bool", commutative=True)
 class NotEqual(Equal):
@@ -74,6 +80,9 @@ class NotEqual(Equal):
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
         return xp.logical_not(super().evaluate(xp, x, y))
+
+    def formula(self, xp: ArrayModule, x: Any, y: Any) -> Any:
+        return x != y if self.incompatible_shape_error else None
 
 
 @op("ApproximateEqual", inputs="x: T, y: T", outputs="z: bool", commutative=True)
@@ -86,10 +95,14 @@ class ApproximateEqual(SameShape):
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
         return xp.abs(x - y) <= self.tolerance
 
+    formula = evaluate
+
 
 @op("Select", inputs="condition: bool, t: T, e: T", outputs="output: T")
 class Select:
     """t where the condition holds, else e. It may be one condition for all, or one for each row."""
+
+    elementwise = traits.CONDITION
 
     T: DType
 
@@ -110,6 +123,9 @@ class Select:
     def evaluate(self, xp: ArrayModule, condition: Array, t: Array, e: Array) -> Array:
         return xp.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
+    def formula(self, xp: ArrayModule, condition: Any, t: Any, e: Any) -> Any:
+        return xp.where(condition, t, e)
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         condition, zeros = forward.inputs[0], forward.filled_like(grad, 0)
         return None, ops.Select(condition, grad, zeros), ops.Select(condition, zeros, grad)
@@ -126,6 +142,8 @@ class SelectV2(Elementwise):
     def evaluate(self, xp: ArrayModule, condition: Array, t: Array, e: Array) -> Array:
         return xp.where(condition, t, e)
 
+    formula = evaluate
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         condition, t, e = forward.inputs
         _, needs_t, needs_e = forward.needs
@@ -140,6 +158,7 @@ class SelectV2(Elementwise):
 class ClipByValue:
     """t limited to a range. Each bound is a scalar or has the shape of t."""
 
+    elementwise = traits.BOUNDS
     widen_half: ClassVar[bool] = True
 
     T: DType = one_of(NUMERIC)
@@ -158,6 +177,9 @@ class ClipByValue:
         clipped.real = _clip(xp, t.real, low.real, high.real)
         clipped.imag = _clip(xp, t.imag, low.imag, high.imag)
         return clipped
+
+    def formula(self, xp: ArrayModule, t: Any, low: Any, high: Any) -> Any:
+        return apply("at_least", apply("at_most", t, high), low)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         t, low, high = forward.inputs

@@ -59,6 +59,7 @@ def _special(
         inputs,
         "z: T" if "," in inputs else "y: T",
         *partials,
+        formula=None,
         base=base,
     )
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import ClassVar
+import operator
+from typing import Any, ClassVar
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
 from graphrt.ir.dtypes import NUMERIC, DType, variant
@@ -22,6 +24,7 @@ from graphrt.ops.reducing.reductions import accurate_sum
 class AddN:
     """The sum of tensors of one shape."""
 
+    elementwise = traits.SAME
     takes_handles = True
     passes_gradients: ClassVar[bool] = True
 
@@ -36,6 +39,9 @@ class AddN:
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> Array:
         return functools.reduce(add_itemwise if self.T is variant else xp.add, inputs)
 
+    def formula(self, xp: ArrayModule, inputs: list[Any]) -> Any:
+        return functools.reduce(operator.add, inputs)
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         return [grad] * self.N
 
@@ -43,6 +49,8 @@ class AddN:
 @op("AccumulateNV2", inputs="inputs: N * T", outputs="sum: T", commutative=True)
 class AccumulateNV2(AddN):
     """The sum of tensors of a given shape."""
+
+    formula = None  # type: ignore[assignment]  # a kernel would not check the declared shape
 
     declared_shape: Shape = named("shape")
 
@@ -72,6 +80,8 @@ class _BiasWithFormat(_Bias):
 class BiasAddV1(_Bias):
     """Adds a vector along the last axis."""
 
+    elementwise = traits.CHANNELS
+
     def shape(self, value: Known, bias: Known) -> Shape:
         (count,) = bias.shape.with_rank(1, "the bias")
         shape = value.shape.with_rank_at_least(2, "the value")
@@ -96,6 +106,9 @@ class BiasAddV1(_Bias):
     def evaluate(self, xp: ArrayModule, value: Array, bias: Array) -> Array:
         trailing_axes = value.ndim - 1 - self.axis % value.ndim
         return value + bias.reshape(bias.shape + (1,) * trailing_axes)
+
+    def formula(self, xp: ArrayModule, value: Any, bias: Any) -> Any:
+        return value + bias
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         layout = "NHWC" if self.axis < 0 else "NCHW"

@@ -102,6 +102,7 @@ unary(
     "The error function.",
     lambda xp, x: erf(xp, x),
     lambda g, x, y: g * _ERF_SLOPE * ops.Exp(-ops.Square(x)),
+    formula="erf",
 )
 unary(
     "Erfc",
@@ -109,6 +110,7 @@ unary(
     "1 - erf(x), accurate for large x.",
     lambda xp, x: erfc(xp, x),
     lambda g, x, y: g * -_ERF_SLOPE * ops.Exp(-ops.Square(x)),
+    formula="erfc",
 )
 
 unary("Sin", INEXACT, "The sine.", lambda xp, x: xp.sin(x), lambda g, x, y: g * ops.Cos(x))

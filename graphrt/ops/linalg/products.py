@@ -11,7 +11,7 @@ from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
-from graphrt.ir.declare import ArrayModule, at_least, one_of, op
+from graphrt.ir.declare import ArrayModule, Op, at_least, one_of, op
 from graphrt.ir.dtypes import NUMERIC, REAL, DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
@@ -63,6 +63,9 @@ class MatMul:
     grad_a: bool = False
     grad_b: bool = False
 
+    def subscripts(self, right_rank: int | None) -> str:
+        return f"{'ki' if self.transpose_a else 'ik'},{'jk' if self.transpose_b else 'kj'}->ij"
+
     def shape(self, a: Known, b: Known) -> Shape:
         left, right = a.shape.with_rank(2, "a"), b.shape.with_rank(2, "b")
         return Shape(_product_dims(left, self.transpose_a, right, self.transpose_b))
@@ -77,7 +80,7 @@ class MatMul:
         )
 
 
-class _BatchProduct:
+class _BatchProduct(Op):
     is_contraction = True
     widen_half: ClassVar[bool] = True
 
@@ -86,13 +89,17 @@ class _BatchProduct:
     grad_x: bool = False
     grad_y: bool = False
 
+    def subscripts(self, right_rank: int | None) -> str:
+        batch = "" if right_rank == 2 and self.broadcasts_batch else "..."
+        return f"...{'ki' if self.adj_x else 'ik'},{batch}{'jk' if self.adj_y else 'kj'}->...ij"
+
     def shape(self, x: Known, y: Known) -> Shape:
         left, right = x.shape.with_rank_at_least(2, "x"), y.shape.with_rank_at_least(2, "y")
         batch = self.batch_shape(left[:-2], right[:-2])
         return batch + _product_dims(left, self.adj_x, right, self.adj_y)
 
     def batch_shape(self, left: Shape, right: Shape) -> Shape:
-        return left.broadcast(right)
+        return left.broadcast(right) if self.broadcasts_batch else left.merge(right, "batch shapes")
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
         return matmul(xp, x.conj().mT if self.adj_x else x, y.conj().mT if self.adj_y else y)
@@ -120,10 +127,9 @@ class _BatchProduct:
 class BatchMatMul(_BatchProduct):
     """The products of two batches of matrices, of equal batch shape."""
 
-    T: DType = one_of(NUMERIC)
+    broadcasts_batch = False
 
-    def batch_shape(self, left: Shape, right: Shape) -> Shape:
-        return left.merge(right, "batch shapes")
+    T: DType = one_of(NUMERIC)
 
 
 @op("BatchMatMulV2", inputs="x: T, y: T", outputs="output: T")
@@ -157,6 +163,9 @@ class Einsum:
     equation: str
     N: int = at_least(1)
     T: DType = one_of(NUMERIC)
+
+    def subscripts(self, right_rank: int | None) -> str:
+        return self.equation
 
     def shape(self, inputs: list[Known]) -> Shape:
         equation = parse_equation(self.equation).expand([known.shape.rank for known in inputs])

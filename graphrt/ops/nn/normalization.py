@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from graphrt import ops
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -89,6 +89,7 @@ _OUTPUTS = "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_
 class FusedBatchNorm(_BatchNorm):
     """Normalizes each channel: in training by the batch's moments, else by the given ones."""
 
+    elementwise = traits.CHANNELS  # in inference
     normalization = "batch"
     optional_gradients: ClassVar[bool] = True
 
@@ -120,8 +121,16 @@ class FusedBatchNorm(_BatchNorm):
             variance = _channel_sums(xp, xp.square(x - mean)) / count
             unbiased = variance * (count / max(count - 1, 1))
             running = self._update(running[0], mean), self._update(running[1], unbiased)
-        y = (x - mean) * (scale / xp.sqrt(variance + self.epsilon)) + offset
+        y = (x - mean) * self.factor(xp, scale, variance) + offset
         return xp.moveaxis(y, -1, self.axis), *running, mean, variance
+
+    def formula(
+        self, xp: ArrayModule, x: Any, scale: Any, offset: Any, mean: Any, variance: Any
+    ) -> Any:
+        return None if self.is_training else (x - mean) * self.factor(xp, scale, variance) + offset
+
+    def factor(self, xp: ArrayModule, scale: Any, variance: Any) -> Any:
+        return scale / xp.sqrt(variance + self.epsilon)
 
     def _update(self, old: Array, new: Array) -> Array:
         factor = self.exponential_avg_factor

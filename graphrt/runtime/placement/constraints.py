@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from graphrt.backends import registry
+from graphrt.backends.cpu.target import CPU
 from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.lowering.primitives import KINDS, Primitive
+from graphrt.lowering.target import Target
 
 
 class DeviceConstraints:
@@ -26,13 +29,6 @@ class DeviceConstraints:
     def is_explicit(self, op: Operation) -> bool:
         return self._resolved(op.device)[1]
 
-    def allows_fusing(self, kind: str, ops: Collection[Operation]) -> bool:
-        """Not if the group would take to the host a node that its device can run."""
-        device = self.device(next(iter(ops)))
-        if device is None or device.fuses(kind, ops):
-            return True
-        return not any(kernel_for(device, op) for op in ops)
-
     def _resolved(self, name: str) -> tuple[Accelerator | None, bool]:
         if name not in self._by_name:
             self._by_name[name] = self._resolve(_spec(name))
@@ -48,6 +44,29 @@ class DeviceConstraints:
         if devices:
             return self.default if self.default in devices else devices[0], True
         return self.default, False
+
+
+class PlacedTarget(Target):
+    """For a graph whose nodes are meant for several devices."""
+
+    def __init__(self, constraints: DeviceConstraints) -> None:
+        super().__init__({})
+        self._constraints = constraints
+
+    def at(self, op: Operation) -> Target:
+        device = self._constraints.device(op)
+        return device.target if device and device.target and kernel_for(device, op) else CPU
+
+    def fuses(self, primitive: Primitive, ops: Collection[Operation]) -> bool:
+        """Not if the group would take to the host a node that its device can run."""
+        device = self._constraints.device(next(iter(ops)))
+        if device is None:
+            return CPU.takes(primitive)
+        if device.target is None:
+            is_taken = device.fuses(KINDS[type(primitive)], ops)
+        else:
+            is_taken = device.target.takes(primitive) and all(self.at(op) is not CPU for op in ops)
+        return is_taken or (CPU.takes(primitive) and not any(kernel_for(device, op) for op in ops))
 
 
 def kernel_for(device: Accelerator, op: Operation) -> DeviceKernel | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 
 from graphrt._kernels import Program
 from graphrt.backends.interface import Accelerator
@@ -12,7 +11,11 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.placement.constraints import DeviceConstraints, pass_devices_inward
+from graphrt.runtime.placement.constraints import (
+    DeviceConstraints,
+    PlacedTarget,
+    pass_devices_inward,
+)
 from graphrt.runtime.placement.cut import Placement
 from graphrt.runtime.placement.steps import DeviceSteps
 from graphrt.runtime.plan.instructions import describe
@@ -35,11 +38,7 @@ class Placer:
     def __init__(self, constraints: DeviceConstraints, results_on: Accelerator | None) -> None:
         self._constraints, self._results_on = constraints, results_on
         self.fallbacks: dict[str, str] = {}
-
-    def limiting_fusion(self) -> AbstractContextManager[None]:
-        from graphrt.lowering.fuse import fusing_only
-
-        return fusing_only(self._constraints.allows_fusing)
+        self.target = PlacedTarget(constraints)
 
     def build_program(
         self,

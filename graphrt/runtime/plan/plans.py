@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt import limits
+from graphrt.backends.cpu.target import CPU
 from graphrt.ir.context import Context
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
@@ -159,11 +159,10 @@ def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None)
     graph = part.graph
     for pipeline in (
         default_pipeline() if isinstance(optimize, bool) else optimize,
-        lowering_pipeline(),
+        lowering_pipeline(placer.target if placer else CPU),
     ):
         item = Item(graph, fetches=part.fetches, feeds=part.feeds)
-        with placer.limiting_fusion() if placer else contextlib.nullcontext():
-            pipeline.run(item)
+        pipeline.run(item)
         graph = item.graph
         check_runnable(all_operations(graph))
         specialize_functions(graph)

@@ -4,7 +4,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.lowering.formulas import BROADCAST, CHANNELS, CONDITION, FORMULAS
+from graphrt.ir.traits import BROADCAST, CHANNELS, CONDITION
 from tools.fuzz.kernels import movement
 from tools.fuzz.kernels.draws import (
     NUMBERS,
@@ -17,6 +17,7 @@ from tools.fuzz.kernels.draws import (
     shape,
     small,
 )
+from tools.fuzz.kernels.formulas import FORMULAS
 from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
 
 _COMPARISONS = ["Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"]
@@ -38,15 +39,15 @@ def _broadcastable(rng, dims):
 
 
 def _formula(rng, op_type, dims, told=None):
-    formula, definition = FORMULAS[op_type], rt.op_def(op_type)
-    dtype = pick(rng, *formula.allowed).name
+    allowed, definition = FORMULAS[op_type], rt.op_def(op_type)
+    dtype = pick(rng, *allowed).name
     shapes = [dims] * len(definition.inputs)
-    if formula.shapes == BROADCAST:
+    if definition.traits.elementwise == BROADCAST:
         shapes = [_broadcastable(rng, dims) for _ in shapes]
-    elif formula.shapes == CHANNELS:
+    elif definition.traits.elementwise == CHANNELS:
         dims = shape(rng, 4, 4)
         shapes = [dims, *[dims[-1:]] * (len(shapes) - 1)]
-    elif formula.shapes == CONDITION:
+    elif definition.traits.elementwise == CONDITION:
         shapes[0] = pick(rng, dims, dims[:1], [])
     dtypes = ["bool" if op_type.startswith("Select") else dtype, *[dtype] * (len(shapes) - 1)]
     inputs = [Leaf(small(rng, *pair), told) for pair in zip(shapes, dtypes, strict=True)]
@@ -54,7 +55,7 @@ def _formula(rng, op_type, dims, told=None):
         return Node(op_type, tuple(small(rng, dims, dtype) for _ in range(pick(rng, 1, 3, 70))))
     if op_type == "Cast":
         # A float that is out of an integer's range has no defined cast.
-        targets = [to for to in formula.allowed if "float" not in dtype or not to.is_integer]
+        targets = [to for to in allowed if "float" not in dtype or not to.is_integer]
         return Node(op_type, *inputs, DstT=pick(rng, *targets))
     if op_type.startswith("FusedBatchNorm"):
         return Node(op_type, *inputs[:4], positive(rng, dims[-1:]), is_training=False).output(0)

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphrt.ir import dtypes
+from graphrt.ir.scalars import Term
 from graphrt.ir.walk import dependency_order
 from graphrt.kernels.elementwise.programs import Program
-from graphrt.lowering.terms import Term
 
 _FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
 

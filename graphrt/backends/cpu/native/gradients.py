@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.backends.cpu.native._convolutions import axes_of
+from graphrt.backends.cpu.native.convolutions import steps_of
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
@@ -10,6 +10,7 @@ from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import routing
 from graphrt.kernels.reducing import channels, losses
 from graphrt.kernels.windows import conv_grads
+from graphrt.lowering.windows import convolution_geometry
 
 _VERSIONS = ("", "V2", "V3")
 
@@ -26,11 +27,14 @@ def _is_served(op: Operation) -> bool:
     "DepthwiseConv2dNativeBackpropInput",
 )
 def _convolution(op: Operation) -> Kernel | None:
-    if not _is_served(op) or (axes := axes_of(op)) is None:
+    if not _is_served(op) or (geometry := convolution_geometry(op)) is None:
         return None
+    axes = steps_of(geometry.axes)
     if op.type == "Conv2DBackpropFilter":
         return conv_grads.FilterGradient(axes)
-    return conv_grads.DepthwiseGradient(axes, by_filter=op.type.endswith("Filter"))
+    return conv_grads.DepthwiseGradient(
+        axes, by_filter=op.type == "DepthwiseConv2dNativeBackpropFilter"
+    )
 
 
 @native("BiasAddGrad")
@@ -54,7 +58,7 @@ def _batch_norm_gradient(op: Operation) -> Kernel | None:
 
 @native("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
 def _cross_entropy(op: Operation) -> Kernel | None:
-    return losses.CrossEntropy(op.type.startswith("Sparse")) if _is_served(op) else None
+    return losses.CrossEntropy("Tlabels" in op.attrs) if _is_served(op) else None
 
 
 @native("L2Loss")

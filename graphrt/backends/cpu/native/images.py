@@ -3,52 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from graphrt.backends.cpu.selection import Native, native
-from graphrt.errors import InvalidArgumentError
+from graphrt.backends.cpu.selection import Native, native, native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.windows import pooling, resizing
 from graphrt.kernels.windows.pool_grads import PoolGradient
-from graphrt.ops.nn.pools import pool_window
+from graphrt.lowering.primitives import Window
+from graphrt.lowering.windows import POOLS, pool_geometry
+from graphrt.ops.nn.windows import Axis
 
 _SAME = (-1, -1)
 _Axis = tuple[int, ...]  # a window's size, stride and paddings
 
 
-@native("MaxPool", "MaxPoolV2", "AvgPool")
-def _pool(op: Operation) -> Native | None:
-    if (axes := _pool_axes(op, op.inputs[1:])) is None:
-        return None
-    return Native(pooling.Pool(*axes, is_average=op.type == "AvgPool"), op.inputs[:1])
+@native_primitive(Window)
+def _pool(window: Window) -> Kernel | None:
+    axes = _pool_axes(window.axes) if window.operation in POOLS else None
+    return axes and pooling.Pool(*axes, is_average=window.operation == "average")
 
 
 @native("MaxPoolGrad", "MaxPoolGradV2", "AvgPoolGrad")
 def _pool_gradient(op: Operation) -> Native | None:
-    if (axes := _pool_axes(op, op.inputs[3:])) is None:
+    is_served = op.outputs[0].dtype is dtypes.float32 and op.attrs["data_format"] == "NHWC"
+    geometry = pool_geometry(op, op.inputs[3:]) if is_served else None
+    if geometry is None or (axes := _pool_axes(geometry.axes)) is None:
         return None
     return Native(PoolGradient(*axes, is_average=op.type == "AvgPoolGrad"), op.inputs[:3])
 
 
-def _pool_axes(op: Operation, size_inputs: Sequence[Tensor]) -> tuple[_Axis, _Axis] | None:
-    """None if no kernel serves. `size_inputs` are a V2 op's ksize and strides."""
-    if op.outputs[0].dtype is not dtypes.float32 or op.attrs["data_format"] != "NHWC":
-        return None
-    sizes: list[Any] = [tensor.known.value for tensor in size_inputs]
-    if any(vector is None or vector.ndim != 1 for vector in sizes):
-        return None
-    declared: Any = op.declared
-    try:
-        if sizes:
-            window = pool_window("NHWC", list(sizes[0]), list(sizes[1]), declared.padding)
-        else:
-            window = declared.window()
-    except InvalidArgumentError:
-        return None
-    axes: Any = window.axes  # a pool's sizes are always known
-    y, x = ((axis.size, axis.stride, *(axis.explicit or _SAME)) for axis in axes)
+def _pool_axes(axes: Sequence[Axis]) -> tuple[_Axis, _Axis] | None:
+    y, x = ((axis.size or 0, axis.stride, *(axis.explicit or _SAME)) for axis in axes)
     return (y, x) if max(y + x) < 2**31 else None
 
 

@@ -7,7 +7,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import gathering, layouts, padding, ranges, shapes, slicing
-from graphrt.lowering.windows import MAX_RANK
+from graphrt.lowering.primitives import MAX_RANK
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

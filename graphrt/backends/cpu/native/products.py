@@ -1,60 +1,49 @@
-"""Native kernels for matrix products and convolutions, alone or with their epilogues."""
+"""The kernels of a Contract and of Attention."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection
+import math
 
-from graphrt.backends.cpu.native._contractions import contraction_kernel
-from graphrt.backends.cpu.native._convolutions import convolution_kernel, separable_kernel
-from graphrt.backends.cpu.native._weights import spec_of
-from graphrt.backends.cpu.selection import Native, native
-from graphrt.ir.nodes import Operation
+from graphrt.backends.cpu.native._weights import prepared, spec_of
+from graphrt.backends.cpu.selection import native_primitive
+from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.products.attention import Attention
-from graphrt.lowering.contractions import CONTRACTIONS
-from graphrt.lowering.epilogues import CONVOLUTIONS, Epilogue, is_product
+from graphrt.kernels.products import attention
+from graphrt.kernels.products.gemm import Weights, pack_weights
+from graphrt.kernels.products.matmul import Contraction
+from graphrt.lowering.contractions import matrix_labels
+from graphrt.lowering.primitives import MAX_RANK, Attention, Contract
+from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
 
 
-@native(*CONTRACTIONS, *CONVOLUTIONS)
-def _plain(op: Operation) -> Native | None:
-    if not is_product(op):
+@native_primitive(Attention)
+def _attention(block: Attention) -> Kernel:
+    roles = block.queries, block.keys, block.values, block.mask, block.result
+    return attention.Attention(list(map(list, roles)), block.scale)
+
+
+@native_primitive(Contract)
+def _contraction(product: Contract) -> Kernel | None:
+    equation, _, broadcasts, weights, epilogue = product
+    ((a, b), output), spec = equation, spec_of(epilogue)
+    if max(map(len, (a, b, output))) > MAX_RANK:
         return None
-    alone = Epilogue(op, lambda *_: True)
-    kernel = _kernel(alone)
-    return None if kernel is None else Native(kernel, alone.inputs())
+    if weights is None or (labels := matrix_labels(equation)) is None:
+        return Contraction(_numbered(a, b, output), spec, broadcasts)
+    if weights.ndim != len(b):
+        return None
+    order = tuple(b.index(label) for label in labels[0] + labels[1])
+    shape = [weights.shape[axis] for axis in order]
+    depth, columns = math.prod(shape[: len(labels[0])]), math.prod(shape[len(labels[0]) :])
+
+    def pack(array: Array) -> Weights:
+        return pack_weights(array.transpose(order).reshape(1, depth, columns), depth)
+
+    packed = prepared(weights, ("matrix", order, depth), pack)
+    return Contraction(_numbered(a, labels[0] + labels[1], output), spec, broadcasts, packed, shape)
 
 
-@native("_Fused:product")
-def _fused(op: Operation) -> Kernel | None:
-    return _kernel(*_stages(op))
-
-
-@native("_Fused:separable")
-def _separable(op: Operation) -> Kernel | None:
-    return separable_kernel(_stages(op))
-
-
-@native("_Fused:attention")
-def _attention(op: Operation) -> Kernel:
-    roles = iter(op.attrs["_roles"])
-    by_tensor = [list(itertools.islice(roles, rank)) for rank in op.attrs["_ranks"]]
-    return Attention(by_tensor, op.attrs["_scale"])
-
-
-def _stages(fused: Operation) -> list[Epilogue]:
-    """Each product in the body of `fused`, with its epilogue, as the lowering pass found them."""
-    (body,) = fused.functions
-
-    def is_exposed(op: Operation, group: Collection[Operation]) -> bool:
-        users = (user for tensor in op.outputs for user in tensor.consumers())
-        return op.outputs[0] in body.outputs or any(user not in group for user in users)
-
-    stages = [Epilogue(op, is_exposed) for op in body.graph if is_product(op)]
-    assert [stages[-1].result] == body.outputs
-    return stages
-
-
-def _kernel(epilogue: Epilogue) -> Kernel | None:
-    make = convolution_kernel if epilogue.product.type in CONVOLUTIONS else contraction_kernel
-    return make(epilogue, spec_of(epilogue))
+def _numbered(*subscripts: Labels) -> list[list[int]]:
+    letters = dict.fromkeys(label for labels in subscripts for label in labels if label != ELLIPSIS)
+    numbers = {ELLIPSIS: -1} | {label: number for number, label in enumerate(letters)}
+    return [[numbers[label] for label in labels] for labels in subscripts]

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from graphrt.backends.cpu.selection import Native, native
+from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
 from graphrt.kernels.reducing.reductions import Position, Reduction, Scan
+from graphrt.lowering.primitives import Normalize, Reduce
 
 _NUMBERS = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
-_OPERATIONS = {"Mean": "sum", "All": "min", "Any": "max"}
 
 
-@native("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
-def _reduction(op: Operation) -> Kernel | None:
-    dtype = op.inputs[0].dtype
-    if dtype not in (*_NUMBERS, dtypes.bool_):
-        return None
-    operation = _OPERATIONS.get(op.type, op.type.lower())
-    return Reduction(operation, dtype, op.attrs["keep_dims"], op.type == "Mean")
-
-
-@native("ArgMax", "ArgMin")
-def _position(op: Operation) -> Kernel | None:
-    x, axis = op.inputs
-    are_indices = axis.dtype in dtypes.INDEX and op.outputs[0].dtype in dtypes.INDEX
-    is_served = are_indices and x.dtype in (*_NUMBERS, dtypes.bool_)
-    return Position(op.type.lower(), x.dtype) if is_served else None
+@native_primitive(Reduce)
+def _reduce(reduction: Reduce) -> Kernel | None:
+    operation, dtype, axes_dtype, result_dtype, keeps_dims = reduction
+    if operation not in ("argmax", "argmin"):
+        is_mean = operation == "mean"
+        return Reduction("sum" if is_mean else operation, dtype, keeps_dims, is_mean)
+    are_indices = axes_dtype in dtypes.INDEX and result_dtype in dtypes.INDEX
+    return Position(operation, dtype) if are_indices else None
 
 
 @native("Cumsum", "Cumprod")
@@ -36,15 +29,11 @@ def _scan(op: Operation) -> Kernel | None:
     return Scan(operation, dtype, op.attrs["reverse"]) if dtype in _NUMBERS else None
 
 
-@native("Softmax", "LogSoftmax")
-def _softmax(op: Operation) -> Native | None:
-    if op.inputs[0].dtype is not dtypes.float32:
-        return None
-    return Native(Softmax(op.type == "LogSoftmax"), op.inputs[:1])
-
-
-@native("_Fused:layer_norm")
-def _layer_norm(op: Operation) -> Kernel | None:
-    if op.attrs["_scale"].size == 0:
-        return None
-    return LayerNorm(*(op.attrs[f"_{n}"] for n in ("scale", "offset", "epsilon", "is_centered")))
+@native_primitive(Normalize)
+def _normalize(rows: Normalize) -> Kernel | None:
+    if rows.scale is None or rows.offset is None:
+        return Softmax(rows.operation == "log_softmax")
+    is_centered = rows.operation == "layer_norm"
+    return (
+        LayerNorm(rows.scale, rows.offset, rows.epsilon, is_centered) if rows.scale.size else None
+    )

@@ -8,6 +8,8 @@ from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.stateful import storage
 
+_SUBTRACTIONS = ("AssignSubVariableOp", "AssignSub")
+
 
 @native("ReadVariableOp")
 def _read(op: Operation) -> Action:
@@ -19,9 +21,9 @@ def _assign(op: Operation) -> Action:
     return storage.Assign(op.inputs[1].dtype.number, op.attrs["validate_shape"], bool(op.outputs))
 
 
-@native("AssignAddVariableOp", "AssignSubVariableOp", "AssignAdd", "AssignSub")
+@native("AssignAddVariableOp", "AssignAdd", *_SUBTRACTIONS)
 def _accumulate(op: Operation) -> Action | None:
     dtype = op.inputs[1].dtype
     if dtype not in (dtypes.float32, dtypes.float64, *dtypes.INDEX):
         return None
-    return storage.Accumulate(dtype.number, op.type.startswith("AssignSub"), bool(op.outputs))
+    return storage.Accumulate(dtype.number, op.type in _SUBTRACTIONS, bool(op.outputs))

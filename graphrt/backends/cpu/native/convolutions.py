@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from graphrt.backends.cpu.native._weights import prepared, spec_of
-from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.shape import UNKNOWN
+from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.products.epilogues import EpilogueSpec
@@ -17,7 +15,9 @@ from graphrt.kernels.windows.convolution import Convolution, TransposedConvoluti
 from graphrt.kernels.windows.depthwise import Depthwise, copy_filter
 from graphrt.kernels.windows.separable import Pointwise, Separable
 from graphrt.kernels.windows.winograd import ChangingWinograd, Filter, Winograd
-from graphrt.lowering.epilogues import Epilogue
+from graphrt.lowering.primitives import Chain, Constant, Window
+from graphrt.lowering.windows import POOLS
+from graphrt.ops.nn.windows import Axis
 
 Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
 
@@ -29,59 +29,54 @@ _LARGE_IMAGE = 32  # the size assumed of an unknown side, where the filter is sm
 _SMALL_FILTER = 128 * 128
 
 
-def convolution_kernel(epilogue: Epilogue, spec: EpilogueSpec) -> Kernel | None:
-    op, weights = epilogue.product, epilogue.weights()
-    axes = axes_of(op)
-    shape = None if weights is None else weights.shape.concrete
-    if axes is None or (shape is not None and (len(shape) != 4 or 0 in shape)):
+@native_primitive(Window)
+def _convolution(window: Window) -> Kernel | None:
+    weights, axes, spec = window.weights, steps_of(window.axes), spec_of(window.epilogue)
+    shape = None if weights is None else weights.shape
+    if window.operation in POOLS or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
-    if weights is None and (kernel := _changing_winograd(op, axes, spec)):
+    if weights is None and (kernel := _changing_winograd(window, axes, spec)):
         return kernel
-    if op.type == "Conv2DBackpropInput":
+    if window.operation == "transposed":
         rows = None if weights is None else prepared(weights, "transposed", _pack_transposed)
         return TransposedConvolution(axes, spec, shape, rows)
-    is_grouped = op.type == "Conv2D" and _is_depthwise(op, axes)
-    if is_grouped or op.type == "DepthwiseConv2dNative":
+    is_grouped = window.operation == "convolution" and _is_depthwise(window)
+    if is_grouped or window.operation == "depthwise":
         copy = None if weights is None else prepared(weights, "depthwise", copy_filter)
         return Depthwise(axes, spec, shape, copy, is_grouped)
     if weights is None or shape is None:
         return Convolution(axes, spec)
-    if _groups(op) == 1 and (side := _winograd_side(op, axes, shape, _WEIGHT_COST)):
+    groups = _groups(window)
+    if groups == 1 and (side := _winograd_side(window, shape, _WEIGHT_COST)):
         transformed = prepared(weights, ("winograd", side), lambda array: Filter(array, side))
         if transformed.is_even:
             return Winograd(axes, spec, shape, transformed, side)
-    if shape[3] % _groups(op):
+    if shape[3] % groups:
         return None
-    return Convolution(axes, spec, shape, _packed_filter(weights, _groups(op), axes[1][1]))
+    return Convolution(axes, spec, shape, _packed_filter(weights, groups, axes[1][1]))
 
 
-def separable_kernel(stages: list[Epilogue]) -> Kernel | None:
-    """For a depthwise convolution with a 1x1 convolution before it, after it, or both."""
-    at = [stage.product.type for stage in stages].index("DepthwiseConv2dNative")
-    axes, weights = axes_of(stages[at].product), stages[at].product.inputs[1]
-    if axes is None:
-        return None
+@native_primitive(Chain)
+def _separable(chain: Chain) -> Kernel:
+    """A depthwise convolution with a 1x1 convolution before it, after it, or both."""
+    at = [stage.operation for stage in chain.stages].index("depthwise")
+    middle = chain.stages[at]
     expand, project = (
-        Pointwise(_packed_filter(side[0].product.inputs[1], 1, 1), spec_of(side[0]))
+        Pointwise(_packed_filter(side[0].weights, 1, 1), spec_of(side[0].epilogue))  # type: ignore[arg-type]
         if side
         else None
-        for side in (stages[:at], stages[at + 1 :])
+        for side in (chain.stages[:at], chain.stages[at + 1 :])
     )
-    shape, copy = weights.shape.concrete, prepared(weights, "depthwise", copy_filter)
-    return Separable(axes, spec_of(stages[at]), shape, copy, expand, project)
+    assert middle.weights is not None
+    shape, copy = middle.weights.shape, prepared(middle.weights, "depthwise", copy_filter)
+    return Separable(steps_of(middle.axes), spec_of(middle.epilogue), shape, copy, expand, project)
 
 
-def axes_of(op: Operation) -> Axes | None:
-    """None if the node's attributes are not valid."""
-    declared: Any = op.declared
-    try:
-        window = declared.window(UNKNOWN)
-    except InvalidArgumentError:
-        return None
-    return [(axis.stride, axis.dilation, axis.explicit) for axis in window.axes]
+def steps_of(axes: Sequence[Axis]) -> Axes:
+    return [(axis.stride, axis.dilation, axis.explicit) for axis in axes]
 
 
-def _packed_filter(weights: Tensor, groups: int, dilation: int) -> Weights:
+def _packed_filter(weights: Constant, groups: int, dilation: int) -> Weights:
     def pack(array: Array) -> Weights:
         _, across, depth, filters = array.shape
         run_length = depth * across if groups == dilation == 1 else depth
@@ -95,48 +90,48 @@ def _pack_transposed(array: Array) -> Weights:
     return pack_weights(array.reshape(down, -1, filters).swapaxes(1, 2), filters)
 
 
-def _groups(op: Operation) -> int:
+def _groups(window: Window) -> int:
     """1 if it is not known."""
-    image, weights = (tensor.shape for tensor in op.inputs)
+    image, weights = window.shapes
     channels, depth = (image[3], weights[2]) if image.rank == weights.rank == 4 else (None, None)
     return max(channels // depth, 1) if channels and depth else 1
 
 
-def _is_depthwise(op: Operation, axes: Axes) -> bool:
-    """Whether each channel of a Conv2D's result reads just one, and the depthwise kernel suits."""
-    weights = op.inputs[1].shape
+def _is_depthwise(window: Window) -> bool:
+    """Whether each channel of the result reads just one, and the depthwise kernel suits."""
+    weights = window.shapes[1]
     if weights.rank != 4 or weights[2] != 1:
         return False
-    return _groups(op) > 1 or (weights[3] == 1 and axes[1][0] == 1)
+    return _groups(window) > 1 or (weights[3] == 1 and window.axes[1].stride == 1)
 
 
-def _changing_winograd(op: Operation, axes: Axes, spec: EpilogueSpec) -> Kernel | None:
+def _changing_winograd(window: Window, axes: Axes, spec: EpilogueSpec) -> Kernel | None:
     """For a filter of which only the shape is known, as in training."""
-    weights, is_backward = op.inputs[1].shape, op.type == "Conv2DBackpropInput"
-    if weights.rank != 4 or not all(weights.dims or ()) or op.type == "DepthwiseConv2dNative":
+    weights, is_backward = window.shapes[1], window.operation == "transposed"
+    if weights.rank != 4 or not all(weights.dims or ()) or window.operation == "depthwise":
         return None
     shape = weights.concrete or ()
-    image = (op.outputs if is_backward else op.inputs)[0].shape
+    image = window.result if is_backward else window.shapes[0]
     if image.rank != 4 or image[3] != shape[2]:
         return None
     if is_backward:
         paddings = [given and (2 - given[0], 2 - given[1]) for _, _, given in axes]
-        if op.inputs[0].shape.dims != (4,) or any(given and min(given) < 0 for given in paddings):
+        if window.shapes[2].dims != (4,) or any(given and min(given) < 0 for given in paddings):
             return None
         axes = [(*axis[:2], padding) for axis, padding in zip(axes, paddings, strict=True)]
         shape = (*shape[:2], shape[3], shape[2])
-    side = _winograd_side(op, axes, shape, _CHANGING_WEIGHT_COST)
+    side = _winograd_side(window, shape, _CHANGING_WEIGHT_COST)
     return ChangingWinograd(axes, spec, shape, side, is_backward) if side else None
 
 
-def _winograd_side(op: Operation, axes: Axes, shape: tuple[int, ...], weight_cost: int) -> int:
+def _winograd_side(window: Window, shape: tuple[int, ...], weight_cost: int) -> int:
     """The side of the tile that is likely to be quickest, or 0 for the direct way."""
     down, across, channels, filters = shape
-    is_dense = all(stride == dilation == 1 for stride, dilation, _ in axes)
+    is_dense = all(axis.stride == axis.dilation == 1 for axis in window.axes)
     if (down, across) != (3, 3) or not is_dense:
         return 0
     guess = _LARGE_IMAGE if channels * filters <= _SMALL_FILTER else _LARGE_IMAGE // 4
-    result = op.outputs[0].shape
+    result = window.result
     images, height, width = result[0] or 1, result[1] or guess, result[2] or guess
     size = channels * filters
 

@@ -1,0 +1,38 @@
+"""The primitives and dtypes that the native kernels take."""
+
+from __future__ import annotations
+
+from graphrt.ir.dtypes import bool_, float32, float64, int32, int64
+from graphrt.ir.scalars import NARROW_INTEGERS
+from graphrt.lowering.primitives import (
+    Attention,
+    Chain,
+    Contract,
+    Map,
+    Normalize,
+    Primitive,
+    Reduce,
+    Window,
+)
+from graphrt.lowering.target import Target
+
+
+class _Cpu(Target):
+    def takes(self, primitive: Primitive) -> bool:
+        if isinstance(primitive, Window) and (primitive.channels_first or len(primitive.axes) != 2):
+            return False
+        return super().takes(primitive)
+
+
+CPU = _Cpu(
+    {
+        Map: (float32, float64, int32, int64, bool_),
+        Reduce: (float32, float64, int32, int64, bool_),
+        Normalize: (float32,),
+        Contract: (float32,),
+        Window: (float32,),
+        Chain: (float32,),
+        Attention: (float32,),
+    },
+    only_cast=NARROW_INTEGERS,
+)

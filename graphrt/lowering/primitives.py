@@ -1,0 +1,191 @@
+"""The few things that back ends compute, as plain data that says all that a kernel needs.
+
+A primitive names its inputs by position, and holds the constants that a kernel takes in beforehand.
+Its `dtype` is the one stored; it computes in `computed_dtype` of that. lower.py gives a node's
+primitive, and printing.py its text.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from graphrt.ir.dtypes import DType
+from graphrt.ir.scalars import Term
+from graphrt.ir.shape import Dim, Shape
+from graphrt.ir.values import Array, LazyArray
+
+if TYPE_CHECKING:
+    from graphrt.ops.linalg.einsum import Equation
+    from graphrt.ops.nn.windows import Axis
+
+MAX_RANK = 8  # of a tensor that kernels can read
+Constant = Array | LazyArray
+Broadcast = frozenset[int]  # the shape that the operands of these numbers broadcast to
+
+
+class ViewAxis(NamedTuple):
+    """Runs along axis `source` by `step`. Positions below `low`, or from `high` on, are padding."""
+
+    source: int  # -1 for an axis that was added
+    size: Dim  # None for all of an axis of unknown size, as is `high`
+    step: int
+    low: int
+    high: Dim
+
+
+class View(NamedTuple):
+    """A way to read a tensor of the shape `source_dims`. Its first element is at `origin`."""
+
+    source_dims: tuple[Dim, ...]
+    origin: tuple[int, ...]
+    axes: tuple[ViewAxis, ...]
+    fill: bytes | None = None  # the element that padding holds
+    wraps: bool = False  # whether padding is read from the other end of its axis instead
+
+
+class Operand(NamedTuple):
+    """An input's position or a constant array, seen through `view` if there is one."""
+
+    source: int | Array
+    dtype: DType
+    view: View | None = None
+
+
+class Check(NamedTuple):
+    """`shape` must relate to `other` by `rule`, which is named as in ir/traits.py.
+
+    Under CHANNELS and CONDITION, `shape` is a single operand. If that is a vector it is then
+    turned to lie along `axis` of `other`, whose rank must be in `ranks`.
+    """
+
+    rule: str
+    shape: Broadcast
+    other: Broadcast
+    axis: int = 0
+    ranks: tuple[int, int] = (1, MAX_RANK)
+
+
+class Map(NamedTuple):
+    """Formulas over operands that are broadcast against each other, each with its own shape."""
+
+    operands: tuple[Operand, ...]
+    results: tuple[Term, ...]
+    shapes: tuple[Broadcast, ...]
+    checks: tuple[Check, ...]
+    has_one_shape: bool  # whether the results are sure to
+    held: frozenset[DType]  # all that it has values of
+    computed: frozenset[DType]  # those on which it does more than cast
+
+
+class Reduce(NamedTuple):
+    """Reduces input 0 along the axes that input 1 lists. ir/traits.py has the operations."""
+
+    operation: str
+    dtype: DType
+    axes_dtype: DType
+    result_dtype: DType
+    keeps_dims: bool = False
+
+
+class Normalize(NamedTuple):
+    """ "softmax" or "log_softmax" along the last axis; or "layer_norm" or "rms_norm".
+
+    Those are over as many last axes as `scale` has. Further inputs have one value for each row.
+    """
+
+    operation: str
+    dtype: DType
+    scale: Array | None = None
+    offset: Array | None = None
+    epsilon: float = 0.0
+
+
+class Epilogue(NamedTuple):
+    """What is done to a product's sums before they are stored. Each step is optional.
+
+    In order: add `bias` and the input `before`; clamp from `low` to `high`; multiply negative
+    values by `slopes`, or apply `activation`; add the input `after`. `bias` and `slopes` have a
+    value for each column. The result loses the axes `squeezed`, or takes the sizes in the input
+    `sizes`; the inputs that are added have that final shape.
+    """
+
+    bias: Array | None = None
+    before: int | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    slopes: Array | None = None
+    activation: str | None = None  # "sigmoid", "tanh", "swish", "gelu" or "gelu_tanh"
+    after: int | None = None
+    sizes: int | None = None
+    squeezed: tuple[int, ...] = ()
+
+
+class Contract(NamedTuple):
+    """The product that `equation` spells, of input 0 with `weights` or else with input 1."""
+
+    equation: Equation
+    dtype: DType
+    broadcasts: bool = True  # whether the axes under an ellipsis may
+    weights: Constant | None = None
+    epilogue: Epilogue = Epilogue()
+
+
+class Window(NamedTuple):
+    """A convolution or a pool of input 0. ir/traits.py has the operations.
+
+    A filter is `weights`, or else input 1. A transposed convolution reads its result's sizes next.
+    `shapes` is what is known of those three, and `result` of the sums.
+    """
+
+    operation: str
+    dtype: DType
+    axes: tuple[Axis, ...]
+    channels_first: bool
+    shapes: tuple[Shape, ...]
+    result: Shape
+    weights: Constant | None = None
+    epilogue: Epilogue = Epilogue()
+
+
+class Chain(NamedTuple):
+    """Windows that each take the result of the one before, which need never be stored whole.
+
+    Only the last reads further inputs, which follow the first one's image.
+    """
+
+    dtype: DType
+    stages: tuple[Window, ...]
+
+
+# What an axis of attention's tensors runs over. Those from BATCH on tell the heads apart.
+QUERY, KEY, DEPTH, WIDTH, BATCH = range(5)
+
+
+class Attention(NamedTuple):
+    """softmax(queries keys * scale + mask) values, of inputs in that order, but with the mask last.
+
+    Each field has the role of each of that tensor's axes. Without a mask, `mask` is empty.
+    """
+
+    dtype: DType
+    queries: tuple[int, ...]
+    keys: tuple[int, ...]
+    values: tuple[int, ...]
+    mask: tuple[int, ...]
+    result: tuple[int, ...]
+    scale: float
+
+
+Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Attention
+
+# What a fused node is called, in plans and to a plugin's `fuses`.
+KINDS: dict[type[Primitive], str] = {
+    Map: "elementwise",
+    Reduce: "reduction",
+    Normalize: "layer_norm",
+    Contract: "product",
+    Window: "product",
+    Chain: "separable",
+    Attention: "attention",
+}
