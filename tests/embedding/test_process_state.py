@@ -56,6 +56,7 @@ def test_kernels_have_one_mode_and_the_programs_code_has_its_own(own_mode):
     assert (rt.constant(TINY) * 1e-10).numpy() == 0 and mode() == own_mode
     with pytest.raises(errors.InvalidArgumentError):
         session.run(quotient, {n: 0})
+    session.run(endless, {n: 0})  # so that what follows stops a run, and not its planning
     with pytest.raises(errors.DeadlineExceededError):
         session.run(endless, {n: 1}, timeout=0.001)
     assert mode() == own_mode
