@@ -74,8 +74,8 @@ if _typing.TYPE_CHECKING:
     from graphrt.autodiff.graphs import gradients
     from graphrt.backends.interface import Accelerator, DeviceKernel
     from graphrt.backends.registry import load_pluggable_device_library, plugin_include_dir
-    from graphrt.eager.context import list_devices
-    from graphrt.eager.dlpack import from_dlpack
+    from graphrt.eager.device_table import list_devices
+    from graphrt.eager.dlpack_import import from_dlpack
     from graphrt.eager.functions import function
     from graphrt.eager.specs import TensorSpec
     from graphrt.eager.tape import GradientTape
@@ -189,10 +189,10 @@ _HOMES = {
     "TensorSpec": "graphrt.eager.specs",
     "custom_gradient": "graphrt.autodiff.custom",
     "freeze": "graphrt.runtime.freezing",
-    "from_dlpack": "graphrt.eager.dlpack",
+    "from_dlpack": "graphrt.eager.dlpack_import",
     "function": "graphrt.eager.functions",
     "gradients": "graphrt.autodiff.graphs",
-    "list_devices": "graphrt.eager.context",
+    "list_devices": "graphrt.eager.device_table",
     "load_pluggable_device_library": "graphrt.backends.registry",
     "load_saved_model": "graphrt.runtime.saved_model",
     "optimize": "graphrt.optimizers",

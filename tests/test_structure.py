@@ -37,19 +37,8 @@ PACKAGES = [
     ["errors", "version"],
 ]
 DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
-# Within a package, these alone import a module that needs them in turn, and only inside a function.
-CALLS_BACK = [
-    ("autodiff.records", "autodiff.branches"),  # a body's gradient is made of records again
-    ("autodiff.records", "autodiff.loops"),
-    ("eager.context", "eager.accelerators"),  # loaded when such a device is first asked for
-    ("eager.tensors", "eager.dlpack"),  # the protocol's methods belong to the tensor
-    ("optimizers.pipeline", "optimizers.catalog"),  # a Pipeline takes passes by name
-]
-# And these, only to name its types.
+# These alone import a module that needs them in turn, and only to name its types.
 NAMES_TYPES_OF = {
-    # A device takes and makes tensors, and a tensor knows its device and its executor.
-    "eager.devices": "prepared tensors",
-    "eager.executors": "tensors",
     # Nodes lie in graphs, call functions whose bodies are graphs, and infer their own shapes.
     "ir.blame": "nodes",
     "ir.declare": "function",
@@ -62,8 +51,6 @@ NAMES_TYPES_OF = {
     "ir.nodes": "function graph",
     "ir.opdef": "declare",
     "ir.walk": "nodes",
-    # An observer is handed the passes, rules and items that report to it.
-    "optimizers.observing": "item pipeline rules",
 }
 
 
@@ -174,8 +161,6 @@ def test_no_modules_import_each_other():
         for name, path in paths.items()
         if path.suffix == ".py" and name != "graphrt"
     }
-    for name, later in CALLS_BACK:
-        imports[f"graphrt.{name}"].remove(f"graphrt.{later}")
     for name, siblings in NAMES_TYPES_OF.items():
         for sibling in siblings.split():
             imports[f"graphrt.{name}"].remove(f"graphrt.{name.partition('.')[0]}.{sibling}")

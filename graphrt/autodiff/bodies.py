@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from graphrt.autodiff.edits import Edits
-from graphrt.autodiff.engine import backpropagate
+from graphrt.autodiff.engine import Record, backpropagate
 from graphrt.autodiff.guarded import FLAG, Guard, under
-from graphrt.autodiff.records import records_before
 from graphrt.builder.bodies import add_body
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
@@ -23,6 +21,9 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.walk import ancestors
+
+# Makes the records of a function. The caller brings it, since a record may hold a Body in turn.
+Recorder = Callable[[Function], list[Record]]
 
 
 class _BackwardGraph(Graph):
@@ -39,12 +40,12 @@ class _BackwardGraph(Graph):
 class Body:
     """A private copy of a function for given arguments, and the graph of its backward pass."""
 
-    def __init__(self, function: Function, arguments: Sequence[Known]) -> None:
+    def __init__(self, function: Function, arguments: Sequence[Known], recorder: Recorder) -> None:
         check_call(function)
         self.forward = function.copy(function.graph.functions)
         for tensor, known in zip(self.forward.inputs, arguments, strict=True):
             tensor.op.assumed = [known if known.dtype.is_integer else known.without_value()]
-        self.records = records_before(self.forward.outputs, Edits())
+        self.records = recorder(self.forward)
         self.backward = _BackwardGraph()
         self.backward.outer, self.backward.functions = self.forward.graph, function.graph.functions
         self.seeds: list[Tensor] = []

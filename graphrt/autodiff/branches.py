@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
+from graphrt.autodiff.bodies import Body, Recorder, gradient_known, zero_gradient
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.guarded import (
     Guard,
@@ -83,12 +83,13 @@ def split_functions(
     seeded: Mapping[int, Known],
     groups: Sequence[Sequence[int]],
     wanted: Sequence[int],
+    recorder: Recorder,
 ) -> Split | None:
     """The split for gradients of the outputs in `seeded` by the inputs at `wanted`, if any.
 
     Each of `groups` lists outputs whose seeds share a flag.
     """
-    bodies = [Body(function, arguments) for function in functions]
+    bodies = [Body(function, arguments, recorder) for function in functions]
     with control_dependencies(None):
         found = [body.differentiate(seeded, groups, wanted) for body in bodies]
         columns = {
@@ -201,7 +202,7 @@ def empty_list(dtype: DType, shape: Shape) -> Tensor:
 
 
 def call_gradients(
-    op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
+    op: Operation, edits: Edits, recorder: Recorder, grads: list[Value], needs: list[bool]
 ) -> list[Value]:
     """The gradients of the inputs of an If, a Case or a call."""
     skipped = int(op.traits.control_flow != CALL)
@@ -214,6 +215,7 @@ def call_gradients(
         {position: gradient_known(seed) for position, seed in seeds.items()},
         list(groups.values()),
         [position for position in range(len(arguments)) if needs[skipped + position]],
+        recorder,
     )
     if split is None:
         return [None] * len(needs)

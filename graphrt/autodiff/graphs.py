@@ -11,7 +11,7 @@ from graphrt.autodiff.bodies import zero_gradient
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import backpropagate
 from graphrt.autodiff.guarded import masked
-from graphrt.autodiff.records import enclosing, records_before
+from graphrt.autodiff.records import enclosing, records_before, records_in
 from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dispatch, dtypes
@@ -105,7 +105,7 @@ def _refuse_redeclared(ops: list[Operation], sources: Sequence[Tensor]) -> None:
     if not refs:
         return
     for function in called_functions(ops):
-        for record in records_before(function.outputs, Edits()):
+        for record in records_in(function):
             keys = [] if record.stops_gradients else [x.variable_key for x in record.inputs]
             if (source := next((refs[key] for key in keys if key in refs), None)) is not None:
                 error = UnimplementedError(

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphrt.autodiff.bodies import Body, gradient_known, zero_gradient
+from graphrt.autodiff.bodies import Body, Recorder, gradient_known, zero_gradient
 from graphrt.autodiff.branches import empty_list
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Record, influenced
@@ -45,11 +45,12 @@ class _State:
 
 
 def loop_gradients(
-    op: Operation, edits: Edits, grads: list[Value], needs: list[bool]
+    op: Operation, edits: Edits, recorder: Recorder, grads: list[Value], needs: list[bool]
 ) -> list[Value]:
     """The gradients of the values that a loop starts with."""
     declared: Any = op.declared
-    body = Body(declared.function(declared.body), declared.arguments([t.known for t in op.inputs]))
+    arguments = declared.arguments([t.known for t in op.inputs])
+    body = Body(declared.function(declared.body), arguments, recorder)
     invariant = set(body.forward.passed_through())
     live = _live_positions(body, grads, needs)
     carried = [position for position in live if position not in invariant]

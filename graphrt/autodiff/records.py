@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record, identity_record
 from graphrt.ir.evaluate import apply_shape_rule
+from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
@@ -65,18 +66,23 @@ def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
     ]
 
 
+def records_in(function: Function) -> list[Record]:
+    """Those of a private copy of a function, whose edits need never be undone."""
+    return records_before(function.outputs, Edits())
+
+
 def _special_backward(op: Operation, edits: Edits) -> Backward | None:
     if (tape := current_tape.get()) and tape in op.attrs.get(UNRECORDED_BY, ()):
         return lambda _, needs: [None] * len(needs)
-    # Imported here because each of these differentiates a body, and so makes records in turn.
+    # Imported here to keep the first gradient of a plain graph quick.
     if op.traits.control_flow == WHILE:
         from graphrt.autodiff.loops import loop_gradients
 
-        return functools.partial(loop_gradients, op, edits)
+        return functools.partial(loop_gradients, op, edits, records_in)
     if op.traits.control_flow:
         from graphrt.autodiff.branches import call_gradients
 
-        return functools.partial(call_gradients, op, edits)
+        return functools.partial(call_gradients, op, edits, records_in)
     if "_gradient_function" in op.attrs or "_gradient_op_type" in op.attrs:
         from graphrt.autodiff.custom import stored_gradients
 

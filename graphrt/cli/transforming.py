@@ -35,7 +35,8 @@ class Result(NamedTuple):
 def chosen_pipeline(args: argparse.Namespace) -> Pipeline:
     """The passes named, or else those loaded and then the default ones."""
     from graphrt.optimizers import Pipeline, default_pipeline
-    from graphrt.optimizers.catalog import find_pass, load_passes
+    from graphrt.optimizers.catalog import find_pass
+    from graphrt.optimizers.pass_files import load_passes
 
     loaded = []
     for path in args.load:

@@ -11,7 +11,7 @@ from graphrt.distributed.inference import Inference
 from graphrt.distributed.membership import Membership
 from graphrt.distributed.sessions import ClusterSession
 from graphrt.distributed.tasks import Jobs, Workers
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.graph import Graph
 
@@ -28,11 +28,11 @@ class Cluster(Membership):
         super().__init__(workers, jobs, timeout, owned)
         self._devices = RemoteDevices(self)
         self._owned = owned.pop_all()
-        context.device_factories.insert(0, self._make_device)  # the newest cluster has a name first
+        device_table.factories.insert(0, self._make_device)  # the newest cluster has a name first
         _open_clusters.append(self)
-        for device in context.devices:
+        for device in device_table.devices:
             if isinstance(device, RemoteDevice) and self._matching_tasks([device.device_spec]):
-                context.remove_device(device)
+                device_table.remove_device(device)
         _list_devices()
 
     def predict(
@@ -59,9 +59,9 @@ class Cluster(Membership):
         """Free all state on the workers, and stop those that `local_cluster` started."""
         if not self._is_closed:
             self._is_closed = True
-            context.device_factories.remove(self._make_device)
+            device_table.factories.remove(self._make_device)
             for device in self._devices.made:
-                context.remove_device(device)
+                device_table.remove_device(device)
             _open_clusters.remove(self)
             _list_devices()
             for task in self._tasks.values():
@@ -90,4 +90,4 @@ def _list_devices() -> None:
     """Make each task's first device, under a name that may have come free."""
     for cluster in _open_clusters:
         for name in cluster.tasks:
-            context.find_device(name)
+            device_table.find_device(name)

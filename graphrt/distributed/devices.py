@@ -13,9 +13,9 @@ from graphrt.distributed.placement import task_part
 from graphrt.distributed.programs import Program
 from graphrt.distributed.tasks import run_step
 from graphrt.distributed.worker import Stored, as_eager
-from graphrt.eager.devices import Device, device_of, on_host
+from graphrt.eager.devices import Device, device_of
 from graphrt.eager.prepared import PreparedOp
-from graphrt.eager.tensors import EagerTensor
+from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.errors import InvalidArgumentError, UnavailableError
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir import dtypes

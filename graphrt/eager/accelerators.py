@@ -14,12 +14,9 @@ from graphrt.backends import registry
 from graphrt.backends.interface import Accelerator, DeviceKernel, download, upload
 from graphrt.backends.launching import Launcher, measure
 from graphrt.eager import handles
-from graphrt.eager.context import context
-from graphrt.eager.devices import Device, on_host
+from graphrt.eager.devices import Device
 from graphrt.eager.prepared import EagerSession, PreparedOp
-from graphrt.eager.tensors import EagerTensor
-from graphrt.errors import Error, NotFoundError
-from graphrt.ir import dtypes
+from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -110,26 +107,3 @@ def accelerator_device(spec: DeviceSpec) -> Device | None:
     ):
         return None
     return AcceleratorDevice(registry.named(spec))
-
-
-def add_all() -> None:
-    for accelerator in registry.all_accelerators():
-        context.find_device(accelerator.device_spec)
-
-
-def adopted(source: Any) -> EagerTensor:
-    """A tensor over the memory of an array that lies on a device."""
-    for accelerator in registry.all_accelerators():
-        if (buffer := accelerator.adopt(source)) is not None:
-            device = context.find_device(accelerator.device_spec)
-            return device.new_tensor(buffer, dtypes.as_dtype(buffer.dtype), tuple(buffer.shape))
-    kind, index = source.__dlpack_device__()
-    cause, fix = (
-        f"graphrt cannot use DLPack's device {int(kind), index}",
-        "copy it to the host first",
-    )
-    try:
-        registry.named(DeviceSpec(device_type="GPU", device_index=index))
-    except Error as error:
-        raise NotFoundError(f"{cause}: {error.cause}", f"{fix}, or {error.fix}") from None
-    raise NotFoundError(f"{cause}.", f"{fix}.")

@@ -194,6 +194,7 @@ def _halves(op: PreparedOp, inputs: list[EagerTensor], wanted: tuple[int, ...]) 
 
 def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) -> _Halves:
     from graphrt.autodiff.branches import split_functions
+    from graphrt.autodiff.records import records_in
 
     node = op.as_node(arguments)
     check_growth([node])
@@ -210,7 +211,7 @@ def _split(op: PreparedOp, arguments: Sequence[Known], wanted: Sequence[int]) ->
 
     def split_for(seeds: dict[int, Known]) -> Split | None:
         groups = [[position] for position in seeds] if len(seeds) > 1 else []
-        return split_functions([function], arguments, seeds, groups, wanted)
+        return split_functions([function], arguments, seeds, groups, wanted, records_in)
 
     try:
         split = split_for(seeded)

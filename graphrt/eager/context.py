@@ -1,8 +1,7 @@
-"""The process's eager state: its devices, its registered functions and its shared resources."""
+"""The process's eager state: its registered functions and its shared resources."""
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import os
 import weakref
@@ -11,20 +10,15 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from graphrt import forking
 from graphrt.eager import fastpath
-from graphrt.eager.devices import HOST, Device, HostDevice
-from graphrt.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, suggest
+from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.fs.files import Location
 from graphrt.ir.context import Context
-from graphrt.ir.devices import FIRST_CPU, DeviceSpec, parse_device
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation
 from graphrt.runtime.threads import start_eager_threads
 
 T = TypeVar("T")
-# Makes the device of a full name when it is first asked for, or gives None if it has no such one.
-DeviceFactory = Callable[[DeviceSpec], Device | None]
 
 _EVERYWHERE = [Path(os.sep)]  # eager ops are the program's own, so they may use any local file
 
@@ -37,64 +31,10 @@ class EagerContext(Context):
         self.threads = start_eager_threads()
         self.has_default_threads = True
         self.functions: dict[str, Function] = {}
-        self.device_factories: list[DeviceFactory] = [_logical_cpu, _accelerator]
-        self._devices: dict[DeviceSpec, Device] = {HOST.device_spec: HOST}
-        self._by_scopes: dict[tuple[str, ...], Device | None] = {}
-        self._changing = forking.lock()
 
     def drop(self, resource: object) -> bool:
         super().drop(resource)
         return True  # one without a shared name is not listed, and lasts as long as its handle
-
-    @property
-    def devices(self) -> list[Device]:
-        return list(self._devices.values())
-
-    def add_device(self, device: Device) -> None:
-        """The context owns `device` from now on, so one that is refused is deleted at once."""
-        with self._changing:
-            is_added = self._devices.setdefault(device.device_spec, device) is device
-        if not is_added:
-            device.delete()
-            raise AlreadyExistsError(
-                f"there is a device {device.name!r} already.", "give this one another name."
-            )
-
-    def remove_device(self, device: Device) -> None:
-        with self._changing:
-            if device is HOST or self._devices.get(device.device_spec) is not device:
-                return
-            del self._devices[device.device_spec]
-            self._by_scopes.clear()
-        device.delete()
-
-    def find_device(self, name: str | DeviceSpec) -> Device:
-        """The parts that `name` leaves open are those of the first local CPU."""
-        spec = FIRST_CPU.merged(name if isinstance(name, DeviceSpec) else parse_device(name))
-        with self._changing:
-            if spec not in self._devices:
-                made = next(filter(None, (make(spec) for make in self.device_factories)), None)
-                if made is None:
-                    names = ", ".join(device.name for device in self.devices)
-                    raise NotFoundError(
-                        f"there is no device {str(spec)!r}.", f"use one of {names}."
-                    )
-                self._devices[spec] = made
-            return self._devices[spec]
-
-    def scoped_device(self, names: Sequence[str]) -> Device | None:
-        """The device that nested `graphrt.device` blocks name together, if any."""
-        key = tuple(names)
-        if key not in self._by_scopes:
-            spec = DeviceSpec()
-            for name in key:
-                spec = spec.merged(parse_device(name)) if name else DeviceSpec()
-            self._by_scopes[key] = None if spec == DeviceSpec() else self.find_device(spec)
-        return self._by_scopes[key]
-
-    def delete_devices(self) -> None:
-        for device in reversed(self.devices):
-            self.remove_device(device)
 
 
 class OwnTables(Context):
@@ -157,26 +97,7 @@ def _is_stream(key: Hashable) -> bool:
     return isinstance(key, tuple) and key[0] == "random"
 
 
-def _logical_cpu(spec: DeviceSpec) -> Device | None:
-    return HostDevice(str(spec)) if spec._replace(device_index=0) == FIRST_CPU else None
-
-
-def _accelerator(spec: DeviceSpec) -> Device | None:
-    from graphrt.eager.accelerators import accelerator_device
-
-    return accelerator_device(spec)
-
-
 context = EagerContext()
-atexit.register(context.delete_devices)
-
-
-def list_devices() -> list[Device]:
-    """The devices that eager ops can run on. A further logical CPU appears once it is used."""
-    from graphrt.eager import accelerators
-
-    accelerators.add_all()
-    return context.devices
 
 
 def add_function(function: Function) -> None:

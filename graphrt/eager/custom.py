@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import TypeVar
 
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 from graphrt.eager.devices import Device
 from graphrt.eager.placement import run_on
 from graphrt.eager.prepared import PreparedOp
@@ -27,7 +27,7 @@ def register_custom_device(name: str, device: D) -> D:
         raise InvalidArgumentError(
             f"{device!r} is not a device.", "give an instance of a graphrt.eager.Device subclass."
         )
-    if any(device is other for other in context.devices):  # it is in use, so it is not deleted
+    if any(device is other for other in device_table.devices):  # it is in use, so it is not deleted
         raise AlreadyExistsError(
             f"this device is registered already, as {device.name!r}.", "make another instance."
         )
@@ -39,8 +39,8 @@ def register_custom_device(name: str, device: D) -> D:
         raise
     with contextlib.suppress(Error):
         # CPUs and GPUs hold their names even before first use.
-        context.find_device(device.device_spec)
-    context.add_device(device)
+        device_table.find_device(device.device_spec)
+    device_table.add_device(device)
     return device
 
 
@@ -52,7 +52,7 @@ def execute_on(
 
 
 def as_device(device: str | Device) -> Device:
-    return device if isinstance(device, Device) else context.find_device(device)
+    return device if isinstance(device, Device) else device_table.find_device(device)
 
 
 def _check_methods(device: Device) -> None:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphrt.eager import handles
-from graphrt.eager.scopes import detached
-from graphrt.errors import InternalError, UnimplementedError
+from graphrt.eager.prepared import PreparedOp
+from graphrt.eager.tensors import EagerTensor, checked_copy, on_host
+from graphrt.errors import UnimplementedError
 from graphrt.ir.devices import FIRST_CPU, parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import as_shape
-
-if TYPE_CHECKING:
-    from graphrt.eager.prepared import PreparedOp
-    from graphrt.eager.tensors import EagerTensor
 
 
 class Device:
@@ -53,7 +50,7 @@ class Device:
         raise UnimplementedError(f"{self.name} cannot pack tensors.", "use a device that can.")
 
     def delete(self) -> None:
-        """Free what the device holds. It is called once, when the context lets go of it."""
+        """Free what the device holds. It is called once, when it is removed or refused."""
 
     def new_tensor(self, payload: Any, dtype: DType, shape: Any) -> EagerTensor:
         """A tensor on this device. Its `payload`, which may not be None, is dropped with it."""
@@ -65,7 +62,7 @@ class Device:
         """`tensor` if it is on this device, or else a copy that is."""
         if device_of(tensor) is self:
             return tensor
-        return _checked_copy(self, "copy_to", tensor, self.copy_to(on_host(tensor)))
+        return checked_copy(self.name, "copy_to", tensor, self.copy_to(on_host(tensor)))
 
     def __repr__(self) -> str:
         return f"<Device {self.name!r}>"
@@ -90,28 +87,3 @@ HOST = HostDevice("/device:CPU:0")
 
 def device_of(tensor: EagerTensor) -> Device:
     return tensor._placed or HOST
-
-
-def on_host(tensor: EagerTensor) -> EagerTensor:
-    """`tensor` once it is computed, or a copy if it is not on a CPU."""
-    tensor.wait()
-    while tensor.payload is not None:  # one device may keep its tensors on another
-        device = device_of(tensor)
-        with detached():
-            tensor = _checked_copy(device, "copy_from", tensor, device.copy_from(tensor))
-        tensor.wait()
-        if tensor._placed is device and tensor.payload is not None:
-            raise InternalError(
-                f"copy_from of {device.name} gave a tensor on that same device.",
-                "have it return one on the host.",
-            )
-    return tensor
-
-
-def _checked_copy(device: Device, method: str, original: EagerTensor, copy: Any) -> EagerTensor:
-    if not isinstance(copy, type(original)) or copy.dtype is not original.dtype:
-        raise InternalError(
-            f"{method} of {device.name} gave {copy!r}.",
-            f"have it return an eager tensor of {original.dtype}.",
-        )
-    return copy

@@ -9,18 +9,15 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, TypeVar
 
 from graphrt import forking
-from graphrt.eager import handles
-from graphrt.eager.devices import HOST, Device
 from graphrt.eager.fastpath import thread_state
+from graphrt.eager.handles import Handle
 from graphrt.eager.scopes import remove_from
 from graphrt.errors import AbortedError, InvalidArgumentError
-from graphrt.ir.dtypes import DType
 
-if TYPE_CHECKING:
-    from graphrt.eager.tensors import EagerTensor
+T = TypeVar("T", bound=Handle)
 
 _IDLE_SECONDS = 1.0  # after which an executor's thread ends, until there is work again
 _executors: weakref.WeakSet[Executor] = weakref.WeakSet()
@@ -77,14 +74,13 @@ class Executor:
             self._failure = None
 
     def _submit(
-        self, work: Callable[[], list[EagerTensor]], dtypes: Sequence[DType], device: Device
-    ) -> list[EagerTensor]:
-        """The tensors that `work` gives, in its turn; they are pending until then."""
+        self, work: Callable[[], list[T]], promise: Callable[[_Task], list[T]] = lambda _: []
+    ) -> list[T]:
+        """The tensors that `work` gives in its turn. Until then, those of `promise` stand in."""
         if not self.is_asynchronous:
             return work()
         task = _Task(work, self._changed)
-        placed = None if device is HOST else device
-        outputs = task.outputs = [handles.promised(task, dtype, placed) for dtype in dtypes]
+        outputs = task.outputs = promise(task)
         with self._changed:
             while 0 < self._limit <= len(self._tasks):
                 self._changed.wait()
@@ -144,8 +140,8 @@ class _Failure:
 
 
 class _Task:
-    def __init__(self, work: Callable[[], list[EagerTensor]], changed: threading.Condition) -> None:
-        self.outputs: list[EagerTensor] = []
+    def __init__(self, work: Callable[[], Sequence[Handle]], changed: threading.Condition) -> None:
+        self.outputs: Sequence[Handle] = []
         self.is_done = False
         self._work = work
         self._changed = changed

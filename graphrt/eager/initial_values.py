@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphrt.eager.context import context
-from graphrt.eager.devices import on_host
 from graphrt.eager.effects import changes_state
 from graphrt.eager.execution import to_eager
 from graphrt.eager.prepared import EagerSession
-from graphrt.eager.tensors import EagerTensor
+from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphrt import _kernels, forking
-from graphrt.eager.devices import HOST
 from graphrt.eager.executors import Executor
 from graphrt.errors import CancelledError, Error, InvalidArgumentError
 from graphrt.ir import rendezvous
@@ -29,7 +28,7 @@ class Lockstep:
         with self._turn:
             try:
                 for rank, executor in enumerate(self._executors, 1):
-                    executor._submit(functools.partial(step.take_part, work, rank), [], HOST)
+                    executor._submit(functools.partial(step.take_part, work, rank))
                 step.take_part(work, 0)
                 for executor in self._executors:
                     executor.wait()

@@ -12,8 +12,8 @@ import numpy as np
 
 from graphrt.autodiff.custom import custom_gradient
 from graphrt.builder.scopes import device as device_scope
-from graphrt.eager.context import context
 from graphrt.eager.custom import as_device
+from graphrt.eager.device_table import device_table
 from graphrt.eager.devices import Device
 from graphrt.eager.effects import may_write
 from graphrt.eager.execution import prepare, to_eager
@@ -56,7 +56,7 @@ class ParallelDevice(Device):
         self.executor = Executor(asynchronous, in_flight_limit=in_flight_limit)
         self._lockstep = Lockstep(self.components)
         super().__init__(f"/device:PARALLEL:{next(_indexes)}")
-        context.add_device(self)
+        device_table.add_device(self)
 
     def __enter__(self) -> Self:
         _check_is_eager("enter a ParallelDevice")

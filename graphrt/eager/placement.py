@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 
-from graphrt.eager.context import context
+from graphrt.eager import handles
+from graphrt.eager.device_table import device_table
 from graphrt.eager.devices import HOST, Device, HostDevice, device_of
 from graphrt.eager.fastpath import thread_state
 from graphrt.eager.prepared import PreparedOp
@@ -20,14 +21,17 @@ def launch(op: PreparedOp, inputs: list[EagerTensor]) -> list[EagerTensor]:
     """The op's results, which may be pending. No tape hears of it."""
     device = _device_for(op, inputs)
     if executors := thread_state().executors:
-        work = functools.partial(run_on, device, op, inputs)
-        return executors[-1]._submit(work, op.output_dtypes, device)
+        place = None if device is HOST else device
+        return executors[-1]._submit(
+            functools.partial(run_on, device, op, inputs),
+            lambda task: [handles.promised(task, dtype, place) for dtype in op.output_dtypes],
+        )
     return run_on(device, op, inputs)
 
 
 def placed(tensor: EagerTensor) -> EagerTensor:
     """A new tensor of the host, on the device of the `with` blocks."""
-    device = context.scoped_device(thread_state().devices)
+    device = device_table.scoped_device(thread_state().devices)
     if device is None:
         return tensor
     with detached():
@@ -39,12 +43,12 @@ def _device_for(op: PreparedOp, inputs: list[EagerTensor]) -> Device:
     for tensor in () if op.functions else inputs:
         if tensor.dtype is dtypes.resource:
             return device_of(tensor)
-    if scoped := context.scoped_device(thread_state().devices):
+    if scoped := device_table.scoped_device(thread_state().devices):
         return scoped
     devices = [tensor._placed for tensor in inputs if tensor._placed is not None]
     if op.functions and op.named_task:
         with contextlib.suppress(NotFoundError):  # without its cluster, the function runs here
-            devices.append(context.find_device(op.named_task))
+            devices.append(device_table.find_device(op.named_task))
     return min(devices, key=lambda device: isinstance(device, HostDevice), default=HOST)
 
 

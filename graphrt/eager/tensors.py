@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import numbers
 import operator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from graphrt.builder.scopes import device as device_scope
 from graphrt.eager import handles
-from graphrt.eager.devices import Device, device_of, on_host
 from graphrt.eager.executors import drain_executors
 from graphrt.eager.fastpath import Arithmetic, thread_state
-from graphrt.errors import Error, InvalidArgumentError
+from graphrt.eager.scopes import detached
+from graphrt.errors import Error, InternalError, InvalidArgumentError
+from graphrt.ir.devices import FIRST_CPU
 from graphrt.ir.dispatch import call, scopes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.graph import Graph
@@ -95,6 +96,11 @@ class HasValue(Concrete):
         return array.item()
 
 
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
 class DebugInfo(NamedTuple):
     """`on_device_shape` and `nbytes` are None while the tensor is not ready."""
 
@@ -120,18 +126,15 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
 
     @property
     def device(self) -> str:
-        return device_of(self).name
+        return str(FIRST_CPU) if self._placed is None else self._placed.name
 
     @property
     def known(self) -> Known:
         """All but the value."""
         return Known(self.dtype, self.shape, item=self.known_item)
 
-    def copy_to_device(self, device: str | Device) -> Self:
-        with (
-            device_scope(None),
-            device_scope(device.name if isinstance(device, Device) else device),
-        ):
+    def copy_to_device(self, device: str | _Named) -> Self:
+        with device_scope(None), device_scope(device.name if hasattr(device, "name") else device):
             return call("Identity", self)
 
     def debug_info(self) -> DebugInfo:
@@ -171,14 +174,14 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         return on_host(self).contents()
 
     def __dlpack__(self, **options: Any) -> Any:
-        from graphrt.eager import dlpack
+        from graphrt.eager import dlpack_export
 
-        return dlpack.to_dlpack(self, **options)
+        return dlpack_export.to_dlpack(self, on_host, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from graphrt.eager import dlpack
+        from graphrt.eager import dlpack_export
 
-        return dlpack.dlpack_device(self)
+        return dlpack_export.dlpack_device(self)
 
     def __copy__(self) -> Self:
         twin = self._alias(self._placed)
@@ -200,6 +203,32 @@ class EagerTensor(Arithmetic, ComparesElements, HasValue):
         where = "" if self._placed is None else f" on {self.device}"
         shown = "" if value is None else ("\n" if value.ndim > 1 else " ") + np.array2string(value)
         return f"<EagerTensor {self.dtype}{self.shape}{where}{shown}>"
+
+
+def on_host(tensor: EagerTensor) -> EagerTensor:
+    """`tensor` once it is computed, or a copy if it is not on a CPU."""
+    tensor.wait()
+    while tensor.payload is not None:  # one device may keep its tensors on another
+        device = tensor._placed
+        assert device is not None
+        with detached():
+            tensor = checked_copy(device.name, "copy_from", tensor, device.copy_from(tensor))
+        tensor.wait()
+        if tensor._placed is device and tensor.payload is not None:
+            raise InternalError(
+                f"copy_from of {device.name} gave a tensor on that same device.",
+                "have it return one on the host.",
+            )
+    return tensor
+
+
+def checked_copy(device: str, method: str, original: EagerTensor, copy: Any) -> EagerTensor:
+    if not isinstance(copy, type(original)) or copy.dtype is not original.dtype:
+        raise InternalError(
+            f"{method} of {device} gave {copy!r}.",
+            f"have it return an eager tensor of {original.dtype}.",
+        )
+    return copy
 
 
 def _unpickled(array: Array, dtype: DType) -> EagerTensor:

@@ -6,11 +6,11 @@ from graphrt.ir.dtypes import NUMERIC
 from graphrt.ir.known import Known
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
-from graphrt.optimizers.catalog import default_pipeline
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.driver import optimize
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
-from graphrt.optimizers.pipeline import Pass, Pipeline
+from graphrt.optimizers.pipeline import Pipeline, default_pipeline
 from graphrt.optimizers.report import Report
 from graphrt.optimizers.rules import Rules, decline, rule
 from graphrt.optimizers.testing import check_pass

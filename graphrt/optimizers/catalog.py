@@ -1,28 +1,18 @@
-"""Passes by name: the built-in ones, those of installed packages, and those in a file."""
+"""Passes by name: the built-in ones, and those of installed packages."""
 
 from __future__ import annotations
 
-import importlib.util
-import os
-import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from graphrt.errors import InvalidArgumentError, NotFoundError
-from graphrt.optimizers.pipeline import Pass, Pipeline, unknown_pass
+from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.rules import Rules
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "graphrt.passes"
-
-
-def default_pipeline() -> Pipeline:
-    """The portable passes that keep the answer."""
-    from graphrt.optimizers.passes.defaults import default_passes
-
-    return Pipeline(default_passes())
 
 
 def pass_names(extra: Iterable[Pass] = ()) -> list[str]:
@@ -43,44 +33,10 @@ def find_pass(name: str, extra: Iterable[Pass] = ()) -> Pass:
     raise unknown_pass(name, pass_names(extra))
 
 
-def load_passes(path: str | os.PathLike[str]) -> list[Pass]:
-    """Run a Python file, and give the rules and passes that it defines, in order."""
-    from importlib.machinery import SourceFileLoader
-
-    path = os.fspath(path)
-    if not os.path.isfile(path):
-        raise NotFoundError(f"there is no file {path!r}.", "give the path of a Python file.")
-    name = f"_graphrt_loaded_{len(sys.modules)}"
-    spec = importlib.util.spec_from_loader(name, loader := SourceFileLoader(name, path))
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        loader.exec_module(module)
-        return _defined_passes(vars(module).values(), name)
-    except Exception as fault:
-        raise InvalidArgumentError(
-            f"{path!r} failed to load: {type(fault).__name__}: {fault}",
-            "run it with Python to see where.",
-        ) from fault
-
-
-def _defined_passes(values: Iterable[Any], module: str) -> list[Pass]:
-    values = list(values)
-    made = [value for value in values if isinstance(value, Pass)]
-    parts = [part for step in made if isinstance(step, Pipeline) for part in step]
-    taken = {base for step in (*made, *parts) for base in type(step).__mro__}
-    found: list[Pass] = []
-    for value in values:
-        if isinstance(value, Pass):
-            if isinstance(value, Pipeline) or not value._is_built_in:
-                found.append(value)
-        elif _is_pass_class(value) and value.__module__ == module and value not in taken:
-            found.append(value())
-    return list(dict.fromkeys(found))
-
-
-def _is_pass_class(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, Pass) and value.run is not Pass.run
+def unknown_pass(name: str, known: Iterable[str]) -> NotFoundError:
+    known = sorted(known)
+    fix = suggest(name, known, "use one of those.")
+    return NotFoundError(f"there is no pass {name!r}.", fix, [f"known: {', '.join(known)}"])
 
 
 def _built_in_passes() -> list[Pass]:

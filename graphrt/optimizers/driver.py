@@ -16,10 +16,10 @@ from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find, find_tensor
 from graphrt.ir.walk import topological
-from graphrt.optimizers.catalog import default_pipeline
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
-from graphrt.optimizers.pipeline import Pass, Pipeline
+from graphrt.optimizers.pipeline import Pipeline, default_pipeline
 
 if TYPE_CHECKING:
     from graphrt.optimizers.verifying.verifier import Inputs, Verifier

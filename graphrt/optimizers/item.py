@@ -18,7 +18,7 @@ from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, gather, is_movable
 from graphrt.optimizers.budget import Budget
 from graphrt.optimizers.ends import BodyEnds, GraphEnds
-from graphrt.optimizers.observing import Trace
+from graphrt.optimizers.run_state import RunState
 
 _NEW = "/new_"
 _MOST_WAITED_FOR = 8
@@ -41,7 +41,7 @@ class Item:
     ) -> None:
         self.function: Function | None = None
         self._root = self  # the item of the main graph
-        self._trace = Trace()
+        self._run = RunState()
         self._stand_ins: dict[str, str] = {}  # for each feed, the user's name of the tensor fed
         self._graph = graph
         self._scales: dict[int, tuple[Array | LazyArray, Array]] = {}  # see passes/fold_scales.py
@@ -94,7 +94,7 @@ class Item:
         if function not in bodies:
             item = bodies[function] = Item(function.graph)
             item.function, item._root = function, self._root
-        bodies[function]._trace = self._trace
+        bodies[function]._run = self._run
         bodies[function]._forget()
         return bodies[function]
 

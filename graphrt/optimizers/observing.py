@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
-    from graphrt.optimizers.item import Item
-    from graphrt.optimizers.pipeline import Pass
-    from graphrt.optimizers.rules import Rule
-
-
-class Miss(NamedTuple):
-    """Why a rule left a node alone. Of two misses, the one with more `progress` was nearer."""
-
-    node: str
-    reason: str
-    progress: int
+from graphrt.ir.nodes import Operation
+from graphrt.optimizers.base_pass import Pass
+from graphrt.optimizers.item import Item
+from graphrt.optimizers.rules import Miss, Rule
 
 
 class Observer:
@@ -39,21 +27,3 @@ class Observer:
 
     def missed(self, rule: Rule, miss: Miss) -> None:
         """`rule` was tried on a node of its root's type, and did not apply."""
-
-
-class Trace:
-    """The state of one run of a pipeline.
-
-    A rewrite is one application of a rule, or one change of one graph by any other pass.
-    """
-
-    def __init__(self, observers: Sequence[Observer] = (), limit: int | None = None) -> None:
-        self.observers = observers
-        self.wants_misses = any(observer.wants_misses for observer in observers)
-        self.limit = limit
-        self.rewrites = 0
-        self.history: list[str] = []  # the passes that have changed something, in order
-
-    @property
-    def is_stopped(self) -> bool:
-        return self.limit is not None and self.rewrites >= self.limit

@@ -1,4 +1,4 @@
-"""Passes, and the pipeline that runs them over a graph and its functions until none has work."""
+"""The pipeline, which runs passes over a graph and its functions until none has work."""
 
 from __future__ import annotations
 
@@ -11,55 +11,19 @@ from graphrt.errors import (
     Error,
     InternalError,
     InvalidArgumentError,
-    NotFoundError,
     ResourceExhaustedError,
-    suggest,
 )
 from graphrt.ir import deadline, dispatch
 from graphrt.ir.float_mode import keeping_subnormals
+from graphrt.optimizers.base_pass import FUSED_BODY, Pass
+from graphrt.optimizers.catalog import find_pass, unknown_pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.observing import Observer, Trace
+from graphrt.optimizers.observing import Observer
+from graphrt.optimizers.run_state import ObserverStop, RunState
 from graphrt.optimizers.validate import check_structure
 
-FUSED_BODY = "_fused"  # a function with this attribute is one kernel, which passes leave alone
 _MOST_ROUNDS_WITHOUT_GAIN = 40
 _MOST_PASSES_RECALLED = 8
-
-
-class Pass:
-    """An edit of graphs. It is made once, run on each graph, and closed when the pipeline ends."""
-
-    name = ""  # the class's own name, unless it sets one
-    portable = True  # whether its result is ordinary ops, which can be saved
-    exact = True  # False if it may change more than "Optimizing keeps the answer" allows
-    in_functions = True  # whether it also runs on the body of each function
-    counts_own_rewrites = False  # whether it adds to `item._trace.rewrites` itself
-
-    def __init_subclass__(cls) -> None:
-        if "name" not in cls.__dict__:
-            cls.name = cls.__name__
-
-    def run(self, item: Item) -> bool:
-        """Edit `item.graph`, or assign a new graph to it. True if anything changed."""
-        raise NotImplementedError("a Pass must define run(self, item)")
-
-    def close(self) -> None:
-        """Let go of what `run` acquired."""
-
-    @property
-    def _is_built_in(self) -> bool:
-        return type(self).__module__.startswith("graphrt.")
-
-    def without(self, *names: str) -> Pass:
-        """This pass, less those of its parts that have one of `names`."""
-        return self
-
-    def names(self) -> list[str]:
-        """The names of this pass and its parts."""
-        return [self.name]
-
-    def __repr__(self) -> str:
-        return f"<Pass {self.name!r}>"
 
 
 class Pipeline(Pass):
@@ -102,17 +66,17 @@ class Pipeline(Pass):
     @keeping_subnormals
     def run(self, item: Item, observers: Sequence[Observer] = (), limit: int | None = None) -> bool:
         """Optimize `item`, stopping after `limit` rewrites, and then close every pass."""
-        outer, item._trace = item._trace, Trace(observers, limit)
+        outer, item._run = item._run, RunState(observers, limit)
         try:
             with _fresh_scopes():
                 return self._settle(item)
         finally:
-            item._trace = outer
+            item._run = outer
             self.close()
 
     def close(self) -> None:
         for step in dict.fromkeys(self.passes):
-            with _naming_failures(step, Trace()):
+            with _naming_failures(step, RunState()):
                 step.close()
 
     def _settle(self, item: Item) -> bool:
@@ -139,16 +103,15 @@ class Pipeline(Pass):
         return False
 
 
-def unknown_pass(name: str, known: Iterable[str]) -> NotFoundError:
-    known = sorted(known)
-    fix = suggest(name, known, "use one of those.")
-    return NotFoundError(f"there is no pass {name!r}.", fix, [f"known: {', '.join(known)}"])
+def default_pipeline() -> Pipeline:
+    """The portable passes that keep the answer."""
+    from graphrt.optimizers.passes.defaults import default_passes
+
+    return Pipeline(default_passes())
 
 
 def _as_pass(step: Any) -> Pass:
     if isinstance(step, str):
-        from graphrt.optimizers.catalog import find_pass
-
         return find_pass(step)
     if isinstance(step, type) and issubclass(step, Pass):
         return step()
@@ -160,49 +123,43 @@ def _as_pass(step: Any) -> Pass:
 
 
 def _run_pass(step: Pass, item: Item) -> bool:
-    trace = item._trace
-    if trace.is_stopped:
+    state = item._run
+    if state.is_stopped:
         return False
     if isinstance(step, Pipeline):
         return step._settle(item)
-    for observer in trace.observers:
-        observer.before_pass(step, item)
+    state.tell("before_pass", step, item)
     item._forget()
     changed = _run_on_graph(step, item)
     library = item.graph.functions
     for function in list(library.values()) if step.in_functions and not item.function else ():
         is_present = library.get(function.name) is function
-        if is_present and FUSED_BODY not in function.attrs and not trace.is_stopped:
+        if is_present and FUSED_BODY not in function.attrs and not state.is_stopped:
             changed |= _run_on_graph(step, item.body(function))
     if changed:
-        trace.history.append(step.name)
+        state.history.append(step.name)
         for function in library.values():
             if FUSED_BODY not in function.attrs:
                 function.changed()
-    for observer in trace.observers:
-        observer.after_pass(step, item, changed)
+    state.tell("after_pass", step, item, changed)
     return changed
 
 
 def _run_on_graph(step: Pass, item: Item) -> bool:
     deadline.check()
-    with _naming_failures(step, item._trace):
+    with _naming_failures(step, item._run):
         changed = bool(step.run(item))
         if not step._is_built_in:
             check_structure(item)
             if changed:
                 item.graph.forget_shapes()
     if changed and not step.counts_own_rewrites:
-        item._trace.rewrites += 1
+        item._run.rewrites += 1
     return changed
 
 
-class ObserverStop(Exception):
-    """Carries an observer's error out through the pass that was running."""
-
-
 @contextlib.contextmanager
-def _naming_failures(step: Pass, trace: Trace) -> Iterator[None]:
+def _naming_failures(step: Pass, state: RunState) -> Iterator[None]:
     try:
         yield
     except ObserverStop as stop:
@@ -218,7 +175,7 @@ def _naming_failures(step: Pass, trace: Trace) -> Iterator[None]:
         else:
             first, details = f"{type(fault).__name__}: {fault}", []
         details += getattr(fault, "__notes__", ())
-        if earlier := trace.history[-_MOST_PASSES_RECALLED:]:
+        if earlier := state.history[-_MOST_PASSES_RECALLED:]:
             details.append(f"the last passes to change the graph: {', '.join(earlier)}")
         fix = getattr(fault, "fix", None)
         fix = fix or f"fix the pass, or leave it out with pipeline.without({step.name!r})."

@@ -6,10 +6,10 @@ import time
 from collections import Counter
 
 from graphrt.errors import printable
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.observing import Miss, Observer
-from graphrt.optimizers.pipeline import Pass
-from graphrt.optimizers.rules import Rule, Rules
+from graphrt.optimizers.observing import Observer
+from graphrt.optimizers.rules import Miss, Rule, Rules
 
 
 class PassRecord:
@@ -37,14 +37,14 @@ class Report(Observer):
     def before_pass(self, step: Pass, item: Item) -> None:
         if isinstance(step, Rules):
             self._rules.update((rule.name, rule) for rule in step.rules)
-        self._start = item._count_nodes(), item._trace.rewrites, time.perf_counter()
+        self._start = item._count_nodes(), item._run.rewrites, time.perf_counter()
 
     def after_pass(self, step: Pass, item: Item, changed: bool) -> None:
         nodes, rewrites, began = self._start
         record = self.passes.setdefault(step.name, PassRecord())
         record.seconds += time.perf_counter() - began
         record.runs += 1
-        record.rewrites += item._trace.rewrites - rewrites
+        record.rewrites += item._run.rewrites - rewrites
         record.node_change += item._count_nodes() - nodes
 
     def after_rewrite(self, rule: Rule, item: Item, node: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections import OrderedDict, deque
 from collections.abc import Callable, Container, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,22 @@ from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import LazyArray, frozen
 from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.observing import Miss
 from graphrt.optimizers.patterns import Match, Node, Pattern
-from graphrt.optimizers.pipeline import ObserverStop, Pass
+from graphrt.optimizers.run_state import ObserverStop
 
 _REWRITES_ALLOWED = 1000
 _REWRITES_ALLOWED_PER_NODE = 20
 _WHOLE_PATTERN = 1 << 20  # the progress of a miss in which all of the pattern matched
+
+
+class Miss(NamedTuple):
+    """Why a rule left a node alone. Of two misses, the one with more `progress` was nearer."""
+
+    node: str
+    reason: str
+    progress: int
 
 
 class Declined(Exception):
@@ -82,17 +90,17 @@ class Rules(Pass):
         return Rules(self.name, [r for r in self.rules if r.name not in names]) if names else self
 
     def run(self, item: Item) -> bool:
-        graph, by_type, trace = item.graph, self._by_type, item._trace
+        graph, by_type, state = item.graph, self._by_type, item._run
         queue = _Worklist(by_type)
         queue.add(graph.operations)
-        before = trace.rewrites
+        before = state.rewrites
         allowed = before + _REWRITES_ALLOWED + _REWRITES_ALLOWED_PER_NODE * graph.node_count
         recent: deque[str] = deque(maxlen=16)
-        while queue and not trace.is_stopped:
+        while queue and not state.is_stopped:
             deadline.check()
             op = queue.pop()
             rules = by_type[op.type] if op.outputs and op in graph else ()
-            rules = [rule for rule in rules if trace.wants_misses or rule.pattern.may_match(op)]
+            rules = [rule for rule in rules if state.wants_misses or rule.pattern.may_match(op)]
             users = [user for tensor in op.outputs for user, _ in tensor.uses] if rules else ()
             for rule in rules:
                 if (new := rule._apply(item, op)) is not None:
@@ -100,13 +108,13 @@ class Rules(Pass):
                     queue.add(users)
                     recent.append(rule.name)
                     break
-            if trace.rewrites > allowed:
+            if state.rewrites > allowed:
                 raise InvalidArgumentError(
                     f"it never settles: {', '.join(map(repr, sorted(set(recent))))} still fired "
-                    f"after {trace.rewrites - before} rewrites.",
+                    f"after {state.rewrites - before} rewrites.",
                     "make the rule decline what it, or another rule, has just built.",
                 )
-        return trace.rewrites > before
+        return state.rewrites > before
 
 
 class Rule(Rules):
@@ -137,8 +145,8 @@ class Rule(Rules):
         """Rewrite the first match at `op` that works. Returns the new nodes; None if none does."""
 
         def on_miss(progress: int, reason: Callable[[], str]) -> None:
-            for observer in item._trace.observers if item._trace.wants_misses else ():
-                observer.missed(self, Miss(op.name, reason(), progress))
+            if item._run.wants_misses:
+                item._run.tell("missed", self, Miss(op.name, reason(), progress))
 
         name = op.name
         try:
@@ -170,7 +178,7 @@ class Rule(Rules):
         return new
 
     def _count(self, item: Item) -> None:
-        item._trace.rewrites += 1
+        item._run.rewrites += 1
 
     def _call(self, item: Item, match: Match, nodes: list[Operation]) -> Any:
         arguments = {name: match.argument(name) for name in self._parameters}
@@ -299,8 +307,7 @@ def _as_tensor(old: Tensor, value: Any) -> Tensor | None:
 
 
 def _tell(item: Item, event: str, *arguments: Any) -> None:
-    for observer in item._trace.observers:
-        try:
-            getattr(observer, event)(*arguments)
-        except Error as error:
-            raise ObserverStop(error) from None
+    try:
+        item._run.tell(event, *arguments)
+    except Error as error:
+        raise ObserverStop(error) from None

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from graphrt.errors import InternalError
 from graphrt.ir.graph import Graph
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.driver import Named, optimize
-from graphrt.optimizers.pipeline import Pass, Pipeline
+from graphrt.optimizers.pipeline import Pipeline
 from graphrt.optimizers.report import Report
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.backends import registry
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 from tests.support import assert_same
 
 ROOT = Path(__file__).parents[2]
@@ -23,11 +23,11 @@ WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4) / 10 - 0.5
 
 @pytest.fixture(autouse=True)
 def own_registry():
-    before = context.devices
+    before = device_table.devices
     with mock.patch.dict(registry._found, clear=True), mock.patch.dict(registry._libraries):
         yield
-    for device in set(context.devices) - set(before):
-        context.remove_device(device)
+    for device in set(device_table.devices) - set(before):
+        device_table.remove_device(device)
 
 
 def compiled(source, folder):

@@ -9,7 +9,7 @@ import graphrt as rt
 from examples.logging_device import LoggingDevice
 from graphrt import errors, ops
 from graphrt.eager import register_custom_device
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 
 NAME = "/job:localhost/replica:0/task:0/device:LOGGER:0"
 
@@ -19,7 +19,7 @@ def log():
     lines = []
     device = register_custom_device("/device:LOGGER:0", LoggingDevice(log=lines.append))
     yield lines
-    context.remove_device(device)
+    device_table.remove_device(device)
     assert lines.count("deleted") == 1
 
 
@@ -59,7 +59,7 @@ def test_one_custom_device_over_another(log):
     assert "Neg(int32[]) -> (int32[])" in log
     with pytest.raises(errors.UnimplementedError, match="cannot pack"):
         outer.pack([])
-    context.remove_device(outer)
+    device_table.remove_device(outer)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_refused_device_is_deleted(log, name, error):
 
 def test_a_device_in_use_is_not_deleted(log):
     with pytest.raises(errors.AlreadyExistsError):
-        register_custom_device("/device:LOGGER:2", context.find_device(NAME))
+        register_custom_device("/device:LOGGER:2", device_table.find_device(NAME))
     assert log == []
     assert rt.constant(1).copy_to_device(NAME).device == NAME
 
@@ -102,7 +102,7 @@ def test_what_is_no_device_is_refused(device):
     ],
 )
 def test_a_wrong_answer_is_an_error(log, method, fault):
-    setattr(context.find_device(NAME), method, fault)
+    setattr(device_table.find_device(NAME), method, fault)
     with pytest.raises(errors.InternalError, match="LOGGER"), rt.device(NAME):
         (-rt.constant([1.0])).numpy()
 

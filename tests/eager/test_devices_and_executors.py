@@ -6,7 +6,7 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.eager import Device, Executor
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 from graphrt.eager.devices import HOST
 from graphrt.ir.devices import DeviceSpec, parse_device
 
@@ -37,9 +37,9 @@ class Wrapping(Device):
 @pytest.fixture
 def device():
     made = Wrapping("/device:WRAP:0")
-    context.add_device(made)
+    device_table.add_device(made)
     yield made
-    context.remove_device(made)
+    device_table.remove_device(made)
     assert made.deletions == 1
 
 
@@ -84,7 +84,7 @@ def test_a_device_runs_ops_variables_functions_and_gradients(device):
 def test_a_name_is_taken_once(device):
     second = Wrapping("/job:localhost/device:WRAP:0")
     with pytest.raises(errors.AlreadyExistsError):
-        context.add_device(second)
+        device_table.add_device(second)
     assert second.deletions == 1
 
 

@@ -8,17 +8,17 @@ import graphrt as rt
 from examples.logging_device import LoggingDevice
 from graphrt import errors, ops
 from graphrt.eager import ParallelDevice
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 
 CPUS = ["/device:CPU:0", "/device:CPU:1"]
 
 
 @pytest.fixture(autouse=True)
 def _forget_devices():
-    before = context.devices
+    before = device_table.devices
     yield
-    for device in set(context.devices) - set(before):
-        context.remove_device(device)
+    for device in set(device_table.devices) - set(before):
+        device_table.remove_device(device)
 
 
 @pytest.fixture

@@ -176,7 +176,6 @@ def test_a_run_may_fork_and_go_on_in_both_processes():
 def test_an_executors_ops_are_finished_or_else_aborted_in_the_child():
     run_script("""
         from graphrt import forking
-        from graphrt.eager.devices import HOST
         executor, x = rt.eager.Executor(asynchronous=True), rt.constant(2)
 
         def is_aborted():
@@ -187,11 +186,11 @@ def test_an_executors_ops_are_finished_or_else_aborted_in_the_child():
                     return (x + x).numpy() == 4
 
         executor.__enter__()
-        executor._submit(lambda: (time.sleep(0.1), [])[1], [], HOST)
+        executor._submit(lambda: (time.sleep(0.1), [])[1])
         early = x * x
         assert works_in_child(lambda: early.numpy() == 4 and (early * x).numpy() == 8)
         may_go_on, forking.PATIENCE_SECONDS = threading.Event(), 0.05
-        executor._submit(lambda: (may_go_on.wait(), [])[1], [], HOST)
+        executor._submit(lambda: (may_go_on.wait(), [])[1])
         late = x * x
         is_good = works_in_child(is_aborted)
         may_go_on.set()

@@ -4,7 +4,8 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from graphrt.optimizers import Observer, Pass, Pipeline, Report, default_pipeline
-from graphrt.optimizers.catalog import find_pass, load_passes, pass_names
+from graphrt.optimizers.catalog import find_pass, pass_names
+from graphrt.optimizers.pass_files import load_passes
 from tests.optimizers.pass_support import normal, optimized, run_plainly, types_in
 
 PLUGIN = """

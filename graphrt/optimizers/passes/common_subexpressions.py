@@ -8,10 +8,10 @@ from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import is_movable
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key
 from graphrt.optimizers.patterns import is_commutative
-from graphrt.optimizers.pipeline import Pass
 
 _NO_DEARER_THAN_AN_IDENTITY = frozenset({"Const", "Identity", "IdentityN"})
 

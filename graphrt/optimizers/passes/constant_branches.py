@@ -13,10 +13,10 @@ from graphrt.ir.values import frozen
 from graphrt.ir.walk import ancestors, is_back_edge
 from graphrt.ops.control.control_flow import needs_scalar
 from graphrt.optimizers.anchors import is_well_formed
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import counts_as_true, first_test
 from graphrt.optimizers.passes.inline_functions import Inliner
-from graphrt.optimizers.pipeline import Pass
 
 
 class ConstantBranches(Pass):

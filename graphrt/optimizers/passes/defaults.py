@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.passes.arithmetic import ARITHMETIC
 from graphrt.optimizers.passes.common_subexpressions import CommonSubexpressions
 from graphrt.optimizers.passes.constant_branches import ConstantBranches
@@ -16,7 +17,6 @@ from graphrt.optimizers.passes.loop_variables import LoopVariables
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.passes.remap import REMAP
 from graphrt.optimizers.passes.reshapes import RESHAPES
-from graphrt.optimizers.pipeline import Pass
 
 
 def default_passes() -> list[Pass]:

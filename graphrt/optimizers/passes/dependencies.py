@@ -7,9 +7,9 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import MERGE, TRIGGER
 from graphrt.ir.walk import predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes.facts import cannot_fail
-from graphrt.optimizers.pipeline import Pass
 
 _MOST_SOURCES_SEARCHED = 16
 

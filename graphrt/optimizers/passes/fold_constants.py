@@ -21,11 +21,11 @@ from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.ops.control.basic import is_proven
 from graphrt.optimizers.anchors import is_movable, marks_branch
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.derived import LARGE_BYTES, derive
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key, value_key
 from graphrt.optimizers.passes.facts import cannot_fail
-from graphrt.optimizers.pipeline import Pass
 
 Constant = Array | LazyArray
 _BYTES_OF_A_STRING = 32

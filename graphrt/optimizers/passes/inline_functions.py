@@ -11,8 +11,8 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import CALL
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.anchors import gather
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.pipeline import Pass
 
 
 class InlineFunctions(Pass):

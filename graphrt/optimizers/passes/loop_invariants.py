@@ -12,10 +12,10 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import gather, is_movable
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.passes._bodies import first_test, is_sound, loop_functions, rebuild
 from graphrt.optimizers.passes.facts import cannot_fail
-from graphrt.optimizers.pipeline import Pass
 
 
 class LoopInvariants(Pass):

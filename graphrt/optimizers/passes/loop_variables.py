@@ -9,9 +9,9 @@ from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import CASE, IF, WHILE
 from graphrt.ir.walk import ancestors, predecessors
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item, says_more
 from graphrt.optimizers.passes._bodies import is_sound, loop_functions, rebuild
-from graphrt.optimizers.pipeline import Pass
 
 
 class LoopVariables(Pass):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from graphrt.ir import deadline
 from graphrt.ir.graph import Graph
 from graphrt.ir.walk import ancestors
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.pipeline import Pass
 
 
 class Prune(Pass):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.pipeline import Pass
 
 _ACTIONS = frozenset({"Assert", "PrintV2"})
 _FORWARDS = frozenset(

@@ -13,9 +13,10 @@ from graphrt.ir import runners
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.values import Array
+from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.observing import Observer
-from graphrt.optimizers.pipeline import Pass, Pipeline
+from graphrt.optimizers.pipeline import Pipeline
 from graphrt.optimizers.rules import Rule, Rules
 from graphrt.optimizers.validate import check_structure
 from graphrt.optimizers.verifying.changes import Promise

@@ -11,7 +11,7 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.cli import dump, run
-from graphrt.eager.context import context
+from graphrt.eager.device_table import device_table
 from tests.backends.cuda import cupy_double
 from tests.backends.cuda.cases import floats
 from tests.support import assert_same
@@ -326,9 +326,9 @@ def eager_gpus(cupy):
     """The eager context forgets the double's devices afterwards."""
 
     def forget():
-        for device in context.devices:
+        for device in device_table.devices:
             if device.device_type == "GPU":
-                context.remove_device(device)
+                device_table.remove_device(device)
 
     forget()
     yield cupy
