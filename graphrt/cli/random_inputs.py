@@ -18,6 +18,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.values import Array
+from graphrt.optimizers.op_classes import CONVOLUTION, MATMUL
 
 Result = TypeVar("Result")
 Dims = tuple[int, ...]
@@ -97,7 +98,7 @@ def _first_weights(tensor: Tensor) -> tuple[int | None, int]:
     queue, seen = [tensor], {tensor.op}
     for current in itertools.islice(queue, _MOST_NODES_SEARCHED):
         for op in current.consumers():
-            is_weighted = "MatMul" in op.type or "Conv" in op.type
+            is_weighted = op.type in MATMUL or op.type in CONVOLUTION
             if is_weighted and len(op.inputs) == 2 and (op.inputs[1].shape.rank or 0) >= 2:
                 weights = op.inputs[1].shape
                 return weights[-1 if op.attrs.get("transpose_b") else -2], len(weights)

@@ -9,18 +9,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import numpy as np
 
 from graphrt._kernels import call_in_standard_mode
-from graphrt.ir.op_types import ADD, BINARY, DIVIDE, REDUCTION, UNARY
 
 if TYPE_CHECKING:
     from graphrt.ir.nodes import Operation
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-# Given a subnormal, a library routine may hand it on, where an instruction reads it as zero. So
-# the kernels and the references of these may disagree.
-MAY_HAND_ON = {*UNARY, *BINARY, *REDUCTION, "ClipByValue", "Cumprod", "Cumsum", "TopKV2"}
-MAY_HAND_ON -= {*ADD, *DIVIDE, "Cast", "Mul", "Square", "Sub"}
 
 # If an older NumPy first describes a type while subnormals are flushed, it warns, and tells the
 # whole process ever after that the smallest subnormal is 0.
@@ -67,7 +61,7 @@ def are_normal(values: Any, dtype: Any) -> bool:
 
 def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
     """Whether a subnormal input or result may make the kernel and the reference disagree."""
-    return op.type in MAY_HAND_ON and any(map(_has_subnormals, values))
+    return op.traits.may_keep_subnormals and any(map(_has_subnormals, values))
 
 
 @keeping_subnormals

@@ -34,6 +34,11 @@ def find(op_type: str) -> OpDef | None:
     return _definitions.get(op_type)
 
 
+def declared(op_type: str) -> OpDef | None:
+    """`find`, without loading: the type of every node has been looked up already."""
+    return _definitions.get(op_type)
+
+
 def op_types() -> list[str]:
     _load(None)
     return sorted(_definitions)

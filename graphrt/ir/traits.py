@@ -25,6 +25,12 @@ VARIABLE = "variable"
 TABLE = "table"
 TENSOR_ARRAY = "tensor_array"  # or a stack; either ends with its run
 
+# What can make an op fail, once its signature is right.
+ANYTHING = "anything"
+SHAPES = "shapes"  # only what its shape rule finds, given whole shapes and the `host_inputs`
+UNEQUAL_SIZES = "unequal_sizes"  # the same, and it asks no more of sizes than that some be equal
+NOTHING = "nothing"
+
 # How the shapes of an elementwise op's inputs relate.
 BROADCAST = "broadcast"
 SAME = "same"
@@ -81,6 +87,25 @@ class Traits:
     reduction_operation: ClassVar[str | None] = None
     # "softmax" or "log_softmax" along the last axis, or "batch" for each channel.
     normalization: ClassVar[str | None] = None
+    # Its first input and output are images in its `data_format`, on which no other input depends.
+    is_layout_sensitive: ClassVar[bool] = False
+
+    fails_on: ClassVar[str] = ANYTHING
+    fails_on_integers: ClassVar[bool] = False  # on some, such as a zero divisor, whatever the above
+    # "check" or "print": it is there for the programmer, and passes on its first input if any.
+    debugging: ClassVar[str | None] = None
+
+    is_arithmetic: ClassVar[bool] = False  # one correctly rounded +, -, * or /
+    is_approximate: ClassVar[bool] = False  # two good implementations may differ in the last bits
+    accumulates: ClassVar[bool] = False  # its result depends on the order of its terms
+    # A library routine may hand on a subnormal that an instruction reads as zero.
+    may_keep_subnormals: ClassVar[bool] = False
+
+    is_involution: ClassVar[bool] = False  # f(f(x)) is x
+    is_idempotent: ClassVar[bool] = False  # f(f(x)) is f(x)
+    # The y for which f(x, y) is x: among floats, and among integers.
+    right_identity: ClassVar[tuple[float | None, int] | None] = None
+    opposite: ClassVar[str | None] = None  # the comparison that holds where it fails, NaN aside
 
 
 def traits_of(name: str, declaration: type[Traits], is_built_in: bool) -> type[Traits]:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.primitives import BATCH, DEPTH, KEY, MAX_RANK, QUERY, WIDTH, Attention
 from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers import pat
+from graphrt.optimizers.op_classes import ADD, DIVIDE
 from graphrt.optimizers.passes.facts import permutation_of
 from graphrt.optimizers.patterns import Node, Pattern
 

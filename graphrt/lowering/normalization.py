@@ -11,13 +11,13 @@ import numpy as np
 from graphrt.ir import dtypes
 from graphrt.ir.float_mode import are_normal
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD, BATCH_NORM
 from graphrt.ir.values import Array
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.polynomials import Polynomial, downstream, expand, is_close
 from graphrt.lowering.primitives import Normalize
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
+from graphrt.optimizers.op_classes import ADD, BATCH_NORM
 from graphrt.optimizers.patterns import Node
 
 _SQUARED_DEVIATION = {"xx": 1.0, "mx": -2.0, "mm": 1.0}

@@ -13,7 +13,15 @@ from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import registry
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
-from graphrt.optimizers.patterns import Anything, Apply, Constant, Either, Pattern
+from graphrt.optimizers.patterns import (
+    Anything,
+    Apply,
+    Constant,
+    Either,
+    OpTypes,
+    Pattern,
+    TraitTest,
+)
 
 __all__ = ["any", "const", "either", "op"]
 
@@ -42,16 +50,22 @@ def either(*options: Pattern) -> Pattern:
     return Either([_as_pattern(option) for option in options])
 
 
-def op(types: str | Iterable[str], /, *inputs: Any, bind: str | None = None, **attrs: Any) -> Apply:
+def op(
+    types: str | Iterable[str] | TraitTest, /, *inputs: Any, bind: str | None = None, **attrs: Any
+) -> Apply:
     """A node of one of `types`, which the rule gets under the name `bind`.
 
+    In place of types, a test of an op's traits stands for all that pass it.
     An input is a pattern, or a number for a scalar constant; a last `...` allows more inputs.
     Those of a commutative op match in either order. An attribute is a value or a test.
     """
     has_more = bool(inputs) and inputs[-1] is ...
     patterns = [_as_pattern(given) for given in (inputs[:-1] if has_more else inputs)]
-    names = frozenset([types] if isinstance(types, str) else types)
-    return Apply(names, patterns, has_more, attrs, bind)
+    if callable(types):
+        types = OpTypes(tests=[types])
+    elif not isinstance(types, OpTypes):
+        types = OpTypes([types] if isinstance(types, str) else types)
+    return Apply(types, patterns, has_more, attrs, bind)
 
 
 def _as_pattern(given: Any) -> Pattern:

@@ -2,14 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, registry
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.traits import Traits
 from graphrt.ir.values import Array
+
+TraitTest = Callable[[type[Traits]], Any]
+
+
+class OpTypes(dict[str, bool]):
+    """A class of ops: `types[op.type]` tells whether it has one of `names` or passes a test.
+
+    A type is tested once, when a node of it is first seen, so no op's module is imported for this.
+    """
+
+    def __init__(self, names: Iterable[str] = (), tests: Iterable[TraitTest] = ()) -> None:
+        self.names, self.tests = frozenset(names), tuple(tests)
+        super().__init__(dict.fromkeys(self.names, True))
+
+    def __missing__(self, op_type: str) -> bool:
+        if (definition := registry.declared(op_type)) is None:
+            return False
+        found = self[op_type] = any(test(definition.traits) for test in self.tests)
+        return found
+
+    def __contains__(self, op_type: Any) -> bool:
+        return self[op_type]
+
+    __iter__ = None  # type: ignore[assignment]  # it would give only the types seen so far
+
+    def __bool__(self) -> bool:
+        return bool(self.names or self.tests)
+
+    def __str__(self) -> str:
+        return " or ".join(sorted(self.names)) or "suitable op"
 
 
 class Node:
@@ -60,7 +91,7 @@ class Pattern:
         """A quick look at the types of `op` and its inputs; False spares the real attempt."""
         return True
 
-    def types(self) -> frozenset[str] | None:
+    def types(self) -> OpTypes | None:
         """Those of which the tensor's node must have one; None if any will do."""
         return None
 
@@ -145,8 +176,10 @@ def holds(tensor: Tensor, wanted: Any) -> bool:
 class Either(Pattern):
     def __init__(self, options: Sequence[Pattern]) -> None:
         self._options = options
-        each = [option.types() for option in options]
-        self._types = None if None in each else frozenset().union(*each)  # type: ignore[arg-type]
+        each = [types for option in options if (types := option.types()) is not None]
+        names = (name for types in each for name in types.names)
+        tests = (test for types in each for test in types.tests)
+        self._types = OpTypes(names, tests) if len(each) == len(options) else None
 
     def matches(self, tensor: Tensor, match: Match, on_miss: OnMiss) -> Iterator[Match]:
         for option in self._options:
@@ -158,7 +191,7 @@ class Either(Pattern):
     def may_match(self, op: Operation) -> bool:
         return any(option.may_match(op) for option in self._options)
 
-    def types(self) -> frozenset[str] | None:
+    def types(self) -> OpTypes | None:
         return self._types
 
 
@@ -167,7 +200,7 @@ class Apply(Pattern):
 
     def __init__(
         self,
-        types: frozenset[str],
+        types: OpTypes,
         inputs: Sequence[Pattern],
         has_more_inputs: bool,
         attrs: Mapping[str, Any],
@@ -187,17 +220,17 @@ class Apply(Pattern):
         return self._inputs
 
     def may_match(self, op: Operation) -> bool:
-        if op.type not in self._types:
+        if not self._types[op.type]:
             return False
         for types in self._input_types:
             for tensor in op.inputs:
-                if tensor.op.type in types:
+                if types[tensor.op.type]:
                     break
             else:
                 return False
         return True
 
-    def types(self) -> frozenset[str]:
+    def types(self) -> OpTypes:
         return self._types
 
     def argument(self, tensor: Tensor) -> Node:
@@ -208,11 +241,8 @@ class Apply(Pattern):
 
     def matches(self, tensor: Tensor, match: Match, on_miss: OnMiss) -> Iterator[Match]:
         op = tensor.op
-        if op.type not in self._types:
-            on_miss(
-                match.progress,
-                lambda: f"{op.name!r} is a {op.type}, not a {' or '.join(sorted(self._types))}",
-            )
+        if not self._types[op.type]:
+            on_miss(match.progress, lambda: f"{op.name!r} is a {op.type}, not a {self._types}")
         elif reason := self._mismatch(tensor):
             on_miss(match.progress + 1, reason)
         else:

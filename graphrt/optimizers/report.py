@@ -63,7 +63,8 @@ class Report(Observer):
     def _why_idle(self, name: str) -> str:
         if miss := self._nearest.get(name):
             return f"at {miss.node!r}, {miss.reason}"
-        return f"there is no {' or '.join(sorted(self._rules[name]._root_types))} node"
+        types = self._rules[name]._root_types
+        return f"there is no {types}{' node' * bool(types.names)}"
 
     def __str__(self) -> str:
         width = max(map(len, ["pass", *self.passes]))

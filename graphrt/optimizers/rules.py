@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import reprlib
 from collections import OrderedDict, deque
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.ir import deadline
+from graphrt.ir import deadline, registry
 from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.nodes import Operation, Tensor
@@ -18,7 +18,7 @@ from graphrt.ir.values import LazyArray, frozen
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.patterns import Match, Node, Pattern
+from graphrt.optimizers.patterns import Match, Node, OpTypes, Pattern
 from graphrt.optimizers.run_state import ObserverStop
 
 _REWRITES_ALLOWED = 1000
@@ -43,11 +43,28 @@ def decline(reason: str) -> Declined:
     return Declined(reason)
 
 
-class _Worklist:
-    """Nodes of the given types that are yet to be looked at, each listed once."""
+class _RulesByType(dict[str, list["Rule"]]):
+    """The rules that may match at a node of each type, found when the first such node is seen."""
 
-    def __init__(self, types: Container[str]) -> None:
-        self._types = types
+    def __init__(self, rules: list[Rule]) -> None:
+        self._rules = rules
+
+    def __missing__(self, op_type: str) -> list[Rule]:
+        found = [
+            rule
+            for rule in self._rules
+            if op_type in (types := rule._root_types).names or (types.tests and types[op_type])
+        ]
+        if registry.declared(op_type):  # there is no end to the names of functions
+            self[op_type] = found
+        return found
+
+
+class _Worklist:
+    """Nodes that have rules and are yet to be looked at, each listed once."""
+
+    def __init__(self, by_type: _RulesByType) -> None:
+        self._by_type = by_type
         self._ops: OrderedDict[Operation, None] = OrderedDict()
 
     def __bool__(self) -> bool:
@@ -55,7 +72,7 @@ class _Worklist:
 
     def add(self, ops: Iterable[Operation], *, first: bool = False) -> None:
         for op in ops:
-            if op.type in self._types:
+            if self._by_type[op.type]:
                 self._ops[op] = None
                 if first:
                     self._ops.move_to_end(op, last=False)
@@ -74,10 +91,7 @@ class Rules(Pass):
         self.rules = list(rules)
         self.portable = all(rule.portable for rule in self.rules)
         self.exact = all(rule.exact for rule in self.rules)
-        self._by_type: dict[str, list[Rule]] = {}
-        for rule in self.rules:
-            for op_type in rule._root_types:
-                self._by_type.setdefault(op_type, []).append(rule)
+        self._by_type = _RulesByType(self.rules)
 
     @property
     def _is_built_in(self) -> bool:
@@ -133,7 +147,7 @@ class Rule(Rules):
         self.pattern, self.function, self._shared = pattern, function, shared
         self.exact, self.portable, self.__doc__ = exact, portable, function.__doc__
         self._parameters = _parameters(function, pattern)
-        self._root_types = pattern.types() or frozenset()
+        self._root_types = pattern.types() or OpTypes()
         super().__init__(name, [self])
 
     @property

@@ -1,10 +1,11 @@
 """Traits are inherited, so these hold them against each op's signature."""
 
+import numpy as np
 import pytest
 
 import graphrt as rt
 from graphrt.ir import registry
-from graphrt.ir.traits import CALL, TABLE, VARIABLE, Traits
+from graphrt.ir.traits import ANYTHING, BROADCAST, CALL, TABLE, VARIABLE, Traits
 
 NAMES = [name for name in vars(Traits) if not name.startswith("_")]
 
@@ -62,3 +63,51 @@ def test_a_call_by_name_is_a_call_and_an_unknown_op_promises_nothing():
     graph.add_function(rt.Function("twin", body, [x], [x]))
     assert graph.add("twin", check=False).traits.control_flow == CALL
     assert graph.add("no_such_op", check=False).traits is Traits
+
+
+def elementwise_on(definitions, dtype):
+    """The elementwise ops that take only inputs of `dtype`, with their number."""
+    for definition in definitions:
+        attr, inputs = definition.attrs.get("T"), definition.inputs
+        is_plain = all(arg.type_attr == "T" and not arg.is_list for arg in inputs)
+        if definition.traits.elementwise == BROADCAST and is_plain and dtype in attr.allowed_values:
+            yield getattr(rt.ops, definition.name), definition.traits, len(inputs)
+
+
+def run(build):
+    with rt.Graph() as graph:
+        fetches = build()
+    return rt.Session(graph, optimize=False).run(fetches)
+
+
+@pytest.mark.parametrize("dtype", [rt.float32, rt.int32])
+def test_the_algebra_that_ops_declare_holds(definitions, dtype):
+    odd = [np.nan, -np.inf, -0.0, 0.5] if dtype.is_floating else [-(2**31)]
+    x = np.array([*odd, 0, 1, -3, 7], dtype.numpy)
+
+    def laws():
+        for op, traits, _ in elementwise_on(definitions, dtype):
+            if traits.is_involution or traits.is_idempotent:
+                yield op(op(x)), rt.constant(x) if traits.is_involution else op(x)
+            if traits.right_identity and (y := traits.right_identity[dtype.is_integer]) is not None:
+                yield op(x, np.array(y, x.dtype)), rt.constant(x)
+            if traits.opposite and dtype.is_integer:
+                yield ~op(x[:, None], x), getattr(rt.ops, traits.opposite)(x[:, None], x)
+
+    results = run(lambda: list(laws()))
+    assert len(results) > 12
+    for actual, expected in results:
+        np.testing.assert_array_equal(actual, expected)
+        assert (np.signbit(actual) == np.signbit(expected))[actual == 0].all()
+
+
+def test_ops_that_say_they_cannot_fail_take_any_integers(definitions):
+    x = np.array([-(2**31), -1, 0, 40], np.int32)
+    results = run(
+        lambda: [
+            op(*[x[:, None], x][:count])
+            for op, traits, count in elementwise_on(definitions, rt.int32)
+            if traits.fails_on != ANYTHING and not traits.fails_on_integers
+        ]
+    )
+    assert len(results) > 12

@@ -115,6 +115,12 @@ PRODUCTS = {
     "transposed": lambda x: ops.Conv2DBackpropInput(
         [2, 12, 10, 3], normal(2, 2, 3, 4), x, strides=[1, 2, 2, 1], padding="SAME"
     ),
+    "transposed_volume": lambda x: ops.Reshape(
+        ops.Conv3DBackpropInputV2(
+            [2, 1, 6, 5, 3], normal(1, 2, 2, 3, 4), x[:, None], strides=[1] * 5, padding="SAME"
+        ),
+        [2, 6, 5, 3],
+    ),
     "batched": lambda x: ops.BatchMatMulV2(x, normal(4, 4), adj_y=True),
     "dense": lambda x: ops.Reshape(ops.MatMul(rows(x), normal(4, 4)), [2, 6, 5, 4]) + normal(4),
 }

@@ -139,6 +139,20 @@ def test_attributes_alternatives_and_repeated_names():
     assert seen == [(True, False, False), (False, True, None)]
 
 
+def test_a_test_of_traits_stands_for_a_class_of_ops():
+    seen = []
+
+    @rule(pat.op(lambda op: op.is_idempotent, pat.op(lambda op: op.is_involution, ...), bind="top"))
+    def look(top):
+        seen.append(top.type)
+
+    def build(x):
+        return ops.Floor(-x), ops.Abs(-x), ops.Exp(-x), ops.Ceil(ops.TestTwicePlus(x))
+
+    optimized(build, X, passes=[look])
+    assert seen == ["Floor", "Abs"]
+
+
 def test_a_declined_rule_leaves_nothing_and_says_why():
     @rule(pat.Exp(pat.any("x")))
     def hesitate(x):

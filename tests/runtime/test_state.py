@@ -106,6 +106,19 @@ def test_a_ref_variable_is_read_when_its_consumer_runs(optimize):
     assert rt.Session(graph, optimize).run([first, second]) == [-1, -5]
 
 
+@both_ways
+def test_a_ref_variable_may_hold_the_indices_into_another(optimize):
+    with rt.Graph() as graph:
+        params = rt.Variable(np.array([10, 20, 30], np.int32))
+        indices = ops.VariableV2(shape=[2], dtype=rt.int32)
+        fills = [params.initializer, ops.Assign(indices, [2, 0])]
+        with rt.control_dependencies([ops.AssignAddVariableOp(params.handle, [1, 1, 1])]):
+            picked = ops.ResourceGather(params.handle, indices, dtype=rt.int32)
+    session = rt.Session(graph, optimize)
+    session.run(fills)
+    assert session.run(picked).tolist() == [31, 11]
+
+
 def test_freezing_makes_constants_of_variables_and_tables(tmp_path):
     with rt.Graph() as graph:
         scale = rt.Variable(3.0, name="scale")

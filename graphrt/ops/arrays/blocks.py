@@ -171,6 +171,7 @@ class BatchToSpace(_SquareBlocks):
 
 
 class _DepthBlocks(_SquareBlocks):
+    is_layout_sensitive = True
     moves_data = True
 
     data_format: str = one_of("NHWC", "NCHW", "NCHW_VECT_C", default="NHWC")

@@ -61,6 +61,7 @@ class Empty:
 class ZerosLike:
     """Zeros in the shape of the input; for a list, a list of zeros."""
 
+    fails_on = traits.NOTHING
     elementwise = traits.BROADCAST
     takes_handles = True
     differentiable: ClassVar[bool] = False
@@ -91,6 +92,7 @@ def _zeros_like(xp: ArrayModule, value: Any) -> Any:
 class OnesLike:
     """Ones in the shape of the input."""
 
+    fails_on = traits.NOTHING
     elementwise = traits.BROADCAST
     differentiable: ClassVar[bool] = False
 
@@ -139,6 +141,7 @@ class BroadcastTo:
 class Tile:
     """Repeats the input a number of times along each axis."""
 
+    fails_on = traits.SHAPES
     moves_data = True
     host_inputs = sized_by = ("multiples",)
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
@@ -39,6 +39,7 @@ def _joined_ints(values: list[Known]) -> list[Dim] | None:
 class Pack:
     """Stacks tensors of one shape along a new axis."""
 
+    fails_on = traits.UNEQUAL_SIZES
     moves_data = True
 
     N: int = at_least(1)
@@ -105,6 +106,8 @@ def _concatenated(shapes: list[Shape], axis: int | None) -> Shape:
 
 
 class _Concat:
+    fails_on = traits.UNEQUAL_SIZES
+
     N: int = at_least(2)
     T: DType
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -38,6 +39,7 @@ def _padded(borders: list[_Border] | None) -> Shape:
 class Pad(_Padding):
     """Adds zeros before and after each axis."""
 
+    fails_on = traits.UNEQUAL_SIZES
     moves_data = True
     fills_gaps = True
     host_inputs = sized_by = ("paddings",)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -36,6 +36,7 @@ def _inverse(perm: Value) -> Value:
 class Transpose:
     """Permutes the axes: axis i of the result is axis `perm[i]` of the input."""
 
+    fails_on = traits.UNEQUAL_SIZES
     moves_data = True
     host_inputs = ("perm",)
 
@@ -95,6 +96,7 @@ class InvertPermutation:
 class ReverseV2:
     """Reverses the listed axes."""
 
+    fails_on = traits.UNEQUAL_SIZES
     moves_data = True
     host_inputs = ("axis",)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
 from graphrt.ir.dtypes import DType
@@ -54,6 +54,8 @@ class _Sizes(_Measure):
 class ShapeOf(_Sizes):
     """The size of each axis."""
 
+    fails_on = traits.NOTHING
+
     def shape(self, value: Known) -> Known | Shape:
         return self.report(value.shape.dims)
 
@@ -89,6 +91,8 @@ class Size(_Sizes):
 class Rank(_Measure):
     """The number of axes."""
 
+    fails_on = traits.NOTHING
+
     def shape(self, value: Known) -> Known:
         return Known.of_ints(dtypes.int32, [value.shape.rank], scalar=True)
 
@@ -119,6 +123,7 @@ class EnsureShape:
 class Reshape:
     """The same elements in another shape, of which one size may be left as -1."""
 
+    fails_on = traits.SHAPES
     moves_data = True
     host_inputs = ("shape",)
     view_operation = "reshape"
@@ -172,6 +177,7 @@ def reshaped(shape: Shape, wanted: list[Dim]) -> Shape:
 class ExpandDims:
     """Inserts an axis of size 1."""
 
+    fails_on = traits.UNEQUAL_SIZES
     moves_data = True
     host_inputs = ("dim",)
     view_operation = "reshape"
@@ -199,6 +205,7 @@ class ExpandDims:
 class Squeeze:
     """Drops the listed axes of size 1, or all such axes if none is listed."""
 
+    fails_on = traits.SHAPES
     moves_data = True
     view_operation = "reshape"
 

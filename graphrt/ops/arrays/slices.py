@@ -6,7 +6,7 @@ from typing import Any
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -27,6 +27,7 @@ def _masks(declared: Sliced) -> dict[str, Any]:
 class Slice:
     """The block of a given size that starts at `begin`; a size of -1 takes the rest."""
 
+    fails_on = traits.SHAPES
     moves_data = True
     host_inputs = ("begin", "size")
     view_operation = "slice"
@@ -72,6 +73,7 @@ def _block_size(axis: int, dim: Dim, start: Dim, size: Dim) -> Dim:
 class StridedSlice(Sliced):
     """What Python's indexing with slices, integers, None and an ellipsis selects."""
 
+    fails_on = traits.SHAPES
     moves_data = True
     host_inputs = ("begin", "end", "strides")
     view_operation = "slice"

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError, printable
+from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, op
 from graphrt.ir.dtypes import DType, as_dtype
@@ -19,6 +20,8 @@ from graphrt.ir.values import Array
 @op("Const", outputs="output: dtype")
 class Const:
     """A constant tensor."""
+
+    fails_on = traits.NOTHING
 
     value: Array
     dtype: DType
@@ -97,6 +100,7 @@ class NoOp:
 class Identity:
     """Its input."""
 
+    fails_on = traits.NOTHING
     passes_on = True
     takes_handles = True
     passes_gradients: ClassVar[bool] = True

@@ -211,6 +211,7 @@ class FakeParam:
 class Assert:
     """Fails, showing `data`, unless `condition` is true."""
 
+    debugging = "check"
     takes_handles = True
     T: list[DType] = at_least(1)
     summarize: int = 3

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphrt import ops
+from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INEXACT, REAL, DType, float32
@@ -86,21 +87,40 @@ unary(
     _sigmoid,
     lambda g, x, y: ops.SigmoidGrad(y, g),
     formula="sigmoid",
+    is_approximate=True,
 )
-_activation("Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0), formula="relu")
+_activation(
+    "Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0), formula="relu", is_idempotent=True
+)
 _activation(
     "Relu6",
     REAL,
     "x limited to the range from 0 to 6.",
     lambda xp, x: xp.minimum(xp.maximum(x, 0), 6),
     formula="relu6",
+    is_idempotent=True,
 )
 _activation(
-    "Elu", FLOAT, "exp(x) - 1 below 0, else x.", lambda xp, x: xp.where(x < 0, xp.expm1(x), x)
+    "Elu",
+    FLOAT,
+    "exp(x) - 1 below 0, else x.",
+    lambda xp, x: xp.where(x < 0, xp.expm1(x), x),
+    is_approximate=True,
 )
-_activation("Selu", FLOAT, "Elu, scaled so that it keeps a mean of 0 and a variance of 1.", _selu)
 _activation(
-    "Softplus", FLOAT, "log(1 + exp(x)).", lambda xp, x: xp.logaddexp(x, 0), formula="softplus"
+    "Selu",
+    FLOAT,
+    "Elu, scaled so that it keeps a mean of 0 and a variance of 1.",
+    _selu,
+    is_approximate=True,
+)
+_activation(
+    "Softplus",
+    FLOAT,
+    "log(1 + exp(x)).",
+    lambda xp, x: xp.logaddexp(x, 0),
+    formula="softplus",
+    is_approximate=True,
 )
 _activation("Softsign", FLOAT, "x / (1 + |x|).", lambda xp, x: x / (1 + xp.abs(x)))
 
@@ -155,6 +175,8 @@ class _Leaky:
 @op("LeakyRelu", inputs="features: T", outputs="activations: T")
 class LeakyRelu(_Leaky, Elementwise):
     """x above 0, else alpha * x."""
+
+    fails_on = traits.UNEQUAL_SIZES
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.where(x > 0, x, x * self.alpha)

@@ -93,15 +93,41 @@ def _is_nonzero(x: Value) -> Value:
     return ops.Cast(ops.NotEqual(x, 0), DstT=x.dtype)
 
 
+_ARITHMETIC: dict[str, Any] = {"is_arithmetic": True, "may_keep_subnormals": False}
 _OF_SUM = (lambda g, x, y, z: g, lambda g, x, y, z: g)
 _OF_QUOTIENT = (lambda g, x, y, z: g / y, lambda g, x, y, z: g * (-z / y))
 _OF_REMAINDER = (lambda g, x, y, z: g, lambda g, x, y, z: -g * ops.TruncateDiv(x, y))
 
 
-binary("Add", (*NUMERIC, dtypes.string), "x + y; strings are joined.", _add, *_OF_SUM)
-binary("AddV2", NUMERIC, "x + y.", lambda xp, x, y: x + y, *_OF_SUM, commutative=True)
 binary(
-    "Sub", NUMERIC, "x - y.", lambda xp, x, y: x - y, lambda g, x, y, z: g, lambda g, x, y, z: -g
+    "Add",
+    (*NUMERIC, dtypes.string),
+    "x + y; strings are joined.",
+    _add,
+    *_OF_SUM,
+    **_ARITHMETIC,
+    right_identity=(-0.0, 0),
+)
+binary(
+    "AddV2",
+    NUMERIC,
+    "x + y.",
+    lambda xp, x, y: x + y,
+    *_OF_SUM,
+    commutative=True,
+    **_ARITHMETIC,
+    right_identity=(-0.0, 0),
+    family="Add",
+)
+binary(
+    "Sub",
+    NUMERIC,
+    "x - y.",
+    lambda xp, x, y: x - y,
+    lambda g, x, y, z: g,
+    lambda g, x, y, z: -g,
+    **_ARITHMETIC,
+    right_identity=(0.0, 0),
 )
 binary(
     "Mul",
@@ -111,6 +137,8 @@ binary(
     lambda g, x, y, z: g * y,
     lambda g, x, y, z: g * x,
     commutative=True,
+    **_ARITHMETIC,
+    right_identity=(1.0, 1),
 )
 binary(
     "Pow",
@@ -120,6 +148,9 @@ binary(
     lambda g, x, y, z: g * y * x ** (y - 1),
     _by_exponent,
     formula=lambda xp, x, y: x**y,
+    right_identity=(1.0, 1),
+    fails_on_integers=True,
+    is_approximate=True,
 )
 binary(
     "Maximum",
@@ -148,9 +179,28 @@ binary(
 )
 
 binary(
-    "Div", NUMERIC, "x / y; integers round toward zero.", _divide, *_OF_QUOTIENT, formula=_quotient
+    "Div",
+    NUMERIC,
+    "x / y; integers round toward zero.",
+    _divide,
+    *_OF_QUOTIENT,
+    formula=_quotient,
+    **_ARITHMETIC,
+    right_identity=(1.0, 1),
+    fails_on_integers=True,
 )
-binary("RealDiv", NUMERIC, "x / y.", _divide, *_OF_QUOTIENT, formula=_quotient)
+binary(
+    "RealDiv",
+    NUMERIC,
+    "x / y.",
+    _divide,
+    *_OF_QUOTIENT,
+    formula=_quotient,
+    **_ARITHMETIC,
+    family="Div",
+    right_identity=(1.0, 1),
+    fails_on_integers=True,
+)
 binary(
     "FloorDiv",
     REAL,
@@ -158,6 +208,8 @@ binary(
     _floor_divide,
     differentiable=False,
     formula=lambda xp, x, y: apply("floor_div", x, y) if _is_integer(x) else xp.floor(x / y),
+    right_identity=(None, 1),
+    fails_on_integers=True,
 )
 binary(
     "TruncateDiv",
@@ -166,6 +218,7 @@ binary(
     _truncate_divide,
     differentiable=False,
     formula=lambda xp, x, y: apply("div", x, y) if _is_integer(x) else xp.trunc(x / y),
+    fails_on_integers=True,
 )
 binary(
     "FloorMod",
@@ -175,6 +228,7 @@ binary(
     lambda g, x, y, z: g,
     lambda g, x, y, z: -g * (x // y),
     formula="floor_mod",
+    fails_on_integers=True,
 )
 binary(
     "TruncateMod",
@@ -183,6 +237,7 @@ binary(
     _remainder,
     *_OF_REMAINDER,
     formula="mod",
+    fails_on_integers=True,
 )
 binary(
     "Mod",
@@ -191,6 +246,7 @@ binary(
     _remainder,
     *_OF_REMAINDER,
     formula="mod",
+    fails_on_integers=True,
 )
 
 binary(
@@ -224,6 +280,7 @@ binary(
     lambda xp, x, y: xp.where(x == 0, x, x * xp.log(y)),
     lambda g, x, y, z: g * ops.Xlogy(_is_nonzero(x), y),
     lambda g, x, y, z: g * ops.Xdivy(x, y),
+    is_approximate=True,
 )
 binary(
     "Xlog1py",
@@ -232,6 +289,7 @@ binary(
     lambda xp, x, y: xp.where(x == 0, x, x * log1p(xp, y)),
     lambda g, x, y, z: g * ops.Xlog1py(_is_nonzero(x), y),
     lambda g, x, y, z: g * ops.Xdivy(x, y + 1),
+    is_approximate=True,
 )
 
 elementwise(
@@ -243,6 +301,7 @@ elementwise(
     "z: T",
     lambda g, y, x, z: g * x / (ops.Square(x) + ops.Square(y)),
     lambda g, y, x, z: -g * y / (ops.Square(x) + ops.Square(y)),
+    is_approximate=True,
 )
 
 

@@ -12,7 +12,7 @@ def _distance(xp: ArrayModule, y: Array) -> Array:
     return xp.clip(y, 0, 8 * y.itemsize - 1)
 
 
-unary("Invert", INTEGER, "Flips every bit.", lambda xp, x: ~x)
+unary("Invert", INTEGER, "Flips every bit.", lambda xp, x: ~x, is_involution=True)
 binary("BitwiseAnd", INTEGER, "The bits set in both.", lambda xp, x, y: x & y, commutative=True)
 binary("BitwiseOr", INTEGER, "The bits set in either.", lambda xp, x, y: x | y, commutative=True)
 binary("BitwiseXor", INTEGER, "The bits that differ.", lambda xp, x, y: x ^ y, commutative=True)

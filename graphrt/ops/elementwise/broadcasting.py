@@ -28,6 +28,7 @@ Partial = Callable[..., Value] | None
 class Elementwise(Op):
     """Each element of the result follows from the inputs' elements, after broadcasting."""
 
+    may_keep_subnormals = True
     elementwise = traits.BROADCAST
     widen_half: ClassVar[bool] = True
 
@@ -113,6 +114,7 @@ def elementwise(
     base: type[Op] = Arithmetic,
     commutative: bool = False,
     differentiable: bool = True,
+    **more_traits: Any,
 ) -> None:
     """Declare an op whose only attribute is `T`; it has none if no dtype is `allowed`.
 
@@ -139,6 +141,8 @@ def elementwise(
     members = {"__doc__": doc, "__module__": reference.__module__, "evaluate": evaluate}
     members |= {"formula": formula and recorded}
     members |= {"gradient": gradient if partials else None, "differentiable": differentiable}
+    members |= {"fails_on": traits.UNEQUAL_SIZES} if formula else {}
+    members |= more_traits
     if allowed:
         members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
     op(name, inputs, outputs, commutative=commutative)(type(name, (base,), members))

@@ -23,6 +23,7 @@ _CASTABLE = (*dtypes.NUMERIC, dtypes.bool_)
 class Cast:
     """x as another dtype. Floats lose their fraction, and complex numbers their imaginary part."""
 
+    fails_on = traits.NOTHING
     elementwise = traits.BROADCAST
 
     SrcT: DType

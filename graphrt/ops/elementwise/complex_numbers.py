@@ -43,6 +43,8 @@ class _ToReal(_OfComplex):
 class Conj(_OfComplex):
     """The complex conjugate."""
 
+    is_involution = True
+
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.conj(x)
 

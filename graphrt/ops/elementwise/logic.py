@@ -21,8 +21,10 @@ def _test(name: str, doc: str, formula: Formula) -> None:
     elementwise(name, FLOAT, doc, formula, "x: T", "y: bool", base=Elementwise)
 
 
-def _comparison(name: str, doc: str, formula: Formula) -> None:
-    elementwise(name, REAL, doc, formula, "x: T, y: T", "z: bool", base=Elementwise)
+def _comparison(name: str, doc: str, formula: Formula, opposite: str) -> None:
+    elementwise(
+        name, REAL, doc, formula, "x: T, y: T", "z: bool", base=Elementwise, opposite=opposite
+    )
 
 
 def _connective(name: str, doc: str, formula: Formula) -> None:
@@ -33,14 +35,22 @@ _test("IsFinite", "Whether x is neither infinite nor NaN.", lambda xp, x: xp.isf
 _test("IsInf", "Whether x is infinite.", lambda xp, x: xp.isinf(x))
 _test("IsNan", "Whether x is NaN.", lambda xp, x: xp.isnan(x))
 
-_comparison("Less", "x < y.", lambda xp, x, y: x < y)
-_comparison("LessEqual", "x <= y.", lambda xp, x, y: x <= y)
-_comparison("Greater", "x > y.", lambda xp, x, y: x > y)
-_comparison("GreaterEqual", "x >= y.", lambda xp, x, y: x >= y)
+_comparison("Less", "x < y.", lambda xp, x, y: x < y, opposite="GreaterEqual")
+_comparison("LessEqual", "x <= y.", lambda xp, x, y: x <= y, opposite="Greater")
+_comparison("Greater", "x > y.", lambda xp, x, y: x > y, opposite="LessEqual")
+_comparison("GreaterEqual", "x >= y.", lambda xp, x, y: x >= y, opposite="Less")
 
 _connective("LogicalAnd", "Whether both x and y hold.", lambda xp, x, y: x & y)
 _connective("LogicalOr", "Whether x or y holds.", lambda xp, x, y: x | y)
-elementwise("LogicalNot", (), "The opposite of x.", lambda xp, x: ~x, "x: bool", "y: bool")
+elementwise(
+    "LogicalNot",
+    (),
+    "The opposite of x.",
+    lambda xp, x: ~x,
+    "x: bool",
+    "y: bool",
+    is_involution=True,
+)
 
 
 def _surely_broadcast(a: Shape, b: Shape) -> bool:
@@ -54,6 +64,9 @@ def _surely_broadcast(a: Shape, b: Shape) -> bool:
 class Equal:
     """x == y. Without `incompatible_shape_error`, shapes that do not broadcast give one False."""
 
+    fails_on = traits.UNEQUAL_SIZES
+    opposite = "NotEqual"
+    may_keep_subnormals = True
     elementwise = traits.BROADCAST
     widen_half: ClassVar[bool] = True
 
@@ -77,6 +90,8 @@ class Equal:
 @op("NotEqual", inputs="x: T, y: T", outputs="z: bool", commutative=True)
 class NotEqual(Equal):
     """x != y. Without `incompatible_shape_error`, shapes that do not broadcast give one True."""
+
+    opposite = "Equal"
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
         return xp.logical_not(super().evaluate(xp, x, y))
@@ -135,6 +150,10 @@ class Select:
 class SelectV2(Elementwise):
     """t where the condition holds, else e; all three are broadcast."""
 
+    fails_on = traits.UNEQUAL_SIZES
+    family = "Select"
+    may_keep_subnormals = False
+
     widen_half: ClassVar[bool] = False
 
     T: DType
@@ -158,6 +177,7 @@ class SelectV2(Elementwise):
 class ClipByValue:
     """t limited to a range. Each bound is a scalar or has the shape of t."""
 
+    may_keep_subnormals = True
     elementwise = traits.BOUNDS
     widen_half: ClassVar[bool] = True
 

@@ -60,6 +60,7 @@ def _special(
         "z: T" if "," in inputs else "y: T",
         *partials,
         formula=None,
+        is_approximate=True,
         base=base,
     )
 

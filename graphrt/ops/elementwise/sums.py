@@ -24,6 +24,7 @@ from graphrt.ops.reducing.reductions import accurate_sum
 class AddN:
     """The sum of tensors of one shape."""
 
+    fails_on = traits.UNEQUAL_SIZES
     elementwise = traits.SAME
     takes_handles = True
     passes_gradients: ClassVar[bool] = True
@@ -80,6 +81,8 @@ class _BiasWithFormat(_Bias):
 class BiasAddV1(_Bias):
     """Adds a vector along the last axis."""
 
+    is_arithmetic = True
+    fails_on = traits.UNEQUAL_SIZES
     elementwise = traits.CHANNELS
 
     def shape(self, value: Known, bias: Known) -> Shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from graphrt import ops
@@ -14,6 +15,8 @@ from graphrt.ops.elementwise.erf import erf, erfc
 
 _HAS_SIGN = (*INEXACT, *SIGNED)
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # at 0
+
+_approximate = functools.partial(unary, is_approximate=True)
 
 
 def _round(xp: ArrayModule, x: Array) -> Array:
@@ -30,8 +33,9 @@ unary(
     "The absolute value.",
     lambda xp, x: xp.abs(x),
     lambda g, x, y: g * ops.Sign(x),
+    is_idempotent=True,
 )
-unary("Neg", _HAS_SIGN, "-x.", lambda xp, x: -x, lambda g, x, y: -g)
+unary("Neg", _HAS_SIGN, "-x.", lambda xp, x: -x, lambda g, x, y: -g, is_involution=True)
 unary(
     "Sign",
     _HAS_SIGN,
@@ -39,7 +43,14 @@ unary(
     lambda xp, x: xp.sign(x),
     lambda g, x, y: Call.filled_like(x, 0),
 )
-unary("Square", NUMERIC, "x * x.", lambda xp, x: x * x, lambda g, x, y: g * (x * 2))
+unary(
+    "Square",
+    NUMERIC,
+    "x * x.",
+    lambda xp, x: x * x,
+    lambda g, x, y: g * (x * 2),
+    may_keep_subnormals=False,
+)
 unary(
     "Sqrt",
     INEXACT,
@@ -47,30 +58,48 @@ unary(
     lambda xp, x: xp.sqrt(x),
     lambda g, x, y: ops.SqrtGrad(Call.conj(y), g),
 )
-unary(
+_approximate(
     "Rsqrt",
     INEXACT,
     "1 / sqrt(x).",
     lambda xp, x: 1 / xp.sqrt(x),
     lambda g, x, y: ops.RsqrtGrad(Call.conj(y), g),
 )
-unary("Reciprocal", _HAS_SIGN, "1 / x.", lambda xp, x: xp.reciprocal(x), _reciprocal_gradient)
+unary(
+    "Reciprocal",
+    _HAS_SIGN,
+    "1 / x.",
+    lambda xp, x: xp.reciprocal(x),
+    _reciprocal_gradient,
+    fails_on_integers=True,
+)
 unary(
     "Inv",
     _HAS_SIGN,
     "1 / x; the older name of Reciprocal.",
     lambda xp, x: xp.reciprocal(x),
     _reciprocal_gradient,
+    fails_on_integers=True,
 )
 
-unary("Floor", FLOAT, "Rounds down.", lambda xp, x: xp.floor(x), differentiable=False)
-unary("Ceil", FLOAT, "Rounds up.", lambda xp, x: xp.ceil(x), differentiable=False)
+unary(
+    "Floor",
+    FLOAT,
+    "Rounds down.",
+    lambda xp, x: xp.floor(x),
+    differentiable=False,
+    is_idempotent=True,
+)
+unary(
+    "Ceil", FLOAT, "Rounds up.", lambda xp, x: xp.ceil(x), differentiable=False, is_idempotent=True
+)
 unary(
     "Round",
     _HAS_SIGN,
     "The nearest whole number; halves go to the even one.",
     _round,
     differentiable=False,
+    is_idempotent=True,
 )
 unary(
     "Rint",
@@ -78,25 +107,28 @@ unary(
     "The nearest whole number; halves go to the even one.",
     _round,
     differentiable=False,
+    is_idempotent=True,
 )
 
-unary("Exp", INEXACT, "e to the power x.", lambda xp, x: xp.exp(x), lambda g, x, y: g * y)
-unary(
+_approximate("Exp", INEXACT, "e to the power x.", lambda xp, x: xp.exp(x), lambda g, x, y: g * y)
+_approximate(
     "Expm1",
     INEXACT,
     "exp(x) - 1, accurate near 0.",
     lambda xp, x: xp.expm1(x),
     lambda g, x, y: g * ops.Exp(x),
 )
-unary("Log", INEXACT, "The natural logarithm.", lambda xp, x: xp.log(x), lambda g, x, y: g / x)
-unary(
+_approximate(
+    "Log", INEXACT, "The natural logarithm.", lambda xp, x: xp.log(x), lambda g, x, y: g / x
+)
+_approximate(
     "Log1p",
     INEXACT,
     "log(1 + x), accurate near 0.",
     lambda xp, x: log1p(xp, x),
     lambda g, x, y: g / (x + 1),
 )
-unary(
+_approximate(
     "Erf",
     FLOAT,
     "The error function.",
@@ -104,7 +136,7 @@ unary(
     lambda g, x, y: g * _ERF_SLOPE * ops.Exp(-ops.Square(x)),
     formula="erf",
 )
-unary(
+_approximate(
     "Erfc",
     FLOAT,
     "1 - erf(x), accurate for large x.",
@@ -113,26 +145,28 @@ unary(
     formula="erfc",
 )
 
-unary("Sin", INEXACT, "The sine.", lambda xp, x: xp.sin(x), lambda g, x, y: g * ops.Cos(x))
-unary("Cos", INEXACT, "The cosine.", lambda xp, x: xp.cos(x), lambda g, x, y: -g * ops.Sin(x))
-unary(
+_approximate("Sin", INEXACT, "The sine.", lambda xp, x: xp.sin(x), lambda g, x, y: g * ops.Cos(x))
+_approximate(
+    "Cos", INEXACT, "The cosine.", lambda xp, x: xp.cos(x), lambda g, x, y: -g * ops.Sin(x)
+)
+_approximate(
     "Tan", INEXACT, "The tangent.", lambda xp, x: xp.tan(x), lambda g, x, y: g * (ops.Square(y) + 1)
 )
-unary(
+_approximate(
     "Asin",
     INEXACT,
     "The inverse sine.",
     lambda xp, x: xp.arcsin(x),
     lambda g, x, y: g * ops.Rsqrt(1 - ops.Square(x)),
 )
-unary(
+_approximate(
     "Acos",
     INEXACT,
     "The inverse cosine.",
     lambda xp, x: xp.arccos(x),
     lambda g, x, y: -g * ops.Rsqrt(1 - ops.Square(x)),
 )
-unary(
+_approximate(
     "Atan",
     INEXACT,
     "The inverse tangent.",
@@ -140,42 +174,42 @@ unary(
     lambda g, x, y: g / (ops.Square(x) + 1),
 )
 
-unary(
+_approximate(
     "Sinh",
     INEXACT,
     "The hyperbolic sine.",
     lambda xp, x: xp.sinh(x),
     lambda g, x, y: g * ops.Cosh(x),
 )
-unary(
+_approximate(
     "Cosh",
     INEXACT,
     "The hyperbolic cosine.",
     lambda xp, x: xp.cosh(x),
     lambda g, x, y: g * ops.Sinh(x),
 )
-unary(
+_approximate(
     "Tanh",
     INEXACT,
     "The hyperbolic tangent.",
     lambda xp, x: xp.tanh(x),
     lambda g, x, y: ops.TanhGrad(y, g),
 )
-unary(
+_approximate(
     "Asinh",
     INEXACT,
     "The inverse hyperbolic sine.",
     lambda xp, x: xp.arcsinh(x),
     lambda g, x, y: g / ops.Cosh(y),
 )
-unary(
+_approximate(
     "Acosh",
     INEXACT,
     "The inverse hyperbolic cosine.",
     lambda xp, x: xp.arccosh(x),
     lambda g, x, y: g / ops.Sinh(y),
 )
-unary(
+_approximate(
     "Atanh",
     INEXACT,
     "The inverse hyperbolic tangent.",

@@ -76,6 +76,8 @@ def _by_matrix(forward: Call, by_rhs: Value, adjoint: bool) -> Value:
 
 
 class _OnMatrices:
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
 
     T: DType = one_of(INEXACT)

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op, at_least, one_of, op
 from graphrt.ir.dtypes import NUMERIC, REAL, DType
@@ -54,6 +54,8 @@ def _product_gradients(
 class MatMul:
     """The product of two matrices, either of which may be transposed first."""
 
+    accumulates = True
+    fails_on = traits.UNEQUAL_SIZES
     is_contraction = True
     widen_half: ClassVar[bool] = True
 
@@ -81,6 +83,9 @@ class MatMul:
 
 
 class _BatchProduct(Op):
+    family = "BatchMatMul"
+    accumulates = True
+    fails_on = traits.UNEQUAL_SIZES
     is_contraction = True
     widen_half: ClassVar[bool] = True
 
@@ -157,6 +162,7 @@ class BatchMatMulV3(_BatchProduct):
 class Einsum:
     """Products and sums of one or two tensors, as an equation such as "ij,jk->ik" spells them."""
 
+    accumulates = True
     is_contraction = True
     widen_half: ClassVar[bool] = True
 

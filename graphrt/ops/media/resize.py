@@ -39,6 +39,8 @@ def _new_size(size: Known) -> list[Dim]:
 
 
 class _Resize:
+    accumulates = True
+
     method: ClassVar[Callable[[Sampling], Taps]]
     T: DType = one_of(_PIXEL_TYPES)
     align_corners: bool = False

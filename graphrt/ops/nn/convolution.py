@@ -25,6 +25,8 @@ from graphrt.ops.nn.windows import Layout, Window
 class _Convolution:
     """What a convolution and its backprops share."""
 
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
     siblings: ClassVar[tuple[str, str, str]]  # itself, and its backprops by input and filter
     strides: list[int]
@@ -145,6 +147,8 @@ def _rows_by_group(value: Array, groups: int) -> Array:
 
 
 class _Forward(_Convolution):
+    is_layout_sensitive = True
+
     def shape(self, image: Known, weights: Known) -> Shape:
         return self.output_shape(image.shape, weights.shape)
 

@@ -18,6 +18,8 @@ from graphrt.ops.common import UP_TO_FLOAT32, check_at_least
 
 
 class _LocalResponse:
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
     depth_radius: int = 5
     bias: float = 1.0

@@ -59,6 +59,8 @@ class _Channels:
 
 
 class _BatchNorm:
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
     T: DType = one_of(dtypes.float32)
     epsilon: float = 1e-4
@@ -90,6 +92,8 @@ class FusedBatchNorm(_BatchNorm):
     """Normalizes each channel: in training by the batch's moments, else by the given ones."""
 
     elementwise = traits.CHANNELS  # in inference
+    family = "FusedBatchNorm"
+    is_layout_sensitive = True
     normalization = "batch"
     optional_gradients: ClassVar[bool] = True
 
@@ -201,6 +205,8 @@ _GRAD_OUTPUTS = (
 class FusedBatchNormGrad(_BatchNorm):
     """The gradients of FusedBatchNorm by x, scale and offset, given the moments that it used."""
 
+    family = "FusedBatchNormGrad"
+
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
     is_training: bool = True
 
@@ -281,6 +287,8 @@ class FusedBatchNormGradV3(FusedBatchNormGradV2):
 @op("BatchNormWithGlobalNormalization", "t: T, m: T, v: T, beta: T, gamma: T", "result: T")
 class BatchNormWithGlobalNormalization:
     """Normalizes each channel by given moments, as the oldest frozen models do."""
+
+    accumulates = True
 
     widen_half: ClassVar[bool] = True
     T: DType = one_of(dtypes.NUMERIC)

@@ -48,6 +48,7 @@ def _pools_channels(layout: Layout, ksize: Sequence[int], strides: Sequence[int]
 class _MaxPool:
     """MaxPool and MaxPoolV2, which differ in where their sizes come from."""
 
+    accumulates = True
     window_operation = "max"
 
     T: DType = one_of(_MAX_POOL_TYPES, default=dtypes.float32)
@@ -85,6 +86,8 @@ class _MaxPool:
 @op("MaxPool", "input: T", "output: T")
 class MaxPool(_MaxPool, Sizes):
     """The greatest value in each window. It skips NaN, and is never below the least finite one."""
+
+    is_layout_sensitive = True
 
     padding: str = one_of("SAME", "VALID", "EXPLICIT")
     explicit_paddings: list[int] = []
@@ -133,6 +136,7 @@ class MaxPoolV2(_MaxPool):
 class MaxPool3D(Pool3D):
     """The greatest value in each window of a volume. It skips NaN, unless all are."""
 
+    is_layout_sensitive = True
     window_operation = "max"
 
     T: DType = one_of(UP_TO_FLOAT32)
@@ -154,6 +158,7 @@ class MaxPool3D(Pool3D):
 class AvgPool(Pool):
     """The mean of each window, padding left out."""
 
+    is_layout_sensitive = True
     window_operation = "average"
 
     T: DType = one_of(dtypes.FLOAT)

@@ -81,6 +81,8 @@ class AvgPool3DGrad(Pool3D, AvgPoolGrad):
 class MaxPoolGrad(Sizes):
     """The gradient of MaxPool. Of equal values in a window, the first gets it."""
 
+    accumulates = True
+
     padding: str = one_of("SAME", "VALID", "EXPLICIT")
     explicit_paddings: list[int] = []
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
@@ -114,6 +116,8 @@ class MaxPoolGrad(Sizes):
 )
 class MaxPoolGradV2:
     """The gradient of MaxPoolV2."""
+
+    accumulates = True
 
     padding: str = one_of("SAME", "VALID")
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
@@ -237,6 +241,8 @@ class MaxPool3DGradGrad(Pool3D, MaxPoolGradGrad):
 @op("MaxPoolGradGradV2", f"{_PICKING}, ksize: int32, strides: int32", "output: T")
 class MaxPoolGradGradV2:
     """The gradient of MaxPoolGradV2."""
+
+    accumulates = True
 
     padding: str = one_of("SAME", "VALID")
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")

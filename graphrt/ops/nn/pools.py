@@ -83,6 +83,8 @@ class Sizes:
 
 
 class Pool(Sizes):
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
     data_format: str = one_of("NHWC", "NCHW", default="NHWC")
 
@@ -105,6 +107,8 @@ def known_sizes(ksize: Known, strides: Known) -> tuple[list[int], list[int]] | N
 
 
 class WithArgmax(Sizes):
+    accumulates = True
+
     T: DType = one_of(dtypes.REAL)
 
     def window(self) -> Window:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -50,6 +50,8 @@ def _by_logits(forward: Call, of_loss: Value, of_backprop: Value) -> Value:
 
 
 class _OnLogits:
+    accumulates = True
+
     widen_half: ClassVar[bool] = True
     T: DType = one_of(dtypes.FLOAT)
 
@@ -58,6 +60,7 @@ class _OnLogits:
 class Softmax(_OnLogits):
     """Exponentials, scaled to sum to 1 along the last axis."""
 
+    fails_on = traits.UNEQUAL_SIZES
     normalization = "softmax"
 
     def shape(self, logits: Known) -> Shape:

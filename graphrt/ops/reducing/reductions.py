@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import FLOAT, INDEX, NUMERIC, REAL, DType
@@ -52,6 +52,9 @@ def _product_of_others(x: Value, axis: int) -> Value:
 class Reduction:
     """A subclass gives `reduce`, which drops the axes."""
 
+    may_keep_subnormals = True
+    accumulates = True
+    fails_on = traits.UNEQUAL_SIZES
     host_inputs = ("reduction_indices",)
 
     widen_half: ClassVar[bool] = True
@@ -117,6 +120,7 @@ class Sum(Reduction):
 class Mean(Sum):
     """The mean over some axes; that of integers is rounded toward zero."""
 
+    fails_on_integers = True
     reduction_operation = "mean"
 
     def reduce(self, xp: ArrayModule, x: Array, axes: Axes) -> Array:
@@ -234,6 +238,8 @@ class Any(Reduction):
 @op("L2Loss", inputs="t: T", outputs="output: T")
 class L2Loss:
     """Half the sum of the squares."""
+
+    accumulates = True
 
     widen_half: ClassVar[bool] = True
 

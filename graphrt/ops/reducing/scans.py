@@ -17,6 +17,8 @@ from graphrt.ir.values import Array
 class _Scan:
     """`exclusive` leaves each element out of its own total; `reverse` starts from the end."""
 
+    may_keep_subnormals = True
+    accumulates = True
     host_inputs = ("axis",)
 
     widen_half: ClassVar[bool] = True

@@ -46,6 +46,8 @@ def _by_ranked(forward: Call, grad: Value) -> Value:
 
 
 class _TopK:
+    may_keep_subnormals = True
+
     sorted: bool = True
     T: DType = one_of(dtypes.REAL)
 

@@ -44,6 +44,8 @@ def _spread(rows: Value, ids: Value) -> Value:
 
 
 class _Segments:
+    accumulates = True
+
     T: DType
 
     widen_half = True

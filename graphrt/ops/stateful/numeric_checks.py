@@ -22,6 +22,8 @@ from graphrt.ir.values import Array
 class CheckNumerics:
     """Its input, or an error that starts with `message` if a value is NaN or infinite."""
 
+    debugging = "check"
+
     faults: ClassVar[dict[str, Callable[[Array], Array]]] = {"Inf": np.isinf, "NaN": np.isnan}
 
     T: DType = one_of(FLOAT)

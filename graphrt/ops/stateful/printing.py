@@ -32,6 +32,7 @@ def summarize(values: list[Array], count: int) -> str:
 class Print(Op):
     """Passes `input` on, and prints `data` to standard error."""
 
+    debugging = "print"
     takes_handles = True
     T: DType
     U: list[DType]
@@ -55,6 +56,8 @@ class Print(Op):
 @op("PrintV2", inputs="input: string", stateful=True)
 class PrintV2:
     """Prints a string to standard output if `output_stream` says so, and else to standard error."""
+
+    debugging = "print"
 
     output_stream: str = "stderr"
     end: str = "\n"

@@ -8,19 +8,12 @@ import numpy as np
 
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD, RESHAPE
 from graphrt.optimizers.passes.facts import is_constant
 
 Element = tuple[Tensor, int]  # a tensor and a flat position in it
 
 _MOST_STEPS = 200
 _MOST_ELEMENTS = 64
-# For each op that only moves elements, the inputs that it takes them from.
-_MOVED_INPUTS = {
-    **dict.fromkeys((*RESHAPE, "Identity", "StridedSlice"), slice(1)),
-    "ConcatV2": slice(-1),
-    "Pack": slice(None),
-}
 
 
 def difference(first: Element, second: Element) -> int | None:
@@ -53,16 +46,19 @@ def _add_up(terms: list[tuple[Element, int]]) -> tuple[int | None, Counter[Eleme
 
 def _parts(op: Operation, position: int) -> list[tuple[Element, int]]:
     """The signed elements whose sum is at `position` of the node's output; none if it is opaque."""
-    is_sum = op.type in (*ADD, "Sub")
-    if not (is_sum or op.type in _MOVED_INPUTS) or len(op.inputs) > _MOST_ELEMENTS + 1:
+    traits = op.traits
+    is_sum = traits.family in ("Add", "Sub")
+    is_view = traits.view_operation in ("reshape", "slice") and traits.viewed_input == 0
+    is_move = is_view or traits.passes_on or op.type in ("ConcatV2", "Pack")
+    if not (is_sum or is_move) or len(op.outputs) != 1 or len(op.inputs) > _MOST_ELEMENTS + 1:
         return []
     if not op.is_pure:
         return []
     sizes = [tensor.shape.size for tensor in (*op.inputs, *op.outputs)]
     if any(size is None or size > _MOST_ELEMENTS for size in sizes):
         return []
-    sources = op.inputs if is_sum else op.inputs[_MOVED_INPUTS[op.type]]
-    parameters = op.inputs[len(sources) :]
+    parameters = op.inputs_named(traits.host_inputs)
+    sources = op.inputs[: len(op.inputs) - len(parameters)]
     if not all(map(is_constant, parameters)):
         return []
     elements = [(tensor, at) for tensor in sources for at in range(tensor.shape.size or 0)]

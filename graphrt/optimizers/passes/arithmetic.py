@@ -8,37 +8,17 @@ from graphrt import ops
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
+from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of
 from graphrt.optimizers.passes.facts import fits_within, like
-from graphrt.optimizers.patterns import Node, Pattern, holds
+from graphrt.optimizers.patterns import Node, Pattern, TraitTest, holds
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x")
 _REAL = pat.any("x", where=lambda tensor: tensor.dtype in dtypes.REAL)
 _FLOAT = pat.any("x", where=lambda tensor: tensor.dtype.is_floating)
 _INTEGER = pat.any("x", where=lambda tensor: tensor.dtype.is_integer)
-
-# For each op, the second operand that changes nothing: among floats, and among integers.
-_NEUTRAL = {
-    "Add": (-0.0, 0),
-    "AddV2": (-0.0, 0),
-    "Sub": (0.0, 0),
-    "Mul": (1.0, 1),
-    "Div": (1.0, 1),
-    "RealDiv": (1.0, 1),
-    "Pow": (1.0, 1),
-    "FloorDiv": (None, 1),
-}
-_OPPOSITE_TEST = {
-    "Equal": "NotEqual",
-    "NotEqual": "Equal",
-    "Less": "GreaterEqual",
-    "LessEqual": "Greater",
-    "Greater": "LessEqual",
-    "GreaterEqual": "Less",
-}
 
 
 def check_no_broadcast(x: Tensor, constant: Tensor) -> None:
@@ -68,11 +48,18 @@ def _starts_with_0_or_1(tensor: Tensor) -> bool:
     return isinstance(value, np.ndarray) and value.size > 0 and value.item(0) in (0, 1)
 
 
-@rule(pat.op(_NEUTRAL, _REAL, pat.any("constant", where=_starts_with_0_or_1), bind="node"))
+@rule(
+    pat.op(
+        lambda op: op.right_identity,
+        _REAL,
+        pat.any("constant", where=_starts_with_0_or_1),
+        bind="node",
+    )
+)
 def drop_neutral_operand(x: Tensor, constant: Tensor, node: Node) -> Tensor:
     """x * 1 is x. Among floats, x + 0 is not: it turns -0 into 0."""
     check_no_broadcast(x, constant)
-    neutral = _NEUTRAL[node.type][x.dtype.is_integer]
+    neutral = node.traits.right_identity[x.dtype.is_integer]
     if neutral is None or not holds(constant, neutral):
         raise decline(f"the constant is not {neutral}")
     return x
@@ -90,23 +77,23 @@ def drop_neutral_truth(x: Tensor, constant: Tensor) -> Tensor:
     return x
 
 
-@rule(pat.either(*(pat.op(t, pat.op(t, _X)) for t in ("Conj", "Invert", "LogicalNot", "Neg"))))
-def cancel_involution(x: Tensor) -> Tensor:
+def _twice(test: TraitTest) -> Pattern:
+    return pat.op(test, pat.op(test, _X, bind="inner"), bind="outer")
+
+
+@rule(_twice(lambda op: op.is_involution))
+def cancel_involution(x: Tensor, inner: Node, outer: Node) -> Tensor:
     """-(-x) is x."""
+    if inner.type != outer.type:
+        raise decline("the ops differ")
     return x
 
 
-@rule(
-    pat.either(
-        *(
-            pat.op(op_type, pat.op(op_type, pat.any(), bind="inner"))
-            for op_type in ("Abs", "Ceil", "Floor", "Relu", "Relu6", "Rint", "Round")
-        ),
-        pat.op("Relu", pat.op("Relu6", pat.any(), bind="inner")),
-    )
-)
-def drop_repeated_op(inner: Node) -> Node:
+@rule(_twice(lambda op: op.is_idempotent))
+def drop_repeated_op(inner: Node, outer: Node) -> Node:
     """relu(relu(x)) is relu(x)."""
+    if inner.type != outer.type and (outer.type, inner.type) != ("Relu", "Relu6"):
+        raise decline("the ops differ")
     return inner
 
 
@@ -121,7 +108,7 @@ def drop_unseen_op(x: Tensor, outer: Node) -> Tensor:
     return like(outer.op, x)
 
 
-@rule(pat.op((*ADD, "Sub"), _FLOAT, pat.op("Neg", pat.any("y")), bind="node"))
+@rule(pat.op(versions_of("Add", "Sub"), _FLOAT, pat.op("Neg", pat.any("y")), bind="node"))
 def absorb_negation(x: Tensor, y: Tensor, node: Node) -> Tensor:
     """x + (-y) is x - y."""
     return ops.AddV2(x, y) if node.type == "Sub" else ops.Sub(x, y)
@@ -153,17 +140,17 @@ def regroup_integer_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tens
     return join_constants(x, a, b, node)
 
 
-@rule(pat.op("LogicalNot", pat.op(_OPPOSITE_TEST, _X, pat.any("y"), bind="test")))
+@rule(pat.op("LogicalNot", pat.op(lambda op: op.opposite, _X, pat.any("y"), bind="test")))
 def negate_comparison(x: Tensor, y: Tensor, test: Node) -> Tensor:
     """not x < y is x >= y, where neither can be NaN."""
     if test.type not in ("Equal", "NotEqual") and not x.dtype.is_integer:
         raise decline("NaN is neither less nor greater")
     if not test.op.attrs.get("incompatible_shape_error", True):
         raise decline("it also compares shapes")
-    return dispatch.call(_OPPOSITE_TEST[test.type], x, y)
+    return dispatch.call(test.traits.opposite, x, y)
 
 
-@rule(pat.op(("Select", "SelectV2"), pat.const("condition"), pat.any("a"), pat.any("b")))
+@rule(pat.op(versions_of("Select"), pat.const("condition"), pat.any("a"), pat.any("b")))
 def resolve_select(condition: Array, a: Tensor, b: Tensor) -> Tensor:
     """A constant condition picks one side."""
     taken, other = (a, b) if condition.all() else (b, a)

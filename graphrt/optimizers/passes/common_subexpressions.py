@@ -13,8 +13,6 @@ from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key
 from graphrt.optimizers.patterns import is_commutative
 
-_NO_DEARER_THAN_AN_IDENTITY = frozenset({"Const", "Identity", "IdentityN"})
-
 
 class CommonSubexpressions(Pass):
     """Keeps one of the nodes that have the same type, inputs, attributes and device."""
@@ -34,7 +32,8 @@ class CommonSubexpressions(Pass):
                 compared.add(first)
                 by_attrs[first, attrs_key(first)] = first
             twin = by_attrs.setdefault((first, attrs_key(op)), op)
-            is_needless = op.type in _NO_DEARER_THAN_AN_IDENTITY and item.keeps_name(op)
+            is_free = op.type == "Const" or op.traits.passes_on  # as the Identity in its place is
+            is_needless = is_free and item.keeps_name(op)
             if twin is not op and twin in item.graph and not is_needless:
                 item.hand_over(op, dict(enumerate(twin.outputs)))
                 changed = True

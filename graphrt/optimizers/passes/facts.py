@@ -9,23 +9,10 @@ from graphrt.ir import dispatch
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import BINARY, MATMUL, REDUCTION, UNARY
 from graphrt.ir.shape import Shape
+from graphrt.ir.traits import ANYTHING, BROADCAST, NOTHING, SHAPES
 from graphrt.ir.values import Array
 
-_REFUSES_SOME_INTEGERS = frozenset(
-    {"Div", "FloorDiv", "FloorMod", "Pow", "RealDiv", "Reciprocal", "Mean"}
-)
-# These ask no more of their inputs than that some sizes be equal.
-_CHECKS_EQUAL_SIZES = frozenset(
-    {*BINARY, *MATMUL, "AddN", "BiasAdd", "Pack", "SelectV2", "Softmax"}
-)
-# So do these, which also take axes or amounts, as the input at this position.
-_CHECKS_EQUAL_SIZES_AND_PARAMETER = {
-    **dict.fromkeys((*REDUCTION, "ExpandDims", "Pad", "ReverseV2", "Transpose"), 1),
-    "ConcatV2": -1,
-}
-_CHECKS_ONLY_SHAPES = frozenset({"Reshape", "Slice", "Squeeze", "StridedSlice", "Tile"})
 _LARGEST_MOVED_BIAS = 2.0**12
 _UNLIKELY_SIZE = 1_000_003
 
@@ -79,19 +66,16 @@ def fits_within(small: Shape, large: Shape) -> bool:
 
 def cannot_fail(op: Operation) -> bool:
     """Whether `op` works on any inputs of the shapes that are known of them."""
-    if op.type in _REFUSES_SOME_INTEGERS and op.inputs[0].dtype.is_integer:
+    traits = op.traits
+    if traits.fails_on == ANYTHING or (traits.fails_on_integers and op.inputs[0].dtype.is_integer):
         return False
-    if op.type in UNARY or op.type in ("Const", "Identity", "OnesLike", "Shape", "ZerosLike"):
+    if traits.fails_on == NOTHING or (traits.elementwise == BROADCAST and len(op.inputs) == 1):
         return True
-    if op.type in _CHECKS_ONLY_SHAPES:
-        parameters, is_shaped = op.inputs[1:], op.inputs[0].shape.is_fully_defined()
-    elif op.type in _CHECKS_EQUAL_SIZES or op.type in _CHECKS_EQUAL_SIZES_AND_PARAMETER:
-        position = _CHECKS_EQUAL_SIZES_AND_PARAMETER.get(op.type)
-        parameters = [] if position is None else [op.inputs[position]]
-        is_shaped = all(tensor.shape for tensor in op.inputs)
+    if traits.fails_on == SHAPES:
+        is_shaped = op.inputs[0].shape.is_fully_defined()
     else:
-        return False
-    is_known = is_shaped and all(map(is_constant, parameters))
+        is_shaped = all(tensor.shape for tensor in op.inputs)
+    is_known = is_shaped and all(map(is_constant, op.inputs_named(traits.host_inputs)))
     return is_known and _accepts_unequal_sizes(op)
 
 

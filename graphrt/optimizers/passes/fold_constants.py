@@ -12,11 +12,11 @@ from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op, evaluate_unchecked
-from graphrt.ir.float_mode import MAY_HAND_ON, compute_for, only_a_run_can_tell
+from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
-from graphrt.ir.op_types import BINARY, CONVOLUTION, MATMUL, UNARY
+from graphrt.ir.traits import ANYTHING, BROADCAST
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
 from graphrt.ops.control.basic import is_proven
@@ -29,7 +29,6 @@ from graphrt.optimizers.passes.facts import cannot_fail
 
 Constant = Array | LazyArray
 _BYTES_OF_A_STRING = 32
-_PRODUCTS = frozenset({*MATMUL, *CONVOLUTION, "Conv2DBackpropInput", "Einsum"})
 _PRODUCTS_IN_A_SECOND = 1e10
 
 
@@ -100,7 +99,8 @@ class FoldConstants(Pass):
 def _evaluated(op: Operation, arrays: list[Any]) -> list[Array]:
     """Inference has already checked a plain elementwise node, if it found the result's shape."""
     result = op.outputs[0].known
-    is_plain = (op.type in UNARY or op.type in BINARY) and op.inputs[0].dtype.is_floating
+    is_plain = op.traits.elementwise == BROADCAST and op.traits.fails_on != ANYTHING
+    is_plain = is_plain and op.inputs[0].dtype.is_floating
     if is_plain and result.dtype.is_floating and result.shape.size and len(result.shape) <= 4:
         limits.check_tensor(result.shape.concrete or (), result.dtype.itemsize)
         return evaluate_unchecked(op, arrays, None)
@@ -109,7 +109,8 @@ def _evaluated(op: Operation, arrays: list[Any]) -> list[Array]:
 
 def _would_miss_deadline(op: Operation) -> bool:
     """NumPy cannot be stopped in a long product, so that is left to the run's kernel, which can."""
-    if op.type not in _PRODUCTS:
+    convolves = op.traits.window_operation in ("convolution", "depthwise", "transposed")
+    if not (op.traits.is_contraction or convolves):
         return False
     sizes = (tensor.shape.size or 1 for tensor in (*op.inputs, *op.outputs))
     return math.prod(map(math.sqrt, sizes)) > deadline.seconds_left() * _PRODUCTS_IN_A_SECOND
@@ -178,7 +179,7 @@ def _evaluate_lazily(op: Operation) -> Constant | None:
     result = op.outputs[0].known
     if len(large) != 1 or _bytes_of(result) < LARGE_BYTES or not cannot_fail(op):
         return None
-    if op.type in MAY_HAND_ON and large[0].dtype.is_floating:
+    if op.traits.may_keep_subnormals and large[0].dtype.is_floating:
         return None  # it must be searched for subnormals first
     source, scratch = large[0].known.constant, Graph()
     assert source is not None

@@ -13,12 +13,12 @@ from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.float_mode import are_normal, flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import ADD, BATCH_MATMUL, BATCH_NORM, CONVOLUTION, MATMUL
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat
 from graphrt.optimizers.derived import is_at_chain_end, scale_weights
 from graphrt.optimizers.item import Item
+from graphrt.optimizers.op_classes import ADD, BATCH_NORM, MATMUL
 from graphrt.optimizers.passes.facts import fits_within, is_constant, is_modest_bias
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
@@ -38,7 +38,7 @@ _WEIGHTS = pat.any(where=is_constant)
 _LINEAR = pat.either(
     pat.op(MATMUL, pat.any(), _WEIGHTS, bind="linear"),
     pat.op(
-        (*CONVOLUTION, "Conv3D", "Conv2DBackpropInput"),
+        lambda op: op.window_operation in ("convolution", "depthwise", "transposed"),
         pat.any(),
         _WEIGHTS,
         ...,
@@ -75,7 +75,7 @@ class _Affine(NamedTuple):
             or weights.dtype is not result.dtype
         ):
             raise decline(f"{result.dtype} has too few digits to regroup")
-        if linear.type in BATCH_MATMUL and weights.shape.rank != 2:
+        if linear.op.traits.family == "BatchMatMul" and weights.shape.rank != 2:
             raise decline("the weights are a batch of matrices")
         bare = _Affine(linear.op, (reshape or linear).op)
         if reshape and reshape.outputs[0].shape[-1:] != [bare.channels]:
@@ -89,10 +89,11 @@ class _Affine(NamedTuple):
         """The shape in which one value for each channel lines up with the weights."""
         op, dims = self.op, self.op.inputs[1].shape.concrete
         assert dims is not None
-        if op.type == "DepthwiseConv2dNative":
+        if op.traits.window_operation == "depthwise":
             return dims[-2:]
         is_transposed = op.attrs.get("transpose_b") or op.attrs.get("adj_y")
-        return (dims[-2], 1) if is_transposed or op.type == "Conv2DBackpropInput" else dims[-1:]
+        is_transposed = is_transposed or op.traits.window_operation == "transposed"
+        return (dims[-2], 1) if is_transposed else dims[-1:]
 
     @property
     def channels(self) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.op_types import ADD, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
+from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of
 from graphrt.optimizers.passes.arithmetic import (
     check_no_broadcast,
     join_constants,
@@ -81,7 +81,10 @@ def regroup_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tensor:
 
 @rule(
     pat.op(
-        (*ADD, "Sub"), pat.op("Mul", _X, pat.any("a")), pat.op("Mul", _X, pat.any("b")), bind="node"
+        versions_of("Add", "Sub"),
+        pat.op("Mul", _X, pat.any("a")),
+        pat.op("Mul", _X, pat.any("b")),
+        bind="node",
     ),
     exact=False,
 )

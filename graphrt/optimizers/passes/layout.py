@@ -11,10 +11,16 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import BATCH_NORM, BINARY, CONVOLUTION, MATMUL, PAD, REDUCTION, UNARY
+from graphrt.ir.traits import BROADCAST, Traits
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
+from graphrt.optimizers.op_classes import (
+    BATCH_NORM,
+    MATMUL,
+    PAD,
+    REDUCTION,
+)
 from graphrt.optimizers.passes.facts import (
     fits_within,
     ints,
@@ -30,10 +36,18 @@ Permutation = list[int]
 
 _MOST_USERS_SEEN = 32  # each of a transpose's users asks about the others
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_IMAGE_OPS = (*CONVOLUTION, *BATCH_NORM, "AvgPool", "MaxPool", "DepthToSpace", "SpaceToDepth")
-_LETS_TRANSPOSES_BY = frozenset(
-    {*UNARY, *BINARY, *REDUCTION, *PAD, *_IMAGE_OPS, "AddN", "BiasAdd", "ConcatV2", "Transpose"}
-)
+
+
+def _broadcasts(op: type[Traits]) -> bool:
+    return op.elementwise == BROADCAST
+
+
+def _lets_transposes_by(op: Operation) -> bool:
+    """Whether one of the rules here moves a transpose past it."""
+    if _broadcasts(op.traits):
+        return len(op.inputs) <= 2
+    is_named = op.type in ("AddN", "BiasAdd", "ConcatV2", "Transpose")
+    return is_named or op.traits.is_layout_sensitive or op.type in REDUCTION or op.type in PAD
 
 
 def _transpose() -> Pattern:
@@ -81,7 +95,7 @@ def absorb_transpose(
     return like(product.op, *operands, **{flag: not product.attrs[flag]})
 
 
-@rule(pat.op(_IMAGE_OPS, pat.any("x"), ..., bind="node", data_format="NCHW"))
+@rule(pat.op(lambda op: op.is_layout_sensitive, pat.any("x"), ..., bind="node", data_format="NCHW"))
 def use_channels_last(x: Tensor, node: Node) -> list[Tensor]:
     """Kernels are fastest channels-last; the transposes between neighbours then cancel."""
     if node.type in BATCH_NORM and x.shape.rank != 4:
@@ -117,7 +131,7 @@ def _check_worth_moving(item: Item, transpose: Operation, user: Operation) -> No
             other for other, _ in itertools.islice(transpose.outputs[0].uses, _MOST_USERS_SEEN)
         )
         is_image = ints(transpose.inputs[1]) == _TO_CHANNELS_FIRST
-        if not is_image or any(other.type not in _LETS_TRANSPOSES_BY for other in users):
+        if not is_image or not all(map(_lets_transposes_by, users)):
             raise decline(f"{transpose.name!r} is needed elsewhere")
 
 
@@ -136,6 +150,12 @@ def _before_transposes(
     return [_constant_before(t, perm) if is_constant(t) else t.op.inputs[0] for t in operands], perm
 
 
+def _on(op: Operation, operands: list[Tensor]) -> Tensor:
+    assert op.definition is not None
+    result: Tensor = like(op, *op.definition.group_inputs(op.attrs, operands))
+    return result
+
+
 def _constant_before(constant: Tensor, perm: Permutation) -> Tensor:
     dims = constant.shape.as_list()
     if len(dims) > len(perm):
@@ -146,17 +166,17 @@ def _constant_before(constant: Tensor, perm: Permutation) -> Tensor:
     return _transposed(ops.Reshape(constant, np.array(full, np.int32)), _inverse(perm))
 
 
-@rule(pat.op(UNARY, _transpose(), bind="node"), shared=True)
+@rule(pat.op(_broadcasts, _transpose(), bind="node"), shared=True)
 def sink_below_unary(node: Node, item: Item) -> Tensor:
     """f(transpose(x)) is transpose(f(x))."""
-    (x,), perm = _before_transposes(item, node.op, node.inputs)
-    return _transposed(like(node.op, x), perm)
+    operands, perm = _before_transposes(item, node.op, node.inputs)
+    return _transposed(_on(node.op, operands), perm)
 
 
 @rule(
     pat.either(
-        pat.op(BINARY, _transpose(), pat.any(), bind="node"),
-        pat.op(BINARY, pat.any(where=is_constant), _transpose(), bind="node"),
+        pat.op(_broadcasts, _transpose(), pat.any(), bind="node"),
+        pat.op(_broadcasts, pat.any(where=is_constant), _transpose(), bind="node"),
     ),
     shared=True,
 )
@@ -168,7 +188,7 @@ def sink_below_binary(moved: Node, node: Node, item: Item) -> Tensor:
     if not node.attrs.get("incompatible_shape_error", True):
         raise decline("the result may be a scalar")
     operands, perm = _before_transposes(item, node.op, node.inputs)
-    return _transposed(like(node.op, *operands), perm)
+    return _transposed(_on(node.op, operands), perm)
 
 
 @rule(pat.op("BiasAdd", _transpose(), pat.any("bias"), bind="node"), shared=True)

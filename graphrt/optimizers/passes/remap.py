@@ -6,9 +6,9 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.op_types import CONVOLUTION, DIVIDE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
+from graphrt.optimizers.op_classes import CONVOLUTION, DIVIDE
 from graphrt.optimizers.passes.facts import like
 from graphrt.optimizers.patterns import Node, Pattern
 from graphrt.optimizers.rules import Rules, decline, rule

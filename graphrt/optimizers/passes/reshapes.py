@@ -8,16 +8,17 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir.nodes import Tensor
-from graphrt.ir.op_types import PAD, REDUCTION, RESHAPE
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
+from graphrt.optimizers.op_classes import PAD, REDUCTION, RESHAPE, versions_of
 from graphrt.optimizers.passes._sums import difference, sources_of
 from graphrt.optimizers.passes.facts import ints
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import Rules, decline, rule
 
 _X = pat.any("x")
+_NO_AXES = pat.const(where=lambda axes: axes.size == 0)
 _MOST_JOINED = 64  # flattening a chain copies the list of inputs at each link
 
 
@@ -25,7 +26,8 @@ _MOST_JOINED = 64  # flattening a chain copies the list of inputs at each link
     pat.either(
         pat.op(PAD, _X, pat.const(value=0), ...),
         pat.op("Tile", _X, pat.const(value=1)),
-        pat.op((*REDUCTION, "ReverseV2"), _X, pat.const(where=lambda axes: axes.size == 0)),
+        pat.op(REDUCTION, _X, _NO_AXES),
+        pat.op("ReverseV2", _X, _NO_AXES),
         pat.op(("BroadcastTo", "Reshape"), _X, pat.op("Shape", _X)),
         pat.op("AddN", _X),
         pat.op("ConcatV2", _X, pat.const()),
@@ -128,7 +130,7 @@ def reshape_to_constant(x: Tensor, shape: Tensor) -> Tensor:
     return ops.Reshape(x, np.array([size or -1 for size in sizes], shape.dtype.numpy))
 
 
-@rule(pat.op("ConcatV2", pat.op(("Split", "SplitV"), ..., bind="split"), ..., bind="concat"))
+@rule(pat.op("ConcatV2", pat.op(versions_of("Split"), ..., bind="split"), ..., bind="concat"))
 def cancel_split_and_concat(split: Node, concat: Node) -> Tensor:
     """Joining all the parts, in order and along the same axis."""
     x, axis = split.inputs[1::-1] if split.type == "Split" else split.inputs[::2]

@@ -5,10 +5,7 @@ from __future__ import annotations
 from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 
-_ACTIONS = frozenset({"Assert", "PrintV2"})
-_FORWARDS = frozenset(
-    {"CheckNumerics", "CheckNumericsV2", "DebugIdentity", "DebugIdentityV2", "Print"}
-)
+_WATCHES = ("DebugIdentity", "DebugIdentityV2")  # these graphrt can remove, but not run
 
 
 class StripDebug(Pass):
@@ -20,12 +17,12 @@ class StripDebug(Pass):
     def run(self, item: Item) -> bool:
         changed = False
         for op in item.graph:
-            if op.type in _ACTIONS:
+            if not (op.traits.debugging or (op.type in _WATCHES and op.outputs)):
+                continue
+            if not op.outputs:
                 item.replace(op, item.graph.add("NoOp"))
-            elif op.type in _FORWARDS and op.inputs and op.outputs:
+            elif op.inputs:
                 value = op.inputs[0]  # read through an Identity, in case it is a reference
                 item.replace(op, item.graph.add("Identity", [value], {"T": value.dtype}))
-            else:
-                continue
-            changed = True
+            changed |= op not in item.graph
         return changed

@@ -5,27 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable
 
-from graphrt.ir import dtypes, op_types
+from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.optimizers.keys import attrs_key, value_key
 from graphrt.optimizers.verifying.snapshots import Place, Snapshot
-
-# Ops whose result depends on the order in which they take their terms.
-_ACCUMULATING = (
-    "AvgPool", "BatchMatMul", "BatchNorm", "Conv2D", "Conv3D", "Cum", "DepthwiseConv2d", "Einsum",
-    "EuclideanNorm", "FusedBatchNorm", "L2Loss", "LRN", "LogSoftmax", "MatMul", "Matrix",
-    "MaxPool", "Mean", "Prod", "Resize", "Segment", "Softmax", "SparseSegment", "Sum",
-    "UnsortedSegment",
-)  # fmt: skip
-# Ops that two good implementations may give different last bits of.
-_APPROXIMATED = frozenset({
-    "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cos", "Cosh", "Digamma", "Elu",
-    "Erf", "Erfc", "Exp", "Expm1", "Lgamma", "Log", "Log1p", "Pow", "Rsqrt", "Selu", "Sigmoid",
-    "Sin", "Sinh", "Softplus", "Tan", "Tanh", "Xlog1py", "Xlogy",
-})  # fmt: skip
-_AFFINE = frozenset({*op_types.ADD, *op_types.DIVIDE, "BiasAdd", "Mul", "Sub"})
-_RESHAPING = frozenset({*op_types.RESHAPE, "Identity", "Transpose"})
 
 
 class Promise(enum.Enum):
@@ -43,7 +27,7 @@ class Change:
     def __init__(self, before: Snapshot, after: Snapshot, *, is_exact: bool) -> None:
         self.gone = _missing(before, after)
         new = list(_missing(after, before).values())
-        hosts = {host.name for op in new if op.type in _AFFINE and (host := _host(op))}
+        hosts = {host.name for op in new if op.traits.is_arithmetic and (host := _host(op))}
         if not is_exact:
             self.promise = Promise.ORDINARY
         elif hosts or any(map(accumulates, new)) or self._replaces_accumulation():
@@ -70,15 +54,18 @@ class Change:
 
 
 def accumulates(op: Operation) -> bool:
-    return _gives_floats(op) and (op.type.startswith(_ACCUMULATING) or op.type in ("Max", "Min"))
+    return op.traits.accumulates and _gives_floats(op)
 
 
 def _is_approximated(op: Operation) -> bool:
-    return op.type in _APPROXIMATED and _gives_floats(op)
+    return op.traits.is_approximate and _gives_floats(op)
 
 
 def may_round(op: Operation) -> bool:
-    return accumulates(op) or _is_approximated(op) or (op.type in _AFFINE and _gives_floats(op))
+    traits = op.traits
+    return (traits.accumulates or traits.is_approximate or traits.is_arithmetic) and _gives_floats(
+        op
+    )
 
 
 def _gives_floats(op: Operation) -> bool:
@@ -103,13 +90,17 @@ def _identity(op: Operation) -> Hashable:
 
 def _host(op: Operation) -> Operation | None:
     """The product or reduction that `op` scales or shifts by constants, if there is one."""
-    while op.type in _AFFINE or op.type in _RESHAPING:
-        operands = op.inputs if op.type in _AFFINE else op.inputs[:1]
+    while op.traits.is_arithmetic or _only_rearranges(op):
+        operands = op.inputs if op.traits.is_arithmetic else op.inputs[:1]
         varying = [tensor for tensor in operands if tensor.known.constant is None]
         if len(varying) != 1 and not _is_negative_part(op):
             return None
         op = varying[0].op
     return op if accumulates(op) else None
+
+
+def _only_rearranges(op: Operation) -> bool:
+    return op.traits.passes_on or op.traits.view_operation == "reshape" or op.type == "Transpose"
 
 
 def _is_negative_part(op: Operation) -> bool:

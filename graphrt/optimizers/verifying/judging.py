@@ -14,7 +14,7 @@ from graphrt.optimizers.verifying.changes import Change, Promise
 from graphrt.optimizers.verifying.comparing import difference
 from graphrt.optimizers.verifying.harness import Harness, Results, random_places, variables_of
 from graphrt.optimizers.verifying.snapshots import Place, Snapshot
-from graphrt.optimizers.verifying.trials import CHECKS, Search, Trial
+from graphrt.optimizers.verifying.trials import Search, Trial, is_failed_check
 
 _SHAKING_SEEDS = (1, -1, 2, -2, 3, -3, 4, -4)
 _MOST_OUTCOMES_KEPT = 3
@@ -140,7 +140,7 @@ def _failure(old: Outcome, new: Outcome, promise: Promise) -> str | None:
     """A node that would fail may go unrun, unless failing is its purpose."""
     if isinstance(new, Error) and not isinstance(old, Error):
         return f"the graph now fails with {type(new).__name__}: {new.message.splitlines()[0]}"
-    is_check = isinstance(old, Error) and old.op_type in CHECKS
+    is_check = isinstance(old, Error) and is_failed_check(old)
     if is_check and not isinstance(new, Error) and promise is not Promise.ORDINARY:
         return f"the check {old.node!r} failed, and now does not"  # type: ignore[union-attr]
     return None

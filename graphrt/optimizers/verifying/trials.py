@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, registry
 from graphrt.ir.conversion import to_array
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
@@ -26,7 +26,6 @@ from graphrt.optimizers.verifying.harness import Harness, Results
 from graphrt.optimizers.verifying.inputs import Dims, Style
 from graphrt.optimizers.verifying.snapshots import Snapshot
 
-CHECKS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
 _LAYOUTS_WANTED = 4
 _LAYOUTS_TRIED = 80
 _MOST_ELEMENTS = 1 << 18  # of an input whose size is ours to choose
@@ -208,7 +207,7 @@ class Search:
         if isinstance(outcome, Error):
             self.failure = self.failure or outcome
             self._timeouts[trial.name] += isinstance(outcome, DeadlineExceededError)
-            if outcome.op_type not in CHECKS:
+            if not is_failed_check(outcome):
                 return False
         else:
             self._fastest = min(self._fastest, seconds)
@@ -230,6 +229,11 @@ def _batch_of(known: Known, size: int) -> Iterator[int]:
     """Sizes for one large example, where the input looks like a batch of them."""
     dims = known.shape.dims or (None,) * 4
     return itertools.chain([1] * (len(dims) > 2 and dims[0] is None), itertools.repeat(size))
+
+
+def is_failed_check(error: Error) -> bool:
+    definition = registry.declared(error.op_type or "")
+    return definition is not None and definition.traits.debugging == "check"
 
 
 def _counting_down(like: Array) -> Array:
