@@ -22,6 +22,7 @@ class Formula(NamedTuple):
     operations: frozenset[str]
     held: frozenset[DType]  # all that it has values of, the stored ones too
     computed: frozenset[DType]  # those on which it does more than cast
+    is_arithmetic: bool  # it reads all its inputs, and all are of the result's dtype, or bool
 
     def interpret(self, inputs: Sequence[T], apply: Callable[..., T | None]) -> T | None:
         """The result, where `apply(term, *arguments)` gives each value, or None to give up."""
@@ -46,10 +47,10 @@ def formula_of(op: Operation) -> Formula | None:
     if op.traits.formula is None or definition is None:
         return None
     key = (definition, *[op.attrs[name] for name in definition.attrs])
-    if any(type(value).__hash__ is None for value in key):
-        return _record_formula(op)
     try:
         return _formulas[key]
+    except TypeError:  # an attribute is a list or an array
+        return _record_formula(op)
     except KeyError:
         if len(_formulas) >= _MOST_KEPT:
             _formulas.clear()
@@ -57,11 +58,8 @@ def formula_of(op: Operation) -> Formula | None:
 
 
 def arithmetic_of(op: Operation) -> Formula | None:
-    """The formula of a node that reads all its inputs, and keeps to one dtype but for bools."""
     formula = formula_of(op)
-    if formula is None or len({t.dtype for t in (*op.inputs, *op.outputs)} - {dtypes.bool_}) > 1:
-        return None
-    return formula if sum(t.name == "operand" for t in formula.terms) == len(op.inputs) else None
+    return formula if formula and formula.is_arithmetic else None
 
 
 def operation_of(op: Operation) -> str | None:
@@ -102,4 +100,6 @@ def _record_formula(op: Operation) -> Formula | None:
         frozenset(term.name for term in terms if term.args),
         frozenset(stored.union(term.dtype for term in terms)),
         frozenset(term.args[-1].dtype for term in calculations),
+        len(stored - {dtypes.bool_}) <= 1
+        and sum(t.name == "operand" for t in terms) == len(inputs),
     )

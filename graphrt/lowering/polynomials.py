@@ -21,7 +21,9 @@ _ARITHMETIC = frozenset({"add", "sub", "neg", "mul", "div", "square", "pow"})
 
 _MOST_NODES = 16
 _LARGEST_CONSTANT = 1 << 20
-_PASSING_ON = Formula([Term("operand", dtypes.float32, payload=0)], *[frozenset()] * 3)
+_PASSING_ON = Formula(
+    [Term("operand", dtypes.float32, payload=0)], frozenset(), frozenset(), frozenset(), True
+)
 
 
 class Expansion(NamedTuple):
