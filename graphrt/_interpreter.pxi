@@ -159,23 +159,23 @@ cdef extern from *:
     double reference_deadline "grt_reference_deadline"  # of the run whose reference is under way
 
 
-cdef int run_reference(Run* run, int node) noexcept with gil:
+cdef int run_reference(Run* run, int index) noexcept with gil:
     cdef Frame frame = <Frame>run.frame
-    cdef Binding* binding = &run.bindings[node]
+    cdef Binding* binding = &run.bindings[index]
     cdef Call* call = &binding.call
     global reference_deadline
     cdef double outer_deadline = reference_deadline
     run.fuel, reference_deadline = -1, run.deadline
     try:
+        node = frame.nodes[index]
         if run.steps[run.at].code != GRT_REFERENCE:
             totals.count(STEPS_DECLINED, 1)
-        elif node not in frame.device_nodes:
+        elif not node.is_on_device:
             totals.count(STEPS_WITHOUT_KERNEL, 1)
-        reference = frame.references[node]
-        if frame.fed is not None and node in frame.borrowing_nodes:
-            outputs = call_on_loan(reference, call.inputs, call.n_inputs, frame)
+        if frame.fed is not None and node.borrows:
+            outputs = call_on_loan(node.reference, call.inputs, call.n_inputs, frame)
         else:
-            outputs = reference([to_view(call.inputs[i]) for i in range(call.n_inputs)])
+            outputs = node.reference([to_view(call.inputs[i]) for i in range(call.n_inputs)])
         for i in range(call.n_outputs):
             from_python(call.outputs[i], outputs[i], binding.outputs[i].dtype)
         PyErr_CheckSignals()

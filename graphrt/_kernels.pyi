@@ -35,15 +35,19 @@ class Feed:
     ) -> None: ...
 
 class Program:
-    nodes_left_to_host: int
     has_default_threads: bool
-    @property
-    def code(self) -> Any: ...
     @property
     def arena_bytes(self) -> int: ...
     def __init__(
-        self, code: Any, feeds: Sequence[Feed], fetches: Sequence[int | None], threads: int
+        self,
+        code: Any,
+        steps: list[tuple[int, ...]],
+        nodes: list[Any],
+        presets: dict[int, tuple[Any, Any]],
+        feeds: Sequence[Feed],
+        threads: int,
     ) -> None: ...
+    def kernels(self) -> list[Any]: ...
     def profile(
         self, values: tuple[Any, ...]
     ) -> tuple[list[tuple[int, float, int]], list[tuple[int, float, float]]]: ...

@@ -135,8 +135,7 @@ cdef class Frame:
 
     cdef Run* run
     cdef int n_slots, n_nodes
-    cdef list references, kernels
-    cdef set device_nodes, borrowing_nodes
+    cdef list nodes
     cdef object fed  # what a Session's run borrows; a frame that fails keeps it, for the traceback
     cdef object error
     cdef int64_t fixed_bytes, held_bytes  # what no shape changes; that and all the rest
@@ -156,15 +155,13 @@ cdef class Frame:
         self.needed_at = sweeps
         self.run.slots = <Value*>zeroed(code.slot_count * sizeof(Value))
         self.n_slots = code.slot_count
-        for slot, (dtype, value) in code.preset_slots.items():
-            from_python(&self.run.slots[<int>slot], value, dtype)
-        self.references = [node.reference for node in code.nodes]
-        self.kernels = [node.kernel for node in code.nodes]
-        self.device_nodes, self.borrowing_nodes = code.device_nodes, code.borrowing_nodes
-        self.run.bindings = <Binding*>zeroed((len(code.nodes) + 1) * sizeof(Binding))
-        for node in code.nodes:
+        for slot, (dtype, value) in program.presets.items():
+            from_python(&self.run.slots[<int>slot], value, dtype.number)
+        self.nodes = program.nodes
+        self.run.bindings = <Binding*>zeroed((len(self.nodes) + 1) * sizeof(Binding))
+        for node in self.nodes:
             self.n_nodes += 1
-            self.prepare(&self.run.bindings[self.n_nodes - 1], node, code.lasting_slots)
+            self.prepare(&self.run.bindings[self.n_nodes - 1], node, code.lasting)
 
     cdef int prepare(self, Binding* binding, node, lasting) except -1:
         cdef Call* call = &binding.call
@@ -282,11 +279,13 @@ cdef class Feed:
 
 @cython.final
 cdef class Program:
-    """Immutable instructions, which any number of threads may run at once."""
+    """A plan's code as runtime/plan/linking.py has linked it. Any number of threads may run it."""
 
-    cdef readonly object code
+    cdef object code
+    cdef list nodes
+    cdef dict presets
     cdef readonly int64_t arena_bytes
-    cdef public int64_t nodes_left_to_host
+    cdef int64_t nodes_left_to_host
     cdef public bint has_default_threads
     cdef bint has_run
     cdef Step* steps
@@ -295,12 +294,14 @@ cdef class Program:
     cdef list idle
     cdef object __weakref__
 
-    def __cinit__(self, code, feeds, fetches, int threads):
-        self.code, self.feeds, self.fetches, self.idle = code, tuple(feeds), tuple(fetches), []
+    def __cinit__(self, code, list steps, list nodes, dict presets, feeds, int threads):
+        self.code, self.nodes, self.presets, self.idle = code, nodes, presets, []
+        self.feeds, self.fetches = tuple(feeds), tuple(code.fetches)
+        self.nodes_left_to_host = len(code.fallbacks)
         self.threads = max(1, min(threads, <int>MOST_THREADS))
-        self.steps = <Step*>zeroed(len(code.steps) * sizeof(Step))
-        for i, step in enumerate(code.steps):
-            self.steps[<int>i] = Step(step.code, step.out, step.a, step.b, step.c, step.node)
+        self.steps = <Step*>zeroed(len(steps) * sizeof(Step))
+        for i, (opcode, out, a, b, c, node) in enumerate(steps):
+            self.steps[<int>i] = Step(opcode, out, a, b, c, node)
         programs[id(self)] = self
 
     def __dealloc__(self):
@@ -365,13 +366,18 @@ cdef class Program:
         self.put_back(frame)
         return results
 
+    def kernels(self):
+        """The native kernel or action of each step, or None."""
+        cdef int i, n_steps = len(self.code.instructions)
+        return [self.nodes[self.steps[i].node].kernel for i in range(n_steps)]
+
     def profile(self, tuple values):
         """Run once. Gives (calls, seconds, declines) for each step, and (step, start, stop)s."""
         if len(values) != len(self.feeds):
             raise TypeError("one value is needed for each feed")
         cdef Frame frame = self.take_frame()
         cdef Run* run = frame.run
-        cdef int i, n_steps = len(self.code.steps)
+        cdef int i, n_steps = len(self.code.instructions)
         frame.start_profiling(n_steps)
         self.run_on(frame, values, INFINITY)
         totals = [

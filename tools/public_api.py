@@ -55,7 +55,7 @@ HANDED_OUT = {
     "optimizers.patterns": "Apply Node",
     "optimizers.report": "PassRecord",
     "optimizers.rules": "Miss Rule",
-    "runtime.plan.code": "Step",
+    "runtime.plan.listing": "Step",
     "runtime.plan.plans": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel Signature",
 }

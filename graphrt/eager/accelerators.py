@@ -22,7 +22,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.runtime.placement.constraints import kernel_for
-from graphrt.runtime.placement.steps import Resident
+from graphrt.runtime.plan.device_linking import Resident
 
 _Run = Callable[[list[EagerTensor]], list[Any]]
 

@@ -26,6 +26,10 @@ class DeviceConstraints:
         """None is the host."""
         return self._resolved(op.device)[0]
 
+    def devices(self) -> list[Accelerator]:
+        """The default, and those of the nodes asked about so far."""
+        return list(filter(None, [self.default, *(found for found, _ in self._by_name.values())]))
+
     def is_explicit(self, op: Operation) -> bool:
         return self._resolved(op.device)[1]
 

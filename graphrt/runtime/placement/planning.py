@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from graphrt._kernels import Program
 from graphrt.backends.interface import Accelerator
-from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
-from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.placement.constraints import (
     DeviceConstraints,
     PlacedTarget,
     pass_devices_inward,
 )
 from graphrt.runtime.placement.cut import Placement
-from graphrt.runtime.placement.steps import DeviceSteps
-from graphrt.runtime.plan.instructions import describe
-from graphrt.runtime.plan.program import build_program
+from graphrt.runtime.plan.code import HOST, Code
+from graphrt.runtime.plan.instructions import Places
+from graphrt.runtime.plan.program import write_code
 
 
 def placer_for(graph: Graph, default: Accelerator | None, keep_on_device: bool) -> Placer | None:
@@ -37,25 +34,31 @@ def placer_for(graph: Graph, default: Accelerator | None, keep_on_device: bool) 
 class Placer:
     def __init__(self, constraints: DeviceConstraints, results_on: Accelerator | None) -> None:
         self._constraints, self._results_on = constraints, results_on
-        self.fallbacks: dict[str, str] = {}
         self.target = PlacedTarget(constraints)
 
-    def build_program(
-        self,
-        fetches: Sequence[Tensor | Operation],
-        feeds: Sequence[Tensor],
-        feed_names: Sequence[str],
-        context: Context,
-        threads: int,
-        folded: dict[Variable, int],
-    ) -> Program:
-        placement = Placement(fetches, feeds, self._constraints, self._results_on)
-        steps = DeviceSteps(placement, self._constraints.default)
-        program = build_program(
-            placement.fetches, feeds, feed_names, context, threads, folded, steps
+    def devices(self) -> dict[str, Accelerator]:
+        """By name, those that the code may use."""
+        return {device.name: device for device in self._constraints.devices()}
+
+    def write_code(
+        self, fetches: Sequence[Tensor | Operation], feeds: Mapping[str, Tensor]
+    ) -> Code:
+        placement = Placement(fetches, list(feeds.values()), self._constraints, self._results_on)
+        places = Places(
+            {tensor: device.name for tensor, device in placement.places.items()},
+            {op: device.name for op, (device, _) in placement.kernels.items()},
+            {
+                op: (_name(source), _name(target))
+                for op, (source, target) in placement.copies.items()
+            },
+            {op for op in placement.measures if not placement.places.keys().isdisjoint(op.inputs)},
+            _name(self._constraints.default),
+            placement.fallbacks,
         )
+        code = write_code(placement.fetches, feeds, places)
         placement.remove_copies()
-        for label, names in map(describe, placement.fallbacks):
-            self.fallbacks.update(dict.fromkeys(names, label))
-        program.nodes_left_to_host = len(self.fallbacks)
-        return program
+        return code
+
+
+def _name(device: Accelerator | None) -> str:
+    return HOST if device is None else device.name

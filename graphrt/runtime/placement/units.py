@@ -17,7 +17,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import CALL, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.runtime.placement.constraints import DeviceConstraints, kernel_for
-from graphrt.runtime.plan.code import is_scalar
+from graphrt.runtime.plan.assembler import is_scalar
 from graphrt.runtime.plan.writer import is_alias, is_worked_out
 
 _MOST_ELEMENTS_OF_A_SHAPE = 64

@@ -31,8 +31,8 @@ from graphrt.ir.walk import (
     forward_predecessors,
     topological,
 )
-from graphrt.kernels.core.actions import AsScalar
-from graphrt.runtime.plan.code import Code, Label, Node, Slot, Step
+from graphrt.runtime.plan.assembler import Assembler, Label
+from graphrt.runtime.plan.code import Instruction, Slot
 from graphrt.runtime.plan.scheduling import reads_used_before_updates
 from graphrt.runtime.plan.writer import Body, Writer
 
@@ -83,22 +83,17 @@ def _check_fed(ops: Sequence[Operation], given: Mapping[Tensor, Any]) -> None:
             raise name_node(error, op.name, op.type)
 
 
-def scalar_selector(code: Code, slot: Slot, op: Operation, selector: Tensor) -> Slot:
+def scalar_selector(code: Assembler, slot: Slot, op: Operation, selector: Tensor) -> Slot:
     """A scalar slot with the value of `slot`, which must turn out to be a scalar."""
-    if slot in code.scalar_slots:
+    if slot in code.scalars:
         return slot
+    return code.convert("AsScalar", slot, Known(selector.dtype, SCALAR), op, selector)
 
-    def refuse(values: list[Any]) -> list[Any]:
-        error = InvalidArgumentError(
-            f"{selector.name!r} must be a scalar, but has the shape {list(values[0].shape)}.",
-            "reduce or reshape it to a scalar.",
-        )
-        raise name_node(error, op.name, op.type)
 
-    scalar = code.new_slot(Known(selector.dtype, SCALAR))
-    step = code.add(Step("Action"), Node(AsScalar(), refuse, [slot], [scalar], [selector.dtype]))
-    step.label, step.nodes = "AsScalar", (op.name,)
-    return scalar
+def _stable_key(condition: Branch | Operation) -> tuple[str, int]:
+    if isinstance(condition, Operation):
+        return condition.name, -1
+    return condition.selector.name, condition.choice
 
 
 class _Dataflow:
@@ -141,13 +136,7 @@ class _Dataflow:
         self._test(guard, dead)
         self.code.jump(end)
         self.code.place(dead)
-        self.writer.fail(
-            lambda: InvalidArgumentError(
-                f"{tensor.name!r} has no value, because its branch was not taken.",
-                "fetch the Merge of the branches.",
-            ),
-            tensor.op,
-        )
+        self.code.add(Instruction("Fail", op=tensor.op, tensor=tensor))
         self.code.place(end)
 
     def _schedule(self, frame: Frame) -> list[Operation | Frame]:
@@ -232,13 +221,13 @@ class _Dataflow:
             if all(output.known.constant is not None for output in op.outputs):
                 return
             data = code.slot_or_constant(data, op.inputs[0])  # its shape rule refused the node
-        if data in code.scalar_slots:
+        if data in code.scalars:
             for output in op.outputs:
                 self.body.define(output, data)
             self.writer.consume(data)
             return
         # A slot for each output lets either branch be the last to read the value.
-        is_last = pending[data] == 1 and data not in code.constant_slots
+        is_last = pending[data] == 1 and data not in code.fixed
         for output in op.outputs:
             target = self.body.define(output)
             if pending[target]:
@@ -254,7 +243,7 @@ class _Dataflow:
         is_index_read = self.writer.pending[index] > 0
         is_ref = op.outputs[0].is_ref
         end = Label()
-        start = len(code.steps)
+        start = len(code.instructions)
         self._set_flag(op, _TRUE)
         for position, tensor in enumerate(deadline.checking(op.inputs)):
             following = Label()
@@ -278,7 +267,7 @@ class _Dataflow:
             return
         skip, end = Label(), Label()
         self._test(guard, skip)
-        start, first_new_slot = len(self.code.steps), self.code.slot_count
+        start, first_new_slot = len(self.code.instructions), self.code.slot_count
         yield
         freed = [slot for slot in self.code.freed_since(start) if slot < first_new_slot]
         if freed:
@@ -296,7 +285,7 @@ class _Dataflow:
 
     def _test(self, guard: Guard, otherwise: Label) -> None:
         code = self.code
-        for condition in guard:
+        for condition in sorted(guard, key=_stable_key):
             if isinstance(condition, Operation):
                 code.jump(otherwise, "JumpUnless", self._flag(condition))
                 continue

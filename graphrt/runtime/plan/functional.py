@@ -14,9 +14,9 @@ from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
-from graphrt.kernels.core.actions import Truth
-from graphrt.ops.control.control_flow import is_true, needs_scalar
-from graphrt.runtime.plan.code import CODE_NAMES, Code, Label, Node, Slot, Step
+from graphrt.ops.control.control_flow import needs_scalar
+from graphrt.runtime.plan.assembler import Assembler, Label
+from graphrt.runtime.plan.code import Slot
 from graphrt.runtime.plan.dataflow import scalar_selector, write_nodes
 from graphrt.runtime.plan.writer import Body, Compound, Writer
 
@@ -87,7 +87,7 @@ def _write_while(body: Body, op: Operation, operands: Operands, dying: set[Slot]
     if op.attrs.get(STOPS_WHEN_OUTDATED):
         is_outdated = code.new_slot(Known(dtypes.bool_, SCALAR))
         writer.check_folded_variables(is_outdated, op)
-        code.jump(end, "JumpIf", is_outdated).nodes = (op.name,)
+        code.jump(end, "JumpIf", is_outdated, op=op)
     (holds,) = _call(writer, cond, arguments, set(), cond.outputs)
     _jump_unless(code, end, holds, op, cond.outputs[0], is_last_read=writer.pending[holds] == 1)
     writer.consume(holds)
@@ -111,7 +111,7 @@ def _assign_together(writer: Writer, targets: list[Slot], sources: list[Slot]) -
     code, overwritten = writer.code, set(targets)
     for position, source in enumerate(sources):
         if source in overwritten:
-            dtype = code.scalar_slots.get(source)
+            dtype = code.scalars.get(source)
             sources[position] = spare = code.new_slot(Known(dtype, SCALAR) if dtype else None)
             writer.transfer(spare, source)
             writer.pending[spare] = 1
@@ -158,25 +158,24 @@ def _call_into(
 
 
 def _jump_unless(
-    code: Code, label: Label, condition: Slot, op: Operation, tensor: Tensor, is_last_read: bool
+    code: Assembler,
+    label: Label,
+    condition: Slot,
+    op: Operation,
+    tensor: Tensor,
+    is_last_read: bool,
 ) -> None:
     if needs_scalar(op, tensor.dtype):
         condition = scalar_selector(code, condition, op, tensor)
-    if code.scalar_slots.get(condition) is not dtypes.bool_:
-        truth = code.new_slot(Known(dtypes.bool_, SCALAR))
-        node = Node(
-            Truth(), lambda v: [np.array(is_true(v[0]))], [condition], [truth], [dtypes.bool_]
-        )
-        step = code.add(Step("Action"), node)
-        step.label, step.nodes = "Truth", (op.name,)
-        condition = truth
-    last = code.last_step()
-    fused = f"Unless{CODE_NAMES[last.code]}" if last and last.out == condition else ""
-    if last and is_last_read and fused in CODES:
-        code.steps.pop()
-        code.jump(label, fused, last.a, last.b).nodes = (*last.nodes, op.name)
+    if code.scalars.get(condition) is not dtypes.bool_:
+        condition = code.convert("Truth", condition, Known(dtypes.bool_, SCALAR), op, tensor)
+    last = code.last()
+    fused = f"Unless{last.opcode}" if last and last.outputs == (condition,) else ""
+    if last and last.op and is_last_read and fused in CODES:
+        code.instructions.pop()
+        code.jump(label, fused, *last.inputs, op=op, tensor=last.op.outputs[0])
     else:
-        code.jump(label, "JumpUnless", condition).nodes = (op.name,)
+        code.jump(label, "JumpUnless", condition, op=op)
 
 
 COMPOUND: dict[str, Compound] = {

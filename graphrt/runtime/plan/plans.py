@@ -1,7 +1,8 @@
-"""From a graph, fetches and feeds to a program: extract, fold variables, optimize, lower, write."""
+"""From a graph, fetches and feeds to a program: extract, fold variables, optimize, lower, link."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +19,6 @@ from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.kernels.core.epochs import Use
 from graphrt.ops.stateful.variables import Variable
-from graphrt.runtime.plan.code import Step
 from graphrt.runtime.plan.folding import (
     Assumptions,
     assume_shapes,
@@ -27,8 +27,11 @@ from graphrt.runtime.plan.folding import (
     reads_of,
     values_to_fold,
 )
+from graphrt.runtime.plan.instructions import Places
+from graphrt.runtime.plan.linking import link
+from graphrt.runtime.plan.listing import Step, as_text, steps_of
 from graphrt.runtime.plan.loop_versions import nodes_to_fold
-from graphrt.runtime.plan.program import build_program
+from graphrt.runtime.plan.program import write_code
 from graphrt.runtime.plan.references import read_after_updates
 from graphrt.runtime.plan.support import check_runnable
 
@@ -94,19 +97,22 @@ class Plan:
                 _fold(part.graph, values_to_fold(part.graph, context, may_fold, self.assumptions))
         placer = _placer(part.graph, device, keep_on_device) if follows_nodes else None
         self.graph = part.graph if optimize is False else _optimized(part, optimize, placer)
-        self._program = (placer.build_program if placer else build_program)(
-            [find(self.graph, name) for name in part.fetches],
-            [self.graph.tensor(name) for name in part.feeds],
-            [tensor.name for tensor in feeds],
-            context,
-            threads,
-            self.assumptions.versions,
+        results = [find(self.graph, name) for name in part.fetches]
+        fed = {t.name: self.graph.tensor(name) for t, name in zip(feeds, part.feeds, strict=True)}
+        self.code = (
+            placer.write_code(results, fed) if placer else write_code(results, fed, Places())
         )
-        self.fallbacks = placer.fallbacks if placer else {}
+        devices = placer.devices() if placer else {}
+        self._program = link(self.code, context, self.assumptions.versions, devices, threads)
+        self.fallbacks = self.code.fallbacks
 
-    @property
+    @functools.cached_property
     def steps(self) -> list[Step]:
-        return self._program.code.steps
+        return steps_of(self.code, self._program.kernels())
+
+    def __str__(self) -> str:
+        """Every slot, constant and instruction. The text of equal plans is equal."""
+        return as_text(self.code)
 
     @property
     def arena_bytes(self) -> int:

@@ -7,24 +7,17 @@ brings it to zero may take the value over; if it does not, a Release follows.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-import numpy as np
-
-from graphrt.errors import Error
 from graphrt.ir import deadline
-from graphrt.ir.blame import name_node
-from graphrt.ir.context import Context
 from graphrt.ir.dtypes import bool_
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.op_types import VARIABLE_OPS
-from graphrt.kernels.stateful.storage import Outdated, Read
 from graphrt.ops.control.basic import is_proven
-from graphrt.ops.stateful.variables import Variable, variable_of
-from graphrt.runtime.plan.code import Code, Node, Slot, Step
-from graphrt.runtime.plan.instructions import add_instruction
+from graphrt.runtime.plan.assembler import Assembler
+from graphrt.runtime.plan.code import Instruction, Slot
+from graphrt.runtime.plan.instructions import Places, instruction_for
 
 # Ops whose outputs are their inputs, so they need no instruction.
 ALIASES = frozenset({
@@ -34,33 +27,12 @@ ALIASES = frozenset({
 _ASSIGNS = ("Assign", "AssignVariableOp")
 
 
-class OnDevices(Protocol):
-    """The tensors that lie on devices, and the nodes whose steps a placement writes."""
-
-    @property
-    def tensors(self) -> Container[Tensor]: ...
-    @property
-    def ops(self) -> Container[Operation]: ...
-    def write(
-        self, code: Code, op: Operation, operands: Sequence[Slot | None], outputs: Sequence[Slot]
-    ) -> None: ...
-
-
 class Writer:
     """The state that all bodies of one plan share."""
 
-    def __init__(
-        self,
-        context: Context,
-        compound: Mapping[str, Compound],
-        folded: dict[Variable, int],
-        devices: OnDevices | None,
-    ) -> None:
-        self.code = Code()
-        self.context = context
-        self.compound = compound
-        self.folded = folded
-        self.devices = devices
+    def __init__(self, compound: Mapping[str, Compound], places: Places) -> None:
+        self.code = Assembler()
+        self.compound, self.places = compound, places
         self.pending: Counter[Slot] = Counter()
 
     def consume(self, slot: Slot) -> None:
@@ -72,28 +44,12 @@ class Writer:
     def transfer(self, target: Slot, source: Slot) -> None:
         """Copy `source` as one of its reads, and move it if that is the last."""
         self.pending[source] -= 1
-        is_last = self.pending[source] == 0 and source not in self.code.constant_slots
+        is_last = self.pending[source] == 0 and source not in self.code.fixed
         self.code.copy(target, source, take=is_last)
 
     def check_folded_variables(self, is_outdated: Slot, op: Operation) -> None:
         """Add a step that tells whether any has changed since the plan was made."""
-        folded = self.folded
-
-        def reference(_: list[Any]) -> list[Any]:
-            return [np.array(any(variable.version != old for variable, old in folded.items()))]
-
-        action = Outdated(self.context.epoch, folded)
-        step = self.code.add(Step("Action"), Node(action, reference, [], [is_outdated], [bool_]))
-        step.label, step.nodes = "IsOutdated", (op.name,)
-
-    def fail(self, make_error: Callable[[], Error], op: Operation) -> None:
-        """Add a step that raises."""
-
-        def raise_it(_: list[Any]) -> list[Any]:
-            raise name_node(make_error(), op.name, op.type)
-
-        step = self.code.add(Step("Reference"), Node(None, raise_it, (), (), ()))
-        step.label, step.nodes = "Fail", (op.name,)
+        self.code.add(Instruction("IsOutdated", (), (is_outdated,), (bool_,), op))
 
 
 class Body:
@@ -108,8 +64,7 @@ class Body:
     def define(self, tensor: Tensor, slot: Slot | None = None) -> Slot:
         """Let `tensor` live in `slot`, or in a new one."""
         if slot is None:
-            devices = self.writer.devices
-            is_object = tensor.is_ref or (devices is not None and tensor in devices.tensors)
+            is_object = tensor.is_ref or tensor in self.writer.places.tensors
             slot = self.code.new_slot(None if is_object else tensor.known)
         if tensor.known.constant is None:
             self._slots[tensor] = slot
@@ -123,18 +78,8 @@ class Body:
         """The slot of `tensor` as a plain value: a ref variable is read now, into a new one."""
         if not tensor.is_ref:
             return self.slot_of(tensor)
-
-        def dereference(values: list[Any]) -> list[Any]:
-            try:
-                return [values[0].read(tensor.dtype)]
-            except Error as error:
-                raise name_node(error, reader.name, reader.type) from None
-
-        slot = self.code.new_slot(Known(tensor.dtype, tensor.shape))
-        action = Read(tensor.dtype.number)
-        node = Node(action, dereference, [self._slots[tensor]], [slot], [tensor.dtype])
-        step = self.code.add(Step("Action"), node)
-        step.label, step.nodes = "ReadRef", (tensor.op.name,)
+        known = Known(tensor.dtype, tensor.shape)
+        slot = self.code.convert("ReadRef", self._slots[tensor], known, reader, tensor)
         self.writer.pending[slot] = 1
         self.writer.consume(self._slots[tensor])
         return slot
@@ -155,22 +100,19 @@ class Body:
         deadline.check()
         operands = self.operands(op)
         reads = Counter(slot for slot in operands if slot is not None)
-        pending, devices = self.writer.pending, self.writer.devices
+        pending = self.writer.pending
         fresh: list[Slot] = []
-        if devices is not None and op in devices.ops:
-            fresh = [self.define(tensor) for tensor in op.outputs]
-            devices.write(self.code, op, operands, fresh)
-        elif is_alias(op):
+        if is_alias(op) and op not in self.writer.places.copies:
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
         elif op.type in VARIABLE_OPS:
-            self.define(op.outputs[0], self.code.handle(variable_of(self.writer.context, op)))
+            self.define(op.outputs[0], self.code.variable(op))
         elif op.type == "_IsOutdated":
             self.writer.check_folded_variables(self.define(op.outputs[0]), op)
         elif not is_worked_out(op):
             dying = {slot for slot, count in reads.items() if pending[slot] == count}
-            dying -= self.code.constant_slots
+            dying -= self.code.fixed
             fresh = self._write_steps(op, operands, dying)
         for slot, count in reads.items():
             pending[slot] -= count
@@ -187,8 +129,9 @@ class Body:
             return [self.define(t, slot) for t, slot in zip(op.outputs, results, strict=True)]
         outputs = [self.define(tensor) for tensor in op.outputs]
         if op.type in _ASSIGNS and operands[1] is not None:
-            self.code.lasting_slots.add(operands[1])
-        add_instruction(self.code, op, self.writer.context, operands, outputs, dying)
+            self.code.lasting.add(operands[1])
+        inputs = tuple(map(self.code.slot_or_constant, operands, op.inputs))
+        self.code.add(instruction_for(op, inputs, tuple(outputs), dying, self.writer.places))
         return outputs
 
 

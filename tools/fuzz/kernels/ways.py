@@ -66,10 +66,11 @@ class InSession:
     def served(self, values):
         """The classes of the kernels that ran and did not decline; for other steps, their kind."""
         fetches, feeds = self._fetches, self._feeds(values)
-        nodes = self._session.plan(fetches, list(feeds))._program.code.nodes
+        plan = self._session.plan(fetches, list(feeds))
+        kernels = dict(zip(plan.steps, plan._program.kernels(), strict=True))
         times = self._session.profile(fetches, feeds, runs=1).steps
         steps = [time.step for time in times if time.is_native]
-        return {type(nodes[s.node].kernel) if s.kind == "native" else s.kind for s in steps}
+        return {type(kernels[s]) if s.kind == "native" else s.kind for s in steps}
 
     def _run(self, values):
         if self._session is None:

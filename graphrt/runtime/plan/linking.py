@@ -1,0 +1,220 @@
+"""Makes a program of a plan's code: asks the back ends for kernels, and binds a Session's state."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from graphrt import _kernels
+from graphrt._kernels import CODES, Program, call_in_standard_mode
+from graphrt.backends.cpu.selection import Reference, select_in_parallel, select_kernel
+from graphrt.backends.cpu.strings import with_string_shortcut
+from graphrt.errors import Error, InvalidArgumentError
+from graphrt.ir import deadline, dtypes
+from graphrt.ir.blame import name_node
+from graphrt.ir.context import Context
+from graphrt.ir.dtypes import DType
+from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.known import Known
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.values import resident
+from graphrt.kernels.core.actions import Action, AsScalar, Truth
+from graphrt.kernels.core.base import Kernel
+from graphrt.kernels.stateful.storage import Outdated, Read
+from graphrt.ops.control.control_flow import is_true
+from graphrt.ops.stateful.variables import Variable, variable_of
+from graphrt.runtime.feeds import convert_feed
+from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
+from graphrt.runtime.plan.instructions import are_kernels_allowed, is_built_in
+
+if TYPE_CHECKING:
+    from graphrt.backends.interface import Accelerator
+
+Devices = Mapping[str, "Accelerator"]  # by name
+
+# References run with subnormals flushed. If an older NumPy first describes a type then, it warns,
+# and tells the whole process ever after that the smallest subnormal is 0.
+np.finfo(np.float32)
+np.finfo(np.float64)
+
+
+class Node(NamedTuple):
+    """What runs for one instruction. `reference` does when `kernel` is None or declines."""
+
+    kernel: Kernel | Action | None
+    reference: Reference
+    inputs: Sequence[Slot]  # those that are read in a run
+    outputs: Sequence[Slot]
+    dtypes: Sequence[DType]
+    dying: int = 0  # a bit for each input
+    constant_inputs: int = 0
+    borrows: bool = False  # whether `reference` keeps nothing of its inputs
+    is_on_device: bool = False  # `reference` then calls a device, and is no fallback
+
+
+def link(
+    code: Code, context: Context, folded: dict[Variable, int], devices: Devices, threads: int
+) -> Program:
+    """`folded` has the version of each variable that the code holds as a constant."""
+    linker = _Linker(code, context, folded, devices)
+    on_host = [i.op for i in code.instructions if i.op and i.opcode == "Compute" and not i.device]
+    packed = select_in_parallel(on_host, context, threads) if linker.may_be_native else None
+    nodes = [Node(None, list, (), (), ())]  # node 0 stands for none
+    steps, read = [], set[Slot]()
+    for instruction in deadline.checking(code.instructions):
+        if (node := linker.node_for(instruction)) is not None:
+            nodes.append(node)
+        read.update((node or instruction).inputs)
+        steps.append((*_encoded(instruction, node), len(nodes) - 1 if node else 0))
+    del packed
+    feeds = list(map(linker.feed, code.feeds))
+    return Program(code, steps, nodes, _presets(code, read, context), feeds, threads)
+
+
+def _encoded(instruction: Instruction, node: Node | None) -> tuple[int, ...]:
+    """The first fields of its `grt_step`."""
+    opcode, inputs = instruction.opcode, instruction.inputs
+    if node is not None and opcode not in CODES:
+        if node.kernel is None:
+            return CODES["Reference"], 0, 0, 0, 0
+        return CODES["Action" if isinstance(node.kernel, Action) else "Kernel"], 0, 0, 0, 0
+    a, b, c = (*inputs[1:], inputs[0]) if opcode.startswith("Select") else (*inputs, 0, 0, 0)[:3]
+    return CODES[opcode], *(instruction.outputs or (0,)), a, b, instruction.target or c
+
+
+def _presets(code: Code, read: set[Slot], context: Context) -> dict[Slot, tuple[DType, Any]]:
+    """What slots hold before a run. Weights that only a kernel's packing reads are left out."""
+    presets: dict[Slot, tuple[DType, Any]] = {}
+    for slot, dtype in code.scalars.items():
+        presets[slot] = dtype, np.zeros((), dtype.numpy)
+    for slot in deadline.checking(code.constants.keys() & read):
+        presets[slot] = dtypes.as_dtype(code.constants[slot].dtype), resident(code.constants[slot])
+    for slot, op in code.variables.items():
+        presets[slot] = dtypes.resource, variable_of(context, op)
+    return presets
+
+
+class _Linker:
+    def __init__(
+        self, code: Code, context: Context, folded: dict[Variable, int], devices: Devices
+    ) -> None:
+        self.code, self.context, self.folded, self.devices = code, context, folded, devices
+        self.fixed = {*code.constants, *code.variables}
+        self.may_be_native = are_kernels_allowed()
+
+    def feed(self, feed: Feed) -> _kernels.Feed:
+        wanted = Known(feed.dtype, feed.shape)
+        convert = functools.partial(convert_feed, feed.name, wanted)
+        if self.devices:
+            from graphrt.runtime.plan.device_linking import convert_device_feed
+
+            place, default = map(self.devices.get, (feed.device, self.code.default_device))
+            convert = functools.partial(convert_device_feed, feed.name, wanted, place, default)
+        return _kernels.Feed(feed.slot, feed.dtype, feed.shape.dims, convert)
+
+    def node_for(self, instruction: Instruction) -> Node | None:
+        """None for a move or a jump, which the interpreter does by itself."""
+        opcode, inputs, outputs, types, op, tensor, *_ = instruction
+        if op is None or instruction.target is not None:
+            return None
+        if instruction.device or opcode in ("Copy", "Measure"):
+            from graphrt.runtime.plan.device_linking import device_call
+
+            return Node(
+                None, *device_call(instruction, self.devices), outputs, types, is_on_device=True
+            )
+        if opcode == "Compute" or opcode in CODES:
+            return self._host_node(instruction, op)
+        if opcode == "IsOutdated":
+            action = Outdated(self.context.epoch, self.folded)
+            return Node(action, functools.partial(_is_outdated, self.folded), (), outputs, types)
+        assert tensor is not None
+        make_action, reference = _ACTIONS[opcode]
+        return Node(
+            make_action(tensor), functools.partial(reference, op, tensor), inputs, outputs, types
+        )
+
+    def _host_node(self, instruction: Instruction, op: Operation) -> Node:
+        may_be_native = self.may_be_native and instruction.opcode == "Compute"
+        native = select_kernel(op, self.context) if may_be_native else None
+        inputs, places = instruction.inputs, None
+        if native is not None and native.inputs is not op.inputs:
+            places = _places_in(native.inputs, op.inputs)
+            slots = dict(zip(op.inputs, inputs, strict=True))
+            inputs = tuple(slots[tensor] for tensor in native.inputs)
+        reference: Reference = functools.partial(_evaluate, op, places, self.context)
+        is_like_kernel = op.is_pure and is_built_in(op)
+        if is_like_kernel:  # all else keeps the program's own mode
+            reference = functools.partial(call_in_standard_mode, True, reference)
+        return Node(
+            native.kernel if native else None,
+            with_string_shortcut(op, native, reference) if may_be_native else reference,
+            inputs,
+            instruction.outputs,
+            instruction.dtypes,
+            _bits([slot in instruction.dying and inputs.count(slot) == 1 for slot in inputs[:64]]),
+            _bits([slot in self.fixed for slot in inputs[:63]]),
+            borrows=is_like_kernel and not any(dtype.is_handle for dtype in instruction.dtypes),
+        )
+
+
+def _places_in(read: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[int | None]:
+    places = {tensor: place for place, tensor in enumerate(read)}
+    return [places.get(tensor) for tensor in inputs]
+
+
+def _evaluate(
+    op: Operation, places: list[int | None] | None, context: Context, values: list[Any]
+) -> list[Any]:
+    """With `places`, `values` are those that a kernel reads; the other inputs are constants."""
+    if places is not None:
+        pairs = zip(op.inputs, places, strict=True)
+        values = [tensor.known.value if i is None else values[i] for tensor, i in pairs]
+    return evaluate_op(op, values, context)
+
+
+def _bits(flags: list[bool]) -> int:
+    return sum(flag << position for position, flag in enumerate(flags))
+
+
+def _is_outdated(folded: Mapping[Variable, int], _: list[Any]) -> list[Any]:
+    return [np.array(any(variable.version != old for variable, old in folded.items()))]
+
+
+def _read_ref(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
+    try:
+        return [values[0].read(tensor.dtype)]
+    except Error as error:
+        raise name_node(error, op.name, op.type) from None
+
+
+def _truth(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
+    return [np.array(is_true(values[0]))]
+
+
+def _refuse_non_scalar(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
+    error = InvalidArgumentError(
+        f"{tensor.name!r} must be a scalar, but has the shape {list(values[0].shape)}.",
+        "reduce or reshape it to a scalar.",
+    )
+    raise name_node(error, op.name, op.type)
+
+
+def _refuse_dead(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
+    error = InvalidArgumentError(
+        f"{tensor.name!r} has no value, because its branch was not taken.",
+        "fetch the Merge of the branches.",
+    )
+    raise name_node(error, op.name, op.type)
+
+
+# For each instruction about a tensor: how to make its action, and the reference behind that.
+_ACTIONS: dict[str, tuple[Any, Any]] = {
+    "ReadRef": (lambda tensor: Read(tensor.dtype.number), _read_ref),
+    "Truth": (lambda _: Truth(), _truth),
+    "AsScalar": (lambda _: AsScalar(), _refuse_non_scalar),
+    "Fail": (lambda _: None, _refuse_dead),
+}
