@@ -37,21 +37,6 @@ PACKAGES = [
     ["errors", "version"],
 ]
 DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
-# These alone import a module that needs them in turn, and only to name its types.
-NAMES_TYPES_OF = {
-    # Nodes lie in graphs, call functions whose bodies are graphs, and infer their own shapes.
-    "ir.blame": "nodes",
-    "ir.declare": "function",
-    "ir.dispatch": "graph nodes",
-    "ir.evaluate": "nodes",
-    "ir.expansion": "function nodes",
-    "ir.float_mode": "nodes",
-    "ir.graph": "function watching",
-    "ir.inference": "function graph nodes",
-    "ir.nodes": "function graph",
-    "ir.opdef": "declare",
-    "ir.walk": "nodes",
-}
 
 
 def imported_packages(path):
@@ -161,9 +146,6 @@ def test_no_modules_import_each_other():
         for name, path in paths.items()
         if path.suffix == ".py" and name != "graphrt"
     }
-    for name, siblings in NAMES_TYPES_OF.items():
-        for sibling in siblings.split():
-            imports[f"graphrt.{name}"].remove(f"graphrt.{name.partition('.')[0]}.{sibling}")
     graphlib.TopologicalSorter(imports).prepare()  # which raises on a cycle, and shows it
 
 

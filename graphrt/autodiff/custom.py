@@ -21,6 +21,7 @@ from graphrt.ir import dispatch, nest
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.expansion import check_call
+from graphrt.ir.graph import scopes
 from graphrt.ir.indexed_slices import dense
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
@@ -40,10 +41,10 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
     def decorated(*args: Any, **kwargs: Any) -> Any:
         arguments = [_as_tensor(leaf) for leaf in nest.flatten(args)]
         used: dict[int, Any] = {}
-        dispatch.scopes.variable_lists.append(used)
+        scopes.variable_lists.append(used)
         with contextlib.ExitStack() as stack:
-            stack.callback(dispatch.scopes.variable_lists.pop)
-            for tape in dispatch.scopes.tapes:
+            stack.callback(scopes.variable_lists.pop)
+            for tape in scopes.tapes:
                 stack.enter_context(tape.ignoring_exits())
             returned = function(*nest.pack(args, arguments), **kwargs)
         if not (isinstance(returned, tuple) and len(returned) == 2 and callable(returned[1])):

@@ -14,10 +14,10 @@ from graphrt.autodiff.guarded import masked
 from graphrt.autodiff.records import enclosing, records_before, records_in
 from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError, UnimplementedError
-from graphrt.ir import dispatch, dtypes
+from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_growth
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
@@ -88,7 +88,7 @@ def _anchor(item: Any, what: str) -> Tensor:
 
 def _graph_for(ys: Sequence[Tensor], xs: Sequence[Tensor]) -> Graph:
     """The innermost graph from which all of `ys` and `xs` can be seen."""
-    candidates = [*dispatch.scopes.graphs[-1:], *(tensor.graph for tensor in (*ys, *xs))]
+    candidates = [*scopes.graphs[-1:], *(tensor.graph for tensor in (*ys, *xs))]
     for graph in dict.fromkeys(candidates):
         visible = enclosing(graph)
         if all(tensor.graph in visible for tensor in (*ys, *xs)):

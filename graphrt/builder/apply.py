@@ -18,7 +18,7 @@ from graphrt.ir.conversion import to_array
 from graphrt.ir.devices import nested_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, note_variable, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import ArgDef, OpDef
@@ -71,8 +71,8 @@ def definition_in(graph: Graph, op_type: str) -> OpDef:
 
 def find_graph(inputs: Any = ()) -> Graph | None:
     """The graph of the innermost `with` block, or else the innermost one among `inputs`."""
-    if dispatch.scopes.graphs:
-        return dispatch.scopes.graphs[-1]
+    if scopes.graphs:
+        return scopes.graphs[-1]
     symbolic = [t for t in tensors_in(inputs) if not isinstance(t, Concrete)]
     graphs = [(t.handle if isinstance(t, Readable) else t).graph for t in symbolic]
     return max(graphs, key=_nesting_depth, default=None)
@@ -90,14 +90,14 @@ def current_graph(inputs: Any = (), what: str = "this") -> Graph:
 def scoped(graph: Graph) -> tuple[list[Operation], str]:
     """The control inputs and the device that the open `with` blocks give a node of `graph`."""
     waits_for: list[Operation] = []
-    for block in dispatch.scopes.control_inputs:
+    for block in scopes.control_inputs:
         if block is None:
             waits_for = []
             continue
         opened_in, ops = block
         # A block says nothing about an unrelated graph that is built inside it.
         waits_for += [op for op in ops if opened_in is graph or graph.lies_in(op.graph)]
-    return waits_for, functools.reduce(nested_device, dispatch.scopes.devices, "")
+    return waits_for, functools.reduce(nested_device, scopes.devices, "")
 
 
 def add_in_scope(
@@ -145,7 +145,7 @@ def to_tensor(graph: Graph, value: Any, dtype: DType | None = None, name: str = 
     if isinstance(value, IndexedSlices):
         return to_tensor(graph, value.to_dense())
     if isinstance(value, Readable):
-        dispatch.note_variable(value)
+        note_variable(value)
         return to_tensor(graph, value.handle if dtype is dtypes.resource else value.read_value())
     if isinstance(value, Concrete):
         return value.as_symbolic(graph, name)

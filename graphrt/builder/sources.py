@@ -11,9 +11,9 @@ from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dispatch
 from graphrt.ir.conversion import to_array
-from graphrt.ir.dispatch import call, note_variable
+from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType, as_dtype
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, note_variable
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import Shape, as_shape

@@ -16,7 +16,7 @@ from graphrt.eager.fastpath import thread_state
 from graphrt.eager.scopes import detached
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir.attrs import array_key
-from graphrt.ir.dispatch import scopes
+from graphrt.ir.graph import scopes
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array

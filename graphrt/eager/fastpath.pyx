@@ -22,7 +22,7 @@ import numpy as np
 
 from graphrt.builder.apply import apply_op
 from graphrt.ir import dtypes
-from graphrt.ir.dispatch import scopes
+from graphrt.ir.graph import scopes
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
 

@@ -26,7 +26,8 @@ from graphrt.eager.scopes import detached
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes, nest
-from graphrt.ir.dispatch import call, scopes
+from graphrt.ir.dispatch import call
+from graphrt.ir.graph import scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.resources import ANONYMOUS

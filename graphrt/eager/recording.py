@@ -18,7 +18,7 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import UnimplementedError
 from graphrt.ir import dispatch
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, note_variable, scopes
 from graphrt.ir.indexed_slices import dense
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import Concrete
@@ -83,7 +83,7 @@ class Recording:
             if not isinstance(given, Concrete):
                 continue
             if isinstance(given, Readable):
-                dispatch.note_variable(given)
+                note_variable(given)
                 given = given._eager_handle  # type: ignore[attr-defined]
             if self.tracks(given):
                 self._exits.setdefault(id(given), _Exit(given, len(self._records), where))
@@ -145,7 +145,7 @@ class GraphRecording:
     def stop(self) -> None:
         self._catch_up()
         self._seen = None
-        body = dispatch.scopes.graphs[-1] if dispatch.scopes.graphs else self.graph
+        body = scopes.graphs[-1] if scopes.graphs else self.graph
         if body is not self.graph and body.lies_in(self.graph):
             self._stopped_in = body, set(body.operations)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphrt.eager.fastpath import thread_state
-from graphrt.ir.dispatch import scopes
+from graphrt.ir.graph import scopes
 
 
 @contextlib.contextmanager

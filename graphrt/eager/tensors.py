@@ -15,9 +15,9 @@ from graphrt.eager.fastpath import Arithmetic, thread_state
 from graphrt.eager.scopes import detached
 from graphrt.errors import Error, InternalError, InvalidArgumentError
 from graphrt.ir.devices import FIRST_CPU
-from graphrt.ir.dispatch import call, scopes
+from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, scopes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete, TensorOperators

@@ -19,8 +19,7 @@ from graphrt.eager.specs import TensorSpec, known_of, map_tensors
 from graphrt.eager.tensors import EagerTensor
 from graphrt.eager.tracing import Traced, valid_name
 from graphrt.errors import UnimplementedError
-from graphrt.ir.dispatch import note_variable
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, note_variable
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations, called_functions

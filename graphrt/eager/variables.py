@@ -11,9 +11,9 @@ from graphrt.eager.initial_values import value_in_trace
 from graphrt.eager.scopes import detached, inside_devices
 from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.dispatch import call, note_variable, scopes
+from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import as_dtype
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, note_variable, scopes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete

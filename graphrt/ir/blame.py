@@ -12,7 +12,7 @@ from graphrt.errors import Error, InvalidArgumentError, ResourceExhaustedError
 
 if TYPE_CHECKING:
     from graphrt.ir.known import Known
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.protocols import Node
 
 # What NumPy raises on input that a shape rule let through.
 INPUT_FAULTS = (Error, ValueError, IndexError, ArithmeticError, MemoryError, RecursionError)
@@ -40,7 +40,7 @@ def name_node(fault: BaseException, name: str, op_type: str) -> Error:
     return error
 
 
-def blame(fault: BaseException, op: Operation, inputs: Sequence[Known]) -> Error:
+def blame(fault: BaseException, op: Node, inputs: Sequence[Known]) -> Error:
     """`name_node`, with a line for each input."""
     if isinstance(fault, Error) and fault.node is not None:
         return fault
@@ -55,7 +55,7 @@ def blame(fault: BaseException, op: Operation, inputs: Sequence[Known]) -> Error
     return error
 
 
-def _labels(op: Operation) -> Iterator[str]:
+def _labels(op: Node) -> Iterator[str]:
     with contextlib.suppress(Error):  # a list's length may be the very fault
         for arg in op.definition.inputs if op.definition else ():
             yield from itertools.repeat(arg.name, arg.length(op.attrs))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import registry
@@ -13,50 +13,12 @@ from graphrt.ir.attrs import convert_attr
 from graphrt.ir.dtypes import as_dtype
 from graphrt.ir.formulas import EVALUATING
 from graphrt.ir.known import Known
-from graphrt.ir.opdef import ArgDef, AttrDef, OpDef
+from graphrt.ir.opdef import ArgDef, AttrDef, Op, OpDef
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.traits import Traits
 
-if TYPE_CHECKING:
-    from graphrt.ir.function import Function
-
 ArrayModule = Any  # NumPy, or a module like it
 OpClass = TypeVar("OpClass", bound=type)
-
-
-class Op(Traits):
-    """The base of declarations. An instance has one node's attributes as its own.
-
-    Methods get one argument for each declared input (a list where it is one), and return one
-    result for each declared output: alone if there is one, else in a tuple. All are optional.
-
-    `shape(*known)`  Shapes, or Knowns to say more. It also runs before each evaluation, with
-        everything known, so it is the place for checks of shapes and small values.
-    `evaluate(xp, *arrays)`  The result of a pure op. It may be a view, and is cast to the
-        declared dtype. Inputs are never written.
-    `formula(xp, *elements)`  One element of an elementwise op's result, which back ends compile.
-        Without an `evaluate`, it is that too, and shapes broadcast.
-    `execute(context, *values)`  In place of `evaluate`, for an op that needs the Session's state.
-        It may keep its inputs, and never writes them or what it has returned.
-    `gradient(forward, *grads)`  From a `Call` and each output's gradient, each input's gradient or
-        None. Write it with `ops.X(...)` and operators, so that it serves graphs and tapes alike.
-
-    Strings are object arrays of bytes. Handles and `Ref` arguments are plain Python objects.
-    """
-
-    widen_half: ClassVar[bool] = False  # evaluate float16 and bfloat16 inputs as float32
-    takes_handles: ClassVar[bool] = False  # an input of open dtype may be a list, variable ...
-    differentiable: ClassVar[bool] = True  # False: to gradients, the outputs are constants
-    optional_gradients: ClassVar[bool] = False  # an unused output's gradient is None, not zeros
-    passes_gradients: ClassVar[bool] = False  # the same, and IndexedSlices are not made dense
-
-    shape: ClassVar[Callable[..., Any] | None] = None
-    evaluate: ClassVar[Callable[..., Any] | None] = None
-    execute: ClassVar[Callable[..., Any] | None] = None
-    gradient: ClassVar[Callable[..., Any] | None] = None
-
-    node_name: str
-    library: Mapping[str, Function]
 
 
 class _FromFormula(Op):
@@ -148,7 +110,7 @@ def op(
 
 
 def instantiate(
-    definition: OpDef, attrs: Mapping[str, Any], node_name: str, library: Mapping[str, Function]
+    definition: OpDef, attrs: Mapping[str, Any], node_name: str, library: Mapping[str, object]
 ) -> Op:
     declaration = definition.declaration
     instance = declaration.__new__(declaration)

@@ -2,39 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from graphrt.ir.dtypes import DType
-    from graphrt.ir.graph import Graph
-    from graphrt.ir.nodes import Operation
-
-
-class Tape(Protocol):
-    def record_exit(self, value: Any, where: str) -> None:
-        """Note that the eager tensors in `value` go where no gradient comes back from."""
-
-    def ignoring_exits(self) -> AbstractContextManager[None]:
-        """A block that brings a gradient of its own."""
-
-
-class _Scopes(threading.local):
-    """This thread's open `with` blocks, innermost last."""
-
-    def __init__(self) -> None:
-        self.graphs: list[Graph] = []
-        self.devices: list[str] = []
-        # Each with the graph that was open at its start. None hides those before it.
-        self.control_inputs: list[tuple[Graph | None, list[Operation]] | None] = []
-        self.variable_lists: list[dict[int, Any]] = []  # each collects the variables used, by id
-        self.tapes: list[Tape] = []  # those that record eager ops
-
-
-scopes = _Scopes()
+from graphrt.ir.dtypes import DType
 
 # (op type, one value for each input argument, attributes, node name) -> the op's results.
 Target = Callable[[str, Sequence[Any], Mapping[str, Any], str | None], Any]
@@ -56,12 +27,6 @@ load_eager: Callable[[], Eager]  # set by wiring.py; a call, so that only its us
 def set_target(new: Target) -> None:
     global target
     target = new
-
-
-def note_variable(variable: Any) -> None:
-    """Say that an op is about to use `variable`."""
-    for used in scopes.variable_lists:
-        used[id(variable)] = variable
 
 
 def call(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:

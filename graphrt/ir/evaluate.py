@@ -18,12 +18,12 @@ from graphrt.ir.opdef import OpDef
 from graphrt.ir.shape import SCALAR, Shape
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.protocols import Node
 
 MOST_AXES_COMPUTED = 32  # much of NumPy stops here, though its arrays may have more
 
 
-def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
+def apply_shape_rule(op: Node, inputs: Sequence[Known]) -> list[Known]:
     """What the rule says of each output. Raises if the inputs cannot be right."""
     definition = op.definition
     rule = op.declared.shape if definition else None
@@ -39,7 +39,7 @@ def apply_shape_rule(op: Operation, inputs: Sequence[Known]) -> list[Known]:
     ]
 
 
-def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = None) -> list[Any]:
+def evaluate_op(op: Node, values: Sequence[Any], context: Context | None = None) -> list[Any]:
     """The value of each output, after the shape rule has accepted `values`."""
     inputs = [_describe(t.dtype, value) for t, value in zip(op.inputs, values, strict=True)]
     outputs = apply_shape_rule(op, inputs)
@@ -62,7 +62,7 @@ def evaluate_op(op: Operation, values: Sequence[Any], context: Context | None = 
     return results
 
 
-def _refuse_handles(op: Operation, inputs: list[Known]) -> None:
+def _refuse_handles(op: Node, inputs: list[Known]) -> None:
     """A list or a variable where any dtype may stand is no array, which the reference expects."""
     assert op.definition is not None
     for (arg, dtype), known in zip(op.definition.flat_inputs(op.attrs), inputs, strict=True):
@@ -73,7 +73,7 @@ def _refuse_handles(op: Operation, inputs: list[Known]) -> None:
             )
 
 
-def _check_sizes(op: Operation, inputs: list[Known], outputs: list[Known]) -> Known | None:
+def _check_sizes(op: Node, inputs: list[Known], outputs: list[Known]) -> Known | None:
     """Refuse outputs that are too large.
 
     Gives a hollow input or output: one that is empty, with other axes too long to index.
@@ -94,7 +94,7 @@ def _check_sizes(op: Operation, inputs: list[Known], outputs: list[Known]) -> Kn
     return None
 
 
-def _empty_results(op: Operation, outputs: list[Known], hollow: Known) -> list[Any]:
+def _empty_results(op: Node, outputs: list[Known], hollow: Known) -> list[Any]:
     """The results that follow from the shapes alone, since the reference must not run."""
     if op.is_pure and not any(known.dtype.is_handle for known in outputs):
         if all(known.constant is not None for known in outputs):
@@ -106,7 +106,7 @@ def _empty_results(op: Operation, outputs: list[Known], hollow: Known) -> list[A
     raise limits.exceeded("tensor_bytes", f"the empty {hollow} has very long other axes")
 
 
-def evaluate_unchecked(op: Operation, values: Sequence[Any], context: Context | None) -> list[Any]:
+def evaluate_unchecked(op: Node, values: Sequence[Any], context: Context | None) -> list[Any]:
     definition, declared = op.definition, op.declared
     assert definition is not None
     if declared.widen_half:
@@ -138,7 +138,7 @@ def _describe(dtype: dtypes.DType, value: Any) -> Known:
     return Known(dtype, SCALAR) if dtype.is_handle else Known(dtype)
 
 
-def flatten_results(op: Operation, definition: OpDef, returned: Any) -> list[Any]:
+def flatten_results(op: Node, definition: OpDef, returned: Any) -> list[Any]:
     """One result for each output tensor, from one for each output argument."""
     arguments = definition.outputs
     if len(arguments) == 1:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
+from graphrt.ir.protocols import Node, Output
 from graphrt.ir.walk import dependency_order
-
-if TYPE_CHECKING:
-    from graphrt.ir.function import Function
-    from graphrt.ir.nodes import Operation
-
 
 _INPUTS_OF_A_NODE = 4  # are as much work to plan as the node
 
@@ -28,7 +24,33 @@ class Extent(NamedTuple):
     recursing: str | None = None
 
 
-def extent_of(root: Function) -> Extent:
+class Caller(Node, Protocol):
+    @property
+    def functions(self) -> Sequence[Callee]: ...
+
+
+class Body(Protocol):
+    @property
+    def operations(self) -> Sequence[Caller]: ...
+    @property
+    def node_count(self) -> int: ...
+
+
+class Callee(Hashable, Protocol):
+    """A `Function`."""
+
+    name: str
+    _extent: Extent | None
+
+    @property
+    def graph(self) -> Body: ...
+    @property
+    def inputs(self) -> Sequence[Output[Node]]: ...
+    @property
+    def outputs(self) -> Sequence[Output[Node]]: ...
+
+
+def extent_of(root: Callee) -> Extent:
     if root._extent is not None:
         return root._extent
     stack = [(root, _callees(root))]
@@ -44,7 +66,7 @@ def extent_of(root: Function) -> Extent:
     return extent
 
 
-def check_limits(function: Function) -> None:
+def check_limits(function: Callee) -> None:
     """Refuse a function that nests too deeply or expands too far. Recursion passes."""
     extent, allowed = extent_of(function), limits.current()
     if extent.depth > allowed.nesting:
@@ -55,7 +77,7 @@ def check_limits(function: Function) -> None:
         raise limits.exceeded("nodes", what)
 
 
-def check_call(function: Function) -> None:
+def check_call(function: Callee) -> None:
     """Refuse a function that cannot be expanded."""
     if (name := extent_of(function).recursing) is not None:
         raise UnimplementedError(
@@ -65,7 +87,7 @@ def check_call(function: Function) -> None:
     check_limits(function)
 
 
-def check_expansion(ops: Iterable[Operation], *, may_recurse: bool = False) -> None:
+def check_expansion(ops: Iterable[Caller], *, may_recurse: bool = False) -> None:
     """Refuse nodes that are past a limit together, with every call expanded."""
     total = 0
     for op in deadline.checking(ops):
@@ -80,13 +102,13 @@ def check_expansion(ops: Iterable[Operation], *, may_recurse: bool = False) -> N
         raise limits.exceeded("nodes", f"with its calls expanded, the graph has {total:,} nodes")
 
 
-def check_growth(ops: Sequence[Operation]) -> None:
+def check_growth(ops: Sequence[Caller]) -> None:
     """Refuse to plan nodes whose calls would make them far more work than their size suggests."""
     if error := _excess_growth(ops):
         raise error
 
 
-def nodes_to_infer(function: Function) -> int:
+def nodes_to_infer(function: Callee) -> int:
     """Those of a call once it is expanded; but only its own, if it is too large to be planned."""
     extent, allowed = extent_of(function), limits.planning()
     is_small = extent.weight <= min(allowed.growth * function.graph.node_count, allowed.added_nodes)
@@ -95,7 +117,7 @@ def nodes_to_infer(function: Function) -> int:
     return function.graph.node_count
 
 
-def _excess_growth(ops: Sequence[Operation]) -> Error | None:
+def _excess_growth(ops: Sequence[Caller]) -> Error | None:
     calls = [(op, callee) for op in ops for callee in _called_by(op)]
     if not calls:
         return None
@@ -114,7 +136,7 @@ def _excess_growth(ops: Sequence[Operation]) -> Error | None:
     return name_node(error, largest.name, largest.type)
 
 
-def _weight(ops: Iterable[Operation]) -> int:
+def _weight(ops: Iterable[Caller]) -> int:
     """A node counts once for each output, and more for many inputs."""
     return sum(
         (len(op.outputs) or 1) + (len(op.inputs) + len(op.control_inputs)) // _INPUTS_OF_A_NODE
@@ -122,15 +144,15 @@ def _weight(ops: Iterable[Operation]) -> int:
     )
 
 
-def _called_by(op: Operation) -> list[Function]:
+def _called_by(op: Caller) -> Sequence[Callee]:
     return [] if op.type == "_Fused" else op.functions  # lowering must not pass a limit
 
 
-def _callees(function: Function) -> Iterator[Function]:
+def _callees(function: Callee) -> Iterator[Callee]:
     return (callee for op in function.graph.operations for callee in _called_by(op))
 
 
-def _measure(function: Function) -> Extent:
+def _measure(function: Callee) -> Extent:
     """A callee that has no extent yet is waiting for this one, so it calls itself."""
     depth, nodes = 0, sum([len(op.outputs) or 1 for op in function.graph.operations])
     weight = _weight(function.graph.operations)

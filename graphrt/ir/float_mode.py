@@ -11,7 +11,7 @@ import numpy as np
 from graphrt._kernels import call_in_standard_mode
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.protocols import N, Node
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def flushing_subnormals(function: Callable[P, T]) -> Callable[P, T]:
     return _in_mode(True, function)
 
 
-def compute_for(op: Operation, compute: Callable[[Operation], T]) -> T:
+def compute_for(op: N, compute: Callable[[N], T]) -> T:
     """`compute(op)`, with subnormals treated as a run of `op` treats them.
 
     It flushes them for built-in ops only.
@@ -59,7 +59,7 @@ def are_normal(values: Any, dtype: Any) -> bool:
     return bool(((sizes == 0) | ((sizes >= info.tiny) & (sizes <= info.max))).all())
 
 
-def only_a_run_can_tell(op: Operation, values: Iterable[Any]) -> bool:
+def only_a_run_can_tell(op: Node, values: Iterable[Any]) -> bool:
     """Whether a subnormal input or result may make the kernel and the reference disagree."""
     return op.traits.may_keep_subnormals and any(map(_has_subnormals, values))
 

@@ -1,30 +1,303 @@
-"""Graphs: nodes by name, and a library of functions."""
+"""Tensors, nodes, graphs and functions. They are one structure, in which each leads to the others.
+
+The lists and dicts here are for reading. Edit through the methods, which keep the use lists true.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import re
+import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol
 
-from graphrt.errors import Error, InvalidArgumentError, NotFoundError, suggest
-from graphrt.ir import dispatch, dtypes, registry
-from graphrt.ir.attrs import function_refs
-from graphrt.ir.blame import name_node
-from graphrt.ir.inference import infer_op
+from graphrt import limits
+from graphrt.errors import AlreadyExistsError, Error, InvalidArgumentError, NotFoundError, suggest
+from graphrt.ir import deadline, dtypes, registry
+from graphrt.ir.attrs import FuncRef, function_refs
+from graphrt.ir.blame import blame, name_node
+from graphrt.ir.declare import Op, instantiate
+from graphrt.ir.dtypes import DType
+from graphrt.ir.expansion import Extent, check_limits, extent_of
+from graphrt.ir.inference import infer_body, infer_op, infer_upstream
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.opdef import ArgDef, OpDef
+from graphrt.ir.operators import TensorOperators
+from graphrt.ir.shape import Shape
+from graphrt.ir.traits import CALL, Traits
 from graphrt.ir.values import Array, LazyArray
+from graphrt.ir.walk import ancestors, dependency_order
 
 if TYPE_CHECKING:
     import networkx
 
     from graphrt.fs.files import Location
-    from graphrt.ir.function import Function
-    from graphrt.ir.watching import Watch
 
 VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+_MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the last takes its place
+_MOST_INFERENCES_KEPT = 16
+
+
+class Tensor(TensorOperators):
+    """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
+
+    __slots__ = ("dtype", "index", "is_ref", "op", "uses")
+    __array_ufunc__ = None  # NumPy's functions cannot compute on it
+
+    def __init__(self, op: Operation, index: int, dtype: DType, is_ref: bool = False) -> None:
+        self.op = op
+        self.index = index
+        self.dtype = dtype
+        self.is_ref = is_ref  # a TF1 variable: each consumer reads it at the moment it runs
+        self.uses: dict[tuple[Operation, int], None] = {}  # (consumer, input position), in order
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name}:{self.index}"
+
+    @property
+    def graph(self) -> Graph:
+        return self.op.graph
+
+    @property
+    def known(self) -> Known:
+        if self.op.inferred is None:
+            infer_upstream(self.op)
+        return self.op.inferred[self.index]  # type: ignore[index]
+
+    @property
+    def shape(self) -> Shape:
+        return self.known.shape
+
+    @property
+    def variable_key(self) -> tuple[str, ...]:
+        """For a reference to a TF1 variable, the key of its state in a Session. Else empty."""
+        key = self.known.resource if self.is_ref else None
+        return key if isinstance(key, tuple) and key[0] == "variable" else ()
+
+    def static_value(self) -> Array | None:
+        return self.known.value
+
+    def consumers(self) -> list[Operation]:
+        return list(dict.fromkeys(op for op, _ in self.uses))
+
+    def replace_uses(self, replacement: Tensor) -> None:
+        """Make every consumer, other than the replacement's own node, read `replacement`."""
+        for op, position in list(self.uses):
+            if op is not replacement.op:
+                op.set_input(position, replacement)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidArgumentError(
+            f"{self!r} has no value until the graph runs, so it cannot be an array.",
+            "compute on it with graphrt.ops, or fetch it with a Session.",
+        )
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name!r} {self.dtype}{self.shape}>"
+
+
+class Operation:
+    """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
+
+    __slots__ = (
+        "_device",
+        "assumed",
+        "attrs",
+        "control_inputs",
+        "control_outputs",
+        "definition",
+        "extra",
+        "graph",
+        "inferred",
+        "inputs",
+        "instance",
+        "is_checked",
+        "name",
+        "outputs",
+        "traits",
+        "type",
+    )  # fmt: skip
+
+    def __init__(self, graph: Graph, name: str, op_type: str, attrs: dict[str, Any]) -> None:
+        self.graph = graph
+        self.name = name
+        self.type = op_type
+        self.attrs = attrs
+        self._device = ""
+        self.extra = b""  # NodeDef fields that we only carry, serialized
+        self.inputs: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+        self.control_inputs: list[Operation] = []
+        self.control_outputs: dict[Operation, int] = {}  # with this node's place among theirs
+        self.inferred: list[Known] | None = None
+        self.assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
+        self.instance: Op | None = None
+        self.is_checked = False
+        function = graph.functions.get(op_type)
+        self.definition: OpDef | None = function.definition if function else registry.find(op_type)
+        self.traits = self.definition.traits if self.definition else Traits
+        if self.definition is not None:
+            self.definition.complete_attrs(attrs)
+            for arg in self.definition.outputs:
+                for dtype in arg.dtypes(attrs):
+                    position = len(self.outputs)
+                    self.outputs.append(graph.tensor_type(self, position, dtype, arg.is_ref))
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @device.setter
+    def device(self, name: str) -> None:
+        self._device = name
+        self._edited()
+
+    @property
+    def declared(self) -> Op:
+        """The op's declaration, holding this node's attributes."""
+        if self.instance is None:
+            definition = self.definition or registry.op_def(self.type)
+            self.instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
+        return self.instance
+
+    @property
+    def functions(self) -> list[Function]:
+        """The functions of the library that this node calls."""
+        library = self.graph.functions
+        if not library:
+            return []
+        names = [self.type, *(ref.name for ref in function_refs(self.attrs))]
+        return [library[name] for name in names if name in library]
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it matters when and how often the node runs. True if its type is unknown."""
+        if self.definition is None or any(tensor.is_ref for tensor in self.inputs):
+            return True
+        if functions := self.functions:
+            return any(function.has_effects for function in functions)
+        return self.definition.is_stateful
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the reference evaluation gives the outputs from the inputs alone."""
+        definition = self.definition
+        return bool(definition and definition.declaration.evaluate and not self.has_effects)
+
+    def output(self, index: int) -> Tensor:
+        """Output `index`. A node of unknown type has as many as are asked for."""
+        if self.definition is None and len(self.outputs) <= index < limits.current().nodes:
+            new = range(len(self.outputs), index + 1)
+            self.outputs.extend(Tensor(self, position, dtypes.unknown) for position in new)
+            self.inferred = None
+        if not 0 <= index < len(self.outputs):
+            count = len(self.outputs)
+            fix = f"use an index below {count}." if count else "name the node without an index."
+            raise name_node(NotFoundError(f"it has no output {index}.", fix), self.name, self.type)
+        return self.outputs[index]
+
+    def inputs_named(self, names: Collection[str]) -> list[Tensor]:
+        """The inputs that belong to these arguments of the op."""
+        arguments = self.definition.flat_inputs(self.attrs) if names and self.definition else ()
+        return [t for (arg, _), t in zip(arguments, self.inputs, strict=False) if arg.name in names]
+
+    def get_attr(self, name: str) -> Any:
+        if name not in self.attrs:
+            fix = suggest(name, self.attrs, "see op.attrs.")
+            raise name_node(
+                NotFoundError(f"it has no attribute {name!r}.", fix), self.name, self.type
+            )
+        return self.attrs[name]
+
+    def check_signature(self) -> None:
+        """Check the attributes, and the number and dtypes of the inputs."""
+        if self.is_checked or self.definition is None:
+            return
+        try:
+            self.definition._check(self.attrs, [tensor.dtype for tensor in self.inputs])
+            self._check_references(self.definition)
+        except Error as error:
+            described = [
+                t.op.inferred[t.index] if t.op.inferred else Known(t.dtype) for t in self.inputs
+            ]
+            raise blame(error, self, described) from None
+        self.is_checked = True
+
+    def _check_references(self, definition: OpDef) -> None:
+        if not definition.takes_references:
+            return
+        for (arg, _), tensor in zip(definition.flat_inputs(self.attrs), self.inputs, strict=True):
+            if arg.is_ref and not tensor.is_ref and tensor.op.definition is not None:
+                raise InvalidArgumentError(
+                    f"input {arg.name!r} must be a reference, but {tensor.name!r} is a value.",
+                    "give it the VariableV2 itself, in a loop or branch too, and do not feed that.",
+                )
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
+        self.attrs[name] = value
+        self.instance = self.inferred = None
+        self.is_checked = False
+        self._edited()
+
+    def call_instead(self, function: Function) -> None:
+        """Make a call by name go to `function`, which has the same signature."""
+        self.type, self.definition = function.name, function.definition
+        self.traits = self.definition.traits
+        self.instance = self.inferred = None
+        self._edited()
+
+    def add_input(self, tensor: Tensor) -> None:
+        tensor.uses[self, len(self.inputs)] = None
+        self.inputs.append(tensor)
+        self.inferred = None
+        self.is_checked = False
+        if self.graph._watches:  # spares loading and copying a call for each edge
+            self._edited()
+
+    def set_input(self, position: int, tensor: Tensor) -> None:
+        old = self.inputs[position]
+        del old.uses[self, position]
+        tensor.uses[self, position] = None
+        self.inputs[position] = tensor
+        self.inferred = None
+        self.is_checked &= tensor.dtype is old.dtype
+        self._edited()
+
+    def add_control_input(self, op: Operation) -> None:
+        if self not in op.control_outputs:
+            op.control_outputs[self] = len(self.control_inputs)
+            self.control_inputs.append(op)
+            self._edited()
+
+    def remove_control_input(self, op: Operation) -> None:
+        waits, place = self.control_inputs, op.control_outputs.pop(self)
+        if len(waits) - place > _MOST_SHIFTED:
+            waits[place] = waits.pop()
+            waits[place].control_outputs[self] = place
+        else:
+            del waits[place]
+            for later in waits[place:]:
+                later.control_outputs[self] -= 1
+        self._edited()
+
+    def _edited(self) -> None:
+        if self.graph._watches:
+            self.graph._report_edit(self)
+
+    def disconnect(self) -> None:
+        """Drop every input and control input."""
+        for position, tensor in enumerate(self.inputs):
+            del tensor.uses[self, position]
+        for op in self.control_inputs:
+            del op.control_outputs[self]
+        self.inputs, self.control_inputs = [], []
+        self.is_checked = False
+
+    def __repr__(self) -> str:
+        return f"<Operation {self.name!r} ({self.type})>"
 
 
 class Graph:
@@ -32,7 +305,7 @@ class Graph:
 
     is_trace = False  # of a `graphrt.function`, whose variables are eager ones
     tensor_type: type[Tensor] = Tensor
-    _watches: Mapping[int, weakref.ref[Watch]] = {}  # a graph gets its own from its first Watch
+    _watches: Mapping[int, weakref.ref[_Watcher]] = {}  # a graph gets its own from its first Watch
 
     def __init__(self) -> None:
         self._ops: dict[str, Operation] = {}
@@ -46,11 +319,11 @@ class Graph:
         self.inner_functions: list[str] = []  # made for the loops and branches inside that body
 
     def __enter__(self) -> Graph:
-        dispatch.scopes.graphs.append(self)
+        scopes.graphs.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        dispatch.scopes.graphs.pop()
+        scopes.graphs.pop()
 
     def __iter__(self) -> Iterator[Operation]:
         """The nodes in the order they were added. The graph may be edited meanwhile."""
@@ -290,6 +563,238 @@ class Graph:
         return f"<Graph of {len(self._ops)} nodes and {len(self.functions)} functions>"
 
 
+class Function:
+    """A body `graph` whose `inputs` are Placeholders, named as the arguments are.
+
+    A call computes `outputs`, and runs `control_outputs` and every other node with effects.
+    After editing a body, call `changed()`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        *,
+        output_names: Sequence[str] | None = None,
+        control_outputs: Iterable[Operation] = (),
+    ) -> None:
+        self.name = name
+        self.graph = graph
+        self.inputs = list(inputs)
+        self.outputs = list(outputs)
+        self.output_names = list(output_names or (f"output_{i}" for i in range(len(outputs))))
+        self.control_outputs = list(control_outputs)
+        self.attrs: dict[str, Any] = {}
+        self.extra: dict[str, Any] = {}  # what a file held that we only carry
+        # As in the loops and branches that TensorFlow lowers, effects that nothing waits for do not
+        # run. A copy leaves them out, so passes never meet such a function.
+        self.drops_loose_effects = False
+        self._origin: object = object()  # shared by copies, so that adding one twice is harmless
+        self.changed()
+
+    def changed(self) -> None:
+        """Drop what was worked out from the body."""
+        self._definition: OpDef | None = None
+        self._has_effects: bool | None = None
+        self._inferences: dict[Hashable, tuple[Sequence[Known], list[Known]]] = {}
+        self._extent: Extent | None = None
+        self.graph._report_edit(self.graph)
+
+    @property
+    def definition(self) -> OpDef:
+        """The signature of a node that calls this function by name."""
+        if self._definition is None:
+            outputs = zip(self.output_names, self.outputs, strict=True)
+            self._definition = OpDef(
+                self.name,
+                [ArgDef(tensor.op.name, tensor.dtype) for tensor in self.inputs],
+                [ArgDef(name, tensor.dtype) for name, tensor in outputs],
+                (),
+                type(self.name.replace("\0", ""), (_CallByName,), {"function": self}),
+            )
+        return self._definition
+
+    @property
+    def has_effects(self) -> bool:
+        if self._has_effects is None:
+            recurses = extent_of(self).recursing is not None
+            self._has_effects = recurses or any(op.has_effects for op in self.graph)
+        return self._has_effects
+
+    def roots(self) -> list[Operation]:
+        """The nodes that a call runs for their own sake, in the body's order."""
+        wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
+        keeps = not self.drops_loose_effects
+        return [op for op in self.graph if op in wanted or (op.has_effects and keeps)]
+
+    def passed_through(self) -> list[int]:
+        """The positions at which the result is the argument itself: a loop's invariants."""
+        positions = []
+        for position, (argument, result) in enumerate(zip(self.inputs, self.outputs, strict=False)):
+            while result.op.type == "Identity" and result.op.inputs:
+                result = result.op.inputs[0]
+            if result is argument:
+                positions.append(position)
+        return positions
+
+    def callees(self) -> list[Function]:
+        return list(dict.fromkeys(function for op in self.graph for function in op.functions))
+
+    def check_arguments(self, arguments: Sequence[Known]) -> None:
+        wanted, given = [t.dtype for t in self.inputs], [known.dtype for known in arguments]
+        if wanted != given:
+            raise InvalidArgumentError(
+                f"function {self.name!r} takes {wanted}, but is given {given}.",
+                "pass one value of the right dtype for each of its inputs.",
+            )
+
+    def infer(self, arguments: Sequence[Known]) -> list[Known]:
+        """What is known of the outputs of a call with `arguments`. The body is left as it is."""
+        self.check_arguments(arguments)
+        key = tuple(known.key() for known in arguments)
+        if key in self._inferences:
+            return self._inferences[key][1]
+        check_limits(self)
+        results = infer_body(self, arguments)
+        if results is None:
+            return [Known(tensor.dtype) for tensor in self.outputs]
+        if len(self._inferences) >= _MOST_INFERENCES_KEPT:
+            self._inferences.clear()
+        self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive
+        return results
+
+    def copy(self, library: dict[str, Function], name: str | None = None) -> Function:
+        """A copy whose body looks up its callees in `library`. It is not added there.
+
+        Without a new `name` it stands for this function, and so has the same variables and tables.
+        """
+        body = Graph()
+        body.functions = library
+        live = (
+            ancestors([*self.roots(), *(t.op for t in self.inputs)])
+            if self.drops_loose_effects
+            else self.graph
+        )
+        copies = copy_ops((op for op in self.graph if op in live), body)
+        for op, copy in copies.items() if name is None else ():
+            if op.attrs.get("shared_name") == "" and op.definition is not None:
+                copy.set_attr("shared_name", self.shared_name_of(op))
+        twin = Function(
+            name or self.name,
+            body,
+            [copies[tensor.op].outputs[0] for tensor in self.inputs],
+            [copies[tensor.op].output(tensor.index) for tensor in self.outputs],
+            output_names=self.output_names,
+            control_outputs=[copies[op] for op in self.control_outputs],
+        )
+        twin.attrs, twin.extra, twin._origin = dict(self.attrs), dict(self.extra), self._origin
+        return twin
+
+    def shared_name_of(self, op: Operation) -> str:
+        """For a variable or table of the body: a name that holds when it is inlined or renamed."""
+        is_private = op.attrs.get("use_node_name_sharing") is False
+        return op.attrs["shared_name"] or (f"{self.name}/{op.name}" if is_private else op.name)
+
+    def copy_into(self, library: dict[str, Function]) -> None:
+        """Add copies of this function and of all that it calls, or of none on error.
+
+        The bodies of its loops and branches, which the user did not name, take free names.
+        """
+        needed = dependency_order([self], Function.callees)
+        types = {op.type for function in needed for op in function.graph}
+        for function in (f for f in needed if f is self or f.name in types):
+            present = library.get(function.name)
+            if registry.find(function.name) or (
+                present and present._origin is not function._origin
+            ):
+                raise AlreadyExistsError(
+                    f"{function.name!r} already names an op type or another function.",
+                    "give the function another name.",
+                )
+        names: dict[str, str] = {}
+        for function in needed if self.name not in library else ():
+            name, present = function.name, library.get(function.name)
+            if present is None or present._origin is not function._origin:
+                name = (
+                    unique_function_name(library | {f.name: f for f in needed}, name)
+                    if present
+                    else name
+                )
+                library[name] = function.copy(library, name)
+                rename_callees(library[name].graph, names)
+            names[function.name] = name
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([t.dtype for t in tensors] for tensors in (self.inputs, self.outputs))
+        return f"<Function {self.name!r} {inputs} -> {outputs}>"
+
+
+class _CallByName(Op):
+    control_flow = CALL
+    function: ClassVar[Function]
+
+    def shape(self, *arguments: Known) -> Any:
+        results = self.function.infer(arguments)
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def rename_callees(body: Graph, names: dict[str, str]) -> None:
+    def renamed(ref: FuncRef) -> FuncRef:
+        return ref._replace(name=names.get(ref.name, ref.name))
+
+    for op in body:
+        for key, value in op.attrs.items():
+            if refs := [renamed(ref) for ref in function_refs({key: value})]:
+                op.set_attr(key, refs if isinstance(value, list) else refs[0])
+
+
+def unique_function_name(library: dict[str, Function], base: str) -> str:
+    name, count = base, len(library)
+    while name in library or registry.find(name):
+        name, count = f"{base}_{count}", count + 1
+    return name
+
+
+def copy_ops(
+    ops: Iterable[Operation],
+    target: Graph,
+    replacements: Mapping[Tensor, Tensor] | None = None,
+    prefix: str = "",
+) -> dict[Operation, Operation]:
+    """Copy `ops` in order, under their own names where those are free. Constants are shared.
+
+    An input is the target's tensor in `replacements`, or else the copy of its source. A control
+    edge from a node that is not copied is dropped.
+    """
+    replacements = replacements or {}
+    copies: dict[Operation, Operation] = {}
+    for op in deadline.checking(ops):
+        name = target.unique_name(prefix + op.name)
+        copy = copies[op] = target.add(
+            op.type, (), op.attrs, name=name, device=op.device, check=False
+        )
+        copy.extra, copy.assumed = op.extra, op.assumed
+        if op.definition is None and op.outputs:
+            copy.output(len(op.outputs) - 1)
+            for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
+                mine.dtype = theirs.dtype
+    for op, copy in deadline.checking(copies.items()):
+        for tensor in op.inputs:
+            replaced = replacements.get(tensor)
+            copy.add_input(copies[tensor.op].output(tensor.index) if replaced is None else replaced)
+        for earlier in op.control_inputs:
+            if earlier in copies:
+                copy.add_control_input(copies[earlier])
+        copy.is_checked = op.is_checked and _have_same_types(op.inputs, copy.inputs)
+    return copies
+
+
+def _have_same_types(first: list[Tensor], second: list[Tensor]) -> bool:
+    return [(t.dtype, t.is_ref) for t in first] == [(t.dtype, t.is_ref) for t in second]
+
+
 def _connect(op: Operation, inputs: Iterable[Tensor], control_inputs: Iterable[Operation]) -> None:
     for tensor in inputs:
         op.add_input(tensor)
@@ -302,3 +807,36 @@ def _foreign(what: str) -> InvalidArgumentError:
         f"{what} belongs to another graph.",
         "build both nodes in one graph; a value leaves a loop or branch only as its result.",
     )
+
+
+class _Watcher(Protocol):
+    def notice(self, edited: Operation | Graph) -> None: ...
+
+
+class Tape(Protocol):
+    def record_exit(self, value: Any, where: str) -> None:
+        """Note that the eager tensors in `value` go where no gradient comes back from."""
+
+    def ignoring_exits(self) -> contextlib.AbstractContextManager[None]:
+        """A block that brings a gradient of its own."""
+
+
+class _Scopes(threading.local):
+    """This thread's open `with` blocks, innermost last."""
+
+    def __init__(self) -> None:
+        self.graphs: list[Graph] = []
+        self.devices: list[str] = []
+        # Each with the graph that was open at its start. None hides those before it.
+        self.control_inputs: list[tuple[Graph | None, list[Operation]] | None] = []
+        self.variable_lists: list[dict[int, Any]] = []  # each collects the variables used, by id
+        self.tapes: list[Tape] = []  # those that record eager ops
+
+
+scopes = _Scopes()
+
+
+def note_variable(variable: Any) -> None:
+    """Say that an op is about to use `variable`."""
+    for used in scopes.variable_lists:
+        used[id(variable)] = variable

@@ -5,32 +5,24 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
 from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_unchecked
-from graphrt.ir.expansion import extent_of, nodes_to_infer
+from graphrt.ir.expansion import Callee, extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
-from graphrt.ir.traits import MERGE
+from graphrt.ir.protocols import Node
 from graphrt.ir.walk import is_back_edge, topological
-
-if TYPE_CHECKING:
-    from graphrt.ir.function import Function
-    from graphrt.ir.graph import Graph
-    from graphrt.ir.nodes import Operation
 
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64
 _MOST_HOLLOW_ELEMENTS = 1 << 16  # along the other axes of an empty tensor
-# Values that hand a change on to each other would take a round each. After these, all give way.
-MOST_SETTLING_ROUNDS = 32
 _LEAST_VISITS, _VISITS_OF_A_NODE = 2000, 32
 
 
-def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) -> list[Known]:
+def infer_op(op: Node, inputs: Sequence[Known], *, strict: bool = False) -> list[Known]:
     """What is known of each output.
 
     Unless `strict`, inputs that the op refuses give unknown outputs: the node may lie in a branch
@@ -44,7 +36,7 @@ def infer_op(op: Operation, inputs: Sequence[Known], *, strict: bool = False) ->
     return compute_for(op, lambda op: _infer(op, inputs, strict))
 
 
-def _infer(op: Operation, inputs: Sequence[Known], strict: bool) -> list[Known]:
+def _infer(op: Node, inputs: Sequence[Known], strict: bool) -> list[Known]:
     try:
         if not strict:
             op.check_signature()
@@ -65,7 +57,7 @@ def _infer(op: Operation, inputs: Sequence[Known], strict: bool) -> list[Known]:
     return [Known.of(value) for value in values]
 
 
-def _worth_computing(op: Operation, inputs: Sequence[Known], outputs: list[Known]) -> bool:
+def _worth_computing(op: Node, inputs: Sequence[Known], outputs: list[Known]) -> bool:
     if not op.is_pure or all(known.constant is not None for known in outputs):
         return False
     if any((known.shape.rank or 0) > MOST_AXES_COMPUTED for known in (*inputs, *outputs)):
@@ -79,7 +71,7 @@ def _worth_computing(op: Operation, inputs: Sequence[Known], outputs: list[Known
     return True
 
 
-def infer_upstream(root: Operation) -> None:
+def infer_upstream(root: Node) -> None:
     """Fill in `inferred` for `root` and every node that it reads."""
     stack, entered = [root], set()
     while stack:
@@ -95,7 +87,7 @@ def infer_upstream(root: Operation) -> None:
             op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
 
 
-def _inputs_so_far(op: Operation) -> list[Known]:
+def _inputs_so_far(op: Node) -> list[Known]:
     inputs = []
     for tensor in op.inputs:
         inferred = None if is_back_edge(tensor.op, op) else tensor.op.inferred
@@ -113,7 +105,7 @@ class _Allowance(threading.local):
 _allowance = _Allowance()
 
 
-def infer_body(function: Function, arguments: Sequence[Known]) -> list[Known] | None:
+def infer_body(function: Callee, arguments: Sequence[Known]) -> list[Known] | None:
     """What is known of the function's results, or None if that is too much work to tell.
 
     A loop's body is inferred until its shapes settle, so each level of loops can double the work.
@@ -137,44 +129,3 @@ def infer_body(function: Function, arguments: Sequence[Known]) -> list[Known] | 
         if is_outermost:
             _allowance.left = None
     return [found[tensor.op][tensor.index] for tensor in function.outputs]
-
-
-def settle_dataflow_loops(graph: Graph) -> None:
-    """Find the shapes that hold on every iteration of the graph's Merge/NextIteration loops.
-
-    Each loop variable starts from its first shape, and loses what an iteration contradicts.
-    """
-    merges = [op for op in graph.operations if op.traits.dataflow == MERGE]
-    merges = [op for op in merges if any(is_back_edge(t.op, op) for t in op.inputs)]
-    if not merges:
-        return
-    heads = set(merges)
-    for merge in merges:
-        merge.assumed = None
-    order = topological(graph)
-    changed, rounds = True, 0
-    while changed:
-        rounds += 1
-        for merge in merges if rounds == MOST_SETTLING_ROUNDS else ():
-            _assume_either(merge, [Known(merge.outputs[0].dtype)])
-        graph.forget_shapes()
-        for op in order:
-            if op in heads:
-                entering = [t.known for t in op.inputs if not is_back_edge(t.op, op)]
-                _assume_either(op, entering)
-            infer_upstream(op)
-        changed = False
-        for merge in merges:
-            changed |= _assume_either(merge, [tensor.known for tensor in merge.inputs])
-
-
-def _assume_either(merge: Operation, arrivals: list[Known]) -> bool:
-    """Loosen what `merge` is assumed to give until it covers `arrivals`; True if that changed."""
-    if not arrivals:
-        return False
-    before = merge.assumed[0] if merge.assumed else arrivals[0].without_value()
-    after = before
-    for known in arrivals:
-        after = after.relax(known)
-    merge.assumed = [after, Known.of_ints(merge.outputs[1].dtype, [None], scalar=True)]
-    return after.key() != before.key()

@@ -1,21 +1,53 @@
-"""The signature of an op type, and the checks of a node against it."""
+"""An op type: the base of its class, its signature, and the checks of a node against that."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import has_kind, stored_type, wrong_kind
 from graphrt.ir.dtypes import DType
-from graphrt.ir.traits import traits_of
-
-if TYPE_CHECKING:
-    from graphrt.ir.declare import Op
+from graphrt.ir.traits import Traits, traits_of
 
 T = TypeVar("T")
+
+
+class Op(Traits):
+    """The base of declarations. An instance has one node's attributes as its own.
+
+    Methods get one argument for each declared input (a list where it is one), and return one
+    result for each declared output: alone if there is one, else in a tuple. All are optional.
+
+    `shape(*known)`  Shapes, or Knowns to say more. It also runs before each evaluation, with
+        everything known, so it is the place for checks of shapes and small values.
+    `evaluate(xp, *arrays)`  The result of a pure op. It may be a view, and is cast to the
+        declared dtype. Inputs are never written.
+    `formula(xp, *elements)`  One element of an elementwise op's result, which back ends compile.
+        Without an `evaluate`, it is that too, and shapes broadcast.
+    `execute(context, *values)`  In place of `evaluate`, for an op that needs the Session's state.
+        It may keep its inputs, and never writes them or what it has returned.
+    `gradient(forward, *grads)`  From a `Call` and each output's gradient, each input's gradient or
+        None. Write it with `ops.X(...)` and operators, so that it serves graphs and tapes alike.
+
+    Strings are object arrays of bytes. Handles and `Ref` arguments are plain Python objects.
+    """
+
+    widen_half: ClassVar[bool] = False  # evaluate float16 and bfloat16 inputs as float32
+    takes_handles: ClassVar[bool] = False  # an input of open dtype may be a list, variable ...
+    differentiable: ClassVar[bool] = True  # False: to gradients, the outputs are constants
+    optional_gradients: ClassVar[bool] = False  # an unused output's gradient is None, not zeros
+    passes_gradients: ClassVar[bool] = False  # the same, and IndexedSlices are not made dense
+
+    shape: ClassVar[Callable[..., Any] | None] = None
+    evaluate: ClassVar[Callable[..., Any] | None] = None
+    execute: ClassVar[Callable[..., Any] | None] = None
+    gradient: ClassVar[Callable[..., Any] | None] = None
+
+    node_name: str
+    library: Mapping[str, object]  # the functions of its graph
 
 
 class ArgDef(NamedTuple):

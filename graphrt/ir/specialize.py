@@ -11,8 +11,8 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.expansion import check_expansion, check_growth
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
-from graphrt.ir.inference import settle_dataflow_loops
 from graphrt.ir.known import Known
+from graphrt.ir.loop_shapes import settle_dataflow_loops
 from graphrt.ir.nodes import Operation
 
 

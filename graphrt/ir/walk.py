@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, traits
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.protocols import N, Node, Output
 
-Node = TypeVar("Node", bound=Hashable)
+Item = TypeVar("Item", bound=Hashable)
 
 # TF1 control flow. A node past one of these may be dead, or belong to another loop frame.
 ENTER = frozenset({"Enter", "RefEnter"})
@@ -23,18 +23,18 @@ DATAFLOW_CONTROL = ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH | {"LoopCond",
 _NODES_BETWEEN_CHECKS = 1024
 
 
-def is_back_edge(source: Operation, target: Operation) -> bool:
+def is_back_edge(source: Node, target: Node) -> bool:
     return (
         source.traits.dataflow == traits.NEXT_ITERATION and target.traits.dataflow == traits.MERGE
     )
 
 
-def predecessors(op: Operation) -> list[Operation]:
+def predecessors(op: N) -> list[N]:
     """The nodes that `op` reads or waits for."""
     return [tensor.op for tensor in op.inputs] + op.control_inputs
 
 
-def forward_predecessors(op: Operation) -> list[Operation]:
+def forward_predecessors(op: N) -> list[N]:
     """`predecessors`, without the back edges of TF1 loops."""
     found = predecessors(op)
     return (
@@ -44,9 +44,7 @@ def forward_predecessors(op: Operation) -> list[Operation]:
     )
 
 
-def ancestors(
-    roots: Iterable[Operation], before: Callable[[Operation], list[Operation]] = predecessors
-) -> set[Operation]:
+def ancestors(roots: Iterable[N], before: Callable[[N], list[N]] = predecessors) -> set[N]:
     """`roots` and all that they depend on."""
     seen = set(roots)
     found = list(seen)
@@ -58,9 +56,9 @@ def ancestors(
     return seen
 
 
-def topological(ops: Iterable[Operation]) -> list[Operation]:
+def topological(ops: Iterable[N]) -> list[N]:
     """`ops` and what they depend on, each after its inputs and otherwise in the order given."""
-    placed: dict[Operation, None] = {}
+    placed: dict[N, None] = {}
     for op in deadline.checking(ops):
         if op in placed:
             continue
@@ -71,22 +69,22 @@ def topological(ops: Iterable[Operation]) -> list[Operation]:
     return list(placed)
 
 
-def _are_placed(tensors: list[Tensor], placed: dict[Operation, None]) -> bool:
+def _are_placed(tensors: Sequence[Output[N]], placed: dict[N, None]) -> bool:
     for tensor in tensors:  # noqa: SIM110 (a generator would double the time of a walk)
         if tensor.op not in placed:
             return False
     return True
 
 
-def dependency_order(nodes: Iterable[Node], before: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    placed: dict[Node, None] = {}
+def dependency_order(nodes: Iterable[Item], before: Callable[[Item], Iterable[Item]]) -> list[Item]:
+    placed: dict[Item, None] = {}
     for root in deadline.checking(nodes):
         if root not in placed:
             _place(root, before, placed)
     return list(placed)
 
 
-def _place(root: Node, before: Callable[[Node], Iterable[Node]], placed: dict[Node, None]) -> None:
+def _place(root: Item, before: Callable[[Item], Iterable[Item]], placed: dict[Item, None]) -> None:
     """Add `root` to `placed`, after all that it depends on."""
     path = {root}
     stack = [(root, iter(before(root)))]
@@ -108,7 +106,7 @@ def _place(root: Node, before: Callable[[Node], Iterable[Node]], placed: dict[No
             placed[node] = None
 
 
-def _cycle(path: list[Node]) -> InvalidArgumentError:
+def _cycle(path: list[Item]) -> InvalidArgumentError:
     names = [repr(getattr(node, "name", node)) for node in path[:8]]
     return InvalidArgumentError(
         f"there is a cycle through {', '.join(names)}{', ...' if len(path) > 8 else ''}.",

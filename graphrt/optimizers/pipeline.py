@@ -13,8 +13,9 @@ from graphrt.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
 )
-from graphrt.ir import deadline, dispatch
+from graphrt.ir import deadline
 from graphrt.ir.float_mode import keeping_subnormals
+from graphrt.ir.graph import scopes
 from graphrt.optimizers.base_pass import FUSED_BODY, Pass
 from graphrt.optimizers.catalog import find_pass, unknown_pass
 from graphrt.optimizers.item import Item
@@ -185,7 +186,6 @@ def _naming_failures(step: Pass, state: RunState) -> Iterator[None]:
 @contextlib.contextmanager
 def _fresh_scopes() -> Iterator[None]:
     """The caller's open `with` blocks must not leak into the nodes that passes build."""
-    scopes = dispatch.scopes
     saved = scopes.graphs, scopes.devices, scopes.control_inputs
     scopes.graphs, scopes.devices, scopes.control_inputs = [], [], []
     try:

@@ -9,7 +9,7 @@ import numpy as np
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
-from graphrt.ir.dispatch import scopes
+from graphrt.ir.graph import scopes
 from graphrt.ir.known import Known
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape

@@ -7,7 +7,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt import ops
-from graphrt.ir import dispatch
+from graphrt.ir.graph import scopes
 
 UNARY = [
     "Abs", "Ceil", "Elu", "Erf", "Exp", "Floor", "Identity", "LeakyRelu", "Log", "Neg",
@@ -64,7 +64,7 @@ class Maker:
 
     @property
     def graph(self):
-        return dispatch.scopes.graphs[-1]
+        return scopes.graphs[-1]
 
     def chance(self, share):
         return self.rng.random() < share

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.function import Function
-from graphrt.ir.inference import MOST_SETTLING_ROUNDS
 from graphrt.ir.known import Known
+from graphrt.ir.loop_shapes import MOST_SETTLING_ROUNDS
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -30,7 +31,7 @@ class _HoldsFunctions(Op):
         if ref.name not in self.library:
             fix = suggest(ref.name, self.library, "add it with graph.add_function.")
             raise NotFoundError(f"the graph has no function {ref.name!r}.", fix)
-        return self.library[ref.name]
+        return cast(Function, self.library[ref.name])
 
     def results(self, ref: FuncRef, arguments: Sequence[Known], wanted: list[DType]) -> list[Known]:
         results = self.function(ref).infer(arguments)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import ArrayModule, Op, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.graph import Function
 from graphrt.ir.known import Known
 from graphrt.ir.values import Array
 from graphrt.ir.walk import topological
@@ -27,7 +30,7 @@ class Fused(Op):
     body: FuncRef
 
     def shape(self, inputs: list[Known]) -> list[Known]:
-        body = self.library.get(self.body.name)
+        body = cast(Function | None, self.library.get(self.body.name))
         if (
             body is None
             or [tensor.dtype for tensor in body.inputs] != self.Tin
@@ -42,7 +45,7 @@ class Fused(Op):
         return [Known(dtype) for dtype in self.Tout]
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> list[Array]:
-        body = self.library[self.body.name]
+        body = cast(Function, self.library[self.body.name])
         values = {tensor.op: [value] for tensor, value in zip(body.inputs, inputs, strict=True)}
         for node in topological(tensor.op for tensor in body.outputs):
             if node not in values:

@@ -11,6 +11,7 @@ import numpy as np
 import graphrt as rt
 from graphrt import ops
 from graphrt.ir import dispatch, dtypes
+from graphrt.ir.graph import scopes
 from graphrt.ir.values import Array
 from tools.fuzz.ops.cases import Case, Input
 
@@ -44,7 +45,7 @@ class Applied:
         return not (tensor.dtype.is_handle or is_ref)
 
     def _after_effects(self) -> contextlib.AbstractContextManager[Any]:
-        in_graph = bool(dispatch.scopes.graphs)
+        in_graph = bool(scopes.graphs)
         return rt.control_dependencies(self.effects) if in_graph else contextlib.nullcontext()
 
     def _attrs(self) -> dict[str, Any]:
@@ -101,7 +102,7 @@ class Applied:
         return handle
 
     def _new_name(self) -> str:
-        return f"variable_{len(self.effects)}" if dispatch.scopes.graphs else ""
+        return f"variable_{len(self.effects)}" if scopes.graphs else ""
 
     def _contents(self, kind: str, tensor: Any, held: Array) -> list[Any]:
         name = self.case.definition.name

@@ -1,0 +1,53 @@
+"""What walks, inference and evaluation ask of nodes, which call them and so lie above them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol, Self, TypeVar
+
+from graphrt.ir.dtypes import DType
+from graphrt.ir.known import Known
+from graphrt.ir.opdef import Op, OpDef
+from graphrt.ir.traits import Traits
+
+N = TypeVar("N", bound="Node")
+N_co = TypeVar("N_co", bound="Node", covariant=True)
+
+
+class Output(Protocol[N_co]):
+    """A `Tensor`."""
+
+    index: int
+    dtype: DType
+    is_ref: bool
+
+    @property
+    def op(self) -> N_co: ...
+    @property
+    def name(self) -> str: ...
+
+
+class Node(Hashable, Protocol):
+    """An `Operation`."""
+
+    name: str
+    type: str
+    attrs: dict[str, Any]
+    definition: OpDef | None
+    traits: builtins.type[Traits]
+    inferred: list[Known] | None
+    assumed: list[Known] | None
+    is_checked: bool
+
+    @property
+    def inputs(self) -> Sequence[Output[Self]]: ...
+    @property
+    def outputs(self) -> Sequence[Output[Self]]: ...
+    @property
+    def control_inputs(self) -> list[Self]: ...
+    @property
+    def declared(self) -> Op: ...
+    @property
+    def is_pure(self) -> bool: ...
+    def check_signature(self) -> None: ...
