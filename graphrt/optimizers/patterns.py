@@ -28,7 +28,10 @@ class OpTypes(dict[str, bool]):
     def __missing__(self, op_type: str) -> bool:
         if (definition := registry.declared(op_type)) is None:
             return False
-        found = self[op_type] = any(test(definition.traits) for test in self.tests)
+        found = False
+        for test in self.tests:
+            found = found or bool(test(definition.traits))
+        self[op_type] = found
         return found
 
     def __contains__(self, op_type: Any) -> bool:
