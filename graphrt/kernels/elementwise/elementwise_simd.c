@@ -1,125 +1,15 @@
-/* Runs an elementwise program over a range of its output.
+/* Runs an elementwise program over a range of its output: brings its operands, a block at a time.
  *
- * Rounding  Every operation rounds by itself, so a program gives what its ops give one by one.
  * Aliasing  An output may be the memory of a dense operand that no later step reads, unless the
  *           loop follows rows.
- * Speed     A strip is so short that loads, arithmetic and stores of all operands overlap, as
- *           they would in a compiled loop. A step costs about as much as its eight vectors do.
  */
 #include "operands.h"
-#include "simd/vecmath.h"
 
 enum {
-    STRIP = GRT_STRIP_VECTORS * V_LANES,
+    STRIP = GRT_STRIP_VECTORS * V_LANES, /* of float32, and so two of float64 */
     STRIP_BYTES = 8 * STRIP,
     STAGE_BYTES = 8 * (GRT_BLOCK + GRT_MAX_PERIOD) + 64 * 3, /* an odd number of cache lines */
 };
-
-V_INLINE vfloat relu(vfloat x) { return (vfloat)((vint)x & ~(x <= 0.0f)); }
-
-/* What each opcode makes of the accumulator X and its arguments A and B. A mask is a float32 whose
- * bits are all set where a comparison holds. */
-#define ARITHMETIC                                \
-    NONE(neg, -X)                                 \
-    NONE(abs, v_abs(X))                           \
-    NONE(square, X * X)                           \
-    NONE(sqrt, v_sqrt(X))                         \
-    NONE(relu, relu(X))                           \
-    NONE(relu6, v_min(v_set(6.0f), relu(X)))      \
-    NONE(exp, v_exp(X))                           \
-    NONE(log, v_log(X))                           \
-    NONE(erf, v_erf(X))                           \
-    NONE(tanh, v_tanh(X))                         \
-    NONE(sigmoid, v_sigmoid(X))                   \
-    ONE(load, A)                                  \
-    ONE(add, X + A)                               \
-    ONE(sub, X - A)                               \
-    ONE(sub_from, A - X)                          \
-    ONE(mul, X * A)                               \
-    ONE(div, X / A)                               \
-    ONE(div_into, A / X)                          \
-    ONE(max, v_maximum(X, A))                     \
-    ONE(max_second, v_maximum(A, X))              \
-    ONE(min, v_minimum(X, A))                     \
-    ONE(min_second, v_minimum(A, X))              \
-    ONE(at_least, v_max(A, X))                    \
-    ONE(at_most, v_min(A, X))                     \
-    ONE(leaky_relu, v_select(X > 0.0f, X, X * A)) \
-    ONE(mask_less, (vfloat)(X < A))               \
-    ONE(mask_greater, (vfloat)(X > A))            \
-    ONE(mask_less_equal, (vfloat)(X <= A))        \
-    ONE(mask_greater_equal, (vfloat)(X >= A))     \
-    ONE(mask_equal, (vfloat)(X == A))             \
-    ONE(mask_not_equal, (vfloat)(X != A))         \
-    ONE(mask_and, (vfloat)((vint)X & (vint)A))    \
-    ONE(mask_or, (vfloat)((vint)X | (vint)A))     \
-    TWO(blend, v_select((vint)X, A, B))           \
-    TWO(keep_if, v_select((vint)B, X, A))         \
-    TWO(keep_unless, v_select((vint)B, A, X))     \
-    TWO(load_add, A + B)                          \
-    TWO(load_sub, A - B)                          \
-    TWO(load_mul, A * B)                          \
-    TWO(add_add, X + A + B)                       \
-    TWO(mul_add, X * A + B)                       \
-    TWO(mul_sub_from, B - X * A)                  \
-    TWO(add_product, X + A * B)                   \
-    TWO(sub_product, X - A * B)
-
-/* Each has a variant for arguments in slots (s) and for numbers that the step holds (n). */
-#define NONE(name, formula) VARIANT(name##_, formula, n, n)
-#define ONE(name, formula) VARIANT(name##_s, formula, s, n) VARIANT(name##_n, formula, n, n)
-#define TWO(name, formula)                                              \
-    VARIANT(name##_ss, formula, s, s) VARIANT(name##_sn, formula, s, n) \
-    VARIANT(name##_ns, formula, n, s) VARIANT(name##_nn, formula, n, n)
-
-#define VARIANT(name, ...) #name,
-static const char *const opcodes[] = {"end_", "call_", "store_", ARITHMETIC NULL};
-enum { END };
-#undef VARIANT
-
-#define SLOT(field) (slots[step->field.slot].base + first * slots[step->field.slot].step)
-#define READ_s(field) v_load((const float *)SLOT(field) + k * V_LANES)
-#define READ_n(field) v_set(step->field.number)
-#define EACH_VECTOR _Pragma("GCC unroll 8") for (int k = 0; k < GRT_STRIP_VECTORS; k++)
-#define NEXT goto *labels[(++step)->opcode]
-#define X x[k]
-
-/* Run the strips that cover `count` elements; the last may overlap the one before it. If there
- * are fewer than a strip's, every slot must still have room for a whole one. */
-static __attribute__((noinline)) int interpret(const grt_map_step *steps, const grt_slot *slots,
-                                               int64_t count) {
-#define VARIANT(name, ...) &&name,
-    static const void *const labels[] = {&&end, &&call, &&store, ARITHMETIC};
-#undef VARIANT
-    const grt_map_step *step = steps;
-    int64_t first = 0, last = count - STRIP;
-    int width = least(count, STRIP);
-    vfloat x[GRT_STRIP_VECTORS] = {0};
-    goto *labels[step->opcode];
-
-#define VARIANT(name, formula, a_kind, b_kind)                                     \
-    name:                                                                          \
-    EACH_VECTOR {                                                                  \
-        __attribute__((unused)) vfloat A = READ_##a_kind(a), B = READ_##b_kind(b); \
-        X = formula;                                                               \
-    }                                                                              \
-    NEXT;
-    ARITHMETIC
-call:
-    if (step->primitive(SLOT(out), SLOT(a), SLOT(b), SLOT(c), width)) return 1;
-    EACH_VECTOR X = v_zero(); /* so that the compiler need not keep it across the call */
-    NEXT;
-store : {
-    float *out = (float *)SLOT(out);
-    EACH_VECTOR v_store(out + k * V_LANES, X);
-    if ((++step)->opcode != END) goto *labels[step->opcode];
-}
-end:
-    if (first >= last) return 0;
-    first = least(first + STRIP, last);
-    step = steps;
-    goto *labels[step->opcode];
-}
 
 /* A thread's scratch memory. `tensors` and `rests` are for operands and outputs. */
 typedef struct {
@@ -160,7 +50,7 @@ static int run_rest(const grt_program *program, const workspace *space, int64_t 
         else outputs[i - program->n_operands].base = data;
         slots[i].base = rest;
     }
-    if (interpret(program->steps, slots, count)) return 1;
+    if (program->interpret(program->steps, slots, count)) return 1;
     slots += program->n_operands;
     for (int i = 0; i < program->n_outputs; i++)
         memcpy(outputs[i].base, slots[i].base, count * slots[i].step);
@@ -276,12 +166,13 @@ static int run_rows(const grt_loop *loop, const workspace *space, int64_t width,
     }
     while (rows--) {
         for (int i = 0; i < n_tensors; i++) space->slots[i].base += pitches[i];
-        if (interpret(program->steps, space->slots, width)) return 1;
+        if (program->interpret(program->steps, space->slots, width)) return 1;
     }
     return 0;
 }
 
 static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop) {
+    const grt_program *program = loop->program;
     workspace space;
     lay_out(loop, scratch, &space);
     begin(loop, &space, start, stop - start);
@@ -290,8 +181,8 @@ static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop)
         begin_block(loop, &space, start, count);
         /* Computing some elements twice is cheapest, but wrong if an input is overwritten. */
         int64_t done = loop->follows_rows && count >= STRIP ? count : count & -STRIP;
-        if (done && interpret(loop->program->steps, space.slots, done)) return 1;
-        if (done < count && run_rest(loop->program, &space, done, count - done)) return 1;
+        if (done && program->interpret(program->steps, space.slots, done)) return 1;
+        if (done < count && run_rest(program, &space, done, count - done)) return 1;
         if (!loop->follows_rows || done < count) continue;
         int64_t rows = rows_alike(loop, &space, count, (stop - start) / count - 1);
         if (rows && run_rows(loop, &space, count, rows)) return 1;
@@ -300,4 +191,4 @@ static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop)
     return 0;
 }
 
-const grt_elementwise_table GRT_AT_LEVEL(grt_elementwise) = {STRIP, opcodes, scratch_bytes, run};
+const grt_elementwise_table GRT_AT_LEVEL(grt_elementwise) = {STRIP, scratch_bytes, run};

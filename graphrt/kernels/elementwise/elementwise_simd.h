@@ -1,7 +1,8 @@
 /* Programs of elementwise steps, and how they read their operands.
  *
- * A program runs once for each strip of elements. Float32 arithmetic works on an accumulator that
- * stays in vector registers from step to step; any other step calls a primitive, memory to memory.
+ * A program runs once for each strip of elements. Arithmetic in one dtype, float32 or float64,
+ * works on an accumulator that stays in vector registers from step to step; any other step calls a
+ * primitive, memory to memory.
  * Steps name slots, which are numbered: operands, outputs, constants, temporaries.
  */
 #ifndef GRT_ELEMENTWISE_H
@@ -27,7 +28,8 @@ typedef struct {
 
 typedef union {
     int32_t slot;
-    float number; /* a constant of the accumulator's arithmetic */
+    float float32; /* a constant, in the accumulator's dtype */
+    double float64;
 } grt_argument;
 
 typedef struct {
@@ -36,7 +38,18 @@ typedef struct {
     grt_primitive primitive; /* for the opcode "call" */
 } grt_map_step;
 
+/* Element i of a slot is at base + i * step. */
 typedef struct {
+    char *base;
+    int64_t step;
+} grt_slot;
+
+/* Run the strips that cover `count` elements; the last may overlap the one before it. If there
+ * are fewer than a strip's, every slot must still have room for a whole one. */
+typedef int (*grt_interpreter)(const grt_map_step *steps, const grt_slot *slots, int64_t count);
+
+typedef struct {
+    grt_interpreter interpret;
     const grt_map_step *steps; /* the last is "end" */
     int32_t n_operands, n_outputs, n_constants, n_temporaries;
     const char *constants; /* a strip of 8-byte room for each, filled with its value */
@@ -55,12 +68,6 @@ typedef struct {
     uint64_t fill;
 } grt_access;
 
-/* Element i of a slot is at base + i * step. */
-typedef struct {
-    char *base;
-    int64_t step;
-} grt_slot;
-
 /* A program bound to shapes. */
 typedef struct {
     const grt_program *program;
@@ -71,8 +78,12 @@ typedef struct {
 } grt_loop;
 
 typedef struct {
-    int strip;                  /* in elements */
     const char *const *opcodes; /* their names, then NULL */
+    grt_interpreter interpret;
+} grt_accumulator_table;
+
+typedef struct {
+    int strip; /* the longer of the accumulators', in elements */
     int64_t (*scratch_bytes)(const grt_loop *loop);
     /* Compute the elements from `start` up to `stop`. `scratch` begins with a grt_slot for each
      * operand and output, set to its tensor's data and item size. Returns what primitives do. */
@@ -84,6 +95,8 @@ typedef struct {
 } grt_primitive_table;
 
 GRT_DECLARE_TABLE(grt_elementwise_table, grt_elementwise)
+GRT_DECLARE_TABLES(grt_accumulator_table, grt_accumulator)
 GRT_DECLARE_TABLE(grt_primitive_table, grt_primitives)
+GRT_DECLARE_TABLES(grt_primitive_table, grt_functions)
 
 #endif

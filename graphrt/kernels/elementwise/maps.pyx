@@ -17,7 +17,7 @@ from graphrt.kernels.core.base cimport (
 )
 from graphrt.kernels.core.checks cimport checked_size, same_dims
 from graphrt.kernels.elementwise.programs cimport (
-    DENSE, SHIFTED, UNIFORM, Access, Blocks, Code, Interpreter, Loop, Program, Slot
+    DENSE, SHIFTED, UNIFORM, Access, Blocks, Code, Loop, Program, Runner, Slot
 )
 
 from collections import Counter
@@ -71,7 +71,7 @@ cdef class Elementwise(Kernel):
     """
 
     cdef Blocks blocks
-    cdef const Interpreter* interpreter
+    cdef const Runner* runner
     cdef Operand* operands
     cdef Check* checks
     cdef Broadcast* shapes
@@ -127,7 +127,7 @@ cdef class Elementwise(Kernel):
             )
             self.n_parts += 1
             self.n_accesses += program.code.n_operands
-            self.interpreter = program.interpreter
+            self.runner = program.runner
 
     cdef inline const Value* source(self, const Call* call, int number) noexcept nogil:
         cdef const Operand* operand = &self.operands[number]
@@ -160,7 +160,7 @@ cdef class Elementwise(Kernel):
             accesses += loop.program.n_operands
             work += loop.size * bound.parts[position].cost // 8
             largest = max(largest, loop.size)
-            call.scratch_bytes = max(call.scratch_bytes, self.interpreter.scratch_bytes(loop))
+            call.scratch_bytes = max(call.scratch_bytes, self.runner.scratch_bytes(loop))
         if are_alike and largest and not bound.loops.follows_rows:
             self.offer_inputs(call, bound.loops)
         share_work(call, work, self.count_strips(largest))
@@ -192,7 +192,7 @@ cdef class Elementwise(Kernel):
             loop.is_blocked |= accesses[slot].kind not in (DENSE, UNIFORM)
         if loop.is_blocked:
             loop.follows_rows = should_follow_rows(
-                accesses, part.code.n_operands, self.interpreter.strip
+                accesses, part.code.n_operands, self.runner.strip
             )
         return True
 
@@ -213,7 +213,7 @@ cdef class Elementwise(Kernel):
                     call.results[output].may_overwrite |= <uint64_t>1 << operand.input
 
     cdef inline int64_t count_strips(self, int64_t size) noexcept nogil:
-        return (size + self.interpreter.strip - 1) // self.interpreter.strip
+        return (size + self.runner.strip - 1) // self.runner.strip
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* bound = <const Bound*>call.state
@@ -225,11 +225,11 @@ cdef class Elementwise(Kernel):
             mine = Span(0, loop.size)
             if call.tasks[0] > 1:
                 mine = span_of(self.count_strips(loop.size), task.index, call.tasks[0])
-                mine.start *= self.interpreter.strip
-                mine.stop = min(mine.stop * self.interpreter.strip, loop.size)
+                mine.start *= self.runner.strip
+                mine.stop = min(mine.stop * self.runner.strip, loop.size)
             if mine.start < mine.stop:
                 self.list_tensors(call, &bound.parts[position], <Slot*>task.scratch)
-                if self.interpreter.run(loop, task.scratch, mine.start, mine.stop):
+                if self.runner.run(loop, task.scratch, mine.start, mine.stop):
                     return DECLINE
         return OK
 

@@ -1,11 +1,12 @@
 /* The loops that elementwise programs call, named "<operation>_<dtype>".
  *
- * The dtype is that of the first operand, or for "select" of the choices. What is missing for
- * float32, the interpreter does itself. See grt_primitive for the contract.
+ * The dtype is that of the first operand, or for "select" of the choices. functions_simd.c has
+ * the transcendental ones. See grt_primitive for the contract.
  */
-#include "doubles.h"
+#include <math.h>
+
 #include "elementwise_simd.h"
-#include "vecmath_rare.h"
+#include "simd/vec.h"
 
 typedef float float32;
 typedef double float64;
@@ -35,22 +36,6 @@ typedef uint16_t uint16;
         return 0;                                                                       \
     }
 
-/* The formula sees vectors `x` and `y` of float32. */
-#define DEFINE_VECTOR_LOOP(name, formula)                                                 \
-    static int name(PARAMETERS) {                                                         \
-        const float *first = p, *second = q;                                              \
-        int i = 0;                                                                        \
-        for (; i + V_LANES <= count; i += V_LANES) {                                      \
-            vfloat x = v_load(first + i), y __attribute__((unused)) = v_load(second + i); \
-            v_store((float *)out + i, formula);                                           \
-        }                                                                                 \
-        if (i == count) return 0;                                                         \
-        vfloat x = v_load_first(first + i, count - i);                                    \
-        vfloat y __attribute__((unused)) = v_load_first(second + i, count - i);           \
-        v_store_first((float *)out + i, formula, count - i);                              \
-        return 0;                                                                         \
-    }
-
 #define MAP(name, T, formula) LOOP(name##_##T, T, T, T, 0, formula)
 #define TEST(name, T, formula) LOOP(name##_##T, truth, T, T, 0, formula)
 #define PARTIAL(name, T, is_undefined, formula) LOOP(name##_##T, T, T, T, is_undefined, formula)
@@ -58,9 +43,6 @@ typedef uint16_t uint16;
 /* C leaves NaN and floats out of range undefined. They give the least integer, as x86 does. */
 #define TRUNCATE(From, f, To, least) \
     LOOP(to_##To##_##From, To, From, From, 0, fabs##f(a) < -(From)(least) ? (To)a : least)
-#define FUNCTION(name, of_float32, of_float64) \
-    VECTOR_LOOP(name##_float32, of_float32) MAP(name, float64, of_float64)
-#define UNARY(name) FUNCTION(name, v_##name(x), name(a))
 
 #define ARITHMETIC(T)                       \
     MAP(add, T, a + b)                      \
@@ -83,20 +65,24 @@ typedef uint16_t uint16;
 
 #define NUMBER(T)               \
     ANY_TYPE(T)                 \
+    ARITHMETIC(T)               \
     TEST(less, T, a < b)        \
     TEST(less_equal, T, a <= b) \
     MAP(sign, T, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a)
 
-#define FLOATING(T, f)         \
-    NUMBER(T)                  \
-    MAP(floor, T, floor##f(a)) \
-    MAP(ceil, T, ceil##f(a))   \
-    MAP(trunc, T, trunc##f(a)) \
+#define FLOATING(T, f)                              \
+    NUMBER(T)                                       \
+    MAP(abs, T, fabs##f(a))                         \
+    MAP(div, T, a / b)                              \
+    MAP(sqrt, T, sqrt##f(a))                        \
+    MAP(leaky_relu, T, choose_##T(a > 0, a, a * b)) \
+    MAP(floor, T, floor##f(a))                      \
+    MAP(ceil, T, ceil##f(a))                        \
+    MAP(trunc, T, trunc##f(a))                      \
     MAP(round, T, rint##f(a))
 
 #define INTEGER(T)                                          \
     NUMBER(T)                                               \
-    ARITHMETIC(T)                                           \
     MAP(abs, T, a < 0 ? -a : a)                             \
     MAP(and, T, a & b)                                      \
     MAP(or, T, a | b)                                       \
@@ -114,22 +100,7 @@ typedef uint16_t uint16;
 
 #define PRIMITIVES                                                                    \
     FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)            \
-    ARITHMETIC(float64)                                                               \
-    MAP(div, float64, a / b)                                                          \
-    MAP(abs, float64, fabs(a))                                                        \
-    MAP(sqrt, float64, sqrt(a))                                                       \
-    MAP(leaky_relu, float64, choose_float64(a > 0, a, a * b))                         \
     ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                      \
-    MAP(exp, float64, d_exp(a)) MAP(log, float64, d_log(a)) MAP(erf, float64, erf(a)) \
-    MAP(tanh, float64, d_tanh(a)) MAP(sigmoid, float64, 1 / (1 + d_exp(-a)))          \
-    UNARY(expm1) UNARY(log1p) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan)            \
-    UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)                       \
-    UNARY(asinh) UNARY(acosh) UNARY(atanh)                                            \
-    FUNCTION(softplus, v_softplus(x), (a > 0 ? a : 0) + log1p(exp(-fabs(a))))         \
-    FUNCTION(pow, v_pow(x, y), pow(a, b))                                             \
-    FUNCTION(atan2, v_atan2(x, y), atan2(a, b))                                       \
-    FUNCTION(mod, v_mod(x, y), fmod(a, b))                                            \
-    FUNCTION(floor_mod, v_floor_mod(x, y), floor_remainder(fmod(a, b), b))            \
     CAST(float32, float64) CAST(float64, float32)                                     \
     TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN)     \
     TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)       \
@@ -141,10 +112,6 @@ typedef uint16_t uint16;
 #define DEFINE_CHOOSE(T) V_INLINE T choose_##T(truth is, T yes, T no) { return is ? yes : no; }
 DEFINE_CHOOSE(float32) DEFINE_CHOOSE(float64) DEFINE_CHOOSE(int32) DEFINE_CHOOSE(int64)
 DEFINE_CHOOSE(truth)
-
-V_INLINE double floor_remainder(double rest, double y) {
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-}
 
 /* Doubles divide int32 exactly, and a vector at a time. The least integer over -1 wraps around. */
 V_INLINE int32 quotient_int32(int32 x, int32 y) {
@@ -169,13 +136,10 @@ V_INLINE int64 whole_power(int64 base, int64 exponent) {
 }
 
 #define LOOP DEFINE_LOOP
-#define VECTOR_LOOP DEFINE_VECTOR_LOOP
 PRIMITIVES
 #undef LOOP
-#undef VECTOR_LOOP
 
 #define LOOP(name, ...) {#name, name},
-#define VECTOR_LOOP LOOP
 static const grt_named_primitive all[] = {PRIMITIVES{NULL, NULL}};
 
 const grt_primitive_table GRT_AT_LEVEL(grt_primitives) = {all};

@@ -19,14 +19,18 @@ cdef extern from "elementwise/elementwise_simd.h" nogil:
 
     ctypedef union Argument "grt_argument":
         int32_t slot
-        float number
+        float float32
+        double float64
 
     ctypedef struct Step "grt_map_step":
         int32_t opcode
         Argument out, a, b, c
         Primitive primitive
 
+    ctypedef void* Interpreter "grt_interpreter"
+
     ctypedef struct Code "grt_program":
+        Interpreter interpret
         const Step* steps
         int32_t n_operands, n_outputs, n_constants, n_temporaries
         const char* constants
@@ -50,22 +54,27 @@ cdef extern from "elementwise/elementwise_simd.h" nogil:
         int64_t size
         int32_t is_blocked, follows_rows
 
-    ctypedef struct Interpreter "grt_elementwise_table":
-        int strip
+    ctypedef struct Accumulator "grt_accumulator_table":
         const char** opcodes
+        Interpreter interpret
+
+    ctypedef struct Runner "grt_elementwise_table":
+        int strip
         int64_t (*scratch_bytes)(const Loop* loop) noexcept nogil
         int (*run)(const Loop* loop, char* scratch, int64_t start, int64_t stop) noexcept nogil
 
     ctypedef struct Primitives "grt_primitive_table":
         const NamedPrimitive* all
 
-    const Interpreter* grt_elementwise_for(int level)
+    const Runner* grt_elementwise_for(int level)
+    const Accumulator* grt_accumulator_for(int level, int dtype)
+    const Primitives* grt_functions_for(int level, int dtype)
     const Primitives* grt_primitives_for(int level)
 
 
 cdef class Program:
     cdef Code code
-    cdef const Interpreter* interpreter
+    cdef const Runner* runner
     cdef int cost
     cdef int* operands         # the kernel's number for the operand in each slot
     cdef char* is_reusable     # [output, operand slot]

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphrt.ir import dtypes
+from graphrt.ir.dtypes import DType
 from graphrt.ir.scalars import Term
 from graphrt.ir.walk import dependency_order
 from graphrt.kernels.elementwise.programs import Program
 
 _FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
 
-# For float32 terms: the opcode to use when the accumulator holds each of the arguments.
+# For terms of the accumulator's dtype: the opcode to use when it holds each of the arguments.
 _FORMS: dict[str, tuple[str | None, ...]] = {
     "add": ("add", "add"),
     "sub": ("sub", "sub_from"),
@@ -28,10 +29,17 @@ _FORMS: dict[str, tuple[str | None, ...]] = {
     **{name: (name, name) for name in ("mask_equal", "mask_not_equal", "mask_and", "mask_or")},
     "blend": ("blend", "keep_if", "keep_unless"),  # b where the mask a is set, else c
     **{name: (name,) for name in ("neg", "abs", "square", "sqrt", "relu", "relu6", *_FUNCTIONS)},
+    **{f"round_{dtype}": (f"round_{dtype}",) for dtype in dtypes.HALF},
 }
 _FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
+_LOOP_DTYPES = {dtypes.bool_: "truth", **dict.fromkeys(dtypes.HALF, "uint16")}  # for copies
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _MAY_FAIL = frozenset({"div", "mod", "floor_div", "floor_mod", "pow"})  # on integers
+# Given numbers that a narrow float can hold, these give another.
+_EXACT = frozenset({
+    "neg", "abs", "sign", "relu", "relu6", "max", "min", "at_least", "at_most", "select", "blend",
+    "floor", "ceil", "trunc", "round",
+})  # fmt: skip
 
 # Roughly the cycles for eight elements. Other primitives are functions such as exp.
 _COSTS = {
@@ -41,7 +49,7 @@ _COSTS = {
     **dict.fromkeys(("floor", "ceil", "trunc", "round"), 2),
     **dict.fromkeys(("div", "sqrt"), 5),
 }
-_FUNCTION_COST = {dtypes.float32: 12}
+_FUNCTION_COST = {dtypes.float32: 12, dtypes.float64: 40}
 _SCALAR_FUNCTION_COST = 150
 _MEMORY_COST = 2
 
@@ -51,42 +59,89 @@ def compile_program(outputs: Sequence[Term]) -> Program:
     return _Compiler(outputs).finish()
 
 
-def _forms(term: Term) -> tuple[str | None, ...]:
-    return _FORMS.get(term.name, ()) if term.dtype is dtypes.float32 else ()
+def _accumulator_for(terms: Sequence[Term]) -> DType:
+    """The dtype with most arithmetic. Only float32's accumulator converts narrow floats."""
+    if any(arg.dtype in dtypes.HALF for term in terms for arg in (term, *term.args)):
+        return dtypes.float32
+    steps = Counter(term.dtype for term in terms if term.name in _FORMS)
+    return max(dtypes.float32, dtypes.float64, key=steps.__getitem__)
 
 
-def _schedule(outputs: Sequence[Term]) -> list[Term]:
+def _widens(term: Term) -> bool:
+    return term.name == "to_float32" and term.args[0].dtype in dtypes.HALF
+
+
+def _narrows(term: Term) -> bool:
+    return term.dtype in dtypes.HALF and term.name.startswith("to_")
+
+
+def _forms(term: Term, accumulator: DType) -> tuple[str | None, ...]:
+    """Empty unless the accumulator works `term` out."""
+    if _widens(term):
+        return (None,)
+    if _narrows(term):
+        return (f"store_{term.dtype}",)
+    return _FORMS.get(term.name, ()) if term.dtype is accumulator else ()
+
+
+def _schedule(outputs: Sequence[Term], accumulator: DType) -> list[Term]:
     """Each term after its arguments, and where possible right after one in the accumulator."""
-    order = dependency_order(outputs, lambda term: sorted(term.args, key=lambda a: bool(_forms(a))))
-    return [term for term in order if term.args]
+
+    def in_order(term: Term) -> list[Term]:
+        return sorted(term.args, key=lambda arg: bool(_forms(arg, accumulator)))
+
+    return [term for term in dependency_order(outputs, in_order) if term.args]
 
 
 def _count_uses(terms: Sequence[Term], outputs: Sequence[Term]) -> Counter[Term]:
     return Counter([*outputs, *(arg for term in terms for arg in term.args)])
 
 
-def _combine(outputs: Sequence[Term]) -> list[Term]:
+class _Widener:
+    """Widens each narrow float once, and keeps one that was just computed out of memory."""
+
+    def __init__(self) -> None:
+        self._widened: dict[Term, Term] = {}
+        self._fits: dict[Term, DType] = {}  # float32 terms whose values a narrow float can hold
+
+    def widen(self, narrow: Term) -> Term:
+        if narrow not in self._widened:
+            self._widened[narrow] = self._widen(narrow)
+            self._fits[self._widened[narrow]] = narrow.dtype
+        return self._widened[narrow]
+
+    def _widen(self, narrow: Term) -> Term:
+        if not _narrows(narrow):
+            return Term("to_float32", dtypes.float32, narrow)
+        (wide,) = narrow.args
+        sources = wide.args[-2:] if wide.name in _EXACT else [wide]
+        is_exact = all(self._fits.get(source) is narrow.dtype for source in sources)
+        return wide if is_exact else wide.apply(f"round_{narrow.dtype}")
+
+
+def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType) -> list[Term]:
     """A copy with a step of its own for each output, in which sums take in their products.
 
-    Float32 is chosen by masks where the condition comes from float32, which saves narrowing it.
+    The accumulator chooses by masks where the condition has its dtype, which saves narrowing it.
     """
-    terms = _schedule(outputs)
     uses = _count_uses(terms, outputs)
     copies: dict[Term, Term] = {}
     masks: dict[Term, Term] = {}
+    widener = _Widener()
     for term in terms:
         name, args = term.name, [copies.get(arg, arg) for arg in term.args]
-        for position in {"add": (1, 0), "sub": (1,)}.get(name, ()) if _forms(term) else ():
+        is_real = term.dtype is accumulator
+        for position in {"add": (1, 0), "sub": (1,)}.get(name, ()) if is_real else ():
             if args[position].name == "mul" and uses[term.args[position]] == 1:
                 name, args = f"{name}_product", [args[1 - position], *args[position].args]
                 break
-        if name in _COMPARISONS and args[0].dtype is dtypes.float32:
-            masks[term] = Term(f"mask_{name}", dtypes.float32, *args)
+        if name in _COMPARISONS and args[0].dtype is accumulator:
+            masks[term] = Term(f"mask_{name}", accumulator, *args)
         elif name in ("and", "or") and all(arg in masks for arg in term.args):
-            masks[term] = Term(f"mask_{name}", dtypes.float32, *(masks[arg] for arg in term.args))
-        elif name == "select" and term.dtype is dtypes.float32 and term.args[0] in masks:
+            masks[term] = Term(f"mask_{name}", accumulator, *(masks[arg] for arg in term.args))
+        elif name == "select" and is_real and term.args[0] in masks:
             name, args[0] = "blend", masks[term.args[0]]
-        copies[term] = Term(name, term.dtype, *args)
+        copies[term] = widener.widen(*args) if _widens(term) else Term(name, term.dtype, *args)
     results: list[Term] = []
     for term in (copies.get(output, output) for output in outputs):
         results.append(term if term.args and term not in results else term.apply("copy"))
@@ -101,8 +156,10 @@ def _cost(term: Term) -> int:
 
 class _Compiler:
     def __init__(self, outputs: Sequence[Term]) -> None:
-        self._outputs = _combine(outputs)
-        self._terms = _schedule(self._outputs)
+        terms = [term for term in dependency_order(outputs, lambda term: term.args) if term.args]
+        self._dtype = _accumulator_for(terms)
+        self._outputs = _combine(terms, outputs, self._dtype)
+        self._terms = _schedule(self._outputs, self._dtype)
         self._uses_left = _count_uses(self._terms, self._outputs)
         self._steps: list[tuple[str, int, list[float]]] = []  # slots are ints
         self._slots: dict[Term, int] = {}
@@ -116,7 +173,8 @@ class _Compiler:
         self._slots = {term: slot for slot, term in enumerate([*operands, *self._outputs])}
         first_constant = len(self._slots)
         self._constants: dict[bytes, int] = {}
-        for term in (arg for call in self._terms if not _forms(call) for arg in call.args):
+        calls = [term for term in self._terms if not _forms(term, self._dtype)]
+        for term in (arg for call in calls for arg in call.args):
             if term.name == "constant":
                 slot = first_constant + len(self._constants)
                 self._slots[term] = self._constants.setdefault(term.payload.tobytes(), slot)
@@ -125,11 +183,16 @@ class _Compiler:
     def finish(self) -> Program:
         held = None
         for term, following in zip(self._terms, [*self._terms[1:], None], strict=True):
-            if _forms(term):
+            if _narrows(term):
+                if held is not term.args[0]:
+                    self._emit("load", term.args)
+                self._steps.append((f"store_{term.dtype}", self._slot_of(term), []))
+                held = term.args[0]
+            elif _forms(term, self._dtype):
                 self._compute(term, held)
-                is_passed_on = following is not None and _held_position(following, term) is not None
+                is_passed_on = following is not None and self._position(following, term) is not None
                 if self._uses_left[term] > is_passed_on:
-                    self._steps.append(("store", self._slot_of(term), []))
+                    self._steps.append(("store_real", self._slot_of(term), []))
                 held = term
             else:
                 self._call(term)
@@ -138,23 +201,31 @@ class _Compiler:
         cost = sum(map(_cost, self._terms))
         cost += _MEMORY_COST * (len(self._operands) + len(self._outputs))
         temporaries = self._slot_count - self._first_temporary
-        constants = list(self._constants)
-        return Program(self._steps, self._operands, self._reusable(), constants, temporaries, cost)
+        layout = self._operands, self._reusable(), list(self._constants), temporaries
+        return Program(self._dtype.number, self._steps, *layout, cost)
+
+    def _position(self, term: Term, held: Term | None) -> int | None:
+        """Which argument of `term` can come from an accumulator that holds `held`."""
+        for position, form in enumerate(_forms(term, self._dtype)):
+            if form and term.args[position] is held:
+                return position
+        return None
 
     def _compute(self, term: Term, held: Term | None) -> None:
-        position = _held_position(term, held)
+        position = self._position(term, held)
         if position is None:
-            if term.name in _FROM_MEMORY:
-                self._emit(_FROM_MEMORY[term.name], term.args)
+            opcode = f"load_{term.args[0].dtype}" if _widens(term) else _FROM_MEMORY.get(term.name)
+            if opcode:
+                self._emit(opcode, term.args)
                 return
             position = 0
             self._emit("load", term.args[:1])
         others = [*term.args[position + 1 :], *reversed(term.args[:position])]
-        self._emit(str(_forms(term)[position]), others)
+        self._emit(str(_forms(term, self._dtype)[position]), others)
 
     def _call(self, term: Term) -> None:
         dtype = term.args[-1].dtype
-        name = f"{term.name}_{'truth' if dtype is dtypes.bool_ else dtype.name}"
+        name = f"{term.name}_{_LOOP_DTYPES.get(dtype, dtype)}"
         self._steps.append((name, self._slot_of(term), [self._slots[arg] for arg in term.args]))
 
     def _emit(self, opcode: str, terms: Sequence[Term]) -> None:
@@ -189,11 +260,3 @@ class _Compiler:
             [slot for slot in operands if last_read[slot] <= written[self._slots[output]]]
             for output in self._outputs
         ]
-
-
-def _held_position(term: Term, held: Term | None) -> int | None:
-    """Which argument of `term` can come from an accumulator that holds `held`."""
-    for position, form in enumerate(_forms(term)):
-        if form and term.args[position] is held:
-            return position
-    return None
