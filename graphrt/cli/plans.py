@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,13 +25,17 @@ if TYPE_CHECKING:
 _KIND_STYLES = {"native": "green", "scalar": "cyan", "reference": "yellow", "control": "dim"}
 _KIND_STYLES |= {"device": "blue", "copy": "magenta"}
 _NAMES_WIDTH = 72
+_PRIMITIVE_WIDTH = 120
 _PROFILE_COLUMNS = ("time", "share", "calls", "kind", "instruction", "nodes")
 
 
 def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[str, Any]:
     """`input_shapes` are those of the run that laid out the arena, if one has."""
+    from graphrt.lowering.printing import lines_of
+
     steps = [
         {"label": step.label, "kind": step.kind, "nodes": list(step.nodes), "jump": step.target}
+        | {"primitive": lines_of(step.primitive) if step.primitive else None}
         for step in plan.steps
     ]
     arena_bytes = None if input_shapes is None else plan.arena_bytes
@@ -39,16 +44,22 @@ def plan_facts(plan: Plan, input_shapes: dict[str, list[int]] | None) -> dict[st
 
 
 def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
-    rows = []
+    rows, primitives = [], {}
     targets = {step["jump"] for step in facts["steps"]}
     for index, step in enumerate(facts["steps"]):
         if not step["nodes"] and step["jump"] is None and index not in targets:
             continue  # it only moves or frees a value
         label = step["label"] + (f" -> {step['jump']}" if step["jump"] is not None else "")
         rows += _rows([dim(str(index)), _kind(step["kind"]), label], step["nodes"])
+        primitives[len(rows) - 1] = _wrapped(step["primitive"] or ())
+    lines: list[Line] = []
+    indent = " " * (len(str(len(facts["steps"]))) + 4)
+    for position, line in enumerate(table(rows, right={0})):  # whose columns these must not widen
+        lines.append(line)
+        lines.extend([indent, dim(text)] for text in primitives.get(position, ()))
     kinds = Counter(step["kind"] for step in facts["steps"])
     totals = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KIND_STYLES if kinds[kind])
-    yield from section("Plan", table(rows, right={0}), totals)
+    yield from section("Plan", lines, totals)
     if fallbacks := facts["fallbacks"]:
         rows = [[name, label] for name, label in fallbacks.items()]
         yield from section("On the CPU", table(rows), "the device has no form of these")
@@ -103,6 +114,11 @@ def _kind_that_ran(time: StepTime) -> str:
 
 def _kind(kind: str) -> Styled:
     return Styled(kind, _KIND_STYLES[kind])
+
+
+def _wrapped(lines: Sequence[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_PRIMITIVE_WIDTH, subsequent_indent=" " * 6)
+    return [part for line in lines for part in wrapper.wrap(line)]
 
 
 def _rows(cells: list[Span], nodes: Sequence[str]) -> list[list[Span]]:

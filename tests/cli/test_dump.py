@@ -159,7 +159,9 @@ def test_plan_shows_groups_and_the_arena(dump, dense):
     (step,) = [step for step in plan["steps"] if "layer/product" in step["nodes"]]
     assert step["kind"] == "native" and "layer/biased" in step["nodes"]
     assert plan["input_shapes"] == {"x:0": [1000, 3]} and plan["arena_bytes"] is not None
-    assert re.search(r"(?s)Plan .*native .*layer/product.*Arena  \d", dump(dense, "--plan").out)
+    assert re.fullmatch(r"Contract\(.*weights=float32.*bias=float32.*", *step["primitive"])
+    shown = r"(?s)Plan .*native .*layer/product.*\n +Contract\(.*Arena  \d"
+    assert re.search(shown, dump(dense, "--plan").out)
 
 
 def test_plan_is_shown_even_if_no_trial_runs(dump, saved):

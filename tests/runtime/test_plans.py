@@ -1,5 +1,6 @@
 """A plan is plain data, which can be printed, compared, and linked again."""
 
+import functools
 from unittest import mock
 
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 import graphrt as rt
 from graphrt import errors, ops
 from graphrt.backends import registry
+from graphrt.backends.cpu import selection
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.scalars import Term
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import LazyArray
 from graphrt.runtime.plan.linking import link
@@ -58,7 +61,9 @@ def plan_of(build, **options):
 def leaves(value):
     if isinstance(value, dict):
         value = [*value, *value.values()]
-    if isinstance(value, tuple | list | set):
+    if isinstance(value, Term):
+        value = [value.name, value.dtype, value.args, value.payload]
+    if isinstance(value, tuple | list | set | frozenset):
         return [leaf for item in value for leaf in leaves(item)]
     return [value]
 
@@ -69,7 +74,9 @@ def test_the_code_is_plain_data_with_a_stable_text(build, device):
     first, second = (plan_of(build, device=device)[0] for _ in range(2))
     assert str(first) == str(second)
     assert ("on BOX:0" in str(first)) == (device == "box")
-    plain = int | float | str | np.ndarray | rt.DType | Shape | Operation | Tensor | None
+    plain = (
+        int | float | str | np.ndarray | np.generic | rt.DType | Shape | Operation | Tensor | None
+    )
     for leaf in leaves(first.code):
         assert isinstance(leaf, plain) and not callable(leaf)
 
@@ -101,6 +108,28 @@ def test_weights_that_a_kernel_packs_are_not_loaded_again():
     plan, run = plan_of(product, optimize=False)
     np.testing.assert_allclose(run(VALUE), VALUE @ WEIGHTS, atol=1e-5)
     assert len(plan.code.constants) == load.call_count == 1
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_step_holds_its_primitive(optimize):
+    plan, _ = plan_of(layers, optimize=optimize)
+    kinds = [type(step.primitive).__name__ for step in plan.steps if step.primitive]
+    assert kinds == ["Contract", *["Map"] * (0 if optimize else 2), "Normalize"]
+    assert "Normalize(operation=softmax, dtype=float32)" in str(plan)
+
+
+def test_weights_packed_on_several_threads_go_to_their_own_steps():
+    def deep(x):
+        return functools.reduce(lambda y, shift: y @ np.roll(WEIGHTS, shift, 0), range(8), x)
+
+    expected = plan_of(deep, threads=1)[1](VALUE)
+    with (
+        mock.patch.object(selection, "_BYTES_WORTH_A_TASK", WEIGHTS.nbytes),
+        mock.patch.object(selection, "_in_parallel", wraps=selection._in_parallel) as pool,
+    ):
+        _, run = plan_of(lambda x: deep(ops.Abs(x) * ops.Sign(x)), threads=2)
+    assert pool.call_count == 1
+    np.testing.assert_array_equal(run(VALUE), expected)
 
 
 def test_a_device_that_withdraws_a_kernel_is_reported():

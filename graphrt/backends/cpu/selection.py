@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphrt import forking
-from graphrt.backends.cpu.target import CPU
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
-from graphrt.lowering.lower import lower
-from graphrt.lowering.primitives import Primitive
+from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Primitive)
@@ -83,11 +82,7 @@ def native_with_state(*op_types: str) -> Callable[[StatefulFactory], StatefulFac
 
 
 def select_kernel(op: Operation, context: Context) -> Native | None:
-    if lowered := lower(op, CPU):
-        for factory in _factories_for(type(lowered.primitive)):
-            if (kernel := factory(lowered.primitive)) is not None:
-                return Native(kernel, lowered.inputs)
-        return None
+    """For a node that is no primitive."""
     for factory in _factories_for(op.type):
         if (choice := factory(op, context)) is not None:
             return choice if isinstance(choice, Native) else Native(choice, op.inputs)
@@ -119,31 +114,39 @@ def shared(key: Hashable, make: Callable[[], T]) -> T:
         return _shared.setdefault(key, made)
 
 
-def select_in_parallel(ops: Sequence[Operation], context: Context, threads: int) -> object:
-    """Pack the large weights of `ops` on several threads, and hold them for `shared`."""
-    heavy = [op for op in deadline.checking(ops) if _constant_bytes(op) >= _BYTES_WORTH_A_TASK]
-    if threads == 1 or len(heavy) < _FEWEST_TASKS:
-        return None
-    _import_family("products")
-    try:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
-            packed = pool.map(lambda op: select_kernel(op, context), heavy)
-            try:
-                return list(deadline.checking(packed))
-            finally:
-                pool.shutdown(cancel_futures=True)
-    except RuntimeError:  # no thread can start, as after the main one ends; the writer packs them
-        return None
+def primitive_kernels(primitives: Sequence[Primitive], threads: int) -> list[Kernel | None]:
+    """The kernel of each. Large weights are packed on several threads."""
+    heavy = {i: p for i, p in enumerate(primitives) if _weight_bytes(p) >= _BYTES_WORTH_A_TASK}
+    made = {}
+    if threads > 1 and len(heavy) >= _FEWEST_TASKS:
+        _import_family("products")
+        # No thread can start after the main one ends; this one then packs them.
+        with contextlib.suppress(RuntimeError):
+            made = dict(zip(heavy, _in_parallel(heavy.values(), threads), strict=True))
+    numbered = deadline.checking(enumerate(primitives))
+    return [made[i] if i in made else _primitive_kernel(primitive) for i, primitive in numbered]
 
 
-def _constant_bytes(op: Operation) -> int:
-    """Of a fused node, whose kernel needs nothing of the graph, which threads must not infer."""
-    if op.type != "_Fused":
-        return 0
-    constants = (t.known.constant for node in op.functions[0].graph for t in node.outputs)
-    return sum(constant.nbytes for constant in constants if constant is not None)
+def _primitive_kernel(primitive: Primitive) -> Kernel | None:
+    kernels = (factory(primitive) for factory in _factories_for(type(primitive)))
+    return next((kernel for kernel in kernels if kernel is not None), None)
+
+
+def _in_parallel(primitives: Iterable[Primitive], threads: int) -> list[Kernel | None]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
+        try:
+            return list(deadline.checking(pool.map(_primitive_kernel, primitives)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _weight_bytes(primitive: Primitive) -> int:
+    if isinstance(primitive, Chain):
+        return sum(map(_weight_bytes, primitive.stages))
+    weights = primitive.weights if isinstance(primitive, Contract | Window) else None
+    return 0 if weights is None else weights.nbytes
 
 
 def _import_families() -> None:

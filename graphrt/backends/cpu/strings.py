@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.backends.cpu.selection import Native, Reference
+from graphrt.backends.cpu.selection import Reference
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 
 
-def with_string_shortcut(op: Operation, native: Native | None, reference: Reference) -> Reference:
+def with_string_shortcut(op: Operation, kernel: object, reference: Reference) -> Reference:
     """`reference`, with a faster way tried first if the node has one."""
-    kernel = native.kernel if native else None
     if (
         isinstance(kernel, Kernel)
         and op.traits.moves_data

@@ -52,6 +52,7 @@ class Placer:
                 for op, (source, target) in placement.copies.items()
             },
             {op for op in placement.measures if not placement.places.keys().isdisjoint(op.inputs)},
+            {name: device.target for name, device in self.devices().items() if device.target},
             _name(self._constraints.default),
             placement.fallbacks,
         )

@@ -11,6 +11,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
+from graphrt.lowering.primitives import Primitive
 
 Slot = int  # 0 stands for none
 HOST = ""  # as a device's name
@@ -35,6 +36,8 @@ class Instruction(NamedTuple):
     dtypes: tuple[DType, ...] = ()  # of the outputs
     op: Operation | None = None  # the node that errors name
     tensor: Tensor | None = None
+    primitive: Primitive | None = None  # what a Compute is to its device's kernels
+    reads: tuple[int, ...] = ()  # where that one's inputs are in `inputs`; it holds the others
     dying: tuple[Slot, ...] = ()  # the inputs that it may take over
     device: str = HOST
     source: str = HOST

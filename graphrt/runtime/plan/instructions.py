@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from graphrt._kernels import CODES
+from graphrt.backends.cpu.target import CPU
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.lowering.lower import lower
+from graphrt.lowering.target import Target
 from graphrt.runtime.plan.assembler import SCALAR_FIELDS, is_scalar
 from graphrt.runtime.plan.code import HOST, Instruction, Slot
 
@@ -21,6 +24,7 @@ class Places(NamedTuple):
     ops: Mapping[Operation, str] = {}
     copies: Mapping[Operation, tuple[str, str]] = {}  # Identity nodes, with source and target
     measures: Collection[Operation] = ()  # the nodes that read the shape of a device's tensor
+    targets: Mapping[str, Target] = {}  # of the devices whose kernels read primitives
     default: str = HOST
     fallbacks: Collection[Operation] = ()  # meant for a device that has no form of them
 
@@ -44,7 +48,20 @@ def instruction_for(
     device = places.ops.get(op, HOST)
     if not device and (opcode := _scalar_opcode(op)):
         return Instruction(opcode, inputs, outputs, dtypes, op)
-    return Instruction("Compute", inputs, outputs, dtypes, op, None, tuple(sorted(dying)), device)
+    lowered = lower(op, places.targets.get(device, CPU))
+    primitive, reads = (lowered[0], positions_of(lowered[1], op)) if lowered else (None, ())
+    taken = tuple(sorted(dying))
+    return Instruction(
+        "Compute", inputs, outputs, dtypes, op, None, primitive, reads, taken, device
+    )
+
+
+def positions_of(tensors: Sequence[Tensor], op: Operation) -> tuple[int, ...]:
+    """Among the node's inputs."""
+    if tensors is op.inputs:
+        return tuple(range(len(tensors)))
+    positions = {tensor: position for position, tensor in enumerate(op.inputs)}
+    return tuple(positions[tensor] for tensor in tensors)
 
 
 def are_kernels_allowed() -> bool:

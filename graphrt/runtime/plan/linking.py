@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrt import _kernels
 from graphrt._kernels import CODES, Program, call_in_standard_mode
-from graphrt.backends.cpu.selection import Reference, select_in_parallel, select_kernel
+from graphrt.backends.cpu.selection import Reference, primitive_kernels, select_kernel
 from graphrt.backends.cpu.strings import with_string_shortcut
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, dtypes
@@ -28,7 +28,7 @@ from graphrt.ops.control.control_flow import is_true
 from graphrt.ops.stateful.variables import Variable, variable_of
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
-from graphrt.runtime.plan.instructions import are_kernels_allowed, is_built_in
+from graphrt.runtime.plan.instructions import are_kernels_allowed, is_built_in, positions_of
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
@@ -60,18 +60,23 @@ def link(
 ) -> Program:
     """`folded` has the version of each variable that the code holds as a constant."""
     linker = _Linker(code, context, folded, devices)
-    on_host = [i.op for i in code.instructions if i.op and i.opcode == "Compute" and not i.device]
-    packed = select_in_parallel(on_host, context, threads) if linker.may_be_native else None
+    kernels = _primitive_kernels(code, threads) if linker.may_be_native else {}
     nodes = [Node(None, list, (), (), ())]  # node 0 stands for none
     steps, read = [], set[Slot]()
-    for instruction in deadline.checking(code.instructions):
-        if (node := linker.node_for(instruction)) is not None:
+    for position, instruction in enumerate(deadline.checking(code.instructions)):
+        if (node := linker.node_for(instruction, kernels.get(position))) is not None:
             nodes.append(node)
         read.update((node or instruction).inputs)
         steps.append((*_encoded(instruction, node), len(nodes) - 1 if node else 0))
-    del packed
     feeds = list(map(linker.feed, code.feeds))
     return Program(code, steps, nodes, _presets(code, read, context), feeds, threads)
+
+
+def _primitive_kernels(code: Code, threads: int) -> dict[int, Kernel | None]:
+    """For the host's primitives, by the positions of their instructions."""
+    numbered = enumerate(code.instructions)
+    found = {position: i.primitive for position, i in numbered if i.primitive and not i.device}
+    return dict(zip(found, primitive_kernels(list(found.values()), threads), strict=True))
 
 
 def _encoded(instruction: Instruction, node: Node | None) -> tuple[int, ...]:
@@ -115,8 +120,8 @@ class _Linker:
             convert = functools.partial(convert_device_feed, feed.name, wanted, place, default)
         return _kernels.Feed(feed.slot, feed.dtype, feed.shape.dims, convert)
 
-    def node_for(self, instruction: Instruction) -> Node | None:
-        """None for a move or a jump, which the interpreter does by itself."""
+    def node_for(self, instruction: Instruction, kernel: Kernel | None) -> Node | None:
+        """None for a move or a jump, which needs none. `kernel` is that of its primitive."""
         opcode, inputs, outputs, types, op, tensor, *_ = instruction
         if op is None or instruction.target is not None:
             return None
@@ -127,7 +132,7 @@ class _Linker:
                 None, *device_call(instruction, self.devices), outputs, types, is_on_device=True
             )
         if opcode == "Compute" or opcode in CODES:
-            return self._host_node(instruction, op)
+            return self._host_node(instruction, op, kernel)
         if opcode == "IsOutdated":
             action = Outdated(self.context.epoch, self.folded)
             return Node(action, functools.partial(_is_outdated, self.folded), (), outputs, types)
@@ -137,21 +142,26 @@ class _Linker:
             make_action(tensor), functools.partial(reference, op, tensor), inputs, outputs, types
         )
 
-    def _host_node(self, instruction: Instruction, op: Operation) -> Node:
+    def _host_node(
+        self, instruction: Instruction, op: Operation, kernel: Kernel | Action | None
+    ) -> Node:
         may_be_native = self.may_be_native and instruction.opcode == "Compute"
-        native = select_kernel(op, self.context) if may_be_native else None
-        inputs, places = instruction.inputs, None
-        if native is not None and native.inputs is not op.inputs:
-            places = _places_in(native.inputs, op.inputs)
-            slots = dict(zip(op.inputs, inputs, strict=True))
-            inputs = tuple(slots[tensor] for tensor in native.inputs)
-        reference: Reference = functools.partial(_evaluate, op, places, self.context)
+        inputs, reads = instruction.inputs, instruction.reads if kernel is not None else None
+        is_plain = may_be_native and instruction.primitive is None
+        if is_plain and (native := select_kernel(op, self.context)):
+            kernel, reads = native.kernel, positions_of(native.inputs, op)
+        if reads is not None:
+            inputs = tuple(inputs[position] for position in reads)
+        is_all = reads is None or reads == tuple(range(len(op.inputs)))
+        reference: Reference = functools.partial(
+            _evaluate, op, None if is_all else reads, self.context
+        )
         is_like_kernel = op.is_pure and is_built_in(op)
         if is_like_kernel:  # all else keeps the program's own mode
             reference = functools.partial(call_in_standard_mode, True, reference)
         return Node(
-            native.kernel if native else None,
-            with_string_shortcut(op, native, reference) if may_be_native else reference,
+            kernel,
+            with_string_shortcut(op, kernel, reference) if may_be_native else reference,
             inputs,
             instruction.outputs,
             instruction.dtypes,
@@ -161,18 +171,14 @@ class _Linker:
         )
 
 
-def _places_in(read: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[int | None]:
-    places = {tensor: place for place, tensor in enumerate(read)}
-    return [places.get(tensor) for tensor in inputs]
-
-
 def _evaluate(
-    op: Operation, places: list[int | None] | None, context: Context, values: list[Any]
+    op: Operation, reads: tuple[int, ...] | None, context: Context, values: list[Any]
 ) -> list[Any]:
-    """With `places`, `values` are those that a kernel reads; the other inputs are constants."""
-    if places is not None:
-        pairs = zip(op.inputs, places, strict=True)
-        values = [tensor.known.value if i is None else values[i] for tensor, i in pairs]
+    """With `reads`, `values` are the inputs at those positions, and the others are constants."""
+    if reads is not None:
+        given = {op.inputs[position]: value for position, value in zip(reads, values, strict=True)}
+        given |= {tensor: tensor.known.value for tensor in op.inputs if tensor not in given}
+        values = [given[tensor] for tensor in op.inputs]
     return evaluate_op(op, values, context)
 
 

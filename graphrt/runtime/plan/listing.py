@@ -11,6 +11,7 @@ from graphrt._kernels import CODES
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array, LazyArray
+from graphrt.lowering.printing import lines_of
 from graphrt.runtime.plan.code import Code, Instruction, Slot
 
 
@@ -20,11 +21,12 @@ class Step:
     `kind` is "native", "reference", "scalar" or "control"; with devices, also "device" or "copy".
     """
 
-    __slots__ = ("kind", "label", "nodes", "target")
+    __slots__ = ("kind", "label", "nodes", "primitive", "target")
 
     def __init__(self, instruction: Instruction, has_kernel: bool, fed: Container[Slot]) -> None:
         self.kind = "native" if has_kernel else _kind(instruction)
         self.label, self.nodes = _label_and_nodes(instruction)
+        self.primitive = instruction.primitive
         self.target, source = instruction.target, instruction.source
         if source and source != instruction.device and instruction.inputs[0] in fed:
             self.label += ", if fed there"
@@ -65,9 +67,13 @@ def _lines(code: Code) -> Iterator[str]:
         words = [f"{position}:", *(f"%{slot}" for slot in instruction.outputs)]
         words += [*map(str, instruction.dtypes), "="] if instruction.outputs else []
         dying = set(instruction.dying)
-        words += [label, *(f"%{slot}{'!' * (slot in dying)}" for slot in instruction.inputs)]
+        inputs = instruction.inputs
+        inputs = tuple(inputs[i] for i in instruction.reads) if instruction.primitive else inputs
+        words += [label, *(f"%{slot}{'!' * (slot in dying)}" for slot in inputs)]
         words += [] if instruction.target is None else [f"-> {instruction.target}"]
         yield " ".join([*words, *map(repr, nodes)])
+        if instruction.primitive:
+            yield from (f"    {line}" for line in lines_of(instruction.primitive))
         if instruction.opcode == "Compute" and instruction.op and instruction.op.type == "_Fused":
             body = instruction.op.functions[0].graph
             values = (op.outputs[0].known.constant for op in body if op.type == "Const")
