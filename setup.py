@@ -33,7 +33,8 @@ KERNELS = Path("graphrt/kernels")
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fwrapv"]
 FLAGS += ["-fno-trapping-math"]  # changes no result, and lets loops with comparisons vectorize
 if SANITIZE:
-    FLAGS += ["-O1", "-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
+    FLAGS += ["-O0", "-Dalways_inline=unused"]  # unrolled, instrumented tiles compile for minutes
+    FLAGS += ["-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
     FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
 FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]

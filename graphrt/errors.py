@@ -173,10 +173,10 @@ def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
         return otherwise
     by_folded_case = {candidate.lower(): candidate for candidate in known}
     candidates = [text for text in by_folded_case if len(text) <= _LONGEST_SUGGESTED]
-    room = _MOST_LETTERS_COMPARED // (len(name) + 1)
-    if len(candidates) > room:  # keep those that begin, or end, most like the name
-        candidates = _neighbours(name, candidates, room // 2) + [
-            text[::-1] for text in _neighbours(name[::-1], [c[::-1] for c in candidates], room // 2)
+    most = _MOST_LETTERS_COMPARED // (len(name) + 1)
+    if len(candidates) > most:  # keep those that begin, or end, most like the name
+        candidates = _neighbours(name, candidates, most // 2) + [
+            text[::-1] for text in _neighbours(name[::-1], [c[::-1] for c in candidates], most // 2)
         ]
     nearest = difflib.get_close_matches(name, candidates, n=1, cutoff=0.5)
     return f"did you mean {by_folded_case[nearest[0]]!r}?" if nearest else otherwise

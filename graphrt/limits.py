@@ -60,7 +60,7 @@ def configure(
     global _current
     changes = _changes(tensor_bytes=tensor_bytes, nodes=nodes, nesting=nesting)
     earlier, _current = _current, _current._replace(**changes)
-    _make_room_on_stack()
+    _raise_recursion_limit()
     for follower in _followers:
         follower(_current)
     return earlier
@@ -118,7 +118,7 @@ def check_text(size: int) -> None:
         raise exceeded("tensor_bytes", f"the strings would take {size:,} bytes")
 
 
-def check_room(size: int) -> None:
+def check_address_space(size: int) -> None:
     """Refuse a result that is larger than the process may ever be, before work on it begins."""
     if size > _SMALL_RESULT_BYTES:
         import resource
@@ -164,7 +164,7 @@ def reporting_exhaustion() -> Iterator[None]:
         raise as_error(fault) from None
 
 
-def _make_room_on_stack() -> None:
+def _raise_recursion_limit() -> None:
     if _current.nesting > Limits().nesting:
         needed = 1000 + _FRAMES_OF_A_LEVEL * _current.nesting
         sys.setrecursionlimit(max(needed, sys.getrecursionlimit()))
@@ -202,4 +202,4 @@ def _from_environment(names: Sequence[str]) -> dict[str, int]:
 
 _current = Limits(**_from_environment(Limits._fields))
 _planning = PlanningLimits(**_from_environment(PlanningLimits._fields))
-_make_room_on_stack()
+_raise_recursion_limit()

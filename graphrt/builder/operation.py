@@ -67,14 +67,14 @@ def FinishOperation(description: OperationDescription) -> Operation:
     d = _open(description)
     try:
         with d._graph, d._graph.all_or_nothing():
-            op = _finish(d)
+            op = _add_node(d)
     except Error as error:
         raise name_node(error, d._name, d._op_type) from None
     d._is_finished = True
     return op
 
 
-def _finish(d: OperationDescription) -> Operation:
+def _add_node(d: OperationDescription) -> Operation:
     definition = definition_in(d._graph, d._op_type)
     attrs = {name: convert_attr(name, kind, value) for name, (kind, value) in d._attrs.items()}
     if len(d._inputs) != len(definition.inputs):

@@ -15,12 +15,11 @@ from graphrt.distributed.expansion import expand
 from graphrt.distributed.membership import Membership
 from graphrt.distributed.placement import is_copied, is_variable_read, place
 from graphrt.ir import dtypes
-from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
 from graphrt.ir.guards import Frame, Guards, frames_of
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
-from graphrt.ir.subgraph import called_functions, extract, find
+from graphrt.ir.subgraph import copy_graph, extract, find
 from graphrt.ir.walk import dependency_order, predecessors, topological
 
 
@@ -58,7 +57,7 @@ def partition(
         if ops:
             given = {i: tensor.name for i, tensor in enumerate(fed) if tensor.op in ops}
             targets = [cutter.last_transfer[task].name] if task in cutter.last_transfer else []
-            parts.append(Part(task, _graph_of(list(ops), graph), mine, given, targets))
+            parts.append(Part(task, copy_graph(graph, list(ops)), mine, given, targets))
     return parts
 
 
@@ -219,12 +218,3 @@ class _Cutter:
         )
         self._append(op, task)
         return op
-
-
-def _graph_of(ops: list[Operation], whole: Graph) -> Graph:
-    graph = Graph()
-    graph.folder = whole.folder
-    for function in called_functions(ops):
-        graph.functions[function.name] = function.copy(graph.functions)
-    copy_ops(ops, graph)
-    return graph

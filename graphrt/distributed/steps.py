@@ -43,7 +43,7 @@ class Step:
         if self._error is not None:
             raise self._error
 
-    def finish(self) -> None:
+    def await_sends(self) -> None:
         """Wait until all that was sent is there, since only the sender can tell that it is not."""
         with self._changed:
             self._wait(lambda: not self._in_transit, lambda: sorted({*self._in_transit.values()}))

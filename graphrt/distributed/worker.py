@@ -163,7 +163,7 @@ class TaskService(Service):
         rendezvous.current.rendezvous = step
         try:
             result = getattr(self, method)(step, *arguments)
-            step.finish()
+            step.await_sends()
             return result
         finally:
             rendezvous.current.rendezvous = None

@@ -83,11 +83,11 @@ class TraceCache:
         going = newest[MOST_TRACES:]
         heavy = {trace: sizes for trace in newest[:MOST_TRACES] if (sizes := trace.constants)}
         largest = max((sum(sizes.values()) for sizes in heavy.values()), default=0)
-        room = max(ALLOWED_BYTES, _ALLOWED_MULTIPLE * largest)
+        bytes_left = max(ALLOWED_BYTES, _ALLOWED_MULTIPLE * largest)
         held: dict[int, int] = {}
         for trace, sizes in heavy.items():
-            room -= sum(map(sizes.__getitem__, sizes.keys() - held.keys()))
-            if room >= 0:
+            bytes_left -= sum(map(sizes.__getitem__, sizes.keys() - held.keys()))
+            if bytes_left >= 0:
                 held |= sizes
             else:
                 going.append(trace)

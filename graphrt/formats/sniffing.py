@@ -13,8 +13,8 @@ from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhauste
 from graphrt.formats.checkpoint import table
 from graphrt.formats.graphdef import large_tensors, text
 from graphrt.formats.protobuf import wire
-from graphrt.formats.protobuf.schema import corrupt
 from graphrt.fs import decoding, files, kinds
+from graphrt.fs.failures import corrupt
 from graphrt.fs.files import Location
 from graphrt.fs.kinds import HEAD_BYTES, Kind
 

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 
 from graphrt import limits
-from graphrt.errors import DataLossError, ResourceExhaustedError
+from graphrt.errors import ResourceExhaustedError
+from graphrt.fs.failures import corrupt
 
 _CHUNK_BYTES = 1 << 20
 # A gzip file can unpack to 1000 times its size. Weights give under 2, and text about 20.
@@ -40,7 +41,7 @@ def gunzip(data: bytes) -> Iterator[bytes]:
                         "graphrt.limits.configure(tensor_bytes=...) or GRAPHRT_MAX_TENSOR_BYTES.",
                     )
     except (OSError, EOFError, zlib.error) as fault:
-        raise _damaged(f"gzip says {str(fault)!r}") from None
+        raise corrupt(f"gzip says {str(fault)!r}") from None
 
 
 def text_encoding(head: bytes) -> str | None:
@@ -64,13 +65,7 @@ def as_utf8(data: bytes, encoding: str) -> bytes:
         try:
             data = data.decode(encoding).encode()
         except UnicodeError:
-            raise _damaged(f"it is not whole {encoding} text") from None
+            raise corrupt(f"it is not whole {encoding} text") from None
     for _ in range(2):  # converting a marked file often adds a second
         data = data.removeprefix(codecs.BOM_UTF8)
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def _damaged(how: str) -> DataLossError:
-    return DataLossError(
-        f"the file is truncated or corrupt: {how}.", "copy, download or export it again."
-    )

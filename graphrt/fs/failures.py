@@ -106,3 +106,9 @@ def _status(fault: BaseException | None) -> int | None:
         named = (vars(fault).get(name) for name in ("status", "status_code", "code") if fault)
         status = next(filter(None, named), None)
     return status if isinstance(status, int) and status in _BY_STATUS else None
+
+
+def corrupt(how: str) -> errors.DataLossError:
+    return errors.DataLossError(
+        f"the file is truncated or corrupt: {how}.", "copy, download or export it again."
+    )

@@ -129,9 +129,9 @@ def _cast(value: Any, array: Array, dtype: DType, truncate: bool) -> Array:
         array = array.real
     if dtype.is_integer and array.size and not np.can_cast(array.dtype, dtype.numpy):
         low, high = (array.min(), array.max()) if array.ndim else (array[()],) * 2
-        room = np.iinfo(dtype.numpy)
+        bounds = np.iinfo(dtype.numpy)
         is_finite = kind in "iu" or (math.isfinite(low) and math.isfinite(high))
-        if not (is_finite and room.min <= int(low) and int(high) <= room.max):
+        if not (is_finite and bounds.min <= int(low) and int(high) <= bounds.max):
             raise _does_not_fit(value, dtype)
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy, order="C")

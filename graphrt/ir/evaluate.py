@@ -81,7 +81,7 @@ def _check_sizes(op: Node, inputs: list[Known], outputs: list[Known]) -> Known |
     for tensor, known in zip(op.outputs, outputs, strict=True):
         if (sizes := known.shape.concrete) and not tensor.is_ref:
             limits.check_tensor(sizes, known.dtype.itemsize)
-            limits.check_room(math.prod(sizes) * known.dtype.itemsize)
+            limits.check_address_space(math.prod(sizes) * known.dtype.itemsize)
     for known in (*inputs, *outputs):
         dims = known.shape.dims or ()
         if len(dims) > MOST_AXES_COMPUTED and op.inputs:

@@ -201,7 +201,8 @@ class OpDef:
         for (arg, wanted), given in zip(flat, input_dtypes, strict=True):
             if given is not wanted and given is not dtypes.unknown:
                 raise InvalidArgumentError(
-                    f"input {arg.name!r} is {given}, but must be {wanted}.", _mend(given, wanted)
+                    f"input {arg.name!r} is {given}, but must be {wanted}.",
+                    _fix_for_dtype(given, wanted),
                 )
 
     def no_such_attr(self, name: str) -> InvalidArgumentError:
@@ -222,7 +223,7 @@ class OpDef:
         return f"<OpDef {self.name}({inputs}) -> ({outputs})>"
 
 
-def _mend(given: DType, wanted: DType) -> str:
+def _fix_for_dtype(given: DType, wanted: DType) -> str:
     if wanted is dtypes.resource:
         return "give it the variable or table itself, in a loop or branch too."
     if given is dtypes.resource:

@@ -74,10 +74,8 @@ def extract(
     needed = needed_for((op for op in roots if op not in replaced), fed, replaced)
     check_outside_loops(graph, feeds, fetches)
 
-    copy = Graph()
-    copy.extra, copy.folder = dict(graph.extra), graph.folder
-    for function in called_functions(list(needed)):
-        copy.functions[function.name] = function.copy(copy.functions)
+    copy = _with_functions(graph, list(needed))
+    copy.extra = dict(graph.extra)
     stand_ins = {tensor: _stand_in(tensor, graph, copy) for tensor in feeds}
     copy_ops([op for op in graph.operations if op in needed], copy, stand_ins)
     names = [stand_ins.get(item, item).name for item in fetches]  # type: ignore[arg-type]
@@ -116,6 +114,22 @@ def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:
         return copy_ops([op], copy)[op].outputs[0]
     name = op.name if len(op.outputs) == 1 else graph.unique_name(f"{op.name}/fed_{tensor.index}")
     return copy.add_placeholder(Known(dtype_as_used(tensor), tensor.shape), name)
+
+
+def copy_graph(graph: Graph, ops: Sequence[Operation] | None = None) -> Graph:
+    """Of all its nodes or of `ops`, with the functions that those call."""
+    ops = graph.operations if ops is None else ops
+    copy = _with_functions(graph, ops)
+    copy_ops(ops, copy)
+    return copy
+
+
+def _with_functions(graph: Graph, callers: Sequence[Operation]) -> Graph:
+    copy = Graph()
+    copy.folder = graph.folder
+    for function in called_functions(callers):
+        copy.functions[function.name] = function.copy(copy.functions)
+    return copy
 
 
 def dtype_as_used(tensor: Tensor) -> dtypes.DType:

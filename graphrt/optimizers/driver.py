@@ -63,7 +63,7 @@ def optimize(
     pipeline.run(item, [*observers, verifier] if verifier else observers, limit)
     if verifier and verifier.obstacle:
         warnings.warn(verifier.obstacle, RuntimeWarning, stacklevel=2)
-    _finish(item.graph, stand_ins)
+    _make_ordinary(item.graph, stand_ins)
     return item.graph
 
 
@@ -104,7 +104,7 @@ def _private_item(
     return Item(copy, fetch_names[: len(fetches)] + hosted, feed_names, preserved)
 
 
-def _finish(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
+def _make_ordinary(graph: Graph, stand_ins: dict[str, Tensor]) -> None:
     for name, original in stand_ins.items():
         if name != original.name:
             stand_in = graph.tensor(name)

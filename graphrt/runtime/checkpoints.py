@@ -46,7 +46,8 @@ _Read = tuple[dict[Hashable, Any], set[str]]
 def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
     """Write a checkpoint and return its prefix. Until it is whole, an earlier one there stays."""
     _refuse_unknown_state(context)
-    saver, pieces = usable_saver(graph), state_of(graph)
+    saver = usable_saver(graph)
+    pieces = state_of(graph, saver)
     items: list[Item] = []
 
     def collect(declared: Any, *inputs: Any) -> list[Array]:
@@ -116,8 +117,11 @@ def restore(
 
     Everything is read and checked aside, before anything is changed.
     """
-    bundle, pieces = open_checkpoint(prefix), state_of(graph)
-    read, used_keys = _read_with_fitting_saver(graph, bundle)
+    bundle, savers = open_checkpoint(prefix), list(usable_savers(graph))
+    pieces = state_of(graph, next(iter(savers), None))
+    if len(savers) > 1:
+        savers.sort(key=lambda saver: _misfit(graph, saver, bundle))
+    read, used_keys = _read_with_saver(graph, savers[0], bundle) if savers else ({}, set())
     others = {
         key: _beside_saver(state, used_keys) for key, state in pieces.items() if key not in read
     }
@@ -137,15 +141,6 @@ def restore(
             raise _lacks(bundle, needed)
     replace_state(context.epoch, *_checked_changes(graph, context, pieces, read), timeout)
     return lacking
-
-
-def _read_with_fitting_saver(graph: Graph, bundle: BundleReader) -> _Read:
-    savers = list(usable_savers(graph))
-    if not savers:
-        return {}, set()
-    if len(savers) > 1:
-        savers.sort(key=lambda saver: _misfit(graph, saver, bundle))
-    return _read_with_saver(graph, savers[0], bundle)
 
 
 def _misfit(graph: Graph, saver: Saver, bundle: BundleReader) -> int:

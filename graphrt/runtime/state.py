@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from graphrt.formats.saved_model.savers import Saver
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
@@ -12,7 +13,6 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.ops.stateful.tables import InitializeTable, LookupTableImport
-from graphrt.runtime.saver_ops import usable_saver
 
 _ASSET_INPUT = "asset_path_initializer"  # TensorFlow's name for the placeholder of an asset's path
 
@@ -33,9 +33,11 @@ class State(NamedTuple):
         return self.node.traits.creates == VARIABLE
 
 
-def state_of(graph: Graph) -> dict[Hashable, State]:
-    """Each piece, by its key in a Context; but not what is made of constants and assets alone."""
-    saver = usable_saver(graph)
+def state_of(graph: Graph, saver: Saver | None = None) -> dict[Hashable, State]:
+    """Each piece, by its key in a Context; but not what is made of constants and assets alone.
+
+    What the file of `saver` knew of is optional.
+    """
     known_to_saver = saver.variables if saver else ()
     found: dict[Hashable, State] = {}
     for function in (None, *graph.functions.values()):

@@ -18,6 +18,7 @@ from tests.runtime.test_whole_state import (
     checkpoint_of,
     counted,
     counted_in_call,
+    pair_and_table,
 )
 
 
@@ -65,18 +66,7 @@ def test_freezing_takes_the_state_from_the_tasks(cluster):
 
 @pytest.fixture
 def spread(cluster):
-    """A Session with a piece of state on each task, and what fetches the three."""
-    with rt.Graph() as graph:
-        with on(0):
-            a = rt.Variable(0.0, name="a")
-        with on(1):
-            b = rt.Variable(0.0, name="b")
-        with on(2):
-            table = ops.MutableHashTableV2(**TYPES, name="table")
-            found = ops.LookupTableFindV2(table, KEY, np.int64(0))[0]
-    session = rt.Session(graph, cluster=cluster)
-    session.run([a.initializer, b.initializer])
-    return session, [a, b, found]
+    return pair_and_table(False, on, cluster=cluster)
 
 
 def test_a_restore_sets_all_or_what_is_asked_for(spread, tmp_path):

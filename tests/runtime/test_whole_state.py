@@ -1,5 +1,6 @@
 """A save holds every piece of state, and a restore sets all of it at once or none."""
 
+import contextlib
 import pkgutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -147,14 +148,19 @@ def test_state_that_a_checkpoint_cannot_hold_stops_a_save(tmp_path):
         session.save(tmp_path / "model")
 
 
-def pair_and_table(has_saver):
+def pair_and_table(has_saver, on=contextlib.nullcontext, **options):
+    """A Session with three pieces of state, each made `on` its number, and what fetches them."""
     with rt.Graph() as graph:
-        pair = [rt.Variable(0.0, name=name) for name in "ab"]
-        table = ops.MutableHashTableV2(**TYPES, name="table")
-        found = ops.LookupTableFindV2(table, KEY, np.int64(0))[0]
+        pair = []
+        for number, name in enumerate("ab"):
+            with on(number):
+                pair.append(rt.Variable(0.0, name=name))
+        with on(2):
+            table = ops.MutableHashTableV2(**TYPES, name="table")
+            found = ops.LookupTableFindV2(table, KEY, np.int64(0))[0]
         if has_saver:
             add_saver(*pair)
-    session = rt.Session(graph)
+    session = rt.Session(graph, **options)
     session.run([v.initializer for v in pair])
     return session, [*pair, found]
 

@@ -145,8 +145,8 @@ function zoomBy(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2)
 }
 
 function fittingScale() {
-  const room = [canvas.clientWidth - 40, canvas.clientHeight - 100];
-  return Math.max(Math.min(room[0] / drawn.width, room[1] / drawn.height, 1.2), SCALE_LIMITS[0]);
+  const available = [canvas.clientWidth - 40, canvas.clientHeight - 100];
+  return Math.max(Math.min(available[0] / drawn.width, available[1] / drawn.height, 1.2), SCALE_LIMITS[0]);
 }
 
 function fitView() {

@@ -83,9 +83,9 @@ function comfortablyOpen(root) {
   for (;;) {
     const folded = shown.filter((unit) => unit.children);
     const count = folded.reduce((sum, scope) => sum + scope.children.length - 1, shown.length);
-    const isRoomy = count <= COMFORTABLE_BOX_COUNT;
+    const isUncrowded = count <= COMFORTABLE_BOX_COUNT;
     const opening = folded.filter(
-      (scope) => isRoomy || (shown.length < 8 && scope.size > root.size / 2),
+      (scope) => isUncrowded || (shown.length < 8 && scope.size > root.size / 2),
     );
     if (!opening.length) return open;
     for (const scope of opening) open.add(scope.path);

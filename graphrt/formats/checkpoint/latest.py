@@ -8,8 +8,9 @@ from pathlib import Path
 
 from graphrt.errors import DataLossError, InvalidArgumentError
 from graphrt.formats.checkpoint.layout import BUNDLE
-from graphrt.formats.protobuf.schema import Message, corrupt
+from graphrt.formats.protobuf.schema import Message
 from graphrt.fs import decoding, files, kinds
+from graphrt.fs.failures import corrupt
 from graphrt.fs.files import Location
 
 NAME = "checkpoint"

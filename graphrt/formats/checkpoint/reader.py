@@ -25,7 +25,8 @@ from graphrt.formats.checkpoint.layout import BUNDLE
 from graphrt.formats.checkpoint.slices import Part, any_overlap, is_part_key
 from graphrt.formats.checkpoint.table import read_table, scan_table
 from graphrt.formats.protobuf import tensors
-from graphrt.formats.protobuf.schema import Message, corrupt, parse
+from graphrt.formats.protobuf.schema import Message, parse
+from graphrt.fs.failures import corrupt
 from graphrt.fs.files import FileParts, Location, OpenFile, Url, as_path, listing, refuse_other_kind
 from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from graphrt.formats.protobuf.schema import corrupt
 from graphrt.formats.protobuf.wire import decode_varint
+from graphrt.fs.failures import corrupt
 
 _MOST_GROWTH = 22  # the format can do no better than 64 bytes from 3
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphrt.formats.checkpoint import snappy
-from graphrt.formats.protobuf.schema import corrupt
 from graphrt.formats.protobuf.wire import decode_varint, encode_varint
+from graphrt.fs.failures import corrupt
 from graphrt.fs.files import OpenFile
 
 MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)

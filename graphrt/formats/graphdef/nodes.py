@@ -8,7 +8,8 @@ from typing import Any
 from graphrt.errors import Error, InvalidArgumentError, suggest
 from graphrt.formats.graphdef.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.graphdef.messages import BINARY
-from graphrt.formats.protobuf.schema import Message, corrupt, undeclared_fields
+from graphrt.formats.protobuf.schema import Message, undeclared_fields
+from graphrt.fs.failures import corrupt
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor

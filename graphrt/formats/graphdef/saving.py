@@ -16,7 +16,7 @@ from graphrt.fs import files
 from graphrt.ir.graph import Graph
 from graphrt.ir.values import Array, LazyArray
 
-_ROOM_FOR_NODES = 1 << 16  # so that protobuf is never handed a node that it cannot encode
+_NODE_MARGIN_BYTES = 1 << 16  # so that protobuf is never handed a node that it cannot encode
 _MOST_CHARACTERS_A_BYTE = 4  # as in "\377"
 _SAMPLE_SIZE = 1 << 20
 
@@ -40,7 +40,7 @@ def serialize_graph(graph: Graph, *, text: bool = False) -> Iterator[bytes]:
     """The contents of a GraphDef file, in pieces. One too large is refused before the first."""
     constants = list(_constants(graph))
     stored = sum(map(_stored_bytes, constants))
-    _check_size(stored + _ROOM_FOR_NODES, as_text=False)
+    _check_size(stored + _NODE_MARGIN_BYTES, as_text=False)
     if text and stored * _MOST_CHARACTERS_A_BYTE > wire.MAX_MESSAGE_BYTES:
         _check_size(sum(map(_likely_characters, constants)), as_text=True)
     size = 0

@@ -16,7 +16,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphrt import forking
-from graphrt.errors import DataLossError, ResourceExhaustedError
+from graphrt.errors import ResourceExhaustedError
+from graphrt.fs.failures import corrupt
 
 Message = Any  # the classes are made at run time, so a type checker cannot know their fields
 
@@ -69,12 +70,6 @@ def nested_too_deeply() -> ResourceExhaustedError:
         f"its messages are nested more than {MOST_NESTED_MESSAGES} deep, "
         "which protobuf does not read, whatever the nesting limit is.",
         "export the model again; no attribute needs such nesting.",
-    )
-
-
-def corrupt(how: str) -> DataLossError:
-    return DataLossError(
-        f"the file is truncated or corrupt: {how}.", "copy, download or export it again."
     )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from graphrt import limits
 from graphrt.errors import UnimplementedError
-from graphrt.formats.protobuf.schema import Message, corrupt
+from graphrt.formats.protobuf.schema import Message
 from graphrt.formats.protobuf.wire import decode_varint
+from graphrt.fs.failures import corrupt
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import UNKNOWN, Shape

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from graphrt.errors import NotFoundError
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import tensors
-from graphrt.formats.protobuf.schema import Message, corrupt, parse
+from graphrt.formats.protobuf.schema import Message, parse
+from graphrt.fs.failures import corrupt
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape

@@ -83,14 +83,16 @@ def stack(items: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     return np.concatenate([(unwritten if item is None else item)[None] for item in items])  # type: ignore[index]
 
 
-def concatenate(items: Sequence[Array], dtype: DType, tail: Shape) -> tuple[Array, list[int]]:
+def concatenate(items: Sequence[Array], dtype: DType, row_shape: Shape) -> tuple[Array, list[int]]:
     """The items joined along their first axis, and their lengths."""
     items = _as_arrays(items, dtype)
     for item in items:
-        tail = tail.merge(shape_of(item).with_rank_at_least(1, "each element")[1:], "row shapes")
+        row_shape = row_shape.merge(
+            shape_of(item).with_rank_at_least(1, "each element")[1:], "row shapes"
+        )
     lengths = [len(item) for item in items]
-    limits.check_tensor([sum(lengths), *(tail.concrete or ())], dtype.itemsize)
-    return np.concatenate(items) if items else zeros(dtype, (0,) + tail), lengths
+    limits.check_tensor([sum(lengths), *(row_shape.concrete or ())], dtype.itemsize)
+    return np.concatenate(items) if items else zeros(dtype, (0,) + row_shape), lengths
 
 
 def rows(tensor: Array, count: int | None = None) -> list[Array]:

@@ -129,21 +129,21 @@ class _Concatenates(OfElements):
         source = self.checked(handle)
         shape = source.element_shape.merge(given, "element shapes")
         shape = shape.with_rank_at_least(1, "each element")
-        length, tail = shape[0], shape[1:]
+        length, row_shape = shape[0], shape[1:]
         written = {elements.shape_of(item) for item in source.items if item is not None}
         for each in written:
             each = shape.merge(each, "shapes of the elements").with_rank_at_least(1, "each element")
-            tail = tail.merge(each[1:], "row shapes")
+            row_shape = row_shape.merge(each[1:], "row shapes")
         if len(written) == 1:
             length = written.pop()[0]
         lengths = [*leading, *[length] * len(source.items)]
 
         @functools.cache  # so that many unwritten elements take the memory of one
         def zeros(length: int | None) -> Array:
-            return elements.zeros(source.dtype, (length,) + tail)
+            return elements.zeros(source.dtype, (length,) + row_shape)
 
         items = [zeros(lengths[i]) if item is None else item for i, item in enumerate(source.items)]
-        return elements.concatenate(items, source.dtype, tail)
+        return elements.concatenate(items, source.dtype, row_shape)
 
     def gradient(self, forward: Call, grad: Value, _: None) -> Value:
         handle, *settings = forward.inputs

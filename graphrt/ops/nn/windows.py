@@ -96,13 +96,13 @@ class Axis(NamedTuple):
             return -(-length // self.stride)
         if self.size is None:
             return None
-        room = length + sum(self.explicit) - self.extent + self.stride
-        if room <= -self.stride:  # a smaller shortfall gives an empty result, as in TensorFlow
+        span = length + sum(self.explicit) - self.extent + self.stride
+        if span <= -self.stride:  # a smaller shortfall gives an empty result, as in TensorFlow
             raise InvalidArgumentError(
                 f"a window of {self.extent} does not fit an input of {length}.",
                 "use a larger input, a smaller window or SAME padding.",
             )
-        return max(room, 0) // self.stride
+        return max(span, 0) // self.stride
 
     def padding(self, length: int) -> tuple[int, int]:
         """The amounts before and after an input of `length`."""

@@ -48,7 +48,7 @@ def vector(items: Sequence[Any], dtype: Any = object) -> Array:
 def check_text(size: int) -> None:
     """Refuse to make strings of `size` bytes in all, if that is more than a tensor may hold."""
     limits.check_text(size)
-    limits.check_room(size)
+    limits.check_address_space(size)
 
 
 def map_strings(function: Callable[[bytes], bytes], strings: Array) -> Array:

@@ -17,12 +17,13 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.runners import Evaluator, Runner
 from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.subgraph import copy_graph
 from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.values import Array
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.verifying.changes import accumulates
 from graphrt.optimizers.verifying.comparing import TOLERANCE
-from graphrt.optimizers.verifying.snapshots import Place, Snapshot, copy_graph, places
+from graphrt.optimizers.verifying.snapshots import Place, Snapshot, places
 
 Results = dict[str, Array]
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
-from graphrt.ir.subgraph import called_functions
+from graphrt.ir.subgraph import called_functions, copy_graph
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.keys import attrs_key
@@ -32,15 +31,6 @@ class Snapshot:
     def new_item(self) -> Item:
         kept = self.preserved - {split_name(name)[0] for name in self.feeds}
         return Item(copy_graph(self.graph), self.fetches, self.feeds, kept)
-
-
-def copy_graph(graph: Graph) -> Graph:
-    copy = Graph()
-    copy.folder = graph.folder
-    for function in called_functions(graph.operations):
-        copy.functions[function.name] = function.copy(copy.functions)
-    copy_ops(graph, copy)
-    return copy
 
 
 def places(graph: Graph) -> Iterator[tuple[Place, Operation]]:
