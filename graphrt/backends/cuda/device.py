@@ -27,10 +27,11 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 
 T = TypeVar("T")
+Dims = tuple[int, ...]
 Launch = Callable[..., None]  # takes the arguments in order; the ints at their end may be left out
 _Form = int | tuple[np.dtype[Any], int | None]  # an int, or a dtype with an array's size
 
-_DTYPES = frozenset({*dtypes.REAL, dtypes.bool_} - {dtypes.bfloat16})
+DTYPES = frozenset({*dtypes.REAL, dtypes.bool_})
 _CUDA_MEMORY, _MANAGED_MEMORY = 2, 13  # DLPack's device types
 _MOST_32_BIT_INDEX = 2**30  # leaves room for a sum of two
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
@@ -46,7 +47,7 @@ class CupyDevice(Accelerator):
         self._prepared = functools.lru_cache(maxsize=4096)(self._prepare)
 
     def holds(self, dtype: DType) -> bool:
-        return dtype in _DTYPES
+        return dtype in DTYPES
 
     def to_device(self, array: Array) -> Buffer:
         # It waits, since the caller may write `array` next, or another stream read the buffer.

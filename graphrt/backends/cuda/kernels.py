@@ -1,47 +1,84 @@
-"""Chooses each node's GPU form."""
+"""The GPU as a Target, and each node's kernel: that of its primitive, or else its reference."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from typing import Any
 
-from graphrt.backends.cuda import elementwise, formulas, reductions, references, windows
-from graphrt.backends.cuda.device import CupyDevice
-from graphrt.backends.interface import DeviceKernel
+from graphrt.backends.cuda import products, reductions, references
+from graphrt.backends.cuda.device import DTYPES, CupyDevice, Dims
+from graphrt.backends.cuda.maps import MapKernel
+from graphrt.backends.cuda.windows import WindowKernel
+from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
+from graphrt.ir.dtypes import FLOAT
 from graphrt.ir.nodes import Operation
+from graphrt.lowering.lower import Lowered, lower
+from graphrt.lowering.primitives import (
+    Attention,
+    Contract,
+    Map,
+    Normalize,
+    Primitive,
+    Reduce,
+    Window,
+)
+from graphrt.lowering.target import Target
 
-# In order of preference. Each gives None for a node that it does not serve.
-_MAKERS: list[Callable[[CupyDevice, Operation], DeviceKernel | None]] = [
-    elementwise.kernel_for,
-    reductions.kernel_for,
-    windows.kernel_for,
-    references.kernel_for,
-]
+# From a primitive's inputs and the shape of its first result, its results; or None to decline.
+_Run = Callable[[list[Any], Dims], list[Buffer] | None]
+
+_KERNELS: dict[type[Primitive], Callable[[CupyDevice, Any], _Run]] = {
+    Map: MapKernel,
+    Reduce: reductions.ReduceKernel,
+    Normalize: reductions.NormalizeKernel,
+    Contract: products.ContractKernel,
+    Window: WindowKernel,
+    Attention: products.AttentionKernel,
+}
+
+
+class _Cuda(Target):
+    def takes(self, primitive: Primitive) -> bool:
+        match primitive:
+            case Window(operation="transposed"):
+                return False
+            case Contract() if not products.is_matrix_product(primitive.equation):
+                return False
+            case Map() | Window(operation="max"):
+                return super().takes(primitive)
+            case Reduce() if primitive.operation != "mean":
+                return super().takes(primitive)
+        return primitive.dtype in FLOAT and super().takes(primitive)
 
 
 class Gpu(CupyDevice):
-    def fuses(self, kind: str, ops: Collection[Operation]) -> bool:
-        return can_fuse(self, kind, ops)
+    target: Target = _Cuda(dict.fromkeys(_KERNELS, DTYPES))
 
     def kernel(self, op: Operation) -> DeviceKernel | None:
-        kernel = kernel_for(self, op)
+        lowered = None if op.traits.moves_data else lower(op, self.target)
+        kernel = self._of_primitive(op, lowered) if lowered else references.kernel_for(self, op)
         return kernel and kernel._replace(run=functools.partial(self._in_use, kernel.run))
 
+    def _of_primitive(self, op: Operation, lowered: Lowered) -> DeviceKernel:
+        primitive, tensors = lowered
+        compute, result = _KERNELS[type(primitive)](self, primitive), op.outputs[0]
+        is_in_order = list(tensors) == op.inputs[: len(tensors)]
+        positions = range(len(tensors)) if is_in_order else list(map(op.inputs.index, tensors))
 
-def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
-    if op.type == "_Fused":
-        members = elementwise.members_of(op)
-        return (
-            elementwise.fused_kernel(gpu, op) if can_fuse(gpu, op.attrs["kind"], members) else None
-        )
-    if not op.declared.__module__.startswith("graphrt."):
-        return None
-    return next(filter(None, (make(gpu, op) for make in _MAKERS)), None)
+        def run(inputs: list[Any], shapes: Shapes) -> list[Buffer] | None:
+            return compute([inputs[position] for position in positions], shapes.get(result, ()))
 
-
-def can_fuse(gpu: CupyDevice, kind: str, ops: Collection[Operation]) -> bool:
-    return kind == "elementwise" and all(
-        all(gpu.holds(tensor.dtype) for tensor in (*op.inputs, *op.outputs))
-        and (formulas.formula_of(op) or references.is_movement(op))
-        for op in ops
-    )
+        on_host, anywhere = set(), set(range(len(op.inputs))).difference(positions)
+        match primitive:
+            case Map():  # it takes scalars by value
+                anywhere.update(at for at in positions if op.inputs[at].shape.rank == 0)
+            case Normalize():
+                anywhere.update(positions[1:])
+            case Reduce():
+                on_host.add(1)
+            case Contract() | Window():
+                on_host.update({primitive.epilogue.sizes} - {None})
+                if primitive.weights is not None and op.type != "_Fused":
+                    anywhere.clear()  # the kernel shares this upload, and the host keeps no copy
+        return DeviceKernel(run, on_host, anywhere)

@@ -24,7 +24,7 @@ __device__ inline float half_value(u16 bits) {
 }
 #endif
 
-// Only for storage: it is computed on as a float.
+// These two are only for storage: they are computed on as floats.
 struct f16 {
     u16 bits;
     f16() = default;
@@ -32,11 +32,15 @@ struct f16 {
     __device__ operator float() const { return half_value(bits); }
 };
 
-__device__ inline float infinity() { return __int_as_float(0x7f800000); }
-
-// Unlike fmax and fmin, these keep NaN.
-template <class T> __device__ inline T larger(T a, T b) { return a > b || a != a ? a : b; }
-template <class T> __device__ inline T smaller(T a, T b) { return a < b || a != a ? a : b; }
+struct bf16 {
+    u16 bits;
+    bf16() = default;
+    __device__ bf16(float x) {
+        const u32 wide = __float_as_uint(x);  // rounded to the nearest even, unless it is NaN
+        bits = u16((x != x ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16);
+    }
+    __device__ operator float() const { return __uint_as_float(u32(bits) << 16); }
+};
 
 // Integer division flags a zero divisor, and the least number over -1 wraps around.
 template <class T> __device__ inline bool is_minus_one(T b) { return T(-1) < 1 && b == T(-1); }
@@ -69,7 +73,7 @@ template <class T> __device__ inline T power(T a, T b, bool& failed) {
 }
 
 template <class T> __device__ inline int shift_count(T b) {
-    return int(smaller(larger(b, T(0)), T(8 * sizeof(T) - 1)));
+    return b < 1 ? 0 : b < T(8 * sizeof(T)) ? int(b) : int(8 * sizeof(T) - 1);
 }
 
 // A GPU would saturate. These give the least number where it does not fit, as x86 does.
@@ -85,4 +89,15 @@ template <class T> __device__ inline i64 whole64(T a) {
 template <class T> __device__ inline T sigmoid(T a) {
     const T decay = exp(-fabs(a));  // never overflows
     return (a < 0 ? decay : T(1)) / (1 + decay);
+}
+
+// The other activations of an Epilogue.
+template <class T> __device__ inline T swish(T a) { return a * sigmoid(a); }
+
+template <class T> __device__ inline T gelu(T a) {
+    return T(0.5) * a * erfc(a * T(-0.7071067811865476));
+}
+
+template <class T> __device__ inline T gelu_tanh(T a) {
+    return a * sigmoid(T(1.5957691216057308) * (a + T(0.044715) * a * a * a));
 }

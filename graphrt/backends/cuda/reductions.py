@@ -1,4 +1,4 @@
-"""Reductions and softmax.
+"""Reduce and Normalize.
 
 The data is seen as [outer, length, inner]. A pass gives each result several threads, which take
 interleaved elements so that their reads coalesce; the next pass reduces what they found. So no
@@ -7,34 +7,40 @@ thread waits for another, and the order of a sum does not depend on timing.
 
 from __future__ import annotations
 
-import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from graphrt.backends.cuda.device import CupyDevice
-from graphrt.backends.cuda.source import computed_type, wrapping_type
-from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
-from graphrt.ir.nodes import Operation
+from graphrt.backends.cuda.device import CupyDevice, Dims
+from graphrt.backends.cuda.expressions import EXPRESSIONS
+from graphrt.backends.cuda.source import typedefs, widened
+from graphrt.backends.interface import Buffer
+from graphrt.lowering.primitives import Normalize, Reduce
 
 _RUN = 64  # the elements that one thread takes in a pass
 
-_REDUCE = """
-typedef {computed} T; typedef {wrapping} U;
+_REDUCE = """{typedefs}
 const index column = i % inner, part = i / inner % parts, row = i / inner / parts;
 T total = start;
 for (index at = part; at < length; at += parts) {{
+    const T value = x[(row * length + at) * inner + column];
     const T a = total, b = {term};
     total = T({combine});
 }}
 out[i] = {finish};
 """
-_ELEMENT = "x[(row * length + at) * inner + column]"
+# The scalar operation of each, and its start. An infinity stands for the dtype's extreme.
+_REDUCERS = {
+    "sum": ("add", 0),
+    "mean": ("add", 0),
+    "prod": ("mul", 1),
+    "max": ("max", -math.inf),
+    "min": ("min", math.inf),
+}
 
 # Of equal values the first wins, and NaN never does. `places` come from an earlier pass.
-_FIND = """
-typedef {computed} T;
+_FIND = """{typedefs}
 const index column = i % inner, part = i / inner % parts, row = i / inner / parts;
 T best = start;
 i64 found = -1;
@@ -48,48 +54,64 @@ for (index at = part; at < length; at += parts) {{
 out[i] = best;
 out_places[i] = found;
 """
-_SOFTMAX = """
-typedef {computed} T;
-const T shifted = T(x[i]) - T(peaks[i / length]), total = totals[i / length];
+_ALONG_ROWS = """{typedefs}
+const index row = i / length, column = i % length;
+const T value = x[i];
 out[i] = {formula};
 """
 
 
-class _Reducer(NamedTuple):
-    combine: str
-    start: float  # an infinity stands for the dtype's extreme
+class ReduceKernel:
+    def __init__(self, gpu: CupyDevice, reduction: Reduce) -> None:
+        self._gpu, self._operation = gpu, reduction.operation
+        self._dtype = reduction.result_dtype.numpy
+
+    def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer]:
+        x = _in_three_axes(self._gpu, inputs[0], inputs[1].reshape(-1).tolist())
+        if self._operation in ("argmax", "argmin"):
+            return [_find(self._gpu, x, self._operation == "argmax", self._dtype).reshape(shape)]
+        if x.shape[1] == 1:
+            return [x.copy().reshape(shape)]  # adding to zero would lose the sign of -0
+        return [_reduce(self._gpu, x, self._operation, self._dtype).reshape(shape)]
 
 
-_SUM = _Reducer("U(a) + U(b)", 0)
-_REDUCERS = {
-    "Sum": _SUM,
-    "Mean": _SUM,
-    "Prod": _Reducer("U(a) * U(b)", 1),
-    "Max": _Reducer("larger(a, b)", -math.inf),
-    "Min": _Reducer("smaller(a, b)", math.inf),
-    "All": _Reducer("a && b", 1),
-    "Any": _Reducer("a || b", 0),
-}
-_SOFTMAXES = {"Softmax": "exp(shifted) / total", "LogSoftmax": "shifted - log(total)"}
+class NormalizeKernel:
+    def __init__(self, gpu: CupyDevice, rows: Normalize) -> None:
+        self._gpu, self._rows = gpu, rows
+        given = {"scale": rows.scale, "offset": rows.offset}
+        self._vectors = {name: gpu.device_constant(v) for name, v in given.items() if v is not None}
+
+    def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer] | None:
+        gpu, (operation, _, scale, _, epsilon), x = self._gpu, self._rows, inputs[0]
+        if scale is None:
+            return [softmax(gpu, x, is_log=operation == "log_softmax")]
+        if x.shape[-scale.ndim :] != scale.shape or shape != x.shape:
+            return None
+        if any(other.size * scale.size != x.size for other in inputs[1:]):
+            return None
+        x, wide = _in_three_axes(gpu, x, list(range(-scale.ndim, 0))), widened(x.dtype)
+        found = {"means": _reduce(gpu, x, "mean", wide)} if operation == "layer_norm" else {}
+        deviation = "(value - means[row])" if found else "value"
+        found["variances"] = _reduce(gpu, x, "mean", wide, f"{deviation} * {deviation}", **found)
+        found |= {name: vector.buffer() for name, vector in self._vectors.items()}
+        factor = "(T(scale[column]) / sqrt(variances[row] + epsilon))"
+        formula = f"{deviation} * {factor} + T(offset[column])"
+        return [_along_rows(gpu, x, formula, epsilon=wide.type(epsilon), **found).reshape(shape)]
 
 
-def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
-    if op.type in _SOFTMAXES:
-        return DeviceKernel(functools.partial(_softmax, gpu, _SOFTMAXES[op.type]))
-    if op.type in ("ArgMax", "ArgMin"):
-        return DeviceKernel(functools.partial(_position, gpu, op), host_inputs={1})
-    if op.type in _REDUCERS and (op.type != "Mean" or op.outputs[0].dtype.is_floating):
-        return DeviceKernel(functools.partial(_reduction, gpu, op), host_inputs={1})
-    return None
+def softmax(gpu: CupyDevice, logits: Buffer, *, is_log: bool = False) -> Buffer:
+    x, wide = _in_three_axes(gpu, logits, [-1]), widened(logits.dtype)
+    peaks, power = _reduce(gpu, x, "max", wide), "exp(value - peaks[row])"
+    totals = _reduce(gpu, x, "sum", wide, power, peaks=peaks)
+    formula = "value - peaks[row] - log(totals[row])" if is_log else f"{power} / totals[row]"
+    return _along_rows(gpu, x, formula, peaks=peaks, totals=totals).reshape(logits.shape)
 
 
-def _reduction(gpu: CupyDevice, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
-    x, axes = inputs
-    shape = shapes[op.outputs[0]]
-    x = _in_three_axes(gpu, x, axes.reshape(-1).tolist())
-    if x.shape[1] == 1:
-        return [x.copy().reshape(shape)]  # adding to zero would lose the sign of -0
-    return [_reduce(gpu, x, _REDUCERS[op.type], x.dtype, is_mean=op.type == "Mean").reshape(shape)]
+def _along_rows(gpu: CupyDevice, x: Buffer, formula: str, **arguments: Any) -> Buffer:
+    out = gpu.xp.empty(x.shape, x.dtype)
+    body = _ALONG_ROWS.format(typedefs=typedefs(x.dtype), formula=formula)
+    gpu.launch(body, out.size, x=x, out=out, length=x.shape[1], **arguments)
+    return out
 
 
 def _in_three_axes(gpu: CupyDevice, x: Buffer, listed: list[int]) -> Buffer:
@@ -106,72 +128,51 @@ def _in_three_axes(gpu: CupyDevice, x: Buffer, listed: list[int]) -> Buffer:
 def _reduce(
     gpu: CupyDevice,
     x: Buffer,
-    reducer: _Reducer,
+    operation: str,
     dtype: np.dtype[Any],
-    *,
-    is_mean: bool = False,
-    peaks: Buffer | None = None,
+    term: str = "value",
+    **arguments: Any,
 ) -> Buffer:
-    """With `peaks`, what is reduced is exp(x - the row's peak)."""
-    wide = _widened(x.dtype)
-    extras: dict[str, Any] = {"divisor": wide.type(x.shape[1])} if is_mean else {}
-    term = _ELEMENT
-    if peaks is not None:
-        extras["peaks"], term = peaks, f"exp(T({_ELEMENT}) - peaks[row])"
+    """Reduces `term`, an expression in each `value`, its `row` and the `arguments`."""
+    wide, (combine, start) = widened(x.dtype), _REDUCERS[operation]
+    arguments["start"] = _scalar(wide, start)
+    if operation == "mean":
+        arguments["divisor"] = wide.type(x.shape[1])
     while True:
         outer, length, inner = x.shape
         parts = max(-(-length // _RUN), 1)
         out = gpu.xp.empty((outer, parts, inner), dtype if parts == 1 else wide)
         body = _REDUCE.format(
-            computed=computed_type(wide),
-            wrapping=wrapping_type(wide),
+            typedefs=typedefs(wide),
             term=term,
-            combine=reducer.combine,
-            finish="total / divisor" if is_mean and parts == 1 else "total",
+            combine=EXPRESSIONS[combine],
+            finish="total / divisor" if operation == "mean" and parts == 1 else "total",
         )
-        sizes = {"length": length, "inner": inner, "parts": parts}
-        gpu.launch(
-            body, out.size, x=x, out=out, start=_scalar(wide, reducer.start), **sizes, **extras
-        )
+        arguments |= {"length": length, "inner": inner, "parts": parts}
+        gpu.launch(body, out.size, x=x, out=out, **arguments)
         if parts == 1:
             return out
-        x, term = out, _ELEMENT
+        x, term = out, "value"
 
 
-def _position(gpu: CupyDevice, op: Operation, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
-    x = _in_three_axes(gpu, inputs[0], [inputs[1].item()])
-    wide, is_max = _widened(x.dtype), op.type == "ArgMax"
+def _find(gpu: CupyDevice, x: Buffer, is_max: bool, dtype: np.dtype[Any]) -> Buffer:
+    wide = widened(x.dtype)
     arguments: dict[str, Any] = {"start": _scalar(wide, -math.inf if is_max else math.inf)}
     while True:
         outer, length, inner = x.shape
         parts = -(-length // _RUN)
         out = gpu.xp.empty((outer, parts, inner), wide)
-        places = gpu.xp.empty(out.shape, op.outputs[0].dtype.numpy if parts == 1 else np.int64)
+        places = gpu.xp.empty(out.shape, dtype if parts == 1 else np.int64)
         body = _FIND.format(
-            computed=computed_type(wide),
+            typedefs=typedefs(wide),
             place="places[offset]" if "places" in arguments else "at",
             better=">" if is_max else "<",
         )
         arguments |= {"length": length, "inner": inner, "parts": parts}
         gpu.launch(body, out.size, x=x, out=out, out_places=places, **arguments)
         if parts == 1:
-            return [places.reshape(shapes[op.outputs[0]])]
+            return places
         x, arguments["places"] = out, places
-
-
-def _softmax(gpu: CupyDevice, formula: str, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
-    x = _in_three_axes(gpu, inputs[0], [-1])
-    wide = _widened(x.dtype)
-    peaks = _reduce(gpu, x, _REDUCERS["Max"], wide)
-    totals = _reduce(gpu, x, _SUM, wide, peaks=peaks)
-    out = gpu.xp.empty(inputs[0].shape, x.dtype)
-    body = _SOFTMAX.format(computed=computed_type(wide), formula=formula)
-    gpu.launch(body, out.size, x=x, peaks=peaks, totals=totals, out=out, length=x.shape[1])
-    return [out]
-
-
-def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
 def _scalar(dtype: np.dtype[Any], number: float) -> np.generic:

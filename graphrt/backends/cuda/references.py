@@ -1,7 +1,7 @@
 """Runs an op's reference evaluation with CuPy as its array module.
 
-Only ops whose references call what CuPy has, and check their own indexes, are listed: CuPy wraps
-an index that is out of range. Float products reach cuBLAS this way, through `matmul`.
+That is for data movement, and for ops on floats whose references call only what CuPy has. All of
+these check their own indexes, since CuPy wraps one that is out of range.
 """
 
 from __future__ import annotations
@@ -18,93 +18,47 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 
-# For each op, the arguments that its reference reads on the host.
-_MOVEMENTS = {
-    "BatchToSpaceND": "block_shape crops",
-    "BroadcastTo": "shape",
-    "Concat": "concat_dim",
-    "ConcatV2": "axis",
-    "DepthToSpace": "",
-    "EnsureShape": "",
-    "ExpandDims": "dim",
-    "Fill": "dims",
-    "Gather": "",
-    "GatherNd": "",
-    "GatherV2": "axis",
-    "MirrorPad": "paddings",
-    "OneHot": "depth",
-    "Pack": "",
-    "Pad": "paddings",
-    "PadV2": "paddings",
-    "Reshape": "shape",
-    "ReverseV2": "axis",
-    "Roll": "shift axis",
-    "Slice": "begin size",
-    "SpaceToBatchND": "block_shape paddings",
-    "SpaceToDepth": "",
-    "Split": "split_dim",
-    "SplitV": "size_splits split_dim",
-    "Squeeze": "",
-    "StridedSlice": "begin end strides",
-    "StridedSliceGrad": "shape begin end strides",
-    "Tile": "multiples",
-    "Transpose": "perm",
-    "Unpack": "",
-}
-# These are for floats only.
+# Those of which no trait tells.
 _COMPUTATIONS = {
-    "BatchMatMul": "",
-    "BatchMatMulV2": "",
-    "BatchMatMulV3": "",
-    "BiasAddGrad": "",
-    "Conv2DBackpropFilter": "filter_sizes",
-    "Conv2DBackpropInput": "input_sizes",
-    "Conv3D": "",
-    "Cumsum": "axis",
-    "DepthwiseConv2dNativeBackpropFilter": "filter_sizes",
-    "DepthwiseConv2dNativeBackpropInput": "input_sizes",
-    "Einsum": "",
-    "FusedBatchNorm": "",
-    "FusedBatchNormGrad": "",
-    "FusedBatchNormGradV2": "",
-    "FusedBatchNormGradV3": "",
-    "FusedBatchNormV2": "",
-    "FusedBatchNormV3": "",
-    "L2Loss": "",
-    "MatMul": "",
-    "ResizeBilinear": "size",
-    "ResizeNearestNeighbor": "size",
-    "SoftmaxCrossEntropyWithLogits": "",
+    "BiasAddGrad",
+    "Conv2DBackpropFilter",
+    "Cumsum",
+    "DepthwiseConv2dNativeBackpropFilter",
+    "DepthwiseConv2dNativeBackpropInput",
+    "FusedBatchNormGrad",
+    "FusedBatchNormGradV2",
+    "FusedBatchNormGradV3",
+    "L2Loss",
+    "ResizeBilinear",
+    "ResizeNearestNeighbor",
+    "SoftmaxCrossEntropyWithLogits",
 }
-
-
-def is_movement(op: Operation) -> bool:
-    return op.type in _MOVEMENTS
 
 
 def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
-    if not is_movement(op) and op.type not in _COMPUTATIONS:
+    traits = op.traits
+    has_trait = (
+        traits.is_contraction or traits.normalization or traits.window_operation == "transposed"
+    )
+    if not (traits.moves_data or has_trait or op.type in _COMPUTATIONS):
         return None
-    run = evaluation(gpu, op)
+    run = (_StridedSlice if op.type == "StridedSlice" else _Evaluation)(gpu, op)
     data = [*op.outputs, *(op.inputs[position] for position in run.device_inputs)]
-    if not is_movement(op) and not all(tensor.dtype.is_floating for tensor in data):
+    if not traits.moves_data and not all(tensor.dtype.is_floating for tensor in data):
         return None
     host_inputs = set(range(len(op.inputs))) - run.device_inputs
-    return DeviceKernel(run, host_inputs, only_moves=is_movement(op))
+    return DeviceKernel(run, host_inputs, only_moves=traits.moves_data)
 
 
-def evaluation(gpu: CupyDevice, op: Operation) -> Evaluation:
-    return _SHORTCUTS.get(op.type, Evaluation)(gpu, op)
-
-
-class Evaluation:
+class _Evaluation:
     def __init__(self, gpu: CupyDevice, op: Operation) -> None:
         assert op.definition is not None
         self._xp, self._op, self._definition = gpu.xp, op, op.definition
-        on_host = (_MOVEMENTS.get(op.type) or _COMPUTATIONS.get(op.type, "")).split()
         arguments = enumerate(op.definition.flat_inputs(op.attrs))
-        self.device_inputs = {i for i, (arg, _) in arguments if arg.name not in on_host}
-        halves = [i for i in self.device_inputs if op.inputs[i].dtype is dtypes.float16]
+        self.device_inputs = {
+            i for i, (arg, _) in arguments if arg.name not in op.traits.host_inputs
+        }
+        halves = [i for i in self.device_inputs if op.inputs[i].dtype in dtypes.HALF]
         self._widened = halves if op.declared.widen_half else []
 
     def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
@@ -117,7 +71,7 @@ class Evaluation:
             result.astype(tensor.dtype.numpy, copy=False)
             for tensor, result in zip(op.outputs, results, strict=True)
         ]
-        if is_movement(op):
+        if op.traits.moves_data:
             return outputs
         # What is not `only_moves` must be new, but a reference may hand back what it was given.
         taken = {inputs[position].data.mem for position in self.device_inputs}
@@ -128,15 +82,7 @@ class Evaluation:
         return outputs
 
 
-class _MatMul(Evaluation):
-    """Its result is new and of the right dtype, so it needs none of the general steps."""
-
-    def __call__(self, inputs: list[Any], shapes: Shapes) -> list[Buffer]:
-        (a, b), attrs = inputs, self._op.attrs
-        return [(a.T if attrs["transpose_a"] else a).dot(b.T if attrs["transpose_b"] else b)]
-
-
-class _StridedSlice(Evaluation):
+class _StridedSlice(_Evaluation):
     """Keeps the ranges last worked out, which take longer than a small kernel."""
 
     _last: tuple[Any, tuple[slice, ...]] = (None, ())
@@ -151,6 +97,3 @@ class _StridedSlice(Evaluation):
             ranges = tuple(axis.as_slice() for axis in slicing.ranges)
             self._last = key, ranges
         return [value[ranges].reshape(shapes[self._op.outputs[0]])]
-
-
-_SHORTCUTS = {"MatMul": _MatMul, "StridedSlice": _StridedSlice}

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.scalars import computed_dtype
+
 # Contracting a * b + c would make a fused group round differently from its ops.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 BLOCK_SIZE = 256
@@ -27,16 +30,25 @@ class Source(NamedTuple):
 
 
 def stored_type(dtype: np.dtype[Any]) -> str:
-    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+    return {"bool": "bool", "bfloat16": "bf16"}.get(dtype.name, f"{dtype.kind}{8 * dtype.itemsize}")
 
 
-def computed_type(dtype: np.dtype[Any]) -> str:
-    return "f32" if dtype == np.float16 else stored_type(dtype)
+@functools.cache
+def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return computed_dtype(as_dtype(dtype)).numpy
 
 
-def wrapping_type(dtype: np.dtype[Any]) -> str:
-    """The type in which sums and products wrap around, where C++ leaves overflow undefined."""
-    return f"u{max(8 * dtype.itemsize, 32)}" if dtype.kind in "iu" else computed_type(dtype)
+def by_value(scalar: Any) -> np.generic:
+    """A scalar of the host as a kernel's argument."""
+    return widened(scalar.dtype).type(scalar)
+
+
+@functools.cache
+def typedefs(dtype: np.dtype[Any]) -> str:
+    """T to compute in, and U in which sums and products wrap around, unlike those of C++'s ints."""
+    computed = stored_type(widened(dtype))
+    wrapping = f"u{max(8 * dtype.itemsize, 32)}" if dtype.kind in "iu" else computed
+    return f"typedef {computed} T; typedef {wrapping} U;"
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,179 +1,147 @@
-"""Convolution and pooling over two axes. Channels-first data is turned around them."""
+"""Convolution and pooling. Channels-first data is turned around them."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from graphrt.backends.cuda.device import CupyDevice
-from graphrt.backends.cuda.source import computed_type
-from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
-from graphrt.ir.nodes import Operation
-from graphrt.ir.shape import Shape
-from graphrt.ops.nn.windows import Window, lowest
+from graphrt.backends.cuda.device import CupyDevice, Dims
+from graphrt.backends.cuda.epilogues import EpilogueKernel
+from graphrt.backends.cuda.products import multiply
+from graphrt.backends.cuda.source import typedefs, widened
+from graphrt.backends.interface import Buffer
+from graphrt.lowering.primitives import Window
+from graphrt.ops.linalg.einsum import parse_equation
+from graphrt.ops.nn.windows import Axis, lowest
 
 _MOST_PATCH_BYTES = 256 << 20
+_GROUPED = parse_equation("ptgi,tigo->pgo")  # pixels, taps, groups, inputs and outputs
 
-# Row `first + i / depth` of the patch matrix is one window, as [taps_y, taps_x, channels].
-_PATCHES = """
-const index depth = taps_y * taps_x * channels, channel = i % channels, tap = i % depth / channels;
-const index pixel = first + i / depth, image = pixel / out_x / out_y;
-const index y = pixel / out_x % out_y * stride_y - pad_y + tap / taps_x * rate_y;
-const index x = pixel % out_x * stride_x - pad_x + tap % taps_x * rate_x;
-const bool is_inside = y >= 0 && y < in_y && x >= 0 && x < in_x;
-out[i] = is_inside ? {computed}(images[((image * in_y + y) * in_x + x) * channels + channel]) : 0;
+# For each axis {0}, from the last: `pixel` of the result ends as the number of its image.
+_CORNER = "const index corner{0} = pixel % out{0} * stride{0} - pad{0}; pixel /= out{0};\n"
+_TAP = "const index tap{0} = tap % taps{0}; tap /= taps{0};\n"
+# For each axis from the first: `pixel` and `place` go on to count within an image and a filter.
+_ENTER = """const index at{0} = corner{0} + tap{0} * rate{0};
+if (at{0} >= 0 && at{0} < in{0}) {{
+const index pixel{1} = pixel{0} * in{0} + at{0}, place{1} = place{0} * taps{0} + tap{0};
 """
+_LOOP = "for (index tap{0} = 0; tap{0} < taps{0}; ++tap{0}) {{\n"
 
+# Row `first + i / depth` of the patch matrix is one window, as [*taps, channels].
+_PATCHES = """{typedefs}
+index pixel = first + i / depth, tap = i % depth / channels;
+{corners} const index pixel0 = pixel, place0 = 0;
+T value = 0;
+{enter} value = images[pixel{rank} * channels + i % channels]; {leave}
+out[i] = value;
+"""
 # One thread makes one element of the result, from the taps of its window.
-_SLIDE = """
-typedef {computed} T;
-const index depth = channels * multiplier, filter = i % depth, pixel = i / depth;
-const index image = pixel / out_x / out_y;
-const index top = pixel / out_x % out_y * stride_y - pad_y, left = pixel % out_x * stride_x - pad_x;
-T total = T(start);
-index area = 0;
-for (index tap_y = 0; tap_y < taps_y; ++tap_y) {{
-    for (index tap_x = 0; tap_x < taps_x; ++tap_x) {{
-        const index y = top + tap_y * rate_y, x = left + tap_x * rate_x;
-        if (y < 0 || y >= in_y || x < 0 || x >= in_x) continue;
-        const T value = images[((image * in_y + y) * in_x + x) * channels + filter / multiplier];
-        {step};
-        ++area;
-    }}
-}}
-out[i] = {finish};
+_SLIDE = """{typedefs}
+const index depth = channels * multiplier, filter = i % depth;
+index pixel = i / depth, area = 0;
+{corners} const index pixel0 = pixel, place0 = 0;
+T total = start;
+{enter} const index place = place{rank};
+const T value = images[pixel{rank} * channels + filter / multiplier];
+{step}; ++area; {leave}
 """
-_WEIGHTED = "total += value * T(weights[(tap_y * taps_x + tap_x) * depth + filter])"
-_POOLS = {
-    "MaxPool": ("if (value > total) total = value", "total"),  # it passes over NaN
-    "AvgPool": ("total += value", "total / T(area)"),
+# What is done with each tap's `value`, and then with `total`.
+_SLIDES = {
+    "depthwise": ("total += value * T(weights[place * depth + filter])", ""),
+    "max": ("if (value > total) total = value", ""),  # it passes over NaN
+    "average": ("total += value", "total /= T(area);"),
 }
 
-# Fills `out` from dense `images`, both with their channels last.
-_Compute = Callable[[CupyDevice, Operation, Window, Buffer, Buffer, Buffer], None]
 
-
-def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
-    compute = _COMPUTE.get(op.type)
-    if compute is None or op.attrs["data_format"] not in ("NHWC", "NCHW"):
-        return None
-    if op.type == "MaxPool" and _pools_channels(op):
-        return None
-    if op.type != "MaxPool" and not op.outputs[0].dtype.is_floating:
-        return None
-    return DeviceKernel(functools.partial(_run, gpu, op, compute))
-
-
-def _pools_channels(op: Operation) -> bool:
-    return op.attrs["ksize"][op.attrs["data_format"].index("C")] != 1
-
-
-def _run(
-    gpu: CupyDevice, op: Operation, compute: _Compute, inputs: list[Any], shapes: Shapes
-) -> list[Buffer]:
-    images, weights = inputs[0], gpu.dense(inputs[1]) if len(inputs) > 1 else None
-    declared: Any = op.declared
-    window = declared.window() if weights is None else declared.window(Shape(weights.shape))
-    shape = shapes[op.outputs[0]]
-    if window.layout.channels_first:
-        images, shape = images.transpose(0, 2, 3, 1), (shape[0], *shape[2:], shape[1])
-    out = gpu.xp.empty(shape, images.dtype)
-    if out.size:
-        compute(gpu, op, window, gpu.dense(images), weights, out)
-    return [out.transpose(0, 3, 1, 2) if window.layout.channels_first else out]
-
-
-def _geometry(window: Window, images: Buffer, out: Buffer) -> dict[str, int]:
-    found = {"channels": images.shape[3]}
-    for number, (name, axis) in enumerate(zip("yx", window.axes, strict=True), 1):
-        found |= {
-            f"in_{name}": images.shape[number],
-            f"out_{name}": out.shape[number],
-            f"taps_{name}": axis.size,
-            f"stride_{name}": axis.stride,
-            f"rate_{name}": axis.dilation,
-            f"pad_{name}": axis.padding(images.shape[number])[0],
-        }
-    return found
-
-
-def _reach(window: Window, out: Buffer) -> int:
-    """No window's coordinate passes this."""
-    pairs = zip(window.axes, out.shape[1:], strict=False)
-    return max(out.size, *(count * axis.stride + axis.extent for axis, count in pairs))
-
-
-def _slide(
-    gpu: CupyDevice,
-    op: Operation,
-    window: Window,
-    images: Buffer,
-    weights: Buffer | None,
-    out: Buffer,
-) -> None:
-    step, finish = _POOLS.get(op.type, (_WEIGHTED, "total"))
-    gpu.launch(
-        _SLIDE.format(computed=computed_type(out.dtype), step=step, finish=finish),
-        out.size,
-        reach=_reach(window, out),
-        images=images,
-        out=out,
-        start=out.dtype.type(lowest(out.dtype) if op.type == "MaxPool" else 0),
-        multiplier=out.shape[3] // images.shape[3],
-        **({} if weights is None else {"weights": weights}),
-        **_geometry(window, images, out),
+def _body(window: Window, epilogue: str) -> str:
+    rank, slide = len(window.axes), _SLIDES.get(window.operation)
+    corner, enter = (_CORNER, _LOOP + _ENTER) if slide else (_CORNER + _TAP, _ENTER)
+    text = (_SLIDE if slide else _PATCHES).format(
+        typedefs=typedefs(window.dtype.numpy),
+        corners="".join(corner.format(axis) for axis in reversed(range(rank))),
+        enter="".join(enter.format(axis, axis + 1) for axis in range(rank)),
+        leave="}" * (rank * enter.count("{{")),
+        rank=rank,
+        step=slide and slide[0],
     )
+    return f"{text}{slide[1]}{epilogue}out[i] = total;" if slide else text
 
 
-def _convolve(
-    gpu: CupyDevice, op: Operation, window: Window, images: Buffer, weights: Buffer, out: Buffer
-) -> None:
-    """Gathers windows into rows, a bounded number at a time, and has cuBLAS multiply them."""
-    wide = np.dtype(np.float32) if out.dtype == np.float16 else out.dtype
-    matrix = _filter_matrices(weights.astype(wide, copy=False), images.shape[3])
-    rows = out.reshape(-1, out.shape[3])
-    depth = math.prod(weights.shape[:2]) * images.shape[3]
-    geometry = _geometry(window, images, out)
-    is_unmoved = not any(geometry[f"pad_{name}"] for name in "yx")
-    is_unmoved &= all(axis.size == axis.stride == 1 for axis in window.axes)
-    if is_unmoved and images.shape[:3] == out.shape[:3]:
-        _multiply(gpu, images.reshape(-1, depth).astype(wide, copy=False), matrix, rows)
-        return
-    most_rows = max(_MOST_PATCH_BYTES // (depth * wide.itemsize), 1)
-    for first in range(0, len(rows), most_rows):
-        part = rows[first : first + most_rows]
-        patches = gpu.xp.empty((len(part), depth), wide)
-        body, reach = _PATCHES.format(computed=computed_type(wide)), _reach(window, out)
-        gpu.launch(
-            body, patches.size, reach=reach, images=images, out=patches, first=first, **geometry
+class WindowKernel:
+    def __init__(self, gpu: CupyDevice, window: Window) -> None:
+        self._gpu, self._window = gpu, window
+        self._weights = None if window.weights is None else gpu.device_constant(window.weights)
+        self._epilogue = EpilogueKernel(gpu, window.epilogue, window.dtype)
+        self._body = _body(window, self._epilogue.text)
+
+    def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer] | None:
+        gpu, window, images = self._gpu, self._window, inputs[0]
+        if 0 in shape:
+            return [gpu.xp.empty(shape, images.dtype)]
+        if window.channels_first:
+            images, shape = gpu.xp.moveaxis(images, 1, -1), (shape[0], *shape[2:], shape[1])
+        weights, filters, taps = None, images.shape[-1], None
+        if window.operation in ("convolution", "depthwise"):
+            weights = gpu.dense(inputs[1] if self._weights is None else self._weights.buffer())
+            filters = weights.shape[-1] * (filters if window.operation == "depthwise" else 1)
+            taps = weights.shape[:-2]
+        pixels, sizes = _geometry(window.axes, taps, images.shape)
+        if pixels * filters != math.prod(shape):  # what the epilogue adds is larger
+            return None
+        if window.operation == "convolution":
+            sums = self._convolve(gpu.dense(images), weights, pixels, sizes)
+            out = self._epilogue.finish(sums, inputs, shape)
+        else:
+            out, dtype = gpu.xp.empty(shape, images.dtype), images.dtype
+            start = lowest(dtype) if window.operation == "max" else 0
+            arguments = sizes | self._epilogue.arguments(inputs, shape)
+            arguments |= {} if weights is None else {"weights": weights}
+            arguments["start"] = widened(dtype).type(start)
+            arguments["multiplier"] = filters // images.shape[-1]
+            gpu.launch(self._body, out.size, images=gpu.dense(images), out=out, **arguments)
+        return [gpu.xp.moveaxis(out, -1, 1) if window.channels_first else out]
+
+    def _convolve(
+        self, images: Buffer, weights: Buffer, pixels: int, sizes: dict[str, int]
+    ) -> Buffer:
+        """Gathers windows into rows, a bounded number at a time, and has cuBLAS multiply them."""
+        gpu, wide, channels = self._gpu, widened(images.dtype), images.shape[-1]
+        *window_shape, inputs, filters = weights.shape
+        taps, groups = math.prod(window_shape), channels // inputs
+        weights = weights.astype(wide, copy=False).reshape(taps, inputs, groups, -1)
+        is_unmoved = taps == 1 and all(
+            axis.stride == 1 and not any(axis.explicit or ()) for axis in self._window.axes
         )
-        _multiply(gpu, patches, matrix, part)
+        sums, depth = gpu.xp.empty((pixels, filters), wide), taps * channels
+        most_rows = pixels if is_unmoved else max(_MOST_PATCH_BYTES // (depth * wide.itemsize), 1)
+        for first in range(0, pixels, most_rows):
+            part = sums[first : first + most_rows]
+            if is_unmoved:
+                patches = images.reshape(-1, depth).astype(wide, copy=False)
+            else:
+                patches = gpu.xp.empty((len(part), depth), wide)
+                arguments = {"images": images, "out": patches, "first": first, "depth": depth}
+                gpu.launch(self._body, patches.size, **arguments, **sizes)
+            if groups == 1:
+                gpu.xp.dot(patches, weights.reshape(depth, filters), out=part)
+            else:
+                grouped = multiply(
+                    gpu, _GROUPED, patches.reshape(-1, taps, groups, inputs), weights
+                )
+                part.reshape(grouped.shape)[...] = grouped
+        return sums
 
 
-def _filter_matrices(weights: Buffer, channels: int) -> Buffer:
-    """The filter as [taps, inputs of a group, groups, outputs of a group]."""
-    groups = channels // weights.shape[2]
-    return weights.reshape(-1, weights.shape[2], groups, weights.shape[3] // groups)
-
-
-def _multiply(gpu: CupyDevice, patches: Buffer, filters: Buffer, out: Buffer) -> None:
-    taps, inputs, groups, outputs = filters.shape
-    matrices = filters.reshape(taps * inputs, groups, outputs)
-    if groups == 1 and out.dtype == patches.dtype:
-        gpu.xp.matmul(patches, matrices[:, 0], out=out)
-        return
-    by_group = patches.reshape(-1, taps, groups, inputs).transpose(2, 0, 1, 3)
-    products = gpu.xp.matmul(by_group.reshape(groups, -1, taps * inputs), matrices.swapaxes(0, 1))
-    out.reshape(-1, groups, outputs)[...] = products.swapaxes(0, 1).astype(out.dtype, copy=False)
-
-
-_COMPUTE: dict[str, _Compute] = {
-    "Conv2D": _convolve,
-    "DepthwiseConv2dNative": _slide,
-    "MaxPool": _slide,
-    "AvgPool": _slide,
-}
+@functools.lru_cache(maxsize=1024)
+def _geometry(axes: tuple[Axis, ...], taps: Dims | None, shape: Dims) -> tuple[int, dict[str, int]]:
+    """The number of windows in channels-last images of `shape`, and a launch's sizes."""
+    pixels, reach, sizes = shape[0], 0, {"channels": shape[-1]}
+    for number, (axis, length) in enumerate(zip(axes, shape[1:-1], strict=True)):
+        axis = axis if taps is None else axis._replace(size=taps[number])
+        count, before = axis.count(length), axis.padding(length)[0]
+        values = (length, count, axis.size or 0, axis.stride, axis.dilation, before)
+        names = (f"{name}{number}" for name in ("in", "out", "taps", "stride", "rate", "pad"))
+        sizes.update(zip(names, values, strict=True))
+        pixels, reach = pixels * count, max(reach, count * axis.stride + axis.extent)
+    return pixels, sizes | {"reach": max(reach, pixels)}

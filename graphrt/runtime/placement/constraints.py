@@ -59,7 +59,7 @@ class PlacedTarget(Target):
 
     def at(self, op: Operation) -> Target:
         device = self._constraints.device(op)
-        return device.target if device and device.target and kernel_for(device, op) else CPU
+        return device.target if device and device.target else CPU
 
     def fuses(self, primitive: Primitive, ops: Collection[Operation]) -> bool:
         """Not if the group would take to the host a node that its device can run."""
@@ -69,7 +69,7 @@ class PlacedTarget(Target):
         if device.target is None:
             is_taken = device.fuses(KINDS[type(primitive)], ops)
         else:
-            is_taken = device.target.takes(primitive) and all(self.at(op) is not CPU for op in ops)
+            is_taken = device.target.takes(primitive)
         return is_taken or (CPU.takes(primitive) and not any(kernel_for(device, op) for op in ops))
 
 

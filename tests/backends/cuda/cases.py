@@ -137,6 +137,39 @@ def _products(a, b):
     ]
 
 
+def _views(x, row):
+    padded = ops.PadV2(x[:, ::-2], [[0, 0], [2, 1]], np.array(7, x.dtype.numpy))
+    outside = ops.Pad(row[None], [[1, 0], [0, 0]])[:1]  # padding alone, which is then stretched
+    return padded * ops.Roll(x, -2, 1) + outside - ops.Roll(x, 1, 0) * row[::-1]
+
+
+def _volumes(x):
+    ones = [1] * 5
+    y = ops.Conv3D(x, floats(2, 1, 2, 2, 3), [1, 1, 2, 1, 1], "SAME")
+    return ops.AvgPool3D(ops.Relu(y + floats(3)), [1, 2, 2, 3, 1], ones, "SAME")
+
+
+def _epilogues(x, residual):
+    def weights(*shape):
+        return floats(*shape).astype(x.dtype.numpy)
+
+    y = ops.DepthwiseConv2dNative(x, weights(2, 2, 3, 1), [1, 1, 1, 1], "SAME")
+    y = ops.Relu6(y + weights(3) + residual) + x
+    y = ops.LeakyRelu(ops.Conv2D(y, weights(1, 1, 3, 4), [1, 1, 1, 1], "SAME"))
+    rows = ops.Reshape(ops.Reshape(y, [-1, 4]) @ weights(4, 5), [2, -1, 5])
+    return ops.Tanh(rows + weights(5))
+
+
+def _transformer(x, mask):
+    centered = x - ops.Mean(x, -1, keep_dims=True)
+    x = centered * ops.Rsqrt(ops.Mean(ops.Square(centered), -1, keep_dims=True) + 1e-3)
+    x = ops.Einsum([x * floats(6) + floats(6), floats(6, 2, 3)], "btd,dhe->bthe")
+    x = 0.5 * x * (1.0 + ops.Erf(x * 0.5**0.5))
+    scores = ops.Einsum([x, x], "bqhe,bkhe->bhqk") * 0.25 + mask
+    x = ops.Einsum([ops.Softmax(scores), x], "bhqk,bkhe->bqhe")
+    return x * ops.Rsqrt(ops.Mean(ops.Square(x), -1, keep_dims=True) + 1e-3)
+
+
 def _training(x, weights):
     features = ops.Relu(ops.BiasAdd(ops.Conv2D(x, weights, [1, 2, 2, 1], "SAME"), weights[0, 0, 0]))
     logits = ops.Mean(features, [1, 2])
@@ -147,7 +180,7 @@ def _training(x, weights):
 CASES = {
     **{
         f"{dtype.__name__} ops": (_joined(_float_ops), pairs(EDGES, dtype))
-        for dtype in (np.float16, np.float32, np.float64)
+        for dtype in (np.float16, rt.bfloat16.numpy.type, np.float32, np.float64)
     },
     **{
         f"{t.__name__} ops": _integers(t)
@@ -170,5 +203,13 @@ CASES = {
     "channels": (_channels, [floats(2, 3, 4, 5), floats(3), np.array([True, False])]),
     "movements": (_movements, [floats(2, 4, 6, 3), np.int64([[1, 0], [0, 3]])]),
     "products": (_products, [floats(2, 3, 5), floats(2, 4, 5)]),
+    "views": (_views, [floats(3, 6), floats(6)]),
+    "volumes": (_volumes, [floats(2, 3, 4, 3, 2)]),
+    "epilogues": (_epilogues, [floats(2, 4, 3, 3), floats(2, 4, 3, 3)]),
+    "transformer": (_transformer, [floats(2, 5, 6), floats(2, 1, 1, 5)]),
+    "bfloat16": (
+        lambda x: [ops.Softmax(ops.Exp(x[::-1]) @ x), ops.Pad(x, [[1, 0], [0, 1]])],
+        [floats(4, 4, dtype=rt.bfloat16.numpy)],
+    ),
     "training": (_training, [floats(2, 5, 5, 2), floats(3, 3, 2, 3)]),
 }

@@ -17,7 +17,8 @@ UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(sin) UNARY(cos) UNARY(ta
 UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(pow) BINARY(atan2) BINARY(fmod)
 
-static inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 
 static inline unsigned short half_bits(float x) {
     return __builtin_bit_cast(unsigned short, _Float16(x));

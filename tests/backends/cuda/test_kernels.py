@@ -1,6 +1,7 @@
 """The kernels: compiled for the host and by NVRTC, and run on a GPU where there is one."""
 
 import importlib
+import re
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from tests.backends.cuda.cases import CASES, floats
 from tests.support import assert_same, placeholders_for, reference
 from tools import check_cuda
 
-TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
+TOLERANCES = {"bfloat16": 1e-2, "float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
 
 
 def run_on_gpu(build, arrays, static=True):
@@ -70,6 +71,48 @@ def test_a_fused_group_is_one_kernel_without_the_users_text(cupy):
     first, second = cupy.launches
     assert first == second
     assert not any(text in first for text in ("secret", "375", "625"))
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("views", ["elementwise"]),
+        ("epilogues", ["product", "product", "Reshape", "product"]),
+        ("transformer", ["layer_norm", "product", "attention", "layer_norm"]),
+    ],
+)
+def test_the_hosts_fusions_reach_the_gpu(cupy, name, kinds):
+    build, arrays = CASES[name]
+    with rt.Graph() as graph:
+        inputs = placeholders_for(arrays)
+        output = build(*inputs)
+    steps = rt.Session(graph, device="gpu").plan(output, inputs).steps
+    assert [re.match(r"\w+", step.label)[0] for step in steps if step.kind == "device"] == kinds
+
+
+def test_a_residual_of_another_batch_is_broadcast(cupy):
+    with rt.Graph() as graph:
+        x, residual = (rt.placeholder(rt.float32, [None, 3]) for _ in range(2))
+        y = x @ floats(3, 3) + residual
+    session = rt.Session(graph, device="gpu")
+    for rows in ((4, 1), (1, 4)):
+        feeds = {x: floats(rows[0], 3), residual: floats(rows[1], 3)}
+        assert_same(session.run([y], feeds), reference([y], feeds), 1e-5)
+
+
+def test_a_users_formula_is_fused_and_a_new_constant_needs_no_compile(cupy):
+    @rt.op("SecretGpuRamp", inputs="x: float32, y: float32", outputs="z: float32")
+    class Ramp:
+        knee: float = 1.0
+
+        def formula(self, xp, x, y):
+            return xp.where(x > self.knee, xp.log1p(x), x * y)
+
+    for knee in (0.375, 0.625):
+        check(lambda x, k=knee: ops.SecretGpuRamp(x * x, x[0], knee=k) + x, [floats(3, 4)])
+    first, second = cupy.launches
+    assert first == second
+    assert "Secret" not in first and "knee" not in first
 
 
 @pytest.fixture(scope="module")

@@ -182,7 +182,7 @@ def test_a_loop_passes_its_device_inward_and_gpus_exchange_values(cupy):
         return result * y
 
     model = Model(cupy, build)
-    assert "MatMul on GPU:1" in model.labels("device")
+    assert "product(MatMul+AddV2+Tanh) on GPU:1" in model.labels("device")
     assert model.labels("copy") == [
         "CPU to GPU:0",
         "GPU:0 to GPU:1",
