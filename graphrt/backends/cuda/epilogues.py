@@ -25,7 +25,7 @@ _STEPS = {
 class EpilogueKernel:
     def __init__(self, gpu: CupyDevice, epilogue: Epilogue, dtype: DType) -> None:
         self._gpu, self._dtype = gpu, dtype.numpy
-        steps = {
+        steps: dict[str, Any] = {
             name: value
             for name, value, idle in zip(Epilogue._fields, epilogue, Epilogue(), strict=True)
             if name in _STEPS and value is not None and (idle is None or value != idle)
@@ -36,12 +36,14 @@ class EpilogueKernel:
         vectors = {name: steps[name] for name in ("bias", "slopes") if name in steps}
         self._vectors = {name: gpu.device_constant(vector) for name, vector in vectors.items()}
         wide = widened(self._dtype).type
-        self._fixed = {name: wide(steps[name]) for name in ("low", "high") if name in steps}
+        self._fixed: dict[str, Any] = {
+            name: wide(steps[name]) for name in ("low", "high") if name in steps
+        }
         self._fixed["columns"] = max((vector.size for vector in vectors.values()), default=1)
 
     def arguments(self, inputs: list[Any], shape: Dims) -> dict[str, Any]:
         """Those that `text` reads, for a result of `shape`."""
-        found = {name: vector.buffer() for name, vector in self._vectors.items()}
+        found: dict[str, Any] = {name: vector.buffer() for name, vector in self._vectors.items()}
         for name, position in self._addends.items():
             addend = inputs[position]
             whole = addend if addend.shape == shape else self._gpu.xp.broadcast_to(addend, shape)

@@ -13,24 +13,17 @@ from graphrt.backends.cuda.windows import WindowKernel
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir.dtypes import FLOAT
 from graphrt.ir.nodes import Operation
+from graphrt.lowering import primitives
 from graphrt.lowering.lower import Lowered, lower
-from graphrt.lowering.primitives import (
-    Attention,
-    Contract,
-    Map,
-    Normalize,
-    Primitive,
-    Reduce,
-    Window,
-)
+from graphrt.lowering.primitives import Attention, Contract, Map, Normalize, Reduce, Window
 from graphrt.lowering.target import Target
 
 # From a primitive's inputs and the shape of its first result, its results; or None to decline.
 _Run = Callable[[list[Any], Dims], list[Buffer] | None]
 
-_KERNELS: dict[type[Primitive], Callable[[CupyDevice, Any], _Run]] = {
+_KERNELS: dict[type[primitives.Primitive], Callable[[CupyDevice, Any], _Run]] = {
     Map: MapKernel,
-    Reduce: reductions.ReduceKernel,
+    Reduce: lambda gpu, reduction: functools.partial(reductions.reduce, gpu, reduction),
     Normalize: reductions.NormalizeKernel,
     Contract: products.ContractKernel,
     Window: WindowKernel,
@@ -39,7 +32,7 @@ _KERNELS: dict[type[Primitive], Callable[[CupyDevice, Any], _Run]] = {
 
 
 class _Cuda(Target):
-    def takes(self, primitive: Primitive) -> bool:
+    def takes(self, primitive: primitives.Primitive) -> bool:
         match primitive:
             case Window(operation="transposed"):
                 return False
@@ -78,7 +71,7 @@ class Gpu(CupyDevice):
             case Reduce():
                 on_host.add(1)
             case Contract() | Window():
-                on_host.update({primitive.epilogue.sizes} - {None})
+                on_host.update(filter(None, [primitive.epilogue.sizes]))
                 if primitive.weights is not None and op.type != "_Fused":
                     anywhere.clear()  # the kernel shares this upload, and the host keeps no copy
         return DeviceKernel(run, on_host, anywhere)

@@ -20,40 +20,31 @@ from graphrt.lowering.primitives import Normalize, Reduce
 
 _RUN = 64  # the elements that one thread takes in a pass
 
-_REDUCE = """{typedefs}
+_PASS = """{typedefs}
 const index column = i % inner, part = i / inner % parts, row = i / inner / parts;
 T total = start;
-for (index at = part; at < length; at += parts) {{
-    const T value = x[(row * length + at) * inner + column];
-    const T a = total, b = {term};
-    total = T({combine});
-}}
-out[i] = {finish};
-"""
-# The scalar operation of each, and its start. An infinity stands for the dtype's extreme.
-_REDUCERS = {
-    "sum": ("add", 0),
-    "mean": ("add", 0),
-    "prod": ("mul", 1),
-    "max": ("max", -math.inf),
-    "min": ("min", math.inf),
-}
-
-# Of equal values the first wins, and NaN never does. `places` come from an earlier pass.
-_FIND = """{typedefs}
-const index column = i % inner, part = i / inner % parts, row = i / inner / parts;
-T best = start;
 i64 found = -1;
 for (index at = part; at < length; at += parts) {{
     const index offset = (row * length + at) * inner + column;
-    const T value = x[offset];
-    const T b = value != value ? T(start) : value;
+    const T value = x[offset], a = total, b = {term};
     const i64 place = {place};
-    if (found < 0 || b {better} best || (b == best && place < found)) best = b, found = place;
+    {step};
 }}
-out[i] = best;
-out_places[i] = found;
+{finish};
 """
+# Of equal values the first wins, and NaN never does.
+_FIND = """const T c = b != b ? start : b;
+if (found < 0 || c {} a || (c == a && place < found)) total = c, found = place"""
+# Each one's step, and its start. An infinity stands for the dtype's extreme.
+_REDUCERS = {
+    "sum": (f"total = T({EXPRESSIONS['add']})", 0),
+    "mean": (f"total = T({EXPRESSIONS['add']})", 0),
+    "prod": (f"total = T({EXPRESSIONS['mul']})", 1),
+    "max": (f"total = {EXPRESSIONS['max']}", -math.inf),
+    "min": (f"total = {EXPRESSIONS['min']}", math.inf),
+    "argmax": (_FIND.format(">"), -math.inf),
+    "argmin": (_FIND.format("<"), math.inf),
+}
 _ALONG_ROWS = """{typedefs}
 const index row = i / length, column = i % length;
 const T value = x[i];
@@ -61,18 +52,11 @@ out[i] = {formula};
 """
 
 
-class ReduceKernel:
-    def __init__(self, gpu: CupyDevice, reduction: Reduce) -> None:
-        self._gpu, self._operation = gpu, reduction.operation
-        self._dtype = reduction.result_dtype.numpy
-
-    def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer]:
-        x = _in_three_axes(self._gpu, inputs[0], inputs[1].reshape(-1).tolist())
-        if self._operation in ("argmax", "argmin"):
-            return [_find(self._gpu, x, self._operation == "argmax", self._dtype).reshape(shape)]
-        if x.shape[1] == 1:
-            return [x.copy().reshape(shape)]  # adding to zero would lose the sign of -0
-        return [_reduce(self._gpu, x, self._operation, self._dtype).reshape(shape)]
+def reduce(gpu: CupyDevice, reduction: Reduce, inputs: list[Any], shape: Dims) -> list[Buffer]:
+    x = _in_three_axes(gpu, inputs[0], inputs[1].reshape(-1).tolist())
+    if x.shape[1] == 1 and reduction.operation in ("sum", "mean"):
+        return [x.copy().reshape(shape)]  # adding to zero would lose the sign of -0
+    return [_reduce(gpu, x, reduction.operation, reduction.result_dtype.numpy).reshape(shape)]
 
 
 class NormalizeKernel:
@@ -134,45 +118,29 @@ def _reduce(
     **arguments: Any,
 ) -> Buffer:
     """Reduces `term`, an expression in each `value`, its `row` and the `arguments`."""
-    wide, (combine, start) = widened(x.dtype), _REDUCERS[operation]
-    arguments["start"] = _scalar(wide, start)
-    if operation == "mean":
-        arguments["divisor"] = wide.type(x.shape[1])
+    wide, (step, start) = widened(x.dtype), _REDUCERS[operation]
+    arguments["start"], place, divisor = _scalar(wide, start), "at", x.shape[1]
     while True:
         outer, length, inner = x.shape
         parts = max(-(-length // _RUN), 1)
-        out = gpu.xp.empty((outer, parts, inner), dtype if parts == 1 else wide)
-        body = _REDUCE.format(
-            typedefs=typedefs(wide),
-            term=term,
-            combine=EXPRESSIONS[combine],
-            finish="total / divisor" if operation == "mean" and parts == 1 else "total",
+        shape, finish, is_last = (outer, parts, inner), "out[i] = total", parts == 1
+        if finds := operation.startswith("arg"):
+            arguments["found_at"] = gpu.xp.empty(shape, dtype if is_last else np.int64)
+            finish += ", found_at[i] = found"
+        elif is_last and operation == "mean":
+            arguments["divisor"], finish = wide.type(divisor), f"{finish} / divisor"
+        out = gpu.xp.empty(shape, dtype if is_last and not finds else wide)
+        body = _PASS.format(
+            typedefs=typedefs(wide), term=term, place=place, step=step, finish=finish
         )
-        arguments |= {"length": length, "inner": inner, "parts": parts}
-        gpu.launch(body, out.size, x=x, out=out, **arguments)
-        if parts == 1:
-            return out
+        gpu.launch(
+            body, out.size, x=x, out=out, length=length, inner=inner, parts=parts, **arguments
+        )
+        if is_last:
+            return arguments.get("found_at", out)
+        if finds:
+            arguments["places"], place = arguments["found_at"], "places[offset]"
         x, term = out, "value"
-
-
-def _find(gpu: CupyDevice, x: Buffer, is_max: bool, dtype: np.dtype[Any]) -> Buffer:
-    wide = widened(x.dtype)
-    arguments: dict[str, Any] = {"start": _scalar(wide, -math.inf if is_max else math.inf)}
-    while True:
-        outer, length, inner = x.shape
-        parts = -(-length // _RUN)
-        out = gpu.xp.empty((outer, parts, inner), wide)
-        places = gpu.xp.empty(out.shape, dtype if parts == 1 else np.int64)
-        body = _FIND.format(
-            typedefs=typedefs(wide),
-            place="places[offset]" if "places" in arguments else "at",
-            better=">" if is_max else "<",
-        )
-        arguments |= {"length": length, "inner": inner, "parts": parts}
-        gpu.launch(body, out.size, x=x, out=out, out_places=places, **arguments)
-        if parts == 1:
-            return places
-        x, arguments["places"] = out, places
 
 
 def _scalar(dtype: np.dtype[Any], number: float) -> np.generic:

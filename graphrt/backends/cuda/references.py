@@ -19,20 +19,11 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 
 # Those of which no trait tells.
-_COMPUTATIONS = {
-    "BiasAddGrad",
-    "Conv2DBackpropFilter",
-    "Cumsum",
-    "DepthwiseConv2dNativeBackpropFilter",
-    "DepthwiseConv2dNativeBackpropInput",
-    "FusedBatchNormGrad",
-    "FusedBatchNormGradV2",
-    "FusedBatchNormGradV3",
-    "L2Loss",
-    "ResizeBilinear",
-    "ResizeNearestNeighbor",
-    "SoftmaxCrossEntropyWithLogits",
-}
+_COMPUTATIONS = """
+BiasAddGrad Conv2DBackpropFilter Cumsum DepthwiseConv2dNativeBackpropFilter L2Loss ResizeBilinear
+DepthwiseConv2dNativeBackpropInput FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3
+ResizeNearestNeighbor SoftmaxCrossEntropyWithLogits
+""".split()  # noqa: SIM905
 
 
 def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:

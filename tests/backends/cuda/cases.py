@@ -139,7 +139,7 @@ def _products(a, b):
 
 def _views(x, row):
     padded = ops.PadV2(x[:, ::-2], [[0, 0], [2, 1]], np.array(7, x.dtype.numpy))
-    outside = ops.Pad(row[None], [[1, 0], [0, 0]])[:1]  # padding alone, which is then stretched
+    outside = ops.Pad(row[None], [[1, 1], [0, 0]]) + ops.Pad(x[:0], [[1, 0], [0, 0]])
     return padded * ops.Roll(x, -2, 1) + outside - ops.Roll(x, 1, 0) * row[::-1]
 
 

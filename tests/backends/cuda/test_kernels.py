@@ -12,6 +12,7 @@ from graphrt import ops
 from graphrt.backends import registry
 from graphrt.backends.cuda import device, windows
 from graphrt.ir import nest
+from graphrt.optimizers import op
 from tests.backends.cuda import compilers, cupy_double
 from tests.backends.cuda.cases import CASES, floats
 from tests.support import assert_same, placeholders_for, reference
@@ -101,7 +102,7 @@ def test_a_residual_of_another_batch_is_broadcast(cupy):
 
 
 def test_a_users_formula_is_fused_and_a_new_constant_needs_no_compile(cupy):
-    @rt.op("SecretGpuRamp", inputs="x: float32, y: float32", outputs="z: float32")
+    @op("SecretGpuRamp", inputs="x: float32, y: float32", outputs="z: float32")
     class Ramp:
         knee: float = 1.0
 
