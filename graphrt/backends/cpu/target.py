@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.dtypes import bool_, float32, float64, int32, int64
+from graphrt.ir.dtypes import FLOAT, bool_, float32, float64, int32, int64
 from graphrt.ir.scalars import NARROW_INTEGERS
 from graphrt.lowering.primitives import (
     Attention,
@@ -29,8 +29,8 @@ CPU = _Cpu(
         Map: (float32, float64, int32, int64, bool_),
         Reduce: (float32, float64, int32, int64, bool_),
         Normalize: (float32,),
-        Contract: (float32,),
-        Window: (float32,),
+        Contract: FLOAT,
+        Window: FLOAT,
         Chain: (float32,),
         Attention: (float32,),
     },

@@ -11,8 +11,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, Watch, must_stop, set_result, share_work,
-    simd_level, span_of, watch_of,
+    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Task, Value, Watch, must_stop, set_result,
+    share_work, simd_level, span_of, watch_of,
 )
 from graphrt.kernels.products.gemm cimport (
     Gemm, Matrix, Product, gemm_table, next_block, parts_of, round_up, take,
@@ -45,7 +45,7 @@ ctypedef struct Bound:
     int64_t parts  # of each head's queries
 
 
-cdef const Gemm* gemm = gemm_table()
+cdef const Gemm* gemm = gemm_table(FLOAT32)
 cdef const Normalize* normalize = grt_normalize_for(simd_level())
 
 
@@ -141,15 +141,17 @@ cdef int64_t head_offset(const Bound* b, int tensor, int64_t head) noexcept nogi
 cdef float* pack_operand(
     Product* p, const Bound* b, float** data, int tensor, int down, int across, char** scratch
 ) noexcept nogil:
-    cdef Matrix source = Matrix(data[tensor], 0, b.strides[tensor][down], b.strides[tensor][across])
+    cdef const int64_t* strides = b.strides[tensor]
+    cdef Matrix source = Matrix(data[tensor], FLOAT32, 0, strides[down], strides[across])
     p.runs, p.run_length, p.columns = 1, b.sizes[down], b.sizes[across]
     p.all_rows, p.all_columns = b.sizes[QUERY], p.columns
-    p.a_offset, p.next_b, p.scratch, p.epilogue = 0, NULL, NULL, no_epilogue()
+    p.a_dtype, p.a_offset, p.next_b, p.scratch = FLOAT32, 0, NULL, NULL
+    p.epilogue = no_epilogue(FLOAT32)
     cdef float* packed = <float*>take(
         scratch, p.run_length * round_up(p.columns, gemm.lanes) * sizeof(float)
     )
-    p.b = Matrix(packed, gemm.panel_for(p.columns), 0, p.run_length)
-    gemm.pack(packed, p.b.panel, &source, p.run_length, p.columns)
+    p.b = Matrix(packed, FLOAT32, gemm.panel_for(p.columns), 0, p.run_length)
+    gemm.pack(&p.b, &source, p.run_length, p.columns)
     return packed
 
 
@@ -163,8 +165,9 @@ cdef void attend(
     for index in range(b.sizes[DEPTH] * round_up(keys, gemm.lanes) if scale != 1 else 0):
         packed_keys[index] *= scale
     pack_operand(&mixing, b, data, VALUES, KEY, WIDTH, &scratch)
-    scores.a = mixing.a = <const float**>take(&scratch, BLOCK_QUERIES * sizeof(float*))
-    scores.c, scores.c_stride, mixing.c_stride = <float*>scratch, keys, b.strides[OUTPUT][QUERY]
+    scores.a = mixing.a = <const void**>take(&scratch, BLOCK_QUERIES * sizeof(float*))
+    cdef float* block = <float*>scratch
+    scores.c, scores.c_stride, mixing.c_stride = block, keys, b.strides[OUTPUT][QUERY]
     scores.watch = mixing.watch = watch
     while row < stop and not must_stop(watch, 0):
         scores.rows = mixing.rows = next_block(stop - row, BLOCK_QUERIES)
@@ -175,11 +178,11 @@ cdef void attend(
         elif data[MASK]:  # not as a bias: a sum that starts from a huge value rounds at every step
             scores.epilogue.before = scores.c
             for index in range(scores.rows):
-                memcpy(scores.c + index * keys, data[MASK], keys * sizeof(float))
+                memcpy(block + index * keys, data[MASK], keys * sizeof(float))
         gemm.multiply(&scores)
-        normalize.softmax(scores.c, scores.c, scores.rows, keys)
+        normalize.softmax(block, block, scores.rows, keys)
         for index in range(mixing.rows):
-            mixing.a[index] = scores.c + index * keys
+            mixing.a[index] = block + index * keys
         mixing.c = data[OUTPUT] + row * mixing.c_stride
         gemm.multiply(&mixing)
         row += mixing.rows

@@ -13,32 +13,34 @@ cdef extern from "simd/epilogue.h" nogil:
         GRT_GELU_TANH
 
     ctypedef struct Epilogue "grt_epilogue":
-        const float* bias
-        const float* before
-        float low
-        float high
-        const float* slopes
+        const void* bias
+        const void* before
+        double low
+        double high
+        const void* slopes
         int activation
-        const float* after
+        int dtype
+        const void* after
 
-    Epilogue no_epilogue "grt_no_epilogue"()
+    Epilogue no_epilogue "grt_no_epilogue"(int dtype)
     bint has_late_steps "grt_has_late_steps"(const Epilogue* epilogue)
     Epilogue epilogue_at "grt_epilogue_at"(const Epilogue* epilogue, int64_t offset, int64_t column)
 
 
-cdef class Floats:
-    cdef float* data
-    cdef int64_t size
+cdef class Constants:
+    cdef char* data
+    cdef int64_t size  # in bytes
     cdef object __weakref__
 
 
-cdef Floats allocate_floats(int64_t size)
-cdef Floats copy_floats(array)
+cdef Constants allocate_constants(int64_t size)
+cdef Constants copy_constants(array)
 
 
 cdef class EpilogueSpec:
+    cdef int dtype
     cdef Epilogue constants
-    cdef Floats bias, slopes
+    cdef Constants bias, slopes
     cdef int before_input, after_input, shape_input
     cdef unsigned squeezed
     cdef readonly unsigned long long reads_values

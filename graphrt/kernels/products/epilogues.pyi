@@ -1,12 +1,14 @@
 from collections.abc import Iterable
 
+from graphrt.ir.dtypes import DType
 from graphrt.ir.values import Array
 
-class Floats: ...
+class Constants: ...
 
 class EpilogueSpec:
     def __init__(
         self,
+        dtype: DType,
         *,
         bias: Array | None = None,
         before_input: int = -1,

@@ -8,10 +8,15 @@ from libc.string cimport memcpy
 
 from graphrt.kernels.core.base cimport DECLINE, OK, Result, Value, set_result
 from graphrt.kernels.core.checks cimport checked_size, read_reshaped, same_dims
+from graphrt.kernels.core.elements cimport computed_dtype, itemsize
 from graphrt.kernels.core.fences cimport HAS_FENCES
 from graphrt.kernels.core.memory cimport aligned_memory
 
 import weakref
+
+import numpy as np
+
+from graphrt.ir.dtypes import from_number
 
 
 ACTIVATIONS = {
@@ -27,23 +32,23 @@ ACTIVATIONS = {
 cdef enum:
     # Middling constants share blocks, so that they too lie in huge pages. Scattered over small
     # ones, weights that should just fit the L2 cache would crowd some of its sets.
-    BLOCK_FLOATS = 1 << 21
-    FEWEST_SHARING_FLOATS = 1 << 14
-    MOST_SHARING_FLOATS = 1 << 19
+    BLOCK_BYTES = 1 << 23
+    FEWEST_SHARING_BYTES = 1 << 16
+    MOST_SHARING_BYTES = 1 << 21
 
 
-cdef class Floats:
+cdef class Constants:
     """Memory that starts on a cache line."""
 
     def __dealloc__(self):
         free(self.data)
 
 
-cdef class Block(Floats):
+cdef class Block(Constants):
     cdef int64_t used
 
 
-cdef class Part(Floats):
+cdef class Part(Constants):
     cdef Block block
 
     def __dealloc__(self):
@@ -53,35 +58,35 @@ cdef class Part(Floats):
 cdef object open_block = None  # a weak reference, so that it goes with its last part
 
 
-cdef Floats allocate_floats(int64_t size):
+cdef Constants allocate_constants(int64_t size):
     global open_block
-    if HAS_FENCES or not FEWEST_SHARING_FLOATS <= size < MOST_SHARING_FLOATS:
-        return with_memory(Floats(), size)
+    if HAS_FENCES or not FEWEST_SHARING_BYTES <= size < MOST_SHARING_BYTES:
+        return with_memory(Constants(), size)
     cdef Part part = Part()
     part.block = None if open_block is None else open_block()
-    if part.block is None or part.block.used + size > BLOCK_FLOATS:
-        part.block = with_memory(Block(), BLOCK_FLOATS)
+    if part.block is None or part.block.used + size > BLOCK_BYTES:
+        part.block = with_memory(Block(), BLOCK_BYTES)
         open_block = weakref.ref(part.block)
     part.data, part.size = part.block.data + part.block.used, size
-    part.block.used += (size + 15) // 16 * 16
+    part.block.used += (size + 63) // 64 * 64
     return part
 
 
-cdef Floats with_memory(Floats floats, int64_t size):
-    floats.data = <float*>aligned_memory(size * sizeof(float))
-    if floats.data == NULL:
+cdef Constants with_memory(Constants constants, int64_t size):
+    constants.data = <char*>aligned_memory(size)
+    if constants.data == NULL:
         raise MemoryError()
-    floats.size = size
-    return floats
+    constants.size = size
+    return constants
 
 
-cdef Floats copy_floats(array):
+cdef Constants copy_constants(array):
     cdef Py_buffer view
-    PyObject_GetBuffer(array.astype("float32", "C", copy=False), &view, PyBUF_C_CONTIGUOUS)
+    PyObject_GetBuffer(np.ascontiguousarray(array), &view, PyBUF_C_CONTIGUOUS)
     try:
-        floats = allocate_floats(view.len // sizeof(float))
-        memcpy(floats.data, view.buf, view.len)
-        return floats
+        constants = allocate_constants(view.len)
+        memcpy(constants.data, view.buf, view.len)
+        return constants
     finally:
         PyBuffer_Release(&view)
 
@@ -89,21 +94,24 @@ cdef Floats copy_floats(array):
 cdef class EpilogueSpec:
     """The steps of simd/epilogue.h, and a Reshape or a Squeeze of the result.
 
+    `dtype` is that of the kernel's operands and result.
     `bias` and `slopes` are arrays. The arguments that end in `_input` are positions among the
     kernel's inputs, or -1. Tensors that are added must have the shape of the reshaped result.
     """
 
     def __init__(
-        self, *, bias=None, int before_input=-1, float low=-INFINITY, float high=INFINITY,
+        self, dtype, *, bias=None, int before_input=-1, double low=-INFINITY, double high=INFINITY,
         slopes=None, activation=None, int after_input=-1, int shape_input=-1, squeezed=(),
     ):
-        self.constants = no_epilogue()
+        self.dtype = dtype.number
+        self.constants = no_epilogue(self.dtype)
         self.constants.low, self.constants.high, self.constants.activation = low, high, ACTIVATIONS[activation]
+        computed = from_number(computed_dtype(self.dtype)).numpy
         if bias is not None:
-            self.bias = copy_floats(bias)
+            self.bias = copy_constants(np.asarray(bias, computed))
             self.constants.bias = self.bias.data
         if slopes is not None:
-            self.slopes = copy_floats(slopes)
+            self.slopes = copy_constants(np.asarray(slopes, computed))
             self.constants.slopes = self.slopes.data
         self.before_input, self.after_input = before_input, after_input
         self.shape_input = shape_input
@@ -115,10 +123,11 @@ cdef class EpilogueSpec:
     cdef int bind(self, Call* call, int rank, const int64_t* dims, int64_t columns) noexcept nogil:
         cdef Result* result = set_result(call, 0, rank, dims)
         cdef int64_t size = checked_size(rank, dims)
+        cdef int64_t each = itemsize(computed_dtype(self.dtype))
         if (
             size < 0
-            or (self.constants.bias and self.bias.size != columns)
-            or (self.constants.slopes and self.slopes.size != columns)
+            or (self.constants.bias and self.bias.size // each != columns)
+            or (self.constants.slopes and self.slopes.size // each != columns)
             or (self.squeezed and not squeeze(result, self.squeezed))
             or (self.shape_input >= 0 and not reshape(result, size, call.inputs[self.shape_input]))
             or (self.before_input >= 0 and not has_shape(call.inputs[self.before_input], result))
@@ -130,9 +139,9 @@ cdef class EpilogueSpec:
     cdef Epilogue for_call(self, const Call* call) noexcept nogil:
         cdef Epilogue epilogue = self.constants
         if self.before_input >= 0:
-            epilogue.before = <const float*>call.inputs[self.before_input].data
+            epilogue.before = call.inputs[self.before_input].data
         if self.after_input >= 0:
-            epilogue.after = <const float*>call.inputs[self.after_input].data
+            epilogue.after = call.inputs[self.after_input].data
         return epilogue
 
 

@@ -2,15 +2,14 @@
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.core.base cimport Call, Span, Watch
-from graphrt.kernels.products.epilogues cimport Epilogue, Floats
+from graphrt.kernels.core.elements cimport element
+from graphrt.kernels.products.epilogues cimport Constants, Epilogue
 
 
 cdef extern from "products/gemm_simd.h" nogil:
-    enum:
-        PACKING_FLOATS "GRT_PACKING_FLOATS"
-
     ctypedef struct Matrix "grt_matrix":
-        const float* data
+        const void* data
+        int dtype
         int64_t panel
         int64_t depth_stride
         int64_t column_stride
@@ -22,40 +21,47 @@ cdef extern from "products/gemm_simd.h" nogil:
         int64_t run_length
         int64_t all_rows
         int64_t all_columns
-        const float** a
+        const void** a
+        int a_dtype
         int64_t a_offset
         Matrix b
-        const float* next_b
-        float* c
+        const void* next_b
+        void* c
         int64_t c_stride
         Epilogue epilogue
-        float* scratch
+        char* scratch
         Watch* watch
 
     ctypedef struct Gemm "grt_gemm_table":
         int lanes
         int64_t (*panel_for)(int64_t) noexcept nogil
-        void (*pack)(float*, int64_t, const Matrix*, int64_t, int64_t) noexcept nogil
-        void (*transpose)(float*, int64_t, const float*, int64_t, int64_t, int64_t) noexcept nogil
+        int64_t (*scratch_for)(int64_t, int64_t, int64_t, const Matrix*) noexcept nogil
+        void (*pack)(const Matrix*, const Matrix*, int64_t, int64_t) noexcept nogil
+        void (*gather)(void*, int64_t, const Matrix*, int64_t, int64_t) noexcept nogil
+        void (*add)(void*, const void*, int64_t) noexcept nogil
         void (*multiply)(const Product*) noexcept nogil
-        void (*apply_epilogue)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
-        void (*apply_late_steps)(const Epilogue*, float*, int64_t, int64_t, int64_t) noexcept nogil
+        void (*multiply_term)(const Product*, bint, bint) noexcept nogil
+        void (*apply_epilogue)(
+            const Epilogue*, void*, int64_t, const void*, int64_t, int64_t
+        ) noexcept nogil
+        void (*apply_late_steps)(const Epilogue*, void*, int64_t, int64_t, int64_t) noexcept nogil
 
 
-cdef const Gemm* gemm_table() noexcept nogil
+cdef const Gemm* gemm_table(int dtype) noexcept nogil
 
 
 cdef class Weights:
-    cdef Floats memory
+    cdef Constants memory
     cdef Matrix first
-    cdef int64_t count, depth, columns, matrix_floats
+    cdef int64_t count, depth, columns, matrix_stride
     cdef object __weakref__
 
-    cdef int allocate(self, int64_t count, int64_t depth, int64_t columns) except -1
+    cdef int allocate(self, int dtype, int64_t count, int64_t depth, int64_t columns) except -1
 
 
 # How `batches` products of [rows, depth] by [depth, columns] are cut into tasks.
 ctypedef struct Grid:
+    const Gemm* gemm
     int64_t batches
     int64_t rows
     int64_t columns
@@ -65,6 +71,7 @@ ctypedef struct Grid:
     int64_t column_parts
     bint by_columns       # whether a thread's run of tasks shares columns, rather than rows
     int64_t block_rows    # the most rows that a task multiplies at once
+    int64_t scratch_bytes # for its Product
 
 
 ctypedef struct Share:
@@ -98,13 +105,13 @@ cdef inline int64_t next_block(int64_t remaining, int64_t most) noexcept nogil:
 
 # `b` from `column` on, which must be the first of a panel.
 cdef inline Matrix columns_from(Matrix b, int64_t column) noexcept nogil:
-    b.data += column * b.column_stride
+    b.data = element(b.dtype, b.data, column * b.column_stride)
     return b
 
 
 cdef inline Matrix matrix_of(Weights weights, int64_t index) noexcept nogil:
     cdef Matrix matrix = weights.first
-    matrix.data += index * weights.matrix_floats
+    matrix.data = element(matrix.dtype, matrix.data, index * weights.matrix_stride)
     return matrix
 
 

@@ -1,67 +1,74 @@
 # cython: infer_types=True
-# simd: gemm_simd.c
+# simd: gemm_simd.c (float32 float64)
 """Packed weights, and the division of matrix products among threads."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
 from graphrt.kernels.core.base cimport PARALLEL_WORK, simd_level, span_of
-from graphrt.kernels.products.epilogues cimport allocate_floats, copy_floats
+from graphrt.kernels.core.elements cimport computed_dtype, is_narrow, itemsize
+from graphrt.kernels.products.epilogues cimport allocate_constants, copy_constants
+
+from graphrt.ir.dtypes import as_dtype
 
 
 cdef extern from "products/gemm_simd.h" nogil:
-    const Gemm* grt_gemm_for(int level)
+    const Gemm* grt_gemm_for(int level, int dtype)
 
 
 cdef enum:
-    BLOCK_FLOATS = 48 * 1024  # of the left operand, which stay in the L2 cache while panels pass
+    BLOCK_BYTES = 192 * 1024  # of the left operand, which stay in the L2 cache while panels pass
     FEWEST_BLOCK_ROWS = 96
     MOST_BLOCK_ROWS = 192
+    MOST_SUMS = 64 * 1024     # that a task holds in scratch, on their way to a narrow result
     TASK_WORK = 16 * PARALLEL_WORK
     MOST_TASKS_A_THREAD = 4
 
 
-cdef const Gemm* gemm = grt_gemm_for(simd_level())
+cdef int level = simd_level()
 
 
-cdef const Gemm* gemm_table() noexcept nogil:
-    return gemm
+cdef const Gemm* gemm_table(int dtype) noexcept nogil:
+    return grt_gemm_for(level, dtype)
 
 
 cdef class Weights:
-    """Constant matrices of one shape, laid out for the micro-kernels."""
+    """Constant matrices of one shape, laid out for the micro-kernels. They keep their dtype."""
 
-    cdef int allocate(self, int64_t count, int64_t depth, int64_t columns) except -1:
+    cdef int allocate(self, int dtype, int64_t count, int64_t depth, int64_t columns) except -1:
+        cdef const Gemm* gemm = gemm_table(dtype)
+        cdef int64_t line = 64 // itemsize(dtype)
         self.count, self.depth, self.columns = count, depth, columns
         # The spare cache line keeps matrices that are used together out of one cache set.
-        self.matrix_floats = round_up(depth * round_up(columns, gemm.lanes), 16) + 16
-        self.memory = allocate_floats(count * self.matrix_floats)
-        self.first = Matrix(self.memory.data, gemm.panel_for(columns), 0, depth)
+        self.matrix_stride = round_up(depth * round_up(columns, gemm.lanes), line) + line
+        self.memory = allocate_constants(count * self.matrix_stride * itemsize(dtype))
+        self.first = Matrix(self.memory.data, dtype, gemm.panel_for(columns), 0, depth)
         return 0
 
 
 def pack_weights(matrices, int64_t run_length):
-    """Pack float32 [count, depth, columns], whose depth is read `run_length` at a time."""
+    """Pack [count, depth, columns], whose depth is read `run_length` at a time."""
     cdef Weights weights = Weights()
+    cdef int dtype = as_dtype(matrices.dtype).number
+    cdef const Gemm* gemm = gemm_table(dtype)
     cdef Py_buffer view
-    cdef Matrix source
+    cdef Matrix source, packed
     count, depth, columns = matrices.shape
     # So few columns would leave most of each vector idle. Held by column, they give dot products.
     if 2 * columns <= min(gemm.lanes, 8) and run_length >= 2 * columns * gemm.lanes:
         weights.count, weights.depth, weights.columns = count, depth, columns
-        weights.matrix_floats = depth * columns
-        weights.memory = copy_floats(matrices.swapaxes(1, 2))
-        weights.first = Matrix(weights.memory.data, 0, 1, depth)
+        weights.matrix_stride = depth * columns
+        weights.memory = copy_constants(matrices.swapaxes(1, 2))
+        weights.first = Matrix(weights.memory.data, dtype, 0, 1, depth)
         return weights
-    weights.allocate(count, depth, columns)
+    weights.allocate(dtype, count, depth, columns)
     PyObject_GetBuffer(matrices, &view, PyBUF_STRIDES)
     with nogil:
-        source = Matrix(NULL, 0, view.strides[1] // 4, view.strides[2] // 4)
+        size = itemsize(dtype)
+        source = Matrix(NULL, dtype, 0, view.strides[1] // size, view.strides[2] // size)
         for index in range(weights.count):
-            source.data = <const float*>(<const char*>view.buf + index * view.strides[0])
-            gemm.pack(
-                <float*>matrix_of(weights, index).data, weights.first.panel, &source,
-                weights.depth, weights.columns,
-            )
+            source.data = <const char*>view.buf + index * view.strides[0]
+            packed = matrix_of(weights, index)
+            gemm.pack(&packed, &source, weights.depth, weights.columns)
     PyBuffer_Release(&view)
     return weights
 
@@ -70,21 +77,28 @@ cdef void plan_grid(
     Grid* grid, Call* call, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
     const Matrix* b,
 ) noexcept nogil:
-    grid[0] = Grid(batches, rows, columns, gemm.panel_for(columns), 1, 1, 1, False, 0)
+    cdef const Gemm* gemm = gemm_table(b.dtype)
+    grid[0] = Grid(gemm, batches, rows, columns, gemm.panel_for(columns), 1, 1, 1, False, 0, 0)
     if batches == 0 or rows == 0 or columns == 0:
         call.tasks[0] = 0
         return
-    cdef int64_t vectors = parts_of(columns, gemm.lanes)
+    cdef int64_t vectors = parts_of(columns, gemm.lanes), panels = parts_of(columns, grid.panel)
     call.work = batches * (vectors * ((rows + 2) * depth // 2 + 2 * rows) + 100)
     if call.work >= PARALLEL_WORK and call.threads > 1:
         tasks_each = min(1 + call.work // (call.threads * TASK_WORK), MOST_TASKS_A_THREAD)
         divide(grid, call.threads, tasks_each)
-    call.tasks[0] = grid.batch_parts * grid.row_parts * grid.column_parts
     if b.panel:
-        grid.block_rows = min(max(BLOCK_FLOATS // (depth + 1), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
+        fitting = BLOCK_BYTES // itemsize(computed_dtype(b.dtype)) // (depth + 1)
+        grid.block_rows = min(max(fitting, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
     else:  # each block packs `b` again
         grid.block_rows = 2 * MOST_BLOCK_ROWS
     grid.block_rows = min(grid.block_rows, parts_of(rows, grid.row_parts))
+    if is_narrow(b.dtype):
+        fitting = parts_of(MOST_SUMS, grid.block_rows * grid.panel)
+        grid.column_parts *= parts_of(panels, fitting * grid.column_parts)
+    call.tasks[0] = grid.batch_parts * grid.row_parts * grid.column_parts
+    columns = min(parts_of(panels, grid.column_parts) * grid.panel, columns)
+    grid.scratch_bytes = gemm.scratch_for(grid.block_rows, columns, depth, b)
 
 
 cdef void divide(Grid* grid, int64_t threads, int64_t tasks_each) noexcept nogil:

@@ -1,5 +1,6 @@
 /* Products as dot products, with the vectors along the depth. This is for a `b` whose columns are
- * contiguous, when there are too few columns to fill a vector or too few rows to repay packing. */
+ * contiguous, when there are too few columns to fill a vector or too few rows to repay packing.
+ * Both operands have the same dtype. */
 #ifndef GRT_GEMM_DOTS_H
 #define GRT_GEMM_DOTS_H
 
@@ -9,48 +10,55 @@ enum { MOST_DOTS = 12, LONGEST_SIDE = 8 };
 
 #define EACH_DOT UNROLLED for (int i = 0; i < height; i++) UNROLLED for (int j = 0; j < width; j++)
 
-V_INLINE void add_dots(int height, int width, vfloat *sums, const float *const *a,
-                       const float *const *b, int64_t k, int64_t lanes) {
-    vfloat columns[LONGEST_SIDE];
-    UNROLLED for (int j = 0; j < width; j++) columns[j] = v_load_up_to(b[j] + k, lanes);
+V_INLINE void add_dots(int dtype, int height, int width, vreal *sums, const void *const *a,
+                       const void *const *b, int64_t k, int64_t lanes) {
+    vreal columns[LONGEST_SIDE];
+    UNROLLED for (int j = 0; j < width; j++) columns[j] = v_load_at(dtype, b[j], k, lanes);
     EACH_DOT {
-        vfloat *sum = &sums[i * width + j];
-        *sum = v_accumulate(*sum, v_load_up_to(a[i] + k, lanes), columns[j]);
+        vreal *sum = &sums[i * width + j];
+        *sum = v_accumulate(*sum, v_load_at(dtype, a[i], k, lanes), columns[j]);
     }
 }
 
 /* One tile of one pass. Where it overhangs the block, it repeats the last row or column. */
-V_INLINE void dot_tile(int height, int width, const grt_product *p, pass at, int64_t row,
+V_INLINE void dot_tile(int dtype, int height, int width, const grt_product *p, pass at, int64_t row,
                        int64_t column) {
     const int64_t rest = at.length & (V_LANES - 1), whole = at.length - rest;
     const int64_t start = pass_start(p, at);
-    const float *a[LONGEST_SIDE], *b[LONGEST_SIDE];
-    vfloat sums[MOST_DOTS];
+    const void *a[LONGEST_SIDE], *b[LONGEST_SIDE];
+    vreal sums[MOST_DOTS];
     EACH_DOT sums[i * width + j] = v_zero();
     UNROLLED for (int j = 0; j < width; j++)
-        b[j] = p->b.data + least(column + j, p->columns - 1) * p->b.column_stride + start;
+        b[j] = grt_element(dtype, p->b.data,
+                           least(column + j, p->columns - 1) * p->b.column_stride + start);
     for (int64_t run = at.run; run < at.run + at.runs; run++) {
         UNROLLED for (int i = 0; i < height; i++)
-            a[i] = p->a[run * p->rows + least(row + i, p->rows - 1)] + p->a_offset + at.offset;
+            a[i] = grt_element(dtype, p->a[run * p->rows + least(row + i, p->rows - 1)],
+                               p->a_offset + at.offset);
         for (int64_t k = 0; k < whole; k += V_LANES, KEEP(k))
-            add_dots(height, width, sums, a, b, k, V_LANES);
-        if (rest) add_dots(height, width, sums, a, b, whole, rest);
-        UNROLLED for (int j = 0; j < width; j++) b[j] += at.length;
+            add_dots(dtype, height, width, sums, a, b, k, V_LANES);
+        if (rest) add_dots(dtype, height, width, sums, a, b, whole, rest);
+        UNROLLED for (int j = 0; j < width; j++) b[j] = grt_element(dtype, b[j], at.length);
     }
-    const float *before = start ? p->c : p->epilogue.before;
+    real *c = p->c;
+    const real *before = start ? c : p->epilogue.before;
     EACH_DOT if (row + i < p->rows && column + j < p->columns) {
         const int64_t offset = (row + i) * p->c_stride + column + j;
-        p->c[offset] = v_sum(sums[i * width + j]) + (before ? before[offset] : 0);
+        c[offset] = v_sum(sums[i * width + j]) + (before ? before[offset] : 0);
     }
+}
+
+V_INLINE void dot_tiles(int dtype, int height, int width, const grt_product *p, pass at) {
+    for (int64_t row = 0; row < p->rows; row += height)
+        for (int64_t column = 0; column < p->columns; column += width) {
+            if (must_stop(p, height, width, at.runs * at.length)) return;
+            dot_tile(dtype, height, width, p, at, row, column);
+        }
 }
 
 #define DEFINE_DOTS(height, width)                                              \
     TILE_FUNCTION void dots_##height##x##width(const grt_product *p, pass at) { \
-        for (int64_t row = 0; row < p->rows; row += height)                     \
-            for (int64_t column = 0; column < p->columns; column += width) {    \
-                if (must_stop(p, height, width, at.runs * at.length)) return;   \
-                dot_tile(height, width, p, at, row, column);                    \
-            }                                                                   \
+        V_WITH_STORED(p->b.dtype, dot_tiles(stored, height, width, p, at))      \
     }
 
 DEFINE_DOTS(8, 1) DEFINE_DOTS(1, 8) DEFINE_DOTS(4, 2) DEFINE_DOTS(4, 3)

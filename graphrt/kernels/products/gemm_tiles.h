@@ -1,4 +1,5 @@
-/* The register tile: a few rows of `a`, one float at a time, times one panel of `b`. */
+/* The register tile: a few rows of `a`, one element at a time, times one panel of `b`.
+ * `a` and `c` are never narrow here. `b` may be, in short tiles, which wait on memory. */
 #ifndef GRT_GEMM_TILES_H
 #define GRT_GEMM_TILES_H
 
@@ -15,17 +16,19 @@ enum { MOST_VECTORS = 3, USUAL_VECTORS = 2 };
 static const int tallest[] = {0, 8, 6, 4};
 #endif
 enum { MOST_ROWS = 8, STEPS = 4, CACHE_LINE = 64 };
-enum { STREAM_AHEAD = 256 }; /* floats; a short tile only waits for its panel, so it reads ahead */
+enum { TALLEST_NARROW = 4 };
+enum { STREAM_AHEAD = 1024 }; /* bytes; a short tile only waits for its panel, so it reads ahead */
 
 /* A column of tiles over one panel. Each tile moves `a` and `offset` on. */
 typedef struct {
-    vfloat bias[MOST_VECTORS];
-    const float *const *a; /* as in grt_product, with `a_stride` pointers for each run */
+    vreal bias[MOST_VECTORS];
+    const void *const *top, *const *a; /* as in grt_product, with `a_stride` pointers for each run */
     int64_t a_stride, a_offset, runs, run_length, all_rows;
-    const float *b;
-    float *c;
+    const char *b;
+    real *c;
     int64_t offset, c_stride, column, columns;
-    grt_epilogue epilogue; /* for `c`. Its activation is not applied */
+    const real *biases, *before, *slopes, *after; /* the epilogue, without its activation */
+    real low, high;
     const char *ahead; /* memory to fetch meanwhile: `ahead_step` bytes for each STEPS of depth */
     int64_t ahead_step;
 } strip;
@@ -36,46 +39,47 @@ V_INLINE int64_t vector_start(int j, int vectors, int64_t columns) {
     return j && j == vectors - 1 ? columns - V_LANES : j * V_LANES;
 }
 
-typedef vfloat tile_sums[MOST_ROWS][MOST_VECTORS];
+typedef vreal tile_sums[MOST_ROWS][MOST_VECTORS];
 
 #define EACH_ROW UNROLLED for (int i = 0; i < height; i++)
 #define EACH_VECTOR UNROLLED for (int j = 0; j < vectors; j++)
 #define EACH_SUM EACH_ROW EACH_VECTOR
 
-V_INLINE void prefetch_floats(const float *from, int count) {
-    UNROLLED for (int at = 0; at < count; at += CACHE_LINE / sizeof(float))
-        __builtin_prefetch(from + at);
+V_INLINE void prefetch_bytes(const void *from, int count) {
+    UNROLLED for (int at = 0; at < count; at += CACHE_LINE) __builtin_prefetch((char *)from + at);
 }
 
-V_INLINE void add_step(int height, int vectors, tile_sums sums, const float *const *a, int64_t k,
-                       const float *b) {
-    vfloat row[MOST_VECTORS];
-    EACH_VECTOR row[j] = v_load(b + j * V_LANES);
+V_INLINE void add_step(int dtype, int height, int vectors, tile_sums sums, const real *const *a,
+                       int64_t k, const char *b) {
+    vreal row[MOST_VECTORS];
+    EACH_VECTOR row[j] = v_load_at(dtype, b, j * V_LANES, V_LANES);
     EACH_SUM sums[i][j] = v_accumulate(sums[i][j], v_set(a[i][k]), row[j]);
 }
 
-V_INLINE void sum_chains(int height, int vectors, int chains, tile_sums sums, strip *s) {
-    const float *b = s->b, *const *pointers = s->a;
+V_INLINE void sum_chains(int dtype, int height, int vectors, int chains, tile_sums sums, strip *s) {
+    const int row_bytes = vectors * V_LANES * grt_itemsize(dtype);
+    const char *b = s->b;
+    const void *const *pointers = s->a;
     tile_sums partial[STEPS];
     UNROLLED for (int chain = 0; chain < chains; chain++)
         EACH_SUM partial[chain][i][j] = chain ? v_zero() : s->bias[j];
     const char *ahead = s->ahead;
     int64_t runs = s->runs;
     do {
-        const float *a[MOST_ROWS];
+        const real *a[MOST_ROWS];
         EACH_ROW a[i] = pointers[i];
         pointers += s->a_stride;
         int64_t k = s->a_offset;
         for (int64_t count = (uint64_t)s->run_length / STEPS; count; count--, k += STEPS) {
             if (chains == 1) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
-            else prefetch_floats(b + STREAM_AHEAD, STEPS * vectors * V_LANES);
-            UNROLLED for (int step = 0; step < STEPS; step++, b += vectors * V_LANES)
-                add_step(height, vectors, partial[step % chains], a, k + step, b);
+            else prefetch_bytes(b + STREAM_AHEAD, STEPS * row_bytes);
+            UNROLLED for (int step = 0; step < STEPS; step++, b += row_bytes)
+                add_step(dtype, height, vectors, partial[step % chains], a, k + step, b);
             KEEP(k), KEEP(b), KEEP(count);
         }
         for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++) {
-            add_step(height, vectors, partial[0], a, k, b);
-            b += vectors * V_LANES;
+            add_step(dtype, height, vectors, partial[0], a, k, b);
+            b += row_bytes;
             KEEP(k), KEEP(b), KEEP(count);
         }
     } while (--runs);
@@ -86,14 +90,17 @@ V_INLINE void sum_chains(int height, int vectors, int chains, tile_sums sums, st
 }
 
 /* With few sums each step would wait for the last, so the steps go to separate chains. */
-V_INLINE void sum_tile(int height, int vectors, tile_sums sums, strip *s) {
-    if (height == 1 && s->all_rows == 1) sum_chains(height, vectors, vectors < 4 ? 4 : 2, sums, s);
-    else if (height <= 2 && vectors <= 2 && s->all_rows == 2) sum_chains(height, vectors, 2, sums, s);
-    else sum_chains(height, vectors, 1, sums, s);
+V_INLINE void sum_tile(int dtype, int height, int vectors, tile_sums sums, strip *s) {
+    if (height == 1 && s->all_rows == 1)
+        sum_chains(dtype, height, vectors, vectors < 4 ? 4 : 2, sums, s);
+    else if (height <= 2 && vectors <= 2 && s->all_rows == 2)
+        sum_chains(dtype, height, vectors, 2, sums, s);
+    else
+        sum_chains(dtype, height, vectors, 1, sums, s);
 }
 
 /* Add a tile of a tensor that is laid out as the output. */
-V_INLINE void add_tile(int height, int vectors, tile_sums sums, const strip *s, const float *from,
+V_INLINE void add_tile(int height, int vectors, tile_sums sums, const strip *s, const real *from,
                        int64_t lanes) {
     from += s->offset;
     EACH_ROW {
@@ -103,88 +110,103 @@ V_INLINE void add_tile(int height, int vectors, tile_sums sums, const strip *s, 
 }
 
 V_INLINE void store_tile(int height, int vectors, tile_sums sums, const strip *s, int64_t lanes) {
-    const grt_epilogue *epilogue = &s->epilogue;
     const int64_t stride = s->c_stride, columns = s->columns;
-    if (epilogue->before) add_tile(height, vectors, sums, s, epilogue->before, lanes);
-    if (epilogue->low > -INFINITY) EACH_SUM sums[i][j] = v_max(v_set(epilogue->low), sums[i][j]);
-    if (epilogue->high < INFINITY) EACH_SUM sums[i][j] = v_min(v_set(epilogue->high), sums[i][j]);
-    if (epilogue->slopes)
+    if (s->before) add_tile(height, vectors, sums, s, s->before, lanes);
+    if (s->low > -INFINITY) EACH_SUM sums[i][j] = v_max(v_set(s->low), sums[i][j]);
+    if (s->high < INFINITY) EACH_SUM sums[i][j] = v_min(v_set(s->high), sums[i][j]);
+    if (s->slopes)
         EACH_VECTOR {
-            const vfloat slopes =
-                v_load_up_to(epilogue->slopes + s->column + vector_start(j, vectors, columns), lanes);
+            const vreal slopes =
+                v_load_up_to(s->slopes + s->column + vector_start(j, vectors, columns), lanes);
             EACH_ROW sums[i][j] = v_slope(sums[i][j], slopes);
         }
-    if (epilogue->after) add_tile(height, vectors, sums, s, epilogue->after, lanes);
-    float *c = s->c + s->offset;
+    if (s->after) add_tile(height, vectors, sums, s, s->after, lanes);
+    real *c = s->c + s->offset;
     EACH_ROW {
         EACH_VECTOR v_store_up_to(c + vector_start(j, vectors, columns), sums[i][j], lanes);
         c += stride, KEEP(c);
     }
 }
 
-V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const float *from,
+V_INLINE void prefetch_tile(int height, int vectors, const strip *s, const real *from,
                             int is_output) {
     from += s->offset;
     EACH_ROW {
-        if (is_output) grt_prefetch_to_write((float *)from, vectors * sizeof(vfloat));
-        else prefetch_floats(from, vectors * V_LANES);
+        if (is_output) grt_prefetch_to_write((real *)from, vectors * sizeof(vreal));
+        else prefetch_bytes(from, vectors * sizeof(vreal));
         from += s->c_stride, KEEP(from);
     }
 }
 
-V_INLINE void run_tiles(int height, int vectors, strip *s, int64_t count) {
+V_INLINE void run_tiles(int dtype, int height, int vectors, strip *s, int64_t count) {
     do {
         tile_sums sums;
         prefetch_tile(height, vectors, s, s->c, 1);
-        if (s->epilogue.before && s->epilogue.before != s->c)
-            prefetch_tile(height, vectors, s, s->epilogue.before, 0);
-        sum_tile(height, vectors, sums, s);
+        if (s->before && s->before != s->c)
+            prefetch_tile(height, vectors, s, s->before, 0);
+        sum_tile(dtype, height, vectors, sums, s);
         FORGET_MEMORY();
         if (vectors == 1 && s->columns < V_LANES)
-            store_tile(height, vectors, sums, s, s->columns % V_LANES);
+            store_tile(height, vectors, sums, s, s->columns & (V_LANES - 1));
         else store_tile(height, vectors, sums, s, V_LANES);
         s->a += height;
         s->offset += height * s->c_stride;
     } while (--count);
 }
 
-#define UP_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
-#define UP_TO_6(X, vectors) UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
-#define UP_TO_8(X, vectors) UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
+#define UP_TO_4(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
+#define UP_TO_6(X, ...) UP_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define UP_TO_8(X, ...) UP_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 #if V_REGISTERS >= 32
-#define EACH_SHAPE(X) UP_TO_8(X, 1) UP_TO_8(X, 2) UP_TO_8(X, 3) UP_TO_6(X, 4)
+#define EACH_SHAPE(X, T) UP_TO_8(X, 1, T) UP_TO_8(X, 2, T) UP_TO_8(X, 3, T) UP_TO_6(X, 4, T)
+#define EACH_SHORT_SHAPE(X, T) UP_TO_4(X, 1, T) UP_TO_4(X, 2, T) UP_TO_4(X, 3, T) UP_TO_4(X, 4, T)
 #else
-#define EACH_SHAPE(X) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
+#define EACH_SHAPE(X, T) UP_TO_8(X, 1, T) UP_TO_6(X, 2, T) UP_TO_4(X, 3, T)
+#define EACH_SHORT_SHAPE(X, T) UP_TO_4(X, 1, T) UP_TO_4(X, 2, T) UP_TO_4(X, 3, T)
 #endif
 
-#define DEFINE_TILES(height, vectors) \
-    TILE_FUNCTION void tiles_##height##x##vectors(strip *s, int64_t count) { \
-        run_tiles(height, vectors, s, count); \
+#define DEFINE_TILES(height, vectors, dtype)                                           \
+    TILE_FUNCTION void tiles_##height##x##vectors##_##dtype(strip *s, int64_t count) { \
+        run_tiles(dtype, height, vectors, s, count);                                   \
     }
-#define LIST_TILES(height, vectors) [vectors][height] = tiles_##height##x##vectors,
+#define LIST_TILES(height, vectors, dtype) [vectors][height] = tiles_##height##x##vectors##_##dtype,
+#define DEFINE_NARROW_TILES(name, ...) EACH_SHORT_SHAPE(DEFINE_TILES, GRT_##name)
 
-EACH_SHAPE(DEFINE_TILES)
+EACH_SHAPE(DEFINE_TILES, V_DTYPE)
+V_EACH_NARROW(DEFINE_NARROW_TILES)
+
 typedef void tile_function(strip *s, int64_t count);
-static tile_function *const tiles[MOST_VECTORS + 1][MOST_ROWS + 1] = {EACH_SHAPE(LIST_TILES)};
+typedef tile_function *const tile_table[MOST_VECTORS + 1][MOST_ROWS + 1];
+
+/* By height, for a panel of `dtype`. */
+V_INLINE tile_function *const *tiles_for(int dtype, int64_t vectors) {
+#define NARROW_TILES(name, ...)                                               \
+    static tile_table of_##name = {EACH_SHORT_SHAPE(LIST_TILES, GRT_##name)}; \
+    if (dtype == GRT_##name) return of_##name[vectors];
+    V_EACH_NARROW(NARROW_TILES)
+    static tile_table of_real = {EACH_SHAPE(LIST_TILES, V_DTYPE)};
+    return of_real[vectors];
+}
 
 /* Rows cut into tiles of nearly equal height, since a short one would be slow. */
 typedef struct {
     int64_t vectors, count, height, taller; /* `taller` of the `count` tiles have one row more */
+    tile_function *const *tiles;
 } tiling;
 
-V_INLINE tiling tiling_of(int64_t rows, int64_t columns) {
-    const int64_t vectors = parts_of(columns, V_LANES), count = parts_of(rows, tallest[vectors]);
-    return (tiling){vectors, count, rows / count, rows % count};
+V_INLINE tiling tiling_of(int dtype, int64_t rows, int64_t columns) {
+    const int64_t vectors = parts_of(columns, V_LANES);
+    const int64_t count = parts_of(rows, is_narrow(dtype) ? TALLEST_NARROW : tallest[vectors]);
+    return (tiling){vectors, count, rows / count, rows % count, tiles_for(dtype, vectors)};
 }
 
 V_INLINE void run_strip(strip *s, const tiling *t) {
-    const float *bias = s->epilogue.bias;
     for (int j = 0; j < t->vectors; j++) {
         const int64_t column = s->column + vector_start(j, t->vectors, s->columns);
-        s->bias[j] = bias ? v_load_up_to(bias + column, s->columns) : v_zero();
+        s->bias[j] = s->biases ? v_load_up_to(s->biases + column, s->columns) : v_zero();
     }
-    if (t->taller) tiles[t->vectors][t->height + 1](s, t->taller);
-    tiles[t->vectors][t->height](s, t->count - t->taller);
+    if (t->taller) t->tiles[t->height + 1](s, t->taller);
+    t->tiles[t->height](s, t->count - t->taller);
 }
 
 #endif

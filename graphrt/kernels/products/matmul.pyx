@@ -13,12 +13,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport DECLINE, MAX_RANK, OK, Call, Kernel, Task, must_stop, watch_of
+from graphrt.kernels.core.elements cimport computed_dtype, element, itemsize
 from graphrt.kernels.products.gemm cimport (
-    PACKING_FLOATS, Gemm, Grid, Matrix, Product, Share, Weights, columns_from, gemm_table,
-    next_block, plan_grid, round_up, share_of, take,
+    Grid, Matrix, Product, Share, Weights, columns_from, next_block, plan_grid, round_up, share_of,
+    take,
 )
 from graphrt.kernels.products.epilogues cimport (
-    Epilogue, EpilogueSpec, epilogue_at, has_column_values, no_epilogue, overwrite_residual,
+    Epilogue, EpilogueSpec, epilogue_at, has_column_values, overwrite_residual,
 )
 
 
@@ -54,9 +55,6 @@ ctypedef struct Bound:
     Nest sums
     bint swapped
     Grid grid
-
-
-cdef const Gemm* gemm = gemm_table()
 
 
 cdef class Contraction(Kernel):
@@ -106,11 +104,9 @@ cdef class Contraction(Kernel):
             &bound.grid, call, nest_size(&bound.batch), bound.rows.size, bound.columns.size,
             bound.depth.size * nest_size(&bound.sums), &b,
         )
-        call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(float*), 64)
-        if bound.depth.a != 1:
-            call.scratch_bytes += bound.grid.block_rows * GATHERED_DEPTH * sizeof(float)
-        if not self.is_packed:
-            call.scratch_bytes += PACKING_FLOATS * sizeof(float)
+        call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(void*), 64)
+        call.scratch_bytes += bound.grid.block_rows * gathered_bytes(bound, self.spec.dtype)
+        call.scratch_bytes += bound.grid.scratch_bytes
         overwrite_residual(self.spec, call)
         return OK
 
@@ -147,15 +143,16 @@ cdef class Contraction(Kernel):
             return -1
         return spell(&self.subscripts[2], max(spare[0], spare[1]), labels)
 
-    cdef Matrix right_operand(self, const Bound* bound, const float* data) noexcept nogil:
+    cdef Matrix right_operand(self, const Bound* bound, const void* data) noexcept nogil:
         if self.is_packed:
             return self.weights.first
-        return Matrix(data, 0, bound.depth.b, bound.columns.b)
+        return Matrix(data, self.spec.dtype, 0, bound.depth.b, bound.columns.b)
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* bound = <const Bound*>call.state
-        cdef const float* a = <const float*>call.inputs[bound.swapped].data
-        cdef float* b = NULL if self.is_packed else <float*>call.inputs[not bound.swapped].data
+        cdef int64_t size = itemsize(self.spec.dtype)
+        cdef const char* a = call.inputs[bound.swapped].data
+        cdef const char* b = NULL if self.is_packed else call.inputs[not bound.swapped].data
         cdef Share share = share_of(&bound.grid, task.index)
         cdef Epilogue epilogue = self.spec.for_call(call)
         cdef int64_t row, offset, column = share.columns.start
@@ -171,40 +168,42 @@ cdef class Contraction(Kernel):
                     return DECLINE
                 product.rows = next_block(share.rows.stop - row, bound.grid.block_rows)
                 offset = at.c + row * bound.rows.c + column
-                product.b = columns_from(self.right_operand(bound, b + at.b), column)
-                product.next_b = product.b.data + product.columns * bound.depth.size
-                product.c = <float*>call.outputs[0].data + offset
+                product.b = columns_from(self.right_operand(bound, b + at.b * size), column)
+                product.next_b = <char*>product.b.data + product.columns * bound.depth.size * size
+                product.c = call.outputs[0].data + offset * size
                 product.epilogue = epilogue_at(&epilogue, offset, column)
-                multiply_block(bound, product, a + at.a + row * bound.rows.a, task.scratch)
+                multiply_block(bound, &product, a + (at.a + row * bound.rows.a) * size, task.scratch)
                 row += product.rows
         return OK
 
 
+# For each row of a left operand whose depth is not contiguous.
+cdef inline int64_t gathered_bytes(const Bound* bound, int dtype) noexcept nogil:
+    return 0 if bound.depth.a == 1 else GATHERED_DEPTH * itemsize(computed_dtype(dtype))
+
+
 # Compute a block of the output, for which `a` is the first row.
 cdef void multiply_block(
-    const Bound* bound, Product p, const float* a, char* scratch
+    const Bound* bound, Product* p, const void* a, char* scratch
 ) noexcept nogil:
-    p.a = <const float**>take(&scratch, p.rows * sizeof(float*))
-    cdef float* gathered = NULL
+    cdef int dtype = p.b.dtype
     cdef int64_t depth = bound.depth.size, step = depth, start, sums = nest_size(&bound.sums)
+    cdef void* gathered = NULL
+    cdef bint is_last
+    p.a = <const void**>take(&scratch, p.rows * sizeof(void*))
     if bound.depth.a != 1:
-        step = GATHERED_DEPTH
-        gathered = <float*>take(&scratch, p.rows * step * sizeof(float))
-    p.scratch = <float*>scratch
-    cdef const float* b = p.b.data
-    cdef Epilogue epilogue = p.epilogue
+        step, gathered = GATHERED_DEPTH, take(&scratch, p.rows * gathered_bytes(bound, dtype))
+    p.scratch = scratch
+    cdef const void* b = p.b.data
     cdef Loop at
     for index in range(sums):
         at, start = nest_offsets(&bound.sums, index), 0
         while True:
             p.run_length = min(step, depth - start)
-            point_at_rows(bound, &p, a + at.a + start * bound.depth.a, gathered)
-            p.b.data = b + at.b + start * bound.depth.b
-            p.epilogue = epilogue if index == sums - 1 and start + step >= depth else no_epilogue()
-            p.epilogue.before = epilogue.before
-            if index or start:
-                p.epilogue.before = p.c
-            gemm.multiply(&p)
+            point_at_rows(bound, p, element(dtype, a, at.a + start * bound.depth.a), gathered)
+            p.b.data = element(dtype, b, at.b + start * bound.depth.b)
+            is_last = index == sums - 1 and start + step >= depth
+            bound.grid.gemm.multiply_term(p, index == 0 and start == 0, is_last)
             if must_stop(p.watch, 0):
                 return
             start += step
@@ -213,19 +212,15 @@ cdef void multiply_block(
 
 
 cdef void point_at_rows(
-    const Bound* bound, Product* p, const float* a, float* gathered
+    const Bound* bound, Product* p, const void* a, void* gathered
 ) noexcept nogil:
-    cdef int64_t stride = bound.rows.a
+    cdef Matrix rows = Matrix(a, p.b.dtype, 0, bound.rows.a, bound.depth.a)
     if gathered:
-        if stride == 1:
-            gemm.transpose(gathered, p.run_length, a, bound.depth.a, p.rows, p.run_length)
-        else:
-            for row in range(p.rows):
-                for k in range(p.run_length):
-                    gathered[row * p.run_length + k] = a[row * stride + k * bound.depth.a]
-        a, stride = gathered, p.run_length
+        bound.grid.gemm.gather(gathered, p.run_length, &rows, p.rows, p.run_length)
+        rows = Matrix(gathered, computed_dtype(rows.dtype), 0, p.run_length, 1)
+    p.a_dtype = rows.dtype
     for row in range(p.rows):
-        p.a[row] = a + row * stride
+        p.a[row] = element(rows.dtype, rows.data, row * rows.depth_stride)
 
 
 cdef int letter_count(const Subscript* subscript) noexcept nogil:

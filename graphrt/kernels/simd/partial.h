@@ -3,7 +3,7 @@
 #define GRT_PARTIAL_H
 
 #include "epilogue.h"
-#include "vec.h"
+#include "stored.h"
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -22,9 +22,9 @@
 
 /* sum + a * b, in place and in order. Given the choice, the compiler interleaves the steps of an
  * unrolled loop, and runs out of registers. */
-V_INLINE vfloat v_accumulate(vfloat sum, vfloat a, vfloat b) {
+V_INLINE vreal v_accumulate(vreal sum, vreal a, vreal b) {
 #if defined(V_AVX2) || defined(V_AVX512)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    __asm__ volatile("vfmadd231p" V_BY_DTYPE("s", "d") " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 #else
     sum = v_fma(a, b, sum);
 #if defined(V_NEON)
@@ -41,22 +41,24 @@ V_INLINE int64_t parts_of(int64_t count, int64_t size) { return (count + size - 
 V_INLINE int64_t whole_vectors(int64_t count) { return parts_of(count, V_LANES) * V_LANES; }
 
 /* The first `count` lanes, or a whole vector if there are that many. */
-V_INLINE vfloat v_load_up_to(const float *p, int64_t count) {
-    return count >= V_LANES ? v_load(p) : v_load_first(p, count);
+V_INLINE vreal v_load_up_to(const real *p, int64_t count) { return v_load_as(V_DTYPE, p, count); }
+V_INLINE void v_store_up_to(real *p, vreal v, int64_t count) { v_store_as(V_DTYPE, p, v, count); }
+
+/* The same, from element `index` of a stored array on. */
+V_INLINE vreal v_load_at(int dtype, const void *data, int64_t index, int64_t count) {
+    return v_load_as(dtype, grt_element(dtype, data, index), count);
 }
 
-V_INLINE void v_store_up_to(float *p, vfloat v, int64_t count) {
-    if (count >= V_LANES) v_store(p, v);
-    else v_store_first(p, v, count);
-}
+V_INLINE vreal v_slope(vreal x, vreal slopes) { return v_select(x < 0, x * slopes, x); }
 
-V_INLINE vfloat v_slope(vfloat x, vfloat slopes) { return v_select(x < 0, x * slopes, x); }
-
-/* The early steps of `epilogue`, for up to `count` sums at `offset` in the output, in `column`. */
-V_INLINE vfloat v_epilogue_early(vfloat sum, const grt_epilogue *epilogue, int64_t offset, int64_t column,
-                               int64_t count) {
-    if (epilogue->bias) sum += v_load_up_to(epilogue->bias + column, count);
-    if (epilogue->before) sum += v_load_up_to(epilogue->before + offset, count);
+/* The early steps of `epilogue`, for up to `count` sums at `offset` in the output, in `column`.
+ * `dtype` is the epilogue's, as a constant. */
+V_INLINE vreal v_epilogue_early(int dtype, vreal sum, const grt_epilogue *epilogue, int64_t offset,
+                                int64_t column, int64_t count) {
+    if (epilogue->bias)
+        sum = v_round_as(dtype, sum) + v_load_at(V_DTYPE, epilogue->bias, column, count);
+    if (epilogue->before)
+        sum = v_round_as(dtype, sum) + v_load_at(dtype, epilogue->before, offset, count);
     return v_min(v_set(epilogue->high), v_max(v_set(epilogue->low), sum));
 }
 

@@ -70,6 +70,9 @@ V_INLINE vbits2 v_narrow_BFLOAT16(vreal x) {
 #define V_EACH_NARROW(...)
 #endif
 
+/* Always false in float64, which drops the code that depends on it. */
+V_INLINE int is_narrow(int dtype) { return V_REAL_BYTES == 4 && dtype != V_DTYPE; }
+
 /* Run the statement with `stored` as a constant equal to `dtype`. */
 #define V_WITH_STORED(dtype, ...)                         \
     switch (dtype) {                                      \
@@ -79,18 +82,23 @@ V_INLINE vbits2 v_narrow_BFLOAT16(vreal x) {
 #define V_STORED_CASE(name, bytes, ...) \
     case GRT_##name: { enum { stored = GRT_##name }; __VA_ARGS__; } break;
 
-/* Copy `count` bytes, fewer than a vector holds, with no call. */
+/* Copy `count` bytes, fewer than a narrow vector holds, with no call. */
 V_INLINE void v_copy_bytes(void *to, const void *from, int count) {
-#if defined(V_AVX512) && !defined(GRT_SANITIZE)
-    const __mmask32 mask = (1ull << count) - 1;
-    _mm256_mask_storeu_epi8(to, mask, _mm256_maskz_loadu_epi8(mask, from));
-#else
     _Pragma("GCC unroll 8") for (int piece = V_LANES; piece; piece /= 2) if (count & piece) {
         memcpy(to, from, piece);
         to = (char *)to + piece, from = (const char *)from + piece;
     }
-#endif
 }
+
+#if defined(V_AVX512) && !defined(GRT_SANITIZE) /* which does not see masked instructions */
+#define V_LOAD_BYTES(bits, p, count) \
+    memcpy(&bits, (__m256i[]){_mm256_maskz_loadu_epi8((1ull << (count)) - 1, p)}, sizeof bits)
+#define V_STORE_BYTES(p, bits, count) \
+    _mm256_mask_storeu_epi8(p, (1ull << (count)) - 1, *(__m256i *)memcpy(&(__m256i){0}, &bits, sizeof bits))
+#else
+#define V_LOAD_BYTES(bits, p, count) v_copy_bytes(&bits, p, count)
+#define V_STORE_BYTES(p, bits, count) v_copy_bytes(p, &bits, count)
+#endif
 
 /* The first `count` lanes with zeros after them, or a whole vector if there are that many. */
 V_INLINE vreal v_load_as(int dtype, const void *p, int64_t count) {
@@ -98,7 +106,7 @@ V_INLINE vreal v_load_as(int dtype, const void *p, int64_t count) {
     if (dtype == GRT_##name) {                                \
         vbits##bytes bits = {0};                              \
         if (count >= V_LANES) memcpy(&bits, p, sizeof bits);  \
-        else v_copy_bytes(&bits, p, count * bytes);           \
+        else V_LOAD_BYTES(bits, p, count * bytes);            \
         return v_widen_##name(bits);                          \
     }
     V_EACH_NARROW(V_LOAD_CASE)
@@ -110,12 +118,17 @@ V_INLINE void v_store_as(int dtype, void *p, vreal v, int64_t count) {
     if (dtype == GRT_##name) {                                \
         const vbits##bytes bits = v_narrow_##name(v);         \
         if (count >= V_LANES) memcpy(p, &bits, sizeof bits);  \
-        else v_copy_bytes(p, &bits, count * bytes);           \
+        else V_STORE_BYTES(p, bits, count * bytes);           \
         return;                                               \
     }
     V_EACH_NARROW(V_STORE_CASE)
     if (count >= V_LANES) v_store(p, v);
     else v_store_first(p, v, count);
+}
+
+V_INLINE real load_one(int dtype, const void *data, int64_t index) {
+    if (dtype == V_DTYPE) return ((const real *)data)[index];
+    return v_load_as(dtype, grt_element(dtype, data, index), 1)[0];
 }
 
 /* What `v` would be once stored and loaded again. */

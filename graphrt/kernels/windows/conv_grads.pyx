@@ -17,8 +17,9 @@ from graphrt.kernels.core.checks cimport checked_size, read_ints, same_dims
 from graphrt.kernels.windows.filters cimport FilterKernel, Geometry, outputs_inside
 from graphrt.kernels.products.gemm cimport parts_of, round_up, take
 from graphrt.kernels.core.partials cimport count_parts
-from graphrt.kernels.windows.patches cimport Patches, floats_to_copy, plan_patches, point_at_patches
+from graphrt.kernels.windows.patches cimport Patches, bytes_to_copy, plan_patches, point_at_patches
 
+from graphrt.ir.dtypes import float32
 from graphrt.kernels.products.epilogues import EpilogueSpec
 
 
@@ -60,7 +61,7 @@ ctypedef struct Bound:
 
 cdef class ConvolutionGradient(FilterKernel):
     def __init__(self, axes):
-        super().__init__(axes, EpilogueSpec(), None)
+        super().__init__(axes, EpilogueSpec(float32), None)
         self.state_bytes = sizeof(Bound)
 
     # Fill the geometry, and shape the output as the input `wanted` says. False if nothing fits.
@@ -129,7 +130,7 @@ cdef class FilterGradient(ConvolutionGradient):
         cdef int64_t pixels = call.inputs[2].size // g.filters
         if g.channels % g.filter_depth or g.filters % groups:
             return DECLINE
-        plan_patches(patches, g)
+        plan_patches(patches, g, sizeof(float))
         work = pixels * patches.runs * (patches.run_length * parts_of(g.filters, 16) + 2)
         plan_parts(call, work, parts_of(pixels, OUTER_PIXELS))
         panels = parts_of(g.filters // groups, OUTER_COLUMNS)
@@ -137,8 +138,8 @@ cdef class FilterGradient(ConvolutionGradient):
         call.tasks[0] *= bound.column_parts
         call.scratch_bytes = (
             OUTER_PIXELS * (patches.runs * sizeof(float*) + OUTER_COLUMNS * sizeof(float))
-            + round_up(patches.zero_floats * sizeof(float), 64)
-            + floats_to_copy(patches, OUTER_PIXELS) * sizeof(float)
+            + round_up(patches.zero_bytes, 64)
+            + bytes_to_copy(patches, OUTER_PIXELS)
         )
         return OK
 
@@ -162,15 +163,14 @@ cdef class FilterGradient(ConvolutionGradient):
         o.columns = min(panels.stop * OUTER_COLUMNS, width) - first
         o.patches = <const float**>take(&scratch, OUTER_PIXELS * o.runs * sizeof(float*))
         o.scratch = <float*>take(&scratch, OUTER_PIXELS * OUTER_COLUMNS * sizeof(float))
-        cdef float* zeros = <float*>take(&scratch, patches.zero_floats * sizeof(float))
-        memset(zeros, 0, patches.zero_floats * sizeof(float))
+        cdef char* zeros = <char*>take(&scratch, patches.zero_bytes)
+        memset(zeros, 0, patches.zero_bytes)
         for row in range(o.runs * o.run_length * groups):
             memset(sums + row * width, 0, o.columns * sizeof(float))
         while pixel < pixels.stop:
             o.pixels = min(pixels.stop - pixel, <int64_t>OUTER_PIXELS)
             point_at_patches(
-                patches, o.patches, <const float*>call.inputs[0].data, pixel, o.pixels, zeros,
-                <float*>scratch,
+                patches, <const void**>o.patches, call.inputs[0].data, pixel, o.pixels, zeros, scratch
             )
             for group in range(groups):
                 if must_stop(watch_of(call, task.thread), o.runs * o.run_length * (o.columns + 8)):

@@ -6,8 +6,8 @@ from graphrt.kernels.products.epilogues cimport Epilogue
 
 cdef extern from "windows/depthwise_simd.h" nogil:
     ctypedef struct Row "grt_depthwise_row":
-        const float** lines
-        const float* filter
+        const void** lines
+        const void* filter
         int64_t line_count
         int64_t taps
         int64_t stride
@@ -17,21 +17,21 @@ cdef extern from "windows/depthwise_simd.h" nogil:
         int64_t channels
         int64_t start
         int64_t stop
-        float* out
+        void* out
         Epilogue epilogue
 
 
 # Where the rows of one image are: row y at `first` + (y % `kept`) rows.
 ctypedef struct Lines:
-    const float* first
+    const char* first
     int64_t kept
 
 
 # The whole of a row, for a geometry whose `filters` are the channels. `lines` has room for the
 # filter's height.
-cdef Row row_for(const Geometry* geometry, const float** lines) noexcept nogil
+cdef Row row_for(const Geometry* geometry, const void** lines) noexcept nogil
 
 # Compute row `y` of an image, once `row.out` and `row.epilogue` are set.
 cdef void compute_row(
-    Row* row, const Geometry* geometry, const float* filter, Lines lines, int64_t y
+    Row* row, const Geometry* geometry, const void* filter, Lines lines, int64_t y
 ) noexcept nogil

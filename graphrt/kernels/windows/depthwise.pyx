@@ -1,22 +1,26 @@
 # cython: infer_types=True
-# simd: depthwise_simd.c
+# simd: depthwise_simd.c (float32 float64)
 """DepthwiseConv2dNative on channels-last images."""
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
     DECLINE, LONGEST_TASK, OK, Call, Span, Task, share_work, simd_level, span_of,
 )
+from graphrt.kernels.core.elements cimport computed_dtype, element, is_narrow, itemsize
 from graphrt.kernels.windows.filters cimport Axis, FilterKernel, Geometry, lay_column_flat
-from graphrt.kernels.products.gemm cimport Gemm, gemm_table, parts_of
-from graphrt.kernels.products.epilogues cimport Epilogue, Floats, EpilogueSpec, copy_floats, epilogue_at
+from graphrt.kernels.products.gemm cimport Gemm, Matrix, gemm_table, parts_of, round_up, take
+from graphrt.kernels.products.epilogues cimport (
+    Constants, Epilogue, EpilogueSpec, copy_constants, epilogue_at, has_late_steps, no_epilogue,
+)
 
 
 cdef extern from "windows/depthwise_simd.h" nogil:
     ctypedef struct Table "grt_depthwise_table":
         void (*row)(const Row*) noexcept nogil
 
-    const Table* grt_depthwise_for(int level)
+    const Table* grt_depthwise_for(int level, int dtype)
 
 
 cdef enum:
@@ -24,31 +28,42 @@ cdef enum:
     SHORTEST_PIECE = 14
 
 
-cdef const Gemm* gemm = gemm_table()
-cdef const Table* depthwise = grt_depthwise_for(simd_level())
+# What a task keeps in scratch when the image cannot be read where it lies.
+ctypedef struct Staging:
+    int64_t* held  # for each slot of the ring, the row of the images that is in it, or -1
+    char* ring
+    int64_t slot_bytes
+
+
+cdef int level = simd_level()
 
 
 def copy_filter(array):
     """A constant filter, in the form that `Depthwise` takes."""
-    return copy_floats(array)
+    return copy_constants(array)
 
 
 cdef class Depthwise(FilterKernel):
     """With `is_grouped`, it is a Conv2D that has a group for each channel.
 
-    Phases    With a multiplier, the first repeats each channel so many times.
+    Staging   If the image is narrow, or its channels are repeated by a multiplier, the rows that
+              a piece reads are first copied into a ring, where the piece below finds most again.
     Aliasing  None.
     Threads   Split by the rows of the output.
     """
 
-    cdef Floats filter
+    cdef Constants filter
+    cdef const Gemm* gemm
+    cdef int64_t sum_size  # in bytes
     cdef bint is_grouped
 
     def __init__(
-        self, axes, EpilogueSpec spec, filter_shape=None, Floats filter=None, bint is_grouped=False
+        self, axes, EpilogueSpec spec, filter_shape=None, Constants filter=None,
+        bint is_grouped=False
     ):
         super().__init__(axes, spec, filter_shape)
         self.filter, self.is_grouped, self.state_bytes = filter, is_grouped, sizeof(Geometry)
+        self.gemm, self.sum_size = gemm_table(spec.dtype), itemsize(computed_dtype(spec.dtype))
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Geometry* g = <Geometry*>call.state
@@ -62,52 +77,117 @@ cdef class Depthwise(FilterKernel):
         if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
             return DECLINE
         lay_column_flat(g)
-        cdef int64_t rows = g.images * g.y.count
-        cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, gemm.lanes)
-        share_work(
-            call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, piece_of(g))
-        )
-        call.scratch_bytes = g.y.taps * sizeof(float*)
-        if g.filters != g.channels:
-            call.phases, call.tasks[1] = 2, call.tasks[0]
-            call.shared_bytes = call.inputs[0].size * (g.filters // g.channels) * sizeof(float)
+        cdef int64_t rows = g.images * g.y.count, width = self.piece_of(g)
+        cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, self.gemm.lanes)
+        share_work(call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, width))
+        call.scratch_bytes = 2 * round_up(g.y.taps * sizeof(int64_t), 64)
+        if self.is_staged(g):
+            call.scratch_bytes += min(g.y.taps, g.y.length) * self.slot_bytes(g)
+        if is_narrow(self.spec.dtype):  # the filter, and a piece's sums
+            call.scratch_bytes += (g.y.taps * g.x.taps + width) * g.filters * self.sum_size + 64
         return OK
+
+    # Pixels; fewer with a vast filter, so that a piece does not keep the run from stopping.
+    cdef int64_t piece_of(self, const Geometry* g) noexcept nogil:
+        cdef int64_t work = g.y.taps * g.x.taps * parts_of(g.filters, self.gemm.lanes)
+        return min(max(LONGEST_TASK // work, SHORTEST_PIECE), PIECE, g.x.count)
+
+    cdef bint is_staged(self, const Geometry* g) noexcept nogil:
+        return is_narrow(self.spec.dtype) or g.filters != g.channels
+
+    cdef int64_t slot_bytes(self, const Geometry* g) noexcept nogil:
+        cdef int64_t pixels = min(reach_of(&g.x, self.piece_of(g)), g.x.length)
+        return round_up(pixels * g.filters * self.sum_size, 64)
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Geometry* g = <const Geometry*>call.state
-        cdef const float* image = <const float*>call.inputs[0].data
-        cdef int64_t multiplier = g.filters // g.channels, width = piece_of(g)
-        cdef int64_t pieces = parts_of(g.x.count, width)
-        cdef Span mine
-        if multiplier > 1:
-            if task.phase == 0:
-                mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
-                repeat(<float*>call.shared, image, mine, multiplier)
-                return OK
-            image = <const float*>call.shared
-        cdef float* filter = self.filter.data if self.is_constant else <float*>call.inputs[1].data
+        if self.is_staged(g):
+            return self.run_staged(call, task)
+        cdef int64_t width = self.piece_of(g), pieces = parts_of(g.x.count, width)
+        cdef int64_t image_bytes = g.y.length * g.x.length * g.filters * self.sum_size
         cdef Epilogue epilogue = self.spec.for_call(call)
-        cdef Row row = row_for(g, <const float**>task.scratch)
-        cdef int64_t image_floats = g.y.length * g.x.length * g.filters
-        mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
+        cdef Row row = row_for(g, <const void**>task.scratch)
+        cdef Span mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
             out_row, row.start = piece // pieces, piece % pieces * width
             row.stop = min(row.start + width, g.x.count)
             offset = out_row * g.x.count * g.filters
-            row.out = <float*>call.outputs[0].data + offset
+            row.out = call.outputs[0].data + offset * self.sum_size
             row.epilogue = epilogue_at(&epilogue, offset, 0)
-            lines = Lines(image + out_row // g.y.count * image_floats, g.y.length)
-            compute_row(&row, g, filter, lines, out_row % g.y.count)
+            lines = Lines(call.inputs[0].data + out_row // g.y.count * image_bytes, g.y.length)
+            compute_row(&row, g, self.filter_of(call), lines, out_row % g.y.count)
         return OK
 
+    cdef const char* filter_of(self, const Call* call) noexcept nogil:
+        return self.filter.data if self.is_constant else call.inputs[1].data
 
-# Pixels; fewer with a vast filter, so that a piece does not keep the run from stopping.
-cdef inline int64_t piece_of(const Geometry* g) noexcept nogil:
-    cdef int64_t work = g.y.taps * g.x.taps * parts_of(g.filters, gemm.lanes)
-    return PIECE if work * PIECE <= LONGEST_TASK else max(LONGEST_TASK // work, SHORTEST_PIECE)
+    # The pieces are taken column by column. The micro-kernel sees each as a whole row.
+    cdef int run_staged(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Geometry* g = <const Geometry*>call.state
+        cdef int dtype = self.spec.dtype
+        cdef int64_t width = self.piece_of(g), rows = g.images * g.y.count
+        cdef int64_t slots = min(g.y.taps, g.y.length), weights = g.y.taps * g.x.taps * g.filters
+        cdef char* scratch = task.scratch
+        cdef Row row = row_for(g, <const void**>take(&scratch, g.y.taps * sizeof(int64_t)))
+        cdef Staging staging
+        staging.held = <int64_t*>take(&scratch, g.y.taps * sizeof(int64_t))
+        staging.slot_bytes = self.slot_bytes(g)
+        staging.ring = <char*>take(&scratch, slots * staging.slot_bytes)
+        cdef Matrix given = Matrix(self.filter_of(call), dtype, 0, 0, 1)
+        cdef char* filter = <char*>given.data
+        if is_narrow(dtype):
+            filter = <char*>take(&scratch, weights * self.sum_size)
+            self.gemm.gather(filter, 0, &given, 1, weights)
+        cdef Epilogue whole = self.spec.for_call(call), epilogue
+        cdef Span mine = span_of(rows * parts_of(g.x.count, width), task.index, call.tasks[0])
+        for piece in range(mine.start, mine.stop):
+            out_row, start = piece % rows, piece // rows * width
+            if piece == mine.start or out_row == 0:
+                memset(staging.held, -1, slots * sizeof(int64_t))
+            row.stop, left = min(width, g.x.count - start), start * g.x.stride - g.x.before
+            first = min(max(left, 0), g.x.length)
+            row.length = max(min(left + reach_of(&g.x, row.stop), g.x.length) - first, 0)
+            row.before = first - left
+            self.stage_lines(call, &row, &staging, filter, out_row, first)
+            offset = (out_row * g.x.count + start) * g.filters
+            out, epilogue = element(dtype, call.outputs[0].data, offset), epilogue_at(&whole, offset, 0)
+            row.out = scratch if is_narrow(dtype) else out
+            row.epilogue = no_epilogue(computed_dtype(dtype))
+            grt_depthwise_for(level, dtype).row(&row)
+            self.gemm.apply_epilogue(&epilogue, out, g.filters, row.out, row.stop, g.filters)
+        return OK
+
+    # Point `row` at copies of what `out_row` reads, from the image's column `first` on.
+    cdef void stage_lines(
+        self, const Call* call, Row* row, const Staging* staging, const char* filter,
+        int64_t out_row, int64_t first,
+    ) noexcept nogil:
+        cdef const Geometry* g = <const Geometry*>call.state
+        cdef int64_t top = out_row % g.y.count * g.y.stride - g.y.before
+        cdef int64_t multiplier = g.filters // g.channels, values = row.length * g.channels
+        cdef Span taps = use_taps_inside(row, &g.y, top, filter, self.sum_size)
+        cdef Matrix source = Matrix(NULL, self.spec.dtype, 0, 1, multiplier == 1)
+        for tap in range(taps.start, taps.stop):
+            y = top + tap * g.y.dilation
+            slot, line = y // g.y.dilation % g.y.taps, out_row // g.y.count * g.y.length + y
+            row.lines[tap - taps.start] = copy = staging.ring + slot * staging.slot_bytes
+            if staging.held[slot] == line:
+                continue
+            staging.held[slot] = line
+            offset = (line * g.x.length + first) * g.channels
+            source.data = element(source.dtype, call.inputs[0].data, offset)
+            if multiplier == 1:
+                self.gemm.gather(copy, 0, &source, 1, values)
+            else:
+                self.gemm.gather(copy, multiplier, &source, values, multiplier)
 
 
-cdef Row row_for(const Geometry* g, const float** lines) noexcept nogil:
+# How many inputs lie from the first to the last that `count` adjacent outputs read.
+cdef inline int64_t reach_of(const Axis* axis, int64_t count) noexcept nogil:
+    return (count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
+
+
+cdef Row row_for(const Geometry* g, const void** lines) noexcept nogil:
     cdef Row row
     row.taps, row.stride, row.dilation = g.x.taps, g.x.stride, g.x.dilation
     row.before, row.length, row.start, row.stop = g.x.before, g.x.length, 0, g.x.count
@@ -116,27 +196,28 @@ cdef Row row_for(const Geometry* g, const float** lines) noexcept nogil:
 
 
 cdef void compute_row(
-    Row* row, const Geometry* g, const float* filter, Lines lines, int64_t y
+    Row* row, const Geometry* g, const void* filter, Lines lines, int64_t y
 ) noexcept nogil:
+    cdef int dtype = row.epilogue.dtype
     cdef int64_t top = y * g.y.stride - g.y.before, offset = row.start * row.channels
-    cdef Span taps = taps_inside(&g.y, top)
+    cdef Span taps = use_taps_inside(row, &g.y, top, <const char*>filter, itemsize(dtype))
     for tap in range(taps.start, taps.stop):
         line = (top + tap * g.y.dilation) % lines.kept
-        row.lines[tap - taps.start] = lines.first + line * row.length * row.channels
-    row.filter = filter + taps.start * row.taps * row.channels
-    row.line_count = taps.stop - taps.start
-    depthwise.row(row)
+        row.lines[tap - taps.start] = element(dtype, lines.first, line * row.length * row.channels)
+    grt_depthwise_for(level, dtype).row(row)
     cdef Epilogue epilogue = epilogue_at(&row.epilogue, offset, 0)
-    gemm.apply_late_steps(&epilogue, row.out + offset, row.channels, row.stop - row.start, row.channels)
+    if has_late_steps(&epilogue):
+        gemm_table(dtype).apply_late_steps(
+            &epilogue, element(dtype, row.out, offset), row.channels, row.stop - row.start,
+            row.channels,
+        )
 
 
-# The taps that meet the image, of a window that starts at `top`.
-cdef Span taps_inside(const Axis* y, int64_t top) noexcept nogil:
+# Give `row` the rows of the filter that meet the image, for a window that starts at `top`.
+cdef Span use_taps_inside(
+    Row* row, const Axis* y, int64_t top, const char* filter, int64_t size
+) noexcept nogil:
     cdef int64_t start = min(parts_of(max(-top, 0), y.dilation), y.taps)
-    return Span(start, max(min(parts_of(max(y.length - top, 0), y.dilation), y.taps), start))
-
-
-cdef void repeat(float* to, const float* values, Span span, int64_t times) noexcept nogil:
-    for index in range(span.start, span.stop):
-        for copy in range(times):
-            to[index * times + copy] = values[index]
+    cdef int64_t stop = max(min(parts_of(max(y.length - top, 0), y.dilation), y.taps), start)
+    row.filter, row.line_count = filter + start * row.taps * row.channels * size, stop - start
+    return Span(start, stop)

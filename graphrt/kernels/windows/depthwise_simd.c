@@ -20,14 +20,14 @@ V_INLINE int is_in_line(const grt_depthwise_row *r, int64_t x) {
 }
 
 /* Load each input once, and add it to every pixel that reads it. */
-V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
-                             const float *filter, int64_t x, int64_t lanes) {
-    vfloat weights[MOST_TAPS];
+V_INLINE void add_known_line(shape s, vreal *sums, const grt_depthwise_row *r, const real *in,
+                             const real *filter, int64_t x, int64_t lanes) {
+    vreal weights[MOST_TAPS];
     UNROLLED for (int tap = 0; tap < s.taps; tap++)
         weights[tap] = v_load_up_to(filter + tap * r->channels, lanes);
     _Pragma("GCC unroll 32") for (int at = 0; at < (s.pixels - 1) * s.stride + s.taps; at++) {
         if (s.is_inside || is_in_line(r, x + at)) {
-            const vfloat value = v_load_up_to(in, lanes);
+            const vreal value = v_load_up_to(in, lanes);
             EACH_PIXEL if (at >= i * s.stride && at < i * s.stride + s.taps)
                 sums[i] = v_accumulate(sums[i], value, weights[at - i * s.stride]);
         }
@@ -35,10 +35,10 @@ V_INLINE void add_known_line(shape s, vfloat *sums, const grt_depthwise_row *r, 
     }
 }
 
-V_INLINE void add_any_line(shape s, vfloat *sums, const grt_depthwise_row *r, const float *in,
-                           const float *filter, int64_t x, int64_t lanes) {
+V_INLINE void add_any_line(shape s, vreal *sums, const grt_depthwise_row *r, const real *in,
+                           const real *filter, int64_t x, int64_t lanes) {
     for (int64_t tap = 0; tap < r->taps; tap++) {
-        const vfloat weight = v_load_up_to(filter + tap * r->channels, lanes);
+        const vreal weight = v_load_up_to(filter + tap * r->channels, lanes);
         EACH_PIXEL {
             const int64_t at = i * r->stride + tap * r->dilation;
             if (s.is_inside || is_in_line(r, x + at))
@@ -52,20 +52,20 @@ V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t c
     const int64_t x = pixel * r->stride - r->before;
     const int64_t count = s.is_inside ? s.pixels : r->stop - pixel;
     const int64_t offset = pixel * r->channels + channel;
-    const vfloat bias = r->epilogue.bias ? v_load_up_to(r->epilogue.bias + channel, lanes) : v_zero();
-    const float *filter = r->filter + channel;
-    vfloat sums[WIDE];
+    const real *biases = r->epilogue.bias, *before = r->epilogue.before;
+    const vreal bias = biases ? v_load_up_to(biases + channel, lanes) : v_zero();
+    const real *filter = (const real *)r->filter + channel;
+    vreal sums[WIDE];
     EACH_PIXEL sums[i] = bias;
     for (int64_t line = 0; line < r->line_count; line++, filter += r->taps * r->channels) {
-        const float *in = r->lines[line] + x * r->channels + channel;
+        const real *in = (const real *)r->lines[line] + x * r->channels + channel;
         if (s.taps) add_known_line(s, sums, r, in, filter, x, lanes);
         else add_any_line(s, sums, r, in, filter, x, lanes);
     }
-    if (r->epilogue.before)
-        EACH_PIXEL if (i < count)
-            sums[i] += v_load_up_to(r->epilogue.before + offset + i * r->channels, lanes);
-    const vfloat low = v_set(r->epilogue.low), high = v_set(r->epilogue.high);
-    float *out = r->out + offset;
+    if (before)
+        EACH_PIXEL if (i < count) sums[i] += v_load_up_to(before + offset + i * r->channels, lanes);
+    const vreal low = v_set(r->epilogue.low), high = v_set(r->epilogue.high);
+    real *out = (real *)r->out + offset;
     EACH_PIXEL if (i < count) {
         v_store_up_to(out, v_min(high, v_max(low, sums[i])), lanes);
         out += r->channels, KEEP(out);
@@ -104,9 +104,9 @@ TILE_FUNCTION void pixel_by_pixel(const grt_depthwise_row *given, int64_t start,
 }
 
 /* A vector of `values`, one for each channel, over and over. */
-V_INLINE vfloat repeated(const float *values, int64_t channels) {
+V_INLINE vreal repeated(const real *values, int64_t channels) {
     if (channels == 1) return v_set(*values);
-    vfloat lanes;
+    vreal lanes;
     for (int lane = 0, channel = 0; lane < V_LANES; lane++) {
         lanes[lane] = values[channel];
         if (++channel == channels) channel = 0;
@@ -120,10 +120,10 @@ TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t s
                                        int64_t stop) {
     const grt_depthwise_row r = *given;
     const int64_t step = V_LANES / r.channels * r.channels, last = stop * r.channels - WIDE * step;
-    const vfloat bias = r.epilogue.bias ? repeated(r.epilogue.bias, r.channels) : v_zero();
-    vfloat weights[MOST_SPREAD_TAPS], sums[WIDE];
+    const vreal bias = r.epilogue.bias ? repeated(r.epilogue.bias, r.channels) : v_zero();
+    vreal weights[MOST_SPREAD_TAPS], sums[WIDE];
     for (int64_t tap = 0; tap < r.line_count * r.taps; tap++)
-        weights[tap] = repeated(r.filter + tap * r.channels, r.channels);
+        weights[tap] = repeated((const real *)r.filter + tap * r.channels, r.channels);
     grt_epilogue epilogue = r.epilogue;
     epilogue.bias = NULL;
     for (int64_t next = start * r.channels; next < stop * r.channels; next += WIDE * step) {
@@ -131,13 +131,14 @@ TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t s
         UNROLLED for (int i = 0; i < WIDE; i++) sums[i] = bias;
         for (int64_t line = 0; line < r.line_count; line++)
             for (int64_t tap = 0; tap < r.taps; tap++) {
-                const float *in = r.lines[line] + at + (tap * r.dilation - r.before) * r.channels;
+                const real *in = r.lines[line];
+                in += at + (tap * r.dilation - r.before) * r.channels;
                 UNROLLED for (int i = 0; i < WIDE; i++)
                     sums[i] = v_fma(v_load(in + i * step), weights[line * r.taps + tap], sums[i]);
             }
         UNROLLED for (int i = 0; i < WIDE; i++)
-            v_store(r.out + at + i * step,
-                    v_epilogue_early(sums[i], &epilogue, at + i * step, 0, V_LANES));
+            v_store((real *)r.out + at + i * step,
+                    v_epilogue_early(V_DTYPE, sums[i], &epilogue, at + i * step, 0, V_LANES));
     }
 }
 

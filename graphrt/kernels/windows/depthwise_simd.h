@@ -1,4 +1,5 @@
-/* Depthwise convolution of channels-last float32, with the vectors along the channels. */
+/* Depthwise convolution of channels-last images, with the vectors along the channels.
+ * Everything here has the computed dtype. */
 #ifndef GRT_DEPTHWISE_H
 #define GRT_DEPTHWISE_H
 
@@ -7,12 +8,12 @@
 
 /* Part of one row of the output. Only the filter's rows that meet the image are given. */
 typedef struct {
-    const float **lines; /* for each of those, the row of the image that it reads */
-    const float *filter;       /* the first of those: [line_count, taps, channels] */
+    const void **lines; /* for each of those, the row of the image that it reads */
+    const void *filter; /* the first of those: [line_count, taps, channels] */
     int64_t line_count, channels;
     int64_t taps, stride, dilation, before, length; /* across: the last is the image's width */
     int64_t start, stop; /* the output's columns to compute */
-    float *out;          /* its column 0. It overlaps nothing that is read */
+    void *out;           /* its column 0. It overlaps nothing that is read */
     grt_epilogue epilogue;   /* for `out`; only the early steps are done */
 } grt_depthwise_row;
 
@@ -20,6 +21,6 @@ typedef struct {
     void (*row)(const grt_depthwise_row *row);
 } grt_depthwise_table;
 
-GRT_DECLARE_TABLE(grt_depthwise_table, grt_depthwise)
+GRT_DECLARE_TABLES(grt_depthwise_table, grt_depthwise)
 
 #endif

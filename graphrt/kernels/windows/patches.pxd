@@ -11,16 +11,19 @@ from graphrt.kernels.windows.filters cimport Geometry, lay_column_flat, outputs_
 
 ctypedef struct Patches:
     Geometry geometry
+    int64_t itemsize
     int64_t run_taps
     int64_t runs
     int64_t run_length     # for one group
-    int64_t zero_floats    # the length of the run of zeros; 0 without padding
+    int64_t zero_bytes     # the length of the run of zeros; 0 without padding
     int64_t cut_pixels     # in each row of the output, those whose runs cross the edge
 
 
-cdef inline void plan_patches(Patches* patches, const Geometry* geometry) noexcept nogil:
+cdef inline void plan_patches(
+    Patches* patches, const Geometry* geometry, int64_t itemsize
+) noexcept nogil:
     cdef Geometry* g = &patches.geometry
-    g[0] = geometry[0]
+    g[0], patches.itemsize = geometry[0], itemsize
     lay_column_flat(g)
     cdef bint is_padded = g.y.before or g.y.after or g.x.before or g.x.after
     if not is_padded and g.y.taps == g.x.taps == g.y.stride == g.x.stride == 1:
@@ -29,15 +32,16 @@ cdef inline void plan_patches(Patches* patches, const Geometry* geometry) noexce
     patches.run_taps = g.x.taps if g.x.dilation == 1 and g.filter_depth == g.channels else 1
     patches.runs = g.y.taps * g.x.taps // patches.run_taps
     patches.run_length = patches.run_taps * g.filter_depth
-    patches.zero_floats = patches.run_taps * g.channels if is_padded else 0
+    patches.zero_bytes = patches.run_taps * g.channels * itemsize if is_padded else 0
     cdef Span whole = whole_runs(patches, -g.x.before)
     patches.cut_pixels = g.x.count - (whole.stop - whole.start) if patches.run_taps > 1 else 0
 
 
-# The floats that `point_at_patches` may need for copies.
-cdef inline int64_t floats_to_copy(const Patches* patches, int64_t pixels) noexcept nogil:
+# What `point_at_patches` may need for copies.
+cdef inline int64_t bytes_to_copy(const Patches* patches, int64_t pixels) noexcept nogil:
     cdef int64_t rows = pixels // patches.geometry.x.count + 2
-    return min(pixels, rows * patches.cut_pixels) * patches.runs * patches.run_length
+    cdef int64_t runs = min(pixels, rows * patches.cut_pixels) * patches.runs
+    return runs * patches.run_length * patches.itemsize
 
 
 # The columns of the output whose run, which starts at `shift`, is all inside the image.
@@ -49,15 +53,16 @@ cdef inline Span whole_runs(const Patches* patches, int64_t shift) noexcept nogi
 
 # Fill table[run * count + i] for the `count` output pixels from `first` on.
 cdef inline void point_at_patches(
-    const Patches* patches, const float** table, const float* image, int64_t first, int64_t count,
-    const float* zeros, float* copies,
+    const Patches* patches, const void** table, const char* image, int64_t first, int64_t count,
+    const char* zeros, char* copies,
 ) noexcept nogil:
     cdef const Geometry* g = &patches.geometry
-    cdef int64_t across = g.x.taps // patches.run_taps, step = g.x.stride * g.channels
+    cdef int64_t pixel = g.channels * patches.itemsize
+    cdef int64_t across = g.x.taps // patches.run_taps, step = g.x.stride * pixel
     cdef int64_t done, left, right, shift, y, out_y, picture, start, stop, tap_x, tap_y, x
-    cdef const float* line
-    cdef const float* run
-    cdef const float** entries
+    cdef const char* line
+    cdef const char* run
+    cdef const void** entries
     cdef Span whole
     for tap_x in range(across):
         shift = tap_x * g.x.dilation - g.x.before
@@ -74,8 +79,8 @@ cdef inline void point_at_patches(
                     for x in range(left, right):
                         entries[x] = zeros
                     continue
-                line = image + (picture * g.y.length + y) * g.x.length * g.channels
-                run = line + start * step + shift * g.channels
+                line = image + (picture * g.y.length + y) * g.x.length * pixel
+                run = line + start * step + shift * pixel
                 for x in range(start, stop):
                     entries[x] = run
                     run += step
@@ -89,17 +94,17 @@ cdef inline void point_at_patches(
 
 
 # The run that starts at column `x` of `line`, and is at least partly in the padding.
-cdef inline const float* cut_run(
-    const Patches* patches, const float* line, int64_t x, const float* zeros, float** copies
+cdef inline const char* cut_run(
+    const Patches* patches, const char* line, int64_t x, const char* zeros, char** copies
 ) noexcept nogil:
-    cdef int64_t channels = patches.geometry.channels
+    cdef int64_t pixel = patches.geometry.channels * patches.itemsize
     cdef int64_t start = max(x, 0), stop = min(x + patches.run_taps, patches.geometry.x.length)
     if start >= stop:
         return zeros
-    cdef float* copy = copies[0]
-    cdef int64_t lead = (start - x) * channels, end = (stop - x) * channels
-    copies[0] += patches.run_length
-    memset(copy, 0, lead * sizeof(float))
-    memcpy(copy + lead, line + start * channels, (end - lead) * sizeof(float))
-    memset(copy + end, 0, (patches.run_length - end) * sizeof(float))
+    cdef char* copy = copies[0]
+    cdef int64_t lead = (start - x) * pixel, end = (stop - x) * pixel
+    copies[0] += patches.run_taps * pixel
+    memset(copy, 0, lead)
+    memcpy(copy + lead, line + start * pixel, end - lead)
+    memset(copy + end, 0, patches.run_taps * pixel - end)
     return copy

@@ -1,16 +1,17 @@
-/* Everything is one primitive, `reduce`, over a contiguous run of floats. A run is one pixel's
- * channels or, where that would waste lanes, a whole row of pixels. */
+/* Everything is one primitive, `reduce`, over a contiguous run of elements. A run is one pixel's
+ * channels or, where that would waste lanes, a whole row of pixels. Narrow images are widened as
+ * a window's rows are reduced, and the rest is done in scratch. */
 #include "pool_simd.h"
 
-#include <float.h>
-
-#include "simd/vec.h"
+#include "simd/stored.h"
 
 enum { FEWEST_PIXELS = 4 * V_LANES }; /* between looks at the watch, so that blocks are full */
 
-/* The floats of a window, relative to its first. */
+/* The elements of a window, relative to its first. */
 typedef struct {
     int64_t rows, row_step, columns, column_step;
+    int dtype;
+    real lowest;
 } window;
 
 typedef struct {
@@ -24,15 +25,16 @@ static inline overlap overlap_at(const grt_pool_axis *axis, int64_t position) {
 }
 
 /* `vectors` whole vectors or, if `lanes` is not 0, that much of one. */
-V_INLINE void reduce_block(const float *x, float *out, window w, float divisor, int is_average,
+V_INLINE void reduce_block(const void *x, real *out, window w, real divisor, int is_average,
                            int vectors, int lanes) {
-    vfloat totals[4];
-    for (int i = 0; i < vectors; i++) totals[i] = v_set(is_average ? 0.0f : -FLT_MAX);
-    for (int64_t r = 0; r < w.rows; r++, x += w.row_step) {
-        const float *pixel = x;
-        for (int64_t c = 0; c < w.columns; c++, pixel += w.column_step) {
+    vreal totals[4];
+    for (int i = 0; i < vectors; i++) totals[i] = v_set(is_average ? 0 : w.lowest);
+    for (int64_t r = 0; r < w.rows; r++, x = grt_element(w.dtype, x, w.row_step)) {
+        const void *pixel = x;
+        for (int64_t c = 0; c < w.columns; c++, pixel = grt_element(w.dtype, pixel, w.column_step)) {
             for (int i = 0; i < vectors; i++) {
-                vfloat value = lanes ? v_load_first(pixel, lanes) : v_load(pixel + i * V_LANES);
+                const void *at = grt_element(w.dtype, pixel, i * V_LANES);
+                vreal value = v_load_as(w.dtype, at, lanes ? lanes & (V_LANES - 1) : V_LANES);
                 totals[i] = is_average ? totals[i] + value : v_max(value, totals[i]);
             }
         }
@@ -45,19 +47,19 @@ V_INLINE void reduce_block(const float *x, float *out, window w, float divisor, 
 }
 
 /* The last block of a run overlaps the one before it. */
-V_INLINE void reduce_blocks(const float *x, float *out, int64_t count, window w, float divisor,
+V_INLINE void reduce_blocks(const void *x, real *out, int64_t count, window w, real divisor,
                             int is_average, int vectors) {
     for (int64_t i = 0, last = count - vectors * V_LANES;; i += vectors * V_LANES) {
         if (i > last) i = last;
-        reduce_block(x + i, out + i, w, divisor, is_average, vectors, 0);
+        reduce_block(grt_element(w.dtype, x, i), out + i, w, divisor, is_average, vectors, 0);
         if (i == last) return;
     }
 }
 
-/* `pixels` runs of `count` floats, which lie `step` apart in `x` and together in `out`. */
-V_INLINE void reduce_as(const float *x, float *out, int64_t pixels, int64_t step, int64_t count,
-                        window w, float divisor, int is_average) {
-#define EACH_PIXEL for (int64_t p = 0; p < pixels; p++, x += step, out += count)
+/* `pixels` runs of `count` elements, which lie `step` apart in `x` and together in `out`. */
+V_INLINE void reduce_as(const void *x, real *out, int64_t pixels, int64_t step, int64_t count,
+                        window w, real divisor, int is_average) {
+#define EACH_PIXEL for (int64_t p = 0; p < pixels; p++, x = grt_element(w.dtype, x, step), out += count)
     int64_t vectors = count / V_LANES;
     if (vectors >= 4) EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 4);
     else if (vectors >= 2) EACH_PIXEL reduce_blocks(x, out, count, w, divisor, is_average, 2);
@@ -65,22 +67,30 @@ V_INLINE void reduce_as(const float *x, float *out, int64_t pixels, int64_t step
     else if (count > 0) EACH_PIXEL reduce_block(x, out, w, divisor, is_average, 1, count);
 }
 
-static void reduce(const float *x, float *out, int64_t pixels, int64_t step, int64_t count,
-                   window w, float divisor, int is_average) {
+static void reduce(const real *x, real *out, int64_t pixels, int64_t step, int64_t count,
+                   window w, real divisor, int is_average) {
+    w.dtype = V_DTYPE;
     if (is_average) reduce_as(x, out, pixels, step, count, w, divisor, 1);
     else reduce_as(x, out, pixels, step, count, w, divisor, 0);
 }
 
+static void reduce_rows(const void *x, real *out, int64_t count, window w, int is_average) {
+    w.columns = 1;
+    V_WITH_STORED(w.dtype, w.dtype = stored;
+                  if (is_narrow(stored)) reduce_as(x, out, 1, 0, count, w, 1, is_average);
+                  else reduce(x, out, 1, 0, count, w, 1, is_average))
+}
+
 /* Keeps every `stride`th pixel. */
-V_INLINE void thin(const float *restrict x, float *restrict out, int64_t pixels, int64_t stride,
+V_INLINE void thin(const real *restrict x, real *restrict out, int64_t pixels, int64_t stride,
                    int channels) {
     for (int64_t p = 0; p < pixels; p++)
-        memcpy(out + p * channels, x + p * stride * channels, channels * sizeof(float));
+        memcpy(out + p * channels, x + p * stride * channels, channels * sizeof(real));
 }
 
 /* Pixels whose windows are whole. */
-static void reduce_interior(const grt_pool *pool, const float *x, float *out, int64_t pixels,
-                            window w, float divisor, float *scratch) {
+static void reduce_interior(const grt_pool *pool, const real *x, real *out, int64_t pixels,
+                            window w, real divisor, real *scratch) {
     int64_t channels = pool->channels, stride = pool->x.stride;
     if (stride == 1) return reduce(x, out, 1, 0, pixels * channels, w, divisor, pool->is_average);
     if (channels > 4 || stride > 4)
@@ -97,26 +107,28 @@ static void reduce_interior(const grt_pool *pool, const float *x, float *out, in
 /* Whether reducing the window's rows first, over the whole width, is less work. */
 static int is_separated(const grt_pool *pool, int64_t rows) {
     int64_t size = pool->x.size, stride = pool->x.stride;
+    if (is_narrow(pool->dtype)) return 1;
     if (rows == 1 || size == 1) return 0;
     return pool->channels < V_LANES || rows * size > (rows + 2) * stride + size;
 }
 
-static void pool_row(const grt_pool *pool, const float *image, int64_t y, float *out,
-                     float *scratch, grt_watch *watch) {
+static void pool_row(const grt_pool *pool, const void *image, int64_t y, void *result,
+                     void *memory, grt_watch *watch) {
     const grt_pool_axis *across = &pool->x;
     int64_t channels = pool->channels, row_size = across->length * channels;
     overlap rows = overlap_at(&pool->y, y);
-    const float *x = image + rows.start * row_size;
-    window w = {rows.count, row_size, 1, channels};
+    real *scratch = memory, *out = is_narrow(pool->dtype) ? scratch + 2 * row_size : result;
+    const void *x = grt_element(pool->dtype, image, rows.start * row_size);
+    window w = {rows.count, row_size, 1, channels, pool->dtype, pool->lowest};
     if (is_separated(pool, rows.count)) {
-        reduce(x, scratch + row_size, 1, 0, row_size, w, 1, pool->is_average);
+        reduce_rows(x, scratch + row_size, row_size, w, pool->is_average);
         x = scratch + row_size;
         w.rows = 1;
     }
     for (int64_t at = 0, pixels; at < across->count; at += pixels) {
         overlap columns = overlap_at(across, at);
-        const float *first = x + columns.start * channels;
-        float divisor = rows.count * columns.count;
+        const real *first = (const real *)x + columns.start * channels;
+        real divisor = rows.count * columns.count;
         w.columns = columns.count;
         const int64_t cycles = w.rows * w.columns * (1 + channels / V_LANES); /* for each pixel */
         if (grt_must_stop(watch, cycles)) return;
@@ -131,6 +143,7 @@ static void pool_row(const grt_pool *pool, const float *image, int64_t y, float 
             reduce(first, out + at * channels, 1, 0, channels, w, divisor, pool->is_average);
         }
     }
+    if (is_narrow(pool->dtype)) narrow_row(pool->dtype, result, out, across->count * channels);
 }
 
 const grt_pool_table GRT_AT_LEVEL(grt_pooling) = {pool_row};

@@ -1,7 +1,6 @@
-/* Maximum and average pooling of float32 NHWC images, one output row at a time.
+/* Maximum and average pooling of NHWC images, one output row at a time.
  *
- * Padding is left out of a window, which must hold at least one pixel. A maximum starts from the
- * least finite value and skips NaN.
+ * Padding is left out of a window, which must hold at least one pixel. A maximum skips NaN.
  */
 #ifndef GRT_POOL_H
 #define GRT_POOL_H
@@ -19,15 +18,16 @@ typedef struct {
 typedef struct {
     grt_pool_axis y, x;
     int64_t channels;
-    int is_average;
+    int is_average, dtype;
+    double lowest; /* from which a maximum starts */
 } grt_pool;
 
 typedef struct {
-    /* `scratch` has room for two rows of the input. */
-    void (*row)(const grt_pool *pool, const float *image, int64_t y, float *out, float *scratch,
+    /* `scratch` has room for two rows of the input and one of the output, in the computed dtype. */
+    void (*row)(const grt_pool *pool, const void *image, int64_t y, void *out, void *scratch,
                 grt_watch *watch);
 } grt_pool_table;
 
-GRT_DECLARE_TABLE(grt_pool_table, grt_pooling)
+GRT_DECLARE_TABLES(grt_pool_table, grt_pooling)
 
 #endif

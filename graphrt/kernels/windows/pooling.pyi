@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 
+from graphrt.ir.dtypes import DType
 from graphrt.kernels.core.base import Kernel
 
 class Pool(Kernel):
-    def __init__(self, y: Sequence[int], x: Sequence[int], is_average: bool) -> None: ...
+    def __init__(
+        self, y: Sequence[int], x: Sequence[int], is_average: bool, dtype: DType, lowest: float
+    ) -> None: ...

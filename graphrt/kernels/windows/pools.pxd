@@ -10,6 +10,8 @@ cdef extern from "windows/pool_simd.h" nogil:
         Axis y, x
         int64_t channels
         bint is_average
+        int dtype
+        double lowest
 
 
 # A window along one axis. Its paddings are less than its size, or -1 for SAME.

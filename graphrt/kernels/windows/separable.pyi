@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from graphrt.kernels.products.epilogues import EpilogueSpec, Floats
+from graphrt.kernels.products.epilogues import Constants, EpilogueSpec
 from graphrt.kernels.products.gemm import Weights
 from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
@@ -13,7 +13,7 @@ class Separable(FilterKernel):
         axes: _Axes,
         spec: EpilogueSpec,
         filter_shape: Sequence[int] | None,
-        filter: Floats,
+        filter: Constants,
         expand: Pointwise | None,
         project: Pointwise | None,
     ) -> None: ...

@@ -2,19 +2,20 @@
 """A depthwise convolution with the 1x1 convolutions around it, a band of rows at a time.
 
 The tensors between them are the largest of a mobile network. Here they never leave the cache.
+All are float32.
 """
 
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, OK, Call, Span, Task, Watch, must_stop, share_work, span_of, watch_of,
+    DECLINE, FLOAT32, OK, Call, Span, Task, Watch, must_stop, share_work, span_of, watch_of,
 )
 from graphrt.kernels.windows.depthwise cimport Lines, Row, compute_row, row_for
 from graphrt.kernels.windows.filters cimport FilterKernel, Geometry
 from graphrt.kernels.products.gemm cimport (
     Gemm, Product, Weights, gemm_table, next_block, parts_of, round_up, take,
 )
-from graphrt.kernels.products.epilogues cimport Epilogue, Floats, EpilogueSpec, epilogue_at
+from graphrt.kernels.products.epilogues cimport Constants, Epilogue, EpilogueSpec, epilogue_at
 
 
 cdef enum:
@@ -30,13 +31,13 @@ ctypedef struct Bound:
 
 
 ctypedef struct Scratch:
-    const float** pointers
+    const void** pointers
     float* ring
     float* band
     Watch* watch
 
 
-cdef const Gemm* gemm = gemm_table()
+cdef const Gemm* gemm = gemm_table(FLOAT32)
 
 
 cdef class Pointwise:
@@ -56,6 +57,7 @@ cdef class Pointwise:
         cdef Epilogue epilogue = self.spec.for_call(call)
         cdef Product p
         p.a, p.a_offset, p.runs, p.run_length = scratch.pointers, 0, 1, self.weights.depth
+        p.a_dtype = FLOAT32
         p.b, p.next_b, p.scratch, p.watch = self.weights.first, NULL, NULL, scratch.watch
         p.columns = p.all_columns = p.c_stride = self.weights.columns
         p.all_rows = call.inputs[0].dims[1] * call.inputs[0].dims[2]
@@ -77,11 +79,11 @@ cdef class Separable(FilterKernel):
               If too many would be expanded twice, a first phase expands the whole image instead.
     """
 
-    cdef Floats filter
+    cdef Constants filter
     cdef Pointwise expand, project
 
     def __init__(
-        self, axes, EpilogueSpec spec, filter_shape, Floats filter, Pointwise expand, Pointwise project
+        self, axes, EpilogueSpec spec, filter_shape, Constants filter, Pointwise expand, Pointwise project
     ):
         super().__init__(axes, spec, filter_shape)
         self.filter, self.expand, self.project = filter, expand, project
@@ -142,7 +144,7 @@ cdef class Separable(FilterKernel):
         cdef const Geometry* g = &b.geometry
         cdef char* memory = task.scratch
         cdef Scratch scratch
-        scratch.pointers = <const float**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(float*))
+        scratch.pointers = <const void**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(float*))
         scratch.ring = <float*>take(&memory, b.ring_rows * g.x.length * g.channels * sizeof(float))
         scratch.band, scratch.watch = <float*>memory, watch_of(call, task.thread)
         if task.phase < call.phases - 1:
@@ -167,11 +169,11 @@ cdef class Separable(FilterKernel):
     ) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
-        cdef Lines lines = Lines(scratch.ring, b.ring_rows)
+        cdef Lines lines = Lines(<char*>scratch.ring, b.ring_rows)
         cdef int64_t expanded = 0
         if not b.ring_rows:
             image = <float*>(call.shared if call.phases == 2 else call.inputs[0].data)
-            lines = Lines(image + picture * g.y.length * g.x.length * g.channels, g.y.length)
+            lines = Lines(<char*>(image + picture * g.y.length * g.x.length * g.channels), g.y.length)
         cdef int64_t band_work = call.work // max(g.images * g.y.count, 1) * b.band_rows
         while rows.start < rows.stop and not must_stop(scratch.watch, band_work):
             band = Span(rows.start, min(rows.start + b.band_rows, rows.stop))

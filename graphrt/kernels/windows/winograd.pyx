@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Span, Task, Watch, must_stop, share_work, simd_level, span_of,
-    watch_of,
+    DECLINE, FLOAT32, MAX_RANK, OK, Call, Span, Task, Watch, must_stop, share_work, simd_level,
+    span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport read_ints, same_dims
 from graphrt.kernels.windows.filters cimport FilterKernel, Geometry
@@ -84,7 +84,7 @@ ctypedef struct Corner:
     int64_t x
 
 
-cdef const Gemm* gemm = gemm_table()
+cdef const Gemm* gemm = gemm_table(FLOAT32)
 cdef const Table* winograd = grt_winograd_for(simd_level())
 
 
@@ -98,8 +98,8 @@ cdef int64_t slab_depth(int side, int64_t remaining) noexcept nogil:
 cdef Matrix slab_of(
     Weights layout, const float* data, int64_t position, int64_t start, int64_t depth
 ) noexcept nogil:
-    data += position * layout.matrix_floats + start * round_up(layout.columns, gemm.lanes)
-    return Matrix(data, layout.first.panel, 0, depth)
+    data += position * layout.matrix_stride + start * round_up(layout.columns, gemm.lanes)
+    return Matrix(data, FLOAT32, layout.first.panel, 0, depth)
 
 
 # Transform the channels `rows` of the filter `taps` into `data`.
@@ -108,7 +108,7 @@ cdef void transform_slab(
 ) noexcept nogil:
     cdef int64_t depth = rows.stop - rows.start
     winograd.filter(
-        side, <float*>slab_of(layout, data, 0, rows.start, depth).data, layout.matrix_floats,
+        side, <float*>slab_of(layout, data, 0, rows.start, depth).data, layout.matrix_stride,
         layout.first.panel, taps + rows.start * layout.columns, layout.depth * layout.columns,
         depth, layout.columns,
     )
@@ -135,11 +135,11 @@ cdef class Filter(Weights):
             self.is_even = winograd.is_even(taps, channels, filters)
         if not self.is_even:
             return
-        self.allocate((side + 2) ** 2, channels, filters)
+        self.allocate(FLOAT32, (side + 2) ** 2, channels, filters)
         with nogil:
             while start < channels:
                 depth = slab_depth(side, channels - start)
-                transform_slab(self, self.first.data, side, Span(start, start + depth), taps)
+                transform_slab(self, <float*>self.first.data, side, Span(start, start + depth), taps)
                 start += depth
 
     def __dealloc__(self):
@@ -176,7 +176,7 @@ cdef class Winograd(FilterKernel):
             return DECLINE
         b.across, b.down = parts_of(g.x.count, self.side), parts_of(g.y.count, self.side)
         b.tiles, b.input_stride = g.images * b.down * b.across, round_up(g.channels, gemm.lanes)
-        b.taps, b.weights, b.is_even = self.taps, self.weights.first.data, True
+        b.taps, b.weights, b.is_even = self.taps, <float*>self.weights.first.data, True
         self.divide(call, b)
         # The spare cache line keeps the positions out of one cache set.
         b.input_position = round_up(b.block_tiles * b.input_stride, 32) + 16
@@ -287,12 +287,13 @@ cdef class Winograd(FilterKernel):
         if is_all_doubtful(block):
             return
         cdef Product p
-        p.a, p.rows, p.runs = block.rows, block.tiles.stop - block.tiles.start, 1
+        p.a, p.a_dtype = <const void**>block.rows, FLOAT32
+        p.rows, p.runs = block.tiles.stop - block.tiles.start, 1
         for tile in range(p.rows):
             p.a[tile] = block.inputs + tile * b.input_stride
         p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
         p.all_rows, p.all_columns = b.tiles, b.geometry.filters
-        p.epilogue, p.scratch, p.watch = no_epilogue(), NULL, block.watch
+        p.epilogue, p.scratch, p.watch = no_epilogue(FLOAT32), NULL, block.watch
         cdef int64_t position = 0, start = 0, channels = b.geometry.channels
         cdef Matrix following = self.slab(b, position, start, columns.start)
         while position < self.weights.count:
@@ -355,7 +356,7 @@ cdef class ChangingWinograd(Winograd):
 
     def __init__(self, axes, EpilogueSpec spec, filter_shape, int side, bint is_backward):
         cdef Weights layout = Weights()
-        layout.allocate(0, filter_shape[2], filter_shape[3])
+        layout.allocate(FLOAT32, 0, filter_shape[2], filter_shape[3])
         layout.count = (side + 2) ** 2
         super().__init__(axes, spec, filter_shape, layout, side)
         self.is_backward = is_backward
@@ -388,7 +389,7 @@ cdef class ChangingWinograd(Winograd):
         return round_up(floats * sizeof(float), 64)
 
     cdef int64_t weight_bytes(self) noexcept nogil:
-        return self.weights.count * self.weights.matrix_floats * sizeof(float)
+        return self.weights.count * self.weights.matrix_stride * sizeof(float)
 
     cdef Span slab_rows(self, int64_t index) noexcept nogil:
         cdef Span rows = Span(0, 0)
@@ -413,13 +414,10 @@ cdef class ChangingWinograd(Winograd):
 
     cdef void turn_tap(self, const Call* call, int64_t tap) noexcept nogil:
         cdef int64_t channels = self.weights.depth, filters = self.weights.columns
-        gemm.transpose(
-            <float*>call.shared + tap * channels * filters, filters,
-            <const float*>call.inputs[1].data + (8 - tap) * channels * filters, channels,
-            channels, filters,
-        )
+        cdef int64_t tap_bytes = channels * filters * sizeof(float)
+        cdef Matrix turned = Matrix(call.inputs[1].data + (8 - tap) * tap_bytes, FLOAT32, 0, 1, channels)
+        gemm.gather(call.shared + tap * tap_bytes, filters, &turned, channels, filters)
 
-    # The last task has no slab, and sees whether the filter is even.
     cdef void transform(self, const Call* call, int64_t index) noexcept nogil:
         cdef Bound* b = <Bound*>call.state
         cdef const float* taps = <float*>(call.shared if self.is_backward else call.inputs[1].data)

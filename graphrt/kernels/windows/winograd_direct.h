@@ -16,7 +16,7 @@ V_INLINE const float *pixel_at(const grt_winograd_tile *t, int output, int tap) 
 V_INLINE void store_output(const grt_winograd_tile *t, int output, vfloat sum, int64_t column,
                            int64_t lanes) {
     const int64_t at = output / 4 * t->row_stride + output % 4 * t->filters + column;
-    v_store_up_to(t->out + at, v_epilogue_early(sum, &t->epilogue, at, column, lanes), lanes);
+    v_store_up_to(t->out + at, v_epilogue_early(V_DTYPE, sum, &t->epilogue, at, column, lanes), lanes);
 }
 
 /* `count` of the GROUP `outputs`, by `vectors` from `column` on. Only a lone vector may be short. */

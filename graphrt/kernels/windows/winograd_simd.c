@@ -127,6 +127,7 @@ V_INLINE grt_winograd_doubts input_of(int side, const grt_winograd_tile *t, floa
 
 V_INLINE void output_vector(int side, const grt_winograd_tile *t, const float *sums,
                             int64_t position_stride, int64_t column, int64_t lanes) {
+    const grt_epilogue epilogue = t->epilogue; /* a copy that stores cannot change */
     vfloat in[MOST], out[MOST], done[MOST][MOST];
     sums += column;
     EACH(y, side + 2) {
@@ -138,7 +139,8 @@ V_INLINE void output_vector(int side, const grt_winograd_tile *t, const float *s
         output_line(side, out, in);
         EACH(y, side) if (y < t->height) {
             const int64_t at = y * t->row_stride + x * t->filters + column;
-            v_store_up_to(t->out + at, v_epilogue_early(out[y], &t->epilogue, at, column, lanes), lanes);
+            const vfloat sum = v_epilogue_early(V_DTYPE, out[y], &epilogue, at, column, lanes);
+            v_store_up_to(t->out + at, sum, lanes);
         }
     }
 }

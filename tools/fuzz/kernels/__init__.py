@@ -10,6 +10,7 @@ import numpy as np
 
 import graphrt as rt
 from graphrt.errors import Error, ResourceExhaustedError
+from graphrt.ir.dtypes import as_dtype
 from graphrt.optimizers import Pipeline
 from tools.fuzz.kernels import arithmetic, movement, products, state, statistics
 from tools.fuzz.kernels.draws import chance, pick
@@ -20,7 +21,8 @@ from tools.fuzz.kernels.ways import ByReference, Eagerly, InSession
 _TENSOR_BYTES = 1 << 23
 _TOLD = ["shape", "shape", "batch", "channels", "rank", "nothing"]
 _ONLY_LOWERING = Pipeline([])
-_TAME = 1e4  # past it, as with NaN, infinities and float16, the order of operations decides a sum
+_TAME = 1e4  # past it, as with NaN and infinities, the order of operations decides a sum
+_NARROW_TOLERANCE = 1e-3  # with less, a case's sums are not compared in float16 or bfloat16
 
 
 def _single_node(draw):
@@ -113,8 +115,14 @@ def _changes(case, values):
 
 def _is_tame(case, values):
     attrs = [x for node in case.nodes for x in node.attrs.values() if isinstance(x, float)]
-    floats = [*attrs, *(x for x in values.values() if x.dtype.kind == "f")]
-    return all(np.asarray(x).itemsize > 2 and (np.abs(x) <= _TAME).all() for x in floats)
+    floats = [*attrs, *(x for x in values.values() if _is_float(x))]
+    if case.tolerance < _NARROW_TOLERANCE and any(np.asarray(x).itemsize <= 2 for x in floats):
+        return False
+    return all((np.abs(x) <= _TAME).all() for x in floats)
+
+
+def _is_float(array):
+    return as_dtype(array.dtype).is_floating
 
 
 def _is_fair_refusal(way, actual, expected):
@@ -144,9 +152,10 @@ def _compare(case, way, values, actual, expected):
             raise AssertionError(f"{got.dtype}{got.shape} is not {wanted.dtype}{wanted.shape}")
         if not got.size:
             continue
-        if not case.tolerance or wanted.dtype.kind != "f":
+        if not case.tolerance or not _is_float(wanted):
             np.testing.assert_array_equal(got, wanted)
         elif _is_tame(case, values):
+            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
             np.testing.assert_allclose(got, wanted, case.tolerance, case.tolerance * scale)
     return True

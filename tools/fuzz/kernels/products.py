@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import graphrt as rt
 from tools.fuzz.kernels.draws import CHANNELS, chance, ints, number, pick, small
 from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
 
@@ -214,5 +215,14 @@ def attention(rng):
     return Case(swapped(mixed), tolerance=_TOLERANCE)
 
 
-DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3]
+def other_dtype(rng):
+    case = pick(rng, matrices, matrices, einsum, convolution, depthwise, convolution_gradient)(rng)
+    dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
+    for leaf in case.leaves:
+        if leaf.value.dtype == np.float32:
+            leaf.value = leaf.value.astype(dtype.numpy)
+    return case
+
+
+DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3, *[other_dtype] * 6]
 DRAWS += [*[convolution_gradient] * 4, *[separable] * 2]

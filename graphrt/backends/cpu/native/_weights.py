@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.backends.cpu.selection import shared
 from graphrt.ir.values import Array, IdentityKey
 from graphrt.kernels.products.epilogues import EpilogueSpec
-from graphrt.lowering.primitives import Constant, Epilogue
+from graphrt.lowering.primitives import Constant, Contract, Window
 
 T = TypeVar("T")
 
@@ -20,12 +20,14 @@ def prepared(weights: Constant, layout: Hashable, prepare: Callable[[Array], T])
     return shared((IdentityKey(weights), layout), lambda: prepare(np.ascontiguousarray(weights)))
 
 
-def spec_of(epilogue: Epilogue) -> EpilogueSpec:
+def spec_of(product: Contract | Window) -> EpilogueSpec:
+    epilogue = product.epilogue
     before, after, sizes = (
         -1 if position is None else position
         for position in (epilogue.before, epilogue.after, epilogue.sizes)
     )
     return EpilogueSpec(
+        product.dtype,
         bias=epilogue.bias,
         before_input=before,
         low=epilogue.low,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from graphrt.backends.cpu.native._weights import prepared, spec_of
 from graphrt.backends.cpu.selection import native_primitive
+from graphrt.ir.dtypes import float32
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.products.epilogues import EpilogueSpec
@@ -31,7 +32,7 @@ _SMALL_FILTER = 128 * 128
 
 @native_primitive(Window)
 def _convolution(window: Window) -> Kernel | None:
-    weights, axes, spec = window.weights, steps_of(window.axes), spec_of(window.epilogue)
+    weights, axes, spec = window.weights, steps_of(window.axes), spec_of(window)
     shape = None if weights is None else weights.shape
     if window.operation in POOLS or (shape is not None and (len(shape) != 4 or 0 in shape)):
         return None
@@ -62,14 +63,14 @@ def _separable(chain: Chain) -> Kernel:
     at = [stage.operation for stage in chain.stages].index("depthwise")
     middle = chain.stages[at]
     expand, project = (
-        Pointwise(_packed_filter(side[0].weights, 1, 1), spec_of(side[0].epilogue))  # type: ignore[arg-type]
+        Pointwise(_packed_filter(side[0].weights, 1, 1), spec_of(side[0]))  # type: ignore[arg-type]
         if side
         else None
         for side in (chain.stages[:at], chain.stages[at + 1 :])
     )
     assert middle.weights is not None
     shape, copy = middle.weights.shape, prepared(middle.weights, "depthwise", copy_filter)
-    return Separable(steps_of(middle.axes), spec_of(middle.epilogue), shape, copy, expand, project)
+    return Separable(steps_of(middle.axes), spec_of(middle), shape, copy, expand, project)
 
 
 def steps_of(axes: Sequence[Axis]) -> Axes:
@@ -128,7 +129,7 @@ def _winograd_side(window: Window, shape: tuple[int, ...], weight_cost: int) -> 
     """The side of the tile that is likely to be quickest, or 0 for the direct way."""
     down, across, channels, filters = shape
     is_dense = all(axis.stride == axis.dilation == 1 for axis in window.axes)
-    if (down, across) != (3, 3) or not is_dense:
+    if (down, across) != (3, 3) or not is_dense or window.dtype is not float32:
         return 0
     guess = _LARGE_IMAGE if channels * filters <= _SMALL_FILTER else _LARGE_IMAGE // 4
     result = window.result

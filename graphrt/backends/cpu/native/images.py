@@ -12,7 +12,7 @@ from graphrt.kernels.windows import pooling, resizing
 from graphrt.kernels.windows.pool_grads import PoolGradient
 from graphrt.lowering.primitives import Window
 from graphrt.lowering.windows import POOLS, pool_geometry
-from graphrt.ops.nn.windows import Axis
+from graphrt.ops.nn.windows import Axis, lowest
 
 _SAME = (-1, -1)
 _Axis = tuple[int, ...]  # a window's size, stride and paddings
@@ -21,7 +21,8 @@ _Axis = tuple[int, ...]  # a window's size, stride and paddings
 @native_primitive(Window)
 def _pool(window: Window) -> Kernel | None:
     axes = _pool_axes(window.axes) if window.operation in POOLS else None
-    return axes and pooling.Pool(*axes, is_average=window.operation == "average")
+    is_average, least = window.operation == "average", lowest(window.dtype.numpy)
+    return axes and pooling.Pool(*axes, is_average, window.dtype, least)
 
 
 @native("MaxPoolGrad", "MaxPoolGradV2", "AvgPoolGrad")

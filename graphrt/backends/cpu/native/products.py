@@ -24,8 +24,8 @@ def _attention(block: Attention) -> Kernel:
 
 @native_primitive(Contract)
 def _contraction(product: Contract) -> Kernel | None:
-    equation, _, broadcasts, weights, epilogue = product
-    ((a, b), output), spec = equation, spec_of(epilogue)
+    equation, _, broadcasts, weights, _ = product
+    ((a, b), output), spec = equation, spec_of(product)
     if max(map(len, (a, b, output))) > MAX_RANK:
         return None
     if weights is None or (labels := matrix_labels(equation)) is None:
