@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.ir import dtypes
 from graphrt.ir.float_mode import are_normal
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.lowering.fusions import Group, fusion
-from graphrt.lowering.polynomials import Polynomial, downstream, expand, is_close
+from graphrt.lowering.polynomials import EXPANDED, Polynomial, downstream, expand, is_close
 from graphrt.lowering.primitives import Normalize
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
@@ -68,7 +67,7 @@ def _match_mean_square(variance: Tensor) -> _Moments | None:
             x, mean, wanted = difference.inputs[0], center, _SQUARED_DEVIATION
             symbols = {x: "x", mean: "m"}
     found = expand(square, symbols)
-    if not (found and is_close(found.polynomial, wanted, 0)):
+    if not (found and is_close(found.polynomial, wanted, 0, tolerance=0)):
         return None
     return _Moments(x, mean, axes, [variance.op, *found.ops, *([] if mean is None else [mean.op])])
 
@@ -85,7 +84,7 @@ def _match_variance(variance: Tensor) -> _Moments | None:
     if moments is None or moments.mean is None or _averaged_axes(drift) != moments.axes:
         return None
     found = expand(drift.inputs[0], {moments.x: "x", moments.mean: "m"})
-    if not (found and is_close(found.polynomial, {"x": 1.0, "m": -1.0}, 0)):
+    if not (found and is_close(found.polynomial, {"x": 1.0, "m": -1.0}, 0, tolerance=0)):
         return None
     return moments._replace(ops=[*moments.ops, *found.ops, drift, square, difference, bound])
 
@@ -100,16 +99,17 @@ def _scale_and_offset(polynomial: Polynomial, moments: _Moments, r: str) -> list
         return None
     if mean_term in wanted and not np.array_equal(polynomial[mean_term], -scale):
         return None
-    if not (are_normal(scale, np.float32) and are_normal(offset, np.float32)):
+    dtype = moments.x.dtype.numpy
+    if not (are_normal(scale, dtype) and are_normal(offset, dtype)):
         return None
     shape = (1,) * (len(moments.x.shape) - len(dims)) + dims
     try:
-        return [np.broadcast_to(c.astype(np.float32), shape).reshape(dims) for c in (scale, offset)]
+        return [np.broadcast_to(c.astype(dtype), shape).reshape(dims) for c in (scale, offset)]
     except ValueError:  # a constant varies along the other axes
         return None
 
 
-_VARIANCE = pat.any("variance", where=lambda tensor: tensor.dtype is dtypes.float32)
+_VARIANCE = pat.any("variance", where=lambda tensor: tensor.dtype in EXPANDED)
 _EPSILON = pat.const("epsilon", where=lambda value: value.size == 1 and value.ndim <= 1)
 
 

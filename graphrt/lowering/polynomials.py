@@ -1,4 +1,4 @@
-"""Multiplies float32 arithmetic out, so that a formula is recognized however it is spelled."""
+"""Multiplies float arithmetic out, so that a formula is recognized however it is spelled."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from graphrt.lowering.formulas import Formula, arithmetic_of, operation_of
 Polynomial = dict[str, Array]
 
 _ARITHMETIC = frozenset({"add", "sub", "neg", "mul", "div", "square", "pow"})
+
+EXPANDED = (dtypes.float32, dtypes.float64)  # in a narrow float, each op's rounding shows
 
 _MOST_NODES = 16
 _LARGEST_CONSTANT = 1 << 20
@@ -43,7 +45,7 @@ def expand(tensor: Tensor, symbols: Mapping[Tensor, str]) -> Expansion | None:
     def visit(tensor: Tensor) -> Polynomial | None:
         if tensor in symbols:
             return {symbols[tensor]: np.array(1.0)}
-        if tensor.dtype is not dtypes.float32:
+        if tensor.dtype not in EXPANDED:
             return None
         if tensor.known.constant is not None:
             is_small = (tensor.shape.size or _LARGEST_CONSTANT) < _LARGEST_CONSTANT
@@ -84,13 +86,15 @@ def downstream(tensor: Tensor, also: Container[str | None] = ()) -> Iterator[Ope
                 yield user
 
 
-def is_close(found: Polynomial, wanted: Mapping[str, float], rank: int | None) -> bool:
-    """Whether the coefficients are single numbers that are `wanted`, but for float32 rounding.
+def is_close(
+    found: Polynomial, wanted: Mapping[str, float], rank: int | None, tolerance: float = 2e-7
+) -> bool:
+    """Whether the coefficients are single numbers that are `wanted`, but for rounding.
 
     They must not add axes to a tensor of `rank`.
     """
     return found.keys() == wanted.keys() and all(
-        c.size == 1 and c.ndim <= (rank or 0) and abs(c.item() / wanted[monomial] - 1) < 2e-7
+        c.size == 1 and c.ndim <= (rank or 0) and abs(c.item() / wanted[monomial] - 1) <= tolerance
         for monomial, c in found.items()
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.dtypes import FLOAT, bool_, float32, float64, int32, int64
+from graphrt.ir.dtypes import FLOAT, bool_, float32, int32, int64
 from graphrt.ir.scalars import NARROW_INTEGERS
 from graphrt.lowering.primitives import (
     Attention,
@@ -26,9 +26,9 @@ class _Cpu(Target):
 
 CPU = _Cpu(
     {
-        Map: (float32, float64, int32, int64, bool_),
-        Reduce: (float32, float64, int32, int64, bool_),
-        Normalize: (float32,),
+        Map: (*FLOAT, int32, int64, bool_),
+        Reduce: (*FLOAT, int32, int64, bool_),
+        Normalize: FLOAT,
         Contract: FLOAT,
         Window: FLOAT,
         Chain: (float32,),

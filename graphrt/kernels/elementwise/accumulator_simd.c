@@ -62,7 +62,7 @@ V_INLINE vreal relu(vreal x) { return (vreal)((vint)x & ~(x <= 0.0f)); }
     TWO(sub_product, X - A * B)
 
 /* A narrow float is widened as it is loaded. Between two ops it is only rounded. */
-#define CONVERSIONS(name, ...)                                           \
+#define CONVERSIONS(name, ...)                                                  \
     VARIANT(load_##name##_s, v_load_as(GRT_##name, AT(name, a), V_LANES), n, n) \
     NONE(round_##name, v_round_as(GRT_##name, X))
 
@@ -103,24 +103,24 @@ static int interpret(const grt_map_step *steps, const grt_slot *slots, int64_t c
     vreal x[GRT_STRIP_VECTORS] = {0};
     goto *labels[step->opcode];
 
-#define VARIANT(name, formula, a_kind, b_kind)                                     \
-    name:                                                                          \
-    EACH_VECTOR {                                                                  \
+#define VARIANT(name, formula, a_kind, b_kind)                                    \
+    name:                                                                         \
+    EACH_VECTOR {                                                                 \
         __attribute__((unused)) vreal A = READ_##a_kind(a), B = READ_##b_kind(b); \
-        X = formula;                                                               \
-    }                                                                              \
+        X = formula;                                                              \
+    }                                                                             \
     NEXT;
     ARITHMETIC
 call:
     if (step->primitive(SLOT(out), SLOT(a), SLOT(b), SLOT(c), width)) return 1;
     EACH_VECTOR X = v_zero(); /* so that the compiler need not keep it across the call */
     NEXT;
-#define STORE(name, ...)                                                                  \
-    store_##name : {                                                                      \
-        char *out = SLOT(out);                                                            \
+#define STORE(name, ...)                                                                           \
+    store_##name : {                                                                               \
+        char *out = SLOT(out);                                                                     \
         EACH_VECTOR v_store_as(GRT_##name, grt_element(GRT_##name, out, k * V_LANES), X, V_LANES); \
-        if ((++step)->opcode != END) goto *labels[step->opcode];                          \
-        goto end;                                                                         \
+        if ((++step)->opcode != END) goto *labels[step->opcode];                                   \
+        goto end;                                                                                  \
     }
     STORES
 end:

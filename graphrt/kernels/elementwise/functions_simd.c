@@ -3,20 +3,20 @@
 #include "simd/stored.h"
 #include "vecmath_rare.h"
 
-#define FUNCTIONS                                                                    \
-    UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sigmoid) UNARY(softplus)   \
-    UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos)  \
-    UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh)        \
+#define FUNCTIONS                                                                   \
+    UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sigmoid) UNARY(softplus)  \
+    UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) \
+    UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh)       \
     UNARY(atanh) BINARY(pow) BINARY(atan2) BINARY(mod) BINARY(floor_mod)
 #define UNARY(name) FUNCTION(name, v_##name(READ(a)))
 #define BINARY(name) FUNCTION(name, v_##name(READ(a), READ(b)))
 #define READ(operand) v_load_as(V_DTYPE, (const real *)operand + i, count - i)
 
-#define FUNCTION(name, formula)                                                                \
+#define FUNCTION(name, formula)                                                                 \
     static int name##_loop(void *out, const void *a, const void *b, const void *c, int count) { \
-        for (int i = 0; i < count; i += V_LANES)                                               \
-            v_store_as(V_DTYPE, (real *)out + i, formula, count - i);                          \
-        return 0;                                                                              \
+        for (int i = 0; i < count; i += V_LANES)                                                \
+            v_store_as(V_DTYPE, (real *)out + i, formula, count - i);                           \
+        return 0;                                                                               \
     }
 FUNCTIONS
 #undef FUNCTION

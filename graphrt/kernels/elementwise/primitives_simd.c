@@ -98,14 +98,14 @@ typedef uint16_t uint16;
 /* Other casts of the narrow integers go by way of int32. */
 #define NARROW(T) MAP(copy, T, a) CAST(T, int32) CAST(int32, T)
 
-#define PRIMITIVES                                                                    \
-    FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)            \
-    ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                      \
-    CAST(float32, float64) CAST(float64, float32)                                     \
-    TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN)     \
-    TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)       \
-    CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                      \
-    CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                      \
+#define PRIMITIVES                                                                \
+    FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)        \
+    ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                  \
+    CAST(float32, float64) CAST(float64, float32)                                 \
+    TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN) \
+    TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)   \
+    CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                  \
+    CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                  \
     NARROW(int8) NARROW(uint8) NARROW(int16) NARROW(uint16)
 
 /* A function, so that both choices are loaded and the loop has no branch. */

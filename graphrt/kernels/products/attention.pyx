@@ -1,5 +1,4 @@
 # cython: infer_types=True
-# simd: ../reducing/normalize_simd.c
 """softmax(scale * queries keys + mask) values, without ever storing all the scores.
 
 Layout    Any order of axes in which the queries' depth and the output's width come last.
@@ -18,13 +17,7 @@ from graphrt.kernels.products.gemm cimport (
     Gemm, Matrix, Product, gemm_table, next_block, parts_of, round_up, take,
 )
 from graphrt.kernels.products.epilogues cimport no_epilogue
-
-
-cdef extern from "reducing/normalize_simd.h" nogil:
-    ctypedef struct Normalize "grt_normalize_table":
-        void (*softmax)(float*, const float*, int64_t, int64_t) noexcept nogil
-
-    const Normalize* grt_normalize_for(int level)
+from graphrt.kernels.reducing.normalization cimport softmax_rows
 
 
 cdef enum:  # the tensors
@@ -46,7 +39,6 @@ ctypedef struct Bound:
 
 
 cdef const Gemm* gemm = gemm_table(FLOAT32)
-cdef const Normalize* normalize = grt_normalize_for(simd_level())
 
 
 cdef class Attention(Kernel):
@@ -180,7 +172,7 @@ cdef void attend(
             for index in range(scores.rows):
                 memcpy(block + index * keys, data[MASK], keys * sizeof(float))
         gemm.multiply(&scores)
-        normalize.softmax(block, block, scores.rows, keys)
+        softmax_rows(block, scores.rows, keys)
         for index in range(mixing.rows):
             mixing.a[index] = block + index * keys
         mixing.c = data[OUTPUT] + row * mixing.c_stride

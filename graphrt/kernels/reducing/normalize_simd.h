@@ -6,20 +6,27 @@
 
 #include "simd/level.h"
 
+enum { GRT_WIDENED_ELEMENTS = 4096 };
+
 /* (x - mean) / sqrt(variance + epsilon) * scale + offset. The mean is 0 unless `is_centered`. */
 typedef struct {
-    const float *scale, *offset; /* a value for each column */
-    float epsilon;
+    const void *scale, *offset; /* a value for each column, in the computed dtype */
+    double epsilon;
     int is_centered;
 } grt_norm;
 
+/* Of rows in the computed dtype. Only layer norm reads `norm`. */
+typedef void (*grt_rows_function)(void *out, const void *in, int64_t rows, int64_t width,
+                                  const grt_norm *norm);
+
 typedef struct {
-    void (*softmax)(float *out, const float *in, int64_t rows, int64_t width);
-    void (*log_softmax)(float *out, const float *in, int64_t rows, int64_t width);
-    void (*layer_norm)(float *out, const float *in, int64_t rows, int64_t width,
-                       const grt_norm *norm);
+    grt_rows_function softmax, log_softmax, layer_norm;
+    /* `function` of rows of `dtype`. If that is narrow, `scratch` must hold a widened row, and
+     * GRT_WIDENED_ELEMENTS at least. */
+    void (*apply)(grt_rows_function function, int dtype, void *out, const void *in, int64_t rows,
+                  int64_t width, const grt_norm *norm, void *scratch);
 } grt_normalize_table;
 
-GRT_DECLARE_TABLE(grt_normalize_table, grt_normalize)
+GRT_DECLARE_TABLES(grt_normalize_table, grt_normalize)
 
 #endif

@@ -1,12 +1,11 @@
-/* Accuracy  Float32 is summed in short runs, whose totals are added in double precision.
+/* Accuracy  Floats are summed in short runs, whose totals are added in double precision.
  * Order     It depends only on the block's sizes.
  * Speed     The compiler vectorizes across columns. Narrow blocks are first viewed as wider ones.
  */
 #include "reduce_simd.h"
 #include "simd/rows.h"
+#include "simd/stored.h"
 
-typedef float float32;
-typedef double float64;
 typedef int32_t int32;
 typedef int64_t int64;
 typedef uint8_t truth;
@@ -64,13 +63,13 @@ enum { FOLDED_WIDTH = 64 };
                 else name##_columns(out, in, b.length, b.width, b.stride);                         \
     }
 
-V_INLINE float row_extreme(const float *row, int64_t count, float sign) {
+V_INLINE real row_extreme(const real *row, int64_t count, real sign) {
     int has_nan;
-    float peak = row_peak(row, count, sign, &has_nan);
+    real peak = row_peak(row, count, sign, &has_nan);
     return has_nan ? NAN : sign * peak;
 }
-V_INLINE float row_max(const float *row, int64_t count) { return row_extreme(row, count, 1); }
-V_INLINE float row_min(const float *row, int64_t count) { return row_extreme(row, count, -1); }
+V_INLINE real row_max(const real *row, int64_t count) { return row_extreme(row, count, 1); }
+V_INLINE real row_min(const real *row, int64_t count) { return row_extreme(row, count, -1); }
 
 /* A row is searched in runs, and only a run that holds something better is looked at closely. */
 #define DEFINE_POSITION(name, T, BEATS, worst)                                             \
@@ -133,7 +132,7 @@ V_INLINE float row_min(const float *row, int64_t count) { return row_extreme(row
         }                                                                           \
     }
 
-/* Short rows of float32 go V_LANES at a time. `formula` gives their results as a vector. */
+/* Short rows of floats go V_LANES at a time. `formula` gives their results as a vector. */
 #define DEFINE_SHORT(name, Total, formula)                                        \
     static void name(PARAMETERS) {                                                \
         const grt_block b = *block;                                               \
@@ -142,28 +141,28 @@ V_INLINE float row_min(const float *row, int64_t count) { return row_extreme(row
             return;                                                               \
         }                                                                         \
         for (int64_t o = 0; o < b.outer; o += V_LANES) {                          \
-            const float *in = (const float *)input + o * b.outer_stride;          \
+            const real *in = (const real *)input + o * b.outer_stride;            \
             int64_t rows = b.outer - o, pitch = b.outer_stride, width = b.length; \
-            vfloat results = formula;                                             \
+            vreal results = formula;                                              \
             Total *out = (Total *)output + o;                                     \
             if (rows >= V_LANES) EACH_LANE(r) out[r] = results[r];                \
             else for (int r = 0; r < rows; r++) out[r] = results[r];              \
         }                                                                         \
     }
 
-V_INLINE vfloat short_extremes(const float *in, int64_t pitch, int64_t rows, int64_t width,
-                               float sign) {
-    vfloat peaks;
+V_INLINE vreal short_extremes(const real *in, int64_t pitch, int64_t rows, int64_t width,
+                               real sign) {
+    vreal peaks;
     FOLD_ROWS(peaks, in, pitch, rows, width, v_maximum, -INFINITY, sign * x);
     return sign * peaks;
 }
 
-V_INLINE vfloat short_positions(const float *in, int64_t pitch, int64_t rows, int64_t width,
-                                float sign) {
-    vfloat firsts, peaks = short_peaks(in, pitch, rows, width, sign);
-    vfloat lanes = __builtin_convertvector(v_lane_numbers(), vfloat), none = v_set(INFINITY);
+V_INLINE vreal short_positions(const real *in, int64_t pitch, int64_t rows, int64_t width,
+                                real sign) {
+    vreal firsts, peaks = short_peaks(in, pitch, rows, width, sign);
+    vreal lanes = __builtin_convertvector(v_lane_numbers(), vreal), none = v_set(INFINITY);
     FOLD_ROWS(firsts, in, pitch, rows, width, v_min, INFINITY,
-              v_select(x == sign * peaks[r], lanes + (float)at, none));
+              v_select(x == sign * peaks[r], lanes + (real)at, none));
     return v_select(peaks > -INFINITY, firsts, v_zero());
 }
 
@@ -180,23 +179,25 @@ V_INLINE vfloat short_positions(const float *in, int64_t pitch, int64_t rows, in
     POSITION(argmax_##T, T, >, lowest) \
     POSITION(argmin_##T, T, <, highest)
 
-#define LOOPS                                                                 \
-    NUMBER(float32) NUMBER(float64) NUMBER(int32) NUMBER(int64)               \
-    SHORT(sum_float32, float64, short_sums(in, pitch, rows, width))           \
-    SHORT(max_float32, float32, short_extremes(in, pitch, rows, width, 1))    \
-    SHORT(min_float32, float32, short_extremes(in, pitch, rows, width, -1))   \
-    SHORT(argmax_float32, int64, short_positions(in, pitch, rows, width, 1))  \
-    SHORT(argmin_float32, int64, short_positions(in, pitch, rows, width, -1)) \
-    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)         \
-    PLAIN(sum, float64, SUM) PLAIN(sum, int64, SUM)                           \
-    EXTREMES(float64, -INFINITY, INFINITY) EXTREMES(truth, 0, 1)              \
-    EXTREMES(int32, INT32_MIN, INT32_MAX) EXTREMES(int64, INT64_MIN, INT64_MAX)
+#define INTEGER_LOOPS                                                           \
+    NUMBER(int32) NUMBER(int64) PLAIN(sum, int64, SUM)                          \
+    REDUCTION(sum_int32, int32, int64, int64, SUM, sum_int32_any_row)           \
+    EXTREMES(int32, INT32_MIN, INT32_MAX) EXTREMES(int64, INT64_MIN, INT64_MAX) \
+    EXTREMES(truth, 0, 1)
 
-DEFINE_REDUCTION(sum_float32_in_general, float32, float32, float64, SUM, row_sum)
-DEFINE_REDUCTION(max_float32_in_general, float32, float32, float32, MAX, row_max)
-DEFINE_REDUCTION(min_float32_in_general, float32, float32, float32, MIN, row_min)
-DEFINE_POSITION(argmax_float32_in_general, float32, >, -INFINITY)
-DEFINE_POSITION(argmin_float32_in_general, float32, <, INFINITY)
+#define LOOPS                                                             \
+    NUMBER(real) V_BY_DTYPE(INTEGER_LOOPS, )                              \
+    SHORT(sum_real, double, short_sums(in, pitch, rows, width))           \
+    SHORT(max_real, real, short_extremes(in, pitch, rows, width, 1))      \
+    SHORT(min_real, real, short_extremes(in, pitch, rows, width, -1))     \
+    SHORT(argmax_real, int64, short_positions(in, pitch, rows, width, 1)) \
+    SHORT(argmin_real, int64, short_positions(in, pitch, rows, width, -1))
+
+DEFINE_REDUCTION(sum_real_in_general, real, real, double, SUM, row_sum)
+DEFINE_REDUCTION(max_real_in_general, real, real, real, MAX, row_max)
+DEFINE_REDUCTION(min_real_in_general, real, real, real, MIN, row_min)
+DEFINE_POSITION(argmax_real_in_general, real, >, -INFINITY)
+DEFINE_POSITION(argmin_real_in_general, real, <, INFINITY)
 
 #define SHORT DEFINE_SHORT
 #define REDUCTION DEFINE_REDUCTION
@@ -214,4 +215,12 @@ LOOPS
 #define SHORT REDUCTION
 static const grt_axis_loop all[] = {LOOPS{NULL, NULL}};
 
-const grt_reduce_table GRT_AT_LEVEL(grt_reduce) = {all};
+static void widen(void *to, int dtype, const void *from, int64_t count) {
+    widen_row(to, dtype, from, count);
+}
+
+static void narrow(int dtype, void *to, const void *from, int64_t count) {
+    narrow_row(dtype, to, from, count);
+}
+
+const grt_reduce_table GRT_AT_LEVEL(grt_reduce) = {all, widen, narrow};

@@ -21,14 +21,17 @@ typedef struct {
 typedef void (*grt_axis_function)(void *out, const void *in, const grt_block *block);
 
 typedef struct {
-    const char *name; /* "<operation>_<dtype>", or NULL after the last */
+    const char *name; /* "<operation>_<dtype>" or "<operation>_real"; NULL after the last */
     grt_axis_function loop;
 } grt_axis_loop;
 
 typedef struct {
-    const grt_axis_loop *all;
+    const grt_axis_loop *all; /* integers and bools are in float32's table */
+    /* Contiguous rows of a narrow float, to and from the computed dtype. */
+    void (*widen)(void *to, int dtype, const void *from, int64_t count);
+    void (*narrow)(int dtype, void *to, const void *from, int64_t count);
 } grt_reduce_table;
 
-GRT_DECLARE_TABLE(grt_reduce_table, grt_reduce)
+GRT_DECLARE_TABLES(grt_reduce_table, grt_reduce)
 
 #endif

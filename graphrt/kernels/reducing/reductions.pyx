@@ -1,8 +1,9 @@
 """Reductions over any axes, the position of an extreme, and running totals."""
-# simd: reduce_simd.c
+# simd: reduce_simd.c (float32 float64)
 #
 # Layout    The work is in sweeps, each along the middle axis of [outer, length, inner]. A reduction
 #           takes one for each run of neighbouring axes, and keeps its partial totals unrounded.
+#           Narrow floats are widened a block at a time, and only the result is rounded.
 # Aliasing  Only a running total may overwrite its input.
 # Threads   Split by outer and inner position. A long axis with few of those is cut into pieces
 #           whose number follows from the shape alone, so the result is the same for any team.
@@ -11,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, FLOAT64, INT32, OK, Call, Kernel, Result, Span, Task, Value, int_at,
+    DECLINE, FLOAT32, INT32, INT64, OK, Call, Kernel, Result, Span, Task, Value, int_at,
     set_result, share_work, simd_level, span_of,
 )
 from graphrt.kernels.core.checks cimport checked_axis, read_axis, size_of
@@ -32,19 +33,25 @@ cdef extern from "reducing/reduce_simd.h" nogil:
 
     ctypedef struct Loops "grt_reduce_table":
         const NamedLoop* all
+        void (*widen)(void*, int, const void*, int64_t) noexcept nogil
+        void (*narrow)(int, void*, const void*, int64_t) noexcept nogil
 
-    const Loops* grt_reduce_for(int level)
+    const Loops* grt_reduce_for(int level, int dtype)
 
 
 cdef enum:
     MOST_PIECES = 16
     PIECE_SIZE = 16384   # elements, at least
     BLOCK_SIZE = 8192    # elements, for blocks of several outer positions
+    TOTALS_BYTES = 8 * MOST_COLUMNS  # at the start of the scratch memory
+
+cdef const Loops* float32_loops = grt_reduce_for(simd_level(), FLOAT32)
 
 
-cdef Loop find_loop(str operation, str dtype) except NULL:
-    cdef const NamedLoop* entry = grt_reduce_for(simd_level()).all
-    cdef bytes name = f"{operation}_{'truth' if dtype == 'bool' else dtype}".encode()
+cdef Loop find_loop(str operation, dtype) except NULL:
+    cdef const NamedLoop* entry = grt_reduce_for(simd_level(), dtype.number).all
+    suffix = {"f": "real", "b": "truth"}.get(dtype.kind, dtype.name)
+    cdef bytes name = f"{operation}_{suffix}".encode()
     while entry.name != NULL:
         if entry.name == name:
             return entry.loop
@@ -62,9 +69,16 @@ ctypedef struct Item:
     int64_t source, target  # where it starts in the input, and in [outer, pieces, inner]
 
 
-cdef Sweep plan_sweep(int64_t outer, int64_t length, int64_t inner, bint may_cut) noexcept nogil:
+cdef inline bint is_narrow(const Value* x) noexcept nogil:
+    return x.itemsize == 2
+
+
+# `cut` is the input, if the sweep reads it and may cut it into pieces.
+cdef Sweep plan_sweep(int64_t outer, int64_t length, int64_t inner, const Value* cut) noexcept nogil:
     cdef Sweep sweep = Sweep(outer, length, inner, 1, 1, (inner - 1) // MOST_COLUMNS + 1, 0)
-    if may_cut and outer * sweep.tiles < MOST_PIECES // 2:
+    if cut != NULL and is_narrow(cut):  # so that a widened piece stays in the cache
+        sweep.pieces = (length * min(inner, MOST_COLUMNS) - 1) // PIECE_SIZE + 1
+    elif cut != NULL and outer * sweep.tiles < MOST_PIECES // 2:
         sweep.pieces = max(min(length * inner // PIECE_SIZE, length // 32, MOST_PIECES), 1)
     if sweep.pieces == 1 and sweep.tiles == 1:
         sweep.batch = max(min(MOST_COLUMNS // inner, BLOCK_SIZE // (length * inner)), 1)
@@ -93,10 +107,31 @@ cdef void share_sweep(Call* call, const Sweep* sweep, int cycles_per_8) noexcept
     share_work(call, size * cycles_per_8 // 8 + 4 * rows, sweep.items)
 
 
+# For an item's totals, and after them its widened block.
+cdef int64_t scratch_for(const Value* x, const Sweep* sweep) noexcept nogil:
+    cdef int64_t size = sweep.batch * (sweep.length // sweep.pieces + 1)
+    return TOTALS_BYTES + (4 * size * min(sweep.inner, MOST_COLUMNS) if is_narrow(x) else 0)
+
+
+# Where the block of `item` is in the computed dtype. Its strides are changed to suit.
+cdef const char* read_block(const Value* x, Item* item, char* scratch) noexcept nogil:
+    cdef const char* start = x.data + item.source * x.itemsize
+    cdef Block* block = &item.block
+    if not is_narrow(x):
+        return start
+    cdef float* wide = <float*>(scratch + TOTALS_BYTES)
+    cdef int64_t row, count = block.outer * block.length * block.width
+    cdef int64_t run = count if block.stride == block.width else block.width
+    for row in range(count // run):
+        float32_loops.widen(wide + row * run, x.dtype, start + row * block.stride * x.itemsize, run)
+    block.outer_stride, block.stride = block.length * block.width, block.width
+    return <const char*>wide
+
+
 # The sweep along one axis of `x`, which is not empty.
 cdef Sweep sweep_along(const Value* x, int axis) noexcept nogil:
     cdef int64_t outer = size_of(x.dims, 0, axis), inner = size_of(x.dims, axis + 1, x.rank)
-    return plan_sweep(outer, x.dims[axis], inner, False)
+    return plan_sweep(outer, x.dims[axis], inner, NULL)
 
 
 ctypedef struct Plan:
@@ -106,18 +141,20 @@ ctypedef struct Plan:
 
 
 cdef class Reduction(Kernel):
-    """`operation` is sum, prod, max or min. The inputs are the tensor and its axes."""
+    """`operation` is sum, prod, max or min. The inputs are the tensor and its axes.
+
+    `total` is the dtype in which the loop for `dtype` gives its results.
+    """
 
     cdef Loop first_loop, later_loop
     cdef bint keep_dims, is_mean, is_sum
     cdef int total_size
 
-    def __init__(self, str operation, dtype, bint keep_dims, bint is_mean):
+    def __init__(self, str operation, dtype, total, bint keep_dims, bint is_mean):
         self.state_bytes, self.reads_values = sizeof(Plan), 2
         self.keep_dims, self.is_mean, self.is_sum = keep_dims, is_mean, operation == "sum"
-        self.total_size = 8 if self.is_sum else dtype.itemsize
-        self.first_loop = find_loop(operation, dtype.name)
-        self.later_loop = find_loop(operation, dtype.name.replace("32", str(8 * self.total_size)))
+        self.total_size = total.itemsize
+        self.first_loop, self.later_loop = find_loop(operation, dtype), find_loop(operation, total)
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* x = call.inputs[0]
@@ -157,7 +194,7 @@ cdef class Reduction(Kernel):
                 size_of(shape.dims, 0, run.start),
                 size_of(shape.dims, run.start, run.stop),
                 size_of(shape.dims, run.stop, shape.rank),
-                call.phases == 0,
+                call.inputs[0] if call.phases == 0 else NULL,
             )
             for axis in range(run.start, run.stop):
                 shape.dims[axis] = sweep.pieces if axis == run.start else 1
@@ -165,7 +202,7 @@ cdef class Reduction(Kernel):
             call.shared_bytes += 8 * sweep.outer * sweep.pieces * sweep.inner
             call.phases += 1
         call.shared_bytes = plan.offsets[call.phases - 1]
-        call.scratch_bytes = 8 * MOST_COLUMNS
+        call.scratch_bytes = scratch_for(call.inputs[0], &plan.sweeps[0])
         share_sweep(call, &plan.sweeps[0], 2)
         for phase in range(1, call.phases):
             call.tasks[phase] = min(call.tasks[0], plan.sweeps[phase].items)
@@ -174,26 +211,32 @@ cdef class Reduction(Kernel):
         cdef const Plan* plan = <const Plan*>call.state
         cdef const Sweep* sweep = &plan.sweeps[task.phase]
         cdef Span mine = span_of(sweep.items, task.index, call.tasks[task.phase])
-        cdef const char* x = call.inputs[0].data
-        cdef int itemsize = call.inputs[0].itemsize
-        cdef Loop loop = self.first_loop
+        cdef const Value* out = call.outputs[0]
+        cdef const char* earlier
         cdef int64_t index
         cdef char* totals
+        cdef char* target
         cdef Item item
-        if task.phase:
-            x = call.shared + plan.offsets[task.phase - 1]
-            itemsize, loop = self.total_size, self.later_loop
         for index in range(mine.start, mine.stop):
             item = item_of(sweep, index)
             if task.phase < call.phases - 1:
                 totals = call.shared + plan.offsets[task.phase] + item.target * self.total_size
-            elif self.is_sum:
+            elif self.is_sum or is_narrow(out):
                 totals = task.scratch
             else:
-                totals = call.outputs[0].data + item.target * self.total_size
-            loop(totals, x + item.source * itemsize, &item.block)
-            if totals == task.scratch:
-                store_totals(call.outputs[0], &item, totals, plan.count if self.is_mean else 1)
+                totals = out.data + item.target * out.itemsize
+            if task.phase:
+                earlier = call.shared + plan.offsets[task.phase - 1]
+                self.later_loop(totals, earlier + item.source * self.total_size, &item.block)
+            else:
+                self.first_loop(totals, read_block(call.inputs[0], &item, task.scratch), &item.block)
+            if totals != task.scratch:
+                continue
+            if self.is_sum:
+                store_totals(out, &item, totals, plan.count if self.is_mean else 1)
+            else:
+                target = out.data + item.target * out.itemsize
+                float32_loops.narrow(out.dtype, target, totals, item.block.outer * item.block.width)
         return OK
 
 
@@ -233,8 +276,9 @@ cdef void store_totals(
     cdef int64_t i, count = item.block.outer * item.block.width
     cdef double* reals = <double*>totals
     cdef int64_t* wholes = <int64_t*>totals
+    cdef float rounded[MOST_COLUMNS]
     cdef char* target = out.data + item.target * out.itemsize
-    if divisor != 1 and out.dtype in (FLOAT32, FLOAT64):
+    if divisor != 1 and out.dtype not in (INT32, INT64):
         for i in range(count):
             reals[i] /= divisor
     elif divisor != 1:
@@ -243,6 +287,10 @@ cdef void store_totals(
     if out.dtype == FLOAT32:
         for i in range(count):
             (<float*>target)[i] = <float>reals[i]
+    elif is_narrow(out):
+        for i in range(count):
+            rounded[i] = <float>reals[i]
+        float32_loops.narrow(out.dtype, target, rounded, count)
     elif out.dtype == INT32:
         for i in range(count):
             (<int32_t*>target)[i] = <int32_t>wholes[i]
@@ -257,7 +305,7 @@ cdef class Position(Kernel):
 
     def __init__(self, str operation, dtype):
         self.state_bytes, self.reads_values = sizeof(Sweep), 2
-        self.loop = find_loop(operation, dtype.name)
+        self.loop = find_loop(operation, dtype)
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* x = call.inputs[0]
@@ -267,9 +315,10 @@ cdef class Position(Kernel):
         cdef Result* result = set_result(call, 0, x.rank - 1, x.dims)
         for position in range(axis, result.rank):
             result.dims[position] = x.dims[position + 1]
-        call.tasks[0], call.scratch_bytes = 0, 8 * MOST_COLUMNS
+        call.tasks[0] = 0
         if x.size:
             (<Sweep*>call.state)[0] = sweep_along(x, axis)
+            call.scratch_bytes = scratch_for(x, <Sweep*>call.state)
             share_sweep(call, <Sweep*>call.state, 6)
         return OK
 
@@ -281,7 +330,7 @@ cdef class Position(Kernel):
         cdef Item item
         for index in range(mine.start, mine.stop):
             item = item_of(sweep, index)
-            self.loop(task.scratch, x.data + item.source * x.itemsize, &item.block)
+            self.loop(task.scratch, read_block(x, &item, task.scratch), &item.block)
             store_totals(call.outputs[0], &item, task.scratch, 1)
         return OK
 
@@ -294,7 +343,7 @@ cdef class Scan(Kernel):
 
     def __init__(self, str operation, dtype, bint reverse):
         self.state_bytes, self.reads_values = sizeof(Sweep), 2
-        self.loop, self.reverse = find_loop(operation, dtype.name), reverse
+        self.loop, self.reverse = find_loop(operation, dtype), reverse
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* x = call.inputs[0]

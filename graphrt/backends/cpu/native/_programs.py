@@ -97,26 +97,19 @@ def _count_uses(terms: Sequence[Term], outputs: Sequence[Term]) -> Counter[Term]
     return Counter([*outputs, *(arg for term in terms for arg in term.args)])
 
 
-class _Widener:
-    """Widens each narrow float once, and keeps one that was just computed out of memory."""
+def _widen(narrow: Term, fits: dict[Term, DType]) -> Term:
+    """`narrow` as float32. One that was just computed is only rounded, and stays in registers.
 
-    def __init__(self) -> None:
-        self._widened: dict[Term, Term] = {}
-        self._fits: dict[Term, DType] = {}  # float32 terms whose values a narrow float can hold
-
-    def widen(self, narrow: Term) -> Term:
-        if narrow not in self._widened:
-            self._widened[narrow] = self._widen(narrow)
-            self._fits[self._widened[narrow]] = narrow.dtype
-        return self._widened[narrow]
-
-    def _widen(self, narrow: Term) -> Term:
-        if not _narrows(narrow):
-            return Term("to_float32", dtypes.float32, narrow)
+    `fits` has the float32 terms whose values a narrow float can hold, and gains the result.
+    """
+    wide = Term("to_float32", dtypes.float32, narrow)
+    if _narrows(narrow):
         (wide,) = narrow.args
         sources = wide.args[-2:] if wide.name in _EXACT else [wide]
-        is_exact = all(self._fits.get(source) is narrow.dtype for source in sources)
-        return wide if is_exact else wide.apply(f"round_{narrow.dtype}")
+        if not all(fits.get(source) is narrow.dtype for source in sources):
+            wide = wide.apply(f"round_{narrow.dtype}")
+    fits[wide] = narrow.dtype
+    return wide
 
 
 def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType) -> list[Term]:
@@ -127,7 +120,7 @@ def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType)
     uses = _count_uses(terms, outputs)
     copies: dict[Term, Term] = {}
     masks: dict[Term, Term] = {}
-    widener = _Widener()
+    fits: dict[Term, DType] = {}
     for term in terms:
         name, args = term.name, [copies.get(arg, arg) for arg in term.args]
         is_real = term.dtype is accumulator
@@ -141,7 +134,7 @@ def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType)
             masks[term] = Term(f"mask_{name}", accumulator, *(masks[arg] for arg in term.args))
         elif name == "select" and is_real and term.args[0] in masks:
             name, args[0] = "blend", masks[term.args[0]]
-        copies[term] = widener.widen(*args) if _widens(term) else Term(name, term.dtype, *args)
+        copies[term] = _widen(args[0], fits) if _widens(term) else Term(name, term.dtype, *args)
     results: list[Term] = []
     for term in (copies.get(output, output) for output in outputs):
         results.append(term if term.args and term not in results else term.apply("copy"))
