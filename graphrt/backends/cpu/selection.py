@@ -40,7 +40,7 @@ _factories: dict[str | type, list[Callable[..., Any]]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = forking.lock()
 
-_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "convolutions", "images")
+_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "convolutions", "pools")
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
 _MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
