@@ -1,4 +1,4 @@
-"""The kernels of a Contract and of Attention."""
+"""The kernel of a Contract."""
 
 from __future__ import annotations
 
@@ -8,18 +8,11 @@ from graphrt.backends.cpu.native._weights import prepared, spec_of
 from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.products import attention
 from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.products.matmul import Contraction
 from graphrt.lowering.contractions import matrix_labels
-from graphrt.lowering.primitives import MAX_RANK, Attention, Contract
+from graphrt.lowering.primitives import MAX_RANK, Contract
 from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
-
-
-@native_primitive(Attention)
-def _attention(block: Attention) -> Kernel:
-    roles = block.queries, block.keys, block.values, block.mask, block.result
-    return attention.Attention(list(map(list, roles)), block.scale)
 
 
 @native_primitive(Contract)
