@@ -105,33 +105,6 @@ V_INLINE real row_min(const real *row, int64_t count) { return row_extreme(row, 
         }                                                                                  \
     }
 
-#define SCAN_STEP(OP, is_exclusive, total, j) \
-    {                                         \
-        T next = OP(total, in[j]);            \
-        out[j] = is_exclusive ? total : next; \
-        total = next;                         \
-    }
-
-#define DEFINE_SCAN(name, Element, OP, identity, is_exclusive)                      \
-    static void name(PARAMETERS) {                                                  \
-        typedef Element T;                                                          \
-        const grt_block b = *block;                                                 \
-        const int64_t width = b.width;                                              \
-        T totals[GRT_MOST_COLUMNS];                                                 \
-        for (int64_t o = 0; o < b.outer; o++) {                                     \
-            const T *in = (const T *)input + o * b.outer_stride;                    \
-            T *out = (T *)output + o * b.outer_stride, total = identity;            \
-            if (width == 1) {                                                       \
-                for (int64_t i = 0; i < b.length; i++)                              \
-                    SCAN_STEP(OP, is_exclusive, total, i * b.stride)                \
-                continue;                                                           \
-            }                                                                       \
-            COLUMNS totals[j] = identity;                                           \
-            for (int64_t i = 0; i < b.length; i++, in += b.stride, out += b.stride) \
-                COLUMNS SCAN_STEP(OP, is_exclusive, totals[j], j)                   \
-        }                                                                           \
-    }
-
 /* Short rows of floats go V_LANES at a time. `formula` gives their results as a vector. */
 #define DEFINE_SHORT(name, Total, formula)                                        \
     static void name(PARAMETERS) {                                                \
@@ -167,12 +140,7 @@ V_INLINE vreal short_positions(const real *in, int64_t pitch, int64_t rows, int6
 }
 
 #define PLAIN(name, T, OP) REDUCTION(name##_##T, T, T, T, OP, name##_##T##_any_row)
-#define NUMBER(T)                            \
-    PLAIN(prod, T, PROD)                     \
-    SCAN(cumsum_##T, T, SUM, -(T)0, 0)       \
-    SCAN(cumprod_##T, T, PROD, 1, 0)         \
-    SCAN(exclusive_cumsum_##T, T, SUM, 0, 1) \
-    SCAN(exclusive_cumprod_##T, T, PROD, 1, 1)
+#define NUMBER(T) PLAIN(prod, T, PROD)
 #define EXTREMES(T, lowest, highest)   \
     PLAIN(max, T, MAX)                 \
     PLAIN(min, T, MIN)                 \
@@ -202,16 +170,13 @@ DEFINE_POSITION(argmin_real_in_general, real, <, INFINITY)
 #define SHORT DEFINE_SHORT
 #define REDUCTION DEFINE_REDUCTION
 #define POSITION DEFINE_POSITION
-#define SCAN DEFINE_SCAN
 LOOPS
 #undef REDUCTION
 #undef POSITION
-#undef SCAN
 #undef SHORT
 
 #define REDUCTION(name, ...) {#name, name},
 #define POSITION REDUCTION
-#define SCAN REDUCTION
 #define SHORT REDUCTION
 static const grt_axis_loop all[] = {LOOPS{NULL, NULL}};
 

@@ -15,9 +15,7 @@ typedef struct {
 } grt_block;
 
 /* sum, prod, max, min  `out` is a dense [outer, width]. Sums are float64 or int64.
- * argmax, argmin       The same, of int64 positions. The first wins, and NaN is passed over.
- * cumsum, cumprod      `out` is laid out as `in`, and may be `in`. `stride` may be negative.
- * exclusive_...        As those, with each element left out of its own total. */
+ * argmax, argmin       The same, of int64 positions. The first wins, and NaN is passed over. */
 typedef void (*grt_axis_function)(void *out, const void *in, const grt_block *block);
 
 typedef struct {

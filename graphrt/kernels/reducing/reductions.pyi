@@ -8,6 +8,3 @@ class Reduction(Kernel):
 
 class Position(Kernel):
     def __init__(self, operation: str, dtype: DType) -> None: ...
-
-class Scan(Kernel):
-    def __init__(self, operation: str, dtype: DType, reverse: bool) -> None: ...

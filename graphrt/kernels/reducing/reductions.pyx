@@ -1,10 +1,9 @@
-"""Reductions over any axes, the position of an extreme, and running totals."""
+"""Reductions over any axes, and the position of an extreme."""
 # simd: reduce_simd.c (float32 float64)
 #
 # Layout    The work is in sweeps, each along the middle axis of [outer, length, inner]. A reduction
 #           takes one for each run of neighbouring axes, and keeps its partial totals unrounded.
 #           Narrow floats are widened a block at a time, and only the result is rounded.
-# Aliasing  Only a running total may overwrite its input.
 # Threads   Split by outer and inner position. A long axis with few of those is cut into pieces
 #           whose number follows from the shape alone, so the result is the same for any team.
 
@@ -332,42 +331,4 @@ cdef class Position(Kernel):
             item = item_of(sweep, index)
             self.loop(task.scratch, read_block(x, &item, task.scratch), &item.block)
             store_totals(call.outputs[0], &item, task.scratch, 1)
-        return OK
-
-
-cdef class Scan(Kernel):
-    """`operation` is cumsum or cumprod, after "exclusive_" if it is."""
-
-    cdef Loop loop
-    cdef bint reverse
-
-    def __init__(self, str operation, dtype, bint reverse):
-        self.state_bytes, self.reads_values = sizeof(Sweep), 2
-        self.loop, self.reverse = find_loop(operation, dtype), reverse
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef const Value* x = call.inputs[0]
-        cdef int axis = read_axis(call.inputs[1], x.rank)
-        if axis < 0:
-            return DECLINE
-        set_result(call, 0, x.rank, x.dims).may_overwrite = 1
-        call.tasks[0] = 0
-        if x.size:
-            (<Sweep*>call.state)[0] = sweep_along(x, axis)
-            share_sweep(call, <Sweep*>call.state, 24 if axis == x.rank - 1 else 4)
-        return OK
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        cdef const Sweep* sweep = <const Sweep*>call.state
-        cdef const Value* x = call.inputs[0]
-        cdef Span mine = span_of(sweep.items, task.index, call.tasks[0])
-        cdef int64_t index, start
-        cdef Item item
-        for index in range(mine.start, mine.stop):
-            item = item_of(sweep, index)
-            if self.reverse:
-                item.source += (sweep.length - 1) * sweep.inner
-                item.block.stride = -sweep.inner
-            start = item.source * x.itemsize
-            self.loop(call.outputs[0].data + start, x.data + start, &item.block)
         return OK

@@ -1,17 +1,14 @@
-"""Kernels for reductions, running totals, softmax and layer norm."""
+"""Kernels for reductions, softmax and layer norm."""
 
 from __future__ import annotations
 
-from graphrt.backends.cpu.selection import native, native_primitive
+from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import computed_dtype
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
-from graphrt.kernels.reducing.reductions import Position, Reduction, Scan
+from graphrt.kernels.reducing.reductions import Position, Reduction
 from graphrt.lowering.primitives import Normalize, Reduce
-
-_NUMBERS = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
 @native_primitive(Reduce)
@@ -24,12 +21,6 @@ def _reduce(reduction: Reduce) -> Kernel | None:
         return Reduction(operation, dtype, computed_dtype(dtype), keeps_dims, False)
     are_indices = axes_dtype in dtypes.INDEX and result_dtype in dtypes.INDEX
     return Position(operation, dtype) if are_indices else None
-
-
-@native("Cumsum", "Cumprod")
-def _scan(op: Operation) -> Kernel | None:
-    dtype, operation = op.inputs[0].dtype, "exclusive_" * op.attrs["exclusive"] + op.type.lower()
-    return Scan(operation, dtype, op.attrs["reverse"]) if dtype in _NUMBERS else None
 
 
 @native_primitive(Normalize)
