@@ -133,6 +133,8 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
         if status != OK:
             break
     lower_fences(binding)
+    if binding.gives_strings and status == OK:
+        status = hold_texts(call)
     if is_parallel:
         fetch_values(call.outputs, call.n_outputs, False)
     if workspace != NULL:

@@ -16,14 +16,17 @@ from graphrt.kernels.core.base cimport (
     DECLINE, OK, PARALLEL_WORK, Call, Kernel, Result, Task, Value, Watch, must_stop, watch_of,
 )
 from graphrt.kernels.core.binding cimport (
-    Binding, Output, bind, is_still_bound, lower_fences, place_outputs, raise_fences,
+    Binding, Output, bind, hold_texts, is_still_bound, lower_fences, place_outputs, raise_fences,
 )
-from graphrt.kernels.core.convert cimport borrow, call_on_loan, from_python, to_result, to_view
+from graphrt.kernels.core.convert cimport (
+    borrow, call_on_loan, from_python, holder_of, is_all_bytes, to_result, to_view,
+)
 from graphrt.kernels.core.epochs cimport CurrentProgram, Epoch, Use, count_runs
 from graphrt.kernels.core.memory cimport (
-    Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena, keep,
-    move, new_arena_buffer, release, settle_arena, share, trim_heaps,
+    STRING, Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena,
+    keep, move, new_arena_buffer, release, settle_arena, share, trim_heaps,
 )
+from graphrt.kernels.core.strings cimport String
 
 from graphrt.errors import DeadlineExceededError
 from graphrt.limits import as_error
@@ -192,6 +195,8 @@ cdef class Frame:
         for i, (slot, dtype) in enumerate(zip(node.outputs, node.dtypes)):
             call.outputs[i] = &self.run.slots[<int>slot]
             binding.outputs[i] = Output(dtype.number, dtype.itemsize, slot in lasting, 0)
+            if binding.outputs[i].dtype == STRING:
+                binding.outputs[i].itemsize, binding.gives_strings = sizeof(String), True
         return 0
 
     def __dealloc__(self):
@@ -261,7 +266,8 @@ cdef class Feed:
 
     def __init__(self, int slot, dtype, dims, convert):
         self.slot, self.dtype, self.convert = slot, dtype.number, convert
-        self.numpy_dtype = dtype.numpy if dtype.itemsize and len(dims or ()) <= 64 else None
+        is_array = dtype.itemsize or self.dtype == STRING
+        self.numpy_dtype = dtype.numpy if is_array and len(dims or ()) <= 64 else None
         self.rank = -1 if dims is None or self.numpy_dtype is None else len(dims)
         for axis in range(self.rank):
             self.dims[axis] = -1 if dims[axis] is None else dims[axis]
@@ -274,7 +280,7 @@ cdef class Feed:
         for axis in range(self.rank):
             if self.dims[axis] not in (-1, cnp.PyArray_DIM(value, axis)):
                 return False
-        return True
+        return self.dtype != STRING or is_all_bytes(value)
 
 
 @cython.final
@@ -320,6 +326,8 @@ cdef class Program:
                     totals.count(BYTES_CONVERTED, cnp.PyArray_NBYTES(value))
                 frame.fed = [frame.fed, value]
             borrow(&run.slots[feed.slot], value, feed.dtype)
+            if feed.dtype == STRING:  # or the step that lets go of it last would need the GIL
+                frame.fed = [frame.fed, holder_of(&run.slots[feed.slot])]
         totals.count(SESSION_RUNS, 1)
         self.count_run()
         frame.execute(deadline)

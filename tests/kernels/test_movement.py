@@ -142,6 +142,7 @@ def test_strings_move_as_numbers_do(name):
         op_type, (first, *rest), attrs = CASES[name](np.random.default_rng(seed))
         node = Node(op_type, [as_strings(first), *rest], attrs, threads=1)
         node.check(node.feeds)
+        assert_native(node.session, node.outputs, node.feeds)
 
 
 def test_moved_strings_are_counted_even_when_an_index_is_bad():

@@ -48,7 +48,7 @@ def test_a_loop_reverses_a_list_three_ways(is_native, dtype, shape):
         fetches = [ops.TensorListStack(each, -1, dtype) for each in (*lists, source)]
     session = rt.Session(graph)
     assert_same(session.run(fetches, {x: value}), [value[::-1], value[::-1], value])
-    if is_native and dtype is not rt.string:
+    if is_native:
         assert_native(session, fetches, {x: value})
 
 

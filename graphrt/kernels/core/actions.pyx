@@ -1,4 +1,4 @@
-"""The base class of actions, and the one that reads a loop's or a branch's selector."""
+"""The base class of actions, and those that read a condition or a selector."""
 
 from graphrt.kernels.core.base cimport BOOL, DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
 
@@ -42,3 +42,11 @@ cdef class AsScalar(Action):
             return DECLINE
         outputs[0].small = inputs[0].small
         return OK
+
+
+cdef class Assert(Action):
+    """Does nothing if its first input is one true bool."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef const Value* condition = inputs[0]
+        return OK if 0 <= condition.rank <= 1 and condition.size == 1 and condition.small.b else DECLINE

@@ -10,9 +10,10 @@ from graphrt.kernels.core.fences cimport (
     FENCE_BYTES, HAS_FENCES, fence, leave_slots, return_to_slots, unfence,
 )
 from graphrt.kernels.core.memory cimport (
-    IN_ARENA, ON_HEAP, Arena, Buffer, bytes_of, new_arena_buffer, new_heap_buffer, recount, release,
-    share,
+    IN_ARENA, ON_HEAP, STRING, Arena, Buffer, bytes_of, is_inline, new_arena_buffer,
+    new_heap_buffer, recount, release, share,
 )
+from graphrt.kernels.core.strings cimport hold_text, holds_strings, make_strings, text_of
 
 cdef enum:
     # A result this large is computed outside the arena, and handed to its owner without a copy.
@@ -33,6 +34,7 @@ ctypedef struct Binding:
     uint64_t dying         # bit i: input i's slot is not read again, and is no other input
     uint64_t reads_values
     bint takes_handles     # whether `bind` may see opaque inputs; an output may be a view of one
+    bint gives_strings
     bint is_bound
     Value* bound_for       # the inputs at the last `bind`
     Output* outputs
@@ -61,7 +63,7 @@ cdef inline bint is_still_bound(const Binding* binding) noexcept nogil:
             if now.dims[axis] != before.dims[axis]:
                 return False
         if reads_value(binding, i):
-            if bytes_of(now) > INLINE_BYTES or memcmp(now.data, before.small.bytes, bytes_of(now)):
+            if not is_inline(now) or memcmp(now.data, before.small.bytes, bytes_of(now)):
                 return False
     return True
 
@@ -165,11 +167,15 @@ cdef inline bint place_outputs(Binding* binding, Arena* arena) noexcept nogil:
         if source != NULL and source.rank == OPAQUE:
             share(out, source)
             continue
+        if output.dtype == STRING and source == NULL:
+            if not make_strings(out, result.rank, result.dims):
+                return False
+            continue
         release(out)
         out.dtype, out.itemsize, out.rank, out.size = output.dtype, output.itemsize, result.rank, output.size
         memcpy(out.dims, result.dims, sizeof(out.dims))
         size = bytes_of(out)
-        if size <= INLINE_BYTES:
+        if size <= INLINE_BYTES and output.dtype != STRING:
             out.data = out.small.bytes
             if source != NULL and size:
                 memcpy(out.data, source.data + result.view_offset, size)
@@ -187,3 +193,13 @@ cdef inline bint place_outputs(Binding* binding, Arena* arena) noexcept nogil:
             return False
         out.data, out.owner = buffer.memory, buffer
     return True
+
+
+# After a call, for the outputs whose strings point into the inputs.
+cdef inline int hold_texts(Call* call) noexcept nogil:
+    cdef Value* out
+    for out in call.outputs[: call.n_outputs]:
+        if holds_strings(out) and text_of(out) == NULL:
+            if not hold_text(out, call.inputs, call.n_inputs):
+                return DECLINE
+    return OK

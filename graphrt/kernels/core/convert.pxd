@@ -11,5 +11,9 @@ cdef object to_view(const Value* value)
 cdef list call_on_loan(object reference, Value** values, int count, object lender)
 # Hold `source`, which nobody will write, in `value`.
 cdef int from_python(Value* value, object source, int dtype) except -1
+# Whether `array` is a dense one of objects, all of them bytes.
+cdef bint is_all_bytes(object array) noexcept
+# An object that shares `value`.
+cdef object holder_of(const Value* value)
 # Hold a feed for as long as the caller's array is alive.
 cdef int borrow(Value* value, object array, int dtype) except -1

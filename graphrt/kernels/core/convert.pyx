@@ -1,17 +1,22 @@
 """Values to and from NumPy arrays and other Python objects."""
 
 cimport numpy as cnp
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcmp, memcpy
-
-from graphrt.kernels.core.base cimport MAX_RANK, OPAQUE
-from graphrt.kernels.core.memory cimport (
-    IN_ARENA, IN_OBJECT, ON_HEAP, VARIANT, Buffer, Items, bytes_of, data_of, is_inline, items_of,
-    make_list, new_object_buffer, release, resize_items, share,
+from cpython.bytes cimport (
+    PyBytes_AS_STRING, PyBytes_CheckExact, PyBytes_FromStringAndSize, PyBytes_GET_SIZE,
 )
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
 
+from graphrt.kernels.core.base cimport MAX_RANK, OPAQUE, byte_limit
+from graphrt.kernels.core.memory cimport (
+    IN_ARENA, IN_OBJECT, ON_HEAP, STRING, VARIANT, Buffer, Items, bytes_of, data_of, is_inline,
+    items_of, make_list, new_object_buffer, release, resize_items, share,
+)
+from graphrt.kernels.core.strings cimport String, holds_strings, make_strings, strings_of, text_of
+
+from graphrt import limits
 from graphrt.errors import ResourceExhaustedError
 
 cnp.import_array()
@@ -28,6 +33,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     MOST_LIST_NESTING = 200  # in Python, where each level takes frames of the stack
+    RECENT_BITS = 8
 
 cdef object codec = None
 cdef list numpy_dtypes = [None] * 32
@@ -48,6 +54,12 @@ cdef class Block:
         release(&self.value)
 
 
+cdef object holder_of(const Value* value):
+    cdef Block block = Block.__new__(Block)
+    share(&block.value, value)
+    return block
+
+
 cdef cnp.ndarray array_like(const Value* value, char* data, int flags):
     dtype = numpy_dtypes[value.dtype]
     if dtype is None:
@@ -63,8 +75,7 @@ cdef cnp.ndarray copy_of(const Value* value):
 
 
 cdef cnp.ndarray array_over(const Value* value, int flags):
-    cdef Block block = Block.__new__(Block)
-    share(&block.value, value)
+    cdef Block block = <Block>holder_of(value)
     cdef cnp.ndarray array = array_like(value, block.value.data, flags)
     cnp.set_array_base(array, block)
     return array
@@ -116,6 +127,8 @@ cdef object to_python(const Value* value):
     cdef cnp.ndarray view
     if items_of(value) != NULL:
         return list_to_python(items_of(value), 0)
+    if holds_strings(value):
+        return mirrored_strings(value) if owner.mirrors_text else copied_strings(value)
     if owner == NULL or owner.kind != IN_OBJECT:
         return None if value.rank == OPAQUE else copy_of(value)
     source = <object>owner.source
@@ -129,7 +142,9 @@ cdef object to_python(const Value* value):
 cdef object to_result(Value* value):
     cdef Buffer* owner = <Buffer*>value.owner
     cdef bint is_alone = owner != NULL and owner.count == 1
-    if value.rank == OPAQUE:
+    if holds_strings(value) and not owner.mirrors_text:
+        result = copied_strings(value) if value.rank else copied_strings(value)[()]
+    elif value.rank == OPAQUE or value.dtype == STRING:
         result = to_python(value)
         if cnp.PyArray_Check(result):
             result = result.copy() if result.ndim else result[()]
@@ -199,6 +214,8 @@ cdef int from_python(Value* value, object source, int dtype) except -1:
         point_at(value, source, dtype)
         if not is_inline(value):
             value.owner = new_object_buffer(source)
+    elif dtype == STRING and strings_from_python(value, source):
+        pass
     elif dtype != VARIANT or not list_from_python(value, codec.unpack_list(source)):
         release(value)
         value.dtype, value.itemsize, value.rank, value.size = dtype, 0, OPAQUE, 0
@@ -217,6 +234,78 @@ cdef int borrow(Value* value, object array, int dtype) except -1:
         return from_python(value, array, dtype)
     point_at(value, array, dtype)
     return 0
+
+
+cdef bint is_all_bytes(object array) noexcept:
+    if not cnp.PyArray_CheckExact(array) or cnp.PyArray_TYPE(array) != cnp.NPY_OBJECT:
+        return False
+    if not cnp.PyArray_ISCARRAY_RO(array):
+        return False
+    cdef PyObject* item
+    for item in (<PyObject**>cnp.PyArray_DATA(array))[: cnp.PyArray_SIZE(array)]:
+        if item == NULL or not PyBytes_CheckExact(<object>item):
+            return False
+    return True
+
+
+# The bytes stay in their objects.
+cdef bint strings_from_python(Value* value, object source) except -1:
+    if not cnp.PyArray_Check(source) or cnp.PyArray_NDIM(source) > MAX_RANK:
+        return False
+    if cnp.PyArray_SIZE(source) > byte_limit() // <int64_t>sizeof(String):
+        return False
+    cdef cnp.ndarray array = cnp.PyArray_GETCONTIGUOUS(source)
+    if not is_all_bytes(array):
+        return False
+    if not make_strings(value, cnp.PyArray_NDIM(array), <int64_t*>cnp.PyArray_DIMS(array)):
+        return False
+    cdef Buffer* text = new_object_buffer(array)
+    cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
+    cdef int64_t i, size
+    (<Buffer*>value.owner).source, (<Buffer*>value.owner).mirrors_text = text, True
+    for i in range(value.size):
+        size = PyBytes_GET_SIZE(<object>items[i])
+        strings_of(value)[i] = String(<const uint8_t*>PyBytes_AS_STRING(<object>items[i]), size)
+        text.size = max(text.size, size)  # only whether it is 0 matters
+    return True
+
+
+# The array that they came from, or a part of it.
+cdef object mirrored_strings(const Value* value):
+    cdef cnp.ndarray source = <object>text_of(value).source
+    cdef PyObject** first = <PyObject**>cnp.PyArray_DATA(source)
+    if cnp.PyArray_NDIM(source) == value.rank:
+        if memcmp(cnp.PyArray_DIMS(source), value.dims, value.rank * sizeof(int64_t)) == 0:
+            return source
+    first += strings_of(value) - <String*>(<Buffer*>value.owner).memory
+    view = array_like(value, <char*>first, cnp.NPY_ARRAY_CARRAY_RO)
+    cnp.set_array_base(view, source)
+    return view
+
+
+# Elements that a gather or a tile has repeated mostly share an object.
+cdef cnp.ndarray copied_strings(const Value* value):
+    cdef cnp.ndarray array = array_like(value, NULL, 0)
+    cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
+    cdef const String* strings = strings_of(value)
+    cdef int64_t[1 << RECENT_BITS] recent
+    cdef int64_t i, earlier, made = 0, most = byte_limit()
+    cdef uint64_t place
+    memset(recent, 0, sizeof(recent))
+    for i in range(value.size):
+        place = <size_t>strings[i].data * <uint64_t>0x9E3779B97F4A7C15ULL >> (64 - RECENT_BITS)
+        earlier, recent[place] = recent[place], i
+        if i and memcmp(&strings[earlier], &strings[i], sizeof(String)) == 0:
+            item = <object>items[earlier]
+        else:
+            made += strings[i].size
+            if made > most:
+                limits.check_text(made)
+            item = PyBytes_FromStringAndSize(<const char*>strings[i].data, strings[i].size)
+        Py_INCREF(item)
+        Py_XDECREF(items[i])
+        items[i] = <PyObject*>item
+    return array
 
 
 cdef object list_to_python(const Items* items, int depth):

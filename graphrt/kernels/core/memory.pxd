@@ -10,9 +10,11 @@ cdef enum:
     ON_HEAP
     IN_OBJECT  # a Python object, never written
     AS_LIST    # `memory` is an Items
+    AS_STRINGS  # see strings.pxd
     # Further blocks go to the heap, which keeps the search for a hole short.
     MOST_ARENA_BLOCKS = 256
     MOST_LOOSE_BLOCKS = 16
+    STRING = 7
     VARIANT = 21  # the dtype of a list
 
 
@@ -23,7 +25,8 @@ ctypedef struct Buffer:
     int64_t size
     int64_t offset  # in the arena's layout, even while `memory` is still from the heap
     int64_t room    # the size of such memory from the heap
-    void* source    # the Arena, or the Python object
+    void* source    # the Arena, the Python object, or the Buffer that is the strings' text
+    bint mirrors_text  # that text is an array, and the strings are its elements in order
     Buffer* next_free
 
 
@@ -93,7 +96,7 @@ cdef inline int64_t bytes_of(const Value* value) noexcept nogil:
 
 
 cdef inline bint is_inline(const Value* value) noexcept nogil:
-    return value.rank != OPAQUE and bytes_of(value) <= INLINE_BYTES
+    return value.rank != OPAQUE and bytes_of(value) <= INLINE_BYTES and value.dtype != STRING
 
 
 # The elements of a value that may have been moved, as those in a list are.

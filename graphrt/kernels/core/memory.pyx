@@ -1,4 +1,4 @@
-"""Counted buffers: in a run's arena, on the heap, inside Python objects, or holding a list."""
+"""Counted buffers: in a run's arena, on the heap, inside Python objects, or of a list or strings."""
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
@@ -229,6 +229,9 @@ cdef void free_buffer(Buffer* buffer) noexcept nogil:
     if buffer.kind == AS_LIST:
         free_list(buffer)
         return
+    if buffer.kind == AS_STRINGS and buffer.source != NULL:
+        if recount(<Buffer*>buffer.source, -1) == 0:
+            free_buffer(<Buffer*>buffer.source)
     if buffer.kind == IN_OBJECT and Py_IsInitialized():  # a daemon thread's run may outlast Python
         drop_object(buffer.source)
     free(buffer)
@@ -256,11 +259,11 @@ cdef void free_list(Buffer* buffer) noexcept nogil:
             waiting = waiting.next_free
 
 
-# Make `out` an unfilled tensor outside any arena. False if there is no memory for it.
+# Make `out` an unfilled tensor outside any arena. False if there is no memory, and for strings.
 cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64_t* dims) noexcept nogil:
     cdef int64_t size = checked_size(rank, dims)
     cdef Buffer* buffer = NULL
-    if size < 0:
+    if size < 0 or dtype == STRING:
         return False
     if size * itemsize > INLINE_BYTES:
         buffer = new_heap_buffer(size * itemsize)

@@ -7,9 +7,10 @@ from graphrt.kernels.core.actions cimport Action
 from graphrt.kernels.core.base cimport DECLINE, INT32, MAX_RANK, OK, Value, int_at
 from graphrt.kernels.core.checks cimport put_int, same_dims
 from graphrt.kernels.core.memory cimport (
-    Buffer, Items, append, bytes_of, data_of, fits, items_of, keep, make_list, make_tensor,
-    may_append, release, resize_items, share,
+    STRING, Buffer, Items, append, bytes_of, data_of, fits, is_inline, items_of, keep, make_list,
+    make_tensor, may_append, release, resize_items, share,
 )
+from graphrt.kernels.core.strings cimport copy_text, make_strings
 
 
 # Narrow (rank, dims), in which -1 is unknown, by the shape that `spelling` spells.
@@ -117,7 +118,7 @@ cdef class FromTensor(ListAction):
         cdef bint is_fit = fits(items, &row)
         for i in range(items.length if is_fit else 0):
             row.data = <char*>start + i * bytes_of(&row)
-            if bytes_of(&row) <= <int64_t>sizeof(row.small):
+            if is_inline(&row):
                 row.owner = NULL
                 memcpy(&row.small, row.data, bytes_of(&row))
             share(&items.values[i], &row)
@@ -187,7 +188,10 @@ cdef class Stack(ListAction):
         memcpy(&dims[1], first.dims, rank * sizeof(int64_t))
         if not narrow(&rank, &dims[1], inputs[1]):
             return DECLINE
-        if not make_tensor(outputs[0], items.dtype, items.itemsize, rank + 1, dims):
+        if items.dtype == STRING:
+            if not make_strings(outputs[0], rank + 1, dims):
+                return DECLINE
+        elif not make_tensor(outputs[0], items.dtype, items.itemsize, rank + 1, dims):
             return DECLINE
         cdef int64_t size = bytes_of(first)
         for i in range(items.length):
@@ -198,7 +202,7 @@ cdef class Stack(ListAction):
                 memcpy(outputs[0].data + i * size, data_of(item), size)
             else:
                 return DECLINE
-        return OK
+        return OK if items.dtype != STRING or copy_text(outputs[0]) else DECLINE
 
 
 cdef class Length(Action):

@@ -11,7 +11,6 @@ import numpy as np
 from graphrt import _kernels
 from graphrt._kernels import CODES, Program, call_in_standard_mode
 from graphrt.backends.cpu.selection import Reference, primitive_kernels, select_kernel
-from graphrt.backends.cpu.strings import with_string_shortcut
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
@@ -161,7 +160,7 @@ class _Linker:
             reference = functools.partial(call_in_standard_mode, True, reference)
         return Node(
             kernel,
-            with_string_shortcut(op, kernel, reference) if may_be_native else reference,
+            reference,
             inputs,
             instruction.outputs,
             instruction.dtypes,
