@@ -6,25 +6,25 @@ from collections.abc import Iterator
 
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.shape import Shape
 from graphrt.ir.walk import is_back_edge, topological
 from graphrt.lowering.formulas import formula_of
 from graphrt.lowering.fuse import exports_of, fuse, in_order
-from graphrt.lowering.maps import map_of, turned_inputs
+from graphrt.lowering.lower import reduce_of
+from graphrt.lowering.maps import MOST_NODES, can_join, map_of, reduced_axis
 from graphrt.lowering.primitives import View
+from graphrt.lowering.reductions import Group, make_private, producers, should_unroll
 from graphrt.lowering.target import Target
 from graphrt.lowering.views import view_of, viewed, whole
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
 
-_MOST_NODES = 128  # so that a group's temporaries and constants stay in the first-level cache
-
-Group = dict[Operation, None]
-
 
 class FuseElementwise(Pass):
-    """Makes one kernel of each run of elementwise ops on tensors of one shape."""
+    """Makes one kernel of each run of elementwise ops on tensors of one shape.
+
+    A run that is only reduced joins its reduction.
+    """
 
     name = "fuse_elementwise"
     portable = False
@@ -37,15 +37,48 @@ class FuseElementwise(Pass):
         members = {op: None for op in deadline.checking(order) if _is_member(item, op, target)}
         if not members:
             return False
-        views = _find_views(order)
-        changed = False
+        unrolled, reduced = _claim_for_reductions(item, order, members, target)
+        order = topological(item.graph) if unrolled or reduced else order
+        members = {op: None for op in order if op in members}
+        views, changed = _find_views(order), bool(unrolled or reduced)
         for group in deadline.checking(_find_groups(order, members)):
-            if _fuse(item, group, views, target):
+            if _fuse(item, group, views, unrolled, target):
                 changed = True
             elif len(group) > 1:  # its results may not be dead or alive together
                 for tree in _single_exit_parts(item, group):
-                    changed |= _fuse(item, tree, views, target)
+                    changed |= _fuse(item, tree, views, unrolled, target)
+        for op, group in deadline.checking(reduced.items()):
+            ops = _with_sources(item, group, views, unrolled)
+            source, inputs = map_of(ops, op.inputs[:1])
+            primitive = reduce_of(op)._replace(source=source, axes_input=len(inputs))
+            fuse(item, [*ops, op], primitive, target, [*inputs, op.inputs[1]], op.outputs)
         return changed
+
+
+def _claim_for_reductions(
+    item: Item, order: list[Operation], members: Group, target: Target
+) -> tuple[dict[Operation, Group], dict[Operation, Group]]:
+    """The producers of those to unroll, which become members, and of the others.
+
+    Producers are members no longer.
+    """
+    unrolled: dict[Operation, Group] = {}
+    reduced: dict[Operation, Group] = {}
+    for op in deadline.checking(order):
+        operation = op.traits.reduction_operation
+        if not (operation and is_movable(op) and target.fuses_into(op)):
+            continue
+        if operation.startswith("arg") and reduced_axis(op) != -1:
+            continue  # its kernel would have to hold a whole plane
+        if group := producers(item, op, members):
+            group = make_private(item, op, group)
+            for producer in group:
+                members.pop(producer, None)
+            if should_unroll(op, group):
+                unrolled[op], members[op] = group, None
+            else:
+                reduced[op] = group
+    return unrolled, reduced
 
 
 def _is_member(item: Item, op: Operation, target: Target) -> bool:
@@ -55,20 +88,6 @@ def _is_member(item: Item, op: Operation, target: Target) -> bool:
         return False
     is_taken = target.at(op).maps(formula.held, formula.computed)
     return is_taken and not any(map(item.is_used, op.outputs[1:]))
-
-
-def _can_join(producer: Operation, user: Operation, position: int) -> bool:
-    if producer.device != user.device or position in turned_inputs(user):
-        return False
-    return not _is_broadcast(producer.outputs[0].shape, user.outputs[0].shape)
-
-
-def _is_broadcast(shape: Shape, result: Shape) -> bool:
-    """Whether a group would be likely to compute each element of `shape` many times."""
-    if shape.dims is None or result.dims is None:
-        return shape.dims is not None
-    dims = (1,) * (len(result) - len(shape)) + shape.dims
-    return any(size == 1 != other for size, other in zip(dims, result.dims, strict=False))
 
 
 def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
@@ -90,7 +109,8 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
         depth = max((depths[user] + 1 for user in op.control_outputs if user in depths), default=0)
         joinable = []
         for user, position in (use for tensor in op.outputs for use in tensor.uses):
-            if op in members and user in members and _can_join(op, user, position):
+            are_members = op in members and user in members and not user.traits.reduction_operation
+            if are_members and can_join(op, user, position):
                 joinable.append(user)
                 depth = max(depth, depths[user])
             elif not is_back_edge(op, user):
@@ -104,8 +124,8 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
     for op in members:
         connected.setdefault(leader(op), []).append(op)
     for ops in connected.values():
-        for start in range(0, len(ops), _MOST_NODES):
-            yield dict.fromkeys(ops[start : start + _MOST_NODES])
+        for start in range(0, len(ops), MOST_NODES):
+            yield dict.fromkeys(ops[start : start + MOST_NODES])
 
 
 def _single_exit_parts(item: Item, group: Group) -> list[Group]:
@@ -138,7 +158,10 @@ def _is_stretched(op: Operation) -> bool:
     return any(user.outputs and user.outputs[0].shape != shape for user, _ in op.outputs[0].uses)
 
 
-def _fuse(item: Item, group: Group, views: set[Operation], target: Target) -> bool:
+def _with_sources(
+    item: Item, group: Group, views: set[Operation], unrolled: dict[Operation, Group]
+) -> Group:
+    """In order, with the views that only it reads, and with what it unrolls."""
     ops, device = dict(group), next(iter(group)).device
     waiting = [tensor for op in group for tensor in op.inputs]
     while waiting:
@@ -147,9 +170,19 @@ def _fuse(item: Item, group: Group, views: set[Operation], target: Target) -> bo
         if is_view and not item.is_used_outside(op, ops):
             ops[op] = None
             waiting.append(viewed(op))
+    return in_order([*ops, *(inner for op in group for inner in unrolled.get(op, ()))])
+
+
+def _fuse(
+    item: Item,
+    group: Group,
+    views: set[Operation],
+    unrolled: dict[Operation, Group],
+    target: Target,
+) -> bool:
+    ops = _with_sources(item, group, views, unrolled)
     if len(ops) == 1 and len(next(iter(ops)).outputs) == 1:
         return False
-    ops = in_order(ops)
     if not (outputs := exports_of(item, ops)):
         return False
     primitive, inputs = map_of(ops, outputs)

@@ -27,6 +27,12 @@ def lower(op: Operation, target: Target) -> Lowered | None:
     return Lowered(*found) if found and target.takes(found[0]) else None
 
 
+def reduce_of(op: Operation) -> Reduce:
+    x, axes, result = (tensor.dtype for tensor in (*op.inputs, *op.outputs))
+    operation = str(op.traits.reduction_operation)
+    return Reduce(operation, x, axes, result, op.attrs.get("keep_dims", False))
+
+
 def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | None:
     traits = op.traits
     if traits.formula is not None:
@@ -45,9 +51,8 @@ def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | N
         from graphrt.lowering.windows import window_of
 
         return window_of(op)
-    if operation := traits.reduction_operation:
-        x, axes, result = (tensor.dtype for tensor in (*op.inputs, *op.outputs))
-        return Reduce(operation, x, axes, result, op.attrs.get("keep_dims", False)), op.inputs
+    if traits.reduction_operation:
+        return reduce_of(op), op.inputs
     if traits.normalization:
         return Normalize(traits.normalization, op.inputs[0].dtype), op.inputs
     return None

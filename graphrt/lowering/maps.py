@@ -12,10 +12,14 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.scalars import Term, cast, computed_dtype, constant
+from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, resident
+from graphrt.ir.walk import dependency_order
 from graphrt.lowering.formulas import formula_of, record
-from graphrt.lowering.primitives import MAX_RANK, Broadcast, Check, Map, Operand
-from graphrt.lowering.views import view_of, viewed, whole
+from graphrt.lowering.primitives import MAX_RANK, Broadcast, Check, Map, Operand, View
+from graphrt.lowering.views import element_of, view_of, viewed, whole
+
+MOST_NODES = 128  # so that a group's temporaries and constants stay in the first-level cache
 
 
 class _Value(NamedTuple):
@@ -32,13 +36,47 @@ def turned_inputs(op: Operation) -> range:
     return range(1, len(op.inputs)) if rule == traits.CHANNELS else range(0)
 
 
+def can_join(producer: Operation, user: Operation, position: int) -> bool:
+    if producer.device != user.device or position in turned_inputs(user):
+        return False
+    return not is_broadcast(producer.outputs[0].shape, user.outputs[0].shape)
+
+
+def is_broadcast(shape: Shape, result: Shape) -> bool:
+    """Whether a group would be likely to compute each element of `shape` many times."""
+    if shape.dims is None or result.dims is None:
+        return shape.dims is not None
+    dims = (1,) * (len(result) - len(shape)) + shape.dims
+    return any(size == 1 != other for size, other in zip(dims, result.dims, strict=False))
+
+
+def reduced_axis(reduction: Operation) -> int | None:
+    """Counted from the end, if it is known that there is just one."""
+    axes, rank = reduction.inputs[1].known.value, reduction.inputs[0].shape.rank
+    if axes is None or axes.size != 1 or axes.ndim > 1 or not rank or rank > MAX_RANK:
+        return None
+    return axes.item() % rank - rank if -rank <= axes.item() < rank else None
+
+
 def map_of(ops: Iterable[Operation], outputs: Sequence[Tensor]) -> tuple[Map, list[Tensor]]:
-    """And its inputs. Each of `ops` has a formula or a view, and follows those that it reads."""
-    builder = _Builder()
-    for op in ops:
-        if op.traits.view_operation:
+    """And its inputs. Each of `ops` follows those that it reads.
+
+    It has a formula or a view, or is a reduction to unroll, which alone uses those before it.
+    """
+    builder, group = _Builder(), dict.fromkeys(ops)
+
+    def sources(op: Operation) -> list[Operation]:
+        return [tensor.op for tensor in op.inputs if tensor.op in group]
+
+    reductions = (op for op in group if op.traits.reduction_operation)
+    unrolled = {op: list(dependency_order(sources(op), sources)) for op in reductions}
+    repeated = {op for inner in unrolled.values() for op in inner}
+    for op in group:
+        if op in unrolled:
+            builder.add_unrolled(op, unrolled[op])
+        elif op.traits.view_operation:
             builder.add_view(op)
-        else:
+        elif op not in repeated:
             builder.add_formula(op, outputs)
     results, shapes = zip(*map(builder.read, outputs), strict=True)
     static = {tensor.shape.concrete for tensor in outputs}
@@ -59,6 +97,7 @@ class _Builder:
         self._values: dict[Tensor, _Value] = {}
         self._views: dict[Tensor, Operand] = {}
         self._widened: dict[Term, Term] = {}
+        self._parts: dict[tuple[Tensor, View], _Value] = {}
 
     def add_view(self, op: Operation) -> None:
         source, dtype, inner = self._operand_of(viewed(op))
@@ -93,6 +132,41 @@ class _Builder:
         for tensor in op.outputs[1:]:
             if tensor in outputs:
                 self._values[tensor] = self._batch_norm_statistic(tensor)
+
+    def add_unrolled(self, reduction: Operation, inner: Sequence[Operation]) -> None:
+        """`inner` are the nodes that give what is reduced; each is added once for each term."""
+        x, axis, keeps = reduction.inputs[0], reduced_axis(reduction), reduction.attrs["keep_dims"]
+        assert axis is not None
+        leaves = dict.fromkeys(t for op in inner for t in op.inputs if t.op not in inner)
+        outer, terms = self._values, []
+        for index in range(x.shape[axis] or 0):
+            values = {leaf: self._part_of(leaf, axis, index, keeps) for leaf in leaves}
+            self._values = {leaf: part for leaf, part in values.items() if part}
+            for op in inner:
+                self.add_formula(op, ())
+            terms.append(self._values[x])
+        self._values = outer
+        operation = str(reduction.traits.reduction_operation)
+        name = "add" if operation in ("sum", "mean") else operation
+        total, *others = (self._widen(term) for term, _ in terms)
+        for term in others:
+            total = total.apply(name, term)
+        if operation == "mean":
+            total = total.apply("div", constant(len(terms), total.dtype))
+        self.computed.add(total.dtype)
+        shape = frozenset().union(*(shape for _, shape in terms))
+        self._values[reduction.outputs[0]] = _Value(cast(total, x.dtype), shape)
+
+    def _part_of(self, tensor: Tensor, axis: int, index: int, keeps_axis: bool) -> _Value | None:
+        view = whole(tensor)
+        assert view is not None
+        if not view.axes:
+            return None
+        view = element_of(view, axis, index, keeps_axis) if len(view.axes) >= -axis else view
+        if (tensor, view) not in self._parts:
+            operand = self._operand_of(tensor)._replace(view=view)
+            self._parts[tensor, view] = self._add_operand(operand)
+        return self._parts[tensor, view]
 
     def read(self, tensor: Tensor) -> _Value:
         if tensor not in self._values:

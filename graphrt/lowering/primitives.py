@@ -79,13 +79,18 @@ class Map(NamedTuple):
 
 
 class Reduce(NamedTuple):
-    """Reduces input 0 along the axes that input 1 lists. ir/traits.py has the operations."""
+    """Reduces input 0, or the one result of `source`. ir/traits.py has the operations.
+
+    The input at `axes_input` lists the axes.
+    """
 
     operation: str
     dtype: DType
     axes_dtype: DType
     result_dtype: DType
     keeps_dims: bool = False
+    source: Map | None = None
+    axes_input: int = 1
 
 
 class Normalize(NamedTuple):

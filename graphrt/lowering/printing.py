@@ -10,12 +10,15 @@ import numpy as np
 from graphrt.ir.scalars import Term
 from graphrt.ir.values import LazyArray
 from graphrt.ir.walk import dependency_order
-from graphrt.lowering.primitives import Chain, Contract, Map, Primitive, View
+from graphrt.lowering.primitives import Chain, Contract, Map, Primitive, Reduce, View
 
 
 def lines_of(primitive: Primitive) -> list[str]:
     if isinstance(primitive, Map):
         return ["Map", *(f"  {line}" for line in _statements(primitive))]
+    if isinstance(primitive, Reduce) and primitive.source:
+        head = _text(primitive._replace(source=None))
+        return [head, *(f"  {line}" for line in _statements(primitive.source))]
     if isinstance(primitive, Chain):
         return ["Chain", *(f"  {_text(stage)}" for stage in primitive.stages)]
     if isinstance(primitive, Contract):

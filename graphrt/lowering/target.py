@@ -6,15 +6,22 @@ from collections.abc import Collection, Mapping
 
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation
-from graphrt.lowering.primitives import Map, Primitive
+from graphrt.lowering.primitives import Map, Primitive, Reduce
 
 
 class Target:
-    """`dtypes` has the stored dtypes for each kind of primitive. A Map also casts `only_cast`."""
+    """`dtypes` has the stored dtypes for each kind of primitive. A Map also casts `only_cast`.
+
+    With `reduces_maps`, a Reduce may have a Map as its source.
+    """
 
     def __init__(
-        self, dtypes: Mapping[type[Primitive], Collection[DType]], only_cast: Collection[DType] = ()
+        self,
+        dtypes: Mapping[type[Primitive], Collection[DType]],
+        only_cast: Collection[DType] = (),
+        reduces_maps: bool = False,
     ) -> None:
+        self._reduces_maps = reduces_maps
         self.dtypes = {kind: frozenset(listed) for kind, listed in dtypes.items()}
         self._computed = self.dtypes.get(Map, frozenset())
         self._held = self._computed.union(only_cast)
@@ -27,9 +34,16 @@ class Target:
         """Whether it runs formulas that have values of `held`, and calculate in `computed`."""
         return self._held.issuperset(held) and self._computed.issuperset(computed)
 
+    def fuses_into(self, reduction: Operation) -> bool:
+        """Whether the elementwise nodes that `reduction` reads may join it."""
+        return self._reduces_maps and reduction.inputs[0].dtype in self.dtypes.get(Reduce, ())
+
     def takes(self, primitive: Primitive) -> bool:
         if isinstance(primitive, Map):
             return self.maps(primitive.held, primitive.computed)
+        source = primitive.source if isinstance(primitive, Reduce) else None
+        if source and not (self._reduces_maps and self.takes(source)):
+            return False
         return primitive.dtype in self.dtypes.get(type(primitive), ())
 
     def fuses(self, primitive: Primitive, ops: Collection[Operation]) -> bool:

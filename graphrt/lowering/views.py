@@ -52,6 +52,16 @@ def view_of(tensor: Tensor, inner: View | None) -> View | None:
     return None if ranges is None else _add_or_drop_units(_slice(inner, ranges), dims)
 
 
+def element_of(view: View, axis: int, index: int, keeps_axis: bool) -> View:
+    """Its part at `index` of a negative `axis`, along which it may be broadcast. Not if padded."""
+    position = len(view.axes) + axis
+    ranges: list[_Range] = [None] * len(view.axes)
+    ranges[position] = (0 if view.axes[position].size == 1 else index, 1, 1)
+    part = _slice(view, ranges)
+    others = part.axes[:position] + part.axes[position + 1 :]
+    return part if keeps_axis else part._replace(axes=others)
+
+
 def _ranges(tensor: Tensor) -> list[_Range] | None:
     op, sizes = tensor.op, viewed(tensor.op).shape.as_list()
     spans: list[tuple[Dim, Dim, Dim] | None]

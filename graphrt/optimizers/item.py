@@ -201,6 +201,15 @@ class Item:
         self._ends.move_results(op, outputs)
         self.discard(*sources)
 
+    def repeat(self, op: Operation) -> Operation:
+        """A second node like `op`, for some of its users to read instead."""
+        name = self._graph.unique_name(_derived_name(op, [op]))
+        copy = self._graph.add(
+            op.type, op.inputs, op.attrs, name=name, device=op.device, check=False
+        )
+        copy.inferred = op.inferred
+        return copy
+
     def bypass(self, op: Operation) -> None:
         """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
         self.analyses.clear()

@@ -2,11 +2,13 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.ir.dtypes import HALF
 from tests.support import check_kernel, run
 from tools.fuzz.kernels.formulas import FORMULAS
 
@@ -20,12 +22,12 @@ def sample(rng, shape, dtype=np.float32):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
-    return np.asarray(rng.normal(0, 2 if dtype.kind == "f" else 40, shape)).astype(dtype)
+    return np.asarray(rng.normal(0, 40 if dtype.kind in "iu" else 2, shape)).astype(dtype)
 
 
 def with_edge_cases(rng, dtypes):
     """An array for each dtype; together they start with every combination of special values."""
-    edges = {"f": SPECIAL, "b": [False, True]}
+    edges = {"f": SPECIAL, "V": SPECIAL, "b": [False, True]}
     columns = [
         edges.get(d.kind)
         or [*np.int8([0, 1, -1, 7, -7, 70]).astype(d), np.iinfo(d).min, np.iinfo(d).max]
@@ -56,7 +58,11 @@ def test_each_op_on_each_dtype(op_type):
             node = getattr(ops, op_type)(*constants).op
         expected = rt.ir.evaluate.evaluate_op(node, arrays)[0]
         found = run(getattr(ops, op_type), *arrays, optimize=False)
-        if expected.dtype.kind == "f":
+        if node.outputs[0].dtype in HALF:  # computed in float32, so at most the last bit differs
+            tiny = ml_dtypes.finfo(expected.dtype)
+            wide = [array.astype(np.float32) for array in (found, expected)]
+            np.testing.assert_allclose(*wide, rtol=float(tiny.eps), atol=float(tiny.tiny))
+        elif expected.dtype.kind == "f":
             tiny = np.finfo(expected.dtype)
             np.testing.assert_allclose(found, expected, rtol=16 * tiny.eps, atol=1e3 * tiny.tiny)
         else:

@@ -57,6 +57,30 @@ def test_reductions(op_type, dtype):
     check_many(lambda x, a: [reduce(x, a), reduce(x, a, keep_dims=True)], dtype, [None], cases)
 
 
+@pytest.mark.parametrize("dtype", [rt.float16, rt.bfloat16])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((70_001,), 0), ((9001, 5), 0), ((9, 2100), 0), ((37, 50), 1)]
+)
+def test_narrow_floats_are_rounded_once(dtype, shape, axis):
+    x = np.random.default_rng(0).uniform(0, 0.5, shape).astype(dtype.numpy)
+    found = run(lambda x: [f(x, axis) for f in (ops.Sum, ops.Mean, ops.Min, ops.ArgMax)], x)
+    for result, reduce in zip(found, (np.sum, np.mean, np.min, np.argmax), strict=True):
+        np.testing.assert_array_equal(result, reduce(x.astype(float), axis).astype(result.dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float16", 1e-3), ("bfloat16", 8e-3), ("float64", 1e-14)]
+)
+@pytest.mark.parametrize("shape", [(70, 3), (5, 1001), (2, 9000)])
+def test_softmax_in_other_dtypes(dtype, tolerance, shape):
+    x = np.random.default_rng(0).normal(0, 2, shape).astype(getattr(rt, dtype).numpy)
+    logs = x.astype(float) - np.log(np.exp(x.astype(float)).sum(-1, keepdims=True))
+    found = run(lambda x: [ops.Softmax(x), ops.LogSoftmax(x)], x)
+    for result, expected in zip(found, (np.exp(logs), logs), strict=True):
+        assert result.dtype == x.dtype
+        np.testing.assert_allclose(result.astype(float), expected, tolerance, tolerance * 1e-2)
+
+
 def along_one_axis(dtype, op_type=""):
     rng = np.random.default_rng(1)
     shapes = [random_shape(rng, 1) for _ in range(20)]

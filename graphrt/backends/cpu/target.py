@@ -35,4 +35,5 @@ CPU = _Cpu(
         Attention: (float32,),
     },
     only_cast=NARROW_INTEGERS,
+    reduces_maps=True,
 )

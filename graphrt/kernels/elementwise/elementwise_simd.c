@@ -191,4 +191,8 @@ static int run(const grt_loop *loop, char *scratch, int64_t start, int64_t stop)
     return 0;
 }
 
-const grt_elementwise_table GRT_AT_LEVEL(grt_elementwise) = {STRIP, scratch_bytes, run};
+static void pack(char *out, const char *data, const grt_access *access, int64_t count) {
+    gather(out, data, access, &(cursor){{0}}, count);
+}
+
+const grt_elementwise_table GRT_AT_LEVEL(grt_elementwise) = {STRIP, scratch_bytes, run, pack};

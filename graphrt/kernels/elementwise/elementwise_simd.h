@@ -88,6 +88,8 @@ typedef struct {
     /* Compute the elements from `start` up to `stop`. `scratch` begins with a grt_slot for each
      * operand and output, set to its tensor's data and item size. Returns what primitives do. */
     int (*run)(const grt_loop *loop, char *scratch, int64_t start, int64_t stop);
+    /* Copy an operand's first `count` elements side by side. A vector more may be written. */
+    void (*pack)(char *out, const char *data, const grt_access *access, int64_t count);
 } grt_elementwise_table;
 
 typedef struct {

@@ -62,6 +62,7 @@ cdef extern from "elementwise/elementwise_simd.h" nogil:
         int strip
         int64_t (*scratch_bytes)(const Loop* loop) noexcept nogil
         int (*run)(const Loop* loop, char* scratch, int64_t start, int64_t stop) noexcept nogil
+        void (*pack)(char* out, const char* data, const Access* access, int64_t count) noexcept nogil
 
     ctypedef struct Primitives "grt_primitive_table":
         const NamedPrimitive* all

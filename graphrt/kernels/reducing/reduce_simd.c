@@ -180,12 +180,8 @@ LOOPS
 #define SHORT REDUCTION
 static const grt_axis_loop all[] = {LOOPS{NULL, NULL}};
 
-static void widen(void *to, int dtype, const void *from, int64_t count) {
-    widen_row(to, dtype, from, count);
-}
-
 static void narrow(int dtype, void *to, const void *from, int64_t count) {
     narrow_row(dtype, to, from, count);
 }
 
-const grt_reduce_table GRT_AT_LEVEL(grt_reduce) = {all, widen, narrow};
+const grt_reduce_table GRT_AT_LEVEL(grt_reduce) = {all, narrow};

@@ -25,8 +25,7 @@ typedef struct {
 
 typedef struct {
     const grt_axis_loop *all; /* integers and bools are in float32's table */
-    /* Contiguous rows of a narrow float, to and from the computed dtype. */
-    void (*widen)(void *to, int dtype, const void *from, int64_t count);
+    /* A contiguous row, from the computed dtype to a narrow float. */
     void (*narrow)(int dtype, void *to, const void *from, int64_t count);
 } grt_reduce_table;
 

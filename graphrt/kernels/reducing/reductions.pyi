@@ -3,8 +3,17 @@ from graphrt.kernels.core.base import Kernel
 
 class Reduction(Kernel):
     def __init__(
-        self, operation: str, dtype: DType, total: DType, keep_dims: bool, is_mean: bool
+        self,
+        operation: str,
+        dtype: DType,
+        total: DType,
+        keep_dims: bool,
+        is_mean: bool,
+        source: Kernel | None,
+        axes_input: int,
     ) -> None: ...
 
 class Position(Kernel):
-    def __init__(self, operation: str, dtype: DType) -> None: ...
+    def __init__(
+        self, operation: str, dtype: DType, source: Kernel | None, axes_input: int
+    ) -> None: ...

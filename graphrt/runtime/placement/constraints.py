@@ -61,6 +61,11 @@ class PlacedTarget(Target):
         device = self._constraints.device(op)
         return device.target if device and device.target else CPU
 
+    def fuses_into(self, reduction: Operation) -> bool:
+        device = self._constraints.device(reduction)
+        target = CPU if device is None else device.target
+        return target is not None and target.fuses_into(reduction)
+
     def fuses(self, primitive: Primitive, ops: Collection[Operation]) -> bool:
         """Not if the group would take to the host a node that its device can run."""
         device = self._constraints.device(next(iter(ops)))

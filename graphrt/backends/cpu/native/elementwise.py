@@ -12,7 +12,7 @@ _FAR = 1 << 20
 
 
 @native_primitive(Map)
-def _map(group: Map) -> Kernel | None:
+def map_kernel(group: Map) -> Kernel | None:
     operands = [(source, view) for source, _, view in group.operands]
     for source, view in operands:
         if (view and _strays_far(view)) or (not isinstance(source, int) and source.ndim > MAX_RANK):

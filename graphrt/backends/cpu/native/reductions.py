@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+from graphrt.backends.cpu.native.elementwise import map_kernel
 from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.scalars import computed_dtype
+from graphrt.ir.dtypes import DType
+from graphrt.ir.scalars import Term, cast, computed_dtype
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
 from graphrt.kernels.reducing.reductions import Position, Reduction
-from graphrt.lowering.primitives import Normalize, Reduce
+from graphrt.lowering.primitives import Map, Normalize, Operand, Reduce
 
 
 @native_primitive(Reduce)
 def _reduce(reduction: Reduce) -> Kernel | None:
-    operation, dtype, axes_dtype, result_dtype, keeps_dims = reduction
+    operation, stored, axes_dtype, result_dtype, keeps_dims, source, axes_input = reduction
+    dtype = computed_dtype(stored)
+    if dtype is not stored:
+        source = source or _reading(stored)
+        source = source._replace(results=(cast(source.results[0], dtype),))
+    kernel = map_kernel(source) if source else None
+    if source and kernel is None:
+        return None
     if operation in ("sum", "mean"):
         total = dtypes.float64 if dtype.is_floating else dtypes.int64
-        return Reduction("sum", dtype, total, keeps_dims, operation == "mean")
+        return Reduction("sum", dtype, total, keeps_dims, operation == "mean", kernel, axes_input)
     if operation not in ("argmax", "argmin"):
-        return Reduction(operation, dtype, computed_dtype(dtype), keeps_dims, False)
+        return Reduction(operation, dtype, dtype, keeps_dims, False, kernel, axes_input)
     are_indices = axes_dtype in dtypes.INDEX and result_dtype in dtypes.INDEX
-    return Position(operation, dtype) if are_indices else None
+    return Position(operation, dtype, kernel, axes_input) if are_indices else None
+
+
+def _reading(dtype: DType) -> Map:
+    """Gives input 0 as it is."""
+    term, shape = Term("operand", dtype, payload=0), frozenset([0])
+    return Map((Operand(0, dtype),), (term,), (shape,), (), True, frozenset([dtype]), frozenset())
 
 
 @native_primitive(Normalize)
