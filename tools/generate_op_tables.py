@@ -8,10 +8,7 @@ from pathlib import Path
 from graphrt.backends.cpu.selection import native_op_types
 from graphrt.ir import registry
 from graphrt.ir.opdef import AttrDef, OpDef
-from graphrt.ir.walk import DATAFLOW_CONTROL
 from graphrt.ops.wrappers import parameter_name, settable_attrs
-from graphrt.runtime.plan.functional import COMPOUND
-from graphrt.runtime.plan.writer import ALIASES
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "Written by tools/generate_op_tables.py; do not edit."
@@ -128,12 +125,16 @@ def documentation() -> str:
         is_primitive = is_primitive or traits.normalization or traits.view_operation
         return bool(is_primitive) or d.name in native
 
-    planned = {"Const", "Placeholder", "PlaceholderV2", *ALIASES, *COMPOUND, *DATAFLOW_CONTROL}
+    def is_planned(d: OpDef) -> bool:
+        traits = d.traits
+        is_flow = traits.passes_on or traits.control_flow or traits.dataflow
+        return bool(is_flow) or traits.is_feedable or d.name in ("Const", "NoOp")
+
     lines = [DOC_HEADER]
     for module, definitions in by_module().items():
         rows = []
         for d in public(definitions):
-            runs = "plan" if d.name in planned else "native" if is_native(d) else "reference"
+            runs = "plan" if is_planned(d) else "native" if is_native(d) else "reference"
             summary = d.summary.replace("|", "\\|")
             rows.append(
                 f"| `{d.name}` | {runs} | {'yes' if d.declaration.gradient else ''} | {summary} |"

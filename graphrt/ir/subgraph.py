@@ -15,8 +15,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors
 
-PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
-
 
 class Subgraph(NamedTuple):
     """`fetches` and `feeds` are names in `graph`, in the order they were asked for."""

@@ -13,13 +13,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item", bound=Hashable)
 
-# TF1 control flow. A node past one of these may be dead, or belong to another loop frame.
-ENTER = frozenset({"Enter", "RefEnter"})
-EXIT = frozenset({"Exit", "RefExit"})
-NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
-MERGE = frozenset({"Merge", "RefMerge"})
-SWITCH = frozenset({"Switch", "RefSwitch", "_SwitchN"})
-DATAFLOW_CONTROL = ENTER | EXIT | NEXT_ITERATION | MERGE | SWITCH | {"LoopCond", "ControlTrigger"}
 _NODES_BETWEEN_CHECKS = 1024
 
 

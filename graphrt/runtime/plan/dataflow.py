@@ -19,18 +19,8 @@ from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
-from graphrt.ir.subgraph import PLACEHOLDERS
-from graphrt.ir.walk import (
-    ENTER,
-    EXIT,
-    MERGE,
-    NEXT_ITERATION,
-    SWITCH,
-    ancestors,
-    dependency_order,
-    forward_predecessors,
-    topological,
-)
+from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
+from graphrt.ir.walk import ancestors, dependency_order, forward_predecessors, topological
 from graphrt.runtime.plan.assembler import Assembler, Label
 from graphrt.runtime.plan.code import Instruction, Slot
 from graphrt.runtime.plan.scheduling import reads_used_before_updates
@@ -60,7 +50,7 @@ def write_nodes(
         if writer.pending[slot] == 0:
             writer.code.release(slot)
     _check_fed(order, given)
-    order = [op for op in order if op.type not in PLACEHOLDERS]
+    order = [op for op in order if not op.traits.is_placeholder]
     guards = Guards(order)
     if guards.is_trivial:
         for op in reads_used_before_updates(order):
@@ -75,7 +65,7 @@ def write_nodes(
 
 def _check_fed(ops: Sequence[Operation], given: Mapping[Tensor, Any]) -> None:
     for op in ops:
-        if op.type in PLACEHOLDERS and (tensor := op.outputs[0]) not in given:
+        if op.traits.is_placeholder and (tensor := op.outputs[0]) not in given:
             error = InvalidArgumentError(
                 "this placeholder is needed, but not fed.",
                 f"feed {tensor.name!r} a {tensor.known} value.",
@@ -154,37 +144,42 @@ class _Dataflow:
 
         # Exits come early and NextIterations last, so that a value's last reader can take it.
         ops = sorted(
-            self.members[frame], key=lambda op: op.type not in EXIT or self.frames[op] != frame
+            self.members[frame],
+            key=lambda op: op.traits.dataflow != EXIT or self.frames[op] != frame,
         )
         return [
             item
             for item in dependency_order(map(item_of, ops), before)
             if not isinstance(item, Operation)
-            or item.type not in ENTER | NEXT_ITERATION | PLACEHOLDERS
+            or not (item.traits.is_placeholder or item.traits.dataflow in (ENTER, NEXT_ITERATION))
         ]
 
     def _write(self, op: Operation) -> None:
-        if op.type in SWITCH:
+        if op.traits.dataflow == SWITCH:
             self._write_switch(op)
-        elif op.type in MERGE:
+        elif op.traits.dataflow == MERGE:
             self._write_merge(op)
-        elif op.type in EXIT:
+        elif op.traits.dataflow == EXIT:
             self._pass_on(op, self.body.define(op.outputs[0]))
         else:
             self.body.write(op)
 
     def _write_loop(self, frame: Frame) -> None:
         own = [op for op in self.members[frame] if self.frames[op] == frame]
-        enters = [op for op in own if op.type in ENTER and not op.attrs["is_constant"]]
-        nexts = {op: self.body.define(op.outputs[0]) for op in own if op.type in NEXT_ITERATION}
-        for op in (*enters, *nexts, *(op for op in own if op.type in EXIT)):
+        enters = [op for op in own if op.traits.dataflow == ENTER and not op.attrs["is_constant"]]
+        nexts = {
+            op: self.body.define(op.outputs[0])
+            for op in own
+            if op.traits.dataflow == NEXT_ITERATION
+        }
+        for op in (*enters, *nexts, *(op for op in own if op.traits.dataflow == EXIT)):
             self._set_flag(op, _FALSE)
         for op in enters:
             with self._guarded(self.guards.of_op(op)):
                 self._pass_on(op, self.body.define(op.outputs[0]))
         held = []  # what every iteration reads, and so only the loop's end may free
         for op in own:
-            if op.type in ENTER and op.attrs["is_constant"]:
+            if op.traits.dataflow == ENTER and op.attrs["is_constant"]:
                 with self._guarded(self.guards.of_op(op)):
                     if (slot := self.body.operands(op)[0]) is not None:
                         held.append(self.body.define(op.outputs[0], slot))

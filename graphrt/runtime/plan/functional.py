@@ -14,6 +14,7 @@ from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
+from graphrt.ir.traits import CALL, CASE, IF, WHILE
 from graphrt.ops.control.control_flow import needs_scalar
 from graphrt.runtime.plan.assembler import Assembler, Label
 from graphrt.runtime.plan.code import Slot
@@ -179,12 +180,8 @@ def _jump_unless(
 
 
 COMPOUND: dict[str, Compound] = {
-    "While": _write_while,
-    "StatelessWhile": _write_while,
-    "If": _write_if,
-    "StatelessIf": _write_if,
-    "Case": _write_case,
-    "StatelessCase": _write_case,
-    "PartitionedCall": _write_call,
-    "StatefulPartitionedCall": _write_call,
+    WHILE: _write_while,
+    IF: _write_if,
+    CASE: _write_case,
+    CALL: _write_call,
 }

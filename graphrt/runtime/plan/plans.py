@@ -12,11 +12,11 @@ from graphrt.ir.context import Context
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import VARIABLE_OPS
 from graphrt.ir.resources import names_state
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
+from graphrt.ir.traits import VARIABLE
 from graphrt.kernels.core.epochs import Use
 from graphrt.ops.stateful.variables import Variable
 from graphrt.runtime.plan.folding import (
@@ -88,7 +88,7 @@ class Plan:
         specialize_functions(part.graph)
         state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
         self._use = _use_of_state(state)
-        if any(op.type in VARIABLE_OPS for op in state):
+        if any(op.traits.creates == VARIABLE for op in state):
             if any(op.outputs[0].is_ref for op in state):
                 read_after_updates(part)
             if assume_shapes(part.graph, context, self.assumptions):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import VARIABLE
 from graphrt.ir.walk import ancestors, predecessors
-from graphrt.runtime.plan.writer import ALIASES
+from graphrt.runtime.plan.writer import is_alias
 
 
 def reads_used_before_updates(order: list[Operation]) -> list[Operation]:
@@ -36,6 +36,6 @@ def _users_of_reads(order: list[Operation]) -> list[Operation]:
         uses_read = any(tensor.op in reads for tensor in op.inputs)
         if uses_read:
             users.append(op)
-        if op.type == "ReadVariableOp" or (uses_read and op.type in ALIASES):
+        if op.type == "ReadVariableOp" or (uses_read and is_alias(op)):
             reads.add(op)
     return users

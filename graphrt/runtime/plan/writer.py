@@ -13,18 +13,11 @@ from graphrt.ir import deadline
 from graphrt.ir.dtypes import bool_
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.op_types import VARIABLE_OPS
+from graphrt.ir.traits import CALL, LOOP_COND, TRIGGER, VARIABLE
 from graphrt.ops.control.basic import is_proven
 from graphrt.runtime.plan.assembler import Assembler
 from graphrt.runtime.plan.code import Instruction, Slot
 from graphrt.runtime.plan.instructions import Places, instruction_for
-
-# Ops whose outputs are their inputs, so they need no instruction.
-ALIASES = frozenset({
-    "Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Snapshot",
-    "PlaceholderWithDefault", "NoOp", "ControlTrigger", "LoopCond",
-})  # fmt: skip
-_ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 class Writer:
@@ -106,7 +99,7 @@ class Body:
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)
-        elif op.type in VARIABLE_OPS:
+        elif op.traits.creates == VARIABLE:
             self.define(op.outputs[0], self.code.variable(op))
         elif op.type == "_IsOutdated":
             self.writer.check_folded_variables(self.define(op.outputs[0]), op)
@@ -123,12 +116,12 @@ class Body:
     def _write_steps(
         self, op: Operation, operands: list[Slot | None], dying: set[Slot]
     ) -> list[Slot]:
-        kind = "PartitionedCall" if op.type in op.graph.functions else op.type
-        if kind in self.writer.compound:
+        kind = CALL if op.type in op.graph.functions else op.traits.control_flow
+        if kind:
             results = self.writer.compound[kind](self, op, operands, dying)
             return [self.define(t, slot) for t, slot in zip(op.outputs, results, strict=True)]
         outputs = [self.define(tensor) for tensor in op.outputs]
-        if op.type in _ASSIGNS and operands[1] is not None:
+        if op.traits.writes == VARIABLE and op.traits.overwrites and operands[1] is not None:
             self.code.lasting.add(operands[1])
         inputs = tuple(map(self.code.slot_or_constant, operands, op.inputs))
         self.code.add(instruction_for(op, inputs, tuple(outputs), dying, self.writer.places))
@@ -140,10 +133,14 @@ Compound = Callable[[Body, Operation, list[Slot | None], set[Slot]], list[Slot]]
 
 
 def is_alias(op: Operation) -> bool:
-    """One that promises a shape needs a step to check it, unless inference has."""
-    if op.type in ("LoopCond", "PlaceholderWithDefault"):
+    """Whether its outputs, if any, are its inputs, so that it needs no instruction.
+
+    One that promises a shape needs a step to check it, unless inference has.
+    """
+    traits = op.traits
+    if traits.dataflow == LOOP_COND or (traits.is_feedable and op.inputs):
         return is_proven(op)
-    return op.type in ALIASES
+    return traits.passes_on or traits.dataflow == TRIGGER or op.type == "NoOp"
 
 
 def is_worked_out(op: Operation) -> bool:

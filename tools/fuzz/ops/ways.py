@@ -18,7 +18,6 @@ from graphrt._kernels import call_in_standard_mode
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.values import Array
-from graphrt.ir.walk import DATAFLOW_CONTROL
 from tools.fuzz.ops.building import Applied
 from tools.fuzz.ops.cases import Case
 
@@ -91,7 +90,7 @@ def can_be_eager(case: Case) -> bool:
     arguments = (*definition.inputs, *definition.outputs)
     may_name_files = definition.is_stateful and any(a.type is dtypes.string for a in arguments)
     runs = definition.declaration.evaluate or definition.declaration.execute
-    runs = runs and definition.name not in DATAFLOW_CONTROL
+    runs = runs and not definition.traits.dataflow
     is_shared = case.attrs.get("shared_name") or case.attrs.get("use_node_name_sharing")
     is_shared = is_shared or (definition.is_stateful and "seed" in case.attrs)
     return bool(runs) and not (may_name_files or is_shared or any(a.is_ref for a in arguments))
