@@ -17,7 +17,6 @@ from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.sniffing import Content, reading
 from graphrt.fs import files
 from graphrt.fs.files import Location
-from graphrt.ir.collecting import collecting_rarely
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 
@@ -68,7 +67,7 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
 def _without_weights(path: files.PathLike, tags: str | Iterable[str] | None) -> Model:
     file = find_model(path)
     try:
-        with limits.reporting_exhaustion(), collecting_rarely(), reading(file) as content:
+        with limits.reporting_exhaustion(), reading(file) as content:
             return _decode(file, content, tags)
     except Error as error:
         if repr(str(file)) not in error.cause:

@@ -121,8 +121,13 @@ def test_a_run_that_timed_out_in_a_kernel_leaves_the_plan_usable(threads):
     assert (call(np.ones((700, 700), np.float32), timeout=100) == 700).all()
 
 
+@pytest.fixture
+def in_numpy(monkeypatch):
+    monkeypatch.setenv("GRAPHRT_REFERENCE", "1")
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int32, np.complex64])
-def test_a_timeout_stops_a_product_that_numpy_computes(dtype):
+def test_a_timeout_stops_a_product_that_numpy_computes(dtype, in_numpy):
     x = np.zeros((3000, 3000), dtype)
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:
         callable_for(ops.MatMul, [x, x], 1)(x, x, timeout=0.01)
@@ -142,7 +147,7 @@ def test_a_timeout_stops_a_product_that_numpy_computes(dtype):
         ),
     ],
 )
-def test_a_timeout_stops_a_loop_in_numpy(op_type, build, shape):
+def test_a_timeout_stops_a_loop_in_numpy(op_type, build, shape, in_numpy):
     x = np.random.default_rng(0).random(shape, np.float32)
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:
         callable_for(build, [x], 1)(x, timeout=0.01)
@@ -158,7 +163,7 @@ def test_a_special_function_in_pieces_is_the_whole(dtype, monkeypatch):
     np.testing.assert_allclose(run(ops.Igamma, a, x), whole, rtol=20 * np.finfo(dtype).eps)
 
 
-def test_a_timeout_stops_a_convolution_that_numpy_computes():
+def test_a_timeout_stops_a_convolution_that_numpy_computes(in_numpy):
     arrays = np.zeros((1, 200, 200, 8)), np.zeros((60, 60, 8, 8))
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:
         callable_for(lambda x, w: ops.Conv2D(x, w, **SAME), arrays, 1)(*arrays, timeout=0.01)

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from graphrt import _kernels, forking
 from graphrt.ir import deadline
-from graphrt.ir.collecting import collecting_rarely
 from graphrt.ir.context import Context
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -83,7 +82,6 @@ class Planner:
         plan, watch = latest
         return plan if not watch.has_seen_edit and plan.assumptions.hold() else None
 
-    @collecting_rarely()
     def _plan_anew(self) -> Plan:
         from graphrt.runtime.plan.plans import Plan
 
