@@ -16,7 +16,7 @@ ROWS = np.arange(1 << 18, dtype=np.float32).reshape(512, 512)
 def test_input_is_not_copied(source):
     with rt.Graph() as graph:
         x = rt.placeholder(rt.float32)
-        y = ops.MatrixDiagPart(source(x))
+        y = ops.DiagPart(source(x))
     call = rt.Session(graph).make_callable(y, [x])
     call(ROWS)
     tracemalloc.start()

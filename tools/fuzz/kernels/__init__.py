@@ -12,7 +12,7 @@ import graphrt as rt
 from graphrt.errors import Error, ResourceExhaustedError
 from graphrt.ir.dtypes import as_dtype
 from graphrt.optimizers import Pipeline
-from tools.fuzz.kernels import arithmetic, movement, products, state, statistics
+from tools.fuzz.kernels import arithmetic, linalg, movement, products, state, statistics
 from tools.fuzz.kernels.draws import chance, pick
 from tools.fuzz.kernels.nodes import Case, Node
 from tools.fuzz.kernels.spoiling import spoil, spoiled_values
@@ -39,6 +39,7 @@ DRAWS = [
     *map(_single_node, movement.CASES.values()),
     *arithmetic.DRAWS,
     *products.DRAWS,
+    *linalg.DRAWS,
     *statistics.DRAWS,
     *state.DRAWS,
 ]

@@ -1,0 +1,1 @@
+"""Factorizations, systems of equations, and the diagonals of matrices."""
