@@ -58,6 +58,7 @@ def test_planning_stops_wherever_its_deadline_passes(ticks):
             return [i + 1, rt.cond(i > 1, lambda: (y @ weights) * 3.0, lambda: ops.Neg(-y))]
 
         y = rt.while_loop(lambda i, y: i < 3, body, [0, x])[1]
+    plan(y, [x])  # the first also records formulas
     with deadline.after(1e9):
         plan(y, [x])
     checks = next(ticks)
