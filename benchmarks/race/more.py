@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import numpy as np
 import race
+import wide
 from workloads import Workload, image_net, lstm_loop, mlp, normal, transformer, uniform
 
 
@@ -115,6 +116,99 @@ def unet(side: int = 120):
     return (lambda x: model(x, training=False)), [normal(1, side, side, 3)]
 
 
+def log_sum_exp(rows: int = 1500, columns: int = 1200, width: int = 5):
+    """The log-likelihood of a mixture."""
+    import tensorflow as tf
+
+    def likelihood(x, centres):
+        return tf.reduce_logsumexp(-wide.squared_distances(x, centres), 1)
+
+    return likelihood, [normal(rows, width), normal(columns, width)]
+
+
+def nearest_by_l1(queries: int = 200, items: int = 1500, width: int = 96):
+    import tensorflow as tf
+
+    def nearest(a, b):
+        return tf.reduce_min(tf.reduce_sum(tf.abs(a[:, None] - b[None]), -1), 0)
+
+    return nearest, [normal(queries, width), normal(items, width)]
+
+
+def sinkhorn(points: int = 400, steps: int = 10):
+    """Log-sum-exp along rows and along columns, in float64."""
+    import tensorflow as tf
+
+    def potentials(cost):
+        def step(i, f, g):
+            f = -tf.reduce_logsumexp(g[None] - cost, 1)
+            return i + 1, f, -tf.reduce_logsumexp(f[:, None] - cost, 0)
+
+        zeros = tf.zeros([points], tf.float64)
+        return tf.while_loop(lambda i, *_: i < steps, step, (0, zeros, zeros))[1]
+
+    return potentials, [np.abs(normal(points, points)).astype(np.float64)]
+
+
+def causal_attention(length: int = 1024, heads: int = 4, depth: int = 48):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    layer, x = keras.layers.MultiHeadAttention(heads, depth), normal(1, length, heads * depth)
+    layer(x, x)
+    return (lambda x: layer(x, x, use_causal_mask=True)), [x]
+
+
+def batched_solves(count: int = 2000, size: int = 8):
+    import tensorflow as tf
+
+    def solve(a, b):
+        return tf.linalg.solve(tf.matmul(a, a, transpose_b=True) + size * tf.eye(size), b)
+
+    return solve, [normal(count, size, size), normal(count, size, 2)]
+
+
+def spectral_filter(batch: int = 4, side: int = 240):
+    """A two-dimensional FFT, a complex product, and the way back."""
+    import tensorflow as tf
+
+    gains = normal(side, side // 2 + 1) + 1j * normal(side, side // 2 + 1)
+
+    def apply(x):
+        return tf.signal.irfft2d(tf.signal.rfft2d(x) * gains.astype(np.complex64))
+
+    return apply, [normal(batch, side, side)]
+
+
+def thumbnails(batch: int = 8, side: int = 500):
+    import tensorflow as tf
+
+    def shrink(frames):
+        return tf.image.resize(frames, [224, 224], "bicubic", antialias=True) / 127.5 - 1.0
+
+    return shrink, [wide.integers(256, batch, side, side, 3).astype(np.uint8)]
+
+
+def volume_unet(side: int = 24):
+    """Transposed and strided convolutions in three dimensions."""
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    scan = keras.Input((side, side, side, 2))
+    skip = layers.Conv3D(12, 3, padding="same", activation="relu")(scan)
+    x = layers.Conv3D(24, 3, 2, padding="same", activation="relu")(skip)
+    x = layers.Conv3DTranspose(12, 3, 2, padding="same", activation="relu")(x)
+    x = layers.AveragePooling3D()(layers.Conv3D(4, 3, padding="same")(x + skip))
+    return keras.Model(scan, x), [normal(1, side, side, side, 2)]
+
+
+def long_argsort(size: int = 300_000):
+    import tensorflow as tf
+
+    return (lambda x: tf.cumsum(tf.gather(x, tf.argsort(x)))), [normal(size).astype(np.float64)]
+
+
 WORKLOADS: dict[str, Workload] = {
     "heat_stencil": heat_stencil,
     "mandelbrot": mandelbrot,
@@ -131,7 +225,18 @@ WORKLOADS: dict[str, Workload] = {
     "efficientnet_b0": lambda: image_net("EfficientNetB0"),
     "densenet121": lambda: image_net("DenseNet121", side=128),
     "inception_v3": lambda: image_net("InceptionV3", batch=2, side=139),
-}
+    **{
+        f.__name__: f
+        for f in (
+            log_sum_exp, nearest_by_l1, sinkhorn, causal_attention, batched_solves,
+            spectral_filter, thumbnails, volume_unet, long_argsort,
+        )
+    },
+    "kalman_wide": lambda: wide.kalman(200, 16, 7),
+    "half_mlp_1": lambda: wide.half_mlp(1, (2048, 2048, 2048, 100)),
+    "sparse_messages": lambda: wide.message_passing(50_000, 150_000, 20, 2),
+    "short_rankings": lambda: wide.ranking(4000, 50),
+}  # fmt: skip
 
 if __name__ == "__main__":
     race.main(WORKLOADS)

@@ -7,6 +7,7 @@ import argparse
 import html
 import json
 import math
+import statistics
 from pathlib import Path
 
 NAMES = {
@@ -15,9 +16,10 @@ NAMES = {
     "xla": "XLA",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    "litert": "LiteRT",
 }
 Results = dict[str, dict]  # of one workload, by engine
-ROW, LEFT, OCTAVE = 24, 130, 100  # pixels; the axis is logarithmic, from a half to 16
+ROW, LEFT, OCTAVE = 24, 160, 100  # pixels; the axis is logarithmic, from a half to 16
 
 
 def best_peer(results: Results, figure: str) -> tuple[float, str]:
@@ -46,13 +48,13 @@ def times(figures: dict[str, Results]) -> str:
         [f"`{name}`", *(microseconds(results[e]) for e in engines), f"**{lead(results):.2f}**"]
         for name, results in figures.items()
     ]
+    mean = statistics.geometric_mean(map(lead, figures.values()))
+    rows.append(["Geometric mean", *[""] * len(engines), f"**{mean:.2f}**"])
     return table(["Workload", *(NAMES[engine] for engine in engines), "Lead"], rows)
 
 
 def start_and_memory(figures: dict[str, Results]) -> str:
-    engines = [
-        e for e in ("graphrt", "tensorflow", "onnxruntime") if e in next(iter(figures.values()))
-    ]
+    engines = [e for e in ("graphrt", "onnxruntime", "litert") if e in next(iter(figures.values()))]
     rows = [
         [
             f"`{name}`",
@@ -96,10 +98,10 @@ def chart(figures: dict[str, Results]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("json", type=Path)
+    parser.add_argument("json", type=Path, nargs="+")
     parser.add_argument("--chart", type=Path, help="also write this SVG file")
     args = parser.parse_args()
-    figures = json.loads(args.json.read_text())
+    figures = {k: v for path in args.json for k, v in json.loads(path.read_text()).items()}
     print(times(figures))
     print(start_and_memory(figures))
     if args.chart:

@@ -84,4 +84,23 @@ def openvino(stem: Path, inputs: list[np.ndarray], threads: int) -> Call:
     return lambda: request.infer(feeds)[0]
 
 
-RUNNERS = {f.__name__: f for f in (graphrt, tensorflow, xla, onnxruntime, openvino)}
+def litert(stem: Path, inputs: list[np.ndarray], threads: int) -> Call:
+    from ai_edge_litert.interpreter import Interpreter
+
+    model = Interpreter(str(stem.with_suffix(".tflite")), num_threads=threads)
+    model.allocate_tensors()
+    slots = [
+        slot["index"] for slot in sorted(model.get_input_details(), key=lambda slot: slot["name"])
+    ]
+    result = model.get_output_details()[0]["index"]
+
+    def call() -> Any:
+        for slot, x in zip(slots, inputs, strict=True):
+            model.set_tensor(slot, x)
+        model.invoke()
+        return model.get_tensor(result)
+
+    return call
+
+
+RUNNERS = {f.__name__: f for f in (graphrt, tensorflow, xla, onnxruntime, openvino, litert)}

@@ -158,7 +158,7 @@ WORKLOADS: dict[str, Workload] = {
 
 
 def write(workload: Workload, stem: Path) -> None:
-    """Write `stem`.pb (inputs x0, x1, ...; output Identity), its .onnx twin and its answer."""
+    """Write `stem`.pb (inputs x0, x1, ...; output Identity), its twins and its answer."""
     import tensorflow as tf
     import tf2onnx
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -166,9 +166,11 @@ def write(workload: Workload, stem: Path) -> None:
     function, inputs = workload()
     specs = [tf.TensorSpec(x.shape, x.dtype, f"x{i}") for i, x in enumerate(inputs)]
     traced = tf.function(lambda *xs: function(*xs), autograph=False).get_concrete_function(*specs)
-    graph_def = convert_variables_to_constants_v2(
-        traced, lower_control_flow=False
-    ).graph.as_graph_def()
+    frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
+    graph_def = frozen.graph.as_graph_def()
+    next(
+        node for node in graph_def.node if node.name == frozen.outputs[0].op.name
+    ).name = "Identity"
     stem.with_suffix(".pb").write_bytes(graph_def.SerializeToString())
     try:
         names = [f"{spec.name}:0" for spec in specs]
@@ -178,4 +180,10 @@ def write(workload: Workload, stem: Path) -> None:
         )
     except Exception as error:
         print(f"{stem.name}: no ONNX twin: {error}")
+    try:
+        stem.with_suffix(".tflite").write_bytes(
+            tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
+        )
+    except Exception as error:
+        print(f"{stem.name}: no LiteRT twin: {str(error)[:200]}")
     np.savez(stem.with_suffix(".npz"), *inputs, expected=traced(*map(tf.constant, inputs)).numpy())

@@ -59,9 +59,10 @@ def test_planning_stops_wherever_its_deadline_passes(ticks):
 
         y = rt.while_loop(lambda i, y: i < 3, body, [0, x])[1]
     plan(y, [x])  # the first also records formulas
+    before = next(ticks)
     with deadline.after(1e9):
         plan(y, [x])
-    checks = next(ticks)
+    checks = next(ticks) - before
     for seconds in range(0, checks - 20, checks // 60):
         start = next(ticks)
         with pytest.raises(errors.DeadlineExceededError) as raised, deadline.after(seconds):
