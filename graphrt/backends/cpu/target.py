@@ -19,7 +19,7 @@ from graphrt.lowering.target import Target
 
 class _Cpu(Target):
     def takes(self, primitive: Primitive) -> bool:
-        if isinstance(primitive, Window) and (primitive.channels_first or len(primitive.axes) != 2):
+        if isinstance(primitive, Window) and primitive.channels_first:
             return False
         return super().takes(primitive)
 

@@ -1,19 +1,18 @@
 /* See conv_grads_simd.h. */
 #include "conv_grads_simd.h"
 
-#include "simd/partial.h"
-
-enum { TILE_ROWS = 6, PANEL = 2 * V_LANES };
+#include "tiles.h"
 
 /* Sum a tile over the pixels. Patches are read where they lie, and `grad` from its packed panel. */
-V_INLINE void sum_tile(const grt_outer *o, const float **run, int64_t offset, vfloat *tile,
+V_INLINE void sum_tile(const grt_outer *o, const void **run, int64_t offset, vreal *tile,
                        int rows, int vectors) {
-    vfloat sums[TILE_ROWS][2];
+    vreal sums[TILE_ROWS][2];
     UNROLLED for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = v_zero();
-    const float *grad = o->scratch, **end = run + o->pixels;
+    const real *grad = o->scratch;
+    const void **end = run + o->pixels;
     do {
-        const float *patch = *run + offset;
-        const vfloat b[2] = {v_load(grad), v_load(grad + V_LANES)};
+        const real *patch = (const real *)*run + offset;
+        const vreal b[2] = {v_load(grad), v_load(grad + V_LANES)};
         KEEP(patch);
         UNROLLED for (int i = 0; i < rows; i++)
             UNROLLED for (int j = 0; j < vectors; j++)
@@ -24,22 +23,20 @@ V_INLINE void sum_tile(const grt_outer *o, const float **run, int64_t offset, vf
         UNROLLED for (int j = 0; j < vectors; j++) tile[2 * i + j] = sums[i][j];
 }
 
-typedef void tile_function(const grt_outer *, const float **, int64_t, vfloat *);
+typedef void tile_function(const grt_outer *, const void **, int64_t, vreal *);
 
 #define DEFINE_TILE(rows, vectors)                                                  \
-    TILE_FUNCTION void tile_##rows##_##vectors(const grt_outer *o, const float **run, \
-                                               int64_t offset, vfloat *tile) {      \
+    TILE_FUNCTION void tile_##rows##_##vectors(const grt_outer *o, const void **run, \
+                                               int64_t offset, vreal *tile) {      \
         sum_tile(o, run, offset, tile, rows, vectors);                              \
     }
 #define DEFINE_TILES(rows) DEFINE_TILE(rows, 1) DEFINE_TILE(rows, 2)
-DEFINE_TILES(1) DEFINE_TILES(2) DEFINE_TILES(3) DEFINE_TILES(4) DEFINE_TILES(5) DEFINE_TILES(6)
+#define LIST_TILES(rows) {tile_##rows##_1, tile_##rows##_2},
 
-static tile_function *const tiles[TILE_ROWS][2] = {
-    {tile_1_1, tile_1_2}, {tile_2_1, tile_2_2}, {tile_3_1, tile_3_2},
-    {tile_4_1, tile_4_2}, {tile_5_1, tile_5_2}, {tile_6_1, tile_6_2},
-};
+V_EACH_HEIGHT(DEFINE_TILES)
+static tile_function *const tiles[TILE_ROWS][2] = {V_EACH_HEIGHT(LIST_TILES)};
 
-V_INLINE void add_tile(float *out, int64_t stride, const vfloat *tile, int rows, int64_t columns) {
+V_INLINE void add_tile(real *out, int64_t stride, const vreal *tile, int rows, int64_t columns) {
     for (; rows--; out += stride, tile += 2)
         for (int64_t j = 0; j < columns; j += V_LANES)
             v_store_up_to(out + j, v_load_up_to(out + j, columns - j) + tile[j / V_LANES],
@@ -47,37 +44,40 @@ V_INLINE void add_tile(float *out, int64_t stride, const vfloat *tile, int rows,
 }
 
 static void add_outer(const grt_outer *o) {
+    const real *grad = o->grad;
+    real *packed = o->scratch, *out = o->out;
     for (int64_t column = 0; column < o->columns; column += PANEL) {
         const int64_t columns = least(o->columns - column, PANEL);
         for (int64_t pixel = 0; pixel < o->pixels; pixel++)
             for (int64_t j = 0; j < columns; j += V_LANES)
-                v_store(o->scratch + pixel * PANEL + j,
-                        v_load_up_to(o->grad + pixel * o->stride + column + j, columns - j));
+                v_store(packed + pixel * PANEL + j,
+                        v_load_up_to(grad + pixel * o->stride + column + j, columns - j));
         for (int64_t run = 0; run < o->runs; run++)
             for (int64_t row = 0, rows; row < o->run_length; row += rows) {
-                const int64_t left = o->run_length - row;
-                rows = left < 2 * TILE_ROWS && left > TILE_ROWS ? left / 2 : least(left, TILE_ROWS);
-                vfloat tile[2 * TILE_ROWS];
+                rows = next_height(o->run_length - row);
+                vreal tile[2 * TILE_ROWS];
                 tiles[rows - 1][columns > V_LANES](o, o->patches + run * o->pixels,
                                                    o->patch_offset + row, tile);
-                add_tile(o->out + (run * o->run_length + row) * o->stride + column, o->stride, tile,
+                add_tile(out + (run * o->run_length + row) * o->stride + column, o->stride, tile,
                          rows, columns);
             }
     }
 }
 
-V_INLINE void add_vector_to_image(grt_tap t, float *image, const float *weights, int64_t channel,
+V_INLINE void add_vector_to_image(grt_tap t, real *image, const real *weights, int64_t channel,
                                   int64_t lanes) {
-    const vfloat weight = v_load_up_to(weights + channel, lanes);
+    const vreal weight = v_load_up_to(weights + channel, lanes);
     for (int64_t x = 0; x < t.pixels; x++) {
-        float *at = image + x * t.image_step + channel;
-        const vfloat grad = v_load_up_to(t.grad + x * t.channels + channel, lanes);
+        real *at = image + x * t.image_step + channel;
+        const vreal grad = v_load_up_to((const real *)t.grad + x * t.channels + channel, lanes);
         v_store_up_to(at, v_fma(grad, weight, v_load_up_to(at, lanes)), lanes);
     }
 }
 
-static void add_to_image(const grt_tap *tap, float *image, const float *weights) {
+static void add_to_image(const grt_tap *tap, void *sums, const void *filter) {
     const grt_tap t = *tap;
+    const real *weights = filter;
+    real *image = sums;
     if (t.multiplier == 1) {
         int64_t c = 0;
         for (; c + V_LANES <= t.channels; c += V_LANES)
@@ -85,33 +85,35 @@ static void add_to_image(const grt_tap *tap, float *image, const float *weights)
         if (c < t.channels) add_vector_to_image(t, image, weights, c, t.channels - c);
         return;
     }
-    const float *grad = t.grad;
+    const real *grad = t.grad;
     for (int64_t x = 0; x < t.pixels; x++)
         for (int64_t c = 0; c < t.channels; c++) {
-            float sum = 0;
+            real sum = 0;
             for (int64_t m = 0; m < t.multiplier; m++)
                 sum += *grad++ * weights[c * t.multiplier + m];
             image[x * t.image_step + c] += sum;
         }
 }
 
-V_INLINE void add_vectors_to_weights(grt_tap t, const float *image, float *weights, int64_t channel,
+V_INLINE void add_vectors_to_weights(grt_tap t, const real *image, real *weights, int64_t channel,
                                      int vectors, int64_t lanes) {
-    vfloat sums[4] = {0};
+    vreal sums[4] = {0};
     for (int64_t x = 0; x < t.pixels; x++)
         UNROLLED for (int j = 0; j < vectors; j++) {
             const int64_t c = channel + j * V_LANES;
             sums[j] = v_fma(v_load_up_to(image + x * t.image_step + c, lanes),
-                            v_load_up_to(t.grad + x * t.channels + c, lanes), sums[j]);
+                            v_load_up_to((const real *)t.grad + x * t.channels + c, lanes), sums[j]);
         }
     UNROLLED for (int j = 0; j < vectors; j++) {
-        float *at = weights + channel + j * V_LANES;
+        real *at = weights + channel + j * V_LANES;
         v_store_up_to(at, v_load_up_to(at, lanes) + sums[j], lanes);
     }
 }
 
-static void add_to_weights(const grt_tap *tap, const float *image, float *weights) {
+static void add_to_weights(const grt_tap *tap, const void *line, void *sums) {
     const grt_tap t = *tap;
+    const real *image = line, *grad = t.grad;
+    real *weights = sums;
     if (t.multiplier == 1) {
         int64_t c = 0;
         for (; c + 4 * V_LANES <= t.channels; c += 4 * V_LANES)
@@ -122,9 +124,9 @@ static void add_to_weights(const grt_tap *tap, const float *image, float *weight
     }
     for (int64_t c = 0; c < t.channels; c++)
         for (int64_t k = c * t.multiplier; k < (c + 1) * t.multiplier; k++) {
-            float sum = 0;
+            real sum = 0;
             for (int64_t x = 0; x < t.pixels; x++)
-                sum += image[x * t.image_step + c] * t.grad[x * t.channels * t.multiplier + k];
+                sum += image[x * t.image_step + c] * grad[x * t.channels * t.multiplier + k];
             weights[k] += sum;
         }
 }

@@ -12,12 +12,3 @@ class Convolution(FilterKernel):
         filter_shape: Sequence[int] | None = None,
         weights: Weights | None = None,
     ) -> None: ...
-
-class TransposedConvolution(FilterKernel):
-    def __init__(
-        self,
-        axes: _Axes,
-        spec: EpilogueSpec,
-        filter_shape: Sequence[int] | None = None,
-        weights: Weights | None = None,
-    ) -> None: ...

@@ -1,6 +1,6 @@
 # cython: infer_types=True
 # simd: depthwise_simd.c (float32 float64)
-"""DepthwiseConv2dNative on channels-last images."""
+"""Depthwise convolutions of channels-last images and volumes."""
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -9,7 +9,9 @@ from graphrt.kernels.core.base cimport (
     DECLINE, LONGEST_TASK, OK, Call, Span, Task, share_work, simd_level, span_of,
 )
 from graphrt.kernels.core.elements cimport computed_dtype, element, is_narrow, itemsize
-from graphrt.kernels.windows.filters cimport Axis, FilterKernel, Geometry, lay_column_flat
+from graphrt.kernels.windows.filters cimport (
+    Axis, FilterKernel, Geometry, filter_rows, input_at, lay_column_flat, result_rows,
+)
 from graphrt.kernels.products.gemm cimport Gemm, Matrix, gemm_table, parts_of, round_up, take
 from graphrt.kernels.products.epilogues cimport (
     Constants, Epilogue, EpilogueSpec, copy_constants, epilogue_at, has_late_steps, no_epilogue,
@@ -44,7 +46,7 @@ def copy_filter(array):
 
 
 cdef class Depthwise(FilterKernel):
-    """With `is_grouped`, it is a Conv2D that has a group for each channel.
+    """With `is_grouped`, it is a Conv2D or Conv3D that has a group for each channel.
 
     Staging   If the image is narrow, or its channels are repeated by a multiplier, the rows that
               a piece reads are first copied into a ring, where the piece below finds most again.
@@ -67,29 +69,29 @@ cdef class Depthwise(FilterKernel):
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Geometry* g = <Geometry*>call.state
-        if call.inputs[0].rank != 4 or not self.measure(g, call.inputs[0].dims, call.inputs):
+        if not self.measure(g, call.inputs[0], call.inputs):
             return DECLINE
         if g.filter_depth != (1 if self.is_grouped else g.channels):
             return DECLINE
         g.filters *= g.filter_depth
         if g.filters % g.channels:
             return DECLINE
-        if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
+        if self.bind_result(call, self.spec, g, g.filters) != OK:
             return DECLINE
         lay_column_flat(g)
-        cdef int64_t rows = g.images * g.y.count, width = self.piece_of(g)
+        cdef int64_t rows = result_rows(g), width = self.piece_of(g)
         cdef int64_t vectors = rows * g.x.count * parts_of(g.filters, self.gemm.lanes)
-        share_work(call, vectors * (g.y.taps * g.x.taps // 2 + 4), rows * parts_of(g.x.count, width))
-        call.scratch_bytes = 2 * round_up(g.y.taps * sizeof(int64_t), 64)
+        share_work(call, vectors * (filter_rows(g) * g.x.taps // 2 + 4), rows * parts_of(g.x.count, width))
+        call.scratch_bytes = 2 * round_up(filter_rows(g) * sizeof(Line), 64)
         if self.is_staged(g):
-            call.scratch_bytes += min(g.y.taps, g.y.length) * self.slot_bytes(g)
+            call.scratch_bytes += slots_of(g) * self.slot_bytes(g)
         if is_narrow(self.spec.dtype):  # the filter, and a piece's sums
-            call.scratch_bytes += (g.y.taps * g.x.taps + width) * g.filters * self.sum_size + 64
+            call.scratch_bytes += (filter_rows(g) * g.x.taps + width) * g.filters * self.sum_size + 64
         return OK
 
     # Pixels; fewer with a vast filter, so that a piece does not keep the run from stopping.
     cdef int64_t piece_of(self, const Geometry* g) noexcept nogil:
-        cdef int64_t work = g.y.taps * g.x.taps * parts_of(g.filters, self.gemm.lanes)
+        cdef int64_t work = filter_rows(g) * g.x.taps * parts_of(g.filters, self.gemm.lanes)
         return min(max(LONGEST_TASK // work, SHORTEST_PIECE), PIECE, g.x.count)
 
     cdef bint is_staged(self, const Geometry* g) noexcept nogil:
@@ -104,18 +106,19 @@ cdef class Depthwise(FilterKernel):
         if self.is_staged(g):
             return self.run_staged(call, task)
         cdef int64_t width = self.piece_of(g), pieces = parts_of(g.x.count, width)
-        cdef int64_t image_bytes = g.y.length * g.x.length * g.filters * self.sum_size
+        cdef int64_t height = g.z.count * g.y.count, kept = g.z.length * g.y.length
+        cdef int64_t image_bytes = kept * g.x.length * g.filters * self.sum_size
         cdef Epilogue epilogue = self.spec.for_call(call)
-        cdef Row row = row_for(g, <const void**>task.scratch)
-        cdef Span mine = span_of(g.images * g.y.count * pieces, task.index, call.tasks[0])
+        cdef Row row = row_for(g, <Line*>task.scratch)
+        cdef Span mine = span_of(result_rows(g) * pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
             out_row, row.start = piece // pieces, piece % pieces * width
             row.stop = min(row.start + width, g.x.count)
             offset = out_row * g.x.count * g.filters
             row.out = call.outputs[0].data + offset * self.sum_size
             row.epilogue = epilogue_at(&epilogue, offset, 0)
-            lines = Lines(call.inputs[0].data + out_row // g.y.count * image_bytes, g.y.length)
-            compute_row(&row, g, self.filter_of(call), lines, out_row % g.y.count)
+            lines = Lines(call.inputs[0].data + out_row // height * image_bytes, kept)
+            compute_row(&row, g, self.filter_of(call), lines, out_row % height)
         return OK
 
     cdef const char* filter_of(self, const Call* call) noexcept nogil:
@@ -125,12 +128,12 @@ cdef class Depthwise(FilterKernel):
     cdef int run_staged(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Geometry* g = <const Geometry*>call.state
         cdef int dtype = self.spec.dtype
-        cdef int64_t width = self.piece_of(g), rows = g.images * g.y.count
-        cdef int64_t slots = min(g.y.taps, g.y.length), weights = g.y.taps * g.x.taps * g.filters
+        cdef int64_t width = self.piece_of(g), rows = result_rows(g)
+        cdef int64_t slots = slots_of(g), weights = filter_rows(g) * g.x.taps * g.filters
         cdef char* scratch = task.scratch
-        cdef Row row = row_for(g, <const void**>take(&scratch, g.y.taps * sizeof(int64_t)))
+        cdef Row row = row_for(g, <Line*>take(&scratch, filter_rows(g) * sizeof(Line)))
         cdef Staging staging
-        staging.held = <int64_t*>take(&scratch, g.y.taps * sizeof(int64_t))
+        staging.held = <int64_t*>take(&scratch, slots * sizeof(int64_t))
         staging.slot_bytes = self.slot_bytes(g)
         staging.ring = <char*>take(&scratch, slots * staging.slot_bytes)
         cdef Matrix given = Matrix(self.filter_of(call), dtype, 0, 0, 1)
@@ -163,23 +166,37 @@ cdef class Depthwise(FilterKernel):
         int64_t out_row, int64_t first,
     ) noexcept nogil:
         cdef const Geometry* g = <const Geometry*>call.state
-        cdef int64_t top = out_row % g.y.count * g.y.stride - g.y.before
         cdef int64_t multiplier = g.filters // g.channels, values = row.length * g.channels
-        cdef Span taps = use_taps_inside(row, &g.y, top, filter, self.sum_size)
+        cdef int64_t out_y = out_row % g.y.count, out_z = out_row // g.y.count % g.z.count
+        cdef int64_t picture = out_row // g.y.count // g.z.count
+        cdef Span slices = taps_inside(&g.z, out_z), taps = taps_inside(&g.y, out_y)
         cdef Matrix source = Matrix(NULL, self.spec.dtype, 0, 1, multiplier == 1)
-        for tap in range(taps.start, taps.stop):
-            y = top + tap * g.y.dilation
-            slot, line = y // g.y.dilation % g.y.taps, out_row // g.y.count * g.y.length + y
-            row.lines[tap - taps.start] = copy = staging.ring + slot * staging.slot_bytes
-            if staging.held[slot] == line:
-                continue
-            staging.held[slot] = line
-            offset = (line * g.x.length + first) * g.channels
-            source.data = element(source.dtype, call.inputs[0].data, offset)
-            if multiplier == 1:
-                self.gemm.gather(copy, 0, &source, 1, values)
-            else:
-                self.gemm.gather(copy, multiplier, &source, values, multiplier)
+        row.line_count = 0
+        for tap_z in range(slices.start, slices.stop):
+            z = input_at(&g.z, out_z, tap_z)
+            for tap in range(taps.start, taps.stop):
+                y = input_at(&g.y, out_y, tap)
+                slot = slot_of(&g.z, z) * min(g.y.taps, g.y.length) + slot_of(&g.y, y)
+                copy = staging.ring + slot * staging.slot_bytes
+                add_line(row, copy, filter, (tap_z * g.y.taps + tap) * self.sum_size)
+                line = (picture * g.z.length + z) * g.y.length + y
+                if staging.held[slot] == line:
+                    continue
+                staging.held[slot] = line
+                offset = (line * g.x.length + first) * g.channels
+                source.data = element(source.dtype, call.inputs[0].data, offset)
+                if multiplier == 1:
+                    self.gemm.gather(copy, 0, &source, 1, values)
+                else:
+                    self.gemm.gather(copy, multiplier, &source, values, multiplier)
+
+
+cdef inline int64_t slots_of(const Geometry* g) noexcept nogil:
+    return min(g.z.taps, g.z.length) * min(g.y.taps, g.y.length)
+
+
+cdef inline int64_t slot_of(const Axis* axis, int64_t position) noexcept nogil:
+    return position // axis.dilation % axis.taps
 
 
 # How many inputs lie from the first to the last that `count` adjacent outputs read.
@@ -187,7 +204,7 @@ cdef inline int64_t reach_of(const Axis* axis, int64_t count) noexcept nogil:
     return (count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
 
 
-cdef Row row_for(const Geometry* g, const void** lines) noexcept nogil:
+cdef Row row_for(const Geometry* g, Line* lines) noexcept nogil:
     cdef Row row
     row.taps, row.stride, row.dilation = g.x.taps, g.x.stride, g.x.dilation
     row.before, row.length, row.start, row.stop = g.x.before, g.x.length, 0, g.x.count
@@ -199,11 +216,14 @@ cdef void compute_row(
     Row* row, const Geometry* g, const void* filter, Lines lines, int64_t y
 ) noexcept nogil:
     cdef int dtype = row.epilogue.dtype
-    cdef int64_t top = y * g.y.stride - g.y.before, offset = row.start * row.channels
-    cdef Span taps = use_taps_inside(row, &g.y, top, <const char*>filter, itemsize(dtype))
-    for tap in range(taps.start, taps.stop):
-        line = (top + tap * g.y.dilation) % lines.kept
-        row.lines[tap - taps.start] = element(dtype, lines.first, line * row.length * row.channels)
+    cdef int64_t offset = row.start * row.channels, out_z = y // g.y.count, out_y = y % g.y.count
+    cdef Span slices = taps_inside(&g.z, out_z), taps = taps_inside(&g.y, out_y)
+    row.line_count = 0
+    for tap_z in range(slices.start, slices.stop):
+        for tap in range(taps.start, taps.stop):
+            line = input_at(&g.z, out_z, tap_z) * g.y.length + input_at(&g.y, out_y, tap)
+            image = element(dtype, lines.first, line % lines.kept * row.length * row.channels)
+            add_line(row, image, filter, (tap_z * g.y.taps + tap) * itemsize(dtype))
     grt_depthwise_for(level, dtype).row(row)
     cdef Epilogue epilogue = epilogue_at(&row.epilogue, offset, 0)
     if has_late_steps(&epilogue):
@@ -213,11 +233,16 @@ cdef void compute_row(
         )
 
 
-# Give `row` the rows of the filter that meet the image, for a window that starts at `top`.
-cdef Span use_taps_inside(
-    Row* row, const Axis* y, int64_t top, const char* filter, int64_t size
-) noexcept nogil:
-    cdef int64_t start = min(parts_of(max(-top, 0), y.dilation), y.taps)
-    cdef int64_t stop = max(min(parts_of(max(y.length - top, 0), y.dilation), y.taps), start)
-    row.filter, row.line_count = filter + start * row.taps * row.channels * size, stop - start
-    return Span(start, stop)
+# `place` is the row of the filter, times the bytes of an element.
+cdef inline void add_line(Row* row, const void* image, const void* filter, int64_t place) noexcept nogil:
+    row.lines[row.line_count] = Line(image, <const char*>filter + place * row.taps * row.channels)
+    row.line_count += 1
+
+
+# The taps that meet the input, for one `output`.
+cdef inline Span taps_inside(const Axis* axis, int64_t output) noexcept nogil:
+    cdef int64_t first = input_at(axis, output, 0)
+    cdef Span taps = Span(max(-first, 0), max(axis.length - first, 0))
+    if axis.dilation > 1:
+        taps = Span(parts_of(taps.start, axis.dilation), parts_of(taps.stop, axis.dilation))
+    return Span(taps.start, min(taps.stop, axis.taps))

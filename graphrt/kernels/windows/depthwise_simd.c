@@ -54,11 +54,11 @@ V_INLINE void tile(shape s, const grt_depthwise_row *r, int64_t pixel, int64_t c
     const int64_t offset = pixel * r->channels + channel;
     const real *biases = r->epilogue.bias, *before = r->epilogue.before;
     const vreal bias = biases ? v_load_up_to(biases + channel, lanes) : v_zero();
-    const real *filter = (const real *)r->filter + channel;
     vreal sums[WIDE];
     EACH_PIXEL sums[i] = bias;
-    for (int64_t line = 0; line < r->line_count; line++, filter += r->taps * r->channels) {
-        const real *in = (const real *)r->lines[line] + x * r->channels + channel;
+    for (int64_t line = 0; line < r->line_count; line++) {
+        const real *in = (const real *)r->lines[line].image + x * r->channels + channel;
+        const real *filter = (const real *)r->lines[line].filter + channel;
         if (s.taps) add_known_line(s, sums, r, in, filter, x, lanes);
         else add_any_line(s, sums, r, in, filter, x, lanes);
     }
@@ -122,8 +122,10 @@ TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t s
     const int64_t step = V_LANES / r.channels * r.channels, last = stop * r.channels - WIDE * step;
     const vreal bias = r.epilogue.bias ? repeated(r.epilogue.bias, r.channels) : v_zero();
     vreal weights[MOST_SPREAD_TAPS], sums[WIDE];
-    for (int64_t tap = 0; tap < r.line_count * r.taps; tap++)
-        weights[tap] = repeated((const real *)r.filter + tap * r.channels, r.channels);
+    for (int64_t tap = 0; tap < r.line_count * r.taps; tap++) {
+        const real *filter = r.lines[tap / r.taps].filter;
+        weights[tap] = repeated(filter + tap % r.taps * r.channels, r.channels);
+    }
     grt_epilogue epilogue = r.epilogue;
     epilogue.bias = NULL;
     for (int64_t next = start * r.channels; next < stop * r.channels; next += WIDE * step) {
@@ -131,7 +133,7 @@ TILE_FUNCTION void pixels_side_by_side(const grt_depthwise_row *given, int64_t s
         UNROLLED for (int i = 0; i < WIDE; i++) sums[i] = bias;
         for (int64_t line = 0; line < r.line_count; line++)
             for (int64_t tap = 0; tap < r.taps; tap++) {
-                const real *in = r.lines[line];
+                const real *in = r.lines[line].image;
                 in += at + (tap * r.dilation - r.before) * r.channels;
                 UNROLLED for (int i = 0; i < WIDE; i++)
                     sums[i] = v_fma(v_load(in + i * step), weights[line * r.taps + tap], sums[i]);

@@ -6,10 +6,14 @@
 #include "simd/epilogue.h"
 #include "simd/level.h"
 
+/* A row of the image, and the row of the filter, [taps, channels], that reads it. */
+typedef struct {
+    const void *image, *filter;
+} grt_depthwise_line;
+
 /* Part of one row of the output. Only the filter's rows that meet the image are given. */
 typedef struct {
-    const void **lines; /* for each of those, the row of the image that it reads */
-    const void *filter; /* the first of those: [line_count, taps, channels] */
+    grt_depthwise_line *lines;
     int64_t line_count, channels;
     int64_t taps, stride, dilation, before, length; /* across: the last is the image's width */
     int64_t start, stop; /* the output's columns to compute */

@@ -6,33 +6,46 @@ cdef enum:
 
 
 cdef class FilterKernel(Kernel):
-    """Each of the two `axes` is a stride, a dilation, and the two paddings or None for SAME.
+    """Each of the two or three `axes` is a stride, a dilation, and the two paddings or None for SAME.
 
     `filter_shape` is None if the filter is an input.
     """
 
     def __init__(self, axes, EpilogueSpec spec, filter_shape):
         cdef int index
-        self.y, self.x = read_axis(axes[0]), read_axis(axes[1])
+        *_, y, x = axes
+        self.rank, self.y, self.x = len(axes) + 2, read_axis(y), read_axis(x)
+        self.z = read_axis(axes[0]) if self.rank == 5 else Axis(1, 1, 0, 0, 1, 1, 1)
         self.spec, self.reads_values = spec, spec.reads_values
         self.is_constant = filter_shape is not None
         for index, size in enumerate(filter_shape or ()):
             self.filter_dims[index] = size
 
-    cdef bint measure(
-        self, Geometry* geometry, const int64_t* image, Value** inputs
-    ) noexcept nogil:
-        if not self.is_constant and inputs[1].rank != 4:
+    cdef bint measure(self, Geometry* geometry, const Value* image, Value** inputs) noexcept nogil:
+        cdef int last = self.rank - 1
+        if image.rank != self.rank or (not self.is_constant and inputs[1].rank != self.rank):
             return False
         cdef const int64_t* dims = &self.filter_dims[0] if self.is_constant else &inputs[1].dims[0]
-        geometry.images, geometry.channels = image[0], image[3]
-        geometry.y, geometry.x = self.y, self.x
-        geometry.filter_depth, geometry.filters = dims[2], dims[3]
+        geometry.images, geometry.channels = image.dims[0], image.dims[last]
+        geometry.z, geometry.y, geometry.x = self.z, self.y, self.x
+        geometry.filter_depth, geometry.filters = dims[last - 1], dims[last]
         return (
-            image[3] > 0 and dims[2] > 0 and dims[3] > 0
-            and measure_axis(&geometry.y, image[1], dims[0])
-            and measure_axis(&geometry.x, image[2], dims[1])
+            geometry.channels > 0 and geometry.filter_depth > 0 and geometry.filters > 0
+            and (self.rank == 4 or measure_axis(&geometry.z, image.dims[1], dims[0]))
+            and measure_axis(&geometry.y, image.dims[last - 2], dims[last - 3])
+            and measure_axis(&geometry.x, image.dims[last - 1], dims[last - 2])
         )
+
+    cdef void shape_result(self, int64_t* dims, const Geometry* g, int64_t channels) noexcept nogil:
+        dims[0], dims[1] = g.images, g.z.count
+        dims[self.rank - 3], dims[self.rank - 2], dims[self.rank - 1] = g.y.count, g.x.count, channels
+
+    cdef int bind_result(
+        self, Call* call, EpilogueSpec spec, const Geometry* g, int64_t channels
+    ) noexcept nogil:
+        cdef int64_t dims[5]
+        self.shape_result(dims, g, channels)
+        return spec.bind(call, self.rank, dims, channels)
 
 
 cdef Axis read_axis(axis):

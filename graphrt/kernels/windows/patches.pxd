@@ -6,7 +6,9 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport Span
-from graphrt.kernels.windows.filters cimport Geometry, lay_column_flat, outputs_inside
+from graphrt.kernels.windows.filters cimport (
+    Geometry, filter_rows, image_rows, input_at, lay_column_flat, outputs_inside,
+)
 
 
 ctypedef struct Patches:
@@ -25,12 +27,12 @@ cdef inline void plan_patches(
     cdef Geometry* g = &patches.geometry
     g[0], patches.itemsize = geometry[0], itemsize
     lay_column_flat(g)
-    cdef bint is_padded = g.y.before or g.y.after or g.x.before or g.x.after
-    if not is_padded and g.y.taps == g.x.taps == g.y.stride == g.x.stride == 1:
-        g.x.length = g.x.count = g.images * g.y.length * g.x.length  # one long row is quicker
-        g.images = g.y.length = g.y.count = 1
+    cdef bint is_padded = g.z.before | g.z.after | g.y.before | g.y.after | g.x.before | g.x.after != 0
+    if not is_padded and filter_rows(g) == g.x.taps == g.z.stride == g.y.stride == g.x.stride == 1:
+        g.x.length = g.x.count = image_rows(g) * g.x.length  # one long row is quicker
+        g.images = g.z.length = g.z.count = g.y.length = g.y.count = 1
     patches.run_taps = g.x.taps if g.x.dilation == 1 and g.filter_depth == g.channels else 1
-    patches.runs = g.y.taps * g.x.taps // patches.run_taps
+    patches.runs = filter_rows(g) * g.x.taps // patches.run_taps
     patches.run_length = patches.run_taps * g.filter_depth
     patches.zero_bytes = patches.run_taps * g.channels * itemsize if is_padded else 0
     cdef Span whole = whole_runs(patches, -g.x.before)
@@ -57,40 +59,55 @@ cdef inline void point_at_patches(
     const char* zeros, char* copies,
 ) noexcept nogil:
     cdef const Geometry* g = &patches.geometry
-    cdef int64_t pixel = g.channels * patches.itemsize
-    cdef int64_t across = g.x.taps // patches.run_taps, step = g.x.stride * pixel
-    cdef int64_t done, left, right, shift, y, out_y, picture, start, stop, tap_x, tap_y, x
+    cdef int64_t line_bytes = g.x.length * g.channels * patches.itemsize
+    cdef int64_t across = g.x.taps // patches.run_taps, row = first // g.x.count
+    cdef int64_t done, shift, z, y, out_z, out_y, picture, tap_x, tap_y, tap_z, x
     cdef const char* line
-    cdef const char* run
     cdef const void** entries
-    cdef Span whole
+    cdef Span whole, columns
     for tap_x in range(across):
         shift = tap_x * g.x.dilation - g.x.before
-        whole, done = whole_runs(patches, shift), 0
-        left, out_y = first % g.x.count, first // g.x.count % g.y.count
-        picture = first // g.x.count // g.y.count
+        whole, done, columns.start = whole_runs(patches, shift), 0, first % g.x.count
+        out_y, out_z = row % g.y.count, row // g.y.count % g.z.count
+        picture = row // g.y.count // g.z.count
         while done < count:
-            right = min(left + count - done, g.x.count)
-            start, stop = min(max(whole.start, left), right), max(min(whole.stop, right), left)
-            for tap_y in range(g.y.taps):
-                entries = table + (tap_y * across + tap_x) * count + done - left
-                y = out_y * g.y.stride + tap_y * g.y.dilation - g.y.before
-                if not 0 <= y < g.y.length:
-                    for x in range(left, right):
-                        entries[x] = zeros
-                    continue
-                line = image + (picture * g.y.length + y) * g.x.length * pixel
-                run = line + start * step + shift * pixel
-                for x in range(start, stop):
-                    entries[x] = run
-                    run += step
-                for x in range(left, start):
-                    entries[x] = cut_run(patches, line, x * g.x.stride + shift, zeros, &copies)
-                for x in range(max(start, stop), right):
-                    entries[x] = cut_run(patches, line, x * g.x.stride + shift, zeros, &copies)
-            done, left, out_y = done + right - left, 0, out_y + 1
+            columns.stop = min(columns.start + count - done, g.x.count)
+            entries = table + tap_x * count + done - columns.start
+            for tap_z in range(g.z.taps):
+                z = input_at(&g.z, out_z, tap_z)
+                for tap_y in range(g.y.taps):
+                    y = input_at(&g.y, out_y, tap_y)
+                    if 0 <= z < g.z.length and 0 <= y < g.y.length:
+                        line = image + ((picture * g.z.length + z) * g.y.length + y) * line_bytes
+                        point_along(patches, entries, line, shift, columns, whole, zeros, &copies)
+                    else:
+                        for x in range(columns.start, columns.stop):
+                            entries[x] = zeros
+                    entries += across * count
+            done, columns.start, out_y = done + columns.stop - columns.start, 0, out_y + 1
             if out_y == g.y.count:
-                out_y, picture = 0, picture + 1
+                out_y, out_z = 0, out_z + 1
+            if out_z == g.z.count:
+                out_z, picture = 0, picture + 1
+
+
+# Fill the `entries` of the output's `columns`, whose runs start `shift` pixels into `line`.
+cdef inline void point_along(
+    const Patches* patches, const void** entries, const char* line, int64_t shift, Span columns,
+    Span whole, const char* zeros, char** copies,
+) noexcept nogil:
+    cdef int64_t pixel = patches.geometry.channels * patches.itemsize, x
+    cdef int64_t stride = patches.geometry.x.stride
+    cdef int64_t start = min(max(whole.start, columns.start), columns.stop)
+    cdef int64_t stop = max(min(whole.stop, columns.stop), start)
+    cdef const char* run = line + (start * stride + shift) * pixel
+    for x in range(start, stop):
+        entries[x] = run
+        run += stride * pixel
+    for x in range(columns.start, start):
+        entries[x] = cut_run(patches, line, x * stride + shift, zeros, copies)
+    for x in range(stop, columns.stop):
+        entries[x] = cut_run(patches, line, x * stride + shift, zeros, copies)
 
 
 # The run that starts at column `x` of `line`, and is at least partly in the padding.

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
+from graphrt.ir.dtypes import DType
 from graphrt.kernels.core.base import Kernel
 
 class PoolGradient(Kernel):
-    def __init__(self, y: Sequence[int], x: Sequence[int], is_average: bool) -> None: ...
+    def __init__(self, axes: Sequence[Sequence[int]], is_average: bool, dtype: DType) -> None: ...

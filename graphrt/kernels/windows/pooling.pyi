@@ -5,5 +5,5 @@ from graphrt.kernels.core.base import Kernel
 
 class Pool(Kernel):
     def __init__(
-        self, y: Sequence[int], x: Sequence[int], is_average: bool, dtype: DType, lowest: float
+        self, axes: Sequence[Sequence[int]], is_average: bool, dtype: DType, lowest: float
     ) -> None: ...

@@ -8,9 +8,9 @@ All are float32.
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, OK, Call, Span, Task, Watch, must_stop, share_work, span_of, watch_of,
+    DECLINE, FLOAT32, OK, Call, Span, Task, Value, Watch, must_stop, share_work, span_of, watch_of,
 )
-from graphrt.kernels.windows.depthwise cimport Lines, Row, compute_row, row_for
+from graphrt.kernels.windows.depthwise cimport Line, Lines, Row, compute_row, row_for
 from graphrt.kernels.windows.filters cimport FilterKernel, Geometry
 from graphrt.kernels.products.gemm cimport (
     Gemm, Product, Weights, gemm_table, next_block, parts_of, round_up, take,
@@ -96,22 +96,20 @@ cdef class Separable(FilterKernel):
         cdef Geometry* g = &b.geometry
         cdef const int64_t* dims = call.inputs[0].dims
         cdef int64_t channels = self.filter_dims[2], products = 0
-        if call.inputs[0].rank != 4:
+        cdef Value expanded = call.inputs[0][0]
+        expanded.dims[3] = channels
+        if not self.measure(g, &expanded, call.inputs):
             return DECLINE
         if dims[3] != (channels if self.expand is None else self.expand.weights.depth):
-            return DECLINE
-        if not self.measure(g, [dims[0], dims[1], dims[2], channels], call.inputs):
             return DECLINE
         g.filters = channels
         if self.expand is not None:
             products += g.y.length * g.x.length * dims[3]
         if self.project is None:
-            status = self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, channels], channels)
+            status = self.bind_result(call, self.spec, g, channels)
         else:
             filters = self.project.weights.columns
-            status = self.project.spec.bind(
-                call, 4, [g.images, g.y.count, g.x.count, filters], filters
-            )
+            status = self.bind_result(call, self.project.spec, g, filters)
             products += g.y.count * g.x.count * filters
         products += g.y.count * g.x.count * g.y.taps * g.x.taps
         self.divide(call, b, g.images * products * channels // (2 * gemm.lanes))
@@ -134,7 +132,7 @@ cdef class Separable(FilterKernel):
         if self.expand is None or call.phases == 2:
             b.ring_rows = 0
         call.scratch_bytes = (
-            round_up((BLOCK_PIXELS + g.y.taps) * sizeof(float*), 64)
+            round_up((BLOCK_PIXELS + g.y.taps) * sizeof(Line), 64)
             + round_up(b.ring_rows * line_bytes, 64)
             + b.band_rows * g.x.count * g.channels * sizeof(float)
         )
@@ -144,7 +142,7 @@ cdef class Separable(FilterKernel):
         cdef const Geometry* g = &b.geometry
         cdef char* memory = task.scratch
         cdef Scratch scratch
-        scratch.pointers = <const void**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(float*))
+        scratch.pointers = <const void**>take(&memory, (BLOCK_PIXELS + g.y.taps) * sizeof(Line))
         scratch.ring = <float*>take(&memory, b.ring_rows * g.x.length * g.channels * sizeof(float))
         scratch.band, scratch.watch = <float*>memory, watch_of(call, task.thread)
         if task.phase < call.phases - 1:
@@ -207,7 +205,7 @@ cdef class Separable(FilterKernel):
         cdef int64_t line = g.x.count * g.channels, first = picture * g.y.count + band.start
         cdef float* rows = out + first * line if self.project is None else scratch.band
         cdef Epilogue epilogue = self.spec.for_call(call)
-        cdef Row row = row_for(g, scratch.pointers)
+        cdef Row row = row_for(g, <Line*>scratch.pointers)
         for index in range(band.stop - band.start):
             row.out, row.epilogue = rows + index * line, epilogue_at(&epilogue, (first + index) * line, 0)
             compute_row(&row, g, self.filter.data, lines, band.start + index)

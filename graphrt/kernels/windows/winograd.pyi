@@ -2,30 +2,16 @@ from collections.abc import Sequence
 
 from graphrt.ir.values import Array
 from graphrt.kernels.products.epilogues import EpilogueSpec
-from graphrt.kernels.products.gemm import Weights
 from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
-class Filter(Weights):
+MOST_KEPT_WEIGHTS: int
+
+class Filter:
     @property
     def is_even(self) -> bool: ...
-    def __init__(self, array: Array, side: int) -> None: ...
+    def __init__(
+        self, shape: Sequence[int], side: int, is_backward: bool, array: Array | None = None
+    ) -> None: ...
 
 class Winograd(FilterKernel):
-    def __init__(
-        self,
-        axes: _Axes,
-        spec: EpilogueSpec,
-        filter_shape: Sequence[int],
-        weights: Weights,
-        side: int,
-    ) -> None: ...
-
-class ChangingWinograd(Winograd):
-    def __init__(
-        self,
-        axes: _Axes,
-        spec: EpilogueSpec,
-        filter_shape: Sequence[int],
-        side: int,
-        is_backward: bool,
-    ) -> None: ...
+    def __init__(self, axes: _Axes, spec: EpilogueSpec, filter: Filter) -> None: ...

@@ -1,45 +1,61 @@
 # cython: infer_types=True
 # simd: winograd_simd.c
-"""Conv2D with a 3x3 filter and strides of 1, with fewer multiplications."""
+"""Convolutions whose filter is 3x3 in each slice, with strides of 1, in fewer multiplications."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, Call, Span, Task, Watch, must_stop, share_work, simd_level,
+    DECLINE, FLOAT32, MAX_RANK, OK, PARALLEL_WORK, Call, Span, Task, Watch, must_stop, simd_level,
     span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport read_ints, same_dims
+from graphrt.kernels.core.elements cimport element, is_narrow
 from graphrt.kernels.windows.filters cimport FilterKernel, Geometry
-from graphrt.kernels.products.gemm cimport (
-    Gemm, Matrix, Product, Weights, columns_from, gemm_table, next_block, parts_of, round_up,
-    take,
+from graphrt.kernels.products.gemm cimport Gemm, Matrix, gemm_table, parts_of, round_up, take
+from graphrt.kernels.products.epilogues cimport (
+    Constants, Epilogue, EpilogueSpec, allocate_constants, epilogue_at, has_late_steps, no_epilogue,
 )
-from graphrt.kernels.products.epilogues cimport Epilogue, EpilogueSpec, epilogue_at, has_late_steps, no_epilogue
+
+from graphrt.ir.dtypes import as_dtype
 
 
 cdef extern from "windows/winograd_simd.h" nogil:
+    enum:
+        RUN "GRT_RUN"
+        MOST_RUNS "GRT_MOST_RUNS"
+        EVERY_OUTPUT "GRT_EVERY_OUTPUT"
+
     ctypedef struct Tile "grt_winograd_tile":
         int side, height, width
         const float** pixels
         const float* absent
         bint may_skip_zeros
-        int64_t channels
+        int64_t slices, channels
         float* out
-        int64_t row_stride, filters, columns
+        int64_t row_stride, pixel_stride, columns
         Epilogue epilogue
 
+    ctypedef struct Slab "grt_winograd_slab":
+        int64_t positions, tiles, columns, runs
+        const float* inputs[MOST_RUNS]
+        int64_t lengths[MOST_RUNS]
+        const float* weights
+        float* sums
+        int64_t input_position, weight_position, sums_position
+        bint adds
+        const void* ahead
+        int64_t ahead_bytes
+
     ctypedef uint16_t Doubts "grt_winograd_doubts"
-    enum:
-        EVERY_OUTPUT "GRT_EVERY_OUTPUT"
 
     ctypedef struct Table "grt_winograd_table":
-        bint (*is_even)(const float*, int64_t, int64_t) noexcept nogil
-        void (*filter)(
-            int, float*, int64_t, int64_t, const float*, int64_t, int64_t, int64_t
-        ) noexcept nogil
+        int panel
+        bint (*is_even)(const float*, int64_t) noexcept nogil
+        void (*filter)(int, float*, int64_t, const float*, int64_t) noexcept nogil
         Doubts (*input)(const Tile*, float*, int64_t) noexcept nogil
+        void (*multiply)(const Slab*) noexcept nogil
         void (*output)(const Tile*, const float*, int64_t) noexcept nogil
         void (*direct)(const Tile*, Doubts, const float*) noexcept nogil
 
@@ -47,383 +63,402 @@ cdef extern from "windows/winograd_simd.h" nogil:
 
 
 cdef enum:
-    BLOCK_FLOATS = 64 * 1024   # of a block's transformed inputs and sums, to stay in the L2 cache
-    FEWEST_BLOCK_TILES = 24    # with fewer, reading the weights would take longer than using them
+    BLOCK_FLOATS = 64 * 1024     # of a block's transformed inputs and sums, to stay in the L2 cache
+    FEWEST_BLOCK_TILES = 24      # with fewer, reading the weights would take longer than using them
+    FEWEST_STREAMING_TILES = 60  # the same for transforming them
     MOST_BLOCK_TILES = 96
+    BAND = 64                    # columns that are summed before their outputs are written
+    LINE = 16                    # floats in a cache line. A spare one keeps strides out of one set
+
+
+MOST_KEPT_WEIGHTS = 1 << 18  # transformed
 
 
 ctypedef struct Bound:
     Geometry geometry
-    int64_t across            # tiles in a row of them
+    int64_t across          # tiles in a row of them
     int64_t down
-    int64_t tiles
-    int64_t block_tiles
-    int64_t task_columns      # the most that a task has
-    int64_t input_stride      # floats from one tile to the next, of the transformed inputs
-    int64_t input_position    # floats from one position to the next
+    int64_t stacks          # a stack is the tiles that lie at one place of an image's slices
+    int64_t stack_parts     # a block is a part of the stacks, by a part of their slices
+    int64_t slice_parts
+    int64_t panel_parts
+    int64_t block_stacks    # the most that a block has
+    int64_t input_position  # floats from one position to the next
     int64_t sums_position
-    const float* taps         # the filter as it was given
-    const float* weights      # transformed
-    bint is_even
 
 
-# A task's memory for one block of tiles.
+# Where a stack lies, and how much of it is inside the result.
+ctypedef struct Stack:
+    int64_t picture, y, x
+    int height, width
+
+
+# A task's tiles, which are numbered slice by slice, and its memory.
 ctypedef struct Block:
-    Span tiles
+    Span slices
+    int64_t count  # of stacks
+    Stack* stacks
+    const float* filter
+    bint is_even
     const float* zeros
-    const float** rows
-    float* inputs
+    const float** pixels
+    float* wide_pixels   # for a narrow image
+    float* wide_outputs
     Doubts* doubts
+    float* inputs
+    float* weights
     float* sums
     Watch* watch
-
-
-ctypedef struct Corner:
-    int64_t picture
-    int64_t y
-    int64_t x
 
 
 cdef const Gemm* gemm = gemm_table(FLOAT32)
 cdef const Table* winograd = grt_winograd_for(simd_level())
 
 
-# The transforms magnify the rounding errors of a long sum. So the channels are cut into slabs,
-# which are packed and summed separately.
-cdef int64_t slab_depth(int side, int64_t remaining) noexcept nogil:
-    cdef int64_t usual = 64 if side == 4 else 256
-    return remaining if 2 * remaining < 3 * usual else usual
+cdef class Filter:
+    """The layout of a filter of `shape`, and if `array` is given, its weights in that layout.
 
+    A small filter is also kept transformed. A large one is streamed: transformed a slab at a time
+    as it is used, which is quicker than reading four times as much from memory.
+    If `is_backward`, it is turned round and transposed, for the gradient of its convolution.
+    """
 
-cdef Matrix slab_of(
-    Weights layout, const float* data, int64_t position, int64_t start, int64_t depth
-) noexcept nogil:
-    data += position * layout.matrix_stride + start * round_up(layout.columns, gemm.lanes)
-    return Matrix(data, FLOAT32, layout.first.panel, 0, depth)
-
-
-# Transform the channels `rows` of the filter `taps` into `data`.
-cdef void transform_slab(
-    Weights layout, const float* data, int side, Span rows, const float* taps
-) noexcept nogil:
-    cdef int64_t depth = rows.stop - rows.start
-    winograd.filter(
-        side, <float*>slab_of(layout, data, 0, rows.start, depth).data, layout.matrix_stride,
-        layout.first.panel, taps + rows.start * layout.columns, layout.depth * layout.columns,
-        depth, layout.columns,
-    )
-
-
-cdef bint is_all_doubtful(const Block* block) noexcept nogil:
-    for index in range(block.tiles.stop - block.tiles.start):
-        if block.doubts[index] != EVERY_OUTPUT:
-            return False
-    return True
-
-
-cdef class Filter(Weights):
-    """A contiguous float32 filter of [3, 3, channels, filters], transformed if it `is_even`."""
-
-    cdef Py_buffer given
+    cdef tuple shape
+    cdef int side
+    cdef bint is_backward, is_streamed
+    cdef int64_t positions, slices, channels, columns, panels
+    cdef int64_t panel_floats, weight_position, floats
+    cdef Constants memory
     cdef readonly bint is_even
+    cdef object __weakref__
 
-    def __init__(self, array, int side):
-        cdef int64_t channels = array.shape[2], filters = array.shape[3], start = 0
-        PyObject_GetBuffer(array, &self.given, PyBUF_C_CONTIGUOUS)
-        cdef const float* taps = <const float*>self.given.buf
-        with nogil:
-            self.is_even = winograd.is_even(taps, channels, filters)
-        if not self.is_even:
-            return
-        self.allocate(FLOAT32, (side + 2) ** 2, channels, filters)
-        with nogil:
-            while start < channels:
-                depth = slab_depth(side, channels - start)
-                transform_slab(self, <float*>self.first.data, side, Span(start, start + depth), taps)
-                start += depth
+    def __init__(self, shape, int side, bint is_backward, array=None):
+        *taps, channels, columns = shape
+        self.shape, self.side, self.is_backward = tuple(shape), side, is_backward
+        self.channels, self.columns = (columns, channels) if is_backward else (channels, columns)
+        self.slices, self.positions = taps[0] if len(taps) == 3 else 1, (side + 2) * (side + 2)
+        self.panels = parts_of(self.columns, winograd.panel)
+        cdef int64_t depth = self.slices * self.channels
+        self.is_streamed = self.positions * depth * self.columns > MOST_KEPT_WEIGHTS
+        self.panel_floats = 9 * depth * winograd.panel
+        self.weight_position = (MOST_RUNS * RUN if self.is_streamed else depth) * winograd.panel
+        self.weight_position = round_up(self.weight_position, 2 * LINE) + LINE
+        self.floats = round_up(self.panels * self.panel_floats, LINE)
+        if not self.is_streamed:
+            self.floats += self.panels * self.positions * self.weight_position
+        if array is not None:
+            self.take_in(array)
 
-    def __dealloc__(self):
-        PyBuffer_Release(&self.given)
+    cdef int take_in(self, array) except -1:
+        cdef Py_buffer given
+        cdef int dtype = as_dtype(array.dtype).number
+        self.memory, self.is_even = allocate_constants(self.floats * sizeof(float)), True
+        PyObject_GetBuffer(array, &given, PyBUF_C_CONTIGUOUS)
+        with nogil:
+            for panel in range(self.panels):
+                self.is_even &= self.pack(<float*>self.memory.data, panel, given.buf, dtype)
+        PyBuffer_Release(&given)
+        return 0
+
+    cdef inline float* transformed(self, const float* memory, int64_t panel) noexcept nogil:
+        memory += round_up(self.panels * self.panel_floats, LINE)
+        return <float*>memory + panel * self.positions * self.weight_position
+
+    # Fill one panel of `memory`. Gives whether the transforms suit it.
+    cdef bint pack(self, float* memory, int64_t panel, const void* given, int dtype) noexcept nogil:
+        cdef int64_t width = winograd.panel, columns = min(self.columns - panel * width, width)
+        cdef int64_t slice_floats = 9 * self.channels * width, taps = 9 * self.slices
+        cdef float* packed = memory + panel * self.panel_floats
+        cdef Matrix tap = Matrix(NULL, dtype, 0, self.columns, 1)
+        if self.is_backward:
+            tap.depth_stride, tap.column_stride = 1, self.channels
+        if columns < width:
+            memset(packed, 0, self.panel_floats * sizeof(float))
+        for index in range(taps):
+            start = (taps - 1 - index if self.is_backward else index) * self.channels * self.columns
+            tap.data = element(dtype, given, start + panel * width * tap.column_stride)
+            to = packed + index // 9 * slice_floats + index % 9 * width
+            gemm.gather(to, 9 * width, &tap, self.channels, columns)
+        for index in range(self.slices):
+            if not winograd.is_even(packed + index * slice_floats, self.channels):
+                return False
+        if not self.is_streamed:
+            to, depth = self.transformed(memory, panel), self.slices * self.channels
+            winograd.filter(self.side, to, self.weight_position, packed, depth)
+        return True
 
 
 cdef class Winograd(FilterKernel):
-    """See windows/winograd_simd.h. `weights` are an even Filter.
+    """See windows/winograd_simd.h. A `filter` that has weights must be even.
+
+    Without them, a first phase packs input 1. A backward filter makes this the transposed
+    convolution whose sizes are the next input, and `axes` those of the plain one that equals it.
 
     Aliasing  None.
-    Threads   Split by tiles. If those are few, a first phase transforms them all, and the second
-              is split by filters, so that each thread reads only its share of the weights.
+    Threads   Split by tiles. If those are few, by panels too, and then each task transforms the
+              same inputs, which costs no more than fetching them from another core.
     """
 
-    cdef Weights weights
-    cdef const float* taps
-    cdef int side
-    cdef bint is_backward
+    cdef Filter filter
+    cdef bint is_changing
+    cdef int64_t given_dims[5]
 
-    def __init__(self, axes, EpilogueSpec spec, filter_shape, Weights weights, int side):
-        super().__init__(axes, spec, filter_shape)
-        if isinstance(weights, Filter):
-            self.taps = <const float*>(<Filter>weights).given.buf
-        self.weights, self.side, self.state_bytes = weights, side, sizeof(Bound)
+    def __init__(self, axes, EpilogueSpec spec, Filter filter):
+        cdef int index
+        *taps, _, _ = filter.shape
+        super().__init__(axes, spec, (*taps, filter.channels, filter.columns))
+        self.filter, self.is_changing, self.state_bytes = filter, filter.memory is None, sizeof(Bound)
+        self.reads_values |= filter.is_backward << (1 + self.is_changing)
+        for index, size in enumerate(filter.shape):
+            self.given_dims[index] = size
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Bound* b = <Bound*>call.state
         cdef Geometry* g = &b.geometry
-        if call.inputs[0].rank != 4 or not self.measure(g, call.inputs[0].dims, call.inputs):
+        if not self.measure(g, call.inputs[0], call.inputs) or g.channels != g.filter_depth:
             return DECLINE
-        if g.channels != g.filter_depth:
+        if not self.fits_inputs(call, g) or self.bind_result(call, self.spec, g, g.filters) != OK:
             return DECLINE
-        if self.spec.bind(call, 4, [g.images, g.y.count, g.x.count, g.filters], g.filters) != OK:
-            return DECLINE
-        b.across, b.down = parts_of(g.x.count, self.side), parts_of(g.y.count, self.side)
-        b.tiles, b.input_stride = g.images * b.down * b.across, round_up(g.channels, gemm.lanes)
-        b.taps, b.weights, b.is_even = self.taps, <float*>self.weights.first.data, True
+        if g.images == 0:
+            call.tasks[0] = 0
+            return OK
+        b.across, b.down = parts_of(g.x.count, self.filter.side), parts_of(g.y.count, self.filter.side)
+        b.stacks = g.images * b.down * b.across
         self.divide(call, b)
-        # The spare cache line keeps the positions out of one cache set.
-        b.input_position = round_up(b.block_tiles * b.input_stride, 32) + 16
-        b.sums_position = round_up(b.block_tiles * b.task_columns, 32) + 16
-        cdef int64_t input_bytes = self.weights.count * b.input_position * sizeof(float)
-        input_bytes += round_up(b.block_tiles * sizeof(Doubts), 64)
-        call.scratch_bytes = (
-            round_up(b.input_stride * sizeof(float), 64)
-            + round_up(b.block_tiles * sizeof(float*), 64)
-            + self.weights.count * b.sums_position * sizeof(float)
-        )
-        if call.phases == 2:
-            call.shared_bytes = input_bytes
-        else:
-            call.scratch_bytes += input_bytes
+        cdef int64_t slices = parts_of(g.z.count, b.slice_parts)
+        b.block_stacks = parts_of(b.stacks, b.stack_parts)
+        b.input_position = (b.block_stacks * (slices + g.z.taps - 1) | 1) * RUN
+        b.sums_position = round_up(b.block_stacks * slices * winograd.panel, 2 * LINE) + LINE
+        cdef Block block
+        call.scratch_bytes = self.lay_out(b, &block, NULL)
+        call.tasks[self.is_changing] = b.stack_parts * b.slice_parts * b.panel_parts
+        if self.is_changing:  # after the filter comes whether each panel is even
+            call.phases, call.tasks[0] = 2, self.filter.panels
+            call.shared_bytes = self.filter.floats * sizeof(float) + self.filter.panels
         return OK
+
+    cdef bint fits_inputs(self, const Call* call, const Geometry* g) noexcept nogil:
+        cdef int64_t sizes[MAX_RANK]
+        cdef int64_t dims[5]
+        if self.is_changing and not (
+            call.inputs[1].rank == self.rank
+            and same_dims(call.inputs[1].dims, self.given_dims, self.rank)
+        ):
+            return False
+        self.shape_result(dims, g, g.filters)
+        return not self.filter.is_backward or (
+            read_ints(call.inputs[1 + self.is_changing], sizes) == self.rank
+            and same_dims(sizes, dims, self.rank)
+        )
 
     cdef void divide(self, Call* call, Bound* b) noexcept nogil:
-        cdef int64_t channels = b.input_stride, filters = round_up(b.geometry.filters, gemm.lanes)
-        cdef int64_t positions = self.weights.count, panel = self.weights.first.panel
-        cdef int64_t panels = parts_of(filters, panel), threads = call.threads
-        cdef int64_t fitting = BLOCK_FLOATS // (positions * (channels + filters))
-        b.block_tiles = min(max(fitting // 6 * 6, FEWEST_BLOCK_TILES), MOST_BLOCK_TILES, b.tiles)
-        b.task_columns = filters
-        cdef int64_t blocks = max(b.tiles // (threads * max(b.block_tiles, 1)), 1) * threads
-        share_work(
-            call, b.tiles * positions * channels * filters // (2 * gemm.lanes), min(blocks, b.tiles)
-        )
-        if call.tasks[0] > 1 and b.tiles < threads * FEWEST_BLOCK_TILES and panels >= 2 * threads:
-            call.phases, call.tasks[1], b.block_tiles = 2, threads, b.tiles
-            b.task_columns = parts_of(panels, threads) * panel
-        elif call.tasks[0] and parts_of(b.tiles, call.tasks[0]) < 3 * b.block_tiles // 2:
-            b.block_tiles = parts_of(b.tiles, call.tasks[0])
+        cdef const Geometry* g = &b.geometry
+        cdef int64_t tiles = b.stacks * g.z.count, positions = self.filter.positions
+        cdef int64_t vectors = g.z.taps * parts_of(g.filters, gemm.lanes), least = -1, shares = 1
+        call.work = tiles * positions * g.channels * vectors // 2
+        cdef int64_t threads = call.threads if call.work >= PARALLEL_WORK else 1
+        for parts in range(1, min(threads, self.filter.panels) + 1):
+            # For each channel and position: a thread's products, its weights, and its inputs.
+            own = parts_of(tiles, threads // parts)
+            cost = parts_of(self.filter.panels, parts) * winograd.panel * g.z.taps
+            cost = cost * (own + (8 if self.filter.is_streamed else 2)) + 8 * own
+            if least < 0 or cost < least:
+                least, b.panel_parts, shares = cost, parts, threads // parts
+        cdef int64_t most = BLOCK_FLOATS // (positions * (g.channels + min(g.filters, <int64_t>BAND)))
+        most = max(most, FEWEST_STREAMING_TILES if self.filter.is_streamed else FEWEST_BLOCK_TILES)
+        most = min(most // 12 * 12, MOST_BLOCK_TILES, parts_of(tiles, shares))
+        # Long parts of stacks share the most inputs, unless the filter has a single slice.
+        b.slice_parts = parts_of(g.z.count, max(most // 2, 1))
+        stacks = most // parts_of(g.z.count, b.slice_parts)
+        b.stack_parts = parts_of(b.stacks, stacks)
+        if b.slice_parts % shares:
+            b.stack_parts = min(round_up(b.stack_parts, shares), b.stacks)
+
+    # Give `block` its memory from `start` on, and return how much that is.
+    cdef int64_t lay_out(self, const Bound* b, Block* block, char* start) noexcept nogil:
+        cdef const Geometry* g = &b.geometry
+        cdef int64_t positions = self.filter.positions, size = sizeof(float)
+        cdef int64_t narrow_size = size * is_narrow(self.spec.dtype), runs = parts_of(g.channels, RUN)
+        cdef int64_t panels = min(self.filter.panels, BAND // winograd.panel)
+        cdef int64_t weights = positions * self.filter.weight_position * self.filter.is_streamed
+        cdef char* rest = start
+        block.stacks = <Stack*>take(&rest, b.block_stacks * sizeof(Stack))
+        block.zeros = <float*>take(&rest, g.channels * size)
+        block.pixels = <const float**>take(&rest, g.z.taps * positions * sizeof(float*))
+        block.wide_pixels = <float*>take(&rest, g.z.taps * positions * g.channels * narrow_size)
+        block.wide_outputs = <float*>take(&rest, 16 * BAND * narrow_size)
+        block.doubts = <Doubts*>take(&rest, b.input_position // RUN * sizeof(Doubts))
+        block.inputs = <float*>take(&rest, runs * positions * b.input_position * size)
+        block.sums = <float*>take(&rest, panels * positions * b.sums_position * size)
+        block.weights = <float*>take(&rest, weights * size)
+        return rest - start
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
-        cdef char* scratch = task.scratch
-        cdef int64_t filters = b.geometry.filters, panel = self.weights.first.panel
-        cdef int64_t positions = self.weights.count, zero_bytes = b.input_stride * sizeof(float)
-        cdef Span mine, columns = Span(0, filters)
+        cdef char* memory = call.shared if self.is_changing else self.filter.memory.data
+        cdef char* are_even = memory + self.filter.floats * sizeof(float)
+        if task.phase < call.phases - 1:
+            given, dtype = call.inputs[1].data, self.spec.dtype
+            are_even[task.index] = self.filter.pack(<float*>memory, task.index, given, dtype)
+            return OK
         cdef Block block
-        block.zeros = <float*>memset(take(&scratch, zero_bytes), 0, zero_bytes)
-        block.rows = <const float**>take(&scratch, b.block_tiles * sizeof(float*))
-        block.sums = <float*>take(&scratch, positions * b.sums_position * sizeof(float))
-        block.inputs = <float*>(call.shared if call.phases == 2 else scratch)
-        block.doubts = <Doubts*>(block.inputs + positions * b.input_position)
-        block.watch = watch_of(call, task.thread)
-        if task.phase == 1:
-            mine = span_of(parts_of(filters, panel), task.index, call.tasks[1])
-            columns = Span(mine.start * panel, min(mine.stop * panel, filters))
-            block.tiles = Span(0, b.tiles)
-            self.multiply(b, &block, columns)
-            self.write_tiles(call, &block, columns)
-            return OK
-        block.tiles = mine = span_of(b.tiles, task.index, call.tasks[0])
-        if call.phases == 2:
-            block.inputs += mine.start * b.input_stride
-            block.doubts += mine.start
-            self.read_tiles(call, &block)
-            return OK
-        while mine.start < mine.stop and not must_stop(block.watch, 0):
-            block.tiles.start = mine.start
-            block.tiles.stop = mine.start + next_block(mine.stop - mine.start, b.block_tiles)
-            self.read_tiles(call, &block)
-            self.multiply(b, &block, columns)
-            self.write_tiles(call, &block, columns)
-            mine.start = block.tiles.stop
+        self.lay_out(b, &block, task.scratch)
+        block.filter, block.is_even, block.watch = <float*>memory, True, watch_of(call, task.thread)
+        for panel in range(self.filter.panels if self.is_changing else 0):
+            block.is_even &= are_even[panel]
+        memset(<float*>block.zeros, 0, b.geometry.channels * sizeof(float))
+        cdef int64_t blocks = b.stack_parts * b.slice_parts, band = BAND // winograd.panel
+        self.locate(b, &block, task.index % blocks)
+        cdef bint is_trusted = self.read_tiles(call, &block)
+        cdef Span panels = span_of(self.filter.panels, task.index // blocks, b.panel_parts)
+        while panels.start < panels.stop and not must_stop(block.watch, 0):
+            own = Span(panels.start, min(panels.start + band, panels.stop))
+            for panel in range(own.start, own.stop if is_trusted else 0):
+                sums = block.sums + (panel - own.start) * self.filter.positions * b.sums_position
+                self.multiply(b, &block, panel, sums)
+            self.write_tiles(call, &block, own)
+            panels.start = own.stop
         return OK
 
-    # Say where tile `index` lies, and how much of it is inside the result.
-    cdef inline Corner locate(self, const Bound* b, int64_t index, Tile* tile) noexcept nogil:
-        cdef int64_t row = index // b.across
-        at = Corner(row // b.down, row % b.down * self.side, index % b.across * self.side)
-        tile.side, tile.channels = self.side, b.geometry.channels
-        tile.height = min(self.side, b.geometry.y.count - at.y)
-        tile.width = min(self.side, b.geometry.x.count - at.x)
-        return at
+    cdef void locate(self, const Bound* b, Block* block, int64_t index) noexcept nogil:
+        cdef Span stacks = span_of(b.stacks, index % b.stack_parts, b.stack_parts)
+        cdef int side = self.filter.side
+        block.slices = span_of(b.geometry.z.count, index // b.stack_parts, b.slice_parts)
+        block.count = stacks.stop - stacks.start
+        for stack in range(stacks.start, stacks.stop):
+            row, x = stack // b.across, stack % b.across * side
+            y = row % b.down * side
+            height, width = min(side, b.geometry.y.count - y), min(side, b.geometry.x.count - x)
+            block.stacks[stack - stacks.start] = Stack(row // b.down, y, x, height, width)
 
-    cdef inline void point_at_pixels(
-        self, const Call* call, Corner at, const float* zeros, const float** pixels
+    # Point at the inputs of `slices` tiles of a stack, from the padded volume's slice `z` on.
+    cdef void point_at_pixels(
+        self, const Call* call, const Block* block, const Stack* at, int64_t z, int64_t slices
     ) noexcept nogil:
         cdef const Geometry* g = &(<const Bound*>call.state).geometry
-        cdef const float* image = <const float*>call.inputs[0].data
-        for y in range(at.y - g.y.before, at.y - g.y.before + self.side + 2):
-            for x in range(at.x - g.x.before, at.x - g.x.before + self.side + 2):
-                pixels[0] = zeros
-                if 0 <= y < g.y.length and 0 <= x < g.x.length:
-                    pixel = (at.picture * g.y.length + y) * g.x.length + x
-                    pixels[0] = image + pixel * g.channels
-                pixels += 1
+        cdef int64_t size = self.filter.side + 2, channels = g.channels
+        cdef int64_t top = at.y - g.y.before, left = at.x - g.x.before
+        cdef int64_t start = min(max(-left, 0), size), stop = min(max(g.x.length - left, start), size)
+        cdef const float** pixels = block.pixels
+        cdef Matrix row = Matrix(NULL, self.spec.dtype, 0, 0, 1)
+        cdef const float* pixel
+        cdef bint is_inside
+        for slice_ in range(z - g.z.before, z - g.z.before + slices):
+            for y in range(top, top + size):
+                is_inside = 0 <= slice_ < g.z.length and 0 <= y < g.y.length and start < stop
+                for x in range(0 if is_inside and stop - start == size else size):
+                    pixels[x] = block.zeros
+                if is_inside:
+                    first = ((at.picture * g.z.length + slice_) * g.y.length + y) * g.x.length + left
+                    row.data = element(row.dtype, call.inputs[0].data, (first + start) * channels)
+                    pixel = <const float*>row.data
+                    if is_narrow(row.dtype):
+                        pixel = block.wide_pixels + (pixels - block.pixels) * channels
+                        gemm.gather(<float*>pixel, 0, &row, 1, (stop - start) * channels)
+                    for x in range(start, stop):
+                        pixels[x] = pixel + (x - start) * channels
+                pixels += size
 
-    cdef void read_tiles(self, const Call* call, const Block* block) noexcept nogil:
+    # Gives whether the transforms can be trusted with any output.
+    cdef bint read_tiles(self, const Call* call, const Block* block) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
-        cdef const float* pixels[36]
+        cdef int64_t index = 0
+        cdef bint is_trusted = False
         cdef Tile tile
-        tile.pixels = pixels
-        for index in range(block.tiles.stop - block.tiles.start):
-            block.doubts[index] = EVERY_OUTPUT
-            if not b.is_even:
-                continue
-            at = self.locate(b, block.tiles.start + index, &tile)
-            self.point_at_pixels(call, at, block.zeros, pixels)
-            block.doubts[index] = winograd.input(
-                &tile, block.inputs + index * b.input_stride, b.input_position
-            )
+        tile.side, tile.channels, tile.pixels = self.filter.side, b.geometry.channels, block.pixels
+        for z in range(block.slices.start, block.slices.stop + b.geometry.z.taps - 1):
+            for stack in range(block.count):
+                at, block.doubts[index] = &block.stacks[stack], EVERY_OUTPUT
+                if block.is_even:
+                    tile.height, tile.width = at.height, at.width
+                    self.point_at_pixels(call, block, at, z, 1)
+                    to = block.inputs + index * RUN
+                    block.doubts[index] = winograd.input(&tile, to, b.input_position)
+                is_trusted |= block.doubts[index] != EVERY_OUTPUT
+                index += 1
+        return is_trusted
 
-    cdef void multiply(self, const Bound* b, const Block* block, Span columns) noexcept nogil:
-        if is_all_doubtful(block):
-            return
-        cdef Product p
-        p.a, p.a_dtype = <const void**>block.rows, FLOAT32
-        p.rows, p.runs = block.tiles.stop - block.tiles.start, 1
-        for tile in range(p.rows):
-            p.a[tile] = block.inputs + tile * b.input_stride
-        p.columns, p.c_stride = round_up(columns.stop - columns.start, gemm.lanes), b.task_columns
-        p.all_rows, p.all_columns = b.tiles, b.geometry.filters
-        p.epilogue, p.scratch, p.watch = no_epilogue(FLOAT32), NULL, block.watch
-        cdef int64_t position = 0, start = 0, channels = b.geometry.channels
-        cdef Matrix following = self.slab(b, position, start, columns.start)
-        while position < self.weights.count:
-            p.b, p.run_length = following, following.column_stride
-            p.a_offset = position * b.input_position + start
-            p.c = block.sums + position * b.sums_position
-            p.epilogue.before = p.c if start else NULL
-            start += p.run_length
-            if start == channels:
-                position, start = position + 1, 0
-            following = self.slab(b, position, start, columns.start)
-            p.next_b = following.data
-            gemm.multiply(&p)
-
-    cdef Matrix slab(
-        self, const Bound* b, int64_t position, int64_t start, int64_t column
+    # The transforms magnify the rounding errors of a long sum, so it is taken a slab at a time.
+    cdef void multiply(
+        self, const Bound* b, const Block* block, int64_t panel, float* sums
     ) noexcept nogil:
-        cdef int64_t depth = slab_depth(self.side, self.weights.depth - start)
-        return columns_from(slab_of(self.weights, b.weights, position, start, depth), column)
+        cdef int64_t channels = b.geometry.channels, width = winograd.panel
+        cdef int64_t remaining = b.geometry.z.taps * parts_of(channels, RUN), tap = 0, channel = 0
+        cdef int64_t done = 0, depth
+        cdef const float* taps = block.filter + panel * self.filter.panel_floats
+        cdef Slab s
+        s.positions, s.tiles = self.filter.positions, block.count * (block.slices.stop - block.slices.start)
+        s.columns, s.sums = min(b.geometry.filters - panel * width, width), sums
+        s.input_position, s.sums_position = b.input_position, b.sums_position
+        s.weight_position = self.filter.weight_position
+        while remaining and not must_stop(block.watch, 4 * RUN * s.positions * s.tiles):
+            s.runs, s.adds, depth = remaining if remaining <= MOST_RUNS else MOST_RUNS - 1, done > 0, 0
+            for run in range(s.runs):
+                first = channel // RUN * s.positions * s.input_position + tap * block.count * RUN
+                s.inputs[run], s.lengths[run] = block.inputs + first, min(channels - channel, <int64_t>RUN)
+                depth, channel = depth + s.lengths[run], channel + RUN
+                if channel >= channels:
+                    tap, channel = tap + 1, 0
+            if self.filter.is_streamed:
+                winograd.filter(self.filter.side, block.weights, s.weight_position, taps, depth)
+                taps += 9 * depth * width
+                s.weights, s.ahead, s.ahead_bytes = block.weights, taps, 9 * depth * width * sizeof(float)
+            else:
+                s.weights = self.filter.transformed(block.filter, panel) + done * width
+                s.ahead, s.ahead_bytes = s.weights, 0
+            winograd.multiply(&s)
+            done, remaining = done + depth, remaining - s.runs
 
-    cdef void write_tiles(self, const Call* call, const Block* block, Span columns) noexcept nogil:
+    cdef void write_tiles(self, const Call* call, const Block* block, Span panels) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef const Geometry* g = &b.geometry
-        cdef Epilogue epilogue = self.spec.for_call(call), late
-        cdef int64_t line = g.x.count * g.filters
-        cdef const float* pixels[36]
+        cdef int64_t column = panels.start * winograd.panel, index = 0
+        cdef Epilogue whole = self.spec.for_call(call)
+        cdef Doubts doubts
         cdef Tile tile
-        tile.pixels, tile.row_stride, tile.may_skip_zeros = pixels, line, b.is_even
+        tile.side, tile.slices, tile.channels = self.filter.side, g.z.taps, g.channels
+        tile.pixels, tile.may_skip_zeros = block.pixels, block.is_even
         # A gradient has no terms for the padding, so an infinite weight must make no NaN of it.
-        tile.absent = block.zeros if self.is_backward else NULL
-        tile.filters, tile.columns = g.filters, columns.stop - columns.start
-        for index in range(block.tiles.stop - block.tiles.start):
-            at = self.locate(b, block.tiles.start + index, &tile)
-            offset = (at.picture * g.y.count + at.y) * line + at.x * g.filters + columns.start
-            tile.out = <float*>call.outputs[0].data + offset
-            tile.epilogue = epilogue_at(&epilogue, offset, columns.start)
-            doubts = block.doubts[index]
-            if doubts != EVERY_OUTPUT:
-                winograd.output(&tile, block.sums + index * b.task_columns, b.sums_position)
-            if doubts:
-                if must_stop(block.watch, 8 * g.channels * tile.columns):
-                    return
-                self.point_at_pixels(call, at, block.zeros, pixels)
-                winograd.direct(&tile, doubts, b.taps + columns.start)
-            for y in range(tile.height if has_late_steps(&epilogue) else 0):
-                late = epilogue_at(&epilogue, offset + y * line, columns.start)
-                gemm.apply_late_steps(&late, tile.out + y * line, g.filters, tile.width, tile.columns)
+        tile.absent = block.zeros if self.filter.is_backward else NULL
+        tile.columns = min(panels.stop * winograd.panel, g.filters) - column
+        tile.row_stride, tile.pixel_stride = g.x.count * g.filters, g.filters
+        if is_narrow(whole.dtype):
+            tile.out, tile.epilogue = block.wide_outputs, no_epilogue(FLOAT32)
+            tile.row_stride, tile.pixel_stride = 4 * tile.columns, tile.columns
+        for z in range(block.slices.start, block.slices.stop):
+            for stack in range(block.count):
+                at, doubts = &block.stacks[stack], 0
+                tile.height, tile.width = at.height, at.width
+                row = (at.picture * g.z.count + z) * g.y.count + at.y
+                offset = (row * g.x.count + at.x) * g.filters + column
+                if not is_narrow(whole.dtype):
+                    tile.out = <float*>call.outputs[0].data + offset
+                    tile.epilogue = epilogue_at(&whole, offset, column)
+                for tap in range(g.z.taps):
+                    doubts |= block.doubts[index + tap * block.count]
+                if doubts != EVERY_OUTPUT:
+                    winograd.output(&tile, block.sums + index * winograd.panel, b.sums_position)
+                if doubts:
+                    if must_stop(block.watch, 8 * g.z.taps * g.channels * tile.columns):
+                        return
+                    self.point_at_pixels(call, block, at, z, g.z.taps)
+                    winograd.direct(&tile, doubts, block.filter + panels.start * self.filter.panel_floats)
+                if is_narrow(whole.dtype) or has_late_steps(&whole):
+                    finish_tile(call, &tile, &whole, offset, column)
+                index += 1
 
 
-cdef enum:
-    TURN, TRANSFORM, CONVOLVE  # the phases, of which the last may be two
-
-
-cdef class ChangingWinograd(Winograd):
-    """For a filter that is input 1: each call transforms it first, a slab to a task.
-
-    If `is_backward`, it is the Conv2DBackpropInput whose sizes are input 2. That is a convolution
-    with the filter turned round and transposed, which `axes` and `filter_shape` describe.
-    """
-
-    def __init__(self, axes, EpilogueSpec spec, filter_shape, int side, bint is_backward):
-        cdef Weights layout = Weights()
-        layout.allocate(FLOAT32, 0, filter_shape[2], filter_shape[3])
-        layout.count = (side + 2) ** 2
-        super().__init__(axes, spec, filter_shape, layout, side)
-        self.is_backward = is_backward
-        self.reads_values |= is_backward << 2
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef const Geometry* g = &(<Bound*>call.state).geometry
-        if Winograd.bind(self, call) != OK:
-            return DECLINE
-        cdef int64_t[4] filter_dims = [3, 3, g.channels, g.filters]
-        cdef int64_t[4] result_dims = [g.images, g.y.count, g.x.count, g.filters]
-        cdef int64_t sizes[MAX_RANK]
-        if self.is_backward:
-            filter_dims[2], filter_dims[3] = g.filters, g.channels
-            if read_ints(call.inputs[2], sizes) != 4 or not same_dims(sizes, result_dims, 4):
-                return DECLINE
-        if call.inputs[1].rank != 4 or not same_dims(call.inputs[1].dims, filter_dims, 4):
-            return DECLINE
-        call.phases += CONVOLVE
-        call.tasks[CONVOLVE], call.tasks[CONVOLVE + 1] = call.tasks[0], call.tasks[1]
-        call.tasks[TURN], call.tasks[TRANSFORM] = 9 * self.is_backward, 2
-        while self.slab_rows(call.tasks[TRANSFORM] - 2).stop < g.channels:
-            call.tasks[TRANSFORM] += 1
-        call.shared_bytes += self.turned_bytes() + self.weight_bytes()
-        return OK
-
-    # The shared memory has the turned filter, the transformed one, and what Winograd asked for.
-    cdef int64_t turned_bytes(self) noexcept nogil:
-        cdef int64_t floats = 9 * self.weights.depth * self.weights.columns * self.is_backward
-        return round_up(floats * sizeof(float), 64)
-
-    cdef int64_t weight_bytes(self) noexcept nogil:
-        return self.weights.count * self.weights.matrix_stride * sizeof(float)
-
-    cdef Span slab_rows(self, int64_t index) noexcept nogil:
-        cdef Span rows = Span(0, 0)
-        for _ in range(index + 1):
-            rows.start = rows.stop
-            rows.stop += slab_depth(self.side, self.weights.depth - rows.start)
-        return rows
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        if task.phase == TURN:
-            self.turn_tap(call, task.index)
-            return OK
-        if task.phase == TRANSFORM:
-            self.transform(call, task.index)
-            return OK
-        cdef Call rest = call[0]
-        cdef Task own = Task(task.phase - CONVOLVE, task.thread, task.index, task.scratch)
-        rest.phases -= CONVOLVE
-        rest.tasks[0], rest.tasks[1] = call.tasks[CONVOLVE], call.tasks[CONVOLVE + 1]
-        rest.shared += self.turned_bytes() + self.weight_bytes()
-        return Winograd.run(self, &rest, &own)
-
-    cdef void turn_tap(self, const Call* call, int64_t tap) noexcept nogil:
-        cdef int64_t channels = self.weights.depth, filters = self.weights.columns
-        cdef int64_t tap_bytes = channels * filters * sizeof(float)
-        cdef Matrix turned = Matrix(call.inputs[1].data + (8 - tap) * tap_bytes, FLOAT32, 0, 1, channels)
-        gemm.gather(call.shared + tap * tap_bytes, filters, &turned, channels, filters)
-
-    cdef void transform(self, const Call* call, int64_t index) noexcept nogil:
-        cdef Bound* b = <Bound*>call.state
-        cdef const float* taps = <float*>(call.shared if self.is_backward else call.inputs[1].data)
-        cdef const float* weights = <const float*>(call.shared + self.turned_bytes())
-        if index < call.tasks[TRANSFORM] - 1:
-            transform_slab(self.weights, weights, self.side, self.slab_rows(index), taps)
-            return
-        b.taps, b.weights = taps, weights
-        b.is_even = winograd.is_even(taps, self.weights.depth, self.weights.columns)
+# Do what is left of the epilogue, for the tile that starts `offset` elements into the output.
+cdef void finish_tile(
+    const Call* call, const Tile* tile, const Epilogue* whole, int64_t offset, int64_t column
+) noexcept nogil:
+    cdef const Geometry* g = &(<const Bound*>call.state).geometry
+    cdef Epilogue epilogue
+    for y in range(tile.height):
+        epilogue = epilogue_at(whole, offset, column)
+        out, sums = element(whole.dtype, call.outputs[0].data, offset), tile.out + y * tile.row_stride
+        if is_narrow(whole.dtype):
+            gemm.apply_epilogue(&epilogue, out, g.filters, sums, tile.width, tile.columns)
+        else:
+            gemm.apply_late_steps(&epilogue, out, g.filters, tile.width, tile.columns)
+        offset += g.x.count * g.filters

@@ -7,7 +7,7 @@
 #ifndef GRT_WINOGRAD_RANGE_H
 #define GRT_WINOGRAD_RANGE_H
 
-#include "simd/partial.h"
+#include "tiles.h"
 #include "winograd_simd.h"
 
 static const float WINDOW_PART = 1.0f / 512, TAP_PART = 1.0f / 4096, CHANNEL_SHARE = 0.3f;
@@ -65,36 +65,31 @@ static grt_winograd_doubts find_doubts(const grt_winograd_tile *t, float energy)
 }
 
 /* Whether one tap of a vector of filters holds its part of their `energy`. */
-V_INLINE int holds_its_part(const float *tap, int64_t depth, int64_t stride, int64_t lanes,
-                            vfloat energy) {
+V_INLINE int holds_its_part(const float *tap, int64_t channels, vfloat energy) {
     const vfloat least = v_select(energy < DEAD_FILTER_ENERGY, v_zero(), energy * TAP_PART);
     vfloat total = v_zero();
-    for (int64_t k = 0; k < depth; k++) {
-        const vfloat weight = v_load_up_to(tap + k * stride, lanes);
+    for (int64_t k = 0; k < channels; k++) {
+        const vfloat weight = v_load(tap + k * 9 * PANEL);
         total += v_min(CHANNEL_SHARE * least, weight * weight);
         if (!v_any(total < least)) return 1;
     }
     return 0;
 }
 
-static int is_even_filter(const float *filter, int64_t depth, int64_t columns) {
-    enum { BAND = 512 }; /* columns at a time */
-    for (int64_t left = 0; left < columns; left += BAND) {
-        const int64_t width = least(BAND, columns - left);
-        vfloat energies[BAND / V_LANES] = {0};
-        for (int64_t row = 0; row < 9 * depth; row++)
-            for (int64_t j = 0; j < width; j += V_LANES) {
-                const vfloat weight = v_load_up_to(filter + row * columns + left + j, width - j);
-                energies[j / V_LANES] = v_fma(weight, weight, energies[j / V_LANES]);
+static int is_even_filter(const float *taps, int64_t channels) {
+    for (int j = 0; j < PANEL; j += V_LANES) {
+        vfloat energy = v_zero();
+        for (int64_t k = 0; k < channels; k++) {
+            vfloat squares = v_zero();
+            UNROLLED for (int tap = 0; tap < 9; tap++) {
+                const vfloat weight = v_load(taps + (9 * k + tap) * PANEL + j);
+                squares = v_fma(weight, weight, squares);
             }
-        for (int64_t j = 0; j < width; j += V_LANES) {
-            const vfloat energy = energies[j / V_LANES];
-            if (v_any(~(energy <= MOST_FILTER_ENERGY))) return 0;
-            for (int tap = 0; tap < 9; tap++) {
-                const float *first = filter + tap * depth * columns + left + j;
-                if (!holds_its_part(first, depth, columns, width - j, energy)) return 0;
-            }
+            energy += squares;
         }
+        if (v_any(~(energy <= MOST_FILTER_ENERGY))) return 0;
+        for (int tap = 0; tap < 9; tap++)
+            if (!holds_its_part(taps + tap * PANEL + j, channels, energy)) return 0;
     }
     return 1;
 }

@@ -3,6 +3,7 @@
 
 #include "simd/partial.h"
 #include "winograd_direct.h"
+#include "winograd_products.h"
 #include "winograd_range.h"
 
 /* The small tile evaluates polynomials at 0, 1, -1 and infinity; the large one at 0, +-P, +-Q and
@@ -19,10 +20,10 @@ V_INLINE vfloat add_times(vfloat sum, float factor, vfloat x) {
 }
 
 /* The filter's polynomial at `point` and its negative, divided by `scale`. */
-V_INLINE void at_both_signs(vfloat *to, const vfloat *g, float point, float scale) {
-    const vfloat even = add_times(g[0], point * point, g[2]);
-    to[0] = add_times(even, point, g[1]) / scale;
-    to[1] = add_times(even, -point, g[1]) / scale;
+V_INLINE void at_both_signs(vfloat *to, const vfloat *g, double point, double scale) {
+    const vfloat even = add_times(g[0] * (float)(1 / scale), point * point / scale, g[2]);
+    to[0] = add_times(even, point / scale, g[1]);
+    to[1] = add_times(even, -point / scale, g[1]);
 }
 
 V_INLINE void filter_line(int side, vfloat *to, const vfloat *g) {
@@ -30,7 +31,7 @@ V_INLINE void filter_line(int side, vfloat *to, const vfloat *g) {
         to[0] = g[0];
         at_both_signs(to + 1, g, 1, 2);
     } else {
-        to[0] = g[0] / (P * P * Q * Q);
+        to[0] = g[0] * (1 / (P * P * Q * Q));
         at_both_signs(to + 1, g, P, 2 * P * P * (P * P - Q * Q));
         at_both_signs(to + 3, g, Q, 2 * Q * Q * (Q * Q - P * P));
     }
@@ -66,32 +67,24 @@ V_INLINE void output_line(int side, vfloat *to, const vfloat *m) {
 /* Transform the rows of a tile whose columns are done, and store it by position. */
 V_INLINE void store_positions(void line(int, vfloat *, const vfloat *), int side, int taps,
                               float *to, int64_t position_stride, vfloat columns[MOST][MOST]) {
-    for (int y = 0; y < side + 2; y++) {
+    EACH(y, side + 2) {
         vfloat in[MOST], out[MOST];
         EACH(x, taps) in[x] = columns[x][y];
         line(side, out, in);
-        EACH(x, side + 2) v_store(to, out[x]), to += position_stride;
+        EACH(x, side + 2) v_store(to, out[x]), to += position_stride, KEEP(to);
     }
 }
 
-V_INLINE void filter_of(int side, float *to, int64_t position_stride, int64_t panel,
-                        const float *filter, int64_t tap_stride, int64_t depth, int64_t columns) {
-    enum { BAND = 16 }; /* rows at a time, so that both reads and writes are in long runs */
-    for (int64_t top = 0; top < depth; top += BAND)
-        for (int64_t left = 0; left < columns; left += panel) {
-            const int64_t width = whole_vectors(least(panel, columns - left));
-            for (int64_t k = top; k < least(top + BAND, depth); k++)
-                for (int64_t j = 0; j < width; j += V_LANES) {
-                    const float *tap = filter + k * columns + left + j;
-                    const int64_t lanes = columns - left - j;
-                    vfloat in[3], done[MOST][MOST];
-                    EACH(x, 3) {
-                        EACH(y, 3) in[y] = v_load_up_to(tap + (3 * y + x) * tap_stride, lanes);
-                        filter_line(side, done[x], in);
-                    }
-                    store_positions(filter_line, side, 3, to + left * depth + k * width + j,
-                                    position_stride, done);
-                }
+V_INLINE void filter_of(int side, float *to, int64_t position_stride, const float *taps,
+                        int64_t depth) {
+    for (; depth--; taps += 9 * PANEL, to += PANEL)
+        for (int j = 0; j < PANEL; j += V_LANES) {
+            vfloat in[3], done[MOST][MOST];
+            EACH(x, 3) {
+                EACH(y, 3) in[y] = v_load(taps + (3 * y + x) * PANEL + j);
+                filter_line(side, done[x], in);
+            }
+            store_positions(filter_line, side, 3, to + j, position_stride, done);
         }
 }
 
@@ -108,7 +101,8 @@ V_INLINE vfloat input_vector(int side, float *to, int64_t position_stride, const
         energy += squares;
         input_line(side, done[x], in);
     }
-    store_positions(input_line, side, side + 2, to + channel, position_stride, done);
+    to += channel / GRT_RUN * (side + 2) * (side + 2) * position_stride + channel % GRT_RUN;
+    store_positions(input_line, side, side + 2, to, position_stride, done);
     return energy;
 }
 
@@ -129,16 +123,16 @@ V_INLINE void output_vector(int side, const grt_winograd_tile *t, const float *s
                             int64_t position_stride, int64_t column, int64_t lanes) {
     const grt_epilogue epilogue = t->epilogue; /* a copy that stores cannot change */
     vfloat in[MOST], out[MOST], done[MOST][MOST];
-    sums += column;
+    sums += column / PANEL * (side + 2) * (side + 2) * position_stride + column % PANEL;
     EACH(y, side + 2) {
-        EACH(x, side + 2) in[x] = v_load_up_to(sums, lanes), sums += position_stride;
+        EACH(x, side + 2) in[x] = v_load(sums), sums += position_stride, KEEP(sums);
         output_line(side, done[y], in);
     }
     for (int x = 0; x < least(t->width, side); x++) {
         EACH(y, side + 2) in[y] = done[y][x];
         output_line(side, out, in);
         EACH(y, side) if (y < t->height) {
-            const int64_t at = y * t->row_stride + x * t->filters + column;
+            const int64_t at = y * t->row_stride + x * t->pixel_stride + column;
             const vfloat sum = v_epilogue_early(V_DTYPE, out[y], &epilogue, at, column, lanes);
             v_store_up_to(t->out + at, sum, lanes);
         }
@@ -154,10 +148,9 @@ V_INLINE void output_of(int side, const grt_winograd_tile *t, const float *sums,
         output_vector(side, t, sums, position_stride, column, t->columns % V_LANES);
 }
 
-static void filter(int side, float *to, int64_t position_stride, int64_t panel, const float *from,
-                   int64_t tap_stride, int64_t depth, int64_t columns) {
-    if (side == 2) filter_of(2, to, position_stride, panel, from, tap_stride, depth, columns);
-    else filter_of(4, to, position_stride, panel, from, tap_stride, depth, columns);
+static void filter(int side, float *to, int64_t position_stride, const float *taps, int64_t depth) {
+    if (side == 2) filter_of(2, to, position_stride, taps, depth);
+    else filter_of(4, to, position_stride, taps, depth);
 }
 
 static grt_winograd_doubts input(const grt_winograd_tile *t, float *to, int64_t position_stride) {
@@ -171,5 +164,5 @@ static void output(const grt_winograd_tile *given, const float *sums, int64_t po
 }
 
 const grt_winograd_table GRT_AT_LEVEL(grt_winograd) = {
-    is_even_filter, filter, input, output, direct,
+    PANEL, is_even_filter, filter, input, multiply, output, direct,
 };

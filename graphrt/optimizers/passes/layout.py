@@ -11,7 +11,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.traits import BROADCAST, Traits
+from graphrt.ir.traits import BROADCAST, SAME, Traits
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
@@ -35,7 +35,22 @@ from graphrt.optimizers.rules import Rules, decline, rule
 Permutation = list[int]
 
 _MOST_USERS_SEEN = 32  # each of a transpose's users asks about the others
-_TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+# Of ops with a data format: the arguments that have a value for each axis, and those with images.
+_BY_AXIS = {"input_sizes", "orig_input_shape", "ksize", "strides"}
+_IMAGES = {"input", "out_backprop", "orig_input", "orig_output", "grad"}
+_OTHER_WINDOWS = (
+    *("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"),
+    *("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "DepthwiseConv2dNativeBackpropFilter"),
+    *("AvgPoolGrad", "AvgPool3DGrad", "MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", "MaxPoolV2"),
+)
+
+
+def _to_channels_last(rank: int) -> Permutation:
+    return [0, *range(2, rank), 1]
+
+
+def _is_channels_first(data_format: str) -> bool:
+    return data_format in ("NCHW", "NCDHW")
 
 
 def _broadcasts(op: type[Traits]) -> bool:
@@ -46,7 +61,9 @@ def _lets_transposes_by(op: Operation) -> bool:
     """Whether one of the rules here moves a transpose past it."""
     if _broadcasts(op.traits):
         return len(op.inputs) <= 2
-    is_named = op.type in ("AddN", "BiasAdd", "ConcatV2", "Transpose")
+    if op.traits.elementwise == SAME or op.type in _OTHER_WINDOWS:
+        return True
+    is_named = op.type in ("BiasAdd", "BiasAddGrad", "ConcatV2", "Transpose")
     return is_named or op.traits.is_layout_sensitive or op.type in REDUCTION or op.type in PAD
 
 
@@ -95,32 +112,50 @@ def absorb_transpose(
     return like(product.op, *operands, **{flag: not product.attrs[flag]})
 
 
-@rule(pat.op(lambda op: op.is_layout_sensitive, pat.any("x"), ..., bind="node", data_format="NCHW"))
+@rule(
+    pat.op(
+        lambda op: op.is_layout_sensitive,
+        pat.any("x"),
+        ...,
+        bind="node",
+        data_format=_is_channels_first,
+    )
+)
 def use_channels_last(x: Tensor, node: Node) -> list[Tensor]:
     """Kernels are fastest channels-last; the transposes between neighbours then cancel."""
-    if node.type in BATCH_NORM and x.shape.rank != 4:
-        raise decline("the input may be a volume")
+    perm = _to_channels_last(len(node.data_format))
+    if node.type in BATCH_NORM and x.shape.rank != len(perm):
+        raise decline("the input may have another rank than its format")
     if node.type in BATCH_NORM and node.attrs["is_training"]:
         raise decline("in training mode it may be a layer norm, whose rows are its channels")
-    results = like(node.op, _transposed(x, _TO_CHANNELS_LAST), *node.inputs[1:], **_nhwc(node.op))
+    results = like(node.op, _transposed(x, perm), *node.inputs[1:], **_permuted(node.op, perm))
     image, *others = [results] if isinstance(results, Tensor) else results
-    return [_transposed(image, _TO_CHANNELS_FIRST), *others]
+    return [_transposed(image, _inverse(perm)), *others]
 
 
-@rule(pat.op("Conv2DBackpropInput", pat.const("sizes"), ..., bind="node", data_format="NCHW"))
-def use_channels_last_transposed(sizes: Array, node: Node) -> Tensor:
-    """The same for a transposed convolution, whose output's sizes are an input."""
-    _, weights, x = node.inputs
-    sizes = sizes[_TO_CHANNELS_LAST] if sizes.size == 4 else sizes
-    image = like(node.op, sizes, weights, _transposed(x, _TO_CHANNELS_LAST), **_nhwc(node.op))
-    return _transposed(image, _TO_CHANNELS_FIRST)
+@rule(pat.op(_OTHER_WINDOWS, ..., bind="node", data_format=_is_channels_first))
+def use_channels_last_transposed(node: Node) -> Tensor:
+    """The same for ops with several images or sizes, such as transposed convolutions."""
+    assert node.op.definition is not None
+    perm, inputs = _to_channels_last(len(node.data_format)), []
+    names = [argument.name for argument in node.op.definition.inputs]
+    for name, tensor in zip(names, node.inputs, strict=True):
+        is_short = node.type == "Conv2DBackpropInput" and tensor.shape.dims == (2,)
+        if name in _BY_AXIS and not is_short:
+            if tensor.shape.dims != (len(perm),):
+                raise decline(f"{name} may not have a value for each axis")
+            inputs.append(ops.GatherV2(tensor, np.array(perm, np.int32), 0))
+        else:
+            inputs.append(_transposed(tensor, perm) if name in _IMAGES else tensor)
+    result: Tensor = like(node.op, *inputs, **_permuted(node.op, perm))
+    return result if "filter_sizes" in names else _transposed(result, _inverse(perm))
 
 
-def _nhwc(op: Operation) -> dict[str, Any]:
-    changes: dict[str, Any] = {"data_format": "NHWC"}
+def _permuted(op: Operation, perm: Permutation) -> dict[str, Any]:
+    changes: dict[str, Any] = {"data_format": "".join(op.attrs["data_format"][i] for i in perm)}
     for name in op.attrs.keys() & {"dilations", "explicit_paddings", "ksize", "strides"}:
         if op.attrs[name]:
-            changes[name] = np.reshape(op.attrs[name], (4, -1))[_TO_CHANNELS_LAST].ravel().tolist()
+            changes[name] = np.reshape(op.attrs[name], (len(perm), -1))[perm].ravel().tolist()
     return changes
 
 
@@ -130,7 +165,7 @@ def _check_worth_moving(item: Item, transpose: Operation, user: Operation) -> No
         users = (
             other for other, _ in itertools.islice(transpose.outputs[0].uses, _MOST_USERS_SEEN)
         )
-        is_image = ints(transpose.inputs[1]) == _TO_CHANNELS_FIRST
+        is_image = ints(transpose.inputs[1]) in ([0, 3, 1, 2], [0, 4, 1, 2, 3])
         if not is_image or not all(map(_lets_transposes_by, users)):
             raise decline(f"{transpose.name!r} is needed elsewhere")
 
@@ -200,12 +235,26 @@ def sink_below_bias(bias: Tensor, perm: Array, node: Node, item: Item) -> Tensor
     return _transposed(ops.BiasAdd(x, bias), order)
 
 
-@rule(pat.op(("AddN", "ConcatV2"), _transpose(), ..., bind="node"), shared=True)
+@rule(pat.op("BiasAddGrad", _transpose(), data_format="NCHW"), shared=True)
+def sum_before_transpose(x: Tensor, perm: Array) -> Tensor:
+    """A bias's gradient needs only the axis that has the channels."""
+    if perm.size < 2 or perm[1] != perm.size - 1:
+        raise decline("the channels were not last")
+    return ops.BiasAddGrad(x)
+
+
+@rule(
+    pat.either(
+        pat.op(lambda op: op.elementwise == SAME, _transpose(), ..., bind="node"),
+        pat.op("ConcatV2", _transpose(), ..., bind="node"),
+    ),
+    shared=True,
+)
 def sink_below_join(node: Node, item: Item) -> Tensor:
     """One transpose after a sum or concatenation, in place of one before it for each part."""
-    if node.type == "AddN":
+    if node.type != "ConcatV2":
         parts, perm = _before_transposes(item, node.op, node.inputs)
-        return _transposed(ops.AddN(parts), perm)
+        return _transposed(_on(node.op, parts), perm)
     if (axis := ints(node.inputs[-1])) is None:
         raise decline("the axis is unknown")
     parts, perm = _before_transposes(item, node.op, node.inputs[:-1])
@@ -240,6 +289,7 @@ LAYOUT = Rules(
         sink_below_unary,
         sink_below_binary,
         sink_below_bias,
+        sum_before_transpose,
         sink_below_join,
         sink_below_pad,
         sink_below_reduction,

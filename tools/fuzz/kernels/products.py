@@ -191,6 +191,50 @@ def convolution_gradient(rng):
     return Case(x, tolerance=_TOLERANCE)
 
 
+def _volume_window(rng, is_plain):
+    """As `_window`, over three axes."""
+    taps = [pick(rng, 1, 2, 3, 3, 5), 3, 3] if is_plain else rng.choice([1, 1, 2, 3, 3], 3).tolist()
+    strides, dilations = (rng.choice([1] if is_plain else [1, 1, 1, 2, 3], 3) for _ in "sd")
+    padding = pick(rng, "SAME", "VALID")
+    least = 1 if padding == "SAME" else (np.array(taps) - 1) * dilations + 1
+    sides = least + rng.integers(0, [pick(rng, 3, 8, 20), 9, pick(rng, 2, 12)])
+    attrs = {"strides": [1, *strides.tolist(), 1], "dilations": [1, *dilations.tolist(), 1]}
+    counts = (sides - least) // strides + 1
+    return attrs | {"padding": padding}, sides.tolist(), taps, counts.tolist()
+
+
+def volume(rng):
+    """Conv3D or one of its gradients."""
+    is_plain = chance(rng, 0.3)
+    attrs, sides, taps, counts = _volume_window(rng, is_plain)
+    batch, groups = number(rng, 1, 2), 1 if is_plain else pick(rng, 1, 1, 2, 5, 17)
+    widths = (16, 27, 40) if is_plain else (1, 1, 3) if groups > 2 else (1, 2, 3, 8, 19)
+    depth, filters = pick(rng, *widths), groups * pick(rng, *widths)
+    image, result = [batch, *sides, groups * depth], [batch, *counts, filters]
+    weights = Leaf(small(rng, [*taps, depth, filters]) / 64, pick(rng, "value", "shape"))
+    if chance(rng):
+        x = Node("Conv3D", Leaf(small(rng, image), "shape"), weights, **attrs)
+        return _with_epilogue(rng, x, result)
+    if chance(rng, 0.7):
+        x = Node("Conv3DBackpropInputV2", fixed(image, "i"), weights, small(rng, result), **attrs)
+        return _with_epilogue(rng, x, image)
+    operands = small(rng, image), np.int32(weights.value.shape), small(rng, result)
+    return Case(Node("Conv3DBackpropFilterV2", *operands, **attrs), tolerance=_TOLERANCE)
+
+
+def volume_pool(rng):
+    attrs, sides, taps, _ = _volume_window(rng, is_plain=False)
+    del attrs["dilations"]
+    attrs["ksize"] = [1, *taps, 1]
+    x = small(rng, [number(rng, 1, 2), *sides, pick(rng, *CHANNELS)])
+    op_type = pick(rng, "MaxPool3D", "AvgPool3D")
+    pooled = Node(op_type, x, **attrs)
+    if chance(rng):
+        return Case(pooled, tolerance=_TOLERANCE)
+    given = (x, pooled) if op_type == "MaxPool3D" else (np.int32(x.shape),)
+    return Case(Node(f"{op_type}Grad", *given, Node("Neg", pooled), **attrs), tolerance=_TOLERANCE)
+
+
 def attention(rng):
     heads = [number(rng, 1, 3) for _ in range(number(rng, 0, 2))]
     queries, keys, depth, width = _size(rng), _size(rng), number(rng, 1, 20), _size(rng)
@@ -216,7 +260,8 @@ def attention(rng):
 
 
 def other_dtype(rng):
-    case = pick(rng, matrices, matrices, einsum, convolution, depthwise, convolution_gradient)(rng)
+    windows = convolution, depthwise, convolution_gradient, winograd, volume
+    case = pick(rng, matrices, matrices, einsum, *windows)(rng)
     dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
     for leaf in case.leaves:
         if leaf.value.dtype == np.float32:
@@ -225,4 +270,4 @@ def other_dtype(rng):
 
 
 DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3, *[other_dtype] * 6]
-DRAWS += [*[convolution_gradient] * 4, *[separable] * 2]
+DRAWS += [*[convolution_gradient] * 4, *[separable, volume_pool] * 2, *[volume] * 4]

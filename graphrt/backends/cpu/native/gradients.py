@@ -1,11 +1,13 @@
-"""Native kernels for losses, batch statistics and the backward pass, in float32."""
+"""Native kernels for losses, batch statistics and the backward pass."""
 
 from __future__ import annotations
 
+from graphrt.backends.cpu.native._widening import NARROW, widened
 from graphrt.backends.cpu.native.convolutions import steps_of
-from graphrt.backends.cpu.selection import native
+from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
+from graphrt.ir.scalars import computed_dtype
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import routing
 from graphrt.kernels.reducing import channels, losses
@@ -15,55 +17,56 @@ from graphrt.lowering.windows import convolution_geometry
 _VERSIONS = ("", "V2", "V3")
 
 
-def _is_served(op: Operation) -> bool:
-    """Whether it computes in float32 alone, with its channels last if it has any."""
-    is_float32 = all(tensor.dtype is dtypes.float32 for tensor in op.outputs)
-    return is_float32 and op.attrs.get("data_format", "NHWC").endswith("C")
+def _in_float32(kernel: Kernel, op: Operation) -> Native | None:
+    """If the node computes in float32 alone, with its channels last if it has any."""
+    is_float32 = all(tensor.dtype in (dtypes.float32, *NARROW) for tensor in op.outputs)
+    is_served = is_float32 and op.attrs.get("data_format", "NHWC").endswith("C")
+    return widened(kernel, op, op.inputs) if is_served else None
 
 
 @native(
     "Conv2DBackpropFilter",
+    "Conv3DBackpropFilterV2",
     "DepthwiseConv2dNativeBackpropFilter",
     "DepthwiseConv2dNativeBackpropInput",
 )
-def _convolution(op: Operation) -> Kernel | None:
-    if not _is_served(op) or (geometry := convolution_geometry(op)) is None:
+def _convolution(op: Operation) -> Native | None:
+    geometry, dtype = convolution_geometry(op), computed_dtype(op.outputs[0].dtype)
+    if geometry is None or geometry.layout.channels_first:
         return None
     axes = steps_of(geometry.axes)
-    if op.type == "Conv2DBackpropFilter":
-        return conv_grads.FilterGradient(axes)
-    return conv_grads.DepthwiseGradient(
-        axes, by_filter=op.type == "DepthwiseConv2dNativeBackpropFilter"
-    )
+    kernel: Kernel
+    if op.type.startswith("Depthwise"):
+        kernel = conv_grads.DepthwiseGradient(axes, dtype, by_filter=op.type.endswith("Filter"))
+    else:
+        kernel = conv_grads.FilterGradient(axes, dtype)
+    return widened(kernel, op, op.inputs)
 
 
 @native("BiasAddGrad")
-def _bias(op: Operation) -> Kernel | None:
-    return channels.BiasGradient() if _is_served(op) else None
+def _bias(op: Operation) -> Native | None:
+    return _in_float32(channels.BiasGradient(), op)
 
 
 @native(*(f"FusedBatchNorm{version}" for version in _VERSIONS))
-def _batch_norm(op: Operation) -> Kernel | None:
-    if not _is_served(op) or not op.attrs["is_training"]:
-        return None
-    return channels.BatchNorm(op.attrs["epsilon"], op.attrs["exponential_avg_factor"])
+def _batch_norm(op: Operation) -> Native | None:
+    kernel = channels.BatchNorm(op.attrs["epsilon"], op.attrs["exponential_avg_factor"])
+    return _in_float32(kernel, op) if op.attrs["is_training"] else None
 
 
 @native(*(f"FusedBatchNormGrad{version}" for version in _VERSIONS))
-def _batch_norm_gradient(op: Operation) -> Kernel | None:
-    if not _is_served(op):
-        return None
-    return channels.BatchNormGradient(op.attrs["epsilon"], op.attrs["is_training"])
+def _batch_norm_gradient(op: Operation) -> Native | None:
+    return _in_float32(channels.BatchNormGradient(op.attrs["epsilon"], op.attrs["is_training"]), op)
 
 
 @native("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits")
-def _cross_entropy(op: Operation) -> Kernel | None:
-    return losses.CrossEntropy("Tlabels" in op.attrs) if _is_served(op) else None
+def _cross_entropy(op: Operation) -> Native | None:
+    return _in_float32(losses.CrossEntropy("Tlabels" in op.attrs), op)
 
 
 @native("L2Loss")
-def _l2_loss(op: Operation) -> Kernel | None:
-    return losses.L2Loss() if _is_served(op) else None
+def _l2_loss(op: Operation) -> Native | None:
+    return _in_float32(losses.L2Loss(), op)
 
 
 @native("BroadcastGradientArgs")
@@ -73,5 +76,5 @@ def _broadcast_axes(op: Operation) -> Kernel:
 
 @native("UnsortedSegmentSum")
 def _segment_sum(op: Operation) -> Kernel | None:
-    is_served = _is_served(op) and op.inputs[1].dtype in dtypes.INDEX
+    is_served = op.outputs[0].dtype is dtypes.float32 and op.inputs[1].dtype in dtypes.INDEX
     return routing.UnsortedSegmentSum() if is_served else None

@@ -1,0 +1,21 @@
+"""Lets a float32 kernel serve a node of narrow floats."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphrt.backends.cpu.selection import Native
+from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.kernels.core.base import Kernel
+
+NARROW = (dtypes.float16, dtypes.bfloat16)
+
+
+def widened(kernel: Kernel, op: Operation, inputs: Sequence[Tensor]) -> Native:
+    are_narrow = [tensor.dtype in NARROW for tensor in (*inputs, *op.outputs)]
+    if not any(are_narrow):
+        return Native(kernel, inputs)
+    from graphrt.kernels.windows.widening import Widened
+
+    return Native(Widened(kernel, are_narrow), inputs)
