@@ -199,7 +199,7 @@ def volume_unet(side: int = 24):
     skip = layers.Conv3D(12, 3, padding="same", activation="relu")(scan)
     x = layers.Conv3D(24, 3, 2, padding="same", activation="relu")(skip)
     x = layers.Conv3DTranspose(12, 3, 2, padding="same", activation="relu")(x)
-    x = layers.AveragePooling3D()(layers.Conv3D(4, 3, padding="same")(x + skip))
+    x = layers.AveragePooling3D(2)(layers.Conv3D(4, 3, padding="same")(x + skip))
     return keras.Model(scan, x), [normal(1, side, side, side, 2)]
 
 

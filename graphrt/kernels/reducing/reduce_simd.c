@@ -19,8 +19,8 @@ typedef uint8_t truth;
 
 enum { FOLDED_WIDTH = 64 };
 
-/* `Run` is the type in which four rows may be combined, and `row` reduces a contiguous row. */
-#define DEFINE_REDUCTION(name, T, Run, Total, OP, row)                                             \
+/* `Run` is the type in which four rows may be combined. */
+#define DEFINE_COLUMNS(name, T, Run, Total, OP)                                                    \
     V_INLINE Run name##_pair(Run a, Run b) { return OP(a, b); }                                    \
     V_INLINE Total name##_join(Total a, Total b) { return OP(a, b); }                              \
     static void name##_columns(Total *out, const T *in, int64_t rows, int64_t width,               \
@@ -31,7 +31,32 @@ enum { FOLDED_WIDTH = 64 };
                 out[j], name##_pair(name##_pair(in[j], in[j + stride]),                            \
                                     name##_pair(in[j + 2 * stride], in[j + 3 * stride])));         \
         for (; rows; in += stride, rows--) COLUMNS out[j] = name##_join(out[j], in[j]);            \
-    }                                                                                              \
+    }
+
+/* The same for the extremes of floats, whose test for NaN keeps the compiler from vectorizing. */
+#define DEFINE_EXTREME_COLUMNS(name, OP, combine)                                                  \
+    V_INLINE real name##_join(real a, real b) { return OP(a, b); }                                 \
+    static void name##_columns(real *out, const real *in, int64_t rows, int64_t width,             \
+                               int64_t stride) {                                                   \
+        for (int64_t i = 0; i < rows; i += 4, in += 4 * stride) {                                  \
+            const real *first = i ? out : in;                                                      \
+            int64_t last = rows - i > 4 ? 3 : rows - i - 1;                                        \
+            for (int64_t j = 0; j < width; j += V_LANES) {                                         \
+                vreal peak = v_load_as(V_DTYPE, first + j, width - j);                             \
+                _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++) {                              \
+                    const real *row = in + (k < last ? k : last) * stride;                         \
+                    peak = combine(peak, v_load_as(V_DTYPE, row + j, width - j));                  \
+                }                                                                                  \
+                v_store_as(V_DTYPE, out + j, peak, width - j);                                     \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+#define DEFINE_REDUCTION(name, T, Run, Total, OP, row) \
+    DEFINE_COLUMNS(name, T, Run, Total, OP) DEFINE_FROM_COLUMNS(name, T, Total, row)
+
+/* `row` reduces a contiguous row. */
+#define DEFINE_FROM_COLUMNS(name, T, Total, row)                                                   \
     /* Dense rows that are narrow: `fold` of them at a time count as one. */                       \
     static void name##_folded(Total *out, const T *in, int64_t rows, int64_t width) {              \
         int64_t fold = width == 1 ? FOLDED_WIDTH : 16, done = rows / fold * fold;                  \
@@ -162,8 +187,10 @@ V_INLINE vreal short_positions(const real *in, int64_t pitch, int64_t rows, int6
     SHORT(argmin_real, int64, short_positions(in, pitch, rows, width, -1))
 
 DEFINE_REDUCTION(sum_real_in_general, real, real, double, SUM, row_sum)
-DEFINE_REDUCTION(max_real_in_general, real, real, real, MAX, row_max)
-DEFINE_REDUCTION(min_real_in_general, real, real, real, MIN, row_min)
+DEFINE_EXTREME_COLUMNS(max_real_in_general, MAX, v_maximum)
+DEFINE_EXTREME_COLUMNS(min_real_in_general, MIN, v_minimum)
+DEFINE_FROM_COLUMNS(max_real_in_general, real, real, row_max)
+DEFINE_FROM_COLUMNS(min_real_in_general, real, real, row_min)
 DEFINE_POSITION(argmax_real_in_general, real, >, -INFINITY)
 DEFINE_POSITION(argmin_real_in_general, real, <, INFINITY)
 
