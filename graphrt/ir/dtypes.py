@@ -104,6 +104,7 @@ unknown = DType("unknown", 0, "?")  # of the outputs of an op that is not declar
 HALF = (float16, bfloat16)
 FLOAT = (*HALF, float32, float64)
 COMPLEX = (complex64, complex128)
+PART_OF = {complex64: float32, complex128: float64}
 INDEX = (int32, int64)
 SIGNED = (int8, int16, *INDEX)
 UNSIGNED = (uint8, uint16, uint32, uint64)

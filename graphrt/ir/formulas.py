@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.ir import dtypes, scalars
+from graphrt.ir import complex_formulas, dtypes, scalars
 from graphrt.ir.dtypes import DType
 from graphrt.ir.scalars import Term
 
@@ -36,9 +36,20 @@ class Scalar:
     def dtype(self) -> np.dtype[Any]:
         return self.term.dtype.numpy
 
+    @property
+    def real(self) -> Scalar:
+        return Scalar(scalars.part(self.term, "real")) if self.term.dtype.is_complex else self
+
+    @property
+    def imag(self) -> Scalar:
+        dtype = self.term.dtype
+        return Scalar(
+            scalars.part(self.term, "imag") if dtype.is_complex else scalars.constant(0, dtype)
+        )
+
     def astype(self, given: Any) -> Scalar:
         dtype = dtypes.as_dtype(given)
-        if dtype.kind not in scalars.OPERATIONS:
+        if dtype.kind not in scalars.KINDS:
             raise NoFormula
         return Scalar(scalars.cast(scalars.cast(self.term, dtype), scalars.computed_dtype(dtype)))
 
@@ -83,7 +94,7 @@ class Scalar:
         return apply("abs", self)
 
     def __invert__(self) -> Scalar:
-        if self.term.dtype.is_floating:
+        if self.term.dtype in dtypes.INEXACT:
             raise NoFormula
         ones = ~np.zeros((), self.dtype)
         return apply("not_equal" if ones.dtype == bool else "xor", self, ones)
@@ -95,9 +106,17 @@ class Scalar:
 def apply(name: str, *operands: Any) -> Scalar:
     """The scalar operation `name`. Numbers and bools take the dtype of the other operand."""
     first, *others = _alike(*operands)
-    if name not in scalars.OPERATIONS[first.dtype.kind]:
+    if first.dtype.is_complex and name in complex_formulas.OPERATIONS:
+        found = complex_formulas.OPERATIONS[name](RECORDING, *map(Scalar, (first, *others)))
+        return from_parts(*found) if isinstance(found, tuple) else found
+    if name not in scalars.OPERATIONS.get(first.dtype.kind, ()):
         raise NoFormula
     return Scalar(first.apply(name, *others))
+
+
+def from_parts(real: Scalar, imag: Scalar) -> Scalar:
+    dtype = dtypes.complex128 if real.term.dtype is dtypes.float64 else dtypes.complex64
+    return Scalar(Term("complex", dtype, real.term, imag.term))
 
 
 def _alike(*operands: Any, otherwise: DType | None = None) -> list[Term]:
@@ -115,7 +134,7 @@ def _alike(*operands: Any, otherwise: DType | None = None) -> list[Term]:
 
 def _constant(number: Any, dtype: DType) -> Term:
     kind = np.asarray(number).dtype.kind
-    if np.ndim(number) or kind not in {"f": "fiub", "b": "b"}.get(dtype.kind, "iub"):
+    if np.ndim(number) or kind not in {"c": "cfiub", "f": "fiub", "b": "b"}.get(dtype.kind, "iub"):
         raise NoFormula
     term = scalars.constant(number, dtype)
     if dtype.is_integer and int(term.payload) != int(number):
@@ -125,11 +144,15 @@ def _constant(number: Any, dtype: DType) -> Term:
 
 def _number(term: Term) -> Any:
     """None unless it is a constant other than NaN."""
-    return term.payload if term.name == "constant" and not math.isnan(term.payload) else None
+    return term.payload if term.name == "constant" and term.payload == term.payload else None
 
 
 def _divide(*operands: Any) -> Scalar:
     x, y = map(Scalar, _alike(*operands))
+    if x.term.dtype.is_complex:
+        if _number(y.imag.term) == 0 and _number(y.real.term):
+            return from_parts((x.real + x.imag * 0) / y.real, (x.imag - x.real * 0) / y.real)
+        return apply("div", x, y)
     if not x.term.dtype.is_floating:
         raise NoFormula
     divisor = _number(y.term) or 0
@@ -139,13 +162,16 @@ def _divide(*operands: Any) -> Scalar:
 
 
 def _where(condition: Scalar, yes: Any, no: Any) -> Scalar:
-    if type(condition) is not Scalar:
+    if type(condition) is not Scalar or condition.term.dtype.is_complex:
         raise NoFormula
     test = scalars.cast(condition.term, dtypes.bool_)
     tested = test
     while tested.dtype is dtypes.bool_ and tested.args:
         tested = tested.args[0]
     choices = _alike(yes, no, otherwise=tested.dtype if tested.dtype.is_floating else None)
+    if choices[0].dtype.is_complex:
+        a, b = map(Scalar, choices)
+        return from_parts(_where(condition, a.real, b.real), _where(condition, a.imag, b.imag))
     return Scalar(Term("select", choices[0].dtype, test, *choices))
 
 
@@ -154,7 +180,7 @@ def _extreme(name: str, with_number: str, *operands: Any) -> Scalar:
     return apply(name if _number(y) is None else with_number, Scalar(x), Scalar(y))
 
 
-_SAME_NAMES = "abs sign square floor ceil trunc sqrt exp expm1 log log1p erf erfc"
+_SAME_NAMES = "abs sign square floor ceil trunc sqrt exp expm1 log log1p erf erfc hypot"
 _TRIGONOMETRY = "sin cos tan sinh cosh tanh"
 _OPERATION_OF = {
     **{name: name for name in f"{_SAME_NAMES} {_TRIGONOMETRY}".split()},
@@ -170,7 +196,8 @@ RECORDING: SimpleNamespace = SimpleNamespace(
     minimum=functools.partial(_extreme, "min", "at_most"),
     clip=lambda x, low, high: RECORDING.minimum(RECORDING.maximum(x, low), high),
     reciprocal=lambda x: 1 / x,
-    conj=lambda x: x,
+    conj=lambda x: from_parts(x.real, -x.imag) if x.term.dtype.is_complex else x,
+    angle=lambda x: apply("atan2", x.imag, x.real),
     isnan=lambda x: x != x,
     isinf=lambda x: abs(x) == math.inf,
     isfinite=lambda x: abs(x) < math.inf,

@@ -19,12 +19,13 @@ _ON_NUMBERS = COMPARISONS | {
 _ON_FLOATS = _ON_NUMBERS | {
     "floor", "ceil", "trunc", "round", "sqrt", "exp", "expm1", "log", "log1p", "erf", "erfc",
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh",
-    "atanh", "sigmoid", "softplus", "leaky_relu",
+    "atanh", "sigmoid", "softplus", "leaky_relu", "hypot",
 }  # fmt: skip
 # Dividing by zero and a negative power fail. Shifts are limited to the places that there are.
 _ON_INTEGERS = _ON_NUMBERS | {"floor_div", "and", "or", "xor", "left_shift", "right_shift"}
 _ON_BOOLS = frozenset({"equal", "not_equal", "select", "and", "or"})
 OPERATIONS = {"f": _ON_FLOATS, "i": _ON_INTEGERS, "u": _ON_INTEGERS, "b": _ON_BOOLS}  # by kind
+KINDS = frozenset({*OPERATIONS, "c"})  # of the dtypes that a term can have
 
 NARROW_INTEGERS = (dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16)
 
@@ -34,6 +35,7 @@ class Term:
 
     The leaves are a "constant", whose `payload` is a NumPy scalar, and an "operand", whose
     `payload` is its number. Float16 and bfloat16 are only ever cast, to and from float32.
+    A complex number is only ever made by "complex", and taken apart by "real" and "imag".
     """
 
     __slots__ = ("args", "dtype", "name", "payload")
@@ -56,11 +58,31 @@ def constant(value: Any, dtype: DType) -> Term:
     return Term("constant", dtype, payload=np.asarray(value).astype(dtype.numpy).reshape(())[()])
 
 
+def part(x: Term, name: str) -> Term:
+    """The "real" or the "imag" part of a complex number."""
+    dtype = dtypes.PART_OF[x.dtype]
+    if x.name == "constant":
+        return constant(getattr(x.payload, name), dtype)
+    return x.args[name == "imag"] if x.name == "complex" else Term(name, dtype, x)
+
+
+def by_parts(x: Term) -> Term:
+    """`x`; if it is complex, made anew of its parts, so that all who take those share them."""
+    if not x.dtype.is_complex or x.name == "complex":
+        return x
+    return Term("complex", x.dtype, part(x, "real"), part(x, "imag"))
+
+
 def cast(x: Term, dtype: DType) -> Term:
     """As the op Cast does it. Narrow dtypes go by way of float32 or int32."""
     source = x.dtype
     if source is dtype:
         return x
+    if real := dtypes.PART_OF.get(dtype):
+        imag = cast(part(x, "imag"), real) if source.is_complex else constant(0, real)
+        return Term("complex", dtype, cast(x, real), imag)
+    if source.is_complex:
+        return cast(part(x, "real"), dtype)
     if computed_dtype(source) is not source:
         is_known = x.name == "constant"
         wide = constant(x.payload, dtypes.float32) if is_known else _to(dtypes.float32, x)

@@ -85,6 +85,8 @@ class Traits:
     window_operation: ClassVar[str | None] = None
     # Over the axes in its second input: "sum", "mean", "prod", "max", "min", "argmax" or "argmin".
     reduction_operation: ClassVar[str | None] = None
+    # Over its last `rank` axes: "forward" or "inverse". With a second input, of a real signal.
+    fourier_transform: ClassVar[str | None] = None
     # "softmax" or "log_softmax" along the last axis, or "batch" for each channel.
     normalization: ClassVar[str | None] = None
     # Its first input and output are images in its `data_format`, on which no other input depends.

@@ -9,7 +9,7 @@ from graphrt.ir import dtypes, scalars, traits
 from graphrt.ir.dtypes import DType
 from graphrt.ir.formulas import RECORDING, NoFormula, Scalar
 from graphrt.ir.nodes import Operation
-from graphrt.ir.scalars import Term, cast, computed_dtype
+from graphrt.ir.scalars import Term, by_parts, cast, computed_dtype
 from graphrt.ir.walk import dependency_order
 
 T = TypeVar("T")
@@ -74,17 +74,17 @@ def operation_of(op: Operation) -> str | None:
 def record(op: Operation, inputs: Sequence[Term]) -> Term:
     """The node's first output, from terms of its inputs' computed dtypes, in its own."""
     assert op.definition is not None
-    elements = op.definition.group_inputs(op.attrs, [Scalar(term) for term in inputs])
+    elements = op.definition.group_inputs(op.attrs, [Scalar(by_parts(term)) for term in inputs])
     result: Any = op.declared.formula(RECORDING, *elements)  # type: ignore[misc]
     if not isinstance(result, Scalar):
         raise NoFormula
-    return cast(result.term, computed_dtype(op.outputs[0].dtype))
+    return by_parts(cast(result.term, computed_dtype(op.outputs[0].dtype)))
 
 
 def _record_formula(op: Operation) -> Formula | None:
     stored = {tensor.dtype for tensor in (*op.inputs, *op.outputs)}
     is_single = len(op.outputs) == 1 or op.traits.normalization
-    if not (op.inputs and is_single) or any(d.kind not in scalars.OPERATIONS for d in stored):
+    if not (op.inputs and is_single) or any(d.kind not in scalars.KINDS for d in stored):
         return None
     inputs = [Term("operand", computed_dtype(t.dtype), payload=i) for i, t in enumerate(op.inputs)]
     try:
@@ -101,5 +101,6 @@ def _record_formula(op: Operation) -> Formula | None:
         frozenset(stored.union(term.dtype for term in terms)),
         frozenset(term.args[-1].dtype for term in calculations),
         len(stored - {dtypes.bool_}) <= 1
+        and stored.isdisjoint(dtypes.COMPLEX)
         and sum(t.name == "operand" for t in terms) == len(inputs),
     )

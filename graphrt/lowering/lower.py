@@ -53,6 +53,10 @@ def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | N
         return window_of(op)
     if traits.reduction_operation:
         return reduce_of(op), op.inputs
+    if traits.fourier_transform:
+        from graphrt.lowering.fourier import fourier_of
+
+        return fourier_of(op)
     if traits.normalization:
         return Normalize(traits.normalization, op.inputs[0].dtype), op.inputs
     return None

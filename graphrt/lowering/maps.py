@@ -11,7 +11,7 @@ from graphrt.ir import deadline, traits
 from graphrt.ir.dtypes import DType
 from graphrt.ir.float_mode import flushing_subnormals
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.scalars import Term, cast, computed_dtype, constant
+from graphrt.ir.scalars import Term, by_parts, cast, computed_dtype, constant
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, resident
 from graphrt.ir.walk import dependency_order
@@ -175,7 +175,7 @@ class _Builder:
 
     def _widen(self, term: Term) -> Term:
         if term not in self._widened:
-            self._widened[term] = cast(term, computed_dtype(term.dtype))
+            self._widened[term] = by_parts(cast(term, computed_dtype(term.dtype)))
         return self._widened[term]
 
     def _operand_of(self, tensor: Tensor) -> Operand:

@@ -7,19 +7,21 @@ from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
+from graphrt.lowering.signals import by_parts, conjugate_then_transpose, spectrum
 from graphrt.lowering.target import Target
 from graphrt.lowering.transposes import reshape_for_transpose
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
 from graphrt.optimizers.rules import Rules
 
-FUSIONS = [layer_norm, batch_of_one, attention]
+FUSIONS = [layer_norm, batch_of_one, attention, spectrum]
 
 
 def lowering_pipeline(target: Target) -> Pipeline:
     """Each pass runs once, and takes nodes away from those after it."""
     passes: list[Pass] = [
         DilateDepthwise(),
+        Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),
         FuseProducts(target),
         reshape_for_transpose,

@@ -182,7 +182,40 @@ class Attention(NamedTuple):
     scale: float
 
 
-Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Attention
+class Frames(NamedTuple):
+    """Signals that are each `parts` successive rows of one of the matrices in input 0.
+
+    The first column of the input `starts` has the row at which each begins. The input `sizes`
+    gives the shape that they have together.
+    """
+
+    starts: int
+    parts: int
+    sizes: int
+
+
+class Fourier(NamedTuple):
+    """A Fourier transform over the last `rank` axes of input 0. `dtype` is that of a real part.
+
+    With the input `lengths` it is of a real signal, half of whose spectrum is held.
+    Before it, in order: cut `frames`; multiply by `window`; append `padding` zeros on each axis.
+    After it: take what `result` names; reshape to the input `sizes`; multiply by the matrix `bank`.
+    """
+
+    dtype: DType
+    rank: int
+    is_inverse: bool = False
+    lengths: int | None = None
+    source: str = "complex"  # or "real"
+    frames: Frames | None = None
+    window: Array | None = None
+    padding: tuple[int, ...] = ()
+    result: str = "complex"  # or "real", "magnitude", or its square: "power"
+    sizes: int | None = None
+    bank: Array | None = None
+
+
+Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Attention | Fourier
 
 # What a fused node is called, in plans and to a plugin's `fuses`.
 KINDS: dict[type[Primitive], str] = {
@@ -193,4 +226,5 @@ KINDS: dict[type[Primitive], str] = {
     Window: "product",
     Chain: "separable",
     Attention: "attention",
+    Fourier: "fourier",
 }

@@ -118,7 +118,7 @@ def _pad(view: View, op: Operation) -> View | None:
     fill = np.asarray(op.inputs[2].known.constant).tobytes() if op.inputs[2:] else None
     fill = fill or bytes(dtype.itemsize)
     amounts = _ints(op.inputs[1])
-    if view.fill not in (None, fill) or len(amounts) != 2 * len(view.axes):
+    if view.fill not in (None, fill) or len(fill) > 8 or len(amounts) != 2 * len(view.axes):
         return None
     origin, axes = list(view.origin), list(view.axes)
     for position, axis in enumerate(view.axes):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from graphrt.ir.dtypes import FLOAT, bool_, float32, int32, int64
+from graphrt.ir.dtypes import COMPLEX, FLOAT, bool_, float32, float64, int32, int64
 from graphrt.ir.scalars import NARROW_INTEGERS
 from graphrt.lowering.primitives import (
     Attention,
     Chain,
     Contract,
+    Fourier,
     Map,
     Normalize,
     Primitive,
@@ -26,13 +27,14 @@ class _Cpu(Target):
 
 CPU = _Cpu(
     {
-        Map: (*FLOAT, int32, int64, bool_),
+        Map: (*FLOAT, *COMPLEX, int32, int64, bool_),
         Reduce: (*FLOAT, int32, int64, bool_),
         Normalize: FLOAT,
         Contract: FLOAT,
         Window: FLOAT,
         Chain: (float32,),
         Attention: (float32,),
+        Fourier: (float32, float64),
     },
     only_cast=NARROW_INTEGERS,
     reduces_maps=True,

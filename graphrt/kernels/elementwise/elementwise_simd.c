@@ -8,7 +8,8 @@
 enum {
     STRIP = GRT_STRIP_VECTORS * V_LANES, /* of float32, and so two of float64 */
     STRIP_BYTES = 8 * STRIP,
-    STAGE_BYTES = 8 * (GRT_BLOCK + GRT_MAX_PERIOD) + 64 * 3, /* an odd number of cache lines */
+    REST_BYTES = 16 * STRIP, /* only operands and outputs are ever complex */
+    STAGE_BYTES = 16 * (GRT_BLOCK + GRT_MAX_PERIOD) + 64 * 3, /* an odd number of cache lines */
 };
 
 /* A thread's scratch memory. `tensors` and `rests` are for operands and outputs. */
@@ -25,7 +26,7 @@ V_INLINE int64_t lay_out(const grt_loop *loop, char *scratch, workspace *space) 
     int64_t slots = n_tensors * sizeof(grt_slot), cursors = slots + n_slots * sizeof(grt_slot);
     int64_t temporaries = (cursors + program->n_operands * sizeof(cursor) + 63) & ~63;
     int64_t rests = temporaries + program->n_temporaries * STRIP_BYTES;
-    int64_t stages = rests + n_tensors * STRIP_BYTES;
+    int64_t stages = rests + n_tensors * REST_BYTES;
     if (space)
         *space = (workspace){(grt_slot *)scratch, (grt_slot *)(scratch + slots),
                              (cursor *)(scratch + cursors), scratch + temporaries,
@@ -45,7 +46,7 @@ static int run_rest(const grt_program *program, const workspace *space, int64_t 
     grt_slot *slots = space->slots, outputs[program->n_outputs];
     for (int i = 0; i < program->n_operands + program->n_outputs; i++) {
         if (!slots[i].step) continue;
-        char *rest = space->rests + i * STRIP_BYTES, *data = slots[i].base + done * slots[i].step;
+        char *rest = space->rests + i * REST_BYTES, *data = slots[i].base + done * slots[i].step;
         if (i < program->n_operands) copy_items(rest, data, count, slots[i].step);
         else outputs[i - program->n_operands].base = data;
         slots[i].base = rest;
@@ -104,7 +105,7 @@ V_INLINE void begin(const grt_loop *loop, const workspace *space, int64_t start,
         const char *data = space->tensors[i].base;
         if (access->kind == GRT_UNIFORM) {
             data += access->offset * access->itemsize;
-            space->slots[i] = uniform_slot(space->rests + i * STRIP_BYTES, data, access->itemsize);
+            space->slots[i] = uniform_slot(space->rests + i * REST_BYTES, data, access->itemsize);
         } else if (access->kind == GRT_PERIODIC) {
             repeat_period(space->stages + i * (int64_t)STAGE_BYTES, data, access, count);
         } else if (access->kind == GRT_STRIDED) {

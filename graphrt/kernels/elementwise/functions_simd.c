@@ -1,5 +1,6 @@
 /* The primitives that are vector functions of the computed dtype; see primitives_simd.c. */
 #include "elementwise_simd.h"
+#include "simd/hypot.h"
 #include "simd/stored.h"
 #include "vecmath_rare.h"
 
@@ -7,7 +8,7 @@
     UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sigmoid) UNARY(softplus)  \
     UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) \
     UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh)       \
-    UNARY(atanh) BINARY(pow) BINARY(atan2) BINARY(mod) BINARY(floor_mod)
+    UNARY(atanh) BINARY(pow) BINARY(atan2) BINARY(mod) BINARY(floor_mod) BINARY(hypot)
 #define UNARY(name) FUNCTION(name, v_##name(READ(a)))
 #define BINARY(name) FUNCTION(name, v_##name(READ(a), READ(b)))
 #define READ(operand) v_load_as(V_DTYPE, (const real *)operand + i, count - i)

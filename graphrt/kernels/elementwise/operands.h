@@ -51,6 +51,11 @@ V_INLINE vfloat repeated(const void *item, int itemsize) {
         memcpy(&word, item, 4);
         return (vfloat)v_set_int(word);
     }
+    if (itemsize == 16) {
+        vwords pairs;
+        for (int i = 0; i < VECTOR_BYTES; i += 16) memcpy((char *)&pairs + i, item, 16);
+        return (vfloat)pairs;
+    }
     uint64_t words;
     if (itemsize == 8) memcpy(&words, item, 8);
     else if (itemsize == 2) words = *(const uint16_t *)item * 0x0001000100010001u;
@@ -101,7 +106,7 @@ V_INLINE void gather_rows(char *out, const char *data, const grt_access *access,
     int64_t bottom = limited(access->high[last - 1] - row, top, rows);
     if (!locate(access, position, last - 1, &offset) || low == high) bottom = top;
     const char *in = data + (offset + (row + top) * pitch + (column + low) * stride) * itemsize;
-    vfloat fill = repeated(&access->fill, itemsize);
+    vfloat fill = repeated(&access->fill, least(itemsize, 8)); /* wider ones have no padding */
 
     fill_bytes(out, fill, top * width * itemsize);
     out += top * width * itemsize;
@@ -141,6 +146,7 @@ V_INLINE void gather_items(char *out, const char *data, const grt_access *access
 #define FOR_ITEMSIZE(size, function, ...)     \
     ((size) == 4   ? function(__VA_ARGS__, 4) \
      : (size) == 8 ? function(__VA_ARGS__, 8) \
+     : (size) == 16 ? function(__VA_ARGS__, 16) \
      : (size) == 2 ? function(__VA_ARGS__, 2) \
                    : function(__VA_ARGS__, 1))
 
@@ -153,7 +159,8 @@ static __attribute__((noinline)) void gather(char *out, const char *data, const 
 /* Fix the runs of `length` elements that start at `first` and every `period` after it.
  * They are read from `wrapped`, which counts as `out` does, or if that is NULL they are `fill`. */
 V_INLINE void mend_gaps(char *out, int64_t count, int64_t first, int64_t length, int64_t period,
-                        const char *wrapped, uint64_t fill, int itemsize) {
+                        const char *wrapped, uint64_t word, int itemsize) {
+    const uint64_t fill[2] = {word};
     if (length == 1) {
         for (int64_t i = first; i < count; i += period)
             memcpy(out + i * itemsize, wrapped ? wrapped + i * itemsize : (char *)&fill, itemsize);

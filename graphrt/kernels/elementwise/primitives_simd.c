@@ -16,6 +16,8 @@ typedef int32_t int32;
 typedef int64_t int64;
 typedef uint8_t uint8, truth;
 typedef uint16_t uint16;
+typedef struct { float real, imag; } complex64;
+typedef struct { double real, imag; } complex128;
 
 #define PARAMETERS void *out, const void *p, const void *q, const void *r, int count
 
@@ -98,9 +100,16 @@ typedef uint16_t uint16;
 /* Other casts of the narrow integers go by way of int32. */
 #define NARROW(T) MAP(copy, T, a) CAST(T, int32) CAST(int32, T)
 
+#define COMPLEX(T, Part)                   \
+    MAP(copy, T, a)                        \
+    LOOP(real_##T, Part, T, T, 0, a.real) \
+    LOOP(imag_##T, Part, T, T, 0, a.imag) \
+    LOOP(complex_##Part, T, Part, Part, 0, ((T){a, b}))
+
 #define PRIMITIVES                                                                \
     FLOATING(float32, f) FLOATING(float64, ) INTEGER(int32) INTEGER(int64)        \
     ANY_TYPE(truth) MAP(and, truth, a & b) MAP(or, truth, a | b)                  \
+    COMPLEX(complex64, float32) COMPLEX(complex128, float64)                      \
     CAST(float32, float64) CAST(float64, float32)                                 \
     TRUNCATE(float32, f, int32, INT32_MIN) TRUNCATE(float32, f, int64, INT64_MIN) \
     TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)   \

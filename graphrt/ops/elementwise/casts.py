@@ -55,7 +55,7 @@ class Cast:
         return x.astype(target.numpy, copy=False)
 
     def formula(self, xp: ArrayModule, x: Any) -> Any:
-        truncates = self.Truncate and self.SrcT.is_floating and self.DstT.is_floating
+        truncates = self.Truncate and self.SrcT in dtypes.INEXACT and self.DstT in dtypes.INEXACT
         return None if truncates else x.astype(self.DstT)
 
     def gradient(self, forward: Call, grad: Value) -> Value:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from graphrt import ops
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import COMPLEX, DType, complex64, float32, float64
+from graphrt.ir.formulas import from_parts
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import Elementwise
 
@@ -22,6 +25,9 @@ class Complex(Elementwise):
         result = xp.empty(xp.broadcast_shapes(real.shape, imag.shape), self.Tout.numpy)
         result.real, result.imag = real, imag
         return result
+
+    def formula(self, xp: ArrayModule, real: Any, imag: Any) -> Any:
+        return from_parts(real, imag)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         real, imag = forward.inputs
@@ -48,6 +54,8 @@ class Conj(_OfComplex):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.conj(x)
 
+    formula = evaluate
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.Conj(grad)
 
@@ -58,6 +66,8 @@ class Real(_ToReal):
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return x.real
+
+    formula = evaluate
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.Complex(grad, 0, Tout=self.T)
@@ -70,6 +80,8 @@ class Imag(_ToReal):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return x.imag
 
+    formula = evaluate
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.Complex(0, grad, Tout=self.T)
 
@@ -81,6 +93,8 @@ class Angle(_ToReal):
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.angle(x)
 
+    formula = evaluate
+
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.Complex(0, grad, Tout=self.T) / ops.Conj(forward.inputs[0])
 
@@ -91,6 +105,8 @@ class ComplexAbs(_ToReal):
 
     def evaluate(self, xp: ArrayModule, x: Array) -> Array:
         return xp.abs(x)
+
+    formula = evaluate
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return ops.Complex(ops.DivNoNan(grad, forward.output), 0, Tout=self.T) * forward.inputs[0]

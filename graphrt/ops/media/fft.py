@@ -107,6 +107,7 @@ def _declare(name: str, rank: int, axes: str) -> None:
         f"signal, over the last {axes}."
     )
     members = {"__doc__": doc, "__module__": __name__, "rank": rank, "inverse": inverse}
+    members["fourier_transform"] = "inverse" if inverse else "forward"
     base = _RealTransform if is_real else _ComplexTransform
     op(name, inputs, outputs)(type(name, (base,), members))
 

@@ -12,7 +12,7 @@ import graphrt as rt
 from graphrt.errors import Error, ResourceExhaustedError
 from graphrt.ir.dtypes import as_dtype
 from graphrt.optimizers import Pipeline
-from tools.fuzz.kernels import arithmetic, linalg, movement, products, state, statistics
+from tools.fuzz.kernels import arithmetic, linalg, movement, products, signals, state, statistics
 from tools.fuzz.kernels.draws import chance, pick
 from tools.fuzz.kernels.nodes import Case, Node
 from tools.fuzz.kernels.spoiling import spoil, spoiled_values
@@ -41,6 +41,7 @@ DRAWS = [
     *products.DRAWS,
     *linalg.DRAWS,
     *statistics.DRAWS,
+    *signals.DRAWS,
     *state.DRAWS,
 ]
 
@@ -123,7 +124,7 @@ def _is_tame(case, values):
 
 
 def _is_float(array):
-    return as_dtype(array.dtype).is_floating
+    return as_dtype(array.dtype).kind in "fc"
 
 
 def _is_fair_refusal(way, actual, expected):
@@ -156,7 +157,8 @@ def _compare(case, way, values, actual, expected):
         if not case.tolerance or not _is_float(wanted):
             np.testing.assert_array_equal(got, wanted)
         elif _is_tame(case, values):
-            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+            wide = np.complex128 if got.dtype.kind == "c" else np.float64
+            got, wanted = got.astype(wide), wanted.astype(wide)
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
             np.testing.assert_allclose(got, wanted, case.tolerance, case.tolerance * scale)
     return True

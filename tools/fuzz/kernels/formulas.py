@@ -8,6 +8,8 @@ from graphrt.backends.cpu.target import CPU
 from graphrt.ir import dtypes, registry
 from graphrt.lowering.lower import lower
 
+_OF_COMPLEX = {"Complex", "Conj", "Real", "Imag", "Angle", "ComplexAbs"}  # see signals.py
+
 
 def _runs_natively(definition, dtype):
     attrs = {"DstT": rt.float32} if "DstT" in definition.attrs else {}
@@ -27,5 +29,5 @@ def _runs_natively(definition, dtype):
 FORMULAS = {
     definition.name: [d for d in (*dtypes.REAL, rt.bool) if _runs_natively(definition, d)]
     for definition in map(registry.op_def, registry.op_types())
-    if definition.is_built_in and definition.traits.formula
+    if definition.is_built_in and definition.traits.formula and definition.name not in _OF_COMPLEX
 }

@@ -1,4 +1,4 @@
-"""Cases for reductions, normalizations, losses, audio, and the gradients that need no filter."""
+"""Cases for reductions, normalizations, losses, and the gradients that need no filter."""
 
 import numpy as np
 
@@ -133,23 +133,5 @@ def routing(rng):
     return Case(Node("UnsortedSegmentSum", small(rng, dims), ids, ints(rng, count)), tolerance=1e-6)
 
 
-def spectrogram(rng):
-    size = pick(rng, 2, 3, 16, 100, 256)
-    audio = small(rng, [size + number(rng, 0, 400), number(rng, 1, 3)])
-    attrs = {"window_size": size, "stride": number(rng, 1, 60), "magnitude_squared": chance(rng)}
-    return Case(Node("AudioSpectrogram", audio, **attrs), tolerance=_TOLERANCE)
-
-
-def mfcc(rng):
-    spectra = positive(rng, [number(rng, 1, 2), number(rng, 0, 9), pick(rng, 2, 9, 129, 257)])
-    bands = number(rng, 1, 40)
-    attrs = {"filterbank_channel_count": bands, "dct_coefficient_count": number(rng, 1, bands)}
-    attrs |= {"lower_frequency_limit": pick(rng, 0.0, 20.0), "upper_frequency_limit": 3900.0}
-    return Case(
-        Node("Mfcc", Node("Abs", spectra), np.int32(pick(rng, 8000, 16000)), **attrs),
-        tolerance=1e-3,
-    )
-
-
 DRAWS = [*[reduction] * 4, *[along_axis, batch_statistics, loss, pool_gradient, routing] * 2]
-DRAWS += [softmax, layer_norm, slice_gradient, spectrogram, mfcc]
+DRAWS += [softmax, layer_norm, slice_gradient]

@@ -45,9 +45,10 @@ _EXACT = frozenset({
 _COSTS = {
     **{name: 1 for name in _FORMS if name not in _FUNCTIONS},
     **dict.fromkeys(("copy", "select", "sign", *_COMPARISONS), 2),
+    **dict.fromkeys(("real", "imag", "complex"), 2),
     **dict.fromkeys(("and", "or", "xor", "left_shift", "right_shift"), 2),
     **dict.fromkeys(("floor", "ceil", "trunc", "round"), 2),
-    **dict.fromkeys(("div", "sqrt"), 5),
+    **dict.fromkeys(("div", "sqrt", "hypot"), 5),
 }
 _FUNCTION_COST = {dtypes.float32: 12, dtypes.float64: 40}
 _SCALAR_FUNCTION_COST = 150

@@ -1,16 +1,16 @@
-"""Native kernels for uniform noise and for the front end of speech models."""
+"""Native kernels for uniform noise, Fourier transforms and the front end of speech models."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from graphrt.backends.cpu.selection import native, native_with_state
+from graphrt.backends.cpu.selection import native, native_primitive, native_with_state
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.media import audio
 from graphrt.kernels.stateful import sampling
+from graphrt.lowering.primitives import Fourier
 
 
 @native_with_state("RandomUniform", "StatelessRandomUniformV2")
@@ -25,14 +25,25 @@ def _uniform(op: Operation, context: Context) -> Kernel | None:
     return sampling.Uniform(declared.position(context), BLOCKS_KEPT_PER_SAMPLE)
 
 
+@native_primitive(Fourier)
+def _fourier(fourier: Fourier) -> Kernel:
+    from graphrt.kernels.signal.fourier import FourierTransform
+
+    return FourierTransform(fourier)
+
+
 @native("AudioSpectrogram")
 def _spectrogram(op: Operation) -> Kernel:
+    from graphrt.kernels.signal import audio
+
     attrs = op.attrs
     return audio.Spectrogram(attrs["window_size"], attrs["stride"], attrs["magnitude_squared"])
 
 
 @native("Mfcc")
 def _mfcc(op: Operation) -> Kernel:
+    from graphrt.kernels.signal import audio
+
     return audio.Mfcc(
         op.attrs["lower_frequency_limit"],
         op.attrs["upper_frequency_limit"],

@@ -1,87 +1,81 @@
-# simd: spectrum_simd.c
 """AudioSpectrogram and Mfcc. Both compute in float64, and are split by frame."""
 
-from libc.math cimport M_PI, cos, log, log1p, sin, sqrt, sqrtf
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport M_PI, cos, log, log1p, sqrt, sqrtf
+from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table, set_result, share_work,
-    simd_level, span_of,
+    DECLINE, FLOAT64, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table, set_result,
+    share_work, span_of,
 )
+from graphrt.kernels.signal.factoring cimport parts_of
+from graphrt.kernels.signal.passes cimport INPUT, OUTPUT, POWER, REAL, Job
+from graphrt.kernels.signal.planning cimport Plan, Transform, place_spares, plan_transform, run_passes
 
-cdef extern from "media/spectrum_simd.h" nogil:
-    enum: GRT_FRAMES_AT_ONCE
-    ctypedef struct grt_spectrum_plan:
-        int64_t window_size, fft_size
-        const double* window
-        const double* turns
-        const int32_t* reversed
-        bint is_squared
-    ctypedef struct grt_spectrum_table:
-        void (*magnitudes)(const grt_spectrum_plan*, const float*, int64_t, int64_t, int, float*, double*) noexcept nogil
-    const grt_spectrum_table* grt_spectrum_for(int level)
+import numpy as np
 
 cdef enum:
     LARGEST_TABLE = 1 << 20
+    FRAMES_AT_ONCE = 8
 
 
 # Layout    [samples, channels] to [channels, frames, bins].
 cdef class Spectrogram(Kernel):
+    cdef Transform transform
     cdef int64_t window_size, stride
     cdef bint is_squared
+    cdef object window
 
     def __init__(self, int64_t window_size, int64_t stride, bint is_squared):
         self.window_size, self.stride, self.is_squared = window_size, stride, is_squared
-        self.state_bytes = sizeof(grt_spectrum_plan)
+        self.state_bytes = sizeof(Plan)
+        if not (2 <= window_size <= LARGEST_TABLE and 1 <= stride <= LARGEST_TABLE):
+            return
+        self.window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window_size) / window_size)
+        self.transform.dtype, self.transform.rank, self.transform.is_real = FLOAT64, 1, True
+        self.transform.source_form, self.transform.target_form = REAL, POWER
+        self.transform.signals, self.transform.source_step = FRAMES_AT_ONCE, min(stride, window_size)
+        self.transform.sizes[0] = window_size
+        self.transform.lengths[0] = 2 ** int(window_size - 1).bit_length()
+        self.transform.window = <const void*><size_t>self.window.__array_interface__["data"][0]
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* audio = call.inputs[0]
-        cdef grt_spectrum_plan* plan = <grt_spectrum_plan*>call.state
-        cdef int64_t dims[3]
-        if audio.rank != 2 or not 2 <= self.window_size <= min(audio.dims[0], LARGEST_TABLE):
+        cdef Plan* plan = <Plan*>call.state
+        if audio.rank != 2 or self.transform.window == NULL or audio.dims[0] < self.window_size:
             return DECLINE
-        if not 1 <= self.stride <= LARGEST_TABLE or (not plan.fft_size and not self.fill(plan, call)):
+        if not plan.count and not plan_transform(plan, &self.transform, call):
+            plan.count = 0
             return DECLINE
-        dims[0], dims[2] = audio.dims[1], plan.fft_size // 2 + 1
-        dims[1] = (audio.dims[0] - self.window_size) // self.stride + 1
+        cdef int64_t frames = (audio.dims[0] - self.window_size) // self.stride + 1
+        cdef int64_t[3] dims = [audio.dims[1], frames, self.transform.lengths[0] // 2 + 1]
         set_result(call, 0, 3, dims)
-        call.tasks[0] = dims[0] * ((dims[1] + GRT_FRAMES_AT_ONCE - 1) // GRT_FRAMES_AT_ONCE)
-        call.work = 8 * dims[0] * dims[1] * plan.fft_size
-        call.scratch_bytes = GRT_FRAMES_AT_ONCE * plan.fft_size * sizeof(double)
+        call.tasks[0] = dims[0] * parts_of(frames, FRAMES_AT_ONCE)
+        call.work = 2 * call.tasks[0] * plan.work
+        call.scratch_bytes = plan.scratch_bytes + place_spares(plan, FRAMES_AT_ONCE, NULL, NULL)
+        call.scratch_bytes += FRAMES_AT_ONCE * (self.window_size + dims[2]) * sizeof(double)
         return OK
 
-    cdef bint fill(self, grt_spectrum_plan* plan, Call* call) noexcept nogil:
-        cdef int64_t i, half = 1
-        while 2 * half < self.window_size:
-            half *= 2
-        cdef double* window = <double*>reserve_table(call, (5 * half + 2) * sizeof(double))
-        if window == NULL:
-            return False
-        cdef double* turns = window + 2 * half
-        cdef int32_t* order = <int32_t*>(turns + 2 * half + 2)
-        for i in range(self.window_size):
-            window[i] = 0.5 - 0.5 * cos(2 * M_PI * i / self.window_size)
-        for i in range(half + 1):
-            turns[2 * i], turns[2 * i + 1] = cos(M_PI * i / half), -sin(M_PI * i / half)
-        order[0] = 0
-        for i in range(1, half):
-            order[i] = order[i // 2] // 2 + (i % 2) * (half // 2)
-        plan[0] = grt_spectrum_plan(self.window_size, 2 * half, window, turns, order, self.is_squared)
-        return True
-
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Plan* plan = <const Plan*>call.state
         cdef const int64_t* dims = call.outputs[0].dims
-        cdef int64_t channels = dims[0], channel = task.index % channels
-        cdef int64_t first = task.index // channels * GRT_FRAMES_AT_ONCE
-        grt_spectrum_for(simd_level()).magnitudes(
-            <const grt_spectrum_plan*>call.state,
-            <const float*>call.inputs[0].data + first * self.stride * channels + channel,
-            self.stride * channels,
-            channels,
-            min(dims[1] - first, GRT_FRAMES_AT_ONCE),
-            <float*>call.outputs[0].data + (channel * dims[1] + first) * dims[2],
-            <double*>task.scratch,
-        )
+        cdef int64_t channels = dims[0], channel = task.index % channels, frame, i
+        cdef int64_t first = task.index // channels * FRAMES_AT_ONCE, step = self.transform.source_step
+        cdef const float* audio = <const float*>call.inputs[0].data + first * self.stride * channels + channel
+        cdef float* out = <float*>call.outputs[0].data + (channel * dims[1] + first) * dims[2]
+        cdef char* spares = task.scratch + plan.scratch_bytes
+        cdef Job job
+        memset(&job, 0, sizeof(Job))
+        cdef double* samples = <double*>(spares + place_spares(plan, FRAMES_AT_ONCE, spares, &job))
+        cdef double* powers = samples + FRAMES_AT_ONCE * self.window_size
+        job.buffers[<int>INPUT], job.buffers[<int>OUTPUT] = <char*>samples, <char*>powers
+        job.count, job.scratch = min(dims[1] - first, FRAMES_AT_ONCE), task.scratch
+        for frame in range(job.count):  # frames that overlap share their samples
+            for i in range(self.window_size - step if frame else 0, self.window_size):
+                samples[frame * step + i] = audio[(frame * self.stride + i) * channels]
+        run_passes(plan, &job)
+        for i in range(job.count * dims[2]):
+            out[i] = <float>powers[i] if self.is_squared else sqrtf(<float>powers[i])
         return OK
 
 

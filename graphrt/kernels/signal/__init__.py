@@ -1,0 +1,1 @@
+"""Fourier transforms, and the front end of speech models."""
