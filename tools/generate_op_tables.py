@@ -123,7 +123,8 @@ def documentation() -> str:
             return len(d.attrs["data_format"].default) == 4
         is_primitive = traits.formula or traits.is_contraction or traits.reduction_operation
         is_primitive = is_primitive or traits.normalization or traits.view_operation
-        return bool(is_primitive or traits.fourier_transform) or d.name in native
+        is_primitive = is_primitive or traits.resampling or traits.fourier_transform
+        return bool(is_primitive) or d.name in native
 
     def is_planned(d: OpDef) -> bool:
         traits = d.traits

@@ -87,6 +87,9 @@ class Traits:
     reduction_operation: ClassVar[str | None] = None
     # Over its last `rank` axes: "forward" or "inverse". With a second input, of a real signal.
     fourier_transform: ClassVar[str | None] = None
+    # It reads images between their pixels, by its `interpolation`: "resize", "scale" through a
+    # filter, "crop" by boxes, or the "gradient" of a resize.
+    resampling: ClassVar[str | None] = None
     # "softmax" or "log_softmax" along the last axis, or "batch" for each channel.
     normalization: ClassVar[str | None] = None
     # Its first input and output are images in its `data_format`, on which no other input depends.

@@ -57,6 +57,10 @@ def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | N
         from graphrt.lowering.fourier import fourier_of
 
         return fourier_of(op)
+    if traits.resampling:
+        from graphrt.lowering.resampling import resample_of
+
+        return resample_of(op)
     if traits.normalization:
         return Normalize(traits.normalization, op.inputs[0].dtype), op.inputs
     return None

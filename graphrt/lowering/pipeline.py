@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphrt.lowering.attention import attention
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
+from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
 from graphrt.lowering.signals import by_parts, conjugate_then_transpose, spectrum
@@ -24,6 +25,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
         Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),
         FuseProducts(target),
+        FuseImages(target),
         reshape_for_transpose,
         FuseElementwise(target),
         Prune(),

@@ -163,6 +163,28 @@ class Chain(NamedTuple):
     stages: tuple[Window, ...]
 
 
+class Resample(NamedTuple):
+    """Interpolates input 0's images in float32; a plain resize by "nearest" keeps their dtype.
+
+    ir/traits.py has the operations. Further inputs are those of the node. The images are read
+    through `view`, which has no padding, and `before`, and the results are stored through `after`.
+    Each of those Maps reads the pixels as operand 0, and constants that have a value a channel.
+    """
+
+    operation: str
+    method: str  # "nearest", "bilinear", "bicubic", "area", or a filter of ScaleAndTranslate
+    dtype: DType
+    aligns_corners: bool = False
+    is_centered: bool = False
+    antialias: bool = False
+    outside_value: float = 0.0
+    view: View | None = None
+    before: Map | None = None
+    after: Map | None = None
+    channels_first: bool = False  # of the result, which then has four channels at most
+    drops_batch: bool = False  # the result is one image
+
+
 # What an axis of attention's tensors runs over. Those from BATCH on tell the heads apart.
 QUERY, KEY, DEPTH, WIDTH, BATCH = range(5)
 
@@ -215,7 +237,7 @@ class Fourier(NamedTuple):
     bank: Array | None = None
 
 
-Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Attention | Fourier
+Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Resample | Attention | Fourier
 
 # What a fused node is called, in plans and to a plugin's `fuses`.
 KINDS: dict[type[Primitive], str] = {
@@ -225,6 +247,7 @@ KINDS: dict[type[Primitive], str] = {
     Contract: "product",
     Window: "product",
     Chain: "separable",
+    Resample: "resample",
     Attention: "attention",
     Fourier: "fourier",
 }

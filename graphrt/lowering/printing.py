@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.ir.scalars import Term
 from graphrt.ir.values import LazyArray
 from graphrt.ir.walk import dependency_order
-from graphrt.lowering.primitives import Chain, Contract, Map, Primitive, Reduce, View
+from graphrt.lowering.primitives import Chain, Contract, Map, Primitive, Reduce, Resample, View
 
 
 def lines_of(primitive: Primitive) -> list[str]:
@@ -19,6 +19,11 @@ def lines_of(primitive: Primitive) -> list[str]:
     if isinstance(primitive, Reduce) and primitive.source:
         head = _text(primitive._replace(source=None))
         return [head, *(f"  {line}" for line in _statements(primitive.source))]
+    if isinstance(primitive, Resample):
+        stages = (("before", primitive.before), ("after", primitive.after))
+        lines = [_text(primitive._replace(view=None, before=None, after=None))]
+        lines += [f"  read input0[{_ranges(primitive.view)}]"] if primitive.view else []
+        return lines + [f"  {name}: {line}" for name, m in stages if m for line in _statements(m)]
     if isinstance(primitive, Chain):
         return ["Chain", *(f"  {_text(stage)}" for stage in primitive.stages)]
     if isinstance(primitive, Contract):

@@ -71,6 +71,9 @@ def _ranges(tensor: Tensor) -> list[_Range] | None:
     elif op.type == "Slice":
         blocks = zip(_ints(op.inputs[1]), _ints(op.inputs[2]), tensor.shape, strict=True)
         spans = [None if (at, asked) == (0, -1) else (at, 1, size) for at, asked, size in blocks]
+    elif op.type == "ReverseV2":
+        flipped = {axis % len(sizes) for axis in _ints(op.inputs[1])}
+        spans = [((n or 0) - 1, -1, n) if at in flipped else None for at, n in enumerate(sizes)]
     else:
         spans = [None] * len(sizes)
         if op.type == "Unpack":

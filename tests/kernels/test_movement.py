@@ -1,4 +1,4 @@
-"""The kernels that move, find, pool and resize agree with their references, on bad input too."""
+"""The kernels that move, find and pool agree with their references, on bad input too."""
 
 import gc
 import sys
@@ -81,11 +81,11 @@ def test_spoiled_inputs_get_the_references_answer_or_error(name):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
-@pytest.mark.parametrize("rows", [2, 3, 4, 7, 33])
+@pytest.mark.parametrize("rows", [2, 3, 4, 7, 17, 70])
 def test_narrow_transposes(dtype, rows):
     x = np.arange(2 * rows * 1001).reshape(2, rows, 1001).astype(dtype)
     for value in (x, x.swapaxes(1, 2).copy()):
-        check_kernel(lambda x: ops.Transpose(x, [0, 2, 1]), value)
+        check_kernel(lambda x: [ops.Transpose(x, [0, 2, 1]), x[..., ::-1]], value)
 
 
 def test_every_unit_size_is_copied_whole():

@@ -13,6 +13,7 @@ from graphrt.lowering.primitives import (
     Normalize,
     Primitive,
     Reduce,
+    Resample,
     Window,
 )
 from graphrt.lowering.target import Target
@@ -33,6 +34,7 @@ CPU = _Cpu(
         Contract: FLOAT,
         Window: FLOAT,
         Chain: (float32,),
+        Resample: (*FLOAT, *NARROW_INTEGERS, int32, int64, bool_),
         Attention: (float32,),
         Fourier: (float32, float64),
     },

@@ -1,7 +1,7 @@
 /* The strided copy. Its last two axes form a plane, which is filled, transposed or moved. */
 #include "copy_simd.h"
 
-#include "simd/vec.h"
+#include "simd/quads.h"
 
 enum {
     TILE = 16,        /* the side of a transposed tile: one cache line of floats */
@@ -104,6 +104,14 @@ V_INLINE void deinterleave(const char *restrict source, char *restrict target, i
             memcpy(target + k * plane + i * size, source + (i * n + k) * size, size);
 }
 
+/* Pixels of three channels, as when RGB becomes BGR. `source` is at the first one's last. */
+V_INLINE void flip_channels(const char *restrict source, char *restrict target, int64_t count,
+                            int64_t size) {
+    for (int64_t i = 0; i < count; i++)
+        for (int k = 0; k < 3; k++)
+            memcpy(target + (i * 3 + k) * size, source + (i * 3 - k) * size, size);
+}
+
 typedef int32_t quad __attribute__((vector_size(16)));
 #if defined(__clang__)
 #define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -146,17 +154,48 @@ V_INLINE void transpose_tiles(const char *source, char *target, grt_axis rows, g
     }
 }
 
+/* The plane has at least a quad of rows and a vector of columns. A tile reads and writes whole
+ * cache lines, and those at the far edges overlap earlier ones. */
+V_INLINE void transpose_vectors(const char *source, char *target, grt_axis rows, grt_axis columns,
+                                int size) {
+    const int height = 16 / size, width = V_BYTES / size, side = 64 / size;
+    for (int64_t top = 0; top < rows.count; top += side) {
+        const int64_t bottom = smaller(top + side, rows.count);
+        for (int64_t left = 0; left < columns.count; left += side) {
+            const int64_t right = smaller(left + side, columns.count);
+            for (int64_t row = top; row < bottom; row += height) {
+                const int64_t r = smaller(row, rows.count - height);
+                for (int64_t column = left; column < right; column += width) {
+                    const int64_t c = smaller(column, columns.count - width);
+                    const char *at[V_BYTES], *from = source + r * size + c * columns.source_step;
+                    vuint turned[16];
+#pragma GCC unroll 64
+                    for (int i = 0; i < width; i++) at[i] = from + i * columns.source_step;
+                    v_load_columns(turned, at, size);
+#pragma GCC unroll 16
+                    for (int i = 0; i < height; i++)
+                        memcpy(target + (r + i) * rows.target_step + c * size, &turned[i], V_BYTES);
+                }
+            }
+        }
+    }
+}
+
 V_INLINE void transpose_plane(const char *source, char *target, grt_axis rows, grt_axis columns,
                               int64_t size) {
     int64_t from = columns.source_step, to = rows.target_step;
     if (to == columns.count * size) {
         if (columns.count == 2) return interleave(source, target, rows.count, from, 2, size);
         if (columns.count == 3) return interleave(source, target, rows.count, from, 3, size);
+        if (columns.count == 4) return interleave(source, target, rows.count, from, 4, size);
     }
     if (from == rows.count * size) {
         if (rows.count == 2) return deinterleave(source, target, columns.count, to, 2, size);
         if (rows.count == 3) return deinterleave(source, target, columns.count, to, 3, size);
+        if (rows.count == 4) return deinterleave(source, target, columns.count, to, 4, size);
     }
+    if (rows.count * size >= 16 && columns.count * size >= V_BYTES)
+        return transpose_vectors(source, target, rows, columns, size);
     if (columns.count < NARROW) return move_columns(source, target, rows, columns, size);
     if (rows.count < NARROW) return move_plane(source, target, rows, columns, size, size);
     transpose_tiles(source, target, rows, columns, size);
@@ -167,6 +206,9 @@ V_INLINE void copy_items(const char *source, char *target, grt_axis rows, grt_ax
     if (columns.target_step == size) {
         if (rows.source_step == size && columns.source_step != 0)
             return transpose_plane(source, target, rows, columns, size);
+        if (columns.count == 3 && columns.source_step == -size && rows.source_step == 3 * size &&
+            rows.target_step == 3 * size)
+            return flip_channels(source, target, rows.count, size);
         if (columns.count >= 8 && columns.source_step == 0)
             return move_rows(source, target, rows, columns.count, 0, size);
         if (columns.count >= 8 && columns.source_step == -size)
@@ -231,7 +273,7 @@ static void copy(const grt_copy *whole, const char *source, char *target, int64_
     int rank = 0;
     while (rank + whole->rank < 2) axes[rank++] = (grt_axis){1, 0, 0};
     for (int i = 0; i < whole->rank; i++) axes[rank++] = whole->axes[i];
-    int64_t grain = choose_rows(axes, rank, whole->unit) ? TILE : 1;
+    int64_t grain = choose_rows(axes, rank, whole->unit) ? 64 / smaller(whole->unit, 4) : 1;
     for (int i = 0; i < rank; i++)
         take_share(&axes[i], i < rank - 2 ? 1 : grain, &part, &parts, &source, &target);
     take_share(&bytes, 64, &part, &parts, &source, &target);

@@ -23,6 +23,8 @@ cdef extern from "movement/copy_simd.h" nogil:
         void (*copy)(const Copy*, const char*, char*, int64_t, int64_t) noexcept nogil
         void (*gather)(const char*, char*, int64_t, const int64_t*, int64_t, Axis) noexcept nogil
 
+    void simplify "grt_copy_simplify"(Copy* copy)
+
 
 cdef enum:
     ZEROS = -1  # in place of an input: one element of zero bytes

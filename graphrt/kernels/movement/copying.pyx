@@ -11,7 +11,6 @@ from graphrt.kernels.core.checks cimport size_of
 
 cdef extern from "movement/copy_simd.h" nogil:
     const Copying* grt_copying_for(int level)
-    void grt_copy_simplify(Copy* copy)
 
 
 cdef enum:
@@ -54,7 +53,7 @@ cdef int add_piece(Call* call, Piece* piece) noexcept nogil:
         piece.bytes *= piece.copy.axes[axis].count
     if piece.bytes == 0:
         return OK
-    grt_copy_simplify(&piece.copy)
+    simplify(&piece.copy)
     if becomes_view(call, piece):
         return OK
     if moves.count == moves.capacity:

@@ -1,1 +1,1 @@
-"""Convolution, pooling and resizing, and their gradients."""
+"""Convolution and pooling, and their gradients."""

@@ -99,6 +99,7 @@ class ReverseV2:
     fails_on = traits.UNEQUAL_SIZES
     moves_data = True
     host_inputs = ("axis",)
+    view_operation = "slice"
 
     Tidx: DType = INDEX_TYPE_32
     T: DType = _REVERSIBLE

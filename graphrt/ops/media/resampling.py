@@ -20,10 +20,14 @@ _LEAST_TOTAL_WEIGHT = 1000 * 2.0**-126
 
 
 class Taps(NamedTuple):
-    """Output `i` is the sum over `k` of `weights[k, i]` times input `pixels[k, i]`."""
+    """Output `i` is the sum over `k` of `weights[k, i]` times input `pixels[k, i]`.
+
+    With `counts`, only so many taps are read, which matters if the pixels are not finite.
+    """
 
     pixels: Array
     weights: Array
+    counts: Array | None = None
 
     def read(self, xp: ArrayModule, value: Array, axis: int, tap: int = 0) -> Array:
         """One tap's pixel for each output. Between the two axes, this can outgrow both ends."""
@@ -37,7 +41,10 @@ class Taps(NamedTuple):
         limits.check_tensor([len(self.pixels[0]), value.size // value.shape[axis]], 4)
 
         def term(tap: int) -> Array:
-            return self.read(xp, value, axis, tap).astype(xp.float32, copy=False) * weights[tap]
+            terms = self.read(xp, value, axis, tap).astype(xp.float32, copy=False) * weights[tap]
+            if self.counts is not None:
+                terms[(*[slice(None)] * axis, xp.asarray(self.counts <= tap))] = 0
+            return terms
 
         total = term(0)
         for tap in range(1, len(weights)):
@@ -87,14 +94,14 @@ class Sampling(NamedTuple):
         pixels = self._inside(np.floor(scaled + 0.5 if self.align_corners else scaled))[None]
         return Taps(pixels, np.ones(pixels.shape, np.int8))
 
-    def linear(self) -> Taps:
+    def bilinear(self) -> Taps:
         positions = self._positions()
         below = np.floor(positions)
         fraction = positions - below
         pixels = self._inside(np.stack([below, np.ceil(positions)]))
         return Taps(pixels, np.stack([1 - fraction, fraction]))
 
-    def cubic(self) -> Taps:
+    def bicubic(self) -> Taps:
         positions = self._positions()
         below = np.floor(positions)
         fraction = np.rint((positions - below) * _CUBIC_STEPS).astype(np.float64) / _CUBIC_STEPS
@@ -104,17 +111,16 @@ class Sampling(NamedTuple):
         pixels = self._inside(below + offsets)
         if self.half_pixel_centers:  # taps beyond the edge are dropped, rather than moved onto it
             weights *= pixels == below + offsets
-            weights /= weights.sum(0)
+            weights *= 1 / weights.sum(0)
         return Taps(pixels, weights)
 
     def area(self) -> Taps:
         edges = np.arange(self.size + 1, dtype=np.float32) * self.scale
         starts, ends = edges[:-1], edges[1:]
-        most = int((np.ceil(ends) - np.floor(starts)).max(initial=1))
-        pixels = np.floor(starts) + np.arange(most, dtype=np.float32)[:, None]
+        counts = np.ceil(ends) - np.floor(starts)
+        pixels = np.floor(starts) + np.arange(int(counts.max(initial=1)), dtype=np.float32)[:, None]
         covered = np.maximum(np.minimum(pixels + 1, ends) - np.maximum(pixels, starts), 0)
-        # Spare taps stay on the span's last pixel, so that a NaN beyond it is not read.
-        return Taps(self._inside(np.minimum(pixels, np.ceil(ends) - 1)), covered / self.scale)
+        return Taps(self._inside(pixels), covered / self.scale, counts)
 
 
 def _keys_cubic(x: Array, a: float = -0.5) -> Array:
@@ -141,15 +147,17 @@ class Filter(NamedTuple):
         reach = self.radius * stretch
         first = np.fmin(np.fmax(np.ceil(centers - reach - 0.5), 0), length - 1)
         last = np.fmin(np.fmax(np.floor(centers + reach - 0.5), 0), length - 1)
-        most = int((last - first).max()) + 1
+        is_inside = (centers >= 0) & (centers <= length)
+        first[~is_inside] = 0
+        most = int(np.fmin(2 * np.ceil(reach) + 1, length))  # TensorFlow reads all, needed or not
         limits.check_tensor([most, size], 8)
         pixels = first + np.arange(most, dtype=np.float32)[:, None]
         distances = np.abs((pixels + 0.5 - centers) * (1 / stretch))
-        counts = (pixels <= last) & (distances < self.radius) & (centers >= 0) & (centers <= length)
+        counts = (pixels <= last) & (distances < self.radius) & is_inside
         weights = np.where(counts, self.weight(distances), 0).astype(np.float32)
         totals = weights.sum(0)
-        weights = np.where(abs(totals) >= _LEAST_TOTAL_WEIGHT, weights / totals, 0)
-        return Taps(np.minimum(pixels, last).astype(np.intp), weights)
+        weights = np.where(abs(totals) >= _LEAST_TOTAL_WEIGHT, weights * (1 / totals), 0)
+        return Taps(np.minimum(pixels, length - 1).astype(np.intp), weights, length - first)
 
 
 def _lanczos(radius: int) -> Filter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from graphrt import ops
@@ -40,8 +40,9 @@ def _new_size(size: Known) -> list[Dim]:
 
 class _Resize:
     accumulates = True
+    resampling = "resize"
 
-    method: ClassVar[Callable[[Sampling], Taps]]
+    interpolation: ClassVar[str]  # a method of Sampling
     T: DType = one_of(_PIXEL_TYPES)
     align_corners: bool = False
 
@@ -50,7 +51,7 @@ class _Resize:
 
     def taps(self, lengths: Sequence[int], sizes: Sequence[int]) -> list[Taps]:
         """For the rows and for the columns."""
-        method = type(self).method
+        method = getattr(Sampling, self.interpolation)
         return [
             method(Sampling(length, size, self.align_corners, self.is_centered()))
             for length, size in zip(lengths, sizes, strict=True)
@@ -103,7 +104,7 @@ class ResizeBilinear(_Interpolation):
     """Resizes by blending the four nearest pixels."""
 
     host_inputs = sized_by = ("size",)
-    method = Sampling.linear
+    interpolation = "bilinear"
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
         images = images.astype(xp.float32, copy=False)
@@ -118,7 +119,7 @@ class ResizeNearestNeighbor(_Interpolation):
     """Resizes by copying the nearest pixel."""
 
     host_inputs = sized_by = ("size",)
-    method = Sampling.nearest
+    interpolation = "nearest"
 
     def evaluate(self, xp: ArrayModule, images: Array, size: Array) -> Array:
         rows, columns = self.taps(images.shape[1:3], size.tolist())
@@ -130,7 +131,7 @@ class ResizeBicubic(_Interpolation):
     """Resizes by cubic convolution of the sixteen nearest pixels."""
 
     host_inputs = sized_by = ("size",)
-    method = Sampling.cubic
+    interpolation = "bicubic"
 
 
 @op("ResizeArea", *_RESIZE)
@@ -138,14 +139,15 @@ class ResizeArea(_Resize):
     """Resizes by averaging the area that each new pixel covers."""
 
     host_inputs = sized_by = ("size",)
-    method = Sampling.area
+    interpolation = "area"
 
 
 @op("ResizeBilinearGrad", *_GRAD)
 class ResizeBilinearGrad(_Interpolation):
     """The gradient of ResizeBilinear."""
 
-    method = Sampling.linear
+    resampling = "gradient"
+    interpolation = "bilinear"
     T: DType = one_of(dtypes.FLOAT)
 
     def shape(self, grad: Known, images: Known) -> Shape:
@@ -164,7 +166,7 @@ class ResizeBilinearGrad(_Interpolation):
 class ResizeBicubicGrad(ResizeBilinearGrad):
     """The gradient of ResizeBicubic."""
 
-    method = Sampling.cubic
+    interpolation = "bicubic"
     T: DType = one_of(dtypes.float32, dtypes.float64)
 
 
@@ -173,7 +175,8 @@ class ResizeNearestNeighborGrad(_Interpolation):
     """The gradient of ResizeNearestNeighbor, for images that had `size`."""
 
     widen_half: ClassVar[bool] = True
-    method = Sampling.nearest
+    resampling = "gradient"
+    interpolation = "nearest"
     T: DType = one_of(dtypes.uint8, dtypes.int8, dtypes.int32, dtypes.FLOAT)
 
     def evaluate(self, xp: ArrayModule, grad: Array, size: Array) -> Array:
@@ -184,9 +187,15 @@ class ResizeNearestNeighborGrad(_Interpolation):
 class CropAndResize:
     """Cuts boxes [y1, x1, y2, x2], in fractions of an image, and resizes each to `crop_size`."""
 
+    resampling = "crop"
+
     T: DType = one_of(_PIXEL_TYPES)
     method: str = one_of("bilinear", "nearest", default="bilinear")
     extrapolation_value: float = 0.0
+
+    @property
+    def interpolation(self) -> str:
+        return self.method
 
     def shape(self, images: Known, boxes: Known, owners: Known, size: Known) -> Shape:
         count: Dim = 0
@@ -264,12 +273,19 @@ def _lerp(low: Array, high: Array, fraction: Array) -> Array:
 class ScaleAndTranslate:
     """Scales and shifts images through a filter, which `antialias` widens when they shrink."""
 
+    accumulates = True
+    resampling = "scale"
+
     T: DType = one_of(_PIXEL_TYPES)
     kernel_type: str = "lanczos3"
     antialias: bool = True
 
+    @property
+    def interpolation(self) -> str | None:
+        return name if (name := self.kernel_type.lower()) in FILTERS else None
+
     def shape(self, images: Known, size: Known, scale: Known, translation: Known) -> Shape:
-        if self.kernel_type.lower() not in FILTERS:
+        if self.interpolation is None:
             raise InvalidArgumentError(
                 f"kernel_type is {self.kernel_type!r}.", f"use one of {', '.join(FILTERS)}."
             )

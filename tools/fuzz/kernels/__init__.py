@@ -12,7 +12,16 @@ import graphrt as rt
 from graphrt.errors import Error, ResourceExhaustedError
 from graphrt.ir.dtypes import as_dtype
 from graphrt.optimizers import Pipeline
-from tools.fuzz.kernels import arithmetic, linalg, movement, products, signals, state, statistics
+from tools.fuzz.kernels import (
+    arithmetic,
+    linalg,
+    movement,
+    products,
+    resampling,
+    signals,
+    state,
+    statistics,
+)
 from tools.fuzz.kernels.draws import chance, pick
 from tools.fuzz.kernels.nodes import Case, Node
 from tools.fuzz.kernels.spoiling import spoil, spoiled_values
@@ -42,6 +51,7 @@ DRAWS = [
     *linalg.DRAWS,
     *statistics.DRAWS,
     *signals.DRAWS,
+    *resampling.DRAWS,
     *state.DRAWS,
 ]
 

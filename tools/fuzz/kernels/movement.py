@@ -1,4 +1,4 @@
-"""Random valid nodes for the kernels that move, find, pool and resize.
+"""Random valid nodes for the kernels that move, find and pool.
 
 Each function takes a generator and gives the op's type, its inputs and its attributes. A tuple
 among the inputs stands for a list of tensors.
@@ -294,25 +294,6 @@ def pool(rng):
     if op_type == "MaxPool":
         x[rng.random(x.shape) < 0.1] = pick(rng, np.nan, np.inf, -np.inf)
     return op_type, [x], attrs
-
-
-@case
-def resize(rng):
-    x, op_type = images(rng), pick(rng, "ResizeBilinear", "ResizeNearestNeighbor")
-    size = np.int32([pick(rng, side, 2 * side, 1, number(rng, 1, 50)) for side in x.shape[1:3]])
-    attrs = pick(rng, {}, {"align_corners": True}, {"half_pixel_centers": True})
-    if op_type == "ResizeNearestNeighbor":
-        x = data(rng, x.shape, pick(rng, "float32", "uint8", "int64"))
-    return op_type, [x, size], attrs
-
-
-@case
-def crop_and_resize(rng):
-    x, count = images(rng), pick(rng, 0, 1, 2, 9)
-    boxes = rng.uniform(-0.2, 1.2, (count, 4)).round(pick(rng, 1, 5)).astype("f")
-    owners, size = rng.integers(0, len(x), count, np.int32), rng.choice(np.int32([1, 2, 7, 24]), 2)
-    attrs = {"method": pick(rng, "bilinear", "nearest"), "extrapolation_value": -7.0}
-    return "CropAndResize", [x, boxes, owners, size], attrs
 
 
 def coordinates(rng):

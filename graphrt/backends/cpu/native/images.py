@@ -1,25 +1,48 @@
-"""Native kernels that resize NHWC images."""
+"""The kernels of a Resample."""
 
 from __future__ import annotations
 
-from graphrt.backends.cpu.selection import native
+from graphrt.backends.cpu.native._programs import compile_program
+from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.scalars import Term, cast
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.windows import resizing
+from graphrt.kernels.images import resampling
+from graphrt.lowering.primitives import Map, Resample
+
+_KERNELS = {
+    "resize": resampling.Resize,
+    "gradient": resampling.ResizeGradient,
+    "scale": resampling.Scale,
+    "crop": resampling.Crop,
+}
 
 
-@native("ResizeBilinear", "ResizeNearestNeighbor")
-def _resize(op: Operation) -> Kernel | None:
-    is_bilinear = op.type == "ResizeBilinear"
-    aligns, centers = op.attrs["align_corners"], op.attrs["half_pixel_centers"]
-    if (aligns and centers) or (is_bilinear and op.inputs[0].dtype is not dtypes.float32):
-        return None
-    return resizing.Resize(is_bilinear, aligns, centers)
+@native_primitive(Resample)
+def _resample(resample: Resample) -> Kernel:
+    dtype, before, after = resample.dtype, resample.before, resample.after
+    is_plain = not (before or after or resample.view or resample.channels_first)
+    if resample[:2] == ("resize", "nearest") and is_plain and not resample.drops_batch:
+        return resampling.Nearest(resample.aligns_corners, resample.is_centered)
+    pixels = before.results[0] if before else Term("operand", dtype, payload=0)
+    widened = cast(pixels, dtypes.float32)
+    first = last = None
+    if widened.name != "operand":
+        first = _stage(widened, dtype.itemsize, before, by_plane=False)
+    if after:
+        last = _stage(after.results[0], 4, after, by_plane=resample.channels_first)
+    is_bytes = dtype is dtypes.uint8 and _keeps_bytes(widened)
+    return _KERNELS[resample.operation](resample, first, last, is_bytes)
 
 
-@native("CropAndResize")
-def _crop_and_resize(op: Operation) -> Kernel | None:
-    if op.inputs[0].dtype is not dtypes.float32:
-        return None
-    return resizing.CropAndResize(op.attrs["method"] == "bilinear", op.attrs["extrapolation_value"])
+def _stage(result: Term, itemsize: int, group: Map | None, *, by_plane: bool) -> resampling.Stage:
+    constants = [c for c, *_ in group.operands if not isinstance(c, int)] if group else []
+    itemsizes = itemsize, result.dtype.itemsize
+    return resampling.Stage(compile_program([result]), itemsizes, constants, by_plane)
+
+
+def _keeps_bytes(term: Term) -> bool:
+    """Whether it only casts its operand, to dtypes that hold every byte."""
+    while term.name.startswith("to_") and term.dtype.itemsize > 1:
+        (term,) = term.args
+    return term.name == "operand"

@@ -1,0 +1,93 @@
+"""Random resizes and crops, alone and among the nodes that fuse with them."""
+
+import numpy as np
+
+from graphrt.ops.media.resampling import FILTERS
+from tools.fuzz.kernels.draws import chance, data, images, number, pick
+from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
+
+_SUMS = 1e-5
+_PLACEMENTS = {}, {"align_corners": True}, {"half_pixel_centers": True}
+
+
+def _pixels(rng):
+    x = images(rng)
+    return x if chance(rng) else data(rng, x.shape, pick(rng, "uint8", "uint8", "int64", "float16"))
+
+
+def _size(rng, dims):
+    return np.int32([pick(rng, side, 2 * side, 1, number(rng, 1, 50)) for side in dims[1:3]])
+
+
+def _resized(rng, x, dims):
+    """And its tolerance."""
+    op_type = pick(rng, "ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
+    attrs = pick(rng, *_PLACEMENTS[: 2 if op_type == "ResizeArea" else 3])
+    is_summed = op_type in ("ResizeBicubic", "ResizeArea")
+    return Node(op_type, x, _size(rng, dims), **attrs), _SUMS * is_summed
+
+
+def _scaled(rng, x, dims):
+    scale, shift = np.float32(rng.uniform(0.1, 3, 2)), np.float32(rng.integers(-3, 3, 2) / 2)
+    attrs = {"kernel_type": pick(rng, *FILTERS), "antialias": chance(rng)}
+    return Node("ScaleAndTranslate", x, _size(rng, dims), scale, shift, **attrs), 10 * _SUMS
+
+
+def _cropped(rng, x, dims):
+    count = pick(rng, 0, 1, 2, 9)
+    boxes = rng.uniform(-0.2, 1.2, (count, 4)).round(pick(rng, 1, 5)).astype("f")
+    owners, size = rng.integers(0, dims[0], count, np.int32), rng.choice(np.int32([1, 2, 7, 24]), 2)
+    attrs = {"method": pick(rng, "bilinear", "nearest"), "extrapolation_value": -7.0}
+    return Node("CropAndResize", x, boxes, owners, size, **attrs), 0.0
+
+
+def _alone(resample):
+    def drawn(rng):
+        x = _pixels(rng)
+        node, tolerance = resample(rng, x, x.shape)
+        return Case(node, tolerance=tolerance)
+
+    return drawn
+
+
+def gradient(rng):
+    grad = images(rng)
+    op_type = pick(rng, "ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad")
+    like = size = _size(rng, grad.shape)
+    if op_type != "ResizeNearestNeighborGrad":
+        like = np.zeros((len(grad), *size, grad.shape[3]), np.float32)
+    return Case(Node(op_type, grad, like, **pick(rng, *_PLACEMENTS)), tolerance=_SUMS)
+
+
+def _sliced(rng, node, dims):
+    if chance(rng, 0.3):
+        return Node("ReverseV2", node, fixed([number(rng, 0, 3)], np.int32)), dims
+    starts = [pick(rng, 0, 0, number(rng, 0, size - 1)) for size in dims]
+    steps = [pick(rng, 1, 1, 1, 2, -1) for _ in dims]
+    dims = [len(range(size)[at::by]) for size, at, by in zip(dims, starts, steps, strict=True)]
+    settings = (fixed(values, np.int32) for values in (starts, [0] * 4, steps))
+    return Node("StridedSlice", node, *settings, end_mask=15), dims
+
+
+def _adjusted(rng, node, shape):
+    constant = fixed(rng.uniform(1, 3, pick(rng, (), shape)), np.float32)
+    return Node(pick(rng, "RealDiv", "Maximum"), node, constant)
+
+
+def frame(rng):
+    x = _pixels(rng)
+    node, dims = Node("Cast", Leaf(x, "shape"), DstT=np.float32), x.shape
+    for _ in range(number(rng, 0, 2)):
+        node, dims = (
+            _sliced(rng, node, dims) if chance(rng) else (_adjusted(rng, node, dims[3:]), dims)
+        )
+    node, tolerance = pick(rng, _resized, _resized, _scaled, _cropped)(rng, node, dims)
+    if chance(rng):
+        node = _adjusted(rng, node, dims[3:])
+    if chance(rng):
+        node = Node("Transpose", node, fixed([0, 3, 1, 2], np.int32))
+        node = _adjusted(rng, node, (dims[3], 1, 1)) if chance(rng) else node
+    return Case(node, tolerance=tolerance)
+
+
+DRAWS = [*map(_alone, (_resized, _scaled, _cropped)), gradient, frame]
