@@ -11,18 +11,26 @@ from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels, parse_equation
 
 def contract_of(op: Operation) -> tuple[Contract, list[Tensor]] | None:
     """And its inputs. A constant on the right is taken in, if it is one matrix for all rows."""
-    if (equation := equation_of(op)) is None:
+    if (equation := _equation(op)) is None:
         return None
     weights = op.inputs[1].known.constant if matrix_labels(equation) else None
     contract = Contract(equation, op.outputs[0].dtype, op.traits.broadcasts_batch, weights)
+    if not _has_one_dtype(op):
+        contract = contract._replace(operand_dtypes=tuple(tensor.dtype for tensor in op.inputs))
     return contract, op.inputs[: 2 if weights is None else 1]
 
 
 def equation_of(op: Operation) -> Equation | None:
     """None unless it is a valid product of two tensors in one dtype, which fills no diagonal."""
-    if not op.traits.is_contraction or len(op.inputs) != 2:
-        return None
-    if not op.inputs[0].dtype is op.inputs[1].dtype is op.outputs[0].dtype:
+    return _equation(op) if op.traits.is_contraction and _has_one_dtype(op) else None
+
+
+def _has_one_dtype(op: Operation) -> bool:
+    return all(tensor.dtype is op.outputs[0].dtype for tensor in op.inputs)
+
+
+def _equation(op: Operation) -> Equation | None:
+    if len(op.inputs) != 2:
         return None
     try:
         equation = parse_equation(op.declared.subscripts(op.inputs[1].shape.rank))  # type: ignore[attr-defined]

@@ -127,13 +127,17 @@ class Epilogue(NamedTuple):
 
 
 class Contract(NamedTuple):
-    """The product that `equation` spells, of input 0 with `weights` or else with input 1."""
+    """The product that `equation` spells, of input 0 with `weights` or else with input 1.
+
+    If those are of narrower dtypes than the result, `operand_dtypes` lists them.
+    """
 
     equation: Equation
     dtype: DType
     broadcasts: bool = True  # whether the axes under an ellipsis may
     weights: Constant | None = None
     epilogue: Epilogue = Epilogue()
+    operand_dtypes: tuple[DType, ...] = ()
 
 
 class Window(NamedTuple):

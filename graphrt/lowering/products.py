@@ -45,6 +45,8 @@ class FuseProducts(Pass):
         traits = op.traits
         if not (traits.is_contraction or traits.window_operation not in (None, "max", "average")):
             return None
+        if op.outputs[0].dtype.is_integer:  # an epilogue computes in floats
+            return None
         match lower(op, self._target.at(op)):
             case (Contract() | Window(channels_first=False)) as alone, inputs:
                 return WithEpilogue(op, alone, inputs, item.is_used_outside)

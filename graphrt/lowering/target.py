@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation
-from graphrt.lowering.primitives import Map, Primitive, Reduce
+from graphrt.lowering.primitives import Contract, Map, Primitive, Reduce
 
 
 class Target:
     """`dtypes` has the stored dtypes for each kind of primitive. A Map also casts `only_cast`.
 
-    With `reduces_maps`, a Reduce may have a Map as its source.
+    With `reduces_maps`, a Reduce may have a Map as its source. `widening_products` has the dtypes
+    of the two operands and the result, for each Contract in which they may differ.
     """
 
     def __init__(
@@ -20,7 +21,9 @@ class Target:
         dtypes: Mapping[type[Primitive], Collection[DType]],
         only_cast: Collection[DType] = (),
         reduces_maps: bool = False,
+        widening_products: Collection[tuple[DType, ...]] = (),
     ) -> None:
+        self._widening_products = widening_products
         self._reduces_maps = reduces_maps
         self.dtypes = {kind: frozenset(listed) for kind, listed in dtypes.items()}
         self._computed = self.dtypes.get(Map, frozenset())
@@ -41,6 +44,8 @@ class Target:
     def takes(self, primitive: Primitive) -> bool:
         if isinstance(primitive, Map):
             return self.maps(primitive.held, primitive.computed)
+        if isinstance(primitive, Contract) and primitive.operand_dtypes:
+            return (*primitive.operand_dtypes, primitive.dtype) in self._widening_products
         source = primitive.source if isinstance(primitive, Reduce) else None
         if source and not (self._reduces_maps and self.takes(source)):
             return False

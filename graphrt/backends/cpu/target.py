@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from graphrt.ir.dtypes import COMPLEX, FLOAT, bool_, float32, float64, int32, int64
+from graphrt.ir.dtypes import (
+    COMPLEX,
+    FLOAT,
+    HALF,
+    bool_,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    uint8,
+)
 from graphrt.ir.scalars import NARROW_INTEGERS
 from graphrt.lowering.primitives import (
     Attention,
@@ -31,7 +42,7 @@ CPU = _Cpu(
         Map: (*FLOAT, *COMPLEX, int32, int64, bool_),
         Reduce: (*FLOAT, int32, int64, bool_),
         Normalize: FLOAT,
-        Contract: FLOAT,
+        Contract: (*FLOAT, int32, int64),
         Window: FLOAT,
         Chain: (float32,),
         Resample: (*FLOAT, *NARROW_INTEGERS, int32, int64, bool_),
@@ -40,4 +51,8 @@ CPU = _Cpu(
     },
     only_cast=NARROW_INTEGERS,
     reduces_maps=True,
+    widening_products=[
+        *((a, b, int32) for a in (int8, uint8) for b in (int8, uint8)),
+        *((half, half, float32) for half in HALF),
+    ],
 )

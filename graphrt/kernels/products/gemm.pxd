@@ -2,11 +2,19 @@
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.core.base cimport Call, Span, Watch
-from graphrt.kernels.core.elements cimport element
 from graphrt.kernels.products.epilogues cimport Constants, Epilogue
 
 
 cdef extern from "products/gemm_simd.h" nogil:
+    enum:
+        BFLOAT16_PAIRS "GRT_BFLOAT16_PAIRS"
+        SCALED_BYTES "GRT_SCALED_BYTES"
+        MOST_BATCH_BYTES "GRT_MOST_BATCH_BYTES"
+
+    int64_t operand_bytes "grt_operand_bytes"(int dtype)
+    int64_t scaled_bytes "grt_scaled_bytes"(int64_t depth)
+    bint is_integer_operand "grt_is_integer_operand"(int dtype)
+
     ctypedef struct Matrix "grt_matrix":
         const void* data
         int dtype
@@ -32,6 +40,24 @@ cdef extern from "products/gemm_simd.h" nogil:
         char* scratch
         Watch* watch
 
+    ctypedef struct Batch "grt_product_batch":
+        int64_t count
+        int64_t rows
+        int64_t columns
+        int64_t depth
+        const void* a
+        int64_t a_batch
+        int64_t a_row
+        int64_t a_depth
+        Matrix b
+        int64_t b_batch
+        void* c
+        int64_t c_batch
+        int64_t c_row
+        const Epilogue* epilogue
+        char* scratch
+        Watch* watch
+
     ctypedef struct Gemm "grt_gemm_table":
         int lanes
         int64_t (*panel_for)(int64_t) noexcept nogil
@@ -45,6 +71,11 @@ cdef extern from "products/gemm_simd.h" nogil:
             const Epilogue*, void*, int64_t, const void*, int64_t, int64_t
         ) noexcept nogil
         void (*apply_late_steps)(const Epilogue*, void*, int64_t, int64_t, int64_t) noexcept nogil
+        void (*multiply_batch)(const Batch*) noexcept nogil
+        bint (*are_finite)(int, const void*, int64_t) noexcept nogil
+        bint (*fits)(int, const void*, int64_t) noexcept nogil
+        bint (*pack_scaled)(const Matrix*, const Matrix*, int64_t, int64_t) noexcept nogil
+        bint (*takes_pairs)() noexcept nogil
 
 
 cdef const Gemm* gemm_table(int dtype) noexcept nogil
@@ -105,13 +136,13 @@ cdef inline int64_t next_block(int64_t remaining, int64_t most) noexcept nogil:
 
 # `b` from `column` on, which must be the first of a panel.
 cdef inline Matrix columns_from(Matrix b, int64_t column) noexcept nogil:
-    b.data = element(b.dtype, b.data, column * b.column_stride)
+    b.data = <const char*>b.data + column * b.column_stride * operand_bytes(b.dtype)
     return b
 
 
 cdef inline Matrix matrix_of(Weights weights, int64_t index) noexcept nogil:
     cdef Matrix matrix = weights.first
-    matrix.data = element(matrix.dtype, matrix.data, index * weights.matrix_stride)
+    matrix.data = <const char*>matrix.data + index * weights.matrix_stride * operand_bytes(matrix.dtype)
     return matrix
 
 

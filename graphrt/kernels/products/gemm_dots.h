@@ -5,6 +5,7 @@
 #define GRT_GEMM_DOTS_H
 
 #include "gemm_passes.h"
+#include "simd/exchange.h"
 
 enum { MOST_DOTS = 12, LONGEST_SIDE = 8 };
 
@@ -17,6 +18,21 @@ V_INLINE void add_dots(int dtype, int height, int width, vreal *sums, const void
     EACH_DOT {
         vreal *sum = &sums[i * width + j];
         *sum = v_accumulate(*sum, v_load_at(dtype, a[i], k, lanes), columns[j]);
+    }
+}
+
+/* The sum of the lanes of each of `count` vectors. Each step halves the vectors that are left. */
+V_INLINE void sum_each(real *totals, const vreal *sums, int count) {
+    UNROLLED for (int first = 0; first < count; first += V_LANES) {
+        vreal left[V_LANES];
+        UNROLLED for (int r = 0; r < V_LANES; r++) left[r] = first + r < count ? sums[first + r] : v_zero();
+        UNROLLED for (int bit = 0; bit < __builtin_ctz(V_LANES); bit++)
+            UNROLLED for (int r = 0; r < V_LANES; r++)
+                if (r % (2 << bit) == 0 && first + r < count) {
+                    v_exchange(&left[r], &left[r | 1 << bit], 1 << bit);
+                    left[r] += left[r | 1 << bit];
+                }
+        v_store(totals + first, left[0]);
     }
 }
 
@@ -40,11 +56,12 @@ V_INLINE void dot_tile(int dtype, int height, int width, const grt_product *p, p
         if (rest) add_dots(dtype, height, width, sums, a, b, whole, rest);
         UNROLLED for (int j = 0; j < width; j++) b[j] = grt_element(dtype, b[j], at.length);
     }
-    real *c = p->c;
+    real *c = p->c, totals[MOST_DOTS + V_LANES];
+    sum_each(totals, sums, height * width);
     const real *before = start ? c : p->epilogue.before;
     EACH_DOT if (row + i < p->rows && column + j < p->columns) {
         const int64_t offset = (row + i) * p->c_stride + column + j;
-        c[offset] = v_sum(sums[i * width + j]) + (before ? before[offset] : 0);
+        c[offset] = totals[i * width + j] + (before ? before[offset] : 0);
     }
 }
 

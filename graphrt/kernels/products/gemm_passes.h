@@ -5,6 +5,12 @@
 #include "gemm_simd.h"
 #include "simd/partial.h"
 
+V_INLINE grt_matrix matrix_from(grt_matrix m, int64_t row, int64_t column) {
+    const int64_t offset = (m.panel ? 0 : row * m.depth_stride) + column * m.column_stride;
+    m.data = (const char *)m.data + offset * grt_operand_bytes(m.dtype);
+    return m;
+}
+
 /* One pass over a range of the depth: whole runs, or part of one. */
 typedef struct {
     int64_t run, runs, offset, length;
@@ -28,7 +34,8 @@ V_INLINE void each_pass(void run_pass(const grt_product *, pass), const grt_prod
         for (int64_t run = 0; run < p->runs; run += step)
             run_pass(p, (pass){run, least(step, p->runs - run), 0, p->run_length});
     } else {
-        const int64_t step = whole_vectors(parts_of(p->run_length, parts_of(p->run_length, most)));
+        const int64_t even = parts_of(p->run_length, parts_of(p->run_length, most));
+        const int64_t step = parts_of(even, GRT_SCALED_DEPTH) * GRT_SCALED_DEPTH; /* whole vectors too */
         for (int64_t run = 0; run < p->runs; run++)
             for (int64_t k = 0; k < p->run_length; k += step)
                 run_pass(p, (pass){run, 1, k, least(step, p->run_length - k)});

@@ -4,9 +4,11 @@
  * seldom to repay that. A narrow result is summed in scratch. */
 #include "gemm_simd.h"
 
+#include "gemm_batches.h"
 #include "gemm_dots.h"
 #include "gemm_epilogues.h"
 #include "gemm_packing.h"
+#include "gemm_sparse.h"
 #include "gemm_streams.h"
 #include "gemm_tiles.h"
 
@@ -19,12 +21,6 @@ enum {
     FEWEST_WIDENING_ROWS = 13, /* that repay widening a narrow panel once for all of them */
 };
 
-static int64_t panel_for(int64_t columns) {
-    const int64_t vectors = parts_of(columns, V_LANES);
-    const int in_threes = V_HAS_FMA && vectors % USUAL_VECTORS && vectors % 3 == 0;
-    return V_LANES * (in_threes ? 3 : USUAL_VECTORS);
-}
-
 V_INLINE int64_t whole_lines(int64_t bytes) { return parts_of(bytes, CACHE_LINE) * CACHE_LINE; }
 
 /* The spare vector keeps the rows of a tile out of one cache set. */
@@ -35,6 +31,7 @@ static int64_t scratch_for(int64_t rows, int64_t columns, int64_t depth, const g
     const int64_t packing = b->panel ? 0 : PACKING_DEPTH * PACKING_COLUMNS * sizeof(real);
     if (!is_narrow(b->dtype)) return packing;
     depth = least(depth, b->panel ? PACKED_DEPTH : PACKING_DEPTH);
+    if (is_scaled(b->dtype)) return depth * b->panel * sizeof(real); /* `a` and `c` are not narrow */
     return whole_lines(rows * columns * sizeof(real)) +
            whole_lines(rows * (widened_stride(depth) * sizeof(real) + sizeof(void *))) +
            packing + depth * b->panel * sizeof(real);
@@ -95,10 +92,11 @@ V_INLINE int begin_strip(strip *s, tiling *t, const grt_product *p, int dtype, i
 static void pass_packed(const grt_product *p, pass at) {
     const int64_t depth = p->runs * p->run_length, panel = p->b.panel;
     const int64_t start = pass_start(p, at), count = at.runs * at.length;
-    const int64_t size = grt_itemsize(p->b.dtype);
-    const int widens = is_narrow(p->b.dtype) && p->rows >= FEWEST_WIDENING_ROWS;
+    const int64_t dtype = p->b.dtype, size = grt_operand_bytes(dtype);
+    const int is_worth_widening = size < V_REAL_BYTES && p->rows >= FEWEST_WIDENING_ROWS;
+    const int64_t column_bytes = panel_bytes(dtype, depth, 1), skipped = panel_bytes(dtype, start, 1);
     const char *b = p->b.data;
-    const char *following = start + count < depth ? b + (start + count) * panel * size : p->next_b;
+    const char *following = start + count < depth ? b + panel_bytes(dtype, start + count, panel) : p->next_b;
     strip s;
     tiling t = {0};
     /* A recurrent layer reads the same weights on every iteration. Taking the panels in the other order
@@ -107,15 +105,17 @@ static void pass_packed(const grt_product *p, pass at) {
     const int is_backwards = p->rows == 1 && count == depth && (was_backwards ^= 1);
     const int64_t last = (parts_of(p->columns, panel) - 1) * panel;
     real *wide = begin_pass(&s, p, at);
-    for (int64_t done = 0; done <= last; done += panel) {
-        const int64_t column = is_backwards ? last - done : done;
+    const int64_t first = multiply_sparse(&s, p, at, is_backwards);
+    for (int64_t done = first; done <= last; done += panel) {
+        const int64_t column = is_backwards ? first + last - done : done;
         if (must_stop(p, p->rows, panel, count)) return;
-        if (begin_strip(&s, &t, p, widens ? V_DTYPE : p->b.dtype, column, panel))
-            s.ahead_step = least(parts_of(STEPS * panel * size, t.count), 2 * CACHE_LINE);
-        s.b = b + (column * depth + start * t.vectors * V_LANES) * size;
-        const char *next = column + panel < p->columns ? s.b + panel * depth * size : following;
+        const int widens = is_worth_widening || (is_scaled(dtype) && column + panel > p->columns);
+        if (begin_strip(&s, &t, p, widens ? V_DTYPE : dtype, column, panel))
+            s.ahead_step = least(parts_of(STEPS / FETCHES * panel * size, t.count), 2 * CACHE_LINE);
+        s.b = b + column * column_bytes + skipped * t.vectors * V_LANES;
+        const char *next = column + panel < p->columns ? s.b + panel * column_bytes : following;
         s.ahead = next ? next : s.b;
-        if (widens) widen_row(wide, p->b.dtype, s.b, count * t.vectors * V_LANES), s.b = (char *)wide;
+        if (widens) widen_panel(wide, dtype, s.b, count, t.vectors * V_LANES), s.b = (char *)wide;
         run_strip(&s, &t);
     }
 }
@@ -124,7 +124,7 @@ static void pass_unpacked(const grt_product *p, pass at) {
     const int64_t depth = at.runs * at.length, panel = panel_for(p->all_columns);
     strip s;
     tiling t = {0};
-    const grt_matrix packed = {begin_pass(&s, p, at), V_DTYPE, panel, 0, depth};
+    const grt_matrix packed = {begin_pass(&s, p, at), V_DTYPE, panel, {0}, depth};
     s.ahead = packed.data, s.ahead_step = 0;
     for (int64_t column = 0; column < p->columns; column += panel) {
         if (must_stop(p, p->rows, panel, depth)) return;
@@ -157,11 +157,18 @@ static int multiply_in_place(const grt_product *p) {
     return 1;
 }
 
+/* The tiles take two steps of depth as one, and so read each pair in `a` as one element too. */
+static void multiply_pairs(grt_product p) {
+    p.run_length /= 2, p.a_offset /= 2, p.a_dtype = V_DTYPE;
+    each_pass(pass_packed, &p, PACKED_DEPTH);
+}
+
 /* For a `c` that is not narrow. */
 static void multiply_wide(const grt_product *p) {
     /* The tiles of a single row are too brief to hide a miss each. */
     if (p->rows == 1) grt_prefetch_to_write(p->c, least(p->columns, PACKED_DEPTH) * sizeof(real));
-    if (p->b.panel) each_pass(pass_packed, p, PACKED_DEPTH);
+    if (p->b.dtype == GRT_BFLOAT16_PAIRS) multiply_pairs(*p);
+    else if (p->b.panel) each_pass(pass_packed, p, PACKED_DEPTH);
     else if (multiply_in_place(p)) return;
     else each_pass(pass_unpacked, p, PACKING_DEPTH);
     if (p->epilogue.activation) apply_late_steps(&p->epilogue, p->c, p->c_stride, p->rows, p->columns);
@@ -190,7 +197,9 @@ static void add(void *total, const void *values, int64_t count) {
     for (int64_t i = 0; i < count; i++) to[i] += from[i];
 }
 
+static int takes_pairs(void) { return v_has(V_BFLOAT16_DOTS); }
+
 const grt_gemm_table GRT_AT_LEVEL(grt_gemm) = {
-    V_LANES,  panel_for,     scratch_for,    pack,             gather, add,
-    multiply, multiply_term, apply_epilogue, apply_late_steps,
+    V_LANES, panel_for, scratch_for, pack, gather, add, multiply, multiply_term, apply_epilogue,
+    apply_late_steps, multiply_batch, are_finite, fits, pack_scaled, takes_pairs,
 };

@@ -4,7 +4,7 @@
 #define GRT_GEMM_TILES_H
 
 #include "core/processor.h"
-#include "simd/partial.h"
+#include "gemm_scaled.h"
 
 /* A tile's sums, one row of the panel and one element of `a` must fit in the registers.
  * Its height is also held to the row pointers that fit in the integer registers. */
@@ -15,8 +15,9 @@ static const int tallest[] = {0, 8, 8, 8, 6};
 enum { MOST_VECTORS = 3, USUAL_VECTORS = 2 };
 static const int tallest[] = {0, 8, 6, 4};
 #endif
-enum { MOST_ROWS = 8, STEPS = 4, CACHE_LINE = 64 };
+enum { MOST_ROWS = 8, STEPS = 4, CACHE_LINE = 64, USUAL_PANEL = USUAL_VECTORS * V_LANES };
 enum { TALLEST_NARROW = 4 };
+enum { FETCHES = V_BYTES == 64 ? STEPS : 1 }; /* in STEPS of depth: a quarter of the lines read */
 enum { STREAM_AHEAD = 1024 }; /* bytes; a short tile only waits for its panel, so it reads ahead */
 
 /* A column of tiles over one panel. Each tile moves `a` and `offset` on. */
@@ -29,7 +30,7 @@ typedef struct {
     int64_t offset, c_stride, column, columns;
     const real *biases, *before, *slopes, *after; /* the epilogue, without its activation */
     real low, high;
-    const char *ahead; /* memory to fetch meanwhile: `ahead_step` bytes for each STEPS of depth */
+    const char *ahead; /* memory to fetch meanwhile: `ahead_step` bytes with each fetch */
     int64_t ahead_step;
 } strip;
 
@@ -49,15 +50,34 @@ V_INLINE void prefetch_bytes(const void *from, int count) {
     UNROLLED for (int at = 0; at < count; at += CACHE_LINE) __builtin_prefetch((char *)from + at);
 }
 
-V_INLINE void add_step(int dtype, int height, int vectors, tile_sums sums, const real *const *a,
-                       int64_t k, const char *b) {
+typedef real factor __attribute__((aligned(2), may_alias)); /* it may be a pair of bfloat16s */
+
+V_INLINE void add_step(int dtype, int height, int vectors, tile_sums sums, const factor *const *a,
+                       int64_t k, const char *b, const vreal *steps) {
     vreal row[MOST_VECTORS];
-    EACH_VECTOR row[j] = v_load_at(dtype, b, j * V_LANES, V_LANES);
-    EACH_SUM sums[i][j] = v_accumulate(sums[i][j], v_set(a[i][k]), row[j]);
+    EACH_VECTOR row[j] = is_scaled(dtype) ? v_load_bytes(b + j * V_LANES) * steps[j]
+                                          : v_load_at(dtype, b, j * V_LANES, V_LANES);
+    if (dtype != GRT_BFLOAT16_PAIRS) {
+        EACH_SUM sums[i][j] = v_accumulate(sums[i][j], v_set(a[i][k]), row[j]);
+        return;
+    }
+    EACH_ROW {
+        lane_int pair;
+        memcpy(&pair, a[i] + k, sizeof pair);
+        EACH_VECTOR sums[i][j] = v_dot_bfloat16(sums[i][j], (vreal)v_set_int(pair), row[j]);
+    }
+}
+
+/* Scaled bytes have their steps at the head of each group. */
+V_INLINE void read_steps(int dtype, int vectors, vreal *steps, const char **b, int64_t k) {
+    if (!is_scaled(dtype) || k & (GRT_SCALED_DEPTH - 1)) return;
+    EACH_VECTOR steps[j] = v_load((const real *)*b + j * V_LANES);
+    *b += vectors * sizeof(vreal);
 }
 
 V_INLINE void sum_chains(int dtype, int height, int vectors, int chains, tile_sums sums, strip *s) {
-    const int row_bytes = vectors * V_LANES * grt_itemsize(dtype);
+    const int row_bytes = vectors * V_LANES * grt_operand_bytes(dtype);
+    vreal steps[MOST_VECTORS] = {0};
     const char *b = s->b;
     const void *const *pointers = s->a;
     tile_sums partial[STEPS];
@@ -66,19 +86,22 @@ V_INLINE void sum_chains(int dtype, int height, int vectors, int chains, tile_su
     const char *ahead = s->ahead;
     int64_t runs = s->runs;
     do {
-        const real *a[MOST_ROWS];
+        const factor *a[MOST_ROWS];
         EACH_ROW a[i] = pointers[i];
         pointers += s->a_stride;
         int64_t k = s->a_offset;
         for (int64_t count = (uint64_t)s->run_length / STEPS; count; count--, k += STEPS) {
-            if (chains == 1) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
-            else prefetch_bytes(b + STREAM_AHEAD, STEPS * row_bytes);
-            UNROLLED for (int step = 0; step < STEPS; step++, b += row_bytes)
-                add_step(dtype, height, vectors, partial[step % chains], a, k + step, b);
+            read_steps(dtype, vectors, steps, &b, k - s->a_offset);
+            if (chains > 1) prefetch_bytes(b + STREAM_AHEAD, STEPS * row_bytes);
+            UNROLLED for (int step = 0; step < STEPS; step++, b += row_bytes) {
+                if (chains == 1 && step < FETCHES) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
+                add_step(dtype, height, vectors, partial[step % chains], a, k + step, b, steps);
+            }
             KEEP(k), KEEP(b), KEEP(count);
         }
         for (int64_t count = s->run_length & (STEPS - 1); count; count--, k++) {
-            add_step(dtype, height, vectors, partial[0], a, k, b);
+            read_steps(dtype, vectors, steps, &b, k - s->a_offset);
+            add_step(dtype, height, vectors, partial[0], a, k, b, steps);
             b += row_bytes;
             KEEP(k), KEEP(b), KEEP(count);
         }
@@ -174,6 +197,13 @@ V_INLINE void run_tiles(int dtype, int height, int vectors, strip *s, int64_t co
 
 EACH_SHAPE(DEFINE_TILES, V_DTYPE)
 V_EACH_NARROW(DEFINE_NARROW_TILES)
+#if V_REAL_BYTES == 4 /* only for whole panels */
+UP_TO_4(DEFINE_TILES, USUAL_VECTORS, GRT_SCALED_BYTES)
+#endif
+#if defined(V_AVX512) && V_REAL_BYTES == 4
+#define EACH_PAIRED_SHAPE(X, T) UP_TO_6(X, 1, T) UP_TO_6(X, 2, T) UP_TO_6(X, 3, T) UP_TO_6(X, 4, T)
+EACH_PAIRED_SHAPE(DEFINE_TILES, GRT_BFLOAT16_PAIRS)
+#endif
 
 typedef void tile_function(strip *s, int64_t count);
 typedef tile_function *const tile_table[MOST_VECTORS + 1][MOST_ROWS + 1];
@@ -184,6 +214,14 @@ V_INLINE tile_function *const *tiles_for(int dtype, int64_t vectors) {
     static tile_table of_##name = {EACH_SHORT_SHAPE(LIST_TILES, GRT_##name)}; \
     if (dtype == GRT_##name) return of_##name[vectors];
     V_EACH_NARROW(NARROW_TILES)
+#if V_REAL_BYTES == 4
+    static tile_table of_scaled = {UP_TO_4(LIST_TILES, USUAL_VECTORS, GRT_SCALED_BYTES)};
+    if (dtype == GRT_SCALED_BYTES) return of_scaled[vectors];
+#endif
+#ifdef EACH_PAIRED_SHAPE
+    static tile_table of_pairs = {EACH_PAIRED_SHAPE(LIST_TILES, GRT_BFLOAT16_PAIRS)};
+    if (dtype == GRT_BFLOAT16_PAIRS) return of_pairs[vectors];
+#endif
     static tile_table of_real = {EACH_SHAPE(LIST_TILES, V_DTYPE)};
     return of_real[vectors];
 }
@@ -196,7 +234,9 @@ typedef struct {
 
 V_INLINE tiling tiling_of(int dtype, int64_t rows, int64_t columns) {
     const int64_t vectors = parts_of(columns, V_LANES);
-    const int64_t count = parts_of(rows, is_narrow(dtype) ? TALLEST_NARROW : tallest[vectors]);
+    const int64_t most = dtype == GRT_BFLOAT16_PAIRS ? 6 : is_narrow(dtype) ? TALLEST_NARROW : tallest[vectors];
+    if (rows <= most) return (tiling){vectors, 1, rows, 0, tiles_for(dtype, vectors)};
+    const int64_t count = parts_of(rows, most);
     return (tiling){vectors, count, rows / count, rows % count, tiles_for(dtype, vectors)};
 }
 

@@ -12,11 +12,13 @@ Threads   Split by batch, rows and columns, never by depth.
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from graphrt.kernels.core.base cimport DECLINE, MAX_RANK, OK, Call, Kernel, Task, must_stop, watch_of
-from graphrt.kernels.core.elements cimport computed_dtype, element, itemsize
+from graphrt.kernels.core.base cimport (
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Watch, must_stop, watch_of,
+)
+from graphrt.kernels.core.elements cimport computed_dtype, is_narrow
 from graphrt.kernels.products.gemm cimport (
-    Grid, Matrix, Product, Share, Weights, columns_from, next_block, plan_grid, round_up, share_of,
-    take,
+    MOST_BATCH_BYTES, Batch, Grid, Matrix, Product, Share, Weights, columns_from, is_integer_operand,
+    next_block, operand_bytes, plan_grid, round_up, share_of, take,
 )
 from graphrt.kernels.products.epilogues cimport (
     Epilogue, EpilogueSpec, epilogue_at, has_column_values, overwrite_residual,
@@ -28,6 +30,10 @@ cdef enum:
     LETTERS = 2 * MAX_RANK          # labels below this are letters; the rest lie under the ellipsis
     LABELS = LETTERS + MAX_RANK
     GATHERED_DEPTH = 256            # of a left operand that is copied to make its depth contiguous
+    GATHERED_STRIDE = GATHERED_DEPTH + 16  # keeps its rows out of one cache set
+    # Products that are read in place have at most this depth, or with packed weights the second.
+    DEEPEST_IN_PLACE = 512
+    DEEPEST_PACKED_IN_PLACE = 16
 
 
 ctypedef struct Subscript:
@@ -54,7 +60,19 @@ ctypedef struct Bound:
     Nest batch
     Nest sums
     bint swapped
+    int a_dtype
+    Matrix b        # without its data, unless it is the weights
+    bint is_small   # see `suits_batch`
     Grid grid
+
+
+ctypedef struct Operands:
+    const char* a
+    const char* b
+    char* c
+    Epilogue epilogue
+    char* scratch
+    Watch* watch
 
 
 cdef class Contraction(Kernel):
@@ -99,14 +117,22 @@ cdef class Contraction(Kernel):
         arrange(bound, loops, labels, rank, not self.is_packed and not has_column_values(self.spec))
         if self.spec.bind(call, rank, dims, bound.columns.size) != OK:
             return DECLINE
-        cdef Matrix b = self.right_operand(bound, NULL)
+        bound.a_dtype = call.inputs[bound.swapped].dtype
+        if self.is_packed:
+            bound.b = self.weights.first
+        else:
+            bound.b = Matrix(NULL, call.inputs[not bound.swapped].dtype, 0, bound.depth.b, bound.columns.b)
         plan_grid(
             &bound.grid, call, nest_size(&bound.batch), bound.rows.size, bound.columns.size,
-            bound.depth.size * nest_size(&bound.sums), &b,
+            bound.depth.size * nest_size(&bound.sums), &bound.b,
         )
-        call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(void*), 64)
-        call.scratch_bytes += bound.grid.block_rows * gathered_bytes(bound, self.spec.dtype)
-        call.scratch_bytes += bound.grid.scratch_bytes
+        bound.is_small = suits_batch(bound)
+        if not bound.is_small:
+            call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(void*), 64)
+            call.scratch_bytes += bound.grid.block_rows * gathered_bytes(bound)
+            call.scratch_bytes += bound.grid.scratch_bytes
+        elif bound.b.column_stride != 1:
+            call.scratch_bytes = bound.grid.scratch_bytes
         overwrite_residual(self.spec, call)
         return OK
 
@@ -143,56 +169,111 @@ cdef class Contraction(Kernel):
             return -1
         return spell(&self.subscripts[2], max(spare[0], spare[1]), labels)
 
-    cdef Matrix right_operand(self, const Bound* bound, const void* data) noexcept nogil:
-        if self.is_packed:
-            return self.weights.first
-        return Matrix(data, self.spec.dtype, 0, bound.depth.b, bound.columns.b)
-
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* bound = <const Bound*>call.state
-        cdef int64_t size = itemsize(self.spec.dtype)
-        cdef const char* a = call.inputs[bound.swapped].data
-        cdef const char* b = NULL if self.is_packed else call.inputs[not bound.swapped].data
-        cdef Share share = share_of(&bound.grid, task.index)
-        cdef Epilogue epilogue = self.spec.for_call(call)
-        cdef int64_t row, offset, column = share.columns.start
-        cdef Loop at
-        cdef Product product
-        product.columns, product.c_stride = share.columns.stop - column, bound.rows.c
-        product.runs, product.a_offset, product.watch = 1, 0, watch_of(call, task.thread)
-        product.all_rows, product.all_columns = bound.rows.size, bound.columns.size
-        for batch in range(share.batches.start, share.batches.stop):
-            at, row = nest_offsets(&bound.batch, batch), share.rows.start
-            while row < share.rows.stop:
-                if must_stop(product.watch, 0):
-                    return DECLINE
-                product.rows = next_block(share.rows.stop - row, bound.grid.block_rows)
-                offset = at.c + row * bound.rows.c + column
-                product.b = columns_from(self.right_operand(bound, b + at.b * size), column)
-                product.next_b = <char*>product.b.data + product.columns * bound.depth.size * size
-                product.c = call.outputs[0].data + offset * size
-                product.epilogue = epilogue_at(&epilogue, offset, column)
-                multiply_block(bound, &product, a + (at.a + row * bound.rows.a) * size, task.scratch)
-                row += product.rows
+        cdef Share share
+        cdef Operands operands
+        operands.a, operands.c = call.inputs[bound.swapped].data, call.outputs[0].data
+        operands.b = <const char*>bound.b.data if self.is_packed else call.inputs[not bound.swapped].data
+        operands.epilogue = self.spec.for_call(call)
+        operands.scratch, operands.watch = task.scratch, watch_of(call, task.thread)
+        if call.tasks[0] == 1:
+            share = Share(Span(0, bound.grid.batches), Span(0, bound.rows.size), Span(0, bound.columns.size))
+        else:
+            share = share_of(&bound.grid, task.index)
+        if bound.is_small:
+            multiply_small(bound, &operands, &share)
+        else:
+            multiply_blocks(bound, &operands, &share)
         return OK
 
 
+# Whether the products are too small to repay packing, and do not suit dot products.
+cdef bint suits_batch(const Bound* bound) noexcept nogil:
+    cdef int dtype = bound.b.dtype
+    cdef int64_t depth = bound.depth.size, columns = bound.columns.size, lanes = bound.grid.gemm.lanes
+    if bound.sums.count or dtype != bound.a_dtype or is_narrow(dtype) or depth > DEEPEST_IN_PLACE:
+        return False
+    if depth * round_up(columns, lanes) * operand_bytes(dtype) > MOST_BATCH_BYTES:
+        return False
+    if bound.b.panel:
+        return depth <= DEEPEST_PACKED_IN_PLACE
+    return not (
+        bound.depth.a == bound.b.depth_stride == 1 and depth >= lanes and min(2 * bound.rows.size, columns) <= 4
+    )
+
+
+cdef inline void multiply_small(const Bound* bound, const Operands* operands, const Share* share) noexcept nogil:
+    cdef int64_t size = operand_bytes(bound.a_dtype), row = share.rows.start, column = share.columns.start
+    cdef int64_t offset, batch = share.batches.start
+    cdef Loop at, inner = bound.batch.loops[0] if bound.batch.count else Loop(1, 0, 0, 0)
+    cdef Epilogue moved
+    cdef Batch p
+    p.rows, p.columns, p.depth = share.rows.stop - row, share.columns.stop - column, bound.depth.size
+    p.a_batch, p.a_row, p.a_depth = inner.a, bound.rows.a, bound.depth.a
+    p.b, p.b_batch, p.c_batch, p.c_row = bound.b, inner.b, inner.c, bound.rows.c
+    p.scratch, p.watch, p.epilogue = operands.scratch, operands.watch, &operands.epilogue
+    while batch < share.batches.stop and not must_stop(p.watch, 0):
+        at = nest_offsets(&bound.batch, batch)
+        p.count = min(share.batches.stop - batch, inner.size - (batch % inner.size if batch else 0))
+        offset = at.c + row * bound.rows.c + column
+        if offset:
+            moved = epilogue_at(&operands.epilogue, offset, column)
+            p.epilogue = &moved
+        p.a = operands.a + (at.a + row * bound.rows.a) * size
+        p.b.data = operands.b + (at.b + column * bound.b.column_stride) * size
+        p.c = operands.c + offset * size
+        bound.grid.gemm.multiply_batch(&p)
+        batch += p.count
+
+
+cdef void multiply_blocks(const Bound* bound, const Operands* operands, const Share* share) noexcept nogil:
+    cdef int64_t row, offset, column = share.columns.start
+    cdef Matrix b = bound.b
+    cdef Loop at
+    cdef Product p
+    p.columns, p.c_stride = share.columns.stop - column, bound.rows.c
+    p.runs, p.a_offset, p.watch = 1, 0, operands.watch
+    p.all_rows, p.all_columns = bound.rows.size, bound.columns.size
+    for batch in range(share.batches.start, share.batches.stop):
+        at, row = nest_offsets(&bound.batch, batch), share.rows.start
+        b.data = element(b.dtype, operands.b, at.b)
+        while row < share.rows.stop:
+            if must_stop(p.watch, 0):
+                return
+            p.rows = next_block(share.rows.stop - row, bound.grid.block_rows)
+            offset = at.c + row * bound.rows.c + column
+            p.b = columns_from(b, column)
+            p.next_b = columns_from(p.b, p.columns).data
+            p.c = element(operands.epilogue.dtype, operands.c, offset)
+            p.epilogue = epilogue_at(&operands.epilogue, offset, column)
+            multiply_block(bound, &p, element(bound.a_dtype, operands.a, at.a + row * bound.rows.a), operands.scratch)
+            row += p.rows
+
+
+cdef inline void* element(int dtype, const void* data, int64_t index) noexcept nogil:
+    return <char*>data + index * operand_bytes(dtype)
+
+
+cdef inline int gathered_dtype(const Bound* bound) noexcept nogil:
+    return bound.a_dtype if is_integer_operand(bound.a_dtype) else computed_dtype(bound.a_dtype)
+
+
 # For each row of a left operand whose depth is not contiguous.
-cdef inline int64_t gathered_bytes(const Bound* bound, int dtype) noexcept nogil:
-    return 0 if bound.depth.a == 1 else GATHERED_DEPTH * itemsize(computed_dtype(dtype))
+cdef inline int64_t gathered_bytes(const Bound* bound) noexcept nogil:
+    return 0 if bound.depth.a == 1 else GATHERED_STRIDE * operand_bytes(gathered_dtype(bound))
 
 
 # Compute a block of the output, for which `a` is the first row.
 cdef void multiply_block(
     const Bound* bound, Product* p, const void* a, char* scratch
 ) noexcept nogil:
-    cdef int dtype = p.b.dtype
     cdef int64_t depth = bound.depth.size, step = depth, start, sums = nest_size(&bound.sums)
     cdef void* gathered = NULL
     cdef bint is_last
     p.a = <const void**>take(&scratch, p.rows * sizeof(void*))
     if bound.depth.a != 1:
-        step, gathered = GATHERED_DEPTH, take(&scratch, p.rows * gathered_bytes(bound, dtype))
+        step, gathered = GATHERED_DEPTH, take(&scratch, p.rows * gathered_bytes(bound))
     p.scratch = scratch
     cdef const void* b = p.b.data
     cdef Loop at
@@ -200,8 +281,8 @@ cdef void multiply_block(
         at, start = nest_offsets(&bound.sums, index), 0
         while True:
             p.run_length = min(step, depth - start)
-            point_at_rows(bound, p, element(dtype, a, at.a + start * bound.depth.a), gathered)
-            p.b.data = element(dtype, b, at.b + start * bound.depth.b)
+            point_at_rows(bound, p, element(bound.a_dtype, a, at.a + start * bound.depth.a), gathered)
+            p.b.data = element(p.b.dtype, b, at.b + start * bound.depth.b)
             is_last = index == sums - 1 and start + step >= depth
             bound.grid.gemm.multiply_term(p, index == 0 and start == 0, is_last)
             if must_stop(p.watch, 0):
@@ -214,13 +295,14 @@ cdef void multiply_block(
 cdef void point_at_rows(
     const Bound* bound, Product* p, const void* a, void* gathered
 ) noexcept nogil:
-    cdef Matrix rows = Matrix(a, p.b.dtype, 0, bound.rows.a, bound.depth.a)
+    cdef Matrix rows = Matrix(a, bound.a_dtype, 0, bound.rows.a, bound.depth.a)
+    cdef int64_t stride = round_up(p.run_length, 16) | 16
     if gathered:
-        bound.grid.gemm.gather(gathered, p.run_length, &rows, p.rows, p.run_length)
-        rows = Matrix(gathered, computed_dtype(rows.dtype), 0, p.run_length, 1)
-    p.a_dtype = rows.dtype
+        bound.grid.gemm.gather(gathered, stride, &rows, p.rows, p.run_length)
+        rows = Matrix(gathered, gathered_dtype(bound), 0, stride, 1)
+    p.a_dtype, stride = rows.dtype, rows.depth_stride * operand_bytes(rows.dtype)
     for row in range(p.rows):
-        p.a[row] = element(rows.dtype, rows.data, row * rows.depth_stride)
+        p.a[row] = <const char*>rows.data + row * stride
 
 
 cdef int letter_count(const Subscript* subscript) noexcept nogil:
@@ -337,7 +419,7 @@ cdef int64_t nest_size(const Nest* nest) noexcept nogil:
 cdef Loop nest_offsets(const Nest* nest, int64_t position) noexcept nogil:
     cdef Loop at = Loop(0, 0, 0, 0)
     cdef const Loop* loop
-    for index in range(nest.count):
+    for index in range(nest.count if position else 0):
         loop = &nest.loops[index]
         at.a += position % loop.size * loop.a
         at.b += position % loop.size * loop.b

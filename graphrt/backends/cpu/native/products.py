@@ -8,7 +8,7 @@ from graphrt.backends.cpu.native._weights import prepared, spec_of
 from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.products.gemm import Weights, pack_weights
+from graphrt.kernels.products.gemm import Weights, pack_matrix
 from graphrt.kernels.products.matmul import Contraction
 from graphrt.lowering.contractions import matrix_labels
 from graphrt.lowering.primitives import MAX_RANK, Contract
@@ -17,7 +17,7 @@ from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
 
 @native_primitive(Contract)
 def _contraction(product: Contract) -> Kernel | None:
-    equation, _, broadcasts, weights, _ = product
+    equation, broadcasts, weights = product.equation, product.broadcasts, product.weights
     ((a, b), output), spec = equation, spec_of(product)
     if max(map(len, (a, b, output))) > MAX_RANK:
         return None
@@ -30,7 +30,7 @@ def _contraction(product: Contract) -> Kernel | None:
     depth, columns = math.prod(shape[: len(labels[0])]), math.prod(shape[len(labels[0]) :])
 
     def pack(array: Array) -> Weights:
-        return pack_weights(array.transpose(order).reshape(1, depth, columns), depth)
+        return pack_matrix(array.transpose(order).reshape(depth, columns))
 
     packed = prepared(weights, ("matrix", order, depth), pack)
     return Contraction(_numbered(a, labels[0] + labels[1], output), spec, broadcasts, packed, shape)
