@@ -122,6 +122,7 @@ def documentation() -> str:
         if traits.window_operation:
             return len(d.attrs["data_format"].default) == 4
         is_primitive = traits.formula or traits.is_contraction or traits.reduction_operation
+        is_primitive = is_primitive or traits.segment_operation
         is_primitive = is_primitive or traits.normalization or traits.view_operation
         is_primitive = is_primitive or traits.resampling or traits.fourier_transform
         return bool(is_primitive) or d.name in native

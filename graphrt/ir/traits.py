@@ -38,6 +38,13 @@ BOUNDS = "bounds"  # the others are scalars, or have the shape of the first
 CONDITION = "condition"  # the first is a scalar, has the others' shape, or is one for each row
 CHANNELS = "channels"  # the others are vectors along the op's `axis` of the first
 
+# How an op says which rows belong to a segment, and the order of its inputs.
+SORTED = "sorted"  # rows and rising ids; or rows, indices into them, ids, and perhaps a count
+UNSORTED = "unsorted"  # rows, ids, and a count; a negative id leaves its row out
+SCATTER = "scatter"  # coordinates, rows, and the result's shape
+UPDATE = "update"  # a tensor to start from, coordinates, and rows
+MATRIX = "matrix"  # a sparse matrix's coordinates, values and shape, and the rows that it weighs
+
 
 class Traits:
     """A declaration overrides those that hold of it. The defaults promise nothing."""
@@ -72,6 +79,7 @@ class Traits:
     # It copies elements, of any dtype, and computes nothing on them.
     moves_data: ClassVar[bool] = False
     fills_gaps: ClassVar[bool] = False  # it also writes zeros, or another given value
+    gathers: ClassVar[bool] = False  # along the axis in a third input, or else the first
     reads_only_shapes: ClassVar[bool] = False
     # The arguments that steer it, such as axes and sizes, which a device needs on the host.
     host_inputs: ClassVar[tuple[str, ...]] = ()
@@ -90,6 +98,9 @@ class Traits:
     # It reads images between their pixels, by its `interpolation`: "resize", "scale" through a
     # filter, "crop" by boxes, or the "gradient" of a resize.
     resampling: ClassVar[str | None] = None
+    # Of a segment's rows: "sum", "subtract", "mean", "sqrtn", "prod", "max", "min" or "assign".
+    segment_operation: ClassVar[str | None] = None
+    grouping: ClassVar[str] = ""  # SORTED, UNSORTED ...
     # "softmax" or "log_softmax" along the last axis, or "batch" for each channel.
     normalization: ClassVar[str | None] = None
     # Its first input and output are images in its `data_format`, on which no other input depends.

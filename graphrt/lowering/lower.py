@@ -8,6 +8,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.formulas import formula_of
 from graphrt.lowering.maps import map_of
 from graphrt.lowering.primitives import Normalize, Primitive, Reduce
+from graphrt.lowering.segments import segments_of
 from graphrt.lowering.target import Target
 from graphrt.lowering.views import view_of, whole
 
@@ -61,6 +62,8 @@ def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | N
         from graphrt.lowering.resampling import resample_of
 
         return resample_of(op)
+    if traits.segment_operation:
+        return segments_of(op)
     if traits.normalization:
         return Normalize(traits.normalization, op.inputs[0].dtype), op.inputs
     return None

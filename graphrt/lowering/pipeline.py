@@ -5,17 +5,27 @@ from __future__ import annotations
 from graphrt.lowering.attention import attention
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
+from graphrt.lowering.gathers import gathered_bags, gathered_segments
 from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
 from graphrt.lowering.signals import by_parts, conjugate_then_transpose, spectrum
+from graphrt.lowering.sorts import sorted_values
 from graphrt.lowering.target import Target
 from graphrt.lowering.transposes import reshape_for_transpose
 from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
 from graphrt.optimizers.rules import Rules
 
-FUSIONS = [layer_norm, batch_of_one, attention, spectrum]
+FUSIONS = [
+    layer_norm,
+    batch_of_one,
+    attention,
+    spectrum,
+    gathered_segments,
+    gathered_bags,
+    sorted_values,
+]
 
 
 def lowering_pipeline(target: Target) -> Pipeline:

@@ -241,7 +241,52 @@ class Fourier(NamedTuple):
     bank: Array | None = None
 
 
-Primitive = Map | Reduce | Normalize | Contract | Window | Chain | Resample | Attention | Fourier
+BAGS = "bags"  # a grouping beside those of ir/traits.py
+
+
+class Segments(NamedTuple):
+    """Combines the rows of input 0 into the segments that input 1 names, by a `segment_operation`.
+
+    `extent` is the input with the number of segments, the result's shape or the tensor to update,
+    as the `grouping` has it. Each id takes the row that the input `picks` says, or else the next,
+    times its own of the input `weights`: a number, or a row.
+
+    With BAGS there are no ids: the last `bag_axes` axes of the picks are reduced. With MATRIX,
+    input 1 has pairs of an id and a pick, in the other order if `is_transposed`.
+    """
+
+    operation: str
+    dtype: DType
+    grouping: str
+    extent: int | None = None
+    picks: int | None = None
+    weights: int | None = None
+    skips_outside: bool = False  # coordinates, which are otherwise an error
+    bag_axes: int = 0
+    keeps_dims: bool = False
+    is_transposed: bool = False
+
+
+class Sort(NamedTuple):
+    """The greatest of input 0 along its last axis, or the least, in order. Input 1 is how many."""
+
+    dtype: DType
+    is_rising: bool = False
+
+
+Primitive = (
+    Map
+    | Reduce
+    | Normalize
+    | Contract
+    | Window
+    | Chain
+    | Resample
+    | Attention
+    | Fourier
+    | Segments
+    | Sort
+)
 
 # What a fused node is called, in plans and to a plugin's `fuses`.
 KINDS: dict[type[Primitive], str] = {
@@ -254,4 +299,6 @@ KINDS: dict[type[Primitive], str] = {
     Resample: "resample",
     Attention: "attention",
     Fourier: "fourier",
+    Segments: "segments",
+    Sort: "sort",
 }

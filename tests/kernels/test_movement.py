@@ -27,7 +27,7 @@ class Node:
             getattr(ops, op_type)(*tensors, name="node", **attrs)
         self.outputs = graph.operation("node").outputs
         self.session = rt.Session(graph, optimize=False, threads=threads)
-        self.tolerance = 1e-5 if op_type.startswith(("AvgPool", "SparseSegment")) else 0.0
+        self.tolerance = 1e-5 if op_type.startswith("AvgPool") else 0.0
 
     def _fed(self, array):
         tensor = rt.placeholder(array.dtype, None)

@@ -6,6 +6,8 @@ from graphrt.ir.dtypes import (
     COMPLEX,
     FLOAT,
     HALF,
+    NUMERIC,
+    REAL,
     bool_,
     float32,
     float64,
@@ -25,6 +27,8 @@ from graphrt.lowering.primitives import (
     Primitive,
     Reduce,
     Resample,
+    Segments,
+    Sort,
     Window,
 )
 from graphrt.lowering.target import Target
@@ -34,6 +38,10 @@ class _Cpu(Target):
     def takes(self, primitive: Primitive) -> bool:
         if isinstance(primitive, Window) and primitive.channels_first:
             return False
+        if isinstance(primitive, Segments) and primitive.dtype not in FLOAT:
+            is_exact = primitive.operation != "mean" and primitive.weights is None
+            is_counted = is_exact and primitive.dtype in (int32, int64)
+            return (is_counted or primitive.operation == "assign") and super().takes(primitive)
         return super().takes(primitive)
 
 
@@ -41,6 +49,8 @@ CPU = _Cpu(
     {
         Map: (*FLOAT, *COMPLEX, int32, int64, bool_),
         Reduce: (*FLOAT, int32, int64, bool_),
+        Segments: (*NUMERIC, bool_),
+        Sort: REAL,
         Normalize: FLOAT,
         Contract: (*FLOAT, int32, int64),
         Window: FLOAT,

@@ -1,10 +1,10 @@
 """Kernels that take tensors apart and join them. Their contract is that of copying.pxd."""
 
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Span, Task, Value, int_at, set_result, span_of,
+    DECLINE, MAX_RANK, OK, Call, Result, Span, Task, Value, int_at, set_result, span_of,
 )
 from graphrt.kernels.core.checks cimport (
     SIZE_LIMIT, checked_axis, checked_size, insert_dim, read_axis, read_ints, same_dims,
@@ -148,25 +148,39 @@ cdef class StridedSliceGrad(StridedSlice):
         cdef const Value* dy = call.inputs[4]
         cdef Value x
         cdef Piece piece
-        cdef Axis* axis
-        cdef int position
         x.rank, x.itemsize = read_ints(call.inputs[0], x.dims), dy.itemsize
         if x.rank < 0 or checked_size(x.rank, x.dims) < 0 or self.select(call, &x, &piece) != OK:
             return DECLINE
         if call.results[0].rank != dy.rank or not same_dims(call.results[0].dims, dy.dims, dy.rank):
             return DECLINE
+        return self.add_written(call, &x, &piece)
+
+    # Turns the piece that reads a slice of `x` into one that fills it from input 4, broadcast.
+    cdef int add_written(self, Call* call, const Value* x, Piece* piece) noexcept nogil:
+        cdef const Value* value = call.inputs[4]
+        cdef Result shape = call.results[0]
+        cdef Axis* axis = &piece.copy.axes[piece.copy.rank]
+        cdef int64_t size, given, step = value.itemsize
+        cdef int back
         set_result(call, 0, x.rank, x.dims)
-        cdef int64_t step = dy.itemsize
         piece.input, piece.source, piece.target = 4, 0, piece.source
-        for position in reversed(range(piece.copy.rank)):
-            axis = &piece.copy.axes[position]
-            axis[0] = Axis(axis.count, step, axis.source_step)
+        for back in range(1, max(shape.rank, value.rank) + 1):
+            size = shape.dims[shape.rank - back] if back <= shape.rank else 1
+            given = value.dims[value.rank - back] if back <= value.rank else 1
+            if given != size and given != 1:
+                return DECLINE
+            if size == 1:  # which new axes have too, though they are not the piece's
+                continue
+            axis -= 1
+            while axis.count == 1:
+                axis -= 1
+            axis[0] = Axis(size, step if given == size else 0, axis.source_step)
             if axis.target_step < 0:  # copies write forwards
-                piece.source += (axis.count - 1) * step
-                piece.target += (axis.count - 1) * axis.target_step
-                axis[0] = Axis(axis.count, -step, -axis.target_step)
-            step *= axis.count
-        return add_piece(call, &piece)
+                piece.source += (size - 1) * axis.source_step
+                piece.target += (size - 1) * axis.target_step
+                axis[0] = Axis(size, -axis.source_step, -axis.target_step)
+            step *= given
+        return add_piece(call, piece)
 
     cdef int bind(self, Call* call) noexcept nogil:
         if Mover.bind(self, call) != OK:
@@ -182,6 +196,30 @@ cdef class StridedSliceGrad(StridedSlice):
         cdef const Value* out = call.outputs[0]
         cdef Span mine = span_of(out.size * out.itemsize, task.index, call.tasks[0])
         memset(out.data + mine.start, 0, mine.stop - mine.start)
+        return OK
+
+
+cdef class StridedSliceUpdate(StridedSliceGrad):
+    """Inputs: x, begin, end, strides, value. The first phase copies x, unless it is overwritten."""
+
+    def __init__(self, *masks):
+        super().__init__(*masks)
+        self.reads_values = 0b1110
+
+    cdef int describe(self, Call* call) noexcept nogil:
+        cdef Piece piece
+        if self.select(call, call.inputs[0], &piece) != OK:
+            return DECLINE
+        call.results[0].may_overwrite = 1
+        return self.add_written(call, call.inputs[0], &piece)
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        if task.phase:
+            return Mover.run(self, call, task)
+        cdef const Value* out = call.outputs[0]
+        cdef Span mine = span_of(out.size * out.itemsize, task.index, call.tasks[0])
+        if out.data != call.inputs[0].data:
+            memcpy(out.data + mine.start, call.inputs[0].data + mine.start, mine.stop - mine.start)
         return OK
 
 

@@ -1,1 +1,1 @@
-"""Reductions, normalizations, losses and searches."""
+"""Reductions, normalizations, losses, scans and segments."""

@@ -3,22 +3,16 @@
 `run` checks each index again before it writes by it, since a feed's owner may change it meanwhile.
 """
 
-from libc.math cimport sqrt
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
-    set_result, share_work, span_of,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, reserve_table,
+    set_result,
 )
 from graphrt.kernels.core.checks cimport (
     checked_size, put_int, read_ints, read_reshaped, set_checked_result,
 )
-
-
-ctypedef fused real:
-    float
-    double
 
 
 cdef inline bint has_coordinates(const Value* indices, const Value* dense_shape) noexcept nogil:
@@ -128,50 +122,6 @@ cdef class SparseFillEmptyRows(Kernel):
         return OK
 
 
-cdef class Unique(Kernel):
-    """Of int32 or int64. The table has the distinct values, each element's number among them, and
-    an open hash table of those numbers.
-    """
-
-    def __cinit__(self):
-        self.reads_values = 0b1
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef Value x = call.inputs[0][0]
-        cdef int64_t position, value, count = 0
-        cdef uint64_t slot, bits = 4
-        if x.rank != 1 or x.size > INT32_MAX:
-            return DECLINE
-        while <int64_t>1 << bits < 2 * x.size:
-            bits += 1
-        if not reserve_table(call, 12 * x.size + (<size_t>4 << bits)):
-            return DECLINE
-        cdef int64_t* distinct = <int64_t*>call.table
-        cdef int32_t* numbers = <int32_t*>(distinct + x.size)
-        cdef int32_t* slots = <int32_t*>memset(numbers + x.size, -1, <size_t>4 << bits)
-        for position in range(x.size):
-            value = int_at(&x, position)
-            slot = <uint64_t>value * 0x9E3779B97F4A7C15ULL >> (64 - bits)
-            while slots[slot] >= 0 and distinct[slots[slot]] != value:
-                slot = (slot + 1) & ((<uint64_t>1 << bits) - 1)
-            if slots[slot] < 0:
-                slots[slot], distinct[count] = <int32_t>count, value
-                count += 1
-            numbers[position] = slots[slot]
-        set_result(call, 0, 1, &count)
-        set_result(call, 1, 1, x.dims)
-        return OK
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        cdef const int64_t* distinct = <const int64_t*>call.table
-        cdef int64_t position, size = call.inputs[0].size
-        for position in range(call.outputs[0].size):
-            put_int(call.outputs[0], position, distinct[position])
-        for position in range(size):
-            put_int(call.outputs[1], position, (<const int32_t*>(distinct + size))[position])
-        return OK
-
-
 cdef class Bincount(Kernel):
     """Into int32 or int64 bins, without weights."""
 
@@ -195,81 +145,3 @@ cdef class Bincount(Kernel):
             if value < bins.size:
                 put_int(bins, value, int_at(bins, value) + 1)
         return OK
-
-
-cdef int64_t first_at_least(const Value* ascending, int64_t least) noexcept nogil:
-    cdef int64_t middle, start = 0, stop = ascending.size
-    while start < stop:
-        middle = (start + stop) // 2
-        if int_at(ascending, middle) < least:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-cdef enum Divisor:
-    ONE
-    COUNT
-    ROOT_OF_COUNT
-
-
-cdef int sum_segments(const Call* call, Span mine, Divisor kind, real* out) noexcept nogil:
-    cdef const Value* data = call.inputs[0]
-    cdef const Value* ids = call.inputs[2]
-    cdef int64_t segment, index, column, first, width = data.size // data.dims[0]
-    cdef int64_t position = first_at_least(ids, mine.start)
-    cdef const real* row
-    cdef real divisor
-    out += mine.start * width
-    memset(out, 0, (mine.stop - mine.start) * width * sizeof(real))
-    for segment in range(mine.start, mine.stop):
-        first = position
-        while position < ids.size and int_at(ids, position) == segment:
-            index = int_at(call.inputs[1], position)
-            if not 0 <= index < data.dims[0]:
-                return DECLINE
-            row = <const real*>data.data + index * width
-            for column in range(width):
-                out[column] += row[column]
-            position += 1
-        if kind != ONE and position > first:
-            divisor = <real>(position - first if kind == COUNT else sqrt(position - first))
-            for column in range(width):
-                out[column] /= divisor
-        out += width
-    return OK
-
-
-cdef class SparseSegments(Kernel):
-    """Inputs: float32 or float64 data, indices, segment_ids. Tasks share the segments."""
-
-    cdef Divisor divisor
-
-    def __init__(self, reduction):
-        self.reads_values = 0b100
-        self.divisor = {"Sum": ONE, "Mean": COUNT, "SqrtN": ROOT_OF_COUNT}[reduction]
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef const Value* data = call.inputs[0]
-        cdef const Value* ids = call.inputs[2]
-        cdef int64_t position, last = 0
-        if data.rank == 0 or data.size == 0 or ids.rank != 1 or call.inputs[1].rank != 1:
-            return DECLINE
-        if call.inputs[1].size != ids.size:
-            return DECLINE
-        for position in range(ids.size):
-            if not last <= int_at(ids, position) < INT32_MAX:
-                return DECLINE
-            last = int_at(ids, position)
-        cdef int64_t* dims = set_result(call, 0, data.rank, data.dims).dims
-        dims[0] = last + (ids.size > 0)
-        share_work(call, ids.size * (4 + data.size // data.dims[0] // 4), dims[0])
-        return set_checked_result(call, 0, data.rank, dims)
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        cdef Value* out = call.outputs[0]
-        cdef Span mine = span_of(out.dims[0], task.index, call.tasks[0])
-        if out.dtype == FLOAT32:
-            return sum_segments(call, mine, self.divisor, <float*>out.data)
-        return sum_segments(call, mine, self.divisor, <double*>out.data)

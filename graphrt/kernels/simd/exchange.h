@@ -1,4 +1,4 @@
-/* Moves of lanes between two vectors. */
+/* Moves of lanes between two vectors, by their places or by their values. */
 #ifndef GRT_EXCHANGE_H
 #define GRT_EXCHANGE_H
 
@@ -28,6 +28,37 @@ V_INLINE void v_transpose_square(vreal rows[V_LANES]) {
     _Pragma("GCC unroll 4") for (int bit = 0; bit < __builtin_ctz(V_LANES); bit++)
         _Pragma("GCC unroll 16") for (int r = 0; r < V_LANES; r++)
             if (!(r >> bit & 1)) v_exchange(&rows[r], &rows[r | 1 << bit], 1 << bit);
+}
+
+/* Each lane of `a` gets the lesser integer, and that of `b` the greater. */
+V_INLINE void v_order(vint *a, vint *b) {
+    const vint x = *a, y = *b;
+#if defined(V_AVX512)
+    *a = (vint)V_BY_DTYPE(_mm512_min_epi32, _mm512_min_epi64)((__m512i)x, (__m512i)y);
+    *b = (vint)V_BY_DTYPE(_mm512_max_epi32, _mm512_max_epi64)((__m512i)x, (__m512i)y);
+#elif defined(V_AVX2) && V_REAL_BYTES == 4
+    *a = (vint)_mm256_min_epi32((__m256i)x, (__m256i)y);
+    *b = (vint)_mm256_max_epi32((__m256i)x, (__m256i)y);
+#elif defined(V_NEON) && V_REAL_BYTES == 4
+    *a = (vint)vminq_s32((int32x4_t)x, (int32x4_t)y), *b = (vint)vmaxq_s32((int32x4_t)x, (int32x4_t)y);
+#else
+    const vint change = (x ^ y) & (x > y);
+    *a = x ^ change, *b = y ^ change;
+#endif
+}
+
+/* Bit i says whether lane i of `a` is at most that of `b`. */
+V_INLINE unsigned v_lanes_at_most(vint a, vint b) {
+#if defined(V_AVX512)
+    return V_BY_DTYPE(_mm512_cmple_epi32_mask, _mm512_cmple_epi64_mask)((__m512i)a, (__m512i)b);
+#elif defined(V_AVX2)
+    return V_X86(_mm256_movemask)((vreal)(a <= b));
+#else
+    const vint bits = (a <= b) & (1 << v_lane_numbers());
+    unsigned all = 0;
+    for (int i = 0; i < V_LANES; i++) all |= bits[i];
+    return all;
+#endif
 }
 
 #endif

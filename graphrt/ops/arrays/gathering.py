@@ -35,7 +35,7 @@ def _gathered(params: Known, indices: Known, axis: int | None, batch_dims: int) 
 class GatherV2:
     """The slices at `indices` along an axis; the first `batch_dims` axes are paired."""
 
-    moves_data = True
+    moves_data = gathers = True
     host_inputs = ("axis",)
 
     batch_dims: int = 0
@@ -59,7 +59,7 @@ class GatherV2:
 class Gather:
     """The slices at `indices` along the first axis."""
 
-    moves_data = True
+    moves_data = gathers = True
 
     validate_indices: bool = True
     Tparams: DType

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from graphrt import ops
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
@@ -36,6 +36,9 @@ def _at_updates(source: Value, indices: Value, policy: str) -> Value:
 class ScatterNd:
     """Zeros of the given shape, with `updates` added (strings: joined) at the coordinates given."""
 
+    segment_operation, grouping = "sum", traits.SCATTER
+    widen_half = True
+
     T: DType
     Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)
     bad_indices_policy: str = ""
@@ -55,6 +58,8 @@ class ScatterNd:
 
 
 class _TensorScatter:
+    grouping = traits.UPDATE
+
     T: DType
     Tindices: DType = INDEX_TYPE
     bad_indices_policy: str = ""
@@ -91,6 +96,7 @@ for _suffix, _how in COMBINERS.items():
         "output: T",
         f"A copy of the tensor, with `updates` combined in ({_how}) at the given coordinates.",
         how=_how,
+        segment_operation={"add": "sum", "minimum": "min", "maximum": "max"}.get(_how, _how),
         Tindices=one_of(dtypes.INDEX, (dtypes.int16, dtypes.uint16) if _how == "assign" else ()),
     )
 
@@ -105,7 +111,7 @@ class ScatterNdNonAliasingAdd(_TensorScatter):
 
     T: DType = one_of(dtypes.NUMERIC, dtypes.bool_)
 
-    how = "add"
+    how, segment_operation = "add", "sum"
 
 
 @op("DynamicPartition", inputs="data: T, partitions: int32", outputs="outputs: num_partitions * T")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of
 from graphrt.ir.dtypes import DType
@@ -102,6 +102,8 @@ class _Segments:
 
 
 class _Sorted(_Segments):
+    grouping = traits.SORTED
+
     Tindices: DType = INDEX_TYPE
 
     def shape(self, data: Known, ids: Known) -> Shape:
@@ -112,6 +114,8 @@ class _Sorted(_Segments):
 
 
 class _Unsorted(_Segments):
+    grouping = traits.UNSORTED
+
     Tindices: DType = one_of(dtypes.int16, dtypes.INDEX)
     Tnumsegments: DType = INDEX_TYPE_32
 
@@ -147,6 +151,7 @@ class _Selected(_Segments):
 
 
 class _Sparse(_Selected):
+    grouping = traits.SORTED
     widen_half = False  # only the rows that are picked
     sparse_gradient: bool = False
 
@@ -234,6 +239,7 @@ def _declare(
             outputs,
             summary.format(_REDUCTIONS[reduction][1]),
             reduction=reduction,
+            segment_operation=reduction.lower() if hasattr(family, "grouping") else None,
             T=one_of(types),
         )
 

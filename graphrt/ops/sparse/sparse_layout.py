@@ -6,7 +6,7 @@ import math
 
 from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import dtypes
+from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.dtypes import DType
@@ -157,6 +157,8 @@ class SparseFillEmptyRows:
 )
 class SparseTensorDenseMatMul:
     """The product of a sparse matrix and a dense one."""
+
+    segment_operation, grouping = "sum", traits.MATRIX
 
     T: DType = one_of(dtypes.NUMERIC)
     Tindices: DType = INDEX_TYPE_64

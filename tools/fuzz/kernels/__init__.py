@@ -18,7 +18,9 @@ from tools.fuzz.kernels import (
     movement,
     products,
     resampling,
+    segments,
     signals,
+    sorting,
     state,
     statistics,
 )
@@ -37,7 +39,7 @@ _NARROW_TOLERANCE = 1e-3  # with less, a case's sums are not compared in float16
 def _single_node(draw):
     def drawn(rng):
         op_type, inputs, attrs = draw(rng)
-        is_summed = op_type.startswith(("AvgPool", "SparseSegment"))
+        is_summed = op_type.startswith("AvgPool")
         return Case(Node(op_type, *inputs, **attrs), tolerance=1e-5 * is_summed)
 
     return drawn
@@ -53,6 +55,8 @@ DRAWS = [
     *signals.DRAWS,
     *resampling.DRAWS,
     *state.DRAWS,
+    *sorting.DRAWS,
+    *segments.DRAWS,
 ]
 
 

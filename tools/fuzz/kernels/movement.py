@@ -6,6 +6,7 @@ among the inputs stands for a list of tensors.
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
 from tools.fuzz.kernels.draws import (
@@ -187,6 +188,14 @@ def strided_slice(rng):
 
 
 @case
+def strided_slice_update(rng):
+    _, (x, *bounds), attrs = strided_slice(rng)
+    dims = ops.StridedSlice(x, *bounds, **attrs).numpy().shape
+    dims = [pick(rng, size, size, 1) for size in dims[pick(rng, 0, 0, 1) :]]
+    return "TensorStridedSliceUpdate", [x, *bounds, data(rng, dims, x.dtype.name)], attrs
+
+
+@case
 def pad(rng):
     x = data(rng, shape(rng))
     paddings = ints(rng, rng.choice([0, 0, 1, 2, 9 // max(x.ndim, 1)], (x.ndim, 2)))
@@ -257,33 +266,6 @@ def one_hot(rng):
 
 
 @case
-def where(rng):
-    return "Where", [np.asarray(rng.random(shape(rng)) < pick(rng, 0, 0.02, 0.5, 1))], {}
-
-
-@case
-def top_k(rng):
-    dims, dtype = shape(rng, 1, 3), pick(rng, *dtypes.REAL)
-    x = (rng.normal(size=dims) * pick(rng, 2, 40)).round()  # with ties, and zeros of both signs
-    if dtype.is_floating:
-        x[rng.random(dims) < 0.02] *= 1e300
-    with np.errstate(over="ignore"):
-        x = (x if dtype.is_floating else x.astype(int)).astype(dtype.numpy)
-    k = pick(rng, min(dims[-1], 3), number(rng, 0, dims[-1]))
-    return "TopKV2", [x, ints(rng, k)], {"index_type": pick(rng, *dtypes.INDEX)}
-
-
-@case
-def non_max_suppression(rng):
-    count = pick(rng, 0, 1, 10, 300)
-    boxes, scores = (rng.normal(size=dims).round(1).astype("f") for dims in ((count, 4), count))
-    inputs = [boxes, scores, np.int32(pick(rng, 0, 5, 999)), np.float32(pick(rng, 0, 0.3, 0.5, 1))]
-    if rng.random() < 0.5:
-        return "NonMaxSuppressionV2", inputs, {}
-    return "NonMaxSuppressionV3", [*inputs, np.float32(pick(rng, -np.inf, 0, 0.5))], {}
-
-
-@case
 def pool(rng):
     op_type, padding = pick(rng, "MaxPool", "AvgPool"), pick(rng, "SAME", "VALID", "EXPLICIT")
     ksize, strides = ([1, *rng.choice([1, 1, 2, 2, 3, 5, 7], 2), 1] for _ in "ks")
@@ -316,21 +298,6 @@ def sparse_fill_empty_rows(rng):
 
 
 @case
-def unique(rng):
-    x = ints(rng, rng.integers(-9, pick(rng, 0, 999), shape(rng, 1, 1)) << pick(rng, 0, 20))
-    return "Unique", [x], {"out_idx": pick(rng, *dtypes.INDEX)}
-
-
-@case
 def bincount(rng):
     values = rng.integers(0, 12, shape(rng, 0, 2), np.int32)
     return "Bincount", [np.asarray(values), np.int32(number(rng, 0, 15)), ints(rng, [])], {}
-
-
-@case
-def sparse_segments(rng):
-    x = data(rng, shape(rng, 1, 3, 1), pick(rng, "float32", "float64"))
-    count = min(pick(rng, 0, 1, 9, 2000), 1 + 200_000 * len(x) // x.size)
-    indices, ids = rng.integers(0, len(x), count), np.sort(rng.integers(0, 12, count))
-    op_type = "SparseSegment" + pick(rng, "Sum", "Mean", "SqrtN")
-    return op_type, [x, ints(rng, indices), ints(rng, ids)], {}

@@ -125,12 +125,8 @@ def slice_gradient(rng):
 
 def routing(rng):
     dims = shape(rng, 0, 3)
-    if chance(rng):
-        shapes = [[pick(rng, size, 1) for size in dims[number(rng, 0, len(dims)) :]] for _ in "ab"]
-        return Case(Node("BroadcastGradientArgs", *map(pick(rng, np.int32, np.int64), shapes)))
-    count = number(rng, 0, 9)
-    ids = ints(rng, rng.integers(-1, count, dims[: number(rng, min(len(dims), 1), len(dims))]))
-    return Case(Node("UnsortedSegmentSum", small(rng, dims), ids, ints(rng, count)), tolerance=1e-6)
+    shapes = [[pick(rng, size, 1) for size in dims[number(rng, 0, len(dims)) :]] for _ in "ab"]
+    return Case(Node("BroadcastGradientArgs", *map(pick(rng, np.int32, np.int64), shapes)))
 
 
 DRAWS = [*[reduction] * 4, *[along_axis, batch_statistics, loss, pool_gradient, routing] * 2]

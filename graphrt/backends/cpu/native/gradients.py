@@ -72,9 +72,3 @@ def _l2_loss(op: Operation) -> Native | None:
 @native("BroadcastGradientArgs")
 def _broadcast_axes(op: Operation) -> Kernel:
     return routing.BroadcastGradientArgs()
-
-
-@native("UnsortedSegmentSum")
-def _segment_sum(op: Operation) -> Kernel | None:
-    is_served = op.outputs[0].dtype is dtypes.float32 and op.inputs[1].dtype in dtypes.INDEX
-    return routing.UnsortedSegmentSum() if is_served else None

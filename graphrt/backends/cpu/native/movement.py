@@ -28,6 +28,11 @@ _PLAIN: dict[str, tuple[type[Kernel], tuple[int, ...]]] = {
     "Pad": (padding.Pad, (1,)),
     "PadV2": (padding.Pad, (1,)),
 }
+_STRIDED: dict[str, type[slicing.StridedSlice]] = {
+    "StridedSlice": slicing.StridedSlice,
+    "StridedSliceGrad": slicing.StridedSliceGrad,
+    "TensorStridedSliceUpdate": slicing.StridedSliceUpdate,
+}
 
 
 def _are_indices(op: Operation, *positions: int) -> bool:
@@ -71,13 +76,12 @@ def _range(op: Operation) -> Kernel | None:
     return ranges.Range() if is_served else None
 
 
-@native("StridedSlice", "StridedSliceGrad")
+@native(*_STRIDED)
 def _strided_slice(op: Operation) -> Kernel | None:
     if not _are_indices(op, 1) or op.attrs["ellipsis_mask"].bit_count() > 1:
         return None
     masks = [op.attrs[name] for name in _MASKS]
-    kernel = slicing.StridedSlice if op.type == "StridedSlice" else slicing.StridedSliceGrad
-    return kernel(*masks) if min(masks) >= 0 else None
+    return _STRIDED[op.type](*masks) if min(masks) >= 0 else None
 
 
 @native("Split")

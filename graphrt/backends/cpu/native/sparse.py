@@ -19,18 +19,6 @@ def _fill_empty_rows(op: Operation) -> Kernel:
     return sparse.SparseFillEmptyRows()
 
 
-@native("Unique")
-def _unique(op: Operation) -> Kernel | None:
-    return sparse.Unique() if op.attrs["T"] in dtypes.INDEX else None
-
-
 @native("Bincount")
 def _bincount(op: Operation) -> Kernel | None:
     return sparse.Bincount() if op.attrs["T"] in dtypes.INDEX else None
-
-
-@native("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
-def _segments(op: Operation) -> Kernel | None:
-    if op.attrs["T"] not in (dtypes.float32, dtypes.float64):
-        return None
-    return sparse.SparseSegments(op.type.removeprefix("SparseSegment"))

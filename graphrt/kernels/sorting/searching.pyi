@@ -1,0 +1,13 @@
+from graphrt.ir.dtypes import DType
+from graphrt.kernels.core.base import Kernel
+
+class Where(Kernel): ...
+
+class Unique(Kernel):
+    def __init__(self, dtype: DType) -> None: ...
+
+class Bound(Kernel):
+    def __init__(self, is_upper: bool) -> None: ...
+
+class InTopK(Kernel):
+    def __init__(self, k: int) -> None: ...
