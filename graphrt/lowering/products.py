@@ -18,6 +18,7 @@ from graphrt.optimizers.pipeline import Pass
 # A smaller tensor stays in the cache anyway, between one kernel and the next.
 _LEAST_SPILLED_FLOATS = 192 * 1024
 _USUAL_SIDE = 40  # of an image of unknown size
+MOST_THIN_CHANNELS = 4  # of an image whose convolution costs less than storing its result
 
 
 class FuseProducts(Pass):
@@ -63,7 +64,7 @@ class FuseProducts(Pass):
         return fuse(item, nodes, primitive, self._target, inputs, [last.result]) is not None
 
     def _separable_stages(self, item: Item, first: WithEpilogue) -> list[WithEpilogue]:
-        """From `first` on: perhaps a 1x1 convolution, a depthwise one, and perhaps another 1x1."""
+        """From `first` on: perhaps a cheap convolution, a depthwise one, and perhaps a 1x1."""
         stages = [first]
 
         def extend(is_wanted: Callable[[Contract | Window], bool]) -> None:
@@ -73,7 +74,7 @@ class FuseProducts(Pass):
             if following and is_wanted(following.primitive):
                 stages.append(following)
 
-        if _is_pointwise(first.primitive):
+        if _is_pointwise(first.primitive) or _is_stem(first.primitive):
             extend(_is_large_depthwise)
         if not _is_large_depthwise(stages[-1].primitive):
             return []
@@ -92,6 +93,14 @@ def _is_pointwise(product: Contract | Window) -> bool:
         return False
     is_dense = all(a.stride == a.dilation == 1 and not any(a.explicit or ()) for a in product.axes)
     return is_dense and _reads_all_channels(product) and product.shapes[1][:2] == (1, 1)
+
+
+def _is_stem(product: Contract | Window) -> bool:
+    if not isinstance(product, Window) or product.operation != "convolution":
+        return False
+    if not _reads_all_channels(product) or product.shapes[1][:2] != (3, 3):
+        return False
+    return (product.shapes[0][3] or 0) <= MOST_THIN_CHANNELS
 
 
 def _is_large_depthwise(product: Contract | Window) -> bool:

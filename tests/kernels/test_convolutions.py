@@ -5,6 +5,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import ops
+from tests.lowering.fusing import check_lowered
 from tests.support import assert_same, check_kernel, reference, run
 
 TOLERANCE = 1e-5
@@ -71,6 +72,43 @@ def test_conv2d_with_long_filters_or_many_images(image_shape, filter_shape):
     image, weights = normal(rng, *image_shape), normal(rng, *filter_shape)
     attrs = {"strides": [1, 1, 1, 1], "padding": "SAME"}
     check_convolution(lambda x, w: ops.Conv2D(x, w, **attrs), image, weights, threads=2)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_filters_that_read_few_channels(seed):
+    """Of a thin image, or in small groups."""
+    rng = np.random.default_rng(seed)
+    taps, sizes, attrs = random_window(rng)
+    if seed % 4 < 3:
+        taps[1], sizes[1], attrs["dilations"][2] = 3, sizes[1] + 2, 1
+        attrs["strides"][2] = 1 + seed % 4 // 2
+    if seed % 3:
+        depth = channels = rng.integers(1, 5)
+        filters = rng.choice(CHANNELS)
+    else:
+        depth = rng.choice([2, 4, 8])
+        channels = filters = depth * rng.integers(8, 12)
+    image, weights = normal(rng, 2, *sizes, channels), normal(rng, *taps, depth, filters)
+    check_kernel(
+        lambda x: ops.Relu(ops.Conv2D(x, weights, **attrs)),
+        image,
+        tolerance=TOLERANCE,
+        static=True,
+        threads=1 + seed % 2,
+    )
+
+
+@pytest.mark.parametrize("threads", [1, 2, 9])
+def test_a_stem_is_computed_with_the_depthwise_convolution_after_it(threads):
+    rng = np.random.default_rng(0)
+    stem, each, last = normal(rng, 3, 3, 3, 40), normal(rng, 3, 3, 40, 1), normal(rng, 1, 1, 40, 9)
+
+    def build(x):
+        x = ops.Relu6(ops.Conv2D(x, stem, strides=[1, 2, 2, 1], padding="SAME"))
+        x = ops.DepthwiseConv2dNative(x, each, strides=[1, 1, 1, 1], padding="SAME")
+        return ops.Conv2D(x, last, strides=[1, 1, 1, 1], padding="SAME")
+
+    check_lowered(build, normal(rng, 2, 45, 230, 3), steps=1, threads=threads)
 
 
 @pytest.mark.parametrize("seed", range(30))

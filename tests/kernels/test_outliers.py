@@ -202,6 +202,7 @@ def kernels_for(rng, shape):
     n, height, width, channels = shape
     dense, each = normal(rng, 2, 3, channels, 5), normal(rng, 3, 3, channels, 2)
     grouped, keys = normal(rng, 3, 2, 1, 3 * channels), normal(rng, *shape)
+    paired = normal(rng, 3, 3, 2 - channels % 2, channels)
     stepped = {"strides": [1, 2, 2, 1], "padding": "SAME"}
     pool = {"ksize": [1, 3, 3, 1], **SAME}
     mask = np.triu(np.full((width, width), -1e9, np.float32), 1)
@@ -211,6 +212,7 @@ def kernels_for(rng, shape):
         lambda x: ops.Conv2D(x, dense, **stepped),
         lambda x: ops.Conv2D(x, dense, dilations=[1, 2, 3, 1], **SAME),
         lambda x: ops.Conv2D(x, grouped, **SAME),
+        lambda x: ops.Conv2D(x, paired, **SAME),
         lambda x: ops.DepthwiseConv2dNative(x, each, **stepped),
         lambda x: ops.Conv2D(
             ops.DepthwiseConv2dNative(x, each[..., :1], **SAME), dense[:1, :1], **SAME

@@ -1,26 +1,31 @@
 from libc.stdint cimport int64_t
 
+from graphrt.kernels.core.base cimport Span
 from graphrt.kernels.windows.filters cimport Geometry
 from graphrt.kernels.products.epilogues cimport Epilogue
 
 
 cdef extern from "windows/depthwise_simd.h" nogil:
+    enum:
+        OWN_CHANNEL "GRT_OWN_CHANNEL"
+        SWAPPED_CHANNELS "GRT_SWAPPED_CHANNELS"
+        EVERY_CHANNEL "GRT_EVERY_CHANNEL"
+        BAND_ROWS "GRT_BAND_ROWS"
+
     ctypedef struct Line "grt_depthwise_line":
         const void* image
         const void* filter
 
-    ctypedef struct Row "grt_depthwise_row":
+    ctypedef struct Band "grt_depthwise_band":
         Line* lines
-        int64_t line_count
-        int64_t taps
-        int64_t stride
-        int64_t dilation
-        int64_t before
-        int64_t length
-        int64_t channels
-        int64_t start
-        int64_t stop
+        int64_t rows
+        int64_t line_counts[BAND_ROWS]
+        int source
+        int64_t depth, filters
+        int64_t taps, stride, dilation, before, length
+        int64_t start, stop
         void* out
+        int64_t row_stride
         Epilogue epilogue
 
 
@@ -30,11 +35,11 @@ ctypedef struct Lines:
     int64_t kept
 
 
-# The whole of a row, for a geometry whose `filters` are the channels. `lines` has room for the
-# filter's rows.
-cdef Row row_for(const Geometry* geometry, Line* lines) noexcept nogil
+# For whole rows. The geometry has the filter's depth and all its `filters`, as `source` sees them.
+# `lines` has room for BAND_ROWS times the filter's rows.
+cdef Band band_for(const Geometry* geometry, int source, Line* lines) noexcept nogil
 
-# Compute row `y` of an image, once `row.out` and `row.epilogue` are set.
-cdef void compute_row(
-    Row* row, const Geometry* geometry, const void* filter, Lines lines, int64_t y
+# Compute some `rows` of an image, once `band.out` and `band.epilogue` are set for the first.
+cdef void compute_rows(
+    Band band, const Geometry* geometry, const void* filter, Lines lines, Span rows
 ) noexcept nogil

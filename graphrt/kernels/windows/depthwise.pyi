@@ -4,6 +4,8 @@ from graphrt.ir.values import Array
 from graphrt.kernels.products.epilogues import Constants, EpilogueSpec
 from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
+LANES: int
+
 def copy_filter(array: Array) -> Constants: ...
 
 class Depthwise(FilterKernel):
@@ -11,7 +13,7 @@ class Depthwise(FilterKernel):
         self,
         axes: _Axes,
         spec: EpilogueSpec,
+        source: str,
         filter_shape: Sequence[int] | None = None,
         filter: Constants | None = None,
-        is_grouped: bool = False,
     ) -> None: ...

@@ -4,8 +4,17 @@ from graphrt.kernels.products.epilogues import Constants, EpilogueSpec
 from graphrt.kernels.products.gemm import Weights
 from graphrt.kernels.windows.filters import FilterKernel, _Axes
 
-class Pointwise:
-    def __init__(self, weights: Weights, spec: EpilogueSpec) -> None: ...
+class Stage(FilterKernel): ...
+
+class Stem(Stage):
+    def __init__(
+        self, axes: _Axes, spec: EpilogueSpec, filter_shape: Sequence[int], filter: Constants
+    ) -> None: ...
+
+class Pointwise(Stage):
+    def __init__(
+        self, axes: _Axes, spec: EpilogueSpec, filter_shape: Sequence[int], weights: Weights
+    ) -> None: ...
 
 class Separable(FilterKernel):
     def __init__(
@@ -14,6 +23,6 @@ class Separable(FilterKernel):
         spec: EpilogueSpec,
         filter_shape: Sequence[int] | None,
         filter: Constants,
-        expand: Pointwise | None,
-        project: Pointwise | None,
+        expand: Stage | None,
+        project: Stage | None,
     ) -> None: ...

@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, PARALLEL_WORK, Call, Span, Task, Watch, must_stop, simd_level,
-    span_of, watch_of,
+    DECLINE, FLOAT32, MAX_RANK, OK, PARALLEL_WORK, Call, Span, Task, Value, Watch, must_stop,
+    simd_level, span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport read_ints, same_dims
 from graphrt.kernels.core.elements cimport element, is_narrow
@@ -37,6 +37,15 @@ cdef extern from "windows/winograd_simd.h" nogil:
         int64_t row_stride, pixel_stride, columns
         Epilogue epilogue
 
+    ctypedef struct Range "grt_range":
+        const char* start
+        const char* stop
+
+    ctypedef struct Fetches "grt_fetches":
+        Range* next
+        Range* end
+        int64_t bytes
+
     ctypedef struct Slab "grt_winograd_slab":
         int64_t positions, tiles, columns, runs
         const float* inputs[MOST_RUNS]
@@ -45,8 +54,7 @@ cdef extern from "windows/winograd_simd.h" nogil:
         float* sums
         int64_t input_position, weight_position, sums_position
         bint adds
-        const void* ahead
-        int64_t ahead_bytes
+        Fetches weights_ahead, images_ahead
 
     ctypedef uint16_t Doubts "grt_winograd_doubts"
 
@@ -55,7 +63,7 @@ cdef extern from "windows/winograd_simd.h" nogil:
         bint (*is_even)(const float*, int64_t) noexcept nogil
         void (*filter)(int, float*, int64_t, const float*, int64_t) noexcept nogil
         Doubts (*input)(const Tile*, float*, int64_t) noexcept nogil
-        void (*multiply)(const Slab*) noexcept nogil
+        void (*multiply)(Slab*) noexcept nogil
         void (*output)(const Tile*, const float*, int64_t) noexcept nogil
         void (*direct)(const Tile*, Doubts, const float*) noexcept nogil
 
@@ -108,6 +116,8 @@ ctypedef struct Block:
     float* inputs
     float* weights
     float* sums
+    Range* ranges
+    Fetches ahead
     Watch* watch
 
 
@@ -282,11 +292,12 @@ cdef class Winograd(FilterKernel):
         cdef int64_t panels = min(self.filter.panels, BAND // winograd.panel)
         cdef int64_t weights = positions * self.filter.weight_position * self.filter.is_streamed
         cdef char* rest = start
-        block.stacks = <Stack*>take(&rest, b.block_stacks * sizeof(Stack))
+        block.stacks = <Stack*>take(&rest, 2 * b.block_stacks * sizeof(Stack))
         block.zeros = <float*>take(&rest, g.channels * size)
         block.pixels = <const float**>take(&rest, g.z.taps * positions * sizeof(float*))
         block.wide_pixels = <float*>take(&rest, g.z.taps * positions * g.channels * narrow_size)
         block.wide_outputs = <float*>take(&rest, 16 * BAND * narrow_size)
+        block.ranges = <Range*>take(&rest, 10 * b.input_position // RUN * sizeof(Range))
         block.doubts = <Doubts*>take(&rest, b.input_position // RUN * sizeof(Doubts))
         block.inputs = <float*>take(&rest, runs * positions * b.input_position * size)
         block.sums = <float*>take(&rest, panels * positions * b.sums_position * size)
@@ -311,6 +322,7 @@ cdef class Winograd(FilterKernel):
         self.locate(b, &block, task.index % blocks)
         cdef bint is_trusted = self.read_tiles(call, &block)
         cdef Span panels = span_of(self.filter.panels, task.index // blocks, b.panel_parts)
+        self.list_fetches(call, &block, task.index % blocks + 1)
         while panels.start < panels.stop and not must_stop(block.watch, 0):
             own = Span(panels.start, min(panels.start + band, panels.stop))
             for panel in range(own.start, own.stop if is_trusted else 0):
@@ -330,6 +342,33 @@ cdef class Winograd(FilterKernel):
             y = row % b.down * side
             height, width = min(side, b.geometry.y.count - y), min(side, b.geometry.x.count - x)
             block.stacks[stack - stacks.start] = Stack(row // b.down, y, x, height, width)
+
+    # With few channels, the transforms would wait on memory for about as long as the products take.
+    # So those fetch this block's outputs, and the inputs of the block that is likely to be next.
+    cdef void list_fetches(self, const Call* call, Block* block, int64_t following) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef const Geometry* g = &b.geometry
+        cdef int64_t side = self.filter.side, slabs = parts_of(g.z.taps * g.channels, MOST_RUNS * RUN)
+        cdef Block next = block[0]
+        block.ahead = Fetches(block.ranges, block.ranges, 0)
+        if self.filter.is_streamed or b.panel_parts > 1:
+            return
+        for z in range(block.slices.start, block.slices.stop):
+            for at in block.stacks[:block.count]:
+                first = ((at.picture * g.z.count + z) * g.y.count + at.y) * g.x.count + at.x
+                for y in range(at.height):
+                    add_fetch(&block.ahead, call.outputs[0], g.filters, first + y * g.x.count, at.width)
+        if following < b.stack_parts * b.slice_parts:
+            next.stacks += b.block_stacks
+            self.locate(b, &next, following)
+            for z in range(next.slices.start - g.z.before, next.slices.stop + g.z.taps - 1 - g.z.before):
+                for at in next.stacks[:next.count if 0 <= z < g.z.length else 0]:
+                    left = max(at.x - g.x.before, 0)
+                    count = min(at.x - g.x.before + side + 2, g.x.length) - left
+                    for y in range(max(at.y - g.y.before, 0), min(at.y - g.y.before + side + 2, g.y.length)):
+                        first = ((at.picture * g.z.length + z) * g.y.length + y) * g.x.length + left
+                        add_fetch(&block.ahead, call.inputs[0], g.channels, first, count)
+        block.ahead.bytes //= self.filter.panels * slabs
 
     # Point at the inputs of `slices` tiles of a stack, from the padded volume's slice `z` on.
     cdef void point_at_pixels(
@@ -380,17 +419,19 @@ cdef class Winograd(FilterKernel):
 
     # The transforms magnify the rounding errors of a long sum, so it is taken a slab at a time.
     cdef void multiply(
-        self, const Bound* b, const Block* block, int64_t panel, float* sums
+        self, const Bound* b, Block* block, int64_t panel, float* sums
     ) noexcept nogil:
         cdef int64_t channels = b.geometry.channels, width = winograd.panel
         cdef int64_t remaining = b.geometry.z.taps * parts_of(channels, RUN), tap = 0, channel = 0
         cdef int64_t done = 0, depth
         cdef const float* taps = block.filter + panel * self.filter.panel_floats
+        cdef Range following
         cdef Slab s
+        s.weights_ahead = Fetches(NULL, NULL, 0)
         s.positions, s.tiles = self.filter.positions, block.count * (block.slices.stop - block.slices.start)
         s.columns, s.sums = min(b.geometry.filters - panel * width, width), sums
         s.input_position, s.sums_position = b.input_position, b.sums_position
-        s.weight_position = self.filter.weight_position
+        s.weight_position, s.images_ahead = self.filter.weight_position, block.ahead
         while remaining and not must_stop(block.watch, 4 * RUN * s.positions * s.tiles):
             s.runs, s.adds, depth = remaining if remaining <= MOST_RUNS else MOST_RUNS - 1, done > 0, 0
             for run in range(s.runs):
@@ -402,12 +443,13 @@ cdef class Winograd(FilterKernel):
             if self.filter.is_streamed:
                 winograd.filter(self.filter.side, block.weights, s.weight_position, taps, depth)
                 taps += 9 * depth * width
-                s.weights, s.ahead, s.ahead_bytes = block.weights, taps, 9 * depth * width * sizeof(float)
+                s.weights, following = block.weights, Range(<char*>taps, <char*>(taps + 9 * depth * width))
+                s.weights_ahead = Fetches(&following, &following + 1, following.stop - following.start)
             else:
                 s.weights = self.filter.transformed(block.filter, panel) + done * width
-                s.ahead, s.ahead_bytes = s.weights, 0
             winograd.multiply(&s)
             done, remaining = done + depth, remaining - s.runs
+        block.ahead = s.images_ahead
 
     cdef void write_tiles(self, const Call* call, const Block* block, Span panels) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
@@ -446,6 +488,15 @@ cdef class Winograd(FilterKernel):
                 if is_narrow(whole.dtype) or has_late_steps(&whole):
                     finish_tile(call, &tile, &whole, offset, column)
                 index += 1
+
+
+cdef inline void add_fetch(
+    Fetches* ahead, const Value* images, int64_t channels, int64_t first, int64_t pixels
+) noexcept nogil:
+    cdef int64_t size = channels * images.itemsize
+    if pixels > 0:
+        ahead.end[0] = Range(images.data + first * size, images.data + (first + pixels) * size)
+        ahead.end, ahead.bytes = ahead.end + 1, ahead.bytes + pixels * size
 
 
 # Do what is left of the epilogue, for the tile that starts `offset` elements into the output.

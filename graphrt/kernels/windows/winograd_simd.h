@@ -27,6 +27,16 @@ typedef struct {
     grt_epilogue epilogue; /* only its early steps are applied */
 } grt_winograd_tile;
 
+typedef struct {
+    const char *start, *stop;
+} grt_range;
+
+/* Memory that will be wanted soon. The products fetch it bit by bit, and move `next` on. */
+typedef struct {
+    grt_range *next, *end;
+    int64_t bytes; /* for each slab */
+} grt_fetches;
+
 /* The products of a few runs of channels with one panel, at every position. */
 typedef struct {
     int64_t positions, tiles, columns, runs;
@@ -36,8 +46,7 @@ typedef struct {
     float *sums;          /* [positions, tiles, panel] */
     int64_t input_position, weight_position, sums_position; /* strides */
     int adds;             /* to what `sums` hold */
-    const void *ahead;    /* memory to fetch meanwhile */
-    int64_t ahead_bytes;
+    grt_fetches weights_ahead, images_ahead;
 } grt_winograd_slab;
 
 /* The outputs of a tile that the transforms cannot be trusted with: bit 4 * y + x for each. */
@@ -52,7 +61,7 @@ typedef struct {
     void (*filter)(int side, float *to, int64_t position_stride, const float *taps, int64_t depth);
     /* From a tile's inputs to its place in each run. The runs follow one another. */
     grt_winograd_doubts (*input)(const grt_winograd_tile *tile, float *to, int64_t position_stride);
-    void (*multiply)(const grt_winograd_slab *slab);
+    void (*multiply)(grt_winograd_slab *slab);
     /* From a tile's sums to its outputs. The panels' sums follow one another. */
     void (*output)(const grt_winograd_tile *tile, const float *sums, int64_t position_stride);
     /* Write the doubtful outputs from the inputs, and the panels from `taps` on. */

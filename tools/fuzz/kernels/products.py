@@ -125,6 +125,8 @@ def _convolved(rng, is_depthwise=False, is_plain=False):
     if is_plain:
         depth, filters = (pick(rng, 32, 40, 67, 100, 3 * 400 // sum(sides) + 1) for _ in "df")
     groups = 1 if is_plain or is_depthwise else pick(rng, 1, 1, 1, 2, 3)
+    if groups > 2 and chance(rng):  # groups that share a vector
+        groups, depth = number(rng, 2, 9), (filters := pick(rng, 2, 4, 8))
     filters = pick(rng, 1, 1, 2, 3) if is_depthwise else filters * groups
     channels = filters * depth if is_depthwise else filters
     return (
@@ -171,7 +173,8 @@ def separable(rng):
     depth = pick(rng, *CHANNELS) if expands else wide
     x = Leaf(small(rng, [batch, *sides, depth]), "channels")
     if expands:
-        x = Node("Relu6", Node("Conv2D", x, fixed(small(rng, [1, 1, depth, wide])), **plain))
+        side = pick(rng, 1, 3) if depth <= 4 else 1
+        x = Node("Relu6", Node("Conv2D", x, fixed(small(rng, [side, side, depth, wide])), **plain))
     x = Node("DepthwiseConv2dNative", x, fixed(small(rng, [*taps, wide, 1])), **attrs)
     if expands and chance(rng, 0.3):
         return _with_epilogue(rng, x, [batch, *counts, wide])
@@ -261,8 +264,10 @@ def attention(rng):
 
 def other_dtype(rng):
     windows = convolution, depthwise, convolution_gradient, winograd, volume
-    case = pick(rng, matrices, matrices, einsum, *windows)(rng)
+    case = (draw := pick(rng, matrices, matrices, einsum, *windows))(rng)
     dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
+    if draw in (winograd, volume):  # spoiling may turn them back to float32, where they round
+        case.tolerance = max(case.tolerance, _TOLERANCE)
     for leaf in case.leaves:
         if leaf.value.dtype == np.float32:
             leaf.value = leaf.value.astype(dtype.numpy)

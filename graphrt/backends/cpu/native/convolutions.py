@@ -5,20 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from graphrt.backends.cpu.native._weights import prepared, spec_of
 from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir.dtypes import float32, float64
 from graphrt.ir.shape import Dim
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.products.epilogues import EpilogueSpec
+from graphrt.kernels.products.epilogues import Constants, EpilogueSpec
 from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.windows.convolution import Convolution
-from graphrt.kernels.windows.depthwise import Depthwise, copy_filter
-from graphrt.kernels.windows.separable import Pointwise, Separable
+from graphrt.kernels.windows.depthwise import LANES, Depthwise, copy_filter
+from graphrt.kernels.windows.separable import Pointwise, Separable, Stage, Stem
 from graphrt.kernels.windows.transposed import TransposedConvolution
 from graphrt.kernels.windows.winograd import MOST_KEPT_WEIGHTS, Filter, Winograd
 from graphrt.lowering.primitives import Chain, Constant, Window
+from graphrt.lowering.products import MOST_THIN_CHANNELS
 from graphrt.lowering.windows import POOLS
 from graphrt.ops.nn.windows import Axis
 
@@ -50,10 +53,10 @@ def _convolution(window: Window) -> Kernel | None:
     if window.operation == "transposed":
         rows = None if weights is None else _packed_transposed(weights, groups)
         return TransposedConvolution(axes, spec, shape, rows)
-    is_grouped = window.operation == "convolution" and _is_depthwise(window)
-    if is_grouped or window.operation == "depthwise":
-        copy = None if weights is None else prepared(weights, "depthwise", copy_filter)
-        return Depthwise(axes, spec, shape, copy, is_grouped)
+    if source := _depthwise_source(window, groups):
+        prepare = _copy_swapped if source == "swapped" else copy_filter
+        copy = None if weights is None else prepared(weights, prepare, prepare)
+        return Depthwise(axes, spec, source, shape, copy)
     if weights is None:
         return Convolution(axes, spec)
     return Convolution(axes, spec, shape, _packed_filter(weights, groups, axes[-1][1]))
@@ -61,18 +64,23 @@ def _convolution(window: Window) -> Kernel | None:
 
 @native_primitive(Chain)
 def _separable(chain: Chain) -> Kernel:
-    """A depthwise convolution with a 1x1 convolution before it, after it, or both."""
+    """A depthwise convolution with another before it, after it, or both."""
     at = [stage.operation for stage in chain.stages].index("depthwise")
     middle = chain.stages[at]
     expand, project = (
-        Pointwise(_packed_filter(side[0].weights, 1, 1), spec_of(side[0]))  # type: ignore[arg-type]
-        if side
-        else None
-        for side in (chain.stages[:at], chain.stages[at + 1 :])
+        _stage(side[0]) if side else None for side in (chain.stages[:at], chain.stages[at + 1 :])
     )
     assert middle.weights is not None
-    shape, copy = middle.weights.shape, prepared(middle.weights, "depthwise", copy_filter)
+    shape, copy = middle.weights.shape, prepared(middle.weights, copy_filter, copy_filter)
     return Separable(steps_of(middle.axes), spec_of(middle), shape, copy, expand, project)
+
+
+def _stage(window: Window) -> Stage:
+    weights, axes, spec = window.weights, steps_of(window.axes), spec_of(window)
+    assert weights is not None
+    if weights.shape[:2] == (1, 1):
+        return Pointwise(axes, spec, weights.shape, _packed_filter(weights, 1, 1))
+    return Stem(axes, spec, weights.shape, prepared(weights, copy_filter, copy_filter))
 
 
 def steps_of(axes: Sequence[Axis]) -> Axes:
@@ -111,12 +119,29 @@ def _groups(window: Window) -> int:
     return max(channels // depth, 1) if channels and depth else 1
 
 
-def _is_depthwise(window: Window) -> bool:
-    """Whether each channel of the result reads just one, and the depthwise kernel suits."""
-    weights = window.shapes[1]
-    if weights.rank != len(window.axes) + 2 or weights[-2] != 1:
-        return False
-    return _groups(window) > 1 or (weights[-1] == 1 and window.axes[-1].stride == 1)
+def _depthwise_source(window: Window, groups: int) -> str | None:
+    """How the depthwise kernel reads channels, if each filter has too few for a product."""
+    if window.operation == "depthwise":
+        return "depthwise"
+    (channels, depth), across = _depths(window), window.axes[-1]
+    if window.shapes[1].rank != len(window.axes) + 2:
+        return None
+    *_, taps, given_depth, filters = window.shapes[1].as_list()
+    if given_depth == 1 and (groups > 1 or (filters == 1 and across.stride == 1)):
+        return "own"
+    if window.dtype is float64 or not (channels and depth and taps and filters):
+        return None
+    if channels == depth:
+        is_usual = taps == 3 and across.stride <= 2 and across.dilation == 1
+        return "every" if is_usual and depth <= MOST_THIN_CHANNELS else None
+    is_square = window.weights is not None and filters == channels == groups * depth
+    return "swapped" if is_square and LANES % depth == 0 and depth < LANES <= channels else None
+
+
+def _copy_swapped(array: Array) -> Constants:
+    depth, filters = array.shape[-2:]
+    columns = np.arange(filters)
+    return copy_filter(array[..., np.arange(depth)[:, None] ^ columns % depth, columns])
 
 
 def _winograd(window: Window, axes: Axes, spec: EpilogueSpec) -> Kernel | None:
