@@ -14,6 +14,7 @@ from graphrt.cli.dot import dot_lines
 from graphrt.cli.feeding import Feeds, by_tensor, read_feeds, read_shapes
 from graphrt.cli.listing import listing_lines
 from graphrt.cli.random_inputs import run_on_random_inputs
+from graphrt.cli.slow_nodes import numpy_facts
 from graphrt.cli.snapshots import Snapshot, take_snapshot
 from graphrt.cli.subject import Subject
 from graphrt.cli.terminal import Line, note, section, write_lines
@@ -75,11 +76,15 @@ def _dump(args: argparse.Namespace) -> None:
     subject = Subject(args)
     given = _read_inputs(subject, args.feed)
     result = transform(subject, given, pipeline, args)
-    plan = _plan(subject, given, pipeline, args) if args.plan else None
+    planned = {"plan": _plan(subject, given, pipeline, args)} if args.plan else {}
+    if args.format in ("summary", "json"):
+        planned |= numpy_facts(subject, pipeline)
     if args.format in ("summary", "text"):
-        _write_text(_readable_lines(subject, result, plan, args), args.output, subject.model.path)
+        _write_text(
+            _readable_lines(subject, result, planned, args), args.output, subject.model.path
+        )
     else:
-        _write_bytes(_encoded(subject, result, plan, args), args.output, subject.model.path)
+        _write_bytes(_encoded(subject, result, planned, args), args.output, subject.model.path)
     if args.format in ("pb", "pbtxt"):
         warn_of_lost_weights(result)
     _tell_the_rest(subject, result, args)
@@ -136,7 +141,7 @@ def _plan(
 
 
 def _encoded(
-    subject: Subject, result: Result, plan: summary.Facts | None, args: argparse.Namespace
+    subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> Iterable[bytes]:
     if args.format in ("pb", "pbtxt"):
         return serialize_graph(result.graph, text=args.format == "pbtxt")
@@ -146,7 +151,7 @@ def _encoded(
         from graphrt.cli.page import render_page
 
         return [render_page(subject, result).encode()]
-    return _json(_all_facts(subject, result, plan, args))
+    return _json(_all_facts(subject, result, planned, args))
 
 
 def _snapshot(result: Result) -> Snapshot:
@@ -158,7 +163,7 @@ def _json(facts: summary.Facts) -> list[bytes]:
 
 
 def _all_facts(
-    subject: Subject, result: Result, plan: summary.Facts | None, args: argparse.Namespace
+    subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> summary.Facts:
     facts = summary.model_facts(subject, result)
     if result.report:
@@ -168,13 +173,11 @@ def _all_facts(
         from graphrt.cli.history import diff_facts
 
         facts["diff"] = diff_facts(result.stages)
-    if plan:
-        facts["plan"] = plan
-    return facts | summary.node_facts(_snapshot(result))
+    return facts | planned | summary.node_facts(_snapshot(result))
 
 
 def _readable_lines(
-    subject: Subject, result: Result, plan: summary.Facts | None, args: argparse.Namespace
+    subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> Iterator[Line]:
     if args.diff:
         from graphrt.cli.history import diff_lines
@@ -184,13 +187,15 @@ def _readable_lines(
     if args.format == "text":
         yield from listing_lines(_snapshot(result))
     else:
-        yield from _summary_lines(subject, result, args)
-    if plan:
-        yield from plans.plan_lines(plan)
+        yield from _summary_lines(subject, result, planned, args)
+    if "plan" in planned:
+        yield from plans.plan_lines(planned["plan"])
 
 
-def _summary_lines(subject: Subject, result: Result, args: argparse.Namespace) -> Iterator[Line]:
-    facts = summary.model_facts(subject, result)
+def _summary_lines(
+    subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
+) -> Iterator[Line]:
+    facts = summary.model_facts(subject, result) | planned
     yield from summary.summary_lines(facts, not (args.fetch or subject.signature_name))
     if result.report:
         rows: list[Line] = [[line] for line in str(result.report).split("\n")]
@@ -203,7 +208,7 @@ def _tell_the_rest(subject: Subject, result: Result, args: argparse.Namespace) -
         return
     if args.output:
         written: Line = [f"Wrote {args.output}"]
-        write_lines([*_summary_lines(subject, result, args), [], written], sys.stdout)
+        write_lines([*_summary_lines(subject, result, {}, args), [], written], sys.stdout)
     elif result.report:
         for line in str(result.report).split("\n"):
             if " never fired: " in line:

@@ -155,6 +155,8 @@ def summary_lines(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[L
         yield from section("Variables", _rows(facts["variables"]))
     yield from section("Ops", _op_lines(facts["ops"]))
     yield from section("Unsupported", _unsupported_lines(facts["unsupported_nodes"]))
+    if "numpy_nodes" in facts:
+        yield from section("In NumPy", _numpy_lines(facts), "slower, and holding the GIL")
 
 
 def _headline(facts: Facts) -> dict[str, str]:
@@ -200,6 +202,21 @@ def _op_lines(counts: dict[str, int]) -> list[Line]:
     height = math.ceil(len(cells) / _OP_COLUMNS)
     rows = ([text for cell in cells[row::height] for text in cell] for row in range(height))
     return table(rows, right=range(0, 2 * _OP_COLUMNS, 2))
+
+
+def _numpy_lines(facts: Facts) -> list[Line]:
+    if facts["numpy_nodes"] is None:
+        return [[dim(f"not known: {facts['not_planned']}")]]
+    rows: list[list[Span]] = [
+        ["" if position else Styled(what, "yellow"), name]
+        for what, names in facts["numpy_nodes"].items()
+        for position, name in enumerate(_first_few(names))
+    ]
+    return abridged(table(rows), _MOST_ROWS, _ALL_ROWS) or [[dim("nothing")]]
+
+
+def _first_few(names: list[str]) -> list[str]:
+    return names if len(names) <= 4 else [*names[:3], f"and {len(names) - 3:,} more"]
 
 
 def _unsupported_lines(found: dict[str, list[str]]) -> list[Line]:

@@ -54,6 +54,34 @@ def test_unknown_ops_are_listed_with_a_node(dump, saved):
     assert re.search(r"Mystery +at m", dump("model.pb").out)
 
 
+def test_nodes_that_run_in_numpy_are_named(dump, saved):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [3], name="x")
+        weights = ops.VariableV2(shape=[3], dtype=rt.float32, name="weights")
+        start = ops.Dawsn(x, name="slow") + ops.Dawsn(weights) + ops.Dawsn([1.0, 2.0, 3.0])
+        _, y = rt.while_loop(
+            lambda i, _: i < 3, lambda i, v: (i + 1, ops.Spence(v, name="inner")), (0, start)
+        )
+        ops.Identity(y, name="y")
+        ops.Neg(x, name="fast")
+    path = saved(graph)
+    found = dump(path, "--fetch", "y", "--format", "json").json["numpy_nodes"]
+    assert found == {"Dawsn of float32": ["slow"], "Spence of float32": ["inner"]}
+    assert re.search(r"In NumPy.*\n +Dawsn of float32 +slow\n", dump(path).out)
+    assert re.search(r"In NumPy.*\n +nothing", dump(path, "--fetch", "fast").out)
+    assert "In NumPy" not in dump(path, "--format", "text").out
+
+
+def test_a_summary_does_not_need_a_plan(dump, saved, dense, monkeypatch):
+    monkeypatch.setattr("graphrt.cli.slow_nodes._MOST_SECONDS", -1.0)
+    assert "not known: planning takes long" in dump(dense).out
+    monkeypatch.setattr("graphrt.cli.slow_nodes._MOST_SECONDS", 60.0)
+    graph = rt.Graph()
+    graph.add("Mystery", name="m", check=False)
+    facts = dump(saved(graph), "--format", "json").json
+    assert facts["numpy_nodes"] is None and "lacks" in facts["not_planned"]
+
+
 def test_text_nests_bodies_with_their_shapes(dump, loop):
     out = dump(loop, "--format", "text").out
     assert re.search(
