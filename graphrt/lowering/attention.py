@@ -1,24 +1,27 @@
-"""Fuses attention: a product, a scale, a mask, a softmax and a second product."""
+"""Fuses attention: a product, scales and masks, a softmax and a second product."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.values import Array
+from graphrt.ir.scalars import computed_dtype
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.primitives import BATCH, DEPTH, KEY, MAX_RANK, QUERY, WIDTH, Attention
+from graphrt.lowering.scores import Scores, is_plain_cast, number_in, score_roles, ways_to
 from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers import pat
-from graphrt.optimizers.op_classes import ADD, DIVIDE
 from graphrt.optimizers.passes.facts import permutation_of
-from graphrt.optimizers.patterns import Node, Pattern
+from graphrt.optimizers.patterns import Node
 
-# The kernel scales the keys, which must neither overflow nor come much nearer to underflowing.
+# The kernel scales the queries, which must neither overflow nor come much nearer to underflowing.
 _LEAST_SCALE = 2.0**-10
+_HIGHEST_FILL = -1e4  # that leaves ordinary scores all the weight
+_SPARE_ROLE = BATCH + MAX_RANK - 1  # for an axis of size 1
 
 
 class Operand(NamedTuple):
@@ -26,44 +29,58 @@ class Operand(NamedTuple):
     roles: list[int]  # one for each axis
 
 
-def _number(name: str) -> Pattern:
-    return pat.const(name, where=lambda value: value.size == 1 and value.any())
+@fusion(pat.op("Softmax", pat.any("logits"), bind="softmax"))
+def attention(softmax: Node, logits: Tensor) -> Iterator[Group]:
+    """Scaled dot-product attention, with the transposes and repeats around it."""
+    for scores in ways_to(logits):
+        if group := _group(scores, softmax.outputs[0]):
+            yield group
 
 
-_PRODUCT = pat.any("product", where=lambda tensor: tensor.op.traits.is_contraction)
-_SCORES = pat.either(
-    _PRODUCT,
-    pat.op("Mul", _PRODUCT, _number("factor")),
-    pat.op(DIVIDE, _PRODUCT, _number("divisor")),
-)
-_MASK = pat.any("mask", where=lambda tensor: tensor.shape.rank and tensor.shape[-1] != 1)
+def _group(scores: Scores, weights: Tensor) -> Group | None:
+    nodes, dtype, steps = [scores.product.op, *scores.nodes], scores.product.dtype, scores.steps
+    zeroed_fill, scale = None, 1.0
+    while len(weights.uses) == 1 and not (user := weights.consumers()[0]).traits.is_contraction:
+        if _zeroes_masked(user, weights, scores):
+            zeroed_fill = scores.steps[-1].value
+            steps = (*steps[:-1], steps[-1]._replace(value=-math.inf))
+        elif not is_plain_cast(user):
+            return None
+        nodes.append(user)
+        weights = user.outputs[0]
+    held = {weights.dtype, *(op.outputs[0].dtype for op in nodes)}
+    if (
+        len(weights.uses) != 1
+        or weights.dtype is not dtype
+        or held - {dtype, computed_dtype(dtype)}
+    ):
+        return None
+    pair = queries_and_keys(scores)
+    rest = _mixing(weights, score_roles(len(scores.roles)))
+    if pair is None or rest is None:
+        return None
+    nodes.append(rest[1].tensor.op)
+    queries, keys, values = (before_transpose(operand, nodes) for operand in (*pair, rest[0]))
+    keys, values, repeats = _before_repeats(queries, keys, values, nodes)
+    output = _after_transpose(rest[1], nodes)
+    if queries.roles[-1] != DEPTH or not _sizes_agree([queries, keys, values], repeats):
+        return None
+    if steps and steps[0][:2] == ("multiply", dtype) and _LEAST_SCALE <= abs(steps[0].value) <= 1:
+        scale, steps = steps[0].value, steps[1:]
+    a, b, c, result = (tuple(operand.roles) for operand in (queries, keys, values, output))
+    primitive = Attention(dtype, a, b, c, result, scale, steps, repeats, zeroed_fill)
+    inputs = [queries.tensor, keys.tensor, values.tensor, *scores.masks]
+    return Group(primitive, inputs, output.tensor, nodes)
 
 
-@fusion(pat.op("Softmax", pat.either(_SCORES, pat.op(ADD, _SCORES, _MASK)), bind="softmax"))
-def attention(
-    softmax: Node, product: Tensor, factor: Array | None, divisor: Array | None, mask: Tensor | None
-) -> Iterator[Group]:
-    """Scaled dot-product attention, with the transposes around it."""
-    weights = softmax.outputs[0]
-    rank = weights.shape.rank
-    scale = (1 if factor is None else factor.item()) / (1 if divisor is None else divisor.item())
-    if rank is None or not 2 <= rank <= MAX_RANK or len(weights.uses) != 1:
-        return
-    if product.shape != weights.shape or not _LEAST_SCALE <= abs(scale) <= 1:
-        return
-    roles = [*range(BATCH, BATCH + rank - 2), QUERY, KEY]
-    pair, rest = _scoring(product.op, roles), _mixing(weights, roles)
-    if pair is None or rest is None or not _sizes_agree([*pair, rest[0]]):
-        return
-    others = [product.op, rest[1].tensor.op]
-    inputs = [_before_transpose(operand, others) for operand in (*pair, rest[0])]
-    output = _after_transpose(rest[1], others)
-    if inputs[0].roles[-1] == DEPTH:
-        queries, keys, values, result = (tuple(each.roles) for each in (*inputs, output))
-        masked = () if mask is None else tuple(roles[-len(mask.shape) :])
-        primitive = Attention(weights.dtype, queries, keys, values, masked, result, float(scale))
-        tensors = [operand.tensor for operand in inputs] + ([] if mask is None else [mask])
-        yield Group(primitive, tensors, output.tensor, others)
+def _zeroes_masked(op: Operation, weights: Tensor, scores: Scores) -> bool:
+    """Whether `op` sets to 0 the weights whose scores the only mask has just replaced."""
+    if op.type != "SelectV2" or scores.masks != (op.inputs[0],):
+        return False
+    last = scores.steps[-1]
+    kept, other = op.inputs[1:] if last.operation == "keep" else op.inputs[:0:-1]
+    is_far_down = last.operation in ("keep", "drop") and last.value <= _HIGHEST_FILL
+    return is_far_down and kept is weights and number_in(other, weights.shape) == 0
 
 
 def _spelled_out(op: Operation) -> Equation | None:
@@ -85,11 +102,13 @@ def _roles_of(labels: Labels, known: dict[Label, int], otherwise: int) -> list[i
 
 
 def _has_roles(operand: Operand, score_roles: list[int], *others: int) -> bool:
-    return sorted(operand.roles) == sorted([*score_roles[:-2], *others])
+    """Keys and values may lack those that tell heads apart."""
+    heads = [r for r in score_roles if r >= BATCH and (QUERY in others or r in operand.roles)]
+    return sorted(operand.roles) == sorted([*heads, *others])
 
 
-def _scoring(op: Operation, roles: list[int]) -> tuple[Operand, Operand] | None:
-    """The queries and the keys."""
+def queries_and_keys(scores: Scores) -> tuple[Operand, Operand] | None:
+    op, roles = scores.product.op, scores.roles
     equation = _spelled_out(op)
     if equation is None or len(equation.output) != len(roles):
         return None
@@ -117,16 +136,58 @@ def _mixing(weights: Tensor, roles: list[int]) -> tuple[Operand, Operand] | None
     return (values, output) if fits and output.roles[-1] == WIDTH else None
 
 
-def _sizes_agree(operands: list[Operand]) -> bool:
+def _sizes_agree(operands: list[Operand], repeats: tuple[int, int] | None) -> bool:
     """Whether none of them seems to broadcast."""
     sizes: dict[int, set[int | None]] = {}
     for tensor, roles in operands:
         for role, size in zip(roles, tensor.shape, strict=True):
-            sizes.setdefault(role, set()).add(size)
+            if repeats is None or role != repeats[0]:
+                sizes.setdefault(role, set()).add(size)
     return all(len(found) == 1 or 1 not in found for found in sizes.values())
 
 
-def _before_transpose(operand: Operand, nodes: list[Operation]) -> Operand:
+def _before_repeats(
+    queries: Operand, keys: Operand, values: Operand, nodes: list[Operation]
+) -> tuple[Operand, Operand, tuple[int, int] | None]:
+    """Read keys and values that several heads share as they were before, if both are repeated."""
+    own = _repeated(keys, queries), _repeated(values, queries)
+    if own[0] is None or own[1] is None or own[0][1] != own[1][1]:
+        return keys, values, None
+    nodes += [*own[0][2], *own[1][2]]
+    return own[0][0], own[1][0], own[0][1]
+
+
+def _repeated(
+    operand: Operand, queries: Operand
+) -> tuple[Operand, tuple[int, int], list[Operation]] | None:
+    """Its source, the role and the count; and the nodes of a `tf.repeat`, unless it broadcasts."""
+    tensor, roles = operand
+    heads = dict(zip(queries.roles, queries.tensor.shape, strict=True))
+    for role, size in zip(roles, tensor.shape, strict=True):
+        if role >= BATCH and size == 1 and (count := heads[role] or 1) > 1:
+            return operand, (role, count), []
+    if tensor.op.type != "Reshape" or tensor.op.inputs[0].op.type not in ("Tile", "BroadcastTo"):
+        return None
+    nodes = [tensor.op, tensor.op.inputs[0].op]
+    if any(len(op.outputs[0].uses) > 1 or op.inputs[1].known.value is None for op in nodes):
+        return None
+    source, dims, tiled = (
+        nodes[1].inputs[0],
+        [*tensor.shape],
+        [*(nodes[1].outputs[0].shape.dims or ())],
+    )
+    if len(tiled) != len(dims) + 1 or len(tiled) > MAX_RANK or None in tiled:
+        return None
+    for axis, role in enumerate(roles):
+        before, count, after = tiled[: axis + 1], tiled[axis + 1], tiled[axis + 2 :]
+        is_repeated = role >= BATCH and source.shape.dims == (*before, 1, *after)
+        if is_repeated and count and dims[:axis] + dims[axis + 1 :] == before[:-1] + after:
+            unmerged = [*roles[: axis + 1], _SPARE_ROLE, *roles[axis + 1 :]]
+            return Operand(source, unmerged), (role, count), nodes
+    return None
+
+
+def before_transpose(operand: Operand, nodes: list[Operation]) -> Operand:
     """Read through a Transpose that serves only this operand, and add it to `nodes`."""
     op = operand.tensor.op
     perm = permutation_of(op)

@@ -9,6 +9,7 @@ from graphrt.lowering.gathers import gathered_bags, gathered_segments
 from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
+from graphrt.lowering.score_shapes import FreeScores
 from graphrt.lowering.signals import by_parts, conjugate_then_transpose, spectrum
 from graphrt.lowering.sorts import sorted_values
 from graphrt.lowering.target import Target
@@ -33,6 +34,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
     passes: list[Pass] = [
         DilateDepthwise(),
         Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
+        FreeScores(),
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),
         FuseProducts(target),
         FuseImages(target),

@@ -191,21 +191,39 @@ class Resample(NamedTuple):
 
 # What an axis of attention's tensors runs over. Those from BATCH on tell the heads apart.
 QUERY, KEY, DEPTH, WIDTH, BATCH = range(5)
+MOST_SCORE_STEPS = 8
+
+
+class ScoreStep(NamedTuple):
+    """ "add", "subtract" or "multiply" by a mask, or else by `value`; rounded to `dtype`.
+
+    "keep" and "drop" put `value` in place of the scores where a boolean mask is false, or true.
+    """
+
+    operation: str
+    dtype: DType
+    value: float = 0.0
+    mask: tuple[int, ...] | None = None  # the roles of its axes, which may broadcast
 
 
 class Attention(NamedTuple):
-    """softmax(queries keys * scale + mask) values, of inputs in that order, but with the mask last.
+    """softmax(steps(queries keys * scale)) values, of inputs in that order, then the steps' masks.
 
-    Each field has the role of each of that tensor's axes. Without a mask, `mask` is empty.
+    Each of those fields has the role of each of that tensor's axes. Keys and values may lack some
+    that tell heads apart, or along one of them serve several heads in a row: `repeats` has that
+    role and the number. `zeroed_fill` is set if the weights that the last step masks are set to 0
+    afterwards. It is the graph's value for that step, which has -infinity here.
     """
 
     dtype: DType
     queries: tuple[int, ...]
     keys: tuple[int, ...]
     values: tuple[int, ...]
-    mask: tuple[int, ...]
     result: tuple[int, ...]
     scale: float
+    steps: tuple[ScoreStep, ...] = ()
+    repeats: tuple[int, int] | None = None
+    zeroed_fill: float | None = None
 
 
 class Frames(NamedTuple):

@@ -56,7 +56,7 @@ CPU = _Cpu(
         Window: FLOAT,
         Chain: (float32,),
         Resample: (*FLOAT, *NARROW_INTEGERS, int32, int64, bool_),
-        Attention: (float32,),
+        Attention: FLOAT,
         Fourier: (float32, float64),
     },
     only_cast=NARROW_INTEGERS,

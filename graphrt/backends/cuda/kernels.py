@@ -38,6 +38,8 @@ class _Cuda(Target):
                 return False
             case Contract() if not products.is_matrix_product(primitive.equation):
                 return False
+            case Attention() if not products.is_plain_attention(primitive):
+                return False
             case Map() | Window(operation="max"):
                 return super().takes(primitive)
             case Reduce() if primitive.operation != "mean":

@@ -41,7 +41,7 @@ class AttentionKernel:
         self._scoring = Equation((block.queries, block.keys), scores)
         self._mixing = Equation((scores, block.values), block.result)
         self._adjust = (
-            MapKernel(gpu, _adjustment(block)) if block.mask or block.scale != 1 else None
+            MapKernel(gpu, _adjustment(block)) if block.steps or block.scale != 1 else None
         )
 
     def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer] | None:
@@ -54,9 +54,16 @@ class AttentionKernel:
         return [mixed.astype(dtype, copy=False).reshape(shape)]
 
 
+def is_plain_attention(block: Attention) -> bool:
+    """Whether each head has its own keys and values, and at most one mask is added."""
+    steps = [(step.operation, step.dtype, step.mask is not None) for step in block.steps]
+    is_shared = block.repeats or not len(block.queries) == len(block.keys) == len(block.values)
+    return not is_shared and steps in ([], [("add", block.dtype, True)])
+
+
 def _adjustment(block: Attention) -> Map:
     """scores * scale + mask."""
-    dtype, wide, numbers = block.dtype, computed_dtype(block.dtype), range(1 + bool(block.mask))
+    dtype, wide, numbers = block.dtype, computed_dtype(block.dtype), range(1 + len(block.steps))
     scores, *mask = (cast(Term("operand", dtype, payload=number), wide) for number in numbers)
     scores = scores.apply("mul", constant(block.scale, wide))
     result = cast(scores.apply("add", *mask) if mask else scores, dtype)

@@ -74,7 +74,9 @@ cdef class _Packing(Kernel):
         return place
 
     # Write the band into a task's rows of the output.
-    cdef void spread(self, const Call* call, const Value* packed, int64_t start, int64_t stop) noexcept nogil:
+    cdef void spread(
+        self, const Call* call, const Value* packed, int64_t start, int64_t stop
+    ) noexcept nogil:
         cdef const Band* b = <const Band*>call.state
         cdef int64_t size = packed.itemsize, matrix = start // b.rows, row = start % b.rows, line, k
         for line in range(start, stop):

@@ -5,13 +5,12 @@
 #ifndef GRT_SYSTEMS_PANELS_H
 #define GRT_SYSTEMS_PANELS_H
 
+#include "simd/tiles.h"
 #include "systems_results.h"
 
 enum {
     PANEL = GRT_PANEL_BYTES / sizeof(real),
-    TILE_VECTORS = V_REGISTERS >= 32 ? 4 : 2,
-    TALL = 6, SHORT = 4, /* the heights of tiles */
-    DEEPEST = 240,       /* the most rows of a panel that tiles read over and over */
+    DEEPEST = 240, /* the most rows of a panel that tiles read over and over */
 };
 
 /* Row i of the panel is at x + i * pitch. Element [i, k] of the matrix is rows[i][k * step]. */
@@ -22,9 +21,6 @@ typedef struct {
     int64_t step;
     int is_unit; /* whether the diagonal is taken to be 1 */
 } panel;
-
-#define EACH_ROW UNROLLED for (int i = 0; i < height; i++)
-#define EACH_VECTOR UNROLLED for (int j = 0; j < vectors; j++)
 
 /* Take unknowns `k` to `stop` out of `count` rows. If those are the next unknowns, solve them. */
 V_INLINE void run_tile(int height, int vectors, const panel *p, vreal *x, int64_t row, int count,
@@ -53,22 +49,12 @@ V_INLINE void run_tile(int height, int vectors, const panel *p, vreal *x, int64_
     }
 }
 
-typedef void tile_function(const panel *, vreal *, int64_t, int, int64_t, int64_t, int);
-
-#if V_REGISTERS >= 32
-#define EACH_WIDTH(X, height) X(height, 1) X(height, 2) X(height, 3) X(height, 4)
-#else
-#define EACH_WIDTH(X, height) X(height, 1) X(height, 2)
-#endif
 #define DEFINE_TILE(height, vectors)                                                              \
     TILE_FUNCTION void tile_##height##vectors(const panel *p, vreal *x, int64_t row, int count,   \
                                               int64_t k, int64_t stop, int solves) {              \
         run_tile(height, vectors, p, x, row, count, k, stop, solves);                             \
     }
-#define LIST_TILE(height, vectors) tile_##height##vectors,
-EACH_WIDTH(DEFINE_TILE, SHORT) EACH_WIDTH(DEFINE_TILE, TALL)
-static tile_function *const tiles[2][TILE_VECTORS] = {
-    {EACH_WIDTH(LIST_TILE, SHORT)}, {EACH_WIDTH(LIST_TILE, TALL)}};
+DEFINE_TILES(DEFINE_TILE)
 
 /* Take unknowns `first` to `stop` out of the rows from `top` to `bottom`, and solve those rows
  * that are among them. Unknowns above `top` are solved already. */
@@ -78,7 +64,7 @@ static void eliminate(const panel *p, int64_t first, int64_t stop, int64_t top, 
         for (int64_t row = top > k ? top : k, count; row < bottom; row += count) {
             const int solves = row < end;
             const int64_t left = (solves ? end : bottom) - row;
-            count = left > TALL && left <= 2 * SHORT ? SHORT : least(left, TALL);
+            count = least(left, next_height(left));
             for (int64_t j = 0; j < p->vectors; j += TILE_VECTORS)
                 tiles[count > SHORT][least(p->vectors - j, TILE_VECTORS) - 1](
                     p, p->x + j, row, count, k, solves ? row : end, solves);

@@ -37,14 +37,4 @@ V_INLINE void store_index(const grt_problem *p, void *order, int64_t place, int6
     else ((int64_t *)order)[place] = row;
 }
 
-static __attribute__((noinline)) void to_lanes(vreal *to, int64_t pitch, const void *const *rows,
-                                               int lanes, int64_t count) {
-    rows_to_lanes(V_DTYPE, to, pitch, rows, lanes, count);
-}
-
-static __attribute__((noinline)) void from_lanes(void *const *rows, int lanes, const vreal *from,
-                                                 int64_t pitch, int64_t count) {
-    lanes_to_rows(V_DTYPE, rows, lanes, from, pitch, count);
-}
-
 #endif

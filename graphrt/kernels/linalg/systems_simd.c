@@ -164,7 +164,9 @@ static int lu_panel(const grt_problem *problem, const grt_systems *s, const fact
     const real *matrix = s->matrix[0];
     p->is_unit = 1;
     if (problem->is_adjoint) turn_rows(p, matrix + start * n, n, stop - start, n, 0);
-    else for (int64_t i = 0; i < n; i++) read_row(p->x + i * p->pitch, matrix + i * n + start, stop - start);
+    else
+        for (int64_t i = 0; i < n; i++)
+            read_row(p->x + i * p->pitch, matrix + i * n + start, stop - start);
     for (int64_t i = 0; i < n; i++) p->rows[i] = f->lu + i * f->pitch;
     for (int64_t done = 0, ready; done < start; done = ready) {
         if ((ready = await_progress(f, done)) == FAILED) return 0;
@@ -223,7 +225,8 @@ static void solve(const grt_problem *problem, const grt_systems *s, void *memory
     for (int64_t j = 0; j < columns && inverts; j++) ((real *)(p.x + (start + j) * p.pitch))[j] = 1;
     if (is_factored || problem->is_lower) eliminate(&p, inverts ? start : 0, n, 0, n);
     if (is_factored || !problem->is_lower) substitute_back(p, n);
-    for (int64_t i = 0; i < n; i++) write_row((real *)s->result[0] + i * m + start, p.x + i * p.pitch, columns);
+    for (int64_t i = 0; i < n; i++)
+        write_row((real *)s->result[0] + i * m + start, p.x + i * p.pitch, columns);
 }
 
 static void finish(const grt_problem *p, const grt_systems *s, void *memory, int64_t index,

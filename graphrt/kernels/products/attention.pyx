@@ -1,180 +1,208 @@
 # cython: infer_types=True
-"""softmax(scale * queries keys + mask) values, without ever storing all the scores.
+# simd: attention_simd.c (float32 float64)
+"""The Attention of lowering/primitives.py, without ever storing all the scores.
 
-Layout    Any order of axes in which the queries' depth and the output's width come last.
+Layout    Any order of axes in which the queries' depth, the result's width and masks' keys are last.
 Aliasing  None.
-Threads   Split by head and by blocks of queries. Each packs a head's keys and values for itself.
+Threads   Split by head and by blocks of queries.
 """
 
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Task, Value, Watch, must_stop, set_result,
-    share_work, simd_level, span_of, watch_of,
+    DECLINE, MAX_RANK, OK, PARALLEL_WORK, Call, Kernel, Task, Value, Watch, share_work, simd_level,
+    span_of, watch_of,
 )
-from graphrt.kernels.products.gemm cimport (
-    Gemm, Matrix, Product, gemm_table, next_block, parts_of, round_up, take,
-)
-from graphrt.kernels.products.epilogues cimport no_epilogue
-from graphrt.kernels.reducing.normalization cimport softmax_rows
+from graphrt.kernels.core.checks cimport checked_size, set_checked_result
 
 
-cdef enum:  # the tensors
-    QUERIES, KEYS, VALUES, MASK, OUTPUT, TENSORS
+cdef extern from "products/attention_simd.h" nogil:
+    enum:
+        RESULT "GRT_RESULT"
+        QUERIES "GRT_QUERIES"
+        KEYS "GRT_KEYS"
+        VALUES "GRT_VALUES"
+        MASKS "GRT_MASKS"
+        TENSORS "GRT_TENSORS"
+        MOST_STEPS "GRT_MOST_STEPS"
 
-cdef enum:  # the roles of their axes; from BATCH on, those that tell heads apart
+    ctypedef struct Step "grt_score_step":
+        int operation, tensor, dtype
+        double value
+
+    ctypedef struct Strides "grt_strides":
+        int64_t head, row, column
+
+    ctypedef struct Problem "grt_attention":
+        int dtype, step_count
+        Step* steps
+        double scale
+        bint zeroes
+        double least_peak
+        int64_t heads, queries, keys, depth, width
+        Strides* strides
+
+    ctypedef struct Table "grt_attention_table":
+        int lanes, block_rows
+        int64_t (*scratch_bytes)(const Problem*, int64_t) noexcept nogil
+        bint (*attend)(const Problem*, char**, int64_t, int64_t, char*, Watch*) noexcept nogil
+
+    const Table* grt_attention_for(int level, int dtype)
+
+
+cdef enum:  # the roles of axes; from BATCH on, those that tell heads apart
     QUERY, KEY, DEPTH, WIDTH, BATCH
 
 cdef enum:
     ROLES = BATCH + MAX_RANK
-    BLOCK_QUERIES = 48
+    MOST_ROWS = 256  # that go through the keys together, and stay in the L2 cache meanwhile
+    PIECES_A_THREAD = 8
+
+OPERATIONS = ("add", "subtract", "multiply", "keep", "drop")
 
 
 ctypedef struct Bound:
+    Problem problem
     int64_t sizes[ROLES]
     int64_t strides[TENSORS][ROLES]
-    int64_t heads
-    int64_t parts  # of each head's queries
-
-
-cdef const Gemm* gemm = gemm_table(FLOAT32)
+    int64_t piece_rows, parts, pieces  # `parts` of each problem
 
 
 cdef class Attention(Kernel):
-    """`roles` has a list for the queries, keys, values, mask and output: a role for each axis.
+    """`roles` has a list for the result and for each input: a role for each axis.
 
-    The mask is an input only if its list is not empty. It alone may broadcast.
+    A step is an operation, whether it reads the next mask, a dtype's number and a value.
     """
 
+    cdef Problem problem
+    cdef const Table* table
+    cdef int tensors, repeated
+    cdef int64_t repeats
     cdef int ranks[TENSORS]
     cdef int roles[TENSORS][MAX_RANK]
-    cdef float scale
 
-    def __init__(self, roles, float scale):
+    def __init__(self, int dtype, roles, double scale, steps, repeats, zeroed_fill):
         cdef int tensor, axis
+        if len(steps) > MOST_STEPS:
+            raise ValueError("too many steps")
         for tensor, axes in enumerate(roles):
             self.ranks[tensor] = len(axes)
             for axis, role in enumerate(axes):
                 self.roles[tensor][axis] = role
-        self.scale, self.state_bytes = scale, sizeof(Bound)
+        self.tensors = MASKS
+        for index, (operation, has_mask, step_dtype, value) in enumerate(steps):
+            tensor = self.tensors if has_mask else 0
+            self.problem.steps[index] = Step(OPERATIONS.index(operation), tensor, step_dtype, value)
+            self.tensors += has_mask
+        self.problem.dtype, self.problem.scale, self.problem.step_count = dtype, scale, len(steps)
+        self.problem.zeroes, self.problem.least_peak = zeroed_fill is not None, zeroed_fill or 0
+        self.repeated, self.repeats = repeats or (-1, 1)
+        self.table, self.state_bytes = grt_attention_for(simd_level(), dtype), sizeof(Bound)
 
     cdef int bind(self, Call* call) noexcept nogil:
         cdef Bound* b = <Bound*>call.state
+        cdef Problem* p = &b.problem
         cdef int64_t dims[MAX_RANK]
-        memset(b, 0, sizeof(Bound))
-        for tensor in range(call.n_inputs):
-            if not self.read_sizes(b, tensor, call.inputs[tensor]):
+        cdef int tensor
+        memset(b.sizes, 0, sizeof(b.sizes))
+        for tensor in range(QUERIES, self.tensors):
+            if not self.read_sizes(b, tensor, call.inputs[tensor - 1]):
                 return DECLINE
-            self.set_strides(b, tensor, call.inputs[tensor].dims)
-        if self.ranks[MASK] and b.sizes[KEY] > 1 and b.strides[MASK][KEY] == 0:
+            self.set_strides(b, tensor, call.inputs[tensor - 1].dims)
+        for axis in range(self.ranks[RESULT]):
+            dims[axis] = b.sizes[self.roles[RESULT][axis]]
+        if set_checked_result(call, 0, self.ranks[RESULT], dims) != OK:
             return DECLINE
-        for axis in range(self.ranks[OUTPUT]):
-            dims[axis] = b.sizes[self.roles[OUTPUT][axis]]
-        self.set_strides(b, OUTPUT, dims)
-        set_result(call, 0, self.ranks[OUTPUT], dims)
-        b.heads = 1
+        self.set_strides(b, RESULT, dims)
         for role in range(BATCH, ROLES):
-            b.heads *= max(b.sizes[role], 1)
-        cdef int64_t queries = b.sizes[QUERY], keys = round_up(b.sizes[KEY], gemm.lanes)
-        cdef int64_t features = b.sizes[DEPTH] + round_up(b.sizes[WIDTH], gemm.lanes)
-        b.parts = 1
-        if b.heads % call.threads:
-            b.parts = min(call.threads, parts_of(queries, BLOCK_QUERIES))
-        work = b.heads * (queries + 8) * keys * (features + 32) // (2 * gemm.lanes)
-        share_work(call, work, b.heads * b.parts)
-        call.scratch_bytes = BLOCK_QUERIES * sizeof(float*) + 128
-        call.scratch_bytes += keys * (features + BLOCK_QUERIES) * sizeof(float)
+            b.sizes[role] = max(b.sizes[role], 1)
+        p[0] = self.problem
+        p.queries, p.keys, p.depth, p.width = b.sizes[QUERY], b.sizes[KEY], b.sizes[DEPTH], b.sizes[WIDTH]
+        for tensor in range(self.tensors):
+            p.strides[tensor] = Strides(0, b.strides[tensor][QUERY], b.strides[tensor][KEY])
+        p.strides[KEYS] = Strides(0, b.strides[KEYS][KEY], b.strides[KEYS][DEPTH])
+        p.strides[VALUES] = Strides(0, b.strides[VALUES][KEY], b.strides[VALUES][WIDTH])
+        self.join_heads(b)
+        self.divide(b, call)
         return OK
 
-    # False if a size does not fit the others, or is 0.
+    # False if a size does not fit the others, or is 0. Only masks may broadcast.
     cdef bint read_sizes(self, Bound* b, int tensor, const Value* value) noexcept nogil:
         if value.rank != self.ranks[tensor] or value.size == 0:
             return False
         for axis in range(value.rank):
             role, size = self.roles[tensor][axis], value.dims[axis]
+            if role == self.repeated and (tensor == KEYS or tensor == VALUES):
+                size *= self.repeats
             if b.sizes[role] == 0:
-                b.sizes[role] = size
-            elif b.sizes[role] != size and not (tensor == MASK and size == 1):
+                b.sizes[role] = size if role < BATCH or tensor == QUERIES else 1
+            if b.sizes[role] != size and not (tensor >= MASKS and size == 1):
                 return False
         return True
 
     cdef void set_strides(self, Bound* b, int tensor, const int64_t* dims) noexcept nogil:
         cdef int64_t stride = 1
+        memset(b.strides[tensor], 0, sizeof(b.strides[0]))
         for axis in reversed(range(self.ranks[tensor])):
             b.strides[tensor][self.roles[tensor][axis]] = stride if dims[axis] > 1 else 0
             stride *= dims[axis]
 
+    # Make one problem of the heads that have the same keys and values, which are then read once.
+    cdef void join_heads(self, Bound* b) noexcept nogil:
+        cdef int joined = self.repeated, role, tensor
+        cdef bint is_shared
+        b.problem.heads = self.repeats
+        for role in range(BATCH, ROLES if joined < 0 else 0):
+            is_shared = b.strides[KEYS][role] == 0 and b.strides[VALUES][role] == 0
+            if is_shared and b.sizes[role] > b.problem.heads:
+                joined, b.problem.heads = role, b.sizes[role]
+        if joined < 0:
+            return
+        b.sizes[joined] //= b.problem.heads
+        for tensor in range(self.tensors):
+            if tensor != KEYS and tensor != VALUES:
+                b.problem.strides[tensor].head = b.strides[tensor][joined]
+                b.strides[tensor][joined] *= b.problem.heads
+
+    cdef void divide(self, Bound* b, Call* call) noexcept nogil:
+        cdef const Problem* p = &b.problem
+        cdef int64_t problems = checked_size(MAX_RANK, b.sizes + <int>BATCH), rows = p.heads * p.queries
+        cdef int64_t unit = self.table.block_rows, blocks = (rows + unit - 1) // unit
+        cdef int64_t each = min(blocks, MOST_ROWS // unit)
+        if call.threads > 1:
+            each = max(min(each, problems * blocks // (PIECES_A_THREAD * call.threads)), 1)
+        b.piece_rows, b.parts = min(each * unit, rows), (blocks + each - 1) // each
+        b.pieces = problems * b.parts
+        cdef double terms = <double>problems * (rows + 8) * (p.keys + 4) * (p.depth + p.width + 16)
+        share_work(call, <int64_t>min(terms / (2 * self.table.lanes), 1e18), b.pieces)
+        if call.threads > 1:  # masks make some pieces much longer than others
+            call.tasks[0] = max(call.tasks[0], min(b.pieces, call.work // (8 * PARALLEL_WORK)))
+        call.scratch_bytes = self.table.scratch_bytes(p, b.piece_rows)
+
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
-        cdef float* data[TENSORS]
+        cdef char* data[TENSORS]
+        cdef const Value* value
         cdef Watch* watch = watch_of(call, task.thread)
-        mine = span_of(b.heads * b.parts, task.index, call.tasks[0])
+        cdef int64_t rows = b.problem.heads * b.problem.queries, piece, first
+        cdef int tensor
+        mine = span_of(b.pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
-            head, data[MASK] = piece // b.parts, NULL
-            for tensor in range(call.n_inputs):
-                data[tensor] = <float*>call.inputs[tensor].data + head_offset(b, tensor, head)
-            data[OUTPUT] = <float*>call.outputs[0].data + head_offset(b, OUTPUT, head)
-            rows = span_of(b.sizes[QUERY], piece % b.parts, b.parts)
-            attend(b, data, rows.start, rows.stop, self.scale, task.scratch, watch)
+            for tensor in range(self.tensors):
+                value = call.outputs[0] if tensor == RESULT else call.inputs[tensor - 1]
+                data[tensor] = value.data + offset_of(b, tensor, piece // b.parts) * value.itemsize
+            first = piece % b.parts * b.piece_rows
+            count = min(b.piece_rows, rows - first)
+            if not self.table.attend(&b.problem, data, first, count, task.scratch, watch):
+                return DECLINE
         return OK
 
 
-cdef int64_t head_offset(const Bound* b, int tensor, int64_t head) noexcept nogil:
+cdef int64_t offset_of(const Bound* b, int tensor, int64_t problem) noexcept nogil:
     cdef int64_t offset = 0
     for role in reversed(range(BATCH, ROLES)):
         if b.sizes[role] > 1:
-            offset += head % b.sizes[role] * b.strides[tensor][role]
-            head //= b.sizes[role]
+            offset += problem % b.sizes[role] * b.strides[tensor][role]
+            problem //= b.sizes[role]
     return offset
-
-
-# Pack the matrix that has axes `down` and `across` in `tensor`, and make it the right operand.
-cdef float* pack_operand(
-    Product* p, const Bound* b, float** data, int tensor, int down, int across, char** scratch
-) noexcept nogil:
-    cdef const int64_t* strides = b.strides[tensor]
-    cdef Matrix source = Matrix(data[tensor], FLOAT32, 0, strides[down], strides[across])
-    p.runs, p.run_length, p.columns = 1, b.sizes[down], b.sizes[across]
-    p.all_rows, p.all_columns = b.sizes[QUERY], p.columns
-    p.a_dtype, p.a_offset, p.next_b, p.scratch = FLOAT32, 0, NULL, NULL
-    p.epilogue = no_epilogue(FLOAT32)
-    cdef float* packed = <float*>take(
-        scratch, p.run_length * round_up(p.columns, gemm.lanes) * sizeof(float)
-    )
-    p.b = Matrix(packed, FLOAT32, gemm.panel_for(p.columns), 0, p.run_length)
-    gemm.pack(&p.b, &source, p.run_length, p.columns)
-    return packed
-
-
-cdef void attend(
-    const Bound* b, float** data, int64_t row, int64_t stop, float scale, char* scratch,
-    Watch* watch,
-) noexcept nogil:
-    cdef Product scores, mixing
-    cdef int64_t keys = b.sizes[KEY], mask_stride = b.strides[MASK][QUERY]
-    cdef float* packed_keys = pack_operand(&scores, b, data, KEYS, DEPTH, KEY, &scratch)
-    for index in range(b.sizes[DEPTH] * round_up(keys, gemm.lanes) if scale != 1 else 0):
-        packed_keys[index] *= scale
-    pack_operand(&mixing, b, data, VALUES, KEY, WIDTH, &scratch)
-    scores.a = mixing.a = <const void**>take(&scratch, BLOCK_QUERIES * sizeof(float*))
-    cdef float* block = <float*>scratch
-    scores.c, scores.c_stride, mixing.c_stride = block, keys, b.strides[OUTPUT][QUERY]
-    scores.watch = mixing.watch = watch
-    while row < stop and not must_stop(watch, 0):
-        scores.rows = mixing.rows = next_block(stop - row, BLOCK_QUERIES)
-        for index in range(scores.rows):
-            scores.a[index] = data[QUERIES] + (row + index) * b.strides[QUERIES][QUERY]
-        if mask_stride:
-            scores.epilogue.before = data[MASK] + row * mask_stride
-        elif data[MASK]:  # not as a bias: a sum that starts from a huge value rounds at every step
-            scores.epilogue.before = scores.c
-            for index in range(scores.rows):
-                memcpy(block + index * keys, data[MASK], keys * sizeof(float))
-        gemm.multiply(&scores)
-        softmax_rows(block, scores.rows, keys)
-        for index in range(mixing.rows):
-            mixing.a[index] = block + index * keys
-        mixing.c = data[OUTPUT] + row * mixing.c_stride
-        gemm.multiply(&mixing)
-        row += mixing.rows

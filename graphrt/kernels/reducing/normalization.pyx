@@ -8,7 +8,7 @@
 from libc.stdint cimport int64_t
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, OK, Call, Kernel, Span, Task, Value, set_result, share_work, simd_level,
+    DECLINE, OK, Call, Kernel, Span, Task, Value, set_result, share_work, simd_level,
     span_of,
 )
 
@@ -34,13 +34,6 @@ cdef extern from "reducing/normalize_simd.h" nogil:
         ) noexcept nogil
 
     const Functions* grt_normalize_for(int level, int dtype)
-
-
-cdef Function float32_softmax = grt_normalize_for(simd_level(), FLOAT32).softmax
-
-
-cdef void softmax_rows(float* x, int64_t rows, int64_t width) noexcept nogil:
-    float32_softmax(x, x, rows, width, NULL)
 
 
 cdef class ByRows(Kernel):

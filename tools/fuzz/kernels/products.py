@@ -253,10 +253,15 @@ def attention(rng):
     scores = Node("BatchMatMulV2", operand(queries, depth), operand(keys, depth), adj_y=True)
     if chance(rng):
         scores = Node("Mul", scores, fixed(0.25, "f"))
-    if chance(rng):
-        dims = [*(pick(rng, size, 1) for size in [*heads, queries]), keys]
-        scores = Node(
-            "AddV2", scores, Leaf(small(rng, dims[number(rng, 0, len(dims) - 1) :]), told)
+    for _ in range(number(rng, 0, 2)):
+        dims = [pick(rng, size, size, 1) for size in [*heads, queries, keys]]
+        dims = dims[number(rng, 0, len(dims) - 1) :]
+        is_seen = np.indices(dims).sum(0) < number(rng, 0, sum(dims))
+        scores = pick(
+            rng,
+            Node(pick(rng, "AddV2", "Sub", "Mul"), scores, Leaf(small(rng, dims), told)),
+            Node("AddV2", scores, Leaf(np.float32(-1024) * ~is_seen, told)),
+            Node("SelectV2", Leaf(is_seen, told), scores, fixed(-1e4, "f")),
         )
     mixed = Node("BatchMatMulV2", Node("Softmax", scores), operand(keys, width))
     return Case(swapped(mixed), tolerance=_TOLERANCE)
@@ -264,7 +269,7 @@ def attention(rng):
 
 def other_dtype(rng):
     windows = convolution, depthwise, convolution_gradient, winograd, volume
-    case = (draw := pick(rng, matrices, matrices, einsum, *windows))(rng)
+    case = (draw := pick(rng, matrices, matrices, einsum, attention, *windows))(rng)
     dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
     if draw in (winograd, volume):  # spoiling may turn them back to float32, where they round
         case.tolerance = max(case.tolerance, _TOLERANCE)
