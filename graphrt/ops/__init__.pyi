@@ -1252,6 +1252,8 @@ def TruncatedNormal(shape: _Value, dtype: _t.Any, seed: int = 0, seed2: int = 0,
     'Standard normal samples between -2 and 2.'
 def UnicodeDecode(input: _Value, input_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
     "The code points of all strings, and where each string's start."
+def UnicodeDecodeWithOffsets(input: _Value, input_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'UnicodeDecode, with the byte of its string at which each character starts.'
 def UnicodeEncode(input_values: _Value, input_splits: _Value, output_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, name: str | None = None) -> _Result:
     'A string for each row of code points.'
 def Unique(x: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:

@@ -203,7 +203,7 @@ MODULES = {
         "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 ",
     "text.encodings":
         "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode "
-        "UnicodeEncode ",
+        "UnicodeDecodeWithOffsets UnicodeEncode ",
     "text.formatting":
         "StringFormat ",
     "text.parsing":

@@ -18,6 +18,7 @@ from tools.fuzz.kernels import statistics
 # These only hold what their subclasses share.
 BASES = {"Action", "ElementAction", "ListAction", "VariableAction", "Kernel", "FilterKernel"}
 BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler"}
+BASES |= {"EachString", "Joining", "Matcher", "RaggedKernel", "Splitter", "Utf8Kernel"}
 
 
 def kernel_classes():

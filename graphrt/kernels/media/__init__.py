@@ -1,1 +1,1 @@
-"""The front end of speech models, and loops over text."""
+"""The front end of speech models."""

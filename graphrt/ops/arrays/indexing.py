@@ -173,7 +173,9 @@ def combine_rows(
 
 
 def _join_rows(target: Array, rows: Array, updates: Array) -> None:
-    from graphrt.kernels.media.text import text_size  # only now, since most models have no strings
+    from graphrt.kernels.text.strings import (
+        text_size,  # only now, since most models have no strings
+    )
     from graphrt.ops.text.string_arrays import check_text
 
     check_text(text_size(updates))

@@ -28,7 +28,7 @@ def _check_divisor(x: Array, y: Array) -> None:
 
 def _add(xp: ArrayModule, x: Array, y: Array) -> Array:
     if x.dtype == object:  # imported only now, since most models have no strings
-        from graphrt.kernels.media.text import text_size
+        from graphrt.kernels.text.strings import text_size
         from graphrt.ops.text.string_arrays import check_text
 
         check_text(sum(map(text_size, xp.broadcast_arrays(x, y))))

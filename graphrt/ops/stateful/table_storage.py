@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-import itertools
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,13 +12,14 @@ from graphrt.errors import FailedPreconditionError, InvalidArgumentError, Unimpl
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import merge_dims
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import hash_buckets
+from graphrt.kernels.stateful.tables import TableStorage
+from graphrt.kernels.text.strings import HashBuckets
 from graphrt.ops.common import blank
 from graphrt.ops.text.string_arrays import elements, vector
 
 
-class Table:
-    """A map from scalar keys to values of one shape, which are held as flat lists.
+class Table(TableStorage):
+    """A map from scalar keys to values of one shape.
 
     One that is not mutable is filled once, before its first use.
     """
@@ -34,17 +32,9 @@ class Table:
         value_shape: tuple[int, ...],
         is_mutable: bool,
     ) -> None:
+        super().__init__(key_dtype, value_dtype, value_shape, is_mutable)
+        forking.keep_whole(self)
         self.name = name
-        self.key_dtype = key_dtype
-        self.value_dtype = value_dtype
-        self.value_shape = value_shape
-        self.is_mutable = is_mutable
-        self.is_ready = is_mutable
-        self._entries: dict[Any, list[Any]] = {}
-        self._lock = forking.lock()
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
     def __repr__(self) -> str:
         return f"<table {self.name!r} from {self.key_dtype} to {self.value_dtype}>"
@@ -61,92 +51,82 @@ class Table:
         self._check_ready()
         shape = keys.shape + self.value_shape
         limits.check_tensor(shape, self.value_dtype.itemsize)
-        if default.shape == self.value_shape:
-            defaults: Iterable[list[Any]] = itertools.repeat(elements(default))
-        else:
-            defaults = self._rows(keys, default, "the default")
-        with self._lock:
-            found = list(map(self._entries.get, elements(keys), defaults))
-        return self._values(found).reshape(shape)
+        if default.shape != self.value_shape:
+            self._check_shape(keys, default, "the default")
+        return self.find_flat(keys, default).reshape(shape)
 
     def export(self) -> tuple[Array, Array]:
         self._check_ready()
-        with self._lock:
-            keys, rows = list(self._entries), list(self._entries.values())
-        values = self._values(rows).reshape(len(keys), *self.value_shape)
-        return vector(keys, self.key_dtype.numpy), values
+        keys, values = self.export_flat()
+        return keys, values.reshape(len(keys), *self.value_shape)
 
     def insert(self, keys: Array, values: Array) -> None:
         self._check_mutable()
-        entries = self._paired(keys, values)
-        with self._lock:
-            self._entries.update(entries)
+        self._check_shape(keys, values, "the values")
+        self.insert_flat(keys, values)
 
     def remove(self, keys: Array) -> None:
         self._check_mutable()
-        with self._lock:
-            for key in elements(keys):
-                self._entries.pop(key, None)
+        self.remove_flat(keys)
 
     def fill(self, keys: Array, values: Array) -> None:
         """Replace the contents, unless the table is not mutable and has them already.
 
         Like TensorFlow, it then takes as many entries as it has for a repeated initializer.
         """
-        pairs = self._paired(keys, values)
-        entries = dict(pairs)
-        if not self.is_mutable:
-            self._check_single_values(pairs, entries)
-        with self._lock:
-            if self.is_mutable or not self.is_ready:
-                self._entries, self.is_ready = entries, True
-            elif len(entries) != len(self):
-                raise FailedPreconditionError(
-                    f"{self} is already filled with other entries.", "use a mutable table."
-                )
+        self._check_shape(keys, values, "the values")
+        filled = TableStorage(*self._kind())
+        filled.insert_flat(keys, values)
+        if not self.is_mutable and len(filled) < keys.size:
+            self._check_single_values(keys, values.reshape(-1), filled.find_flat(keys, values))
+        if not self.share_entries(filled, not self.is_mutable, True) and len(filled) != len(self):
+            raise FailedPreconditionError(
+                f"{self} is already filled with other entries.", "use a mutable table."
+            )
 
     def emptied(self) -> Table:
         """A new table of the same kind."""
-        twin = copy.copy(self)
-        twin._entries, twin._lock, twin.is_ready = {}, forking.lock(), self.is_mutable
-        return twin
+        return self._of_kind(self._kind(), vars(self))
 
     def fields(self) -> dict[str, Any]:
         """All that it holds now, in a form that can be pickled."""
-        with self._lock:
-            return {**vars(self), "_entries": dict(self._entries), "_lock": None}
+        entries = self.export_flat() if self.is_ready else None
+        return {"kind": self._kind(), "settings": dict(vars(self)), "entries": entries}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Table:
-        table = object.__new__(cls)
-        vars(table).update(fields, _entries=dict(fields["_entries"]), _lock=forking.lock())
+        table = cls._of_kind(fields["kind"], fields["settings"])
+        if fields["entries"] is not None:
+            table.insert_flat(*fields["entries"])
+            table.share_entries(table, False, True)
         return table
 
     def take_entries(self, other: Table) -> None:
-        """`other` is not to be used afterwards."""
-        with self._lock:
-            self._entries, self.is_ready = other._entries, other.is_ready
+        """Neither is to be changed afterwards, while the other is still used."""
+        self.share_entries(other, False, other.is_ready)
 
-    def _check_single_values(self, pairs: list[tuple[Any, Any]], entries: dict[Any, Any]) -> None:
-        for key, value in pairs:
-            if entries[key] != value:
-                raise FailedPreconditionError(
-                    f"{self} is given two values for the key {key!r}.", "keep one of them."
-                )
+    def _kind(self) -> tuple[DType, DType, tuple[int, ...], bool]:
+        return self.key_dtype, self.value_dtype, self.value_shape, self.is_mutable
 
-    def _paired(self, keys: Array, values: Array) -> list[tuple[Any, list[Any]]]:
-        return list(zip(elements(keys), self._rows(keys, values, "the values"), strict=True))
+    @classmethod
+    def _of_kind(cls, kind: tuple[Any, ...], settings: dict[str, Any]) -> Table:
+        rest = dict(settings)
+        return cls(rest.pop("name"), *kind, **rest)
 
-    def _rows(self, keys: Array, values: Array, what: str) -> list[list[Any]]:
+    def _check_single_values(self, keys: Array, values: Array, kept: Array) -> None:
+        differs = (kept != values) & (values == values)
+        if differs.any():
+            key = keys.item(differs.argmax() // math.prod(self.value_shape))
+            raise FailedPreconditionError(
+                f"{self} is given two values for the key {key!r}.", "keep one of them."
+            )
+
+    def _check_shape(self, keys: Array, values: Array, what: str) -> None:
         if values.shape != (wanted := keys.shape + self.value_shape):
             raise InvalidArgumentError(
                 f"the shape of {what} is {list(values.shape)}, but must be {list(wanted)}.",
                 f"give a value of shape {list(self.value_shape)} for each key.",
             )
-        return values.reshape(keys.size, math.prod(self.value_shape)).tolist()
-
-    def _values(self, rows: list[list[Any]]) -> Array:
-        return vector(list(itertools.chain.from_iterable(rows)), self.value_dtype.numpy)
 
     def _check_ready(self) -> None:
         if not self.is_ready:
@@ -164,9 +144,11 @@ class DenseTable(Table):
     as they are, so each key must lie where its search looks.
     """
 
-    reserved: list[Any]
-    bucket_count: int
-    max_load: float
+    def __init__(self, *kind: Any, reserved: list[Any], bucket_count: int, max_load: float) -> None:
+        super().__init__(*kind)
+        self.reserved, self.bucket_count, self.max_load = reserved, bucket_count, max_load
+        self.refused = TableStorage(self.key_dtype, self.value_dtype, (0,), True)
+        self.refused.insert_flat(vector(reserved, self.key_dtype.numpy), np.empty(0))
 
     def find(self, keys: Array, default: Array) -> Array:
         return super().find(self._checked(keys), default)
@@ -212,7 +194,7 @@ class DenseTable(Table):
 def _place_in_buckets(keys: Array, count: int) -> Array:
     """Each key's bucket: from its hash, steps of 1, 2, 3 and so on lead to a free one."""
     if keys.dtype == object:
-        keys = np.frombuffer(hash_buckets(elements(keys), count, "murmur"), np.int64)
+        keys = np.frombuffer(HashBuckets(count, "murmur").of(elements(keys)), np.int64)
     places = keys.astype(np.int64) % count
     is_taken, step = np.zeros(count, bool), 0
     waiting = np.arange(len(keys))

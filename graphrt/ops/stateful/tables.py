@@ -128,14 +128,14 @@ class MutableDenseHashTable(MutableHashTableOfTensors):
 
     def execute(self, context: Context, *reserved: Any) -> Table:
         def make(name: str) -> Table:
-            table = DenseTable(name, self.key_dtype, self.value_dtype, self.shape_of_values(), True)
-            table.reserved = [key.item() for key in reserved]
-            table.bucket_count, table.max_load = self.initial_num_buckets, self.max_load_factor
-            if len(set(table.reserved)) != 2:
+            keys = [key.item() for key in reserved]
+            if len(set(keys)) != 2:
                 raise InvalidArgumentError(
                     "the empty key and the deleted key are equal.", "give two different keys."
                 )
-            return table
+            kind = self.key_dtype, self.value_dtype, self.shape_of_values(), True
+            count, load = self.initial_num_buckets, self.max_load_factor
+            return DenseTable(name, *kind, reserved=keys, bucket_count=count, max_load=load)
 
         return self.table(context, make)
 

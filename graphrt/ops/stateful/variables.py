@@ -216,6 +216,8 @@ class DestroyResourceOp:
             existed = handle.close()
         else:
             existed = context.drop(handle)
+            if hasattr(handle, "is_dropped"):  # a table, which plans may still hold
+                handle.is_dropped = True
         if not existed and not self.ignore_lookup_error:
             raise NotFoundError(f"{handle!r} does not exist.", "set ignore_lookup_error=True.")
 

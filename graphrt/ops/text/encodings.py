@@ -20,7 +20,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import text_size
+from graphrt.kernels.text.strings import text_size
 from graphrt.ops.common import INDEX_TYPE_64
 from graphrt.ops.sparse.components import row_lengths
 from graphrt.ops.text.string_arrays import (
@@ -155,10 +155,12 @@ class DecodeRaw:
         return numbers.view(self.out_type.numpy).reshape(*strings.shape, lengths[0] // itemsize)
 
 
-_INVALID = "\ud800"  # stands for bytes that cannot be decoded, since valid text never holds it
+# Valid text holds no surrogate, so this one plus n stands for n bytes that cannot be decoded.
+_INVALID = 0xD800
 _LAST_CONTROL = 0x1F
 _MARK_INVALID = "graphrt.mark_invalid"
 _NOT_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
+_MARKED = ("utf-16", "utf-32")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -177,25 +179,29 @@ class UnicodeDecode:
     replace_control_characters: bool = False
     Tsplits: DType = INDEX_TYPE_64
 
-    def shape(self, strings: Known) -> tuple[Shape, Shape]:
+    def shape(self, strings: Known) -> tuple[Shape, ...]:
         _check_replacement(self.replacement_char)
         count = strings.shape.size
         return Shape([None if count is None else count + 1]), Shape([None])
 
-    def evaluate(self, xp: ArrayModule, strings: Array) -> tuple[Array, Array]:
+    def evaluate(self, xp: ArrayModule, strings: Array) -> tuple[Array, ...]:
         check_text(text_size(strings))
         encoding = _codec_name(self.input_encoding)
         texts = [self._decode(string, encoding) for string in elements(strings)]
         codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
-        splits, is_bad = row_splits(map(len, texts)), codes == ord(_INVALID)
+        splits, is_bad = row_splits(map(len, texts)), ~_is_character(codes)
+        more = self.more_columns(elements(strings), texts, encoding)
         if self.replace_control_characters:
             is_bad |= codes <= _LAST_CONTROL
         if self.errors == "ignore":
-            return splits - row_splits(is_bad)[splits], codes[~is_bad]
-        return splits, np.where(is_bad, self.replacement_char, codes)
+            return splits - row_splits(is_bad)[splits], *(x[~is_bad] for x in (codes, *more))
+        return splits, np.where(is_bad, self.replacement_char, codes), *more
+
+    def more_columns(self, strings: list[bytes], texts: list[str], encoding: str) -> list[Array]:
+        return []
 
     def _decode(self, string: bytes, encoding: str) -> str:
-        if encoding in ("utf-16", "utf-32") and not string.startswith(_BYTE_ORDER_MARKS):
+        if encoding in _MARKED and not string.startswith(_BYTE_ORDER_MARKS):
             encoding += "-be"
         try:
             return string.decode(encoding, "strict" if self.errors == "strict" else _MARK_INVALID)
@@ -206,8 +212,37 @@ class UnicodeDecode:
             ) from None
 
 
+@op(
+    "UnicodeDecodeWithOffsets",
+    "input: string",
+    "row_splits: Tsplits, char_values: int32, char_to_byte_starts: int64",
+)
+class UnicodeDecodeWithOffsets(UnicodeDecode):
+    """UnicodeDecode, with the byte of its string at which each character starts."""
+
+    def shape(self, strings: Known) -> tuple[Shape, ...]:
+        return *super().shape(strings), Shape([None])
+
+    def more_columns(self, strings: list[bytes], texts: list[str], encoding: str) -> list[Array]:
+        starts: list[int] = []
+        bare = encoding + "-be" * (encoding in _MARKED)
+        for string, text in zip(strings, texts, strict=True):
+            sizes = [
+                len(c.encode(bare, "replace")) if _is_character(ord(c)) else ord(c) - _INVALID
+                for c in text
+            ]
+            mark = len(string) - sum(sizes)  # which belongs to the first character
+            if mark and encoding not in _MARKED:
+                raise UnimplementedError(
+                    f"in {self.input_encoding}, a character's bytes depend on those before it.",
+                    "convert the text to UTF-8 first.",
+                )
+            starts += [0, *(mark + end for end in itertools.accumulate(sizes))][:-1]
+        return [np.array(starts, np.int64)]
+
+
 def _mark_invalid(error: Any) -> tuple[str, int]:
-    return _INVALID, error.end
+    return chr(_INVALID + min(error.end - error.start, 0x7FF)), error.end
 
 
 codecs.register_error(_MARK_INVALID, _mark_invalid)

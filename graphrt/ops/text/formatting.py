@@ -13,7 +13,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import text_size
+from graphrt.kernels.text.strings import text_size
 from graphrt.ops.text.string_arrays import as_bytes, check_text
 
 _ESCAPES = dict(zip(b"\n\r\t\"'\\", b"nrt\"'\\", strict=True))

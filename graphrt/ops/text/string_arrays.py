@@ -15,7 +15,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import text_size
+from graphrt.kernels.text.strings import text_size
 
 
 class EachString:

@@ -14,7 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import hash_buckets, text_size
+from graphrt.kernels.text.strings import HashBuckets, text_size
 from graphrt.ops.common import distinct_axes, fully_known, reduced_shape
 from graphrt.ops.text.string_arrays import (
     EachString,
@@ -173,34 +173,37 @@ class ReduceJoin:
         )
 
 
-class _HashBucket(EachString):
+class HashBucket(EachString):
     method: ClassVar[str]
     num_buckets: int = at_least(1)
 
     def secret(self) -> list[int]:
         return []
 
+    def kernel(self) -> HashBuckets:
+        return HashBuckets(self.num_buckets, self.method, *self.secret())
+
     def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
-        buckets = hash_buckets(elements(strings), self.num_buckets, self.method, *self.secret())
+        buckets = self.kernel().of(elements(strings))
         return np.frombuffer(buckets, np.int64).reshape(strings.shape)
 
 
 @op("StringToHashBucket", "string_tensor: string", "output: int64")
-class StringToHashBucket(_HashBucket):
+class StringToHashBucket(HashBucket):
     """Each string's MurmurHash, modulo the number of buckets."""
 
     method = "murmur"
 
 
 @op("StringToHashBucketFast", "input: string", "output: int64")
-class StringToHashBucketFast(_HashBucket):
+class StringToHashBucketFast(HashBucket):
     """Each string's FarmHash fingerprint, modulo the number of buckets."""
 
     method = "farm"
 
 
 @op("StringToHashBucketStrong", "input: string", "output: int64")
-class StringToHashBucketStrong(_HashBucket):
+class StringToHashBucketStrong(HashBucket):
     """Each string's SipHash under a secret key, modulo the number of buckets."""
 
     method = "sip"

@@ -14,7 +14,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.kernels.media.text import ngrams, text_size
+from graphrt.kernels.text.strings import text_size
 from graphrt.ops.common import INDEX_TYPE_64
 from graphrt.ops.text.string_arrays import as_bytes, check_text, row_splits, sparse_layout, vector
 
@@ -102,10 +102,10 @@ class StringNGrams:
         if not len(tokens) or not edges:
             return vector([]), np.zeros_like(splits)
         self._check_size(tokens, len(edges) - 1)
-        rows = [self._ngrams(tokens[start:stop]) for start, stop in itertools.pairwise(edges)]
-        return _joined(rows), row_splits(map(len, rows))
+        rows = [self._ngrams(tokens[a:b].tolist()) for a, b in itertools.pairwise(edges)]
+        return vector(list(itertools.chain.from_iterable(rows))), row_splits(map(len, rows))
 
-    def _padding(self, width: int) -> int:
+    def padding(self, width: int) -> int:
         return width - 1 if self.pad_width < 0 else min(self.pad_width, width - 1)
 
     def _check_size(self, tokens: Array, rows: int) -> None:
@@ -113,7 +113,7 @@ class StringNGrams:
         text, filler = text_size(tokens), max(len(self.left_pad), len(self.right_pad))
         count = size = 0
         for width in self.ngram_widths:
-            padding = self._padding(width)
+            padding = self.padding(width)
             if len(tokens) + 2 * padding >= width:
                 grams = len(tokens) + rows * padding
                 count += grams
@@ -128,26 +128,19 @@ class StringNGrams:
         limits.check_tensor([count], 8)
         check_text(size)
 
-    def _ngrams(self, tokens: Array) -> Array:
-        separator, parts = as_bytes(self.separator), []
+    def _ngrams(self, tokens: list[bytes]) -> list[bytes]:
+        join, grams = as_bytes(self.separator).join, []
         for width in self.ngram_widths:
-            parts.append(ngrams(self._padded(tokens, self._padding(width)), width, separator))
-        grams = _joined(parts)
-        if len(grams) or not len(tokens) or not self.preserve_short_sequences:
+            padded = self._padded(tokens, self.padding(width))
+            grams += [join(padded[at : at + width]) for at in range(len(padded) - width + 1)]
+        if grams or not tokens or not self.preserve_short_sequences:
             return grams
         if self.pad_width < 0:
             raise InvalidArgumentError(
                 "a negative pad_width follows the n-grams' width, but there is none.",
                 "give ngram_widths, or a pad_width of 0 or more.",
             )
-        return vector([separator.join(self._padded(tokens, self.pad_width))])
+        return [join(self._padded(tokens, self.pad_width))]
 
-    def _padded(self, tokens: Array, count: int) -> Array:
-        if count == 0:
-            return tokens
-        left, right = (vector([as_bytes(pad)] * count) for pad in (self.left_pad, self.right_pad))
-        return _joined([left, tokens, right])
-
-
-def _joined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate([vector([]), *parts])
+    def _padded(self, tokens: list[bytes], count: int) -> list[bytes]:
+        return [as_bytes(self.left_pad)] * count + tokens + [as_bytes(self.right_pad)] * count

@@ -17,12 +17,14 @@ from tools.fuzz.kernels import (
     linalg,
     movement,
     products,
+    ragged,
     resampling,
     segments,
     signals,
     sorting,
     state,
     statistics,
+    text,
 )
 from tools.fuzz.kernels.draws import chance, pick
 from tools.fuzz.kernels.nodes import Case, Node
@@ -55,6 +57,8 @@ DRAWS = [
     *signals.DRAWS,
     *resampling.DRAWS,
     *state.DRAWS,
+    *text.DRAWS,
+    *ragged.DRAWS,
     *sorting.DRAWS,
     *segments.DRAWS,
 ]

@@ -1,11 +1,10 @@
-"""Cases for elementwise kernels and groups, scalar steps, jumps, random numbers and strings."""
+"""Cases for elementwise kernels and groups, scalar steps, jumps and random numbers."""
 
 import numpy as np
 
 import graphrt as rt
 from graphrt import ops
 from graphrt.ir.traits import BROADCAST, CHANNELS, CONDITION
-from tools.fuzz.kernels import movement
 from tools.fuzz.kernels.draws import (
     NUMBERS,
     axis_of,
@@ -28,8 +27,6 @@ _SCALAR_OPS = [
     *("FloorDiv", "FloorMod", "BitwiseAnd", "BitwiseXor", "RightShift", "SelectV2", "LogicalOr"),
     *_COMPARISONS,
 ]
-_STRING_MOVERS = ["reshape", "tile", "transpose", "reverse", "pack", "unpack", "slice_"]
-_STRING_MOVERS += ["strided_slice", "gather", "gather_nd", "broadcast_to", "expand_dims"]
 
 
 def _broadcastable(rng, dims):
@@ -211,40 +208,9 @@ def uniform(rng):
     return Case(Node("StatelessRandomUniformV2", dims, key, counter, np.int32(pick(rng, 1, 3))))
 
 
-def _words(rng, dims):
-    lengths = rng.choice([0, 1, 2, 3, 7, 8, 16, 17, 33, 64, 65, 200], 12)
-    words = np.array([rng.bytes(length) for length in lengths], object)
-    return np.array(words[rng.integers(12, size=dims)], object)
-
-
-def moved_strings(rng):
-    op_type, (first, *rest), attrs = movement.CASES[pick(rng, *_STRING_MOVERS)](rng)
-    if type(first) is tuple:
-        return Case(Node(op_type, tuple(_words(rng, x.shape) for x in first), *rest, **attrs))
-    return Case(Node(op_type, _words(rng, first.shape), *rest, **attrs))
-
-
-def text(rng):
-    """References run these loops too, so only the sanitizers can fault most of them."""
-    words, buckets = _words(rng, [number(rng, 0, 30)]), number(rng, 1, 999)
-    splits = np.sort([0, len(words), *rng.integers(0, len(words) + 1, 2)])
-    grams = {"ngram_widths": [number(rng, 1, 4)], "pad_width": number(rng, -1, 2)}
-    grams |= {"left_pad": "<", "right_pad": "", "preserve_short_sequences": chance(rng)}
-    return Case(
-        pick(
-            rng,
-            Node("StringToHashBucket", words, num_buckets=buckets),
-            Node("StringToHashBucketFast", words, num_buckets=buckets),
-            Node("StringToHashBucketStrong", words, num_buckets=buckets, key=[3, 4]),
-            Node("StringNGrams", words, splits, separator=pick(rng, "", " ", "--"), **grams),
-            Node(pick(rng, "Equal", "NotEqual"), words, _words(rng, [])),
-        )
-    )
-
-
 DRAWS = [
     *[one_formula] * 4,
     *[elementwise_group] * 8,
-    *[any_bits, scalar_step, jumps, moved_strings] * 2,
+    *[any_bits, scalar_step, jumps] * 2,
 ]
-DRAWS += [float_to_integer, measures, uniform, text]
+DRAWS += [float_to_integer, measures, uniform]

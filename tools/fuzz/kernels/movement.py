@@ -276,28 +276,3 @@ def pool(rng):
     if op_type == "MaxPool":
         x[rng.random(x.shape) < 0.1] = pick(rng, np.nan, np.inf, -np.inf)
     return op_type, [x], attrs
-
-
-def coordinates(rng):
-    dims = shape(rng, 1, 3, 1)
-    return rng.integers(0, dims, (pick(rng, 0, 1, 5, 300), len(dims))), np.int64(dims)
-
-
-@case
-def sparse_reshape(rng):
-    indices, dims = coordinates(rng)
-    new = pick(rng, [-1], [*dims[::-1]], [dims[0], 1, -1])
-    return "SparseReshape", [indices, dims, np.int64(new)], {}
-
-
-@case
-def sparse_fill_empty_rows(rng):
-    indices, dims = coordinates(rng)
-    values = data(rng, [len(indices) + 1])
-    return "SparseFillEmptyRows", [indices, values[1:], dims, values[0]], {}
-
-
-@case
-def bincount(rng):
-    values = rng.integers(0, 12, shape(rng, 0, 2), np.int32)
-    return "Bincount", [np.asarray(values), np.int32(number(rng, 0, 15)), ints(rng, [])], {}

@@ -98,7 +98,7 @@ class Case:
 
 
 def _flat(made):
-    return list(made) if isinstance(made, list | tuple) else [made]
+    return [x for part in made for x in _flat(part)] if isinstance(made, list | tuple) else [made]
 
 
 def _is_stateful(node):

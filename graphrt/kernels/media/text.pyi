@@ -1,9 +1,0 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-def hash_buckets(
-    strings: list[bytes], buckets: int, method: str, key0: int = 0, key1: int = 0
-) -> bytearray: ...
-def text_size(strings: NDArray[Any]) -> int: ...
-def ngrams(tokens: NDArray[Any], width: int, separator: bytes) -> NDArray[Any]: ...

@@ -1,0 +1,1 @@
+"""Kernels on the parts of sparse and ragged tensors, and those that count into bins."""

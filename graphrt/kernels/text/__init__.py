@@ -1,0 +1,1 @@
+"""Kernels on strings: editing, splitting, matching, converting and parsing."""
