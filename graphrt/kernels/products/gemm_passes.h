@@ -5,6 +5,11 @@
 #include "gemm_simd.h"
 #include "simd/partial.h"
 
+enum {
+    PACKED_DEPTH = 1024, /* the most depth in one pass, so that a panel stays in the L2 cache */
+    PACKING_DEPTH = 256, /* the same for panels that are packed on the way */
+};
+
 V_INLINE grt_matrix matrix_from(grt_matrix m, int64_t row, int64_t column) {
     const int64_t offset = (m.panel ? 0 : row * m.depth_stride) + column * m.column_stride;
     m.data = (const char *)m.data + offset * grt_operand_bytes(m.dtype);

@@ -13,8 +13,6 @@
 #include "gemm_tiles.h"
 
 enum {
-    PACKED_DEPTH = 1024, /* the most depth in one pass, so that a panel stays in the L2 cache */
-    PACKING_DEPTH = 256, /* the same for panels that are packed on the way */
     PACKING_COLUMNS = 768 / sizeof(real),
     LONGEST_STREAM = 1 << 14, /* of depth: one running sum over more would round too much */
     FEW = 4, /* up to so many rows or columns do not repay packing */

@@ -18,7 +18,9 @@ static const int tallest[] = {0, 8, 6, 4};
 enum { MOST_ROWS = 8, STEPS = 4, CACHE_LINE = 64, USUAL_PANEL = USUAL_VECTORS * V_LANES };
 enum { TALLEST_NARROW = 4 };
 enum { FETCHES = V_BYTES == 64 ? STEPS : 1 }; /* in STEPS of depth: a quarter of the lines read */
-enum { STREAM_AHEAD = 1024 }; /* bytes; a short tile only waits for its panel, so it reads ahead */
+/* A short tile only waits for its panel, so it reads so many bytes ahead. Processors with AVX-512
+ * do that better by themselves. */
+enum { STREAM_AHEAD = V_BYTES == 64 ? 0 : 1024 };
 
 /* A column of tiles over one panel. Each tile moves `a` and `offset` on. */
 typedef struct {
@@ -92,7 +94,7 @@ V_INLINE void sum_chains(int dtype, int height, int vectors, int chains, tile_su
         int64_t k = s->a_offset;
         for (int64_t count = (uint64_t)s->run_length / STEPS; count; count--, k += STEPS) {
             read_steps(dtype, vectors, steps, &b, k - s->a_offset);
-            if (chains > 1) prefetch_bytes(b + STREAM_AHEAD, STEPS * row_bytes);
+            if (chains > 1 && STREAM_AHEAD) prefetch_bytes(b + STREAM_AHEAD, STEPS * row_bytes);
             UNROLLED for (int step = 0; step < STEPS; step++, b += row_bytes) {
                 if (chains == 1 && step < FETCHES) __builtin_prefetch(ahead, 0, 2), ahead += s->ahead_step;
                 add_step(dtype, height, vectors, partial[step % chains], a, k + step, b, steps);
