@@ -12,7 +12,7 @@ import numpy as np
 from graphrt.cli.snapshots import preview
 from graphrt.cli.terminal import Line, Span, Styled, dim, table
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.dtypes import NOT_IN_NUMPY, as_dtype
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 
@@ -47,7 +47,7 @@ def write_npy(file: IO[bytes], name: str, value: Array) -> None:
     """In a dtype that `numpy.load` reads without pickle or another package."""
     if value.dtype == object:
         value = _fixed_width(name, value)
-    elif value.dtype.name == "bfloat16":
+    elif value.dtype.name in NOT_IN_NUMPY:
         value = value.astype(np.float32)
     # Given a real file, NumPy goes around it, and does not say why a write failed.
     np.lib.format.write_array(SimpleNamespace(write=file.write), value, allow_pickle=False)

@@ -62,7 +62,7 @@ def to_dlpack(
         return payload.__dlpack__(
             stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
-    if tensor.dtype.kind not in _CODES:
+    if tensor.dtype.kind not in _CODES or tensor.dtype in dtypes.FLOAT8:
         raise BufferError(f"DLPack has no type for {tensor.dtype}")
     if dl_device not in (None, _HOST) or (copy is False and tensor.payload is not None):
         place = tensor._placed.name if tensor._placed else FIRST_CPU

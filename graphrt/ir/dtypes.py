@@ -10,6 +10,7 @@ from graphrt.errors import InvalidArgumentError
 
 _BY_NUMBER: dict[int, DType] = {}
 _BY_NAME: dict[str, DType] = {}
+NOT_IN_NUMPY = ("bfloat16", "float8_e5m2", "float8_e4m3fn")  # ml_dtypes has them
 
 
 class DType:
@@ -29,10 +30,10 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         """The dtype of this type's arrays: `object` for strings and handles."""
         if self._numpy is None:
-            if self.name == "bfloat16":
+            if self.name in NOT_IN_NUMPY:
                 import ml_dtypes
 
-                self._numpy = np.dtype(ml_dtypes.bfloat16)
+                self._numpy = np.dtype(getattr(ml_dtypes, self.name))
             else:
                 self._numpy = np.dtype(self.name if self.itemsize else object)
         return self._numpy
@@ -99,8 +100,11 @@ resource = DType("resource", 20, "O")
 variant = DType("variant", 21, "O")
 uint32 = DType("uint32", 22, "u", 4)
 uint64 = DType("uint64", 23, "u", 8)
+float8_e5m2 = DType("float8_e5m2", 24, "f", 1)
+float8_e4m3fn = DType("float8_e4m3fn", 25, "f", 1)
 unknown = DType("unknown", 0, "?")  # of the outputs of an op that is not declared
 
+FLOAT8 = (float8_e5m2, float8_e4m3fn)  # as in TensorFlow, these are only moved and cast
 HALF = (float16, bfloat16)
 FLOAT = (*HALF, float32, float64)
 COMPLEX = (complex64, complex128)
@@ -146,8 +150,8 @@ def as_dtype(value: Any) -> DType:
 
 
 def number_range(dtype: np.dtype[Any]) -> Any:
-    """`numpy.iinfo` or `numpy.finfo`, for bfloat16 too."""
-    if dtype.name != "bfloat16":
+    """`numpy.iinfo` or `numpy.finfo`, for the dtypes that NumPy lacks too."""
+    if dtype.name not in NOT_IN_NUMPY:
         return np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
     import ml_dtypes
 

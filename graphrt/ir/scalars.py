@@ -34,7 +34,7 @@ class Term:
     """The operation `name` of `args`, element by element, rounded to `dtype`.
 
     The leaves are a "constant", whose `payload` is a NumPy scalar, and an "operand", whose
-    `payload` is its number. Float16 and bfloat16 are only ever cast, to and from float32.
+    `payload` is its number. Narrower floats are only ever cast, to and from float32.
     A complex number is only ever made by "complex", and taken apart by "real" and "imag".
     """
 

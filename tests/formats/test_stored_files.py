@@ -135,3 +135,13 @@ def test_a_checkpoint_for_later_readers_is_refused(tmp_path):
     (tmp_path / "m.index").write_bytes(encode_table({b"": header.SerializeToString()}))
     with pytest.raises(errors.UnimplementedError, match="later version"):
         rt.CheckpointReader(tmp_path / "m")
+
+
+@pytest.mark.parametrize("values", [1.5, [0.25, -3, 8]])
+def test_8_bit_floats_are_saved_and_loaded(tmp_path, values):
+    with rt.Graph() as graph:
+        rt.constant(values, rt.float8_e4m3fn, name="narrow")
+    rt.save_graph(graph, tmp_path / "graph.pb")
+    found = rt.Session(rt.load_graph(tmp_path / "graph.pb")).run("narrow:0")
+    assert found.dtype == rt.float8_e4m3fn.numpy
+    assert np.asarray(found, float).tolist() == values

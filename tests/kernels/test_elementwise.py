@@ -81,6 +81,23 @@ def test_casts_between_all_dtypes():
         check_kernel(lambda x: [ops.Cast(x, DstT=target) for target in everything], x)
 
 
+@pytest.mark.parametrize("dtype", [rt.float8_e4m3fn, rt.float8_e5m2], ids=str)
+def test_casts_of_8_bit_floats(dtype):
+    every = np.arange(256, dtype=np.uint8).view(dtype.numpy)
+    check_kernel(lambda x: [ops.Cast(x, DstT=wide) for wide in (rt.float32, rt.bfloat16)], every)
+    upper = np.arange(1 << 16, dtype=np.uint32) << 16  # has every tie; the others lie beside those
+    x = np.concatenate([upper - 1, upper, upper + 1]).view(np.float32)
+    with np.errstate(all="ignore"):
+        wanted = x.astype(dtype.numpy).view(np.uint8)
+    check_kernel(lambda x: ops.Cast(ops.Cast(x, DstT=dtype), DstT=rt.float32), x[::999])
+    np.testing.assert_array_equal(run(lambda x: ops.Cast(x, DstT=dtype), x).view(np.uint8), wanted)
+
+
+def test_float64_is_rounded_once_to_8_bits():
+    found = run(lambda x: ops.Cast(x, DstT=rt.float8_e5m2), np.float64([1.125 + 1e-12, 1.125]))
+    assert found.astype(float).tolist() == [1.25, 1]
+
+
 @pytest.mark.parametrize("exponent", [1, 2, 3, 4, 0.5, -1])
 def test_powers_with_shortcuts(exponent):
     x = np.float32([*SPECIAL, 1.7, 3.3])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphrt.ir.dtypes import (
     COMPLEX,
     FLOAT,
+    FLOAT8,
     HALF,
     NUMERIC,
     REAL,
@@ -59,7 +60,7 @@ CPU = _Cpu(
         Attention: FLOAT,
         Fourier: (float32, float64),
     },
-    only_cast=NARROW_INTEGERS,
+    only_cast=(*NARROW_INTEGERS, *FLOAT8),
     reduces_maps=True,
     widening_products=[
         *((a, b, int32) for a in (int8, uint8) for b in (int8, uint8)),

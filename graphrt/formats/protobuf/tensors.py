@@ -58,6 +58,7 @@ _LISTS = {
     dtypes.bool_: ("bool_val", "bool"),
     dtypes.string: ("string_val", "object"),
     **dict.fromkeys(dtypes.HALF, ("half_val", "int32")),
+    **dict.fromkeys(dtypes.FLOAT8, ("float8_val", "bytes")),
     **dict.fromkeys(
         (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.uint8, dtypes.uint16), ("int_val", "int32")
     ),
@@ -161,6 +162,8 @@ def is_one_value(value: Array | LazyArray) -> bool:
 
 def _listed_elements(message: Message, dtype: DType) -> Array:
     field, item_type = _LISTS[dtype]
+    if dtype in dtypes.FLOAT8:
+        return np.frombuffer(message.float8_val, dtype.numpy)
     items = np.array(getattr(message, field)[:], item_type)
     if dtype in dtypes.HALF:
         return items.astype(np.uint16).view(dtype.numpy)
@@ -171,6 +174,9 @@ def _listed_elements(message: Message, dtype: DType) -> Array:
 
 def _list_elements(elements: Array, dtype: DType, message: Message) -> None:
     field, item_type = _LISTS[dtype]
+    if dtype in dtypes.FLOAT8:
+        message.float8_val = elements.tobytes()
+        return
     if dtype in dtypes.HALF:
         elements = elements.view(np.uint16)
     elif dtype.is_complex:

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "elementwise_simd.h"
+#include "float8.h"
 #include "simd/vec.h"
 
 typedef float float32;
@@ -14,7 +15,7 @@ typedef int8_t int8;
 typedef int16_t int16;
 typedef int32_t int32;
 typedef int64_t int64;
-typedef uint8_t uint8, truth;
+typedef uint8_t uint8, truth, float8_e5m2, float8_e4m3fn;
 typedef uint16_t uint16;
 typedef struct { float real, imag; } complex64;
 typedef struct { double real, imag; } complex128;
@@ -100,6 +101,11 @@ typedef struct { double real, imag; } complex128;
 /* Other casts of the narrow integers go by way of int32. */
 #define NARROW(T) MAP(copy, T, a) CAST(T, int32) CAST(int32, T)
 
+#define FLOAT8(T, is_e5m2)                                           \
+    MAP(copy, T, a)                                                  \
+    LOOP(to_float32_##T, float32, T, T, 0, widen_float8(a, is_e5m2)) \
+    LOOP(to_##T##_float32, T, float32, float32, 0, narrow_to_float8(a, is_e5m2))
+
 #define COMPLEX(T, Part)                   \
     MAP(copy, T, a)                        \
     LOOP(real_##T, Part, T, T, 0, a.real) \
@@ -115,6 +121,7 @@ typedef struct { double real, imag; } complex128;
     TRUNCATE(float64, , int32, INT32_MIN) TRUNCATE(float64, , int64, INT64_MIN)   \
     CAST(int32, float32) CAST(int32, float64) CAST(int32, int64)                  \
     CAST(int64, float32) CAST(int64, float64) CAST(int64, int32)                  \
+    FLOAT8(float8_e5m2, 1) FLOAT8(float8_e4m3fn, 0)                               \
     NARROW(int8) NARROW(uint8) NARROW(int16) NARROW(uint16)
 
 /* A function, so that both choices are loaded and the loop has no branch. */

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from graphrt.kernels.core.base cimport DECLINE, OK, Result, Value, set_result
+from graphrt.kernels.core.base cimport DECLINE, FLOAT64, OK, Result, Value, set_result
 from graphrt.kernels.core.checks cimport checked_size, read_reshaped, same_dims
 from graphrt.kernels.core.elements cimport computed_dtype, itemsize
 from graphrt.kernels.core.fences cimport HAS_FENCES
@@ -15,8 +15,6 @@ from graphrt.kernels.core.memory cimport aligned_memory
 import weakref
 
 import numpy as np
-
-from graphrt.ir.dtypes import from_number
 
 
 ACTIVATIONS = {
@@ -106,7 +104,7 @@ cdef class EpilogueSpec:
         self.dtype = dtype.number
         self.constants = no_epilogue(self.dtype)
         self.constants.low, self.constants.high, self.constants.activation = low, high, ACTIVATIONS[activation]
-        computed = from_number(computed_dtype(self.dtype)).numpy
+        computed = np.float64 if self.dtype == FLOAT64 else np.float32
         if bias is not None:
             self.bias = copy_constants(np.asarray(bias, computed))
             self.constants.bias = self.bias.data

@@ -4,16 +4,20 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
-from graphrt.kernels.core.base cimport FLOAT32, FLOAT64, INT64, PARALLEL_WORK, simd_level, span_of
+from graphrt.kernels.core.base cimport FLOAT32, FLOAT64, INT32, INT64, PARALLEL_WORK, simd_level, span_of
 from graphrt.kernels.core.elements cimport computed_dtype, itemsize
 from graphrt.kernels.products.epilogues cimport allocate_constants, copy_constants
 
 import numpy as np
 
-from graphrt.ir.dtypes import HALF, as_dtype, bfloat16
-
 
 cdef extern from "products/gemm_simd.h" nogil:
+    enum:
+        GRT_BFLOAT16
+        GRT_FLOAT16
+        GRT_SIGNED_BYTES
+        GRT_UNSIGNED_BYTES
+
     const Gemm* grt_gemm_for(int level, int dtype)
     const Gemm* grt_integer_gemm_for(int level, int float_dtype)
 
@@ -29,6 +33,10 @@ cdef enum:
 
 
 cdef int level = simd_level()
+cdef dict numbers = {
+    "float32": FLOAT32, "float64": FLOAT64, "float16": GRT_FLOAT16, "bfloat16": GRT_BFLOAT16,
+    "int8": GRT_SIGNED_BYTES, "uint8": GRT_UNSIGNED_BYTES, "int32": INT32, "int64": INT64,
+}
 
 
 cdef const Gemm* gemm_table(int dtype) noexcept nogil:
@@ -64,7 +72,7 @@ cdef bint suits_dots(int dtype, int64_t columns, int64_t run_length) noexcept:
 def pack_weights(matrices, int64_t run_length):
     """Pack [count, depth, columns], whose depth is read `run_length` at a time."""
     cdef Weights weights
-    cdef int dtype = as_dtype(matrices.dtype).number
+    cdef int dtype = numbers[matrices.dtype.name]
     count, depth, columns = matrices.shape
     if not suits_dots(dtype, columns, run_length):
         return pack_as(dtype, matrices)
@@ -79,11 +87,11 @@ def pack_weights(matrices, int64_t run_length):
 def pack_matrix(matrix):
     """Pack the weights of a contraction, which can read them in other dtypes than their own."""
     cdef Weights weights
-    cdef int dtype = as_dtype(matrix.dtype).number
+    cdef int dtype = numbers[matrix.dtype.name]
     depth, columns = matrix.shape
     if suits_dots(dtype, columns, depth):
         return pack_weights(matrix[np.newaxis], depth)
-    if dtype == bfloat16.number and depth % 2 == 0 and gemm_table(dtype).takes_pairs():
+    if dtype == GRT_BFLOAT16 and depth % 2 == 0 and gemm_table(dtype).takes_pairs():
         pairs = np.ascontiguousarray(np.stack([matrix[0::2], matrix[1::2]], -1))
         weights = pack_as(FLOAT32, pairs.view(np.float32)[None, ..., 0])
         weights.first.dtype, weights.first.depth_stride = BFLOAT16_PAIRS, False
@@ -118,9 +126,9 @@ cdef int narrowest_dtype(values):
     cdef Py_buffer view
     PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS)
     try:
-        for narrow in HALF:
-            if gemm_table(FLOAT32).fits(narrow.number, view.buf, view.len // sizeof(float)):
-                return narrow.number
+        for narrow in (GRT_FLOAT16, GRT_BFLOAT16):
+            if gemm_table(FLOAT32).fits(narrow, view.buf, view.len // sizeof(float)):
+                return narrow
         return FLOAT32
     finally:
         PyBuffer_Release(&view)
@@ -128,7 +136,7 @@ cdef int narrowest_dtype(values):
 
 cdef Weights pack_as(int dtype, matrices):
     cdef Weights weights = Weights()
-    cdef int given = as_dtype(matrices.dtype).number
+    cdef int given = numbers[matrices.dtype.name]
     cdef const Gemm* gemm = gemm_table(dtype)
     cdef Py_buffer view
     cdef Matrix source, packed
@@ -145,7 +153,7 @@ cdef Weights pack_as(int dtype, matrices):
                 dtype, packed.data, weights.depth * round_up(weights.columns, gemm.lanes)
             )
     PyBuffer_Release(&view)
-    weights.first.depth_stride = is_finite
+    weights.first.depth_stride = is_finite  # which is what a packed matrix has in its place
     return weights
 
 

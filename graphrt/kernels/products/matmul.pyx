@@ -79,7 +79,8 @@ cdef class Contraction(Kernel):
     """`subscripts` label the axes of `a`, `b` and the output with 0, 1 ..., or -1 for an ellipsis.
 
     With `weights`, they are `b`, of `weight_shape`: its summed labels, which end those of `a`,
-    and then those that end the output. Otherwise `b` is the second input.
+    and then those that end the output. Otherwise `b` is the second input. `spec` has the result's
+    dtype: that of the operands, or int32 for bytes, or float32 for narrow floats.
     """
 
     cdef Subscript subscripts[3]

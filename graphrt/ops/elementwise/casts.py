@@ -16,7 +16,7 @@ from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import with_known_elements
 
-_CASTABLE = (*dtypes.NUMERIC, dtypes.bool_)
+_CASTABLE = (*dtypes.NUMERIC, *dtypes.FLOAT8, dtypes.bool_)
 
 
 @op("Cast", inputs="x: SrcT", outputs="y: DstT")
@@ -29,6 +29,10 @@ class Cast:
     SrcT: DType
     DstT: DType
     Truncate: bool = False
+
+    @property
+    def _truncates(self) -> bool:
+        return self.Truncate and self.SrcT.kind in "fc" and self.DstT.kind in "fc"
 
     def shape(self, x: Known) -> Shape | Known:
         if self.SrcT is not self.DstT and not (self.SrcT in _CASTABLE and self.DstT in _CASTABLE):
@@ -44,9 +48,9 @@ class Cast:
             return x
         if source.is_complex and not target.is_complex:
             x = x.real
-        if source in dtypes.HALF:
+        if source in (*dtypes.HALF, *dtypes.FLOAT8):
             x = x.astype(np.float32)
-        if self.Truncate and source in dtypes.INEXACT and target in dtypes.INEXACT:
+        if self._truncates:
             x = _truncate(xp, x, fraction_bits(target))
         if target in dtypes.HALF:
             x = x.astype(np.float32, copy=False)  # TensorFlow rounds twice as well
@@ -55,15 +59,16 @@ class Cast:
         return x.astype(target.numpy, copy=False)
 
     def formula(self, xp: ArrayModule, x: Any) -> Any:
-        truncates = self.Truncate and self.SrcT in dtypes.INEXACT and self.DstT in dtypes.INEXACT
-        return None if truncates else x.astype(self.DstT)
+        # A formula would go by way of float32, and so round twice where TensorFlow does not.
+        is_direct = self.DstT in dtypes.FLOAT8 and self.SrcT in (dtypes.float64, dtypes.complex128)
+        return None if self._truncates or is_direct else x.astype(self.DstT)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return forward.cast(grad, self.SrcT)
 
 
 def fraction_bits(dtype: DType) -> int:
-    return 7 if dtype is dtypes.bfloat16 else np.finfo(dtype.numpy).nmant
+    return int(dtypes.number_range(dtype.numpy).nmant)
 
 
 def _truncate(xp: ArrayModule, x: Array, kept_bits: int) -> Array:

@@ -14,6 +14,7 @@ from graphrt.optimizers.verifying.changes import Promise
 
 # The error allowed: this share of a value, and for ROUNDING as much of its tensor's RMS too.
 TOLERANCE = {
+    **dict.fromkeys(dtypes.FLOAT8, 0.25),
     dtypes.bfloat16: 3e-2,
     dtypes.float16: 4e-3,
     dtypes.float32: 2e-5,
@@ -51,7 +52,7 @@ def difference(old: Array, new: Array, promise: Promise, shaken: Sequence[Any] =
 def _errors(old: Array, new: Array, promise: Promise) -> Array:
     """For each element 0 if it agrees, or else the distance, which is infinite between kinds."""
     dtype = dtypes.as_dtype(old.dtype)
-    if dtype not in dtypes.INEXACT:
+    if dtype.kind not in "fc":
         return np.where(old != new, np.inf, 0)
     with np.errstate(all="ignore"):
         if dtype.is_complex:

@@ -53,6 +53,8 @@ def _formula(rng, op_type, dims, told=None):
     if op_type == "Cast":
         # A float that is out of an integer's range has no defined cast.
         targets = [to for to in allowed if "float" not in dtype or not to.is_integer]
+        if dtype == "float32" and chance(rng, 0.3):
+            inputs = [Node(op_type, *inputs, DstT=pick(rng, rt.float8_e4m3fn, rt.float8_e5m2))]
         return Node(op_type, *inputs, DstT=pick(rng, *targets))
     if op_type.startswith("FusedBatchNorm"):
         return Node(op_type, *inputs[:4], positive(rng, dims[-1:]), is_training=False).output(0)

@@ -81,6 +81,32 @@ def matrices(rng):
     return _with_epilogue(rng, x, [*batch, rows, columns])
 
 
+def widening_product(rng):
+    a, b, result = pick(
+        rng,
+        *[(pick(rng, rt.int8, rt.uint8), pick(rng, rt.int8, rt.uint8), rt.int32)] * 4,
+        (rt.int32,) * 3,
+        (rt.int64,) * 3,
+        (rt.bfloat16, rt.bfloat16, rt.float32),
+    )
+    rows, depth, columns = _size(rng), pick(rng, _size(rng), _size(rng), 2100), _size(rng)
+    batch, flips = pick(rng, [], [2]), (chance(rng, 0.3), chance(rng, 0.3))
+    x = small(rng, batch + [rows, depth][:: 1 - 2 * flips[0]], a.numpy)
+    y = small(rng, pick(rng, batch, []) + [depth, columns][:: 1 - 2 * flips[1]], b.numpy)
+    operands = x, Leaf(y, pick(rng, "value", "shape"))
+    product = Node("BatchMatMulV3", *operands, Tout=result, adj_x=flips[0], adj_y=flips[1])
+    return Case(product, tolerance=_TOLERANCE)
+
+
+def layer_after_relu(rng):
+    """Its weights may be large enough to be narrowed, to bytes or to half floats."""
+    rows, depth, columns = pick(rng, 1, _size(rng)), number(rng, 30, 400), number(rng, 60, 400)
+    weights = small(rng, [depth, columns])
+    weights[:: pick(rng, depth, 7)] *= pick(rng, 1, 2**-8)
+    x = Node("MatMul", Node("Relu", small(rng, [rows, depth])), Leaf(weights, "value"))
+    return _with_epilogue(rng, x, [rows, columns])
+
+
 def einsum(rng):
     sizes = {label: pick(rng, 1, 2, 3, 5, number(rng, 1, 18)) for label in "abcde"}
     a, b = ("".join(rng.choice(list(sizes), number(rng, 0, 4), chance(rng, 0.1))) for _ in "ab")
@@ -281,3 +307,4 @@ def other_dtype(rng):
 
 DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3, *[other_dtype] * 6]
 DRAWS += [*[convolution_gradient] * 4, *[separable, volume_pool] * 2, *[volume] * 4]
+DRAWS += [widening_product, layer_after_relu] * 2
