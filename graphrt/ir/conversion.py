@@ -142,9 +142,13 @@ def _to_strings(value: Any) -> Array:
         check_broadcast(value, 0)
     array = _as_given(value, object).copy(order="C")
     flat = array.reshape(-1)
-    for index, item in enumerate(flat):
-        if type(item) is not bytes:
-            flat[index] = _to_bytes(_unwrapped(item), value)
+    items = flat.tolist()
+    if set(map(type, items)) - {bytes}:
+        try:
+            flat[:] = np.fromiter(map(str.encode, items), object, len(items))
+        except (TypeError, UnicodeError):
+            strings = (_to_bytes(_unwrapped(item), value) for item in items)
+            flat[:] = np.fromiter(strings, object, len(items))
     return array
 
 

@@ -78,7 +78,6 @@ class Traits:
 
     # It copies elements, of any dtype, and computes nothing on them.
     moves_data: ClassVar[bool] = False
-    fills_gaps: ClassVar[bool] = False  # it also writes zeros, or another given value
     gathers: ClassVar[bool] = False  # along the axis in a third input, or else the first
     reads_only_shapes: ClassVar[bool] = False
     # The arguments that steer it, such as axes and sizes, which a device needs on the host.

@@ -1268,6 +1268,8 @@ def Unpack(value: _Value, num: int, axis: int = 0, name: str | None = None) -> l
     'The slices along an axis, without that axis.'
 def UnravelIndex(indices: _Value, dims: _Value, name: str | None = None) -> _Result:
     'The coordinates, one column each, of flat indices into a tensor of shape `dims`.'
+def UnsortedSegmentJoin(inputs: _Value, segment_ids: _Value, num_segments: _Value, separator: str | bytes = '', name: str | None = None) -> _Result:
+    'Joins the rows of each segment in order. Empty strings at its start get no separator.'
 def UnsortedSegmentMax(data: _Value, segment_ids: _Value, num_segments: _Value, name: str | None = None) -> _Result:
     'The maximum of the slices with each id below `num_segments`; negative ids are left out.'
 def UnsortedSegmentMin(data: _Value, segment_ids: _Value, num_segments: _Value, name: str | None = None) -> _Result:

@@ -212,7 +212,7 @@ MODULES = {
         "RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace ",
     "text.strings":
         "ReduceJoin StringJoin StringLength StringLower StringStrip StringToHashBucket "
-        "StringToHashBucketFast StringToHashBucketStrong StringUpper Substr ",
+        "StringToHashBucketFast StringToHashBucketStrong StringUpper Substr UnsortedSegmentJoin ",
     "text.tokens":
         "StringNGrams StringSplit StringSplitV2 ",
 }

@@ -184,3 +184,15 @@ def test_integer_division_by_zero_is_an_error(op_type):
     x = np.arange(200, dtype=np.int32)
     with pytest.raises(errors.InvalidArgumentError, match="divided by zero"):
         run(lambda x: getattr(ops, op_type)(x, x - 199) + 1, x)
+
+
+@pytest.mark.parametrize("op", [ops.Equal, ops.NotEqual])
+@pytest.mark.parametrize("dtype", ["int64", "float32", "bool"])
+def test_a_comparison_of_shapes_too(op, dtype):
+    def compare(x, y):
+        return op(x, y, incompatible_shape_error=False)
+
+    x = np.arange(6).reshape(2, 3).astype(dtype)
+    for static in (False, True):
+        check_kernel(compare, x, x[0], static=static)
+    assert run(compare, x, x.T, static=False) == (op is ops.NotEqual)

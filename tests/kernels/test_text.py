@@ -204,3 +204,11 @@ def test_a_lookup_sees_all_of_an_insertion_or_an_import():
     while writer.is_alive():
         assert len(set(session.run(found).tolist())) == 1
     assert set(session.run(found).tolist()) == {199}
+
+
+def test_segments_are_joined_with_no_separator_before_their_first_bytes():
+    def join(x, ids):
+        return ops.UnsortedSegmentJoin(x, ids, 3, separator="-")
+
+    joined = run(join, vector("", "a", "b", "", "c"), np.int32([2, 2, 0, 2, 2]))
+    assert joined.tolist() == [b"b", b"", b"a--c"]

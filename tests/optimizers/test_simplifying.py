@@ -31,6 +31,7 @@ def cast(x, *types):
         (lambda x: ops.Relu(ops.Relu6(ops.Relu(x))), {"Relu6": 1}),
         (lambda x: ops.LogicalNot(x < 1.0), {"Less": 1, "LogicalNot": 1}),
         (lambda x: ops.LogicalNot(ops.Equal(x, 1.0)), {"NotEqual": 1}),
+        (lambda x: ops.LogicalNot(ops.Equal(x, 1.0, False)), {"NotEqual": 1}),
         (lambda x: ops.SelectV2(True, x, ops.Exp(x)), {}),
         (lambda x: cast(x, rt.float64, rt.float32), {}),
         (lambda x: cast(x, rt.float16, rt.float32), {"Cast": 2}),

@@ -128,7 +128,9 @@ cdef object to_python(const Value* value):
     if items_of(value) != NULL:
         return list_to_python(items_of(value), 0)
     if holds_strings(value):
-        return mirrored_strings(value) if owner.mirrors_text else copied_strings(value)
+        view = mirrored_strings(value) if owner.mirrors_text else copied_strings(value)
+        cnp.PyArray_CLEARFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)
+        return view
     if owner == NULL or owner.kind != IN_OBJECT:
         return None if value.rank == OPAQUE else copy_of(value)
     source = <object>owner.source
@@ -229,7 +231,7 @@ cdef int from_python(Value* value, object source, int dtype) except -1:
 
 cdef int borrow(Value* value, object array, int dtype) except -1:
     if not is_native(array):
-        return from_python(value, array.copy() if cnp.PyArray_Check(array) else array, dtype)
+        return from_python(value, frozen_copy(array) if cnp.PyArray_Check(array) else array, dtype)
     if has_stray_bools(array):
         return from_python(value, array, dtype)
     point_at(value, array, dtype)
@@ -248,13 +250,22 @@ cdef bint is_all_bytes(object array) noexcept:
     return True
 
 
-# The bytes stay in their objects.
+cdef cnp.ndarray frozen_copy(cnp.ndarray array):
+    array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
+    cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+    return array
+
+
+# The bytes stay in their objects, which an array that nobody can write holds.
 cdef bint strings_from_python(Value* value, object source) except -1:
     if not cnp.PyArray_Check(source) or cnp.PyArray_NDIM(source) > MAX_RANK:
         return False
     if cnp.PyArray_SIZE(source) > byte_limit() // <int64_t>sizeof(String):
         return False
-    cdef cnp.ndarray array = cnp.PyArray_GETCONTIGUOUS(source)
+    cdef cnp.ndarray array = source
+    cdef int flags = cnp.NPY_ARRAY_OWNDATA | cnp.NPY_ARRAY_CARRAY_RO
+    if cnp.PyArray_ISWRITEABLE(array) or not cnp.PyArray_CHKFLAGS(array, flags):
+        array = frozen_copy(array)
     if not is_all_bytes(array):
         return False
     if not make_strings(value, cnp.PyArray_NDIM(array), <int64_t*>cnp.PyArray_DIMS(array)):

@@ -1,5 +1,5 @@
 # cython: infer_types=True
-"""Kernels on sparse tensors of any dtype. A size that depends on data is found in `bind`.
+"""Kernels that rearrange the entries of sparse tensors of any dtype.
 
 `run` checks each index again before it writes by it, since a feed's owner may change it meanwhile.
 """
@@ -9,37 +9,20 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Span, Task, Value, int_at, must_stop,
-    reserve_table, set_result, watch_of,
+    DECLINE, MAX_RANK, OK, Call, Kernel, Span, Task, Value, reserve_table, set_result,
 )
-from graphrt.kernels.core.checks cimport checked_size, read_ints, read_reshaped, set_checked_result
+from graphrt.kernels.core.checks cimport (
+    checked_axis, checked_size, read_ints, read_reshaped, same_dims, set_checked_result,
+)
+from graphrt.kernels.core.resizing cimport resize_output
 from graphrt.kernels.core.strings cimport String, put_bytes
 from graphrt.kernels.sparse.filling cimport fill_with
-
-
-ctypedef fused real:
-    float
-    double
+from graphrt.kernels.sparse.places cimport has_coordinates, place_of, read_sparse
 
 
 cdef inline void move_element(Value* out, int64_t place, const Value* values, int64_t entry) noexcept nogil:
     cdef int64_t size = values.itemsize
     put_bytes(<uint8_t*>out.data + place * size, String(<const uint8_t*>values.data + entry * size, size))
-
-
-# The row-major position of an entry, or -1 if it lies outside `dims`, whose size is checked.
-cdef inline int64_t place_of(const Value* indices, int64_t entry, int rank, const int64_t* dims) noexcept nogil:
-    cdef int64_t place = 0
-    for axis in range(rank):
-        index = int_at(indices, entry * rank + axis)
-        if not 0 <= index < dims[axis]:
-            return -1
-        place = place * dims[axis] + index
-    return place
-
-
-cdef inline bint has_coordinates(const Value* indices, const Value* dense_shape) noexcept nogil:
-    return indices.rank == 2 and dense_shape.rank == 1 and 0 < indices.dims[1] == dense_shape.size
 
 
 ctypedef struct Shapes:
@@ -95,10 +78,8 @@ cdef class SparseFillEmptyRows(Kernel):
         cdef const Value* indices = call.inputs[0]
         cdef int64_t[MAX_RANK] dense
         cdef int64_t entry, row, count = call.inputs[1].size
-        cdef int rank = read_ints(call.inputs[2], dense)
-        if rank < 0 or not has_coordinates(indices, call.inputs[2]) or indices.dims[0] != count:
-            return DECLINE
-        if call.inputs[1].rank != 1 or call.inputs[3].rank != 0 or checked_size(rank, dense) < 0:
+        cdef int rank = read_sparse(call.inputs, dense)
+        if rank < 0 or call.inputs[3].rank != 0:
             return DECLINE
         if dense[0] > INT32_MAX or not reserve_table(call, dense[0] * sizeof(int64_t)):
             return DECLINE
@@ -173,86 +154,130 @@ cdef class SparseToDense(Kernel):
         return OK
 
 
-cdef int compare_spans(const void* a, const void* b) noexcept nogil:
-    cdef Span x = (<const Span*>a)[0], y = (<const Span*>b)[0]
-    return -1 if x.start < y.start or (x.start == y.start and x.stop < y.stop) else 1
+ctypedef struct Entry:
+    int64_t place
+    int64_t part
+    int64_t number
 
 
-cdef class SparseReorder(Kernel):
-    """The scratch has each entry's position and number. They are nearly always in order already."""
+cdef int compare_entries(const void* a, const void* b) noexcept nogil:
+    cdef Entry x = (<const Entry*>a)[0], y = (<const Entry*>b)[0]
+    if x.place != y.place:
+        return -1 if x.place < y.place else 1
+    return -1 if x.number < y.number else 1
 
-    def __cinit__(self):
-        self.reads_values, self.state_bytes = 0b100, MAX_RANK * sizeof(int64_t)
+
+cdef class SparseConcat(Kernel):
+    """Inputs: the indices, values and shape of each tensor in turn. The entries come out in
+    row-major order, so with one tensor and no third output this is SparseReorder.
+
+    The table has the result's shape, then each tensor's.
+    """
+
+    cdef int64_t axis
+
+    def __init__(self, axis):
+        self.reads_values, self.axis = ~<unsigned long long>0, axis
 
     cdef int bind(self, Call* call) noexcept nogil:
-        indices, values, dims = call.inputs[0], call.inputs[1], <int64_t*>call.state
-        rank = read_ints(call.inputs[2], dims)
-        if rank < 0 or not has_coordinates(indices, call.inputs[2]) or checked_size(rank, dims) < 0:
+        cdef int64_t[2] parts = [0, call.inputs[2].size]
+        dims = <int64_t*>reserve_table(call, (1 + call.n_inputs // 3) * MAX_RANK * sizeof(int64_t))
+        rank = read_sparse(call.inputs, dims) if dims != NULL else -1
+        axis = checked_axis(self.axis, rank)
+        if axis < 0:
             return DECLINE
-        set_result(call, 0, 2, indices.dims)
-        set_result(call, 1, 1, indices.dims)
-        call.scratch_bytes = values.size * sizeof(Span)
-        return OK if values.rank == 1 and values.size == indices.dims[0] else DECLINE
+        cdef int64_t total = 0
+        for part in range(call.n_inputs // 3):
+            own = dims + (1 + part) * MAX_RANK
+            if read_sparse(call.inputs + 3 * part, own) != rank:
+                return DECLINE
+            dims[axis] = own[axis]
+            if not same_dims(dims, own, rank):
+                return DECLINE
+            total, parts[0] = total + own[axis], parts[0] + call.inputs[3 * part + 1].size
+        dims[axis] = total
+        set_result(call, 0, 2, parts)
+        set_result(call, 1, 1, parts)
+        if call.n_outputs == 3:
+            set_result(call, 2, 1, parts + 1)
+        call.scratch_bytes = parts[0] * sizeof(Entry)
+        return OK if checked_size(rank, dims) >= 0 else DECLINE
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        cdef Span* order = <Span*>task.scratch
+        cdef Entry* entries = <Entry*>task.scratch
+        cdef int64_t count = 0, start = 0, place
         cdef bint is_sorted = True
-        indices, count, rank = call.inputs[0], call.inputs[1].size, call.inputs[2].size
-        for entry in range(count):
-            order[entry] = Span(place_of(indices, entry, <int>rank, <const int64_t*>call.state), entry)
-            if order[entry].start < 0:
-                return DECLINE
-            is_sorted &= entry == 0 or order[entry - 1].start <= order[entry].start
+        cdef int rank = <int>call.inputs[2].size, axis = checked_axis(self.axis, rank)
+        dims, out = <const int64_t*>call.table, <int64_t*>call.outputs[0].data
+        for part in range(call.n_inputs // 3):
+            own, given = dims + (1 + part) * MAX_RANK, <const int64_t*>call.inputs[3 * part].data
+            for number in range(call.inputs[3 * part + 1].size):
+                place = 0
+                for k in range(rank):
+                    index = given[number * rank + k]
+                    if not 0 <= index < own[k]:
+                        return DECLINE
+                    place = place * dims[k] + index + (start if k == axis else 0)
+                is_sorted &= count == 0 or entries[count - 1].place <= place
+                entries[count] = Entry(place, part, number)
+                count += 1
+            start += own[axis]
         if not is_sorted:
-            qsort(order, count, sizeof(Span), compare_spans)
-        for entry in range(count):
-            move_element(call.outputs[1], entry, call.inputs[1], order[entry].stop)
-            for axis in range(rank):
-                move_element(call.outputs[0], entry * rank + axis, indices, order[entry].stop * rank + axis)
+            qsort(entries, count, sizeof(Entry), compare_entries)
+        for i in range(count):
+            move_element(call.outputs[1], i, call.inputs[3 * entries[i].part + 1], entries[i].number)
+            place = entries[i].place
+            for k in range(rank - 1, 0, -1):
+                out[i * rank + k], place = place % dims[k], place // dims[k]
+            out[i * rank] = place
+        if call.n_outputs == 3:
+            memcpy(call.outputs[2].data, dims, rank * sizeof(int64_t))
         return OK
 
 
-cdef int add_products(const Call* call, bint is_transposed, real* out) noexcept nogil:
-    cdef const Value* dense = call.inputs[3]
-    cdef int64_t entry, column, row, inner, width = dense.dims[1]
-    cdef const real* terms
-    cdef real factor
-    watch = watch_of(call, 0)
-    for entry in range(call.inputs[1].size):
-        row = int_at(call.inputs[0], 2 * entry + is_transposed)
-        inner = int_at(call.inputs[0], 2 * entry + 1 - is_transposed)
-        if not (0 <= row < call.outputs[0].dims[0] and 0 <= inner < dense.dims[0]) or must_stop(watch, 8 + width):
-            return DECLINE
-        factor, terms = (<const real*>call.inputs[1].data)[entry], <const real*>dense.data + inner * width
-        for column in range(width):
-            out[row * width + column] += factor * terms[column]
-    return OK
+ctypedef struct Box:
+    int64_t dims[MAX_RANK]
+    int64_t start[MAX_RANK]
+    int64_t size[MAX_RANK]
 
 
-cdef class SparseMatMul(Kernel):
-    """A sparse matrix of float32 or float64, perhaps transposed, times a dense one."""
+cdef class SparseSlice(Kernel):
+    """The scratch has the numbers of the entries that are kept."""
 
-    cdef bint is_transposed
-
-    def __init__(self, is_transposed):
-        self.reads_values, self.is_transposed = 0b100, is_transposed
+    def __cinit__(self):
+        self.reads_values, self.state_bytes = 0b11100, sizeof(Box)
 
     cdef int bind(self, Call* call) noexcept nogil:
-        cdef int64_t[MAX_RANK] dims
-        indices, values, dense = call.inputs[0], call.inputs[1], call.inputs[3]
-        if read_ints(call.inputs[2], dims) != 2 or not has_coordinates(indices, call.inputs[2]):
+        cdef Box* box = <Box*>call.state
+        cdef int64_t rank = read_sparse(call.inputs, box.dims)
+        if rank < 0 or not read_ints(call.inputs[3], box.start) == read_ints(call.inputs[4], box.size) == rank:
             return DECLINE
-        if values.rank != 1 or values.size != indices.dims[0] or dense.rank != 2:
-            return DECLINE
-        if dims[1 - self.is_transposed] != dense.dims[0]:
-            return DECLINE
-        dims[0], dims[1] = dims[self.is_transposed], dense.dims[1]
-        call.work = <int64_t>min(values.size * (8 + dims[1] / 4.0), 1e18)
-        return set_checked_result(call, 0, 2, dims)
+        for axis in range(rank):
+            if min(box.start[axis], box.size[axis]) < 0:
+                return DECLINE
+        set_result(call, 2, 1, &rank)
+        call.scratch_bytes = call.inputs[1].size * sizeof(int64_t)
+        return OK
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        out = call.outputs[0]
-        memset(out.data, 0, out.size * out.itemsize)
-        if out.dtype == FLOAT32:
-            return add_products(call, self.is_transposed, <float*>out.data)
-        return add_products(call, self.is_transposed, <double*>out.data)
+        cdef const Box* box = <const Box*>call.state
+        cdef int64_t[2] dims = [0, call.inputs[2].size]
+        cdef bint is_inside
+        indices, kept, rank = <const int64_t*>call.inputs[0].data, <int64_t*>task.scratch, dims[1]
+        for entry in range(call.inputs[1].size):
+            is_inside = True
+            for axis in range(rank):
+                index = indices[entry * rank + axis]
+                is_inside &= index >= box.start[axis] and index - box.start[axis] < box.size[axis]
+            kept[dims[0]] = entry
+            dims[0] += is_inside
+        if not (resize_output(call, 0, 2, dims) and resize_output(call, 1, 1, dims)):
+            return DECLINE
+        moved, shape = <int64_t*>call.outputs[0].data, <int64_t*>call.outputs[2].data
+        for entry in range(dims[0]):
+            move_element(call.outputs[1], entry, call.inputs[1], kept[entry])
+            for axis in range(rank):
+                moved[entry * rank + axis] = indices[kept[entry] * rank + axis] - box.start[axis]
+        for axis in range(rank):
+            shape[axis] = min(max(box.dims[axis] - box.start[axis], 0), box.size[axis])
+        return OK

@@ -2,6 +2,7 @@
 """Kernels that measure, edit, compare, join and hash strings. See core/strings.pxd."""
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
     DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, byte_limit, int_at, must_stop, set_result,
@@ -70,6 +71,13 @@ cdef class Strip(EachString):
         mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
         for i in range(mine.start, mine.stop):
             strings_of(call.outputs[0])[i] = stripped(strings_of(call.inputs[0])[i])
+        return OK
+
+
+cdef class Blank(EachString):
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
+        memset(strings_of(call.outputs[0]) + mine.start, 0, (mine.stop - mine.start) * sizeof(String))
         return OK
 
 
@@ -389,6 +397,53 @@ cdef class ReduceJoin(Joining):
                 if k:
                     write_bytes(&writer, self.separator)
                 write_bytes(&writer, first[offset_along(joined, k)])
+                if must_stop(watch, 32):
+                    return DECLINE
+            end_string(&writer)
+        return finish_writing(&writer)
+
+
+cdef class SegmentJoin(Joining):
+    """Inputs: strings, the segment of each row, and the number of segments. The scratch has each
+    segment's first row, and each row's next one in its segment, or -1.
+    """
+
+    def __cinit__(self):
+        self.reads_values = 0b100
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        cdef int64_t[MAX_RANK + 1] dims
+        x, ids = call.inputs[0], call.inputs[1]
+        if call.inputs[2].rank or ids.rank > x.rank or not same_dims(x.dims, ids.dims, ids.rank):
+            return DECLINE
+        dims[0] = int_at(call.inputs[2], 0)
+        for axis in range(ids.rank, x.rank):
+            dims[1 + axis - ids.rank] = x.dims[axis]
+        if set_checked_result(call, 0, 1 + x.rank - ids.rank, dims) != OK:
+            return DECLINE
+        call.work, call.scratch_bytes = 32 * x.size, (dims[0] + ids.size) * sizeof(int64_t)
+        return OK
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        x, ids, out, watch = call.inputs[0], call.inputs[1], call.outputs[0], watch_of(call, 0)
+        first = <int64_t*>memset(task.scratch, -1, out.dims[0] * sizeof(int64_t))
+        following, width = first + out.dims[0], size_of(out.dims, 1, out.rank)
+        for row in range(ids.size - 1, -1, -1):
+            segment = int_at(ids, row)
+            if not 0 <= segment < out.dims[0]:
+                return DECLINE
+            following[row], first[segment] = first[segment], row
+        cdef double size = bytes_in(x) + <double>self.separator.size * x.size
+        if size > byte_limit():
+            return DECLINE
+        cdef Writer writer = start_writing(out, <int64_t>size)
+        for i in range(out.size):
+            row = first[i // width]
+            while row >= 0:
+                if writer.used > writer.ended:
+                    write_bytes(&writer, self.separator)
+                write_bytes(&writer, strings_of(x)[row * width + i % width])
+                row = following[row]
                 if must_stop(watch, 32):
                     return DECLINE
             end_string(&writer)

@@ -1,16 +1,17 @@
 # cython: infer_types=True
-"""Kernels that split strings into tokens, which stay where they lie, and join those into n-grams."""
+"""Kernels that split strings into tokens, which stay where they lie, number those, and join them."""
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, OK, Call, Kernel, Task, byte_limit, must_stop, set_result, watch_of,
+    DECLINE, OK, Call, Kernel, Task, byte_limit, int_at, must_stop, set_result, watch_of,
 )
 from graphrt.kernels.core.checks cimport SIZE_LIMIT, put_int
 from graphrt.kernels.core.resizing cimport resize_output
 from graphrt.kernels.core.strings cimport String, are_equal, hold_text, strings_of
 from graphrt.kernels.sparse.splits cimport can_hold, take_splits
+from graphrt.kernels.text.entries cimport Entries, Held, add_entry, free_entries, reserve_entries
 from graphrt.kernels.text.texts cimport (
     Writer, bytes_in, end_string, finish_writing, is_space, part_of, start_writing, string_in,
     weigh_text, write_bytes,
@@ -213,3 +214,40 @@ cdef class NGrams(Kernel):
                 write_bytes(writer, self.separator)
             write_bytes(writer, self.left if at < 0 else self.right if at >= length else tokens[at])
         end_string(writer)
+
+
+cdef class Distinct(Kernel):
+    """Outputs: a vector's distinct strings, each element's number among them, and perhaps counts."""
+
+    def __cinit__(self):
+        self.reads_values = 0b1
+
+    cdef int bind(self, Call* call) noexcept nogil:
+        set_result(call, 1, 1, call.inputs[0].dims)
+        return weigh_text(call, 32, 1, 1) if call.inputs[0].rank == 1 else DECLINE
+
+    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
+        cdef Entries seen
+        cdef int64_t i = 0
+        memset(&seen, 0, sizeof(seen))
+        seen.stride, seen.helds = sizeof(Held), 1
+        x, numbers, watch = call.inputs[0], call.outputs[1], watch_of(call, 0)
+        while i < x.size and reserve_entries(&seen, 1, strings_of(x)[i].size):
+            if must_stop(watch, 32 + strings_of(x)[i].size):
+                break
+            put_int(numbers, i, add_entry(&seen, strings_of(x)[i]))
+            i += 1
+        free_entries(&seen)
+        if i < x.size or not resize_output(call, 0, 1, &seen.count):
+            return DECLINE
+        for i in range(x.size):
+            strings_of(call.outputs[0])[int_at(numbers, i)] = strings_of(x)[i]
+        if call.n_outputs == 2:
+            return OK
+        if not resize_output(call, 2, 1, &seen.count):
+            return DECLINE
+        counts = call.outputs[2]
+        memset(counts.data, 0, counts.size * counts.itemsize)
+        for i in range(x.size):
+            put_int(counts, int_at(numbers, i), int_at(counts, int_at(numbers, i)) + 1)
+        return OK

@@ -91,7 +91,6 @@ class SpaceToBatchND:
     """Pads the spatial axes, then makes a batch entry of each position within a block."""
 
     moves_data = True
-    fills_gaps = True
     host_inputs = ("block_shape", "paddings")
 
     T: DType

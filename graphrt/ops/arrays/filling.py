@@ -180,7 +180,6 @@ class OneHot:
     """Adds an axis that holds `on_value` at each index, and `off_value` elsewhere."""
 
     moves_data = True
-    fills_gaps = True
     host_inputs = sized_by = ("depth",)
 
     differentiable: ClassVar[bool] = False

@@ -41,7 +41,6 @@ class Pad(_Padding):
 
     fails_on = traits.UNEQUAL_SIZES
     moves_data = True
-    fills_gaps = True
     host_inputs = sized_by = ("paddings",)
     view_operation = "pad"
 
@@ -59,7 +58,6 @@ class Pad(_Padding):
 class PadV2(_Padding):
     """Adds a given value before and after each axis."""
 
-    fills_gaps = True
     family = "Pad"
     moves_data = True
     host_inputs = sized_by = ("paddings",)

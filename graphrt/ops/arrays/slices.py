@@ -115,7 +115,6 @@ class StridedSliceGrad(Sliced):
     """Zeros of the given shape, with `dy` in a strided slice."""
 
     moves_data = True
-    fills_gaps = True
     host_inputs = ("shape", "begin", "end", "strides")
 
     T: DType

@@ -53,7 +53,7 @@ elementwise(
 )
 
 
-def _surely_broadcast(a: Shape, b: Shape) -> bool:
+def surely_broadcast(a: Shape, b: Shape) -> bool:
     if a.dims is None or b.dims is None:
         return SCALAR in (a, b)
     pairs = zip(reversed(a.dims), reversed(b.dims), strict=False)
@@ -74,12 +74,12 @@ class Equal:
     incompatible_shape_error: bool = True
 
     def shape(self, x: Known, y: Known) -> Shape:
-        if self.incompatible_shape_error or _surely_broadcast(x.shape, y.shape):
+        if self.incompatible_shape_error or surely_broadcast(x.shape, y.shape):
             return x.shape.broadcast(y.shape)
         return SCALAR if x.shape.is_fully_defined() and y.shape.is_fully_defined() else UNKNOWN
 
     def evaluate(self, xp: ArrayModule, x: Array, y: Array) -> Array:
-        if self.incompatible_shape_error or _surely_broadcast(Shape(x.shape), Shape(y.shape)):
+        if self.incompatible_shape_error or surely_broadcast(Shape(x.shape), Shape(y.shape)):
             return xp.equal(x, y)
         return xp.asarray(False)
 

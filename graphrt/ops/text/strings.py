@@ -15,7 +15,17 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.text.strings import HashBuckets, text_size
-from graphrt.ops.common import distinct_axes, fully_known, reduced_shape
+from graphrt.ops.common import (
+    INDEX_TYPE,
+    INDEX_TYPE_32,
+    after_prefix,
+    check_indices,
+    count_of,
+    distinct_axes,
+    fully_known,
+    leading_rows,
+    reduced_shape,
+)
 from graphrt.ops.text.string_arrays import (
     EachString,
     as_bytes,
@@ -171,6 +181,36 @@ class ReduceJoin:
         return result.reshape(
             reduced_shape(Shape(strings.shape), joined, self.keep_dims).concrete or ()
         )
+
+
+@op(
+    "UnsortedSegmentJoin",
+    "inputs: string, segment_ids: Tindices, num_segments: Tnumsegments",
+    "output: string",
+)
+class UnsortedSegmentJoin:
+    """Joins the rows of each segment in order. Empty strings at its start get no separator."""
+
+    separator: str = ""
+    Tindices: DType = INDEX_TYPE
+    Tnumsegments: DType = INDEX_TYPE_32
+
+    def shape(self, strings: Known, ids: Known, count: Known) -> Shape:
+        return (count_of(count, "num_segments"),) + after_prefix(strings.shape, ids.shape, "inputs")
+
+    def evaluate(self, xp: ArrayModule, strings: Array, ids: Array, count: Array) -> Array:
+        check_indices(xp, ids, int(count), "segment_ids")
+        check_text(text_size(strings) + strings.size * len(self.separator))
+        rows = leading_rows(strings, ids)
+        width, separator = math.prod(rows.shape[1:]), as_bytes(self.separator)
+        places = ids.reshape(-1, 1).astype(np.int64) * width + np.arange(width * bool(rows.size))
+        parts: dict[int, list[bytes]] = {}
+        for place, string in zip(elements(places), elements(rows), strict=False):
+            if string or place in parts:
+                parts.setdefault(place, []).append(string)
+        joined = np.full(int(count) * width, b"", object)
+        joined[list(parts)] = vector(list(map(separator.join, parts.values())))
+        return joined.reshape(int(count), *rows.shape[1:])
 
 
 class HashBucket(EachString):

@@ -9,6 +9,7 @@ from graphrt.ir import dispatch, dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
+from graphrt.ops.elementwise.logic import surely_broadcast
 from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of
 from graphrt.optimizers.passes.facts import fits_within, like
@@ -140,6 +141,14 @@ def regroup_integer_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tens
     return join_constants(x, a, b, node)
 
 
+@rule(pat.op(("Equal", "NotEqual"), _X, pat.any("y"), bind="test", incompatible_shape_error=False))
+def compare_only_elements(x: Tensor, y: Tensor, test: Node) -> Tensor:
+    """TensorFlow's == also compares shapes, which keeps it from being fused."""
+    if not surely_broadcast(x.shape, y.shape):
+        raise decline("the shapes may not broadcast")
+    return dispatch.call(test.type, x, y)
+
+
 @rule(pat.op("LogicalNot", pat.op(lambda op: op.opposite, _X, pat.any("y"), bind="test")))
 def negate_comparison(x: Tensor, y: Tensor, test: Node) -> Tensor:
     """not x < y is x >= y, where neither can be NaN."""
@@ -201,6 +210,7 @@ ARITHMETIC = Rules(
         square_for_power,
         multiply_for_division,
         regroup_integer_constants,
+        compare_only_elements,
         negate_comparison,
         resolve_select,
         drop_idle_cast,

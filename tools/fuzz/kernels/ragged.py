@@ -3,7 +3,17 @@
 import numpy as np
 
 import graphrt as rt
-from tools.fuzz.kernels.draws import NUMBERS, chance, data, ints, number, pick, shape, small
+from tools.fuzz.kernels.draws import (
+    NUMBERS,
+    axis_of,
+    chance,
+    data,
+    ints,
+    number,
+    pick,
+    shape,
+    small,
+)
 from tools.fuzz.kernels.nodes import Case, Leaf, Node
 from tools.fuzz.kernels.text import splits, strings
 
@@ -74,12 +84,20 @@ def sparse_entries(rng):
     indices, is_ordered = _coordinates(rng, dims), chance(rng)
     indices = np.unique(indices, axis=0) if is_ordered else indices
     values, new = _any_values(rng, [len(indices)]), pick(rng, [-1], [*dims[::-1]], [dims[0], 1, -1])
-    default = Leaf(_like(rng, values, []))
+    default, axis = Leaf(_like(rng, values, [])), axis_of(rng, len(dims))
     dense = indices[:, 0] if len(dims) == 1 and chance(rng) else indices, dims
     return Case(
         Node("SparseReshape", indices, dims, np.int64(new)),
         Node("SparseFillEmptyRows", indices, values, dims, default),
         Node("SparseReorder", indices, values, dims),
+        Node(
+            "SparseConcat",
+            (indices, indices[:2]),
+            (values, values[:2]),
+            (dims, dims),
+            concat_dim=axis,
+        ),
+        Node("SparseSlice", indices, values, dims, rng.integers(dims + 2), rng.integers(dims + 2)),
         Node("SparseToDense", *dense, values, default, validate_indices=is_ordered),
     )
 
@@ -90,6 +108,18 @@ def sparse_product(rng):
     dense = small(rng, [dims[0 if flips else 1], pick(rng, 0, 1, 19)], dtype)
     values = small(rng, [len(indices)], dtype)
     return Case(Node("SparseTensorDenseMatMul", indices, values, dims, dense, adjoint_a=flips))
+
+
+def sparse_arithmetic(rng):
+    dims, dtype = np.int64(shape(rng, 1, 3, 1)), pick(rng, "float32", "float64")
+    indices = _coordinates(rng, dims)
+    parts = Leaf(indices), Leaf(small(rng, [len(indices)], dtype)), Leaf(dims)
+    dense = small(rng, [pick(rng, 1, size) for size in dims[number(rng, 0, len(dims)) :]], dtype)
+    axes = np.int32([axis_of(rng, len(dims)) for _ in range(number(rng, 0, 2))])
+    return Case(
+        Node(f"SparseDenseCwise{pick(rng, 'Add', 'Mul', 'Div')}", *parts, dense),
+        Node("SparseReduceSum", *parts, axes, keep_dims=chance(rng)),
+    )
 
 
 def bincounts(rng):
@@ -116,4 +146,4 @@ def bucketize(rng):
 
 
 DRAWS = [ragged_to_tensor, ragged_rows, ragged_range, sparse_entries, sparse_product]
-DRAWS += [bincounts, bucketize]
+DRAWS += [sparse_arithmetic, bincounts, bucketize]

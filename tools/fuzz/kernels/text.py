@@ -56,6 +56,7 @@ def each_string(rng):
         Node("StringLength", x, unit=pick(rng, "BYTE", "UTF8_CHAR")),
         Node(pick(rng, "StringLower", "StringUpper"), x, encoding=pick(rng, "", "utf-8")),
         Node("StringStrip", x),
+        Node("ZerosLike", x),
         Node(pick(rng, "StringToHashBucket", "StringToHashBucketFast"), x, num_buckets=buckets),
         Node("StringToHashBucketStrong", x, num_buckets=buckets, key=[3, 4]),
     )
@@ -74,6 +75,13 @@ def several_strings(rng):
         Node("Add", x, y),
         Node("SelectV2", data(rng, _broadcast_from(rng, dims), "bool"), x, y),
         Node("Select", data(rng, rows, "bool"), whole, Node("StringStrip", whole)),
+        Node(
+            "UnsortedSegmentJoin",
+            whole,
+            ints(rng, rng.integers(4, size=rows)),
+            np.int32(4),
+            separator=separator,
+        ),
         Node("StringJoin", (whole, strings(rng, []), whole), separator=separator),
         Node("ReduceJoin", whole, axes, keep_dims=chance(rng), separator=separator),
     )
@@ -94,6 +102,7 @@ def tokens(rng):
     grams |= {"pad_width": number(rng, -1, 2), "preserve_short_sequences": chance(rng)}
     return Case(
         Node("StringSplit", x, marks, skip_empty=chance(rng)),
+        Node(pick(rng, "Unique", "UniqueWithCounts"), x, out_idx=pick(rng, rt.int32, rt.int64)),
         Node("StringSplitV2", x, marks, maxsplit=pick(rng, -1, -1, 0, 1, 3)),
         Node("StringNGrams", x, ints(rng, splits(rng, x.value.size)), **grams),
     )

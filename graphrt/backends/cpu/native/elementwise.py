@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from graphrt.backends.cpu.native._programs import compile_program
-from graphrt.backends.cpu.selection import native_primitive
+from graphrt.backends.cpu.selection import native, native_primitive
+from graphrt.backends.cpu.target import CPU
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.elementwise.maps import Elementwise
+from graphrt.lowering.lower import lower
 from graphrt.lowering.primitives import MAX_RANK, Map, View
 
 _FAR = 1 << 20
@@ -21,6 +25,17 @@ def map_kernel(group: Map) -> Kernel | None:
     programs += [] if group.has_one_shape else [compile_program([term]) for term in group.results]
     itemsizes = [term.dtype.itemsize for term in group.results]
     return Elementwise(operands, group.checks, group.shapes, itemsizes, programs)
+
+
+@native("Equal", "NotEqual")
+def _comparing_shapes_too(op: Operation) -> Kernel | None:
+    """The plain comparison's kernel declines the shapes that do not broadcast."""
+    graph, dtype = Graph(), op.attrs["T"]
+    inputs = [graph.add("Placeholder", (), {"dtype": dtype}).outputs[0] for _ in op.inputs]
+    plain = lower(graph.add(op.type, inputs, {"T": dtype}), CPU)
+    if plain is None or not isinstance(plain.primitive, Map) or plain.inputs != inputs:
+        return None
+    return map_kernel(plain.primitive)
 
 
 def _strays_far(view: View) -> bool:

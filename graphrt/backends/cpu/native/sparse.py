@@ -14,6 +14,7 @@ from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import MAX_RANK
 
 _REAL = (dtypes.float32, dtypes.float64)
+_SIGNS = {"SparseDenseCwiseAdd": "+", "SparseDenseCwiseMul": "*", "SparseDenseCwiseDiv": "/"}
 # The order in which a Bincount kernel takes the node's inputs.
 _BINCOUNTS = {
     "Bincount": (0, 1, 2),
@@ -23,7 +24,7 @@ _BINCOUNTS = {
 }
 
 
-@native("SparseReshape", "SparseFillEmptyRows", "SparseReorder")
+@native("SparseReshape", "SparseFillEmptyRows", "SparseSlice")
 def _rearrange(op: Operation) -> Kernel:
     from graphrt.kernels.sparse import coordinates
 
@@ -37,12 +38,26 @@ def _sparse_to_dense(op: Operation) -> Kernel:
     return coordinates.SparseToDense(op.attrs["validate_indices"])
 
 
-@native("SparseTensorDenseMatMul")
-def _sparse_product(op: Operation) -> Kernel | None:
+@native("SparseConcat", "SparseReorder")
+def _sparse_concat(op: Operation) -> Native:
     from graphrt.kernels.sparse import coordinates
 
-    is_served = op.attrs["T"] in _REAL and not op.attrs["adjoint_b"]
-    return coordinates.SparseMatMul(op.attrs["adjoint_a"]) if is_served else None
+    count = len(op.inputs) // 3
+    in_turn = [tensor for part in range(count) for tensor in op.inputs[part::count]]
+    return Native(coordinates.SparseConcat(op.attrs.get("concat_dim", 0)), in_turn)
+
+
+@native("SparseTensorDenseMatMul", "SparseReduceSum", *_SIGNS)
+def _arithmetic(op: Operation) -> Kernel | None:
+    from graphrt.kernels.sparse import arithmetic
+
+    if op.attrs["T"] not in _REAL or op.attrs.get("adjoint_b"):
+        return None
+    if op.type in _SIGNS:
+        return arithmetic.WithDense(_SIGNS[op.type])
+    if op.type == "SparseReduceSum":
+        return arithmetic.SparseSum(op.attrs["keep_dims"])
+    return arithmetic.SparseMatMul(op.attrs["adjoint_a"])
 
 
 @native("RaggedTensorToTensor")

@@ -17,12 +17,14 @@ def _bytes_of(op: Operation, attr: str) -> bytes:
     return op.attrs[attr].encode("utf-8", "surrogateescape")
 
 
-@native("Equal", "NotEqual", "Select", "SelectV2", "Add")
+@native("Equal", "NotEqual", "Select", "SelectV2", "Add", "ZerosLike")
 def _any_dtype(op: Operation) -> Kernel | None:
     if op.attrs["T"] is not dtypes.string:
         return None
     from graphrt.kernels.text import strings
 
+    if op.type == "ZerosLike":
+        return strings.Blank()
     if op.type == "Add":
         return strings.Join(b"", True)
     if op.traits.family == "Select":
@@ -54,10 +56,12 @@ def _change_case(op: Operation) -> Kernel | None:
     return strings.ChangeCase(op.type == "StringUpper", bool(op.attrs["encoding"]))
 
 
-@native("StringJoin", "ReduceJoin")
+@native("StringJoin", "ReduceJoin", "UnsortedSegmentJoin")
 def _join(op: Operation) -> Kernel | None:
     from graphrt.kernels.text import strings
 
+    if op.type == "UnsortedSegmentJoin":
+        return strings.SegmentJoin(_bytes_of(op, "separator"), False)
     if op.type == "ReduceJoin":
         return strings.ReduceJoin(_bytes_of(op, "separator"), op.attrs["keep_dims"])
     return strings.Join(_bytes_of(op, "separator"), False) if op.inputs else None
@@ -76,6 +80,15 @@ def _split(op: Operation) -> Kernel:
     if op.type == "StringSplit":
         return tokens.SplitAtMarks(op.attrs["skip_empty"])
     return tokens.SplitAtSeparator(op.attrs["maxsplit"])
+
+
+@native("Unique", "UniqueWithCounts")
+def _distinct(op: Operation) -> Kernel | None:
+    if op.attrs["T"] is not dtypes.string:
+        return None
+    from graphrt.kernels.text import tokens
+
+    return tokens.Distinct()
 
 
 @native("StringNGrams")

@@ -1,0 +1,10 @@
+from graphrt.kernels.core.base import Kernel
+
+class WithDense(Kernel):
+    def __init__(self, sign: str) -> None: ...
+
+class SparseSum(Kernel):
+    def __init__(self, keeps_dims: bool) -> None: ...
+
+class SparseMatMul(Kernel):
+    def __init__(self, is_transposed: bool) -> None: ...
