@@ -57,7 +57,8 @@ HANDED_OUT = {
     "optimizers.rules": "Miss Rule",
     "runtime.plan.listing": "Step",
     "runtime.plan.plans": "Plan Profile StepTime",
-    "runtime.saved_model": "SavedModel Signature",
+    "runtime.saved_model": "SavedModel",
+    "runtime.signatures": "Signature",
 }
 # Tokens, which users only hand back.
 OPAQUE = {"Declined", "OperationDescription", "Pattern"}

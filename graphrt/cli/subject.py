@@ -19,8 +19,9 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.traits import TABLE
 from graphrt.ir.walk import ancestors
-from graphrt.runtime.saved_model import SavedModel, has_own_value
+from graphrt.runtime.saved_model import SavedModel
 from graphrt.runtime.session import Session
+from graphrt.runtime.signatures import has_own_value
 
 _DEFAULT_SIGNATURE = "serving_default"
 

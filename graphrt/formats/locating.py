@@ -11,7 +11,6 @@ from graphrt.errors import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
-    UnimplementedError,
 )
 from graphrt.formats.checkpoint import latest, table
 from graphrt.formats.checkpoint.layout import index_path
@@ -19,7 +18,7 @@ from graphrt.fs import files, kinds
 from graphrt.fs.files import Location
 
 _SAVED_MODEL_FILES = [f"saved_model.{end}" for end in ("pb", "pbtxt", "pb.gz", "pbtxt.gz")]
-_BESIDE_SAVED_MODEL = ("fingerprint.pb", "keras_metadata.pb")
+BESIDE_SAVED_MODEL = ("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
 _MODEL_SUFFIXES = (".pb", ".pbtxt", ".gz", ".meta")
 _SHARD = r"\.data-\d+-of-\d+$"
 _CHECKPOINT_SUFFIX = rf"\.(index|meta|meta\.gz)$|{_SHARD}"
@@ -31,8 +30,8 @@ def find_model(given: files.PathLike) -> Location:
     if isinstance(path, files.Url) and path.is_web and path.suffix not in _MODEL_SUFFIXES:
         return _model_on_the_web(path)
     if files.is_folder(path):
-        return _saved_model_under(path) or _refuse_folder(path)
-    if path.name in _BESIDE_SAVED_MODEL and files.is_file(path):
+        return saved_model_under(path) or _refuse_folder(path)
+    if path.name in BESIDE_SAVED_MODEL and files.is_file(path):
         return _saved_model_in(path.parent) or path
     is_part = re.search(_SHARD, path.name) or not files.is_file(path)
     if is_part and _is_prefix(_without_suffix(path)) and path.suffix not in _MODEL_SUFFIXES:
@@ -59,7 +58,8 @@ def weights_beside(file: Location, *, is_saved_model: bool) -> Location | None:
     """The prefix of the checkpoint that lies with a SavedModel's file or a .meta file."""
     stem = PurePosixPath(file.name.removesuffix(".gz")).stem
     prefix = file.parent / "variables" / "variables" if is_saved_model else file.parent / stem
-    return prefix if _is_prefix(prefix) else None
+    is_there = _is_prefix(prefix) or (not is_saved_model and _is_single_file(prefix))
+    return prefix if is_there else None
 
 
 def find_checkpoint(given: files.PathLike) -> Location:
@@ -74,7 +74,10 @@ def find_checkpoint(given: files.PathLike) -> Location:
         return _checkpoint_in(path)
     if files.is_file(path) and path.name in (latest.NAME, *_SAVED_MODEL_FILES):
         return _checkpoint_in(_behind_link(path).parent)
-    _refuse_single_file(prefix)
+    if _is_single_file(prefix):
+        return prefix
+    if files.is_file(prefix) and (kind := kinds.of_file(_head(prefix))):
+        raise _is_instead(prefix, kind, "a checkpoint")
     raise NotFoundError(
         f"there is no checkpoint at {str(path)!r}: {index_path(prefix).name!r} is missing.",
         files.what_is_in(path.parent),
@@ -86,14 +89,14 @@ def only_checkpoint(given: files.PathLike) -> Location | None:
     path = files.expanded(given)
     if files.is_folder(path):
         has_parts = any(_is_checkpoint_part(path / name) for name in files.names_in(path))
-        is_checkpoint = has_parts and not _saved_model_under(path)
+        is_checkpoint = has_parts and not saved_model_under(path)
     else:
         is_checkpoint = _is_checkpoint_part(path) if files.is_file(path) else _is_prefix(path)
     return find_checkpoint(path) if is_checkpoint else None
 
 
 def _is_checkpoint_part(path: Location) -> bool:
-    if path.suffix == ".index" and files.is_file(path):
+    if path.suffix in (".index", ".ckpt") and files.is_file(path):
         return table.is_table(files.OpenFile(path))
     return path.name == latest.NAME or bool(re.search(_SHARD, path.name))
 
@@ -102,7 +105,7 @@ def _saved_model_in(folder: Location) -> Location | None:
     return next(filter(files.is_file, (folder / name for name in _SAVED_MODEL_FILES)), None)
 
 
-def _saved_model_under(folder: Location) -> Location | None:
+def saved_model_under(folder: Location) -> Location | None:
     """The folder's own, or its highest version's. An export writes its saved_model.pb last."""
     if own := _saved_model_in(folder):
         return own
@@ -148,7 +151,11 @@ def _checkpoint_in(folder: Location) -> Location:
     prefixes = [
         name.removesuffix(".index")
         for name in files.names_in(folder)
-        if name.endswith(".index") and not name.startswith("._")  # macOS's notes on a file
+        if name.endswith((".index", ".ckpt"))
+        and not name.startswith("._")  # macOS's notes on a file
+    ]
+    prefixes = [
+        n for n in dict.fromkeys(prefixes) if _is_prefix(folder / n) or _is_single_file(folder / n)
     ]
     if len(prefixes) == 1:
         return folder / prefixes[0]
@@ -157,7 +164,7 @@ def _checkpoint_in(folder: Location) -> Location:
             f"{str(folder)!r} holds several checkpoints: {files.listing(prefixes)}.",
             f"name one, as in {str(folder / prefixes[-1])!r}.",
         )
-    if (model := _saved_model_under(folder)) and model.parent != folder:
+    if (model := saved_model_under(folder)) and model.parent != folder:
         return _checkpoint_in(model.parent)
     raise NotFoundError(f"there is no checkpoint in {str(folder)!r}.", files.what_is_in(folder))
 
@@ -167,26 +174,20 @@ def _listed_checkpoint(folder: Location, named: str) -> Location:
     parts = re.split(r"[/\\]", named)
     is_inside = parts[0] and ":" not in parts[0] and ".." not in parts
     for relative in ("/".join(parts), parts[-1]) if is_inside else parts[-1:]:
-        if relative not in ("", "..") and "\0" not in relative:
-            if _is_prefix(folder / relative):
-                return folder / relative
-            _refuse_single_file(folder / relative)
+        is_name = relative not in ("", "..") and "\0" not in relative
+        if is_name and (_is_prefix(folder / relative) or _is_single_file(folder / relative)):
+            return folder / relative
     raise NotFoundError(
         f"{str(folder / latest.NAME)!r} names {named!r}, which is not in its folder.",
         files.what_is_in(folder),
     )
 
 
-def _refuse_single_file(path: Location) -> None:
-    if not files.is_file(path):
-        return
-    if table.is_table(files.OpenFile(path)):
-        raise UnimplementedError(
-            f"{str(path)!r} is a checkpoint in the single-file format of TensorFlow 0.x.",
-            "restore it in TensorFlow and save it again, which writes today's format.",
-        )
-    if kind := kinds.of_file(_head(path)):
-        raise _is_instead(path, kind, "a checkpoint")
+def _is_single_file(prefix: Location) -> bool:
+    """Whether it is a checkpoint of TensorFlow 0.x."""
+    from graphrt.formats.checkpoint.single_file import files_of
+
+    return bool(files_of(prefix))
 
 
 def _is_instead(path: Location, kind: kinds.Kind, wanted: str) -> InvalidArgumentError:

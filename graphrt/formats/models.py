@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError, PermissionDeniedError
@@ -14,13 +14,18 @@ from graphrt.formats.locating import find_model, weights_beside
 from graphrt.formats.protobuf.schema import parse
 from graphrt.formats.saved_model import meta_graphs, savers
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
-from graphrt.formats.sniffing import Content, reading
-from graphrt.fs import files
+from graphrt.formats.sniffing import Content, OtherKindError, reading
+from graphrt.fs import files, kinds
 from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 
+if TYPE_CHECKING:
+    from graphrt.formats.saved_model.objects import Objects
+
+_ARCHIVES = {kinds.ZIP: "zip", kinds.TAR: "tar"}
 _SAVED_MODEL_VERSION = 1
+_BUNDLE_SAVER = 2  # earlier savers write single files
 _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
 
 
@@ -38,6 +43,12 @@ class Model(NamedTuple):
     assets: dict[str, str] = {}  # a file in assets/, by the name of the tensor that takes its path
     initializers: tuple[Operation, ...] = ()  # to run once the variables are restored
     checkpoint: Location | None = None  # the prefix of the one that lies with the model
+    objects: Objects | None = None  # of a TF2 SavedModel
+
+    @property
+    def has_stored_weights(self) -> bool:
+        """Whether its variables are meant to be restored, rather than initialized."""
+        return "saver" in self.graph.extra or self.objects is not None
 
     @property
     def variables(self) -> list[Operation]:
@@ -67,6 +78,18 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
 def _without_weights(path: files.PathLike, tags: str | Iterable[str] | None) -> Model:
     file = find_model(path)
     try:
+        return _read(file, tags)
+    except OtherKindError as error:
+        if error.kind not in _ARCHIVES:
+            raise
+        scheme = _ARCHIVES[error.kind]
+    from graphrt.formats.archives import model_in
+
+    return _read(model_in(file, scheme), tags)
+
+
+def _read(file: Location, tags: str | Iterable[str] | None) -> Model:
+    try:
         with limits.reporting_exhaustion(), reading(file) as content:
             return _decode(file, content, tags)
     except Error as error:
@@ -93,6 +116,19 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
     graph.folder = path.parent.absolute()
     if meta.HasField("saver_def"):
         savers.record_saver(graph, meta.saver_def)
+    if meta.saver_def.version != _BUNDLE_SAVER:
+        meta_graphs.note_partitions(meta, graph)
+    assets, signatures = meta_graphs.assets(meta), meta_graphs.signatures(meta, graph)
+    objects = None
+    if meta.object_graph_def:
+        from graphrt.formats.saved_model.objects import Objects
+
+        objects = Objects(meta.object_graph_def, graph, list(assets))
+        objects.agree_with_checkpoint()
+        if not signatures:
+            from graphrt.formats.saved_model.traces import as_signatures
+
+            signatures = as_signatures(objects)
     return Model(
         kind,
         content.is_text,
@@ -101,7 +137,8 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
         tags=meta_graphs.tags_of(meta),
         tag_sets=tuple(map(meta_graphs.tags_of, candidates)),
         tensorflow_version=meta.meta_info_def.tensorflow_version,
-        signatures=meta_graphs.signatures(meta, graph),
-        assets=meta_graphs.assets(meta),
-        initializers=meta_graphs.initializers(meta, graph),
+        signatures=signatures,
+        assets=assets,
+        initializers=meta_graphs.initializers(meta, graph, kind == "SavedModel"),
+        objects=objects,
     )

@@ -22,6 +22,10 @@ _MOST_FIELDS_INSPECTED = 16
 _FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # what the three messages can begin with
 
 
+class OtherKindError(InvalidArgumentError):
+    kind: Kind
+
+
 class Content(NamedTuple):
     message_name: str  # "Graph", "MetaGraph" or "SavedModel"
     data: bytes
@@ -61,7 +65,9 @@ def _whole_content(data: bytes) -> Content:
 
 
 def _not_a_model(kind: Kind) -> InvalidArgumentError:
-    return InvalidArgumentError(f"it is {kind.what}, not a TensorFlow graph.", kind.fix)
+    error = OtherKindError(f"it is {kind.what}, not a TensorFlow graph.", kind.fix)
+    error.kind = kind
+    return error
 
 
 def _unpack(data: bytes) -> bytes:
@@ -115,14 +121,21 @@ def _binary_message_name(read: wire.Read, size: int) -> str:
         if 7 in top:  # both begin with a version number, but only ONNX has a graph here
             raise _not_a_model(kinds.ONNX)
         return "SavedModel"
-    # Field 2 is a GraphDef's functions or a MetaGraphDef's graph. A node has a field 2, its op,
-    # where a function has none.
-    found = top
-    for number in (2, 1):
+    # Field 2 is a GraphDef's functions, a MetaGraphDef's graph, or that of a SavedModel without
+    # a version. Only in a graph does field 1 hold a node.
+    with contextlib.suppress(DataLossError):
+        if set(top) == {2} and _leads_to_node(read, top, (2, 2, 1)):
+            return "SavedModel"
+    return "MetaGraph" if _leads_to_node(read, top, (2, 1)) else "Graph"
+
+
+def _leads_to_node(read: wire.Read, found: dict[int, wire.Field], path: tuple[int, ...]) -> bool:
+    """A node has a field 2, its op, where a function has none."""
+    for number in path:
         if number not in found or found[number].wire_type != wire.DELIMITED:
-            return "Graph"
+            return False
         found = _first_fields(read, found[number].start, found[number].stop)
-    return "MetaGraph" if 2 in found else "Graph"
+    return 2 in found
 
 
 def _first_fields(read: wire.Read, start: int, stop: int) -> dict[int, wire.Field]:

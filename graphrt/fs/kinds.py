@@ -29,6 +29,8 @@ PAGE = Kind("an HTML or XML page", "download the raw file, not a page about it."
 CHECKPOINT = Kind("a checkpoint, which holds only weights", _USE_CHECKPOINT)
 KERAS = Kind("a Keras model in the .keras format", _EXPORT)
 ONNX = Kind("an ONNX model", f"{_ORIGINAL[:-1]}, or run it with ONNX Runtime.")
+ZIP = Kind("a zip archive", _UNPACK)
+TAR = Kind("a tar archive", _UNPACK)
 
 _ZIP_MEMBER = rb"PK\x03\x04.{26}"  # the first one's name follows
 _BINARY_KINDS = [
@@ -38,8 +40,8 @@ _BINARY_KINDS = [
     (_ZIP_MEMBER + rb"(metadata\.json|config\.json|model\.weights\.)", KERAS),
     (_ZIP_MEMBER + rb"[^/\0]*/data\.pkl|\x80\x02\x8a\nl\xfc", Kind("a PyTorch file", _CONVERT)),
     (rb"\x93NUMPY|" + _ZIP_MEMBER + rb"\w+\.npy", Kind("a file of NumPy arrays", _FEED)),
-    (rb"PK(\x03\x04|\x05\x06)", Kind("a zip archive", _UNPACK)),
-    (rb".{257}ustar(\x0000|  \0)", Kind("a tar archive", _UNPACK)),
+    (rb"PK(\x03\x04|\x05\x06)", ZIP),
+    (rb".{257}ustar(\x0000|  \0)", TAR),
     (rb"\x1f\x8b\x08", Kind("compressed with gzip", "unpack it with gunzip.")),
     (
         rb"BZh\d1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a",

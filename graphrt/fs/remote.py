@@ -20,7 +20,7 @@ import fsspec
 
 from graphrt import forking
 from graphrt.errors import Error
-from graphrt.fs import cache, schemes
+from graphrt.fs import cache, decoding, schemes
 from graphrt.fs.disk import Disk, ReopeningFile
 from graphrt.fs.failures import as_os_error
 from graphrt.fs.paths import Url
@@ -294,7 +294,8 @@ def _open_archive(root: Url, edition: Hashable) -> tuple[Any, tuple[str, ...]]:
     try:
         if isinstance(root.archive, Path) and root.head in ("zip://", "tar://"):
             file = io.BufferedReader(ReopeningFile(root.archive))
-            filesystem = fsspec.filesystem(root.head.removesuffix("://"), fo=file)
+            options = {"compression": "gzip"} if decoding.is_gzip(file.peek(4)) else {}
+            filesystem = fsspec.filesystem(root.head.removesuffix("://"), fo=file, **options)
         else:
             filesystem = schemes.connect(root)[0]
     except ValueError as fault:  # such as a seek past the start of a truncated file

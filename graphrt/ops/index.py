@@ -200,7 +200,7 @@ MODULES = {
     "stateful.variables":
         "Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp "
         "DestroyResourceOp DisableCopyOnRead IsVariableInitialized ReadVariableOp RefIdentity "
-        "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 ",
+        "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 _WriteToConstant ",
     "text.encodings":
         "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode "
         "UnicodeDecodeWithOffsets UnicodeEncode ",

@@ -19,11 +19,12 @@ from graphrt.errors import (
 )
 from graphrt.formats.checkpoint.latest import mark_as_latest
 from graphrt.formats.checkpoint.layout import decode_key
-from graphrt.formats.checkpoint.opening import keys_by_variable_name, open_checkpoint
-from graphrt.formats.checkpoint.reader import BundleReader, starting_over
+from graphrt.formats.checkpoint.opening import Reader, keys_by_variable_name, open_checkpoint
+from graphrt.formats.checkpoint.reader import starting_over
 from graphrt.formats.checkpoint.slices import Part
 from graphrt.formats.checkpoint.writer import Item, write_bundle
 from graphrt.formats.graphdef.shared_names import FIRST_NAME
+from graphrt.formats.protobuf.tensors import has_arrays
 from graphrt.formats.saved_model.savers import Saver
 from graphrt.fs import files
 from graphrt.ir.context import Context
@@ -101,7 +102,7 @@ def _items_by_name(state: State, resource: Variable | Table) -> list[Item]:
         return list(map(Item, _table_keys(state), resource.export())) if resource.is_ready else []
     if state.is_optional and resource.value is None:
         return []
-    return [Item(state.name, resource.read())]
+    return [Item(state.name, resource.read(), state.part)]
 
 
 @limits.reporting_exhaustion()
@@ -121,17 +122,22 @@ def restore(
     pieces = state_of(graph, next(iter(savers), None))
     if len(savers) > 1:
         savers.sort(key=lambda saver: _misfit(graph, saver, bundle))
-    read, used_keys = _read_with_saver(graph, savers[0], bundle) if savers else ({}, set())
+    read, used_keys = (
+        _read_with_saver(graph, savers[0], bundle, allow_partial) if savers else ({}, set())
+    )
     others = {
         key: _beside_saver(state, used_keys) for key, state in pieces.items() if key not in read
     }
     keys = _keys_of_variables(bundle, [s for s in others.values() if s.is_variable], used_keys)
-    for key, state in others.items():
+    # In the order of the file, which is all that a compressed archive reads quickly.
+    for key, state in sorted(others.items(), key=lambda item: item[1].name):
         resource = _resource(context, key, state)
         if isinstance(resource, Table):
             found: Any = _read_table(bundle, state, resource)
+        elif state in keys and not (allow_partial and _is_unreadable(bundle, keys[state])):
+            found = bundle.read(keys[state], state.part, resource.dtype)
         else:
-            found = bundle.read(keys[state], dtype=resource.dtype) if state in keys else None
+            found = None
         if found is not None:
             read[key] = found
     lacking = [state for key, state in pieces.items() if key not in read]
@@ -143,7 +149,11 @@ def restore(
     return lacking
 
 
-def _misfit(graph: Graph, saver: Saver, bundle: BundleReader) -> int:
+def _is_unreadable(bundle: Reader, key: str) -> bool:
+    return not has_arrays(bundle.describe(key)[0])
+
+
+def _misfit(graph: Graph, saver: Saver, bundle: Reader) -> int:
     """0 if the checkpoint has just the saver's keys, 1 if it has others too, 2 if it lacks any."""
     keys: set[str] = set()
 
@@ -151,11 +161,11 @@ def _misfit(graph: Graph, saver: Saver, bundle: BundleReader) -> int:
         keys.update(map(decode_key, names))
         return [MISSING] * len(names)
 
-    SaverRun(Context(), {"RestoreV2": note}).run(graph, saver, saver.restore)
+    SaverRun(Context(), {"RestoreV2": note}, skips_unknown=True).run(graph, saver, saver.restore)
     return 0 if keys == (stored := set(bundle)) else 1 if keys < stored else 2
 
 
-def _read_with_saver(graph: Graph, saver: Saver, bundle: BundleReader) -> _Read:
+def _read_with_saver(graph: Graph, saver: Saver, bundle: Reader, allow_partial: bool) -> _Read:
     """The value or the filled table for each key that the saver covers; and the keys it reads."""
     aside, used_keys = Context(), set()
 
@@ -163,11 +173,13 @@ def _read_with_saver(graph: Graph, saver: Saver, bundle: BundleReader) -> _Read:
         keys = [decode_key(name) for name in names]
         used_keys.update(keys)
         return [
-            bundle.read(key, Part.parse(spec), dtype) if key in bundle else MISSING
+            bundle.read(key, Part.parse(spec), dtype)
+            if key in bundle and not (allow_partial and _is_unreadable(bundle, key))
+            else MISSING
             for key, spec, dtype in zip(keys, specs, declared.dtypes, strict=True)
         ]
 
-    run = SaverRun(aside, {"RestoreV2": read})
+    run = SaverRun(aside, {"RestoreV2": read}, skips_unknown=allow_partial)
     run.run(graph, saver, saver.restore)
     found = {
         key: resource.value if isinstance(resource, Variable) else resource
@@ -177,9 +189,7 @@ def _read_with_saver(graph: Graph, saver: Saver, bundle: BundleReader) -> _Read:
     return {key: value for key, value in found.items() if value is not None}, used_keys
 
 
-def _keys_of_variables(
-    bundle: BundleReader, variables: list[State], taken: set[str]
-) -> dict[State, str]:
+def _keys_of_variables(bundle: Reader, variables: list[State], taken: set[str]) -> dict[State, str]:
     """A variable's own name, or else another of its names that no other variable could mean."""
     keys = {s: s.name for s in variables if s.name in bundle}
     rest = [state for state in variables if state not in keys]
@@ -196,7 +206,7 @@ def _keys_of_variables(
     return keys | {state: key for state, key in guesses.items() if counts[key] == 1}
 
 
-def _read_table(bundle: BundleReader, state: State, table: Table) -> Table | None:
+def _read_table(bundle: Reader, state: State, table: Table) -> Table | None:
     keys, values = _table_keys(state)
     if keys not in bundle:
         return None
@@ -250,7 +260,7 @@ def _is_reshaped(graph: Graph, key: Hashable, declared: Shape) -> bool:
     )
 
 
-def _lacks(bundle: BundleReader, names: list[str]) -> NotFoundError:
+def _lacks(bundle: Reader, names: list[str]) -> NotFoundError:
     advice = suggest(names[0], bundle, f"it holds {files.listing(list(bundle))}.")
     return NotFoundError(
         f"checkpoint {str(bundle.prefix)!r} has no value for {files.listing(names)}, "

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import PurePosixPath
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphrt import limits
-from graphrt.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError, suggest
+from graphrt.errors import (
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
 from graphrt.formats.models import Model, read_model
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.fs import files, kinds
@@ -19,97 +26,95 @@ from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, frozen
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session
+from graphrt.runtime.signatures import ByName, Signature
+from graphrt.runtime.state import keys_of_state, state_of
+
+if TYPE_CHECKING:
+    from graphrt.runtime.saved_functions import SavedFunction
 
 
-class Signature:
-    """One way to call a model: `signature(x=value)` gives a dict of arrays."""
-
-    def __init__(self, name: str, definition: SignatureDef, session: Session) -> None:
-        self.name = name
-        self.session = session
-        self.inputs = {key: info.tensor for key, info in definition.inputs.items()}
-        self.outputs = {key: info.tensor for key, info in definition.outputs.items()}
-        self._defaults = {key: np.asarray(value) for key, value in definition.defaults.items()}
-        self._calls: dict[tuple[str, ...], Callable[..., Any]] = {}  # by the keys given, in order
-
-    def __call__(self, /, *value: Any, **inputs: Any) -> dict[str, Any]:
-        if value:
-            inputs = self._name_only_input(value, inputs)
-        if self._defaults:
-            inputs = self._defaults | inputs
-        keys = tuple(inputs)
-        call = self._calls.get(keys) or self._prepare(keys)
-        return dict(zip(self.outputs, call(*inputs.values())))  # noqa: B905
-
-    def _name_only_input(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
-        if named or len(values) != 1 or len(self.inputs) != 1:
-            raise InvalidArgumentError(
-                f"signature {self.name!r} takes its inputs by name.", self._usage()
-            )
-        return dict(zip(self.inputs, values, strict=True))
-
-    def _prepare(self, keys: tuple[str, ...]) -> Callable[..., Any]:
-        for key in keys:
-            if key not in self.inputs:
-                raise InvalidArgumentError(
-                    f"signature {self.name!r} has no input {key!r}.",
-                    suggest(key, self.inputs, self._usage()),
-                )
-        needed = ancestors(tensor.op for tensor in self.outputs.values())
-        for key, tensor in self.inputs.items():
-            if key not in keys and tensor.op in needed and not has_own_value(tensor):
-                raise InvalidArgumentError(
-                    f"signature {self.name!r} needs the input {key!r}, "
-                    f"a {tensor.dtype}{tensor.shape}.",
-                    self._usage(),
-                )
-        feeds = [self.inputs[key] for key in keys]
-        call = self._calls[keys] = self.session.make_callable(list(self.outputs.values()), feeds)
-        return call
-
-    def _usage(self) -> str:
-        return f"its inputs are {files.listing(list(self.inputs))}."
-
-    def __repr__(self) -> str:
-        return f"<Signature {self.name!r} {list(self.inputs)} -> {list(self.outputs)}>"
-
-
-class _NoSuchSignature(NotFoundError, KeyError):
-    """Both what graphrt and what a dict would raise."""
-
-
-class _Signatures(dict[str, Signature]):
-    def __missing__(self, name: str) -> NoReturn:
-        raise _NoSuchSignature(
-            f"the model has no signature {name!r}; it has {files.listing(list(self))}.",
-            suggest(str(name), self, "use one of those, or export the model with that signature."),
-        )
+class _Functions(ByName["SavedFunction"]):
+    what = "function"
 
 
 class SavedModel:
-    """A loaded model. Its `signatures` share one `session`, and so its variables and tables."""
+    """A loaded model. Its `signatures` and `functions` share one `session`, and so its state."""
 
     def __init__(
         self, model: Model, *, timeout: float | None = None, **session_options: Any
     ) -> None:
         self.graph: Graph = model.graph
         self.tags = model.tags
+        self._objects = model.objects
         asset_feeds = _bind_assets(model)
         self.session = Session(model.graph, **session_options)
+        # Why a variable or table could not be set up, which matters only to those that use it.
+        self._failures: dict[Hashable, Error] = {}
         folder = model.path.parent
         if model.checkpoint:
-            self.session.restore(str(model.checkpoint))
-        elif model.format == "SavedModel" and model.variables and "saver" in model.graph.extra:
+            self._restore(model)
+        elif model.format == "SavedModel" and model.variables and model.has_stored_weights:
             raise NotFoundError(
                 f"the model in {str(folder)!r} lacks its weights, 'variables/variables.index'.",
                 files.what_is_in(folder / "variables"),
             )
-        if any(op.type != "NoOp" or op.control_inputs for op in model.initializers):
-            self.session.run(list(model.initializers), asset_feeds, timeout=timeout)
-        self.signatures: dict[str, Signature] = _Signatures(
-            (name, Signature(name, definition, self.session))
-            for name, definition in model.signatures.items()
+        self._initialize(model, asset_feeds, timeout)
+        self.signatures: dict[str, Signature] = ByName(
+            (name, self._open(name, definition)) for name, definition in model.signatures.items()
         )
+
+    def _restore(self, model: Model) -> None:
+        try:
+            self.session.restore(str(model.checkpoint))
+        except (NotFoundError, UnimplementedError) as error:
+            if not model.signatures:
+                raise
+            lacking = set(self.session.restore(str(model.checkpoint), allow_partial=True))
+            unset = {key for key, state in state_of(self.graph).items() if state.name in lacking}
+            self._failures = dict.fromkeys(unset - keys_of_state(model.initializers), error)
+
+    def _initialize(self, model: Model, feeds: dict[Tensor, Array], timeout: float | None) -> None:
+        steps = ancestors(model.initializers, lambda op: op.control_inputs * (op.type == "NoOp"))
+        if all(op.type == "NoOp" for op in steps):
+            return
+        try:
+            self.session.run(list(model.initializers), feeds, timeout=timeout)
+        except UnimplementedError:
+            if not model.signatures:
+                raise
+            for op in (op for op in self.graph if op in steps and op.type != "NoOp"):
+                try:
+                    self.session.run(op, feeds, timeout=timeout)
+                except UnimplementedError as error:
+                    self._failures |= dict.fromkeys(keys_of_state([op]), error)
+
+    def _open(self, name: str, definition: SignatureDef) -> Signature:
+        outputs = (info.tensor.op for info in definition.outputs.values())
+        for key in keys_of_state(outputs) if self._failures else ():
+            if key in self._failures:
+                raise self._failures[key]
+        return Signature(name, definition, self.session)
+
+    @functools.cached_property
+    def functions(self) -> dict[str, SavedFunction]:
+        """The `tf.function`s that were saved with it, by paths such as "encoder.embed"."""
+        from graphrt.runtime.saved_functions import SavedFunction
+
+        if (objects := self._objects) is None:
+            return _Functions()
+        return _Functions(
+            (name, SavedFunction(name, saved, objects, self._open))
+            for name, saved in objects.functions().items()
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the saved object itself."""
+        return self.functions["__call__"](*args, **kwargs)
+
+    def __getattr__(self, name: str) -> SavedFunction:
+        if name.startswith("_") or name == "functions" or name not in self.functions:
+            raise AttributeError(f"the model has no attribute or function {name!r}")
+        return self.functions[name]
 
     def __repr__(self) -> str:
         return f"<SavedModel with signatures {list(self.signatures)}>"
@@ -163,8 +168,3 @@ def _asset_path(folder: files.Location, name: str) -> files.Location:
     if files.is_file(path) and kinds.of_file(files.read_bytes(path, 64)) is kinds.LFS_POINTER:
         files.refuse_other_kind(path, "the model's asset")  # it would be read as a vocabulary
     return path
-
-
-def has_own_value(tensor: Tensor) -> bool:
-    """Whether an input need not be fed."""
-    return tensor.op.type in ("Const", "PlaceholderWithDefault")

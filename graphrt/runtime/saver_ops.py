@@ -39,7 +39,7 @@ _SINGLE_FILE_OPS = ("Save", "SaveSlices", "Restore", "RestoreSlice")
 def usable_savers(graph: Graph) -> Iterator[Saver]:
     """All but those for TensorFlow 0.x's single-file checkpoints."""
     for saver in find_savers(graph):
-        nodes = topological(map(graph.operation, saver.restore))
+        nodes = topological(map(graph.operation, (*saver.save, *saver.restore)))
         if not any(op.type in _SINGLE_FILE_OPS for op in nodes):
             yield saver
 
@@ -50,7 +50,12 @@ def usable_saver(graph: Graph) -> Saver | None:
 
 
 class SaverRun:
-    def __init__(self, context: Context, stand_ins: Mapping[str, StandIn]) -> None:
+    """With `skips_unknown`, the outputs of an op that graphrt lacks are MISSING."""
+
+    def __init__(
+        self, context: Context, stand_ins: Mapping[str, StandIn], skips_unknown: bool = False
+    ) -> None:
+        self._skips_unknown = skips_unknown
         self._context = context
         self._stand_ins = stand_ins
         self.used: set[Variable | Table] = set()  # those whose contents a node has read or set
@@ -70,6 +75,8 @@ class SaverRun:
 
     def _outputs(self, op: Operation, inputs: list[Any]) -> list[Any]:
         if op.definition is None:
+            if self._skips_unknown:
+                return [MISSING] * len(op.outputs)
             error = UnimplementedError(
                 "the graph's saver needs this op, which graphrt lacks.",
                 "read the checkpoint with CheckpointReader, and assign the values.",

@@ -142,8 +142,9 @@ class Session:
     ) -> list[str]:
         """Set the graph's variables and tables from a checkpoint: all at once, or on error none.
 
-        With `allow_partial`, those that it lacks stay as they are; their names are returned.
-        It waits for the runs that are using them, for up to `timeout` seconds.
+        With `allow_partial`, those that it lacks, or holds in a form that cannot be read, stay as
+        they are; their names are returned. It waits for the runs that are using them, for up to
+        `timeout` seconds.
         """
         from graphrt.runtime import checkpoints
 

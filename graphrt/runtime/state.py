@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from graphrt.formats.saved_model.savers import Saver
+from graphrt.formats.checkpoint.slices import Part
+from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART, Saver
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.ops.stateful.tables import InitializeTable, LookupTableImport
@@ -27,6 +29,7 @@ class State(NamedTuple):
     name: str
     node: Operation
     is_optional: bool
+    part: Part | None = None  # of the tensor under that key
 
     @property
     def is_variable(self) -> bool:
@@ -46,12 +49,21 @@ def state_of(graph: Graph, saver: Saver | None = None) -> dict[Hashable, State]:
                 continue
             is_fixed = op.traits.creates == TABLE and not op.traits.is_mutable
             is_state = not is_fixed or (function is None and _is_filled_with_data(op))
-            if is_state and not _holds_asset_path(op):
+            if is_state and op.attrs.get(STORED_AS) != "" and not _holds_asset_path(op):
                 node = _alone(op, function)
                 name = op.name if function is None else node.declared.name  # type: ignore[attr-defined]
-                state = State(name, node, is_fixed or op.name in known_to_saver)
+                part = Part.parse(str(op.attrs.get(STORED_PART, "")).encode())
+                name = str(op.attrs.get(STORED_AS, name))
+                state = State(name, node, is_fixed or op.name in known_to_saver, part)
                 found.setdefault(node.declared.key, state)  # type: ignore[attr-defined]
     return found
+
+
+def keys_of_state(roots: Iterable[Operation]) -> set[Hashable]:
+    """Those of the variables and tables that running `roots` may touch."""
+    ops = list(ancestors(roots))
+    ops += [op for function in called_functions(ops) for op in function.graph]
+    return {op.declared.key for op in ops if op.traits.creates in (VARIABLE, TABLE)}  # type: ignore[attr-defined]
 
 
 def _alone(op: Operation, function: Function | None) -> Operation:

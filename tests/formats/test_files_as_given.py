@@ -245,8 +245,8 @@ OTHER_FILES = {
     "safetensors": b"\x08\x01" + bytes(6) + b'{"w":{}}',
     "pickle": pickle.dumps({"w": 1}),
     "NumPy": zipped("x.npy"),
-    "zip archive.*unpack": zipped("export/saved_model.pb"),
-    "tar archive.*unpack": tarred(),
+    "text that begins.*zip://export": zipped("export/saved_model.pb"),
+    "empty.*tar://model.pb": tarred(),
     "bzip2.*unpack": bz2.compress(GRAPH.encode()),
     "xz.*unpack": lzma.compress(GRAPH.encode()),
 }

@@ -34,6 +34,11 @@ CheckpointState {
 ObjectGraph { 1 nodes: Object* }
 Object { 2 attributes: ObjectAttribute* }
 ObjectAttribute { 1 name: string; 2 full_name: string; 3 checkpoint_key: string }
+
+SavedSlices { 1 meta: SliceMetas; 2 data: SavedSlice }
+SliceMetas { 1 tensor: SliceMeta* }
+SliceMeta { 1 name: bytes; 2 shape: TensorShape; 3 type: DataType }
+SavedSlice { 1 name: bytes; 2 slice: Slice; 3 data: Tensor }
 """
 BUNDLE = Schema(tensors.TENSOR_MESSAGES + _MESSAGES)
 HEADER_KEY = b""

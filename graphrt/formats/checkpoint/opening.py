@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.formats.checkpoint.layout import BUNDLE, decode_key
+from graphrt.formats.checkpoint.layout import BUNDLE, decode_key, index_path
 from graphrt.formats.checkpoint.reader import BundleReader
+from graphrt.formats.checkpoint.single_file import SingleFileReader
 from graphrt.formats.locating import find_checkpoint
 from graphrt.formats.protobuf.schema import parse
 from graphrt.fs import files
 from graphrt.ir.dtypes import DType, string
+
+Reader = BundleReader | SingleFileReader
 
 _OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -48,11 +51,12 @@ def _as_key(key: str | bytes) -> str:
     return key if isinstance(key, str) else decode_key(key)
 
 
-def open_checkpoint(path: files.PathLike) -> BundleReader:
-    return BundleReader(find_checkpoint(path))
+def open_checkpoint(path: files.PathLike) -> Reader:
+    prefix = find_checkpoint(path)
+    return BundleReader(prefix) if files.is_file(index_path(prefix)) else SingleFileReader(prefix)
 
 
-def keys_by_variable_name(bundle: BundleReader) -> dict[str, str]:
+def keys_by_variable_name(bundle: Reader) -> dict[str, str]:
     """A TF2 checkpoint's keys are paths through objects. It notes the variables' names beside."""
     if _OBJECT_GRAPH_KEY not in bundle or bundle.describe(_OBJECT_GRAPH_KEY) != (string, ()):
         return {}

@@ -92,7 +92,7 @@ class BundleReader:
         self._index = index = OpenFile(self._permit(layout.index_path(self.prefix)))
         self._shards: dict[int, FileParts] = {}
         subject = f"checkpoint index {str(index.path)!r}"
-        with _about(subject), self._noticing_saves(), _naming_other_kind(index):
+        with about(subject), self._noticing_saves(), _naming_other_kind(index):
             index.keep(1)
             self.shard_count = shard_count(index)
             with contextlib.suppress(Error):  # a shard's faults are those of its tensors
@@ -147,14 +147,7 @@ class BundleReader:
         """The tensor under `key`, or a `part` of it. It must be of `dtype`, if one is given."""
         stored_dtype, shape = self.describe(key)
         with self._about(key), self._noticing_saves():
-            if dtype not in (None, stored_dtype) or (part and part.full_shape != shape):
-                wanted = f"{dtype or stored_dtype}{list(part.full_shape) if part else ''}"
-                raise InvalidArgumentError(
-                    f"it is {stored_dtype}{list(shape)}, but the graph wants {wanted}.",
-                    "use a checkpoint that was saved from this model.",
-                )
-            if not tensors.has_arrays(stored_dtype):
-                raise tensors.no_arrays(stored_dtype)
+            check_wanted(stored_dtype, shape, dtype, part)
             entry, whole = self._entry(layout.encode_key(key)), Part.whole(shape)
             if entry.slices:
                 return self._assemble(layout.encode_key(key), entry, part or whole)
@@ -162,7 +155,7 @@ class BundleReader:
             return value if part is None else value[part.within(whole)].copy()
 
     def _about(self, key: str) -> contextlib.AbstractContextManager[None]:
-        return _about(f"variable {key!r} in checkpoint {str(self.prefix)!r}")
+        return about(f"variable {key!r} in checkpoint {str(self.prefix)!r}")
 
     def _entry(self, key: bytes) -> Message:
         if key not in self.entries:
@@ -229,8 +222,21 @@ class BundleReader:
         return value
 
 
+def check_wanted(
+    stored: DType, shape: tuple[int, ...], dtype: DType | None, part: Part | None
+) -> None:
+    if dtype not in (None, stored) or (part and part.full_shape != shape):
+        wanted = f"{dtype or stored}{list(part.full_shape) if part else ''}"
+        raise InvalidArgumentError(
+            f"it is {stored}{list(shape)}, but the graph wants {wanted}.",
+            "use a checkpoint that was saved from this model.",
+        )
+    if not tensors.has_arrays(stored):
+        raise tensors.no_arrays(stored)
+
+
 @contextlib.contextmanager
-def _about(subject: str) -> Iterator[None]:
+def about(subject: str) -> Iterator[None]:
     try:
         with limits.reporting_exhaustion():
             yield

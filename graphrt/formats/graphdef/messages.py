@@ -8,6 +8,7 @@ reader and one writer serve both.
 
 from graphrt.formats.protobuf.schema import Schema
 from graphrt.formats.protobuf.tensors import TENSOR_MESSAGES
+from graphrt.formats.saved_model.messages import OBJECT_MESSAGES
 
 _SHARED = """
 Attr { 1 key: string; 2 value: AttrValue }
@@ -26,7 +27,11 @@ NumberPair { 1 key: uint32; 2 value: uint32 }
 
 SavedModel { 1 saved_model_schema_version: int64; 2 meta_graphs: MetaGraph* }
 MetaInfo { 4 tags: string*; 5 tensorflow_version: string }
-Saver { 1 filename_tensor_name: string; 2 save_tensor_name: string; 3 restore_op_name: string }
+Saver {
+    1 filename_tensor_name: string; 2 save_tensor_name: string; 3 restore_op_name: string
+    7 version: SaverVersion
+}
+enum SaverVersion { LEGACY=0 V1=1 V2=2 }
 Collection { 1 node_list: Names?; 2 bytes_list: Blobs?; 5 any_list: Anys? }
 Names { 1 value: string* }
 Blobs { 1 value: bytes* }
@@ -51,7 +56,7 @@ _META_GRAPH = """
 MetaGraph {{
     1 meta_info_def: MetaInfo; 2 graph_def: {graph}; 3 saver_def: Saver
     4 collection_def: map<string, Collection>; 5 signature_def: map<string, Signature>
-    6 asset_file_def: Asset*
+    6 asset_file_def: Asset*; 7 object_graph_def: {objects}
 }}
 """
 
@@ -129,5 +134,7 @@ StackTrace { 1 file_line_cols: Frame*; 2 frame_id: fixed64* }
 Frame { 1 file_index: int32!; 2 line: int32!; 3 col: int32!; 4 func: bytes!; 5 code: bytes! }
 """
 
-BINARY = Schema(TENSOR_MESSAGES + _SHARED + _INTERPRETED + _META_GRAPH.format(graph="bytes"))
-TEXT = Schema(TENSOR_MESSAGES + _SHARED + _SPELT_OUT + _META_GRAPH.format(graph="Graph"))
+_OPAQUE_PARTS = _META_GRAPH.format(graph="bytes", objects="bytes")
+_WHOLE_PARTS = _META_GRAPH.format(graph="Graph", objects="ObjectGraph") + OBJECT_MESSAGES
+BINARY = Schema(TENSOR_MESSAGES + _SHARED + _INTERPRETED + _OPAQUE_PARTS)
+TEXT = Schema(TENSOR_MESSAGES + _SHARED + _SPELT_OUT + _WHOLE_PARTS)

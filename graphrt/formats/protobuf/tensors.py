@@ -130,7 +130,7 @@ def decode_tensor(message: Message) -> Array | LazyArray:
         if dtype is dtypes.string and message.string_val:  # the last stands for all the rest
             repeats = math.prod(shape) - len(message.string_val)
             limits.check_text(max(repeats, 0) * len(message.string_val[-1]))
-        value = _fill(_listed_elements(message, dtype), shape)
+        value = _fill(listed_elements(message, dtype), shape)
     elif dtype is dtypes.string:
         value = _split_strings(content, math.prod(shape)).reshape(shape)
     else:
@@ -160,7 +160,7 @@ def is_one_value(value: Array | LazyArray) -> bool:
     return all(size == 1 or not step for size, step in zip(value.shape, value.strides, strict=True))
 
 
-def _listed_elements(message: Message, dtype: DType) -> Array:
+def listed_elements(message: Message, dtype: DType) -> Array:
     field, item_type = _LISTS[dtype]
     if dtype in dtypes.FLOAT8:
         return np.frombuffer(message.float8_val, dtype.numpy)

@@ -9,6 +9,8 @@ from graphrt.errors import NotFoundError
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import tensors
 from graphrt.formats.protobuf.schema import Message, parse
+from graphrt.formats.saved_model.messages import OBJECTS
+from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART
 from graphrt.fs.failures import corrupt
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -41,15 +43,20 @@ def tags_of(meta: Message) -> tuple[str, ...]:
 
 
 def choose(candidates: list[Message], tags: str | Iterable[str] | None) -> Message:
-    """The graph with just those `tags`. Without any, the only graph or the one for serving."""
+    """The graph with just those `tags`.
+
+    Without any: the only one, that for serving, or the untagged.
+    """
     if not candidates:
         raise corrupt("it holds no graph")
     if tags is None and len(candidates) == 1:
         return candidates[0]
-    wanted = ["serve"] if tags is None else tags.split(",") if isinstance(tags, str) else list(tags)
-    for meta in candidates:
-        if set(tags_of(meta)) == set(wanted):
-            return meta
+    listed = filter(None, tags.split(",")) if isinstance(tags, str) else tags
+    wanted = ["serve"] if listed is None else list(listed)
+    by_tags = {frozenset(tags_of(meta)): meta for meta in reversed(candidates)}
+    for choice in (wanted, ()) if tags is None else (wanted,):
+        if frozenset(choice) in by_tags:
+            return by_tags[frozenset(choice)]
     present = " or ".join(str(list(tags_of(meta))) for meta in candidates)
     raise NotFoundError(f"the model has no graph with the tags {wanted}.", f"use {present}.")
 
@@ -93,10 +100,33 @@ def assets(meta: Message) -> dict[str, str]:
     return {asset.tensor_info.name: asset.filename for asset in listed}
 
 
-def initializers(meta: Message, graph: Graph) -> tuple[Operation, ...]:
+def initializers(meta: Message, graph: Graph, is_saved_model: bool) -> tuple[Operation, ...]:
+    """A SavedModel that names none has its tables and local variables initialized."""
     choices = [
         [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()],
         *(meta.collection_def[key].node_list.value for key in _INIT_COLLECTIONS),
     ]
-    names = next(filter(None, choices), ())
+    names = next(filter(None, choices), [])
+    if is_saved_model and not names:
+        local = (variable.initializer_name for variable in _variables(meta, "local_variables"))
+        names = [*filter(None, local), *meta.collection_def["table_initializer"].node_list.value]
+        names = [name for name in names if name.partition(":")[0] in graph]
     return tuple(graph.operation(name.partition(":")[0]) for name in names)
+
+
+def note_partitions(meta: Message, graph: Graph) -> None:
+    """Have each part of a partitioned variable say where it is stored, for want of a saver."""
+    for variable in _variables(meta, "variables"):
+        name, info = variable.variable_name.partition(":")[0], variable.save_slice_info_def
+        if info.full_name and name in graph:
+            extents = zip(info.var_offset, info.var_shape, strict=False)
+            part = ":".join(f"{start},{size}" for start, size in extents)
+            graph.operation(name).set_attr(STORED_AS, info.full_name)
+            graph.operation(name).set_attr(
+                STORED_PART, " ".join([*map(str, info.full_shape), part])
+            )
+
+
+def _variables(meta: Message, collection: str) -> list[Message]:
+    listed = meta.collection_def[collection].bytes_list.value
+    return [parse(OBJECTS.VariableDef, variable) for variable in listed]

@@ -9,6 +9,8 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import VARIABLE
 
+# Attributes of state that no saver covers: its key, empty if it is not stored; and its slice.
+STORED_AS, STORED_PART = "_checkpoint_key", "_checkpoint_slice"
 _TF2_PREFIX_NODE = "saver_filename"
 
 
@@ -28,7 +30,7 @@ def variable_nodes(graph: Graph) -> list[Operation]:
     """The first node that names each variable."""
     nodes: dict[object, Operation] = {}
     for op in _all_nodes(graph):
-        if op.traits.creates == VARIABLE:
+        if op.traits.creates == VARIABLE and op.attrs.get(STORED_AS) != "":
             nodes.setdefault(op.declared.key, op)  # type: ignore[attr-defined]
     return list(nodes.values())
 

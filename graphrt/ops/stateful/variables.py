@@ -356,3 +356,20 @@ class RefIdentity:
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return grad
+
+
+@op("_WriteToConstant", inputs="inputs: Tin", outputs="outputs: Tout", stateful=True)
+class WriteToConstant:
+    """Stands for an assignment to a variable that freezing made a constant, and fails."""
+
+    Tin: list[DType]
+    Tout: list[DType]
+
+    def shape(self, inputs: list[Known]) -> list[Shape]:
+        return [known.shape for known in inputs[: len(self.Tout)]]
+
+    def execute(self, context: Context, inputs: list[Array]) -> list[Array]:
+        raise FailedPreconditionError(
+            "it assigns to a variable that was made a constant when the graph was frozen.",
+            "feed the training flag as False; to train, use the model that was not frozen.",
+        )

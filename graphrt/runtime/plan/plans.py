@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt import limits
 from graphrt.backends.cpu.target import CPU
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir.context import Context
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
@@ -84,7 +85,7 @@ class Plan:
     ) -> None:
         self.assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
-        check_runnable(all_operations(part.graph))
+        _check_runnable(part.graph)
         specialize_functions(part.graph)
         state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
         self._use = _use_of_state(state)
@@ -137,6 +138,17 @@ class Plan:
             if calls
         ]
         return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
+
+
+def _check_runnable(graph: Graph) -> None:
+    try:
+        check_runnable(all_operations(graph))
+    except InvalidArgumentError:
+        from graphrt.runtime.plan.frozen_writes import defer_frozen_writes
+
+        if not defer_frozen_writes(graph):
+            raise
+        check_runnable(all_operations(graph))
 
 
 def _use_of_state(sources: list[Operation]) -> Use:
