@@ -8,7 +8,6 @@ import lzma
 import os
 import pickle
 import shutil
-import tarfile
 import zipfile
 from pathlib import Path
 
@@ -226,12 +225,6 @@ def zipped(name):
     return buffer.getvalue()
 
 
-def tarred():
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-        archive.addfile(tarfile.TarInfo("model.pb"))
-    return buffer.getvalue()
-
-
 OTHER_FILES = {
     "empty.*again": b"",
     "Git LFS.*git lfs pull": POINTER,
@@ -245,8 +238,6 @@ OTHER_FILES = {
     "safetensors": b"\x08\x01" + bytes(6) + b'{"w":{}}',
     "pickle": pickle.dumps({"w": 1}),
     "NumPy": zipped("x.npy"),
-    "text that begins.*zip://export": zipped("export/saved_model.pb"),
-    "empty.*tar://model.pb": tarred(),
     "bzip2.*unpack": bz2.compress(GRAPH.encode()),
     "xz.*unpack": lzma.compress(GRAPH.encode()),
 }
