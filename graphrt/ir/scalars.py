@@ -74,7 +74,7 @@ def by_parts(x: Term) -> Term:
 
 
 def cast(x: Term, dtype: DType) -> Term:
-    """As the op Cast does it. Narrow dtypes go by way of float32 or int32."""
+    """As the op Cast does it. Narrow dtypes go by way of float32 or int32, and uint32 of int64."""
     source = x.dtype
     if source is dtype:
         return x
@@ -92,6 +92,8 @@ def cast(x: Term, dtype: DType) -> Term:
         return x.args[0] if is_widened else _to(dtype, cast(x, dtypes.float32))
     if source in NARROW_INTEGERS:
         return cast(_to(dtypes.int32, x), dtype)
+    if source is dtypes.uint32:
+        return cast(_to(dtypes.int64, x), dtype)
     if dtype in NARROW_INTEGERS:
         return _to(dtype, cast(x, dtypes.int32))
     if dtype is dtypes.bool_:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphrt.ir.dtypes import (
-    COMPLEX,
     FLOAT,
     FLOAT8,
     HALF,
@@ -17,7 +16,6 @@ from graphrt.ir.dtypes import (
     int64,
     uint8,
 )
-from graphrt.ir.scalars import NARROW_INTEGERS
 from graphrt.lowering.primitives import (
     Attention,
     Chain,
@@ -48,7 +46,7 @@ class _Cpu(Target):
 
 CPU = _Cpu(
     {
-        Map: (*FLOAT, *COMPLEX, int32, int64, bool_),
+        Map: (*NUMERIC, bool_),
         Reduce: (*FLOAT, int32, int64, bool_),
         Segments: (*NUMERIC, bool_),
         Sort: REAL,
@@ -56,11 +54,11 @@ CPU = _Cpu(
         Contract: (*FLOAT, int32, int64),
         Window: FLOAT,
         Chain: (float32,),
-        Resample: (*FLOAT, *NARROW_INTEGERS, int32, int64, bool_),
+        Resample: (*REAL, bool_),
         Attention: FLOAT,
         Fourier: (float32, float64),
     },
-    only_cast=(*NARROW_INTEGERS, *FLOAT8),
+    only_cast=FLOAT8,
     reduces_maps=True,
     widening_products=[
         *((a, b, int32) for a in (int8, uint8) for b in (int8, uint8)),

@@ -6,7 +6,7 @@
 #define GRT_OPERANDS_H
 
 #include "elementwise_simd.h"
-#include "simd/vec.h"
+#include "movement/pixels.h"
 
 enum { VECTOR_BYTES = sizeof(vfloat) };
 
@@ -117,6 +117,11 @@ V_INLINE void gather_rows(char *out, const char *data, const grt_access *access,
         EACH_ROW store_bytes(out, repeated(in, itemsize));
     else if (is_one_vector && stride == 1 && itemsize >= 4)
         EACH_ROW v_store((float *)out, v_load_first((const float *)in, width * itemsize / 4));
+    else if (high - low == 3 && width == 3 && stride == -1 && pitch == 3) {
+        flip_channels(in, out, bottom - top, itemsize);
+        out += (bottom - top) * 3 * itemsize;
+    } else if (high - low == 3 && width == 3 && stride == 1)
+        EACH_ROW memcpy(out, in, 3 * itemsize);
     else if (high - low == width)
         EACH_ROW read_run(out, in, stride, width, itemsize);
     else

@@ -1,6 +1,7 @@
 /* The strided copy. Its last two axes form a plane, which is filled, transposed or moved. */
 #include "copy_simd.h"
 
+#include "pixels.h"
 #include "simd/quads.h"
 
 enum {
@@ -86,30 +87,6 @@ V_INLINE void move_columns(const char *source, char *target, grt_axis rows, grt_
         move_plane(source + r * rows.source_step, target + r * rows.target_step, columns, block,
                    size, size);
     }
-}
-
-/* Planes become pixels of `n` channels, and the reverse. The compiler makes shuffles of both. */
-V_INLINE void interleave(const char *restrict source, char *restrict target, int64_t count,
-                         int64_t plane, int n, int64_t size) {
-    for (int64_t i = 0; i < count; i++)
-        for (int k = 0; k < n; k++)
-            memcpy(target + (i * n + k) * size, source + k * plane + i * size, size);
-}
-
-V_INLINE void deinterleave(const char *restrict source, char *restrict target, int64_t count,
-                           int64_t plane, int n, int64_t size) {
-#pragma GCC ivdep
-    for (int64_t i = 0; i < count; i++)
-        for (int k = 0; k < n; k++)
-            memcpy(target + k * plane + i * size, source + (i * n + k) * size, size);
-}
-
-/* Pixels of three channels, as when RGB becomes BGR. `source` is at the first one's last. */
-V_INLINE void flip_channels(const char *restrict source, char *restrict target, int64_t count,
-                            int64_t size) {
-    for (int64_t i = 0; i < count; i++)
-        for (int k = 0; k < 3; k++)
-            memcpy(target + (i * 3 + k) * size, source + (i * 3 - k) * size, size);
 }
 
 typedef int32_t quad __attribute__((vector_size(16)));

@@ -33,6 +33,7 @@ _FORMS: dict[str, tuple[str | None, ...]] = {
 }
 _FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
 _LOOP_DTYPES = {dtypes.bool_: "truth", **dict.fromkeys(dtypes.HALF, "uint16")}  # for copies
+_DIRECT = {dtypes.float32, dtypes.int8}, {dtypes.float32, dtypes.uint8}  # casts of one loop
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _MAY_FAIL = frozenset({"div", "mod", "floor_div", "floor_mod", "pow"})  # on integers
 # Given numbers that a narrow float can hold, these give another.
@@ -129,6 +130,8 @@ def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType)
             if args[position].name == "mul" and uses[term.args[position]] == 1:
                 name, args = f"{name}_product", [args[1 - position], *args[position].args]
                 break
+        if name.startswith("to_") and args[0].name == "to_int32":
+            args = list(args[0].args) if {term.dtype, args[0].args[0].dtype} in _DIRECT else args
         if name in _COMPARISONS and args[0].dtype is accumulator:
             masks[term] = Term(f"mask_{name}", accumulator, *args)
         elif name in ("and", "or") and all(arg in masks for arg in term.args):
