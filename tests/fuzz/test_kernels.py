@@ -17,7 +17,7 @@ from tools.fuzz.kernels import statistics
 
 # These only hold what their subclasses share.
 BASES = {"Action", "ElementAction", "ListAction", "VariableAction", "Kernel", "FilterKernel"}
-BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler"}
+BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler", "Sampler"}
 BASES |= {"EachString", "Joining", "Matcher", "RaggedKernel", "Splitter", "Utf8Kernel"}
 
 

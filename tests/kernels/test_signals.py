@@ -2,34 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-import graphrt as rt
 from graphrt import ops
-from graphrt.ir.context import Context
-from graphrt.ir.evaluate import evaluate_op
-from tests.support import assert_native, assert_same, check_kernel
+from tests.support import check_kernel
 
-shapes = st.lists(st.integers(0, 40), max_size=3).map(np.int32)
-words = st.integers(0, 2**64 - 1) | st.just(2**64 - 3)
 threads = st.integers(1, 3)
-
-
-@given(shapes, words, words, words, threads)
-def test_stateless_uniform(shape, key, low, high, threads):
-    def build(*inputs):
-        return ops.StatelessRandomUniformV2(*inputs, 1)
-
-    keys, counter = np.array([key], np.uint64), np.array([low, high], np.uint64)
-    check_kernel(build, shape, keys, counter, threads=threads)
-
-
-@given(shapes, st.integers(1, 2**62), st.integers(-9, 9), threads)
-def test_uniform_continues_its_stream(shape, seed, seed2, threads):
-    with rt.Graph() as graph:
-        noise = ops.RandomUniform(shape, rt.float32, seed, seed2)
-    session, context = rt.Session(graph, threads=threads), Context()
-    for _ in range(3):
-        assert_same(session.run(noise), evaluate_op(noise.op, [shape], context))
-    assert_native(session, noise, {})
 
 
 @given(

@@ -9,7 +9,6 @@ from tools.fuzz.kernels.draws import (
     NUMBERS,
     axis_of,
     chance,
-    ints,
     number,
     pick,
     positive,
@@ -202,17 +201,9 @@ def measures(rng):
     return Case(Node("Shape", x), Node("Size", x), Node("Rank", x))
 
 
-def uniform(rng):
-    dims = ints(rng, shape(rng, 0, 3))
-    if chance(rng):
-        return Case(Node("RandomUniform", dims, dtype=rt.float32, seed=number(rng, 1, 99), seed2=7))
-    key, counter = (rng.choice(np.uint64([0, 5, 2**32 - 1, 2**64 - 2]), n) for n in (1, 2))
-    return Case(Node("StatelessRandomUniformV2", dims, key, counter, np.int32(pick(rng, 1, 3))))
-
-
 DRAWS = [
     *[one_formula] * 4,
     *[elementwise_group] * 8,
     *[any_bits, scalar_step, jumps] * 2,
 ]
-DRAWS += [float_to_integer, measures, uniform]
+DRAWS += [float_to_integer, measures]

@@ -1,28 +1,11 @@
-"""Native kernels for uniform noise, Fourier transforms and the front end of speech models."""
+"""Native kernels for Fourier transforms and the front end of speech models."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from graphrt.backends.cpu.selection import native, native_primitive, native_with_state
-from graphrt.ir import dtypes
-from graphrt.ir.context import Context
+from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.stateful import sampling
 from graphrt.lowering.primitives import Fourier
-
-
-@native_with_state("RandomUniform", "StatelessRandomUniformV2")
-def _uniform(op: Operation, context: Context) -> Kernel | None:
-    from graphrt.ops.stateful.sampling import BLOCKS_KEPT_PER_SAMPLE
-
-    if op.attrs["dtype"] is not dtypes.float32:
-        return None
-    if op.type != "RandomUniform":
-        return sampling.Uniform()
-    declared: Any = op.declared
-    return sampling.Uniform(declared.position(context), BLOCKS_KEPT_PER_SAMPLE)
 
 
 @native_primitive(Fourier)
