@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from graphrt.lowering.attention import attention
+from graphrt.lowering.decompositions import decompositions
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
 from graphrt.lowering.gathers import gathered_bags, gathered_segments
@@ -33,6 +34,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
     """Each pass runs once, and takes nodes away from those after it."""
     passes: list[Pass] = [
         DilateDepthwise(),
+        decompositions(target),
         Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
         FreeScores(),
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),

@@ -31,7 +31,8 @@ def resample_of(op: Operation) -> tuple[Resample, list[Tensor]] | None:
     operation, attrs = str(op.traits.resampling), op.attrs
     declared: Any = op.declared
     corners, centers = (attrs.get(name, False) for name in ("align_corners", "half_pixel_centers"))
-    is_served = operation != "gradient" or op.outputs[0].dtype is dtypes.float32
+    result = op.outputs[0].dtype
+    is_served = operation != "gradient" or computed_dtype(result) is dtypes.float32
     if not (is_served and declared.interpolation) or (corners and centers):
         return None
     settings = (
@@ -40,7 +41,13 @@ def resample_of(op: Operation) -> tuple[Resample, list[Tensor]] | None:
         attrs.get("antialias", False),
         attrs.get("extrapolation_value", 0.0),
     )
-    return Resample(operation, declared.interpolation, op.inputs[0].dtype, *settings), op.inputs
+    resample = Resample(operation, declared.interpolation, op.inputs[0].dtype, *settings)
+    if operation == "gradient" and result is not dtypes.float32:
+        sums, shape = Term("operand", dtypes.float32, payload=0), frozenset([0])
+        held, operands = frozenset([sums.dtype, result]), (Operand(0, sums.dtype),)
+        after = Map(operands, (cast(sums, result),), (shape,), (), True, held, frozenset())
+        resample = resample._replace(after=after)
+    return resample, op.inputs
 
 
 class Surroundings:

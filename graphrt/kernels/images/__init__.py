@@ -1,1 +1,1 @@
-"""Resampling of images."""
+"""Resampling and recolouring of images."""

@@ -15,6 +15,7 @@ _ENTRIES_PER_UNIT = 256  # a power of two, so that an entry's square is exact
 _LIMIT = 28  # erfc has underflowed by here
 _TERMS = 11
 _NEWTON_STEPS = 4
+_WINITZKI = 0.147
 _SLOPE = 2 / math.sqrt(math.pi)  # of erf at 0
 
 
@@ -57,6 +58,28 @@ def erfinv(xp: ArrayModule, x: Array) -> Array:
 def normal_quantile(xp: ArrayModule, p: Array) -> Array:
     size = _invert(xp, xp.abs(2 * p - 1), 2 * xp.minimum(p, 1 - p))
     return xp.copysign(math.sqrt(2) * size, p - 0.5)
+
+
+def quick_erfinv(xp: ArrayModule, x: Array) -> Array:
+    size = _invert_once(xp, xp.abs(x), 1 - xp.abs(x))
+    return xp.where(x == 0, x, xp.sign(x) * size)
+
+
+def quick_normal_quantile(xp: ArrayModule, p: Array) -> Array:
+    size = _invert_once(xp, xp.abs(2 * p - 1), 2 * xp.minimum(p, 1 - p))
+    return math.sqrt(2) * xp.where(p < 0.5, -size, size)
+
+
+def _invert_once(xp: ArrayModule, value: Array, tail: Array) -> Array:
+    """`_invert` as a formula, to single precision: Winitzki's guess, and one step of Halley's."""
+    log = xp.log(tail * (1 + value))
+    middle = 2 / (math.pi * _WINITZKI) + log / 2
+    y = xp.sqrt(xp.sqrt(middle * middle - log * (1 / _WINITZKI)) - middle)
+    rest = xp.erfc(y)
+    excess, slope = xp.log(rest / tail), _SLOPE * xp.exp(-y * y) / rest  # of log erfc
+    y = y + excess / (slope + excess * (slope / 2 - y))
+    series = value * (1 / _SLOPE + value * value * (math.pi / 12 / _SLOPE))
+    return xp.where(tail == 0, xp.inf, xp.where(value < 1e-3, series, y))
 
 
 def _invert(xp: ArrayModule, value: Array, tail: Array) -> Array:

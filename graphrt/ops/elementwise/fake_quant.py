@@ -50,8 +50,8 @@ class _Quantizer:
         first, last = int(self.narrow_range), 2**self.num_bits - 1
         step = (end - start) / (last - first)
         zero = xp.clip(first - start / step, first, last)
-        zero = xp.floor(zero.astype(xp.float64) + 0.5).astype(xp.float32)
-        inverse, unset = (last - first) / (end - start), (start == 0) & (end == 0)
+        zero = xp.asarray(xp.floor(xp.asarray(zero, xp.float64) + 0.5), xp.float32)
+        inverse, unset = (last - first) / (end - start), xp.equal(start, 0) & xp.equal(end, 0)
         return _Grid((first - zero) * step, (last - zero) * step, step, inverse, unset)
 
 

@@ -29,7 +29,16 @@ def lgamma(xp: ArrayModule, x: Array) -> Array:
 
 
 def _stirling_series(z: Array) -> Array:
-    return sum(b / (n * (n - 1)) * z ** (1 - n) for n, b in _BERNOULLI.items())  # type: ignore[return-value]
+    return _in_even_powers([b / (n * (n - 1)) for n, b in _BERNOULLI.items()], z) / z
+
+
+def _in_even_powers(coefficients: list[float], z: Array) -> Array:
+    """Of 1 / z, from the power 0 on."""
+    step = 1 / (z * z)
+    total = coefficients[-1] * step
+    for coefficient in coefficients[-2:0:-1]:
+        total = (total + coefficient) * step
+    return total + coefficients[0]
 
 
 def log_peak(xp: ArrayModule, a: Array) -> Array:
@@ -41,7 +50,7 @@ def log_peak(xp: ArrayModule, a: Array) -> Array:
 def digamma(xp: ArrayModule, x: Array) -> Array:
     positive = xp.where(x < 0, 1 - x, x)
     z = positive + _SHIFT
-    series = sum(b / n * z**-n for n, b in _BERNOULLI.items())
+    series = _in_even_powers([b / n for n, b in _BERNOULLI.items()], z) / (z * z)
     result = xp.log(z) - 0.5 / z - series - sum(1 / (positive + k) for k in range(_SHIFT))
     reflected = result - math.pi / xp.tan(math.pi * (x - xp.rint(x)))
     return xp.where(x < 0, xp.where(_is_pole(xp, x), xp.nan, reflected), result)

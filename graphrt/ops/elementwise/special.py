@@ -47,7 +47,13 @@ def _special(
     inputs: str = "x: T",
     allowed: tuple[DType, ...] = FLOAT,
     base: type[Op] = Elementwise,
+    compiled: Formula | None = None,
 ) -> None:
+    """`compiled` is a formula in float64 that is accurate enough for narrower results."""
+
+    def widened(xp: ArrayModule, x: Any) -> Any:
+        return compiled(xp, x.astype(float64)) if compiled and x.dtype.itemsize < 8 else None
+
     def in_double(xp: ArrayModule, *arrays: Array) -> Array:
         return formula(xp, *(array.astype(xp.float64, copy=False) for array in arrays))
 
@@ -59,7 +65,7 @@ def _special(
         inputs,
         "z: T" if "," in inputs else "y: T",
         *partials,
-        formula=None,
+        formula=compiled and widened,
         is_approximate=True,
         base=base,
     )
@@ -142,15 +148,29 @@ _special(
     "The inverse of the error function.",
     erf.erfinv,
     lambda g, x, y: g * (math.sqrt(math.pi) / 2) * ops.Exp(ops.Square(y)),
+    compiled=erf.quick_erfinv,
 )
 _special(
     "Ndtri",
     "The quantile function of the standard normal distribution.",
     erf.normal_quantile,
     lambda g, x, y: g * math.sqrt(math.tau) * ops.Exp(ops.Square(y) / 2),
+    compiled=erf.quick_normal_quantile,
 )
-_special("Lgamma", "log |gamma(x)|.", gamma.lgamma, lambda g, x, y: g * ops.Digamma(x))
-_special("Digamma", "The derivative of Lgamma.", gamma.digamma, _by_digamma_argument)
+_special(
+    "Lgamma",
+    "log |gamma(x)|.",
+    gamma.lgamma,
+    lambda g, x, y: g * ops.Digamma(x),
+    compiled=gamma.lgamma,
+)
+_special(
+    "Digamma",
+    "The derivative of Lgamma.",
+    gamma.digamma,
+    _by_digamma_argument,
+    compiled=gamma.digamma,
+)
 _special(
     "Polygamma",
     "The derivative of order a of Digamma.",

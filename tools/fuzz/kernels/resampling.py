@@ -1,4 +1,4 @@
-"""Random resizes and crops, alone and among the nodes that fuse with them."""
+"""Random resizes and crops, alone and among the nodes that fuse with them; other image ops."""
 
 import numpy as np
 
@@ -90,4 +90,24 @@ def frame(rng):
     return Case(node, tolerance=tolerance)
 
 
-DRAWS = [*map(_alone, (_resized, _scaled, _cropped)), gradient, frame]
+def recolored(rng):
+    x = np.float32(rng.integers(-1, 9, (*images(rng).shape[:3], 3)) / 7)
+    op_type = pick(rng, "RGBToHSV", "HSVToRGB", "AdjustHue", "AdjustSaturation")
+    amounts = [np.float32(rng.normal())] * op_type.startswith("Adjust")
+    return Case(Node(op_type, x, *amounts))
+
+
+def decomposed(rng):
+    x = Leaf(images(rng), "shape")
+    bounds = np.float32(np.sort(rng.normal(size=pick(rng, (2,), (2, x.value.shape[3]))), 0))
+    quantizer = "FakeQuantWithMinMaxVars" + "PerChannel" * (bounds.ndim == 2)
+    node = pick(
+        rng,
+        Node("LRN", x, depth_radius=number(rng, 0, 4), alpha=0.1, beta=0.75),
+        Node("AdjustContrastv2", x, np.float32(rng.normal())),
+        Node(quantizer, x, *bounds, num_bits=number(rng, 2, 9), narrow_range=chance(rng)),
+    )
+    return Case(node, tolerance=_SUMS * (node.op != quantizer))
+
+
+DRAWS = [*map(_alone, (_resized, _scaled, _cropped)), gradient, frame, recolored, decomposed]

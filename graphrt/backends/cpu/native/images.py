@@ -1,10 +1,11 @@
-"""The kernels of a Resample."""
+"""The kernels of a Resample, and those for colours."""
 
 from __future__ import annotations
 
 from graphrt.backends.cpu.native._programs import compile_program
-from graphrt.backends.cpu.selection import native_primitive
+from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.ir import dtypes
+from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import Term, cast
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.images import resampling
@@ -16,6 +17,14 @@ _KERNELS = {
     "scale": resampling.Scale,
     "crop": resampling.Crop,
 }
+_COLOR_OPERATIONS = ("RGBToHSV", "HSVToRGB", "AdjustHue", "AdjustSaturation")
+
+
+@native(*_COLOR_OPERATIONS)
+def _recolor(op: Operation) -> Kernel | None:
+    from graphrt.kernels.images.colors import Recolor
+
+    return Recolor(_COLOR_OPERATIONS.index(op.type)) if op.attrs["T"] is dtypes.float32 else None
 
 
 @native_primitive(Resample)

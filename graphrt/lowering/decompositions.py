@@ -1,0 +1,120 @@
+"""Spells out some ops that have no kernel in others that do, which then fuse as usual."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from graphrt import ops
+from graphrt.ir import dtypes
+from graphrt.ir.dtypes import DType
+from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.scalars import NARROW_INTEGERS, computed_dtype
+from graphrt.lowering.lower import lower
+from graphrt.lowering.primitives import Reduce
+from graphrt.lowering.target import Target
+from graphrt.optimizers import pat
+from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.rules import Rule, decline, rule
+
+_MOST_RADIUS = 16
+_ANY_GROUP = Reduce("sum", dtypes.float32, dtypes.int32, dtypes.float32)
+
+# Each gives None unless the shapes are known to be right, since the pieces would not check them.
+Decomposition = Callable[..., Tensor | None]
+
+
+def _cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else ops.Cast(x, DstT=dtype)
+
+
+def _local_response(op: Operation, x: Tensor) -> Tensor | None:
+    radius, channels = op.attrs["depth_radius"], x.shape.rank == 4 and x.shape[3]
+    if not channels or not 0 <= radius <= _MOST_RADIUS:
+        return None
+    padded = ops.Pad(x, [[0, 0]] * 3 + [[radius, radius]])
+    windows = (
+        ops.Slice(padded, [0, 0, 0, at], [-1, -1, -1, channels]) for at in range(2 * radius + 1)
+    )
+    first, *others = (ops.Square(_cast(window, dtypes.float32)) for window in windows)
+    norm = sum(others, first) * op.attrs["alpha"] + op.attrs["bias"]
+    return _cast(x, dtypes.float32) * ops.Pow(norm, -op.attrs["beta"])
+
+
+def _contrast(op: Operation, images: Tensor, factor: Tensor) -> Tensor | None:
+    if (images.shape.rank or 0) < 3 or factor.shape.rank != 0:
+        return None
+    x = _cast(images, computed_dtype(images.dtype))
+    mean = ops.Mean(x, [-3, -2], keep_dims=True)
+    return (x - mean) * factor + mean
+
+
+def _fake_quantized(op: Operation, x: Tensor, *bounds: Tensor) -> Tensor | None:
+    quantizer: Any = op.declared
+    is_per_channel = op.type.endswith("PerChannel")
+    wanted = x.shape[-1:].concrete if is_per_channel and x.shape.rank else ()
+    if any(bound.shape.dims != wanted for bound in bounds) or (is_per_channel and not wanted):
+        return None
+    if not 2 <= quantizer.num_bits <= 16 or not (bounds or quantizer.min < quantizer.max):
+        return None
+    on_tensors = SimpleNamespace(
+        float32=dtypes.float32,
+        float64=dtypes.float64,
+        asarray=_cast,
+        floor=ops.Floor,
+        equal=ops.Equal,
+        maximum=ops.Maximum,
+        minimum=ops.Minimum,
+        where=ops.SelectV2,
+        clip=lambda x, low, high: ops.Minimum(ops.Maximum(x, low), high),
+    )
+    known = [bound.known.value for bound in bounds] or [quantizer.min, quantizer.max]
+    with np.errstate(all="ignore"):
+        is_fixed = all(value is not None for value in known)
+        grid = quantizer.grid(np, *known) if is_fixed else quantizer.grid(on_tensors, *bounds)
+        return grid.round(on_tensors, x, divide=bool(bounds) and not is_per_channel)
+
+
+def _square_blocks(op: Operation, x: Tensor, borders: Tensor) -> Tensor | None:
+    general = getattr(ops, f"{op.type}ND")
+    return general(x, [op.attrs["block_size"]] * 2, borders) if x.shape.rank == 4 else None
+
+
+def _wider_reduction(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
+    """Sums and products wrap around alike in a wider integer."""
+    is_checked = x.shape.rank is not None and axes.known.value is not None
+    if not is_checked or x.dtype not in (*NARROW_INTEGERS, dtypes.uint32):
+        return None
+    wide = dtypes.int64 if x.dtype is dtypes.uint32 else dtypes.int32
+    settings = {name: op.attrs[name] for name in ("keep_dims", "output_type") if name in op.attrs}
+    return getattr(ops, op.type)(_cast(x, wide), axes, **settings)
+
+
+_BY_TYPE: dict[str, Decomposition] = {
+    "LRN": _local_response,
+    "AdjustContrastv2": _contrast,
+    "FakeQuantWithMinMaxArgs": _fake_quantized,
+    "FakeQuantWithMinMaxVars": _fake_quantized,
+    "FakeQuantWithMinMaxVarsPerChannel": _fake_quantized,
+    "SpaceToBatch": _square_blocks,
+    "BatchToSpace": _square_blocks,
+}
+
+
+def decompositions(target: Target) -> Rule:
+    narrow = pat.any(where=lambda x: x.dtype.is_integer and x.dtype not in dtypes.INDEX)
+    reduction = pat.op(lambda traits: traits.reduction_operation, narrow, pat.any(), bind="node")
+
+    @rule(pat.either(pat.op(_BY_TYPE, ..., bind="node"), reduction), portable=False)
+    def decompose(node: Node) -> Tensor:
+        op = node.op
+        if lower(op, target.at(op)) or not target.fuses(_ANY_GROUP, [op]):
+            raise decline("its device has a kernel for it")
+        if (result := _BY_TYPE.get(op.type, _wider_reduction)(op, *op.inputs)) is None:
+            raise decline("its shapes or attributes may be wrong")
+        return _cast(result, op.outputs[0].dtype)
+
+    return decompose
