@@ -6,7 +6,7 @@ Threads   A task owns a run of segments, and takes their entries in order, so th
 Aliasing  A scatter into a tensor may overwrite it, so `bind` checks that one's indices.
 """
 
-from libc.stdint cimport INT32_MAX, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from graphrt.kernels.core.base cimport (
@@ -46,6 +46,11 @@ cdef extern from "reducing/segments_simd.h" nogil:
     bint counts_entries "grt_counts_entries"(const Work*)
 
 
+ctypedef fused index:
+    int32_t
+    int64_t
+
+
 cdef enum Grouping:
     SORTED, UNSORTED, BAGS, SCATTER, UPDATE, MATRIX
 
@@ -83,13 +88,14 @@ cdef inline void describe(
 
 
 # One more than the last id, or -1 unless they rise from 0 or more.
-cdef int64_t count_sorted(Value ids) noexcept nogil:
-    cdef int64_t position, last = 0
-    cdef bint falls = False
-    for position in range(ids.size):
-        falls |= int_at(&ids, position) < last
-        last = int_at(&ids, position)
-    return -1 if falls or last >= INT32_MAX else last + (ids.size > 0)
+cdef int64_t count_sorted(const index* ids, int64_t size) noexcept nogil:
+    cdef int64_t position
+    cdef index falls = 0
+    if size == 0:
+        return 0
+    for position in range(1, size):
+        falls |= ids[position] < ids[position - 1]
+    return -1 if falls or ids[0] < 0 or ids[size - 1] >= INT32_MAX else ids[size - 1] + 1
 
 
 cdef int64_t first_at_least(const Value* ascending, int64_t least) noexcept nogil:
@@ -147,7 +153,7 @@ cdef class SegmentReduction(Kernel):
         append(&result, row.sizes, row.rank)
         if set_checked_result(call, 0, result.rank, result.sizes) != OK:
             return DECLINE
-        if checked_product(plan.entries, plan.work.width) < 0:
+        if checked_product(plan.entries, plan.work.width) < 0 or plan.segments > INT32_MAX:
             return DECLINE
         self.share(call)
         if self.grouping != UPDATE:
@@ -195,7 +201,11 @@ cdef class SegmentReduction(Kernel):
             work.bag = size_of(ids.dims, ids.rank - self.bag_axes, ids.rank)
             return OK if work.bag else DECLINE
         if self.grouping in (SORTED, UNSORTED):
-            if self.grouping == SORTED and (ids.rank != 1 or (count := count_sorted(ids[0])) < 0):
+            if self.grouping == SORTED and ids.itemsize == 4:
+                count = count_sorted(<const int32_t*>ids.data, ids.size)
+            elif self.grouping == SORTED:
+                count = count_sorted(<const int64_t*>ids.data, ids.size)
+            if count < 0 or (self.grouping == SORTED and ids.rank != 1):
                 return DECLINE
             if extent != NULL and (extent.rank != 0 or int_at(extent, 0) < count):
                 return DECLINE

@@ -2,16 +2,19 @@
  * while the segment stays the same, so one loop serves sorted ids and scattered ones. */
 #include "segments_simd.h"
 
+#include "simd/exchange.h"
 #include "simd/stored.h"
 #include "simd/vecmath.h"
 
-enum { BATCH = 512, VECTORS = 4, TILE = VECTORS * V_LANES, AHEAD = 8, FEW_COLUMNS = 4, WIDE_BATCH = 32 };
+enum { BATCH = 512, VECTORS = 4, TILE = VECTORS * V_LANES, AHEAD = 12, FEW_COLUMNS = 4, WIDE_BATCH = 32 };
 
 #define EACH_VECTOR(v) _Pragma("GCC unroll 4") for (int v = 0; v < VECTORS; v++)
 
-/* Entry `start + i` takes row sources[i] to segment targets[i], for each i that is `listed`. */
+/* For each i that is `listed`, entry `start + i` takes row sources[i] to the owned segment number
+ * targets[i]. */
 typedef struct {
-    int64_t start, targets[BATCH], sources[BATCH];
+    int64_t start, sources[BATCH];
+    lane_int targets[BATCH];
     int32_t listed[BATCH + AHEAD];
 } batch;
 
@@ -21,21 +24,28 @@ V_INLINE int is_integer(const grt_segments *s) { return s->dtype == GRT_INT32 ||
 static void read_indices(const grt_indices *indices, int64_t start, int count, int64_t *restrict out,
                          int64_t range[2]) {
     const int64_t stride = indices->stride;
-    int64_t least = INT64_MAX, most = -1;
-    if (!indices->depth) memset(out, 0, count * sizeof *out);
+#define RANGE(T, values)                                                                          \
+    T least = values[0], most = least;                                                            \
+    for (int i = 0; i < count; i++) {                                                             \
+        const T index = out[i] = values[i];                                                       \
+        least = index < least ? index : least, most = index > most ? index : most;                \
+    }                                                                                             \
+    range[0] = least, range[1] = most;
+#define RANGE_OF_GIVEN(T) RANGE(T, ((const T *)indices->data + start))
+    if (stride == 1) {
+        if (indices->itemsize == 4) { RANGE_OF_GIVEN(int32_t) } else { RANGE_OF_GIVEN(int64_t) }
+        return;
+    }
+    memset(out, 0, count * sizeof *out);
     for (int axis = 0; axis < indices->depth; axis++) {
         const int64_t limit = indices->limits[axis];
 #define READ(T)                                                                                   \
     const T *from = (const T *)indices->data + start * stride + axis;                             \
-    if (stride == 1) for (int i = 0; i < count; i++) out[i] = from[i];                            \
-    else for (int i = 0; i < count; i++) {                                                        \
-        const int64_t index = from[i * stride], before = axis ? out[i] : 0;                       \
-        out[i] = before < 0 || index < 0 || index >= limit ? -1 : before * limit + index;         \
-    }
+    for (int i = 0; i < count; i++)                                                               \
+        out[i] = (out[i] < 0) | ((uint64_t)from[i * stride] >= (uint64_t)limit) ? -1 : out[i] * limit + from[i * stride];
         if (indices->itemsize == 4) { READ(int32_t) } else { READ(int64_t) }
     }
-    for (int i = 0; i < count; i++) least = out[i] < least ? out[i] : least, most = out[i] > most ? out[i] : most;
-    range[0] = least, range[1] = most;
+    RANGE(int64_t, out)
 }
 
 V_INLINE vreal combined(const grt_segments *s, int is_sum, vreal total, vreal x) {
@@ -45,24 +55,26 @@ V_INLINE vreal combined(const grt_segments *s, int is_sum, vreal total, vreal x)
     return s->operation == GRT_MAX ? v_maximum(total, x) : v_minimum(total, x);
 }
 
-/* Up to TILE columns of the listed entries. `totals` has the row of segment `first` at its start. */
+/* Up to TILE columns of the listed entries. */
 V_INLINE void combine_tile(grt_segments s, int dtype, int is_sum, const batch *b, const int32_t *listed,
-                           int count, real *totals, int64_t first, int64_t column, int64_t columns) {
+                           int count, real *totals, int64_t column, int64_t columns) {
     const char *rows = grt_element(dtype, s.rows, column);
     const int64_t row_bytes = s.width * grt_itemsize(dtype);
     vreal weight = v_set(s.operation == GRT_SUBTRACT ? -1 : 1), held[VECTORS];
+#define PREFETCH(start, dtype)                                       \
+    for (int at = 0; at < TILE * grt_itemsize(dtype); at += 64)      \
+        if (at < columns * grt_itemsize(dtype)) __builtin_prefetch((const char *)(start) + at);
 #define EACH_PART EACH_VECTOR(v) if (v * V_LANES < columns)
 #define PART(dtype, data) v_load_as(dtype, grt_element(dtype, data, v * V_LANES), columns - v * V_LANES)
     for (int n = 0; n < count;) {
         const int64_t target = b->targets[listed[n]];
-        real *total = totals + (target - first) * s.width + column;
+        real *total = totals + target * s.width + column;
+        PREFETCH(totals + b->targets[listed[n + AHEAD]] * s.width + column, V_DTYPE)
         EACH_VECTOR(v) held[v] = v * V_LANES < columns ? PART(V_DTYPE, total) : v_zero();
         do {
             const int i = listed[n];
             const char *row = rows + b->sources[i] * row_bytes;
-            const char *later = rows + b->sources[listed[n + AHEAD]] * row_bytes;
-            for (int at = 0; at < TILE * grt_itemsize(dtype); at += 64)
-                if (at < columns * grt_itemsize(dtype)) __builtin_prefetch(later + at);
+            PREFETCH(rows + b->sources[listed[n + AHEAD]] * row_bytes, dtype)
             if (s.has_wide_weights) {
                 const char *weights = grt_element(dtype, s.weights, (b->start + i) * s.width + column);
                 EACH_PART held[v] = combined(&s, is_sum, held[v], PART(dtype, row) * PART(dtype, weights));
@@ -75,27 +87,26 @@ V_INLINE void combine_tile(grt_segments s, int dtype, int is_sum, const batch *b
     }
 }
 
-static void combine_vectors(const grt_segments *s, const batch *b, int count, real *totals, int64_t first) {
+static __attribute__((noinline)) void combine_vectors(const grt_segments *s, const batch *b, int count, real *totals) {
     const int most = s->width > 4 * TILE ? WIDE_BATCH : BATCH; /* so that wide rows are read as streams */
     for (int done = 0; done < count; done += most)
         for (int64_t column = 0; column < s->width; column += TILE) {
             const int some = count - done < most ? count - done : most;
             const int64_t columns = s->width - column < TILE ? s->width - column : TILE;
 #define TILE_OF(dtype, is_sum, columns) \
-    combine_tile(*s, dtype, is_sum, b, b->listed + done, some, totals, first, column, columns)
+    combine_tile(*s, dtype, is_sum, b, b->listed + done, some, totals, column, columns)
             V_WITH_STORED(s->dtype, s->operation >= GRT_PROD ? TILE_OF(stored, 0, columns)
                                     : columns == TILE        ? TILE_OF(stored, 1, TILE)
                                                              : TILE_OF(stored, 1, columns))
         }
 }
 
-static void combine_integers(const grt_segments *s, const batch *b, int count, lane_int *totals,
-                             int64_t first) {
+static void combine_integers(const grt_segments *s, const batch *b, int count, lane_int *totals) {
     const int64_t width = s->width;
 #define INTEGERS(formula)                                                             \
     for (int n = 0; n < count; n++) {                                                 \
         const lane_int *restrict x = (const lane_int *)s->rows + b->sources[b->listed[n]] * width; \
-        lane_int *restrict total = totals + (b->targets[b->listed[n]] - first) * width; \
+        lane_int *restrict total = totals + b->targets[b->listed[n]] * width; \
         for (int64_t j = 0; j < width; j++) total[j] = formula;                       \
     }
     switch (s->operation) {
@@ -108,23 +119,33 @@ static void combine_integers(const grt_segments *s, const batch *b, int count, l
 }
 
 /* Rows too short for vectors. */
-static void combine_singles(const grt_segments *s, const batch *b, int count, real *totals, int64_t first) {
+static __attribute__((noinline)) void combine_singles(const grt_segments *s, const batch *b, int count, real *totals) {
     const real *rows = (const real *)s->rows, *weights = (const real *)s->weights;
     const real sign = s->operation == GRT_SUBTRACT ? -1 : 1;
     const int keeps_nan = s->start != GRT_FROM_RESULT;
     const int64_t width = s->width;
-#define SINGLES(formula)                                                                       \
-    for (int64_t j = 0; j < width; j++)                                                        \
-        for (int n = 0; n < count;) {                                                          \
-            const int64_t target = b->targets[b->listed[n]];                                   \
-            real total = totals[(target - first) * width + j];                                 \
-            do {                                                                               \
-                const int i = b->listed[n];                                                    \
-                const real x = rows[b->sources[i] * width + j] * (weights ? weights[b->start + i] : sign); \
-                total = formula;                                                               \
-            } while (++n < count && b->targets[b->listed[n]] == target);                       \
-            totals[(target - first) * width + j] = total;                                      \
+    if (!width) return;
+#define TERM(n, width) \
+    (rows[b->sources[b->listed[n]] * width + j] * (weights ? weights[b->start + b->listed[n]] : sign))
+#define SCATTERED(width, formula)                                         \
+    for (int n = 0; n < count; n++)                                       \
+        for (int64_t j = 0; j < width; j++) {                             \
+            real *place = totals + b->targets[b->listed[n]] * width + j;  \
+            const real total = *place, x = TERM(n, width);                \
+            *place = formula;                                             \
         }
+#define SINGLES(formula)                                                  \
+    if (width > 1) { SCATTERED(width, formula) }                          \
+    else if (s->start != GRT_FROM_FIRST) { SCATTERED(1, formula) }        \
+    else for (int n = 0, j = 0; n < count;) {                             \
+        const lane_int target = b->targets[b->listed[n]];                 \
+        real total = totals[target];                                      \
+        do {                                                              \
+            const real x = TERM(n, 1);                                    \
+            total = formula;                                              \
+        } while (++n < count && b->targets[b->listed[n]] == target);      \
+        totals[target] = total;                                           \
+    }
     switch (s->operation) {
     default: SINGLES(total + x) break;
     case GRT_PROD: SINGLES(total * x) break;
@@ -173,35 +194,37 @@ static void finish_totals(const grt_segments *s, real *totals, const int64_t *co
 }
 
 /* Lists those of `size` entries that go to the owned segments. Gives their number, or -1. */
-static int read_batch(const grt_segments *s, grt_segment_share share, int size, batch *b) {
-    int64_t range[2] = {share.first, share.last - 1}, segments = 1;
+static __attribute__((noinline)) int read_batch(const grt_segments *s, grt_segment_share share, int size,
+                                                batch *b) {
+    const int64_t start = b->start, first = share.first, owned = share.last - first;
+    int64_t ids[BATCH], range[2], segments = 1;
     int count = 0;
     if (s->picks.data) {
-        int64_t picked[2];
-        read_indices(&s->picks, b->start, size, b->sources, picked);
-        if (picked[0] < 0 || picked[1] >= s->picks.limits[0]) return -1;
+        read_indices(&s->picks, start, size, b->sources, range);
+        if (range[0] < 0 || range[1] >= s->picks.limits[0]) return -1;
     } else {
-        for (int i = 0; i < size; i++) b->sources[i] = b->start + i;
+        for (int i = 0; i < size; i++) b->sources[i] = start + i;
     }
     if (s->bag) {
-        int64_t target = b->start / s->bag, left = s->bag - b->start % s->bag;
-        for (int i = 0; i < size; i++, left--) {
-            if (!left) target++, left = s->bag;
-            b->targets[i] = target;
-        }
+        for (int64_t i = 0, id = start / s->bag; i < size; id++)
+            for (const int64_t stop = (id + 1) * s->bag - start; i < size && i < stop; i++) ids[i] = id;
+        range[0] = ids[0], range[1] = ids[size - 1];
     } else {
-        read_indices(&s->ids, b->start, size, b->targets, range);
+        read_indices(&s->ids, start, size, ids, range);
         for (int axis = 0; axis < s->ids.depth; axis++) segments *= s->ids.limits[axis];
         if ((range[0] < 0 && !s->skips_below) || (range[1] >= segments && !s->skips_above)) return -1;
     }
-    if (range[1] < share.first || range[0] >= share.last || share.first == share.last) return 0;
-    if (range[0] >= share.first && range[1] < share.last)
+    if (range[1] < first || range[0] >= share.last || !owned) return 0;
+    for (int i = 0; i < size; i++) {
+        const uint64_t target = (uint64_t)ids[i] - first;
+        b->targets[i] = target < (uint64_t)owned ? (int64_t)target : owned;
+    }
+    if (range[0] >= first && range[1] < share.last)
         for (; count < size; count++) b->listed[count] = count;
     else
-        for (int i = 0; i < size; i++) {
-            b->listed[count] = i;
-            count += (uint64_t)(b->targets[i] - share.first) < (uint64_t)(share.last - share.first);
-        }
+        for (int at = 0; at < size; at += 64)
+            for (uint64_t bits = v_bits_at_most(b->targets + at, size - at, owned - 1); bits; bits &= bits - 1)
+                b->listed[count++] = at + __builtin_ctzll(bits);
     memset(b->listed + count, 0, AHEAD * sizeof *b->listed);
     return count;
 }
@@ -220,12 +243,12 @@ static int reduce(const grt_segments *s, grt_segment_share share, char *out, int
         const int size = share.stop - b.start < BATCH ? share.stop - b.start : BATCH;
         const int count = read_batch(s, share, size, &b);
         if (count < 0 || grt_must_stop(watch, size + count * s->width / 2)) return 1;
-        for (int n = 0; is_counted && n < count; n++) counts[b.targets[b.listed[n]] - share.first]++;
-        if (s->operation == GRT_ASSIGN || (is_narrow && is_update)) combine_stored(s, &b, count, out);
-        else if (is_integer(s)) combine_integers(s, &b, count, totals, share.first);
+        for (int n = 0; is_counted && n < count; n++) counts[b.targets[b.listed[n]]]++;
+        if (s->operation == GRT_ASSIGN || (is_narrow && is_update)) combine_stored(s, &b, count, own);
+        else if (is_integer(s)) combine_integers(s, &b, count, totals);
         else if (is_narrow || s->width > FEW_COLUMNS || s->has_wide_weights)
-            combine_vectors(s, &b, count, totals, share.first);
-        else combine_singles(s, &b, count, totals, share.first);
+            combine_vectors(s, &b, count, totals);
+        else combine_singles(s, &b, count, totals);
     }
     if (is_counted) finish_totals(s, totals, counts, segments);
     if (is_narrow && !is_update) narrow_row(s->dtype, own, totals, segments * s->width);

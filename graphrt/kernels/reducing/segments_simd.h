@@ -36,7 +36,7 @@ typedef struct {
     double greatest;   /* finite number of a float dtype */
 } grt_segments;
 
-/* The segments that a task owns, and the entries among which are all of theirs. */
+/* The segments that a task owns, fewer than 2^31, and the entries among which are all of theirs. */
 typedef struct {
     int64_t first, last, start, stop;
 } grt_segment_share;

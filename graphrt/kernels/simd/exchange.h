@@ -61,4 +61,13 @@ V_INLINE unsigned v_lanes_at_most(vint a, vint b) {
 #endif
 }
 
+/* Bit i says whether values[i] is at most `limit`, for up to 64 of them. It reads whole vectors.
+ * A loop over so many bits ends, which is hard to predict, far less often than one for each vector. */
+V_INLINE uint64_t v_bits_at_most(const void *values, int64_t count, lane_int limit) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 64 && i < count; i += V_LANES)
+        bits |= (uint64_t)v_lanes_at_most((vint)v_load((const real *)values + i), v_set_int(limit)) << i;
+    return count < 64 ? bits & (((uint64_t)1 << count) - 1) : bits;
+}
+
 #endif

@@ -92,7 +92,7 @@ static int64_t select_first(const grt_row *row, int64_t k, const void *bound, ch
                             int32_t *places) {
     const int64_t length = row->length;
     int depth = 1;
-    while (depth < MOST_DEPTH && 64 * k * depth * depth < length) depth *= 2;
+    while (depth < MOST_DEPTH && 64 * k * depth * depth < length && 512 * k < length) depth *= 2;
     const int64_t stretch = depth * V_LANES, stretches = (length + stretch - 1) / stretch;
     vkeys *least = row->keys, again[MOST_DEPTH];
     least_keys(row, 0, length, depth, least);
@@ -100,18 +100,16 @@ static int64_t select_first(const grt_row *row, int64_t k, const void *bound, ch
     lane_int limit = threshold;
     if (bound && key_at(row->order, bound, 0) <= limit) limit = key_at(row->order, bound, 0) - 1;
     int64_t count = 0, ties = 0;
-    for (int64_t s = 0; s < stretches; s++) {
-        if (!v_lanes_at_most(least[s], v_set_int(limit))) continue;
-        const vkeys *keys = depth > 1 ? again : least + s;
-        if (depth > 1) least_keys(row, s * stretch, stretch, 1, again);
-        for (int64_t at = s * stretch; at < (s + 1) * stretch && at < length; at += V_LANES, keys++) {
-            unsigned lanes = v_lanes_at_most(*keys, v_set_int(limit));
-            if (length - at < V_LANES) lanes &= (1u << (length - at)) - 1;
-            for (; lanes; lanes &= lanes - 1) {
-                places[count++] = at + __builtin_ctz(lanes);
-                ties += ((const lane_int *)keys)[__builtin_ctz(lanes)] == threshold;
+    for (int64_t start = 0, step = depth > 1 ? stretch : 64; start < length; start += step) {
+        if (depth > 1 && !v_lanes_at_most(*least++, v_set_int(limit))) continue;
+        if (depth > 1) least_keys(row, start, step, 1, again);
+        const lane_int *keys = depth > 1 ? (const lane_int *)again : (const lane_int *)least + start;
+        const int64_t size = length - start < step ? length - start : step;
+        for (int64_t at = 0; at < size; at += 64)
+            for (uint64_t bits = v_bits_at_most(keys + at, size - at, limit); bits; bits &= bits - 1) {
+                places[count++] = start + at + __builtin_ctzll(bits);
+                ties += keys[at + __builtin_ctzll(bits)] == threshold;
             }
-        }
         if (ties >= k && threshold == ~LAST_KEY) break;
         if (ties >= k) limit = threshold - 1;
     }
@@ -217,8 +215,43 @@ static void store(const grt_row *row, int64_t start, int64_t stop, const grt_ran
 #define INDICES(T)                                        \
     if (places) ALL((T *)indices)[i] = places[keys[i] & mask]; \
     else ALL((T *)indices)[i] = keys[i] & mask;
+    if (!indices) return;
     if (to->index_size == 4) { INDICES(int32_t) } else { INDICES(int64_t) }
 }
 
-const grt_sort_table GRT_AT_LEVEL(grt_sorting) = {select_first, spare_bits, sort, cross_part,
-                                                  merge_chunk,  settle,     store};
+/* A lane holds a row, whose elements sink in turn through the best so far. Indices count from the
+ * first row of a vector's. */
+static void sort_short(const grt_row *row, int64_t rows, int64_t k, grt_ranking to) {
+    const int length = row->length, itemsize = row->order.itemsize;
+    vkeys keys[GRT_SHORT_ROW], best[GRT_SHORT_ROW];
+    int32_t columns[GRT_SHORT_ROW * V_LANES];
+    grt_row some = {row->order, row->data, 0, keys, KEY_BITS / 2, 0};
+    for (int i = 0; i < V_LANES; i++)
+        for (int j = 0; j < length; j++) columns[i * length + j] = j;
+    to.places = columns;
+    for (; rows > 0; rows -= V_LANES, some.data += some.length * itemsize) {
+        const int lanes = rows < V_LANES ? rows : V_LANES;
+        const vint lane_numbers = v_lane_numbers(), firsts = (lane_numbers & (lane_numbers < lanes)) * length;
+        some.length = lanes * length;
+        least_keys(&some, 0, some.length, 1, keys);
+        for (int j = 0; j < length; j++) {
+            vint sinking;
+            for (int i = 0; i < V_LANES; i++) sinking[i] = ((const lane_int *)keys)[firsts[i] + j];
+            sinking = (sinking & ~index_mask(&some)) | (firsts + j);
+            for (int n = 0; n < j && n < k; n++) {
+                vint held = best[n];
+                v_order(&held, &sinking);
+                best[n] = held;
+            }
+            if (j < k) best[j] = sinking;
+        }
+        for (int n = 0; n < k; n++)
+            for (int i = 0; i < V_LANES; i++) ((lane_int *)keys)[i * k + n] = best[n][i];
+        store(&some, 0, lanes * k, &to);
+        to.values += lanes * k * itemsize;
+        if (to.indices) to.indices += lanes * k * to.index_size;
+    }
+}
+
+const grt_sort_table GRT_AT_LEVEL(grt_sorting) = {select_first, spare_bits, sort,  cross_part,
+                                                  merge_chunk,  settle,     store, sort_short};

@@ -12,6 +12,7 @@
 #include "simd/level.h"
 
 enum { GRT_SORT_PADDING = 128 }; /* keys that may be written past the last */
+enum { GRT_SHORT_ROW = 128 };
 
 /* Bit patterns are at the top of their 64 bits. */
 typedef struct {
@@ -51,6 +52,8 @@ typedef struct {
     void (*settle)(const grt_row *row, int64_t k, grt_watch *watch);
     /* Writes these of the sorted elements to the start of `to`. */
     void (*store)(const grt_row *row, int64_t start, int64_t stop, const grt_ranking *to);
+    /* All that for the first `k` of each of `rows` short rows, whose elements fill at most half a key. */
+    void (*sort_short)(const grt_row *first, int64_t rows, int64_t k, grt_ranking to);
 } grt_sort_table;
 
 GRT_DECLARE_TABLES(grt_sort_table, grt_sorting)

@@ -17,6 +17,9 @@ import numpy as np
 
 
 cdef extern from "sorting/sort_simd.h" nogil:
+    enum:
+        SHORT_ROW "GRT_SHORT_ROW"
+
     ctypedef struct Sorting "grt_sort_table":
         int64_t (*select)(const Row*, int64_t, const void*, char*, int32_t*) noexcept nogil
         int (*spare_bits)(const Row*) noexcept nogil
@@ -25,6 +28,7 @@ cdef extern from "sorting/sort_simd.h" nogil:
         void (*merge)(const Row*, int64_t, int64_t, Watch*) noexcept nogil
         void (*settle)(const Row*, int64_t, Watch*) noexcept nogil
         void (*store)(const Row*, int64_t, int64_t, const Ranking*) noexcept nogil
+        void (*sort_short)(const Row*, int64_t, int64_t, Ranking) noexcept nogil
 
     const Sorting* grt_sorting_for(int level, int dtype)
     int leading_zeros "__builtin_clzll"(uint64_t)
@@ -160,17 +164,31 @@ cdef class Sorter(Kernel):
         cdef Watch* watch = watch_of(call, task.thread)
         cdef Span mine = span_of(plan.rows, task.index, call.tasks[0])
         cdef int64_t number
+        cdef const Sorting* sorting
         cdef Ranking to
+        cdef Row row
         if plan.chunk:
             return select_in_chunks(call, task) if plan.selects else sort_in_chunks(call, task)
+        if are_short(plan):
+            row, to = row_of(call, mine.start, NULL), ranking_of(call, mine.start, 0)
+            sorting = short_keys if row.order.itemsize <= 2 else long_keys
+            sorting.sort_short(&row, mine.stop - mine.start, plan.wanted.stop, to)
+            return OK
         for number in range(mine.start, mine.stop):
-            to = ranking_of(call, number, 0)
+            row, to = row_of(call, number, task.scratch), ranking_of(call, number, 0)
             if not plan.selects:
-                if not sort_row(row_of(call, number, task.scratch), plan.wanted, &to, watch):
+                if not sort_row(row, plan.wanted, &to, watch):
                     return DECLINE
-            elif rank_selected(row_of(call, number, task.scratch), plan.wanted, NULL, to, watch) < plan.wanted.stop:
+            elif rank_selected(row, plan.wanted, NULL, to, watch) < plan.wanted.stop:
                 return DECLINE
         return OK
+
+
+# Whether rows are best taken a vector's worth at a time, which costs `length` * `k` comparisons.
+cdef inline bint are_short(const Plan* plan) noexcept nogil:
+    if plan.rows < 4 or plan.order.itemsize == 8 or plan.wanted.start:
+        return False
+    return plan.length <= SHORT_ROW and plan.length * plan.wanted.stop <= 4 * SHORT_ROW
 
 
 cdef inline Row row_of(const Call* call, int64_t number, void* keys) noexcept nogil:
