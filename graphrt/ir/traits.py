@@ -116,6 +116,7 @@ class Traits:
     # A library routine may hand on a subnormal that an instruction reads as zero.
     may_keep_subnormals: ClassVar[bool] = False
 
+    is_increasing: ClassVar[bool] = False  # over all reals, and NaN only of NaN
     is_involution: ClassVar[bool] = False  # f(f(x)) is x
     is_idempotent: ClassVar[bool] = False  # f(f(x)) is f(x)
     # The y for which f(x, y) is x: among floats, and among integers.

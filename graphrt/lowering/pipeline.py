@@ -6,6 +6,7 @@ from graphrt.lowering.attention import attention
 from graphrt.lowering.decompositions import decompositions
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
+from graphrt.lowering.extremes import extreme_first
 from graphrt.lowering.gathers import gathered_bags, gathered_segments
 from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
@@ -37,6 +38,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
         decompositions(target),
         Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
         FreeScores(),
+        extreme_first,
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),
         FuseProducts(target),
         FuseImages(target),

@@ -36,8 +36,9 @@ def test_a_gather_and_its_weights_fuse(build):
     check_lowered(build, normal(300, 70), SOURCES, TARGETS, normal(4000, 1), steps=1)
 
 
-def test_the_result_is_the_same_for_any_team():
-    inputs = normal(300, 70), SOURCES, TARGETS, normal(4000, 1)
+@pytest.mark.parametrize("width", [1, 70])
+def test_the_result_is_the_same_for_any_team(width):
+    inputs = normal(300, width), SOURCES, TARGETS, normal(4000, 1)
     np.testing.assert_array_equal(run(spread, *inputs, threads=1), run(spread, *inputs, threads=5))
 
 

@@ -1,6 +1,6 @@
 """Kernels that read or write by index. A bad index declines before it is used."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from graphrt.kernels.core.base cimport (
@@ -46,6 +46,51 @@ cdef inline int find_offsets(
     return OK
 
 
+ctypedef fused index:
+    int32_t
+    int64_t
+
+ctypedef fused item:
+    int32_t
+    int64_t
+
+
+# Single elements at one or two coordinates, which cost less to move than to list as offsets.
+cdef int pick_items(
+    const Picks* picks, const index* indices, const char* source, item* out, int64_t count
+) noexcept nogil:
+    cdef uint64_t row, column, rows = picks.limits[0], columns = picks.limits[1]
+    cdef int64_t pick
+    if picks.depth == 1:
+        for pick in range(count):
+            row = indices[pick]
+            if row >= rows:
+                return DECLINE
+            out[pick] = (<const item*>source)[row]
+        return OK
+    for pick in range(count):
+        row, column = indices[2 * pick], indices[2 * pick + 1]
+        if row >= rows or column >= columns:
+            return DECLINE
+        out[pick] = (<const item*>source)[row * columns + column]
+    return OK
+
+
+cdef int pick_from_row(const Call* call, int64_t batch, Span mine) noexcept nogil:
+    cdef const Picks* picks = <const Picks*>call.state
+    cdef int64_t first = batch * picks.count + mine.start, count = mine.stop - mine.start
+    cdef const char* indices = call.inputs[1].data + first * picks.depth * call.inputs[1].itemsize
+    cdef const char* source = call.inputs[0].data + batch * picks.row_bytes
+    cdef char* out = call.outputs[0].data + first * picks.unit
+    if call.inputs[1].itemsize == 4:
+        if picks.unit == 4:
+            return pick_items(picks, <const int32_t*>indices, source, <int32_t*>out, count)
+        return pick_items(picks, <const int32_t*>indices, source, <int64_t*>out, count)
+    if picks.unit == 4:
+        return pick_items(picks, <const int64_t*>indices, source, <int32_t*>out, count)
+    return pick_items(picks, <const int64_t*>indices, source, <int64_t*>out, count)
+
+
 cdef class Picker(Kernel):
     """Inputs: params, indices. Tasks share the rows if there are enough, else the indices."""
 
@@ -86,10 +131,16 @@ cdef class Picker(Kernel):
         cdef int64_t[CHUNK] offsets
         cdef int64_t batch, first, count, row_bytes = picks.count * picks.unit
         cdef Axis along = Axis(0, picks.row_bytes, row_bytes)
+        cdef bint has_plain_items = picks.unit in (4, 8) and picks.unit == call.inputs[0].itemsize
         if rows.stop >= call.tasks[0]:
             rows = span_of(rows.stop, task.index, call.tasks[0])
         else:
             mine = span_of(mine.stop, task.index, call.tasks[0])
+        if picks.rows == 1 and picks.depth in (1, 2) and has_plain_items:
+            for batch in range(rows.start, rows.stop):
+                if pick_from_row(call, batch, mine) != OK:
+                    return DECLINE
+            return OK
         while rows.start < rows.stop:
             batch = rows.start // picks.rows
             along.count = min(rows.stop, (batch + 1) * picks.rows) - rows.start

@@ -2,7 +2,8 @@
 """Rows, perhaps picked and weighted, combined into segments: the primitive `Segments`.
 
 Threads   A task owns a run of segments, and takes their entries in order, so the result is the
-          same for any team. Unless the ids are sorted, each task reads all of them.
+          same for any team. Unless the ids are sorted, each task reads all of them. So many
+          entries for a small result are cut into parts instead, by the shapes alone.
 Aliasing  A scatter into a tensor may overwrite it, so `bind` checks that one's indices.
 """
 
@@ -16,11 +17,12 @@ from graphrt.kernels.core.base cimport (
 from graphrt.kernels.core.checks cimport (
     checked_product, checked_size, read_ints, same_dims, set_checked_result, size_of,
 )
+from graphrt.kernels.core.partials cimport count_parts
 
 
 cdef extern from "reducing/segments_simd.h" nogil:
     enum:
-        GRT_FROM_IDENTITY, GRT_FROM_FIRST, GRT_FROM_RESULT
+        GRT_FROM_IDENTITY, GRT_FROM_FIRST, GRT_FROM_RESULT, GRT_PROD
 
     ctypedef struct Indices "grt_indices":
         const char* data
@@ -67,7 +69,7 @@ _GROUPINGS = ["sorted", "unsorted", "bags", "scatter", "update", "matrix"]
 
 ctypedef struct Plan:
     Work work
-    int64_t entries, segments, count_bytes
+    int64_t entries, segments, parts, count_bytes
 
 
 ctypedef struct Dims:
@@ -235,6 +237,13 @@ cdef class SegmentReduction(Kernel):
         cdef int64_t tasks = total_bytes // CACHED_BYTES + 1, most = max(plan.segments, 1)
         cdef int64_t work = plan.entries * (4 + row_bytes // 16) + total_bytes // (64 if self.grouping == UPDATE else 32)
         share_work(call, work, most)
+        plan.parts, plan.count_bytes = 1, 0
+        if total_bytes and plan.work.start == GRT_FROM_IDENTITY and plan.work.itemsize > 2 and plan.work.operation != GRT_PROD:
+            plan.parts = count_parts(work, plan.entries // (3 * most), plan.segments * plan.work.width)
+        if plan.parts >= (2 if row_bytes < LINE_BYTES else 8):
+            call.phases, call.tasks[0], call.tasks[1] = 2, plan.parts, 1
+            call.shared_bytes = plan.parts * total_bytes
+            return
         if self.grouping in (SORTED, BAGS):
             tasks = max(tasks, call.tasks[0])
         else:  # one more task reads all the ids again, which only wide rows or many segments repay
@@ -269,6 +278,8 @@ cdef class SegmentReduction(Kernel):
         cdef Share share = Share(mine.start, mine.stop, 0, plan.entries)
         cdef char* out = call.outputs[0].data
         cdef int64_t size = plan.work.width * plan.work.itemsize
+        if call.phases == 2:
+            return self.run_in_parts(call, task)
         if self.grouping == BAGS:
             share.start, share.stop = mine.start * plan.work.bag, mine.stop * plan.work.bag
         elif self.grouping == SORTED:
@@ -278,3 +289,18 @@ cdef class SegmentReduction(Kernel):
             memcpy(out + mine.start * size, call.inputs[self.extent].data + mine.start * size, (mine.stop - mine.start) * size)
         cdef int status = self.reduce(call, share, out, task.scratch, watch_of(call, task.thread))
         return OK if self.grouping == UPDATE else status  # its input may be gone
+
+    # Phase 0 reduces each part of the entries, and phase 1 their results, as one bag of wide rows.
+    cdef int run_in_parts(self, const Call* call, const Task* task) noexcept nogil:
+        cdef const Plan* plan = <const Plan*>call.state
+        cdef Work work = plan.work
+        cdef Span mine = span_of(plan.entries, task.index, plan.parts)
+        cdef Share share = Share(0, plan.segments, mine.start, mine.stop)
+        cdef char* out
+        work.width *= plan.segments
+        if task.phase == 0:
+            out = call.shared + task.index * work.width * work.itemsize
+            return self.reduce(call, share, out, NULL, watch_of(call, task.thread))
+        work.rows, work.bag, work.has_wide_weights = call.shared, plan.parts, False
+        self.loops.reduce(&work, Share(0, 1, 0, plan.parts), call.outputs[0].data, NULL, NULL, NULL)
+        return OK

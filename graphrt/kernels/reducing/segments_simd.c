@@ -39,11 +39,12 @@ static void read_indices(const grt_indices *indices, int64_t start, int count, i
     memset(out, 0, count * sizeof *out);
     for (int axis = 0; axis < indices->depth; axis++) {
         const int64_t limit = indices->limits[axis];
-#define READ(T)                                                                                   \
+#define READ(T, stride)                                                                                 \
     const T *from = (const T *)indices->data + start * stride + axis;                             \
     for (int i = 0; i < count; i++)                                                               \
-        out[i] = (out[i] < 0) | ((uint64_t)from[i * stride] >= (uint64_t)limit) ? -1 : out[i] * limit + from[i * stride];
-        if (indices->itemsize == 4) { READ(int32_t) } else { READ(int64_t) }
+        out[i] = (out[i] < 0) | ((uint64_t)from[i * stride] >= (uint64_t)limit) ? -1 : (int64_t)((uint64_t)(uint32_t)out[i] * (uint32_t)limit) + from[i * stride];
+#define READ_BY(stride) if (indices->itemsize == 4) { READ(int32_t, stride) } else { READ(int64_t, stride) }
+        if (stride == 2) { READ_BY(2) } else { READ_BY(stride) } /* pairs are read as vectors */
     }
     RANGE(int64_t, out)
 }

@@ -88,6 +88,7 @@ unary(
     lambda g, x, y: ops.SigmoidGrad(y, g),
     formula="sigmoid",
     is_approximate=True,
+    is_increasing=True,
 )
 _activation(
     "Relu", REAL, "max(x, 0).", lambda xp, x: xp.maximum(x, 0), formula="relu", is_idempotent=True

@@ -110,7 +110,14 @@ unary(
     is_idempotent=True,
 )
 
-_approximate("Exp", INEXACT, "e to the power x.", lambda xp, x: xp.exp(x), lambda g, x, y: g * y)
+_approximate(
+    "Exp",
+    INEXACT,
+    "e to the power x.",
+    lambda xp, x: xp.exp(x),
+    lambda g, x, y: g * y,
+    is_increasing=True,
+)
 _approximate(
     "Expm1",
     INEXACT,
@@ -194,6 +201,7 @@ _approximate(
     "The hyperbolic tangent.",
     lambda xp, x: xp.tanh(x),
     lambda g, x, y: ops.TanhGrad(y, g),
+    is_increasing=True,
 )
 _approximate(
     "Asinh",

@@ -16,7 +16,7 @@ def _row(rng):
 
 
 def _entries(rng, most_rank=1):
-    return pick(rng, [0], [1], [9], [1300], *[[40, 3]] * (most_rank > 1))
+    return pick(rng, [0], [1], [9], [1300], [3000], *[[40, 3]] * (most_rank > 1))
 
 
 def _numbers(rng, dims, dtype, operation):

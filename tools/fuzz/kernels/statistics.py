@@ -46,6 +46,13 @@ def along_axis(rng):
     return Case(Node(op_type, x, axis, exclusive=chance(rng), reverse=chance(rng)), tolerance=1e-6)
 
 
+def running_logarithm(rng):
+    x = small(rng, shape(rng, 1, 3), pick(rng, "float32", "float64"))
+    attrs = {"exclusive": chance(rng), "reverse": chance(rng)}
+    node = Node("CumulativeLogsumexp", x, ints(rng, axis_of(rng, x.ndim)), **attrs)
+    return Case(node, tolerance=1e-3)
+
+
 def softmax(rng):
     x = Node("Neg", small(rng, shape(rng, 1, 3)))  # its memory may be overwritten
     return Case(Node(pick(rng, "Softmax", "LogSoftmax"), x), tolerance=_TOLERANCE)
@@ -129,5 +136,8 @@ def routing(rng):
     return Case(Node("BroadcastGradientArgs", *map(pick(rng, np.int32, np.int64), shapes)))
 
 
-DRAWS = [*[reduction] * 4, *[along_axis, batch_statistics, loss, pool_gradient, routing] * 2]
+DRAWS = [
+    *[reduction] * 4,
+    *[along_axis, running_logarithm, batch_statistics, loss, pool_gradient, routing] * 2,
+]
 DRAWS += [softmax, layer_norm, slice_gradient]
