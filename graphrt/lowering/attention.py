@@ -57,7 +57,7 @@ def _group(scores: Scores, weights: Tensor) -> Group | None:
         return None
     pair = queries_and_keys(scores)
     rest = _mixing(weights, score_roles(len(scores.roles)))
-    if pair is None or rest is None:
+    if pair is None or rest is None or _is_layer(pair[1]) or _is_layer(rest[0]):
         return None
     nodes.append(rest[1].tensor.op)
     queries, keys, values = (before_transpose(operand, nodes) for operand in (*pair, rest[0]))
@@ -71,6 +71,11 @@ def _group(scores: Scores, weights: Tensor) -> Group | None:
     primitive = Attention(dtype, a, b, c, result, scale, steps, repeats, zeroed_fill)
     inputs = [queries.tensor, keys.tensor, values.tensor, *scores.masks]
     return Group(primitive, inputs, output.tensor, nodes)
+
+
+def _is_layer(operand: Operand) -> bool:
+    """Whether it is a constant matrix, which a product of its own would pack beforehand."""
+    return len(operand.roles) == 2 and operand.tensor.known.constant is not None
 
 
 def _zeroes_masked(op: Operation, weights: Tensor, scores: Scores) -> bool:
@@ -164,8 +169,8 @@ def _repeated(
     tensor, roles = operand
     heads = dict(zip(queries.roles, queries.tensor.shape, strict=True))
     for role, size in zip(roles, tensor.shape, strict=True):
-        if role >= BATCH and size == 1 and (count := heads[role] or 1) > 1:
-            return operand, (role, count), []
+        if role >= BATCH and size == 1 and (readers := heads[role] or 1) > 1:
+            return operand, (role, readers), []
     if tensor.op.type != "Reshape" or tensor.op.inputs[0].op.type not in ("Tile", "BroadcastTo"):
         return None
     nodes = [tensor.op, tensor.op.inputs[0].op]
@@ -191,7 +196,7 @@ def before_transpose(operand: Operand, nodes: list[Operation]) -> Operand:
     """Read through a Transpose that serves only this operand, and add it to `nodes`."""
     op = operand.tensor.op
     perm = permutation_of(op)
-    if perm is None or len(perm) != len(operand.roles) or len(operand.tensor.uses) != 1:
+    if perm is None or len(perm) != op.inputs[0].shape.rank or len(operand.tensor.uses) != 1:
         return operand
     roles = [operand.roles[perm.index(axis)] for axis in range(len(perm))]
     if QUERY in roles and roles[-1] != DEPTH:

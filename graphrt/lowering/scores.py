@@ -86,7 +86,7 @@ def _steps_of(op: Operation) -> Iterator[tuple[Tensor, ScoreStep | None, Tensor 
             if fill is not None and mask.shape.rank is not None:
                 own = roles[len(roles) - len(mask.shape) :]
                 yield source, ScoreStep(operation, dtype, fill, own), mask
-    elif operation := _ARITHMETIC.get(family or op.type):
+    elif operation := _ARITHMETIC.get(family or op.type, ""):
         commutes = operation in ("add", "multiply")
         for source, other in [op.inputs, op.inputs[::-1]][: 1 + commutes]:
             if source.known.constant is not None:

@@ -204,6 +204,18 @@ def test_keys_and_values_in_any_order_and_without_heads(layout, queries):
     check_fused(attend, normal(2, queries, 2, 19), keys, keys[::-1].copy())
 
 
+@pytest.mark.parametrize("masking", ["add", "keep"])
+@pytest.mark.parametrize("queries", [1, 70])
+def test_few_queries_share_out_many_keys(masking, queries):
+    arrays = *heads_first(queries, 3100), visible("padding", queries, 3100)
+    check_fused(masked(MASKINGS[masking]), *arrays[:3], arrays[3] & (np.arange(3100) < 1900))
+
+
 def test_the_answer_does_not_depend_on_threads():
     attend, arrays = masked(MASKINGS["add"]), (*heads_first(300, 300), visible("window", 300, 300))
     np.testing.assert_array_equal(run(attend, *arrays, threads=3), run(attend, *arrays, threads=1))
+
+
+def test_operands_of_unknown_rank():
+    arrays = operands(1, 2, 5, 6, 4, 3)
+    assert_same(run(by_transposes, *arrays, static=False), run(by_transposes, *arrays), 1e-5)

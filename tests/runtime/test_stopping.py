@@ -42,6 +42,10 @@ LONG_STEPS = {
         lambda x, y: ops.DepthwiseConv2dNativeBackpropFilter(x, [300, 300, 16, 1], y, **SAME),
         [(1, 1000, 1000, 16)] * 2,
     ),
+    "inverse": (
+        lambda x: ops.MatrixInverse(ops.MatrixSetDiag(x, ops.Fill([3000], 1.0))),
+        [(3000, 3000)],
+    ),
     "attention": (lambda x: ops.Softmax(ops.MatMul(x, x, transpose_b=True)) @ x, [(200_000, 32)]),
     "suppression": (
         lambda boxes, scores: ops.NonMaxSuppressionV3(boxes, scores, 1_000_000, 0.5, -1.0),

@@ -4,15 +4,15 @@
 
 Layout    Any order of axes in which the queries' depth, the result's width and masks' keys are last.
 Aliasing  None.
-Threads   Split by head and by blocks of queries.
+Threads   Split by head and by blocks of queries; where those are few, by ranges of keys too.
 """
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, MAX_RANK, OK, PARALLEL_WORK, Call, Kernel, Task, Value, Watch, share_work, simd_level,
-    span_of, watch_of,
+    DECLINE, MAX_RANK, OK, PARALLEL_WORK, Call, Kernel, Task, Value, Watch, must_stop, share_work,
+    simd_level, span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport checked_size, set_checked_result
 
@@ -39,14 +39,15 @@ cdef extern from "products/attention_simd.h" nogil:
         Step* steps
         double scale
         bint zeroes
-        double least_peak
+        double least_peak, share
         int64_t heads, queries, keys, depth, width
         Strides* strides
 
     ctypedef struct Table "grt_attention_table":
         int lanes, block_rows
         int64_t (*scratch_bytes)(const Problem*, int64_t) noexcept nogil
-        bint (*attend)(const Problem*, char**, int64_t, int64_t, char*, Watch*) noexcept nogil
+        void (*attend)(const Problem*, char**, int64_t, int64_t, char*, Watch*) noexcept nogil
+        bint (*conclude)(const Problem*, int64_t, char*, int64_t, int64_t) noexcept nogil
 
     const Table* grt_attention_for(int level, int dtype)
 
@@ -58,6 +59,8 @@ cdef enum:
     ROLES = BATCH + MAX_RANK
     MOST_ROWS = 256  # that go through the keys together, and stay in the L2 cache meanwhile
     PIECES_A_THREAD = 8
+    ENOUGH_PIECES = 16  # whatever the threads, since ranges of keys change the rounding
+    FEWEST_KEYS = 1024  # of a range
 
 OPERATIONS = ("add", "subtract", "multiply", "keep", "drop")
 
@@ -67,6 +70,7 @@ ctypedef struct Bound:
     int64_t sizes[ROLES]
     int64_t strides[TENSORS][ROLES]
     int64_t piece_rows, parts, pieces  # `parts` of each problem
+    int64_t ranges, range_bytes        # of keys, for each piece
 
 
 cdef class Attention(Kernel):
@@ -123,6 +127,9 @@ cdef class Attention(Kernel):
             p.strides[tensor] = Strides(0, b.strides[tensor][QUERY], b.strides[tensor][KEY])
         p.strides[KEYS] = Strides(0, b.strides[KEYS][KEY], b.strides[KEYS][DEPTH])
         p.strides[VALUES] = Strides(0, b.strides[VALUES][KEY], b.strides[VALUES][WIDTH])
+        p.share = 1
+        while p.share * p.keys > 1:
+            p.share /= 2
         self.join_heads(b)
         self.divide(b, call)
         return OK
@@ -174,29 +181,59 @@ cdef class Attention(Kernel):
             each = max(min(each, problems * blocks // (PIECES_A_THREAD * call.threads)), 1)
         b.piece_rows, b.parts = min(each * unit, rows), (blocks + each - 1) // each
         b.pieces = problems * b.parts
+        b.ranges = max(min(ENOUGH_PIECES // (problems * blocks), p.keys // FEWEST_KEYS), 1)
+        b.range_bytes = self.table.scratch_bytes(p, b.piece_rows)
         cdef double terms = <double>problems * (rows + 8) * (p.keys + 4) * (p.depth + p.width + 16)
         share_work(call, <int64_t>min(terms / (2 * self.table.lanes), 1e18), b.pieces)
+        if b.ranges > 1:
+            call.phases, call.tasks[0], call.tasks[1] = 2, b.pieces * b.ranges, b.pieces
+            call.shared_bytes = call.tasks[0] * b.range_bytes
+            return
         if call.threads > 1:  # masks make some pieces much longer than others
             call.tasks[0] = max(call.tasks[0], min(b.pieces, call.work // (8 * PARALLEL_WORK)))
-        call.scratch_bytes = self.table.scratch_bytes(p, b.piece_rows)
+        call.scratch_bytes = b.range_bytes
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
-        cdef char* data[TENSORS]
-        cdef const Value* value
         cdef Watch* watch = watch_of(call, task.thread)
-        cdef int64_t rows = b.problem.heads * b.problem.queries, piece, first
-        cdef int tensor
+        if b.ranges > 1 and task.phase == 0:
+            sums = call.shared + task.index * b.range_bytes
+            self.attend(call, task.index // b.ranges, task.index % b.ranges, sums, watch)
+            return DECLINE if must_stop(watch, 0) else OK
+        if b.ranges > 1:
+            return self.conclude(b, task.index, call.shared + task.index * b.ranges * b.range_bytes)
         mine = span_of(b.pieces, task.index, call.tasks[0])
         for piece in range(mine.start, mine.stop):
-            for tensor in range(self.tensors):
-                value = call.outputs[0] if tensor == RESULT else call.inputs[tensor - 1]
-                data[tensor] = value.data + offset_of(b, tensor, piece // b.parts) * value.itemsize
-            first = piece % b.parts * b.piece_rows
-            count = min(b.piece_rows, rows - first)
-            if not self.table.attend(&b.problem, data, first, count, task.scratch, watch):
+            self.attend(call, piece, 0, task.scratch, watch)
+            if must_stop(watch, 0) or self.conclude(b, piece, task.scratch) != OK:
                 return DECLINE
         return OK
+
+    cdef void attend(
+        self, const Call* call, int64_t piece, int64_t key_range, char* sums, Watch* watch
+    ) noexcept nogil:
+        cdef const Bound* b = <const Bound*>call.state
+        cdef char* data[TENSORS]
+        cdef const Value* value
+        cdef Problem problem = b.problem
+        cdef int tensor
+        keys = span_of(problem.keys, key_range, b.ranges)
+        problem.keys = keys.stop - keys.start
+        for tensor in range(self.tensors):
+            value = call.outputs[0] if tensor == RESULT else call.inputs[tensor - 1]
+            offset = offset_of(b, tensor, piece // b.parts) + keys.start * b.strides[tensor][KEY]
+            data[tensor] = value.data + offset * value.itemsize
+        first = piece % b.parts * b.piece_rows
+        self.table.attend(&problem, data, first, rows_of(b, piece), sums, watch)
+
+    cdef int conclude(self, const Bound* b, int64_t piece, char* sums) noexcept nogil:
+        if self.table.conclude(&b.problem, rows_of(b, piece), sums, b.ranges, b.range_bytes):
+            return OK
+        return DECLINE
+
+
+cdef int64_t rows_of(const Bound* b, int64_t piece) noexcept nogil:
+    return min(b.piece_rows, b.problem.heads * b.problem.queries - piece % b.parts * b.piece_rows)
 
 
 cdef int64_t offset_of(const Bound* b, int tensor, int64_t problem) noexcept nogil:

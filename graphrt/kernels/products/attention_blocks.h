@@ -58,19 +58,33 @@ static void multiply(vreal *c, int64_t rows, int vectors, const real *a, int64_t
             c + row * vectors, a + row * pitch, pitch, step, b, depth, decay);
 }
 
+/* A lone query's product with each of `count` keys, one in each lane. */
+V_INLINE vreal dot_keys(const vreal *query, int64_t depth, const real *keys, int64_t pitch, int count) {
+    vreal parts[V_LANES];
+    const real *key;
+#define ADD_PRODUCTS(lanes)                                                      \
+    EACH_LANE(r) {                                                               \
+        parts[r] = v_fma(v_load_up_to(key, lanes), *query, parts[r]);            \
+        key += r + 1 < count ? pitch : 0, KEEP(key);                             \
+    }
+    EACH_LANE(r) parts[r] = v_zero();
+    for (; key = keys, depth >= V_LANES; depth -= V_LANES, keys += V_LANES, query++) ADD_PRODUCTS(V_LANES)
+    if (depth) ADD_PRODUCTS(depth & (V_LANES - 1))
+    FOLD_PAIRS(8, v_add) FOLD_PAIRS(4, v_add) FOLD_PAIRS(2, v_add) FOLD_PAIRS(1, v_add)
+    return parts[0];
+}
+
 /* Returns the number of vectors that it wrote. */
 static int score(const grt_attention *p, const block *b, const memory *m, vreal *scores) {
     if (b->vectors) {
         multiply(scores, m->count, b->vectors, m->keys, m->key_pitch, 1, b->queries, p->depth, NULL);
         return m->count * b->vectors;
     }
-    const real *query = (const real *)b->queries;
-    const int64_t depth = p->depth, pitch = m->key_pitch;
-    for (int64_t key = 0; key < m->count; key += V_LANES) {
-        const real *keys = m->keys + key * pitch;
-        const int64_t count = m->count - key;
-        FOLD_ROWS(scores[key / V_LANES], keys, pitch, count, depth, v_add, 0, x * v_load(query + at));
-    }
+    int64_t key = 0;
+    for (; key + V_LANES <= m->count; key += V_LANES)
+        *scores++ = dot_keys(b->queries, p->depth, m->keys + key * m->key_pitch, m->key_pitch, V_LANES);
+    if (key < m->count)
+        *scores = dot_keys(b->queries, p->depth, m->keys + key * m->key_pitch, m->key_pitch, m->count - key);
     return parts_of(m->count, V_LANES);
 }
 
@@ -81,8 +95,7 @@ static int score(const grt_attention *p, const block *b, const memory *m, vreal 
 #define INTERLEAVED static __attribute__((noinline, optimize("schedule-insns", "sched-pressure")))
 #endif
 
-/* Turn `count` scores, `pitch` apart, into weights. Returns the factor for the sums so far.
- * Weights are multiplied by `share`, so that no sum of values overflows before it is divided. */
+/* Turn `count` scores, `pitch` apart, into weights. Returns the factor for the sums so far. */
 INTERLEAVED vreal weigh(vreal *scores, int64_t count, int64_t pitch, vreal *peak, vreal *total,
                         real share, int is_one_row) {
     const int height = 4;

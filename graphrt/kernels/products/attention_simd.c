@@ -166,9 +166,8 @@ static int is_weightless(const grt_attention *p, const block *b, ceiling top, re
 
 static void take_keys(const grt_attention *p, const workspace *w, block *b, const memory *m,
                       const survey *found) {
-    const real share = (real)1 / (INT64_C(2) << (63 - __builtin_clzll(p->keys)));
     apply_steps(p, b, m, found, w->scores, score(p, b, m, w->scores), w->spare);
-    mix(p, b, m, w->scores, share);
+    mix(p, b, m, w->scores, p->share);
 }
 
 V_INLINE memory keys_from(const grt_attention *p, int64_t key) {
@@ -213,8 +212,8 @@ static void take_other_keys(const grt_attention *p, char *const *data, const wor
     }
 }
 
-static int attend(const grt_attention *p, char *const *data, int64_t first, int64_t rows,
-                  char *scratch, grt_watch *watch) {
+static void attend(const grt_attention *p, char *const *data, int64_t first, int64_t rows,
+                   char *scratch, grt_watch *watch) {
     const workspace w = workspace_in(scratch, p, rows);
     vreal *queries = w.queries, *sums = w.sums;
     for (block *b = w.blocks; b < w.blocks + w.count; first += b->rows, rows -= b->rows, b++) {
@@ -230,9 +229,30 @@ static int attend(const grt_attention *p, char *const *data, int64_t first, int6
         const real size = largest_size((real *)w.queries, queries - w.queries, V_LANES, V_LANES);
         take_other_keys(p, data, &w, size, watch);
     }
-    for (block *b = w.blocks; b < w.blocks + w.count; b++)
-        if (!end_block(p, b)) return 0;
-    return !must_stop(p, watch);
 }
 
-const grt_attention_table GRT_AT_LEVEL(grt_attention) = {V_LANES, BLOCK_ROWS, scratch_bytes, attend};
+/* Add the sums of the same queries over other keys. */
+static void merge(const grt_attention *p, block *b, const block *other) {
+    const int pitch = b->vectors ? b->vectors : 1;
+    const int64_t count = b->vectors ? p->width : parts_of(p->width, V_LANES);
+    for (int j = 0; j < pitch; j++) {
+        const vreal peak = v_max(b->peak[j], other->peak[j]);
+        const vreal mine = v_exp(b->peak[j] - peak), theirs = v_exp(other->peak[j] - peak);
+        b->peak[j] = peak, b->total[j] = b->total[j] * mine + other->total[j] * theirs;
+        for (int64_t i = j; i < count * pitch; i += pitch)
+            b->sums[i] = b->sums[i] * mine + other->sums[i] * theirs;
+    }
+}
+
+static int conclude(const grt_attention *p, int64_t rows, char *scratch, int64_t count, int64_t stride) {
+    const workspace w = workspace_in(scratch, p, rows);
+    for (block *b = w.blocks; b < w.blocks + w.count; b++) {
+        for (int64_t i = 1; i < count; i++) merge(p, b, (const block *)((char *)b + i * stride));
+        if (!end_block(p, b)) return 0;
+    }
+    return 1;
+}
+
+const grt_attention_table GRT_AT_LEVEL(grt_attention) = {
+    V_LANES, BLOCK_ROWS, scratch_bytes, attend, conclude,
+};

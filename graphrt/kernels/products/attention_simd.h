@@ -28,6 +28,7 @@ typedef struct {
     double scale;       /* of the queries */
     int zeroes;         /* whether a row whose scores are all -infinity gives 0, rather than NaN */
     double least_peak;  /* any other row needs a score that is well above this */
+    double share;       /* a power of two for each weight, so that sums of values cannot overflow */
     int64_t heads, queries, keys, depth, width;
     grt_strides strides[GRT_TENSORS];
 } grt_attention;
@@ -35,9 +36,11 @@ typedef struct {
 typedef struct {
     int lanes, block_rows;
     int64_t (*scratch_bytes)(const grt_attention *, int64_t rows);
-    /* `first` is a multiple of `block_rows`. Returns 0 if it was stopped, or `least_peak` failed. */
-    int (*attend)(const grt_attention *, char *const *data, int64_t first, int64_t rows,
-                  char *scratch, grt_watch *watch);
+    /* Leaves its sums in `scratch`. `first` is a multiple of `block_rows`. */
+    void (*attend)(const grt_attention *, char *const *data, int64_t first, int64_t rows,
+                   char *scratch, grt_watch *watch);
+    /* Write the result, from the sums over `count` ranges of keys. Returns 0 if `least_peak` fails. */
+    int (*conclude)(const grt_attention *, int64_t rows, char *scratch, int64_t count, int64_t stride);
 } grt_attention_table;
 
 GRT_DECLARE_TABLES(grt_attention_table, grt_attention)
