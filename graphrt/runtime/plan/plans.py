@@ -171,12 +171,13 @@ def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> P
 
 def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None) -> Graph:
     from graphrt.lowering.pipeline import lowering_pipeline
-    from graphrt.optimizers import default_pipeline
+    from graphrt.lowering.weights import FoldWeights
+    from graphrt.optimizers import Pipeline, default_pipeline
     from graphrt.optimizers.item import Item
 
     graph = part.graph
     for pipeline in (
-        default_pipeline() if isinstance(optimize, bool) else optimize,
+        Pipeline([*default_pipeline(), FoldWeights()]) if isinstance(optimize, bool) else optimize,
         lowering_pipeline(placer.target if placer else CPU),
     ):
         item = Item(graph, fetches=part.fetches, feeds=part.feeds)
