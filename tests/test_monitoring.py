@@ -135,7 +135,7 @@ def test_runs_latency_and_plan_cache():
 
 
 def test_fallbacks_and_failures():
-    call = callable_of(lambda x: ops.FFT(x), rt.complex64)
+    call = callable_of(lambda x: ops.Acosh(x), rt.complex64)
     assert growth(lambda: call([1, 2]))["fallbacks_total no_kernel"] == 1
     gather = callable_of(lambda x: ops.GatherV2([1.0, 2.0], x, 0), rt.int32)
 

@@ -105,27 +105,21 @@ class Surrounded:
         gather = op.inputs[0].op
         (rows, indices, axis), sizes = gather.inputs, op.inputs[1]
         rank, parts = rows.shape.rank or 0, indices.shape[1] if indices.shape.rank == 2 else None
+        if rank < 2 or not parts or not op.outputs[0].shape.rank or gather.attrs["batch_dims"]:
+            return
+        is_of_rows = axis.shape.rank == 0 and axis.known.value in (-2, rank - 2)
+        is_joined = op.outputs[0].shape[-1] == parts * (rows.shape[-1] or -1)
+        starts = _starts_of(indices, parts) if is_of_rows and is_joined else None
         if (
-            rank < 2
-            or not (parts and op.outputs[0].shape.rank)
+            starts is None
+            or starts.dtype not in dtypes.INDEX
             or not self._is_free(op.inputs[0], op)
         ):
             return
-        if (
-            gather.attrs["batch_dims"]
-            or axis.shape.rank != 0
-            or axis.known.value not in (-2, rank - 2)
-        ):
-            return
-        is_joined = op.outputs[0].shape[-1] == parts * (rows.shape[-1] or -1)
-        if not (
-            is_joined and indices.dtype in dtypes.INDEX and (starts := _starts_of(indices, parts))
-        ):
-            return
-        frames = Frames(self._add_input(starts[0]), parts, self._add_input(sizes))
+        frames = Frames(self._add_input(starts), parts, self._add_input(sizes))
         self.nodes[:0] = [gather]
         self._prepend(op, rows, frames=frames)
-        if starts[0] is not indices and self._is_free(indices, gather):
+        if starts is not indices and self._is_free(indices, gather):
             self.nodes.append(indices.op)
 
     def _take_part(self, op: Operation) -> None:
@@ -168,11 +162,11 @@ class Surrounded:
         self._append(product, bank=bank)
 
 
-def _starts_of(indices: Tensor, parts: int) -> list[Tensor]:
+def _starts_of(indices: Tensor, parts: int) -> Tensor | None:
     """A matrix with the same first column, if each row of `indices` is sure to count up from it."""
     steps = np.arange(parts)
     if (value := indices.known.value) is not None:
-        return [indices] if np.array_equal(value, value[:, :1] + steps) else []
+        return indices if np.array_equal(value, value[:, :1] + steps) else None
     op = indices.op
     if op.traits.elementwise == traits.BROADCAST and operation_of(op) == "add":
         for starts, added in (op.inputs, op.inputs[::-1]):
@@ -183,8 +177,8 @@ def _starts_of(indices: Tensor, parts: int) -> list[Tensor]:
                 and starts.shape.rank == 2
                 and starts.shape[1] == 1
             ):
-                return [starts]
-    return []
+                return starts
+    return None
 
 
 def _is_banded(matrix: Array) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from graphrt import ops
@@ -42,6 +42,8 @@ def by_parts(target: Target) -> Rule:
         op, dtype = node.op, node.op.inputs[0].dtype
         if op.outputs[0].dtype is not dtype or not target.at(op).maps([dtype], ()):
             raise decline("the target has no Maps of complex numbers")
+        if "equation" in op.attrs and (turned := _with_batch_first(op)) is not None:
+            return turned
         a, b = _parts(op.inputs[0], op.attrs.get("adj_x", False))
         real = _real_version(op)
         if not op.traits.is_contraction:
@@ -58,6 +60,35 @@ def by_parts(target: Target) -> Rule:
 def conjugate_then_transpose(x: Tensor, perm: Tensor) -> Tensor:
     """Each of the two has a kernel."""
     return ops.Transpose(ops.Conj(x) if x.dtype.is_complex else x, perm)
+
+
+def _with_batch_first(op: Operation) -> Tensor | None:
+    """An Einsum with the axes that all its tensors share moved to the front, unless they are.
+
+    Mixing the channels of each frequency leaves them last, where no vector can run along a matrix.
+    """
+    from graphrt.lowering.contractions import equation_of
+
+    equation = equation_of(op)
+    if equation is None or "." in op.attrs["equation"]:
+        return None
+    (a, b), output = equation
+    batch = [label for label in output if label in a and label in b]
+    turned = [[*batch, *(x for x in labels if x not in batch)] for labels in (a, b, output)]
+    if any(len(set(labels)) < len(labels) for labels in (a, b)):
+        return None
+    if not any(labels[-1] in batch and len(labels) > len(batch) for labels in (a, b) if labels):
+        return None
+
+    def moved(x: Tensor, old: Sequence[Any], new: Sequence[Any]) -> Tensor:
+        order, value = [old.index(label) for label in new], x.known.constant
+        return (
+            ops.Transpose(x, order) if value is None else constant(resident(value).transpose(order))
+        )
+
+    left, right, result = ("".join(map(str, labels)) for labels in turned)
+    factors = list(map(moved, op.inputs, (a, b), turned))
+    return moved(ops.Einsum(factors, f"{left},{right}->{result}"), turned[2], output)
 
 
 def _parts(x: Tensor, conjugates: bool) -> tuple[Tensor, Tensor]:

@@ -61,13 +61,14 @@ COMPILED = {
     "casts": ("float32", lambda xp, x, y: (x.astype(np.int32) & 1).astype(x.dtype) + y),
     "one input": ("float32", lambda xp, x, y: y),
     "compared": ("float32", lambda xp, x, y: x > y),
+    "complex": ("complex64", lambda xp, x, y: xp.conj(x) * y / 3j),
 }
 LEFT_TO_NUMPY = {
     "unknown function": ("float32", lambda xp, x, y: xp.sinc(x) + y),
     "NumPy itself": ("float32", lambda xp, x, y: np.tanh(x) + y),
     "true division of integers": ("int32", lambda xp, x, y: x / 2 * 2 + y),
     "a fraction of an integer": ("int32", lambda xp, x, y: x * 0.5 * 2 + y),
-    "complex": ("complex64", lambda xp, x, y: x * y),
+    "complex sine": ("complex64", lambda xp, x, y: xp.sin(x) * y),
     "an array": ("float32", lambda xp, x, y: x + y * np.arange(5, dtype=np.float32)),
 }
 

@@ -106,6 +106,7 @@ def test_complex_products_are_real_ones(adjoint):
     check_lowered(lambda a, b: ops.BatchMatMulV2(a, b, adjoint, not adjoint), a, b, steps=9)
     check_lowered(lambda a: ops.BatchMatMulV2(a, b, adj_y=adjoint), a, steps=7)
     check_lowered(lambda a, b: ops.Einsum([a, b], "bij,ij->jb"), a, b)
+    check_lowered(lambda a: ops.Einsum([a, waves(5, 3, 5)], "bix,iox->box"), a, steps=9)
 
 
 def test_complex_sums_and_transposes():

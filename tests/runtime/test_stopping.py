@@ -51,6 +51,7 @@ LONG_STEPS = {
         lambda boxes, scores: ops.NonMaxSuppressionV3(boxes, scores, 1_000_000, 0.5, -1.0),
         [(1_000_000, 4), (1_000_000,)],
     ),
+    "transform": (lambda x: ops.RFFT(x, [20_000_003]), [(20_000_003,)]),
     "sort": (lambda x: ops.TopKV2(x, 10_000_000)[1], [(10_000_000,)]),
     "pool": (lambda x: ops.MaxPool(x, **WINDOW), [(1, 1, 1_000_000, 16)]),
     "pool gradient": (
@@ -130,7 +131,7 @@ def in_numpy(monkeypatch):
     monkeypatch.setenv("GRAPHRT_REFERENCE", "1")
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int32, np.complex64])
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.int32])
 def test_a_timeout_stops_a_product_that_numpy_computes(dtype, in_numpy):
     x = np.zeros((3000, 3000), dtype)
     with pytest.raises(rt.errors.DeadlineExceededError) as caught:

@@ -5,6 +5,7 @@
  *           they would in a compiled loop. A step costs about as much as its eight vectors do.
  */
 #include "elementwise_simd.h"
+#include "simd/shuffles.h"
 #include "simd/stored.h"
 #include "simd/vecmath.h"
 
@@ -16,6 +17,8 @@ V_INLINE vreal relu(vreal x) { return (vreal)((vint)x & ~(x <= 0.0f)); }
  * bits are all set where a comparison holds. */
 #define ARITHMETIC                                \
     V_EACH_NARROW(CONVERSIONS)                    \
+    VARIANT(load_real_s, PART(0), n, n)           \
+    VARIANT(load_imag_s, PART(1), n, n)           \
     NONE(neg, -X)                                 \
     NONE(abs, v_abs(X))                           \
     NONE(square, X * X)                           \
@@ -78,7 +81,7 @@ enum { GRT_REAL = V_DTYPE };
 
 #define VARIANT(name, ...) #name,
 #define STORE(name, ...) "store_" #name "_",
-static const char *const opcodes[] = {"end_", "call_", STORES ARITHMETIC NULL};
+static const char *const opcodes[] = {"end_", "call_", "store_complex_s", "store_complex_n", STORES ARITHMETIC NULL};
 enum { END };
 #undef VARIANT
 #undef STORE
@@ -87,6 +90,8 @@ enum { END };
 #define AT(name, field) grt_element(GRT_##name, SLOT(field), k * V_LANES)
 #define READ_s(field) v_load(AT(REAL, field))
 #define READ_n(field) v_set(step->field.GRT_COMPUTED)
+#define PAIRS(field) ((real *)SLOT(field) + 2 * k * V_LANES)
+#define PART(parity) v_unzip(v_load(PAIRS(a)), v_load(PAIRS(a) + V_LANES), parity)
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int k = 0; k < GRT_STRIP_VECTORS; k++)
 #define NEXT goto *labels[(++step)->opcode]
 #define X x[k]
@@ -94,7 +99,7 @@ enum { END };
 static int interpret(const grt_map_step *steps, const grt_slot *slots, int64_t count) {
 #define VARIANT(name, ...) &&name,
 #define STORE(name, ...) &&store_##name,
-    static const void *const labels[] = {&&end, &&call, STORES ARITHMETIC};
+    static const void *const labels[] = {&&end, &&call, &&store_complex_s, &&store_complex_n, STORES ARITHMETIC};
 #undef VARIANT
 #undef STORE
     const grt_map_step *step = steps;
@@ -115,6 +120,19 @@ call:
     if (step->primitive(SLOT(out), SLOT(a), SLOT(b), SLOT(c), width)) return 1;
     EACH_VECTOR X = v_zero(); /* so that the compiler need not keep it across the call */
     NEXT;
+/* The accumulator has the imaginary parts, and the argument the real ones. */
+#define STORE_COMPLEX(kind)                                                        \
+    store_complex_##kind : {                                                       \
+        real *out = (real *)SLOT(out);                                             \
+        vreal parts[GRT_STRIP_VECTORS];                                            \
+        EACH_VECTOR parts[k] = READ_##kind(a);                                     \
+        EACH_VECTOR {                                                              \
+            v_store(out + 2 * k * V_LANES, v_zip(parts[k], X, 0, V_LANES));        \
+            v_store(out + (2 * k + 1) * V_LANES, v_zip(parts[k], X, 1, V_LANES));  \
+        }                                                                          \
+        NEXT;                                                                      \
+    }
+    STORE_COMPLEX(s) STORE_COMPLEX(n)
 #define STORE(name, ...)                                                                           \
     store_##name : {                                                                               \
         char *out = SLOT(out);                                                                     \

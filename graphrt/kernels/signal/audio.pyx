@@ -60,8 +60,10 @@ cdef class Spectrogram(Kernel):
         cdef const Plan* plan = <const Plan*>call.state
         cdef const int64_t* dims = call.outputs[0].dims
         cdef int64_t channels = dims[0], channel = task.index % channels, frame, i
-        cdef int64_t first = task.index // channels * FRAMES_AT_ONCE, step = self.transform.source_step
-        cdef const float* audio = <const float*>call.inputs[0].data + first * self.stride * channels + channel
+        cdef int64_t first = task.index // channels * FRAMES_AT_ONCE
+        cdef int64_t step = self.transform.source_step
+        cdef const float* audio = <const float*>call.inputs[0].data
+        audio += first * self.stride * channels + channel
         cdef float* out = <float*>call.outputs[0].data + (channel * dims[1] + first) * dims[2]
         cdef char* spares = task.scratch + plan.scratch_bytes
         cdef Job job

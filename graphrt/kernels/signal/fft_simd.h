@@ -85,7 +85,8 @@ typedef struct {
 } grt_fft_job;
 
 static inline int64_t grt_fft_room(const grt_fft_pass *pass, int lanes) {
-    return (pass->bank && pass->bank->columns > pass->fft.size ? pass->bank->columns : pass->fft.size) + lanes + 1;
+    const int64_t columns = pass->bank ? pass->bank->columns : 0;
+    return (columns > pass->fft.size ? columns : pass->fft.size) + lanes + 1;
 }
 
 typedef struct {

@@ -91,7 +91,8 @@ cdef void add_axes(Planner* planner, const Transform* transform) noexcept nogil:
     cdef int64_t[3] lengths = [1, 1, 1], sizes = [1, 1, 1], held, filled
     cdef int axis, turn, rank = transform.rank
     for axis in range(rank):
-        lengths[3 - rank + axis], sizes[3 - rank + axis] = transform.lengths[axis], transform.sizes[axis]
+        lengths[3 - rank + axis] = transform.lengths[axis]
+        sizes[3 - rank + axis] = transform.sizes[axis]
     cdef bint ends_real = transform.is_real and transform.is_inverse
     cdef int64_t bins = lengths[2] // 2 + 1 if transform.is_real else lengths[2]
     held = lengths
@@ -99,7 +100,8 @@ cdef void add_axes(Planner* planner, const Transform* transform) noexcept nogil:
     for axis in range(3):
         filled[axis] = min(sizes[axis], held[axis] if ends_real else lengths[axis])
     cdef Side source = dense(INPUT, transform.source_form, sizes[0], sizes[1], sizes[2])
-    cdef Side target = dense(OUTPUT, transform.target_form, held[0], held[1], lengths[2] if ends_real else bins)
+    cdef int64_t written = lengths[2] if ends_real else bins
+    cdef Side target = dense(OUTPUT, transform.target_form, held[0], held[1], written)
     cdef Side middle = target, following
     source.steps[0], source.window = transform.source_step, transform.window
     if rank > 1 and target.form != COMPLEX:
@@ -125,11 +127,13 @@ cdef Side dense(int buffer, int form, int64_t planes, int64_t rows, int64_t colu
     cdef Side side
     memset(&side, 0, sizeof(Side))
     side.buffer, side.form, side.scale, side.limit = buffer, form, 1, columns * width_of(form)
-    side.steps[0], side.steps[1], side.steps[2] = planes * rows * side.limit, rows * side.limit, side.limit
+    side.steps = [planes * rows * side.limit, rows * side.limit, side.limit]
     return side
 
 
-cdef Side spare(Planner* planner, int buffer, int64_t planes, int64_t rows, int64_t columns) noexcept nogil:
+cdef Side spare(
+    Planner* planner, int buffer, int64_t planes, int64_t rows, int64_t columns
+) noexcept nogil:
     cdef int64_t* size = &planner.plan.spare_bytes[buffer - FIRST_SPARE]
     size[0] = max(size[0], 2 * planes * rows * columns * planner.itemsize)
     return dense(buffer, COMPLEX, planes, rows, columns)
@@ -186,7 +190,8 @@ cdef void add_last_axis(
 
 # Transforms each signal by itself, as a matrix, if that is faster than one in each lane.
 cdef bint add_split(
-    Planner* planner, Side source, Side target, int64_t length, int64_t signals, int packing, Factors turns
+    Planner* planner, Side source, Side target, int64_t length, int64_t signals, int packing,
+    Factors turns,
 ) noexcept nogil:
     cdef int64_t size = size_for(length)
     cdef Split split = best_split(length, planner.lanes), padded = best_split(size, planner.lanes)
@@ -194,8 +199,9 @@ cdef bint add_split(
         split = Split(padded.rows, 2.5 * padded.cycles)
     else:
         size = length
-    cdef double packing_cycles = 8.0 * length / planner.lanes if packing in (PACK, UNPACK) else 0
-    if signals * (split.cycles + packing_cycles) >= parts_of(signals, planner.lanes) * group_cycles(length):
+    if packing in (PACK, UNPACK):
+        split.cycles += 8.0 * length / planner.lanes
+    if signals * split.cycles >= parts_of(signals, planner.lanes) * group_cycles(length):
         return False
     cdef Side first = spare(planner, FIRST_SPARE, 1, 1, size), middle = first, last = target
     cdef Pass* step
@@ -232,7 +238,8 @@ cdef void add_packing(
 cdef Pass* add_matrix(
     Planner* planner, Side source, Side middle, Side target, int64_t size, int64_t rows
 ) noexcept nogil:
-    cdef int64_t columns = size // rows, lanes = planner.lanes, coarse = parts_of(columns, lanes) * rows, i
+    cdef int64_t columns = size // rows, lanes = planner.lanes, i
+    cdef int64_t coarse = parts_of(columns, lanes) * rows
     source.pitch, middle.pitch, target.pitch = columns, rows, rows
     cdef Pass* step = add_pass(planner, source, middle, columns)
     set_fft(planner, &step.fft, rows)
@@ -269,7 +276,9 @@ cdef void set_fft(Planner* planner, Fft* fft, int64_t length) noexcept nogil:
 
 
 # Bluestein's factors. The filter is the spectrum of the chirp's conjugate, worked out in float64.
-cdef void set_chirp(Planner* planner, Factors* chirp, Factors* filter, int64_t length, int64_t size) noexcept nogil:
+cdef void set_chirp(
+    Planner* planner, Factors* chirp, Factors* filter, int64_t length, int64_t size
+) noexcept nogil:
     chirp[0], filter[0] = new_factors(planner, length), new_factors(planner, size)
     if filter.re == NULL:
         return
@@ -279,16 +288,21 @@ cdef void set_chirp(Planner* planner, Factors* chirp, Factors* filter, int64_t l
     cdef Call call = planner.call[0]
     cdef Plan plan
     cdef char* memory = NULL
+    cdef int64_t room
     call.table = NULL
     if plan_transform(&plan, &transform, &call) and 16 * size <= byte_limit():
-        memory = <char*>calloc(1, 64 + plan.scratch_bytes + 16 * size + place_spares(&plan, 1, NULL, NULL))
-    planner.has_failed |= memory == NULL or not fill_chirp(planner, &plan, aligned(memory), chirp[0], filter[0], length, size)
+        room = plan.scratch_bytes + 16 * size + place_spares(&plan, 1, NULL, NULL)
+        memory = <char*>calloc(1, room + 64)
+    planner.has_failed |= memory == NULL or not fill_chirp(
+        planner, &plan, aligned(memory), chirp[0], filter[0], length, size
+    )
     free(memory)
     free(call.table)
 
 
 cdef bint fill_chirp(
-    Planner* planner, const Plan* plan, char* memory, Factors chirp, Factors filter, int64_t length, int64_t size
+    Planner* planner, const Plan* plan, char* memory, Factors chirp, Factors filter,
+    int64_t length, int64_t size,
 ) noexcept nogil:
     cdef double complex* values = <double complex*>(memory + plan.scratch_bytes)
     cdef double complex value
@@ -327,7 +341,9 @@ cdef Factors new_factors(Planner* planner, int64_t count) noexcept nogil:
 
 
 # False if the run must stop.
-cdef bint set_factor(Planner* planner, Factors factors, int64_t at, double complex value) noexcept nogil:
+cdef bint set_factor(
+    Planner* planner, Factors factors, int64_t at, double complex value
+) noexcept nogil:
     if planner.itemsize == 8:
         (<double*>factors.re)[at], (<double*>factors.im)[at] = value.real, value.imag
     else:

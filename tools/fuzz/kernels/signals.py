@@ -3,6 +3,7 @@
 import numpy as np
 
 import graphrt as rt
+from graphrt.ops.media.wav import write_wav
 from tools.fuzz.kernels.draws import chance, ints, number, pick, positive, shape, small
 from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
 
@@ -72,4 +73,13 @@ def mfcc(rng):
     )
 
 
-DRAWS = [transform, transform, filtered_frames, complex_arithmetic, spectrogram, mfcc]
+def decode_wav(rng):
+    contents = bytearray(write_wav(small(rng, [number(rng, 0, 300), number(rng, 1, 3)]), 8000))
+    if chance(rng, 0.3):
+        contents[number(rng, 0, 43)] = number(rng, 0, 255)
+    attrs = {"desired_channels": number(rng, -1, 3), "desired_samples": pick(rng, -1, 0, 100)}
+    node = Node("DecodeWav", np.array(bytes(contents), object), **attrs)
+    return Case(node.output(0), node.output(1))
+
+
+DRAWS = [transform, transform, filtered_frames, complex_arithmetic, spectrogram, mfcc, decode_wav]

@@ -32,6 +32,8 @@ _FORMS: dict[str, tuple[str | None, ...]] = {
     **{f"round_{dtype}": (f"round_{dtype}",) for dtype in dtypes.HALF},
 }
 _FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
+_PARTS = ("real", "imag")
+_FROM_MEMORY |= {name: f"load_{name}" for name in _PARTS}
 _LOOP_DTYPES = {dtypes.bool_: "truth", **dict.fromkeys(dtypes.HALF, "uint16")}  # for copies
 _DIRECT = {dtypes.float32, dtypes.int8}, {dtypes.float32, dtypes.uint8}  # casts of one loop
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
@@ -65,7 +67,7 @@ def _accumulator_for(terms: Sequence[Term]) -> DType:
     """The dtype with most arithmetic. Only float32's accumulator converts narrow floats."""
     if any(arg.dtype in dtypes.HALF for term in terms for arg in (term, *term.args)):
         return dtypes.float32
-    steps = Counter(term.dtype for term in terms if term.name in _FORMS)
+    steps = Counter(term.dtype for term in terms if term.name in _FORMS or term.name in _PARTS)
     return max(dtypes.float32, dtypes.float64, key=steps.__getitem__)
 
 
@@ -83,6 +85,10 @@ def _forms(term: Term, accumulator: DType) -> tuple[str | None, ...]:
         return (None,)
     if _narrows(term):
         return (f"store_{term.dtype}",)
+    if term.name in _PARTS and term.dtype is accumulator:
+        return (None,)
+    if term.name == "complex" and term.args[0].dtype is accumulator:
+        return None, "store_complex"
     return _FORMS.get(term.name, ()) if term.dtype is accumulator else ()
 
 
@@ -185,6 +191,12 @@ class _Compiler:
                     self._emit("load", term.args)
                 self._steps.append((f"store_{term.dtype}", self._slot_of(term), []))
                 held = term.args[0]
+            elif term.name == "complex" and _forms(term, self._dtype):
+                real, imag = term.args
+                if held is not imag:
+                    self._emit("load", [imag])
+                self._emit("store_complex", [real], self._slot_of(term))
+                held = imag
             elif _forms(term, self._dtype):
                 self._compute(term, held)
                 is_passed_on = following is not None and self._position(following, term) is not None
@@ -225,11 +237,11 @@ class _Compiler:
         name = f"{term.name}_{_LOOP_DTYPES.get(dtype, dtype)}"
         self._steps.append((name, self._slot_of(term), [self._slots[arg] for arg in term.args]))
 
-    def _emit(self, opcode: str, terms: Sequence[Term]) -> None:
+    def _emit(self, opcode: str, terms: Sequence[Term], out: int = -1) -> None:
         args = [float(t.payload) if t.name == "constant" else self._slots[t] for t in terms]
         if opcode == "add" and self._steps[-1][0] == "add":
             opcode, args = "add_add", [*self._steps.pop()[2], *args]
-        self._steps.append((opcode, -1, args))
+        self._steps.append((opcode, out, args))
 
     def _slot_of(self, term: Term) -> int:
         if term not in self._slots:

@@ -15,6 +15,13 @@ def _fourier(fourier: Fourier) -> Kernel:
     return FourierTransform(fourier)
 
 
+@native("DecodeWav")
+def _decode_wav(op: Operation) -> Kernel:
+    from graphrt.kernels.signal.wav import DecodeWav
+
+    return DecodeWav(op.attrs["desired_samples"], op.attrs["desired_channels"])
+
+
 @native("AudioSpectrogram")
 def _spectrogram(op: Operation) -> Kernel:
     from graphrt.kernels.signal import audio
