@@ -12,7 +12,7 @@ from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
 from graphrt.lowering.score_shapes import FreeScores
-from graphrt.lowering.signals import by_parts, conjugate_then_transpose, spectrum
+from graphrt.lowering.signals import complex_rules, spectrum
 from graphrt.lowering.sorts import sorted_values
 from graphrt.lowering.target import Target
 from graphrt.lowering.transposes import reshape_for_transpose
@@ -36,7 +36,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
     passes: list[Pass] = [
         DilateDepthwise(),
         decompositions(target),
-        Rules("complex_numbers", [by_parts(target), conjugate_then_transpose]),
+        Rules("complex_numbers", complex_rules(target)),
         FreeScores(),
         extreme_first,
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),

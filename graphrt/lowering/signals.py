@@ -32,34 +32,34 @@ def _is_linear(traits: Any) -> bool:
     return traits.is_contraction or traits.reduction_operation in ("sum", "mean")
 
 
-def by_parts(target: Target) -> Rule:
-    @rule(
-        pat.op(_is_linear, pat.any(where=lambda x: x.dtype.is_complex), pat.any(), bind="node"),
-        portable=False,
-    )
+def complex_rules(target: Target) -> list[Rule]:
+    is_complex = pat.any(where=lambda x: x.dtype.is_complex)
+
+    @rule(pat.op(_is_linear, is_complex, pat.any(), bind="node"), portable=False)
     def complex_by_parts(node: Node) -> Tensor:
         """Kernels add and multiply real numbers. The Maps around them take the parts apart."""
-        op, dtype = node.op, node.op.inputs[0].dtype
-        if op.outputs[0].dtype is not dtype or not target.at(op).maps([dtype], ()):
-            raise decline("the target has no Maps of complex numbers")
+        op, (x, y), dtype = node.op, node.op.inputs, node.op.outputs[0].dtype
+        if not target.is_on_host(op):
+            raise decline("it is meant for a device")
+        if x.dtype is not dtype or (op.traits.is_contraction and y.dtype is not dtype):
+            raise decline("the dtypes differ")
         if "equation" in op.attrs and (turned := _with_batch_first(op)) is not None:
             return turned
-        a, b = _parts(op.inputs[0], op.attrs.get("adj_x", False))
-        real = _real_version(op)
+        (a, b), real = _parts(x, op.attrs.get("adj_x", False)), _real_version(op)
         if not op.traits.is_contraction:
-            return ops.Complex(real(a, op.inputs[1]), real(b, op.inputs[1]), Tout=dtype)
-        if op.inputs[1].dtype is not dtype:
-            raise decline("the factors differ in dtype")
-        c, d = _parts(op.inputs[1], op.attrs.get("adj_y", False))
+            return ops.Complex(real(a, y), real(b, y), Tout=dtype)
+        c, d = _parts(y, op.attrs.get("adj_y", False))
         return ops.Complex(real(a, c) - real(b, d), real(a, d) + real(b, c), Tout=dtype)
 
-    return complex_by_parts
+    @rule(pat.op("ConjugateTranspose", pat.any(), pat.any(), bind="node"), portable=False)
+    def conjugate_then_transpose(node: Node) -> Tensor:
+        """Each of the two has a kernel."""
+        x, perm = node.op.inputs
+        if not target.is_on_host(node.op):
+            raise decline("it is meant for a device")
+        return ops.Transpose(ops.Conj(x) if x.dtype.is_complex else x, perm)
 
-
-@rule(pat.op("ConjugateTranspose", pat.any("x"), pat.any("perm")), portable=False)
-def conjugate_then_transpose(x: Tensor, perm: Tensor) -> Tensor:
-    """Each of the two has a kernel."""
-    return ops.Transpose(ops.Conj(x) if x.dtype.is_complex else x, perm)
+    return [complex_by_parts, conjugate_then_transpose]
 
 
 def _with_batch_first(op: Operation) -> Tensor | None:

@@ -33,6 +33,10 @@ class Target:
         """That of the device which `op` is meant for."""
         return self
 
+    def is_on_host(self, op: Operation) -> bool:
+        """A device may have a kernel for `op`, and none for the ops that it can be spelled in."""
+        return True
+
     def maps(self, held: Collection[DType], computed: Collection[DType]) -> bool:
         """Whether it runs formulas that have values of `held`, and calculate in `computed`."""
         return self._held.issuperset(held) and self._computed.issuperset(computed)

@@ -61,6 +61,9 @@ class PlacedTarget(Target):
         device = self._constraints.device(op)
         return device.target if device and device.target else CPU
 
+    def is_on_host(self, op: Operation) -> bool:
+        return self._constraints.device(op) is None
+
     def fuses_into(self, reduction: Operation) -> bool:
         device = self._constraints.device(reduction)
         target = CPU if device is None else device.target
