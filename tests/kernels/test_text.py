@@ -96,6 +96,13 @@ def test_what_is_hardly_a_numeral(dtype):
         agrees_or_both_refuse(session, number, {x: vector(numeral)})
 
 
+@pytest.mark.parametrize("precision", [-1, 0, 1, 12, 13])
+def test_floats_are_spelled_with_ties_to_even(precision):
+    x = np.random.default_rng(0).normal(size=500) * np.logspace(-14, 20, 500)
+    x = np.float32([*x, 0.5, 1.5, -2.5, 0.25, 0.75, -0.0, -1e-9, 9.99999, 3e38])
+    check_kernel(lambda x: ops.AsString(x, precision), x)
+
+
 @pytest.mark.parametrize("op", [ops.StringLower, ops.StringUpper])
 def test_every_character_changes_case_as_in_the_reference(op):
     with rt.Graph() as graph:

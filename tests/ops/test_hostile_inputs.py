@@ -68,7 +68,7 @@ TOO_LARGE = {
     "add": lambda: ops.Add(shared_text(), b"a"),
     "join": lambda: ops.StringJoin([shared_text(), b"a"]),
     "reduce": lambda: ops.ReduceJoin(shared_text(), 0),
-    "substr": lambda: ops.Substr(shared_text(), 1, -1),
+    "substr": lambda: ops.Substr(shared_text(), np.arange(5000), np.full(5000, -1)),
     "base64": lambda: ops.EncodeBase64(shared_text()),
     "raw": lambda: ops.DecodeRaw(shared_text(), rt.uint8),
     "split": lambda: ops.StringSplit(shared_text(), b""),

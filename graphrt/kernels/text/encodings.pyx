@@ -1,7 +1,7 @@
 # cython: infer_types=True
 """Kernels that turn strings into numbers or code points, and back."""
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabs, rint, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod, strtof
@@ -34,6 +34,7 @@ cdef enum:
     LONGEST_NUMERAL = 1024
     LAST_CONTROL = 0x1F
     LAST_EXACT_POWER = 22  # of ten, in a double
+    MOST_EXACT_PLACES = 12  # by which a float32 can be shifted in a double
 
 cdef double[LAST_EXACT_POWER + 1] POWERS = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
@@ -52,12 +53,16 @@ cdef inline uint64_t integer_at(const Value* x, int64_t i, bint is_signed) noexc
     return (bits ^ sign) - sign
 
 
-cdef inline String decimal(uint8_t* end, uint64_t bits, bint is_negative) noexcept nogil:
+# Written backwards from `end`, with a point before the last `places` digits.
+cdef inline String decimal(uint8_t* end, uint64_t magnitude, int places, bint is_negative) noexcept nogil:
     cdef uint8_t* at = end
-    bits = 0 - bits if is_negative else bits
-    while bits or at == end:
+    cdef int count = 0
+    while magnitude or count <= places:
+        if places and count == places:
+            at -= 1
+            at[0] = ord(".")
         at -= 1
-        at[0], bits = ord("0") + bits % 10, bits // 10
+        at[0], magnitude, count = ord("0") + magnitude % 10, magnitude // 10, count + 1
     if is_negative:
         at -= 1
         at[0] = ord("-")
@@ -65,14 +70,17 @@ cdef inline String decimal(uint8_t* end, uint64_t bits, bint is_negative) noexce
 
 
 cdef class AsString(Kernel):
-    """Of bools, integers, float32 or float64. `form` is printf's; empty for plain integers."""
+    """Of bools, integers, float32 or float64. `form` is printf's. If that asks for no more than a
+    number of decimal `places`, they are given too; else they are -1.
+    """
 
     cdef bytes kept
     cdef const char* form
+    cdef int places
     cdef bint is_signed
 
-    def __init__(self, bytes form, is_signed):
-        self.kept, self.form, self.is_signed = form, form, is_signed
+    def __init__(self, bytes form, places, is_signed):
+        self.kept, self.form, self.places, self.is_signed = form, form, places, is_signed
 
     cdef int bind(self, Call* call) noexcept nogil:
         set_result(call, 0, call.inputs[0].rank, call.inputs[0].dims)
@@ -100,13 +108,18 @@ cdef class AsString(Kernel):
             return String(<const uint8_t*>"true", 4) if x.data[i] else String(<const uint8_t*>"false", 5)
         if x.dtype in (FLOAT32, FLOAT64):
             real = (<const float*>x.data)[i] if x.dtype == FLOAT32 else (<const double*>x.data)[i]
+            if x.dtype == FLOAT32 and 0 <= self.places <= MOST_EXACT_PLACES:
+                scaled = rint(fabs(real) * POWERS[self.places])
+                if scaled < 1e18:
+                    return decimal(<uint8_t*>numeral + 32, <uint64_t>scaled, self.places, signbit(real))
             size = snprintf(numeral, LONGEST_NUMERAL, self.form, real)
             return String(<uint8_t*>numeral, size if <int64_t>strspn(numeral, "0123456789.e+- ") == size else 0)
         bits = integer_at(x, i, self.is_signed)
-        if self.form[0]:
+        if self.places:
             size = snprintf(numeral, LONGEST_NUMERAL, self.form, <long long>bits)
             return String(<uint8_t*>numeral, size)
-        return decimal(<uint8_t*>numeral + 32, bits, self.is_signed and <int64_t>bits < 0)
+        cdef bint is_negative = self.is_signed and <int64_t>bits < 0
+        return decimal(<uint8_t*>numeral + 32, 0 - bits if is_negative else bits, 0, is_negative)
 
 
 cdef inline bint is_digit(uint8_t byte) noexcept nogil:

@@ -9,7 +9,6 @@ from graphrt.ir import dispatch, dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
-from graphrt.ops.elementwise.logic import surely_broadcast
 from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of
 from graphrt.optimizers.passes.facts import fits_within, like
@@ -144,6 +143,8 @@ def regroup_integer_constants(x: Tensor, a: Array, b: Array, node: Node) -> Tens
 @rule(pat.op(("Equal", "NotEqual"), _X, pat.any("y"), bind="test", incompatible_shape_error=False))
 def compare_only_elements(x: Tensor, y: Tensor, test: Node) -> Tensor:
     """TensorFlow's == also compares shapes, which keeps it from being fused."""
+    from graphrt.ops.elementwise.logic import surely_broadcast  # loaded for this node already
+
     if not surely_broadcast(x.shape, y.shape):
         raise decline("the shapes may not broadcast")
     return dispatch.call(test.type, x, y)

@@ -115,12 +115,13 @@ def _as_string(op: Operation) -> Kernel | None:
         return None
     form = f"%{flag}{width if width > 0 else ''}"
     if dtype in (dtypes.float32, dtypes.float64) and len(styles) < 2:
-        digits = f".{precision}" if precision >= 0 else ""
-        return encodings.AsString(f"{form}{digits}{styles or 'f'}".encode(), True)
+        precision = precision if precision >= 0 else 6
+        places = precision if form == "%" and not styles else -1
+        return encodings.AsString(f"{form}.{precision}{styles or 'f'}".encode(), places, True)
     if dtype.kind not in "iub" or styles or precision >= 0:
         return None
-    form = "" if form == "%" else f"{form}lld" if dtype.kind == "i" else f"{form}llu"
-    return encodings.AsString(form.encode(), dtype.kind == "i")
+    letter, places = "d" if dtype.kind == "i" else "u", 0 if form == "%" else -1
+    return encodings.AsString(f"{form}ll{letter}".encode(), places, dtype.kind == "i")
 
 
 @native("StringToNumber")
