@@ -5,6 +5,3 @@ class WithDense(Kernel):
 
 class SparseSum(Kernel):
     def __init__(self, keeps_dims: bool) -> None: ...
-
-class SparseMatMul(Kernel):
-    def __init__(self, is_transposed: bool) -> None: ...

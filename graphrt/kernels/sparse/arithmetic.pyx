@@ -5,8 +5,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Task, Value, int_at, must_stop, set_result,
-    watch_of,
+    DECLINE, FLOAT32, MAX_RANK, OK, Call, Kernel, Task, Value, int_at, set_result,
 )
 from graphrt.kernels.core.checks cimport checked_axis, set_checked_result
 from graphrt.kernels.sparse.places cimport read_sparse
@@ -117,47 +116,3 @@ cdef class SparseSum(Kernel):
         if out.dtype == FLOAT32:
             return add_entries(call, <float*>out.data)
         return add_entries(call, <double*>out.data)
-
-
-cdef int add_products(const Call* call, bint is_transposed, real* out) noexcept nogil:
-    cdef const Value* dense = call.inputs[3]
-    cdef int64_t entry, column, row, inner, width = dense.dims[1]
-    cdef const real* terms
-    cdef real factor
-    watch = watch_of(call, 0)
-    for entry in range(call.inputs[1].size):
-        row = int_at(call.inputs[0], 2 * entry + is_transposed)
-        inner = int_at(call.inputs[0], 2 * entry + 1 - is_transposed)
-        if not (0 <= row < call.outputs[0].dims[0] and 0 <= inner < dense.dims[0]) or must_stop(watch, 8 + width):
-            return DECLINE
-        factor, terms = (<const real*>call.inputs[1].data)[entry], <const real*>dense.data + inner * width
-        for column in range(width):
-            out[row * width + column] += factor * terms[column]
-    return OK
-
-
-cdef class SparseMatMul(Kernel):
-    """A sparse matrix, perhaps transposed, times a dense one."""
-
-    cdef bint is_transposed
-
-    def __init__(self, is_transposed):
-        self.reads_values, self.is_transposed = 0b100, is_transposed
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef int64_t[MAX_RANK] dims
-        values, dense = call.inputs[1], call.inputs[3]
-        if read_sparse(call.inputs, dims) != 2 or dense.rank != 2:
-            return DECLINE
-        if dims[1 - self.is_transposed] != dense.dims[0]:
-            return DECLINE
-        dims[0], dims[1] = dims[self.is_transposed], dense.dims[1]
-        call.work = <int64_t>min(values.size * (8 + dims[1] / 4.0), 1e18)
-        return set_checked_result(call, 0, 2, dims)
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        out = call.outputs[0]
-        memset(out.data, 0, out.size * out.itemsize)
-        if out.dtype == FLOAT32:
-            return add_products(call, self.is_transposed, <float*>out.data)
-        return add_products(call, self.is_transposed, <double*>out.data)

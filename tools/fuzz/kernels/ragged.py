@@ -102,14 +102,6 @@ def sparse_entries(rng):
     )
 
 
-def sparse_product(rng):
-    dims, dtype = np.int64(shape(rng, 2, 2, 1)), pick(rng, "float32", "float64")
-    indices, flips = ints(rng, _coordinates(rng, dims)), chance(rng)
-    dense = small(rng, [dims[0 if flips else 1], pick(rng, 0, 1, 19)], dtype)
-    values = small(rng, [len(indices)], dtype)
-    return Case(Node("SparseTensorDenseMatMul", indices, values, dims, dense, adjoint_a=flips))
-
-
 def sparse_arithmetic(rng):
     dims, dtype = np.int64(shape(rng, 1, 3, 1)), pick(rng, "float32", "float64")
     indices = _coordinates(rng, dims)
@@ -145,5 +137,5 @@ def bucketize(rng):
     return Case(Node("Bucketize", x, boundaries=boundaries))
 
 
-DRAWS = [ragged_to_tensor, ragged_rows, ragged_range, sparse_entries, sparse_product]
+DRAWS = [ragged_to_tensor, ragged_rows, ragged_range, sparse_entries]
 DRAWS += [sparse_arithmetic, bincounts, bucketize]

@@ -135,7 +135,8 @@ def _checked(code: list[_Step]) -> list[_Step]:
 
 def _repeated(code: list[_Step], least: int, most: int | None, is_lazy: bool) -> list[_Step]:
     def fork(skipped: int) -> _Step:
-        return _Step(Opcode.FORK, *(1, skipped + 1)[:: -1 if is_lazy else 1])
+        first, second = (skipped + 1, 1) if is_lazy else (1, skipped + 1)
+        return _Step(Opcode.FORK, first, second)
 
     if _first_characters(code)[1] and (least, most) != (0, 1):
         raise _UnservedError  # engines differ on a repeat of nothing

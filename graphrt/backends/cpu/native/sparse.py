@@ -47,17 +47,15 @@ def _sparse_concat(op: Operation) -> Native:
     return Native(coordinates.SparseConcat(op.attrs.get("concat_dim", 0)), in_turn)
 
 
-@native("SparseTensorDenseMatMul", "SparseReduceSum", *_SIGNS)
+@native("SparseReduceSum", *_SIGNS)
 def _arithmetic(op: Operation) -> Kernel | None:
     from graphrt.kernels.sparse import arithmetic
 
-    if op.attrs["T"] not in _REAL or op.attrs.get("adjoint_b"):
+    if op.attrs["T"] not in _REAL:
         return None
     if op.type in _SIGNS:
         return arithmetic.WithDense(_SIGNS[op.type])
-    if op.type == "SparseReduceSum":
-        return arithmetic.SparseSum(op.attrs["keep_dims"])
-    return arithmetic.SparseMatMul(op.attrs["adjoint_a"])
+    return arithmetic.SparseSum(op.attrs["keep_dims"])
 
 
 @native("RaggedTensorToTensor")
