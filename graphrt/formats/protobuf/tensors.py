@@ -164,7 +164,8 @@ def listed_elements(message: Message, dtype: DType) -> Array:
     field, item_type = _LISTS[dtype]
     if dtype in dtypes.FLOAT8:
         return np.frombuffer(message.float8_val, dtype.numpy)
-    items = np.array(getattr(message, field)[:], item_type)
+    listed = getattr(message, field)  # a list of its numbers would take ten times their memory
+    items = np.array(listed[:] if dtype is dtypes.string else listed, item_type)
     if dtype in dtypes.HALF:
         return items.astype(np.uint16).view(dtype.numpy)
     if dtype.is_complex:
