@@ -16,7 +16,7 @@ class DilateDepthwise(Pass):
 
     name = "dilate_depthwise"
     portable = False
-    _counts_rewrites = True
+    counts_own_rewrites = True
 
     def run(self, item: Item) -> bool:
         changed = _DILATE.run(item)

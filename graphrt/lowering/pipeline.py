@@ -14,6 +14,7 @@ from graphrt.lowering.products import FuseProducts
 from graphrt.lowering.score_shapes import FreeScores
 from graphrt.lowering.signals import complex_rules, spectrum
 from graphrt.lowering.sorts import sorted_values
+from graphrt.lowering.strides import MoveStrides
 from graphrt.lowering.target import Target
 from graphrt.lowering.transposes import reshape_for_transpose
 from graphrt.optimizers.passes.prune import Prune
@@ -37,6 +38,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
         DilateDepthwise(),
         decompositions(target),
         Rules("complex_numbers", complex_rules(target)),
+        MoveStrides(),
         FreeScores(),
         extreme_first,
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),

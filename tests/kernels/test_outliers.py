@@ -192,6 +192,35 @@ def test_neither_threads_nor_other_images_change_a_result(shape):
     np.testing.assert_array_equal(convolve("constant", image, weights)[0], alone[0])
 
 
+def filter_gradient(image, grad, threads=1):
+    sizes = [3, 3, image.shape[3], grad.shape[3]]
+    return run_natively(
+        lambda x, y: ops.Conv2DBackpropFilter(x, sizes, y, **SAME), image, grad, threads=threads
+    )
+
+
+def exact_filter_gradient(image, grad):
+    padded = np.pad(image.astype(np.float64), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    with np.errstate(invalid="ignore"):
+        sums = np.tensordot(sliding_window_view(padded, (3, 3), (1, 2)), grad, [(0, 1, 2)] * 2)
+    return sums.transpose(1, 2, 0, 3)
+
+
+@pytest.mark.parametrize("value", [1, 1e6, -1e30, np.inf, np.nan])
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[2], (9, 16, 16, 70, 75)])
+def test_a_filters_gradient_keeps_an_outlier_in_its_own_terms(shape, value):
+    image, _, rng = operands(0, shape)
+    grad = normal(rng, *shape[:3], shape[4])
+    image[0, 0, 0, 3], image[1, 6, 5, 9], grad[1, 5:8, 4:7] = value, value, 0
+    grad[1, 12, 5, 2] = 1 if np.isfinite(value) else value
+    result, expected = filter_gradient(image, grad), exact_filter_gradient(image, grad)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(result[~finite], expected[~finite])
+    allowed = TOLERANCE * exact_filter_gradient(abs(image), abs(grad))
+    assert (abs(result[finite] - expected[finite]) <= allowed[finite]).all()
+    np.testing.assert_array_equal(filter_gradient(image, grad, threads=3), result)
+
+
 def layer_norm(x):
     centered = x - ops.Mean(x, [3], keep_dims=True)
     return centered * ops.Rsqrt(ops.Mean(centered * centered, [3], keep_dims=True) + 1e-5)

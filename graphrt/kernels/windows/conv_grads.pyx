@@ -24,42 +24,10 @@ from graphrt.kernels.products.epilogues import EpilogueSpec
 
 
 cdef extern from "windows/conv_grads_simd.h" nogil:
-    enum:
-        OUTER_PIXELS "GRT_OUTER_PIXELS"
-        OUTER_COLUMNS "GRT_OUTER_COLUMNS"
-
-    ctypedef struct Outer "grt_outer":
-        int64_t pixels, runs, run_length, columns
-        const void** patches
-        int64_t patch_offset
-        const void* grad
-        void* out
-        int64_t stride
-        void* scratch
-
-    ctypedef struct Tap "grt_tap":
-        int64_t pixels, channels, multiplier, image_step
-        const void* grad
-
-    ctypedef struct Loops "grt_conv_grads_table":
-        void (*add_outer)(const Outer*) noexcept nogil
-        void (*add_to_image)(const Tap*, void*, const void*) noexcept nogil
-        void (*add_to_weights)(const Tap*, const void*, void*) noexcept nogil
-
     const Loops* grt_conv_grads_for(int level, int dtype)
 
 
-ctypedef struct Bound:
-    Geometry geometry
-    Patches patches
-    int64_t parts         # of the pixels, each with its own sums
-    int64_t column_parts
-
-
 cdef class ConvolutionGradient(FilterKernel):
-    cdef const Loops* loops
-    cdef int64_t size  # of an element
-
     def __init__(self, axes, dtype):
         super().__init__(axes, EpilogueSpec(dtype), None)
         self.state_bytes, self.size = sizeof(Bound), itemsize(self.spec.dtype)
@@ -88,7 +56,7 @@ cdef class ConvolutionGradient(FilterKernel):
         cdef Bound* bound = <Bound*>call.state
         cdef int64_t size = checked_size(self.rank, call.results[0].dims)
         bound.parts = count_parts(work, terms, size)
-        call.work, call.tasks[0] = work, bound.parts
+        call.work, call.tasks[0], call.phases, call.shared_bytes = work, bound.parts, 1, 0
         if bound.parts > 1:
             call.phases, call.tasks[1] = 2, call.threads if size > 1024 else 1
             call.shared_bytes = (bound.parts - 1) * round_up(size, 32) * self.size

@@ -3,7 +3,7 @@
 """Convolutions whose filter is 3x3 in each slice, with strides of 1, in fewer multiplications."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int64_t, uint16_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
@@ -22,51 +22,6 @@ from graphrt.ir.dtypes import as_dtype
 
 
 cdef extern from "windows/winograd_simd.h" nogil:
-    enum:
-        RUN "GRT_RUN"
-        MOST_RUNS "GRT_MOST_RUNS"
-        EVERY_OUTPUT "GRT_EVERY_OUTPUT"
-
-    ctypedef struct Tile "grt_winograd_tile":
-        int side, height, width
-        const float** pixels
-        const float* absent
-        bint may_skip_zeros
-        int64_t slices, channels
-        float* out
-        int64_t row_stride, pixel_stride, columns
-        Epilogue epilogue
-
-    ctypedef struct Range "grt_range":
-        const char* start
-        const char* stop
-
-    ctypedef struct Fetches "grt_fetches":
-        Range* next
-        Range* end
-        int64_t bytes
-
-    ctypedef struct Slab "grt_winograd_slab":
-        int64_t positions, tiles, columns, runs
-        const float* inputs[MOST_RUNS]
-        int64_t lengths[MOST_RUNS]
-        const float* weights
-        float* sums
-        int64_t input_position, weight_position, sums_position
-        bint adds
-        Fetches weights_ahead, images_ahead
-
-    ctypedef uint16_t Doubts "grt_winograd_doubts"
-
-    ctypedef struct Table "grt_winograd_table":
-        int panel
-        bint (*is_even)(const float*, int64_t) noexcept nogil
-        void (*filter)(int, float*, int64_t, const float*, int64_t) noexcept nogil
-        Doubts (*input)(const Tile*, float*, int64_t) noexcept nogil
-        void (*multiply)(Slab*) noexcept nogil
-        void (*output)(const Tile*, const float*, int64_t) noexcept nogil
-        void (*direct)(const Tile*, Doubts, const float*) noexcept nogil
-
     const Table* grt_winograd_for(int level)
 
 
@@ -84,8 +39,6 @@ MOST_KEPT_WEIGHTS = 1 << 18  # transformed
 
 ctypedef struct Bound:
     Geometry geometry
-    int64_t across          # tiles in a row of them
-    int64_t down
     int64_t stacks          # a stack is the tiles that lie at one place of an image's slices
     int64_t stack_parts     # a block is a part of the stacks, by a part of their slices
     int64_t slice_parts
@@ -93,12 +46,6 @@ ctypedef struct Bound:
     int64_t block_stacks    # the most that a block has
     int64_t input_position  # floats from one position to the next
     int64_t sums_position
-
-
-# Where a stack lies, and how much of it is inside the result.
-ctypedef struct Stack:
-    int64_t picture, y, x
-    int height, width
 
 
 # A task's tiles, which are numbered slice by slice, and its memory.
@@ -123,6 +70,44 @@ ctypedef struct Block:
 
 cdef const Gemm* gemm = gemm_table(FLOAT32)
 cdef const Table* winograd = grt_winograd_for(simd_level())
+
+
+cdef const Table* winograd_table() noexcept nogil:
+    return winograd
+
+
+cdef Stack stack_at(const Geometry* g, int side, int64_t index) noexcept nogil:
+    cdef int64_t across = parts_of(g.x.count, side), down = parts_of(g.y.count, side)
+    cdef int64_t row = index // across, y = row % down * side, x = index % across * side
+    return Stack(row // down, y, x, min(side, g.y.count - y), min(side, g.x.count - x))
+
+
+cdef void point_at_pixels(
+    Tile* tile, const Geometry* g, const Value* images, const Stack* at, int64_t z,
+    const float* zeros, float* wide,
+) noexcept nogil:
+    cdef int64_t size = tile.side + 2, channels = g.channels
+    cdef int64_t top = at.y - g.y.before, left = at.x - g.x.before
+    cdef int64_t start = min(max(-left, 0), size), stop = min(max(g.x.length - left, start), size)
+    cdef const float** pixels = tile.pixels
+    cdef Matrix row = Matrix(NULL, images.dtype, 0, 0, 1)
+    cdef const float* pixel
+    cdef bint is_inside
+    for slice_ in range(z - g.z.before, z - g.z.before + tile.slices):
+        for y in range(top, top + size):
+            is_inside = 0 <= slice_ < g.z.length and 0 <= y < g.y.length and start < stop
+            for x in range(0 if is_inside and stop - start == size else size):
+                pixels[x] = zeros
+            if is_inside:
+                first = ((at.picture * g.z.length + slice_) * g.y.length + y) * g.x.length + left
+                row.data = images.data + (first + start) * channels * images.itemsize
+                pixel = <const float*>row.data
+                if is_narrow(row.dtype):
+                    pixel = wide + (pixels - tile.pixels) * channels
+                    gemm.gather(<float*>pixel, 0, &row, 1, (stop - start) * channels)
+                for x in range(start, stop):
+                    pixels[x] = pixel + (x - start) * channels
+            pixels += size
 
 
 cdef class Filter:
@@ -232,8 +217,7 @@ cdef class Winograd(FilterKernel):
         if g.images == 0:
             call.tasks[0] = 0
             return OK
-        b.across, b.down = parts_of(g.x.count, self.filter.side), parts_of(g.y.count, self.filter.side)
-        b.stacks = g.images * b.down * b.across
+        b.stacks = g.images * parts_of(g.y.count, self.filter.side) * parts_of(g.x.count, self.filter.side)
         self.divide(call, b)
         cdef int64_t slices = parts_of(g.z.count, b.slice_parts)
         b.block_stacks = parts_of(b.stacks, b.stack_parts)
@@ -334,14 +318,10 @@ cdef class Winograd(FilterKernel):
 
     cdef void locate(self, const Bound* b, Block* block, int64_t index) noexcept nogil:
         cdef Span stacks = span_of(b.stacks, index % b.stack_parts, b.stack_parts)
-        cdef int side = self.filter.side
         block.slices = span_of(b.geometry.z.count, index // b.stack_parts, b.slice_parts)
         block.count = stacks.stop - stacks.start
         for stack in range(stacks.start, stacks.stop):
-            row, x = stack // b.across, stack % b.across * side
-            y = row % b.down * side
-            height, width = min(side, b.geometry.y.count - y), min(side, b.geometry.x.count - x)
-            block.stacks[stack - stacks.start] = Stack(row // b.down, y, x, height, width)
+            block.stacks[stack - stacks.start] = stack_at(&b.geometry, self.filter.side, stack)
 
     # With few channels, the transforms would wait on memory for about as long as the products take.
     # So those fetch this block's outputs, and the inputs of the block that is likely to be next.
@@ -370,47 +350,20 @@ cdef class Winograd(FilterKernel):
                         add_fetch(&block.ahead, call.inputs[0], g.channels, first, count)
         block.ahead.bytes //= self.filter.panels * slabs
 
-    # Point at the inputs of `slices` tiles of a stack, from the padded volume's slice `z` on.
-    cdef void point_at_pixels(
-        self, const Call* call, const Block* block, const Stack* at, int64_t z, int64_t slices
-    ) noexcept nogil:
-        cdef const Geometry* g = &(<const Bound*>call.state).geometry
-        cdef int64_t size = self.filter.side + 2, channels = g.channels
-        cdef int64_t top = at.y - g.y.before, left = at.x - g.x.before
-        cdef int64_t start = min(max(-left, 0), size), stop = min(max(g.x.length - left, start), size)
-        cdef const float** pixels = block.pixels
-        cdef Matrix row = Matrix(NULL, self.spec.dtype, 0, 0, 1)
-        cdef const float* pixel
-        cdef bint is_inside
-        for slice_ in range(z - g.z.before, z - g.z.before + slices):
-            for y in range(top, top + size):
-                is_inside = 0 <= slice_ < g.z.length and 0 <= y < g.y.length and start < stop
-                for x in range(0 if is_inside and stop - start == size else size):
-                    pixels[x] = block.zeros
-                if is_inside:
-                    first = ((at.picture * g.z.length + slice_) * g.y.length + y) * g.x.length + left
-                    row.data = element(row.dtype, call.inputs[0].data, (first + start) * channels)
-                    pixel = <const float*>row.data
-                    if is_narrow(row.dtype):
-                        pixel = block.wide_pixels + (pixels - block.pixels) * channels
-                        gemm.gather(<float*>pixel, 0, &row, 1, (stop - start) * channels)
-                    for x in range(start, stop):
-                        pixels[x] = pixel + (x - start) * channels
-                pixels += size
-
     # Gives whether the transforms can be trusted with any output.
     cdef bint read_tiles(self, const Call* call, const Block* block) noexcept nogil:
         cdef const Bound* b = <const Bound*>call.state
         cdef int64_t index = 0
         cdef bint is_trusted = False
         cdef Tile tile
-        tile.side, tile.channels, tile.pixels = self.filter.side, b.geometry.channels, block.pixels
-        for z in range(block.slices.start, block.slices.stop + b.geometry.z.taps - 1):
+        cdef const Geometry* g = &b.geometry
+        tile.side, tile.slices, tile.channels, tile.pixels = self.filter.side, 1, g.channels, block.pixels
+        for z in range(block.slices.start, block.slices.stop + g.z.taps - 1):
             for stack in range(block.count):
                 at, block.doubts[index] = &block.stacks[stack], EVERY_OUTPUT
                 if block.is_even:
                     tile.height, tile.width = at.height, at.width
-                    self.point_at_pixels(call, block, at, z, 1)
+                    point_at_pixels(&tile, g, call.inputs[0], at, z, block.zeros, block.wide_pixels)
                     to = block.inputs + index * RUN
                     block.doubts[index] = winograd.input(&tile, to, b.input_position)
                 is_trusted |= block.doubts[index] != EVERY_OUTPUT
@@ -483,7 +436,7 @@ cdef class Winograd(FilterKernel):
                 if doubts:
                     if must_stop(block.watch, 8 * g.z.taps * g.channels * tile.columns):
                         return
-                    self.point_at_pixels(call, block, at, z, g.z.taps)
+                    point_at_pixels(&tile, g, call.inputs[0], at, z, block.zeros, block.wide_pixels)
                     winograd.direct(&tile, doubts, block.filter + panels.start * self.filter.panel_floats)
                 if is_narrow(whole.dtype) or has_late_steps(&whole):
                     finish_tile(call, &tile, &whole, offset, column)

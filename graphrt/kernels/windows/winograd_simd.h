@@ -42,10 +42,10 @@ typedef struct {
     int64_t positions, tiles, columns, runs;
     const float *inputs[GRT_MOST_RUNS]; /* [positions, tiles, GRT_RUN] */
     int64_t lengths[GRT_MOST_RUNS];
-    const float *weights; /* [positions, the runs' channels, panel] */
+    float *weights;       /* [positions, the runs' channels, panel] */
     float *sums;          /* [positions, tiles, panel] */
     int64_t input_position, weight_position, sums_position; /* strides */
-    int adds;             /* to what `sums` hold */
+    int adds;             /* to what the result holds */
     grt_fetches weights_ahead, images_ahead;
 } grt_winograd_slab;
 
@@ -66,6 +66,14 @@ typedef struct {
     void (*output)(const grt_winograd_tile *tile, const float *sums, int64_t position_stride);
     /* Write the doubtful outputs from the inputs, and the panels from `taps` on. */
     void (*direct)(const grt_winograd_tile *tile, grt_winograd_doubts doubts, const float *taps);
+
+    /* The filter's gradient is the same steps backwards, with large tiles.
+     * From a tile's `out`, which is read, to its sums. Returns whether they stay within range. */
+    int (*gradient)(const grt_winograd_tile *tile, float *sums, int64_t position_stride);
+    /* From the inputs and sums to the `weights`, which are written. */
+    void (*multiply_across)(const grt_winograd_slab *slab);
+    /* Add what the `weights` give to nine taps of [channels, columns]. */
+    void (*add_taps)(float *taps, int64_t tap_stride, int64_t stride, const grt_winograd_slab *slab);
 } grt_winograd_table;
 
 GRT_DECLARE_TABLE(grt_winograd_table, grt_winograd)

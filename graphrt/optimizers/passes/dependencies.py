@@ -44,6 +44,8 @@ def _drop_implied_edges(item: Item, op: Operation) -> bool:
     for earlier in op.control_inputs:
         if not marks_branch(earlier):
             implied.update(a for a in item.anchors.of_node(earlier) if a is not earlier)
+    if any(map(item.is_fetched, op.outputs)):
+        implied.update(_awaited_convolutions_read_by(op))
     needless = [
         earlier
         for earlier in op.control_inputs
@@ -53,6 +55,18 @@ def _drop_implied_edges(item: Item, op: Operation) -> bool:
         op.remove_control_input(earlier)
     item.discard(*needless)
     return bool(needless)
+
+
+def _awaited_convolutions_read_by(op: Operation) -> set[Operation]:
+    """Keras's results wait for each grouped convolution, which would keep it from fusing."""
+    awaited = {earlier for earlier in op.control_inputs if earlier.traits.window_operation}
+    seen: set[Operation] = set()
+    stack = [op] if awaited else []
+    while stack:
+        sources = {tensor.op for tensor in stack.pop().inputs} - seen
+        seen |= sources
+        stack += [source for source in sources if not source.traits.dataflow]
+    return awaited & seen
 
 
 def _is_always_ready(item: Item, op: Operation) -> bool:

@@ -177,6 +177,9 @@ def winograd(rng):
     if chance(rng, 0.3):
         operands = fixed(image, "i"), Leaf(taps, "shape"), small(rng, result)
         return _with_epilogue(rng, Node("Conv2DBackpropInput", *operands, **attrs), image)
+    if chance(rng, 0.2):
+        operands = small(rng, image), np.int32(weights), small(rng, result)
+        return Case(Node("Conv2DBackpropFilter", *operands, **attrs), tolerance=_TOLERANCE)
     x = Leaf(small(rng, image), pick(rng, "shape", "channels"))
     given = Leaf(taps, pick(rng, "value", "value", "shape"))
     return _with_epilogue(rng, Node("Conv2D", x, given, **attrs), result)

@@ -29,7 +29,7 @@ Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
 
 # Costs in multiply-adds, for the choice among a 3x3 filter's algorithms.
 _WEIGHT_COST = 12  # reading one weight from memory
-_STREAMING_COST = 6  # transforming one as it is used
+_STREAMING_COST = LANES // 2  # transforming one as it is used
 _CHANGING_WEIGHT_COST = 40  # packing and transforming one on each call
 _TRANSFORM_COST = 16  # transforming one channel of a tile, for each position
 _FEWEST_CHANNELS = 12  # with fewer, too many outputs would fail the checks and be added directly

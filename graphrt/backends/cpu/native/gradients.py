@@ -11,7 +11,6 @@ from graphrt.ir.scalars import computed_dtype
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import routing
 from graphrt.kernels.reducing import channels, losses
-from graphrt.kernels.windows import conv_grads
 from graphrt.lowering.windows import convolution_geometry
 
 _VERSIONS = ("", "V2", "V3")
@@ -31,6 +30,8 @@ def _in_float32(kernel: Kernel, op: Operation) -> Native | None:
     "DepthwiseConv2dNativeBackpropInput",
 )
 def _convolution(op: Operation) -> Native | None:
+    from graphrt.kernels.windows import conv_grads, winograd_grads
+
     geometry, dtype = convolution_geometry(op), computed_dtype(op.outputs[0].dtype)
     if geometry is None or geometry.layout.channels_first:
         return None
@@ -38,6 +39,8 @@ def _convolution(op: Operation) -> Native | None:
     kernel: Kernel
     if op.type.startswith("Depthwise"):
         kernel = conv_grads.DepthwiseGradient(axes, dtype, by_filter=op.type.endswith("Filter"))
+    elif op.outputs[0].dtype is dtypes.float32:
+        kernel = winograd_grads.WinogradGradient(axes, dtype)
     else:
         kernel = conv_grads.FilterGradient(axes, dtype)
     return widened(kernel, op, op.inputs)

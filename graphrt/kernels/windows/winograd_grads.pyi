@@ -1,0 +1,3 @@
+from graphrt.kernels.windows.conv_grads import FilterGradient
+
+class WinogradGradient(FilterGradient): ...
