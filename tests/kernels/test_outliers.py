@@ -249,7 +249,7 @@ def kernels_for(rng, shape):
         lambda x: ops.Conv2DBackpropInput(
             [n, 2 * height, 2 * width, 5], dense.swapaxes(2, 3), x, **stepped
         ),
-        lambda x: ops.Conv2DBackpropFilter(x, [3, 3, channels, channels], keys, **SAME),
+        lambda x: ops.Conv2DBackpropFilter(x, [3, 2, channels, channels], keys, **SAME),
         lambda x: ops.DepthwiseConv2dNativeBackpropInput(shape, each[..., :1], x, **SAME),
         lambda x: ops.DepthwiseConv2dNativeBackpropFilter(x, [3, 3, channels, 1], keys, **SAME),
         lambda x: ops.AvgPool(x, **pool),

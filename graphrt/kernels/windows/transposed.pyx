@@ -2,7 +2,7 @@
 """Conv2DBackpropInput and Conv3DBackpropInputV2, channels last, as matrix products."""
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
     DECLINE, OK, Call, Span, Task, Value, int_at, must_stop, share_work, span_of, watch_of,
@@ -21,10 +21,24 @@ from graphrt.kernels.products.epilogues cimport Epilogue, EpilogueSpec, epilogue
 
 cdef enum:
     SPREAD_PIXELS = 96
+    LONGEST_COPY = 2048  # bytes, whose source stays in the nearest cache
 
 
 cdef inline int64_t groups_of(const Geometry* g) noexcept nogil:
     return g.channels // g.filter_depth
+
+
+# With a `pixel` over and over, or if that is NULL, with zeros.
+cdef void fill(char* band, int64_t size, const void* pixel, int64_t pixel_size) noexcept nogil:
+    if pixel == NULL:
+        memset(band, 0, size)
+        return
+    memcpy(band, pixel, pixel_size)
+    cdef int64_t done = pixel_size, piece = pixel_size
+    while done < size:
+        piece = done if done <= LONGEST_COPY else piece
+        memcpy(band + done, band, min(piece, size - done))
+        done += piece
 
 
 cdef class TransposedConvolution(FilterKernel):
@@ -131,6 +145,9 @@ cdef class TransposedConvolution(FilterKernel):
         cdef Span rows = span_of(image_rows(g), task.index, call.tasks[task.phase])
         cdef int64_t line = g.x.length * g.channels, top, count
         cdef Epilogue whole = self.spec.for_call(call), epilogue
+        cdef const void* bias = NULL
+        if not is_narrow(whole.dtype):  # the rest of the epilogue then takes a band as one row
+            bias, whole.bias = whole.bias, NULL
         cdef Task own = task[0]
         cdef char* band = <char*>take(&own.scratch, self.band_bytes(g))
         while rows.start < rows.stop and not must_stop(watch_of(call, task.thread), 0):
@@ -138,7 +155,7 @@ cdef class TransposedConvolution(FilterKernel):
             count = min(rows.stop - rows.start, g.y.length - top, self.band_rows(g))
             out = <char*>element(whole.dtype, call.outputs[0].data, rows.start * line)
             sums = band if is_narrow(whole.dtype) else out
-            memset(sums, 0, count * line * self.sum_size)
+            fill(sums, count * line * self.sum_size, bias, g.channels * self.sum_size)
             self.sum_band(call, sums, rows.start // g.y.length, Span(top, top + count), &own)
             epilogue = epilogue_at(&whole, rows.start * line, 0)
             self.gemm.apply_epilogue(&epilogue, out, g.channels, sums, count * g.x.length, g.channels)

@@ -18,8 +18,6 @@ from graphrt.kernels.products.epilogues cimport (
     Constants, Epilogue, EpilogueSpec, allocate_constants, epilogue_at, has_late_steps, no_epilogue,
 )
 
-from graphrt.ir.dtypes import as_dtype
-
 
 cdef extern from "windows/winograd_simd.h" nogil:
     const Table* grt_winograd_for(int level)
@@ -127,7 +125,7 @@ cdef class Filter:
     cdef readonly bint is_even
     cdef object __weakref__
 
-    def __init__(self, shape, int side, bint is_backward, array=None):
+    def __init__(self, shape, int side, bint is_backward, dtype, array=None):
         *taps, channels, columns = shape
         self.shape, self.side, self.is_backward = tuple(shape), side, is_backward
         self.channels, self.columns = (columns, channels) if is_backward else (channels, columns)
@@ -142,11 +140,10 @@ cdef class Filter:
         if not self.is_streamed:
             self.floats += self.panels * self.positions * self.weight_position
         if array is not None:
-            self.take_in(array)
+            self.take_in(array, dtype.number)
 
-    cdef int take_in(self, array) except -1:
+    cdef int take_in(self, array, int dtype) except -1:
         cdef Py_buffer given
-        cdef int dtype = as_dtype(array.dtype).number
         self.memory, self.is_even = allocate_constants(self.floats * sizeof(float)), True
         PyObject_GetBuffer(array, &given, PyBUF_C_CONTIGUOUS)
         with nogil:

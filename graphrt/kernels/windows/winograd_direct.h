@@ -6,8 +6,9 @@
 #include "tiles.h"
 #include "winograd_simd.h"
 
-enum { GROUP = 4 };       /* of outputs */
+enum { SUMS = 8 };        /* outputs, times vectors of filters */
 enum { MOST_TERMS = 24 }; /* of a sparse window */
+enum { FEWEST_SPARSE_CHANNELS = 17 }; /* that repay looking for those */
 
 /* Taps are counted through the filter's slices. */
 V_INLINE const float *pixel_at(const grt_winograd_tile *t, int output, int64_t tap) {
@@ -31,18 +32,18 @@ static void store_output(const grt_winograd_tile *t, int output, vfloat sum, int
     v_store_up_to(t->out + at, v_epilogue_early(V_DTYPE, sum, &t->epilogue, at, column, lanes), lanes);
 }
 
-/* `count` of the GROUP `outputs`, by the panel at `column`. */
-TILE_FUNCTION void sum_group(const grt_winograd_tile *t, const float *taps, const int *outputs,
-                             int count, int64_t column) {
-#define EACH_SUM UNROLLED for (int i = 0; i < GROUP; i++) UNROLLED for (int j = 0; j < 2; j++)
+/* Up to `count` of the `outputs`, by so many `vectors` of the panel at `column`. */
+V_INLINE void sum_group(int vectors, const grt_winograd_tile *t, const float *taps,
+                        const int *outputs, int count, int64_t column) {
+#define EACH_OUTPUT UNROLLED for (int i = 0; i < SUMS / vectors; i++)
+#define EACH_SUM EACH_OUTPUT UNROLLED for (int j = 0; j < vectors; j++)
     const int64_t channels = t->channels;
-    vfloat totals[GROUP][2], sums[GROUP][2];
-    const float *pixels[GROUP];
+    vfloat totals[SUMS][2], sums[SUMS][2];
+    const float *pixels[SUMS];
     EACH_SUM totals[i][j] = v_zero();
     for (int64_t tap = 0; tap < 9 * t->slices; tap++) {
         const float *filter = column_at(t, taps, column) + weights_at(t, tap, 0);
-        UNROLLED for (int i = 0; i < GROUP; i++)
-            pixels[i] = pixel_at(t, outputs[i < count ? i : 0], tap);
+        EACH_OUTPUT pixels[i] = pixel_at(t, outputs[i < count ? i : 0], tap);
         EACH_SUM sums[i][j] = v_zero();
         for (int64_t k = 0; k < channels; k++, filter += 9 * PANEL) {
             const vfloat weights[2] = {v_load(filter), v_load(filter + V_LANES)};
@@ -52,6 +53,15 @@ TILE_FUNCTION void sum_group(const grt_winograd_tile *t, const float *taps, cons
     }
     EACH_SUM if (i < count) store_output(t, outputs[i], totals[i][j], column + j * V_LANES);
 #undef EACH_SUM
+#undef EACH_OUTPUT
+}
+
+TILE_FUNCTION void sum_outputs(const grt_winograd_tile *t, const float *taps, const int *outputs,
+                               int count, int64_t column) {
+    if (t->columns - column > V_LANES)
+        for (int i = 0; i < count; i += SUMS / 2) sum_group(2, t, taps, outputs + i, count - i, column);
+    else
+        for (int i = 0; i < count; i += SUMS) sum_group(1, t, taps, outputs + i, count - i, column);
 }
 
 /* Sum one output from its window's few values that are not zero. Returns 0 if there are many. */
@@ -80,13 +90,14 @@ static int sum_sparse(const grt_winograd_tile *t, const float *taps, int output)
 }
 
 static void direct(const grt_winograd_tile *t, grt_winograd_doubts doubts, const float *taps) {
+    const int may_be_sparse = t->may_skip_zeros && t->channels >= FEWEST_SPARSE_CHANNELS;
     int outputs[16], count = 0;
     for (int output = 0; output < 16; output++) {
         if (!(doubts >> output & 1) || output / 4 >= t->height || output % 4 >= t->width) continue;
-        if (!(t->may_skip_zeros && sum_sparse(t, taps, output))) outputs[count++] = output;
+        if (!(may_be_sparse && sum_sparse(t, taps, output))) outputs[count++] = output;
     }
     for (int64_t column = 0; column < t->columns; column += PANEL)
-        for (int i = 0; i < count; i += GROUP) sum_group(t, taps, outputs + i, count - i, column);
+        sum_outputs(t, taps, outputs, count, column);
 }
 
 #endif

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ _WEIGHT_COST = 12  # reading one weight from memory
 _STREAMING_COST = LANES // 2  # transforming one as it is used
 _CHANGING_WEIGHT_COST = 40  # packing and transforming one on each call
 _TRANSFORM_COST = 16  # transforming one channel of a tile, for each position
-_FEWEST_CHANNELS = 12  # with fewer, too many outputs would fail the checks and be added directly
+_FEWEST_CHANNELS = 8  # with fewer, too many outputs would fail the checks and be added directly
 _LARGE_IMAGE = 32  # the size assumed of an unknown side, where the filter is small
 _SMALL_FILTER = 128 * 128
 
@@ -166,10 +167,10 @@ def _winograd(window: Window, axes: Axes, spec: EpilogueSpec) -> Kernel | None:
             return None
     if not (side := _winograd_side(window, shape)):
         return None
+    make_filter = functools.partial(Filter, shape, side, is_backward, window.dtype)
     if weights is None:
-        return Winograd(axes, spec, Filter(shape, side, is_backward))
-    layout = ("winograd", side, is_backward)
-    packed = prepared(weights, layout, lambda array: Filter(shape, side, is_backward, array))
+        return Winograd(axes, spec, make_filter())
+    packed = prepared(weights, ("winograd", side, is_backward), make_filter)
     return Winograd(axes, spec, packed) if packed.is_even else None
 
 
