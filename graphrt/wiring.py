@@ -21,6 +21,7 @@ def connect() -> None:
     dispatch.set_target(apply_op)
     dispatch.load_eager = lambda: load("graphrt.eager.entry")
     runners.default_evaluator = lambda graph: Session(graph, optimize=False)
+    runners.gradients = lambda *given: load("graphrt.autodiff.graphs").gradients(*given)
     pickling.register()
 
 

@@ -1,4 +1,4 @@
-"""What lets the packages below `runtime/` run a graph."""
+"""What lets the packages below `runtime/` run a graph, or differentiate one."""
 
 from __future__ import annotations
 
@@ -16,3 +16,4 @@ class Runner(Protocol):
 
 Evaluator = Callable[[Graph], Runner]
 default_evaluator: Evaluator  # set by wiring.py
+gradients: Callable[..., list[Any]]  # `graphrt.gradients`; set there too

@@ -14,6 +14,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.loop_shapes import settle_dataflow_loops
 from graphrt.ir.nodes import Operation
+from graphrt.ir.walk import topological
 
 
 def specialize_functions(graph: Graph) -> None:
@@ -29,6 +30,7 @@ def specialize_functions(graph: Graph) -> None:
     while waiting:
         body = waiting.pop()
         settle_dataflow_loops(body)
+        _expand_decomposed(body)
         for op in deadline.checking(body) if graph.functions else ():
             if op.type == "_Fused":
                 used.update(function.name for function in op.functions)
@@ -38,6 +40,15 @@ def specialize_functions(graph: Graph) -> None:
                 waiting.extend(function.graph for function in copies)
     for name in graph.functions.keys() - used:
         del graph.functions[name]
+
+
+def _expand_decomposed(body: Graph) -> None:
+    if any(op.traits.decompose for op in body.operations):
+        from graphrt.ir.decomposing import make_call
+
+        for op in topological(body.operations):  # so that each knows all that it can of its inputs
+            if op.traits.decompose:
+                make_call(op)
 
 
 def give_own_functions(op: Operation) -> list[Function]:

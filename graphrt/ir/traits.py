@@ -70,6 +70,10 @@ class Traits:
     # `formula(xp, *inputs)` gives that element, for every back end: see ir/formulas.py.
     formula: ClassVar[Callable[..., Any] | None] = None
 
+    # `decompose(*inputs)` builds its outputs from other ops: see ir/decomposing.py.
+    decompose: ClassVar[Callable[..., Any] | None] = None
+    fails_early: ClassVar[bool] = False  # an error from that stops planning, and not just its run
+
     # Its outputs are its inputs, as they are.
     passes_on: ClassVar[bool] = False
     # "reshape", "slice", "pad" or "roll": its outputs can be read in place from `viewed_input`.

@@ -1296,6 +1296,62 @@ def While(input: _List[_Value], cond: _t.Any, body: _t.Any, output_shapes: _List
     'Applies `body` to the values for as long as `cond` holds of them.'
 def Xdivy(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, and 0 where x is 0.'
+def XlaBroadcastHelper(lhs: _Value, rhs: _Value, broadcast_dims: _Value, name: str | None = None) -> _t.Any:
+    'Gives the operand of lower rank axes of size 1, where `broadcast_dims` leaves any.'
+def XlaCallModule(args: _List[_Value], version: int, module: str | bytes, Sout: _List[_t.Any], Tout: _List[_t.Any], dim_args_spec: _List[str | bytes] = ..., platforms: _List[str | bytes] = ..., function_list: _List[_t.Any] = ..., has_token_input_output: bool = False, disabled_checks: _List[str | bytes] = ..., use_shardy_partitioner: bool = False, name: str | None = None) -> list[_Result]:
+    'Calls the function `main` of a StableHLO module; see [JAX](jax.md).'
+def XlaConv(lhs: _Value, rhs: _Value, window_strides: _Value, padding: _Value, lhs_dilation: _Value, rhs_dilation: _Value, feature_group_count: _Value, dimension_numbers: str | bytes, precision_config: str | bytes, name: str | None = None) -> _Result:
+    'A convolution in any layout, with groups, and with either operand dilated.'
+def XlaConvV2(lhs: _Value, rhs: _Value, window_strides: _Value, padding: _Value, lhs_dilation: _Value, rhs_dilation: _Value, feature_group_count: _Value, dimension_numbers: str | bytes, precision_config: str | bytes, preferred_element_type: _t.Any, batch_group_count: int = 1, name: str | None = None) -> _Result:
+    'The same, with a dtype for the result.'
+def XlaDot(lhs: _Value, rhs: _Value, dimension_numbers: str | bytes, precision_config: str | bytes, name: str | None = None) -> _Result:
+    'A product over any axes, with any batch axes.'
+def XlaDotV2(lhs: _Value, rhs: _Value, dimension_numbers: str | bytes, precision_config: str | bytes, preferred_element_type: _t.Any, name: str | None = None) -> _Result:
+    'The same, with a dtype for the result.'
+def XlaDynamicSlice(input: _Value, start_indices: _Value, size_indices: _Value, name: str | None = None) -> _Result:
+    'A block of the given sizes, moved inside the input if it starts too far out.'
+def XlaDynamicUpdateSlice(input: _Value, update: _Value, indices: _Value, name: str | None = None) -> _Result:
+    'The input with a block replaced, which is moved inside it if it starts too far out.'
+def XlaEinsum(a: _Value, b: _Value, equation: str | bytes, name: str | None = None) -> _Result:
+    'Einsum of two operands.'
+def XlaGather(operand: _Value, start_indices: _Value, slice_sizes: _Value, dimension_numbers: str | bytes, indices_are_sorted: bool, name: str | None = None) -> _Result:
+    'Slices that start at the indices.'
+def XlaIf(cond: _Value, inputs: _List[_Value], Tout: _List[_t.Any], then_branch: _t.Any, else_branch: _t.Any, output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
+    "If, under XLA's name."
+def XlaKeyValueSort(keys: _Value, values: _Value, name: str | None = None) -> _t.Any:
+    'Sorts both along the last axis, by the keys.'
+def XlaOptimizationBarrier(input: _List[_Value], name: str | None = None) -> list[_Result]:
+    'Its inputs.'
+def XlaPad(input: _Value, padding_value: _Value, padding_low: _Value, padding_high: _Value, padding_interior: _Value, name: str | None = None) -> _Result:
+    'Pads at both ends and between elements; negative amounts cut.'
+def XlaReduce(input: _Value, init_value: _Value, dimensions_to_reduce: _List[int], reducer: _t.Any, name: str | None = None) -> _Result:
+    'Reduces axes by a function.'
+def XlaReducePrecision(operand: _Value, exponent_bits: int, mantissa_bits: int, name: str | None = None) -> _Result:
+    'Rounds to a float of fewer bits.'
+def XlaReduceWindow(input: _Value, init_value: _Value, window_dimensions: _Value, window_strides: _Value, base_dilations: _Value, window_dilations: _Value, padding: _Value, computation: _t.Any, name: str | None = None) -> _Result:
+    'Reduces each window by a function.'
+def XlaRngBitGenerator(algorithm: _Value, initial_state: _Value, shape: _Value, dtype: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'Random bits from a key and a counter, and the state after them.'
+def XlaScatter(operand: _Value, scatter_indices: _Value, updates: _Value, update_computation: _t.Any, dimension_numbers: str | bytes, indices_are_sorted: bool, name: str | None = None) -> _Result:
+    'Combines slices into the operand at the indices, but for those that are out of range.'
+def XlaSelectAndScatter(operand: _Value, window_dimensions: _Value, window_strides: _Value, padding: _Value, source: _Value, init_value: _Value, select: _t.Any, scatter: _t.Any, name: str | None = None) -> _Result:
+    'Sends each source element to the place that `select` picks in its window.'
+def XlaSetBound(input: _Value, bound: _Value, name: str | None = None) -> _Result:
+    "Its input; the bound is for XLA's allocations."
+def XlaSetDynamicDimensionSize(input: _Value, dim_index: _Value, size: _Value, name: str | None = None) -> _Result:
+    'The first `size` along one axis.'
+def XlaSharding(input: _Value, sharding: str | bytes = '', unspecified_dims: _List[int] = ..., name: str | None = None) -> _Result:
+    'Its input; the layout across devices means nothing here.'
+def XlaSort(input: _Value, name: str | None = None) -> _Result:
+    'Sorts along the last axis.'
+def XlaVariadicReduce(input: _List[_Value], init_value: _List[_Value], dimensions_to_reduce: _List[int], reducer: _t.Any, name: str | None = None) -> list[_Result]:
+    'Reduces several tensors together.'
+def XlaVariadicReduceV2(inputs: _List[_Value], init_values: _List[_Value], dimensions_to_reduce: _List[int], reducer: _t.Any, name: str | None = None) -> list[_Result]:
+    'The same, each of its own dtype.'
+def XlaVariadicSort(inputs: _List[_Value], dimension: _Value, comparator: _t.Any, is_stable: bool, name: str | None = None) -> list[_Result]:
+    'Sorts several tensors together, by a comparison.'
+def XlaWhile(input: _List[_Value], cond: _t.Any, body: _t.Any, output_shapes: _List[_t.Any] = ..., parallel_iterations: int = 10, name: str | None = None) -> list[_Result]:
+    "While, under XLA's name."
 def Xlog1py(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x * log(1 + y), and 0 where x is 0.'
 def Xlogy(x: _Value, y: _Value, name: str | None = None) -> _Result:

@@ -215,4 +215,16 @@ MODULES = {
         "StringToHashBucketFast StringToHashBucketStrong StringUpper Substr UnsortedSegmentJoin ",
     "text.tokens":
         "StringNGrams StringSplit StringSplitV2 ",
+    "xla.arrays":
+        "XlaBroadcastHelper XlaConv XlaConvV2 XlaDot XlaDotV2 XlaDynamicSlice "
+        "XlaDynamicUpdateSlice XlaEinsum XlaGather XlaIf XlaKeyValueSort XlaOptimizationBarrier "
+        "XlaPad XlaReduce XlaReducePrecision XlaReduceWindow XlaScatter XlaSelectAndScatter "
+        "XlaSetBound XlaSetDynamicDimensionSize XlaSharding XlaSort XlaVariadicReduce "
+        "XlaVariadicReduceV2 XlaVariadicSort XlaWhile ",
+    "xla.bits":
+        "XlaRngBitGenerator ",
+    "xla.lapack":
+        "_Lapack ",
+    "xla.modules":
+        "XlaCallModule ",
 }

@@ -1,0 +1,1 @@
+"""StableHLO's portable artifacts: MLIR bytecode in the versioned VHLO dialect."""
