@@ -46,7 +46,7 @@ class FoldWeights(Pass):
 
 def _fold_from(item: Item, stored: Tensor) -> bool:
     """Fold one tensor that follows from `stored` and other constants, and serves as weights."""
-    waiting, seen = [stored], set()
+    waiting, seen = [stored], set[Operation]()
     while waiting and len(seen) < _MOST_NODES:
         for op in waiting.pop().consumers():
             if op not in seen and (nodes := _constant_nodes(op, _MOST_GROWTH * _bytes_of(stored))):
