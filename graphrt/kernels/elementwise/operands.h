@@ -115,14 +115,14 @@ V_INLINE void gather_rows(char *out, const char *data, const grt_access *access,
     int is_one_vector = high - low == width && width * itemsize <= VECTOR_BYTES;
     if (is_one_vector && stride == 0)
         EACH_ROW store_bytes(out, repeated(in, itemsize));
+    else if (high - low == 3 && width == 3 && stride == 1)
+        EACH_ROW memcpy(out, in, 3 * itemsize);
     else if (is_one_vector && stride == 1 && itemsize >= 4)
         EACH_ROW v_store((float *)out, v_load_first((const float *)in, width * itemsize / 4));
     else if (high - low == 3 && width == 3 && stride == -1 && pitch == 3) {
         flip_channels(in, out, bottom - top, itemsize);
         out += (bottom - top) * 3 * itemsize;
-    } else if (high - low == 3 && width == 3 && stride == 1)
-        EACH_ROW memcpy(out, in, 3 * itemsize);
-    else if (high - low == width)
+    } else if (high - low == width)
         EACH_ROW read_run(out, in, stride, width, itemsize);
     else
         EACH_ROW {

@@ -5,7 +5,9 @@
 
 #define BLEND(low, high, weight) ((low) + ((high) - (low)) * (weight))
 
-V_INLINE vfloat v_from_ints(vuint x) { return __builtin_convertvector((vint)x, vfloat); }
+V_INLINE vfloat from_bytes(vuint x, float unit) {
+    return __builtin_convertvector((vint)x, vfloat) * unit;
+}
 
 /* For V_LANES pixels, the four words from the first tap of each on. */
 V_INLINE void load_words(vuint *words, const char *row, const int32_t *first, int itemsize) {
@@ -14,12 +16,13 @@ V_INLINE void load_words(vuint *words, const char *row, const int32_t *first, in
     v_load_columns(words, pixels, 4);
 }
 
-V_INLINE vfloat element_of(const vuint *words, int index, int is_bytes) {
-    return is_bytes ? v_from_ints(words[index / 4] >> index % 4 * 8 & 0xff) : (vfloat)words[index];
+V_INLINE vfloat element_of(const vuint *words, int index, int is_bytes, float unit) {
+    if (!is_bytes) return (vfloat)words[index];
+    return from_bytes(words[index / 4] >> index % 4 * 8 & 0xff, unit);
 }
 
-V_INLINE void blend_planes(int mode, const char *row, int is_bytes, int channels, grt_taps taps,
-                           float *planes) {
+V_INLINE void blend_planes(int mode, const char *row, int is_bytes, float unit, int channels,
+                           grt_taps taps, float *planes) {
     for (int64_t i = 0; i < taps.size; i += V_LANES) {
         vuint words[8];
         load_words(words, row, taps.first + i, is_bytes ? 1 : 4);
@@ -28,9 +31,9 @@ V_INLINE void blend_planes(int mode, const char *row, int is_bytes, int channels
         const vint has_two = (vint)v_load((const float *)taps.count + i) > 1;
         const vfloat weight = v_load(taps.weights + i);
         UNROLLED for (int c = 0; c < channels; c++) {
-            vfloat x = element_of(words, c, is_bytes);
+            vfloat x = element_of(words, c, is_bytes, unit);
             if (mode == GRT_BLEND) { /* one tap has the weight 0, which undoes any byte */
-                const vfloat next = element_of(words, channels + c, is_bytes);
+                const vfloat next = element_of(words, channels + c, is_bytes, unit);
                 x = BLEND(x, is_bytes ? next : v_select(has_two, next, x), weight);
             }
             v_store(planes + c * taps.pitch + i, x);
@@ -58,22 +61,23 @@ V_INLINE void sum_planes(const char *row, int channels, grt_taps taps, float *pl
     }
 }
 
-V_INLINE void planes_of(int mode, const char *row, int is_bytes, int channels, grt_taps taps,
+V_INLINE void planes_of(int mode, const char *row, float unit, int channels, grt_taps taps,
                         float *planes) {
     if (mode == GRT_SUM) sum_planes(row, channels, taps, planes);
-    else if (mode == GRT_PICK && is_bytes) blend_planes(GRT_PICK, row, 1, channels, taps, planes);
-    else if (mode == GRT_PICK) blend_planes(GRT_PICK, row, 0, channels, taps, planes);
-    else if (is_bytes) blend_planes(GRT_BLEND, row, 1, channels, taps, planes);
-    else blend_planes(GRT_BLEND, row, 0, channels, taps, planes);
+    else if (mode == GRT_PICK && unit) blend_planes(GRT_PICK, row, 1, unit, channels, taps, planes);
+    else if (mode == GRT_PICK) blend_planes(GRT_PICK, row, 0, 0, channels, taps, planes);
+    else if (unit == 1) blend_planes(GRT_BLEND, row, 1, 1, channels, taps, planes);
+    else if (unit) blend_planes(GRT_BLEND, row, 1, unit, channels, taps, planes);
+    else blend_planes(GRT_BLEND, row, 0, 0, channels, taps, planes);
 }
 
-static void to_planes(int mode, const void *row, int is_bytes, int channels, const grt_taps *taps,
+static void to_planes(int mode, const void *row, float unit, int channels, const grt_taps *taps,
                       float *planes) {
     switch (channels) {
-    case 1: return planes_of(mode, row, is_bytes, 1, *taps, planes);
-    case 2: return planes_of(mode, row, is_bytes, 2, *taps, planes);
-    case 3: return planes_of(mode, row, is_bytes, 3, *taps, planes);
-    case 4: return planes_of(mode, row, is_bytes, 4, *taps, planes);
+    case 1: return planes_of(mode, row, unit, 1, *taps, planes);
+    case 2: return planes_of(mode, row, unit, 2, *taps, planes);
+    case 3: return planes_of(mode, row, unit, 3, *taps, planes);
+    case 4: return planes_of(mode, row, unit, 4, *taps, planes);
     }
 }
 
@@ -122,15 +126,15 @@ static void to_pixels(int mode, const float *row, int64_t channels, const grt_ta
     }
 }
 
-V_INLINE vfloat load_row(const void *row, int is_bytes, int64_t i, int lanes) {
-    if (!is_bytes) return v_load_up_to((const float *)row + i, lanes);
+V_INLINE vfloat load_row(const void *row, float unit, int64_t i, int lanes) {
+    if (!unit) return v_load_up_to((const float *)row + i, lanes);
     uint8_t bytes[16] = {0};
     if (lanes == V_LANES) memcpy(bytes, (const uint8_t *)row + i, V_LANES);
     else v_copy_bytes(bytes, (const uint8_t *)row + i, lanes);
-    return v_from_ints(v_widen_bytes(bytes));
+    return from_bytes(v_widen_bytes(bytes), unit);
 }
 
-V_INLINE void sum_run(const void *const *rows, int is_bytes, const float *weights, int count,
+V_INLINE void sum_run(const void *const *rows, float unit, const float *weights, int count,
                       int64_t start, int adds, float *out, int vectors, int lanes) {
     vfloat sums[4];
 #define AT(v) start + v * V_LANES
@@ -138,22 +142,23 @@ V_INLINE void sum_run(const void *const *rows, int is_bytes, const float *weight
         sums[v] = adds ? v_load_up_to(out + AT(v), lanes) : v_zero();
     for (int k = 0; k < count; k++)
         UNROLLED for (int v = 0; v < vectors; v++)
-            sums[v] += load_row(rows[k], is_bytes, AT(v), lanes) * weights[k];
+            sums[v] += load_row(rows[k], unit, AT(v), lanes) * weights[k];
     UNROLLED for (int v = 0; v < vectors; v++) v_store_up_to(out + AT(v), sums[v], lanes);
 }
 
-V_INLINE void sum_rows_of(const void *const *rows, int is_bytes, const float *weights, int count,
+V_INLINE void sum_rows_of(const void *const *rows, float unit, const float *weights, int count,
                           int64_t size, int adds, float *out) {
     int64_t done = 0;
     for (; done + 4 * V_LANES <= size; done += 4 * V_LANES)
-        sum_run(rows, is_bytes, weights, count, done, adds, out, 4, V_LANES);
+        sum_run(rows, unit, weights, count, done, adds, out, 4, V_LANES);
     size -= done;
-    EACH_VECTOR(size, sum_run(rows, is_bytes, weights, count, done + i, adds, out, 1, lanes));
+    EACH_VECTOR(size, sum_run(rows, unit, weights, count, done + i, adds, out, 1, lanes));
 }
 
-static void sum_rows(const void *const *rows, int is_bytes, const float *weights, int count,
+static void sum_rows(const void *const *rows, float unit, const float *weights, int count,
                      int64_t size, int adds, float *out) {
-    if (is_bytes) sum_rows_of(rows, 1, weights, count, size, adds, out);
+    if (unit == 1) sum_rows_of(rows, 1, weights, count, size, adds, out);
+    else if (unit) sum_rows_of(rows, unit, weights, count, size, adds, out);
     else sum_rows_of(rows, 0, weights, count, size, adds, out);
 }
 

@@ -1,5 +1,6 @@
-/* The two passes of a separable resampling, a row at a time. A row is of float32 or of bytes.
+/* The two passes of a separable resampling, a row at a time.
  *
+ * Rows      Of float32 if `unit` is 0, and otherwise of bytes that are each multiplied by it.
  * Rounding  No step is fused or reordered, since a cast to bytes would show the last bit.
  */
 #ifndef GRT_RESAMPLE_H
@@ -33,13 +34,13 @@ typedef struct {
 typedef struct {
     /* Few channels, each to a plane of `taps->pitch`. `most` pixels and 16 bytes more may be read
      * from each first tap on. GRT_SUM takes no bytes. */
-    void (*to_planes)(int mode, const void *row, int is_bytes, int channels, const grt_taps *taps,
+    void (*to_planes)(int mode, const void *row, float unit, int channels, const grt_taps *taps,
                       float *planes);
     void (*to_pixels)(int mode, const float *row, int64_t channels, const grt_taps *taps,
                       float *pixels);
     void (*blend_rows)(const float *low, const float *high, float weight, int64_t size, float *out);
     /* The weighted sum of up to GRT_ROWS_AT_ONCE rows, added to `out` if `adds`. */
-    void (*sum_rows)(const void *const *rows, int is_bytes, const float *weights, int count,
+    void (*sum_rows)(const void *const *rows, float unit, const float *weights, int count,
                      int64_t size, int adds, float *out);
 } grt_resample_table;
 

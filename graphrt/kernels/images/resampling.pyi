@@ -18,7 +18,7 @@ class Stage:
 
 class Resampler(Kernel):
     def __init__(
-        self, resample: Any, before: Stage | None, after: Stage | None, is_bytes: bool
+        self, resample: Any, before: Stage | None, after: Stage | None, unit: float
     ) -> None: ...
 
 class Resize(Resampler): ...

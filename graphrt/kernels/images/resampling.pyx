@@ -33,10 +33,10 @@ cdef extern from "images/resample_simd.h" nogil:
         ROWS_AT_ONCE "GRT_ROWS_AT_ONCE"
 
     ctypedef struct Passes "grt_resample_table":
-        void (*to_planes)(int, const void*, int, int, const Taps*, float*) noexcept nogil
+        void (*to_planes)(int, const void*, float, int, const Taps*, float*) noexcept nogil
         void (*to_pixels)(int, const float*, int64_t, const Taps*, float*) noexcept nogil
         void (*blend_rows)(const float*, const float*, float, int64_t, float*) noexcept nogil
-        void (*sum_rows)(const void**, int, const float*, int, int64_t, int, float*) noexcept nogil
+        void (*sum_rows)(const void**, float, const float*, int, int64_t, int, float*) noexcept nogil
 
     const Passes* grt_resampling_for(int level)
 
@@ -57,7 +57,8 @@ cdef enum:
 ctypedef struct Plan:
     Source source
     int mode
-    bint is_bytes, converts  # whether the passes read bytes; whether `before` gives them floats
+    float unit  # of the bytes that the passes read; 0 if they read floats
+    bint converts  # whether `before` gives them those
     int64_t batch, planes, depth  # a result has planes of pixels, each of `depth` channels
     Taps y, x
     Run columns
@@ -102,18 +103,18 @@ cdef inline void move_pixels(
 
 
 cdef class Resampler(Kernel):
-    """`before` and `after` are Stages or None. With `is_bytes`, `before` only casts from uint8."""
+    """`before` and `after` are Stages or None. With a `unit`, `before` multiplies uint8 by it."""
 
     cdef Method method
     cdef Cut cut
     cdef Stage before, after
-    cdef bint is_bytes, is_plain, aligns_corners, is_centered, antialias, channels_first, drops_batch
-    cdef float outside_value
+    cdef bint is_plain, aligns_corners, is_centered, antialias, channels_first, drops_batch
+    cdef float unit, outside_value
 
-    def __init__(self, resample, Stage before, Stage after, bint is_bytes):
+    def __init__(self, resample, Stage before, Stage after, float unit):
         self.state_bytes, self.reads_values = sizeof(Plan), 0b10
         self.method, self.cut = METHODS.index(resample.method), cut_of(resample.view)
-        self.before, self.after, self.is_bytes = before, after, is_bytes
+        self.before, self.after, self.unit = before, after, unit
         self.aligns_corners, self.is_centered = resample.aligns_corners, resample.is_centered
         self.antialias, self.outside_value = resample.antialias, resample.outside_value
         self.channels_first, self.drops_batch = resample.channels_first, resample.drops_batch
@@ -193,8 +194,8 @@ cdef class Resampler(Kernel):
         cdef int64_t stride = plan.source.stride, rows = plan.batch * plan.y.size
         cdef int64_t read = plan.columns.count * stride, made = plan.x.pitch * stride
         cdef int64_t line_bytes = 4 * (read + (plan.x.most + 4) * stride)
-        plan.is_bytes = self.is_bytes and (plan.mode == SUM or stride <= FEW_CHANNELS)
-        plan.converts = self.before is not None and not plan.is_bytes
+        plan.unit = self.unit if plan.mode == SUM or stride <= FEW_CHANNELS else 0
+        plan.converts = self.before is not None and not plan.unit
         plan.band = min(max(BAND // made, 1), plan.y.size)
         plan.slots, plan.slot_bytes = 2, 4 * made
         if plan.mode == SUM:
@@ -304,7 +305,7 @@ cdef class Resampler(Kernel):
             return slot
         if row != line and work.end - row < size + 64:
             row = <const char*>memcpy(line, row, size)
-        passes.to_planes(plan.mode, row, plan.is_bytes, stride, &work.x, slot)
+        passes.to_planes(plan.mode, row, plan.unit, stride, &work.x, slot)
         return slot
 
     cdef int blend_row(self, Work* work, int64_t y, float* out, int64_t pitch) noexcept nogil:
@@ -357,7 +358,7 @@ cdef class Resampler(Kernel):
                     return DECLINE
                 if plan.slot_bytes:
                     work.held[row % plan.slots] = row
-            passes.sum_rows(rows, plan.is_bytes, weights, count, real.count * stride, done > 0, sums)
+            passes.sum_rows(rows, plan.unit, weights, count, real.count * stride, done > 0, sums)
             done += count
             if done == work.y.count[y] or must_stop(work.watch, real.count * stride):
                 break
@@ -365,7 +366,7 @@ cdef class Resampler(Kernel):
         if stride > FEW_CHANNELS:
             passes.to_pixels(SUM, line, stride, &work.x, out)
         else:
-            passes.to_planes(SUM, line, False, stride, &work.x, <float*>(work.scratch + plan.result))
+            passes.to_planes(SUM, line, 0, stride, &work.x, <float*>(work.scratch + plan.result))
             store_planes(plan, <float*>(work.scratch + plan.result), out, pitch)
         return OK
 

@@ -71,7 +71,7 @@ def _sliced(rng, node, dims):
 
 def _adjusted(rng, node, shape):
     constant = fixed(rng.uniform(1, 3, pick(rng, (), shape)), np.float32)
-    return Node(pick(rng, "RealDiv", "Maximum"), node, constant)
+    return Node(pick(rng, "Mul", "RealDiv", "Maximum"), node, constant)
 
 
 def frame(rng):

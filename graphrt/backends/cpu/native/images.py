@@ -40,8 +40,8 @@ def _resample(resample: Resample) -> Kernel:
         first = _stage(widened, dtype.itemsize, before, by_plane=False)
     if after:
         last = _stage(after.results[0], 4, after, by_plane=resample.channels_first)
-    is_bytes = dtype is dtypes.uint8 and _keeps_bytes(widened)
-    return _KERNELS[resample.operation](resample, first, last, is_bytes)
+    unit = _unit_of(widened) if dtype is dtypes.uint8 else 0.0
+    return _KERNELS[resample.operation](resample, first, last, unit)
 
 
 def _stage(result: Term, itemsize: int, group: Map | None, *, by_plane: bool) -> resampling.Stage:
@@ -50,8 +50,11 @@ def _stage(result: Term, itemsize: int, group: Map | None, *, by_plane: bool) ->
     return resampling.Stage(compile_program([result]), itemsizes, constants, by_plane)
 
 
-def _keeps_bytes(term: Term) -> bool:
-    """Whether it only casts its operand, to dtypes that hold every byte."""
+def _unit_of(term: Term) -> float:
+    """The number by which it multiplies a byte, if that is all that it does; or else 0."""
+    unit = 1.0
+    if term.name == "mul" and term.args[1].name == "constant":
+        term, unit = term.args[0], float(term.args[1].payload)
     while term.name.startswith("to_") and term.dtype.itemsize > 1:
         (term,) = term.args
-    return term.name == "operand"
+    return unit if term.name == "operand" and 1e-30 < unit < 1e30 else 0.0
