@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.ir import dtypes, traits
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array
@@ -16,15 +17,16 @@ from graphrt.lowering.segments import segments_of
 from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import REDUCTION
 from graphrt.optimizers.patterns import Node
+from graphrt.optimizers.rules import decline, rule
 
 
 class Terms(NamedTuple):
-    """One way to read what is reduced: `rows`, at `picks`, times `weights`, in place of `ops`."""
+    """One way to read what is reduced: `rows`, at `picks`, times `weights`, in place of `nodes`."""
 
     rows: Tensor
     picks: Tensor | None
     weights: Tensor | None
-    ops: list[Operation]
+    nodes: list[Operation]
 
 
 @fusion(pat.op(lambda op: op.segment_operation is not None, ..., bind="node"))
@@ -36,14 +38,14 @@ def gathered_segments(node: Node) -> Iterator[Group]:
     entry_axes = inputs[1].shape.rank - (segments.grouping in (traits.SCATTER, traits.UPDATE))
     is_rounded = segments.grouping == traits.UPDATE and segments.dtype in dtypes.HALF
     may_weigh = segments.operation not in ("assign", "subtract") and not is_rounded
-    for rows, picks, weights, ops in _readings(inputs[0], entry_axes):
+    for rows, picks, weights, nodes in _readings(inputs[0], entry_axes):
         if weights is None or may_weigh:
             more = [tensor for tensor in (picks, weights) if tensor is not None]
             fused = segments._replace(
                 picks=None if picks is None else len(inputs),
                 weights=None if weights is None else len(inputs) + len(more) - 1,
             )
-            yield Group(fused, [rows, *inputs[1:], *more], others=ops)
+            yield Group(fused, [rows, *inputs[1:], *more], others=nodes)
 
 
 @fusion(pat.op(REDUCTION, pat.any("x"), pat.const("axes"), bind="node"))
@@ -61,11 +63,21 @@ def gathered_bags(node: Node, x: Tensor, axes: Array) -> Iterator[Group]:
     bags = Segments(
         operation, x.dtype, BAGS, picks=1, bag_axes=len(listed), keeps_dims=node.keep_dims
     )
-    for rows, picks, weights, ops in _readings(x, entry_axes):
+    for rows, picks, weights, nodes in _readings(x, entry_axes):
         if picks is not None and weights is None:
-            yield Group(bags, [rows, picks], others=ops)
+            yield Group(bags, [rows, picks], others=nodes)
         elif picks is not None and weights is not None:
-            yield Group(bags._replace(weights=2), [rows, picks, weights], others=ops)
+            yield Group(bags._replace(weights=2), [rows, picks, weights], others=nodes)
+
+
+@rule(pat.op(lambda op: op.grouping == traits.MATRIX, ..., adjoint_b=True, bind="node"))
+def transpose_dense_matrix(node: Node) -> Tensor:
+    """A sparse product weighs rows, so columns are turned into those."""
+    *sparse, dense = node.inputs
+    if dense.dtype not in dtypes.FLOAT or dense.shape.rank != 2:
+        raise decline("the dense matrix is not one of floats")
+    rows = ops.Transpose(dense, [1, 0])
+    return getattr(ops, node.type)(*sparse, rows, adjoint_a=node.adjoint_a)  # type: ignore[no-any-return]
 
 
 def _readings(x: Tensor, entry_axes: int) -> Iterator[Terms]:

@@ -7,7 +7,7 @@ from graphrt.lowering.decompositions import decompositions
 from graphrt.lowering.dilations import DilateDepthwise
 from graphrt.lowering.elementwise import FuseElementwise
 from graphrt.lowering.extremes import extreme_first
-from graphrt.lowering.gathers import gathered_bags, gathered_segments
+from graphrt.lowering.gathers import gathered_bags, gathered_segments, transpose_dense_matrix
 from graphrt.lowering.images import FuseImages
 from graphrt.lowering.normalization import batch_of_one, layer_norm
 from graphrt.lowering.products import FuseProducts
@@ -40,7 +40,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
         Rules("complex_numbers", complex_rules(target)),
         MoveStrides(),
         FreeScores(),
-        extreme_first,
+        Rules("reordering", [extreme_first, transpose_dense_matrix]),
         Rules("fusions", [for_target(target) for for_target in FUSIONS]),
         FuseProducts(target),
         FuseImages(target),

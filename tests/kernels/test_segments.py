@@ -71,6 +71,14 @@ def test_nan_and_infinities_in_extremes(dtype, width):
     check_kernel(build, x)
 
 
+def test_a_sparse_product_with_columns_is_native():
+    def build(values, dense):
+        places = np.stack([SOURCES, TARGETS], 1)
+        return ops.SparseTensorDenseMatMul(places, values, [300, 300], dense, True, True)
+
+    check_lowered(build, normal(4000), normal(9, 300), steps=2)
+
+
 def test_narrow_floats_are_summed_in_float32():
     ones, ids = np.ones(3000, np.float16), np.zeros(3000, np.int32)
     assert run(lambda x: ops.UnsortedSegmentSum(x, ids, 1), ones).tolist() == [3000]

@@ -52,7 +52,7 @@ LONG_STEPS = {
         [(1_000_000, 4), (1_000_000,)],
     ),
     "transform": (lambda x: ops.RFFT(x, [20_000_003]), [(20_000_003,)]),
-    "sort": (lambda x: ops.TopKV2(x, 10_000_000)[1], [(10_000_000,)]),
+    "sort": (lambda x: ops.TopKV2(x, 10_000_000)[1], [(4, 10_000_000)]),
     "pool": (lambda x: ops.MaxPool(x, **WINDOW), [(1, 1, 1_000_000, 16)]),
     "pool gradient": (
         lambda x: ops.AvgPoolGrad([1, 1, 1_000_000, 16], x, **WINDOW),

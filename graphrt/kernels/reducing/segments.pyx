@@ -170,7 +170,9 @@ cdef class SegmentReduction(Kernel):
         cdef const Value* ids = call.inputs[1]
         cdef const Value* entries = rows if self.picks == NONE else call.inputs[self.picks]
         cdef int skipped = entry_axes if self.picks == NONE else 1
-        if rows.rank < skipped or entries.rank < entry_axes or not same_dims(entries.dims, ids.dims, entry_axes):
+        if rows.rank < skipped or entries.rank < entry_axes:
+            return DECLINE
+        if not same_dims(entries.dims, ids.dims, entry_axes):
             return DECLINE
         append(row, rows.dims + skipped, rows.rank - skipped)
         if self.picks != NONE:
@@ -233,12 +235,15 @@ cdef class SegmentReduction(Kernel):
 
     cdef void share(self, Call* call) noexcept nogil:
         cdef Plan* plan = <Plan*>call.state
-        cdef int64_t row_bytes = plan.work.width * plan.work.itemsize, total_bytes = plan.segments * row_bytes
+        cdef int64_t row_bytes = plan.work.width * plan.work.itemsize
+        cdef int64_t total_bytes = plan.segments * row_bytes
         cdef int64_t tasks = total_bytes // CACHED_BYTES + 1, most = max(plan.segments, 1)
-        cdef int64_t work = plan.entries * (4 + row_bytes // 16) + total_bytes // (64 if self.grouping == UPDATE else 32)
+        cdef int64_t work = plan.entries * (4 + row_bytes // 16)
+        work += total_bytes // (64 if self.grouping == UPDATE else 32)
         share_work(call, work, most)
         plan.parts, plan.count_bytes = 1, 0
-        if total_bytes and plan.work.start == GRT_FROM_IDENTITY and plan.work.itemsize > 2 and plan.work.operation != GRT_PROD:
+        cdef bint may_regroup = plan.work.start == GRT_FROM_IDENTITY and plan.work.operation != GRT_PROD
+        if may_regroup and total_bytes and plan.work.itemsize > 2:
             plan.parts = count_parts(work, plan.entries // (3 * most), plan.segments * plan.work.width)
         if plan.parts >= (2 if row_bytes < LINE_BYTES else 8):
             call.phases, call.tasks[0], call.tasks[1] = 2, plan.parts, 1
@@ -286,7 +291,8 @@ cdef class SegmentReduction(Kernel):
             share.start = first_at_least(call.inputs[1], mine.start)
             share.stop = first_at_least(call.inputs[1], mine.stop)
         elif self.grouping == UPDATE and out != call.inputs[self.extent].data:
-            memcpy(out + mine.start * size, call.inputs[self.extent].data + mine.start * size, (mine.stop - mine.start) * size)
+            mine = Span(mine.start * size, mine.stop * size)
+            memcpy(out + mine.start, call.inputs[self.extent].data + mine.start, mine.stop - mine.start)
         cdef int status = self.reduce(call, share, out, task.scratch, watch_of(call, task.thread))
         return OK if self.grouping == UPDATE else status  # its input may be gone
 

@@ -20,7 +20,8 @@ typedef struct {
 
 V_INLINE int is_integer(const grt_segments *s) { return s->dtype == GRT_INT32 || s->dtype == GRT_INT64; }
 
-/* Row-major positions, and their range. Outside the limits a lone index stays as it is, and others give -1. */
+/* Row-major positions, which are below 2^31, and their range. Outside the limits a lone index stays
+ * as it is, and others give -1. */
 static void read_indices(const grt_indices *indices, int64_t start, int count, int64_t *restrict out,
                          int64_t range[2]) {
     const int64_t stride = indices->stride;
@@ -39,11 +40,14 @@ static void read_indices(const grt_indices *indices, int64_t start, int count, i
     memset(out, 0, count * sizeof *out);
     for (int axis = 0; axis < indices->depth; axis++) {
         const int64_t limit = indices->limits[axis];
-#define READ(T, stride)                                                                                 \
-    const T *from = (const T *)indices->data + start * stride + axis;                             \
-    for (int i = 0; i < count; i++)                                                               \
-        out[i] = (out[i] < 0) | ((uint64_t)from[i * stride] >= (uint64_t)limit) ? -1 : (int64_t)((uint64_t)(uint32_t)out[i] * (uint32_t)limit) + from[i * stride];
-#define READ_BY(stride) if (indices->itemsize == 4) { READ(int32_t, stride) } else { READ(int64_t, stride) }
+#define READ(T, stride)                                                                           \
+    for (int i = 0; i < count; i++) {                                                             \
+        const uint64_t index = ((const T *)indices->data)[(start + i) * stride + axis];           \
+        const int64_t position = (uint64_t)(uint32_t)out[i] * (uint32_t)limit + index;            \
+        out[i] = (out[i] < 0) | (index >= (uint64_t)limit) ? -1 : position;                       \
+    }
+#define READ_BY(stride) \
+    if (indices->itemsize == 4) { READ(int32_t, stride) } else { READ(int64_t, stride) }
         if (stride == 2) { READ_BY(2) } else { READ_BY(stride) } /* pairs are read as vectors */
     }
     RANGE(int64_t, out)
@@ -88,7 +92,8 @@ V_INLINE void combine_tile(grt_segments s, int dtype, int is_sum, const batch *b
     }
 }
 
-static __attribute__((noinline)) void combine_vectors(const grt_segments *s, const batch *b, int count, real *totals) {
+static __attribute__((noinline)) void combine_vectors(const grt_segments *s, const batch *b, int count,
+                                                      real *totals) {
     const int most = s->width > 4 * TILE ? WIDE_BATCH : BATCH; /* so that wide rows are read as streams */
     for (int done = 0; done < count; done += most)
         for (int64_t column = 0; column < s->width; column += TILE) {
@@ -120,7 +125,8 @@ static void combine_integers(const grt_segments *s, const batch *b, int count, l
 }
 
 /* Rows too short for vectors. */
-static __attribute__((noinline)) void combine_singles(const grt_segments *s, const batch *b, int count, real *totals) {
+static __attribute__((noinline)) void combine_singles(const grt_segments *s, const batch *b, int count,
+                                                      real *totals) {
     const real *rows = (const real *)s->rows, *weights = (const real *)s->weights;
     const real sign = s->operation == GRT_SUBTRACT ? -1 : 1;
     const int keeps_nan = s->start != GRT_FROM_RESULT;
@@ -163,7 +169,9 @@ static void combine_stored(const grt_segments *s, const batch *b, int count, cha
         const char *row = s->rows + b->sources[b->listed[n]] * bytes;
         char *total = out + b->targets[b->listed[n]] * bytes;
         if (s->operation == GRT_ASSIGN) {
-            bytes == 4 ? memcpy(total, row, 4) : bytes == 8 ? memcpy(total, row, 8) : memcpy(total, row, bytes);
+            if (bytes == 4) memcpy(total, row, 4);
+            else if (bytes == 8) memcpy(total, row, 8);
+            else memcpy(total, row, bytes);
             continue;
         }
         for (int64_t j = 0, at = 0; j < width; j += V_LANES, at += V_LANES * s->itemsize) {
@@ -178,7 +186,8 @@ static void start_totals(const grt_segments *s, lane_int *totals, int64_t count)
     const real far = s->start == GRT_FROM_FIRST ? INFINITY : s->greatest;
     const lane_int most = V_BY_DTYPE(INT32_MAX, INT64_MAX);
     const int is_max = s->operation == GRT_MAX, is_extreme = is_max || s->operation == GRT_MIN;
-    vint start = (vint)v_set(is_extreme ? (is_max ? -far : far) : s->operation == GRT_PROD ? 1 : s->bag ? -0.0f : 0.0f);
+    const real neutral = s->operation == GRT_PROD ? 1 : s->bag ? -0.0f : 0.0f;
+    vint start = (vint)v_set(is_extreme ? (is_max ? -far : far) : neutral);
     if (is_integer(s)) start = v_set_int(is_extreme ? (is_max ? ~most : most) : s->operation == GRT_PROD);
     for (int64_t i = 0; i < count; i += V_LANES) v_store_as(V_DTYPE, totals + i, (vreal)start, count - i);
 }

@@ -74,7 +74,8 @@ V_INLINE void cross_by(int ways, int is_first, vkeys *keys, int64_t count, int64
     for (int64_t i = start; i < stop; i++) {
         vint v[BLOCK];
 #define PLACE(j) (j * stride + (is_first && j >= ways / 2 ? stride - 1 - i : i))
-        EACH(j, ways) v[j] = j < ways / 2 || PLACE(j) < count ? (vint)keys[PLACE(j)] : v_set_int(LAST_KEY);
+        EACH(j, ways)
+            v[j] = j < ways / 2 || PLACE(j) < count ? (vint)keys[PLACE(j)] : v_set_int(LAST_KEY);
         merge_vectors(v, ways, is_first);
         EACH(j, ways) if (j < ways / 2 || PLACE(j) < count) keys[PLACE(j)] = v[j];
     }

@@ -147,8 +147,11 @@ cdef inline int32_t* find_slot(
 # Numbers the distinct values in order of appearance, and gives their count. `slots` is an open hash
 # table of those numbers. It grows as it fills, so that few values stay in the nearest cache.
 cdef int64_t number_values(
-    const bits* x, int64_t size, uint64_t infinity, bits* distinct, int32_t* numbers, int32_t* slots
+    const bits* x, int64_t size, uint64_t infinity, void* table
 ) noexcept nogil:
+    cdef bits* distinct = <bits*>table
+    cdef int32_t* numbers = <int32_t*>table + 2 * size
+    cdef int32_t* slots = numbers + size
     cdef bits value, magnitude = <bits>-1 >> (infinity != 0), greatest = infinity or magnitude
     cdef int64_t position, earlier, count = 0, capacity = 0, most = most_slots(size)
     cdef int32_t of_nan
@@ -162,7 +165,9 @@ cdef int64_t number_values(
             for earlier in range(count):
                 find_slot(distinct[earlier], magnitude, distinct, slots, shift)[0] = <int32_t>earlier
         value, of_nan = x[position], -1
-        slot = &of_nan if value & magnitude > greatest else find_slot(value, magnitude, distinct, slots, shift)
+        slot = &of_nan
+        if value & magnitude <= greatest:
+            slot = find_slot(value, magnitude, distinct, slots, shift)
         if slot[0] < 0:
             slot[0], distinct[count] = <int32_t>count, value
             count += 1
@@ -189,20 +194,20 @@ cdef class Unique(Kernel):
         cdef int64_t count, size = x.size
         if x.rank != 1 or size > INT32_MAX:
             return DECLINE
-        if call.n_inputs == 2 and (axis.rank != 1 or axis.size > 1 or axis.size and int_at(axis, 0) not in (0, -1)):
-            return DECLINE
+        if call.n_inputs == 2:
+            if axis.rank != 1 or axis.size > 1 or (axis.size and int_at(axis, 0) not in (0, -1)):
+                return DECLINE
         cdef void* table = reserve_table(call, 12 * size + 4 * most_slots(size))
         if table == NULL:
             return DECLINE
-        cdef int32_t* numbers = <int32_t*>table + 2 * size
         if x.itemsize == 1:
-            count = number_values(<const uint8_t*>x.data, size, self.infinity, <uint8_t*>table, numbers, numbers + size)
+            count = number_values(<const uint8_t*>x.data, size, self.infinity, table)
         elif x.itemsize == 2:
-            count = number_values(<const uint16_t*>x.data, size, self.infinity, <uint16_t*>table, numbers, numbers + size)
+            count = number_values(<const uint16_t*>x.data, size, self.infinity, table)
         elif x.itemsize == 4:
-            count = number_values(<const uint32_t*>x.data, size, self.infinity, <uint32_t*>table, numbers, numbers + size)
+            count = number_values(<const uint32_t*>x.data, size, self.infinity, table)
         else:
-            count = number_values(<const uint64_t*>x.data, size, self.infinity, <uint64_t*>table, numbers, numbers + size)
+            count = number_values(<const uint64_t*>x.data, size, self.infinity, table)
         set_result(call, 0, 1, &count)
         set_result(call, 1, 1, x.dims)
         if call.n_outputs == 3:
@@ -263,7 +268,9 @@ cdef class Bound(Kernel):
     cdef int bind(self, Call* call) noexcept nogil:
         cdef const Value* rows = call.inputs[0]
         cdef const Value* values = call.inputs[1]
-        if rows.rank != 2 or values.rank != 2 or rows.dims[0] != values.dims[0] or rows.dims[1] > INT32_MAX:
+        if rows.rank != 2 or values.rank != 2 or rows.dims[0] != values.dims[0]:
+            return DECLINE
+        if rows.dims[1] > INT32_MAX:
             return DECLINE
         set_result(call, 0, 2, values.dims)
         share_work(call, values.size * 3 * (64 - leading_zeros(rows.dims[1] | 1)), values.size)
@@ -309,7 +316,8 @@ cdef class InTopK(Kernel):
         cdef int32_t better, finite
         cdef const float* row
         for number in range(mine.start, mine.stop):
-            row, target = <const float*>call.inputs[0].data + number * width, int_at(call.inputs[1], number)
+            row = <const float*>call.inputs[0].data + number * width
+            target = int_at(call.inputs[1], number)
             better, finite = 0, 0 if 0 <= target < width else -1
             for i in range(width if finite == 0 else 0):
                 better += row[i] > row[target]

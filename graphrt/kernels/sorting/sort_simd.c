@@ -33,7 +33,8 @@ V_INLINE vint key_of(grt_order order, vint bits) {
 /* `count` elements, at most a vector's, each at the top of its lane. */
 V_INLINE vint load_bits(int itemsize, const char *data, int64_t count) {
     if (itemsize == V_REAL_BYTES)
-        return (vint)(count == V_LANES ? v_load((const real *)data) : v_load_first((const real *)data, count));
+        return (vint)(count == V_LANES ? v_load((const real *)data)
+                                       : v_load_first((const real *)data, count));
     vuint bits = {0};
     WITH_ITEM(itemsize, {
         T __attribute__((vector_size(V_LANES * sizeof(T)))) items = {0};
@@ -122,12 +123,15 @@ static int64_t select_first(const grt_row *row, int64_t k, const void *bound, ch
 static int spare_bits(const grt_row *row) {
     const lane_int *items = (const lane_int *)row->data, flip = TOP(row->order.flip);
     lane_uint used = 1;
-    for (int64_t i = 0; i < row->length; i++) used |= (items[i] ^ flip) ^ (items[i] ^ flip) >> (KEY_BITS - 1);
+    for (int64_t i = 0; i < row->length; i++)
+        used |= (items[i] ^ flip) ^ (items[i] ^ flip) >> (KEY_BITS - 1);
     return __builtin_clzll(used) - (64 - KEY_BITS) - 1;
 }
 
 V_INLINE lane_int index_mask(const grt_row *row) { return ((lane_uint)1 << row->index_bits) - 1; }
-V_INLINE vkeys *keys_from(const grt_row *row, int64_t start) { return (vkeys *)((lane_int *)row->keys + start); }
+V_INLINE vkeys *keys_from(const grt_row *row, int64_t start) {
+    return (vkeys *)((lane_int *)row->keys + start);
+}
 
 static void sort(const grt_row *row, int64_t start, int64_t stop, grt_watch *watch) {
     vkeys *keys = keys_from(row, start);
@@ -231,7 +235,8 @@ static void sort_short(const grt_row *row, int64_t rows, int64_t k, grt_ranking 
     to.places = columns;
     for (; rows > 0; rows -= V_LANES, some.data += some.length * itemsize) {
         const int lanes = rows < V_LANES ? rows : V_LANES;
-        const vint lane_numbers = v_lane_numbers(), firsts = (lane_numbers & (lane_numbers < lanes)) * length;
+        const vint lane_numbers = v_lane_numbers();
+        const vint firsts = (lane_numbers & (lane_numbers < lanes)) * length;
         some.length = lanes * length;
         least_keys(&some, 0, some.length, 1, keys);
         for (int j = 0; j < length; j++) {

@@ -142,13 +142,15 @@ cdef class Sorter(Kernel):
         plan.order, plan.wanted, plan.rows, plan.length = order, wanted, rows, length
         plan.chunk, plan.selects = 0, length > max(64, 8 * k)
         cdef int64_t count = 2 * k if plan.selects else length
-        cdef int64_t work = 100 + length * x.itemsize // 16 + count * key_size * bits_to_count(count) // 12
-        share_work(call, rows * work, rows)
+        cdef int64_t sorting = count * key_size * bits_to_count(count) // 12
+        share_work(call, rows * (100 + length * x.itemsize // 16 + sorting), rows)
         call.scratch_bytes = selection_bytes(length, x.itemsize) if plan.selects else key_bytes
-        if not 0 < rows < call.threads or length < (max(8 * LONG_ROW, 128 * k) if plan.selects else LONG_ROW):
+        cdef int64_t shortest = max(8 * LONG_ROW, 128 * k) if plan.selects else LONG_ROW
+        if not 0 < rows < call.threads or length < shortest:
             return OK
         if plan.selects:
-            plan.chunk, plan.row_bytes = (length - 1) // CHUNKS + 1, (length + 64) // 64 * 64 * (4 + x.itemsize)
+            plan.chunk = (length - 1) // CHUNKS + 1
+            plan.row_bytes = (length + 64) // 64 * 64 * (4 + x.itemsize)
             call.phases, call.tasks[0], call.tasks[1] = 2, rows * CHUNKS, rows
         else:
             plan.chunk, plan.row_bytes = (<int64_t>1 << bits_to_count(length)) // CHUNKS, key_bytes
@@ -217,7 +219,8 @@ cdef int select_in_chunks(const Call* call, const Task* task) noexcept nogil:
     cdef int64_t i, chunk = task.index % CHUNKS, start = chunk * plan.chunk, size = plan.order.itemsize
     if task.phase == 0:
         row.data, row.length = row.data + start * size, min(plan.chunk, plan.length - start)
-        notes.selected[chunk] = select(&row, plan.wanted.stop, NULL, values + start * size, places + start)
+        values, places = values + start * size, places + start
+        notes.selected[chunk] = select(&row, plan.wanted.stop, NULL, values, places)
         return OK
     row.data, row.length = values, 0
     for chunk in range(CHUNKS):

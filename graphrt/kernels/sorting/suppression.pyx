@@ -300,7 +300,9 @@ cdef class CombinedSuppression(Kernel):
         cdef int output
         if boxes.rank != 4 or scores.rank != 3 or not same_dims(boxes.dims, scores.dims, 2):
             return DECLINE
-        if boxes.dims[3] != 4 or boxes.dims[2] not in (1, scores.dims[2]) or not has_scalar_settings(call):
+        if boxes.dims[3] != 4 or boxes.dims[2] not in (1, scores.dims[2]):
+            return DECLINE
+        if not has_scalar_settings(call):
             return DECLINE
         cdef int64_t per_class = int_at(call.inputs[2], 0), total = int_at(call.inputs[3], 0)
         cdef int64_t classes = scores.dims[2], count = scores.dims[1] * classes
@@ -339,7 +341,8 @@ cdef class CombinedSuppression(Kernel):
                 (<float*>call.outputs[2].data)[at] = each.label
                 for side in range(4):
                     corner = corners_of(call.inputs[0], image, each)[side] if place < count else 0
-                    (<float*>call.outputs[0].data)[4 * at + side] = min(max(corner, 0), 1) if self.clips else corner
+                    corner = min(max(corner, 0), 1) if self.clips else corner
+                    (<float*>call.outputs[0].data)[4 * at + side] = corner
         return OK
 
 
