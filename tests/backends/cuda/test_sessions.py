@@ -157,7 +157,7 @@ def test_an_op_without_a_gpu_form_falls_back_with_the_fewest_copies(cupy):
         return [ops.Tanh(parts[0]) * ops.Cumsum(parts[1], 0), ops.AsString(y, 2, name="text")]
 
     model = Model(cupy, build)
-    assert model.plan.fallbacks == {"top": "TopKV2", "text": "AsString"}
+    assert model.plan.fallbacks == {"top": "sort(TopKV2)", "text": "AsString"}
     assert (len(cupy.uploads), len(cupy.downloads)) == (2, 2)
 
 
