@@ -15,7 +15,7 @@ from graphrt.optimizers.pipeline import Pass
 from graphrt.optimizers.rules import decline, rule
 
 _UNIT = [1, 1, 1, 1]
-_WHOLE = {"begin_mask": 15, "end_mask": 15, "ellipsis_mask": 0}
+_WHOLE: dict[str, Any] = {"begin_mask": 15, "end_mask": 15, "ellipsis_mask": 0}
 _WHOLE |= {"new_axis_mask": 0, "shrink_axis_mask": 0}
 _MOST_STEPS_SEARCHED = 8
 

@@ -43,5 +43,5 @@ def _pool_gradient(op: Operation) -> Native | None:
 
 
 def _pool_axes(axes: Sequence[Axis]) -> list[_Axis] | None:
-    found = [(axis.size or 0, axis.stride, *(axis.explicit or _SAME)) for axis in axes]
+    found: list[_Axis] = [(axis.size or 0, axis.stride, *(axis.explicit or _SAME)) for axis in axes]
     return found if max(map(max, found)) < 2**31 else None
