@@ -298,7 +298,15 @@ def attention(rng):
 
 def other_dtype(rng):
     windows = convolution, depthwise, convolution_gradient, winograd, volume
-    case = (draw := pick(rng, matrices, matrices, einsum, attention, *windows))(rng)
+    return _retyped(rng, pick(rng, matrices, matrices, einsum, attention, *windows))
+
+
+def gradient_in_other_dtype(rng):
+    return _retyped(rng, convolution_gradient)
+
+
+def _retyped(rng, draw):
+    case = draw(rng)
     dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
     if draw in (winograd, volume):  # spoiling may turn them back to float32, where they round
         case.tolerance = max(case.tolerance, _TOLERANCE)
@@ -310,4 +318,4 @@ def other_dtype(rng):
 
 DRAWS = [*[matrices, einsum, convolution, depthwise, winograd, attention] * 3, *[other_dtype] * 6]
 DRAWS += [*[convolution_gradient] * 4, *[separable, volume_pool] * 2, *[volume] * 4]
-DRAWS += [widening_product, layer_after_relu] * 2
+DRAWS += [widening_product, layer_after_relu, gradient_in_other_dtype] * 2
