@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from graphrt import ops
 from graphrt.ir import dtypes, traits
 from graphrt.ir.nodes import Operation, Tensor
@@ -88,7 +86,7 @@ def _readings(x: Tensor, entry_axes: int) -> Iterator[Terms]:
         yield Terms(x.op.inputs[0], picks, None, [x.op])
     if x.op.traits.family != "Mul":
         return
-    pairs = [pair for pair in (x.op.inputs, x.op.inputs[::-1]) if _weighs(*pair, entry_axes)]
+    pairs = [(a, b) for a, b in (x.op.inputs, x.op.inputs[::-1]) if _weighs(a, b, entry_axes)]
     for rows, weights in pairs:
         if (picks := _picks_of(rows, entry_axes)) is not None:
             yield Terms(rows.op.inputs[0], picks, weights, [x.op, rows.op])
@@ -102,7 +100,7 @@ def _picks_of(x: Tensor, entry_axes: int) -> Tensor | None:
     if not x.op.traits.gathers or x.op.attrs.get("batch_dims"):
         return None
     _, picks, *axis = x.op.inputs
-    if axis and not np.array_equal(axis[0].known.value, 0):
+    if axis and ((value := axis[0].known.value) is None or value.tolist() != 0):
         return None
     return picks if picks.dtype in dtypes.INDEX and picks.shape.rank == entry_axes else None
 
