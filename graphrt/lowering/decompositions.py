@@ -83,6 +83,13 @@ def _square_blocks(op: Operation, x: Tensor, borders: Tensor) -> Tensor | None:
     return general(x, [op.attrs["block_size"]] * 2, borders) if x.shape.rank == 4 else None
 
 
+def _norm(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
+    if not x.dtype.is_floating or x.shape.rank is None or axes.known.value is None:
+        return None
+    squares = ops.Square(_cast(x, computed_dtype(x.dtype)))
+    return ops.Sqrt(ops.Sum(squares, axes, keep_dims=op.attrs["keep_dims"]))
+
+
 def _wider_reduction(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
     """Sums and products wrap around alike in a wider integer."""
     is_checked = x.shape.rank is not None and axes.known.value is not None
@@ -99,6 +106,7 @@ _BY_TYPE: dict[str, Decomposition] = {
     "FakeQuantWithMinMaxArgs": _fake_quantized,
     "FakeQuantWithMinMaxVars": _fake_quantized,
     "FakeQuantWithMinMaxVarsPerChannel": _fake_quantized,
+    "EuclideanNorm": _norm,
     "SpaceToBatch": _square_blocks,
     "BatchToSpace": _square_blocks,
 }

@@ -88,7 +88,7 @@ def exported(tensor, **options):
 @pytest.mark.parametrize("options", [{}, {"max_version": (1, 0)}, {"copy": True}], ids=str)
 def test_exports_are_aligned(size, options):
     whole = rt.constant(np.arange(size, dtype=np.float32)) + 1
-    made_by_numpy = ops.BesselI0e(whole)
+    made_by_numpy = ops.Zeta(whole, whole)
     for tensor in whole, whole[1:], whole[16:], made_by_numpy, rt.Variable(whole), rt.constant(1):
         array = exported(tensor, **options)
         assert array.ctypes.data % 256 == 0 or not array.size

@@ -18,6 +18,8 @@ POSITIVE = np.concatenate([FRACTIONS * 4, FRACTIONS * 50, 1 / SIZES])
         (ops.Ndtri, FRACTIONS),
         (ops.Lgamma, POSITIVE),
         (ops.Digamma, POSITIVE),
+        *((f, FRACTIONS * -80) for f in (ops.BesselI0, ops.BesselI1)),
+        *((f, POSITIVE) for f in (ops.BesselI0e, ops.BesselI1e)),
     ],
 )
 def test_float32_is_within_one_ulp(function, x):

@@ -34,6 +34,10 @@ def test_fake_quantization_rounds_as_its_reference(bounds):
         check_kernel(build, x, *bounds, *(bounds[:, None] * np.float32([1, 2, 0])), static=True)
 
 
+def test_euclidean_norm():
+    check_lowered(lambda x: ops.EuclideanNorm(x, [0, 2], True), normal(3, 9, 31), steps=2)
+
+
 def test_square_blocks():
     borders = [[1, 1], [0, 2]]
     check_lowered(lambda x: ops.SpaceToBatch(x, borders, 2), normal(4, 4, 6, 3), steps=1)

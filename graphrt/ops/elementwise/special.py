@@ -47,12 +47,13 @@ def _special(
     inputs: str = "x: T",
     allowed: tuple[DType, ...] = FLOAT,
     base: type[Op] = Elementwise,
-    compiled: Formula | None = None,
+    compiled: Formula | bool = False,
 ) -> None:
-    """`compiled` is a formula in float64 that is accurate enough for narrower results."""
+    """`compiled` says that narrow floats run `formula` natively, or is one to run in its place."""
 
     def widened(xp: ArrayModule, x: Any) -> Any:
-        return compiled(xp, x.astype(float64)) if compiled and x.dtype.itemsize < 8 else None
+        chosen = compiled if callable(compiled) else formula
+        return chosen(xp, x.astype(float64)) if x.dtype.itemsize < 8 else None
 
     def in_double(xp: ArrayModule, *arrays: Array) -> Array:
         return formula(xp, *(array.astype(xp.float64, copy=False) for array in arrays))
@@ -65,7 +66,7 @@ def _special(
         inputs,
         "z: T" if "," in inputs else "y: T",
         *partials,
-        formula=compiled and widened,
+        formula=widened if compiled else None,
         is_approximate=True,
         base=base,
     )
@@ -92,14 +93,16 @@ def _from_scipy(
 def _scaled_bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
     """exp(-|x|) times the modified Bessel function of the first kind, of order 0 or 1."""
     size = xp.abs(x)
-    near = near_term = (size / 2) ** order
-    far = far_term = 1 / xp.sqrt(math.tau * size)
-    for k in range(1, _BESSEL_TERMS):
-        near_term = near_term * size * size / (4 * k * (k + order))
-        far_term = far_term * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k * size)
-        near, far = near + near_term, far + far_term
-    result = xp.where(size < _BESSEL_SERIES_LIMIT, near * xp.exp(-size), far)
-    return xp.copysign(result, x) if order else result
+    square, inverse = size * size, 1 / size
+    near: Any = 1.0
+    far: Any = 1.0
+    for k in range(_BESSEL_TERMS - 1, 0, -1):
+        near = near * square * (1 / (4 * k * (k + order))) + 1
+        far = far * inverse * (((2 * k - 1) ** 2 - 4 * order**2) / (8 * k)) + 1
+    near, far = near * xp.exp(-size), far * xp.sqrt(inverse * (1 / math.tau))
+    if order:
+        near, far = near * x / 2, far * xp.sign(x)
+    return xp.where(size < _BESSEL_SERIES_LIMIT, near, far)
 
 
 def _bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
@@ -162,14 +165,14 @@ _special(
     "log |gamma(x)|.",
     gamma.lgamma,
     lambda g, x, y: g * ops.Digamma(x),
-    compiled=gamma.lgamma,
+    compiled=True,
 )
 _special(
     "Digamma",
     "The derivative of Lgamma.",
     gamma.digamma,
     _by_digamma_argument,
-    compiled=gamma.digamma,
+    compiled=True,
 )
 _special(
     "Polygamma",
@@ -222,24 +225,28 @@ _special(
     "The modified Bessel function I0.",
     lambda xp, x: _bessel_i(xp, 0, x),
     lambda g, x, y: g * ops.BesselI1(x),
+    compiled=True,
 )
 _special(
     "BesselI1",
     "The modified Bessel function I1.",
     lambda xp, x: _bessel_i(xp, 1, x),
     lambda g, x, y: g * (ops.BesselI0(x) - _over_x(y, x)),
+    compiled=True,
 )
 _special(
     "BesselI0e",
     "exp(-|x|) * BesselI0(x).",
     lambda xp, x: _scaled_bessel_i(xp, 0, x),
     lambda g, x, y: g * (ops.BesselI1e(x) - ops.Sign(x) * y),
+    compiled=True,
 )
 _special(
     "BesselI1e",
     "exp(-|x|) * BesselI1(x).",
     lambda xp, x: _scaled_bessel_i(xp, 1, x),
     lambda g, x, y: g * (ops.BesselI0e(x) - ops.Sign(x) * y - _over_x(y, x)),
+    compiled=True,
 )
 
 _from_scipy("BesselJ0", "The Bessel function J0.", lambda special, x: special.j0(x))
