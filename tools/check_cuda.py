@@ -1,6 +1,7 @@
 """Checks the CUDA back end: `python -m tools.check_cuda [--simulate] [CONFORMANCE [CASES ...]]`.
 
-On a GPU, it runs the conformance cases, and a benchmark beside plain CuPy. Elsewhere it skips.
+On a GPU, it runs the conformance cases. Elsewhere it skips. With --as-if-large, small tensors
+take the ways of large ones.
 With --simulate it needs no GPU: the cases run on the tests' double of CuPy, with each kernel
 compiled for the host; then NVRTC compiles those kernels, and each call is checked against CuPy.
 """
@@ -8,9 +9,13 @@ compiled for the host; then NVRTC compiles those kernels, and each call is check
 from __future__ import annotations
 
 import argparse
+import contextlib
+import functools
 import importlib
+import multiprocessing
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from graphrt.backends import registry
@@ -19,20 +24,30 @@ from graphrt.errors import Error
 _FOLDERS = ("ops", "graphs", "models")
 
 
-def failed_cases(folder: Path, chosen: Sequence[Path], optimize: bool) -> int:
-    sys.path.insert(0, str(folder))
-    judge = importlib.import_module("check").judge
-    roots = chosen or [folder / name for name in _FOLDERS]
+def failed_cases(args: argparse.Namespace) -> int:
+    roots = args.cases or [args.conformance / name for name in _FOLDERS]
     paths = [
         p for root in roots for p in (sorted(root.rglob("*.npz")) if root.is_dir() else [root])
     ]
-    failed = 0
-    for path in paths:
-        if fault := judge(path, "graphrt", {"device": "gpu", "optimize": optimize}):
+    judge, failed = functools.partial(_judge, args), 0
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+        faults = map(judge, paths) if args.simulate else pool.map(judge, paths[::-1])
+        for fault in filter(None, faults):
             failed += 1
-            print(f"FAIL {path}: {' '.join(fault.split())[:300]}", flush=True)
+            print(f"FAIL {' '.join(fault.split())[:400]}", flush=True)
     print(f"{len(paths) - failed} of {len(paths)} conformance cases pass")
     return failed
+
+
+def _judge(args: argparse.Namespace, path: Path) -> str | None:
+    from tests.backends.cuda.forcing import as_if_large
+
+    if str(args.conformance) not in sys.path:
+        sys.path.insert(0, str(args.conformance))
+    options = {"device": "gpu", "optimize": not args.no_optimize}
+    with as_if_large() if args.as_if_large else contextlib.nullcontext():
+        fault = importlib.import_module("check").judge(path, "graphrt", options)
+    return fault and f"{path}: {fault}"
 
 
 def simulate(args: argparse.Namespace) -> int:
@@ -43,7 +58,7 @@ def simulate(args: argparse.Namespace) -> int:
         print("skipped: --simulate needs the cases, a C++ compiler and graphrt[cuda-check]")
         return 0
     with cupy_double.installed(cupy_double.CuPyDouble()):
-        failed = failed_cases(args.conformance, args.cases, not args.no_optimize)
+        failed = failed_cases(args)
     compilers.compile_with_nvrtc(nvrtc, cupy_double.KERNELS)
     print(f"{len(cupy_double.KERNELS)} kernels ran on the host, and compile with NVRTC")
     faults = cupy_double.unsupported_uses(importlib.import_module("cupy"), cupy_double.USES)
@@ -53,18 +68,12 @@ def simulate(args: argparse.Namespace) -> int:
 
 
 def run_on_gpu(args: argparse.Namespace) -> int:
-    from benchmarks import gpu
-
     try:
         registry.of_type("GPU")
     except Error as error:
         print(f"skipped: {error.cause}")
         return 0
-    failed = 0
-    if args.conformance is not None:
-        failed = failed_cases(args.conformance, args.cases, not args.no_optimize)
-    gpu.main()
-    return failed
+    return failed_cases(args) if args.conformance else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -73,6 +82,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("cases", nargs="*", type=Path, help="only these cases, or folders of them")
     parser.add_argument("--simulate", action="store_true")
     parser.add_argument("--no-optimize", action="store_true")
+    parser.add_argument("--as-if-large", action="store_true")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that share the GPU")
     args = parser.parse_args(argv)
     return 1 if (simulate if args.simulate else run_on_gpu)(args) else 0
 

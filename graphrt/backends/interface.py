@@ -65,6 +65,10 @@ class Accelerator:
         """How to run a node that has no effects; None leaves it to the host."""
         raise NotImplementedError
 
+    def variable_kernel(self, op: Operation) -> DeviceKernel | None:
+        """How to run a node that reads or changes variables, so that they stay on the device."""
+        return None
+
     def holds(self, dtype: DType) -> bool:
         """Whether a tensor of `dtype` can lie in the device's memory."""
         return bool(dtype.itemsize)

@@ -18,6 +18,7 @@ from graphrt.backends.interface import (
     upload,
 )
 from graphrt.ir.blame import INPUT_FAULTS, blame
+from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
@@ -58,10 +59,9 @@ class Launcher:
             raise blame(fault, self.op, self._describe(inputs)) from None
 
     def _checked_shapes(self, inputs: list[Any]) -> Shapes:
-        key = (
-            *(tuple(inputs[i].shape) for i in self._given),
-            *(inputs[i].tobytes() for i in self._steering),
-        )
+        key: tuple[Hashable, ...] = tuple([tuple(inputs[i].shape) for i in self._given])
+        if self._steering:
+            key += tuple([inputs[i].tobytes() for i in self._steering])
         shapes = self._shapes.get(key)
         if shapes is None:
             if len(self._shapes) >= _MOST_SHAPES_KEPT:
@@ -83,6 +83,27 @@ class Launcher:
             for i, (tensor, value) in enumerate(zip(self.op.inputs, inputs, strict=True))
         ]
         return [upload(self.device, array) for array in evaluate_op(self.op, arrays)]
+
+
+class VariableLauncher(Launcher):
+    """For a `variable_kernel`, which makes its own checks, and declines what does not pass."""
+
+    def __init__(
+        self, device: Accelerator, op: Operation, kernel: DeviceKernel, context: Context
+    ) -> None:
+        super().__init__(device, op, kernel)
+        self._context = context
+
+    def _checked_shapes(self, inputs: list[Any]) -> Shapes:
+        return {}
+
+    def _describe(self, inputs: list[Any]) -> list[Known]:
+        return [tensor.known for tensor in self.op.inputs]
+
+    def _run_on_host(self, inputs: list[Any]) -> list[Buffer]:
+        stay = self.kernel.host_inputs
+        values = [x if i in stay else download(self.device, x) for i, x in enumerate(inputs)]
+        return evaluate_op(self.op, values, self._context)
 
 
 def measure(op: Operation, values: Sequence[Any]) -> list[Any]:

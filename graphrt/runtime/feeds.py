@@ -51,7 +51,7 @@ def tell_tapes(name: str, value: Any) -> None:
 
 
 def check_fed_shape(name: str, wanted: Known, shape: tuple[int, ...]) -> None:
-    if not wanted.shape.is_compatible_with(shape):
+    if wanted.shape.dims != shape and not wanted.shape.is_compatible_with(shape):
         lacks_batch = wanted.shape[1:].is_compatible_with(shape)
         error = InvalidArgumentError(
             f"{name!r} has the shape {wanted.shape}, but is fed {Shape(shape)}.",

@@ -64,12 +64,13 @@ _ON_INTEGERS = EXPRESSIONS | {
 
 
 class Statements(NamedTuple):
-    """`text` goes from x0, x1 ... (the elements of `operands`) and `constants` to out0, out1 ..."""
+    """`text` goes from a lane of x0, x1 ... (the `operands`) and `constants` to `results`."""
 
     text: str
+    results: list[str]
     operands: list[int]
     constants: dict[str, np.generic]
-    can_fail: bool  # then it sets `*failure`
+    can_fail: bool  # then it sets `*out_failure`
 
 
 def statements_of(results: Sequence[Term]) -> Statements:
@@ -80,7 +81,7 @@ def statements_of(results: Sequence[Term]) -> Statements:
     for term in dependency_order(results, lambda term: term.args):
         kind, scope = stored_type(term.dtype.numpy), []
         if term.name == "operand":
-            value = f"x{len(operands)}"
+            value = f"x{len(operands)}[lane]"
             operands.append(term.payload)
         elif term.name == "constant":
             value = f"c{len(constants)}"
@@ -92,11 +93,10 @@ def statements_of(results: Sequence[Term]) -> Statements:
             ]
         names[term] = name = f"v{len(names)}"
         lines.append(f"{kind} {name}; {{ {' '.join(scope)} {name} = {kind}({value}); }}")
-    lines += [f"out{number}[i] = {names[term]};" for number, term in enumerate(results)]
     can_fail = any("failed" in line for line in lines)
     if can_fail:
-        lines = ["bool failed = false;", *lines, "if (failed) *failure = true;"]
-    return Statements("\n".join(lines), operands, constants, can_fail)
+        lines = ["bool failed = false;", *lines, "if (failed) *out_failure = true;"]
+    return Statements("\n".join(lines), [names[r] for r in results], operands, constants, can_fail)
 
 
 def _expression(term: Term) -> str:

@@ -6,9 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from graphrt.backends.cuda import products, reductions, references
-from graphrt.backends.cuda.device import DTYPES, CupyDevice, Dims
+from graphrt.backends.cuda import attention, operations, products, references, variables
+from graphrt.backends.cuda.device import DTYPES, CupyDevice
 from graphrt.backends.cuda.maps import MapKernel
+from graphrt.backends.cuda.normalization import NormalizeKernel
+from graphrt.backends.cuda.reductions import ReduceKernel
 from graphrt.backends.cuda.windows import WindowKernel
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir.dtypes import FLOAT
@@ -18,16 +20,13 @@ from graphrt.lowering.lower import Lowered, lower
 from graphrt.lowering.primitives import Attention, Contract, Map, Normalize, Reduce, Window
 from graphrt.lowering.target import Target
 
-# From a primitive's inputs and the shape of its first result, its results; or None to decline.
-_Run = Callable[[list[Any], Dims], list[Buffer] | None]
-
-_KERNELS: dict[type[primitives.Primitive], Callable[[CupyDevice, Any], _Run]] = {
+_KERNELS: dict[type[primitives.Primitive], Callable[[CupyDevice, Any], operations.Run]] = {
     Map: MapKernel,
-    Reduce: lambda gpu, reduction: functools.partial(reductions.reduce, gpu, reduction),
-    Normalize: reductions.NormalizeKernel,
+    Reduce: ReduceKernel,
+    Normalize: NormalizeKernel,
     Contract: products.ContractKernel,
     Window: WindowKernel,
-    Attention: products.AttentionKernel,
+    Attention: attention.AttentionKernel,
 }
 
 
@@ -38,7 +37,7 @@ class _Cuda(Target):
                 return False
             case Contract() if not products.is_matrix_product(primitive.equation):
                 return False
-            case Attention() if not products.is_plain_attention(primitive):
+            case Attention() if not attention.is_plain(primitive):
                 return False
             case Map() | Window(operation="max"):
                 return super().takes(primitive)
@@ -48,12 +47,29 @@ class _Cuda(Target):
 
 
 class Gpu(CupyDevice):
-    target: Target = _Cuda(dict.fromkeys(_KERNELS, DTYPES))
+    target: Target = _Cuda(dict.fromkeys(_KERNELS, DTYPES), reduces_maps=True)
 
     def kernel(self, op: Operation) -> DeviceKernel | None:
-        lowered = None if op.traits.moves_data else lower(op, self.target)
-        kernel = self._of_primitive(op, lowered) if lowered else references.kernel_for(self, op)
-        return kernel and kernel._replace(run=functools.partial(self._in_use, kernel.run))
+        if lowered := None if op.traits.moves_data else lower(op, self.target):
+            return self._as_step(self._of_primitive(op, lowered))
+        return self._as_step(self._of_operation(op) or references.kernel_for(self, op))
+
+    def variable_kernel(self, op: Operation) -> DeviceKernel | None:
+        return self._as_step(variables.kernel_for(self, op))
+
+    def _as_step(self, kernel: DeviceKernel | None) -> DeviceKernel | None:
+        return kernel and kernel._replace(run=functools.partial(self.in_use, kernel.run))
+
+    def _of_operation(self, op: Operation) -> DeviceKernel | None:
+        moves = op.traits.moves_data
+        if op.type not in operations.KERNELS or not (moves or op.outputs[0].dtype in FLOAT):
+            return None
+        compute, result = operations.KERNELS[op.type](self, op), op.outputs[0]
+
+        def run(inputs: list[Any], shapes: Shapes) -> list[Buffer] | None:
+            return compute(inputs, shapes[result])
+
+        return DeviceKernel(run, references.host_inputs(op), (), moves)
 
     def _of_primitive(self, op: Operation, lowered: Lowered) -> DeviceKernel:
         primitive, tensors = lowered
@@ -71,7 +87,9 @@ class Gpu(CupyDevice):
             case Normalize():
                 anywhere.update(positions[1:])
             case Reduce():
-                on_host.add(1)
+                on_host.add(positions[primitive.axes_input])
+                scalars = (at for at in positions if op.inputs[at].shape.rank == 0)
+                anywhere.update(set(scalars) - on_host if primitive.source else ())
             case Contract() | Window():
                 on_host.update(filter(None, [primitive.epilogue.sizes]))
                 if primitive.weights is not None and op.type != "_Fused":

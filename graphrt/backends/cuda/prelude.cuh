@@ -101,3 +101,75 @@ template <class T> __device__ inline T gelu(T a) {
 template <class T> __device__ inline T gelu_tanh(T a) {
     return a * sigmoid(T(1.5957691216057308) * (a + T(0.044715) * a * a * a));
 }
+
+// An index that others are divided by. In 32 bits, a product and a shift do that for any dividend
+// from 0 to 2^31, with the factor that device.py works out.
+template <class I> struct Divisor {
+    I value;
+    __device__ operator I() const { return value; }
+};
+
+template <> struct alignas(8) Divisor<i32> {
+    i32 value;
+    u32 factor;
+    __device__ operator i32() const { return value; }
+};
+
+__device__ inline i32 operator/(i32 a, Divisor<i32> b) {
+    return (__umulhi(a, b.factor) + u32(a)) >> (32 - __clz(b.value - 1));
+}
+
+__device__ inline i32 operator%(i32 a, Divisor<i32> b) { return a - a / b * b.value; }
+
+// The neighbouring elements that one thread takes, which move in one instruction.
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+    T lanes[N];
+    __device__ T& operator[](int lane) { return lanes[lane]; }
+    __device__ const T& operator[](int lane) const { return lanes[lane]; }
+};
+
+template <int N, class T> __device__ inline Pack<T, N> load(const T* from) {
+    return *reinterpret_cast<const Pack<T, N>*>(from);
+}
+
+template <int N, class T> __device__ inline void store(T* to, const Pack<T, N>& pack) {
+    *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+#define UNROLLED _Pragma("unroll")
+#define EACH_LANE UNROLLED for (int lane = 0; lane < LANES; ++lane)
+
+template <class T> struct Found {
+    T value;
+    i64 place;
+};
+
+template <class T> __device__ inline T exchanged(T value, int distance) {
+    return T(__shfl_xor_sync(~0u, +value, distance));
+}
+
+template <class T> __device__ inline Found<T> exchanged(Found<T> found, int distance) {
+    return {exchanged(found.value, distance), exchanged(found.place, distance)};
+}
+
+// Joins the values of ALONG threads, which lie ACROSS apart, in a fixed order, and gives each of
+// them the result. All of a block's threads must call it. Both are powers of 2, and ACROSS <= 32.
+template <int ACROSS, int ALONG, class T, class Join>
+__device__ inline T joined(T value, Join join) {
+    constexpr int SPAN = ACROSS * ALONG;
+    UNROLLED for (int distance = ACROSS; distance < SPAN && distance < 32; distance *= 2) {
+        value = join(value, exchanged(value, distance));
+    }
+    if constexpr (SPAN > 32) {
+        __shared__ T of_warps[32 * ACROSS];
+        const int lane = threadIdx.x % 32, first = threadIdx.x / SPAN * (SPAN / 32);
+        if (lane < ACROSS) of_warps[threadIdx.x / 32 * ACROSS + lane] = value;
+        __syncthreads();
+        value = of_warps[first * ACROSS + lane % ACROSS];
+        UNROLLED for (int warp = 1; warp < SPAN / 32; ++warp) {
+            value = join(value, of_warps[(first + warp) * ACROSS + lane % ACROSS]);
+        }
+        __syncthreads();
+    }
+    return value;
+}

@@ -1,4 +1,4 @@
-"""A Contract, and Attention as two of them, through cuBLAS."""
+"""A Contract, through cuBLAS."""
 
 from __future__ import annotations
 
@@ -10,12 +10,9 @@ import numpy as np
 
 from graphrt.backends.cuda.device import CupyDevice, Dims
 from graphrt.backends.cuda.epilogues import EpilogueKernel
-from graphrt.backends.cuda.maps import MapKernel
-from graphrt.backends.cuda.reductions import softmax
 from graphrt.backends.interface import Buffer
 from graphrt.ir import dtypes
-from graphrt.ir.scalars import Term, cast, computed_dtype, constant
-from graphrt.lowering.primitives import BATCH, KEY, QUERY, Attention, Contract, Map, Operand
+from graphrt.lowering.primitives import Contract
 from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels
 
 
@@ -28,47 +25,10 @@ class ContractKernel:
     def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer] | None:
         right = inputs[1] if self._weights is None else self._weights.buffer()
         sums = multiply(self._gpu, self._equation, inputs[0], right)
-        is_stretched = sums.size != math.prod(shape)  # by what the epilogue adds
-        return None if is_stretched else [self._epilogue.finish(sums, inputs, shape)]
-
-
-class AttentionKernel:
-    """It stores the scores, and reads through the transposes around it."""
-
-    def __init__(self, gpu: CupyDevice, block: Attention) -> None:
-        self._gpu, self._dtype = gpu, block.dtype.numpy
-        scores = (*range(BATCH, BATCH + len(block.queries) - 2), QUERY, KEY)
-        self._scoring = Equation((block.queries, block.keys), scores)
-        self._mixing = Equation((scores, block.values), block.result)
-        self._adjust = (
-            MapKernel(gpu, _adjustment(block)) if block.steps or block.scale != 1 else None
-        )
-
-    def __call__(self, inputs: list[Any], shape: Dims) -> list[Buffer] | None:
-        gpu, dtype = self._gpu, self._dtype
-        scores = [multiply(gpu, self._scoring, *inputs[:2]).astype(dtype, copy=False)]
-        adjusted = self._adjust(scores + inputs[3:]) if self._adjust else scores
-        if adjusted is None:
+        if sums.size != math.prod(shape):  # what the epilogue adds is larger
             return None
-        mixed = multiply(gpu, self._mixing, softmax(gpu, adjusted[0]), inputs[2])
-        return [mixed.astype(dtype, copy=False).reshape(shape)]
-
-
-def is_plain_attention(block: Attention) -> bool:
-    """Whether each head has its own keys and values, and at most one mask is added."""
-    steps = [(step.operation, step.dtype, step.mask is not None) for step in block.steps]
-    is_shared = block.repeats or not len(block.queries) == len(block.keys) == len(block.values)
-    return not is_shared and steps in ([], [("add", block.dtype, True)])
-
-
-def _adjustment(block: Attention) -> Map:
-    """scores * scale + mask."""
-    dtype, wide, numbers = block.dtype, computed_dtype(block.dtype), range(1 + len(block.steps))
-    scores, *mask = (cast(Term("operand", dtype, payload=number), wide) for number in numbers)
-    scores = scores.apply("mul", constant(block.scale, wide))
-    result = cast(scores.apply("add", *mask) if mask else scores, dtype)
-    operands, used = tuple(Operand(number, dtype) for number in numbers), frozenset([dtype, wide])
-    return Map(operands, (result,), (frozenset(numbers),), (), True, used, frozenset([wide]))
+        arguments = self._epilogue.arguments(inputs, shape)
+        return [self._epilogue.finish(sums.reshape(shape), arguments)]
 
 
 def is_matrix_product(equation: Equation) -> bool:
@@ -79,13 +39,13 @@ def is_matrix_product(equation: Equation) -> bool:
 
 
 def multiply(gpu: CupyDevice, equation: Equation, a: Buffer, b: Buffer) -> Buffer:
-    """A new buffer. That of bfloat16 inputs is float32."""
+    """A new buffer."""
     (a_order, a_shape), (b_order, b_shape), dims, order = _as_matrices(equation, a.shape, b.shape)
-    if a.dtype == dtypes.bfloat16.numpy:
+    if (dtype := a.dtype) == dtypes.bfloat16.numpy:
         a, b = a.astype(np.float32), b.astype(np.float32)
     a, b = a.transpose(a_order).reshape(a_shape), b.transpose(b_order).reshape(b_shape)
     sums = a.dot(b) if len(a_shape) == 2 else gpu.xp.matmul(a, b)  # `dot` is called sooner
-    return sums.reshape(sums.shape[:-2] + dims).transpose(order)
+    return sums.astype(dtype, copy=False).reshape(sums.shape[:-2] + dims).transpose(order)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -20,35 +20,34 @@ from graphrt.ir.shape import Shape
 
 # Those of which no trait tells.
 _COMPUTATIONS = """
-BiasAddGrad Conv2DBackpropFilter Cumsum DepthwiseConv2dNativeBackpropFilter L2Loss ResizeBilinear
-DepthwiseConv2dNativeBackpropInput FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3
-ResizeNearestNeighbor SoftmaxCrossEntropyWithLogits
+Cumsum L2Loss FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 ResizeBilinear
+ResizeNearestNeighbor
 """.split()  # noqa: SIM905
 
 
 def kernel_for(gpu: CupyDevice, op: Operation) -> DeviceKernel | None:
     traits = op.traits
-    has_trait = (
-        traits.is_contraction or traits.normalization or traits.window_operation == "transposed"
-    )
-    if not (traits.moves_data or has_trait or op.type in _COMPUTATIONS):
+    has_trait = traits.moves_data or traits.is_contraction or traits.normalization
+    if not (has_trait or op.type in _COMPUTATIONS):
         return None
     run = (_StridedSlice if op.type == "StridedSlice" else _Evaluation)(gpu, op)
     data = [*op.outputs, *(op.inputs[position] for position in run.device_inputs)]
     if not traits.moves_data and not all(tensor.dtype.is_floating for tensor in data):
         return None
-    host_inputs = set(range(len(op.inputs))) - run.device_inputs
-    return DeviceKernel(run, host_inputs, only_moves=traits.moves_data)
+    return DeviceKernel(run, host_inputs(op), only_moves=traits.moves_data)
+
+
+def host_inputs(op: Operation) -> set[int]:
+    assert op.definition is not None
+    arguments = enumerate(op.definition.flat_inputs(op.attrs))
+    return {i for i, (arg, _) in arguments if arg.name in op.traits.host_inputs}
 
 
 class _Evaluation:
     def __init__(self, gpu: CupyDevice, op: Operation) -> None:
         assert op.definition is not None
         self._xp, self._op, self._definition = gpu.xp, op, op.definition
-        arguments = enumerate(op.definition.flat_inputs(op.attrs))
-        self.device_inputs = {
-            i for i, (arg, _) in arguments if arg.name not in op.traits.host_inputs
-        }
+        self.device_inputs = set(range(len(op.inputs))) - host_inputs(op)
         halves = [i for i in self.device_inputs if op.inputs[i].dtype in dtypes.HALF]
         self._widened = halves if op.declared.widen_half else []
 

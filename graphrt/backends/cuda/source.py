@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from graphrt.ir.scalars import computed_dtype
 # Contracting a * b + c would make a fused group round differently from its ops.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 BLOCK_SIZE = 256
+FEWEST_IN_PACKS = 1 << 16  # fewer elements need all the threads that they can get
 PRELUDE = (Path(__file__).parent / "prelude.cuh").read_text()
 
 
@@ -51,17 +53,32 @@ def typedefs(dtype: np.dtype[Any]) -> str:
     return f"typedef {computed} T; typedef {wrapping} U;"
 
 
+def lanes_for(count: int, itemsize: int, *lengths: int) -> int:
+    """How many neighbours each thread takes, of `count` elements that come in runs of `lengths`."""
+    return math.gcd(min(16 // itemsize, 8), *lengths) if count >= FEWEST_IN_PACKS else 1
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
 @functools.lru_cache(maxsize=4096)
-def kernel_source(body: str, index_type: str, parameters: tuple[tuple[str, str], ...]) -> Source:
-    """A kernel that runs `body` once for each `i` below `count`. No thread waits for another."""
+def kernel_source(
+    body: str, index_type: str, parameters: tuple[tuple[str, str], ...], block: int
+) -> Source:
+    """A kernel in which each `thread` below `count` runs `body`.
+
+    With a `block` size, all threads of all blocks do, so that they may wait for each other.
+    """
     listed = ", ".join(f"{kind} {name}" for name, kind in parameters)
     rest = (
         f"({listed}) {{\n"
         f"typedef {index_type} index;\n"
-        "const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;\n"
-        "if (thread >= count) return;\n"
-        "const index i = index(thread);\n"
+        "const index thread = index(blockIdx.x) * blockDim.x + threadIdx.x;\n"
+        f"{'' if block else 'if (thread >= count) return;'}\n"
         f"{body.strip()}\n}}\n"
     )
-    name = f"graphrt_{hashlib.sha256(rest.encode()).hexdigest()[:20]}"
-    return Source(name, f'extern "C" __global__ void {name}{rest}')
+    # This limits the registers, so that a processor has several blocks to choose from.
+    bounds = f"__launch_bounds__({block}, {-(-384 // block)})" if block else ""
+    name = f"graphrt_{hashlib.sha256((bounds + rest).encode()).hexdigest()[:20]}"
+    return Source(name, f'extern "C" __global__ void {bounds} {name}{rest}')

@@ -17,6 +17,7 @@ cdef class Storage:
     cdef int dtype_number
     cdef readonly int64_t version
     cdef public bint is_folded
+    cdef readonly bint is_away  # only a device has the value, so `held` has none and actions decline
     cdef Epoch epoch
     cdef pthread_mutex_t mutex
 

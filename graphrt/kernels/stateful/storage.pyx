@@ -94,6 +94,19 @@ cdef class Storage:
         with self:
             self.replace(&new)
 
+    def leave(self, bint is_reshaped):
+        """Note a new value that lies on a device."""
+        with self:
+            release(&self.held)
+            self.held.dtype, self.held.rank, self.is_away = 0, OPAQUE, True
+            self.changed(is_reshaped)
+
+    def come_back(self, value):
+        """Take the host's copy of that value, which is no change."""
+        with self:
+            from_python(&self.held, value, self.dtype_number)
+            self.is_away = False
+
     cdef void acquire(self) noexcept nogil:
         if awaited == <void*>self:
             usleep(50)
@@ -123,6 +136,7 @@ cdef class Storage:
     cdef void replace(self, Value* value) noexcept nogil:
         cdef bint is_reshaped = not (self.held.dtype and same_shape(&self.held, value))
         move(&self.held, value)
+        self.is_away = False
         self.changed(is_reshaped)
 
 
@@ -204,7 +218,8 @@ cdef class Assign(VariableAction):
     cdef int act_locked(self, Storage storage, Value** inputs, Value** outputs) noexcept nogil:
         cdef Value new
         new.owner = NULL
-        if self.option and storage.held.dtype and not same_shape(&storage.held, inputs[1]):
+        cdef bint has_value = storage.held.dtype or storage.is_away
+        if self.option and has_value and not same_shape(&storage.held, inputs[1]):
             return DECLINE
         if not keep(&new, inputs[1]):
             return DECLINE

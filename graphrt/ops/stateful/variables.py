@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -23,12 +23,23 @@ from graphrt.kernels.stateful.storage import Storage
 from graphrt.ops.common import held
 
 
+class Mirror(Protocol):
+    """A variable's value in a device's memory."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def on_host(self) -> Array: ...
+
+
 class Variable(Storage):
     """A variable's state: what a handle or a `Ref` argument is at run time.
 
     `value` is a snapshot that never changes, or None. Hold `lock` from a `read` to the `assign`
-    that depends on it.
+    that depends on it. A value that only a device has is downloaded when the host first asks.
     """
+
+    _mirror: Mirror | None = None
+    _mirrored_version = -1
 
     def __init__(self, name: str, dtype: DType, context: Context) -> None:
         super().__init__(dtype.number, context.epoch)
@@ -39,6 +50,37 @@ class Variable(Storage):
     @property
     def lock(self) -> Storage:
         return self
+
+    @property
+    def value(self) -> Any:
+        with self:
+            if self.is_away and self._mirror is not None:
+                self.come_back(self._mirror.on_host())
+            return super().value
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """None if the value is no array. It downloads nothing."""
+        with self:
+            return getattr(self._mirror if self.is_away else super().value, "shape", None)
+
+    @property
+    def has_value(self) -> bool:
+        with self:
+            return self.is_away or super().value is not None
+
+    @property
+    def mirror(self) -> Mirror | None:
+        """Of the present value. This and the next two need `lock`."""
+        return self._mirror if self._mirrored_version == self.version else None
+
+    def add_mirror(self, mirror: Mirror) -> None:
+        self._mirror, self._mirrored_version = mirror, self.version
+
+    def assign_mirror(self, mirror: Mirror) -> None:
+        is_reshaped = self.shape != mirror.shape
+        self._mirror, self._mirrored_version = mirror, self.version + 1
+        self.leave(is_reshaped)
 
     def read(self, dtype: DType | None = None) -> Array:
         if (value := self.value) is None:
@@ -168,7 +210,7 @@ class VariableShape:
         return Shape([None]) if dims is None else Known.of_ints(self.out_type, dims)
 
     def execute(self, context: Context, handle: Any) -> tuple[int, ...]:
-        return as_variable(handle).read().shape
+        return (variable := as_variable(handle)).shape or variable.read().shape
 
 
 @op("VarIsInitializedOp", "resource: resource", "is_initialized: bool", stateful=True)
@@ -182,7 +224,7 @@ class VarIsInitializedOp:
         return SCALAR
 
     def execute(self, context: Context, handle: Any) -> bool:
-        return as_variable(handle).value is not None
+        return as_variable(handle).has_value
 
 
 @op("IsVariableInitialized", inputs="ref: Ref(dtype)", outputs="is_initialized: bool")
@@ -210,7 +252,7 @@ class DestroyResourceOp:
 
     def execute(self, context: Context, handle: Any) -> None:
         if isinstance(handle, Variable):
-            existed = handle.value is not None
+            existed = handle.has_value
             handle.assign(None)
         elif hasattr(handle, "close"):  # a TensorArray, which no context lists
             existed = handle.close()
@@ -225,15 +267,15 @@ class DestroyResourceOp:
 def _assign(variable: Variable, dtype: DType, value: Array, validate_shape: bool) -> None:
     variable.check_dtype(dtype)
     with variable.lock:
-        if validate_shape and variable.value is not None and not dtype.is_handle:
+        if validate_shape and variable.has_value and not dtype.is_handle:
             _check_same_shape(variable, value)
         variable.assign(value)
 
 
 def _check_same_shape(variable: Variable, value: Array) -> None:
-    if variable.value.shape != value.shape:
+    if variable.shape != value.shape:
         raise InvalidArgumentError(
-            f"variable {variable.name!r} has the shape {Shape(variable.value.shape)}, "
+            f"variable {variable.name!r} has the shape {Shape(variable.shape)}, "
             f"but the value has {Shape(value.shape)}.",
             "give a value of the variable's shape.",
         )

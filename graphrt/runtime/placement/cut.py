@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.subgraph import all_operations
 from graphrt.runtime.placement.constraints import DeviceConstraints
 from graphrt.runtime.placement.units import PlacementUnits, Read, Unit
+from graphrt.runtime.placement.variables import variable_kernels
 
 _COPY_COST = 1000
 _ITERATIONS = 64  # what a loop is taken to make
@@ -37,8 +39,10 @@ class Placement:
         self.fetches: list[Any] = list(fetches)
         self.copies: dict[Operation, Copy] = {}
         self._redirected: list[tuple[Read, Tensor]] = []
-        units = PlacementUnits(constraints)
-        units.add_graph([item.op if isinstance(item, Tensor) else item for item in fetches])
+        roots = [item.op if isinstance(item, Tensor) else item for item in fetches]
+        ops = all_operations(roots[0].graph) if roots else []
+        units = PlacementUnits(constraints, variable_kernels(ops, constraints))
+        units.add_graph(roots)
         kept = [
             position
             for position, item in enumerate(fetches)
@@ -122,11 +126,10 @@ def _place_free_units(units: PlacementUnits, boundary: set[Any]) -> None:
         if tensor.known.constant is None:
             ends = {units.makers.get(tensor, units.host)}
             ends.update(read.unit for read in reads if read.unit.is_free or not read.takes_host)
-            # A feed may be on the device already, so of equal cuts, take that nearest to it.
-            is_cheap = tensor in boundary and tensor.shape.rank != 0
-            edges.append(
-                (ends, (_COPY_COST - is_cheap) * _ITERATIONS ** units.depths.get(tensor, 0))
-            )
+            # Of equal cuts, take that which copies a scalar, or else a feed, which may be on the
+            # device already.
+            saving = 2 if tensor.shape.rank == 0 else tensor in boundary
+            edges.append((ends, (_COPY_COST - saving) * _ITERATIONS ** units.depths.get(tensor, 0)))
     for device in dict.fromkeys(unit.device for ends, _ in edges for unit in ends):
         if device is not None:
             for unit in _cut(edges, device):

@@ -7,7 +7,7 @@ variable with its argument, parameters and result, or a branch's argument or res
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from graphrt.backends.interface import Accelerator, DeviceKernel
@@ -41,8 +41,11 @@ class Read(NamedTuple):
 
 
 class PlacementUnits:
-    def __init__(self, constraints: DeviceConstraints) -> None:
-        self.constraints = constraints
+    def __init__(
+        self, constraints: DeviceConstraints, of_variables: Mapping[Operation, DeviceKernel]
+    ) -> None:
+        self.constraints, self._of_variables = constraints, of_variables
+        self._updated = {op.inputs[0].known.resource for op in of_variables if op.traits.writes}
         self.host = Unit()
         self.makers: dict[Tensor, Unit] = {}
         self.reads: dict[Tensor, list[Read]] = {}
@@ -86,7 +89,7 @@ class PlacementUnits:
             self._add_branches(op, depth, first=0 if traits.control_flow == CALL else 1)
         elif traits.dataflow in (ENTER, EXIT, NEXT_ITERATION, MERGE, SWITCH):
             self._add_dataflow(op, variables.get(op) or Unit(is_free=True))
-        elif is_alias(op):
+        elif is_alias(op) and op not in self._of_variables:
             for position, output in enumerate(op.outputs):
                 self._add_alias(op, position, output)
         elif traits.reads_only_shapes and not op.inputs[0].dtype.is_handle:
@@ -97,15 +100,15 @@ class PlacementUnits:
 
     def _add_computation(self, op: Operation) -> None:
         device, kernel, unit = self.constraints.device(op), None, self.host
-        if self._is_shape_arithmetic(op):
+        if op not in self._of_variables and self._is_shape_arithmetic(op):
             self._shape_values.update(op.outputs)
-        elif device is not None and (kernel := kernel_for(device, op)):
+        elif device and (kernel := self._of_variables.get(op) or kernel_for(device, op)):
             unit = self._unit_for(op, device, kernel)
             self.kernels[op] = unit, kernel
             self._computed.update(op.outputs)
         elif device is not None and any(map(_is_data, (*op.inputs, *op.outputs))):
             self.fallbacks.append(op)
-        self.makers.update(dict.fromkeys(op.outputs, unit))
+        self.makers.update((t, self.host if t.is_ref else unit) for t in op.outputs)
         for position, tensor in enumerate(op.inputs):
             if tensor.known.constant is None:
                 is_for_host = kernel is None or position in kernel.host_inputs
@@ -118,6 +121,7 @@ class PlacementUnits:
             t.dtype is dtypes.int32 and _is_small(t) for t in tensors
         )
         is_pinned = self.constraints.is_explicit(op) or not is_slight
+        is_pinned |= op in self._of_variables and op.inputs[0].known.resource in self._updated
         if is_pinned and any(tensor.shape.rank != 0 for tensor in tensors):
             return Unit(device)
         unit = Unit(is_free=True)

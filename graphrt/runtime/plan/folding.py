@@ -30,7 +30,7 @@ class Assumptions:
         return [v for v, version in self.versions.items() if v.version != version]
 
     def hold(self) -> bool:
-        return not self.changed_values() and all(_fits(v.value, shape) for v, shape in self.shapes)
+        return not self.changed_values() and all(_fits(v, shape) for v, shape in self.shapes)
 
 
 def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> bool:
@@ -56,7 +56,7 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
                 *assigned.get(None, ()),
             ):
                 shape = shape.relax(other)
-            if not _fits(variable.value, shape):
+            if not _fits(variable, shape):
                 shape = UNKNOWN
             if shape != op.attrs["shape"]:
                 op.set_attr("shape", shape)
@@ -199,8 +199,8 @@ def _take_over(old: Operation, new: Operation, owner: Function | None) -> None:
 
 
 def _has_value(context: Context, key: Hashable) -> bool:
-    return getattr(context.resources.get(key), "value", None) is not None
+    return getattr(context.resources.get(key), "has_value", False)
 
 
-def _fits(value: Any, shape: Shape) -> bool:
-    return not hasattr(value, "shape") or shape.is_compatible_with(value.shape)
+def _fits(variable: Variable, shape: Shape) -> bool:
+    return shape.is_compatible_with(variable.shape)

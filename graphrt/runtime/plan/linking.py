@@ -128,7 +128,11 @@ class _Linker:
             from graphrt.runtime.plan.device_linking import device_call
 
             return Node(
-                None, *device_call(instruction, self.devices), outputs, types, is_on_device=True
+                None,
+                *device_call(instruction, self.devices, self.context),
+                outputs,
+                types,
+                is_on_device=True,
             )
         if opcode == "Compute" or opcode in CODES:
             return self._host_node(instruction, op, kernel)

@@ -79,7 +79,8 @@ class Body:
 
     def operands(self, op: Operation) -> list[Slot | None]:
         """The slot of each input, or None for a constant."""
-        if not any(tensor.is_ref for tensor in op.inputs):
+        is_read_by_device = op.traits.passes_on and op in self.writer.places.ops
+        if is_read_by_device or not any(tensor.is_ref for tensor in op.inputs):
             return [self._slots.get(tensor) for tensor in op.inputs]
         assert op.definition is not None
         arguments = op.definition.flat_inputs(op.attrs)
@@ -95,7 +96,8 @@ class Body:
         reads = Counter(slot for slot in operands if slot is not None)
         pending = self.writer.pending
         fresh: list[Slot] = []
-        if is_alias(op) and op not in self.writer.places.copies:
+        places = self.writer.places
+        if is_alias(op) and op not in places.copies and op not in places.ops:
             for output, slot, tensor in zip(op.outputs, operands, op.inputs, strict=False):
                 if output.known.constant is None:
                     self.define(output, self.slot_of(tensor) if slot is None else slot)

@@ -177,7 +177,58 @@ def _training(x, weights):
     return rt.gradients([loss + ops.L2Loss(weights)], [x, weights])
 
 
+def _backprops(x, weights):
+    ones, first = [1, 1, 1, 1], ops.Transpose(x, [0, 3, 1, 2])
+    results = [
+        ops.Conv2D(x, weights, [1, 2, 1, 1], "SAME"),
+        ops.Conv2D(x, weights[:1, :1], ones, "VALID"),
+        ops.Conv2D(first, weights, ones, "SAME", data_format="NCHW", dilations=[1, 1, 2, 1]),
+        ops.DepthwiseConv2dNative(x, weights[..., :2], [1, 2, 2, 1], "VALID"),
+    ]
+    return [rt.gradients([y], [x, weights], [y]) for y in results]
+
+
+def _strided_products(a, b):
+    return [
+        ops.Einsum([a[:, ::2], b], "bij,bkj->kbi"),
+        ops.Einsum([a[::-1], b[:, :, ::-1]], "bij,bkj->ik"),
+        ops.BatchMatMulV2(a[:, None], b[None], adj_y=True),
+        ops.MatMul(a[0, :, 1:], a[1, :, :1], transpose_a=True),
+        ops.MatMul(a[0, :, :0], b[0, :0]),
+        a[0] @ floats(8, 4).astype(a.dtype.numpy) + np.ones(4, a.dtype.numpy),
+    ]
+
+
+def _reduced_formulas(x, row):
+    return [
+        ops.Sum(ops.Exp(x - row), 1),
+        ops.Max(x[:, ::-1] * row, 0),
+        ops.ArgMin(ops.Abs(x + row), 1),
+        ops.Mean(ops.Square(x), [0, 1]),
+    ]
+
+
+def _labelled(table, labels):
+    logits = ops.GatherV2(table, labels, 0)
+    picked = ops.GatherV2(logits, labels[:, None], 1, batch_dims=1)
+    return picked, ops.SparseSoftmaxCrossEntropyWithLogits(logits, labels)
+
+
+def attention(queries, keys, values, mask):
+    scores = ops.Einsum([queries, keys[::-1]], "bqhd,bhkd->bhqk") * 0.25 + mask
+    return ops.Einsum([ops.Softmax(scores), values], "bhqk,bkhe->bqhe")
+
+
+def attention_inputs(dtype, queries, depth, width):
+    """Nothing is left of the first query's keys, and of the second's only the last."""
+    shapes = (2, queries, 2, depth), (2, 2, 70, depth), (2, 70, 2, width), (2, 1, queries, 70)
+    *tensors, mask = (floats(*shape, dtype=dtype) for shape in shapes)
+    mask[..., 0, :], mask[..., 1, :-1] = -np.inf, -np.inf
+    return [*tensors, mask]
+
+
 CASES = {
+    "attention": (attention, attention_inputs(np.float32, 37, 18, 40)),
     **{
         f"{dtype.__name__} ops": (_joined(_float_ops), pairs(EDGES, dtype))
         for dtype in (np.float16, rt.bfloat16.numpy.type, np.float32, np.float64)
@@ -212,4 +263,25 @@ CASES = {
         [floats(4, 4, dtype=rt.bfloat16.numpy)],
     ),
     "training": (_training, [floats(2, 5, 5, 2), floats(3, 3, 2, 3)]),
+    "long columns": (lambda x: [ops.Sum(x, 0), ops.ArgMax(x, 0)], [floats(9000, 3)]),
+    "long rows": (ops.Softmax, [floats(2, 33001)]),
+    "strided products": (
+        _strided_products,
+        [floats(2, 3, 8, dtype=float), floats(2, 4, 8, dtype=float)],
+    ),
+}
+
+# For `as_if_large`. Their rows have lengths that packs divide, but not all start at one.
+PACKED = {
+    "views": (_views, [floats(3, 10)[:, :6].copy(), floats(6)]),
+    "stencil": (
+        lambda x: x[1:, 4:] - x[:-1, 1:-3] * ops.Pad(x[2:, :8], [[1, 0], [0, 0]]),
+        [floats(5, 12)],
+    ),
+    "reduced formulas": (_reduced_formulas, [floats(37, 520), floats(520)]),
+    "half rows": (ops.LogSoftmax, [floats(3, 1600, dtype=np.float16)]),
+    "epilogues": (_epilogues, [floats(2, 4, 3, 3), floats(2, 4, 3, 3)]),
+    "transformer": (_transformer, [floats(2, 8, 6), floats(2, 1, 1, 8)]),
+    "backprops": (_backprops, [floats(2, 5, 6, 4), floats(3, 2, 4, 8)]),
+    "labels": (_labelled, [floats(8, 8), np.int64([7, 0, 3])]),
 }

@@ -14,33 +14,52 @@ from graphrt.backends.cuda.source import COMPILE_OPTIONS, PRELUDE
 COMPILER = shutil.which(os.environ.get("CXX", "c++"))
 _HEADER = Path(__file__).with_name("host_cuda.h")
 _LAUNCHER = """
-extern "C" void launch(unsigned blocks, unsigned threads, void** arguments) {{
-    blockDim.x = threads;
+static void** arguments;
+static bool is_misaligned;
+extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) {{ is_misaligned = true; }}
+extern "C" int launch(unsigned blocks, unsigned threads, void** given) {{
+    blockDim.x = threads, arguments = given, is_misaligned = false;
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
-        for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {name}({arguments});
+        if (!{run}([] {{ {name}({arguments}); }})) return 1;
+    return 2 * is_misaligned;
 }}
 """
+FAULTS = [None, "its threads do not wait together", "it makes a misaligned access"]
 _KERNELS_IN_A_BATCH = 200
 
 
+@functools.cache
 def parameter_types(code, name):
-    listed = re.search(rf'extern "C" __global__ void {name}\(([^)]*)\)', code)[1]
-    return [parameter.split()[0] for parameter in listed.split(", ")]
+    listed = re.search(rf"{name}\(([^)]*)\)", code)[1]
+    return [re.match(r"(?:const )?(\S+)", parameter)[1] for parameter in listed.split(", ")]
 
 
 @functools.cache
 def host_launcher(code, name):
-    """launch(blocks, threads, addresses of the arguments). It keeps the GIL, for `threadIdx`."""
-    assert "__syncthreads" not in code and "__shfl" not in code
-    types = parameter_types(code, name)
+    """launch(blocks, threads, addresses of the arguments), which gives a place in FAULTS.
+
+    It keeps the GIL, for `threadIdx`.
+    """
+    types, waits = (
+        parameter_types(code, name),
+        re.search("joined|__sync|__shfl", code[len(PRELUDE) :]),
+    )
     arguments = ", ".join(f"*({kind}*)arguments[{i}]" for i, kind in enumerate(types))
-    text = code + _LAUNCHER.format(name=name, arguments=arguments)
+    run = "run_together" if waits else "run_in_turn"
+    text = code + _LAUNCHER.format(run=run, name=name, arguments=arguments)
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, f"{name}.so")
         flags = ["-std=c++17", "-ffp-contract=off", "-shared", "-fPIC", "-nostdlib", "-pipe"]
+        flags += ["-fsanitize=alignment"] * ("LANES = 1" not in code)
+        flags += [
+            "-fno-exceptions",
+            "-fno-threadsafe-statics",
+            "-fno-strict-aliasing",
+            "-Wl,-Bsymbolic",
+        ]
         command = [COMPILER, *flags, "-include", _HEADER, "-x", "c++", "-", "-o", library]
         done = subprocess.run(
-            [*command, "-lm", "-lgcc"], input=text, capture_output=True, text=True
+            [*command, "-lm", "-lc", "-lgcc"], input=text, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return ctypes.PyDLL(str(library)).launch

@@ -20,7 +20,7 @@ import numpy as np
 
 from graphrt.backends import registry
 from graphrt.backends.cuda.source import stored_type
-from tests.backends.cuda.compilers import host_launcher, parameter_types
+from tests.backends.cuda.compilers import FAULTS, host_launcher, parameter_types
 
 # Over all doubles: (dotted name, number of positional arguments or None, keywords), and sources.
 USES = set()
@@ -74,6 +74,28 @@ def _forwarded(name, function, uncounted=0):
     return call
 
 
+def _stream():
+    return getattr(_current, "stream", _NULL_STREAM)
+
+
+class _Stream:
+    def __init__(self, *args, **kwargs):
+        _use("cuda.Stream", args, kwargs)
+        self.ptr = id(self)
+
+    def __enter__(self):
+        self._previous, _current.stream = _stream(), self
+
+    def __exit__(self, *_):
+        _current.stream = self._previous
+
+    def synchronize(self):
+        _use("cuda.Stream.synchronize")
+
+
+_NULL_STREAM = _Stream()
+
+
 class ndarray:
     __array_ufunc__ = None
     _is_managed = False
@@ -102,8 +124,10 @@ class ndarray:
 
     @property
     def data(self):
-        _use("cuda.MemoryPointer.mem")
-        return types.SimpleNamespace(mem=id(self._root), ptr=self._array.ctypes.data)
+        _use("cuda.MemoryPointer.mem"), _use("cuda.MemoryPointer.device_id")
+        return types.SimpleNamespace(
+            mem=id(self._root), ptr=self._array.ctypes.data, device_id=self._device
+        )
 
     @property
     def __cuda_array_interface__(self):
@@ -215,6 +239,7 @@ class CuPyDouble(types.ModuleType):
         runtime = types.SimpleNamespace(
             driverGetVersion=_answering("cuda.runtime.driverGetVersion", driver),
             runtimeGetVersion=_answering("cuda.runtime.runtimeGetVersion", 13020),
+            getDevice=lambda: _use("cuda.runtime.getDevice", ()) or _device(),
             getDeviceCount=self._count_gpus,
             CUDARuntimeError=CUDARuntimeError,
             deviceSynchronize=lambda: _use("cuda.runtime.deviceSynchronize", ()),
@@ -222,6 +247,8 @@ class CuPyDouble(types.ModuleType):
         self.cuda = types.SimpleNamespace(
             Device=lambda index: _Device(index, capabilities[index]),
             runtime=runtime,
+            Stream=_Stream,
+            get_current_stream=lambda: _use("cuda.get_current_stream", ()) or _stream(),
             nvrtc=types.SimpleNamespace(
                 getSupportedArchs=_answering("cuda.nvrtc.getSupportedArchs", (75, 80, 90, 120))
             ),
@@ -275,10 +302,12 @@ class CuPyDouble(types.ModuleType):
             cells = list(map(_cell, parameter_types(code, name), args))
             assert len(cells) == len(args) and sum(max(cell.nbytes, 8) for cell in cells) <= 4096
             addresses = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
-            host_launcher(code, name)(grid[0], block[0], addresses)
+            fault = host_launcher(code, name)(*grid, *block, addresses)
+            assert not fault, FAULTS[fault]
             self.launches.append(code)
 
-        return call
+        _use("RawKernel.kernel")
+        return types.SimpleNamespace(kernel=call)
 
     def _count_gpus(self):
         _use("cuda.runtime.getDeviceCount", ())
@@ -299,7 +328,7 @@ def _cell(declared, value):
         return np.array(_unwrap(value).ctypes.data, np.uintp)
     if not isinstance(value, np.generic):
         raise Refusal(f"a kernel is given a {type(value).__name__}")
-    assert declared == stored_type(value.dtype)
+    assert ("u64" if declared.startswith("Divisor") else declared) == stored_type(value.dtype)
     return np.array(value)
 
 

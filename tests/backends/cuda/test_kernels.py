@@ -8,13 +8,15 @@ import pytest
 
 import graphrt as rt
 from benchmarks import gpu as benchmark
+from benchmarks import gpu_workloads
 from graphrt import ops
 from graphrt.backends import registry
 from graphrt.backends.cuda import device, windows
 from graphrt.ir import nest
 from graphrt.optimizers import op
 from tests.backends.cuda import compilers, cupy_double
-from tests.backends.cuda.cases import CASES, floats
+from tests.backends.cuda.cases import CASES, PACKED, floats
+from tests.backends.cuda.forcing import as_if_large
 from tests.support import assert_same, placeholders_for, reference
 from tools import check_cuda
 
@@ -43,6 +45,12 @@ def test_kernels_give_the_reference_answers(either_cupy, name):
     check(*CASES[name])
 
 
+@pytest.mark.parametrize("name", PACKED)
+def test_packs_give_the_reference_answers(either_cupy, name):
+    with as_if_large():
+        check(*PACKED[name])
+
+
 @pytest.mark.parametrize("name", ["broadcasts", "results of two shapes", "channels", "empty"])
 def test_shapes_that_the_plan_does_not_know(either_cupy, name):
     check(*CASES[name], static=False)
@@ -55,7 +63,7 @@ def test_each_element_is_accurate_beside_huge_ones(either_cupy):
 
 def test_wide_indexes_and_patches_in_several_parts(cupy, monkeypatch):
     monkeypatch.setattr(device, "_MOST_32_BIT_INDEX", 0)
-    monkeypatch.setattr(windows, "_MOST_PATCH_BYTES", 1000)
+    monkeypatch.setattr(windows, "MOST_PATCH_BYTES", 1000)
     kernel = floats(3, 3, 2, 4)
     check(lambda x: ops.Conv2D(x[:, ::-1] * x, kernel, [1, 1, 1, 1], "SAME"), [floats(2, 5, 5, 2)])
     assert len(cupy.launches) > 2
@@ -127,7 +135,9 @@ def exercised():
         with pytest.raises(rt.errors.InvalidArgumentError):
             run_on_gpu(ops.Gather, [floats(3), np.int32([3])])
         registry.of_type("GPU")[0].adopt(cupy_double.Foreign(cupy.asarray(floats(3))))
-        benchmark.main(size=8, runs=1)
+        with as_if_large():
+            for build, arrays in PACKED.values():
+                run_on_gpu(build, arrays)
 
 
 def test_every_kernel_compiles_with_nvrtc(exercised):
@@ -166,6 +176,8 @@ def test_the_gpu_command_skips_with_a_reason(capsys):
     assert capsys.readouterr().out.startswith("skipped: CuPy is installed, but there is no GPU")
 
 
-def test_the_benchmark_compares_equal_answers(cupy, capsys):
-    benchmark.main(size=8, runs=1)
-    assert capsys.readouterr().out.count(" ms") == 8
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_benchmark_checks_answers(either_cupy, trains):
+    workload = gpu_workloads.perceptron(4, 8, trains=trains)
+    (runner,) = benchmark.checked(workload, ["graphrt"], in_half=False).values()
+    assert not isinstance(runner, str), runner
