@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
+from graphrt.builder.apply import current_graph
+from graphrt.builder.bodies import open_body
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import SCALAR
@@ -26,10 +27,10 @@ _OPERATIONS = {
 
 class Traced:
     def __init__(self, computation: Computation, types: Sequence[DType]) -> None:
-        self.graph = Graph()
+        self.graph = open_body(current_graph())  # so that it may read the values around it
         self.inputs = [self.graph.add_placeholder(Known(dtype, SCALAR), "x") for dtype in types]
         with self.graph:
-            self.outputs = [passed_on(tensor) for tensor in computation(list(self.inputs))]
+            self.outputs = [passed_on(self.graph.capture(y)) for y in computation(list(self.inputs))]
         self._numbers: dict[Hashable, int] = {}
 
     @property
@@ -47,6 +48,8 @@ class Traced:
         """Equal for equal expressions. `places` renumbers the arguments."""
         order = places or range(len(self.inputs))
         found = {x: -1 - place for x, place in zip(self.inputs, order, strict=True)}
+        for outer, inner in self.graph.captures.items():
+            found[inner] = self._numbers.setdefault(outer, len(self._numbers))
         for op in topological([tensor.op]):
             attrs = (
                 repr(sorted(op.attrs.items())) if op.type != "Const" else op.outputs[0].known.key()

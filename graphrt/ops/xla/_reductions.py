@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt import ops
+from graphrt.builder.branches import cond
 from graphrt.builder.loops import while_loop
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import NeedsMore, rank_of
@@ -152,12 +153,21 @@ def reduce_window(
     if not is_plain:
         contents = [window.contents(x, start) for x, start in zip(xs, starts, strict=True)]
         return reduce(contents, starts, [len(window.sizes)], combine)
-    if (pooled := _as_pool(xs[0], starts[0], window, str(operation))) is not None:
-        return [pooled]
-    x = window.padded(xs[0], starts[0])
-    for axis in window.axes:
-        x = call(_REDUCTIONS[str(operation)], window.spread(x, axis), [axis + 1])
-    return [x]
+    (x,), (start,) = xs, starts
+
+    def axis_by_axis() -> Tensor:
+        found = window.padded(x, start)
+        for axis in window.axes:
+            found = call(_REDUCTIONS[str(operation)], window.spread(found, axis), [axis + 1])
+        return found
+
+    if not _is_pool(x, window, str(operation)):
+        return [axis_by_axis()]
+    if operation == "add":
+        return [_pool("AvgPool", x, start, window) * constant(math.prod(window.sizes), x.dtype)]
+    # MaxPool passes over NaN and -inf.
+    is_finite = ops.IsFinite(ops.Min(x, vector(range(len(window.sizes)))))
+    return [cond(is_finite, lambda: _pool("MaxPool", x, start, window), axis_by_axis)]
 
 
 def _scan_direction(x: Tensor, window: Window) -> bool | None:
@@ -189,34 +199,39 @@ def _by_doubling(
     return xs
 
 
-def _as_pool(x: Tensor, start: Tensor, window: Window, operation: str) -> Tensor | None:
-    rank, numbers = len(window.sizes), (*window.sizes, *window.strides)
-    is_pool = operation in ("add", "max") and x.dtype in dtypes.FLOAT and 3 <= rank <= 5
-    is_pool = is_pool and all(map(is_int, numbers)) and not {0, rank - 1} & set(window.axes)
-    if not is_pool or not all(is_int(step, 1) for step in window.dilation):
-        return None
-    padding = "SAME" if operation == "max" and _pads_as_same(x, window) else "VALID"
-    x = x if padding == "SAME" else window.padded(x, start)
-    if any(size is not None and size < k for size, k in zip(x.shape, window.sizes, strict=True)):
-        return None
+def _is_pool(x: Tensor, window: Window, operation: str) -> bool:
+    rank, amounts = len(window.sizes), [n for pair in window.padding for n in pair]
+    if operation not in ("add", "max") or x.dtype not in dtypes.FLOAT or not 3 <= rank <= 5:
+        return False
+    if not all(is_int(step, 1) for step in (*window.dilation, *window.base_dilation)):
+        return False
+    if not all(map(is_int, (*window.sizes, *window.strides, *amounts))):
+        return False
+    each = zip(x.shape, window.sizes, window.padding, strict=True)
+    are_filled = all(max(pair) < k <= (k if n is None else n + sum(pair)) for n, k, pair in each)
+    return are_filled and not {0, rank - 1} & set(window.axes)
+
+
+def _pool(op_type: str, x: Tensor, start: Tensor, window: Window) -> Tensor:
+    padding = "SAME" if op_type == "MaxPool" and _pads_as_same(x, window) else "VALID"
+    x, rank = x if padding == "SAME" else window.padded(x, start), len(window.sizes)
     units = [1] * (rank == 3)
-    op_type = ("MaxPool" if operation == "max" else "AvgPool") + "3D" * (rank == 5)
     options = {"ksize": [*units, *window.sizes], "strides": [*units, *window.strides]}
-    found = call(op_type, ops.ExpandDims(x, 1) if units else x, padding=padding, **options)
-    found = ops.Squeeze(found, axis=[1]) if units else found
-    return found if operation == "max" else found * constant(math.prod(window.sizes), x.dtype)
+    x = ops.ExpandDims(x, 1) if units else x
+    found = call(op_type + "3D" * (rank == 5), x, padding=padding, **options)
+    return ops.Squeeze(found, axis=[1]) if units else found
 
 
 def _pads_as_same(x: Tensor, window: Window) -> bool:
     for size, k, stride, pair in zip(
         x.shape, window.sizes, window.strides, window.padding, strict=True
     ):
-        if not all(map(is_int, pair)) or (size is None and stride > 1):
+        if size is None and stride > 1:
             return False
         total = max(k - ((size or 1) - 1) % stride - 1, 0)
         if tuple(pair) != (total // 2, total - total // 2):
             return False
-    return all(is_int(step, 1) for step in window.base_dilation)
+    return True
 
 
 def select_and_scatter(

@@ -40,7 +40,7 @@ def vector(sizes: Sequence[Size]) -> Any:
             raise InvalidArgumentError(
                 f"the sizes {sizes} do not fit in int32.", "use smaller ones."
             )
-        return np.array(sizes, np.int32)
+        return np.array(list(sizes), np.int32)
     return ops.Pack([np.int32(size) if is_int(size) else size for size in sizes])
 
 

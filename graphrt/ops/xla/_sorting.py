@@ -31,6 +31,7 @@ def sort(xs: Sequence[Tensor], axis: int, goes_before: Computation) -> list[Tens
     traced = Traced(goes_before, [x.dtype for x in xs for _ in range(2)])
     if keys := _keys_of(traced, traced.outputs[0]):
         given = {tensor: xs[position // 2] for position, tensor in enumerate(traced.inputs)}
+        given |= {inner: outer for outer, inner in traced.graph.captures.items()}
         values = replay([key for key, _ in keys], given)
         pairs = zip(values, keys, strict=True)
         descending = [_sortable(value, is_descending) for value, (_, is_descending) in pairs]
@@ -65,9 +66,8 @@ def _keys_of(traced: Traced, test: Tensor) -> list[tuple[Tensor, bool]]:
     if op.type not in ("Less", "Greater"):
         return []
     a, b = op.inputs
-    read = {
-        traced.inputs.index(n.outputs[0]) % 2 for n in ancestors([a.op]) if n.traits.is_placeholder
-    }
+    sources = ancestors([a.op])
+    read = {position % 2 for position, x in enumerate(traced.inputs) if x.op in sources}
     are_alike = traced.fingerprint(a) == traced.fingerprint(b, [i ^ 1 for i in range(count)])
     return [(a, (op.type == "Greater") == (read == {0}))] if are_alike and len(read) == 1 else []
 
