@@ -1,42 +1,10 @@
 """Build, load, optimize and run dataflow graphs."""
 
-import importlib as _importlib
 import typing as _typing
 
-from graphrt import errors, fs, limits, ops
+from graphrt import deferring as _deferring
+from graphrt import errors, limits
 from graphrt import wiring as _wiring
-from graphrt.builder.attributes import (
-    SetAttrBool,
-    SetAttrBoolList,
-    SetAttrFloat,
-    SetAttrFloatList,
-    SetAttrFuncName,
-    SetAttrFuncNameList,
-    SetAttrInt,
-    SetAttrIntList,
-    SetAttrShape,
-    SetAttrShapeList,
-    SetAttrString,
-    SetAttrStringList,
-    SetAttrTensor,
-    SetAttrTensorList,
-    SetAttrType,
-    SetAttrTypeList,
-)
-from graphrt.builder.branches import cond
-from graphrt.builder.functions import GraphToFunction
-from graphrt.builder.loops import AbortWhile, FinishWhile, NewWhile, while_loop
-from graphrt.builder.operation import (
-    AddControlInput,
-    AddInput,
-    AddInputList,
-    FinishOperation,
-    NewOperation,
-    SetDevice,
-)
-from graphrt.builder.scopes import control_dependencies, device
-from graphrt.builder.sources import Variable, constant, placeholder
-from graphrt.formats import load_graph, save_graph
 from graphrt.ir import dtypes as _dtypes
 from graphrt.ir.dtypes import (
     DType,
@@ -60,32 +28,65 @@ from graphrt.ir.dtypes import (
     uint64,
     variant,
 )
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.registry import op_def
-from graphrt.ir.shape import Shape
-from graphrt.runtime.session import Session
 from graphrt.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from graphrt import distributed as distributed
-    from graphrt import eager, monitoring, optimizers
+    from graphrt import eager, fs, monitoring, ops, optimizers
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.backends.interface import Accelerator, DeviceKernel
     from graphrt.backends.registry import load_pluggable_device_library, plugin_include_dir
+    from graphrt.builder.attributes import (
+        SetAttrBool,
+        SetAttrBoolList,
+        SetAttrFloat,
+        SetAttrFloatList,
+        SetAttrFuncName,
+        SetAttrFuncNameList,
+        SetAttrInt,
+        SetAttrIntList,
+        SetAttrShape,
+        SetAttrShapeList,
+        SetAttrString,
+        SetAttrStringList,
+        SetAttrTensor,
+        SetAttrTensorList,
+        SetAttrType,
+        SetAttrTypeList,
+    )
+    from graphrt.builder.branches import cond
+    from graphrt.builder.functions import GraphToFunction
+    from graphrt.builder.loops import AbortWhile, FinishWhile, NewWhile, while_loop
+    from graphrt.builder.operation import (
+        AddControlInput,
+        AddInput,
+        AddInputList,
+        FinishOperation,
+        NewOperation,
+        SetDevice,
+    )
+    from graphrt.builder.scopes import control_dependencies, device
+    from graphrt.builder.sources import Variable, constant, placeholder
     from graphrt.eager.device_table import list_devices
     from graphrt.eager.dlpack_import import from_dlpack
     from graphrt.eager.functions import function
     from graphrt.eager.specs import TensorSpec
     from graphrt.eager.tape import GradientTape
-    from graphrt.formats import CheckpointReader
+    from graphrt.formats.checkpoint.opening import CheckpointReader
     from graphrt.formats.graphdef.importing import GraphImportGraphDef, GraphToGraphDef
+    from graphrt.formats.graphdef.saving import save_graph
+    from graphrt.formats.models import load_graph
+    from graphrt.ir.function import Function
+    from graphrt.ir.graph import Graph
+    from graphrt.ir.indexed_slices import IndexedSlices
+    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.registry import op_def
+    from graphrt.ir.shape import Shape
     from graphrt.optimizers import optimize
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
+    from graphrt.runtime.session import Session
 
 _wiring.connect()
 
@@ -182,35 +183,55 @@ __all__ = [
     "while_loop",
 ]
 
-# Imported on first use, to keep `import graphrt` quick.
-_HOMES = {
-    "Accelerator": "graphrt.backends.interface",
-    "CheckpointReader": "graphrt.formats",
-    "DeviceKernel": "graphrt.backends.interface",
-    "GradientTape": "graphrt.eager.tape",
-    "GraphImportGraphDef": "graphrt.formats.graphdef.importing",
-    "GraphToGraphDef": "graphrt.formats.graphdef.importing",
-    "TensorSpec": "graphrt.eager.specs",
-    "custom_gradient": "graphrt.autodiff.custom",
-    "freeze": "graphrt.runtime.freezing",
-    "from_dlpack": "graphrt.eager.dlpack_import",
-    "function": "graphrt.eager.functions",
-    "gradients": "graphrt.autodiff.graphs",
-    "list_devices": "graphrt.eager.device_table",
-    "load_pluggable_device_library": "graphrt.backends.registry",
-    "load_saved_model": "graphrt.runtime.saved_model",
-    "optimize": "graphrt.optimizers",
-    "plugin_include_dir": "graphrt.backends.registry",
-}
-
-
-def __getattr__(name: str) -> _typing.Any:
-    if name in ("distributed", "eager", "monitoring", "optimizers"):
-        return _importlib.import_module(f"graphrt.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
-    found = globals()[name] = getattr(_wiring.load(_HOMES[name]), name)
-    return found
+if not _typing.TYPE_CHECKING:
+    __getattr__, _ = _deferring.attributes(
+        globals(),
+        {
+            "graphrt.autodiff.custom": "custom_gradient",
+            "graphrt.autodiff.graphs": "gradients",
+            "graphrt.backends.interface": "Accelerator DeviceKernel",
+            "graphrt.backends.registry": "load_pluggable_device_library plugin_include_dir",
+            "graphrt.builder.attributes": (
+                "SetAttrBool SetAttrBoolList SetAttrFloat SetAttrFloatList SetAttrFuncName "
+                "SetAttrFuncNameList SetAttrInt SetAttrIntList SetAttrShape SetAttrShapeList "
+                "SetAttrString SetAttrStringList SetAttrTensor SetAttrTensorList SetAttrType "
+                "SetAttrTypeList "
+            ),
+            "graphrt.builder.branches": "cond",
+            "graphrt.builder.functions": "GraphToFunction",
+            "graphrt.builder.loops": "AbortWhile FinishWhile NewWhile while_loop",
+            "graphrt.builder.operation": (
+                "AddControlInput AddInput AddInputList FinishOperation NewOperation SetDevice "
+            ),
+            "graphrt.builder.scopes": "control_dependencies device",
+            "graphrt.builder.sources": "Variable constant placeholder",
+            "graphrt.distributed": "",
+            "graphrt.eager": "",
+            "graphrt.eager.device_table": "list_devices",
+            "graphrt.eager.dlpack_import": "from_dlpack",
+            "graphrt.eager.functions": "function",
+            "graphrt.eager.specs": "TensorSpec",
+            "graphrt.eager.tape": "GradientTape",
+            "graphrt.formats.checkpoint.opening": "CheckpointReader",
+            "graphrt.formats.graphdef.importing": "GraphImportGraphDef GraphToGraphDef",
+            "graphrt.formats.graphdef.saving": "save_graph",
+            "graphrt.formats.models": "load_graph",
+            "graphrt.fs": "",
+            "graphrt.ir.function": "Function",
+            "graphrt.ir.graph": "Graph",
+            "graphrt.ir.indexed_slices": "IndexedSlices",
+            "graphrt.ir.nodes": "Operation Tensor",
+            "graphrt.ir.registry": "op_def",
+            "graphrt.ir.shape": "Shape",
+            "graphrt.monitoring": "",
+            "graphrt.ops": "",
+            "graphrt.optimizers": "",
+            "graphrt.optimizers.driver": "optimize",
+            "graphrt.runtime.freezing": "freeze",
+            "graphrt.runtime.saved_model": "load_saved_model",
+            "graphrt.runtime.session": "Session",
+        },
+    )
 
 
 def __dir__() -> list[str]:

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
-from graphrt.builder.apply import apply_op
-from graphrt.formats import pickling
-from graphrt.ir import dispatch, registry, runners
+from graphrt import deferring
+from graphrt.ir import dispatch, registry, runners, slots
 from graphrt.ir.codec import Codec
 from graphrt.kernels.core import convert
-from graphrt.ops import loading
-from graphrt.runtime.session import Session
 
 
 def connect() -> None:
-    """`import graphrt` calls it, once."""
+    """`import graphrt` calls it, once. Each hook imports its module when it is first called."""
+    session = deferring.call("graphrt.runtime.session", "Session")
     convert.set_codec(Codec())
-    registry.set_loader(loading.load)
-    dispatch.set_target(apply_op)
-    dispatch.load_eager = lambda: load("graphrt.eager.entry")
-    runners.default_evaluator = lambda graph: Session(graph, optimize=False)
-    runners.gradients = lambda *given: load("graphrt.autodiff.graphs").gradients(*given)
-    pickling.register()
+    registry.set_loader(deferring.call("graphrt.ops.loading", "load"))
+    dispatch.set_target(_apply_op)
+    dispatch.load_eager = lambda: deferring.load("graphrt.eager.entry")
+    runners.default_evaluator = lambda graph: session(graph, optimize=False)
+    runners.gradients = deferring.call("graphrt.autodiff.graphs", "gradients")
+    slots.reducer = deferring.call("graphrt.formats.pickling", "reduce")
 
 
-def load(module: str) -> Any:
-    """Its package first. Python would lock the module and then the package, whose own imports lock
-    them the other way round, so that two threads could each get half a module."""
-    importlib.import_module(module.rpartition(".")[0])
-    return importlib.import_module(module)
+def _apply_op(*arguments: Any) -> Any:
+    from graphrt.builder.apply import apply_op
+
+    if dispatch.target is _apply_op:  # eager execution may have taken its place
+        dispatch.set_target(apply_op)
+    return apply_op(*arguments)

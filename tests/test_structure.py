@@ -34,7 +34,7 @@ PACKAGES = [
     ["kernels"],
     ["fs"],
     ["limits", "forking"],
-    ["errors", "version"],
+    ["errors", "version", "deferring", "records"],
 ]
 DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
 
@@ -165,6 +165,12 @@ def test_import_is_silent_and_loads_no_other_library():
     heavy = "{'google', 'networkx', 'rich', 'scipy', 'ml_dtypes', 'fsspec', 'prometheus_client'}"
     done = python("-c", f"import sys, graphrt; assert not {heavy} & set(sys.modules)")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_import_loads_no_graph_format_or_session():
+    later = "graphrt.(ir.graph|builder|formats|fs|ops|runtime)"
+    listed = f"print([name for name in sys.modules if re.match({later!r}, name)])"
+    assert python("-c", f"import re, sys, graphrt; {listed}").stdout == "[]\n"
 
 
 def test_every_exported_name_is_there_without_the_extras():

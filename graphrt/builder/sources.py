@@ -17,6 +17,7 @@ from graphrt.ir.graph import Graph, note_variable
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import Shape, as_shape
+from graphrt.ir.slots import pickled
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
@@ -45,6 +46,7 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
     return call("Placeholder", dtype=dtype, shape=as_shape(shape), name=name)
 
 
+@pickled
 class Variable(Readable):
     """A value that can change. Wherever a tensor is expected, it stands for its value then.
 

@@ -11,7 +11,7 @@ if _util.find_spec("distributed") is None:
         """run `pip install ".[distributed]"` in graphrt's source folder.""",
     )
 
-# These two come before their modules: see `wiring.load`.
+# These two come before their modules: see `deferring.load`.
 from graphrt import eager as _eager  # noqa: F401
 from graphrt import optimizers as _optimizers  # noqa: F401
 from graphrt.distributed.cluster import Cluster

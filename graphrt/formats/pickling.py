@@ -6,8 +6,8 @@ those stay for good, and a function may only gain arguments that have defaults.
 
 from __future__ import annotations
 
-import copyreg
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from graphrt.builder.sources import Variable
@@ -19,7 +19,7 @@ from graphrt.fs import files
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.shape import SCALAR, Shape
+from graphrt.ir.shape import SCALAR
 
 Reduced = tuple[Any, ...]
 
@@ -83,10 +83,15 @@ def restore_variable(
     return variable
 
 
-def register() -> None:
-    copyreg.pickle(Graph, _reduce_graph)
-    copyreg.pickle(Tensor, _reduce_tensor)
-    copyreg.pickle(Operation, _reduce_operation)
-    copyreg.pickle(Function, _reduce_function)
-    copyreg.pickle(Variable, _reduce_variable)
-    copyreg.pickle(Shape, lambda shape: (Shape, (shape.dims,)))
+def reduce(value: Any) -> Reduced:
+    """What `pickle` stores for an instance of a class that `ir.slots.pickled` has marked."""
+    return _REDUCERS[type(value)](value)
+
+
+_REDUCERS: dict[type, Callable[[Any], Reduced]] = {
+    Graph: _reduce_graph,
+    Tensor: _reduce_tensor,
+    Operation: _reduce_operation,
+    Function: _reduce_function,
+    Variable: _reduce_variable,
+}

@@ -4,6 +4,9 @@ Only a URL imports fsspec.
 """
 
 # ruff: noqa: F401 (these are for the rest of graphrt)
+import typing as _typing
+
+from graphrt import deferring as _deferring
 from graphrt.fs.access import (
     FileParts,
     OpenFile,
@@ -16,8 +19,6 @@ from graphrt.fs.access import (
     refuse_other_kind,
     what_is_in,
 )
-from graphrt.fs.drafts import clear_leftovers
-from graphrt.fs.locks import locking
 from graphrt.fs.paths import (
     Location,
     PathLike,
@@ -28,11 +29,24 @@ from graphrt.fs.paths import (
     extended,
     is_within,
 )
-from graphrt.fs.writing import (
-    creating,
-    discard,
-    duplicate,
-    make_folder,
-    preparing,
-    replacing,
-)
+
+if _typing.TYPE_CHECKING:
+    from graphrt.fs.drafts import clear_leftovers
+    from graphrt.fs.locks import locking
+    from graphrt.fs.writing import (
+        creating,
+        discard,
+        duplicate,
+        make_folder,
+        preparing,
+        replacing,
+    )
+else:
+    __getattr__, __dir__ = _deferring.attributes(
+        globals(),
+        {
+            "graphrt.fs.drafts": "clear_leftovers",
+            "graphrt.fs.locks": "locking",
+            "graphrt.fs.writing": "creating discard duplicate make_folder preparing replacing",
+        },
+    )

@@ -25,6 +25,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.opdef import ArgDef, OpDef
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import Shape
+from graphrt.ir.slots import pickled
 from graphrt.ir.traits import CALL, Traits
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors, dependency_order
@@ -39,6 +40,7 @@ _MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the l
 _MOST_INFERENCES_KEPT = 16
 
 
+@pickled
 class Tensor(TensorOperators):
     """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
 
@@ -98,6 +100,7 @@ class Tensor(TensorOperators):
         return f"<Tensor {self.name!r} {self.dtype}{self.shape}>"
 
 
+@pickled
 class Operation:
     """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
 
@@ -300,6 +303,7 @@ class Operation:
         return f"<Operation {self.name!r} ({self.type})>"
 
 
+@pickled
 class Graph:
     """Nodes by name, and a library of functions. In a `with` block, new ops join this graph."""
 
@@ -563,6 +567,7 @@ class Graph:
         return f"<Graph of {len(self._ops)} nodes and {len(self.functions)} functions>"
 
 
+@pickled
 class Function:
     """A body `graph` whose `inputs` are Placeholders, named as the arguments are.
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from graphrt.errors import AlreadyExistsError, NotFoundError, suggest
-from graphrt.ir.opdef import OpDef
+
+if TYPE_CHECKING:
+    from graphrt.ir.opdef import OpDef
 
 # Declares a built-in op type, if there is one of that name; or given None, all of them.
 Loader = Callable[[str | None], None]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from graphrt.ir.graph import Graph
+if TYPE_CHECKING:
+    from graphrt.ir.graph import Graph
 
 
 class Runner(Protocol):
@@ -14,6 +15,6 @@ class Runner(Protocol):
     def run(self, fetches: Any, feed_dict: Mapping[Any, Any], timeout: float | None) -> Any: ...
 
 
-Evaluator = Callable[[Graph], Runner]
+Evaluator = Callable[["Graph"], Runner]
 default_evaluator: Evaluator  # set by wiring.py
 gradients: Callable[..., list[Any]]  # `graphrt.gradients`; set there too

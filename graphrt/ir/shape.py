@@ -212,6 +212,9 @@ class Shape:
             return "[...]"
         return f"[{', '.join('?' if dim is None else str(dim) for dim in self.dims)}]"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shape, (self.dims,)
+
     def __repr__(self) -> str:
         return f"Shape({None if self.dims is None else list(self.dims)})"
 

@@ -1,8 +1,20 @@
-"""Reads the pickles of classes with slots."""
+"""How the classes of the IR are pickled, and how the pickles of those with slots are read."""
 
 from __future__ import annotations
 
-from typing import Any
+import copyreg
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+reducer: Callable[[Any], tuple[Any, ...]]  # set by wiring.py
+
+
+def pickled(cls: Class) -> Class:
+    """Have formats/pickling.py store the instances of `cls`, but not those of its subclasses."""
+    copyreg.pickle(cls, lambda value: reducer(value))  # noqa: F821
+    return cls
 
 
 def set_slots(instance: object, state: tuple[None, dict[str, Any]]) -> None:
