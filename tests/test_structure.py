@@ -95,6 +95,7 @@ def test_no_package_uses_an_underscored_name_of_another():
         "_fields",
         "_field_defaults",
         "_replace",
+        "_tuplegetter",
         "_current_frames",
         "_at_fork_reinit",
         "_strip_protocol",

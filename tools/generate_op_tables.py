@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from pathlib import Path
 
-from graphrt.backends.cpu.selection import native_op_types
+from graphrt.backends.cpu.selection import by_family, native_op_types
 from graphrt.ir import registry
 from graphrt.ir.opdef import AttrDef, OpDef
 from graphrt.ops.wrappers import parameter_name, settable_attrs
@@ -76,10 +76,10 @@ def public(definitions: list[OpDef]) -> list[OpDef]:
     return [definition for definition in definitions if not definition.name.startswith("_")]
 
 
-def index() -> str:
-    lines = [f'"""The op types of each module. {NOTICE}"""', "", "# fmt: off", "MODULES = {"]
-    for module, definitions in by_module().items():
-        rows = textwrap.wrap(" ".join(definition.name for definition in definitions), 86)
+def index(what: str, variable: str, names: dict[str, list[str]]) -> str:
+    lines = [f'"""The {what}. {NOTICE}"""', "", "# fmt: off", f"{variable} = {{"]
+    for module, listed in names.items():
+        rows = textwrap.wrap(" ".join(listed), 86)
         lines += [f'    "{module}":', "\n".join(f'        "{row} "' for row in rows) + ","]
     return "\n".join([*lines, "}", ""])
 
@@ -153,8 +153,12 @@ def documentation() -> str:
 
 
 def generated_files() -> dict[Path, str]:
+    op_types = {module: [d.name for d in listed] for module, listed in by_module().items()}
     return {
-        ROOT / "graphrt/ops/index.py": index(),
+        ROOT / "graphrt/ops/index.py": index("op types of each module", "MODULES", op_types),
+        ROOT / "graphrt/backends/cpu/index.py": index(
+            "kernels of each family", "FAMILIES", by_family()
+        ),
         ROOT / "graphrt/ops/__init__.pyi": stub(),
         ROOT / "docs/ops.md": documentation(),
     }

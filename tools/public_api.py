@@ -258,7 +258,8 @@ def _ops() -> Entries:
 
 
 def _is_ours(value: Any) -> bool:
-    return isinstance(value, type) and value.__module__.startswith("graphrt")
+    module = value.__module__ if isinstance(value, type) else ""
+    return module.startswith("graphrt") and module != "graphrt.records"
 
 
 def _is_compiled(cls: type) -> bool:

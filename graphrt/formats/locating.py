@@ -12,8 +12,6 @@ from graphrt.errors import (
     NotFoundError,
     PermissionDeniedError,
 )
-from graphrt.formats.checkpoint import latest, table
-from graphrt.formats.checkpoint.layout import index_path
 from graphrt.fs import files, kinds
 from graphrt.fs.files import Location
 
@@ -33,7 +31,7 @@ def find_model(given: files.PathLike) -> Location:
         return saved_model_under(path) or _refuse_folder(path)
     if path.name in BESIDE_SAVED_MODEL and files.is_file(path):
         return _saved_model_in(path.parent) or path
-    is_part = re.search(_SHARD, path.name) or not files.is_file(path)
+    is_part = (".data-" in path.name and re.search(_SHARD, path.name)) or not files.is_file(path)
     if is_part and _is_prefix(_without_suffix(path)) and path.suffix not in _MODEL_SUFFIXES:
         raise _is_instead(path, kinds.CHECKPOINT, "a TensorFlow graph")
     return _behind_link(path)
@@ -64,6 +62,9 @@ def weights_beside(file: Location, *, is_saved_model: bool) -> Location | None:
 
 def find_checkpoint(given: files.PathLike) -> Location:
     """The prefix of the checkpoint that a prefix, one of its files or its folder stands for."""
+    from graphrt.formats.checkpoint import latest
+    from graphrt.formats.checkpoint.layout import index_path
+
     path = files.expanded(given)
     prefix = _without_suffix(path)
     # A web server may refuse a name that it lacks, so the likelier one goes first.
@@ -96,6 +97,8 @@ def only_checkpoint(given: files.PathLike) -> Location | None:
 
 
 def _is_checkpoint_part(path: Location) -> bool:
+    from graphrt.formats.checkpoint import latest, table
+
     if path.suffix in (".index", ".ckpt") and files.is_file(path):
         return table.is_table(files.OpenFile(path))
     return path.name == latest.NAME or bool(re.search(_SHARD, path.name))
@@ -136,6 +139,8 @@ def _behind_link(file: Location) -> Location:
 
 
 def _is_prefix(path: Location) -> bool:
+    from graphrt.formats.checkpoint.layout import index_path
+
     return files.is_file(index_path(path))
 
 
@@ -144,6 +149,8 @@ def _without_suffix(path: Location) -> Location:
 
 
 def _checkpoint_in(folder: Location) -> Location:
+    from graphrt.formats.checkpoint import latest
+
     if named := latest.latest(folder):
         return _listed_checkpoint(folder, named)
     if _is_prefix(folder / "variables" / "variables"):
@@ -171,6 +178,8 @@ def _checkpoint_in(folder: Location) -> Location:
 
 def _listed_checkpoint(folder: Location, named: str) -> Location:
     """An absolute path or a URL says where the folder once was, perhaps on Windows."""
+    from graphrt.formats.checkpoint import latest
+
     parts = re.split(r"[/\\]", named)
     is_inside = parts[0] and ":" not in parts[0] and ".." not in parts
     for relative in ("/".join(parts), parts[-1]) if is_inside else parts[-1:]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError, PermissionDeniedError
@@ -12,15 +12,15 @@ from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.graphdef.versions import later_version
 from graphrt.formats.locating import find_model, weights_beside
 from graphrt.formats.protobuf.schema import parse
-from graphrt.formats.saved_model import meta_graphs, savers
-from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.sniffing import Content, OtherKindError, reading
 from graphrt.fs import files, kinds
 from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
+    from graphrt.formats.saved_model.meta_graphs import SignatureDef
     from graphrt.formats.saved_model.objects import Objects
 
 _ARCHIVES = {kinds.ZIP: "zip", kinds.TAR: "tar"}
@@ -53,6 +53,8 @@ class Model(NamedTuple):
     @property
     def variables(self) -> list[Operation]:
         """A node for each variable, with the attributes "dtype" and "shape"."""
+        from graphrt.formats.saved_model import savers
+
         return savers.variable_nodes(self.graph)
 
 
@@ -104,6 +106,8 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
         if tags is not None:
             raise InvalidArgumentError("a GraphDef has no tags.", "leave them out.")
         return Model(kind, content.is_text, path, decode_graph(content.data, content.large))
+    from graphrt.formats.saved_model import meta_graphs, savers
+
     if kind == "SavedModel":
         saved = parse(BINARY.SavedModel, content.data)
         candidates = list(saved.meta_graphs)

@@ -7,16 +7,16 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 from graphrt.formats.checkpoint import table
-from graphrt.formats.graphdef import large_tensors, text
+from graphrt.formats.graphdef import large_tensors
 from graphrt.formats.protobuf import wire
 from graphrt.fs import decoding, files, kinds
 from graphrt.fs.failures import corrupt
 from graphrt.fs.files import Location
 from graphrt.fs.kinds import HEAD_BYTES, Kind
+from graphrt.records import NamedTuple
 
 _MOST_FIELDS_INSPECTED = 16
 _FIRST_TAGS = b"\x08\x0a\x12\x18\x22\x2a"  # what the three messages can begin with
@@ -94,6 +94,8 @@ def _refuse_other_kinds(head: bytes) -> None:
 
 
 def _text_content(data: bytes) -> Content:
+    from graphrt.formats.graphdef import text
+
     beginning = text.first_statements(data)
     if kind := kinds.of_file(beginning):
         raise _not_a_model(kind)

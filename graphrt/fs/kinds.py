@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
-from typing import NamedTuple
 
 from graphrt.fs.decoding import text_encoding
+from graphrt.records import NamedTuple
 
 HEAD_BYTES = 4096
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numbers
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType, as_dtype
 from graphrt.ir.shape import Shape, as_shape
 from graphrt.ir.values import Array, LazyArray, frozen
+from graphrt.records import NamedTuple
 
 
 class FuncRef(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import registry
@@ -16,6 +16,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.opdef import ArgDef, AttrDef, Op, OpDef
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.traits import Traits
+from graphrt.records import NamedTuple
 
 ArrayModule = Any  # NumPy, or a module like it
 OpClass = TypeVar("OpClass", bound=type)
@@ -87,14 +88,14 @@ def op(
     attribute of type `list[DType]` is a list.
     """
 
-    def declare(cls: OpClass) -> OpClass:
+    def define(cls: type) -> OpDef:
         fields = _attribute_fields(cls)
         attrs = {attr.name: attr for attr in fields.values()}
         is_formula = callable(getattr(cls, "formula", None)) and not hasattr(cls, "evaluate")
         bases = (cls,) if issubclass(cls, Op) else (cls, _FromFormula if is_formula else Op)
         members = {"__doc__": cls.__doc__, "__module__": cls.__module__}
         renamed = {field: attr.name for field, attr in fields.items() if field != attr.name}
-        definition = OpDef(
+        return OpDef(
             name,
             _parse_arguments(name, inputs, attrs),
             _parse_arguments(name, outputs, attrs),
@@ -103,7 +104,10 @@ def op(
             is_stateful=stateful,
             is_commutative=commutative,
         )
-        registry.register(definition)
+
+    def declare(cls: OpClass) -> OpClass:
+        is_built_in = cls.__module__.startswith("graphrt.")
+        registry.register(name, functools.partial(define, cls), is_built_in=is_built_in)
         return cls
 
     return declare

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
@@ -11,6 +11,7 @@ from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
 from graphrt.ir.protocols import Node, Output
 from graphrt.ir.walk import dependency_order
+from graphrt.records import NamedTuple
 
 _INPUTS_OF_A_NODE = 4  # are as much work to plan as the node
 

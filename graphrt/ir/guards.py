@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
@@ -18,6 +17,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, TRIGGER
 from graphrt.ir.walk import forward_predecessors, is_back_edge, topological
+from graphrt.records import NamedTuple
 
 Frame = tuple[str, ...]  # the names of the enclosing loops, outermost first
 

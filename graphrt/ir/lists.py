@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
+from graphrt.records import NamedTuple
 
 
 class TensorList(NamedTuple):

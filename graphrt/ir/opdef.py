@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from graphrt import limits
 from graphrt.errors import InvalidArgumentError, suggest
@@ -11,6 +11,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.attrs import has_kind, stored_type, wrong_kind
 from graphrt.ir.dtypes import DType
 from graphrt.ir.traits import Traits, traits_of
+from graphrt.records import NamedTuple
 
 T = TypeVar("T")
 

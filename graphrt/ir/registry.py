@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Loader = Callable[[str | None], None]
 
 _definitions: dict[str, OpDef] = {}
+_built_in: dict[str, Callable[[], OpDef]] = {}  # what makes each, since a model needs few of them
 _load: Loader
 
 
@@ -23,18 +24,25 @@ def set_loader(load: Loader) -> None:
     _load = load
 
 
-def register(definition: OpDef) -> None:
-    if definition.name in _definitions or (not definition.is_built_in and find(definition.name)):
+def register(op_type: str, define: Callable[[], OpDef], *, is_built_in: bool) -> None:
+    definition = None if is_built_in else define()
+    if op_type in _built_in or op_type in _definitions or (definition and find(op_type)):
         raise AlreadyExistsError(
-            f"an op type {definition.name!r} is declared already.", "give yours another name."
+            f"an op type {op_type!r} is declared already.", "give yours another name."
         )
-    _definitions[definition.name] = definition
+    if definition is None:
+        _built_in[op_type] = define
+    else:
+        _definitions[op_type] = definition
 
 
 def find(op_type: str) -> OpDef | None:
-    if op_type not in _definitions:
+    if (definition := _definitions.get(op_type)) is not None:
+        return definition
+    if op_type not in _built_in:
         _load(op_type)
-    return _definitions.get(op_type)
+    define = _built_in.get(op_type)
+    return None if define is None else _definitions.setdefault(op_type, define())
 
 
 def declared(op_type: str) -> OpDef | None:
@@ -44,7 +52,7 @@ def declared(op_type: str) -> OpDef | None:
 
 def op_types() -> list[str]:
     _load(None)
-    return sorted(_definitions)
+    return sorted({*_built_in, *_definitions})
 
 
 def op_def(op_type: str) -> OpDef:

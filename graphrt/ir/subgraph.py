@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, dtypes
@@ -14,6 +13,7 @@ from graphrt.ir.guards import check_outside_loops
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.walk import ancestors
+from graphrt.records import NamedTuple
 
 
 class Subgraph(NamedTuple):

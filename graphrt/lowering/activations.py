@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.formulas import operation_of
 from graphrt.lowering.polynomials import downstream, expand, is_close
+from graphrt.records import NamedTuple
 
 
 class Activation(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
@@ -17,6 +16,7 @@ from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers import pat
 from graphrt.optimizers.passes.facts import permutation_of
 from graphrt.optimizers.patterns import Node
+from graphrt.records import NamedTuple
 
 # The kernel scales the queries, which must neither overflow nor come much nearer to underflowing.
 _LEAST_SCALE = 2.0**-10

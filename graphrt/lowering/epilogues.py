@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from graphrt.lowering.formulas import arithmetic_of, operation_of
 from graphrt.lowering.primitives import MAX_RANK, Contract, Epilogue, Window
 from graphrt.lowering.slopes import IsExposed, find_slopes, per_column
 from graphrt.optimizers.passes.facts import is_modest_bias
+from graphrt.records import NamedTuple
 
 
 class _Clamped(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from graphrt.ir import dtypes, scalars, traits
 from graphrt.ir.dtypes import DType
@@ -11,6 +11,7 @@ from graphrt.ir.formulas import RECORDING, NoFormula, Scalar
 from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import Term, by_parts, cast, computed_dtype
 from graphrt.ir.walk import dependency_order
+from graphrt.records import NamedTuple
 
 T = TypeVar("T")
 

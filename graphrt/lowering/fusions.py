@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.fuse import fuse
@@ -12,6 +11,7 @@ from graphrt.lowering.target import Target
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.patterns import Match, Pattern
 from graphrt.optimizers.rules import Rule, decline
+from graphrt.records import NamedTuple
 
 
 class Group(NamedTuple):

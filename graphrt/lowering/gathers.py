@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from graphrt import ops
 from graphrt.ir import dtypes, traits
@@ -16,6 +15,7 @@ from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import REDUCTION
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import decline, rule
+from graphrt.records import NamedTuple
 
 
 class Terms(NamedTuple):

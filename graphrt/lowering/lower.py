@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.formulas import formula_of
 from graphrt.lowering.maps import map_of
 from graphrt.lowering.primitives import Normalize, Primitive, Reduce
-from graphrt.lowering.segments import segments_of
 from graphrt.lowering.target import Target
 from graphrt.lowering.views import view_of, whole
+from graphrt.records import NamedTuple
 
 PRIMITIVE = "_primitive"  # the attribute of a fused node
 
@@ -63,6 +61,8 @@ def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | N
 
         return resample_of(op)
     if traits.segment_operation:
+        from graphrt.lowering.segments import segments_of
+
         return segments_of(op)
     if traits.normalization:
         return Normalize(traits.normalization, op.inputs[0].dtype), op.inputs

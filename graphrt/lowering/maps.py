@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from graphrt.ir.walk import dependency_order
 from graphrt.lowering.formulas import formula_of, record
 from graphrt.lowering.primitives import MAX_RANK, Broadcast, Check, Map, Operand, View
 from graphrt.lowering.views import element_of, view_of, viewed, whole
+from graphrt.records import NamedTuple
 
 MOST_NODES = 128  # so that a group's temporaries and constants stay in the first-level cache
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.op_classes import ADD, BATCH_NORM
 from graphrt.optimizers.patterns import Node
+from graphrt.records import NamedTuple
 
 _SQUARED_DEVIATION = {"xx": 1.0, "mx": -2.0, "mm": 1.0}
 

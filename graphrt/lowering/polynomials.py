@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.scalars import Term
 from graphrt.ir.values import Array
 from graphrt.lowering.formulas import Formula, arithmetic_of, operation_of
+from graphrt.records import NamedTuple
 
 # Coefficients by monomial, whose letters are sorted: {"": 1, "xxy": 2} is 1 + 2 x² y.
 Polynomial = dict[str, Array]

@@ -8,12 +8,13 @@ primitive, and printing.py its text.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from graphrt.ir.dtypes import DType
 from graphrt.ir.scalars import Term
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array, LazyArray
+from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
     from graphrt.ops.linalg.einsum import Equation

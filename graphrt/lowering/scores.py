@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.lowering.primitives import BATCH, KEY, MAX_RANK, MOST_SCORE_STEPS, QUERY, ScoreStep
 from graphrt.optimizers.passes.facts import fits_within, permutation_of
+from graphrt.records import NamedTuple
 
 _ARITHMETIC = {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}
 _LARGEST_DIVISOR = 2.0**60  # either way, for its reciprocal to be used

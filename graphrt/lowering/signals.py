@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from graphrt import ops
-from graphrt.builder.sources import constant
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import resident
@@ -67,6 +66,7 @@ def _with_batch_first(op: Operation) -> Tensor | None:
 
     Mixing the channels of each frequency leaves them last, where no vector can run along a matrix.
     """
+    from graphrt.builder.sources import constant
     from graphrt.lowering.contractions import equation_of
 
     equation = equation_of(op)
@@ -93,6 +93,8 @@ def _with_batch_first(op: Operation) -> Tensor | None:
 
 def _parts(x: Tensor, conjugates: bool) -> tuple[Tensor, Tensor]:
     if (value := x.known.constant) is not None:  # so that they are packed as weights
+        from graphrt.builder.sources import constant
+
         array = resident(value)
         return constant(array.real), constant(-array.imag if conjugates else array.imag)
     imag = ops.Imag(x, Tout=dtypes.PART_OF[x.dtype])

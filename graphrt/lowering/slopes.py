@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.scalars import Term, computed_dtype
 from graphrt.ir.values import Array
 from graphrt.lowering.formulas import Formula, arithmetic_of
+from graphrt.records import NamedTuple
 
 IsExposed = Callable[[Operation, Collection[Operation]], bool]  # whether used outside the group
 

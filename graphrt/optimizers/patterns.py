@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from graphrt.ir import dtypes, registry
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import Traits
 from graphrt.ir.values import Array
+from graphrt.records import NamedTuple
 
 TraitTest = Callable[[type[Traits]], Any]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphrt.errors import (
     DataLossError,
@@ -16,12 +16,15 @@ from graphrt.errors import (
 from graphrt.ir import deadline
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import scopes
+from graphrt.ir.traits import Traits
 from graphrt.optimizers.base_pass import FUSED_BODY, Pass
 from graphrt.optimizers.catalog import find_pass, unknown_pass
+from graphrt.optimizers.deferred import Deferred
 from graphrt.optimizers.item import Item
-from graphrt.optimizers.observing import Observer
 from graphrt.optimizers.run_state import ObserverStop, RunState
-from graphrt.optimizers.validate import check_structure
+
+if TYPE_CHECKING:
+    from graphrt.optimizers.observing import Observer
 
 _MOST_ROUNDS_WITHOUT_GAIN = 40
 _MOST_PASSES_RECALLED = 8
@@ -129,6 +132,9 @@ def _run_pass(step: Pass, item: Item) -> bool:
         return False
     if isinstance(step, Pipeline):
         return step._settle(item)
+    if isinstance(step, Deferred):
+        needed = step.needed_by(_traits_present(item))
+        return needed is not None and _run_pass(needed, item)
     state.tell("before_pass", step, item)
     item._forget()
     changed = _run_on_graph(step, item)
@@ -139,6 +145,7 @@ def _run_pass(step: Pass, item: Item) -> bool:
             changed |= _run_on_graph(step, item.body(function))
     if changed:
         state.history.append(step.name)
+        state.present = None
         for function in library.values():
             if FUSED_BODY not in function.attrs:
                 function.changed()
@@ -146,11 +153,21 @@ def _run_pass(step: Pass, item: Item) -> bool:
     return changed
 
 
+def _traits_present(item: Item) -> set[type[Traits]]:
+    if item._run.present is None:
+        functions = (f for f in item.graph.functions.values() if FUSED_BODY not in f.attrs)
+        bodies = (item.graph, *(function.graph for function in functions))
+        item._run.present = {op.traits for body in bodies for op in body.operations}
+    return item._run.present
+
+
 def _run_on_graph(step: Pass, item: Item) -> bool:
     deadline.check()
     with _naming_failures(step, item._run):
         changed = bool(step.run(item))
         if not step._is_built_in:
+            from graphrt.optimizers.validate import check_structure
+
             check_structure(item)
             if changed:
                 item.graph.forget_shapes()

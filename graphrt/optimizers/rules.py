@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.patterns import Match, Node, OpTypes, Pattern
 from graphrt.optimizers.run_state import ObserverStop
+from graphrt.records import NamedTuple
 
 _REWRITES_ALLOWED = 1000
 _REWRITES_ALLOWED_PER_NODE = 20

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
+from graphrt.ir.traits import Traits
+
 
 class Listener(Protocol):
     """An `Observer`, whose methods name the events."""
@@ -25,6 +27,7 @@ class RunState:
         self.limit = limit
         self.rewrites = 0
         self.history: list[str] = []  # the passes that have changed something, in order
+        self.present: set[type[Traits]] | None = None  # of the nodes, until a pass changes some
 
     @property
     def is_stopped(self) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphrt import _kernels, forking
-from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest
 from graphrt.ir.context import Context
@@ -236,6 +235,8 @@ class Session:
 
     def _find(self, item: Any) -> Tensor | Operation:
         if isinstance(item, IndexedSlices):
+            from graphrt.builder.scopes import control_dependencies
+
             if item.fetched is None:
                 with self._lock, item.values.graph, control_dependencies(None):
                     item.fetched = item.to_dense()

@@ -8,15 +8,17 @@ import importlib
 import os
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from graphrt import forking
+from graphrt.backends.cpu.index import FAMILIES
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
+from graphrt.records import NamedTuple
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Primitive)
@@ -40,7 +42,6 @@ _factories: dict[str | type, list[Callable[..., Any]]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = forking.lock()
 
-_COMMON_FAMILIES = ("elementwise", "products", "reductions", "movement", "convolutions", "pools")
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
 _MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
@@ -64,7 +65,7 @@ def native(*op_types: str) -> Callable[[Factory], Factory]:
     """
 
     def register(factory: Factory) -> Factory:
-        native_with_state(*op_types)(lambda op, _: factory(op))
+        native_with_state(*op_types)(functools.wraps(factory)(lambda op, _: factory(op)))
         return factory
 
     return register
@@ -90,13 +91,33 @@ def select_kernel(op: Operation, context: Context) -> Native | None:
 
 
 def _factories_for(key: str | type) -> Iterator[Callable[..., Any]]:
-    """A family is imported only once those before it have nothing more to offer."""
+    """A family is imported only once those before it have nothing more to offer.
+
+    If the index has none for `key`, all are tried, since a kernel may be newer than the index.
+    """
     given = 0
-    for family in _families():
+    for family in _indexed(key) or _families():
         _import_family(family)
         for factory in _factories.get(key, ())[given:]:
             given += 1
             yield factory
+
+
+@functools.cache
+def _indexed(key: str | type) -> list[str]:
+    name = key if isinstance(key, str) else key.__name__.lower()
+    return [family for family, listed in FAMILIES.items() if f" {name} " in f" {listed}"]
+
+
+def by_family() -> dict[str, list[str]]:
+    """The op types of each family's factories, and their primitives in lower case."""
+    _import_families()
+    found: dict[str, set[str]] = {family: set() for family in _families()}
+    for key, factories in _factories.items():
+        for factory in factories:
+            name = key if isinstance(key, str) else key.__name__.lower()
+            found.get(factory.__module__.rpartition(".")[2], set()).add(name)
+    return {family: sorted(names) for family, names in found.items() if names}
 
 
 def native_op_types() -> set[str]:
@@ -157,8 +178,7 @@ def _import_families() -> None:
 @functools.cache
 def _families() -> list[str]:
     files = sorted(os.listdir(os.path.join(os.path.dirname(__file__), "native")))
-    found = [file.removesuffix(".py") for file in files if file.endswith(".py") and file[0] != "_"]
-    return list(dict.fromkeys([*_COMMON_FAMILIES, *found]))
+    return [file.removesuffix(".py") for file in files if file.endswith(".py") and file[0] != "_"]
 
 
 @functools.cache

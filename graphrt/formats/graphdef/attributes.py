@@ -28,6 +28,7 @@ from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 
 _LONGEST_REMEMBERED = 256  # bytes
+_LIST_FIELDS = ("s", "i", "f", "b", "type", "shape", "tensor", "func")
 
 
 class CarriedTensor(LazyArray):
@@ -65,7 +66,8 @@ class AttrDecoder:
             is_short = len(entry) <= _LONGEST_REMEMBERED
             found = self._remembered.get(entry) if is_short else None
             if found is None:
-                if drop_unknown_fields(message := parse(BINARY.Attr, entry), entry):
+                message = BINARY.read_plain("Attr", entry, takes_unknown=False)
+                if not message and drop_unknown_fields(message := parse(BINARY.Attr, entry), entry):
                     found = self._entry(parse(BINARY.Attr, entry))
                     if originals is not None:
                         originals.append(self.with_contents(entry))
@@ -100,10 +102,9 @@ class AttrDecoder:
         if kind not in (None, "list", "placeholder"):
             return self._item(kind, getattr(message, kind), depth)
         serialized = message.SerializeToString()
-        lists = message.list.ListFields()
+        lists = [name for name in _LIST_FIELDS if getattr(message.list, name)]
         if len(lists) == 1:
-            field, items = lists[0]
-            return [self._item(field.name, item, depth) for item in items]
+            return [self._item(lists[0], item, depth) for item in getattr(message.list, lists[0])]
         is_empty_list = not lists and kind != "placeholder"
         if is_empty_list and not undeclared_fields(message.list if kind else message):
             return []
@@ -130,6 +131,7 @@ class AttrDecoder:
             if dtype.itemsize:
                 shape = tensors.array_shape(message.tensor_shape)
                 return _left_in_file(read, size, dtype, shape)
+            message = BINARY.Tensor.FromString(message.SerializeToString())
             message.tensor_content = read().tobytes()
             message.ClearField("file_range")
         if tensors.has_arrays(dtype):

@@ -10,6 +10,7 @@ from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
 from graphrt.formats.graphdef import nodes
 from graphrt.formats.graphdef.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.graphdef.messages import BINARY
+from graphrt.formats.protobuf import wire
 from graphrt.formats.protobuf.schema import Message, undeclared_fields
 from graphrt.formats.protobuf.tensors import decode_dtype
 from graphrt.ir import dtypes, registry
@@ -23,17 +24,20 @@ from graphrt.ir.walk import ancestors, dependency_order
 
 # What a file says of an argument is kept on its Placeholder, and so follows it through edits.
 _RESOURCE_ID = "_resource_arg_unique_id"
+_IS_STATEFUL = wire.encode_varint(17 << 3) + b"\1"  # that field of an Op, set
 
 
 def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     """Add the functions of `library` to `graph`, callees first."""
     messages: dict[str, Message] = {}
-    generic = BINARY.Library()
+    generic = []
     for message in library.function:
         name = message.signature.name
         if is_generic(message.signature) or registry.find(name):
-            generic.function.append(_self_contained(message, decoder))
-        elif messages.setdefault(name, message) != message:
+            generic.append(wire.delimited(1, _self_contained(message, decoder)))
+        elif (first := messages.setdefault(name, message)) is not message and (
+            _editable(first) != _editable(message)
+        ):
             raise InvalidArgumentError(f"two functions are named {name!r}.", "rename one of them.")
     # Every signature comes before any body, since functions may call each other in a circle.
     for name, message in messages.items():
@@ -47,7 +51,7 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     for function in _callees_first(graph.functions.values()):
         graph.functions[function.name] = graph.functions.pop(function.name)
         check_limits(function)
-    graph.extra["library"] = generic.SerializeToString() + undeclared_fields(library)
+    graph.extra["library"] = b"".join(generic) + undeclared_fields(library)
 
 
 def mark_lowered_bodies(graph: Graph) -> None:
@@ -64,11 +68,16 @@ def is_generic(signature: Message) -> bool:
     return not all(arg.type for arg in (*signature.input_arg, *signature.output_arg))
 
 
-def _self_contained(message: Message, decoder: AttrDecoder) -> Message:
-    """`message`, with the tensors that were left in the file."""
+def _editable(function: Message) -> Message:
+    return BINARY.Function.FromString(function.SerializeToString())
+
+
+def _self_contained(function: Message, decoder: AttrDecoder) -> bytes:
+    """`function`, with the tensors that were left in the file."""
+    message = _editable(function)
     for node in message.node_def:
         node.attr[:] = map(decoder.with_contents, node.attr[:])
-    return message
+    return bytes(message.SerializeToString())
 
 
 def _callees_first(functions: Iterable[Function]) -> list[Function]:
@@ -178,7 +187,8 @@ def _carried_parts(function: Function, message: Message) -> dict[str, Any]:
     signature = message.signature
     inputs = zip(function.inputs, signature.input_arg, strict=True)
     outputs = zip(function.output_names, signature.output_arg, strict=True)
-    flags = BINARY.Op(is_stateful=signature.is_stateful, attr=signature.attr).SerializeToString()
+    flags = b"".join(wire.delimited(4, attr) for attr in signature.attr)
+    flags += _IS_STATEFUL if signature.is_stateful else b""
     notes = {entry.key: undeclared_fields(entry.value) for entry in message.arg_attr}
     return {
         "notes": {

@@ -23,7 +23,7 @@ _NODE_FIELD = 1
 def decode_graph(data: bytes, large: LargeTensors | None = None) -> Graph:
     """The graph that `data` encodes. `large` are the tensors that were left out of it."""
     size_check.check_serialized(data)
-    message = parse(BINARY.Graph, data)
+    message = BINARY.read_plain("Graph", data) or parse(BINARY.Graph, data)
     versions.check_readable(message.versions)
     graph, decoder = Graph(), AttrDecoder(large)
     size_check.check_parsed(message, decoder)

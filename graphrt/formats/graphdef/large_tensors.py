@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphrt.errors import Error
-from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import scanning, wire
 from graphrt.fs.files import OpenFile
 from graphrt.ir.values import Array
@@ -23,6 +22,7 @@ Range = tuple[int, int]
 LARGE_FILE_BYTES = 4 << 20
 _LARGE_TENSOR_BYTES = 16 << 10
 _WINDOW_BYTES = 2 * _LARGE_TENSOR_BYTES
+_FILE_RANGE = 500000000  # its field in a Tensor
 
 # The ways down to a `tensor_content`, by field number.
 _CONTENT: dict[int, Any] = {}
@@ -97,7 +97,7 @@ def _copy(
         onward = routes[field.number]
         if onward is _CONTENT:
             left.append(place := (field.start, field.stop))
-            pieces.append(BINARY.Tensor(file_range=place).SerializeToString())
+            pieces.append(wire.delimited(_FILE_RANGE, b"".join(map(wire.encode_varint, place))))
         else:
             inner = _copy(file, field.start, field.stop, onward, left)
             pieces.append(wire.delimited(field.number, inner))

@@ -8,7 +8,7 @@ from typing import Any
 from graphrt.errors import Error, InvalidArgumentError, suggest
 from graphrt.formats.graphdef.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.graphdef.messages import BINARY
-from graphrt.formats.protobuf.schema import Message, undeclared_fields
+from graphrt.formats.protobuf.schema import Message, has_undeclared_fields, undeclared_fields
 from graphrt.fs.failures import corrupt
 from graphrt.ir.blame import name_node
 from graphrt.ir.graph import Graph
@@ -27,8 +27,6 @@ def add_nodes(
     resolve: Callable[[str], Iterable[Tensor]],
 ) -> None:
     """Add `nodes`, which may come in any order. `resolve` gives the tensors that an input names."""
-    from google.protobuf.unknown_fields import UnknownFieldSet
-
     added: list[tuple[Operation, list[str]]] = []
     for node in nodes:
         name, op_type = node.name, node.op
@@ -47,7 +45,7 @@ def add_nodes(
         attrs.pop(OUTPUT_NAMES, None)
         op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
         added.append((op, node.input[:]))
-        if len(UnknownFieldSet(node)):
+        if has_undeclared_fields(node):
             op.extra = undeclared_fields(node)
         if originals:
             op.extra += BINARY.Node(attr=originals).SerializeToString()

@@ -1,7 +1,9 @@
-"""Looks over a message without building it, so that one that is too large is refused in time."""
+"""Goes over messages without protobuf: to refuse one that is too large, or to read a plain one."""
 
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcmp
+cimport cython
+from cpython.object cimport PyObject_GenericGetAttr
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 cdef enum:
     VARINT = 0
@@ -113,3 +115,6 @@ def measure_text(bytes text not None):
         elif letter == c']' and depth == listed_at:
             listed_at = -1
     return deepest, nodes
+
+
+include "_plain.pxi"

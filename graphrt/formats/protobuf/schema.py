@@ -17,6 +17,7 @@ from typing import Any
 
 from graphrt import forking
 from graphrt.errors import ResourceExhaustedError
+from graphrt.formats.protobuf.scanning import Layout, PlainMessage
 from graphrt.fs.failures import corrupt
 
 Message = Any  # the classes are made at run time, so a type checker cannot know their fields
@@ -33,6 +34,16 @@ class Schema:
     def __init__(self, text: str) -> None:
         self.text = text
         self._pool: Any = None
+        self._layouts: dict[str, Layout] = {}
+
+    def read_plain(self, name: str, data: bytes, *, takes_unknown: bool = True) -> Message | None:
+        """A read-only message, if `data` is as protobuf writes it. `parse` can read any other.
+
+        Importing protobuf takes longer than loading a small model, and this does without it.
+        """
+        if not self._layouts:
+            self._layouts = _layouts(self.text)
+        return self._layouts[name].read(data, takes_unknown)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -75,6 +86,8 @@ def nested_too_deeply() -> ResourceExhaustedError:
 
 def undeclared_fields(message: Message) -> bytes:
     """The fields of `message` that its schema does not declare, serialized. Empties `message`."""
+    if type(message) is PlainMessage:
+        return message.undeclared_fields
     for name in message.DESCRIPTOR.fields_by_name:
         message.ClearField(name)
     if serialized := message.SerializeToString():
@@ -85,6 +98,14 @@ def undeclared_fields(message: Message) -> bytes:
             if declared := message.DESCRIPTOR.fields_by_number.get(field.field_number):
                 raise corrupt(f"a {message.DESCRIPTOR.name} in it has a damaged {declared.name!r}")
     return serialized
+
+
+def has_undeclared_fields(message: Message) -> bool:
+    if type(message) is PlainMessage:
+        return bool(message.undeclared_fields)
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    return bool(len(UnknownFieldSet(message)))
 
 
 def drop_unknown_fields(message: Message, serialized: bytes) -> bool:
@@ -108,6 +129,17 @@ def unknown_field(message: Message) -> str | None:
                     label = getattr(item, "name", "") or getattr(item, "key", "")
                     return f"{field.name}{f'[{label!r}]' if label else ''}.{way}"
     return None
+
+
+def _layouts(text: str) -> dict[str, Layout]:
+    declarations = re.findall(_DECLARATION, text)
+    enums = {name: "int32" for is_enum, name, _ in declarations if is_enum}
+    layouts = {name: Layout() for is_enum, name, _ in declarations if not is_enum}
+    for is_enum, owner, body in declarations:
+        for number, name, _, _, type_name, mark in () if is_enum else re.findall(_FIELD, body):
+            kind = layouts.get(type_name) or enums.get(type_name, type_name)
+            layouts[owner].add(int(number), name, kind, mark == "*", mark == "?")
+    return layouts
 
 
 def _describe(text: str) -> Message:

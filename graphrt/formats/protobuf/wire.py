@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from graphrt.fs.failures import corrupt
+from graphrt.records import NamedTuple
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -25,6 +25,8 @@ class Field(NamedTuple):
 
 
 def encode_varint(value: int) -> bytes:
+    if 0 <= value < 0x80:
+        return value.to_bytes()
     encoded = bytearray()
     while value > 0x7F:
         encoded.append(value & 0x7F | 0x80)

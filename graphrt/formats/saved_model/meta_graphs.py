@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from graphrt.errors import NotFoundError
 from graphrt.formats.graphdef.messages import BINARY
@@ -16,6 +15,7 @@ from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.values import Array, LazyArray
+from graphrt.records import NamedTuple
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _NOT_CALLABLE = (_INIT_SIGNATURE, "__saved_model_train_op")

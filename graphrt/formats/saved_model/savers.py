@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from graphrt.formats.protobuf.schema import Message
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import VARIABLE
+from graphrt.records import NamedTuple
 
 # Attributes of state that no saver covers: its key, empty if it is not stored; and its slice.
 STORED_AS, STORED_PART = "_checkpoint_key", "_checkpoint_slice"

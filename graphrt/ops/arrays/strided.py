@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops.common import block
+from graphrt.records import NamedTuple
 
 
 class AxisRange(NamedTuple):

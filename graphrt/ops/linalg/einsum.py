@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.shape import Dim, Shape, merge_dims
+from graphrt.records import NamedTuple
 
 ELLIPSIS = "..."
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops.common import blank
 from graphrt.ops.linalg.pieces import check_interruptions
+from graphrt.records import NamedTuple
 
 Tap = tuple[int, ...]  # a position in a window
 Region = tuple[slice, ...]  # an index into a channels-last array

@@ -2,40 +2,38 @@
 
 from __future__ import annotations
 
+from graphrt.ir.traits import CALL, SWITCH
 from graphrt.optimizers.base_pass import Pass
-from graphrt.optimizers.passes.arithmetic import ARITHMETIC
-from graphrt.optimizers.passes.common_subexpressions import CommonSubexpressions
-from graphrt.optimizers.passes.constant_branches import ConstantBranches
-from graphrt.optimizers.passes.dependencies import Dependencies
-from graphrt.optimizers.passes.dilations import DILATIONS
-from graphrt.optimizers.passes.fold_constants import FoldConstants
-from graphrt.optimizers.passes.fold_scales import FOLD_SCALES
-from graphrt.optimizers.passes.inline_functions import InlineFunctions
-from graphrt.optimizers.passes.layout import LAYOUT
-from graphrt.optimizers.passes.loop_invariants import LoopInvariants
-from graphrt.optimizers.passes.loop_variables import LoopVariables
-from graphrt.optimizers.passes.prune import Prune
-from graphrt.optimizers.passes.remap import REMAP
-from graphrt.optimizers.passes.reshapes import RESHAPES
+from graphrt.optimizers.deferred import Deferred, Need, always, of_type
+
+_DEFAULTS: dict[str, Need] = {
+    "prune.Prune": always,
+    "inline_functions.InlineFunctions": lambda op: op.control_flow == CALL,
+    "dependencies.Dependencies": always,
+    "fold_constants.FoldConstants": always,
+    "constant_branches.ConstantBranches": lambda op: op.control_flow or op.dataflow == SWITCH,
+    "common_subexpressions.CommonSubexpressions": always,
+    "arithmetic.ARITHMETIC": always,
+    "reshapes.RESHAPES": always,
+    "dilations.DILATIONS": of_type("BatchToSpaceND"),
+    "layout.LAYOUT": lambda op: (
+        op.family == "Transpose"
+        or op.is_layout_sensitive
+        or (hasattr(op, "data_format") and not op.elementwise)
+    ),
+    "remap.REMAP": of_type("Pad", "PadV2", "Max"),
+    "fold_scales.FOLD_SCALES": lambda op: op.is_contraction or op.window_operation,
+    "loop_variables.LoopVariables": lambda op: op.control_flow,
+    "loop_invariants.LoopInvariants": lambda op: op.control_flow,
+}
+
+
+def deferred_passes() -> list[Deferred]:
+    return [Deferred({f"optimizers.passes.{path}": need}) for path, need in _DEFAULTS.items()]
 
 
 def default_passes() -> list[Pass]:
-    return [
-        Prune(),
-        InlineFunctions(),
-        Dependencies(),
-        FoldConstants(),
-        ConstantBranches(),
-        CommonSubexpressions(),
-        ARITHMETIC,
-        RESHAPES,
-        DILATIONS,
-        LAYOUT,
-        REMAP,
-        FOLD_SCALES,
-        LoopVariables(),
-        LoopInvariants(),
-    ]
+    return [step.whole() for step in deferred_passes()]
 
 
 def optional_passes() -> list[Pass]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from graphrt.optimizers.op_classes import ADD, BATCH_NORM, MATMUL
 from graphrt.optimizers.passes.facts import fits_within, is_constant, is_modest_bias
 from graphrt.optimizers.patterns import Match, Node
 from graphrt.optimizers.rules import Rules, decline, rule
+from graphrt.records import NamedTuple
 
 # A scale in the weights scales each term of the sum, which may be far larger than the sum, or far
 # smaller. Terms that a small scale flushes to zero do not matter beside a bias.

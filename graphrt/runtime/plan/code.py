@@ -5,13 +5,12 @@ It holds no kernel, device or state. Its nodes and tensors are those of the plan
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from graphrt.ir.dtypes import DType
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.lowering.primitives import Primitive
+from graphrt.records import NamedTuple
 
 Slot = int  # 0 stands for none
 HOST = ""  # as a device's name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from graphrt.ir.resources import is_read, is_write, may_be_of_variable, names_st
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import TENSOR_ARRAY, VARIABLE
-from graphrt.ops.stateful.variables import Variable, variable_of
+
+if TYPE_CHECKING:
+    from graphrt.ops.stateful.variables import Variable
 
 
 class Assumptions:
@@ -39,6 +41,8 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     TensorFlow lets an assignment change a variable's shape whatever was declared. Returns whether
     any was loosened.
     """
+    from graphrt.ops.stateful.variables import variable_of
+
     ops = all_operations(graph)
     assigned: dict[Hashable, list[Shape]] = {}
     for op in ops:
@@ -69,6 +73,8 @@ def values_to_fold(
     graph: Graph, context: Context, may_fold: Callable[[Variable], bool], assumptions: Assumptions
 ) -> dict[Hashable, Any]:
     """The value of each variable that `graph` never writes, by its key."""
+    from graphrt.ops.stateful.variables import variable_of
+
     ops = all_operations(graph)
     written = {
         tensor.known.resource

@@ -15,7 +15,6 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import CALL, CASE, IF, WHILE
-from graphrt.ops.control.control_flow import needs_scalar
 from graphrt.runtime.plan.assembler import Assembler, Label
 from graphrt.runtime.plan.code import Slot
 from graphrt.runtime.plan.dataflow import scalar_selector, write_nodes
@@ -166,6 +165,8 @@ def _jump_unless(
     tensor: Tensor,
     is_last_read: bool,
 ) -> None:
+    from graphrt.ops.control.control_flow import needs_scalar
+
     if needs_scalar(op, tensor.dtype):
         condition = scalar_selector(code, condition, op, tensor)
     if code.scalars.get(condition) is not dtypes.bool_:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 from graphrt._kernels import CODES
 from graphrt.backends.cpu.target import CPU
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.lower import lower
 from graphrt.lowering.target import Target
+from graphrt.records import NamedTuple
 from graphrt.runtime.plan.assembler import SCALAR_FIELDS, is_scalar
 from graphrt.runtime.plan.code import HOST, Instruction, Slot
 

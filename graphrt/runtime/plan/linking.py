@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,15 +22,14 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import resident
 from graphrt.kernels.core.actions import Action, AsScalar, Truth
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.stateful.storage import Outdated, Read
-from graphrt.ops.control.control_flow import is_true
-from graphrt.ops.stateful.variables import Variable, variable_of
+from graphrt.records import NamedTuple
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
 from graphrt.runtime.plan.instructions import are_kernels_allowed, is_built_in, positions_of
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
+    from graphrt.ops.stateful.variables import Variable
 
 Devices = Mapping[str, "Accelerator"]  # by name
 
@@ -97,6 +96,8 @@ def _presets(code: Code, read: set[Slot], context: Context) -> dict[Slot, tuple[
     for slot in deadline.checking(code.constants.keys() & read):
         presets[slot] = dtypes.as_dtype(code.constants[slot].dtype), resident(code.constants[slot])
     for slot, op in code.variables.items():
+        from graphrt.ops.stateful.variables import variable_of
+
         presets[slot] = dtypes.resource, variable_of(context, op)
     return presets
 
@@ -137,6 +138,8 @@ class _Linker:
         if opcode == "Compute" or opcode in CODES:
             return self._host_node(instruction, op, kernel)
         if opcode == "IsOutdated":
+            from graphrt.kernels.stateful.storage import Outdated
+
             action = Outdated(self.context.epoch, self.folded)
             return Node(action, functools.partial(_is_outdated, self.folded), (), outputs, types)
         assert tensor is not None
@@ -193,6 +196,12 @@ def _is_outdated(folded: Mapping[Variable, int], _: list[Any]) -> list[Any]:
     return [np.array(any(variable.version != old for variable, old in folded.items()))]
 
 
+def _reading(tensor: Tensor) -> Action:
+    from graphrt.kernels.stateful.storage import Read
+
+    return Read(tensor.dtype.number)
+
+
 def _read_ref(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
     try:
         return [values[0].read(tensor.dtype)]
@@ -201,6 +210,8 @@ def _read_ref(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
 
 
 def _truth(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
+    from graphrt.ops.control.control_flow import is_true
+
     return [np.array(is_true(values[0]))]
 
 
@@ -222,7 +233,7 @@ def _refuse_dead(op: Operation, tensor: Tensor, values: list[Any]) -> list[Any]:
 
 # For each instruction about a tensor: how to make its action, and the reference behind that.
 _ACTIONS: dict[str, tuple[Any, Any]] = {
-    "ReadRef": (lambda tensor: Read(tensor.dtype.number), _read_ref),
+    "ReadRef": (_reading, _read_ref),
     "Truth": (lambda _: Truth(), _truth),
     "AsScalar": (lambda _: AsScalar(), _refuse_non_scalar),
     "Fail": (lambda _: None, _refuse_dead),

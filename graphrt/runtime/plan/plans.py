@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from graphrt import limits
 from graphrt.backends.cpu.target import CPU
@@ -19,7 +19,7 @@ from graphrt.ir.speculation import speculating
 from graphrt.ir.subgraph import Subgraph, all_operations, extract, find
 from graphrt.ir.traits import VARIABLE
 from graphrt.kernels.core.epochs import Use
-from graphrt.ops.stateful.variables import Variable
+from graphrt.records import NamedTuple
 from graphrt.runtime.plan.folding import (
     Assumptions,
     assume_shapes,
@@ -30,16 +30,15 @@ from graphrt.runtime.plan.folding import (
 )
 from graphrt.runtime.plan.instructions import Places
 from graphrt.runtime.plan.linking import link
-from graphrt.runtime.plan.listing import Step, as_text, steps_of
-from graphrt.runtime.plan.loop_versions import nodes_to_fold
 from graphrt.runtime.plan.program import write_code
-from graphrt.runtime.plan.references import read_after_updates
 from graphrt.runtime.plan.support import check_runnable
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
+    from graphrt.ops.stateful.variables import Variable
     from graphrt.optimizers import Pipeline
     from graphrt.runtime.placement.planning import Placer
+    from graphrt.runtime.plan.listing import Step
 
 
 class StepTime(NamedTuple):
@@ -91,6 +90,8 @@ class Plan:
         self._use = _use_of_state(state)
         if any(op.traits.creates == VARIABLE for op in state):
             if any(op.outputs[0].is_ref for op in state):
+                from graphrt.runtime.plan.references import read_after_updates
+
                 read_after_updates(part)
             if assume_shapes(part.graph, context, self.assumptions):
                 _infer_anew(part.graph)
@@ -109,10 +110,14 @@ class Plan:
 
     @functools.cached_property
     def steps(self) -> list[Step]:
+        from graphrt.runtime.plan.listing import steps_of
+
         return steps_of(self.code, self._program.kernels())
 
     def __str__(self) -> str:
         """Every slot, constant and instruction. The text of equal plans is equal."""
+        from graphrt.runtime.plan.listing import as_text
+
         return as_text(self.code)
 
     @property
@@ -170,14 +175,12 @@ def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> P
 
 
 def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None) -> Graph:
-    from graphrt.lowering.pipeline import lowering_pipeline
-    from graphrt.lowering.weights import FoldWeights
-    from graphrt.optimizers import Pipeline, default_pipeline
+    from graphrt.lowering.pipeline import lowering_pipeline, simplifying_pipeline
     from graphrt.optimizers.item import Item
 
     graph = part.graph
     for pipeline in (
-        Pipeline([*default_pipeline(), FoldWeights()]) if isinstance(optimize, bool) else optimize,
+        simplifying_pipeline() if isinstance(optimize, bool) else optimize,
         lowering_pipeline(placer.target if placer else CPU),
     ):
         item = Item(graph, fetches=part.fetches, feeds=part.feeds)
@@ -189,6 +192,8 @@ def _optimized(part: Subgraph, optimize: bool | Pipeline, placer: Placer | None)
 
 
 def _fold(graph: Graph, values: Mapping[Hashable, Any]) -> None:
+    from graphrt.runtime.plan.loop_versions import nodes_to_fold
+
     if values and (ops := nodes_to_fold(graph, lambda op: bool(reads_of(op, values)))):
         fold_reads(graph, ops, values)
         _infer_anew(graph)

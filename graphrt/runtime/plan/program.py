@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.runtime.plan.code import HOST, Code, Feed, Instruction
 from graphrt.runtime.plan.dataflow import write_nodes
 from graphrt.runtime.plan.functional import COMPOUND
 from graphrt.runtime.plan.instructions import Places
-from graphrt.runtime.plan.listing import describe
 from graphrt.runtime.plan.writer import Writer
 
 
@@ -42,5 +41,11 @@ def write_code(
         fed,
         fetched,
         places.default,
-        {name: label for label, names in map(describe, places.fallbacks) for name in names},
+        _types_by_name(places.fallbacks) if places.fallbacks else {},
     )
+
+
+def _types_by_name(ops: Iterable[Operation]) -> dict[str, str]:
+    from graphrt.runtime.plan.listing import describe
+
+    return {name: label for label, names in map(describe, ops) for name in names}

@@ -1,0 +1,47 @@
+"""`typing.NamedTuple`, at a quarter of its cost to declare. A start declares dozens."""
+
+from __future__ import annotations
+
+import collections
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing import NamedTuple as NamedTuple
+else:
+
+    class _Record(tuple):
+        __slots__ = ()
+
+        def __new__(cls, /, *values: Any, **named: Any) -> Any:
+            """The real constructor is compiled, which is most of the cost, on its first call."""
+            defaults = cls._field_defaults.values()
+            plain = collections.namedtuple(cls.__name__, cls._fields, defaults=defaults)
+            cls.__new__ = staticmethod(plain.__new__)
+            return plain.__new__(cls, *values, **named)
+
+        def _replace(self, /, **changes: Any) -> Any:
+            changed = tuple.__new__(type(self), map(changes.pop, self._fields, self))
+            if changes:
+                raise ValueError(f"{type(self).__name__} has no fields {list(changes)}")
+            return changed
+
+        def _asdict(self) -> dict[str, Any]:
+            return dict(zip(self._fields, self, strict=True))
+
+        def __getnewargs__(self) -> tuple[Any, ...]:
+            return tuple(self)
+
+        def __repr__(self) -> str:
+            listed = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+            return f"{type(self).__name__}({listed})"
+
+    class _Declaring(type):
+        def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
+            record = type(name, (_Record,), {**members, "__slots__": ()})
+            record._fields = record.__match_args__ = fields = tuple(record.__annotations__)
+            record._field_defaults = {field: members[field] for field in fields if field in members}
+            for position, field in enumerate(fields):
+                setattr(record, field, collections._tuplegetter(position, None))
+            return record
+
+    NamedTuple = type.__new__(_Declaring, "NamedTuple", (), {})
