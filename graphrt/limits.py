@@ -13,7 +13,17 @@ from typing import NamedTuple
 
 from graphrt.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 
-__all__ = ["Limits", "PlanningLimits", "configure", "configure_planning", "current", "planning"]
+__all__ = [
+    "ImageLimits",
+    "Limits",
+    "PlanningLimits",
+    "configure",
+    "configure_images",
+    "configure_planning",
+    "current",
+    "images",
+    "planning",
+]
 
 
 class Limits(NamedTuple):
@@ -33,6 +43,12 @@ class PlanningLimits(NamedTuple):
     folded_bytes: int = 64 << 20
 
 
+class ImageLimits(NamedTuple):
+    """The pixels in all frames of an image file that is decoded."""
+
+    pixels: int = 1 << 27
+
+
 MOST_AXES = 64  # of a NumPy array
 
 # Sizes must leave room to add in an int64, and each level of nesting takes some of the C stack.
@@ -41,6 +57,7 @@ _CEILINGS = {
     **PlanningLimits(
         growth=(1 << 31) - 1, added_nodes=(1 << 31) - 1, folded_bytes=1 << 60
     )._asdict(),
+    **ImageLimits(pixels=(1 << 31) - 1)._asdict(),
 }
 _FRAMES_OF_A_LEVEL = 10  # of Python's stack; a level of nesting takes seven
 _BYTES_OF_A_LIST_ITEM = 128  # of its slot, whether or not it holds a tensor
@@ -81,6 +98,18 @@ def configure_planning(
     return earlier
 
 
+def images() -> ImageLimits:
+    """The limits in force on image files."""
+    return _images
+
+
+def configure_images(*, pixels: int | None = None) -> ImageLimits:
+    """`configure`, for the limits on image files."""
+    global _images
+    earlier, _images = _images, _images._replace(**_changes(pixels=pixels))
+    return earlier
+
+
 def follow(follower: Callable[[Limits], None]) -> None:
     """Call `follower` now and at each change, for native code that keeps its own copy."""
     _followers.append(follower)
@@ -89,7 +118,8 @@ def follow(follower: Callable[[Limits], None]) -> None:
 
 def exceeded(name: str, what: str) -> ResourceExhaustedError:
     """The error for a limit that was passed. `what` says by what, as a clause."""
-    owner, setter = (_current, "") if name in Limits._fields else (_planning, "_planning")
+    groups = (_current, ""), (_planning, "_planning"), (_images, "_images")
+    owner, setter = next(group for group in groups if name in group[0]._fields)
     return ResourceExhaustedError(
         f"{what}, which is past the {name} limit of {getattr(owner, name):,}.",
         f"if that is meant, raise the limit with graphrt.limits.configure{setter}({name}=...) "
@@ -202,4 +232,5 @@ def _from_environment(names: Sequence[str]) -> dict[str, int]:
 
 _current = Limits(**_from_environment(Limits._fields))
 _planning = PlanningLimits(**_from_environment(PlanningLimits._fields))
+_images = ImageLimits(**_from_environment(ImageLimits._fields))
 _raise_recursion_limit()

@@ -55,6 +55,18 @@ Undefined, but the same wherever it lies in the tensor. In TensorFlow the place 
 | 3-D convolutions and pools, `SAME`, with strides above the window | \
 Windows start at 0, as in 2-D and as in TensorFlow with oneDNN. \
 Without it, TensorFlow centres them. |
+| JPEG | \
+The same pixels, and the same bytes from encoding. With unusual chroma subsampling, \
+or without simplejpeg (Python 3.15), the inverse DCT may be the other one: \
+values then differ by 1 of 255 on average, and by about 5 at most. |
+| `DecodeAndCropJpeg` | \
+A crop of the whole image. TensorFlow's colours can differ in the window's outer columns. |
+| The missing part of a truncated JPEG | \
+With `try_recover_truncated`, it is grey. TensorFlow's is garbled. |
+| A WebP given to `DecodeJpeg` or `DecodePng`; JPEG XL | \
+The first has three axes, not four. The second is refused. |
+| `FusedPadConv2D` and `FusedResizeAndPadConv2D` of a batch | \
+Each image is convolved. TensorFlow can misread those after the first. |
 | `Igamma`, `Igammac` and `Betainc` of large parameters | \
 They stay accurate, and so do their gradients. |
 | `PlaceholderWithDefault` or `LoopCond` given a value of the wrong shape | \

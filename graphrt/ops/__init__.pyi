@@ -210,12 +210,18 @@ def Const(value: _t.Any, dtype: _t.Any, name: str | None = None) -> _Result:
     'A constant tensor.'
 def ControlTrigger(name: str | None = None) -> Operation | _t.Any:
     'Runs once its control inputs have run or turned out dead.'
+def Conv(input: _Value, filter: _Value, strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'CHANNELS_LAST', dilations: _List[int] = ..., batch_dims: int = 1, groups: int = 1, name: str | None = None) -> _Result:
+    'A convolution along one, two or three axes, after any number of batch axes.'
 def Conv2D(input: _Value, filter: _Value, strides: _List[int], padding: str | bytes, use_cudnn_on_gpu: bool = True, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'Correlates images with a [height, width, in, out] filter; in groups, if `in` is fewer.'
 def Conv2DBackpropFilter(input: _Value, filter_sizes: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, use_cudnn_on_gpu: bool = True, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'The gradient of Conv2D by its filter.'
+def Conv2DBackpropFilterV2(input: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, use_cudnn_on_gpu: bool = True, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
+    'Conv2DBackpropFilter that is given the filter in place of its shape.'
 def Conv2DBackpropInput(input_sizes: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, use_cudnn_on_gpu: bool = True, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'The gradient of Conv2D by its input, also known as transposed convolution.'
+def Conv2DBackpropInputV2(input: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, use_cudnn_on_gpu: bool = True, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
+    'Conv2DBackpropInput that is given the input in place of its shape.'
 def Conv3D(input: _Value, filter: _Value, strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'Correlates volumes with a [depth, height, width, in, out] filter.'
 def Conv3DBackpropFilterV2(input: _Value, filter_sizes: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
@@ -230,6 +236,10 @@ def CountUpTo(ref: _Value, limit: int, name: str | None = None) -> _Result:
     'Adds 1 to a scalar variable that is below `limit`, and gives its value from before.'
 def CropAndResize(image: _Value, boxes: _Value, box_ind: _Value, crop_size: _Value, method: str | bytes = 'bilinear', extrapolation_value: float = ..., name: str | None = None) -> _Result:
     'Cuts boxes [y1, x1, y2, x2], in fractions of an image, and resizes each to `crop_size`.'
+def CropAndResizeGradBoxes(grads: _Value, image: _Value, boxes: _Value, box_ind: _Value, method: str | bytes = 'bilinear', name: str | None = None) -> _Result:
+    'The gradient of a bilinear CropAndResize by its boxes.'
+def CropAndResizeGradImage(grads: _Value, boxes: _Value, box_ind: _Value, image_size: _Value, T: _t.Any, method: str | bytes = 'bilinear', name: str | None = None) -> _Result:
+    'The gradient of CropAndResize by its images.'
 def Cross(a: _Value, b: _Value, name: str | None = None) -> _Result:
     'The cross products of vectors of three elements, along the last axis.'
 def Cumprod(x: _Value, axis: _Value, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> _Result:
@@ -238,14 +248,32 @@ def Cumsum(x: _Value, axis: _Value, exclusive: bool = False, reverse: bool = Fal
     'The running sum along an axis.'
 def CumulativeLogsumexp(x: _Value, axis: _Value, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> _Result:
     'The logarithm of the running sum of exp(x) along an axis.'
+def DataFormatDimMap(x: _Value, src_format: str | bytes = 'NHWC', dst_format: str | bytes = 'NCHW', name: str | None = None) -> _Result:
+    'Where axes of one data format lie in another.'
+def DataFormatVecPermute(x: _Value, src_format: str | bytes = 'NHWC', dst_format: str | bytes = 'NCHW', name: str | None = None) -> _Result:
+    'Reorders a value or a pair for each axis, or each spatial one, to another data format.'
 def Dawsn(x: _Value, name: str | None = None) -> _Result:
     "Dawson's integral."
+def DecodeAndCropJpeg(contents: _Value, crop_window: _Value, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = ..., dct_method: str | bytes = '', name: str | None = None) -> _Result:
+    'The window [top, left, height, width] of a JPEG.'
 def DecodeBase64(input: _Value, name: str | None = None) -> _Result:
     'The bytes that each string of web-safe base64, padded or not, stands for.'
+def DecodeBmp(contents: _Value, channels: int = 0, name: str | None = None) -> _Result:
+    'The [height, width, channels] of an uncompressed BMP.'
+def DecodeGif(contents: _Value, name: str | None = None) -> _Result:
+    'The [frames, height, width, 3] of a GIF, JPEG or PNG.'
+def DecodeImage(contents: _Value, channels: int = 0, dtype: _t.Any = ..., expand_animations: bool = True, name: str | None = None) -> _Result:
+    'A JPEG, PNG, BMP, GIF or WebP. With `expand_animations`, the last two come as frames.'
+def DecodeJpeg(contents: _Value, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = ..., dct_method: str | bytes = '', name: str | None = None) -> _Result:
+    'The [height, width, channels] of a JPEG, PNG or still GIF; a JPEG is shrunk by `ratio`.'
+def DecodePng(contents: _Value, channels: int = 0, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'The [height, width, channels] of a PNG, JPEG or still GIF.'
 def DecodeRaw(bytes: _Value, out_type: _t.Any, little_endian: bool = True, name: str | None = None) -> _Result:
     'The bytes of equally long strings, read as a last axis of numbers.'
 def DecodeWav(contents: _Value, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None) -> _t.Any:
     'The [samples, channels] of a 16-bit WAV file, from -1 to 1, and its sample rate.'
+def DecodeWebP(contents: _Value, channels: int = 0, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'The [frames, height, width, channels] of a WebP.'
 def DenseBincount(input: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
     'Bincount of a vector, or of each row of a matrix; `binary_output` gives only 0 or 1.'
 def DepthToSpace(input: _Value, block_size: int, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
@@ -266,12 +294,20 @@ def Digamma(x: _Value, name: str | None = None) -> _Result:
     'The derivative of Lgamma.'
 def Dilation2D(input: _Value, filter: _Value, strides: _List[int], rates: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
     'In each window, the greatest sum of a pixel and its entry of a [height, width, in] filter.'
+def Dilation2DBackpropFilter(input: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], rates: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
+    'The gradient of Dilation2D by its filter.'
+def Dilation2DBackpropInput(input: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], rates: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
+    'The gradient of Dilation2D by its input. Of equal sums in a window, the first gets it.'
 def DisableCopyOnRead(resource: _Value, name: str | None = None) -> Operation | _t.Any:
     'Does nothing here, where a read never copies.'
 def Div(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y; integers round toward zero.'
 def DivNoNan(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, and 0 where y is 0.'
+def DrawBoundingBoxes(images: _Value, boxes: _Value, name: str | None = None) -> _Result:
+    "Outlines each image's boxes [y1, x1, y2, x2], in fractions of it, with cycling colours."
+def DrawBoundingBoxesV2(images: _Value, boxes: _Value, colors: _Value, name: str | None = None) -> _Result:
+    'DrawBoundingBoxes with a table of colours.'
 def DynamicPartition(data: _Value, partitions: _Value, num_partitions: int, name: str | None = None) -> list[_Result]:
     'Deals the slices of `data` out to the outputs that `partitions` names.'
 def DynamicStitch(indices: _List[_Value], data: _List[_Value], name: str | None = None) -> _Result:
@@ -288,6 +324,12 @@ def EmptyTensorList(element_shape: _Value, max_num_elements: _Value, element_dty
     'An empty list, to which at most `max_num_elements` (-1: any number) may be pushed.'
 def EncodeBase64(input: _Value, pad: bool = False, name: str | None = None) -> _Result:
     'Each string in web-safe base64, which has - and _ for + and /.'
+def EncodeJpeg(image: _Value, format: str | bytes = '', quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, density_unit: str | bytes = 'in', x_density: int = 300, y_density: int = 300, xmp_metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'A JPEG file of a grey or RGB image.'
+def EncodeJpegVariableQuality(images: _Value, quality: _Value, name: str | None = None) -> _Result:
+    'EncodeJpeg whose quality is an input.'
+def EncodePng(image: _Value, compression: int = -1, name: str | None = None) -> _Result:
+    'A PNG file of each [height, width, channels] in the last three axes.'
 def EncodeWav(audio: _Value, sample_rate: _Value, name: str | None = None) -> _Result:
     'A 16-bit WAV file of [samples, channels] from -1 to 1.'
 def EnsureShape(input: _Value, shape: _t.Any, name: str | None = None) -> _Result:
@@ -312,8 +354,14 @@ def ExpandDims(input: _Value, axis: _Value, name: str | None = None) -> _Result:
     'Inserts an axis of size 1.'
 def Expm1(x: _Value, name: str | None = None) -> _Result:
     'exp(x) - 1, accurate near 0.'
+def ExtractGlimpse(input: _Value, size: _Value, offsets: _Value, centered: bool = True, normalized: bool = True, uniform_noise: bool = True, noise: str | bytes = 'uniform', name: str | None = None) -> _Result:
+    'A window of each image, around its offset. What lies beside the image is noise.'
+def ExtractGlimpseV2(input: _Value, size: _Value, offsets: _Value, centered: bool = True, normalized: bool = True, uniform_noise: bool = True, noise: str | bytes = 'uniform', name: str | None = None) -> _Result:
+    "ExtractGlimpse whose offset is the window's corner, unless it is centered and normalized."
 def ExtractImagePatches(images: _Value, ksizes: _List[int], strides: _List[int], rates: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
     'The pixels of each window, flattened into the last axis.'
+def ExtractJpegShape(contents: _Value, output_type: _t.Any = ..., name: str | None = None) -> _Result:
+    "The height, width and components in a JPEG's header."
 def ExtractVolumePatches(input: _Value, ksizes: _List[int], strides: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
     'The voxels of each window, flattened into the last axis.'
 def FFT(input: _Value, name: str | None = None) -> _Result:
@@ -344,6 +392,14 @@ def FloorDiv(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, rounded down.'
 def FloorMod(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The remainder of FloorDiv, with the sign of y.'
+def FractionalAvgPool(value: _Value, pooling_ratio: _List[float], pseudo_random: bool = False, overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0, name: str | None = None) -> _t.Any:
+    "The mean of each cell of a random grid, and the grid's edges."
+def FractionalAvgPoolGrad(orig_input_tensor_shape: _Value, out_backprop: _Value, row_pooling_sequence: _Value, col_pooling_sequence: _Value, overlapping: bool = False, name: str | None = None) -> _Result:
+    'The gradient of FractionalAvgPool.'
+def FractionalMaxPool(value: _Value, pooling_ratio: _List[float], pseudo_random: bool = False, overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0, name: str | None = None) -> _t.Any:
+    "The greatest value in each cell of a random grid, and the grid's edges."
+def FractionalMaxPoolGrad(orig_input: _Value, orig_output: _Value, out_backprop: _Value, row_pooling_sequence: _Value, col_pooling_sequence: _Value, overlapping: bool = False, name: str | None = None) -> _Result:
+    'The gradient of FractionalMaxPool. Of equal values in a cell, the first gets it.'
 def FresnelCos(x: _Value, name: str | None = None) -> _Result:
     'The Fresnel cosine integral.'
 def FresnelSin(x: _Value, name: str | None = None) -> _Result:
@@ -360,6 +416,10 @@ def FusedBatchNormV2(x: _Value, scale: _Value, offset: _Value, mean: _Value, var
     'FusedBatchNorm whose data may be of half precision.'
 def FusedBatchNormV3(x: _Value, scale: _Value, offset: _Value, mean: _Value, variance: _Value, epsilon: float = ..., exponential_avg_factor: float = ..., data_format: str | bytes = 'NHWC', is_training: bool = True, name: str | None = None) -> _t.Any:
     'FusedBatchNormV2 for volumes too, with one more output that holds nothing.'
+def FusedPadConv2D(input: _Value, paddings: _Value, filter: _Value, mode: str | bytes, strides: _List[int], padding: str | bytes, name: str | None = None) -> _Result:
+    'MirrorPad, then Conv2D.'
+def FusedResizeAndPadConv2D(input: _Value, size: _Value, paddings: _Value, filter: _Value, mode: str | bytes, strides: _List[int], padding: str | bytes, resize_align_corners: bool = False, name: str | None = None) -> _Result:
+    'ResizeBilinear, then MirrorPad and Conv2D.'
 def Gather(params: _Value, indices: _Value, validate_indices: bool = True, name: str | None = None) -> _Result:
     'The slices at `indices` along the first axis.'
 def GatherNd(params: _Value, indices: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
@@ -404,6 +464,10 @@ def Igammac(a: _Value, x: _Value, name: str | None = None) -> _Result:
     'The regularized upper incomplete gamma function.'
 def Imag(input: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
     'The imaginary part.'
+def ImageProjectiveTransformV2(images: _Value, transforms: _Value, output_shape: _Value, interpolation: str | bytes, fill_mode: str | bytes = 'CONSTANT', name: str | None = None) -> _Result:
+    'Pixel (x, y) is read at (ax + by + c, dx + ey + f) / (gx + hy + 1), given [a ... h].'
+def ImageProjectiveTransformV3(images: _Value, transforms: _Value, output_shape: _Value, fill_value: _Value, interpolation: str | bytes, fill_mode: str | bytes = 'CONSTANT', name: str | None = None) -> _Result:
+    'ImageProjectiveTransformV2 with a value for what lies beside the image.'
 def InTopK(predictions: _Value, targets: _Value, k: int, name: str | None = None) -> _Result:
     'InTopKV2, with `k` as an attribute.'
 def InTopKV2(predictions: _Value, targets: _Value, k: _Value, name: str | None = None) -> _Result:
@@ -618,6 +682,8 @@ def NonMaxSuppressionV4(boxes: _Value, scores: _Value, max_output_size: _Value, 
     'NonMaxSuppressionV3 that can pad its result with zeros, and says how much of it counts.'
 def NonMaxSuppressionV5(boxes: _Value, scores: _Value, max_output_size: _Value, iou_threshold: _Value, score_threshold: _Value, soft_nms_sigma: _Value, pad_to_max_output_size: bool = False, name: str | None = None) -> _t.Any:
     'NonMaxSuppressionV4 that, for a positive sigma, lowers scores instead of dropping boxes.'
+def NonMaxSuppressionWithOverlaps(overlaps: _Value, scores: _Value, max_output_size: _Value, overlap_threshold: _Value, score_threshold: _Value, name: str | None = None) -> _Result:
+    'NonMaxSuppressionV3 from a matrix of how much each box overlaps each other.'
 def NotEqual(x: _Value, y: _Value, incompatible_shape_error: bool = True, name: str | None = None) -> _Result:
     'x != y. Without `incompatible_shape_error`, shapes that do not broadcast give one True.'
 def NthElement(input: _Value, n: _Value, reverse: bool = False, name: str | None = None) -> _Result:
@@ -866,12 +932,18 @@ def Rsqrt(x: _Value, name: str | None = None) -> _Result:
     '1 / sqrt(x).'
 def RsqrtGrad(y: _Value, dy: _Value, name: str | None = None) -> _Result:
     'The gradient of Rsqrt, given its result y.'
+def SampleDistortedBoundingBox(image_size: _Value, bounding_boxes: _Value, seed: int = 0, seed2: int = 0, min_object_covered: float = ..., aspect_ratio_range: _List[float] = ..., area_range: _List[float] = ..., max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _t.Any:
+    'A random crop that covers enough of one of the boxes: for Slice, and as a box.'
+def SampleDistortedBoundingBoxV2(image_size: _Value, bounding_boxes: _Value, min_object_covered: _Value, seed: int = 0, seed2: int = 0, aspect_ratio_range: _List[float] = ..., area_range: _List[float] = ..., max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _t.Any:
+    'SampleDistortedBoundingBox whose share to cover is an input.'
 def SaveV2(prefix: _Value, tensor_names: _Value, shape_and_slices: _Value, tensors: _List[_Value], name: str | None = None) -> Operation | _t.Any:
     'Writes tensors, or slices of larger ones, to a checkpoint.'
 def ScalarSummary(tags: _Value, values: _Value, name: str | None = None) -> _Result:
     'A Summary with one number for each tag.'
 def ScaleAndTranslate(images: _Value, size: _Value, scale: _Value, translation: _Value, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> _Result:
     'Scales and shifts images through a filter, which `antialias` widens when they shrink.'
+def ScaleAndTranslateGrad(grads: _Value, original_image: _Value, scale: _Value, translation: _Value, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> _Result:
+    'The gradient of ScaleAndTranslate by its images.'
 def ScatterAdd(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "Combines `updates` (add) into the variable's rows at `indices`."
 def ScatterDiv(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
@@ -1102,6 +1174,8 @@ def StatelessRandomUniformIntV2(shape: _Value, key: _Value, counter: _Value, alg
     'Uniform integers from [minval, maxval), from a key and a counter.'
 def StatelessRandomUniformV2(shape: _Value, key: _Value, counter: _Value, alg: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'Uniform samples from [0, 1), from a key and a counter.'
+def StatelessSampleDistortedBoundingBox(image_size: _Value, bounding_boxes: _Value, min_object_covered: _Value, seed: _Value, aspect_ratio_range: _List[float] = ..., area_range: _List[float] = ..., max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _t.Any:
+    'SampleDistortedBoundingBoxV2, from a seed.'
 def StatelessShuffle(value: _Value, key: _Value, counter: _Value, alg: _Value, name: str | None = None) -> _Result:
     'Its input, in an order along the first axis that follows from a key and a counter.'
 def StatelessTruncatedNormal(shape: _Value, seed: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:

@@ -94,29 +94,44 @@ MODULES = {
         "BatchMatMul BatchMatMulV2 BatchMatMulV3 Cross Einsum MatMul ",
     "media.audio":
         "AudioSpectrogram DecodeWav EncodeWav Mfcc ",
+    "media.codecs":
+        "DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng DecodeWebP "
+        "EncodeJpeg EncodeJpegVariableQuality EncodePng ExtractJpegShape ",
     "media.color":
         "AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV ",
     "media.detection":
         "CombinedNonMaxSuppression NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 "
-        "NonMaxSuppressionV4 NonMaxSuppressionV5 ",
+        "NonMaxSuppressionV4 NonMaxSuppressionV5 NonMaxSuppressionWithOverlaps ",
     "media.fft":
         "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D ",
+    "media.regions":
+        "DrawBoundingBoxes DrawBoundingBoxesV2 ExtractGlimpse ExtractGlimpseV2 ",
     "media.resize":
         "CropAndResize ResizeArea ResizeBicubic ResizeBicubicGrad ResizeBilinear "
         "ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate ",
+    "media.resize_grads":
+        "CropAndResizeGradBoxes CropAndResizeGradImage ScaleAndTranslateGrad ",
+    "media.warping":
+        "ImageProjectiveTransformV2 ImageProjectiveTransformV3 ",
+    "nn.conv_variants":
+        "Conv Conv2DBackpropFilterV2 Conv2DBackpropInputV2 DataFormatDimMap "
+        "DataFormatVecPermute FusedPadConv2D FusedResizeAndPadConv2D ",
     "nn.convolution":
         "Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2 "
         "Conv3DBackpropInputV2 DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter "
         "DepthwiseConv2dNativeBackpropInput ",
     "nn.ctc":
         "CTCGreedyDecoder ",
+    "nn.fractional":
+        "FractionalAvgPool FractionalAvgPoolGrad FractionalMaxPool FractionalMaxPoolGrad ",
     "nn.local_response":
         "LRN LRNGrad ",
     "nn.normalization":
         "BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormGrad "
         "FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 ",
     "nn.patches":
-        "Dilation2D ExtractImagePatches ExtractVolumePatches ",
+        "Dilation2D Dilation2DBackpropFilter Dilation2DBackpropInput ExtractImagePatches "
+        "ExtractVolumePatches ",
     "nn.pooling":
         "AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax ",
     "nn.pooling_grads":
@@ -153,6 +168,9 @@ MODULES = {
         "SparseReduceMax SparseReduceSum SparseSlice SparseTensorDenseAdd ",
     "stateful.checkpoint_io":
         "MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec ",
+    "stateful.crops":
+        "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 "
+        "StatelessSampleDistortedBoundingBox ",
     "stateful.numeric_checks":
         "CheckNumerics CheckNumericsV2 ",
     "stateful.printing":

@@ -123,3 +123,37 @@ for attrs in {}, {"align_corners": True}, {"half_pixel_centers": True}:
         case(f"Resize{method}Grad", single(1, 2, 5, 2), build=original, **attrs)
     case("ResizeNearestNeighborGrad", real(1, 2, 5, 2), build=followed_by([3, 2]), **attrs)
 case("FakeQuantWithMinMaxArgsGradient", single(4), build=followed_by([-7.0, 0, 1, 7]))
+
+boxes = np.float32([[0.1, 0.2, 0.9, 0.7], [0.8, -0.2, 0.3, 1.1]]), np.int32([1, 0]), [2, 3]
+for method in "bilinear", "nearest":
+    case(
+        "CropAndResize",
+        single(2, 3, 4, 2),
+        build=followed_by(*boxes),
+        method=method,
+        second_order=False,
+    )
+placement = np.float32([0.7, 1.6]), np.float32([0.3, -1])
+case("ScaleAndTranslate", single(1, 4, 3, 2), build=followed_by([3, 4], *placement))
+original = np.zeros((1, 4, 3, 2), np.float32)
+case("ScaleAndTranslateGrad", single(1, 3, 4, 2), build=followed_by(original, *placement))
+window = {"strides": [1, 2, 1, 1], "rates": [1, 1, 2, 1], "padding": "SAME"}
+case("Dilation2D", real(1, 4, 4, 2), real(2, 2, 2), second_order=False, **window)
+cells = {"pooling_ratio": [1, 1.5, 2, 1], "overlapping": True, "deterministic": True, "seed": 1}
+for kind in "Max", "Avg":
+    case(
+        f"Fractional{kind}Pool",
+        real(1, 5, 5, 2),
+        build=lambda f, x: f(x)[0],
+        second_order=False,
+        **cells,
+    )
+case(
+    "Conv",
+    real(2, 1, 5, 4),
+    real(2, 2, 2),
+    strides=[1, 2, 1],
+    padding="SAME",
+    batch_dims=2,
+    groups=2,
+)

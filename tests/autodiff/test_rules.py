@@ -17,6 +17,8 @@ BY_CONVENTION = {
     "FakeQuantWithMinMaxArgs",
     "FakeQuantWithMinMaxVars",
     "FakeQuantWithMinMaxVarsPerChannel",
+    "ImageProjectiveTransformV2",
+    "ImageProjectiveTransformV3",
     "PreventGradient",
     "RefIdentity",
 }

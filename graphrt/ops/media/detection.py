@@ -229,3 +229,32 @@ def _best_of_classes(
     labels, rows = survives.T.nonzero()
     order = (-scores[rows, labels]).argsort(kind="stable")
     return rows[order], labels[order]
+
+
+@op(
+    "NonMaxSuppressionWithOverlaps",
+    "overlaps: float32, scores: float32, max_output_size: int32, overlap_threshold: float32, "
+    "score_threshold: float32",
+    "selected_indices: int32",
+)
+class NonMaxSuppressionWithOverlaps:
+    """NonMaxSuppressionV3 from a matrix of how much each box overlaps each other."""
+
+    def shape(self, overlaps: Known, scores: Known, limit: Known, *thresholds: Known) -> Shape:
+        rows, columns = overlaps.shape.with_rank(2, "overlaps")
+        count = merge_dims(rows, columns, "rows and columns of overlaps")
+        merge_dims(count, scores.shape.with_rank(1, "scores")[0], "numbers of boxes and scores")
+        for scalar in limit, *thresholds:
+            scalar.shape.with_rank(0, "max_output_size or a threshold")
+        count_of(limit, "max_output_size")
+        return _ANY_LENGTH
+
+    def evaluate(
+        self, xp: ArrayModule, overlaps: Array, scores: Array, limit: Array, *thresholds: Array
+    ) -> Array:
+        waiting = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > thresholds[1])]
+        chosen: list[int] = []
+        while len(waiting) and len(chosen) < limit:
+            chosen.append(waiting[0])
+            waiting = waiting[1:][~(overlaps[waiting[1:], waiting[0]] > thresholds[0])]
+        return np.array(chosen, np.int32)

@@ -236,6 +236,16 @@ class CropAndResize:
         crops[y_outside] = crops.swapaxes(1, 2)[x_outside] = self.extrapolation_value
         return crops
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        images, boxes, owners, _ = forward.inputs
+        by_images = by_boxes = None
+        if forward.needs[0] and self.T in (dtypes.float16, dtypes.float32, dtypes.float64):
+            shape = forward.shape_of(images)
+            by_images = ops.CropAndResizeGradImage(grad, boxes, owners, shape, self.T, self.method)
+        if forward.needs[1]:
+            by_boxes = ops.CropAndResizeGradBoxes(grad, images, boxes, owners)
+        return by_images, by_boxes, None, None
+
 
 def _check_boxes(xp: ArrayModule, boxes: Array, owners: Array, batch: int) -> None:
     if owners.min() < 0 or owners.max() >= batch:
@@ -305,3 +315,9 @@ class ScaleAndTranslate:
             for i, length in enumerate(images.shape[1:3])
         )
         return columns.gather(xp, rows.gather(xp, images, 1), 2)
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        images, _, *placement = forward.inputs
+        like = forward.cast(images, dtypes.float32)
+        found = ops.ScaleAndTranslateGrad(grad, like, *placement, self.kernel_type, self.antialias)
+        return forward.cast(found, self.T), None, None, None

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
+from graphrt import ops
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -72,10 +75,7 @@ class ExtractVolumePatches(_Patches):
         return super().evaluate(xp, value)
 
 
-@op("Dilation2D", "input: T, filter: T", "output: T")
-class Dilation2D:
-    """In each window, the greatest sum of a pixel and its entry of a [height, width, in] filter."""
-
+class _Dilation:
     T: DType = one_of(dtypes.REAL)
     strides: list[int] = at_least(4)
     rates: list[int] = at_least(4)
@@ -85,10 +85,18 @@ class Dilation2D:
         sizes = filter_shape.with_rank(3, "the filter").as_list()[:2]
         return Window.of(_IMAGES, sizes, self.strides, self.padding, dilations=self.rates)
 
-    def shape(self, image: Known, weights: Known) -> Shape:
+    def output_shape(self, image: Known, weights: Known) -> Shape:
         window, channels = self.window(weights.shape), _IMAGES.split(image.shape)[2]
         channels = merge_dims(channels, weights.shape[2], "input's and filter's channels")
         return window.output_shape(image.shape, channels)
+
+
+@op("Dilation2D", "input: T, filter: T", "output: T")
+class Dilation2D(_Dilation):
+    """In each window, the greatest sum of a pixel and its entry of a [height, width, in] filter."""
+
+    def shape(self, image: Known, weights: Known) -> Shape:
+        return self.output_shape(image, weights)
 
     def evaluate(self, xp: ArrayModule, image: Array, weights: Array) -> Array:
         window = self.window(Shape(weights.shape))
@@ -96,3 +104,45 @@ class Dilation2D:
         for tap, outputs, inputs in window.overlaps(image.shape[1:3]):
             xp.fmax(best[outputs], image[inputs] + weights[tap], out=best[outputs])
         return best
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        arguments = *forward.inputs, grad, self.strides, self.rates, self.padding
+        return ops.Dilation2DBackpropInput(*arguments), ops.Dilation2DBackpropFilter(*arguments)
+
+
+class _DilationBackprop(_Dilation):
+    accumulates = True
+
+    by: ClassVar[int]  # the input whose gradient it is
+
+    def shape(self, image: Known, weights: Known, grad: Known) -> Shape:
+        self.output_shape(image, weights).merge(grad.shape, "dilation's shape and out_backprop's")
+        return (image.shape.with_rank(4), weights.shape.with_rank(3))[self.by]
+
+    def evaluate(self, xp: ArrayModule, image: Array, weights: Array, grad: Array) -> Array:
+        window, like = self.window(Shape(weights.shape)), (image, weights)[self.by]
+        places = xp.arange(like.size).reshape(like.shape)
+        found, best = xp.full(grad.shape, -1), xp.full_like(grad, lowest(grad.dtype))
+        for tap, outputs, inputs in window.overlaps(image.shape[1:3]):
+            sums = image[inputs] + weights[tap]
+            better = sums > best[outputs]
+            xp.copyto(best[outputs], sums, where=better)
+            chosen = better | (found[outputs] < 0)
+            xp.copyto(found[outputs], places[tap if self.by else inputs], where=chosen)
+        total = xp.zeros(like.size + 1, like.dtype)  # the last is for windows that meet no pixel
+        xp.add.at(total, found, grad)
+        return total[:-1].reshape(like.shape)
+
+
+@op("Dilation2DBackpropInput", "input: T, filter: T, out_backprop: T", "in_backprop: T")
+class Dilation2DBackpropInput(_DilationBackprop):
+    """The gradient of Dilation2D by its input. Of equal sums in a window, the first gets it."""
+
+    by = 0
+
+
+@op("Dilation2DBackpropFilter", "input: T, filter: T, out_backprop: T", "filter_backprop: T")
+class Dilation2DBackpropFilter(_DilationBackprop):
+    """The gradient of Dilation2D by its filter."""
+
+    by = 1

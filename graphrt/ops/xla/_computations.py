@@ -30,7 +30,9 @@ class Traced:
         self.graph = open_body(current_graph())  # so that it may read the values around it
         self.inputs = [self.graph.add_placeholder(Known(dtype, SCALAR), "x") for dtype in types]
         with self.graph:
-            self.outputs = [passed_on(self.graph.capture(y)) for y in computation(list(self.inputs))]
+            self.outputs = [
+                passed_on(self.graph.capture(y)) for y in computation(list(self.inputs))
+            ]
         self._numbers: dict[Hashable, int] = {}
 
     @property

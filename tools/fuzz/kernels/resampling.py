@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphrt.ops.media.resampling import FILTERS
+from graphrt.ops.media.warping import FILL_MODES, INTERPOLATIONS
 from tools.fuzz.kernels.draws import chance, data, images, number, pick
 from tools.fuzz.kernels.nodes import Case, Leaf, Node, fixed
 
@@ -90,6 +91,15 @@ def frame(rng):
     return Case(node, tolerance=tolerance)
 
 
+def warped(rng):
+    x = _pixels(rng)
+    spread = [1, 1, 20, 1, 1, 20, 0.1, 0.1]
+    transforms = np.float32(rng.normal(0, spread, (pick(rng, 1, len(x)), 8)).round(pick(rng, 1, 5)))
+    attrs = {"interpolation": pick(rng, *INTERPOLATIONS), "fill_mode": pick(rng, *FILL_MODES)}
+    inputs = x, transforms, _size(rng, x.shape), np.float32(pick(rng, 0, 7.5))
+    return Case(Node("ImageProjectiveTransformV3", *inputs, **attrs))
+
+
 def recolored(rng):
     x = np.float32(rng.integers(-1, 9, (*images(rng).shape[:3], 3)) / 7)
     op_type = pick(rng, "RGBToHSV", "HSVToRGB", "AdjustHue", "AdjustSaturation")
@@ -110,4 +120,11 @@ def decomposed(rng):
     return Case(node, tolerance=_SUMS * (node.op != quantizer))
 
 
-DRAWS = [*map(_alone, (_resized, _scaled, _cropped)), gradient, frame, recolored, decomposed]
+DRAWS = [
+    *map(_alone, (_resized, _scaled, _cropped)),
+    gradient,
+    frame,
+    warped,
+    recolored,
+    decomposed,
+]

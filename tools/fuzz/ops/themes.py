@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.formats.images import jpeg, png
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.opdef import AttrDef
@@ -29,8 +30,9 @@ _EXAMPLE = (
     b"\n\x1b\n\x0d\n\x01a\x12\x08\x12\x06\n\x04\0\0\x80?\n\n\n\x01b\x12\x05\x1a\x03\n\x01\x07"
 )
 _SUMMARY = b"\n\x08\n\x01a\x15\0\0\x80?"
+_PIXELS = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
 _STRING_INPUTS = {
-    "contents": [_WAV],
+    "contents": [_WAV, _WAV, jpeg.encode(_PIXELS, 50), png.encode(_PIXELS, 1)],
     "serialized": [_EXAMPLE, b""],
     "inputs": [_SUMMARY, b"", b"", b"a"],
     "bytes": [b"0123456789abcdef"],
@@ -49,6 +51,8 @@ _STRING_ATTRS = {
     "template": ["", "%s", "%s and %s", "%s%s%s"],
     "bad_indices_policy": ["", "IGNORE", "ERROR"],
     "kernel_type": ["lanczos3", "box", "gaussian", "triangle", "keyscubic"],
+    "interpolation": ["NEAREST", "BILINEAR"],
+    "fill_mode": ["CONSTANT", "NEAREST", "REFLECT", "WRAP"],
     "rewrite": ["", "x", "\\0\\0", "\\1"],
     "pattern": ["a", "", "(a|b)+", "."],
 }
@@ -93,6 +97,8 @@ class Theme:
         first = [dims] if rng.random() < (0.4 if earlier else 0.9) else []
         if "splits" in name or "partition_" in name:
             first = [(dims[0] + 1,)] if dims else []
+        elif name == "transforms":
+            first = [(1, 8)]
         elif name == "element_shape":
             first = [rng.choice([(), (max(rank - 1, 0),)])]
         elif "shape" in name or "sizes" in name:
@@ -166,6 +172,8 @@ class Theme:
             return [0, 0, *rng.choices(range(2), k=4), 0, 0]
         if attr.name == "output_types" and rng.random() < 0.5:
             return [dtypes.int64]  # what an optional holds
+        if attr.name == "pooling_ratio":
+            return [1.0, rng.choice([1.0, 1.5]), rng.choice([1.0, 2.0]), 1.0]
         if attr.name == "row_partition_types":
             return rng.choice(_PARTITION_TYPES)
         if not kind.startswith("list("):
