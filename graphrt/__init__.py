@@ -84,6 +84,7 @@ if _typing.TYPE_CHECKING:
     from graphrt.ir.registry import op_def
     from graphrt.ir.shape import Shape
     from graphrt.optimizers import optimize
+    from graphrt.runtime.compiled import load_compiled
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
     from graphrt.runtime.session import Session
@@ -162,6 +163,7 @@ __all__ = [
     "int64",
     "limits",
     "list_devices",
+    "load_compiled",
     "load_graph",
     "load_pluggable_device_library",
     "load_saved_model",
@@ -227,6 +229,7 @@ if not _typing.TYPE_CHECKING:
             "graphrt.ops": "",
             "graphrt.optimizers": "",
             "graphrt.optimizers.driver": "optimize",
+            "graphrt.runtime.compiled": "load_compiled",
             "graphrt.runtime.freezing": "freeze",
             "graphrt.runtime.saved_model": "load_saved_model",
             "graphrt.runtime.session": "Session",

@@ -55,6 +55,7 @@ HANDED_OUT = {
     "optimizers.patterns": "Apply Node",
     "optimizers.report": "PassRecord",
     "optimizers.rules": "Miss Rule",
+    "runtime.compiled": "CompiledModel CompiledSignature",
     "runtime.plan.listing": "Step",
     "runtime.plan.plans": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel",

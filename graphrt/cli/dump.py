@@ -28,7 +28,7 @@ from graphrt.fs.files import Location
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
 
-_FORMATS = ("summary", "text", "json", "dot", "html", "pbtxt", "pb")
+_FORMATS = ("summary", "text", "json", "dot", "html", "pbtxt", "pb", "grt")
 _FORMAT_OF_SUFFIX = {"txt": "text", "gv": "dot", "htm": "html", **{f: f for f in _FORMATS}}
 _READABLE = ("summary", "text", "json")  # the formats that have room for a diff and a plan
 _MOST_TRIAL_SECONDS = 20.0
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = command.new_parser("graph-dump", "Show, freeze or optimize a model.")
+    parser = command.new_parser("graph-dump", "Show, freeze, optimize or compile a model.")
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=_FORMATS, help="(default: by the suffix of -o, or summary)")
     add("-o", "--output", metavar="FILE", help="(default: standard output)")
@@ -75,6 +75,11 @@ def _dump(args: argparse.Namespace) -> None:
     pipeline = chosen_pipeline(args) if args.optimize else None  # it may declare ops
     subject = Subject(args)
     given = _read_inputs(subject, args.feed)
+    if args.format == "grt":
+        from graphrt.cli.compiling import compile_subject
+
+        compile_subject(subject, pipeline, args)
+        return
     result = transform(subject, given, pipeline, args)
     planned = {"plan": _plan(subject, given, pipeline, args)} if args.plan else {}
     if args.format in ("summary", "json"):
@@ -103,6 +108,8 @@ def _settle_arguments(args: argparse.Namespace) -> None:
     args.optimize = bool(args.optimize or args.freeze or chooses_passes or args.verify or args.diff)
     if args.format == "pb" and not args.output and sys.stdout.isatty():
         raise InvalidArgumentError("a binary GraphDef is not for a terminal.", "add -o FILE.pb.")
+    if args.format == "grt" and not args.output and sys.stdout.isatty():
+        raise InvalidArgumentError("a compiled model is not for a terminal.", "add -o FILE.grt.")
     if args.format not in _READABLE and (args.plan or (args.diff and args.format != "html")):
         raise InvalidArgumentError(
             f"--format {args.format} has no room for {'--plan' if args.plan else '--diff'}.",

@@ -23,7 +23,7 @@ from graphrt.runtime.saved_model import SavedModel
 from graphrt.runtime.session import Session
 from graphrt.runtime.signatures import has_own_value
 
-_DEFAULT_SIGNATURE = "serving_default"
+DEFAULT_SIGNATURE = "serving_default"
 
 
 class Port(NamedTuple):
@@ -145,13 +145,17 @@ class Subject:
     @property
     def has_weights(self) -> bool:
         """Whether the values of the variables are at hand."""
+        if self.model.format == "compiled model":
+            return True
         is_kept_apart = self.model.format != "GraphDef" or find_saver(self.graph) is not None
         return bool(self.model.checkpoint) or self._initialize or not is_kept_apart
 
     def open_session(self, **options: Any) -> Session:
         """A Session in which the variables and tables have their values."""
         model = self.model
-        if model.format == "SavedModel" and not self._initialize:
+        if model.format == "compiled model" or (
+            model.format == "SavedModel" and not self._initialize
+        ):
             return SavedModel(model, **options).session
         state = set(model.variables) & self.needed_nodes()
         if state and not self.has_weights:
@@ -201,7 +205,7 @@ def _signature_name(model: Model, wanted: str | None) -> str:
     """Empty if the model has none."""
     names = list(model.signatures)
     if wanted is None:
-        return _DEFAULT_SIGNATURE if _DEFAULT_SIGNATURE in names else next(iter(names), "")
+        return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in names else next(iter(names), "")
     if wanted not in names:
         raise NotFoundError(
             f"the model has no signature {wanted!r}; it has {files.listing(names)}.",

@@ -1,4 +1,4 @@
-"""Opens any model: a GraphDef, a .meta file or a SavedModel."""
+"""Opens any model: a GraphDef, a .meta file, a SavedModel or a compiled one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from graphrt import limits
-from graphrt.errors import Error, InvalidArgumentError, PermissionDeniedError
+from graphrt.errors import InvalidArgumentError, PermissionDeniedError
 from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.graphdef.versions import later_version
@@ -14,12 +14,14 @@ from graphrt.formats.locating import find_model, weights_beside
 from graphrt.formats.protobuf.schema import parse
 from graphrt.formats.sniffing import Content, OtherKindError, reading
 from graphrt.fs import files, kinds
+from graphrt.fs.failures import naming
 from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
+    from graphrt.formats.compiled.container import CompiledFile
     from graphrt.formats.saved_model.meta_graphs import SignatureDef
     from graphrt.formats.saved_model.objects import Objects
 
@@ -32,7 +34,7 @@ _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel":
 class Model(NamedTuple):
     """What a model's file holds. A GraphDef has only the first four."""
 
-    format: str  # "GraphDef", "MetaGraphDef" or "SavedModel"
+    format: str  # "GraphDef", "MetaGraphDef", "SavedModel" or "compiled model"
     is_text: bool
     path: Location  # of the file that was read
     graph: Graph
@@ -66,7 +68,7 @@ def load_graph(path: files.PathLike) -> Graph:
 def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) -> Model:
     """Read the model at `path`. `tags` chooses among the graphs of a SavedModel."""
     model = _without_weights(path, tags)
-    if model.format == "GraphDef":
+    if model.format in ("GraphDef", "compiled model"):
         return model
     try:
         prefix = weights_beside(model.path, is_saved_model=model.format == "SavedModel")
@@ -91,13 +93,27 @@ def _without_weights(path: files.PathLike, tags: str | Iterable[str] | None) -> 
 
 
 def _read(file: Location, tags: str | Iterable[str] | None) -> Model:
-    try:
-        with limits.reporting_exhaustion(), reading(file) as content:
-            return _decode(file, content, tags)
-    except Error as error:
-        if repr(str(file)) not in error.cause:
-            error.details.append(f"in {str(file)!r}")
-        raise
+    with limits.reporting_exhaustion(), naming(file):
+        try:
+            with reading(file) as content:
+                return _decode(file, content, tags)
+        except OtherKindError as error:
+            if error.kind is not kinds.COMPILED:
+                raise
+        if tags is not None:
+            raise InvalidArgumentError("a compiled model has no tags.", "leave them out.")
+        from graphrt.formats.compiled.container import CompiledFile
+
+        return compiled_model(CompiledFile(file))
+
+
+def compiled_model(file: CompiledFile) -> Model:
+    from graphrt.formats.compiled.portable import read_portable
+
+    graph, signatures, first = read_portable(file)
+    return Model(
+        "compiled model", False, file.path, graph, signatures=signatures, initializers=first
+    )
 
 
 def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) -> Model:

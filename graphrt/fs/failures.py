@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+from collections.abc import Iterator
 
 from graphrt import errors
 
@@ -106,6 +108,17 @@ def _status(fault: BaseException | None) -> int | None:
         named = (vars(fault).get(name) for name in ("status", "status_code", "code") if fault)
         status = next(filter(None, named), None)
     return status if isinstance(status, int) and status in _BY_STATUS else None
+
+
+@contextlib.contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Have the errors of a block say which file they are about."""
+    try:
+        yield
+    except errors.Error as error:
+        if not any(repr(str(path)) in line for line in (error.cause, *error.details)):
+            error.details.append(f"in {str(path)!r}")
+        raise
 
 
 def corrupt(how: str) -> errors.DataLossError:

@@ -9,6 +9,7 @@ from graphrt.fs.decoding import text_encoding
 from graphrt.records import NamedTuple
 
 HEAD_BYTES = 4096
+COMPILED_MAGIC = b"\x89GRT\0\r\n\x1a"
 
 
 class Kind(NamedTuple):
@@ -27,6 +28,7 @@ EMPTY = Kind("empty", "copy, download or export it again.")
 LFS_POINTER = Kind("a Git LFS pointer", "fetch the real file with `git lfs pull`.")
 PAGE = Kind("an HTML or XML page", "download the raw file, not a page about it.")
 CHECKPOINT = Kind("a checkpoint, which holds only weights", _USE_CHECKPOINT)
+COMPILED = Kind("a compiled model", "open it, as it was written, with load_compiled.")
 KERAS = Kind("a Keras model in the .keras format", _EXPORT)
 ONNX = Kind("an ONNX model", f"{_ORIGINAL[:-1]}, or run it with ONNX Runtime.")
 ZIP = Kind("a zip archive", _UNPACK)
@@ -34,6 +36,7 @@ TAR = Kind("a tar archive", _UNPACK)
 
 _ZIP_MEMBER = rb"PK\x03\x04.{26}"  # the first one's name follows
 _BINARY_KINDS = [
+    (COMPILED_MAGIC, COMPILED),
     (rb"...\0TFL3", Kind("a TensorFlow Lite (TFLite) model", _ORIGINAL)),
     (rb"...\0ORTM", ONNX),
     (rb"\x89HDF\r\n", Kind("an HDF5 file, such as a Keras .h5 model", _EXPORT)),

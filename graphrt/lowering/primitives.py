@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from graphrt.ops.nn.windows import Axis
 
 MAX_RANK = 8  # of a tensor that kernels can read
+MOST_THIN_CHANNELS = 4  # of an image whose convolution costs less than storing its result
 Constant = Array | LazyArray
 Broadcast = frozenset[int]  # the shape that the operands of these numbers broadcast to
 

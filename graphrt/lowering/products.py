@@ -10,7 +10,7 @@ from graphrt.ir.walk import topological
 from graphrt.lowering.epilogues import WithEpilogue
 from graphrt.lowering.fuse import fuse
 from graphrt.lowering.lower import lower
-from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
+from graphrt.lowering.primitives import MOST_THIN_CHANNELS, Chain, Contract, Primitive, Window
 from graphrt.lowering.target import Target
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.pipeline import Pass
@@ -18,7 +18,6 @@ from graphrt.optimizers.pipeline import Pass
 # A smaller tensor stays in the cache anyway, between one kernel and the next.
 _LEAST_SPILLED_FLOATS = 192 * 1024
 _USUAL_SIDE = 40  # of an image of unknown size
-MOST_THIN_CHANNELS = 4  # of an image whose convolution costs less than storing its result
 
 
 class FuseProducts(Pass):

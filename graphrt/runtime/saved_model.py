@@ -89,11 +89,14 @@ class SavedModel:
                     self._failures |= dict.fromkeys(keys_of_state([op]), error)
 
     def _open(self, name: str, definition: SignatureDef) -> Signature:
-        outputs = (info.tensor.op for info in definition.outputs.values())
-        for key in keys_of_state(outputs) if self._failures else ():
+        inputs, outputs = (
+            {key: info.tensor for key, info in ports.items()}
+            for ports in (definition.inputs, definition.outputs)
+        )
+        for key in keys_of_state(t.op for t in outputs.values()) if self._failures else ():
             if key in self._failures:
                 raise self._failures[key]
-        return Signature(name, definition, self.session)
+        return Signature(name, self.session, inputs, outputs, definition.defaults)
 
     @functools.cached_property
     def functions(self) -> dict[str, SavedFunction]:
@@ -136,7 +139,9 @@ def load_saved_model(
     if model.format != "SavedModel":
         raise InvalidArgumentError(
             f"{str(model.path)!r} is a {model.format}, not a SavedModel.",
-            "open it with load_graph, and run it in a Session.",
+            "open it with load_compiled."
+            if model.format == "compiled model"
+            else "open it with load_graph, and run it in a Session.",
         )
     return SavedModel(model, timeout=timeout, **session_options)
 

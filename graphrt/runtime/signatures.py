@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
-from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.fs import files
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session
 
@@ -21,12 +21,16 @@ T = TypeVar("T")
 class Signature:
     """One way to call a model: `signature(x=value)` gives a dict of arrays."""
 
-    def __init__(self, name: str, definition: SignatureDef, session: Session) -> None:
-        self.name = name
-        self.session = session
-        self.inputs = {key: info.tensor for key, info in definition.inputs.items()}
-        self.outputs = {key: info.tensor for key, info in definition.outputs.items()}
-        self._defaults = {key: np.asarray(value) for key, value in definition.defaults.items()}
+    def __init__(
+        self,
+        name: str,
+        session: Session,
+        inputs: dict[str, Tensor],
+        outputs: dict[str, Tensor],
+        defaults: Mapping[str, Array | LazyArray],
+    ) -> None:
+        self.name, self.session, self.inputs, self.outputs = name, session, inputs, outputs
+        self._defaults = {key: np.asarray(value) for key, value in defaults.items()}
         self._calls: dict[tuple[str, ...], Callable[..., Any]] = {}  # by the keys given, in order
 
     def __call__(self, /, *value: Any, **inputs: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
-from graphrt.formats.graphdef.large_tensors import LargeTensors
+from graphrt.formats.graphdef.large_tensors import LeftOut
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import tensors
 from graphrt.formats.protobuf.schema import (
@@ -53,7 +53,7 @@ class CarriedTensor(LazyArray):
 class AttrDecoder:
     """Decodes the attributes of one file. Most of them recur, and are decoded only once."""
 
-    def __init__(self, large: LargeTensors | None = None) -> None:
+    def __init__(self, large: LeftOut | None = None) -> None:
         self._large = large
         self._remembered: dict[bytes, tuple[str, Any]] = {}
 

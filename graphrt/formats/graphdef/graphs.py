@@ -8,7 +8,7 @@ from typing import Any
 from graphrt.errors import UnimplementedError
 from graphrt.formats.graphdef import functions, nodes, size_check, versions
 from graphrt.formats.graphdef.attributes import AttrDecoder
-from graphrt.formats.graphdef.large_tensors import LargeTensors
+from graphrt.formats.graphdef.large_tensors import LeftOut
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import wire
 from graphrt.formats.protobuf.schema import parse, undeclared_fields
@@ -20,7 +20,7 @@ from graphrt.ir.nodes import Operation, Tensor
 _NODE_FIELD = 1
 
 
-def decode_graph(data: bytes, large: LargeTensors | None = None) -> Graph:
+def decode_graph(data: bytes, large: LeftOut | None = None) -> Graph:
     """The graph that `data` encodes. `large` are the tensors that were left out of it."""
     size_check.check_serialized(data)
     message = BINARY.read_plain("Graph", data) or parse(BINARY.Graph, data)

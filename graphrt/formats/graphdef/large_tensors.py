@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from graphrt.errors import Error
 from graphrt.formats.protobuf import scanning, wire
@@ -29,6 +29,12 @@ _CONTENT: dict[int, Any] = {}
 _NODE = {5: {2: {8: {4: _CONTENT}}}}  # attr, value, tensor, tensor_content
 _GRAPH = {1: _NODE, 2: {1: {3: _NODE}}}  # node; library, function, node_def
 _ROUTES = {"Graph": _GRAPH, "MetaGraph": {2: _GRAPH}, "SavedModel": {2: {2: _GRAPH}}}
+
+
+class LeftOut(Protocol):
+    """Reads the content that a `file_range` names."""
+
+    def read(self, start: int, stop: int) -> Array: ...
 
 
 class LargeTensors:

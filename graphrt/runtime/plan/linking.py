@@ -20,8 +20,9 @@ from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import resident
-from graphrt.kernels.core.actions import Action, AsScalar, Truth
+from graphrt.kernels.core.actions import Action, AsScalar, Promised, Truth
 from graphrt.kernels.core.base import Kernel
+from graphrt.lowering.lower import is_stored
 from graphrt.records import NamedTuple
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
@@ -153,6 +154,8 @@ class _Linker:
     ) -> Node:
         may_be_native = self.may_be_native and instruction.opcode == "Compute"
         inputs, reads = instruction.inputs, instruction.reads if kernel is not None else None
+        if isinstance(kernel, Kernel) and is_stored(op):
+            kernel = Promised(kernel, [tensor.shape.dims for tensor in op.outputs])
         is_plain = may_be_native and instruction.primitive is None
         if is_plain and (native := select_kernel(op, self.context)):
             kernel, reads = native.kernel, positions_of(native.inputs, op)

@@ -21,8 +21,7 @@ from graphrt.kernels.windows.depthwise import LANES, Depthwise, copy_filter
 from graphrt.kernels.windows.separable import Pointwise, Separable, Stage, Stem
 from graphrt.kernels.windows.transposed import TransposedConvolution
 from graphrt.kernels.windows.winograd import MOST_KEPT_WEIGHTS, Filter, Winograd
-from graphrt.lowering.primitives import Chain, Constant, Window
-from graphrt.lowering.products import MOST_THIN_CHANNELS
+from graphrt.lowering.primitives import MOST_THIN_CHANNELS, Chain, Constant, Window
 from graphrt.lowering.windows import POOLS
 from graphrt.ops.nn.windows import Axis
 

@@ -1,0 +1,1 @@
+"""graphrt's own file of a compiled model; docs/files.md has the format."""
