@@ -130,8 +130,8 @@ def as_dtype(value: Any) -> DType:
     """The DType for a DType, a name, a NumPy dtype or a Python type."""
     if isinstance(value, DType):
         return value
-    if isinstance(value, np.dtype) and value in _BY_NUMPY:
-        return _BY_NUMPY[value]
+    if isinstance(value, np.dtype) and (found := _BY_NUMPY.get(value)):
+        return found
     if isinstance(value, str) and value in _BY_NAME:
         return _BY_NAME[value]
     if isinstance(value, type) and value in _BY_PYTHON_TYPE:

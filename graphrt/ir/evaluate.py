@@ -30,13 +30,25 @@ def apply_shape_rule(op: Node, inputs: Sequence[Known]) -> list[Known]:
     if definition is None or rule is None:
         return [Known(output.dtype) for output in op.outputs]
     try:
-        results = flatten_results(op, definition, rule(*definition.group_inputs(op.attrs, inputs)))
+        returned = rule(*definition.group_inputs(op.attrs, inputs))
+        if type(returned) is Shape and definition.only_output:
+            return [_shaped(op.outputs[0].dtype, returned, inputs)]
+        results = flatten_results(op, definition, returned)
     except INPUT_FAULTS as fault:
         raise blame(fault, op, inputs) from None
     return [
         result if isinstance(result, Known) else Known(output.dtype, _as_shape(result))
         for output, result in zip(op.outputs, results, strict=True)
     ]
+
+
+def _shaped(dtype: dtypes.DType, shape: Shape, inputs: Sequence[Known]) -> Known:
+    """The first input's own object, if it says the same, as most in a large graph do."""
+    first = inputs[0] if inputs else None
+    if first is None or first.dtype is not dtype or first.shape.dims != shape.dims:
+        return Known(dtype, shape)
+    is_bare = first.constant is first.partial is first.item is first.resource is None
+    return first if is_bare else Known(dtype, shape)
 
 
 def evaluate_op(op: Node, values: Sequence[Any], context: Context | None = None) -> list[Any]:

@@ -47,7 +47,7 @@ def compute_for(op: N, compute: Callable[[N], T]) -> T:
     It flushes them for built-in ops only.
     """
     definition = op.definition
-    flushes = definition is not None and definition.declaration.__module__.startswith("graphrt.")
+    flushes = definition is not None and definition.is_built_in
     result: T = call_in_standard_mode(flushes, compute, op)
     return result
 

@@ -10,6 +10,7 @@ import re
 import threading
 import weakref
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol
 
 from graphrt import limits
@@ -38,6 +39,18 @@ if TYPE_CHECKING:
 VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 _MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the last takes its place
 _MOST_INFERENCES_KEPT = 16
+
+
+class _NoNodes(list[Any]):
+    """An empty list that stays so."""
+
+    append = extend = insert = __setitem__ = None  # type: ignore[assignment]
+    __iadd__ = list.__add__  # type: ignore[assignment]
+
+
+# Most nodes have no control edges, and share these.
+_NO_CONTROL_INPUTS = _NoNodes()
+_NO_CONTROL_OUTPUTS: Any = MappingProxyType({})
 
 
 @pickled
@@ -105,6 +118,7 @@ class Operation:
     """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
 
     __slots__ = (
+        "_callees",
         "_device",
         "assumed",
         "attrs",
@@ -131,22 +145,30 @@ class Operation:
         self._device = ""
         self.extra = b""  # NodeDef fields that we only carry, serialized
         self.inputs: list[Tensor] = []
-        self.outputs: list[Tensor] = []
-        self.control_inputs: list[Operation] = []
-        self.control_outputs: dict[Operation, int] = {}  # with this node's place among theirs
+        self.control_inputs: list[Operation] = _NO_CONTROL_INPUTS
+        # With this node's place among theirs.
+        self.control_outputs: dict[Operation, int] = _NO_CONTROL_OUTPUTS
+        self._callees: tuple[str, ...] | None = None  # the names in its attributes
         self.inferred: list[Known] | None = None
         self.assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
         self.instance: Op | None = None
         self.is_checked = False
         function = graph.functions.get(op_type)
-        self.definition: OpDef | None = function.definition if function else registry.find(op_type)
-        self.traits = self.definition.traits if self.definition else Traits
-        if self.definition is not None:
-            self.definition.complete_attrs(attrs)
-            for arg in self.definition.outputs:
-                for dtype in arg.dtypes(attrs):
-                    position = len(self.outputs)
-                    self.outputs.append(graph.tensor_type(self, position, dtype, arg.is_ref))
+        definition = function.definition if function else registry.find(op_type)
+        self.definition: OpDef | None = definition
+        self.traits = definition.traits if definition else Traits
+        self.outputs: list[Tensor] = []
+        if definition is None:
+            return
+        definition.complete_attrs(attrs)
+        if (arg := definition.only_output) is not None:
+            self.outputs = [
+                graph.tensor_type(self, 0, arg.type or attrs[arg.type_attr], arg.is_ref)
+            ]
+            return
+        for arg in definition.outputs:
+            for dtype in arg.dtypes(attrs):
+                self.outputs.append(graph.tensor_type(self, len(self.outputs), dtype, arg.is_ref))
 
     @property
     def device(self) -> str:
@@ -171,15 +193,22 @@ class Operation:
         library = self.graph.functions
         if not library:
             return []
-        names = [self.type, *(ref.name for ref in function_refs(self.attrs))]
-        return [library[name] for name in names if name in library]
+        if self._callees is None:
+            refs = function_refs(self.attrs)
+            self._callees = tuple([ref.name for ref in refs]) if refs else ()
+        if not self._callees and self.type not in library:
+            return []
+        return [library[name] for name in (self.type, *self._callees) if name in library]
 
     @property
     def has_effects(self) -> bool:
         """Whether it matters when and how often the node runs. True if its type is unknown."""
-        if self.definition is None or any(tensor.is_ref for tensor in self.inputs):
+        if self.definition is None:
             return True
-        if functions := self.functions:
+        for tensor in self.inputs:
+            if tensor.is_ref:
+                return True
+        if self.graph.functions and self.type != "_Fused" and (functions := self.functions):
             return any(function.has_effects for function in functions)
         return self.definition.is_stateful
 
@@ -241,7 +270,7 @@ class Operation:
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
         self.attrs[name] = value
-        self.instance = self.inferred = None
+        self.instance = self.inferred = self._callees = None
         self.is_checked = False
         self._edited()
 
@@ -271,6 +300,10 @@ class Operation:
 
     def add_control_input(self, op: Operation) -> None:
         if self not in op.control_outputs:
+            if op.control_outputs is _NO_CONTROL_OUTPUTS:
+                op.control_outputs = {}
+            if self.control_inputs is _NO_CONTROL_INPUTS:
+                self.control_inputs = []
             op.control_outputs[self] = len(self.control_inputs)
             self.control_inputs.append(op)
             self._edited()
@@ -296,7 +329,7 @@ class Operation:
             del tensor.uses[self, position]
         for op in self.control_inputs:
             del op.control_outputs[self]
-        self.inputs, self.control_inputs = [], []
+        self.inputs, self.control_inputs = [], _NO_CONTROL_INPUTS
         self.is_checked = False
 
     def __repr__(self) -> str:
@@ -336,7 +369,9 @@ class Graph:
                 yield op
 
     def __contains__(self, item: str | Operation) -> bool:
-        return item in self._ops if isinstance(item, str) else self._ops.get(item.name) is item
+        if type(item) is Operation or not isinstance(item, str):
+            return self._ops.get(item.name) is item
+        return item in self._ops
 
     @property
     def operations(self) -> list[Operation]:
@@ -405,7 +440,7 @@ class Graph:
             op._device = device
             if check:
                 self._connect_checked(op, inputs, list(control_inputs))
-            else:
+            elif inputs or control_inputs:
                 _connect(op, inputs, control_inputs)
         except Error as error:
             raise name_node(error, name, op_type) from None
@@ -509,7 +544,11 @@ class Graph:
         """Remove nodes that no other node reads or waits for."""
         going = set(ops)
         for op in ops:
-            for user in (*(u for t in op.outputs for u, _ in t.uses), *op.control_outputs):
+            users = list(op.control_outputs) if op.control_outputs else []
+            for tensor in op.outputs:
+                if tensor.uses:
+                    users += [user for user, _ in tensor.uses]
+            for user in users:
                 if user not in going:
                     error = InvalidArgumentError(
                         f"it cannot be removed, because {user.name!r} uses it.",
@@ -776,28 +815,31 @@ def copy_ops(
     replacements = replacements or {}
     copies: dict[Operation, Operation] = {}
     for op in deadline.checking(ops):
-        name = target.unique_name(prefix + op.name)
-        copy = copies[op] = target.add(
-            op.type, (), op.attrs, name=name, device=op.device, check=False
-        )
-        copy.extra, copy.assumed = op.extra, op.assumed
+        name = prefix + op.name
+        if name in target._ops:
+            name = target.unique_name(name)
+        try:
+            copy = Operation(target, name, op.type, op.attrs.copy())
+        except Error as error:
+            raise name_node(error, name, op.type) from None
+        copies[op] = target._ops[name] = copy
+        copy._device, copy.extra, copy.assumed = op._device, op.extra, op.assumed
         if op.definition is None and op.outputs:
             copy.output(len(op.outputs) - 1)
             for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
                 mine.dtype = theirs.dtype
     for op, copy in deadline.checking(copies.items()):
-        for tensor in op.inputs:
-            replaced = replacements.get(tensor)
-            copy.add_input(copies[tensor.op].output(tensor.index) if replaced is None else replaced)
+        copy.is_checked, copy.inputs = op.is_checked, op.inputs.copy()
+        for position, old in enumerate(op.inputs):
+            new = replacements[old] if old in replacements else copies[old.op].output(old.index)
+            copy.inputs[position] = new
+            new.uses[copy, position] = None
+            if new.dtype is not old.dtype or new.is_ref != old.is_ref:
+                copy.is_checked = False
         for earlier in op.control_inputs:
             if earlier in copies:
                 copy.add_control_input(copies[earlier])
-        copy.is_checked = op.is_checked and _have_same_types(op.inputs, copy.inputs)
     return copies
-
-
-def _have_same_types(first: list[Tensor], second: list[Tensor]) -> bool:
-    return [(t.dtype, t.is_ref) for t in first] == [(t.dtype, t.is_ref) for t in second]
 
 
 def _connect(op: Operation, inputs: Iterable[Tensor], control_inputs: Iterable[Operation]) -> None:

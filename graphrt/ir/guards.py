@@ -130,7 +130,7 @@ def check_outside_loops(
     graph: Graph, feeds: Sequence[Tensor], fetches: Sequence[Tensor | Operation]
 ) -> None:
     """Refuse to feed or fetch what has a different value on each iteration."""
-    if not any(op.traits.dataflow == ENTER for op in graph):
+    if not any(op.traits.dataflow == ENTER for op in graph.operations):
         return
     asked = [(item.op if isinstance(item, Tensor) else item) for item in (*feeds, *fetches)]
     depths: dict[Operation, int] = {}

@@ -45,7 +45,10 @@ def _infer(op: Node, inputs: Sequence[Known], strict: bool) -> list[Known]:
         if strict:
             raise
         return [Known(output.dtype) for output in op.outputs]
-    if any(known.constant is None for known in inputs) or not _worth_computing(op, inputs, outputs):
+    for known in inputs:
+        if known.constant is None:
+            return outputs
+    if not _worth_computing(op, inputs, outputs):
         return outputs
     try:
         arrays = [known.value for known in inputs]
@@ -73,6 +76,9 @@ def _worth_computing(op: Node, inputs: Sequence[Known], outputs: list[Known]) ->
 
 def infer_upstream(root: Node) -> None:
     """Fill in `inferred` for `root` and every node that it reads."""
+    if not root.inputs:
+        root.inferred = root.inferred or root.assumed or infer_op(root, ())
+        return
     stack, entered = [root], set()
     while stack:
         op = stack[-1]
@@ -80,7 +86,9 @@ def infer_upstream(root: Node) -> None:
             sources = [t.op for t in op.inputs if t.op.inferred is None]
             if sources:
                 entered.add(op)
-                stack += [source for source in sources if not is_back_edge(source, op)]
+                if op.traits.dataflow:
+                    sources = [source for source in sources if not is_back_edge(source, op)]
+                stack += sources
                 continue
         stack.pop()
         if op.inferred is None:
@@ -88,9 +96,9 @@ def infer_upstream(root: Node) -> None:
 
 
 def _inputs_so_far(op: Node) -> list[Known]:
-    inputs = []
+    inputs, may_loop = [], op.traits.dataflow
     for tensor in op.inputs:
-        inferred = None if is_back_edge(tensor.op, op) else tensor.op.inferred
+        inferred = None if may_loop and is_back_edge(tensor.op, op) else tensor.op.inferred
         known = inferred[tensor.index] if inferred else Known(tensor.dtype)
         inputs.append(known)
     return inputs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ class Known:
 
     @staticmethod
     def of(value: Array | LazyArray) -> Known:
-        return Known(dtypes.as_dtype(value.dtype), Shape._of_sizes(value.shape), value)
+        return Known(dtypes.as_dtype(value.dtype), _shape_of(value.shape), value)
 
     @staticmethod
     def of_ints(dtype: DType, elements: Sequence[Dim], *, scalar: bool = False) -> Known:
@@ -106,6 +107,7 @@ class Known:
         return f"{self.dtype}{self.shape}"
 
 
+_shape_of = functools.lru_cache(1024)(Shape._of_sizes)  # many constants have one shape
 _MAX_TRACKED_INTS = 512
 _MOST_INTS_LISTED = 1 << 20  # one value in a file can stand for billions
 _MOST_ELEMENTS_COMPARED = 64  # inference makes such constants anew on each visit

@@ -136,8 +136,14 @@ class OpDef:
         self.traits = traits_of(name, declaration, self.is_built_in)
         self.is_stateful = is_stateful
         self.is_commutative = is_commutative
+        is_single = len(self.outputs) == 1 and not self.outputs[0].is_list
+        self.only_output = self.outputs[0] if is_single else None
         self.takes_references = any(arg.is_ref for arg in self.inputs)
-        self._constrained_attrs = [a for a in attrs if a.allowed_values or a.minimum is not None]
+        self._constrained_attrs = [
+            (a, frozenset(a.allowed_values if a.type == "type" else ()))
+            for a in attrs
+            if a.allowed_values or a.minimum is not None
+        ]
         self._stored_types = [(a.name, stored_type(a.type), a) for a in attrs]
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
 
@@ -191,8 +197,10 @@ class OpDef:
         """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
         for name in self.unknown_attrs(attrs):
             raise self.no_such_attr(name)
-        for attr in self._constrained_attrs:
-            attr._check(attrs[attr.name])
+        for attr, allowed_dtypes in self._constrained_attrs:
+            value = attrs[attr.name]
+            if type(value) is not DType or value not in allowed_dtypes:
+                attr._check(value)
         count = len(self.inputs)
         if self._has_list_inputs:
             count = sum(arg.length(attrs) for arg in self.inputs)

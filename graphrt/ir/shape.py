@@ -153,6 +153,8 @@ class Shape:
         if self.dims is None or other.dims is None:
             return UNKNOWN
         extra = len(self.dims) - len(other.dims)
+        if self.dims[extra:] == other.dims:
+            return self
         dims: list[Dim] = []
         for a, b in zip((1,) * -extra + self.dims, (1,) * extra + other.dims, strict=True):
             if a == 1 or (a is None and b != 1):

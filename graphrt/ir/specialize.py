@@ -12,7 +12,6 @@ from graphrt.ir.expansion import check_expansion, check_growth
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
-from graphrt.ir.loop_shapes import settle_dataflow_loops
 from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import topological
 
@@ -24,13 +23,19 @@ def specialize_functions(graph: Graph) -> None:
     of a loop. So edit only a private graph this way: the copies serve no other arguments.
     """
     check_expansion(graph.operations)
-    check_growth(graph.operations)
+    if graph.functions:
+        check_growth(graph.operations)
     used: set[str] = set()
     waiting = [graph]
     while waiting:
         body = waiting.pop()
-        settle_dataflow_loops(body)
-        _expand_decomposed(body)
+        present = {op.traits for op in body.operations}
+        if any(traits.dataflow for traits in present):
+            from graphrt.ir.loop_shapes import settle_dataflow_loops
+
+            settle_dataflow_loops(body)
+        if any(traits.decompose for traits in present):
+            _expand_decomposed(body)
         for op in deadline.checking(body) if graph.functions else ():
             if op.type == "_Fused":
                 used.update(function.name for function in op.functions)
@@ -43,12 +48,11 @@ def specialize_functions(graph: Graph) -> None:
 
 
 def _expand_decomposed(body: Graph) -> None:
-    if any(op.traits.decompose for op in body.operations):
-        from graphrt.ir.decomposing import make_call
+    from graphrt.ir.decomposing import make_call
 
-        for op in topological(body.operations):  # so that each knows all that it can of its inputs
-            if op.traits.decompose:
-                make_call(op)
+    for op in topological(body.operations):  # so that each knows all that it can of its inputs
+        if op.traits.decompose:
+            make_call(op)
 
 
 def give_own_functions(op: Operation) -> list[Function]:

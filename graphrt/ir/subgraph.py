@@ -53,8 +53,10 @@ def needed_for(
     """`roots` and what they need, once the tensors `given` and the nodes `done` are at hand."""
 
     def before(op: Operation) -> list[Operation]:
-        waits_for = [earlier for earlier in op.control_inputs if earlier not in done]
-        return [tensor.op for tensor in op.inputs if tensor not in given] + waits_for
+        found = [tensor.op for tensor in op.inputs if tensor not in given] if op.inputs else []
+        if op.control_inputs:
+            found += [earlier for earlier in op.control_inputs if earlier not in done]
+        return found
 
     return ancestors(roots, before)
 
@@ -101,7 +103,7 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
 def all_operations(graph: Graph) -> list[Operation]:
     """The nodes of `graph`, and of the functions that it reaches."""
     ops = graph.operations
-    return ops + [op for function in called_functions(ops) for op in function.graph]
+    return ops + [op for function in called_functions(ops) for op in function.graph.operations]
 
 
 def _stand_in(tensor: Tensor, graph: Graph, copy: Graph) -> Tensor:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, traits
 
 if TYPE_CHECKING:
-    from graphrt.ir.protocols import N, Node, Output
+    from graphrt.ir.protocols import N, Node
 
 Item = TypeVar("Item", bound=Hashable)
 
 _NODES_BETWEEN_CHECKS = 1024
+_NODE_OF = attrgetter("op")
 
 
 def is_back_edge(source: Node, target: Node) -> bool:
@@ -24,7 +26,8 @@ def is_back_edge(source: Node, target: Node) -> bool:
 
 def predecessors(op: N) -> list[N]:
     """The nodes that `op` reads or waits for."""
-    return [tensor.op for tensor in op.inputs] + op.control_inputs
+    found = list(map(_NODE_OF, op.inputs))
+    return found + op.control_inputs if op.control_inputs else found
 
 
 def forward_predecessors(op: N) -> list[N]:
@@ -55,18 +58,19 @@ def topological(ops: Iterable[N]) -> list[N]:
     for op in deadline.checking(ops):
         if op in placed:
             continue
-        if op.control_inputs or not _are_placed(op.inputs, placed):
-            _place(op, forward_predecessors, placed)
-        else:  # the usual case, which needs no search
+        is_ready = not op.control_inputs  # the usual case, which needs no search
+        for tensor in op.inputs:
+            source = tensor.op
+            if source not in placed:
+                if source.inputs or source.control_inputs or source.traits.dataflow:
+                    is_ready = False
+                    break
+                placed[source] = None
+        if is_ready:
             placed[op] = None
+        else:
+            _place(op, forward_predecessors, placed)
     return list(placed)
-
-
-def _are_placed(tensors: Sequence[Output[N]], placed: dict[N, None]) -> bool:
-    for tensor in tensors:  # noqa: SIM110 (a generator would double the time of a walk)
-        if tensor.op not in placed:
-            return False
-    return True
 
 
 def dependency_order(nodes: Iterable[Item], before: Callable[[Item], Iterable[Item]]) -> list[Item]:

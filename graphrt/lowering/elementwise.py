@@ -33,12 +33,12 @@ class FuseElementwise(Pass):
         self._target = target
 
     def run(self, item: Item) -> bool:
-        order, target = topological(item.graph), self._target
+        order, target = topological(item.graph.operations), self._target
         members = {op: None for op in deadline.checking(order) if _is_member(item, op, target)}
         if not members:
             return False
         unrolled, reduced = _claim_for_reductions(item, order, members, target)
-        order = topological(item.graph) if unrolled or reduced else order
+        order = topological(item.graph.operations) if unrolled or reduced else order
         members = {op: None for op in order if op in members}
         views, changed = _find_views(order), bool(unrolled or reduced)
         for group in deadline.checking(_find_groups(order, members)):
@@ -106,9 +106,10 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
         return op
 
     for op in deadline.checking(reversed(order)):
-        depth = max((depths[user] + 1 for user in op.control_outputs if user in depths), default=0)
-        joinable = []
-        for user, position in (use for tensor in op.outputs for use in tensor.uses):
+        depth, joinable = 0, []
+        for user in op.control_outputs:
+            depth = max(depth, depths.get(user, -1) + 1)
+        for user, position in [use for tensor in op.outputs for use in tensor.uses]:
             are_members = op in members and user in members and not user.traits.reduction_operation
             if are_members and can_join(op, user, position):
                 joinable.append(user)

@@ -34,7 +34,7 @@ class FuseProducts(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        for op in deadline.checking(topological(item.graph)):
+        for op in deadline.checking(topological(item.graph.operations)):
             if op in item.graph and (first := self._match(item, op)):
                 stages = self._separable_stages(item, first)
                 is_chained = len(stages) > 1 and self._fuse(item, stages)

@@ -23,7 +23,7 @@ def is_movable(op: Operation) -> bool:
         return True
     if op.traits.is_feedable or op.traits.dataflow or op.has_effects:
         return False
-    return is_well_formed(op)
+    return op.is_checked or is_well_formed(op)
 
 
 def is_well_formed(op: Operation) -> bool:

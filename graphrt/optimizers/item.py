@@ -223,7 +223,7 @@ class Item:
         stack = list(ops)
         while stack:
             op = stack.pop()
-            is_idle = op in self._graph and op not in self._ends and not self._has_users(op)
+            is_idle = not self._has_users(op) and op in self._graph and op not in self._ends
             if is_idle and is_movable(op):
                 stack.extend(predecessors(op))
                 self._graph.remove(op)
@@ -242,14 +242,18 @@ class Item:
         return [heir]
 
     def _has_users(self, op: Operation) -> bool:
+        if len(op.outputs) == 1:
+            return bool(op.outputs[0].uses or op.control_outputs)
         return bool(op.control_outputs) or self._is_read_outside(op, ())
 
     def _is_read_outside(self, op: Operation, group: Collection[Operation]) -> bool:
         """Among many outputs, the search resumes where it last ended, as users go one by one."""
         outputs = op.outputs
         if len(outputs) == 1:
-            uses = outputs[0].uses
-            return any(user not in group for user, _ in uses) if uses and group else bool(uses)
+            for user, _ in outputs[0].uses:  # noqa: SIM110 (a generator would double the time)
+                if user not in group:
+                    return True
+            return False
         start = self._last_read.get(op, 0)
         for index in range(start - len(outputs), start):
             if any(user not in group for user, _ in outputs[index].uses):
@@ -355,7 +359,7 @@ def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:
 
 def says_more(new: Known, old: Known) -> bool:
     """Whether `new` adds a value, a rank or a size to what `old` tells of the same tensor."""
-    if old.constant is not None:
+    if old.constant is not None or new is old:
         return False
     is_narrower = new.shape != old.shape and new.shape.relax(old.shape) == old.shape
     return new.constant is not None or is_narrower

@@ -16,13 +16,13 @@ _ANNOTATIONS = frozenset({"_class", "_primitive", "_output_shapes"})
 
 
 def attrs_key(op: Operation) -> Hashable:
-    items = op.attrs.items()
-    return frozenset((name, value_key(value)) for name, value in items if name not in _ANNOTATIONS)
+    attrs = op.attrs
+    return tuple([(name, value_key(attrs[name])) for name in sorted(attrs.keys() - _ANNOTATIONS)])
 
 
 def value_key(value: Any) -> Hashable:
     """Large arrays are never read: they are equal only to themselves, while they are alive."""
-    if isinstance(value, np.ndarray | LazyArray):
+    if isinstance(value, (np.ndarray, LazyArray)):
         if value.nbytes >= LARGE_BYTES or (isinstance(value, LazyArray) and value.dtype.hasobject):
             return id(value)
         return array_key(value)

@@ -193,7 +193,10 @@ class Either(Pattern):
         return self._options
 
     def may_match(self, op: Operation) -> bool:
-        return any(option.may_match(op) for option in self._options)
+        for option in self._options:  # noqa: SIM110 (a generator would double the time)
+            if option.may_match(op):
+                return True
+        return False
 
     def types(self) -> OpTypes | None:
         return self._types

@@ -115,7 +115,8 @@ class Rules(Pass):
             deadline.check()
             op = queue.pop()
             rules = by_type[op.type] if op.outputs and op in graph else ()
-            rules = [rule for rule in rules if state.wants_misses or rule.pattern.may_match(op)]
+            if not state.wants_misses:
+                rules = [rule for rule in rules if rule.pattern.may_match(op)]
             users = [user for tensor in op.outputs for user, _ in tensor.uses] if rules else ()
             for rule in rules:
                 if (new := rule._apply(item, op)) is not None:

@@ -6,8 +6,10 @@ import contextlib
 import functools
 import importlib
 import os
+import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from graphrt import forking
@@ -138,12 +140,8 @@ def shared(key: Hashable, make: Callable[[], T]) -> T:
 def primitive_kernels(primitives: Sequence[Primitive], threads: int) -> list[Kernel | None]:
     """The kernel of each. Large weights are packed on several threads."""
     heavy = {i: p for i, p in enumerate(primitives) if _weight_bytes(p) >= _BYTES_WORTH_A_TASK}
-    made = {}
-    if threads > 1 and len(heavy) >= _FEWEST_TASKS:
-        _import_family("products")
-        # No thread can start after the main one ends; this one then packs them.
-        with contextlib.suppress(RuntimeError):
-            made = dict(zip(heavy, _in_parallel(heavy.values(), threads), strict=True))
+    is_worth_threads = threads > 1 and len(heavy) >= _FEWEST_TASKS
+    made = _in_parallel(heavy, min(threads, _MOST_PACKERS)) if is_worth_threads else {}
     numbered = deadline.checking(enumerate(primitives))
     return [made[i] if i in made else _primitive_kernel(primitive) for i, primitive in numbered]
 
@@ -153,14 +151,32 @@ def _primitive_kernel(primitive: Primitive) -> Kernel | None:
     return next((kernel for kernel in kernels if kernel is not None), None)
 
 
-def _in_parallel(primitives: Iterable[Primitive], threads: int) -> list[Kernel | None]:
-    from concurrent.futures import ThreadPoolExecutor
+def _in_parallel(primitives: dict[int, Primitive], threads: int) -> dict[int, Kernel | None]:
+    """One that fails on another thread is left out, so that this one meets its error again."""
+    for family in {family for p in primitives.values() for family in _indexed(type(p))[:1]}:
+        _import_family(family)
+    waiting = deque(sorted(primitives, key=lambda i: -_weight_bytes(primitives[i])))
+    made: dict[int, Kernel | None] = {}
 
-    with ThreadPoolExecutor(min(threads, _MOST_PACKERS)) as pool:
-        try:
-            return list(deadline.checking(pool.map(_primitive_kernel, primitives)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def pack(ends: type[Exception]) -> None:
+        with contextlib.suppress(ends):
+            while True:
+                deadline.check()
+                position = waiting.popleft()
+                made[position] = _primitive_kernel(primitives[position])
+
+    started = []
+    try:
+        with contextlib.suppress(RuntimeError):  # no thread can start after the main one ends
+            for _ in range(threads - 1):
+                (thread := threading.Thread(target=pack, args=(Exception,))).start()
+                started.append(thread)
+        pack(IndexError)
+    finally:
+        waiting.clear()
+        for thread in started:
+            thread.join()
+    return made
 
 
 def _weight_bytes(primitive: Primitive) -> int:

@@ -15,9 +15,7 @@ from graphrt.ir.dtypes import NUMERIC, DType, variant
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
-from graphrt.ops.control.list_elements import add_itemwise
 from graphrt.ops.elementwise.broadcasting import common_shape
-from graphrt.ops.reducing.reductions import accurate_sum
 
 
 @op("AddN", inputs="inputs: N * T", outputs="sum: T", commutative=True)
@@ -38,6 +36,8 @@ class AddN:
         return common_shape(inputs)
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> Array:
+        from graphrt.ops.control.list_elements import add_itemwise
+
         return functools.reduce(add_itemwise if self.T is variant else xp.add, inputs)
 
     def formula(self, xp: ArrayModule, inputs: list[Any]) -> Any:
@@ -131,6 +131,8 @@ class BiasAddGrad(_BiasWithFormat):
         return Shape([grad.shape.with_rank_at_least(2)[self.axis]])
 
     def evaluate(self, xp: ArrayModule, grad: Array) -> Array:
+        from graphrt.ops.reducing.reductions import accurate_sum
+
         others = tuple(axis for axis in range(grad.ndim) if axis != self.axis % grad.ndim)
         return accurate_sum(xp, grad, others)
 

@@ -41,10 +41,11 @@ class CommonSubexpressions(Pass):
 
 
 def _wiring(op: Operation) -> Hashable:
+    waits = frozenset(op.control_inputs) if op.control_inputs else None
     if op.type == "Const":  # most differ in shape, and so need not be read
-        return op.device, op.attrs["value"].shape, frozenset(op.control_inputs), *op.inputs
-    inputs = frozenset(op.inputs) if is_commutative(op) else tuple(op.inputs)
-    return op.type, op.device, inputs, frozenset(op.control_inputs)
+        return op.device, op.attrs["value"].shape, waits, *op.inputs
+    inputs = sorted(op.inputs, key=id) if is_commutative(op) else op.inputs
+    return op.type, op.device, waits, *inputs
 
 
 def _can_merge(op: Operation) -> bool:

@@ -56,9 +56,9 @@ class FoldConstants(Pass):
             _refresh(op)
             if op.traits.is_feedable:
                 changed |= _fold_input(item, op)
-            elif all(t.known.constant is not None or not item.is_used(t) for t in op.outputs):
+            elif _is_inferred(item, op):
                 inferred.append(op)
-            elif all(t.known.constant is not None for t in op.inputs) and _is_foldable(item, op):
+            elif _reads_only_constants(op) and _is_foldable(item, op):
                 values = self._evaluate(item, op)
                 if values and all(value.nbytes < LARGE_BYTES for value in values):
                     _note_values(op, values)  # most turn out to be needed only by later folds
@@ -94,6 +94,20 @@ class FoldConstants(Pass):
                     return [frozen(value) for value in values]
         self._refused.add(op)
         return ()
+
+
+def _is_inferred(item: Item, op: Operation) -> bool:
+    for tensor in op.outputs:
+        if tensor.known.constant is None and (tensor.uses or item.is_fetched(tensor)):
+            return False
+    return True
+
+
+def _reads_only_constants(op: Operation) -> bool:
+    for tensor in op.inputs:  # noqa: SIM110
+        if tensor.known.constant is None:
+            return False
+    return True
 
 
 def _evaluated(op: Operation, arrays: list[Any]) -> list[Array]:

@@ -18,12 +18,12 @@ def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
         if op.definition is None:
             found.setdefault(op.type, []).append(op)
             continue
-        for name in op.definition.unknown_attrs(op.attrs):
+        for name in () if op.is_checked else op.definition.unknown_attrs(op.attrs):
             found.setdefault(f"{op.type} with attribute {name}", []).append(op)
-        for dtype in dict.fromkeys(
-            t.dtype for t in op.outputs if t.dtype.kind == "?" and t.dtype.number
-        ):
-            found.setdefault(f"{op.type} of {dtype}", []).append(op)
+        for tensor in op.outputs:
+            if tensor.dtype.kind == "?" and tensor.dtype.number:
+                nodes = found.setdefault(f"{op.type} of {tensor.dtype}", [])
+                nodes += [] if nodes[-1:] == [op] else [op]
     return dict(sorted(found.items()))
 
 
@@ -42,7 +42,8 @@ def check_runnable(ops: list[Operation]) -> None:
             ],
         )
     for op in deadline.checking(ops):
-        op.check_signature()
+        if not op.is_checked:
+            op.check_signature()
         for tensor in op.inputs:
             if tensor.dtype is dtypes.unknown:  # which the signature lets pass, for unknown ops
                 error = InvalidArgumentError(
