@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 
 from graphrt.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
-from graphrt.formats.checkpoint import table
 from graphrt.formats.graphdef import large_tensors
 from graphrt.formats.protobuf import wire
 from graphrt.fs import decoding, files, kinds
@@ -109,7 +108,7 @@ def _text_content(data: bytes) -> Content:
 
 def _binary_message_name(read: wire.Read, size: int) -> str:
     head = read(0, min(size, HEAD_BYTES))
-    if read(max(size - len(table.MAGIC), 0), size) == table.MAGIC:
+    if read(max(size - len(kinds.TABLE_END), 0), size) == kinds.TABLE_END:
         raise _not_a_model(kinds.CHECKPOINT)
     if head[0] not in _FIRST_TAGS or b"\0" in head[:8]:  # otherwise it is no other kind
         _refuse_other_kinds(head)

@@ -10,6 +10,7 @@ from graphrt.records import NamedTuple
 
 HEAD_BYTES = 4096
 COMPILED_MAGIC = b"\x89GRT\0\r\n\x1a"
+TABLE_END = (0xDB4775248B80FB57).to_bytes(8, "little")  # a checkpoint's index is told by its last
 
 
 class Kind(NamedTuple):

@@ -6,13 +6,16 @@ Each subpackage is a family. A module is imported when one of its ops is first l
 import typing as _typing  # a bare `Any` here would hide the op of that name
 
 from graphrt.ir import registry as _registry
-from graphrt.ops import wrappers
 
 
 def __getattr__(op_type: str) -> _typing.Any:
     if op_type == "__all__":  # on demand, since listing the ops imports every family
         return __dir__()
-    if not op_type[:1].isupper() or _registry.find(op_type) is None:
+    if not op_type[:1].isupper():
+        raise AttributeError(f"graphrt.ops has no op {op_type!r}")
+    from graphrt.ops import wrappers
+
+    if _registry.find(op_type) is None:
         raise AttributeError(wrappers.no_such_op(op_type))
     function = globals()[op_type] = wrappers.op_function(_registry.op_def(op_type))
     return function

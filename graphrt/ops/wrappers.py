@@ -28,7 +28,7 @@ _Positions = tuple[list[int], list[tuple[str, int]], int]
 
 
 def no_such_op(op_type: str) -> str:
-    hint = suggest(op_type, registry.op_types(), "") if op_type[:1].isupper() else ""
+    hint = suggest(op_type, registry.op_types(), "")
     return f"graphrt.ops has no op {op_type!r}{'; ' if hint else ''}{hint}"
 
 

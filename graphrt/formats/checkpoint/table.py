@@ -16,8 +16,8 @@ from graphrt.formats.checkpoint import snappy
 from graphrt.formats.protobuf.wire import decode_varint, encode_varint
 from graphrt.fs.failures import corrupt
 from graphrt.fs.files import OpenFile
+from graphrt.fs.kinds import TABLE_END
 
-MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _ENTRIES_PER_BLOCK = 1024
@@ -36,7 +36,9 @@ def checksum(*parts: Any) -> int:
 
 
 def is_table(file: OpenFile) -> bool:
-    return file.size >= _FOOTER_BYTES and file.read(file.size - len(MAGIC), file.size) == MAGIC
+    return (
+        file.size >= _FOOTER_BYTES and file.read(file.size - len(TABLE_END), file.size) == TABLE_END
+    )
 
 
 def read_table(file: OpenFile) -> dict[bytes, bytes]:
@@ -106,7 +108,7 @@ def encode_table(table: Mapping[bytes, bytes]) -> bytes:
         block = entries[start : start + _ENTRIES_PER_BLOCK]
         places.append((block[-1][0], _append_block(file, block)))
     footer = _append_block(file, []) + _append_block(file, places)
-    return bytes(file) + footer.ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC
+    return bytes(file) + footer.ljust(_FOOTER_BYTES - len(TABLE_END), b"\0") + TABLE_END
 
 
 def _append_block(file: bytearray, entries: list[tuple[bytes, bytes]]) -> bytes:
