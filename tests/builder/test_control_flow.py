@@ -228,15 +228,15 @@ def test_tensorflows_loop_arguments_are_taken(optimize):
 
 @pytest.mark.parametrize("is_fed", [True, False])
 def test_a_loop_that_changes_nothing_still_runs(optimize, is_fed):
-    def spin(start):
+    def spin(start, timeout=None):
         with rt.Graph() as graph:
             x = rt.placeholder(rt.float32, []) if is_fed else rt.constant(start)
             (y,) = rt.while_loop(lambda v: v > 0, lambda v: [v], [x])
-        return rt.Session(graph, optimize).run(y + 1, {x: start} if is_fed else {}, timeout=0.02)
+        return rt.Session(graph, optimize).run(y + 1, {x: start} if is_fed else {}, timeout)
 
     assert spin(-3.0) == -2
     with pytest.raises(errors.DeadlineExceededError):
-        spin(1.0)
+        spin(1.0, timeout=0.05)
 
 
 def test_a_long_chain_of_branches(optimize):

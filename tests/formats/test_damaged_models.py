@@ -162,7 +162,7 @@ def test_an_index_whose_checksums_hold(tmp_path, entries, offsets, message):
     place = b"\0" + encode_varint(len(block))
     places = bytes([0, 1, len(place)]) + b"~" + place + struct.pack("<II", 0, 1)
     footer = b"\0\0" + encode_varint(len(stored(block))) + encode_varint(len(places))
-    index = stored(block) + stored(places) + footer.ljust(40, b"\0") + table.MAGIC
+    index = stored(block) + stored(places) + footer.ljust(40, b"\0") + table.TABLE_END
     (tmp_path / "model.index").write_bytes(index)
     with pytest.raises(errors.DataLossError, match=message):
         rt.CheckpointReader(tmp_path / "model")

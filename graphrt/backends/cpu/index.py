@@ -87,4 +87,6 @@ FAMILIES = {
     "variables":
         "Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp "
         "ReadVariableOp ",
+    "warping":
+        "ImageProjectiveTransformV2 ImageProjectiveTransformV3 ",
 }

@@ -73,7 +73,7 @@ def damage_index(path: Path, rng: random.Random) -> None:
     places = _block([(b"~", _append(file, block, is_compressed))] * rng.choice((1,) * 30 + (0, 2)))
     places = damage_bytes(places, rng) if kind >= 0.92 else places
     footer = _append(file, _block([]), False) + _append(file, places, False)
-    path.write_bytes(file + footer.ljust(40, b"\0") + table.MAGIC)
+    path.write_bytes(file + footer.ljust(40, b"\0") + table.TABLE_END)
 
 
 def _block(entries: list[tuple[bytes, bytes]]) -> bytes:
