@@ -6,6 +6,8 @@ cdef enum:
     SMALL_TANK = 1 << 7
     FULL_TANK = 1 << 13
     ACTION_FUEL = 32
+    # The cycles of shared kernels past which a run awaits its turn. A shorter one is cheaper run than queued.
+    WORK_OUT_OF_TURN = 1 << 18
     MOST_EVENTS = 100000
     MOST_FETCHED_VALUES = 4
     MOST_FETCHED_BYTES = 4096
@@ -27,7 +29,7 @@ ctypedef struct Run:
     Value* slots
     Binding* bindings
     int32_t at
-    int64_t fuel, tank
+    int64_t fuel, tank, work_before_turn
     double deadline, next_signal_check, refuelled_at
     void* frame
     double* seconds  # for each step, when profiling
@@ -78,6 +80,12 @@ cdef inline bint has_team(Run* run) noexcept nogil:
     return run.team != NULL
 
 
+cdef inline void return_team(Run* run) noexcept nogil:
+    if run.team != NULL:
+        grt_return_team(run.team)
+    run.team, run.has_asked_for_team = NULL, False
+
+
 cdef bint use_scratch(Run* run, int64_t size) noexcept nogil:
     run.scratch_used = size
     if size <= run.scratch_stride:
@@ -103,6 +111,10 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     if not is_still_bound(binding) and rebind(run, binding) != OK:
         return DECLINE
     cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
+    if is_parallel and run.work_before_turn >= 0:
+        run.work_before_turn -= call.work
+        if run.work_before_turn < 0 and has_team(run):
+            grt_await_turn(run.team, run.deadline)
     if not place_outputs(binding, &run.arena):
         return DECLINE
     if call.scratch_bytes > run.scratch_used and not use_scratch(run, call.scratch_bytes):
@@ -302,6 +314,7 @@ cdef int interpret(Run* run) noexcept nogil:
                     return FAILED
                 step = &run.steps[run.at]
                 run.bindings[step.node].declines += 1
+                return_team(run)  # Python may wait for anything, or start a run of its own
                 if enter_python(run, run_reference, step.node) != OK:
                     return FAILED
             if run.seconds != NULL:
@@ -311,12 +324,10 @@ cdef int interpret(Run* run) noexcept nogil:
 
 cdef int execute(Run* run) noexcept nogil:
     run.callers_float_mode = grt_use_standard_mode(True)
-    run.at, run.next_signal_check, run.refuelled_at, run.has_asked_for_team = 0, 0, 0, False
+    run.at, run.next_signal_check, run.refuelled_at = 0, 0, 0
     run.fuel = run.tank = SMALL_TANK
-    run.scratch_used = 0
+    run.scratch_used, run.work_before_turn = 0, WORK_OUT_OF_TURN
     cdef int status = interpret(run)
-    if run.team != NULL:
-        grt_return_team(run.team)
-        run.team = NULL
+    return_team(run)
     grt_set_float_mode(run.callers_float_mode)
     return status

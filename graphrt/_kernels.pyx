@@ -57,12 +57,12 @@ cdef extern from "core/team_pool.h" nogil:
     int grt_run_tasks(
         grt_team* team, grt_task_function function, void* job, int phase, int64_t count, Watch* watch
     )
-    grt_team* grt_take_team(int size, bint is_default)
+    grt_team* grt_take_team(int most, bint is_default)
+    void grt_await_turn(grt_team* team, double deadline)
     void grt_return_team(grt_team* team)
     void grt_step_out(grt_team* team)
     void grt_step_in(grt_team* team)
     void grt_prepare_for_forks()
-    void grt_hold_tasks_for_forks()
     int grt_count_cores()
     int grt_recent_cores()
     void grt_note_openmp_default()
@@ -83,7 +83,6 @@ cdef extern from "Python.h" nogil:
 CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
 MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
 grt_prepare_for_forks()
-grt_hold_tasks_for_forks()
 grt_note_openmp_default()
 cdef int most_eager_threads = 1
 

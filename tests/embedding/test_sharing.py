@@ -13,7 +13,7 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from tests.embedding.helpers import is_right, parallel_graph
-from tests.embedding.scripts import ROOT, on_linux, run_script
+from tests.embedding.scripts import ROOT, needs_teams, on_linux, run_script
 
 
 @on_linux
@@ -124,6 +124,14 @@ def test_an_assignment_is_seen_by_every_later_run():
                 session.run(update, {value: number})
                 done[0] = number
         assert [reader.result() for reader in readers] == [None] * 3
+
+
+@needs_teams
+def test_callers_share_one_pool_through_forks_and_timeouts():
+    run_script("""
+        from tests.embedding.pool_stress import stress
+        stress(callers=8, rounds=12)
+    """)
 
 
 @pytest.mark.parametrize("binding", ["false", "true"])

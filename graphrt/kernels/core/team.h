@@ -1,5 +1,5 @@
 /* A team of threads. The calling thread leads: it runs the plan, and hands out each phase of a
- * kernel as tasks. team_pool.h starts and ends the followers.
+ * kernel as tasks. team_pool.h lends it followers, which may come and go at any moment.
  *
  * Every thread has a lane holding a run of tasks. It takes from the front of its own, then from
  * the back of the others, so the leader never waits for a thread that has not started.
@@ -11,15 +11,16 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "openmp.h"
 #include "processor.h"
 #include "watch.h"
 
 /* The leader spins for longer: on a busy machine, giving way costs the run a whole time slice. */
 enum { GRT_SPINS = 1 << 9, GRT_LEADER_SPINS = 1 << 14 };
-static const double GRT_IDLE_SECONDS = 2e-3; /* after which a follower sleeps */
-#ifndef GRT_SLEEP_MILLISECONDS
-#define GRT_SLEEP_MILLISECONDS 5000 /* after which it leaves */
-#endif
+static const double GRT_IDLE_SECONDS = 2e-3; /* after which a follower goes back to the pool */
+/* If each follower looked into every lane, a phase would cost the square of their number in cache
+ * misses. It gives up after this many empty ones, and tries the rest only if the phase goes on. */
+enum { GRT_NEIGHBOURS = 3, GRT_SPINS_BEFORE_SEARCH = 1 << 6 };
 
 typedef int (*grt_task_function)(void *job, int phase, int64_t index, int thread);
 
@@ -35,15 +36,20 @@ typedef struct {
 typedef struct grt_team {
     _Alignas(128) _Atomic int64_t finished;
     _Atomic int declined;
-    _Alignas(128) _Atomic int has_sleepers;
-    int size;
+    _Alignas(128) _Atomic int size; /* the lanes in use, which the pool changes */
+    _Atomic int lacks_followers;
+    int capacity;
+    _Alignas(128) _Atomic int has_tasks_left;
     _Alignas(128) int64_t awaited; /* `finished`, once followers have run all that the leader has not */
     struct grt_team *outer;        /* see grt_step_out */
-    _Alignas(128) int is_taken; /* this and `next` belong to the pool */
-    struct grt_team *next;
-    pthread_mutex_t mutex;
-    pthread_cond_t alarm, dismissal;
-    int is_dismissed;
+    double review_at;
+    /* The rest is the pool's, under its mutex. */
+    _Alignas(128) struct grt_pool *pool;
+    struct grt_team *next, *next_in_queue;
+    int is_taken, is_calling, is_queued, cores;
+    double turn_ends; /* 0 if it has no turn */
+    pthread_cond_t turn;
+    char has_follower[GRT_MAX_THREADS]; /* for each lane; never two, which would share scratch */
     grt_lane lanes[];
 } grt_team;
 
@@ -67,29 +73,25 @@ static inline int64_t grt_drain(grt_team *team, grt_lane *lane, int thread) {
     return count;
 }
 
-/* A follower that falls asleep just after this misses one phase, which the others then run. */
-static inline void grt_wake(grt_team *team) {
-    if (!atomic_load_explicit(&team->has_sleepers, memory_order_relaxed)) return;
-    pthread_mutex_lock(&team->mutex);
-    team->has_sleepers = 0;
-    pthread_mutex_unlock(&team->mutex);
-    pthread_cond_broadcast(&team->alarm);
-}
+static inline int grt_size_of(grt_team *team) { return atomic_load_explicit(&team->size, memory_order_relaxed); }
 
 /* Run `count` (below 2^31) tasks on the team. Returns nonzero if any declined.
  * The leader keeps its `watch`, if it has one, while it waits for the others. */
-static inline int grt_run_tasks(grt_team *team, grt_task_function function, void *job, int phase,
-                                int64_t count, grt_watch *watch) {
+static inline int grt_lead(grt_team *team, grt_task_function function, void *job, int phase,
+                           int64_t count, grt_watch *watch) {
+    const int size = grt_size_of(team), is_large = size > GRT_NEIGHBOURS + 1;
     team->awaited += count;
-    for (int thread = team->size - 1; thread >= 0; thread--) {
+    uint64_t stop = count;
+    for (int thread = size - 1; thread >= 0; thread--) {
         grt_lane *lane = &team->lanes[thread];
-        uint64_t start = (count * thread + team->size - 1) / team->size;
-        uint64_t stop = (count * (thread + 1) + team->size - 1) / team->size;
+        const uint64_t start = (count * thread + size - 1) / size;
         lane->function = function, lane->job = job, lane->phase = phase;
         atomic_store_explicit(&lane->range, start << 32 | stop, memory_order_release);
+        stop = start;
     }
-    grt_wake(team);
-    for (int turn = 0; turn < team->size; turn++) grt_drain(team, &team->lanes[turn], 0);
+    if (is_large) atomic_store_explicit(&team->has_tasks_left, 1, memory_order_relaxed);
+    for (int turn = 0; turn < size; turn++) grt_drain(team, &team->lanes[turn], 0);
+    if (is_large) atomic_store_explicit(&team->has_tasks_left, 0, memory_order_relaxed);
     const int64_t awaited = team->awaited;
     for (int64_t turn = 0; atomic_load_explicit(&team->finished, memory_order_acquire) != awaited; turn++) {
         if (turn < GRT_LEADER_SPINS) grt_pause();
@@ -110,7 +112,7 @@ static inline void grt_step_in(grt_team *team) { grt_left_team = team->outer; }
 static inline void grt_hold_tasks(void) {
     for (grt_team *team = grt_left_team; team; team = team->outer) {
         int64_t awaited = team->awaited;
-        for (grt_lane *lane = team->lanes; lane < team->lanes + team->size; lane++) {
+        for (grt_lane *lane = team->lanes; lane < team->lanes + team->capacity; lane++) {
             lane->held = atomic_exchange(&lane->range, 0);
             awaited -= (uint32_t)lane->held - (lane->held >> 32);
         }
@@ -120,60 +122,34 @@ static inline void grt_hold_tasks(void) {
 
 static inline void grt_restore_tasks(void) {
     for (grt_team *team = grt_left_team; team; team = team->outer)
-        for (grt_lane *lane = team->lanes; lane < team->lanes + team->size; lane++)
+        for (grt_lane *lane = team->lanes; lane < team->lanes + team->capacity; lane++)
             lane->range = lane->held;
 }
 
-static inline void grt_resume_tasks(void) {
-    grt_restore_tasks();
-    for (grt_team *team = grt_left_team; team; team = team->outer) grt_wake(team);
+/* Drain this thread's lane and those after it, until `patience` in a row are empty. */
+static inline void grt_help(grt_team *team, int thread, int size, int patience) {
+    for (int turn = 0, empty = 0; turn < size && empty < patience; turn++) {
+        const int64_t count = grt_drain(team, &team->lanes[(thread + turn) % size], thread);
+        /* Each lane's count goes out before the next lane is read, which is a cache miss. */
+        if (count) atomic_fetch_add_explicit(&team->finished, count, memory_order_release);
+        empty = count ? 0 : empty + 1;
+    }
 }
 
-static inline void grt_hold_tasks_for_forks(void) {
-    pthread_atfork(grt_hold_tasks, grt_resume_tasks, grt_restore_tasks);
-}
-
-/* Returns whether the leader woke this thread. */
-static int grt_sleep(grt_team *team) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    int64_t nanoseconds = until.tv_nsec + GRT_SLEEP_MILLISECONDS * INT64_C(1000000);
-    until.tv_sec += nanoseconds / 1000000000, until.tv_nsec = nanoseconds % 1000000000;
-    pthread_mutex_lock(&team->mutex);
-    team->has_sleepers = 1;
-    int is_woken = !team->is_dismissed && pthread_cond_timedwait(&team->alarm, &team->mutex, &until) == 0 &&
-                   !team->is_dismissed;
-    pthread_mutex_unlock(&team->mutex);
-    return is_woken;
-}
-
-static void grt_await_dismissal(grt_team *team) {
-    pthread_mutex_lock(&team->mutex);
-    while (!team->is_dismissed) pthread_cond_wait(&team->dismissal, &team->mutex);
-    pthread_mutex_unlock(&team->mutex);
-}
-
-/* Spin at first, then give way to other threads, then sleep. Returns 0 if no task came. */
-static int grt_wait_for_tasks(grt_team *team, grt_lane *lane) {
+/* Run tasks for as long as they come and the lane is in use. Between them, spin at first, and then
+ * give way to other threads. Returns whether it was for lack of tasks that this one left. */
+static int grt_follow(grt_team *team, int thread, _Atomic int *is_dismissed) {
     double bedtime = 0;
-    for (int64_t turn = 0; !grt_has_tasks(atomic_load_explicit(&lane->range, memory_order_relaxed)); turn++) {
-        if (turn < GRT_SPINS) grt_pause();
+    for (int64_t turn = 0;; turn++) {
+        const int size = grt_size_of(team);
+        if (thread >= size || atomic_load_explicit(is_dismissed, memory_order_relaxed)) return 0;
+        if (grt_has_tasks(atomic_load_explicit(&team->lanes[thread].range, memory_order_relaxed)))
+            grt_help(team, thread, size, GRT_NEIGHBOURS), turn = 0;
+        else if (turn == GRT_SPINS_BEFORE_SEARCH && team->has_tasks_left) grt_help(team, thread, size, size);
+        else if (turn < GRT_SPINS) grt_pause();
         else if (turn == GRT_SPINS) bedtime = grt_now() + GRT_IDLE_SECONDS;
         else if (grt_now() < bedtime) sched_yield();
-        else if (grt_sleep(team)) turn = 0;
-        else return 0;
-    }
-    return 1;
-}
-
-/* Run tasks for as long as they come. */
-static void grt_follow(grt_team *team, int thread) {
-    while (grt_wait_for_tasks(team, &team->lanes[thread])) {
-        /* Each lane's count goes out before the next lane is read, which is a cache miss. */
-        for (int turn = 0; turn < team->size; turn++) {
-            int64_t count = grt_drain(team, &team->lanes[(thread + turn) % team->size], thread);
-            if (count) atomic_fetch_add_explicit(&team->finished, count, memory_order_release);
-        }
+        else return 1;
     }
 }
 
