@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from graphrt import _kernels as _kernels  # now, since threadpoolctl limits only what is loaded
 from graphrt import deferring as _deferring
 from graphrt import errors, limits
 from graphrt import wiring as _wiring
@@ -84,6 +85,7 @@ if _typing.TYPE_CHECKING:
     from graphrt.ir.registry import op_def
     from graphrt.ir.shape import Shape
     from graphrt.optimizers import optimize
+    from graphrt.runtime.batching import Batcher
     from graphrt.runtime.compiled import load_compiled
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
@@ -100,6 +102,7 @@ __all__ = [
     "AddControlInput",
     "AddInput",
     "AddInputList",
+    "Batcher",
     "CheckpointReader",
     "DType",
     "DeviceKernel",
@@ -229,6 +232,7 @@ if not _typing.TYPE_CHECKING:
             "graphrt.ops": "",
             "graphrt.optimizers": "",
             "graphrt.optimizers.driver": "optimize",
+            "graphrt.runtime.batching": "Batcher",
             "graphrt.runtime.compiled": "load_compiled",
             "graphrt.runtime.freezing": "freeze",
             "graphrt.runtime.saved_model": "load_saved_model",
