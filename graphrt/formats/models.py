@@ -134,6 +134,7 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
     meta = meta_graphs.choose(candidates, tags)
     graph = decode_graph(meta.graph_def, content.large)
     graph.folder = path.parent.absolute()
+    meta_graphs.name_anonymous_tables(graph)
     if meta.HasField("saver_def"):
         savers.record_saver(graph, meta.saver_def)
     if meta.saver_def.version != _BUNDLE_SAVER:

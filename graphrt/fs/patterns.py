@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from graphrt.errors import FailedPreconditionError, NotFoundError, PermissionDeniedError
@@ -15,6 +16,14 @@ from graphrt.fs.files import Location, PathLike
 
 def glob(pattern: PathLike) -> list[str]:
     """The matching paths, sorted. `*`, `?` and `[a-z]` or `[^a-z]` match within one name."""
+    return matching(pattern, lambda path: path)
+
+
+def matching(pattern: PathLike, checked: Callable[[Location], Location]) -> list[str]:
+    """`glob`, which looks only at what `checked` gives for a path.
+
+    It may refuse one. That is an error for the part before the first wildcard, and else no match.
+    """
     path = files.as_path(pattern)
     fixed = next((i for i, part in enumerate(path.parts) if _is_pattern(part)), len(path.parts))
     top = (
@@ -22,9 +31,9 @@ def glob(pattern: PathLike) -> list[str]:
         if isinstance(path, Path)
         else path.root / "/".join(path.parts[:fixed])
     )
-    found = [top] if find(top) else []
+    found = [top] if find(checked(top)) else []
     for part in path.parts[fixed:]:
-        found = [match for folder in found for match in _matches(folder, part)]
+        found = [match for folder in found for match in _matches(folder, part, checked)]
     return sorted(map(str, found))
 
 
@@ -32,13 +41,20 @@ def _is_pattern(name: str) -> bool:
     return any(sign in name for sign in "*?[\\")
 
 
-def _matches(folder: Location, pattern: str) -> list[Location]:
-    with contextlib.suppress(FailedPreconditionError, NotFoundError, PermissionDeniedError):
-        if not _is_pattern(pattern):
-            return [folder / pattern] if find(folder / pattern) else []
-        wanted = _as_fnmatch(pattern)
-        return [folder / n for n in files.names_in(folder) if fnmatch.fnmatchcase(n, wanted)]
-    return []
+def _matches(
+    folder: Location, pattern: str, checked: Callable[[Location], Location]
+) -> Iterator[Location]:
+    skipping = contextlib.suppress(FailedPreconditionError, NotFoundError, PermissionDeniedError)
+    names, is_listed = [pattern], _is_pattern(pattern)
+    if is_listed:
+        names, wanted = [], _as_fnmatch(pattern)
+        with skipping:
+            names = [n for n in files.names_in(checked(folder)) if fnmatch.fnmatchcase(n, wanted)]
+    for name in names:
+        with skipping:
+            path = checked(folder / name)
+            if is_listed or find(path):
+                yield folder / name
 
 
 def _as_fnmatch(pattern: str) -> str:

@@ -276,7 +276,11 @@ class Operation:
 
     def call_instead(self, function: Function) -> None:
         """Make a call by name go to `function`, which has the same signature."""
-        self.type, self.definition = function.name, function.definition
+        self.retype(function.name, function.definition)
+
+    def retype(self, op_type: str, definition: OpDef) -> None:
+        """Make it a node of another op, which has the same inputs and outputs."""
+        self.type, self.definition = op_type, definition
         self.traits = self.definition.traits
         self.instance = self.inferred = None
         self._edited()

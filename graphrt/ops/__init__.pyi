@@ -20,8 +20,12 @@ def Acosh(x: _Value, name: str | None = None) -> _Result:
     'The inverse hyperbolic cosine.'
 def Add(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x + y; strings are joined.'
+def AddManySparseToTensorsMap(sparse_indices: _Value, sparse_values: _Value, sparse_shape: _Value, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'AddSparseToTensorsMap for each row of a sparse tensor.'
 def AddN(inputs: _List[_Value], name: str | None = None) -> _Result:
     'The sum of tensors of one shape.'
+def AddSparseToTensorsMap(sparse_indices: _Value, sparse_values: _Value, sparse_shape: _Value, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'Sets a sparse tensor aside, and gives the number by which to take it back.'
 def AddV2(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x + y.'
 def AdjustContrastv2(images: _Value, contrast_factor: _Value, name: str | None = None) -> _Result:
@@ -34,6 +38,14 @@ def All(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None =
     'Whether every value along some axes is true.'
 def Angle(input: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
     'The angle to the real axis, from -pi to pi.'
+def AnonymousHashTable(key_dtype: _t.Any, value_dtype: _t.Any, name: str | None = None) -> _Result:
+    "A new HashTable on each run. In a SavedModel's main graph, it is made once."
+def AnonymousMutableDenseHashTable(empty_key: _Value, deleted_key: _Value, value_dtype: _t.Any, value_shape: _t.Any = ..., initial_num_buckets: int = 131072, max_load_factor: float = ..., name: str | None = None) -> _Result:
+    'The same, for a MutableDenseHashTable.'
+def AnonymousMutableHashTable(key_dtype: _t.Any, value_dtype: _t.Any, name: str | None = None) -> _Result:
+    "A new MutableHashTable on each run. In a SavedModel's main graph, it is made once."
+def AnonymousMutableHashTableOfTensors(key_dtype: _t.Any, value_dtype: _t.Any, value_shape: _t.Any = ..., name: str | None = None) -> _Result:
+    'The same, for a MutableHashTableOfTensors.'
 def Any(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
     'Whether a value along some axes is true.'
 def ApplyAdaMax(var: _Value, m: _Value, v: _Value, beta1_power: _Value, lr: _Value, beta1: _Value, beta2: _Value, epsilon: _Value, grad: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
@@ -166,6 +178,12 @@ def BroadcastTo(input: _Value, shape: _Value, name: str | None = None) -> _Resul
     'Repeats the input along new leading axes and axes of size 1.'
 def Bucketize(input: _Value, boundaries: _List[float], name: str | None = None) -> _Result:
     'For each value, the number of boundaries that are not above it.'
+def CSRSparseMatrixComponents(csr_sparse_matrix: _Value, index: _Value, type: _t.Any, name: str | None = None) -> _t.Any:
+    'The row splits, columns and values of one matrix of a batch.'
+def CSRSparseMatrixToDense(sparse_input: _Value, type: _t.Any, name: str | None = None) -> _Result:
+    'A sparse matrix as a dense one.'
+def CSRSparseMatrixToSparseTensor(sparse_matrix: _Value, type: _t.Any, name: str | None = None) -> _t.Any:
+    'A sparse matrix as a sparse tensor.'
 def CTCGreedyDecoder(inputs: _Value, sequence_length: _Value, merge_repeated: bool = False, blank_index: int = -1, name: str | None = None) -> _t.Any:
     "Each step's best class, less blanks, as sparse rows; and minus the sum of their logits."
 def Case(branch_index: _Value, input: _List[_Value], Tout: _List[_t.Any], branches: _List[_t.Any], output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
@@ -260,14 +278,24 @@ def DecodeBase64(input: _Value, name: str | None = None) -> _Result:
     'The bytes that each string of web-safe base64, padded or not, stands for.'
 def DecodeBmp(contents: _Value, channels: int = 0, name: str | None = None) -> _Result:
     'The [height, width, channels] of an uncompressed BMP.'
+def DecodeCSV(records: _Value, record_defaults: _List[_Value], field_delim: str | bytes = ',', use_quote_delim: bool = True, na_value: str | bytes = '', select_cols: _List[int] = ..., name: str | None = None) -> list[_Result]:
+    'A tensor for each column of the lines. A column whose default is empty is required.'
+def DecodeCompressed(bytes: _Value, compression_type: str | bytes = '', name: str | None = None) -> _Result:
+    'Each string, unpacked. As in TensorFlow, ZLIB and GZIP give what there is of a cut one.'
 def DecodeGif(contents: _Value, name: str | None = None) -> _Result:
     'The [frames, height, width, 3] of a GIF, JPEG or PNG.'
 def DecodeImage(contents: _Value, channels: int = 0, dtype: _t.Any = ..., expand_animations: bool = True, name: str | None = None) -> _Result:
     'A JPEG, PNG, BMP, GIF or WebP. With `expand_animations`, the last two come as frames.'
+def DecodeJSONExample(json_examples: _Value, name: str | None = None) -> _Result:
+    'Each Example in JSON, serialized.'
 def DecodeJpeg(contents: _Value, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = ..., dct_method: str | bytes = '', name: str | None = None) -> _Result:
     'The [height, width, channels] of a JPEG, PNG or still GIF; a JPEG is shrunk by `ratio`.'
+def DecodePaddedRaw(input_bytes: _Value, fixed_length: _Value, out_type: _t.Any, little_endian: bool = True, name: str | None = None) -> _Result:
+    'DecodeRaw of each string, cut or padded with zeros to `fixed_length` bytes.'
 def DecodePng(contents: _Value, channels: int = 0, dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'The [height, width, channels] of a PNG, JPEG or still GIF.'
+def DecodeProtoV2(bytes: _Value, message_type: str | bytes, field_names: _List[str | bytes], output_types: _List[_t.Any], descriptor_source: str | bytes = 'local://', message_format: str | bytes = 'binary', sanitize: bool = False, name: str | None = None) -> _t.Any:
+    'How many values each message has for each field, and those, padded with the default.'
 def DecodeRaw(bytes: _Value, out_type: _t.Any, little_endian: bool = True, name: str | None = None) -> _Result:
     'The bytes of equally long strings, read as a last axis of numbers.'
 def DecodeWav(contents: _Value, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None) -> _t.Any:
@@ -276,6 +304,14 @@ def DecodeWebP(contents: _Value, channels: int = 0, dtype: _t.Any = ..., name: s
     'The [frames, height, width, channels] of a WebP.'
 def DenseBincount(input: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
     'Bincount of a vector, or of each row of a matrix; `binary_output` gives only 0 or 1.'
+def DenseCountSparseOutput(values: _Value, weights: _Value, binary_output: bool, minlength: int = -1, maxlength: int = -1, name: str | None = None) -> _t.Any:
+    'How often each value comes up in a vector or in each row of a matrix, as a sparse tensor.'
+def DenseToCSRSparseMatrix(dense_input: _Value, indices: _Value, name: str | None = None) -> _Result:
+    'The elements at `indices`, as a sparse matrix.'
+def DenseToDenseSetOperation(set1: _Value, set2: _Value, set_operation: str | bytes, validate_indices: bool = True, name: str | None = None) -> _t.Any:
+    'The sorted union, intersection or difference of each pair of rows.'
+def DenseToSparseSetOperation(set1: _Value, set2_indices: _Value, set2_values: _Value, set2_shape: _Value, set_operation: str | bytes, validate_indices: bool = True, name: str | None = None) -> _t.Any:
+    'The sorted union, intersection or difference of each pair of rows.'
 def DepthToSpace(input: _Value, block_size: int, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'Spreads the channels of each pixel over a square block of pixels.'
 def DepthwiseConv2dNative(input: _Value, filter: _Value, strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
@@ -284,6 +320,10 @@ def DepthwiseConv2dNativeBackpropFilter(input: _Value, filter_sizes: _Value, out
     'The gradient of DepthwiseConv2dNative by its filter.'
 def DepthwiseConv2dNativeBackpropInput(input_sizes: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'The gradient of DepthwiseConv2dNative by its input.'
+def DeserializeManySparse(serialized_sparse: _Value, dtype: _t.Any, name: str | None = None) -> _t.Any:
+    'The sparse tensors in the rows of a matrix, stacked. The largest gives each size.'
+def DeserializeSparse(serialized_sparse: _Value, dtype: _t.Any, name: str | None = None) -> _t.Any:
+    'The sparse tensors along the last axis, stacked along the others.'
 def DestroyResourceOp(resource: _Value, ignore_lookup_error: bool = True, name: str | None = None) -> Operation | _t.Any:
     "Drops a variable's value, or another resource altogether."
 def Diag(diagonal: _Value, name: str | None = None) -> _Result:
@@ -322,6 +362,8 @@ def Empty(shape: _Value, dtype: _t.Any, init: bool = False, name: str | None = N
     'A tensor to be written later. It holds zeros, whatever `init` says.'
 def EmptyTensorList(element_shape: _Value, max_num_elements: _Value, element_dtype: _t.Any, name: str | None = None) -> _Result:
     'An empty list, to which at most `max_num_elements` (-1: any number) may be pushed.'
+def EmptyTensorMap(name: str | None = None) -> _Result:
+    'A map without keys.'
 def EncodeBase64(input: _Value, pad: bool = False, name: str | None = None) -> _Result:
     'Each string in web-safe base64, which has - and _ for + and /.'
 def EncodeJpeg(image: _Value, format: str | bytes = '', quality: int = 95, progressive: bool = False, optimize_size: bool = False, chroma_downsampling: bool = True, density_unit: str | bytes = 'in', x_density: int = 300, y_density: int = 300, xmp_metadata: str | bytes = '', name: str | None = None) -> _Result:
@@ -330,6 +372,8 @@ def EncodeJpegVariableQuality(images: _Value, quality: _Value, name: str | None 
     'EncodeJpeg whose quality is an input.'
 def EncodePng(image: _Value, compression: int = -1, name: str | None = None) -> _Result:
     'A PNG file of each [height, width, channels] in the last three axes.'
+def EncodeProto(sizes: _Value, values: _List[_Value], field_names: _List[str | bytes], message_type: str | bytes, descriptor_source: str | bytes = 'local://', name: str | None = None) -> _Result:
+    "Messages that have the first `sizes` of each field's values."
 def EncodeWav(audio: _Value, sample_rate: _Value, name: str | None = None) -> _Result:
     'A 16-bit WAV file of [samples, channels] from -1 to 1.'
 def EnsureShape(input: _Value, shape: _t.Any, name: str | None = None) -> _Result:
@@ -386,6 +430,8 @@ def FakeQuantWithMinMaxVarsPerChannelGradient(gradients: _Value, inputs: _Value,
     'The gradients of FakeQuantWithMinMaxVarsPerChannel.'
 def Fill(dims: _Value, value: _Value, name: str | None = None) -> _Result:
     'A tensor with one value everywhere.'
+def Fingerprint(data: _Value, method: _Value, name: str | None = None) -> _Result:
+    'Eight bytes of FarmHash for each row.'
 def Floor(x: _Value, name: str | None = None) -> _Result:
     'Rounds down.'
 def FloorDiv(x: _Value, y: _Value, name: str | None = None) -> _Result:
@@ -426,6 +472,8 @@ def GatherNd(params: _Value, indices: _Value, bad_indices_policy: str | bytes = 
     'The elements or slices at the coordinates along the last axis of `indices`.'
 def GatherV2(params: _Value, indices: _Value, axis: _Value, batch_dims: int = 0, name: str | None = None) -> _Result:
     'The slices at `indices` along an axis; the first `batch_dims` axes are paired.'
+def GenerateVocabRemapping(new_vocab_file: _Value, old_vocab_file: _Value, new_vocab_offset: int, num_new_vocab: int, old_vocab_size: int = -1, name: str | None = None) -> _t.Any:
+    'For some lines of the new file, the number of the same line in the old one, or -1.'
 def Greater(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x > y.'
 def GreaterEqual(x: _Value, y: _Value, name: str | None = None) -> _Result:
@@ -468,6 +516,8 @@ def ImageProjectiveTransformV2(images: _Value, transforms: _Value, output_shape:
     'Pixel (x, y) is read at (ax + by + c, dx + ey + f) / (gx + hy + 1), given [a ... h].'
 def ImageProjectiveTransformV3(images: _Value, transforms: _Value, output_shape: _Value, fill_value: _Value, interpolation: str | bytes, fill_mode: str | bytes = 'CONSTANT', name: str | None = None) -> _Result:
     'ImageProjectiveTransformV2 with a value for what lies beside the image.'
+def ImmutableConst(dtype: _t.Any, shape: _t.Any, memory_region_name: str | bytes, name: str | None = None) -> _Result:
+    'The tensor whose bytes are those of a file.'
 def InTopK(predictions: _Value, targets: _Value, k: int, name: str | None = None) -> _Result:
     'InTopKV2, with `k` as an attribute.'
 def InTopKV2(predictions: _Value, targets: _Value, k: _Value, name: str | None = None) -> _Result:
@@ -524,6 +574,8 @@ def LinSpace(start: _Value, stop: _Value, num: _Value, name: str | None = None) 
     '`num` evenly spaced numbers from start to stop, both included.'
 def ListDiff(x: _Value, y: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:
     'The elements of `x` that are not in `y`, and where they are.'
+def LoadAndRemapMatrix(ckpt_path: _Value, old_tensor_name: _Value, row_remapping: _Value, col_remapping: _Value, initializing_values: _Value, num_rows: int, num_cols: int, max_rows_in_memory: int = -1, name: str | None = None) -> _Result:
+    "Rows and columns of a checkpoint's matrix. For -1, elements come from the given values."
 def Log(x: _Value, name: str | None = None) -> _Result:
     'The natural logarithm.'
 def Log1p(x: _Value, name: str | None = None) -> _Result:
@@ -568,6 +620,8 @@ def Lu(input: _Value, output_idx_type: _t.Any = ..., name: str | None = None) ->
     "Triangular factors, in one matrix, whose product is the input's rows in the order p."
 def MatMul(a: _Value, b: _Value, transpose_a: bool = False, transpose_b: bool = False, grad_a: bool = False, grad_b: bool = False, name: str | None = None) -> _Result:
     'The product of two matrices, either of which may be transposed first.'
+def MatchingFiles(pattern: _Value, name: str | None = None) -> _Result:
+    'The sorted paths that match any of the patterns, but for those that may not be read.'
 def MatrixBandPart(input: _Value, num_lower: _Value, num_upper: _Value, name: str | None = None) -> _Result:
     'Zeroes each matrix outside a band of diagonals; a negative count keeps that whole side.'
 def MatrixDeterminant(input: _Value, name: str | None = None) -> _Result:
@@ -652,8 +706,10 @@ def MulNoNan(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x * y, and 0 where y is 0.'
 def Multinomial(logits: _Value, num_samples: _Value, seed: int = 0, seed2: int = 0, output_dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'For each row of logits, classes drawn with the probabilities of its softmax.'
+def MutableDenseHashTable(empty_key: _Value, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, value_shape: _t.Any = ..., initial_num_buckets: int = 131072, max_load_factor: float = ..., name: str | None = None) -> _Result:
+    'A table with scalars or vectors as keys, which can be changed and is exported as buckets.'
 def MutableDenseHashTableV2(empty_key: _Value, deleted_key: _Value, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, value_shape: _t.Any = ..., initial_num_buckets: int = 131072, max_load_factor: float = ..., name: str | None = None) -> _Result:
-    'A table with scalar keys that can be changed, and is exported as its hash buckets.'
+    'A table with scalars or vectors as keys, which can be changed and is exported as buckets.'
 def MutableHashTable(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, name: str | None = None) -> _Result:
     'A table of scalars that starts empty and can be changed.'
 def MutableHashTableOfTensors(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, value_shape: _t.Any = ..., name: str | None = None) -> _Result:
@@ -712,8 +768,16 @@ def ParseExample(serialized: _Value, names: _Value, sparse_keys: _List[_Value], 
     'The sparse and dense features of a vector of Examples. An empty default requires one.'
 def ParseExampleV2(serialized: _Value, names: _Value, sparse_keys: _Value, dense_keys: _Value, ragged_keys: _Value, dense_defaults: _List[_Value], num_sparse: int, sparse_types: _List[_t.Any], ragged_value_types: _List[_t.Any], ragged_split_types: _List[_t.Any], dense_shapes: _List[_t.Any], name: str | None = None) -> _t.Any:
     'ParseExample with ragged features too, for one Example or a vector of them.'
+def ParseSequenceExample(serialized: _Value, debug_name: _Value, context_dense_defaults: _List[_Value], feature_list_dense_missing_assumed_empty: _List[str | bytes], context_sparse_keys: _List[str | bytes], context_dense_keys: _List[str | bytes], feature_list_sparse_keys: _List[str | bytes], feature_list_dense_keys: _List[str | bytes], Ncontext_sparse: int = 0, Ncontext_dense: int = 0, Nfeature_list_sparse: int = 0, Nfeature_list_dense: int = 0, context_sparse_types: _List[_t.Any] = ..., feature_list_dense_types: _List[_t.Any] = ..., context_dense_shapes: _List[_t.Any] = ..., feature_list_sparse_types: _List[_t.Any] = ..., feature_list_dense_shapes: _List[_t.Any] = ..., name: str | None = None) -> _t.Any:
+    'The context and the feature lists of a vector of SequenceExamples.'
+def ParseSequenceExampleV2(serialized: _Value, debug_name: _Value, context_sparse_keys: _Value, context_dense_keys: _Value, context_ragged_keys: _Value, feature_list_sparse_keys: _Value, feature_list_dense_keys: _Value, feature_list_ragged_keys: _Value, feature_list_dense_missing_assumed_empty: _Value, context_dense_defaults: _List[_Value], Ncontext_sparse: int = 0, context_sparse_types: _List[_t.Any] = ..., context_ragged_value_types: _List[_t.Any] = ..., context_ragged_split_types: _List[_t.Any] = ..., context_dense_shapes: _List[_t.Any] = ..., Nfeature_list_sparse: int = 0, Nfeature_list_dense: int = 0, feature_list_dense_types: _List[_t.Any] = ..., feature_list_sparse_types: _List[_t.Any] = ..., feature_list_ragged_value_types: _List[_t.Any] = ..., feature_list_ragged_split_types: _List[_t.Any] = ..., feature_list_dense_shapes: _List[_t.Any] = ..., name: str | None = None) -> _t.Any:
+    'ParseSequenceExample with ragged features too, for one SequenceExample or a vector.'
 def ParseSingleExample(serialized: _Value, dense_defaults: _List[_Value], num_sparse: int, sparse_keys: _List[str | bytes], dense_keys: _List[str | bytes], sparse_types: _List[_t.Any], dense_shapes: _List[_t.Any], name: str | None = None) -> _t.Any:
     'The sparse and dense features of one Example.'
+def ParseSingleSequenceExample(serialized: _Value, feature_list_dense_missing_assumed_empty: _Value, context_sparse_keys: _List[_Value], context_dense_keys: _List[_Value], feature_list_sparse_keys: _List[_Value], feature_list_dense_keys: _List[_Value], context_dense_defaults: _List[_Value], debug_name: _Value, context_sparse_types: _List[_t.Any] = ..., feature_list_dense_types: _List[_t.Any] = ..., context_dense_shapes: _List[_t.Any] = ..., feature_list_sparse_types: _List[_t.Any] = ..., feature_list_dense_shapes: _List[_t.Any] = ..., name: str | None = None) -> _t.Any:
+    'The context and the feature lists of one SequenceExample.'
+def ParseTensor(serialized: _Value, out_type: _t.Any, name: str | None = None) -> _Result:
+    'The tensor in a TensorProto.'
 def PartitionedCall(args: _List[_Value], Tout: _List[_t.Any], f: _t.Any, config: str | bytes = '', config_proto: str | bytes = '', executor_type: str | bytes = '', name: str | None = None) -> list[_Result]:
     'Calls the function `f`.'
 def Placeholder(dtype: _t.Any, shape: _t.Any = ..., name: str | None = None) -> _Result:
@@ -748,6 +812,14 @@ def RGBToHSV(images: _Value, name: str | None = None) -> _Result:
     'Red, green and blue as hue, saturation and value.'
 def RaggedBincount(splits: _Value, values: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
     'DenseBincount of each row of a ragged matrix.'
+def RaggedCountSparseOutput(splits: _Value, values: _Value, weights: _Value, binary_output: bool, minlength: int = -1, maxlength: int = -1, name: str | None = None) -> _t.Any:
+    "DenseCountSparseOutput of a ragged tensor's rows."
+def RaggedCross(ragged_values: _List[_Value], ragged_row_splits: _List[_Value], sparse_indices: _List[_Value], sparse_values: _List[_Value], sparse_shape: _List[_Value], dense_inputs: _List[_Value], input_order: str | bytes, hashed_output: bool, num_buckets: int, hash_key: int, out_values_type: _t.Any, out_row_splits_type: _t.Any, name: str | None = None) -> _t.Any:
+    'The crosses of ragged, sparse and dense columns, taken in `input_order`, such as "RDS".'
+def RaggedFillEmptyRows(value_rowids: _Value, values: _Value, nrows: _Value, default_value: _Value, name: str | None = None) -> _t.Any:
+    'SparseFillEmptyRows, for values that each have the number of their row.'
+def RaggedFillEmptyRowsGrad(reverse_index_map: _Value, grad_values: _Value, name: str | None = None) -> _t.Any:
+    'The gradients of the values and of the default with which empty rows were filled.'
 def RaggedGather(params_nested_splits: _List[_Value], params_dense_values: _Value, indices: _Value, OUTPUT_RAGGED_RANK: int, name: str | None = None) -> _t.Any:
     'The outermost rows at `indices`.'
 def RaggedRange(starts: _Value, limits: _Value, deltas: _Value, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
@@ -772,6 +844,8 @@ def Range(start: _Value, limit: _Value, delta: _Value, name: str | None = None) 
     'The numbers from start, in steps of delta, up to but without limit.'
 def Rank(input: _Value, name: str | None = None) -> _Result:
     'The number of axes.'
+def ReadFile(filename: _Value, name: str | None = None) -> _Result:
+    'All of a file.'
 def ReadVariableOp(resource: _Value, dtype: _t.Any, name: str | None = None) -> _Result:
     "The variable's value at this moment."
 def Real(input: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
@@ -1002,6 +1076,14 @@ def SeluGrad(gradients: _Value, outputs: _Value, name: str | None = None) -> _Re
     'The gradient of Selu, given its outputs.'
 def Send(tensor: _Value, tensor_name: str | bytes, send_device: str | bytes, send_device_incarnation: int, recv_device: str | bytes, client_terminated: bool = False, name: str | None = None) -> Operation | _t.Any:
     'Sends a tensor to the Recv of the same `tensor_name`, without waiting for it.'
+def SerializeManySparse(sparse_indices: _Value, sparse_values: _Value, sparse_shape: _Value, out_type: _t.Any = ..., name: str | None = None) -> _Result:
+    'SerializeSparse for each row of a sparse tensor.'
+def SerializeSparse(sparse_indices: _Value, sparse_values: _Value, sparse_shape: _Value, out_type: _t.Any = ..., name: str | None = None) -> _Result:
+    'The three parts of a sparse tensor, each as a string or a variant.'
+def SerializeTensor(tensor: _Value, name: str | None = None) -> _Result:
+    'The tensor as a TensorProto.'
+def SetSize(set_indices: _Value, set_values: _Value, set_shape: _Value, validate_indices: bool = True, name: str | None = None) -> _Result:
+    'The number of distinct values in each row.'
 def Shape(input: _Value, out_type: _t.Any = ..., name: str | None = None) -> _Result:
     'The size of each axis.'
 def ShapeN(input: _List[_Value], out_type: _t.Any = ..., name: str | None = None) -> list[_Result]:
@@ -1046,6 +1128,8 @@ def SpaceToDepth(input: _Value, block_size: int, data_format: str | bytes = 'NHW
     'Moves each square block of pixels into the channels of one pixel.'
 def SparseAdd(a_indices: _Value, a_values: _Value, a_shape: _Value, b_indices: _Value, b_values: _Value, b_shape: _Value, thresh: _Value, name: str | None = None) -> _t.Any:
     'The sum of two sparse tensors. Where both have an entry, a sum below `thresh` is dropped.'
+def SparseAddGrad(backprop_val_grad: _Value, a_indices: _Value, b_indices: _Value, sum_indices: _Value, name: str | None = None) -> _t.Any:
+    "The gradients of SparseAdd's values."
 def SparseApplyAdadelta(var: _Value, accum: _Value, accum_update: _Value, lr: _Value, rho: _Value, epsilon: _Value, grad: _Value, indices: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     'A step of Adadelta, on the rows at `indices`.'
 def SparseApplyAdagrad(var: _Value, accum: _Value, lr: _Value, grad: _Value, indices: _Value, use_locking: bool = False, update_slots: bool = True, name: str | None = None) -> _Result:
@@ -1070,6 +1154,14 @@ def SparseBincount(indices: _Value, values: _Value, dense_shape: _Value, size: _
     'DenseBincount of the entries of a sparse vector or matrix.'
 def SparseConcat(indices: _List[_Value], values: _List[_Value], shapes: _List[_Value], concat_dim: int, name: str | None = None) -> _t.Any:
     'Joins sparse tensors along an axis.'
+def SparseCountSparseOutput(indices: _Value, values: _Value, dense_shape: _Value, weights: _Value, binary_output: bool, minlength: int = -1, maxlength: int = -1, name: str | None = None) -> _t.Any:
+    "DenseCountSparseOutput of a sparse tensor's entries."
+def SparseCross(indices: _List[_Value], values: _List[_Value], shapes: _List[_Value], dense_inputs: _List[_Value], hashed_output: bool, num_buckets: int, hash_key: int, out_type: _t.Any, internal_type: _t.Any, name: str | None = None) -> _t.Any:
+    'The crosses of sparse and dense columns, joined by "_X_" or hashed.'
+def SparseCrossHashed(indices: _List[_Value], values: _List[_Value], shapes: _List[_Value], dense_inputs: _List[_Value], num_buckets: _Value, strong_hash: _Value, salt: _Value, name: str | None = None) -> _t.Any:
+    'The crosses of sparse and dense columns, hashed by FarmHash or by SipHash with `salt`.'
+def SparseCrossV2(indices: _List[_Value], values: _List[_Value], shapes: _List[_Value], dense_inputs: _List[_Value], sep: _Value, name: str | None = None) -> _t.Any:
+    'The crosses of sparse and dense columns, joined by `sep`.'
 def SparseDenseCwiseAdd(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, dense: _Value, name: str | None = None) -> _Result:
     'Each sparse value plus the element of `dense`, broadcast, at its place.'
 def SparseDenseCwiseDiv(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, dense: _Value, name: str | None = None) -> _Result:
@@ -1078,10 +1170,34 @@ def SparseDenseCwiseMul(sp_indices: _Value, sp_values: _Value, sp_shape: _Value,
     'Each sparse value times the element of `dense`, broadcast, at its place.'
 def SparseFillEmptyRows(indices: _Value, values: _Value, dense_shape: _Value, default_value: _Value, name: str | None = None) -> _t.Any:
     'Gives each empty row one default entry, and says where the other entries went.'
+def SparseFillEmptyRowsGrad(reverse_index_map: _Value, grad_values: _Value, name: str | None = None) -> _t.Any:
+    'The gradients of the values and of the default with which empty rows were filled.'
+def SparseMatMul(a: _Value, b: _Value, transpose_a: bool = False, transpose_b: bool = False, a_is_sparse: bool = False, b_is_sparse: bool = False, name: str | None = None) -> _Result:
+    'The product of two dense matrices, which are said to have many zeros.'
+def SparseMatrixAdd(a: _Value, b: _Value, alpha: _Value, beta: _Value, name: str | None = None) -> _Result:
+    'alpha * a + beta * b.'
+def SparseMatrixMatMul(a: _Value, b: _Value, transpose_a: bool = False, transpose_b: bool = False, adjoint_a: bool = False, adjoint_b: bool = False, transpose_output: bool = False, conjugate_output: bool = False, name: str | None = None) -> _Result:
+    'The product of a sparse matrix and a dense one.'
+def SparseMatrixMul(a: _Value, b: _Value, name: str | None = None) -> _Result:
+    'Each entry times the element of `b`, broadcast, at its place.'
+def SparseMatrixNNZ(sparse_matrix: _Value, name: str | None = None) -> _Result:
+    'The number of entries of each matrix.'
+def SparseMatrixSoftmax(logits: _Value, type: _t.Any, name: str | None = None) -> _Result:
+    "The softmax of each row's entries."
+def SparseMatrixSparseMatMul(a: _Value, b: _Value, type: _t.Any, transpose_a: bool = False, transpose_b: bool = False, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None) -> _Result:
+    'The product of two sparse matrices.'
+def SparseMatrixTranspose(input: _Value, type: _t.Any, conjugate: bool = False, name: str | None = None) -> _Result:
+    'Swaps rows and columns.'
+def SparseMatrixZeros(dense_shape: _Value, type: _t.Any, name: str | None = None) -> _Result:
+    'A sparse matrix without entries.'
 def SparseReduceMax(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
     "The largest of a sparse tensor's entries over some axes, or 0 where there are none."
+def SparseReduceMaxSparse(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _t.Any:
+    "The largest of a sparse tensor's entries over some axes, as a sparse tensor."
 def SparseReduceSum(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
     'The dense sum of a sparse tensor over some axes.'
+def SparseReduceSumSparse(input_indices: _Value, input_values: _Value, input_shape: _Value, reduction_axes: _Value, keep_dims: bool = False, name: str | None = None) -> _t.Any:
+    'The sparse sum of a sparse tensor over some axes.'
 def SparseReorder(input_indices: _Value, input_values: _Value, input_shape: _Value, name: str | None = None) -> _t.Any:
     'Sorts the entries into row-major order.'
 def SparseReshape(input_indices: _Value, input_shape: _Value, new_shape: _Value, name: str | None = None) -> _t.Any:
@@ -1112,14 +1228,28 @@ def SparseSegmentSumWithNumSegments(data: _Value, indices: _Value, segment_ids: 
     'The sum of each of `num_segments` segments of the rows that `indices` picks.'
 def SparseSlice(indices: _Value, values: _Value, shape: _Value, start: _Value, size: _Value, name: str | None = None) -> _t.Any:
     "The entries in a box, which is cut off at the tensor's end."
+def SparseSliceGrad(backprop_val_grad: _Value, input_indices: _Value, input_start: _Value, output_indices: _Value, name: str | None = None) -> _Result:
+    "The gradient of SparseSlice's values."
+def SparseSoftmax(sp_indices: _Value, sp_values: _Value, sp_shape: _Value, name: str | None = None) -> _Result:
+    'The softmax of the entries along the last axis, in row-major order.'
 def SparseSoftmaxCrossEntropyWithLogits(features: _Value, labels: _Value, name: str | None = None) -> _t.Any:
     'SoftmaxCrossEntropyWithLogits where each label is the number of a class.'
+def SparseSparseMaximum(a_indices: _Value, a_values: _Value, a_shape: _Value, b_indices: _Value, b_values: _Value, b_shape: _Value, name: str | None = None) -> _t.Any:
+    'The maximum wherever either tensor has an entry. A missing one counts as 0.'
+def SparseSparseMinimum(a_indices: _Value, a_values: _Value, a_shape: _Value, b_indices: _Value, b_values: _Value, b_shape: _Value, name: str | None = None) -> _t.Any:
+    'The minimum wherever either tensor has an entry. A missing one counts as 0.'
+def SparseSplit(axis: _Value, indices: _Value, values: _Value, shape: _Value, num_split: int, name: str | None = None) -> _t.Any:
+    'Cuts along an axis. Where that does not come out even, the first parts are one larger.'
 def SparseTensorDenseAdd(a_indices: _Value, a_values: _Value, a_shape: _Value, b: _Value, name: str | None = None) -> _Result:
     'The dense sum of a sparse tensor and a dense one of the same shape.'
 def SparseTensorDenseMatMul(a_indices: _Value, a_values: _Value, a_shape: _Value, b: _Value, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None) -> _Result:
     'The product of a sparse matrix and a dense one.'
+def SparseTensorToCSRSparseMatrix(indices: _Value, values: _Value, dense_shape: _Value, name: str | None = None) -> _Result:
+    'A sparse tensor of rank 2 or 3 as a sparse matrix.'
 def SparseToDense(sparse_indices: _Value, output_shape: _Value, sparse_values: _Value, default_value: _Value, validate_indices: bool = True, name: str | None = None) -> _Result:
     'A tensor with values at the given coordinates, and a default elsewhere.'
+def SparseToSparseSetOperation(set1_indices: _Value, set1_values: _Value, set1_shape: _Value, set2_indices: _Value, set2_values: _Value, set2_shape: _Value, set_operation: str | bytes, validate_indices: bool = True, name: str | None = None) -> _t.Any:
+    'The sorted union, intersection or difference of each pair of rows.'
 def Spence(x: _Value, name: str | None = None) -> _Result:
     "Spence's function, the dilogarithm of 1 - x."
 def Split(axis: _Value, value: _Value, num_split: int, name: str | None = None) -> list[_Result]:
@@ -1232,6 +1362,8 @@ def Svd(input: _Value, compute_uv: bool = True, full_matrices: bool = False, nam
     'The falling singular values s, and u and v for which u diag(s) v* is the input.'
 def Switch(data: _Value, pred: _Value, name: str | None = None) -> _t.Any:
     'Passes `data` to the output that `pred` chooses; the other is dead.'
+def TakeManySparseFromTensorsMap(sparse_handles: _Value, dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _t.Any:
+    'Takes back the sparse tensors with these numbers, stacked.'
 def Tan(x: _Value, name: str | None = None) -> _Result:
     'The tangent.'
 def Tanh(x: _Value, name: str | None = None) -> _Result:
@@ -1296,6 +1428,18 @@ def TensorListSplit(tensor: _Value, element_shape: _Value, lengths: _Value, name
     "A list of runs of a tensor's rows."
 def TensorListStack(input_handle: _Value, element_shape: _Value, element_dtype: _t.Any, num_elements: int = -1, name: str | None = None) -> _Result:
     'The elements along a new first axis.'
+def TensorMapErase(input_handle: _Value, key: _Value, value_dtype: _t.Any, name: str | None = None) -> _Result:
+    'The map without a key that it has.'
+def TensorMapHasKey(input_handle: _Value, key: _Value, name: str | None = None) -> _Result:
+    'Whether the map has the key.'
+def TensorMapInsert(input_handle: _Value, key: _Value, value: _Value, name: str | None = None) -> _Result:
+    'The map with this value for the key.'
+def TensorMapLookup(input_handle: _Value, key: _Value, value_dtype: _t.Any, name: str | None = None) -> _Result:
+    'The value of a key that the map has.'
+def TensorMapSize(input_handle: _Value, name: str | None = None) -> _Result:
+    'The number of keys.'
+def TensorMapStackKeys(input_handle: _Value, key_dtype: _t.Any, name: str | None = None) -> _Result:
+    'All keys, in no promised order.'
 def TensorScatterAdd(tensor: _Value, indices: _Value, updates: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
     'A copy of the tensor, with `updates` combined in (add) at the given coordinates.'
 def TensorScatterMax(tensor: _Value, indices: _Value, updates: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
@@ -1330,6 +1474,10 @@ def UnicodeDecodeWithOffsets(input: _Value, input_encoding: str | bytes, errors:
     'UnicodeDecode, with the byte of its string at which each character starts.'
 def UnicodeEncode(input_values: _Value, input_splits: _Value, output_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, name: str | None = None) -> _Result:
     'A string for each row of code points.'
+def UnicodeScript(input: _Value, name: str | None = None) -> _Result:
+    "The ICU number of each code point's script, or -1 for what is no code point."
+def UnicodeTranscode(input: _Value, input_encoding: str | bytes, output_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, name: str | None = None) -> _Result:
+    'Each string in another encoding.'
 def Unique(x: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:
     "A vector's distinct values, in order of appearance, and which one each element is."
 def UniqueV2(x: _Value, axis: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:
@@ -1368,6 +1516,8 @@ def Where(condition: _Value, name: str | None = None) -> _Result:
     'The coordinates of the elements that are true or not zero, one to a row.'
 def While(input: _List[_Value], cond: _t.Any, body: _t.Any, output_shapes: _List[_t.Any] = ..., parallel_iterations: int = 10, name: str | None = None) -> list[_Result]:
     'Applies `body` to the values for as long as `cond` holds of them.'
+def WriteFile(filename: _Value, contents: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Writes a file, whole or not at all, and makes the folders that it needs.'
 def Xdivy(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, and 0 where x is 0.'
 def XlaBroadcastHelper(lhs: _Value, rhs: _Value, broadcast_dims: _Value, name: str | None = None) -> _t.Any:

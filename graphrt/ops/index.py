@@ -50,6 +50,9 @@ MODULES = {
         "EmptyTensorList TensorListConcatLists TensorListFromTensor TensorListPushBack "
         "TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList "
         "TensorListScatterV2 TensorListSetItem TensorListSplit ",
+    "control.maps":
+        "EmptyTensorMap TensorMapErase TensorMapHasKey TensorMapInsert TensorMapLookup "
+        "TensorMapSize TensorMapStackKeys ",
     "control.optionals":
         "OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone ",
     "control.tensor_arrays":
@@ -157,20 +160,37 @@ MODULES = {
         "UnsortedSegmentProd UnsortedSegmentSum ",
     "reducing.sets":
         "ListDiff Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 UnravelIndex ",
+    "sparse.matrices":
+        "CSRSparseMatrixComponents CSRSparseMatrixToDense CSRSparseMatrixToSparseTensor "
+        "DenseToCSRSparseMatrix SparseMatrixAdd SparseMatrixMatMul SparseMatrixMul "
+        "SparseMatrixNNZ SparseMatrixSoftmax SparseMatrixSparseMatMul SparseMatrixTranspose "
+        "SparseMatrixZeros SparseTensorToCSRSparseMatrix ",
     "sparse.ragged":
         "RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor ",
     "sparse.ragged_variants":
         "RaggedTensorFromVariant RaggedTensorToVariant ",
+    "sparse.sets":
+        "DenseCountSparseOutput DenseToDenseSetOperation DenseToSparseSetOperation "
+        "RaggedCountSparseOutput SetSize SparseCountSparseOutput SparseToSparseSetOperation ",
     "sparse.sparse_layout":
-        "SparseFillEmptyRows SparseReorder SparseReshape SparseTensorDenseMatMul SparseToDense ",
+        "RaggedFillEmptyRows RaggedFillEmptyRowsGrad SparseFillEmptyRows "
+        "SparseFillEmptyRowsGrad SparseReorder SparseReshape SparseTensorDenseMatMul "
+        "SparseToDense ",
     "sparse.sparse_math":
-        "SparseAdd SparseConcat SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul "
-        "SparseReduceMax SparseReduceSum SparseSlice SparseTensorDenseAdd ",
+        "SparseAdd SparseAddGrad SparseConcat SparseDenseCwiseAdd SparseDenseCwiseDiv "
+        "SparseDenseCwiseMul SparseMatMul SparseReduceMax SparseReduceMaxSparse SparseReduceSum "
+        "SparseReduceSumSparse SparseSlice SparseSliceGrad SparseSoftmax SparseSparseMaximum "
+        "SparseSparseMinimum SparseTensorDenseAdd ",
+    "sparse.sparse_parts":
+        "AddManySparseToTensorsMap AddSparseToTensorsMap SparseSplit "
+        "TakeManySparseFromTensorsMap ",
     "stateful.checkpoint_io":
-        "MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec ",
+        "LoadAndRemapMatrix MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec ",
     "stateful.crops":
         "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 "
         "StatelessSampleDistortedBoundingBox ",
+    "stateful.file_io":
+        "GenerateVocabRemapping ImmutableConst MatchingFiles ReadFile WriteFile ",
     "stateful.numeric_checks":
         "CheckNumerics CheckNumericsV2 ",
     "stateful.printing":
@@ -185,11 +205,13 @@ MODULES = {
     "stateful.summaries":
         "HistogramSummary MergeSummary ScalarSummary ",
     "stateful.tables":
-        "HashTable HashTableV2 InitializeTable InitializeTableFromTextFile "
-        "InitializeTableFromTextFileV2 InitializeTableV2 LookupTableExport LookupTableExportV2 "
-        "LookupTableFind LookupTableFindV2 LookupTableImport LookupTableImportV2 "
-        "LookupTableInsert LookupTableInsertV2 LookupTableRemoveV2 LookupTableSize "
-        "LookupTableSizeV2 MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
+        "AnonymousHashTable AnonymousMutableDenseHashTable AnonymousMutableHashTable "
+        "AnonymousMutableHashTableOfTensors HashTable HashTableV2 InitializeTable "
+        "InitializeTableFromTextFile InitializeTableFromTextFileV2 InitializeTableV2 "
+        "LookupTableExport LookupTableExportV2 LookupTableFind LookupTableFindV2 "
+        "LookupTableImport LookupTableImportV2 LookupTableInsert LookupTableInsertV2 "
+        "LookupTableRemoveV2 LookupTableSize LookupTableSizeV2 MutableDenseHashTable "
+        "MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
         "MutableHashTableOfTensorsV2 MutableHashTableV2 ",
     "stateful.training":
         "ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradV2 ApplyAdam ApplyCenteredRMSProp "
@@ -219,15 +241,28 @@ MODULES = {
         "Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp "
         "DestroyResourceOp DisableCopyOnRead IsVariableInitialized ReadVariableOp RefIdentity "
         "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2 _WriteToConstant ",
+    "text.crosses":
+        "Fingerprint RaggedCross SparseCross SparseCrossHashed SparseCrossV2 ",
+    "text.csv":
+        "DecodeCSV ",
     "text.encodings":
-        "AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber UnicodeDecode "
-        "UnicodeDecodeWithOffsets UnicodeEncode ",
+        "AsString DecodeBase64 DecodePaddedRaw DecodeRaw EncodeBase64 StringToNumber "
+        "UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode ",
     "text.formatting":
         "StringFormat ",
     "text.parsing":
         "ParseExample ParseExampleV2 ParseSingleExample ",
+    "text.protos":
+        "DecodeProtoV2 EncodeProto ",
     "text.regexes":
         "RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace ",
+    "text.scripts":
+        "UnicodeScript ",
+    "text.sequences":
+        "ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample ",
+    "text.serializing":
+        "DecodeCompressed DecodeJSONExample DeserializeManySparse DeserializeSparse ParseTensor "
+        "SerializeManySparse SerializeSparse SerializeTensor ",
     "text.strings":
         "ReduceJoin StringJoin StringLength StringLower StringStrip StringToHashBucket "
         "StringToHashBucketFast StringToHashBucketStrong StringUpper Substr UnsortedSegmentJoin ",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrt import ops
-from tests.autodiff.gradient_cases import case, complex_, followed_by, real
+from tests.autodiff.gradient_cases import case, complex_, followed_by, real, single
 
 for name in ["Identity", "Snapshot"]:
     case(name, real(3))
@@ -180,3 +180,39 @@ def through_optional(_, x):
 
 for name in "OptionalFromValue", "OptionalGetValue":
     case(name, real(3), build=through_optional)
+SPARSE_DIMS, OTHER_ENTRIES = np.array([3, 3]), np.array([[0, 0], [1, 2]])
+SPLITS = [np.array([0, 2, 2, 3])]
+
+
+def on_entries(*rest):
+    return lambda f, values, *more: f(ENTRIES, values, SPARSE_DIMS, *more, *rest)
+
+
+case("SparseReorder", real(3), build=lambda f, x: f(ENTRIES[[2, 0, 1]], x, SPARSE_DIMS))
+case("SparseSoftmax", real(3), build=on_entries())
+case("SparseReduceSum", real(3), build=on_entries([-1]))
+case("SparseTensorDenseAdd", real(3), real(3, 3), build=on_entries())
+case("SparseFillEmptyRows", real(3), real(), build=on_entries())
+case("SparseSlice", real(3), build=on_entries([0, 1], [2, 2]), second_order=False)
+for kind in "Add", "Mul", "Div":
+    case(f"SparseDenseCwise{kind}", real(3), real(3, 1), build=on_entries())
+case("SparseDenseCwiseMul", complex_(3), complex_(3), build=on_entries())
+case(
+    "SparseAdd",
+    real(3),
+    real(2),
+    build=lambda f, a, b: f(ENTRIES, a, SPARSE_DIMS, OTHER_ENTRIES, b, SPARSE_DIMS, 0.0),
+    second_order=False,
+)
+case("SparseMatMul", single(2, 3), single(2, 3), transpose_b=True)
+case("RaggedFillEmptyRows", real(3), real(), build=lambda f, x, y: f([0, 0, 2], x, 4, y))
+for kind in "Sparse", "Ragged":
+    case(f"{kind}FillEmptyRowsGrad", real(4), build=lambda f, x: f([0, 3], x))
+case("RaggedTensorToSparse", real(3, 2), build=lambda f, x: f(SPLITS, x))
+case("RaggedGather", real(3, 2), build=lambda f, x: f(SPLITS, x, [2, 0, 0], 1))
+case(
+    "RaggedTensorToTensor",
+    real(3, 2),
+    real(2),
+    build=lambda f, x, y: f([4, 1, 2], x, y, SPLITS, ["ROW_SPLITS"]),
+)

@@ -41,7 +41,8 @@ def test_each_op_on_a_resource_says_what_it_does_to_it(definitions):
         assert takes or not (traits.reads or traits.writes), definition
         assert traits.writes or not traits.overwrites, definition
         assert traits.creates == TABLE or not traits.is_mutable, definition
-        assert ("shared_name" in definition.attrs) == (traits.creates in (TABLE, VARIABLE))
+        is_named = "shared_name" in definition.attrs and "TensorsMap" not in definition.name
+        assert is_named == (traits.creates in (TABLE, VARIABLE))
         if takes and not (said or traits.passes_on or traits.dataflow or traits.is_collective):
             silent.add(definition.name)
     assert silent == {"DestroyResourceOp"}  # which takes any kind

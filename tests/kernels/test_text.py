@@ -10,7 +10,7 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from tests.support import assert_native, assert_same, check_kernel, reference, run
-from tools.fuzz.kernels import ragged, text
+from tools.fuzz.kernels import features, ragged, text
 from tools.fuzz.kernels.ways import ByReference, InSession
 
 TRIALS = 16
@@ -20,7 +20,7 @@ def vector(*strings):
     return np.array([s.encode() if isinstance(s, str) else s for s in strings], object)
 
 
-@pytest.mark.parametrize("draw", text.DRAWS + ragged.DRAWS)
+@pytest.mark.parametrize("draw", text.DRAWS + features.DRAWS + ragged.DRAWS)
 def test_valid_nodes_run_natively(draw):
     for seed in range(TRIALS):
         case = draw(np.random.default_rng(seed))
@@ -219,3 +219,37 @@ def test_segments_are_joined_with_no_separator_before_their_first_bytes():
 
     joined = run(join, vector("", "a", "b", "", "c"), np.int32([2, 2, 0, 2, 2]))
     assert joined.tolist() == [b"b", b"", b"a--c"]
+
+
+def test_damaged_sequence_examples_are_read_as_protobuf_reads_them():
+    rng = np.random.default_rng(0)
+    with rt.Graph() as graph:
+        x, none = rt.placeholder(rt.string), vector()
+        keys = none, none, none, vector("s"), vector("f"), none
+        outputs = ops.ParseSequenceExampleV2(
+            *(x, none, *keys, [True], []),
+            Nfeature_list_sparse=1,
+            Nfeature_list_dense=1,
+            feature_list_sparse_types=[rt.string],
+            feature_list_dense_types=[rt.float32],
+            feature_list_dense_shapes=[[2]],
+        )
+    session, outputs = rt.Session(graph), [y for group in outputs for y in group]
+    lists = {"f": ("float32", [2]), "s": ("O", [1, 2]), "x": ("int64", [1])}
+    for _ in range(200):
+        data = bytearray(features.sequence_example(rng, {}, lists))
+        at = rng.integers(len(data))
+        data[at : at + rng.choice([0, 1, 1, 1, 99])] = [rng.choice([0, 1, 8, 10, 13, 18, 26, 128])]
+        agrees_or_both_refuse(session, outputs, {x: vector(bytes(data))})
+
+
+@pytest.mark.parametrize("chosen", [[], [0, 2]])
+def test_damaged_csv_is_read_as_the_reference_reads_it(chosen):
+    rng = np.random.default_rng(0)
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.string)
+        outputs = ops.DecodeCSV(x, [vector("x"), vector("y")], select_cols=chosen)
+    session = rt.Session(graph)
+    for _ in range(300):
+        line = "".join(rng.choice([*'a,,""\n'], rng.integers(7)))
+        agrees_or_both_refuse(session, outputs, {x: vector(line)})

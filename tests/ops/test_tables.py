@@ -3,6 +3,7 @@ import pytest
 
 import graphrt as rt
 from graphrt import errors, ops
+from graphrt.formats.saved_model.meta_graphs import name_anonymous_tables
 
 STRING_TO_INT = {"key_dtype": rt.string, "value_dtype": rt.int64}
 MISSING = np.int64(-1)
@@ -137,3 +138,36 @@ def test_a_session_destroys_a_table_once(session):
     session.run(first)
     with pytest.raises(errors.NotFoundError, match="does not exist"):
         session.run(second)
+
+
+@pytest.mark.parametrize(
+    ("keys", "places"),
+    [
+        (np.int64([[0, 0], [-1, -1], [1, 2], [3, 4]]), [3, 7]),
+        (np.array([[b"", b""], [b"$", b"$"], [b"a", b"b"], [b"b", b"a"]], object), [5, 2]),
+    ],
+)
+def test_vector_keys_lie_in_the_buckets_that_tensorflow_searches(session, tmp_path, keys, places):
+    table = ops.MutableDenseHashTableV2(*keys[:2], value_dtype=rt.int64, initial_num_buckets=8)
+    session.run(ops.LookupTableInsertV2(table, keys[2:], np.int64([7, 8])))
+    buckets, _ = session.run(list(ops.LookupTableExportV2(table, keys.dtype, rt.int64)))
+    assert buckets[places].tolist() == keys[2:].tolist()
+    session.save(tmp_path / "tables")
+    found = ops.LookupTableFindV2(table, keys[2:], MISSING)
+    session.run(ops.LookupTableRemoveV2(table, keys[2:3]))
+    assert session.run(ops.Shape(found)).tolist() == [2]
+    assert session.run(found).tolist() == [-1, 8]
+    session.restore(tmp_path / "tables")
+    assert session.run(found).tolist() == [7, 8]
+    for bad, cause in (keys[:1], "reserved"), (keys[2:, :1], "2 parts"):
+        with pytest.raises(errors.InvalidArgumentError, match=cause):
+            session.run(ops.LookupTableFindV2(table, bad, MISSING))
+
+
+def test_an_anonymous_table_is_new_on_each_run_unless_a_loader_names_it(session):
+    table, key = ops.AnonymousMutableHashTable(**STRING_TO_INT), rt.placeholder(rt.string)
+    with rt.control_dependencies([ops.LookupTableInsertV2(table, key, MISSING)]):
+        size = ops.LookupTableSizeV2(table)
+    assert [session.run(size, {key: word}) for word in "ab"] == [1, 1]
+    name_anonymous_tables(session.graph)
+    assert [session.run(size, {key: word}) for word in "ab"] == [1, 2]

@@ -8,10 +8,12 @@ FAMILIES = {
         "Assert ",
     "convolutions":
         "chain window ",
+    "crosses":
+        "RaggedCross SparseCross SparseCrossHashed SparseCrossV2 ",
     "elementwise":
         "Equal NotEqual map ",
     "examples":
-        "ParseExample ParseExampleV2 ParseSingleExample ",
+        "ParseExample ParseExampleV2 ParseSequenceExampleV2 ParseSingleExample ",
     "gradients":
         "BiasAddGrad BroadcastGradientArgs Conv2DBackpropFilter Conv3DBackpropFilterV2 "
         "DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput FusedBatchNorm "
@@ -65,13 +67,13 @@ FAMILIES = {
         "SparseReduceSum SparseReorder SparseReshape SparseSlice SparseToDense ",
     "tables":
         "HashTable HashTableV2 LookupTableFind LookupTableFindV2 LookupTableInsert "
-        "LookupTableInsertV2 LookupTableSize LookupTableSizeV2 MutableDenseHashTableV2 "
-        "MutableHashTable MutableHashTableOfTensors MutableHashTableOfTensorsV2 "
-        "MutableHashTableV2 ",
+        "LookupTableInsertV2 LookupTableSize LookupTableSizeV2 MutableDenseHashTable "
+        "MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
+        "MutableHashTableOfTensorsV2 MutableHashTableV2 ",
     "text":
-        "Add AsString DecodeRaw Equal NotEqual ReduceJoin RegexFullMatch RegexReplace Select "
-        "SelectV2 StaticRegexFullMatch StaticRegexReplace StringJoin StringLength StringLower "
-        "StringNGrams StringSplit StringSplitV2 StringStrip StringToHashBucket "
+        "Add AsString DecodeCSV DecodeRaw Equal NotEqual ReduceJoin RegexFullMatch RegexReplace "
+        "Select SelectV2 StaticRegexFullMatch StaticRegexReplace StringJoin StringLength "
+        "StringLower StringNGrams StringSplit StringSplitV2 StringStrip StringToHashBucket "
         "StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper Substr "
         "UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode Unique UniqueWithCounts "
         "UnsortedSegmentJoin ZerosLike ",

@@ -11,9 +11,11 @@ from graphrt.formats.protobuf.schema import Message, parse
 from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART
 from graphrt.fs.failures import corrupt
+from graphrt.ir import registry
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
+from graphrt.ir.traits import ANONYMOUS_TABLE
 from graphrt.ir.values import Array, LazyArray
 from graphrt.records import NamedTuple
 
@@ -130,3 +132,12 @@ def note_partitions(meta: Message, graph: Graph) -> None:
 def _variables(meta: Message, collection: str) -> list[Message]:
     listed = meta.collection_def[collection].bytes_list.value
     return [parse(OBJECTS.VariableDef, variable) for variable in listed]
+
+
+def name_anonymous_tables(graph: Graph) -> None:
+    """TensorFlow's loader makes each once, for the initializers, signatures and saver alike."""
+    for op in graph:
+        if op.traits.creates == ANONYMOUS_TABLE:
+            definition = registry.op_def(f"{op.type.removeprefix('Anonymous')}V2")
+            op.attrs.update(container="", shared_name="", use_node_name_sharing=True)
+            op.retype(definition.name, definition)

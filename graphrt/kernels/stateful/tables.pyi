@@ -5,6 +5,7 @@ from graphrt.kernels.core.base import Kernel
 
 class TableStorage:
     is_dropped: bool
+    packs_keys: bool
     refused: TableStorage | None
     def __init__(
         self, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...], is_mutable: bool

@@ -98,6 +98,7 @@ cdef class TableStorage:
     cdef readonly tuple value_shape
     cdef readonly bint is_mutable, is_ready
     cdef public bint is_dropped  # its name may now be another table's
+    cdef public bint packs_keys  # a key is a vector, which Python makes a string of
     cdef public TableStorage refused  # the keys that it must not be asked for, or None
     cdef Contents contents
     cdef pthread_rwlock_t lock
@@ -271,7 +272,7 @@ cdef void* table_for(Value** inputs) noexcept nogil:
     cdef void* table = instance_behind(inputs[0], table_type)
     if table == NULL or inputs[1].rank == OPAQUE or inputs[1].dtype != (<TableStorage>table).key_type:
         return NULL
-    return table
+    return NULL if (<TableStorage>table).packs_keys else table
 
 
 cdef class Find(Kernel):

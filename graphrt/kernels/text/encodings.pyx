@@ -9,16 +9,16 @@ from libc.string cimport memcpy, strspn
 from posix.strings cimport strncasecmp
 
 from graphrt.kernels.core.base cimport (
-    BOOL, DECLINE, FLOAT32, FLOAT64, MAX_RANK, OK, Call, Kernel, Task, Value, must_stop, set_result,
-    share_work, span_of, watch_of,
+    BOOL, DECLINE, FLOAT32, FLOAT64, MAX_RANK, OK, Call, Kernel, Task, Value, byte_limit, must_stop,
+    set_result, share_work, span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport insert_dim, put_int, set_checked_result
 from graphrt.kernels.core.resizing cimport resize_output
-from graphrt.kernels.core.strings cimport String, put_bytes, strings_of
+from graphrt.kernels.core.strings cimport String, are_equal, holds_strings, put_bytes, strings_of
 from graphrt.kernels.sparse.splits cimport can_hold, take_splits
 from graphrt.kernels.text.texts cimport (
-    Writer, end_string, finish_writing, has_room, part_of, start_writing, stripped, weigh_text,
-    write_bytes,
+    Writer, end_string, finish_writing, has_room, part_of, start_writing, string_in, stripped,
+    weigh_text, write_bytes,
 )
 from graphrt.kernels.text.utf8 cimport (
     INVALID, LONGEST_CHARACTER, is_character, put_character, read_character,
@@ -199,6 +199,24 @@ cdef bint read_real(String text, Value* out, int64_t i) noexcept nogil:
     return True
 
 
+cdef bint read_number(String text, Value* out, int64_t i, bint is_signed) noexcept nogil:
+    cdef uint64_t number, most = ~<uint64_t>0 >> 64 - 8 * out.itemsize + is_signed
+    if text.size > LONGEST_NUMERAL:
+        return False
+    text = stripped(text)
+    if out.dtype in (FLOAT32, FLOAT64):
+        return read_real(text, out, i)
+    is_negative = take_sign(&text)
+    if is_negative > is_signed or not read_digits(text, &number) or number > most + is_negative:
+        return False
+    number = 0 - number if is_negative else number
+    if out.itemsize == 4:
+        (<uint32_t*>out.data)[i] = <uint32_t>number
+    else:
+        (<uint64_t*>out.data)[i] = number
+    return True
+
+
 cdef class ToNumber(Kernel):
     """From decimal numerals to float32, float64, or integers of 32 or 64 bits."""
 
@@ -213,26 +231,10 @@ cdef class ToNumber(Kernel):
         return OK
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        cdef Value* out = call.outputs[0]
-        cdef uint64_t number, most = ~<uint64_t>0 >> 64 - 8 * out.itemsize + self.is_signed
-        mine = span_of(out.size, task.index, call.tasks[0])
+        mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
         for i in range(mine.start, mine.stop):
-            text = strings_of(call.inputs[0])[i]
-            if text.size > LONGEST_NUMERAL:
+            if not read_number(strings_of(call.inputs[0])[i], call.outputs[0], i, self.is_signed):
                 return DECLINE
-            text = stripped(text)
-            if out.dtype in (FLOAT32, FLOAT64):
-                if not read_real(text, out, i):
-                    return DECLINE
-                continue
-            is_negative = take_sign(&text)
-            if is_negative > self.is_signed or not read_digits(text, &number) or number > most + is_negative:
-                return DECLINE
-            number = 0 - number if is_negative else number
-            if out.itemsize == 4:
-                (<uint32_t*>out.data)[i] = <uint32_t>number
-            else:
-                (<uint64_t*>out.data)[i] = number
         return OK
 
 
@@ -357,3 +359,6 @@ cdef class EncodeUtf8(Utf8Kernel):
                 writer.used = put_character(writer.text + writer.used, code) - writer.text
             end_string(&writer)
         return finish_writing(&writer)
+
+
+include "_csv.pxi"

@@ -5,7 +5,7 @@ Phase 0 checks each example and notes where its features are, phase 1 sizes the 
 phase 2 fills them. The tasks of the first and the last share the examples.
 """
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.base cimport (
@@ -22,8 +22,8 @@ from graphrt.kernels.text.entries cimport (
 from graphrt.kernels.text.texts cimport string_in, weigh_text
 from graphrt.kernels.text.utf8 cimport INVALID, read_character
 from graphrt.kernels.text.wire cimport (
-    BYTES_LIST, FIRST_FIELD, FLOAT_LIST, INT64_LIST, NO_KIND, Feature, read_feature, read_field,
-    read_map_entry, read_values,
+    BYTES_LIST, FIRST_FIELD, FLOAT_LIST, INT64_LIST, NO_KIND, SECOND_FIELD, Feature, read_feature,
+    read_field, read_map_entry, read_values,
 )
 
 # In the same order as in backends/cpu/native/examples.py.
@@ -218,3 +218,6 @@ cdef class ParseExamples(Kernel):
                 put_int(call.outputs[wanted.partner], i, found.start)
             read_values(found.feature.values, kind, out)
         return True
+
+
+include "_sequences.pxi"

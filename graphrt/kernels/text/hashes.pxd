@@ -141,3 +141,9 @@ cdef inline uint64_t sip_hash(const uint8_t* s, uint64_t n, Pair key) noexcept n
     v[2] ^= 0xFF
     sip_rounds(v, 4)
     return v[0] ^ v[1] ^ v[2] ^ v[3]
+
+
+# A hash of two hashes, as in a feature cross.
+cdef inline uint64_t chain_hash(uint64_t first, uint64_t second) noexcept nogil:
+    cdef uint64_t factor = 0xC6A4A7935BD1E995ULL
+    return fold(fold((first ^ factor ^ fold(second * factor) * factor) * factor) * factor)

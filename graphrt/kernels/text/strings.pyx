@@ -1,18 +1,23 @@
 # cython: infer_types=True
 """Kernels that measure, edit, compare, join and hash strings. See core/strings.pxd."""
 
+cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdio cimport snprintf
 from libc.string cimport memset
 
 from graphrt.kernels.core.base cimport (
-    DECLINE, MAX_RANK, OK, Call, Kernel, Task, Value, byte_limit, int_at, must_stop, set_result,
-    share_work, span_of, watch_of,
+    DECLINE, MAX_RANK, OK, WATCH_CYCLES, Call, Kernel, Task, Value, byte_limit, int_at, must_stop,
+    set_result, share_work, span_of, watch_of,
 )
 from graphrt.kernels.core.checks cimport (
-    checked_axis, checked_size, same_dims, set_checked_result, size_of,
+    SIZE_LIMIT, checked_axis, checked_product, checked_size, put_int, same_dims, set_checked_result,
+    size_of,
 )
-from graphrt.kernels.core.strings cimport String, are_equal, strings_of
-from graphrt.kernels.text.hashes cimport Pair, farm_hash, murmur_hash, sip_hash
+from graphrt.kernels.core.resizing cimport resize_output
+from graphrt.kernels.core.strings cimport String, are_equal, holds_strings, strings_of
+from graphrt.kernels.sparse.splits cimport can_hold, copy_splits
+from graphrt.kernels.text.hashes cimport Pair, chain_hash, farm_hash, murmur_hash, sip_hash
 from graphrt.kernels.text.texts cimport (
     Writer, bytes_in, end_string, finish_writing, has_room, part_of, start_writing, string_in,
     stripped, weigh_text, write_bytes,
@@ -87,16 +92,15 @@ cdef enum Method:
     SIP
 
 
+@cython.final
 cdef class HashBuckets(EachString):
-    """`method` is farm, murmur or sip, which takes the key."""
+    """`method` is farm, murmur or sip, which takes the key. With 0 buckets, hashes stay whole."""
 
     cdef uint64_t buckets
     cdef Method method
     cdef Pair key
 
     def __init__(self, uint64_t buckets, method, uint64_t key0=0, uint64_t key1=0):
-        if buckets == 0:
-            raise ValueError("there are no buckets")
         self.buckets, self.key = buckets, Pair(key0, key1)
         self.method = FARM if method == "farm" else MURMUR if method == "murmur" else SIP
 
@@ -108,12 +112,15 @@ cdef class HashBuckets(EachString):
             (<int64_t*><char*>result)[i] = self.bucket(string_in(strings[i]))
         return result
 
-    cdef int64_t bucket(self, String string) noexcept nogil:
+    cdef uint64_t hashed(self, String string) noexcept nogil:
         if self.method == FARM:
-            return farm_hash(string.data, string.size) % self.buckets
+            return farm_hash(string.data, string.size)
         if self.method == MURMUR:
-            return murmur_hash(string.data, string.size) % self.buckets
-        return sip_hash(string.data if string.size else <const uint8_t*>"", string.size, self.key) % self.buckets
+            return murmur_hash(string.data, string.size)
+        return sip_hash(string.data if string.size else <const uint8_t*>"", string.size, self.key)
+
+    cdef inline int64_t bucket(self, String string) noexcept nogil:
+        return self.hashed(string) % self.buckets if self.buckets else self.hashed(string)
 
     cdef int run(self, const Call* call, const Task* task) noexcept nogil:
         mine = span_of(call.inputs[0].size, task.index, call.tasks[0])
@@ -448,3 +455,6 @@ cdef class SegmentJoin(Joining):
                     return DECLINE
             end_string(&writer)
         return finish_writing(&writer)
+
+
+include "_crosses.pxi"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from graphrt import limits
+from graphrt import limits, ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
@@ -130,6 +131,16 @@ class RaggedTensorToTensor:
         dense[tuple(axis[kept] for axis in coordinates)] = values[kept]
         return dense
 
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        """The same op on the values' numbers tells where each went, and where the default did."""
+        _, values, default, partitions = forward.inputs
+        kinds, count = self.row_partition_types, ops.Shape(values)[0]
+        outer = ops.Shape(grad)[: len(kinds) + (kinds[0] != "FIRST_DIM_SIZE")]
+        owners = ops.RaggedTensorToTensor(outer, ops.Range(0, count, 1), count, partitions, kinds)
+        sums = ops.UnsortedSegmentSum(grad, owners, count + 1)
+        by_default = forward.unbroadcast(sums[-1], default, [UNKNOWN]) if forward.needs[2] else None
+        return None, sums[:-1], by_default, [None] * len(partitions)
+
     def nested_lengths(self, xp: ArrayModule, partitions: list[Array]) -> list[Array]:
         levels, row_count = [], 0
         for kind, partition in zip(self.row_partition_types, partitions, strict=True):
@@ -175,6 +186,9 @@ class RaggedTensorToSparse:
         dims = [*_bounding_dims(nested_lengths), *values.shape[1:]]
         return xp.stack([*outer, *inner], 1), values.reshape(-1), xp.asarray(dims)
 
+    def gradient(self, forward: Call, _: Value, grad: Value, __: Value) -> Value:
+        return [None] * self.RAGGED_RANK, forward.reshaped_like(grad, forward.inputs[1])
+
 
 @op(
     "RaggedGather",
@@ -219,3 +233,11 @@ class RaggedGather:
             picked = splits[picked][rows] + places
         limits.check_tensor([len(picked), *values.shape[1:]], values.itemsize)
         return outputs[1:], values[picked]  # the outermost axis needs no splits
+
+    def gradient(self, forward: Call, _: Value, grad: Value) -> Value:
+        splits, values, indices = forward.inputs
+        count = ops.Shape(values)[0]
+        _, picked = ops.RaggedGather(
+            splits, ops.Range(0, count, 1), indices, self.OUTPUT_RAGGED_RANK
+        )
+        return [None] * len(splits), ops.UnsortedSegmentSum(grad, picked, count), None

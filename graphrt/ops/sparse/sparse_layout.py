@@ -9,6 +9,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
+from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape, merge_dims
@@ -88,6 +89,11 @@ class SparseReorder:
     ) -> tuple[Array, Array]:
         return in_row_major_order(xp, indices, values)
 
+    def gradient(self, forward: Call, _: Value, grad: Value) -> Value:
+        indices, values, dims = forward.inputs
+        _, order = ops.SparseReorder(indices, ops.Range(0, ops.Size(values), 1), dims)
+        return None, ops.GatherV2(grad, ops.InvertPermutation(order), 0), None
+
 
 @op(
     "SparseReshape",
@@ -148,6 +154,45 @@ class SparseFillEmptyRows:
         all_values = xp.concatenate([values, xp.broadcast_to(default, len(added))])
         order = xp.argsort(all_indices[:, 0], kind="stable")
         return all_indices[order], all_values[order], is_empty, xp.argsort(order)[: len(indices)]
+
+    def gradient(self, forward: Call, _: Value, grad: Value, *__: Value) -> Value:
+        by_values, by_default = ops.SparseFillEmptyRowsGrad(forward.outputs[3], grad)
+        return None, by_values, None, by_default
+
+
+@op(
+    "RaggedFillEmptyRows",
+    inputs="value_rowids: int64, values: T, nrows: int64, default_value: T",
+    outputs="output_value_rowids: int64, output_values: T, "
+    "empty_row_indicator: bool, reverse_index_map: int64",
+)
+class RaggedFillEmptyRows(Decomposed):
+    """SparseFillEmptyRows, for values that each have the number of their row."""
+
+    T: DType
+
+    def decompose(self, rows: Value, values: Value, count: Value, default: Value) -> Value:
+        rows.shape.with_rank(1, "value_rowids")
+        dims = ops.Reshape(count, [1])
+        indices, *rest = ops.SparseFillEmptyRows(ops.ExpandDims(rows, 1), values, dims, default)
+        return ops.Reshape(indices, [-1]), *rest
+
+
+_FILLING_GRADIENT = "reverse_index_map: int64, grad_values: T", "d_values: T, d_default_value: T"
+
+
+@op("RaggedFillEmptyRowsGrad", *_FILLING_GRADIENT)
+@op("SparseFillEmptyRowsGrad", *_FILLING_GRADIENT)
+class FillEmptyRowsGrad(Decomposed):
+    """The gradients of the values and of the default with which empty rows were filled."""
+
+    T: DType
+
+    def decompose(self, places: Value, grad: Value) -> Value:
+        places.shape.with_rank(1, "reverse_index_map").merge(grad.shape.with_dim(0, None), "ranks")
+        picked = ops.GatherV2(grad, places, 0)
+        rest = ops.TensorScatterUpdate(grad, ops.ExpandDims(places, 1), ops.ZerosLike(picked))
+        return picked, ops.Sum(rest, 0)
 
 
 @op(

@@ -15,10 +15,11 @@ from graphrt.fs import files
 from graphrt.fs.files import Location
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, at_least, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, float32
 from graphrt.ir.known import Known
-from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, merge_dims
+from graphrt.ir.shape import SCALAR, UNKNOWN, Shape, merge_dims, product
 from graphrt.ir.values import Array
+from graphrt.ops.common import check_indices
 
 _NAMED_TENSORS = "prefix: string, tensor_names: string, shape_and_slices: string"
 
@@ -33,6 +34,10 @@ def _writable_prefix(context: Context, prefix: bytes) -> Location:
     path = files.as_path(prefix)
     target = context.checked_path(str(path.parent), write=True) / path.name
     return context.checked_path(str(target), write=True) if isinstance(path, files.Url) else target
+
+
+def _reader(context: Context, prefix: bytes) -> BundleReader:
+    return BundleReader(files.as_path(prefix), lambda path: context.checked_path(str(path)))
 
 
 class _NamesTensors:
@@ -78,10 +83,48 @@ class RestoreV2(_NamesTensors):
 
     @starting_over
     def execute(self, context: Context, prefix: Array, names: Array, specs: Array) -> list[Array]:
-        bundle = BundleReader(
-            files.as_path(prefix.item()), lambda path: context.checked_path(str(path))
+        return self.read(_reader(context, prefix.item()), names, specs)
+
+
+@op(
+    "LoadAndRemapMatrix",
+    inputs="ckpt_path: string, old_tensor_name: string, row_remapping: int64, "
+    "col_remapping: int64, initializing_values: float32",
+    outputs="output_matrix: float32",
+    stateful=True,
+)
+class LoadAndRemapMatrix:
+    """Rows and columns of a checkpoint's matrix. For -1, elements come from the given values."""
+
+    num_rows: int = at_least(0)
+    num_cols: int = at_least(1)
+    max_rows_in_memory: int = -1
+
+    def shape(self, prefix: Known, name: Known, rows: Known, columns: Known, _: Known) -> Shape:
+        merge_dims(product([prefix.shape.size, name.shape.size]), 1, "number of names and 1")
+        merge_dims(
+            rows.shape.with_rank(1)[0], self.num_rows, "length of row_remapping and num_rows"
         )
-        return self.read(bundle, names, specs)
+        merge_dims(columns.shape.with_rank(1)[0] or None, self.num_cols, "numbers of columns")
+        return Shape([self.num_rows, self.num_cols])
+
+    @starting_over
+    def execute(
+        self, context: Context, prefix: Array, name: Array, rows: Array, columns: Array, new: Array
+    ) -> Array:
+        old = _reader(context, prefix.item()).read(decode_key(name.item()), None, float32)
+        Shape(old.shape).with_rank(2, "the stored tensor")
+        if not columns.size:
+            merge_dims(old.shape[1], self.num_cols, "stored and wanted numbers of columns")
+            columns = np.arange(self.num_cols)
+        check_indices(np, rows[rows >= 0], old.shape[0], "row_remapping")
+        check_indices(np, columns[columns >= 0], old.shape[1], "col_remapping")
+        is_old = (rows >= 0)[:, None] & (columns >= 0)
+        merge_dims(new.size, int((~is_old).sum()), "numbers of given and of missing values")
+        matrix = np.empty(is_old.shape, np.float32)
+        matrix[is_old] = old[np.ix_(rows[rows >= 0], columns[columns >= 0])].ravel()
+        matrix[~is_old] = new.ravel()
+        return matrix
 
 
 @op(

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from binascii import hexlify, unhexlify
 from typing import Any
 
 import numpy as np
 
 from graphrt import forking, limits
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import merge_dims
 from graphrt.ir.values import Array
 from graphrt.kernels.stateful.tables import TableStorage
-from graphrt.kernels.text.strings import HashBuckets
+from graphrt.kernels.text.strings import HashBuckets, text_size
 from graphrt.ops.common import blank
-from graphrt.ops.text.string_arrays import elements, vector
+from graphrt.ops.text.string_arrays import check_text, elements, vector
 
 
 class Table(TableStorage):
@@ -147,8 +149,8 @@ class DenseTable(Table):
     def __init__(self, *kind: Any, reserved: list[Any], bucket_count: int, max_load: float) -> None:
         super().__init__(*kind)
         self.reserved, self.bucket_count, self.max_load = reserved, bucket_count, max_load
-        self.refused = TableStorage(self.key_dtype, self.value_dtype, (0,), True)
-        self.refused.insert_flat(vector(reserved, self.key_dtype.numpy), np.empty(0))
+        self.refused = TableStorage(*self._kind()[:2], (0,), True)
+        self.refused.insert_flat(vector(reserved, self.refused.key_dtype.numpy), np.empty(0))
 
     def find(self, keys: Array, default: Array) -> Array:
         return super().find(self._checked(keys), default)
@@ -173,11 +175,17 @@ class DenseTable(Table):
         while len(keys) > count * self.max_load:
             count *= 2
         limits.check_tensor([count], 8)
-        places = _place_in_buckets(keys, count)
+        places = _place_in_buckets(self._hashes(keys), count)
         all_keys = vector(self.reserved[:1], keys.dtype).repeat(count)
         all_values = blank(np, (count, *self.value_shape), values.dtype)
         all_keys[places], all_values[places] = keys, values
         return all_keys[:, None], all_values.reshape(count, math.prod(self.value_shape))
+
+    def _hashes(self, keys: Array) -> Array:
+        if keys.dtype != object:
+            return keys.astype(np.uint64)
+        hashes = np.frombuffer(HashBuckets(0, "murmur").of(elements(keys)), np.uint64)
+        return hashes.reshape(keys.shape)
 
     def _is_reserved(self, keys: Array) -> Array:
         return (keys[..., None] == vector(self.reserved, keys.dtype)).any(-1)
@@ -191,13 +199,71 @@ class DenseTable(Table):
         return keys
 
 
-def _place_in_buckets(keys: Array, count: int) -> Array:
-    """Each key's bucket: from its hash, steps of 1, 2, 3 and so on lead to a free one."""
+class VectorKeyTable(DenseTable):
+    """Each key is a vector along the last axis, and is stored as one string."""
+
+    def __init__(self, *kind: Any, part_dtype: DType, key_length: int, **settings: Any) -> None:
+        self.part_dtype, self.key_length, self.packs_keys = part_dtype, key_length, True
+        super().__init__(*kind, **settings)
+
+    @property
+    def key_dtype(self) -> DType:
+        return self.part_dtype
+
+    def fill(self, keys: Array, values: Array) -> None:
+        super().fill(self._packed(keys), values)
+
+    def export(self) -> tuple[Array, Array]:
+        keys, values = super().export()
+        return self._unpacked(keys), values
+
+    def _kind(self) -> tuple[DType, DType, tuple[int, ...], bool]:
+        return dtypes.string, *super()._kind()[1:]
+
+    def _checked(self, keys: Array) -> Array:
+        return super()._checked(self._packed(keys))
+
+    def _hashes(self, keys: Array) -> Array:
+        parts = super()._hashes(self._unpacked(keys)).T
+        hashes = np.zeros(len(keys), np.uint64)
+        for part in parts:
+            hashes ^= part + np.uint64(0x9E3779B97F4A7800) + (hashes << 10) + (hashes >> 4)
+        return hashes if len(parts) > 1 else parts[0]
+
+    def _packed(self, keys: Array) -> Array:
+        if keys.shape[-1:] != (self.key_length,):
+            raise InvalidArgumentError(
+                f"the keys for {self} have the shape {list(keys.shape)}.",
+                f"give each key's {self.key_length} parts along the last axis.",
+            )
+        return packed_keys(keys)
+
+    def _unpacked(self, keys: Array) -> Array:
+        limits.check_tensor([keys.size, self.key_length], 8)
+        if self.part_dtype is dtypes.string:
+            parts = vector([unhexlify(part) for key in keys.flat for part in key.split(b",")])
+        else:
+            parts = np.frombuffer(b"".join(keys.flat), self.part_dtype.numpy)
+        return parts.reshape(keys.size, self.key_length)
+
+
+def packed_keys(keys: Array) -> Array:
+    rows = keys.reshape(-1, keys.shape[-1])
     if keys.dtype == object:
-        keys = np.frombuffer(HashBuckets(count, "murmur").of(elements(keys)), np.int64)
-    places = keys.astype(np.int64) % count
+        check_text(text_size(keys))
+        strings = [b",".join(map(hexlify, row)) for row in rows.tolist()]
+    else:
+        strings = (
+            np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
+        )
+    return vector(strings).reshape(keys.shape[:-1])
+
+
+def _place_in_buckets(hashes: Array, count: int) -> Array:
+    """Each key's bucket: from its hash, steps of 1, 2, 3 and so on lead to a free one."""
+    places = (hashes % np.uint64(count)).astype(np.int64)
     is_taken, step = np.zeros(count, bool), 0
-    waiting = np.arange(len(keys))
+    waiting = np.arange(len(hashes))
     while len(waiting):
         places[waiting] = (places[waiting] + step) % count
         wanted, first = np.unique(places[waiting], return_index=True)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
+import os
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphrt import limits
-from graphrt.errors import InvalidArgumentError, NotFoundError, UnimplementedError
-from graphrt.fs import files
+from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes, traits
 from graphrt.ir.context import Context
 from graphrt.ir.declare import Op, OpClass, at_least, op
@@ -18,7 +17,14 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
-from graphrt.ops.stateful.table_storage import DenseTable, Table, as_table
+from graphrt.ops.stateful.file_io import read_lines
+from graphrt.ops.stateful.table_storage import (
+    DenseTable,
+    Table,
+    VectorKeyTable,
+    as_table,
+    packed_keys,
+)
 from graphrt.ops.text.string_arrays import as_bytes, parse_number, shown, vector
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
@@ -37,8 +43,74 @@ def _uses_table(name: str, inputs: str = "", outputs: str = "") -> Callable[[OpC
     return lambda cls: new(old(cls))
 
 
+class _Maker(Op):
+    if TYPE_CHECKING:
+        key_dtype: DType
+        value_dtype: DType
+
+    def shape_of_values(self) -> tuple[int, ...]:
+        return ()
+
+    def shape(self, *reserved: Known) -> Shape | Known:
+        if any(dtype.kind in "O?" for dtype in (self.key_dtype, self.value_dtype)):
+            raise InvalidArgumentError(
+                f"a table cannot map {self.key_dtype} to {self.value_dtype}.",
+                "use numbers or strings.",
+            )
+        return SCALAR
+
+    def make(self, name: str, *reserved: Array) -> Table:
+        return Table(
+            name, self.key_dtype, self.value_dtype, self.shape_of_values(), self.is_mutable
+        )
+
+
+class _OfTensors(_Maker):
+    value_shape: Shape = SCALAR
+
+    def shape_of_values(self) -> tuple[int, ...]:
+        if self.value_shape.concrete is None:
+            raise InvalidArgumentError(f"value_shape is {self.value_shape}.", "give every size.")
+        limits.check_tensor([max(size, 1) for size in self.value_shape.concrete], 8)
+        return self.value_shape.concrete
+
+
+class _Dense(_OfTensors):
+    """Where keys are vectors, the handle's `item` is one."""
+
+    initial_num_buckets: int = 131072
+    max_load_factor: float = 0.8
+
+    def shape(self, *reserved: Known) -> Shape | Known:
+        count = self.initial_num_buckets
+        if count < 4 or count & (count - 1) or not 0 < self.max_load_factor < 1:
+            raise InvalidArgumentError(
+                f"it asks for {count} buckets, filled to {self.max_load_factor}.",
+                "give a power of two from 4 up, and a load factor between 0 and 1.",
+            )
+        super().shape()
+        key = reserved[0].shape.merge(reserved[-1].shape, "shapes of the reserved keys")
+        if key.with_rank_at_most(1, "a key").rank == 0 or len(reserved) == 1:
+            return SCALAR
+        return Known(dtypes.resource, SCALAR, item=Known(self.key_dtype, key))
+
+    def make(self, name: str, *reserved: Array) -> Table:
+        keys = [key.tolist() for key in reserved]
+        if keys[:1] == keys[1:] or not reserved[0].size:
+            raise InvalidArgumentError(
+                "the empty key and the deleted key are equal.", "give two different keys."
+            )
+        kind = self.value_dtype, self.shape_of_values(), True
+        sizes: Any = {"bucket_count": self.initial_num_buckets, "max_load": self.max_load_factor}
+        if not reserved[0].ndim:
+            return DenseTable(name, self.key_dtype, *kind, reserved=keys, **sizes)
+        sizes |= {"part_dtype": self.key_dtype, "key_length": reserved[0].size}
+        packed = packed_keys(np.stack(reserved)).tolist()
+        return VectorKeyTable(name, dtypes.string, *kind, reserved=packed, **sizes)
+
+
 @_makes_table("HashTable")
-class HashTable(Op):
+class HashTable(_Maker):
     """A table that is filled once, by an initializer."""
 
     creates = traits.TABLE
@@ -58,27 +130,8 @@ class HashTable(Op):
         is_shared = bool(self.shared_name) or self.use_node_name_sharing
         return "table", self.container, self.name, is_shared
 
-    def shape_of_values(self) -> tuple[int, ...]:
-        return ()
-
-    def shape(self) -> Shape:
-        if any(dtype.kind in "O?" for dtype in (self.key_dtype, self.value_dtype)):
-            raise InvalidArgumentError(
-                f"a table cannot map {self.key_dtype} to {self.value_dtype}.",
-                "use numbers or strings.",
-            )
-        return SCALAR
-
-    def make(self, name: str) -> Table:
-        return Table(
-            name, self.key_dtype, self.value_dtype, self.shape_of_values(), self.is_mutable
-        )
-
-    def execute(self, context: Context) -> Table:
-        return self.table(context, self.make)
-
-    def table(self, context: Context, make: Callable[[str], Table]) -> Table:
-        table = context.resource(self.key, lambda: make(self.name))
+    def execute(self, context: Context, *reserved: Array) -> Table:
+        table = context.resource(self.key, lambda: self.make(self.name, *reserved))
         table.check_dtypes(self.key_dtype, self.value_dtype)
         return table
 
@@ -91,53 +144,49 @@ class MutableHashTable(HashTable):
 
 
 @_makes_table("MutableHashTableOfTensors")
-class MutableHashTableOfTensors(MutableHashTable):
+class MutableHashTableOfTensors(_OfTensors, MutableHashTable):
     """A table of vectors that starts empty and can be changed."""
 
-    value_shape: Shape = SCALAR
 
-    def shape_of_values(self) -> tuple[int, ...]:
-        if self.value_shape.concrete is None:
-            raise InvalidArgumentError(f"value_shape is {self.value_shape}.", "give every size.")
-        limits.check_tensor([max(size, 1) for size in self.value_shape.concrete], 8)
-        return self.value_shape.concrete
+_RESERVED_KEYS = "empty_key: key_dtype, deleted_key: key_dtype"
 
 
-@op(
-    "MutableDenseHashTableV2",
-    inputs="empty_key: key_dtype, deleted_key: key_dtype",
-    outputs="table_handle: resource",
-    stateful=True,
-)
-class MutableDenseHashTable(MutableHashTableOfTensors):
-    """A table with scalar keys that can be changed, and is exported as its hash buckets."""
+@op("MutableDenseHashTable", "empty_key: key_dtype", "table_handle: Ref(string)", stateful=True)
+@op("MutableDenseHashTableV2", _RESERVED_KEYS, "table_handle: resource", stateful=True)
+class MutableDenseHashTable(_Dense, MutableHashTable):
+    """A table with scalars or vectors as keys, which can be changed and is exported as buckets."""
 
-    initial_num_buckets: int = 131072
-    max_load_factor: float = 0.8
 
-    def shape(self, *reserved: Known) -> Shape:
-        count = self.initial_num_buckets
-        if count < 4 or count & (count - 1) or not 0 < self.max_load_factor < 1:
-            raise InvalidArgumentError(
-                f"it asks for {count} buckets, filled to {self.max_load_factor}.",
-                "give a power of two from 4 up, and a load factor between 0 and 1.",
-            )
-        if any(key.shape.rank for key in reserved):
-            raise UnimplementedError("the table's keys are vectors.", "join each into one key.")
-        return super().shape()
+class _Anonymous(_Maker):
+    creates = traits.ANONYMOUS_TABLE
 
-    def execute(self, context: Context, *reserved: Any) -> Table:
-        def make(name: str) -> Table:
-            keys = [key.item() for key in reserved]
-            if len(set(keys)) != 2:
-                raise InvalidArgumentError(
-                    "the empty key and the deleted key are equal.", "give two different keys."
-                )
-            kind = self.key_dtype, self.value_dtype, self.shape_of_values(), True
-            count, load = self.initial_num_buckets, self.max_load_factor
-            return DenseTable(name, *kind, reserved=keys, bucket_count=count, max_load=load)
+    key_dtype: DType
+    value_dtype: DType
 
-        return self.table(context, make)
+    def execute(self, context: Context, *reserved: Array) -> Table:
+        return self.make(self.node_name, *reserved)
+
+
+@op("AnonymousHashTable", outputs="table_handle: resource", stateful=True)
+class AnonymousHashTable(_Anonymous):
+    """A new HashTable on each run. In a SavedModel's main graph, it is made once."""
+
+
+@op("AnonymousMutableHashTable", outputs="table_handle: resource", stateful=True)
+class AnonymousMutableHashTable(_Anonymous):
+    """A new MutableHashTable on each run. In a SavedModel's main graph, it is made once."""
+
+    is_mutable = True
+
+
+@op("AnonymousMutableHashTableOfTensors", outputs="table_handle: resource", stateful=True)
+class AnonymousMutableHashTableOfTensors(_OfTensors, AnonymousMutableHashTable):
+    """The same, for a MutableHashTableOfTensors."""
+
+
+@op("AnonymousMutableDenseHashTable", _RESERVED_KEYS, "table_handle: resource", stateful=True)
+class AnonymousMutableDenseHashTable(_Dense, AnonymousMutableHashTable):
+    """The same, for a MutableDenseHashTable."""
 
 
 def _typed_table(handle: Any, key_dtype: DType, value_dtype: DType) -> Table:
@@ -161,7 +210,7 @@ class LookupTableFind(_KeysAndValues):
     reads = traits.TABLE
 
     def shape(self, handle: Known, keys: Known, default: Known) -> Shape:
-        return keys.shape if default.shape.rank == 0 else UNKNOWN
+        return keys.shape if default.shape.rank == 0 and handle.item is None else UNKNOWN
 
     def execute(self, context: Context, handle: Any, keys: Array, default: Array) -> Array:
         return self.table(handle).find(keys, default)
@@ -198,7 +247,7 @@ class LookupTableExport:
     Tvalues: DType
 
     def shape(self, handle: Known) -> tuple[Shape, Shape]:
-        return Shape([None]), UNKNOWN
+        return UNKNOWN, UNKNOWN
 
     def execute(self, context: Context, handle: Any) -> tuple[Array, Array]:
         return _typed_table(handle, self.Tkeys, self.Tvalues).export()
@@ -273,23 +322,16 @@ class InitializeTableFromTextFile:
         table.fill(keys, self._column(lines, self.value_index, table.value_dtype))
 
     def _read_lines(self, context: Context, filename: bytes) -> list[bytes]:
-        path = context.checked_path(filename)
-        if not files.is_file(path):
-            raise NotFoundError(
-                f"the table's file {str(path)!r} is missing.",
-                "put it back; a SavedModel keeps such files in its assets folder.",
-            )
-        content = files.read_bytes(path, sys.maxsize)
-        lines = content.replace(b"\r", b"").removesuffix(b"\n").split(b"\n") if content else []
+        lines, path = read_lines(context, filename), repr(os.fsdecode(filename))
         if len(lines) < self.vocab_size:
             raise InvalidArgumentError(
-                f"{str(path)!r} has {len(lines)} lines, but vocab_size is {self.vocab_size}.",
+                f"{path} has {len(lines)} lines, but vocab_size is {self.vocab_size}.",
                 "check that the file is whole.",
             )
         lines = lines if self.vocab_size < 0 else lines[: self.vocab_size]
         if b"" in lines:
             raise InvalidArgumentError(
-                f"line {lines.index(b'') + 1} of {str(path)!r} is empty.", "remove it."
+                f"line {lines.index(b'') + 1} of {path} is empty.", "remove it."
             )
         return lines
 

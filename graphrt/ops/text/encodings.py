@@ -21,7 +21,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.kernels.text.strings import text_size
-from graphrt.ops.common import INDEX_TYPE_64
+from graphrt.ops.common import INDEX_TYPE_64, count_of, divide_evenly
 from graphrt.ops.sparse.components import row_lengths
 from graphrt.ops.text.string_arrays import (
     EachString,
@@ -155,6 +155,22 @@ class DecodeRaw:
         return numbers.view(self.out_type.numpy).reshape(*strings.shape, lengths[0] // itemsize)
 
 
+@op("DecodePaddedRaw", "input_bytes: string, fixed_length: int32", "output: out_type")
+class DecodePaddedRaw(DecodeRaw):
+    """DecodeRaw of each string, cut or padded with zeros to `fixed_length` bytes."""
+
+    out_type: DType = one_of(dtypes.FLOAT, dtypes.SIGNED, dtypes.uint8, dtypes.uint16)
+
+    def shape(self, strings: Known, length: Known) -> Shape:  # type: ignore[override]
+        size = count_of(length, "fixed_length", 1)
+        return strings.shape + (divide_evenly(size, self.out_type.itemsize, "fixed_length"),)
+
+    def evaluate(self, xp: ArrayModule, strings: Array, length: Array) -> Array:  # type: ignore[override]
+        size = length.item()
+        padded = map_elements(lambda string: string[:size].ljust(size, b"\0"), strings)
+        return super().evaluate(xp, padded).reshape(*strings.shape, size // self.out_type.itemsize)
+
+
 # Valid text holds no surrogate, so this one plus n stands for n bytes that cannot be decoded.
 _INVALID = 0xD800
 _LAST_CONTROL = 0x1F
@@ -187,7 +203,7 @@ class UnicodeDecode:
     def evaluate(self, xp: ArrayModule, strings: Array) -> tuple[Array, ...]:
         check_text(text_size(strings))
         encoding = _codec_name(self.input_encoding)
-        texts = [self._decode(string, encoding) for string in elements(strings)]
+        texts = [_decode(string, encoding, self.errors) for string in elements(strings)]
         codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
         splits, is_bad = row_splits(map(len, texts)), ~_is_character(codes)
         more = self.more_columns(elements(strings), texts, encoding)
@@ -200,16 +216,17 @@ class UnicodeDecode:
     def more_columns(self, strings: list[bytes], texts: list[str], encoding: str) -> list[Array]:
         return []
 
-    def _decode(self, string: bytes, encoding: str) -> str:
-        if encoding in _MARKED and not string.startswith(_BYTE_ORDER_MARKS):
-            encoding += "-be"
-        try:
-            return string.decode(encoding, "strict" if self.errors == "strict" else _MARK_INVALID)
-        except UnicodeDecodeError as error:
-            raise InvalidArgumentError(
-                f"byte {error.start} of {shown(string)} is not valid {self.input_encoding}.",
-                'fix the text, or set errors="replace".',
-            ) from None
+
+def _decode(string: bytes, encoding: str, errors: str) -> str:
+    if encoding in _MARKED and not string.startswith(_BYTE_ORDER_MARKS):
+        encoding += "-be"
+    try:
+        return string.decode(encoding, "strict" if errors == "strict" else _MARK_INVALID)
+    except UnicodeDecodeError as error:
+        raise InvalidArgumentError(
+            f"byte {error.start} of {shown(string)} is not valid {encoding.upper()}.",
+            'fix the text, or set errors="replace".',
+        ) from None
 
 
 @op(
@@ -293,3 +310,31 @@ class UnicodeEncode:
         text = codes.astype("<i4").tobytes().decode("utf-32-le", "replace")
         rows = itertools.pairwise(splits.tolist())
         return vector([text[start:end].encode(self.output_encoding) for start, end in rows])
+
+
+@op("UnicodeTranscode", "input: string", "output: string")
+class UnicodeTranscode(EachString):
+    """Each string in another encoding."""
+
+    input_encoding: str
+    output_encoding: str = one_of("UTF-8", "UTF-16-BE", "UTF-32-BE")
+    errors: str = one_of("strict", "replace", "ignore", default="replace")
+    replacement_char: int = 0xFFFD
+    replace_control_characters: bool = False
+
+    def evaluate(self, xp: ArrayModule, strings: Array) -> Array:
+        _check_replacement(self.replacement_char)
+        encoding = _codec_name(self.input_encoding)
+        bad = re.compile("[\ud800-\udfff" + "\0-\x1f" * self.replace_control_characters + "]")
+        code = self.replacement_char if _is_character(self.replacement_char) else 0xFFFD
+        replacement = "" if self.errors == "ignore" else chr(code)
+
+        def convert(string: bytes) -> bytes:
+            text = _decode(string, encoding, self.errors)
+            if self.errors == "strict" and bad.search(text):
+                raise InvalidArgumentError(
+                    f"{shown(string)} has a control character.", 'set errors="replace".'
+                )
+            return bad.sub(lambda _: replacement, text).encode(self.output_encoding)
+
+        return map_strings(convert, strings)

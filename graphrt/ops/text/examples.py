@@ -1,7 +1,8 @@
-"""Reads one feature of a batch of Example messages as a dense, sparse or ragged tensor."""
+"""Reads one feature of a batch of Examples or SequenceExamples as a tensor."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
+from graphrt.ops.common import blank
 from graphrt.ops.text.string_arrays import (
     as_text,
     elements,
@@ -31,20 +33,23 @@ FEATURE_TYPES = tuple(_KINDS)
 class Examples:
     """Parsed messages. `names`, if there are any, say which is meant in errors."""
 
+    message, features, kind = "Example", "features", "an Example"
+
     def __init__(self, serialized: Array, names: Sequence[bytes] = ()) -> None:
         from graphrt.formats.protobuf.records import RECORDS
         from graphrt.formats.protobuf.schema import parse
 
         self._names = names
-        self._features: list[Any] = []
+        self._messages: list[Any] = []
         for index, string in enumerate(elements(serialized)):
             try:
-                self._features.append(parse(RECORDS.Example, string).features.feature)
+                self._messages.append(parse(getattr(RECORDS, self.message), string))
             except DataLossError:
                 raise InvalidArgumentError(
-                    f"{self._label(index)} is not an Example: {shown(string)}.",
+                    f"{self._label(index)} is not {self.kind}: {shown(string)}.",
                     "feed the result of its SerializeToString().",
                 ) from None
+        self._features = [getattr(message, self.features).feature for message in self._messages]
 
     def _label(self, index: int) -> str:
         return f"example {shown(self._names[index]) if self._names else index}"
@@ -112,3 +117,56 @@ class Examples:
         return InvalidArgumentError(
             f"feature {as_text(key)!r} of {self._label(index)} has {length} values.", fix
         )
+
+
+class SequenceExamples(Examples):
+    """The features are those of the context. Each step of a feature list is read as an example."""
+
+    message, features, kind = "SequenceExample", "context", "a SequenceExample"
+
+    def _steps(self, key: bytes, is_required: bool = False) -> tuple[Examples, list[int]]:
+        """The steps of all examples, and how many each has."""
+        name, steps, lengths = as_text(key), Examples(vector([])), []
+        is_utf8 = name == key.decode(errors="replace")
+        for index, message in enumerate(self._messages):
+            found = message.feature_lists.feature_list.get(name) if is_utf8 else None
+            if found is None and is_required:
+                raise InvalidArgumentError(
+                    f"{self._label(index)} lacks the required feature list {name!r}.",
+                    "add it, or allow it to be missing.",
+                )
+            lengths.append(0 if found is None else len(found.feature))
+            steps._features += ({name: step} for step in (found.feature if lengths[-1] else ()))
+        steps._label = functools.partial(self._step_label, row_splits(lengths))  # type: ignore[method-assign]
+        return steps, lengths
+
+    def _step_label(self, splits: Array, step: int) -> str:
+        index = int(splits.searchsorted(step, "right")) - 1
+        return f"step {step - splits[index]} of {self._label(index)}"
+
+    def ragged_list(self, key: bytes, dtype: DType) -> tuple[Array, Array, Array]:
+        steps, lengths = self._steps(key)
+        values, inner_splits = steps.ragged(key, dtype)
+        return values, row_splits(lengths), inner_splits
+
+    def sparse_list(self, key: bytes, dtype: DType) -> tuple[Array, Array, Array]:
+        steps, lengths = self._steps(key)
+        (outer, outer_shape), (inner, values, shape) = (
+            sparse_layout(lengths),
+            steps.sparse(key, dtype),
+        )
+        return np.hstack([outer[inner[:, 0]], inner[:, 1:]]), values, np.r_[outer_shape, shape[1]]
+
+    def dense_list(
+        self, key: bytes, dtype: DType, shape: Shape, may_be_missing: bool
+    ) -> tuple[Array, Array]:
+        """The steps, padded with zeros, and their numbers."""
+        steps, lengths = self._steps(key, not may_be_missing)
+        values, sizes = steps._flat(key, dtype)
+        for index, size in enumerate(sizes):
+            if size != shape.size:
+                raise steps._wrong_length(key, index, size, f"give it {shape.size}.")
+        places, outer_shape = sparse_layout(lengths)
+        padded = blank(np, (*outer_shape.tolist(), *shape.as_list()), values.dtype)
+        padded[tuple(places.T)] = values.reshape(len(places), *padded.shape[2:])
+        return padded, np.array(lengths, np.int64)

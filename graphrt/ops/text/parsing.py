@@ -27,11 +27,11 @@ def _outputs(count: str) -> str:
     )
 
 
-def _check_count(count: int | None, types: Sized, what: str) -> None:
+def check_count(count: int | None, types: Sized, what: str) -> None:
     merge_dims(count, len(types), f"numbers of {what} and of their types")
 
 
-def _check_default(shape: Shape, default: Shape) -> None:
+def check_default(shape: Shape, default: Shape) -> None:
     if shape.rank is None or not shape[1:].is_fully_defined():
         raise InvalidArgumentError(
             f"dense_shapes holds {shape}.", "leave only the first size of a shape unknown."
@@ -42,7 +42,7 @@ def _check_default(shape: Shape, default: Shape) -> None:
         shape.merge(default, "shapes of a dense feature and of its default")
 
 
-def _check_names(serialized: Known, names: Known) -> None:
+def check_names(serialized: Known, names: Known) -> None:
     if names.shape.with_rank_at_most(1, "names").size not in (0, None):
         merge_dims(names.shape.size, serialized.shape.size, "numbers of names and of examples")
 
@@ -55,10 +55,10 @@ class _Parser:
 
     def shapes(self, batch: Shape, n_sparse: int, defaults: list[Known]) -> _Shapes:
         """Of the sparse and the dense outputs, for a scalar or a vector of examples."""
-        _check_count(n_sparse, self.sparse_types, "sparse features")
-        _check_count(len(self.dense_shapes), self.Tdense, "dense shapes")
+        check_count(n_sparse, self.sparse_types, "sparse features")
+        check_count(len(self.dense_shapes), self.Tdense, "dense shapes")
         for shape, default in zip(self.dense_shapes, defaults, strict=True):
-            _check_default(shape, default.shape)
+            check_default(shape, default.shape)
         rank = None if batch.rank is None else batch.rank + 1
         sparse = [[Shape(dims)] * n_sparse for dims in ((None, rank), (None,), (rank,))]
         return *sparse, [batch + shape for shape in self.dense_shapes]
@@ -76,10 +76,10 @@ class _Parser:
         if not is_batch:
             sparse = [(indices[:, 1:], values, shape[1:]) for indices, values, shape in sparse]
             dense = [values[0, ...] for values in dense]
-        return *_columns(sparse, 3), dense
+        return *columns(sparse, 3), dense
 
 
-def _columns(rows: Sequence[tuple[Any, ...]], count: int) -> list[list[Any]]:
+def columns(rows: Sequence[tuple[Any, ...]], count: int) -> list[list[Any]]:
     return [[row[column] for row in rows] for column in range(count)]
 
 
@@ -106,8 +106,8 @@ class ParseExample(_Parser):
         dense_keys: list[Known],
         defaults: list[Known],
     ) -> _Shapes:
-        _check_names(serialized, names)
-        _check_count(self.Ndense, self.Tdense, "dense keys")
+        check_names(serialized, names)
+        check_count(self.Ndense, self.Tdense, "dense keys")
         for key in sparse_keys + dense_keys:
             key.shape.with_rank(0, "a key")
         return self.shapes(serialized.shape.with_rank(1, "serialized"), self.Nsparse, defaults)
@@ -151,12 +151,12 @@ class ParseExampleV2(_Parser):
         ragged_keys: Known,
         defaults: list[Known],
     ) -> _Shapes:
-        _check_names(serialized, names)
+        check_names(serialized, names)
         n_ragged, count = len(self.ragged_split_types), serialized.shape.size
-        _check_count(sparse_keys.shape.size, self.sparse_types, "sparse keys")
-        _check_count(dense_keys.shape.size, self.Tdense, "dense keys")
-        _check_count(ragged_keys.shape.size, self.ragged_value_types, "ragged keys")
-        _check_count(n_ragged, self.ragged_value_types, "ragged features")
+        check_count(sparse_keys.shape.size, self.sparse_types, "sparse keys")
+        check_count(dense_keys.shape.size, self.Tdense, "dense keys")
+        check_count(ragged_keys.shape.size, self.ragged_value_types, "ragged keys")
+        check_count(n_ragged, self.ragged_value_types, "ragged features")
         batch = serialized.shape.with_rank_at_most(1, "serialized")
         n_splits = 0 if batch.rank == 0 else None if count is None else count + 1
         ragged = [[Shape([size])] * n_ragged for size in (None, n_splits)]
@@ -177,7 +177,7 @@ class ParseExampleV2(_Parser):
         ragged = list(map(examples.ragged, elements(ragged_keys), self.ragged_value_types))
         if serialized.ndim == 0:  # TensorFlow gives no row splits for a single example
             ragged = [(values, splits[:0]) for values, splits in ragged]
-        return *self.read(examples, serialized.ndim == 1, *keys, defaults), *_columns(ragged, 2)
+        return *self.read(examples, serialized.ndim == 1, *keys, defaults), *columns(ragged, 2)
 
 
 @op("ParseSingleExample", "serialized: string, dense_defaults: Tdense", _outputs("num_sparse"))
@@ -193,8 +193,8 @@ class ParseSingleExample(_Parser):
 
     def shape(self, serialized: Known, defaults: list[Known]) -> _Shapes:
         serialized.shape.with_rank(0, "serialized")
-        _check_count(len(self.sparse_keys), self.sparse_types, "sparse keys")
-        _check_count(len(self.dense_keys), self.Tdense, "dense keys")
+        check_count(len(self.sparse_keys), self.sparse_types, "sparse keys")
+        check_count(len(self.dense_keys), self.Tdense, "dense keys")
         return self.shapes(SCALAR, self.num_sparse, defaults)
 
     def evaluate(self, xp: ArrayModule, serialized: Array, defaults: list[Array]) -> _Arrays:

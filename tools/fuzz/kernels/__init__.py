@@ -14,6 +14,7 @@ from graphrt.ir.dtypes import as_dtype
 from graphrt.optimizers import Pipeline
 from tools.fuzz.kernels import (
     arithmetic,
+    features,
     linalg,
     movement,
     products,
@@ -60,6 +61,7 @@ DRAWS = [
     *sampling.DRAWS,
     *state.DRAWS,
     *text.DRAWS,
+    *features.DRAWS,
     *ragged.DRAWS,
     *sorting.DRAWS,
     *segments.DRAWS,

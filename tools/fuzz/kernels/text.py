@@ -17,7 +17,7 @@ _ATOMS = [*"aab ,-.éZ^$", r"\d", r"\s", r"\W", r"\b", r"\B", r"\x61", r"\n", r"
 _ATOMS += ["[[:punct:]]", r"[^\w ]", "[ж-яЖ😀]", r"[\d-z]", r"\x{8a9e}", "<br />"]
 _REPEATS = [*[""] * 8, "*", "+", "?", "*?", "+?", "??", "{2}", "{1,3}", "{2,}"]
 _NUMERALS = ["nan", "-Inf", "+infinity", "16777217", "1e-45", "4.9e-324", "1e400", "-0", ".5", "5."]
-_KINDS = {"float32": "float_list", "int64": "int64_list", "O": "bytes_list"}
+KINDS = {"float32": "float_list", "int64": "int64_list", "O": "bytes_list"}
 
 
 def strings(rng, dims, *, is_utf8=False):
@@ -108,7 +108,7 @@ def tokens(rng):
     )
 
 
-def _numeral(rng, dtype):
+def numeral(rng, dtype):
     if dtype.is_integer:
         bounds = np.iinfo(dtype.numpy)
         return pick(rng, str(bounds.min), str(bounds.max), f"+0{number(rng, 0, 999)}", " 7\n")
@@ -118,7 +118,7 @@ def _numeral(rng, dtype):
 
 def numerals(rng):
     dtype = pick(rng, rt.float32, rt.float32, rt.float64, rt.int32, rt.int64, rt.uint32, rt.uint64)
-    text = np.array([_numeral(rng, dtype).encode() for _ in range(pick(rng, 0, 1, 200))], object)
+    text = np.array([numeral(rng, dtype).encode() for _ in range(pick(rng, 0, 1, 200))], object)
     written = pick(rng, "bool", "int8", "uint16", "int32", "int64", "uint64", "float32", "float64")
     dims, attrs = (
         _dims(rng),
@@ -178,7 +178,7 @@ def regexes(rng):
     )
 
 
-def _values(rng, dims, dtype):
+def values_of(rng, dims, dtype):
     if dtype == "O":
         return strings(rng, dims)
     return np.asarray(rng.integers(-(2**63), 2**63, dims) >> rng.integers(0, 64, dims)).astype(
@@ -192,9 +192,9 @@ def example(rng, features):
     for key, (dtype, counts) in features.items():
         message, count = RECORDS.Example(), pick(rng, *counts)
         if count is not None:
-            values = getattr(message.features.feature[key], _KINDS[dtype])
+            values = getattr(message.features.feature[key], KINDS[dtype])
             values.SetInParent()
-            values.value.extend(_values(rng, [count], dtype).tolist())
+            values.value.extend(values_of(rng, [count], dtype).tolist())
         parts.append(message.SerializeToString())
     joined = b"".join(parts[i] for i in rng.permutation(len(parts)))
     return joined if chance(rng) else RECORDS.Example.FromString(joined).SerializeToString()
@@ -202,7 +202,7 @@ def example(rng, features):
 
 def examples(rng):
     keys = ["", "sparse", "a dense feature", "padded", "ragged", "é", "unwanted"]
-    dtypes = {key: pick(rng, *_KINDS) for key in keys}
+    dtypes = {key: pick(rng, *KINDS) for key in keys}
     counts = dict.fromkeys(keys, (None, 0, 1, 3, 40)) | {"padded": (None, 0, 2, 6)}
     counts |= {"": (1,), "a dense feature": (None, 6)}
     features = {key: (dtypes[key], counts[key]) for key in keys}
@@ -213,7 +213,7 @@ def examples(rng):
 
     sparse, dense, ragged = ["sparse", "é"], ["", "a dense feature", "padded"], ["ragged", "é"]
     sizes = [0], [2, 3], []
-    defaults = tuple(_values(rng, n, dtypes[key]) for key, n in zip(dense, sizes, strict=True))
+    defaults = tuple(values_of(rng, n, dtypes[key]) for key, n in zip(dense, sizes, strict=True))
     types = {key: as_dtype(np.dtype(dtype)) for key, dtype in dtypes.items()}
     attrs = {"sparse_types": tuple(types[key] for key in sparse)}
     attrs["dense_shapes"] = ([], [2, 3], [-1, 2])
@@ -241,12 +241,12 @@ def tables(rng):
         "value_dtype": as_dtype(np.dtype(value_type)),
     }
     table = Node("MutableHashTableOfTensorsV2", value_shape=tuple(item), **types)
-    known, results, effects = _values(rng, [20], key_type), [], []
+    known, results, effects = values_of(rng, [20], key_type), [], []
     for _ in range(2):
         keys, asked = (np.array(known[rng.integers(20, size=_dims(rng))], key_type) for _ in "ab")
-        values = _values(rng, [*keys.shape, *item], value_type)
+        values = values_of(rng, [*keys.shape, *item], value_type)
         effects.append(Node("LookupTableInsertV2", table, keys, values))
-        default = _values(rng, pick(rng, item, [*asked.shape, *item]), value_type)
+        default = values_of(rng, pick(rng, item, [*asked.shape, *item]), value_type)
         results += [Node("LookupTableFindV2", table, asked, default)]
     return Case(*results, Node("LookupTableSizeV2", table), effects=effects)
 

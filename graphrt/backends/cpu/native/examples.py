@@ -1,10 +1,13 @@
-"""The native kernel for the ops that parse Example messages."""
+"""The native kernels for the ops that parse Examples and SequenceExamples."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.errors import Error
@@ -14,18 +17,21 @@ from graphrt.ir.shape import Shape
 from graphrt.lowering.primitives import MAX_RANK
 
 _DENSE, _PADDED, _SPARSE, _RAGGED = range(4)
+# The layout, the fields `values`, `partner` and `shape` of a Wanted, and its dimensions.
+_Feature = tuple[Any, ...]
 _LARGEST_FEATURE = 2**31
 _RANKS = {"ParseExample": (1,), "ParseExampleV2": (0, 1), "ParseSingleExample": (0,)}
 
 
-def _keys(op: Operation, tensors: Sequence[Tensor]) -> list[bytes] | None:
-    """Those of the sparse features, the dense and the ragged, if they are fixed and UTF-8."""
+def _keys(attributes: Sequence[str], tensors: Sequence[Tensor]) -> list[bytes] | None:
+    """All of them, if they are fixed and UTF-8. The first tensor has the examples' names."""
     if any(tensor.known.constant is None for tensor in tensors):
         return None
+    if tensors and tensors[0].shape.size:  # which only errors use, but whose number must fit
+        return None
     try:
-        if op.type == "ParseSingleExample":
-            return [key.encode() for key in (*op.attrs["sparse_keys"], *op.attrs["dense_keys"])]
-        return [key.decode().encode() for x in tensors[1:] for key in x.known.value.flat]  # type: ignore[union-attr]
+        given = [key.decode() for x in tensors[1:] for key in x.known.value.flat]  # type: ignore[union-attr]
+        return [key.encode() for key in (*attributes, *given)]
     except UnicodeError:
         return None
 
@@ -38,32 +44,78 @@ def _dense_layout(shape: Shape) -> tuple[int, tuple[int, ...]] | None:
     return _PADDED if is_padded else _DENSE, dims
 
 
-@native(*_RANKS)
-def _parse(op: Operation) -> Native | None:
-    from graphrt.kernels.text import examples
-
+def _outputs(op: Operation) -> dict[str, range] | None:
+    """The places of each argument's tensors, if the shape rule, which counts the keys, agrees."""
     try:
-        apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # which counts the keys
+        apply_shape_rule(op, [tensor.known for tensor in op.inputs])
     except Error:
         return None
-    n_sparse, n_dense = len(op.attrs["sparse_types"]), len(op.attrs["Tdense"])
-    n_ragged, first_default = len(op.attrs.get("ragged_value_types", ())), len(op.inputs) - n_dense
-    settings = op.inputs[1:first_default]  # the examples' names, which only errors use; the keys
-    keys, layouts = _keys(op, settings), list(map(_dense_layout, op.attrs["dense_shapes"]))
-    if keys is None or None in layouts or (settings and settings[0].shape.size):
-        return None
+    places, start = defaultdict(lambda: range(0)), 0
+    for arg in op.definition.outputs:  # type: ignore[union-attr]
+        places[arg.name] = range(start, start := start + arg.length(op.attrs))
+    return places
 
-    # The layout, the fields `values`, `partner` and `shape` of a Wanted, and its dimensions.
-    first_ragged = 3 * n_sparse + n_dense
-    features = [
-        *((_SPARSE, n_sparse + i, i, 2 * n_sparse + i, ()) for i in range(n_sparse)),
-        *((x[0], 3 * n_sparse + i, 1 + i, 0, x[1]) for i, x in enumerate(filter(None, layouts))),
-        *((_RAGGED, first_ragged + i, first_ragged + n_ragged + i, 0, ()) for i in range(n_ragged)),
+
+def _features(
+    outputs: dict[str, range], prefix: str, dense: list[Any], partners: Iterable[int]
+) -> list[_Feature]:
+    """The sparse ones, the dense and the ragged."""
+
+    def places(*names: str) -> Iterable[tuple[int, ...]]:
+        return zip(*(outputs[prefix + name] for name in names), strict=True)
+
+    is_nested = f"{prefix}ragged_inner_splits" in outputs
+    splits = ("inner", "outer") if is_nested else ("row", "row")
+    sparse = places("sparse_values", "sparse_indices", "sparse_shapes")
+    ragged = places("ragged_values", *(f"ragged_{level}_splits" for level in splits))
+    padded = zip(dense, outputs[f"{prefix}dense_values"], partners, strict=False)
+    return [
+        *((_SPARSE, *parts, ()) for parts in sparse),
+        *((layout, values, partner, 0, dims) for (layout, dims), values, partner in padded),
+        *((_RAGGED, *parts, ()) for parts in ragged),
     ]
+
+
+def _wanted(keys: list[bytes], features: list[_Feature]) -> tuple[bytes, list[bytes]]:
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     wanted = array("q")
     for key, (layout, *places, dims) in zip(keys, features, strict=True):
         wanted.extend((layout, numbers[key], *places, math.prod(dims), len(dims), *dims))
         wanted.extend([0] * (MAX_RANK - len(dims)))
-    kernel = examples.ParseExamples(bytes(wanted), list(numbers), _RANKS[op.type])
+    return bytes(wanted), list(numbers)
+
+
+@native(*_RANKS)
+def _parse(op: Operation) -> Native | None:
+    from graphrt.kernels.text import examples
+
+    first_default = len(op.inputs) - len(op.attrs["Tdense"])
+    named = [*op.attrs["sparse_keys"], *op.attrs["dense_keys"]] if first_default == 1 else []
+    outputs, keys = _outputs(op), _keys(named, op.inputs[1:first_default])
+    layouts = list(map(_dense_layout, op.attrs["dense_shapes"]))
+    if outputs is None or keys is None or None in layouts:
+        return None
+    wanted = _wanted(keys, _features(outputs, "", layouts, itertools.count(1)))
+    kernel = examples.ParseExamples(*wanted, _RANKS[op.type])
     return Native(kernel, [op.inputs[0], *op.inputs[first_default:]])
+
+
+@native("ParseSequenceExampleV2")
+def _parse_sequences(op: Operation) -> Native | None:
+    from graphrt.kernels.text import examples
+
+    serialized, *settings, optional = op.inputs[: len(op.inputs) - len(op.attrs["Tcontext_dense"])]
+    outputs, keys, flags = _outputs(op), _keys((), settings), optional.known.value
+    context, lists = (
+        list(map(_dense_layout, op.attrs[f"{part}_dense_shapes"]))
+        for part in ("context", "feature_list")
+    )
+    if outputs is None or keys is None or flags is None or None in context + lists:
+        return None
+    pairs = zip(flags.flat, filter(None, lists), strict=True)
+    padded = [(_PADDED if may_be_missing else _DENSE, dims) for may_be_missing, (_, dims) in pairs]
+    first = _features(outputs, "context_", context, itertools.count(1))
+    rest = _features(outputs, "feature_list_", padded, outputs["feature_list_dense_lengths"])
+    in_lists = examples.ParseExamples(*_wanted(keys[len(first) :], rest), ())
+    kernel = examples.ParseSequences(*_wanted(keys[: len(first)], first), (0, 1), in_lists)
+    return Native(kernel, [serialized, *op.inputs[len(settings) + 2 :]])

@@ -16,8 +16,9 @@ def _both_forms(*op_types: str) -> list[str]:
 
 
 @native_with_state(
-    *_both_forms("HashTable", "MutableHashTable", "MutableHashTableOfTensors"),
-    "MutableDenseHashTableV2",
+    *_both_forms(
+        "HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable"
+    ),
 )
 def _handle(op: Operation, context: Context) -> Native | None:
     from graphrt.kernels.stateful import tables

@@ -184,3 +184,17 @@ def _regex(op: Operation) -> Native | None:
         return None
     kernel = regexes.Replace(*program.parts, rewrite[0], op.attrs["replace_global"])
     return Native(kernel, op.inputs[:1])
+
+
+@native("DecodeCSV")
+def _decode_csv(op: Operation) -> Kernel | None:
+    from graphrt.kernels.text import encodings
+
+    delimiter, absent = _bytes_of(op, "field_delim"), _bytes_of(op, "na_value")
+    chosen = op.attrs["select_cols"]
+    if len(delimiter) != 1 or delimiter in b'"\r\n' or b'"' in absent:
+        return None
+    if chosen and len(chosen) != len(op.outputs):  # any other fault in them fails every line
+        return None
+    has_quotes = op.attrs["use_quote_delim"]
+    return encodings.DecodeCsv(delimiter[0], has_quotes, absent, bytes(array("q", chosen)))
