@@ -4,35 +4,64 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-def call_module(module: bytes, inputs: Sequence[object], like: Sequence[np.ndarray], **options):
-    """Adds an XlaCallModule whose results are `like` those."""
-    from graphrt import ops
+class Exported(NamedTuple):
+    """A program's module, its inputs, and JAX's results."""
 
-    stated = {"Sout": [[None] * x.ndim for x in like], "Tout": [x.dtype for x in like]}
-    return ops.XlaCallModule(list(inputs), module=module, **{"version": 9, **stated, **options})
+    name: str
+    module: bytes
+    inputs: list[np.ndarray]
+    expected: list[np.ndarray]
 
 
-def differences(
-    module: bytes,
-    inputs: Sequence[np.ndarray],
-    expected: Sequence[np.ndarray],
-    optimize: bool = True,
-) -> list[str]:
-    """The inputs' sizes are left open, so that the module's own must serve."""
+def platforms_of(name: str) -> list[str]:
+    return ["tpu", "cpu", "cuda"] if name == "platforms" else ["cpu"]
+
+
+def stored(path: Path) -> dict[str, Exported]:
+    """What `--store` wrote."""
+    with np.load(path) as arrays:
+
+        def listed(start: str) -> list[np.ndarray]:
+            return [arrays[key] for key in arrays if key.startswith(start)]
+
+        names = [key.removesuffix(".module") for key in arrays if key.endswith(".module")]
+        return {
+            n: Exported(n, arrays[f"{n}.module"].tobytes(), listed(f"{n}.in"), listed(f"{n}.res"))
+            for n in names
+        }
+
+
+def build(program: Exported, version: int = 9) -> tuple[Any, list[Any], list[Any]]:
+    """A graph, its inputs and outputs. Their sizes are open, so the module's own must serve."""
     import graphrt as rt
 
     with rt.Graph() as graph:
-        fed = [rt.placeholder(x.dtype, [None] * x.ndim) for x in inputs]
-        outputs = call_module(module, fed, expected)
-    results = rt.Session(graph, optimize).run(outputs, dict(zip(fed, inputs, strict=True)))
+        fed = [rt.placeholder(x.dtype, [None] * x.ndim) for x in program.inputs]
+        outputs = rt.ops.XlaCallModule(
+            fed,
+            version=version,
+            module=program.module,
+            Sout=[[None] * x.ndim for x in program.expected],
+            Tout=[x.dtype for x in program.expected],
+            platforms=[name.upper() for name in platforms_of(program.name)],
+            name="call",
+        )
+    return graph, fed, outputs
+
+
+def differences(program: Exported, optimize: bool = True) -> list[str]:
+    import graphrt as rt
+
+    graph, fed, outputs = build(program)
+    results = rt.Session(graph, optimize).run(outputs, dict(zip(fed, program.inputs, strict=True)))
     found = []
-    for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+    for number, (result, wanted) in enumerate(zip(results, program.expected, strict=True)):
         is_inexact = wanted.dtype.kind in "fc"
         tolerance = 200 * float(np.finfo(wanted.dtype).eps) if is_inexact else 0
         if result.shape != wanted.shape or not (
@@ -56,7 +85,7 @@ def main() -> int:
     if args.store:
         arrays = {}
         for name in args.names:
-            module, inputs, expected = export(name, args.seed)
+            _, module, inputs, expected = export(name, args.seed)
             arrays[f"{name}.module"] = np.frombuffer(module, np.uint8)
             for kind, listed in (("input", inputs), ("result", expected)):
                 arrays |= {f"{name}.{kind}.{i}": x for i, x in enumerate(listed)}
@@ -69,7 +98,7 @@ def main() -> int:
     for name in args.names:
         for seed in range(args.seed, args.seed + args.count):
             try:
-                found = differences(*export(name, seed), optimize=seed % 3 < 2)
+                found = differences(export(name, seed), optimize=seed % 3 < 2)
             except Error as error:
                 found = [str(error)]
             failures += bool(found)

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+
+from tools.check_jax import Exported, platforms_of
 
 Program = tuple[Callable[..., Any], list[np.ndarray]]
 Rng = np.random.Generator
@@ -16,6 +19,7 @@ PROGRAMS: dict[str, Callable[[Rng], Program]] = {}
 
 INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
 SPECIAL = [0.0, -0.0, 0.5, -1.5, 2.5, np.inf, -np.inf, np.nan]
+_CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
 
 
 def program(make: Callable[[Rng], Program]) -> Callable[[Rng], Program]:
@@ -46,8 +50,8 @@ def values(rng: Rng, shape: Any, dtype: str = "float32", special: bool = False) 
 
 @program
 def floats(rng: Rng) -> Program:
-    unary = """abs cbrt ceil cos exp expm1 floor log log1p logistic neg round rsqrt sign sin sqrt tan
-        tanh erf erfc is_finite asinh atan sinh""".split()  # noqa: SIM905
+    unary = """abs cbrt ceil cos exp expm1 floor log log1p logistic neg round rsqrt sign sin sqrt
+        tan tanh erf erfc is_finite asinh atan sinh""".split()  # noqa: SIM905
     binary = ["add", "sub", "mul", "div", "rem", "max", "min", "atan2", "lt", "ge", "ne"]
 
     def apply(x: Any, y: Any) -> Any:
@@ -351,17 +355,42 @@ def symbolic(rng: Rng) -> Program:
     return apply, [values(rng, (*dims(rng, 2, 2), 3))]
 
 
-def export(name: str, seed: int) -> tuple[bytes, list[np.ndarray], list[np.ndarray]]:
-    """The module of a program, its inputs, and JAX's results."""
+@program
+def platforms(rng: Rng) -> Program:
+    def apply(x: Any) -> Any:
+        return (lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos),)
+
+    return apply, [values(rng, dims(rng, 2))]
+
+
+@program
+def network(rng: Rng) -> Program:
+    """A loss, and then its gradient for each input."""
+
+    def loss(image: Any, taps: Any, table: Any) -> Any:
+        x = lax.conv_general_dilated(image, taps, (1, 1), "SAME", None, None, _CHANNELS_LAST)
+        x = lax.reduce_window(jax.nn.gelu(x), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        x = jax.nn.standardize(x.reshape(2, -1, 2, 4) + table[np.array([2, 0])])
+        return jax.nn.log_softmax(jax.nn.dot_product_attention(x, x, x, is_causal=True))[
+            ..., 0
+        ].sum()
+
+    def apply(*inputs: Any) -> Any:
+        value, grads = jax.value_and_grad(loss, (0, 1, 2))(*inputs)
+        return (value, *grads)
+
+    return apply, [values(rng, shape) for shape in ((2, 4, 6, 3), (3, 3, 3, 8), (3, 4))]
+
+
+def export(name: str, seed: int) -> Exported:
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")  # no folders
     function, inputs = PROGRAMS[name](np.random.default_rng(seed))
     specs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
     if name == "symbolic":
         shape = jax.export.symbolic_shape("b, n, 3", constraints=["n >= 2"])
         specs = [jax.ShapeDtypeStruct(shape, inputs[0].dtype)]
-    exported = jax.export.export(jax.jit(function, keep_unused=True))(*specs)
-    return (
-        exported.mlir_module_serialized,
-        inputs,
-        list(map(np.asarray, jax.jit(function)(*inputs))),
-    )
+    compiled = jax.jit(function, keep_unused=True)
+    exported = jax.export.export(compiled, platforms=platforms_of(name))(*specs)
+    results = list(map(np.asarray, jax.jit(function)(*inputs)))
+    return Exported(name, exported.mlir_module_serialized, inputs, results)

@@ -17,7 +17,7 @@ from graphrt.ops.xla import _indexing as indexing
 from graphrt.ops.xla import _products as products
 from graphrt.ops.xla._instructions import Use, as_pairs, random_bits
 from graphrt.ops.xla._reductions import Window, reduce_window
-from graphrt.ops.xla._shapes import broadcast, constant, elements, sizes_of
+from graphrt.ops.xla._shapes import broadcast, constant, elements, only_value, sizes_of
 from graphrt.ops.xla._sorting import sort, top_k
 
 _FUNCTIONS = {
@@ -89,6 +89,23 @@ def _lapack(routine: str, use: Use, *operands: Tensor) -> list[Tensor]:
     return call("_Lapack", inputs, routine=routine, Tout=types, shapes=shapes)
 
 
+def _early_potrf(use: Use, is_lower: Tensor, *others: Tensor) -> list[Tensor]:
+    """Until JAX 0.5, some routines took their settings and sizes as operands."""
+    settings = {"mhlo.backend_config": {"uplo": ord("L" if only_value(is_lower) else "U")}}
+    return _potrf(use._replace(attrs=settings), others[2])  # type: ignore[arg-type]
+
+
+def _early_geev(use: Use, *operands: Tensor) -> list[Tensor]:
+    """Its first results are scratch space."""
+    a = operands[4]
+    count = 2 if a.dtype.is_complex else 3
+    scratch = [
+        broadcast(constant(0, stated.dtype), [size or 0 for size in stated.dims])
+        for stated in use.types[:count]
+    ]
+    return scratch + _lapack("geev", use._replace(types=use.types[count:]), a)
+
+
 _SAME_ROUTINES = {"ungqr": "orgqr", "heevd": "syevd"}
 _LAPACK: dict[str, Callable[..., Any]] = {
     "potrf": _potrf,
@@ -108,6 +125,8 @@ CUSTOM_CALLS: dict[str, Callable[..., Any]] = {
     },
     **dict.fromkeys(_NOTES, lambda _, x, *__: x),
     **{f"lapack_{kind}{name}_ffi": run for name, run in _LAPACK.items() for kind in "sdcz"},
+    **{f"lapack_{kind}potrf": _early_potrf for kind in "sdcz"},
+    **{f"lapack_{kind}geev": _early_geev for kind in "sdcz"},
     "chlo.top_k": lambda use, x: top_k(x, use.attrs["k"]),
     "mhlo.topk": lambda use, x: top_k(x, use.attrs["mhlo.attributes"]["k"]),
     "stablehlo.dynamic_top_k": lambda _, x, count: top_k(x, elements(count)[0]),

@@ -17,7 +17,7 @@ from google.protobuf import text_format
 
 from graphrt.formats.graphdef import large_tensors
 from graphrt.formats.graphdef.messages import TEXT
-from tools.fuzz.readers import checkpoints, compiled, uses
+from tools.fuzz.readers import checkpoints, compiled, modules, uses
 from tools.fuzz.readers.damage import damage_bytes, damage_text
 from tools.fuzz.readers.messages import damage_message
 from tools.fuzz.readers.originals import Original, choose_checkpoint, choose_model
@@ -29,8 +29,10 @@ def run_case(seed: int) -> None:
     rng = random.Random(seed)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if (kind := rng.random()) > 0.8:
+        if (kind := rng.random()) > 0.85:
             compiled.try_damaged(folder, rng)
+        elif kind > 0.78:
+            modules.try_damaged(rng)
         elif kind < 0.2:
             checkpoints.try_damaged(choose_checkpoint(rng), folder / "model", rng)
         else:

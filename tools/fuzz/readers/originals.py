@@ -16,7 +16,7 @@ from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir.dispatch import call
 from tools.fuzz import ROOT
 
-_DATA = ROOT / "tests" / "data" / "tensorflow"
+_DATA = [ROOT / "tests" / "data" / name for name in ("tensorflow", "objects")]
 _LARGEST = 100_000  # bytes
 
 
@@ -31,12 +31,12 @@ def choose_model(rng: random.Random) -> Original:
     if (given := _models_in(os.environ.get("GRAPHRT_FUZZ_MODELS"))) and rng.random() < 0.8:
         return _read(rng.choice(given))
     if rng.random() < 0.2:
-        return _read(rng.choice(_models_in(str(_DATA))))
+        return _read(rng.choice(_models_in(str(rng.choice(_DATA)))))
     return rng.choice(_built())
 
 
 def choose_checkpoint(rng: random.Random) -> Path:
-    return rng.choice(sorted(_DATA.rglob("*.index")))
+    return rng.choice(sorted(rng.choice(_DATA).rglob("*.index")))
 
 
 @functools.cache
