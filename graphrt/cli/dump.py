@@ -172,7 +172,7 @@ def _json(facts: summary.Facts) -> list[bytes]:
 def _all_facts(
     subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> summary.Facts:
-    facts = summary.model_facts(subject, result)
+    facts = summary.model_facts(subject, result, planned)
     if result.report:
         facts["passes"] = {name: vars(record) for name, record in result.report.passes.items()}
         facts |= {"rules": result.report.fired, "verified": result.is_verified}
@@ -180,7 +180,7 @@ def _all_facts(
         from graphrt.cli.history import diff_facts
 
         facts["diff"] = diff_facts(result.stages)
-    return facts | planned | summary.node_facts(_snapshot(result))
+    return facts | summary.node_facts(_snapshot(result))
 
 
 def _readable_lines(
@@ -202,7 +202,7 @@ def _readable_lines(
 def _summary_lines(
     subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> Iterator[Line]:
-    facts = summary.model_facts(subject, result) | planned
+    facts = summary.model_facts(subject, result, planned)
     yield from summary.summary_lines(facts, not (args.fetch or subject.signature_name))
     if result.report:
         rows: list[Line] = [[line] for line in str(result.report).split("\n")]

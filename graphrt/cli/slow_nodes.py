@@ -22,7 +22,10 @@ _MOST_SECONDS = 5.0
 
 
 def numpy_facts(subject: Subject, pipeline: Pipeline | None) -> dict[str, Any]:
-    """The user's nodes by op and dtype; or None, with the reason. Nothing of the model is run."""
+    """The user's nodes by op and dtype; or None, with the reason. Nothing of the model is run.
+
+    A "refusal" is the error that a run would give.
+    """
     try:
         with deadline.after(_MOST_SECONDS):
             session = Session(subject.graph, True if pipeline is None else pipeline, 1, "cpu")
@@ -30,7 +33,8 @@ def numpy_facts(subject: Subject, pipeline: Pipeline | None) -> dict[str, Any]:
     except DeadlineExceededError:
         return {"numpy_nodes": None, "not_planned": "planning takes long; --plan waits for it."}
     except Error as error:
-        return {"numpy_nodes": None, "not_planned": error.message.splitlines()[0].rstrip(":")}
+        reason = error.message.splitlines()[0].rstrip(":")
+        return {"numpy_nodes": None, "not_planned": reason, "refusal": error.message}
     found: dict[str, dict[str, None]] = {}
     folded = _made_of_weights(plan.graph)
     for step, instruction in zip(plan.steps, plan.code.instructions, strict=True):

@@ -35,7 +35,8 @@ _ALL_ROWS = "--format json lists them all"
 _OP_COLUMNS = 3
 
 
-def model_facts(subject: Subject, result: Result) -> Facts:
+def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
+    """`planned` is what planning it has shown, if that was tried."""
     model, graph, inputs, outputs = subject.model, result.graph, result.inputs, result.outputs
     optimized = "frozen and optimized" if result.is_frozen else "optimized"
     ops = [op for each in (graph, *(f.graph for f in graph.functions.values())) for op in each]
@@ -45,6 +46,7 @@ def model_facts(subject: Subject, result: Result) -> Facts:
     weights = [(dtype, size) for dtype, size in weights if _is_weight_type(dtype)]
     weights += [(dtype, shape.size or 0) for _, dtype, shape in variables]
     lacking = unsupported(ops)
+    refusal = None if lacking else planned.get("refusal")
     return {
         "format": model.format,
         "path": str(model.path),
@@ -70,8 +72,9 @@ def model_facts(subject: Subject, result: Result) -> Facts:
         "node_count": len(ops),
         "function_count": len(graph.functions),
         "ops": dict(sorted(Counter(op.type for op in ops).items(), key=lambda x: (-x[1], x[0]))),
-        "unsupported": list(lacking),
+        "unsupported": [refusal] if refusal else list(lacking),
         "unsupported_nodes": {what: [op.name for op in nodes] for what, nodes in lacking.items()},
+        **{name: fact for name, fact in planned.items() if name != "refusal"},
     }
 
 
@@ -154,7 +157,7 @@ def summary_lines(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[L
     if facts["variables"]:
         yield from section("Variables", _rows(facts["variables"]))
     yield from section("Ops", _op_lines(facts["ops"]))
-    yield from section("Unsupported", _unsupported_lines(facts["unsupported_nodes"]))
+    yield from section("Unsupported", _unsupported_lines(facts))
     if "numpy_nodes" in facts:
         yield from section("In NumPy", _numpy_lines(facts), "slower, and holding the GIL")
 
@@ -219,9 +222,12 @@ def _first_few(names: list[str]) -> list[str]:
     return names if len(names) <= 4 else [*names[:3], f"and {len(names) - 3:,} more"]
 
 
-def _unsupported_lines(found: dict[str, list[str]]) -> list[Line]:
+def _unsupported_lines(facts: Facts) -> list[Line]:
+    if not (found := facts["unsupported_nodes"]):
+        lines = "".join(facts["unsupported"]).splitlines()
+        return [[Styled(line, "red")] for line in lines] or [[dim("nothing")]]
     rows: list[list[Span]] = [
         [Styled(what, "red"), f"at {first}" + (f" and {len(rest):,} more" if rest else "")]
         for what, (first, *rest) in found.items()
     ]
-    return table(rows) or [[dim("nothing")]]
+    return table(rows)

@@ -244,3 +244,13 @@ def test_constants_that_cannot_be_read_or_have_many_axes_are_shown(dump, form):
     outcome = dump("model.pbtxt", "--format", form)
     assert (outcome.status, outcome.err) == (0, "")
     assert "DT_QINT8" in outcome.out and "DT_FLOAT" in outcome.out
+
+
+def test_a_model_that_cannot_be_planned_says_why(dump, saved):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [2], name="x")
+        rt.ops.XlaCallModule([x], version=9, module=b"other", Sout=[[2]], Tout=[rt.float32])
+    path = saved(graph)
+    assert re.search(r"Unsupported\n +node 'XlaCallModule'.*StableHLO", dump(path).out)
+    (reason,) = dump(path, "--format", "json").json["unsupported"]
+    assert "StableHLO" in reason
