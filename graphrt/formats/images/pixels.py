@@ -49,7 +49,7 @@ def check_channels(kind: str, channels: int, *allowed: int) -> None:
 
 def with_channels(colors: Array, alpha: Array | int, channels: int) -> Array:
     """Grey or RGB `colors` as grey, grey and alpha, RGB or RGBA."""
-    if colors.shape[-1] == channels:
+    if colors.shape[-1] == channels and colors.flags.c_contiguous:  # else planes copy faster
         return colors
     image = np.empty((*colors.shape[:-1], channels), colors.dtype)
     for channel in range(3 if channels > 2 else 1):

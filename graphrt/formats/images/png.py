@@ -104,7 +104,7 @@ def _grey(colors: Array, chunks: dict[bytes, bytes]) -> Array:
     most = np.iinfo(colors.dtype).max
 
     def mixed(values: Array, rounding: int) -> Array:
-        return sum(values[..., i, None] * np.uint32(_LUMA[i]) for i in range(3)) + rounding >> 15
+        return (values @ np.array(_LUMA, np.uint32))[..., None] + rounding >> 15
 
     def curve(power: float) -> Array:
         return (most * (np.arange(most + 1) / most) ** power + 0.5).astype(colors.dtype)
@@ -175,7 +175,9 @@ def _filtered(rows: Array, step: int, kinds: list[int]) -> bytes:
     guesses = 0, left, above, left + above >> 1, paeth
     rests = np.stack([(padded[1:, step:] - guesses[kind]).astype(np.int8) for kind in kinds])
     best = abs(rests).view(np.uint8).sum(2).argmin(0)
-    return np.column_stack([np.int8(kinds)[best], rests[best, np.arange(len(best))]]).tobytes()
+    return np.column_stack(
+        [np.array(kinds, np.int8)[best], rests[best, np.arange(len(best))]]
+    ).tobytes()
 
 
 def _chunk(name: bytes, data: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class DrawBoundingBoxes:
             )
         return shape
 
-    def evaluate(self, xp: ArrayModule, images: Array, boxes: Array, colors: Array = ()) -> Array:
+    def evaluate(self, xp: ArrayModule, images: Array, boxes: Array, colors: Any = ()) -> Array:
         result, (_, height, width, channels) = images.copy(), images.shape
         if not len(colors):
             halves = [[2] if channels == 1 else [*map(int, color), 2] for color in _COLORS]

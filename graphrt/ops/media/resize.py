@@ -317,7 +317,9 @@ class ScaleAndTranslate:
         return columns.gather(xp, rows.gather(xp, images, 1), 2)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        images, _, *placement = forward.inputs
+        images, _, scale, shift = forward.inputs
         like = forward.cast(images, dtypes.float32)
-        found = ops.ScaleAndTranslateGrad(grad, like, *placement, self.kernel_type, self.antialias)
+        found = ops.ScaleAndTranslateGrad(
+            grad, like, scale, shift, self.kernel_type, self.antialias
+        )
         return forward.cast(found, self.T), None, None, None

@@ -149,7 +149,7 @@ class ScaleAndTranslateGrad:
         return grads
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        grads, _, *placement = forward.inputs
+        grads, _, scale, shift = forward.inputs
         size = forward.shape_of(grads)[1:3]
-        found = ops.ScaleAndTranslate(grad, size, *placement, self.kernel_type, self.antialias)
+        found = ops.ScaleAndTranslate(grad, size, scale, shift, self.kernel_type, self.antialias)
         return found, None, None, None

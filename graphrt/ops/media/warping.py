@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class ImageProjectiveTransformV2:
         return Shape([batch, *sizes, channels])
 
     def evaluate(
-        self, xp: ArrayModule, images: Array, transforms: Array, size: Array, fill: Array = 0
+        self, xp: ArrayModule, images: Array, transforms: Array, size: Array, fill: Any = 0
     ) -> Array:
         (batch, _, _, channels), (height, width) = images.shape, size.tolist()
         result = np.empty((batch, height * width, channels), images.dtype)

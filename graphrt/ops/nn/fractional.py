@@ -117,8 +117,8 @@ class FractionalMaxPool(_Pool):
         return best
 
     def gradient(self, forward: Call, grad: Value, *_: None) -> Value:
-        pooled, *edges = forward.outputs
-        return ops.FractionalMaxPoolGrad(forward.inputs[0], pooled, grad, *edges, self.overlapping)
+        (value,), (pooled, rows, columns) = forward.inputs, forward.outputs
+        return ops.FractionalMaxPoolGrad(value, pooled, grad, rows, columns, self.overlapping)
 
 
 @op("FractionalAvgPool", "value: T", f"output: T, {_EDGES}", stateful=True)
@@ -135,7 +135,8 @@ class FractionalAvgPool(_Pool):
 
     def gradient(self, forward: Call, grad: Value, *_: None) -> Value:
         shape = forward.shape_of(forward.inputs[0], dtypes.int64)
-        return ops.FractionalAvgPoolGrad(shape, grad, *forward.outputs[1:], self.overlapping)
+        _, rows, columns = forward.outputs
+        return ops.FractionalAvgPoolGrad(shape, grad, rows, columns, self.overlapping)
 
 
 class _Grad:

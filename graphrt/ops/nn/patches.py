@@ -106,7 +106,8 @@ class Dilation2D(_Dilation):
         return best
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        arguments = *forward.inputs, grad, self.strides, self.rates, self.padding
+        image, weights = forward.inputs
+        arguments = image, weights, grad, self.strides, self.rates, self.padding
         return ops.Dilation2DBackpropInput(*arguments), ops.Dilation2DBackpropFilter(*arguments)
 
 

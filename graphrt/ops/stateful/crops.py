@@ -101,7 +101,8 @@ class _Crop:
         return self.max_attempts
 
     def draw(self, stream: Stream, *arguments: Any) -> Any:
-        size, boxes, share = (*arguments, vars(self).get("min_object_covered"))[:3]
+        size, boxes, *given = arguments
+        share = given[0] if given else vars(self)["min_object_covered"]
         check_at_least(0, float(share), "min_object_covered")
         height, width, _ = size.tolist()
         if not 0 <= min(height, width) <= max(height, width) < 2**31 - 1:
