@@ -63,7 +63,9 @@ def _group(scores: Scores, weights: Tensor) -> Group | None:
     queries, keys, values = (before_transpose(operand, nodes) for operand in (*pair, rest[0]))
     keys, values, repeats = _before_repeats(queries, keys, values, nodes)
     output = _after_transpose(rest[1], nodes)
-    if queries.roles[-1] != DEPTH or not _sizes_agree([queries, keys, values], repeats):
+    if (queries.roles[-1], output.roles[-1]) != (DEPTH, WIDTH):
+        return None
+    if not _sizes_agree([queries, keys, values], repeats):
         return None
     if steps and steps[0][:2] == ("multiply", dtype) and _LEAST_SCALE <= abs(steps[0].value) <= 1:
         scale, steps = steps[0].value, steps[1:]
@@ -138,7 +140,7 @@ def _mixing(weights: Tensor, roles: list[int]) -> tuple[Operand, Operand] | None
     )
     output = Operand(op.outputs[0], _roles_of(equation.output, known, WIDTH))
     fits = _has_roles(values, roles, KEY, WIDTH) and _has_roles(output, roles, QUERY, WIDTH)
-    return (values, output) if fits and output.roles[-1] == WIDTH else None
+    return (values, output) if fits else None
 
 
 def _sizes_agree(operands: list[Operand], repeats: tuple[int, int] | None) -> bool:

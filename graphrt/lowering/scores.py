@@ -39,9 +39,11 @@ def ways_to(scores: Tensor, most_nodes: int = MOST_SCORE_STEPS) -> Iterator[Scor
     if op.traits.is_contraction:
         yield Scores(scores, roles)
     elif perm := permutation_of(op):
-        if op.inputs[0].op.traits.is_contraction and len(perm) == rank:
-            yield Scores(op.inputs[0], [roles[perm.index(axis)] for axis in range(rank)], (op,))
-    elif most_nodes:
+        for way in ways_to(op.inputs[0], most_nodes - 1) if most_nodes >= 0 else ():
+            if len(perm) == len(way.roles) and not way.masks:
+                moved = [roles[perm.index(roles.index(role))] for role in way.roles]
+                yield way._replace(roles=moved, nodes=(*way.nodes, op))
+    elif most_nodes > 0:
         for source, step, mask in _steps_of(op):
             for way in ways_to(source, most_nodes - 1) if _keeps_shape(source, scores) else ():
                 yield way._replace(

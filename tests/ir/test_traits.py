@@ -5,7 +5,7 @@ import pytest
 
 import graphrt as rt
 from graphrt.ir import registry
-from graphrt.ir.traits import ANYTHING, BROADCAST, CALL, TABLE, VARIABLE, Traits
+from graphrt.ir.traits import ANONYMOUS_TABLE, ANYTHING, BROADCAST, CALL, TABLE, VARIABLE, Traits
 
 NAMES = [name for name in vars(Traits) if not name.startswith("_")]
 
@@ -26,7 +26,7 @@ def test_no_attribute_or_method_has_a_traits_name(definitions):
         for name in NAMES:
             value, default = getattr(definition.traits, name), getattr(Traits, name)
             kinds = str | tuple | None if default is None else type(default)
-            assert name == "formula" or isinstance(value, kinds), (definition, name)
+            assert name in ("formula", "decompose") or isinstance(value, kinds), (definition, name)
 
 
 def test_each_op_on_a_resource_says_what_it_does_to_it(definitions):
@@ -40,7 +40,7 @@ def test_each_op_on_a_resource_says_what_it_does_to_it(definitions):
         assert bool(traits.creates) == (gives and not takes), definition
         assert takes or not (traits.reads or traits.writes), definition
         assert traits.writes or not traits.overwrites, definition
-        assert traits.creates == TABLE or not traits.is_mutable, definition
+        assert traits.creates in (TABLE, ANONYMOUS_TABLE) or not traits.is_mutable, definition
         is_named = "shared_name" in definition.attrs and "TensorsMap" not in definition.name
         assert is_named == (traits.creates in (TABLE, VARIABLE))
         if takes and not (said or traits.passes_on or traits.dataflow or traits.is_collective):
@@ -54,7 +54,8 @@ def test_traits_name_arguments_and_ops_that_exist(definitions):
         assert arguments >= {*traits.host_inputs, *traits.sized_by}, definition
         assert rt.op_def(traits.family).traits.family == traits.family, definition
         holds_functions = any("func" in attr.type for attr in definition.attrs.values())
-        assert bool(traits.control_flow) == (holds_functions and definition.name != "_Fused")
+        is_inlined = traits.decompose is not None or definition.name == "_Fused"
+        assert bool(traits.control_flow) == (holds_functions and not is_inlined), definition
 
 
 def test_a_call_by_name_is_a_call_and_an_unknown_op_promises_nothing():

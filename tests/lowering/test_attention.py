@@ -219,3 +219,18 @@ def test_the_answer_does_not_depend_on_threads():
 def test_operands_of_unknown_rank():
     arrays = operands(1, 2, 5, 6, 4, 3)
     assert_same(run(by_transposes, *arrays, static=False), run(by_transposes, *arrays), 1e-5)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_scores_that_are_transposed_after_their_scale(groups):
+    """As JAX spells it."""
+
+    def attend(q, k, v, mask):
+        scores = ops.Einsum([q, k], equation="abcde,agce->acbdg") * 0.25
+        weights = ops.Softmax(ops.SelectV2(mask, ops.Transpose(scores, [3, 0, 1, 2, 4]), -1e30))
+        return ops.Transpose(
+            ops.Einsum([v, weights], equation="abcd,eachb->acdeh"), [0, 4, 1, 3, 2]
+        )
+
+    q, k, v = normal(2, 9, 3, groups, 8), normal(2, 11, 3, 8), normal(2, 11, 3, 5)
+    check_lowered(attend, q, k, v, np.tri(9, 11, dtype=bool), steps=1)
