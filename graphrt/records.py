@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from typing import TYPE_CHECKING, Any
+
+_FEW_CALLS = 100
 
 if TYPE_CHECKING:
     from typing import NamedTuple as NamedTuple
@@ -13,8 +16,10 @@ else:
         __slots__ = ()
 
         def __new__(cls, /, *values: Any, **named: Any) -> Any:
-            """The real constructor is compiled, which is most of the cost, on its first call."""
-            defaults = cls._field_defaults.values()
+            """Compiling a constructor is most of the cost, so it waits until one is needed."""
+            defaults, lacking = tuple(cls._field_defaults.values()), len(cls._fields) - len(values)
+            if not named and 0 <= lacking <= len(defaults) and next(cls._calls) < _FEW_CALLS:
+                return tuple.__new__(cls, values + defaults[len(defaults) - lacking :])
             plain = collections.namedtuple(cls.__name__, cls._fields, defaults=defaults)
             cls.__new__ = staticmethod(plain.__new__)
             return plain.__new__(cls, *values, **named)
@@ -40,6 +45,7 @@ else:
             record = type(name, (_Record,), {**members, "__slots__": ()})
             record._fields = record.__match_args__ = fields = tuple(record.__annotations__)
             record._field_defaults = {field: members[field] for field in fields if field in members}
+            record._calls = itertools.count()
             for position, field in enumerate(fields):
                 setattr(record, field, collections._tuplegetter(position, None))
             return record
