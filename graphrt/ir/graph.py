@@ -48,8 +48,8 @@ class _NoNodes(list[Any]):
     __iadd__ = list.__add__  # type: ignore[assignment]
 
 
-# Most nodes have no control edges, and share these.
-_NO_CONTROL_INPUTS = _NoNodes()
+# Most nodes have no control edges, and half no inputs. They share these.
+_NO_INPUTS = _NoNodes()
 _NO_CONTROL_OUTPUTS: Any = MappingProxyType({})
 
 
@@ -144,8 +144,8 @@ class Operation:
         self.attrs = attrs
         self._device = ""
         self.extra = b""  # NodeDef fields that we only carry, serialized
-        self.inputs: list[Tensor] = []
-        self.control_inputs: list[Operation] = _NO_CONTROL_INPUTS
+        self.inputs: list[Tensor] = _NO_INPUTS
+        self.control_inputs: list[Operation] = _NO_INPUTS
         # With this node's place among theirs.
         self.control_outputs: dict[Operation, int] = _NO_CONTROL_OUTPUTS
         self._callees: tuple[str, ...] | None = None  # the names in its attributes
@@ -182,10 +182,11 @@ class Operation:
     @property
     def declared(self) -> Op:
         """The op's declaration, holding this node's attributes."""
-        if self.instance is None:
+        if (instance := self.instance) is None:
             definition = self.definition or registry.op_def(self.type)
-            self.instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
-        return self.instance
+            instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
+            self.instance = instance
+        return instance
 
     @property
     def functions(self) -> list[Function]:
@@ -287,7 +288,10 @@ class Operation:
 
     def add_input(self, tensor: Tensor) -> None:
         tensor.uses[self, len(self.inputs)] = None
-        self.inputs.append(tensor)
+        if self.inputs is _NO_INPUTS:
+            self.inputs = [tensor]
+        else:
+            self.inputs.append(tensor)
         self.inferred = None
         self.is_checked = False
         if self.graph._watches:  # spares loading and copying a call for each edge
@@ -306,7 +310,7 @@ class Operation:
         if self not in op.control_outputs:
             if op.control_outputs is _NO_CONTROL_OUTPUTS:
                 op.control_outputs = {}
-            if self.control_inputs is _NO_CONTROL_INPUTS:
+            if self.control_inputs is _NO_INPUTS:
                 self.control_inputs = []
             op.control_outputs[self] = len(self.control_inputs)
             self.control_inputs.append(op)
@@ -333,7 +337,7 @@ class Operation:
             del tensor.uses[self, position]
         for op in self.control_inputs:
             del op.control_outputs[self]
-        self.inputs, self.control_inputs = [], _NO_CONTROL_INPUTS
+        self.inputs = self.control_inputs = _NO_INPUTS
         self.is_checked = False
 
     def __repr__(self) -> str:
@@ -563,6 +567,13 @@ class Graph:
             op.disconnect()
             op._edited()
             del self._ops[op.name]
+
+    def adopt(self, op: Operation, inputs: Iterable[Tensor]) -> None:
+        """Take in a node that another graph has removed. What is known of it must still hold."""
+        inferred, op.graph, op.name = op.inferred, self, self.unique_name(op.name)
+        self._ops[op.name] = op
+        _connect(op, inputs, ())
+        op.inferred, op.instance = inferred, None
 
     def rename(self, op: Operation, name: str) -> None:
         if self._ops.get(name, op) is not op:
@@ -833,7 +844,7 @@ def copy_ops(
             for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
                 mine.dtype = theirs.dtype
     for op, copy in deadline.checking(copies.items()):
-        copy.is_checked, copy.inputs = op.is_checked, op.inputs.copy()
+        copy.is_checked, copy.inputs = op.is_checked, op.inputs.copy() or _NO_INPUTS
         for position, old in enumerate(op.inputs):
             new = replacements[old] if old in replacements else copies[old.op].output(old.index)
             copy.inputs[position] = new

@@ -47,6 +47,8 @@ def _infer(op: Node, inputs: Sequence[Known], strict: bool) -> list[Known]:
         return [Known(output.dtype) for output in op.outputs]
     for known in inputs:
         if known.constant is None:
+            if op.traits.elementwise:  # cheaper to make again than for the collector to visit
+                op.instance = None
             return outputs
     if not _worth_computing(op, inputs, outputs):
         return outputs
@@ -92,7 +94,9 @@ def infer_upstream(root: Node) -> None:
                 continue
         stack.pop()
         if op.inferred is None:
-            op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
+            found = op.assumed or infer_op(op, _inputs_so_far(op))
+            earlier = op.inputs[0].op.inferred if op.inputs else None
+            op.inferred = earlier if earlier == found else found  # one list for a run of like nodes
 
 
 def _inputs_so_far(op: Node) -> list[Known]:

@@ -38,6 +38,7 @@ class Node(Hashable, Protocol):
     traits: builtins.type[Traits]
     inferred: list[Known] | None
     assumed: list[Known] | None
+    instance: Op | None
     is_checked: bool
 
     @property

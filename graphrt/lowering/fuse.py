@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -39,19 +38,21 @@ def fuse(
     others = [t for t in dict.fromkeys(reads) if t.known.constant is None and t not in inputs]
     arguments = [*inputs, *others]
     graph, last = item.graph, results[-1].op
-    body = _make_body(graph, group, arguments, results, kind)
+    body_name = unique_function_name(graph.functions, f"fused_{kind}")
     types = {"Tin": [t.dtype for t in arguments], "Tout": [t.dtype for t in results]}
     node = graph.add(
         "_Fused",
         arguments,
-        {**types, "kind": kind, "body": FuncRef(body.name), PRIMITIVE: primitive},
+        {**types, "kind": kind, "body": FuncRef(body_name), PRIMITIVE: primitive},
         name=graph.unique_name(f"{last.name}/{kind}"),
         control_inputs=item.anchors.lost(group, arguments),
         device=last.device,
         check=False,
     )
     node.inferred = [tensor.known for tensor in results]
+    body = _Body(graph, group, arguments)
     _take_over(item, group, node, results)
+    graph.functions[body_name] = body.finish(body_name, results)
     if ordering := item.analyses.get(Ordering):
         ordering.insert(node)
     return node
@@ -97,31 +98,41 @@ def exports_of(item: Item, group: Collection[Operation]) -> list[Tensor]:
     ]
 
 
-def _make_body(
-    outer: Graph,
-    group: Collection[Operation],
-    arguments: list[Tensor],
-    results: list[Tensor],
-    kind: str,
-) -> Function:
-    graph = Graph()
-    graph.functions = outer.functions
-    parameters = [
-        graph.add_placeholder(t.known, _source_name(t)) for t in deadline.checking(arguments)
-    ]
-    inside = dict(zip(reversed(arguments), reversed(parameters), strict=True))
-    for op in group:
-        for tensor in op.inputs:
-            if tensor.op not in group and tensor not in inside:
-                inside[tensor] = graph.add_constant(tensor.known.constant, _source_name(tensor))  # type: ignore[arg-type]
-    copies = copy_ops(group, graph, inside)
-    for op, copy in copies.items():
-        copy.inferred = op.inferred
-    name = unique_function_name(outer.functions, f"fused_{kind}")
-    body = Function(name, graph, parameters, [copies[t.op].outputs[t.index] for t in results])
-    body.attrs[FUSED_BODY] = True
-    outer.functions[name] = body
-    return body
+class _Body:
+    """Notes how a group is wired, and takes in its nodes once their graph has let them go."""
+
+    def __init__(self, outer: Graph, group: Collection[Operation], arguments: list[Tensor]) -> None:
+        self._outer, self._graph = outer, Graph()
+        self._graph.functions = outer.functions
+        self._parameters = [
+            self._graph.add_placeholder(t.known, _source_name(t))
+            for t in deadline.checking(arguments)
+        ]
+        self._inside = dict(zip(reversed(arguments), reversed(self._parameters), strict=True))
+        self._wiring = [(op, op.inputs, op.control_inputs, op.is_checked) for op in group]
+        self._constants = {
+            tensor: tensor.known
+            for op in group
+            for tensor in op.inputs
+            if tensor.op not in group and tensor not in self._inside
+        }
+
+    def finish(self, name: str, results: list[Tensor]) -> Function:
+        graph, inside = self._graph, self._inside
+        for tensor, known in self._constants.items():
+            if tensor.op.type == "Const" and tensor.op not in self._outer:
+                graph.adopt(tensor.op, ())
+            else:
+                inside[tensor] = graph.add_constant(known.constant, _source_name(tensor))  # type: ignore[arg-type]
+        for op, inputs, control_inputs, is_checked in self._wiring:
+            graph.adopt(op, [inside.get(tensor, tensor) for tensor in inputs])
+            for earlier in control_inputs:
+                if earlier in graph:
+                    op.add_control_input(earlier)
+            op.is_checked = is_checked
+        body = Function(name, graph, self._parameters, results)
+        body.attrs[FUSED_BODY] = True
+        return body
 
 
 def _source_name(tensor: Tensor) -> str:

@@ -69,7 +69,7 @@ def are_kernels_allowed() -> bool:
 
 
 def is_built_in(op: Operation) -> bool:
-    return op.declared.__module__.startswith("graphrt.")
+    return op.definition is not None and op.definition.is_built_in
 
 
 def _scalar_opcode(op: Operation) -> str | None:
