@@ -14,6 +14,7 @@ else:
 
     class _Record(tuple):
         __slots__ = ()
+        _calls: itertools.count[int]
 
         def __new__(cls, /, *values: Any, **named: Any) -> Any:
             """Compiling a constructor is most of the cost, so it waits until one is needed."""
