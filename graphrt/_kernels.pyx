@@ -312,7 +312,7 @@ cdef class Program:
     def __dealloc__(self):
         free(self.steps)
 
-    cdef list run_on(self, Frame frame, tuple values, double deadline):
+    cdef list run_on(self, Frame frame, tuple values, double deadline, bint is_counted):
         cdef Run* run = frame.run
         cdef Feed feed
         cdef int i
@@ -327,8 +327,9 @@ cdef class Program:
             borrow(&run.slots[feed.slot], value, feed.dtype)
             if feed.dtype == STRING:  # or the step that lets go of it last would need the GIL
                 frame.fed = [frame.fed, holder_of(&run.slots[feed.slot])]
-        totals.count(SESSION_RUNS, 1)
-        self.count_run()
+        if is_counted:
+            totals.count(SESSION_RUNS, 1)
+            self.count_run()
         frame.execute(deadline)
         results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
         frame.fed = None
@@ -363,15 +364,21 @@ cdef class Program:
         return frame
 
     # A frame whose run failed is dropped, with all that its slots still hold.
-    cdef list run(self, tuple values, double deadline):
+    cdef list run(self, tuple values, double deadline, bint is_counted):
         try:
             frame = self.take_frame()
-            results = self.run_on(frame, values, deadline)
+            results = self.run_on(frame, values, deadline, is_counted)
         except MemoryError as fault:
             frame = None
             raise as_error(fault) from None
         self.put_back(frame)
         return results
+
+    def run_nested(self, tuple values not None):
+        """For a reference: as a part of the run that is under way, and within its timeout."""
+        if len(values) != len(self.feeds):
+            raise TypeError("one value is needed for each feed")
+        return self.run(values, reference_deadline, False)
 
     def kernels(self):
         """The native kernel or action of each step, or None."""
@@ -386,7 +393,7 @@ cdef class Program:
         cdef Run* run = frame.run
         cdef int i, n_steps = len(self.code.instructions)
         frame.start_profiling(n_steps)
-        self.run_on(frame, values, INFINITY)
+        self.run_on(frame, values, INFINITY, True)
         totals = [
             (run.calls[i], run.seconds[i], run.bindings[self.steps[i].node].declines)
             for i in range(n_steps)
@@ -444,7 +451,7 @@ cdef class Callable:
             if len(values) != len(program.feeds):
                 raise self.current.planner.wrong_feed_count(len(values))
             start = grt_now()
-            results = program.run(values, deadline)
+            results = program.run(values, deadline, True)
         finally:
             count_runs(self.current.epoch, counted, -1)
         totals.add_latency(grt_now() - start)

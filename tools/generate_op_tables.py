@@ -71,6 +71,15 @@ Each image is convolved. TensorFlow can misread those after the first. |
 They stay accurate, and so do their gradients. |
 | `PlaceholderWithDefault` or `LoopCond` given a value of the wrong shape | \
 It is refused. TensorFlow passes the value on. |
+| `BatchFunction`, `Batch` and `RemoteCall` | \
+Each call runs at once, unpadded, where its node does. |
+| Datasets | Elements are computed one by one, in order, when they are asked for. |
+| Boosted trees | \
+TensorFlow no longer has their kernels, so ours follow its source and were not compared. |
+| Truncated normals with parameters | TensorFlow's values on one thread, but in half types. \
+The gradients by mean and deviation are the true ones, which TensorFlow's are not. |
+| `Eig` | \
+A real matrix's eigenvalues may come in another order, and any eigenvector with another phase. |
 | A list or a variable given to `Pack`, `Select` and the like | It is refused. |
 """
 

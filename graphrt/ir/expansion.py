@@ -82,8 +82,8 @@ def check_call(function: Callee) -> None:
     """Refuse a function that cannot be expanded."""
     if (name := extent_of(function).recursing) is not None:
         raise UnimplementedError(
-            f"function {name!r} calls itself, and recursion is not supported.",
-            "write it as a While loop.",
+            f"function {name!r} calls itself, so it can only be run as it is.",
+            "run it in a Session on one machine, or write it as a While loop.",
         )
     check_limits(function)
 

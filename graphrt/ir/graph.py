@@ -210,7 +210,8 @@ class Operation:
             if tensor.is_ref:
                 return True
         if self.graph.functions and self.type != "_Fused" and (functions := self.functions):
-            return any(function.has_effects for function in functions)
+            has_its_own = self.definition.is_stateful and not self.traits.control_flow
+            return has_its_own or any(function.has_effects for function in functions)
         return self.definition.is_stateful
 
     @property

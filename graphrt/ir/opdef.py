@@ -49,6 +49,8 @@ class Op(Traits):
 
     node_name: str
     library: Mapping[str, object]  # the functions of its graph
+    # In a plan, for an op that runs its functions itself: see ops/control/nested.py.
+    programs: Mapping[str, Callable[[tuple[Any, ...]], list[Any]]] = {}
 
 
 class ArgDef(NamedTuple):

@@ -127,7 +127,9 @@ def copy_graph(graph: Graph, ops: Sequence[Operation] | None = None) -> Graph:
 def _with_functions(graph: Graph, callers: Sequence[Operation]) -> Graph:
     copy = Graph()
     copy.folder = graph.folder
-    for function in called_functions(callers):
+    functions = called_functions(callers)
+    copy.functions.update((f.name, f) for f in functions)  # for calls that come before their callee
+    for function in functions:
         copy.functions[function.name] = function.copy(copy.functions)
     return copy
 

@@ -24,7 +24,7 @@ TRIGGER = "trigger"
 VARIABLE = "variable"
 TABLE = "table"
 ANONYMOUS_TABLE = "anonymous_table"  # a new one on each run, which lasts as long as its handle
-TENSOR_ARRAY = "tensor_array"  # or a stack; either ends with its run
+TENSOR_ARRAY = "tensor_array"  # or a stack or an iterator; each ends with its run
 
 # What can make an op fail, once its signature is right.
 ANYTHING = "anything"

@@ -40,6 +40,12 @@ def Angle(input: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result
     'The angle to the real axis, from -pi to pi.'
 def AnonymousHashTable(key_dtype: _t.Any, value_dtype: _t.Any, name: str | None = None) -> _Result:
     "A new HashTable on each run. In a SavedModel's main graph, it is made once."
+def AnonymousIterator(output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'A new iterator, for MakeIterator to start.'
+def AnonymousIteratorV2(output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _t.Any:
+    'A new iterator, and a token for DeleteIterator.'
+def AnonymousIteratorV3(output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'A new iterator, for MakeIterator to start.'
 def AnonymousMutableDenseHashTable(empty_key: _Value, deleted_key: _Value, value_dtype: _t.Any, value_shape: _t.Any = ..., initial_num_buckets: int = 131072, max_load_factor: float = ..., name: str | None = None) -> _Result:
     'The same, for a MutableDenseHashTable.'
 def AnonymousMutableHashTable(key_dtype: _t.Any, value_dtype: _t.Any, name: str | None = None) -> _Result:
@@ -88,6 +94,8 @@ def Asinh(x: _Value, name: str | None = None) -> _Result:
     'The inverse hyperbolic sine.'
 def Assert(condition: _Value, data: _List[_Value], summarize: int = 3, name: str | None = None) -> Operation | _t.Any:
     'Fails, showing `data`, unless `condition` is true.'
+def AssertCardinalityDataset(input_dataset: _Value, cardinality: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'The same elements, of which there must be so many.'
 def Assign(ref: _Value, value: _Value, validate_shape: bool = True, use_locking: bool = True, name: str | None = None) -> _Result:
     'Gives the variable a new value.'
 def AssignAdd(ref: _Value, value: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
@@ -116,14 +124,52 @@ def AvgPool3DGrad(orig_input_shape: _Value, grad: _Value, ksize: _List[int], str
     'The gradient of AvgPool3D.'
 def AvgPoolGrad(orig_input_shape: _Value, grad: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'The gradient of AvgPool.'
+def BandedTriangularSolve(matrix: _Value, rhs: _Value, lower: bool = True, adjoint: bool = False, name: str | None = None) -> _Result:
+    'MatrixTriangularSolve, given the diagonals of the triangle that are not zero.'
+def Batch(in_tensors: _List[_Value], num_batch_threads: int, max_batch_size: int, batch_timeout_micros: int, grad_timeout_micros: int, max_enqueued_batches: int = 10, allowed_batch_sizes: _List[int] = ..., container: str | bytes = '', shared_name: str | bytes = '', batching_queue: str | bytes = '', name: str | None = None) -> _t.Any:
+    "This caller's tensors as a batch of their own, and where they lie in it."
+def BatchCholesky(input: _Value, name: str | None = None) -> _Result:
+    'Cholesky.'
+def BatchCholeskyGrad(l: _Value, grad: _Value, name: str | None = None) -> _Result:
+    "The gradient of Cholesky's input, from its factor and that one's gradient."
+def BatchDataset(input_dataset: _Value, batch_size: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'Runs of elements, stacked.'
+def BatchDatasetV2(input_dataset: _Value, batch_size: _Value, drop_remainder: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', parallel_copy: bool = False, name: str | None = None) -> _Result:
+    'Runs of elements, stacked; perhaps without a short last one.'
+def BatchFunction(in_tensors: _List[_Value], captured_tensors: _List[_Value], f: _t.Any, num_batch_threads: int, max_batch_size: int, batch_timeout_micros: int, Tout: _List[_t.Any], max_enqueued_batches: int = 10, allowed_batch_sizes: _List[int] = ..., container: str | bytes = '', shared_name: str | bytes = '', batching_queue: str | bytes = '', low_priority_max_batch_size: int = 0, low_priority_batch_timeout_micros: int = 0, low_priority_allowed_batch_sizes: _List[int] = ..., low_priority_max_enqueued_batches: int = 0, mixed_priority_policy: str | bytes = 'low_priority_padding_with_max_batch_size', batch_padding_policy: str | bytes = 'PAD_UP', enable_large_batch_splitting: bool = False, enable_priority_aware_batch_scheduler: bool = False, enable_priority_aware_batch_scheduler_resplit: bool = False, per_criticality_batch_timeout_micros: _List[int] = ..., enable_batching_task_lazy_cancellation: bool = False, num_warmup_batch_threads: int = 0, name: str | None = None) -> list[_Result]:
+    "Calls `f` on this caller's batch alone."
 def BatchMatMul(x: _Value, y: _Value, adj_x: bool = False, adj_y: bool = False, grad_x: bool = False, grad_y: bool = False, name: str | None = None) -> _Result:
     'The products of two batches of matrices, of equal batch shape.'
 def BatchMatMulV2(x: _Value, y: _Value, adj_x: bool = False, adj_y: bool = False, grad_x: bool = False, grad_y: bool = False, name: str | None = None) -> _Result:
     'The products of two batches of matrices, whose batch axes are broadcast.'
 def BatchMatMulV3(x: _Value, y: _Value, Tout: _t.Any, adj_x: bool = False, adj_y: bool = False, grad_x: bool = False, grad_y: bool = False, name: str | None = None) -> _Result:
     'BatchMatMulV2, with the inputs first cast to the dtype of the result.'
+def BatchMatrixBandPart(input: _Value, num_lower: _Value, num_upper: _Value, name: str | None = None) -> _Result:
+    'MatrixBandPart.'
+def BatchMatrixDeterminant(input: _Value, name: str | None = None) -> _Result:
+    'MatrixDeterminant.'
+def BatchMatrixDiag(diagonal: _Value, name: str | None = None) -> _Result:
+    'MatrixDiag.'
+def BatchMatrixDiagPart(input: _Value, name: str | None = None) -> _Result:
+    'MatrixDiagPart.'
+def BatchMatrixInverse(input: _Value, adjoint: bool = False, name: str | None = None) -> _Result:
+    'MatrixInverse.'
+def BatchMatrixSetDiag(input: _Value, diagonal: _Value, name: str | None = None) -> _Result:
+    'MatrixSetDiag.'
+def BatchMatrixSolve(matrix: _Value, rhs: _Value, adjoint: bool = False, name: str | None = None) -> _Result:
+    'MatrixSolve.'
+def BatchMatrixSolveLs(matrix: _Value, rhs: _Value, l2_regularizer: _Value, fast: bool = True, name: str | None = None) -> _Result:
+    'MatrixSolveLs.'
+def BatchMatrixTriangularSolve(matrix: _Value, rhs: _Value, lower: bool = True, adjoint: bool = False, name: str | None = None) -> _Result:
+    'MatrixTriangularSolve.'
 def BatchNormWithGlobalNormalization(t: _Value, m: _Value, v: _Value, beta: _Value, gamma: _Value, variance_epsilon: float, scale_after_normalization: bool, name: str | None = None) -> _Result:
     'Normalizes each channel by given moments, as the oldest frozen models do.'
+def BatchSelfAdjointEig(input: _Value, name: str | None = None) -> _Result:
+    'A row of the eigenvalues of a self-adjoint matrix, each above its eigenvector.'
+def BatchSelfAdjointEigV2(input: _Value, compute_v: bool = True, name: str | None = None) -> _t.Any:
+    'SelfAdjointEigV2.'
+def BatchSvd(input: _Value, compute_uv: bool = True, full_matrices: bool = False, name: str | None = None) -> _t.Any:
+    'Svd.'
 def BatchToSpace(input: _Value, crops: _Value, block_size: int, name: str | None = None) -> _Result:
     'BatchToSpaceND for images and square blocks.'
 def BatchToSpaceND(input: _Value, block_shape: _Value, crops: _Value, name: str | None = None) -> _Result:
@@ -170,6 +216,28 @@ def BitwiseOr(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The bits set in either.'
 def BitwiseXor(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The bits that differ.'
+def BoostedTreesBucketize(float_values: _List[_Value], bucket_boundaries: _List[_Value], name: str | None = None) -> list[_Result]:
+    'For each value of each feature, the first boundary that is not below it, or else the last.'
+def BoostedTreesCreateEnsemble(tree_ensemble_handle: _Value, stamp_token: _Value, tree_ensemble_serialized: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Gives an ensemble its trees, unless it has been given some.'
+def BoostedTreesCreateQuantileStreamResource(quantile_stream_resource_handle: _Value, epsilon: _Value, num_streams: _Value, max_elements: int = 1099511627776, name: str | None = None) -> Operation | _t.Any:
+    'Gives each of `num_streams` features no bucket boundaries, unless they have some.'
+def BoostedTreesDeserializeEnsemble(tree_ensemble_handle: _Value, stamp_token: _Value, tree_ensemble_serialized: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Replaces the trees of an ensemble.'
+def BoostedTreesEnsembleResourceHandleOp(container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A handle to the state of this container and shared name.'
+def BoostedTreesGetEnsembleStates(tree_ensemble_handle: _Value, name: str | None = None) -> _t.Any:
+    'How far an ensemble has been grown.'
+def BoostedTreesPredict(tree_ensemble_handle: _Value, bucketized_features: _List[_Value], logits_dimension: int, name: str | None = None) -> _Result:
+    'For each row of the features, the weighted sum of the leaves that it reaches.'
+def BoostedTreesQuantileStreamResourceDeserialize(quantile_stream_resource_handle: _Value, bucket_boundaries: _List[_Value], name: str | None = None) -> Operation | _t.Any:
+    'Replaces the bucket boundaries of each feature.'
+def BoostedTreesQuantileStreamResourceGetBucketBoundaries(quantile_stream_resource_handle: _Value, num_features: int, name: str | None = None) -> list[_Result]:
+    'The bucket boundaries of each feature.'
+def BoostedTreesQuantileStreamResourceHandleOp(container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A handle to the state of this container and shared name.'
+def BoostedTreesSerializeEnsemble(tree_ensemble_handle: _Value, name: str | None = None) -> _t.Any:
+    'The stamp and the trees of an ensemble.'
 def BroadcastArgs(s0: _Value, s1: _Value, name: str | None = None) -> _Result:
     'The shape to which two shapes broadcast.'
 def BroadcastGradientArgs(s0: _Value, s1: _Value, name: str | None = None) -> _t.Any:
@@ -198,6 +266,8 @@ def CheckNumericsV2(tensor: _Value, message: str | bytes, name: str | None = Non
     'CheckNumerics, whose error tells the two infinities apart.'
 def Cholesky(input: _Value, name: str | None = None) -> _Result:
     'The lower triangular L for which L L* is the input; NaN unless that is positive definite.'
+def CholeskyGrad(l: _Value, grad: _Value, name: str | None = None) -> _Result:
+    "The gradient of Cholesky's input, from its factor and that one's gradient."
 def ClipByValue(t: _Value, clip_value_min: _Value, clip_value_max: _Value, name: str | None = None) -> _Result:
     't limited to a range. Each bound is a scalar or has the shape of t.'
 def CollectiveBcastRecvV2(group_size: _Value, group_key: _Value, instance_key: _Value, shape: _Value, T: _t.Any, communication_hint: str | bytes = 'auto', timeout_seconds: float = ..., name: str | None = None) -> _Result:
@@ -214,18 +284,26 @@ def Complex(real: _Value, imag: _Value, Tout: _t.Any = ..., name: str | None = N
     'Complex numbers from their real and imaginary parts.'
 def ComplexAbs(x: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
     'The magnitude.'
+def CompositeTensorVariantFromComponents(components: _List[_Value], metadata: str | bytes, name: str | None = None) -> _Result:
+    'The components of a composite tensor, as one value.'
+def CompositeTensorVariantToComponents(encoded: _Value, metadata: str | bytes, Tcomponents: _List[_t.Any], name: str | None = None) -> list[_Result]:
+    'The components of a composite tensor.'
 def Concat(concat_dim: _Value, values: _List[_Value], name: str | None = None) -> _Result:
     'ConcatV2, with the axis first.'
 def ConcatOffset(concat_dim: _Value, shape: _List[_Value], name: str | None = None) -> list[_Result]:
     'Where tensors of these shapes start in their concatenation.'
 def ConcatV2(values: _List[_Value], axis: _Value, name: str | None = None) -> _Result:
     'Joins tensors along an axis that they have.'
+def ConcatenateDataset(input_dataset: _Value, another_dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements of one dataset, and then those of another.'
 def Conj(input: _Value, name: str | None = None) -> _Result:
     'The complex conjugate.'
 def ConjugateTranspose(x: _Value, perm: _Value, name: str | None = None) -> _Result:
     'Permutes the axes and takes the complex conjugate.'
 def Const(value: _t.Any, dtype: _t.Any, name: str | None = None) -> _Result:
     'A constant tensor.'
+def ConsumeMutexLock(mutex_lock: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Lets go of a mutex.'
 def ControlTrigger(name: str | None = None) -> Operation | _t.Any:
     'Runs once its control inputs have run or turned out dead.'
 def Conv(input: _Value, filter: _Value, strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'CHANNELS_LAST', dilations: _List[int] = ..., batch_dims: int = 1, groups: int = 1, name: str | None = None) -> _Result:
@@ -270,6 +348,10 @@ def DataFormatDimMap(x: _Value, src_format: str | bytes = 'NHWC', dst_format: st
     'Where axes of one data format lie in another.'
 def DataFormatVecPermute(x: _Value, src_format: str | bytes = 'NHWC', dst_format: str | bytes = 'NCHW', name: str | None = None) -> _Result:
     'Reorders a value or a pair for each axis, or each spatial one, to another data format.'
+def DatasetCardinality(input_dataset: _Value, cardinality_options: str | bytes = '', name: str | None = None) -> _Result:
+    'The number of elements: -1 if they never end, and -2 if only taking them would tell.'
+def DatasetToSingleElement(dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> list[_Result]:
+    'The only element of a dataset.'
 def Dawsn(x: _Value, name: str | None = None) -> _Result:
     "Dawson's integral."
 def DecodeAndCropJpeg(contents: _Value, crop_window: _Value, channels: int = 0, ratio: int = 1, fancy_upscaling: bool = True, try_recover_truncated: bool = False, acceptable_fraction: float = ..., dct_method: str | bytes = '', name: str | None = None) -> _Result:
@@ -302,6 +384,10 @@ def DecodeWav(contents: _Value, desired_channels: int = -1, desired_samples: int
     'The [samples, channels] of a 16-bit WAV file, from -1 to 1, and its sample rate.'
 def DecodeWebP(contents: _Value, channels: int = 0, dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'The [frames, height, width, channels] of a WebP.'
+def DeepCopy(x: _Value, name: str | None = None) -> _Result:
+    'A copy of its input.'
+def DeleteIterator(handle: _Value, deleter: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Frees what an iterator holds.'
 def DenseBincount(input: _Value, size: _Value, weights: _Value, binary_output: bool = False, name: str | None = None) -> _Result:
     'Bincount of a vector, or of each row of a matrix; `binary_output` gives only 0 or 1.'
 def DenseCountSparseOutput(values: _Value, weights: _Value, binary_output: bool, minlength: int = -1, maxlength: int = -1, name: str | None = None) -> _t.Any:
@@ -326,6 +412,10 @@ def DeserializeSparse(serialized_sparse: _Value, dtype: _t.Any, name: str | None
     'The sparse tensors along the last axis, stacked along the others.'
 def DestroyResourceOp(resource: _Value, ignore_lookup_error: bool = True, name: str | None = None) -> Operation | _t.Any:
     "Drops a variable's value, or another resource altogether."
+def DestroyTemporaryVariable(ref: _Value, var_name: str | bytes, name: str | None = None) -> _Result:
+    'The last value of a temporary variable.'
+def DeviceIndex(device_names: _List[str | bytes], name: str | None = None) -> _Result:
+    'The position of "CPU" among `device_names`, or else their number.'
 def Diag(diagonal: _Value, name: str | None = None) -> _Result:
     'A tensor of twice the rank, with the input on its diagonal and zeros elsewhere.'
 def DiagPart(input: _Value, name: str | None = None) -> _Result:
@@ -352,6 +442,8 @@ def DynamicPartition(data: _Value, partitions: _Value, num_partitions: int, name
     'Deals the slices of `data` out to the outputs that `partitions` names.'
 def DynamicStitch(indices: _List[_Value], data: _List[_Value], name: str | None = None) -> _Result:
     'Puts each slice of each input in the row that its index names; the last one wins.'
+def Eig(input: _Value, Tout: _t.Any, compute_v: bool = True, name: str | None = None) -> _t.Any:
+    'The eigenvalues, by rising magnitude if the matrix is complex, and unit eigenvectors.'
 def Einsum(inputs: _List[_Value], equation: str | bytes, name: str | None = None) -> _Result:
     'Products and sums of one or two tensors, as an equation such as "ij,jk->ik" spells them.'
 def Elu(features: _Value, name: str | None = None) -> _Result:
@@ -396,6 +488,8 @@ def Exp(x: _Value, name: str | None = None) -> _Result:
     'e to the power x.'
 def ExpandDims(input: _Value, axis: _Value, name: str | None = None) -> _Result:
     'Inserts an axis of size 1.'
+def Expint(x: _Value, name: str | None = None) -> _Result:
+    'The exponential integral Ei.'
 def Expm1(x: _Value, name: str | None = None) -> _Result:
     'exp(x) - 1, accurate near 0.'
 def ExtractGlimpse(input: _Value, size: _Value, offsets: _Value, centered: bool = True, normalized: bool = True, uniform_noise: bool = True, noise: str | bytes = 'uniform', name: str | None = None) -> _Result:
@@ -430,14 +524,22 @@ def FakeQuantWithMinMaxVarsPerChannelGradient(gradients: _Value, inputs: _Value,
     'The gradients of FakeQuantWithMinMaxVarsPerChannel.'
 def Fill(dims: _Value, value: _Value, name: str | None = None) -> _Result:
     'A tensor with one value everywhere.'
+def FilterDataset(input_dataset: _Value, other_arguments: _List[_Value], predicate: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements of which `predicate` holds.'
+def FinalizeDataset(input_dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], has_captured_ref: bool = False, name: str | None = None) -> _Result:
+    'The same dataset.'
 def Fingerprint(data: _Value, method: _Value, name: str | None = None) -> _Result:
     'Eight bytes of FarmHash for each row.'
+def FlatMapDataset(input_dataset: _Value, other_arguments: _List[_Value], f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements of the datasets that `f` gives for each element.'
 def Floor(x: _Value, name: str | None = None) -> _Result:
     'Rounds down.'
 def FloorDiv(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, rounded down.'
 def FloorMod(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The remainder of FloorDiv, with the sign of y.'
+def For(start: _Value, limit: _Value, delta: _Value, input: _List[_Value], body: _t.Any, name: str | None = None) -> list[_Result]:
+    'Applies `body` to a counter and the values, for each number of a range.'
 def FractionalAvgPool(value: _Value, pooling_ratio: _List[float], pseudo_random: bool = False, overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0, name: str | None = None) -> _t.Any:
     "The mean of each cell of a random grid, and the grid's edges."
 def FractionalAvgPoolGrad(orig_input_tensor_shape: _Value, out_backprop: _Value, row_pooling_sequence: _Value, col_pooling_sequence: _Value, overlapping: bool = False, name: str | None = None) -> _Result:
@@ -478,6 +580,8 @@ def Greater(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x > y.'
 def GreaterEqual(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x >= y.'
+def GuaranteeConst(input: _Value, name: str | None = None) -> _Result:
+    'Its input, which is promised not to change.'
 def HSVToRGB(images: _Value, name: str | None = None) -> _Result:
     'Hue, saturation and value as red, green and blue.'
 def HashTable(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, name: str | None = None) -> _Result:
@@ -508,6 +612,8 @@ def If(cond: _Value, input: _List[_Value], Tout: _List[_t.Any], then_branch: _t.
     'Calls `then_branch` if `cond` is a nonzero scalar or any other non-empty tensor.'
 def Igamma(a: _Value, x: _Value, name: str | None = None) -> _Result:
     'The regularized lower incomplete gamma function.'
+def IgammaGradA(a: _Value, x: _Value, name: str | None = None) -> _Result:
+    'The derivative of Igamma by a.'
 def Igammac(a: _Value, x: _Value, name: str | None = None) -> _Result:
     'The regularized upper incomplete gamma function.'
 def Imag(input: _Value, Tout: _t.Any = ..., name: str | None = None) -> _Result:
@@ -524,6 +630,8 @@ def InTopKV2(predictions: _Value, targets: _Value, k: _Value, name: str | None =
     'Whether each target class is among the `k` best of its row; ties count as in.'
 def InitializeTable(table_handle: _Value, keys: _Value, values: _Value, name: str | None = None) -> Operation | _t.Any:
     'Fills a table from a vector of keys and one of values.'
+def InitializeTableFromDataset(table_handle: _Value, dataset: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Fills a table from a dataset of keys and values.'
 def InitializeTableFromTextFile(table_handle: _Value, filename: _Value, key_index: int, value_index: int, vocab_size: int = -1, delimiter: str | bytes = '\t', offset: int = 0, name: str | None = None) -> Operation | _t.Any:
     "Fills a table from a file. An index is a column, -1 the line's number, or -2 the line."
 def InitializeTableFromTextFileV2(table_handle: _Value, filename: _Value, key_index: int, value_index: int, vocab_size: int = -1, delimiter: str | bytes = '\t', offset: int = 0, name: str | None = None) -> Operation | _t.Any:
@@ -544,6 +652,10 @@ def Invert(x: _Value, name: str | None = None) -> _Result:
     'Flips every bit.'
 def InvertPermutation(x: _Value, name: str | None = None) -> _Result:
     'The permutation that undoes `x`.'
+def IsBoostedTreesEnsembleInitialized(tree_ensemble_handle: _Value, name: str | None = None) -> _Result:
+    'Whether the state has been created.'
+def IsBoostedTreesQuantileStreamResourceInitialized(quantile_stream_resource_handle: _Value, name: str | None = None) -> _Result:
+    'Whether the state has been created.'
 def IsFinite(x: _Value, name: str | None = None) -> _Result:
     'Whether x is neither infinite nor NaN.'
 def IsInf(x: _Value, name: str | None = None) -> _Result:
@@ -552,6 +664,12 @@ def IsNan(x: _Value, name: str | None = None) -> _Result:
     'Whether x is NaN.'
 def IsVariableInitialized(ref: _Value, name: str | None = None) -> _Result:
     'Whether the variable has a value.'
+def IteratorGetNext(iterator: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> list[_Result]:
+    'The next element; past the last, an OutOfRangeError.'
+def IteratorGetNextAsOptional(iterator: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'An optional that holds the next element, if there is one.'
+def IteratorGetNextSync(iterator: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> list[_Result]:
+    'The next element; past the last, an OutOfRangeError.'
 def L2Loss(t: _Value, name: str | None = None) -> _Result:
     'Half the sum of the squares.'
 def LRN(input: _Value, depth_radius: int = 5, bias: float = ..., alpha: float = ..., beta: float = ..., name: str | None = None) -> _Result:
@@ -618,6 +736,12 @@ def LowerBound(sorted_inputs: _Value, values: _Value, out_type: _t.Any = ..., na
     'For each value, the first place in its sorted row at which it could be inserted.'
 def Lu(input: _Value, output_idx_type: _t.Any = ..., name: str | None = None) -> _t.Any:
     "Triangular factors, in one matrix, whose product is the input's rows in the order p."
+def MakeIterator(dataset: _Value, iterator: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Sets an iterator to the start of a dataset.'
+def MapDataset(input_dataset: _Value, other_arguments: _List[_Value], f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', use_inter_op_parallelism: bool = True, preserve_cardinality: bool = False, force_synchronous: bool = False, name: str | None = None) -> _Result:
+    'What `f` gives for each element.'
+def MapDefun(arguments: _List[_Value], captured_inputs: _List[_Value], output_types: _List[_t.Any], output_shapes: _List[_t.Any], f: _t.Any, max_intra_op_parallelism: int = 1, name: str | None = None) -> list[_Result]:
+    'Applies `f` to each row of the arguments, and stacks the results.'
 def MatMul(a: _Value, b: _Value, transpose_a: bool = False, transpose_b: bool = False, grad_a: bool = False, grad_b: bool = False, name: str | None = None) -> _Result:
     'The product of two matrices, either of which may be transposed first.'
 def MatchingFiles(pattern: _Value, name: str | None = None) -> _Result:
@@ -638,8 +762,12 @@ def MatrixDiagV2(diagonal: _Value, k: _Value, num_rows: _Value, num_cols: _Value
     'Matrices with the given band of diagonals, and `padding_value` elsewhere.'
 def MatrixDiagV3(diagonal: _Value, k: _Value, num_rows: _Value, num_cols: _Value, padding_value: _Value, align: str | bytes = 'RIGHT_LEFT', name: str | None = None) -> _Result:
     'MatrixDiagV2; `align` says where short diagonals above and below lie in their rows.'
+def MatrixExponential(input: _Value, name: str | None = None) -> _Result:
+    'The exponential of a matrix.'
 def MatrixInverse(input: _Value, adjoint: bool = False, name: str | None = None) -> _Result:
     'The inverse of a matrix, or of its adjoint.'
+def MatrixLogarithm(input: _Value, name: str | None = None) -> _Result:
+    'The principal logarithm of a matrix; NaN for a singular one.'
 def MatrixSetDiag(input: _Value, diagonal: _Value, name: str | None = None) -> _Result:
     'Each matrix with its main diagonal replaced.'
 def MatrixSetDiagV2(input: _Value, diagonal: _Value, k: _Value, name: str | None = None) -> _Result:
@@ -656,6 +784,8 @@ def MatrixTriangularSolve(matrix: _Value, rhs: _Value, lower: bool = True, adjoi
     'MatrixSolve with only one triangle of the matrix. Batch axes are broadcast.'
 def Max(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
     'The largest value over some axes; NaN if there is one.'
+def MaxIntraOpParallelismDataset(input_dataset: _Value, max_intra_op_parallelism: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'The same dataset.'
 def MaxPool(input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', name: str | None = None) -> _Result:
     'The greatest value in each window. It skips NaN, and is never below the least finite one.'
 def MaxPool3D(input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> _Result:
@@ -700,6 +830,8 @@ def MirrorPadGrad(input: _Value, paddings: _Value, mode: str | bytes, name: str 
     'Removes a mirrored border, adding it onto the elements that it mirrors.'
 def Mod(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The remainder with the sign of x.'
+def ModelDataset(input_dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], algorithm: int = 0, cpu_budget: int = 0, ram_budget: int = 0, name: str | None = None) -> _Result:
+    'The same dataset.'
 def Mul(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x * y.'
 def MulNoNan(x: _Value, y: _Value, name: str | None = None) -> _Result:
@@ -718,8 +850,14 @@ def MutableHashTableOfTensorsV2(key_dtype: _t.Any, value_dtype: _t.Any, containe
     'A table of vectors that starts empty and can be changed.'
 def MutableHashTableV2(key_dtype: _t.Any, value_dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', use_node_name_sharing: bool = False, name: str | None = None) -> _Result:
     'A table of scalars that starts empty and can be changed.'
+def MutexLock(mutex: _Value, name: str | None = None) -> _Result:
+    'Waits until no other thread holds the mutex, and takes it.'
+def MutexV2(container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'The mutex of this container and shared name.'
 def Ndtri(x: _Value, name: str | None = None) -> _Result:
     'The quantile function of the standard normal distribution.'
+def NearestNeighbors(points: _Value, centers: _Value, k: _Value, name: str | None = None) -> _t.Any:
+    'The `k` nearest centers of each point, and its squared distances from them.'
 def Neg(x: _Value, name: str | None = None) -> _Result:
     '-x.'
 def NextAfter(x1: _Value, x2: _Value, name: str | None = None) -> _Result:
@@ -748,6 +886,10 @@ def OneHot(indices: _Value, depth: _Value, on_value: _Value, off_value: _Value, 
     'Adds an axis that holds `on_value` at each index, and `off_value` elsewhere.'
 def OnesLike(x: _Value, name: str | None = None) -> _Result:
     'Ones in the shape of the input.'
+def OptimizeDataset(input_dataset: _Value, optimizations: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], optimization_configs: _List[str | bytes] = ..., name: str | None = None) -> _Result:
+    'The same dataset.'
+def OptimizeDatasetV2(input_dataset: _Value, optimizations_enabled: _Value, optimizations_disabled: _Value, optimizations_default: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], optimization_configs: _List[str | bytes] = ..., name: str | None = None) -> _Result:
+    'The same dataset.'
 def OptionalFromValue(components: _List[_Value], name: str | None = None) -> _Result:
     'An optional that holds `components`.'
 def OptionalGetValue(optional: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> list[_Result]:
@@ -756,14 +898,30 @@ def OptionalHasValue(optional: _Value, name: str | None = None) -> _Result:
     'Whether the optional holds anything.'
 def OptionalNone(name: str | None = None) -> _Result:
     'An optional that holds nothing.'
+def OptionsDataset(input_dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], serialized_options: str | bytes, metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The same dataset.'
 def Pack(values: _List[_Value], axis: int = 0, name: str | None = None) -> _Result:
     'Stacks tensors of one shape along a new axis.'
 def Pad(input: _Value, paddings: _Value, name: str | None = None) -> _Result:
     'Adds zeros before and after each axis.'
 def PadV2(input: _Value, paddings: _Value, constant_values: _Value, name: str | None = None) -> _Result:
     'Adds a given value before and after each axis.'
+def PaddedBatchDataset(input_dataset: _Value, batch_size: _Value, padded_shapes: _List[_Value], padding_values: _List[_Value], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'Runs of elements, padded to the given sizes or, for -1, to the largest, and stacked.'
+def PaddedBatchDatasetV2(input_dataset: _Value, batch_size: _Value, padded_shapes: _List[_Value], padding_values: _List[_Value], drop_remainder: _Value, output_shapes: _List[_t.Any], metadata: str | bytes = '', parallel_copy: bool = False, name: str | None = None) -> _Result:
+    'PaddedBatchDataset, perhaps without a short last batch.'
+def ParallelBatchDataset(input_dataset: _Value, batch_size: _Value, num_parallel_calls: _Value, drop_remainder: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', parallel_copy: bool = False, deterministic: str | bytes = 'default', name: str | None = None) -> _Result:
+    'BatchDatasetV2.'
+def ParallelConcat(values: _List[_Value], shape: _t.Any, name: str | None = None) -> _Result:
+    'Joins tensors of one row each.'
 def ParallelDynamicStitch(indices: _List[_Value], data: _List[_Value], name: str | None = None) -> _Result:
     'DynamicStitch, for indices that do not repeat.'
+def ParallelMapDataset(input_dataset: _Value, other_arguments: _List[_Value], num_parallel_calls: _Value, f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', use_inter_op_parallelism: bool = True, preserve_cardinality: bool = False, sloppy: bool = False, name: str | None = None) -> _Result:
+    'MapDataset.'
+def ParallelMapDatasetV2(input_dataset: _Value, other_arguments: _List[_Value], num_parallel_calls: _Value, f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', use_inter_op_parallelism: bool = True, preserve_cardinality: bool = False, deterministic: str | bytes = 'default', use_unbounded_threadpool: bool = False, name: str | None = None) -> _Result:
+    'MapDataset.'
+def ParameterizedTruncatedNormal(shape: _Value, means: _Value, stdevs: _Value, minvals: _Value, maxvals: _Value, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
+    'Normal samples between bounds. A parameter is one number, or one for each row.'
 def ParseExample(serialized: _Value, names: _Value, sparse_keys: _List[_Value], dense_keys: _List[_Value], dense_defaults: _List[_Value], sparse_types: _List[_t.Any], dense_shapes: _List[_t.Any], name: str | None = None) -> _t.Any:
     'The sparse and dense features of a vector of Examples. An empty default requires one.'
 def ParseExampleV2(serialized: _Value, names: _Value, sparse_keys: _Value, dense_keys: _Value, ragged_keys: _Value, dense_defaults: _List[_Value], num_sparse: int, sparse_types: _List[_t.Any], ragged_value_types: _List[_t.Any], ragged_split_types: _List[_t.Any], dense_shapes: _List[_t.Any], name: str | None = None) -> _t.Any:
@@ -792,12 +950,16 @@ def PopulationCount(x: _Value, name: str | None = None) -> _Result:
     'The number of bits that are set.'
 def Pow(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x to the power y.'
+def PrefetchDataset(input_dataset: _Value, buffer_size: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', slack_period: int = 0, legacy_autotune: bool = True, buffer_size_min: int = 0, name: str | None = None) -> _Result:
+    'The same dataset.'
 def PreventGradient(input: _Value, message: str | bytes = '', name: str | None = None) -> _Result:
     'Its input; asking for a gradient through it is an error.'
 def Print(input: _Value, data: _List[_Value], message: str | bytes = '', first_n: int = -1, summarize: int = 3, name: str | None = None) -> _Result:
     'Passes `input` on, and prints `data` to standard error.'
 def PrintV2(input: _Value, output_stream: str | bytes = 'stderr', end: str | bytes = '\n', name: str | None = None) -> Operation | _t.Any:
     'Prints a string to standard output if `output_stream` says so, and else to standard error.'
+def PrivateThreadPoolDataset(input_dataset: _Value, num_threads: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'The same dataset.'
 def Prod(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None = None) -> _Result:
     'The product over some axes.'
 def Qr(input: _Value, full_matrices: bool = False, name: str | None = None) -> _t.Any:
@@ -832,6 +994,16 @@ def RaggedTensorToTensor(shape: _Value, values: _Value, default_value: _Value, r
     "Pads and cuts the rows to a dense shape, in which -1 takes the longest row's length."
 def RaggedTensorToVariant(rt_nested_splits: _List[_Value], rt_dense_values: _Value, batched_input: bool, name: str | None = None) -> _Result:
     'A ragged tensor as one variant, or with `batched_input` as a vector of one for each row.'
+def RandomGamma(shape: _Value, alpha: _Value, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
+    'Samples from the gamma distribution of each alpha.'
+def RandomGammaGrad(alpha: _Value, sample: _Value, name: str | None = None) -> _Result:
+    'The derivative by alpha of a sample from a gamma distribution.'
+def RandomIndexShuffle(index: _Value, seed: _Value, max_index: _Value, rounds: int = 4, name: str | None = None) -> _Result:
+    'Where a permutation of 0 to `max_index`, which follows from a seed, puts each index.'
+def RandomPoisson(shape: _Value, rate: _Value, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
+    'Samples from the Poisson distribution of each rate.'
+def RandomPoissonV2(shape: _Value, rate: _Value, seed: int = 0, seed2: int = 0, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Samples from the Poisson distribution of each rate, of any dtype.'
 def RandomShuffle(value: _Value, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
     'Its input, in a random order along the first axis.'
 def RandomStandardNormal(shape: _Value, dtype: _t.Any, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
@@ -842,6 +1014,8 @@ def RandomUniformInt(shape: _Value, minval: _Value, maxval: _Value, seed: int = 
     'Uniform integers from [minval, maxval).'
 def Range(start: _Value, limit: _Value, delta: _Value, name: str | None = None) -> _Result:
     'The numbers from start, in steps of delta, up to but without limit.'
+def RangeDataset(start: _Value, stop: _Value, step: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', replicate_on_split: bool = False, name: str | None = None) -> _Result:
+    'The numbers of a range.'
 def Rank(input: _Value, name: str | None = None) -> _Result:
     'The number of axes.'
 def ReadFile(filename: _Value, name: str | None = None) -> _Result:
@@ -858,6 +1032,8 @@ def ReciprocalGrad(y: _Value, dy: _Value, name: str | None = None) -> _Result:
     'The gradient of Reciprocal, given its result y.'
 def Recv(tensor_type: _t.Any, tensor_name: str | bytes, send_device: str | bytes, send_device_incarnation: int, recv_device: str | bytes, client_terminated: bool = False, name: str | None = None) -> _Result:
     'Waits for the tensor of the Send of the same `tensor_name`.'
+def ReduceDataset(input_dataset: _Value, initial_state: _List[_Value], other_arguments: _List[_Value], f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', use_inter_op_parallelism: bool = True, name: str | None = None) -> list[_Result]:
+    'The state, once `f` has been applied to it and each element in turn.'
 def ReduceJoin(inputs: _Value, reduction_indices: _Value, keep_dims: bool = False, separator: str | bytes = '', name: str | None = None) -> _Result:
     'Joins the strings along some axes, the first one listed first.'
 def RefEnter(data: _Value, frame_name: str | bytes, is_constant: bool = False, parallel_iterations: int = 10, name: str | None = None) -> _Result:
@@ -870,6 +1046,8 @@ def RefMerge(inputs: _List[_Value], name: str | None = None) -> _t.Any:
     'The input that is alive, and its position.'
 def RefNextIteration(data: _Value, name: str | None = None) -> _Result:
     "Passes `data` to the loop's next iteration."
+def RefSelect(index: _Value, inputs: _List[_Value], name: str | None = None) -> _Result:
+    'The reference at `index`.'
 def RefSwitch(data: _Value, pred: _Value, name: str | None = None) -> _t.Any:
     'Passes `data` to the output that `pred` chooses; the other is dead.'
 def RegexFullMatch(input: _Value, pattern: _Value, name: str | None = None) -> _Result:
@@ -884,6 +1062,10 @@ def Relu6Grad(gradients: _Value, features: _Value, name: str | None = None) -> _
     'The gradient of Relu6, given its features.'
 def ReluGrad(gradients: _Value, features: _Value, name: str | None = None) -> _Result:
     'The gradient of Relu, given its features.'
+def RemoteCall(target: _Value, args: _List[_Value], Tout: _List[_t.Any], f: _t.Any, name: str | None = None) -> list[_Result]:
+    'Calls `f` where this node runs, whatever device `target` names.'
+def RepeatDataset(input_dataset: _Value, count: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements `count` times over, or for ever if that is negative.'
 def Reshape(tensor: _Value, shape: _Value, name: str | None = None) -> _Result:
     'The same elements in another shape, of which one size may be left as -1.'
 def ResizeArea(images: _Value, size: _Value, align_corners: bool = False, name: str | None = None) -> _Result:
@@ -992,12 +1174,16 @@ def ReverseSequence(input: _Value, seq_lengths: _Value, seq_dim: int, batch_dim:
     'Reverses the first `seq_lengths[i]` steps of each sequence i in a batch.'
 def ReverseV2(tensor: _Value, axis: _Value, name: str | None = None) -> _Result:
     'Reverses the listed axes.'
+def RewriteDataset(input_dataset: _Value, rewrite_name: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
+    'The same dataset.'
 def RightShift(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x >> y, with y limited to the places that x has.'
 def Rint(x: _Value, name: str | None = None) -> _Result:
     'The nearest whole number; halves go to the even one.'
 def RngReadAndSkip(resource: _Value, alg: _Value, delta: _Value, name: str | None = None) -> _Result:
     "A generator's counter and key. Its variable then moves on past `delta` samples."
+def RngSkip(resource: _Value, algorithm: _Value, delta: _Value, name: str | None = None) -> Operation | _t.Any:
+    "Moves a generator's variable on past `delta` samples."
 def Roll(input: _Value, shift: _Value, axis: _Value, name: str | None = None) -> _Result:
     'Shifts elements along axes; those that leave at one end come back at the other.'
 def Round(x: _Value, name: str | None = None) -> _Result:
@@ -1018,6 +1204,8 @@ def ScaleAndTranslate(images: _Value, size: _Value, scale: _Value, translation: 
     'Scales and shifts images through a filter, which `antialias` widens when they shrink.'
 def ScaleAndTranslateGrad(grads: _Value, original_image: _Value, scale: _Value, translation: _Value, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> _Result:
     'The gradient of ScaleAndTranslate by its images.'
+def ScanDataset(input_dataset: _Value, initial_state: _List[_Value], other_arguments: _List[_Value], f: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', preserve_cardinality: bool = False, use_default_device: bool = True, name: str | None = None) -> _Result:
+    'What `f` gives for each element, after the state that it hands to its next call.'
 def ScatterAdd(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "Combines `updates` (add) into the variable's rows at `indices`."
 def ScatterDiv(ref: _Value, indices: _Value, updates: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
@@ -1068,6 +1256,8 @@ def Select(condition: _Value, x: _Value, y: _Value, name: str | None = None) -> 
     't where the condition holds, else e. It may be one condition for all, or one for each row.'
 def SelectV2(condition: _Value, t: _Value, e: _Value, name: str | None = None) -> _Result:
     't where the condition holds, else e; all three are broadcast.'
+def SelfAdjointEig(input: _Value, name: str | None = None) -> _Result:
+    'A row of the eigenvalues of a self-adjoint matrix, each above its eigenvector.'
 def SelfAdjointEigV2(input: _Value, compute_v: bool = True, name: str | None = None) -> _t.Any:
     "The rising eigenvalues, and the eigenvectors, of a self-adjoint matrix's lower triangle."
 def Selu(features: _Value, name: str | None = None) -> _Result:
@@ -1104,10 +1294,14 @@ def Sinh(x: _Value, name: str | None = None) -> _Result:
     'The hyperbolic sine.'
 def Size(input: _Value, out_type: _t.Any = ..., name: str | None = None) -> _Result:
     'The number of elements.'
+def SkipDataset(input_dataset: _Value, count: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements after the first `count`, or none if that is negative.'
 def Slice(input: _Value, begin: _Value, size: _Value, name: str | None = None) -> _Result:
     'The block of a given size that starts at `begin`; a size of -1 takes the rest.'
 def Snapshot(input: _Value, name: str | None = None) -> _Result:
     'A copy of its input.'
+def SobolSample(dim: _Value, num_results: _Value, skip: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    "Points of Sobol's sequence, after the origin and `skip` more. It needs SciPy."
 def Softmax(logits: _Value, name: str | None = None) -> _Result:
     'Exponentials, scaled to sum to 1 along the last axis.'
 def SoftmaxCrossEntropyWithLogits(features: _Value, labels: _Value, name: str | None = None) -> _t.Any:
@@ -1266,22 +1460,50 @@ def SquaredDifference(x: _Value, y: _Value, name: str | None = None) -> _Result:
     '|x - y| squared.'
 def Squeeze(input: _Value, axis: _List[int] = ..., name: str | None = None) -> _Result:
     'Drops the listed axes of size 1, or all such axes if none is listed.'
+def Stack(elem_type: _t.Any, stack_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A new stack.'
+def StackClose(handle: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Frees the elements.'
 def StackCloseV2(handle: _Value, name: str | None = None) -> Operation | _t.Any:
     'Frees the elements.'
+def StackPop(handle: _Value, elem_type: _t.Any, name: str | None = None) -> _Result:
+    'Takes the element that was pushed last.'
 def StackPopV2(handle: _Value, elem_type: _t.Any, name: str | None = None) -> _Result:
     'Takes the element that was pushed last.'
+def StackPush(handle: _Value, elem: _Value, swap_memory: bool = False, name: str | None = None) -> _Result:
+    'Pushes `elem`, and passes it on.'
 def StackPushV2(handle: _Value, elem: _Value, swap_memory: bool = False, name: str | None = None) -> _Result:
     'Pushes `elem`, and passes it on.'
 def StackV2(max_size: _Value, elem_type: _t.Any, stack_name: str | bytes = '', name: str | None = None) -> _Result:
     'A new stack for at most `max_size` elements, or any number if that is negative.'
 def StatefulPartitionedCall(args: _List[_Value], Tout: _List[_t.Any], f: _t.Any, config: str | bytes = '', config_proto: str | bytes = '', executor_type: str | bytes = '', name: str | None = None) -> list[_Result]:
     'Calls the function `f`.'
+def StatefulRandomBinomial(resource: _Value, algorithm: _Value, shape: _Value, counts: _Value, probs: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Samples from binomial distributions, from a generator.'
+def StatefulStandardNormalV2(resource: _Value, algorithm: _Value, shape: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Standard normal samples, from a generator.'
+def StatefulTruncatedNormal(resource: _Value, algorithm: _Value, shape: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Standard normal samples between -2 and 2, from a generator.'
+def StatefulUniform(resource: _Value, algorithm: _Value, shape: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Uniform samples from [0, 1), from a generator.'
+def StatefulUniformFullInt(resource: _Value, algorithm: _Value, shape: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    "Uniform integers over the dtype's whole range, from a generator."
+def StatefulUniformInt(resource: _Value, algorithm: _Value, shape: _Value, minval: _Value, maxval: _Value, name: str | None = None) -> _Result:
+    'Uniform integers from [minval, maxval), from a generator.'
 def StatelessCase(branch_index: _Value, input: _List[_Value], Tout: _List[_t.Any], branches: _List[_t.Any], output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
     'Calls the branch at `branch_index`, or the last if that is out of range.'
 def StatelessIf(cond: _Value, input: _List[_Value], Tout: _List[_t.Any], then_branch: _t.Any, else_branch: _t.Any, output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
     'Calls `then_branch` if `cond` is a nonzero scalar or any other non-empty tensor.'
 def StatelessMultinomial(logits: _Value, num_samples: _Value, seed: _Value, output_dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'Multinomial, from a seed.'
+def StatelessParameterizedTruncatedNormal(shape: _Value, seed: _Value, means: _Value, stddevs: _Value, minvals: _Value, maxvals: _Value, name: str | None = None) -> _Result:
+    'Normal samples between bounds, from a seed.'
+def StatelessRandomBinomial(shape: _Value, seed: _Value, counts: _Value, probs: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'Samples from binomial distributions, from a seed.'
+def StatelessRandomGammaV2(shape: _Value, seed: _Value, alpha: _Value, name: str | None = None) -> _Result:
+    'Samples from gamma distributions, from a seed.'
+def StatelessRandomGammaV3(shape: _Value, key: _Value, counter: _Value, alg: _Value, alpha: _Value, name: str | None = None) -> _Result:
+    'Samples from gamma distributions, from a key and a counter.'
 def StatelessRandomGetAlg(name: str | None = None) -> _Result:
     'The number of the algorithm that suits the device: always Philox.'
 def StatelessRandomGetKeyCounter(seed: _Value, name: str | None = None) -> _t.Any:
@@ -1292,6 +1514,8 @@ def StatelessRandomNormal(shape: _Value, seed: _Value, dtype: _t.Any = ..., name
     'Standard normal samples, from a seed.'
 def StatelessRandomNormalV2(shape: _Value, key: _Value, counter: _Value, alg: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'Standard normal samples, from a key and a counter.'
+def StatelessRandomPoisson(shape: _Value, seed: _Value, lam: _Value, dtype: _t.Any, name: str | None = None) -> _Result:
+    'Samples from Poisson distributions, from a seed.'
 def StatelessRandomUniform(shape: _Value, seed: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
     'Uniform samples from [0, 1), from a seed.'
 def StatelessRandomUniformFullInt(shape: _Value, seed: _Value, dtype: _t.Any = ..., name: str | None = None) -> _Result:
@@ -1362,36 +1586,90 @@ def Svd(input: _Value, compute_uv: bool = True, full_matrices: bool = False, nam
     'The falling singular values s, and u and v for which u diag(s) v* is the input.'
 def Switch(data: _Value, pred: _Value, name: str | None = None) -> _t.Any:
     'Passes `data` to the output that `pred` chooses; the other is dead.'
+def SymbolicGradient(input: _List[_Value], Tout: _List[_t.Any], f: _t.Any, name: str | None = None) -> list[_Result]:
+    "The gradients of the arguments of `f`, a function or an op, from them and its results'."
+def TakeDataset(input_dataset: _Value, count: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The first `count` elements, or all if that is negative.'
 def TakeManySparseFromTensorsMap(sparse_handles: _Value, dtype: _t.Any, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _t.Any:
     'Takes back the sparse tensors with these numbers, stacked.'
+def TakeWhileDataset(input_dataset: _Value, other_arguments: _List[_Value], predicate: _t.Any, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements before the first of which `predicate` does not hold.'
 def Tan(x: _Value, name: str | None = None) -> _Result:
     'The tangent.'
 def Tanh(x: _Value, name: str | None = None) -> _Result:
     'The hyperbolic tangent.'
 def TanhGrad(y: _Value, dy: _Value, name: str | None = None) -> _Result:
     'The gradient of Tanh, given its result y.'
+def TemporaryVariable(shape: _t.Any, dtype: _t.Any, var_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A new variable of zeros, which ends with its run.'
+def TensorArray(size: _Value, dtype: _t.Any, element_shape: _t.Any = ..., dynamic_size: bool = False, clear_after_read: bool = True, tensor_array_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A new array of `size` unwritten elements.'
+def TensorArrayClose(handle: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Frees the elements.'
+def TensorArrayCloseV2(handle: _Value, name: str | None = None) -> Operation | _t.Any:
+    'Frees the elements.'
 def TensorArrayCloseV3(handle: _Value, name: str | None = None) -> Operation | _t.Any:
     'Frees the elements.'
+def TensorArrayConcat(handle: _Value, flow_in: _Value, dtype: _t.Any, element_shape_except0: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'The elements joined along their first axis, and their lengths.'
+def TensorArrayConcatV2(handle: _Value, flow_in: _Value, dtype: _t.Any, element_shape_except0: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'The elements joined along their first axis, and their lengths.'
 def TensorArrayConcatV3(handle: _Value, flow_in: _Value, dtype: _t.Any, element_shape_except0: _t.Any = ..., name: str | None = None) -> _t.Any:
     'The elements joined along their first axis, and their lengths.'
+def TensorArrayGather(handle: _Value, indices: _Value, flow_in: _Value, dtype: _t.Any, element_shape: _t.Any = ..., name: str | None = None) -> _Result:
+    'The elements at `indices`, along a new first axis.'
+def TensorArrayGatherV2(handle: _Value, indices: _Value, flow_in: _Value, dtype: _t.Any, element_shape: _t.Any = ..., name: str | None = None) -> _Result:
+    'The elements at `indices`, along a new first axis.'
 def TensorArrayGatherV3(handle: _Value, indices: _Value, flow_in: _Value, dtype: _t.Any, element_shape: _t.Any = ..., name: str | None = None) -> _Result:
     'The elements at `indices`, along a new first axis.'
+def TensorArrayGrad(handle: _Value, flow_in: _Value, source: str | bytes, name: str | None = None) -> _Result:
+    "The array that gathers the gradients of another's elements."
+def TensorArrayGradV2(handle: _Value, flow_in: _Value, source: str | bytes, name: str | None = None) -> _Result:
+    "The array that gathers the gradients of another's elements."
 def TensorArrayGradV3(handle: _Value, flow_in: _Value, source: str | bytes, name: str | None = None) -> _t.Any:
     "The array that gathers the gradients of another's elements."
 def TensorArrayGradWithShape(handle: _Value, flow_in: _Value, shape_to_prepend: _Value, source: str | bytes, name: str | None = None) -> _t.Any:
     "The array that gathers the gradients of another's elements."
+def TensorArrayPack(handle: _Value, flow_in: _Value, dtype: _t.Any, element_shape: _t.Any = ..., name: str | None = None) -> _Result:
+    'All elements, along a new first axis.'
+def TensorArrayRead(handle: _Value, index: _Value, flow_in: _Value, dtype: _t.Any, name: str | None = None) -> _Result:
+    'One element; zeros if it was never written.'
+def TensorArrayReadV2(handle: _Value, index: _Value, flow_in: _Value, dtype: _t.Any, name: str | None = None) -> _Result:
+    'One element; zeros if it was never written.'
 def TensorArrayReadV3(handle: _Value, index: _Value, flow_in: _Value, dtype: _t.Any, name: str | None = None) -> _Result:
     'One element; zeros if it was never written.'
+def TensorArrayScatter(handle: _Value, indices: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes the rows of `value` at `indices`.'
+def TensorArrayScatterV2(handle: _Value, indices: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes the rows of `value` at `indices`.'
 def TensorArrayScatterV3(handle: _Value, indices: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
     'Writes the rows of `value` at `indices`.'
+def TensorArraySize(handle: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'The number of elements.'
+def TensorArraySizeV2(handle: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'The number of elements.'
 def TensorArraySizeV3(handle: _Value, flow_in: _Value, name: str | None = None) -> _Result:
     'The number of elements.'
+def TensorArraySplit(handle: _Value, value: _Value, lengths: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes runs of the rows of `value` as the elements.'
+def TensorArraySplitV2(handle: _Value, value: _Value, lengths: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes runs of the rows of `value` as the elements.'
 def TensorArraySplitV3(handle: _Value, value: _Value, lengths: _Value, flow_in: _Value, name: str | None = None) -> _Result:
     'Writes runs of the rows of `value` as the elements.'
+def TensorArrayUnpack(handle: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes the rows of `value` as the elements.'
+def TensorArrayV2(size: _Value, dtype: _t.Any, element_shape: _t.Any = ..., dynamic_size: bool = False, clear_after_read: bool = True, tensor_array_name: str | bytes = '', name: str | None = None) -> _Result:
+    'A new array of `size` unwritten elements.'
 def TensorArrayV3(size: _Value, dtype: _t.Any, element_shape: _t.Any = ..., dynamic_size: bool = False, clear_after_read: bool = True, identical_element_shapes: bool = False, tensor_array_name: str | bytes = '', name: str | None = None) -> _t.Any:
     'A new array of `size` unwritten elements. `flow` orders its reads and writes.'
+def TensorArrayWrite(handle: _Value, index: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes one element.'
+def TensorArrayWriteV2(handle: _Value, index: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
+    'Writes one element.'
 def TensorArrayWriteV3(handle: _Value, index: _Value, value: _Value, flow_in: _Value, name: str | None = None) -> _Result:
     'Writes one element.'
+def TensorDataset(components: _List[_Value], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'A dataset of one element.'
 def TensorListConcat(input_handle: _Value, element_dtype: _t.Any, element_shape: _t.Any = ..., name: str | None = None) -> _t.Any:
     'The elements joined along their first axis, and their lengths.'
 def TensorListConcatLists(input_a: _Value, input_b: _Value, element_dtype: _t.Any, name: str | None = None) -> _Result:
@@ -1412,6 +1690,8 @@ def TensorListPopBack(input_handle: _Value, element_shape: _Value, element_dtype
     'The list without its last element, and that element.'
 def TensorListPushBack(input_handle: _Value, tensor: _Value, name: str | None = None) -> _Result:
     'The list with one more element.'
+def TensorListPushBackBatch(input_handles: _Value, tensor: _Value, name: str | None = None) -> _Result:
+    'A vector of lists, each with one more element: its row of `tensor`.'
 def TensorListReserve(element_shape: _Value, num_elements: _Value, element_dtype: _t.Any, name: str | None = None) -> _Result:
     'A list of `num_elements` unwritten elements.'
 def TensorListResize(input_handle: _Value, size: _Value, name: str | None = None) -> _Result:
@@ -1450,10 +1730,16 @@ def TensorScatterSub(tensor: _Value, indices: _Value, updates: _Value, bad_indic
     'A copy of the tensor, with `updates` combined in (subtract) at the given coordinates.'
 def TensorScatterUpdate(tensor: _Value, indices: _Value, updates: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
     'A copy of the tensor, with `updates` combined in (assign) at the given coordinates.'
+def TensorSliceDataset(components: _List[_Value], output_shapes: _List[_t.Any], metadata: str | bytes = '', is_files: bool = False, replicate_on_split: bool = False, name: str | None = None) -> _Result:
+    'The rows of the components.'
 def TensorStridedSliceUpdate(input: _Value, begin: _Value, end: _Value, strides: _Value, value: _Value, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, name: str | None = None) -> _Result:
     'A copy of the input, with `value` in a strided slice.'
+def TextLineDataset(filenames: _Value, compression_type: _Value, buffer_size: _Value, metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The lines of files that the Session may read.'
 def Tile(input: _Value, multiples: _Value, name: str | None = None) -> _Result:
     'Repeats the input a number of times along each axis.'
+def Timestamp(name: str | None = None) -> _Result:
+    'The seconds since 1970.'
 def ToBool(input: _Value, name: str | None = None) -> _Result:
     'Whether a scalar is nonzero, or any other tensor is non-empty.'
 def TopK(input: _Value, k: int, sorted: bool = True, name: str | None = None) -> _t.Any:
@@ -1462,12 +1748,20 @@ def TopKV2(input: _Value, k: _Value, sorted: bool = True, index_type: _t.Any = .
     'The `k` largest elements along the last axis, largest first, and where they are.'
 def Transpose(x: _Value, perm: _Value, name: str | None = None) -> _Result:
     'Permutes the axes: axis i of the result is axis `perm[i]` of the input.'
+def TridiagonalMatMul(superdiag: _Value, maindiag: _Value, subdiag: _Value, rhs: _Value, name: str | None = None) -> _Result:
+    'The product of a tridiagonal matrix and rhs.'
+def TridiagonalSolve(diagonals: _Value, rhs: _Value, partial_pivoting: bool = True, perturb_singular: bool = False, name: str | None = None) -> _Result:
+    'The x for which a tridiagonal matrix times x is rhs; NaN if the matrix is singular.'
 def TruncateDiv(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'x / y, rounded toward zero.'
 def TruncateMod(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The remainder with the sign of x.'
 def TruncatedNormal(shape: _Value, dtype: _t.Any, seed: int = 0, seed2: int = 0, name: str | None = None) -> _Result:
     'Standard normal samples between -2 and 2.'
+def Unbatch(batched_tensor: _Value, batch_index: _Value, id: _Value, timeout_micros: int, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _Result:
+    'The rows of a batch that `batch_index` gives to the caller `id`.'
+def UnbatchDataset(input_dataset: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The rows of each element.'
 def UnicodeDecode(input: _Value, input_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
     "The code points of all strings, and where each string's start."
 def UnicodeDecodeWithOffsets(input: _Value, input_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, Tsplits: _t.Any = ..., name: str | None = None) -> _t.Any:
@@ -1584,3 +1878,5 @@ def ZerosLike(x: _Value, name: str | None = None) -> _Result:
     'Zeros in the shape of the input; for a list, a list of zeros.'
 def Zeta(x: _Value, q: _Value, name: str | None = None) -> _Result:
     'The Hurwitz zeta function.'
+def ZipDataset(input_datasets: _List[_Value], output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
+    'The elements of several datasets side by side, until one ends.'

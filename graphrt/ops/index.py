@@ -18,6 +18,8 @@ MODULES = {
         "MirrorPad MirrorPadGrad Pad PadV2 ",
     "arrays.ranges":
         "LinSpace Range ",
+    "arrays.rare":
+        "NearestNeighbors ParallelConcat ",
     "arrays.reordering":
         "ConjugateTranspose InvertPermutation Reverse ReverseSequence ReverseV2 Roll Transpose ",
     "arrays.scattering":
@@ -30,8 +32,10 @@ MODULES = {
     "arrays.slices":
         "Slice StridedSlice StridedSliceGrad TensorStridedSliceUpdate ",
     "control.basic":
-        "Const Identity IdentityN NoOp Placeholder PlaceholderV2 PlaceholderWithDefault "
-        "PreventGradient Snapshot StopGradient ",
+        "Const DeepCopy GuaranteeConst Identity IdentityN NoOp Placeholder PlaceholderV2 "
+        "PlaceholderWithDefault PreventGradient Snapshot StopGradient ",
+    "control.calls":
+        "Batch BatchFunction DeviceIndex For MapDefun RemoteCall SymbolicGradient Unbatch ",
     "control.communication":
         "CollectiveBcastRecvV2 CollectiveBcastSendV2 CollectiveGatherV2 CollectiveReduceV2 Recv "
         "Send ",
@@ -48,18 +52,43 @@ MODULES = {
         "TensorListGetItem TensorListLength TensorListPopBack TensorListStack ",
     "control.lists":
         "EmptyTensorList TensorListConcatLists TensorListFromTensor TensorListPushBack "
-        "TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList "
-        "TensorListScatterV2 TensorListSetItem TensorListSplit ",
+        "TensorListPushBackBatch TensorListReserve TensorListResize TensorListScatter "
+        "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem "
+        "TensorListSplit ",
     "control.maps":
         "EmptyTensorMap TensorMapErase TensorMapHasKey TensorMapInsert TensorMapLookup "
         "TensorMapSize TensorMapStackKeys ",
+    "control.nested":
+        "_RecursiveCall ",
+    "control.old_arrays":
+        "Stack StackClose StackPop StackPush TensorArray TensorArrayClose TensorArrayCloseV2 "
+        "TensorArrayConcat TensorArrayConcatV2 TensorArrayGather TensorArrayGatherV2 "
+        "TensorArrayGrad TensorArrayGradV2 TensorArrayPack TensorArrayRead TensorArrayReadV2 "
+        "TensorArrayScatter TensorArrayScatterV2 TensorArraySize TensorArraySizeV2 "
+        "TensorArraySplit TensorArraySplitV2 TensorArrayUnpack TensorArrayV2 TensorArrayWrite "
+        "TensorArrayWriteV2 ",
     "control.optionals":
+        "CompositeTensorVariantFromComponents CompositeTensorVariantToComponents "
         "OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone ",
     "control.tensor_arrays":
         "StackCloseV2 StackPopV2 StackPushV2 StackV2 TensorArrayCloseV3 TensorArrayConcatV3 "
         "TensorArrayGatherV3 TensorArrayGradV3 TensorArrayGradWithShape TensorArrayReadV3 "
         "TensorArrayScatterV3 TensorArraySizeV3 TensorArraySplitV3 TensorArrayV3 "
         "TensorArrayWriteV3 ",
+    "data.dataset_functions":
+        "FilterDataset FlatMapDataset MapDataset ParallelMapDataset ParallelMapDatasetV2 "
+        "ReduceDataset ScanDataset TakeWhileDataset ",
+    "data.datasets":
+        "AssertCardinalityDataset BatchDataset BatchDatasetV2 ConcatenateDataset "
+        "FinalizeDataset MaxIntraOpParallelismDataset ModelDataset OptimizeDataset "
+        "OptimizeDatasetV2 OptionsDataset PaddedBatchDataset PaddedBatchDatasetV2 "
+        "ParallelBatchDataset PrefetchDataset PrivateThreadPoolDataset RangeDataset "
+        "RepeatDataset RewriteDataset SkipDataset TakeDataset TensorDataset TensorSliceDataset "
+        "TextLineDataset UnbatchDataset ZipDataset ",
+    "data.iterators":
+        "AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 DatasetCardinality "
+        "DatasetToSingleElement DeleteIterator InitializeTableFromDataset IteratorGetNext "
+        "IteratorGetNextAsOptional IteratorGetNextSync MakeIterator ",
     "elementwise.activations":
         "Elu EluGrad InvGrad LeakyRelu LeakyReluGrad ReciprocalGrad Relu Relu6 Relu6Grad "
         "ReluGrad RsqrtGrad Selu SeluGrad Sigmoid SigmoidGrad Softplus SoftplusGrad Softsign "
@@ -83,16 +112,25 @@ MODULES = {
         "LessEqual LogicalAnd LogicalNot LogicalOr NotEqual Select SelectV2 ",
     "elementwise.special":
         "BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 "
-        "BesselK1e BesselY0 BesselY1 Betainc Dawsn Digamma Erfinv FresnelCos FresnelSin Igamma "
-        "Igammac Lgamma Ndtri Polygamma Spence Zeta ",
+        "BesselK1e BesselY0 BesselY1 Betainc Dawsn Digamma Erfinv Expint FresnelCos FresnelSin "
+        "Igamma IgammaGradA Igammac Lgamma Ndtri Polygamma RandomGammaGrad Spence Zeta ",
     "elementwise.sums":
         "AccumulateNV2 AddN BiasAdd BiasAddGrad BiasAddV1 ",
     "elementwise.unary":
         "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Inv Log "
         "Log1p Neg Reciprocal Rint Round Rsqrt Sign Sin Sinh Sqrt Square Tan Tanh ",
+    "linalg.banded":
+        "BandedTriangularSolve TridiagonalMatMul TridiagonalSolve ",
     "linalg.decompositions":
         "Cholesky LogMatrixDeterminant Lu MatrixDeterminant MatrixInverse MatrixSolve "
         "MatrixSolveLs MatrixSquareRoot MatrixTriangularSolve Qr SelfAdjointEigV2 Svd ",
+    "linalg.matrix_functions":
+        "Eig MatrixExponential MatrixLogarithm ",
+    "linalg.old_names":
+        "BatchCholesky BatchCholeskyGrad BatchMatrixBandPart BatchMatrixDeterminant "
+        "BatchMatrixDiag BatchMatrixDiagPart BatchMatrixInverse BatchMatrixSetDiag "
+        "BatchMatrixSolve BatchMatrixSolveLs BatchMatrixTriangularSolve BatchSelfAdjointEig "
+        "BatchSelfAdjointEigV2 BatchSvd CholeskyGrad SelfAdjointEig ",
     "linalg.products":
         "BatchMatMul BatchMatMulV2 BatchMatMulV3 Cross Einsum MatMul ",
     "media.audio":
@@ -189,12 +227,21 @@ MODULES = {
     "stateful.crops":
         "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 "
         "StatelessSampleDistortedBoundingBox ",
+    "stateful.distributions":
+        "ParameterizedTruncatedNormal RandomGamma RandomPoisson RandomPoissonV2 RngSkip "
+        "StatefulRandomBinomial StatefulStandardNormalV2 StatefulTruncatedNormal "
+        "StatefulUniform StatefulUniformFullInt StatefulUniformInt "
+        "StatelessParameterizedTruncatedNormal StatelessRandomBinomial StatelessRandomGammaV2 "
+        "StatelessRandomGammaV3 StatelessRandomPoisson ",
     "stateful.file_io":
         "GenerateVocabRemapping ImmutableConst MatchingFiles ReadFile WriteFile ",
     "stateful.numeric_checks":
         "CheckNumerics CheckNumericsV2 ",
     "stateful.printing":
         "Print PrintV2 ",
+    "stateful.run_state":
+        "ConsumeMutexLock DestroyTemporaryVariable MutexLock MutexV2 RefSelect "
+        "TemporaryVariable Timestamp ",
     "stateful.sampling":
         "Multinomial RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt "
         "RngReadAndSkip StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter "
@@ -202,6 +249,8 @@ MODULES = {
         "StatelessRandomUniform StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 "
         "StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2 "
         "StatelessShuffle StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal ",
+    "stateful.sequences":
+        "RandomIndexShuffle SobolSample ",
     "stateful.summaries":
         "HistogramSummary MergeSummary ScalarSummary ",
     "stateful.tables":
@@ -229,6 +278,14 @@ MODULES = {
         "ResourceSparseApplyRMSProp SparseApplyAdadelta SparseApplyAdagrad SparseApplyAdagradV2 "
         "SparseApplyCenteredRMSProp SparseApplyFtrl SparseApplyFtrlV2 SparseApplyMomentum "
         "SparseApplyProximalAdagrad SparseApplyProximalGradientDescent SparseApplyRMSProp ",
+    "stateful.trees":
+        "BoostedTreesBucketize BoostedTreesCreateEnsemble "
+        "BoostedTreesCreateQuantileStreamResource BoostedTreesDeserializeEnsemble "
+        "BoostedTreesEnsembleResourceHandleOp BoostedTreesGetEnsembleStates BoostedTreesPredict "
+        "BoostedTreesQuantileStreamResourceDeserialize "
+        "BoostedTreesQuantileStreamResourceGetBucketBoundaries "
+        "BoostedTreesQuantileStreamResourceHandleOp BoostedTreesSerializeEnsemble "
+        "IsBoostedTreesEnsembleInitialized IsBoostedTreesQuantileStreamResourceInitialized ",
     "stateful.variable_parts":
         "CountUpTo ResourceCountUpTo ResourceGather ResourceGatherNd ResourceScatterAdd "
         "ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul "

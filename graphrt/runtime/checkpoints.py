@@ -39,7 +39,7 @@ from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_saver, usable_sa
 from graphrt.runtime.state import State, state_of
 
 # Of the keys in a Context. A checkpoint holds no random stream, as in TensorFlow.
-_KNOWN_KINDS = ("variable", "table", "random", "print")
+_KNOWN_KINDS = ("variable", "table", "random", "print", "mutex")
 _Read = tuple[dict[Hashable, Any], set[str]]
 
 

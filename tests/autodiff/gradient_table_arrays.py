@@ -216,3 +216,16 @@ case(
     real(2),
     build=lambda f, x, y: f([4, 1, 2], x, y, SPLITS, ["ROW_SPLITS"]),
 )
+
+
+def through_composite(_, x):
+    encoded = ops.CompositeTensorVariantFromComponents([x, 1], "")
+    return ops.CompositeTensorVariantToComponents(encoded, "", ["float64", "int32"])
+
+
+for name in "CompositeTensorVariantFromComponents", "CompositeTensorVariantToComponents":
+    case(name, real(3), build=through_composite)
+
+
+for name in "DeepCopy", "GuaranteeConst":
+    case(name, real(3))

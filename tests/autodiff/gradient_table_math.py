@@ -200,3 +200,17 @@ for rank, suffix in enumerate(("", "2D", "3D"), 1):
         lengths = followed_by([2, 2, last][-rank:])
         case(f"RFFT{suffix}", real(2, 3, 5), build=lengths, Tcomplex="complex128")
         case(f"IRFFT{suffix}", complex_(2, 3, 4), build=lengths, Treal="float64")
+
+
+def magnitudes(apply, x):
+    return [ops.ComplexAbs(y, Tout="float64") for y in apply(x)]
+
+
+for name in "Igamma", "Igammac":
+    case(name, positive(4), positive(4), second_order=False)
+case("Expint", positive(4))
+for make in real, complex_:
+    case("TridiagonalSolve", make(2, 3, 4) + [[0], [4], [0]], make(2, 4, 2))
+    case("Eig", invertible(make=make), build=magnitudes, Tout="complex128", second_order=False)
+case("TridiagonalMatMul", real(1, 3), real(1, 3), real(1, 3), real(3, 2))
+case("BandedTriangularSolve", positive(2, 4) + 1, real(4, 2))

@@ -20,7 +20,11 @@ BY_CONVENTION = {
     "ImageProjectiveTransformV2",
     "ImageProjectiveTransformV3",
     "PreventGradient",
+    "RandomGamma",
     "RefIdentity",
+    "StatelessParameterizedTruncatedNormal",
+    "StatelessRandomGammaV2",
+    "StatelessRandomGammaV3",
 }
 
 

@@ -6,8 +6,12 @@ import pytest
 import graphrt as rt
 from graphrt.ir import registry
 from graphrt.ir.traits import ANONYMOUS_TABLE, ANYTHING, BROADCAST, CALL, TABLE, VARIABLE, Traits
+from graphrt.ops.control.nested import RunsFunctions
 
 NAMES = [name for name in vars(Traits) if not name.startswith("_")]
+# Passes assume the worst of their state, as of the arrays whose handles are strings.
+UNTRACKED = {"MutexV2", "MutexLock", "RefSelect", "TemporaryVariable"}
+UNTRACKED |= {"Batch", "BatchFunction", "Unbatch"}  # which name a server's queue, and have none
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +41,8 @@ def test_each_op_on_a_resource_says_what_it_does_to_it(definitions):
         gives = any(map(names_state, definition.outputs))
         said = [kind for kind in (traits.creates, traits.reads, traits.writes) if kind]
         assert len(said) <= 1, definition
+        if traits.family in UNTRACKED or definition.declaration.__module__.endswith("old_arrays"):
+            continue
         assert bool(traits.creates) == (gives and not takes), definition
         assert takes or not (traits.reads or traits.writes), definition
         assert traits.writes or not traits.overwrites, definition
@@ -54,8 +60,9 @@ def test_traits_name_arguments_and_ops_that_exist(definitions):
         assert arguments >= {*traits.host_inputs, *traits.sized_by}, definition
         assert rt.op_def(traits.family).traits.family == traits.family, definition
         holds_functions = any("func" in attr.type for attr in definition.attrs.values())
-        is_inlined = traits.decompose is not None or definition.name == "_Fused"
-        assert bool(traits.control_flow) == (holds_functions and not is_inlined), definition
+        is_apart = traits.decompose or issubclass(definition.declaration, RunsFunctions)
+        is_inlined = holds_functions and not is_apart and definition.name != "_Fused"
+        assert bool(traits.control_flow) == is_inlined, definition
 
 
 def test_a_call_by_name_is_a_call_and_an_unknown_op_promises_nothing():

@@ -202,7 +202,7 @@ def graphs():
         "cycle": graph(*circle),
         "cycle in a function": graph(call("y", "x", "f"), functions=[inner_circle]),
     }
-    kinds = {too_much: sizes, "UnimplementedError": endless, "InvalidArgumentError": cycles}
+    kinds = {too_much: sizes | endless, "InvalidArgumentError": cycles}
     return {name: (error, data) for error, files in kinds.items() for name, data in files.items()}
 
 
@@ -265,7 +265,8 @@ def _trials(folder):
     for name, (error, data) in graphs().items():
         path.write_bytes(data)
         for way, attempt in WAYS_IN.items() if len(data) < 2**20 else [("load", rt.load_graph)]:
-            yield f"{name}: {way}", error, attempt, path
+            is_expanded = "recursion" in name and way in ("optimize", "freeze", "gradients")
+            yield f"{name}: {way}", "UnimplementedError" if is_expanded else error, attempt, path
         if not data.startswith(b"node"):
             model.write_bytes(as_saved_model(data))
             yield f"{name}: SavedModel", error, _serve, folder

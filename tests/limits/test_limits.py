@@ -207,7 +207,7 @@ def test_recursion_by_name_is_not_taken_for_an_unknown_op(load, callees):
         function(name, "n:r:0", node("n", callee, "a"))
         for name, callee in zip("fg", callees, strict=False)
     ]
-    with pytest.raises(errors.UnimplementedError, match="calls itself"):
+    with past("nesting"):
         run(load(graph(node("y", "f", "x"), functions=functions)))
 
 

@@ -11,9 +11,10 @@ from graphrt.formats.graphdef import nodes
 from graphrt.formats.graphdef.attributes import AttrDecoder, encode_attrs
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf import wire
-from graphrt.formats.protobuf.schema import Message, undeclared_fields
+from graphrt.formats.protobuf.schema import Message, Schema, parse, undeclared_fields
 from graphrt.formats.protobuf.tensors import decode_dtype
 from graphrt.ir import dtypes, registry
+from graphrt.ir.attrs import FuncRef
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_limits
 from graphrt.ir.function import Function
@@ -25,6 +26,7 @@ from graphrt.ir.walk import ancestors, dependency_order
 # What a file says of an argument is kept on its Placeholder, and so follows it through edits.
 _RESOURCE_ID = "_resource_arg_unique_id"
 _IS_STATEFUL = wire.encode_varint(17 << 3) + b"\1"  # that field of an Op, set
+_GRADIENTS = Schema("Library { 2 gradient: Pair* } Pair { 1 function: string; 2 gradient: string }")
 
 
 def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
@@ -61,6 +63,23 @@ def mark_lowered_bodies(graph: Graph) -> None:
             if op.attrs.get("_lower_using_switch_merge") is True:
                 for function in op.functions:
                     function.drops_loose_effects = True
+
+
+def call_custom_gradients(graph: Graph) -> None:
+    """Where the library names a function's gradient, make its SymbolicGradient a call of that."""
+    if not graph.extra["library"]:
+        return
+    listed = parse(_GRADIENTS.Library, graph.extra["library"]).gradient
+    custom = {pair.function: FuncRef(pair.gradient) for pair in listed}
+    for body in (graph, *(function.graph for function in graph.functions.values())):
+        for op in body:
+            if op.type == "SymbolicGradient" and op.attrs["f"].name in custom:
+                call = registry.op_def("PartitionedCall")  # whose signature is the same
+                op.type, op.definition, op.traits = call.name, call, call.traits
+                call.complete_attrs(op.attrs)
+                op.set_attr("f", custom[op.attrs["f"].name])
+    for function in graph.functions.values():
+        function.changed()
 
 
 def is_generic(signature: Message) -> bool:

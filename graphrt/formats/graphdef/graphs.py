@@ -43,6 +43,7 @@ def decode_graph(data: bytes, large: LeftOut | None = None) -> Graph:
     if graph.functions:
         check_expansion(graph.operations, may_recurse=True)
     functions.mark_lowered_bodies(graph)
+    functions.call_custom_gradients(graph)
     versions.record(graph, message.versions)
     graph.extra["graph"] = undeclared_fields(message)
     return graph

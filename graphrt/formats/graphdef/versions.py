@@ -16,7 +16,23 @@ _PRODUCER = 2474  # the GraphDef version whose op signatures ours follow
 _FIRST_WITH_FUNCTIONS = 12
 _FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # before it, an empty shape meant any shape
 # The ops that can be built here, but that TensorFlow runs only in graphs from before a version.
-_RETIRED = {"TopK": 7, "BatchNormWithGlobalNormalization": 9, "PlaceholderV2": 23}
+_RETIRED = {
+    op_type: version
+    for version, listed in {
+        7: "TopK",
+        9: "BatchNormWithGlobalNormalization",
+        11: "SelfAdjointEig BatchSelfAdjointEig",
+        13: "BatchCholesky BatchCholeskyGrad BatchMatrixDeterminant BatchMatrixInverse BatchSvd "
+        "BatchMatrixSolve BatchMatrixSolveLs BatchMatrixTriangularSolve BatchSelfAdjointEigV2",
+        14: "BatchMatrixBandPart BatchMatrixDiag BatchMatrixDiagPart BatchMatrixSetDiag",
+        16: "TensorArray",
+        23: "PlaceholderV2",
+        25: "RandomPoisson",
+        26: "TensorArrayV2",
+        27: "MatrixExponential",
+    }.items()
+    for op_type in listed.split()
+}
 _STATED_SHAPES = "_output_shapes"  # which TensorFlow's importer applies in graphs of any age
 
 

@@ -125,8 +125,16 @@ class StopGradient(Identity):
 
 
 @op("Snapshot", inputs="input: T", outputs="output: T")
+@op("DeepCopy", inputs="x: T", outputs="y: T")
 class Snapshot(Identity):
     """A copy of its input."""
+
+    family = "Snapshot"
+
+
+@op("GuaranteeConst", inputs="input: T", outputs="output: T")
+class GuaranteeConst(Identity):
+    """Its input, which is promised not to change."""
 
 
 @op("PreventGradient", inputs="input: T", outputs="output: T")

@@ -26,7 +26,7 @@ from graphrt.ops.common import blank
 from graphrt.ops.stateful.printing import summarize
 
 
-class _HoldsFunctions(Op):
+class HoldsFunctions(Op):
     def function(self, ref: FuncRef) -> Function:
         if ref.name not in self.library:
             fix = suggest(ref.name, self.library, "add it with graph.add_function.")
@@ -35,17 +35,20 @@ class _HoldsFunctions(Op):
 
     def results(self, ref: FuncRef, arguments: Sequence[Known], wanted: list[DType]) -> list[Known]:
         results = self.function(ref).infer(arguments)
-        if (given := [known.dtype for known in results]) != wanted:
+        self.check_results(ref, [known.dtype for known in results], wanted)
+        return results
+
+    def check_results(self, ref: FuncRef, given: list[DType], wanted: list[DType]) -> None:
+        if given != wanted:
             raise InvalidArgumentError(
                 f"function {ref.name!r} returns {given}, but must return {wanted}.",
                 "return one value of the right dtype for each of the node's outputs.",
             )
-        return results
 
 
 @op("While", inputs="input: T", outputs="output: T", stateful=True)
 @op("StatelessWhile", inputs="input: T", outputs="output: T")
-class While(_HoldsFunctions):
+class While(HoldsFunctions):
     """Applies `body` to the values for as long as `cond` holds of them."""
 
     family = "While"
@@ -93,7 +96,7 @@ class While(_HoldsFunctions):
             current = loosened
 
 
-class _Branches(_HoldsFunctions):
+class _Branches(HoldsFunctions):
     Tin: list[DType]
     Tout: list[DType]
 
@@ -145,7 +148,7 @@ class Case(_Branches):
 
 @op("StatefulPartitionedCall", inputs="args: Tin", outputs="output: Tout", stateful=True)
 @op("PartitionedCall", inputs="args: Tin", outputs="output: Tout")
-class PartitionedCall(_HoldsFunctions):
+class PartitionedCall(HoldsFunctions):
     """Calls the function `f`."""
 
     family = "PartitionedCall"

@@ -215,6 +215,26 @@ class TensorListPushBack(_ChangesList):
 
 
 @op(
+    "TensorListPushBackBatch",
+    "input_handles: variant, tensor: element_dtype",
+    "output_handles: variant",
+)
+class TensorListPushBackBatch(TensorListPushBack):
+    """A vector of lists, each with one more element: its row of `tensor`."""
+
+    differentiable = False
+
+    def shape(self, handle: Known, *rest: Known) -> Known:
+        rest[0].shape.with_rank_at_least(1, "the tensor")
+        return Known(dtypes.variant, Shape([None]))
+
+    def evaluate(self, xp: ArrayModule, handle: Any, item: Any) -> Any:
+        elements.shape_of(handle).with_rank(1, "the vector of lists")
+        pairs = zip(handle, elements.rows(item, len(handle)), strict=True)
+        return xp.fromiter([TensorListPushBack.evaluate(self, xp, *pair) for pair in pairs], object)
+
+
+@op(
     "TensorListScatterIntoExistingList",
     "input_handle: variant, tensor: element_dtype, indices: int32",
     "output_handle: variant",

@@ -89,3 +89,39 @@ class OptionalGetValue:
         return ops.OptionalFromValue(
             [forward.filled_like(y, 0) if g is None else g for y, g in pairs]
         )
+
+
+@op("CompositeTensorVariantFromComponents", "components: Tcomponents", "encoded: variant")
+class CompositeTensorVariantFromComponents(_GivesScalar):
+    """The components of a composite tensor, as one value."""
+
+    takes_handles = True
+    metadata: str
+    Tcomponents: list[DType]
+
+    def evaluate(self, xp: ArrayModule, components: list[Any]) -> Optional:
+        return Optional(tuple(self.Tcomponents), tuple(components))
+
+    def gradient(self, forward: Call, grad: Value) -> Value:
+        return ops.CompositeTensorVariantToComponents(grad, self.metadata, self.Tcomponents)
+
+
+@op("CompositeTensorVariantToComponents", "encoded: variant", "components: Tcomponents")
+class CompositeTensorVariantToComponents:
+    """The components of a composite tensor."""
+
+    metadata: str
+    Tcomponents: list[DType]
+
+    def evaluate(self, xp: ArrayModule, encoded: Any) -> tuple[Any, ...]:
+        if not isinstance(encoded, Optional) or list(encoded.dtypes) != self.Tcomponents:
+            raise InvalidArgumentError(
+                f"its input does not hold the components {self.Tcomponents}.",
+                "ask for those that CompositeTensorVariantFromComponents was given.",
+            )
+        return encoded.items
+
+    def gradient(self, forward: Call, grads: list[Value]) -> Value:
+        pairs = zip(forward.output, grads, strict=True)
+        whole = [forward.filled_like(y, 0) if g is None else g for y, g in pairs]
+        return ops.CompositeTensorVariantFromComponents(whole, self.metadata)

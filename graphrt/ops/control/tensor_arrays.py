@@ -63,6 +63,14 @@ class TensorArray(Elements):
             self.demand_shape(shape)
         self.put(at, value)
 
+    def write_all(self, parts: list[Array]) -> None:
+        if len(parts) < len(self) or (len(parts) > len(self) and not self.is_dynamic):
+            raise InvalidArgumentError(
+                f"there are {len(parts)} lengths for {len(self)} elements.", "give one for each."
+            )
+        for index, part in enumerate(parts):
+            self.write(index, part)
+
     def read(self, indices: Iterable[Any], shape: Shape = UNKNOWN) -> list[Any]:
         shape = self.element_shape.merge(shape, "element shapes")
         values = []
@@ -96,7 +104,26 @@ class TensorArray(Elements):
         return self.gradients[source]
 
 
-def _as_array(handle: Any, dtype: DType | None = None) -> TensorArray:
+class OldHandle(bytes):
+    """An old graph names an array by a pair of strings. Each is one of these, which keeps it."""
+
+    array: TensorArray
+
+    def __new__(cls, array: TensorArray) -> OldHandle:
+        handle = super().__new__(cls, b"_tensor_arrays")
+        handle.array = array
+        return handle
+
+    def read(self, dtype: DType | None = None) -> Array:
+        """As a plain tensor, in place of a reference."""
+        return np.fromiter([self, self], object)
+
+
+def as_array(handle: Any, dtype: DType | None = None) -> TensorArray:
+    if isinstance(handle, np.ndarray) and handle.shape == (2,):
+        handle = handle[1]
+    if isinstance(handle, OldHandle):
+        handle = handle.array
     if not isinstance(handle, TensorArray):
         raise InvalidArgumentError(
             "its handle is not a TensorArray's or a stack's.", "pass the handle that made it."
@@ -157,7 +184,7 @@ class TensorArrayGrad:
         return UNKNOWN, flow.shape
 
     def execute(self, context: Context, handle: Any, flow: Array, prefix: Any = ()) -> Any:
-        return _as_array(handle).gradient(self.source, Shape(prefix)), flow
+        return as_array(handle).gradient(self.source, Shape(prefix)), flow
 
 
 class _Writes:
@@ -184,7 +211,7 @@ class TensorArrayWriteV3(_Writes):
         self, context: Context, handle: Any, index: Array, value: Any, flow: Array
     ) -> Array:
         Shape(index.shape).with_rank(0, "the index")
-        _as_array(handle, self.T).write(index, value)
+        as_array(handle, self.T).write(index, value)
         return flow
 
 
@@ -200,7 +227,7 @@ class TensorArrayScatterV3(_Writes):
     def execute(
         self, context: Context, handle: Any, indices: Array, value: Array, flow: Array
     ) -> Array:
-        array = _as_array(handle, self.T)
+        array = as_array(handle, self.T)
         Shape(indices.shape).with_rank(1, "the indices")
         for index, row in zip(indices, elements.rows(value, len(indices)), strict=True):
             array.write(index, row)
@@ -219,13 +246,7 @@ class TensorArraySplitV3(_Writes):
     def execute(
         self, context: Context, handle: Any, value: Array, lengths: Array, flow: Array
     ) -> Array:
-        array, parts = _as_array(handle, self.T), elements.split(value, lengths)
-        if len(parts) < len(array) or (len(parts) > len(array) and not array.is_dynamic):
-            raise InvalidArgumentError(
-                f"there are {len(parts)} lengths for {len(array)} elements.", "give one for each."
-            )
-        for index, part in enumerate(parts):
-            array.write(index, part)
+        as_array(handle, self.T).write_all(elements.split(value, lengths))
         return flow
 
 
@@ -247,7 +268,7 @@ class TensorArrayReadV3:
         return held(handle)
 
     def execute(self, context: Context, handle: Any, index: Array, flow: Array) -> Any:
-        return _as_array(handle, self.dtype).read([index])[0]
+        return as_array(handle, self.dtype).read([index])[0]
 
 
 @op(
@@ -269,7 +290,7 @@ class TensorArrayGatherV3:
         return indices.shape.with_rank(1, "the indices") + shape
 
     def execute(self, context: Context, handle: Any, indices: Array, flow: Array) -> Array:
-        array = _as_array(handle, self.dtype)
+        array = as_array(handle, self.dtype)
         shape = array.element_shape.merge(self.element_shape, "element shapes")
         return elements.stack(array.read(indices, shape), self.dtype, shape)
 
@@ -292,7 +313,7 @@ class TensorArrayConcatV3:
         return (None,) + self.element_shape_except0, Shape([None])
 
     def execute(self, context: Context, handle: Any, flow: Array) -> tuple[Array, list[int]]:
-        array = _as_array(handle, self.dtype)
+        array = as_array(handle, self.dtype)
         items = array.read(range(len(array)))
         return elements.concatenate(items, self.dtype, self.element_shape_except0)
 
@@ -307,7 +328,7 @@ class TensorArraySizeV3:
         return SCALAR
 
     def execute(self, context: Context, handle: Any, flow: Array) -> int:
-        return len(_as_array(handle))
+        return len(as_array(handle))
 
 
 @op("TensorArrayCloseV3", inputs="handle: resource", stateful=True)
@@ -318,7 +339,7 @@ class Close:
     writes = traits.TENSOR_ARRAY
 
     def execute(self, context: Context, handle: Any) -> None:
-        _as_array(handle).close()
+        as_array(handle).close()
 
 
 @op("StackV2", inputs="max_size: int32", outputs="handle: resource", stateful=True)
@@ -353,7 +374,7 @@ class StackPushV2:
         return value.shape
 
     def execute(self, context: Context, handle: Any, value: Any) -> Any:
-        stack = _as_array(handle, self.T)
+        stack = as_array(handle, self.T)
         if 0 <= stack.max_length <= len(stack):
             raise InvalidArgumentError(
                 f"the stack is full, at {stack.max_length} elements.", "raise its max_size."
@@ -372,7 +393,7 @@ class StackPopV2:
     elem_type: DType
 
     def execute(self, context: Context, handle: Any) -> Any:
-        stack = _as_array(handle, self.elem_type)
+        stack = as_array(handle, self.elem_type)
         if not len(stack):
             raise InvalidArgumentError("the stack is empty.", "pop no more than was pushed.")
         (value,) = stack.read([len(stack) - 1])

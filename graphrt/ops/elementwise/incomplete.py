@@ -14,7 +14,7 @@ import numpy as np
 
 from graphrt.ir.declare import ArrayModule
 from graphrt.ir.values import Array
-from graphrt.ops.elementwise.gamma import log_peak
+from graphrt.ops.elementwise.gamma import digamma, log_peak
 
 _LARGE = 1000
 _NODES = 32
@@ -22,6 +22,7 @@ _DECAY = 45  # a tail ends where its integrand has fallen to about exp(-_DECAY)
 _PRECISION = 1e-15
 _MOST_STEPS = 2000  # some hundreds serve the parameters below _LARGE
 _TINY = 1e-300
+_STEP = 1e-3  # of a difference, in widths of the peak
 
 
 def incomplete_gamma(xp: ArrayModule, a: Array, x: Array) -> tuple[Array, Array]:
@@ -43,6 +44,44 @@ def incomplete_gamma(xp: ArrayModule, a: Array, x: Array) -> tuple[Array, Array]
     return xp.where(x == 0, 0, lower), upper
 
 
+def gamma_by_order(xp: ArrayModule, a: Array, x: Array) -> Array:
+    """The derivative by a of the share below x."""
+    scale = xp.exp(log_peak(xp, a) - _deviance(xp, a, 1.0, x, x - a))
+    return xp.where(x == 0, 0, scale * _relative_slope(xp, a, x))
+
+
+def gamma_quantile_by_order(xp: ArrayModule, a: Array, x: Array) -> Array:
+    """How fast x must grow with a, for the share below it to stay as it is."""
+    return xp.where(x == 0, 0, -x * _relative_slope(xp, a, x))
+
+
+def _relative_slope(xp: ArrayModule, a: Array, x: Array) -> Array:
+    """`gamma_by_order` over x^a exp(-x) / gamma(a), which may underflow.
+
+    That factor has a plain derivative. The sum that it scales is smooth, and is differenced.
+    """
+    a, x = xp.broadcast_arrays(a, x)
+    valid, is_below, is_large = (a > 0) & (x > 0) & xp.isfinite(a + x), x - a < 1, a >= _LARGE
+    slope = xp.full(a.shape, xp.nan)
+    for method, sign, chosen in (
+        (_gamma_series, 1, ~is_large & is_below),
+        (_gamma_fraction, -1, ~is_large & ~is_below),
+        (functools.partial(_gamma_quadrature, side=-1), 1, is_large & is_below),
+        (functools.partial(_gamma_quadrature, side=1), -1, is_large & ~is_below),
+    ):
+        if (at := chosen & valid).any():
+            order, limit = a[at], x[at]
+            step = xp.minimum(order / 4, _STEP * xp.sqrt(xp.maximum(order, 1)))
+            # Below x the sum has a pole at a = 0, which is moved to the factor.
+            power = int(sign > 0)
+            nearby = [order + k * step for k in range(-2, 3)]
+            sums = [method(xp, b, limit) * b**power for b in nearby]
+            change = (8 * (sums[3] - sums[1]) - (sums[4] - sums[0])) / (12 * step)
+            growth = xp.log(limit) - digamma(xp, order + power)
+            slope[at] = sign * (sums[2] * growth + change) / order**power
+    return slope
+
+
 def _gamma_series(xp: ArrayModule, a: Array, x: Array) -> Array:
     total = term = 1 / a
     for n in range(1, _MOST_STEPS):
@@ -57,8 +96,8 @@ def _gamma_fraction(xp: ArrayModule, a: Array, x: Array) -> Array:
     return 1 / _continued_fraction(xp, x + 1 - a, lambda n: (n * (a - n), x + 2 * n + 1 - a))
 
 
-def _gamma_quadrature(xp: ArrayModule, a: Array, x: Array) -> Array:
-    direction = xp.where(x - a < 1, -1, 1)
+def _gamma_quadrature(xp: ArrayModule, a: Array, x: Array, side: int | None = None) -> Array:
+    direction = side or xp.where(x - a < 1, -1, 1)
     return _tail_integral(
         xp, direction * (x - a), x, lambda v: x * _log_gap(xp, xp.expm1(direction * v))
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from graphrt import ops
 from graphrt._kernels import call_in_standard_mode
-from graphrt.errors import NotFoundError, UnimplementedError
+from graphrt.errors import UnimplementedError
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op
 from graphrt.ir.dtypes import FLOAT, DType, float32, float64
@@ -45,6 +45,7 @@ def _special(
     formula: Formula,
     *partials: Partial,
     inputs: str = "x: T",
+    outputs: str = "",
     allowed: tuple[DType, ...] = FLOAT,
     base: type[Op] = Elementwise,
     compiled: Formula | bool = False,
@@ -64,7 +65,7 @@ def _special(
         doc,
         lambda xp, *arrays: map_elements(xp, in_double, *arrays),
         inputs,
-        "z: T" if "," in inputs else "y: T",
+        outputs or ("z: T" if "," in inputs else "y: T"),
         *partials,
         formula=widened if compiled else None,
         is_approximate=True,
@@ -72,22 +73,29 @@ def _special(
     )
 
 
+def scipy_module(name: str) -> Any:
+    try:
+        # The threads that its import starts would inherit the run's floating-point mode.
+        return call_in_standard_mode(False, importlib.import_module, f"scipy.{name}")
+    except ImportError:
+        raise UnimplementedError(
+            "this op needs SciPy, which is not installed.",
+            "run `pip install scipy`, which is all that the extra graphrt[special] adds.",
+        ) from None
+
+
 def _from_scipy(
-    name: str, doc: str, formula: Callable[[Any, Array], Array], below_zero: float | None = None
+    name: str,
+    doc: str,
+    formula: Callable[[Any, Array], Array],
+    below_zero: float | None = None,
+    *partials: Partial,
 ) -> None:
     def evaluate(xp: ArrayModule, x: Array) -> Array:
-        try:
-            # The threads that its import starts would inherit the run's floating-point mode.
-            special = call_in_standard_mode(False, importlib.import_module, "scipy.special")
-        except ImportError:
-            raise UnimplementedError(
-                "this op needs SciPy, which is not installed.",
-                "run `pip install scipy`, which is all that the extra graphrt[special] adds.",
-            ) from None
-        result = formula(special, x)
+        result = formula(scipy_module("special"), x)
         return result if below_zero is None else xp.where(x < 0, below_zero, result)
 
-    _special(name, doc, evaluate)
+    _special(name, doc, evaluate, *partials)
 
 
 def _scaled_bessel_i(xp: ArrayModule, order: int, x: Array) -> Array:
@@ -134,8 +142,9 @@ def _by_gamma_limit(grad: Value, a: Value, x: Value, z: Value) -> Value:
     return grad * Call.cast(density, grad.dtype)
 
 
-def _by_gamma_order(*_: Value) -> Value:
-    raise NotFoundError("it has no gradient by its input a.", "pass a through ops.StopGradient.")
+def _by_gamma_order(grad: Value, a: Value, x: Value, z: Value) -> Value:
+    wide = a.dtype if a.dtype in _SINGLE_OR_DOUBLE else float32
+    return grad * Call.cast(ops.IgammaGradA(Call.cast(a, wide), Call.cast(x, wide)), grad.dtype)
 
 
 def _by_beta_limit(grad: Value, a: Value, b: Value, x: Value, z: Value) -> Value:
@@ -204,9 +213,24 @@ _special(
     "Igammac",
     "The regularized upper incomplete gamma function.",
     lambda xp, a, x: incomplete.incomplete_gamma(xp, a, x)[1],
-    _by_gamma_order,
+    lambda g, a, x, z: _by_gamma_order(-g, a, x, z),
     lambda g, a, x, z: _by_gamma_limit(-g, a, x, z),
     inputs="a: T, x: T",
+)
+_special(
+    "IgammaGradA",
+    "The derivative of Igamma by a.",
+    incomplete.gamma_by_order,
+    inputs="a: T, x: T",
+    allowed=_SINGLE_OR_DOUBLE,
+)
+_special(
+    "RandomGammaGrad",
+    "The derivative by alpha of a sample from a gamma distribution.",
+    incomplete.gamma_quantile_by_order,
+    inputs="alpha: T, sample: T",
+    outputs="output: T",
+    allowed=_SINGLE_OR_DOUBLE,
 )
 _special(
     "Betainc",
@@ -261,6 +285,13 @@ _from_scipy(
 )
 _from_scipy("BesselK0e", "exp(x) * BesselK0(x).", lambda special, x: special.k0e(x), math.inf)
 _from_scipy("BesselK1e", "exp(x) * BesselK1(x).", lambda special, x: special.k1e(x), math.inf)
+_from_scipy(
+    "Expint",
+    "The exponential integral Ei.",
+    lambda special, x: special.expi(x),
+    math.nan,
+    lambda g, x, y: g * ops.Exp(x) / x,
+)
 _from_scipy("Dawsn", "Dawson's integral.", lambda special, x: special.dawsn(x))
 _from_scipy("FresnelSin", "The Fresnel sine integral.", lambda special, x: special.fresnel(x)[0])
 _from_scipy("FresnelCos", "The Fresnel cosine integral.", lambda special, x: special.fresnel(x)[1])

@@ -103,11 +103,14 @@ class Cholesky(_SquareToSquare):
         return factors
 
     def gradient(self, forward: Call, grad: Value) -> Value:
-        factor = forward.output
-        middle = _lower_with_half_diagonal(_times(factor, grad, "a"))
-        half = ops.MatrixTriangularSolve(factor, middle, adjoint=True)
-        whole = ops.MatrixTriangularSolve(factor, _adjoint_of(half), adjoint=True)
-        return (whole + _adjoint_of(whole)) * 0.5
+        return cholesky_gradient(forward.output, grad)
+
+
+def cholesky_gradient(factor: Value, grad: Value) -> Value:
+    middle = _lower_with_half_diagonal(_times(factor, grad, "a"))
+    half = ops.MatrixTriangularSolve(factor, middle, adjoint=True)
+    whole = ops.MatrixTriangularSolve(factor, _adjoint_of(half), adjoint=True)
+    return (whole + _adjoint_of(whole)) * 0.5
 
 
 @op("MatrixInverse", inputs="input: T", outputs="output: T")

@@ -87,10 +87,10 @@ def bits(stream: Stream, count: int, dtype: DType) -> Array:
 
 
 def uniform(stream: Stream, count: int, dtype: DType) -> Array:
-    return _fractions(stream.words(count * _words_per_sample(dtype)), dtype)
+    return fractions(stream.words(count * _words_per_sample(dtype)), dtype)
 
 
-def _fractions(words: Array, dtype: DType) -> Array:
+def fractions(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1) whose fraction bits are the low bits of a word, or of two for float64."""
     if dtype is dtypes.float64:
         return (_join(words[..., 1::2], words[..., 0::2]) & 2**52 - 1) * 2.0**-52
@@ -99,12 +99,12 @@ def _fractions(words: Array, dtype: DType) -> Array:
 
 
 def normal(stream: Stream, count: int, dtype: DType) -> Array:
-    return _box_muller(stream.words((count + count % 2) * _words_per_sample(dtype)), dtype)[:count]
+    return box_muller(stream.words((count + count % 2) * _words_per_sample(dtype)), dtype)[:count]
 
 
-def _box_muller(words: Array, dtype: DType) -> Array:
+def box_muller(words: Array, dtype: DType) -> Array:
     """Two normal samples from each two uniform ones. Half types are made in float32."""
-    samples = _fractions(words, dtypes.float32 if dtype in dtypes.HALF else dtype)
+    samples = fractions(words, dtypes.float32 if dtype in dtypes.HALF else dtype)
     radius = np.sqrt(-2 * np.log(np.maximum(samples[..., 0::2], _SMALLEST_RADIUS_SAMPLE)))
     angle = (math.tau * samples[..., 1::2].astype(np.float64)).astype(samples.dtype)
     samples[..., 0::2], samples[..., 1::2] = radius * np.sin(angle), radius * np.cos(angle)
@@ -120,7 +120,7 @@ def truncated_normal(stream: Stream, count: int, dtype: DType) -> Array:
     filled = np.zeros(group_count, np.intp)
     pending, attempt = np.arange(group_count), 0
     while len(pending):
-        drawn = _box_muller(stream.blocks((pending * stretch + attempt).astype(np.uint64)), dtype)
+        drawn = box_muller(stream.blocks((pending * stretch + attempt).astype(np.uint64)), dtype)
         accepted = np.abs(drawn) < _TRUNCATION
         place = filled[pending, None] + accepted.cumsum(axis=1) - 1
         row, column = np.nonzero(accepted & (place < group_size))

@@ -363,17 +363,21 @@ class RngReadAndSkip:
         return Shape([3])
 
     def execute(self, context: Context, handle: object, alg: Array, delta: Array) -> Array:
-        variable = as_variable(handle)
-        with variable.lock:
-            state = variable.read(int64)
-            if state.ndim != 1 or len(state) < 3:
-                raise InvalidArgumentError(
-                    f"the generator's state has the shape {Shape(state.shape)}.",
-                    "make it a vector of the counter's two halves and the key.",
-                )
-            low, high, key = state[:3].tolist()
-            counter = Stream.from_halves(key, low, high).counter
-            moved = Stream(key, counter + int(delta) * BLOCKS_KEPT_PER_SAMPLE % 2**64)
-            halves = np.array(moved.halves(), np.uint64).view(np.int64)
-            variable.assign(np.concatenate([halves, state[2:]]))
-        return state[:3]
+        return advance(handle, int(delta) * BLOCKS_KEPT_PER_SAMPLE)
+
+
+def advance(handle: object, blocks: int) -> Array:
+    """A generator's counter and key, before its variable moves on."""
+    variable = as_variable(handle)
+    with variable.lock:
+        state = variable.read(int64)
+        if state.ndim != 1 or len(state) < 3:
+            raise InvalidArgumentError(
+                f"the generator's state has the shape {Shape(state.shape)}.",
+                "make it a vector of the counter's two halves and the key.",
+            )
+        low, high, key = state[:3].tolist()
+        moved = Stream(key, Stream.from_halves(key, low, high).counter + blocks % 2**64)
+        halves = np.array(moved.halves(), np.uint64).view(np.int64)
+        variable.assign(np.concatenate([halves, state[2:]]))
+    return state[:3]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
 from graphrt.ir.evaluate import evaluate_op
+from graphrt.ir.function import Function
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import resident
@@ -26,7 +27,8 @@ from graphrt.lowering.lower import is_stored
 from graphrt.records import NamedTuple
 from graphrt.runtime.feeds import convert_feed
 from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
-from graphrt.runtime.plan.instructions import are_kernels_allowed, is_built_in, positions_of
+from graphrt.runtime.plan.instructions import Places, are_kernels_allowed, is_built_in, positions_of
+from graphrt.runtime.plan.program import write_code
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
@@ -55,10 +57,15 @@ class Node(NamedTuple):
 
 
 def link(
-    code: Code, context: Context, folded: dict[Variable, int], devices: Devices, threads: int
+    code: Code,
+    context: Context,
+    folded: dict[Variable, int],
+    devices: Devices,
+    threads: int,
+    is_nested: bool = False,
 ) -> Program:
     """`folded` has the version of each variable that the code holds as a constant."""
-    linker = _Linker(code, context, folded, devices)
+    linker = _Linker(code, context, folded, devices, threads, is_nested)
     kernels = _primitive_kernels(code, threads) if linker.may_be_native else {}
     nodes = [Node(None, list, (), (), ())]  # node 0 stands for none
     steps, read = [], set[Slot]()
@@ -105,16 +112,25 @@ def _presets(code: Code, read: set[Slot], context: Context) -> dict[Slot, tuple[
 
 class _Linker:
     def __init__(
-        self, code: Code, context: Context, folded: dict[Variable, int], devices: Devices
+        self,
+        code: Code,
+        context: Context,
+        folded: dict[Variable, int],
+        devices: Devices,
+        threads: int,
+        is_nested: bool,
     ) -> None:
         self.code, self.context, self.folded, self.devices = code, context, folded, devices
+        self.threads, self.is_nested = threads, is_nested
         self.fixed = {*code.constants, *code.variables}
         self.may_be_native = are_kernels_allowed()
 
     def feed(self, feed: Feed) -> _kernels.Feed:
         wanted = Known(feed.dtype, feed.shape)
         convert = functools.partial(convert_feed, feed.name, wanted)
-        if self.devices:
+        if self.is_nested and feed.dtype.is_handle:
+            convert = functools.partial(_as_it_is)
+        elif self.devices:
             from graphrt.runtime.plan.device_linking import convert_device_feed
 
             place, default = map(self.devices.get, (feed.device, self.code.default_device))
@@ -152,6 +168,8 @@ class _Linker:
     def _host_node(
         self, instruction: Instruction, op: Operation, kernel: Kernel | Action | None
     ) -> Node:
+        if op.type != "_Fused" and (functions := op.functions):
+            op.declared.programs = {f.name: self._nested_program(f) for f in functions}
         may_be_native = self.may_be_native and instruction.opcode == "Compute"
         inputs, reads = instruction.inputs, instruction.reads if kernel is not None else None
         if isinstance(kernel, Kernel) and is_stored(op):
@@ -178,6 +196,19 @@ class _Linker:
             _bits([slot in self.fixed for slot in inputs[:63]]),
             borrows=is_like_kernel and not any(dtype.is_handle for dtype in instruction.dtypes),
         )
+
+    def _nested_program(self, function: Function) -> Callable[[tuple[Any, ...]], list[Any]]:
+        feeds, types = {t.name: t for t in function.inputs}, [t.dtype for t in function.outputs]
+        code = write_code([*function.outputs, *function.roots()], feeds, Places())
+        program = link(code, self.context, self.folded, {}, self.threads, is_nested=True)
+        return lambda arguments: [
+            value if dtype.is_handle else np.asarray(value, dtype.numpy)
+            for dtype, value in zip(types, program.run_nested(arguments), strict=False)
+        ]
+
+
+def _as_it_is(handle: Any) -> Any:
+    return handle
 
 
 def _evaluate(

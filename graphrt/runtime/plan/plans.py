@@ -10,6 +10,7 @@ from graphrt import limits
 from graphrt.backends.cpu.target import CPU
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.context import Context
+from graphrt.ir.expansion import extent_of
 from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -85,6 +86,10 @@ class Plan:
         self.assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
         _check_runnable(part.graph)
+        if any(extent_of(function).recursing for function in part.graph.functions.values()):
+            from graphrt.runtime.plan.recursion import break_recursion
+
+            break_recursion(part.graph)
         specialize_functions(part.graph)
         state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
         self._use = _use_of_state(state)

@@ -108,7 +108,7 @@ def _views_of_variables(order: list[Operation]) -> dict[Tensor, Key]:
         return tensor.variable_key or views.get(tensor, ())
 
     for op in order:
-        shares_memory = op.traits.passes_on and op.type != "Snapshot"
+        shares_memory = op.traits.passes_on and op.traits.family != "Snapshot"
         if shares_memory or op.traits.dataflow == ENTER:
             shared = list(zip(op.outputs, map(key_of, op.inputs), strict=False))
         elif op.traits.dataflow == SWITCH:

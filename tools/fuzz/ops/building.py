@@ -52,7 +52,9 @@ class Applied:
         attrs = dict(self.case.attrs)
         for name, attr in self.case.definition.attrs.items():
             if "func" in attr.type:
-                function = _function(name, attrs.get("Tin", attrs.get("T")))
+                function = _function(
+                    name, attrs.get("Tin", attrs.get("T", attrs.get("Targuments")))
+                )
                 attrs[name] = function if attr.type == "func" else [function] * len(attrs[name])
         return attrs
 
@@ -93,6 +95,8 @@ class Applied:
             case "stack":
                 handle = ops.StackV2(-1, dtype)
                 self.effects.append(ops.StackPushV2(handle, value))
+            case "dataset":
+                handle = ops.TensorSliceDataset([value if dims else value[None]], [None])
             case "optional":
                 handle = ops.OptionalFromValue([value])
             case "ragged":

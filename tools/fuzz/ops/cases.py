@@ -24,6 +24,7 @@ _HANDLE_KINDS = {
     "TensorArray": "array",
     "Stack": "stack",
     "Optional": "optional",
+    "Dataset": "dataset",
     "Ragged": "ragged",
 }
 _ELEMENT_ATTRS = ("element_dtype", "elem_type", "dtype", "T", "Tvalues", "Tout", "Tval")

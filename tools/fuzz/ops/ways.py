@@ -56,7 +56,7 @@ def _as_promised(tensors: list[Any], values: list[Any]) -> list[Array]:
     for tensor, array in zip(tensors, arrays, strict=True):
         if array.dtype != tensor.dtype.numpy or not tensor.shape.is_compatible_with(array.shape):
             raise AssertionError(f"{tensor!r} came out as {array.dtype}{list(array.shape)}")
-        if array.dtype == object and not all(type(item) is bytes for item in array.ravel()):
+        if array.dtype == object and not all(isinstance(item, bytes) for item in array.ravel()):
             raise AssertionError(f"{tensor!r} holds other things than bytes: {array!r}")
     return arrays
 
