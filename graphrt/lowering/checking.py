@@ -5,6 +5,7 @@ What is not known here is refused: other primitives, and fields that are not at 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -54,9 +55,14 @@ def _require(*conditions: object) -> None:
 
 
 def _only(record: Any, names: str) -> None:
-    for name in set(record._fields).difference(names.split()):
+    for name in _other_fields(type(record), names):
         value, default = getattr(record, name), record._field_defaults[name]
         _require(type(value) is type(default) and value == default)
+
+
+@functools.cache
+def _other_fields(kind: Any, names: str) -> set[str]:
+    return set(kind._fields).difference(names.split())
 
 
 def _within(numbers: Iterable[Any], start: int, stop: int) -> bool:
@@ -159,9 +165,9 @@ def _check_view(view: View, dtype: DType) -> None:
         _require(view.fill is not None or high - low == size)
         if source >= 0:
             ends = [origin[source] + position * step for position in (low, high - 1)]
-            _require(step, _within(ends, 0, dims[source]))
+            _require(step, _within(ends, 0, dims[source] or 0))
     for source in unread:
-        _require(_within([origin[source]], 0, dims[source]))  # type: ignore[arg-type]
+        _require(_within([origin[source]], 0, dims[source] or 0))
 
 
 def _check_reduce(reduction: Reduce, inputs: Tensors, outputs: Tensors) -> None:
@@ -254,8 +260,7 @@ def _check_window(window: Window, inputs: Tensors, outputs: Tensors) -> None:
     _require(_operand_dtypes(window, inputs)[1] is window.dtype)
     # The kernel is chosen by these, so they may say less than is known, but no more.
     filter_dims = inputs[1].shape.dims if window.weights is None else window.weights.shape
-    actual = inputs[0].shape.dims, filter_dims, outputs[0].shape.dims
-    for shape, dims in zip((*window.shapes, window.result), actual, strict=True):
+    for shape, dims in zip(window.shapes, (inputs[0].shape.dims, filter_dims), strict=True):
         pairs = () if shape.dims is None else zip(shape.dims, dims, strict=True)  # type: ignore[arg-type]
         _require(all(said in (None, size) for said, size in pairs))
     _check_epilogue(window, inputs)
@@ -265,7 +270,8 @@ def _check_chain(chain: Chain, inputs: Tensors, outputs: Tensors) -> None:
     _only(chain, "dtype stages")
     stages = chain.stages
     at = [stage.operation for stage in stages].index("depthwise")
-    _require(at <= 1, len(stages) - at <= 2, inputs[0].dtype is outputs[0].dtype is chain.dtype)
+    _require(at <= 1, len(stages) - at <= 2, len(stages) > 1)
+    _require(inputs[0].dtype is outputs[0].dtype is chain.dtype)
     channels = None
     for position, stage in enumerate(stages):
         _check_axes(stage)

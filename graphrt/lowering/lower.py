@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.lowering.formulas import formula_of
-from graphrt.lowering.maps import map_of
 from graphrt.lowering.primitives import Normalize, Primitive, Reduce
 from graphrt.lowering.target import Target
-from graphrt.lowering.views import view_of, whole
 from graphrt.records import NamedTuple
 
 PRIMITIVE = "_primitive"  # the attribute of a fused node
@@ -45,10 +42,16 @@ def reduce_of(op: Operation) -> Reduce:
 def _single(op: Operation, target: Target) -> tuple[Primitive, list[Tensor]] | None:
     traits = op.traits
     if traits.formula is not None:
+        from graphrt.lowering.formulas import formula_of
+        from graphrt.lowering.maps import map_of
+
         formula = formula_of(op)
         is_taken = formula and target.maps(formula.held, formula.computed) and op.is_pure
         return map_of([op], op.outputs) if is_taken else None
     if traits.view_operation == "roll":  # back ends copy the other views by kernels of their own
+        from graphrt.lowering.maps import map_of
+        from graphrt.lowering.views import view_of, whole
+
         is_taken = target.maps([op.inputs[0].dtype], ())
         is_view = is_taken and view_of(op.outputs[0], whole(op.inputs[0]))
         return map_of([op], op.outputs) if is_view else None

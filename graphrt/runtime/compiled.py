@@ -40,8 +40,8 @@ class CompiledModel:
         self._parts = parts = _Parts(file, timeout, options)
         with decoding("its index"):
             file.section(file.index["graph"])  # so that damage shows now, and not in some call
-            cache = file.index.get("plans")
-            is_usable = cache and cache["build"] == build_identity() and _are_usual(options)
+            cache = file.index.get("plans", {})
+            is_usable = cache.get("build") == build_identity() and _are_usual(options)
             plans = cache["signatures"] if is_usable else {}
             texts = {name: file.section(number).tobytes() for name, number in plans.items()}
             self.signatures: dict[str, CompiledSignature] = ByName(

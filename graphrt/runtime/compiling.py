@@ -134,8 +134,10 @@ def _add_initializer(graph: Graph, context: Context) -> Operation | None:
 def _read_asset(op: Operation, context: Context) -> None:
     """Fill the table now, after which the node no longer needs its file."""
     maker, path = op.inputs[0].op, op.inputs[1].known.value
-    if type(maker.declared) is HashTable and path is not None:
-        op.declared.execute(context, maker.declared.execute(context), path)  # type: ignore[attr-defined]
+    reader, table = op.declared, maker.declared
+    assert isinstance(reader, InitializeTableFromTextFile)
+    if isinstance(table, HashTable) and not table.is_mutable and path is not None:
+        reader.execute(context, table.execute(context), path)
 
 
 def _add_fill(graph: Graph, maker: Operation, state: Any) -> Operation | None:

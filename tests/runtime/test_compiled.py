@@ -83,7 +83,8 @@ def test_the_plans_of_another_build_are_not_read(everything):
         index["plans"] = {"build": "another", "signatures": 5}
 
     rewrite(everything, edit)
-    assert uses_portable_graph(model := rt.load_compiled(everything))
+    model = rt.load_compiled(everything)
+    assert uses_portable_graph(model)
     check_everything(model)
 
 
@@ -155,7 +156,8 @@ def test_the_commands_write_and_open_one(tmp_path, capsys):
         rt.load_saved_model(first)
 
 
-def test_it_opens_from_a_url_and_outlives_its_file(dense):
+def test_it_opens_from_a_url_and_outlives_its_file(dense, monkeypatch):
+    monkeypatch.setattr(container, "_MOST_HELD_BYTES", 0)
     x = inputs("dense", 2)
     local = rt.load_compiled(dense)
     remote = rt.load_compiled(f"file://{dense}")

@@ -20,6 +20,7 @@ VERSION = 1
 HEADER = struct.Struct("<8sI52x")  # the magic and the version
 TRAILER = struct.Struct("<QI")  # the size of the index; the checksum of the header and the index
 ALIGNMENT = 64
+_MOST_HELD_BYTES = 1 << 19  # a smaller file is read whole, which is quicker
 
 # What Python and Cython raise on plain data that is not as it was written.
 _MISFITS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError)
@@ -89,7 +90,7 @@ def _digest(data: bytes | Array) -> bytes:
 
 
 class CompiledFile:
-    """A section is checked each time it is read. A local file stays on the disk until then."""
+    """A section is checked each time it is read. A large local file stays on the disk."""
 
     def __init__(self, path: files.Location) -> None:
         self.path, self._parts = path, _open(path)
@@ -153,8 +154,10 @@ class CompiledFile:
 
 def _open(path: files.Location) -> files.FileParts:
     if not isinstance(path, files.Url) and files.is_file(path):
-        return files.OpenFile(path).without_descriptor()
-    if files.is_folder(path):
+        file = files.OpenFile(path)
+        if file.size > _MOST_HELD_BYTES:
+            return file.without_descriptor()
+    elif files.is_folder(path):
         raise InvalidArgumentError(
             "it is a folder, not a compiled model.",
             "make one with `graph-dump MODEL -o model.grt`, or use load_saved_model.",

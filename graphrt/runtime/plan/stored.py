@@ -170,7 +170,7 @@ class _Reader:
             case "dtype" | "shape":
                 return self._attr(value)
         kind = record_type(tag)
-        return kind(*(self._part(*pair) for pair in zip(items, kind._fields, strict=True)))
+        return kind(*map(self._part, items, kind._fields))
 
 
 def _fit_in_int64(values: Iterable[Any]) -> bool:

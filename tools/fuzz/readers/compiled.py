@@ -11,11 +11,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import graphrt as rt
 from graphrt import ops
+from graphrt.formats.compiled import container
 from graphrt.formats.compiled.container import CompiledFile, Writer, to_json
 from graphrt.formats.graphdef.messages import TEXT
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
@@ -34,7 +36,8 @@ def try_damaged(folder: Path, rng: random.Random) -> None:
     path.write_bytes(damage_bytes(data, rng) if way < 0.1 else data)
     if way >= 0.1:
         rewrite(path, lambda index, sections: _edit(index, sections, rng))
-    with uses.may_refuse():
+    as_large = mock.patch.object(container, "_MOST_HELD_BYTES", rng.choice((0, 1 << 20)))
+    with uses.may_refuse(), as_large:
         if rng.random() < 0.05:
             uses.command("dump", path)
         model = rt.load_compiled(path, threads=rng.choice((1, 2)), timeout=_TIMEOUT)
