@@ -154,23 +154,25 @@ class Batcher:
 
         Up to `max_queue` calls may be waiting. `timeout` is for each run, and `name` for metrics.
         """
-        if isinstance(signature, CompiledSignature):  # only that graph shows what its nodes do
-            signature = signature._portable
-        if not isinstance(signature, Signature):
+        if not isinstance(signature, Signature | CompiledSignature):
             raise InvalidArgumentError(
                 f"a Batcher needs a signature, but is given {signature!r}.",
                 'give one such as model.signatures["serving_default"].',
             )
         for option, count in {"max_batch": max_batch, "max_queue": max_queue}.items():
-            if not isinstance(count, numbers.Integral) or count < 1:
+            if not _is_number(count, numbers.Integral, least=1):
                 raise InvalidArgumentError(f"{option} is {count!r}.", "give a positive integer.")
-        if not isinstance(max_wait, numbers.Real) or not 0 <= max_wait < math.inf:
+        if not _is_number(max_wait, numbers.Real, least=0):
             raise InvalidArgumentError(f"max_wait is {max_wait!r}.", "give a number of seconds.")
         timeout = None if timeout is None else refusals.checked_timeout(timeout)
-        self._joiner = Joiner(signature, timeout)
-        self._max_batch, self._max_wait, self._max_queue = max_batch, float(max_wait), max_queue
-        self._name = signature.name if name is None else name
-        self._is_closed = False
+        # Only a compiled model's portable graph shows what its nodes do.
+        portable = signature if isinstance(signature, Signature) else signature._portable
+        self._joiner: Joiner = Joiner(portable, timeout)
+        self._max_batch: int = max_batch
+        self._max_wait: float = float(max_wait)
+        self._max_queue: int = max_queue
+        self._name: str = signature.name if name is None else name
+        self._is_closed: bool = False
         self._start_afresh()
         _batchers.add(self)
 
@@ -298,7 +300,8 @@ class Batcher:
                 if left <= 0 or self._is_closed or not is_worth_waiting:
                     break
                 self._is_due.wait(min(left, _IDLE_SECONDS))
-            batch, rows = [], 0
+            batch: list[_Call] = []
+            rows = 0
             for call in self._by_kind[oldest.request.kind].values():
                 rows += max(call.request.rows, 1)
                 if batch and (rows > self._max_batch or not self._joiner.can_join):
@@ -342,6 +345,10 @@ class Batcher:
         else:
             self._run(calls[: len(calls) // 2], rows_of_batch)
             self._run(calls[len(calls) // 2 :], rows_of_batch)
+
+
+def _is_number(value: Any, kind: type, least: int) -> bool:
+    return isinstance(value, kind) and least <= value < math.inf  # type: ignore[operator]
 
 
 _batchers: weakref.WeakSet[Batcher] = weakref.WeakSet()

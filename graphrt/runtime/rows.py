@@ -62,7 +62,8 @@ class Joiner:
     def request(self, values: tuple[Any, ...], named: dict[str, Any]) -> Request:
         signature = self._signature
         named = signature._name_only_input(values, named) if values else named
-        inputs, kind, counts = {}, [], {}
+        inputs, counts = {}, {}
+        kind: list[Hashable] = []
         for key, value in sorted((signature._defaults | named).items()):
             if (tensor := signature.inputs.get(key)) is None:
                 signature._prepare((*named,))  # which explains a wrong name
@@ -148,7 +149,7 @@ def _changes_something(op: Operation) -> bool:
 
 def _are_alike(a: Array, b: Array) -> bool:
     if a.dtype.kind in "biuO":
-        return np.count_nonzero(a != b) <= _MOST_DIFFERING * a.size
+        return int(np.count_nonzero(a != b)) <= _MOST_DIFFERING * a.size
     with np.errstate(all="ignore"):
         a, b = a.astype(np.complex128), b.astype(np.complex128)
         scale = np.abs(a[np.isfinite(a)]).max(initial=0)
