@@ -69,7 +69,7 @@ def _matrix(value: Any, dtype: DType | None = None) -> _Matrix:
 def _product_dims(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     merge_dims(len(a), len(b), "ranks of the two matrices")
     merge_dims(a[-1], b[-2], "inner sizes of the two matrices")
-    return *Shape(a[:-2]).broadcast(Shape(b[:-2])).as_list(), a[-2], b[-1]  # type: ignore[return-value]
+    return *(Shape(a[:-2]).broadcast(Shape(b[:-2])).concrete or ()), a[-2], b[-1]
 
 
 def _spread(matrix: _Matrix, batch: tuple[int, ...]) -> _Matrix:

@@ -371,5 +371,5 @@ class SparseMatMul(Decomposed):
     Tb: DType = one_of(dtypes.float32, dtypes.bfloat16, default=dtypes.float32)
 
     def decompose(self, a: Value, b: Value) -> Value:
-        wide = (Call.cast(x, dtypes.float32) for x in (a, b))
-        return ops.MatMul(*wide, transpose_a=self.transpose_a, transpose_b=self.transpose_b)
+        a, b = (Call.cast(x, dtypes.float32) for x in (a, b))
+        return ops.MatMul(a, b, transpose_a=self.transpose_a, transpose_b=self.transpose_b)

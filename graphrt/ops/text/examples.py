@@ -136,7 +136,7 @@ class SequenceExamples(Examples):
                     "add it, or allow it to be missing.",
                 )
             lengths.append(0 if found is None else len(found.feature))
-            steps._features += ({name: step} for step in (found.feature if lengths[-1] else ()))
+            steps._features += ({name: step} for step in (() if found is None else found.feature))
         steps._label = functools.partial(self._step_label, row_splits(lengths))  # type: ignore[method-assign]
         return steps, lengths
 
@@ -167,6 +167,6 @@ class SequenceExamples(Examples):
             if size != shape.size:
                 raise steps._wrong_length(key, index, size, f"give it {shape.size}.")
         places, outer_shape = sparse_layout(lengths)
-        padded = blank(np, (*outer_shape.tolist(), *shape.as_list()), values.dtype)
+        padded = blank(np, (*outer_shape.tolist(), *(shape.concrete or ())), values.dtype)
         padded[tuple(places.T)] = values.reshape(len(places), *padded.shape[2:])
         return padded, np.array(lengths, np.int64)

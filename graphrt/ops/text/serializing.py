@@ -252,7 +252,7 @@ class DecodeCompressed(EachString):
         limits.check_tensor([size], 1)
         room = np.empty(size, np.uint8)
         try:
-            return room[: cramjam.zstd.decompress_into(data, room)].tobytes()
+            return room[: cramjam.zstd.decompress_into(data, room.data)].tobytes()
         except cramjam.DecompressionError as fault:
             raise self._damaged(fault) from None
 

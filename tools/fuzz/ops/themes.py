@@ -40,6 +40,8 @@ _STRING_INPUTS = {
     "prefix": [b"a", b"a", b"new"],
     "checkpoint_prefixes": [b"a"],
     "filename": [b"b"],
+    "method": [b"farmhash64"],
+    "records": [b"1,2", b"3", b'"4",'],
     "tensor_names": [b"a", b"b"],
     "string_tensor": [b"12", b"0", b" 7", b"12", b"1e3"],
 }
@@ -54,6 +56,9 @@ _STRING_ATTRS = {
     "interpolation": ["NEAREST", "BILINEAR"],
     "fill_mode": ["CONSTANT", "NEAREST", "REFLECT", "WRAP"],
     "rewrite": ["", "x", "\\0\\0", "\\1"],
+    "set_operation": ["a-b", "b-a", "union", "intersection"],
+    "input_order": ["D", "R", "RD", "DSR", ""],
+    "message_type": ["tensorflow.Example"],
     "pattern": ["a", "", "(a|b)+", "."],
 }
 _PARTITION_TYPES = [["ROW_SPLITS"], ["ROW_SPLITS"] * 2, ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]]

@@ -93,6 +93,7 @@ def can_be_eager(case: Case) -> bool:
     runs = runs and not definition.traits.dataflow
     is_shared = case.attrs.get("shared_name") or case.attrs.get("use_node_name_sharing")
     is_shared = is_shared or (definition.is_stateful and "seed" in case.attrs)
+    is_shared = is_shared or "TensorsMap" in definition.name
     return bool(runs) and not (may_name_files or is_shared or any(a.is_ref for a in arguments))
 
 
