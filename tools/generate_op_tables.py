@@ -34,7 +34,7 @@ DOC_HEADER = f"""\
 # Ops
 
 Each op is `graphrt.ops.<Type>`, with the arguments of `tf.raw_ops`; `graphrt.op_def(type)` gives
-its signature. Quantized dtypes are carried through files, but do not run.
+its signature.
 
 | Runs as | Meaning |
 | --- | --- |

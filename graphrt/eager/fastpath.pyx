@@ -169,6 +169,8 @@ cdef bint describe_input(list key, object value) except -1:
                 return False
         key.append(END)
     elif kind is cnp.ndarray:
+        if not cnp.PyArray_ISFLOAT(value) and (value.dtype.metadata or value.dtype.names):
+            return False  # quantized
         key.append(cnp.PyArray_TYPE(value))
     elif isinstance(value, np.generic):
         key.append(kind)

@@ -34,10 +34,13 @@ def to_array(value: Any, dtype: DType | None = None, *, truncate: bool = False) 
         dtype = _default_dtype(value, array)
         if dtype is dtypes.string:
             return _to_strings(value)
+    if dtype.kind == "q":
+        codes = array[dtype.name] if array.dtype.names == (dtype.name,) else value
+        return to_array(codes, dtypes.STORED_AS[dtype], truncate=truncate).view(dtype.numpy)
     if dtype.kind not in _KIND_ORDER:
         raise _not_convertible(value, dtype)
     if array.dtype == dtype.numpy and dtype is not dtypes.bool_:
-        return array
+        return array if array.dtype.metadata is None else array.view(dtype.numpy)
     check_broadcast(array, dtype.itemsize)
     if array.dtype == dtype.numpy:
         return normalized(array)

@@ -61,7 +61,12 @@ class Decomposed(Op):
             return Known(value.dtype, value.shape, value.static_value())
 
         values, seeds = nest.flatten(list(forward.inputs)), nest.flatten(grads)
-        body = self.body(self._steering(forward.inputs, known_of))
+        try:
+            body = self.body(self._steering(forward.inputs, known_of))
+        except NeedsMore:
+            raise InvalidArgumentError(
+                "too little is known of its inputs to differentiate it.", "give their shapes."
+            ) from None
         given = dict(zip(body.inputs, values, strict=True))
         pairs = [(y, seed) for y, seed in zip(body.outputs, seeds, strict=True) if seed is not None]
         weights = [body.graph.add_placeholder(y.known.without_value(), "grad") for y, _ in pairs]

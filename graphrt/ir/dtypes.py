@@ -11,6 +11,7 @@ from graphrt.errors import InvalidArgumentError
 _BY_NUMBER: dict[int, DType] = {}
 _BY_NAME: dict[str, DType] = {}
 NOT_IN_NUMPY = ("bfloat16", "float8_e5m2", "float8_e4m3fn")  # ml_dtypes has them
+_QUANTIZED_AS = "quantized_as"
 
 
 class DType:
@@ -21,7 +22,8 @@ class DType:
     def __init__(self, name: str, number: int, kind: str, itemsize: int = 0) -> None:
         self.name = name
         self.number = number
-        self.kind = kind  # NumPy's letter; "S" string, "O" handle, "?" carried but not computed on
+        # NumPy's letter; "S" string, "O" handle, "q" quantized, "?" carried but not computed on
+        self.kind = kind
         self.itemsize = itemsize  # 0 unless elements are plain bytes
         self._numpy: np.dtype[Any] | None = None
         _BY_NUMBER[number] = _BY_NAME[name] = self
@@ -34,6 +36,10 @@ class DType:
                 import ml_dtypes
 
                 self._numpy = np.dtype(getattr(ml_dtypes, self.name))
+            elif (
+                self.kind == "q"
+            ):  # it equals the plain dtype, and only `as_dtype` tells them apart
+                self._numpy = np.dtype(self.name[1:], metadata={_QUANTIZED_AS: self.name})
             else:
                 self._numpy = np.dtype(self.name if self.itemsize else object)
         return self._numpy
@@ -87,12 +93,12 @@ string = DType("string", 7, "S")
 complex64 = DType("complex64", 8, "c", 8)
 int64 = DType("int64", 9, "i", 8)
 bool_ = DType("bool", 10, "b", 1)
-qint8 = DType("qint8", 11, "?")
-quint8 = DType("quint8", 12, "?")
-qint32 = DType("qint32", 13, "?")
+qint8 = DType("qint8", 11, "q", 1)
+quint8 = DType("quint8", 12, "q", 1)
+qint32 = DType("qint32", 13, "q", 4)
 bfloat16 = DType("bfloat16", 14, "f", 2)
-qint16 = DType("qint16", 15, "?")
-quint16 = DType("quint16", 16, "?")
+qint16 = DType("qint16", 15, "q", 2)
+quint16 = DType("quint16", 16, "q", 2)
 uint16 = DType("uint16", 17, "u", 2)
 complex128 = DType("complex128", 18, "c", 16)
 float16 = DType("float16", 19, "f", 2)
@@ -116,6 +122,8 @@ INTEGER = (*SIGNED, *UNSIGNED)
 REAL = (*FLOAT, *INTEGER)
 INEXACT = (*FLOAT, *COMPLEX)
 NUMERIC = (*REAL, *COMPLEX)
+STORED_AS = {qint8: int8, quint8: uint8, qint32: int32, qint16: int16, quint16: uint16}
+QUANTIZED = tuple(STORED_AS)
 
 _BY_NUMPY = {dtype.numpy: dtype for dtype in (*NUMERIC, bool_, string) if dtype is not bfloat16}
 _BY_PYTHON_TYPE = {float: float32, int: int32, bool: bool_, bytes: string, str: string}
@@ -130,7 +138,7 @@ def as_dtype(value: Any) -> DType:
     """The DType for a DType, a name, a NumPy dtype or a Python type."""
     if isinstance(value, DType):
         return value
-    if isinstance(value, np.dtype) and (found := _BY_NUMPY.get(value)):
+    if isinstance(value, np.dtype) and value.metadata is None and (found := _BY_NUMPY.get(value)):
         return found
     if isinstance(value, str) and value in _BY_NAME:
         return _BY_NAME[value]
@@ -142,11 +150,21 @@ def as_dtype(value: Any) -> DType:
         given = None
     if given is not None and given.kind in "SUOT":
         return string
+    if given is not None and (quantized := _quantized(given)):
+        return quantized
     if given is not None and given.name in _BY_NAME:
         return _BY_NAME[given.name]
     raise InvalidArgumentError(
         f"{value!r} is not a dtype that graphrt has.", "use one such as graphrt.float32."
     )
+
+
+def _quantized(given: np.dtype[Any]) -> DType | None:
+    """From our mark, or from TensorFlow's record with one field."""
+    name = given.names[0] if given.names else (given.metadata or {}).get(_QUANTIZED_AS)
+    found = _BY_NAME.get(str(name))
+    is_so = found in STORED_AS and given in (found.numpy, np.dtype([(found.name, found.numpy)]))
+    return found if is_so else None
 
 
 def number_range(dtype: np.dtype[Any]) -> Any:

@@ -14,7 +14,7 @@ from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape, normalize_axis
 from graphrt.ir.values import Array
 
-COMPARABLE = (*dtypes.NUMERIC, dtypes.bool_, dtypes.string)
+COMPARABLE = (*dtypes.NUMERIC, *dtypes.QUANTIZED, dtypes.bool_, dtypes.string)
 UP_TO_FLOAT32 = (*dtypes.HALF, dtypes.float32)
 INDEX_TYPE = one_of(dtypes.INDEX)
 INDEX_TYPE_32 = one_of(dtypes.INDEX, default=dtypes.int32)

@@ -214,3 +214,15 @@ for make in real, complex_:
     case("Eig", invertible(make=make), build=magnitudes, Tout="complex128", second_order=False)
 case("TridiagonalMatMul", real(1, 3), real(1, 3), real(1, 3), real(3, 2))
 case("BandedTriangularSolve", positive(2, 4) + 1, real(4, 2))
+case(
+    "CTCLoss",
+    real(5, 2, 4),
+    build=lambda apply, x: apply(x, [[0, 0], [0, 1], [1, 0]], [1, 1, 2], [5, 3])[0],
+    second_order=False,
+)
+case("IsotonicRegression", real(2, 6), build=lambda apply, x: apply(x)[0], output_dtype="float64")
+case(
+    "QuantizeAndDequantizeV4Grad",
+    real(2, 3),
+    build=lambda apply, grad: apply(grad, np.linspace(-2, 2, 6).reshape(2, 3), -1.0, 1.0)[0],
+)

@@ -12,14 +12,24 @@ from tests.autodiff.graph_support import Built
 CASES = all_cases()
 FIRST_CASES = {case.op_type: case for case in reversed(CASES.values()) if case.second_order}
 USES_PARTIAL_SHAPES = {"Mul", "Mean", "Prod", "BatchMatMulV2", "Einsum", "ConcatV2", "GatherV2"}
-# Their rules are not derivatives, and have tests of their own.
+# Their rules are not derivatives, or take no float64, and have tests of their own.
 BY_CONVENTION = {
+    "ApproxTopK",
+    "BlockLSTM",
+    "BlockLSTMV2",
+    "CTCLossV2",
     "FakeQuantWithMinMaxArgs",
     "FakeQuantWithMinMaxVars",
     "FakeQuantWithMinMaxVarsPerChannel",
+    "GRUBlockCell",
     "ImageProjectiveTransformV2",
     "ImageProjectiveTransformV3",
+    "LSTMBlockCell",
     "PreventGradient",
+    "QuantizeAndDequantize",
+    "QuantizeAndDequantizeV2",
+    "QuantizeAndDequantizeV3",
+    "QuantizeAndDequantizeV4",
     "RandomGamma",
     "RefIdentity",
     "StatelessParameterizedTruncatedNormal",

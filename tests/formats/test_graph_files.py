@@ -194,11 +194,11 @@ def test_text_keeps_every_bit(load, tmp_path):
     assert binary(reloaded(graph, tmp_path / "g.pbtxt")) == binary(graph)
 
 
-def test_a_quantized_constant_can_be_saved_but_not_run(load):
-    graph = load(binary(load(const("tensor_shape { } int_val: 7", "DT_QINT8"))))
+def test_a_four_bit_constant_can_be_saved_but_not_run(load):
+    graph = load(binary(load(const("tensor_shape { } int_val: 7", "DT_INT4"))))
     value = TEXT.Graph.FromString(binary(graph)).node[0].attr[1].value
     assert value.tensor.int_val == [7]
-    with pytest.raises(errors.UnimplementedError, match="qint8"):
+    with pytest.raises(errors.UnimplementedError, match="dtype_29"):
         rt.Session(graph).run("c:0")
 
 

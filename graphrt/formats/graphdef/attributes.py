@@ -32,7 +32,7 @@ _LIST_FIELDS = ("s", "i", "f", "b", "type", "shape", "tensor", "func")
 
 
 class CarriedTensor(LazyArray):
-    """A tensor of a type that has no arrays here, such as qint8. It can be saved, but not read."""
+    """A tensor of a type that has no arrays here, such as int4. It can be saved, but not read."""
 
     __slots__ = ("serialized",)
 

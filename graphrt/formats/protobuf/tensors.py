@@ -58,6 +58,7 @@ _LISTS = {
     dtypes.bool_: ("bool_val", "bool"),
     dtypes.string: ("string_val", "object"),
     **dict.fromkeys(dtypes.HALF, ("half_val", "int32")),
+    **dict.fromkeys(dtypes.QUANTIZED, ("int_val", "int32")),
     **dict.fromkeys(dtypes.FLOAT8, ("float8_val", "bytes")),
     **dict.fromkeys(
         (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.uint8, dtypes.uint16), ("int_val", "int32")
@@ -170,7 +171,7 @@ def listed_elements(message: Message, dtype: DType) -> Array:
         return items.astype(np.uint16).view(dtype.numpy)
     if dtype.is_complex:
         return items[: len(items) // 2 * 2].view(dtype.numpy)
-    return items.astype(dtype.numpy, copy=False)
+    return np.asarray(items, dtype.numpy)
 
 
 def _list_elements(elements: Array, dtype: DType, message: Message) -> None:

@@ -240,8 +240,8 @@ class Squeeze:
 class Bitcast:
     """The same bytes read as another dtype; the last axis makes up a change of width."""
 
-    T: DType = one_of(dtypes.NUMERIC)
-    type: DType = one_of(dtypes.NUMERIC)
+    T: DType = one_of(dtypes.NUMERIC, dtypes.QUANTIZED)
+    type: DType = one_of(dtypes.NUMERIC, dtypes.QUANTIZED)
 
     def shape(self, value: Known) -> Shape:
         return self.recast(value.shape)

@@ -16,7 +16,7 @@ from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import with_known_elements
 
-_CASTABLE = (*dtypes.NUMERIC, *dtypes.FLOAT8, dtypes.bool_)
+_CASTABLE = (*dtypes.NUMERIC, *dtypes.FLOAT8, *dtypes.QUANTIZED, dtypes.bool_)
 
 
 @op("Cast", inputs="x: SrcT", outputs="y: DstT")
@@ -61,7 +61,8 @@ class Cast:
     def formula(self, xp: ArrayModule, x: Any) -> Any:
         # A formula would go by way of float32, and so round twice where TensorFlow does not.
         is_direct = self.DstT in dtypes.FLOAT8 and self.SrcT in (dtypes.float64, dtypes.complex128)
-        return None if self._truncates or is_direct else x.astype(self.DstT)
+        is_quantized = "q" in (self.SrcT.kind, self.DstT.kind)
+        return None if self._truncates or is_direct or is_quantized else x.astype(self.DstT)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         return forward.cast(grad, self.SrcT)

@@ -66,6 +66,15 @@ def in_top_k(rng):
     return Case(Node("InTopKV2", x, targets, targets.dtype.type(k)))
 
 
+def beam_search(rng):
+    dims = [number(rng, 0, 6), number(rng, 0, 3), number(rng, 0, 5)]
+    logits = rng.normal(size=dims).astype(pick(rng, "f", "d"))
+    lengths = rng.integers(-1, dims[0] + 1, dims[1]).astype(np.int32)
+    settings = {"beam_width": pick(rng, 1, 2, 5, 30), "top_paths": pick(rng, 1, 1, 2)}
+    found = Node("CTCBeamSearchDecoder", logits, lengths, **settings, merge_repeated=chance(rng))
+    return Case(found, tolerance=1e-5)
+
+
 def _rounded(rng, *dims):
     return rng.normal(size=dims).round(1).astype("f")
 
@@ -116,6 +125,7 @@ DRAWS = [
     unique,
     bound,
     in_top_k,
+    beam_search,
     suppression,
     soft_suppression,
     combined_suppression,

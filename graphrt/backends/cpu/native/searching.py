@@ -76,3 +76,10 @@ def _combined_suppression(op: Operation) -> Kernel:
     from graphrt.kernels.sorting.suppression import CombinedSuppression
 
     return CombinedSuppression(op.attrs["pad_per_class"], op.attrs["clip_boxes"])
+
+
+@native("CTCBeamSearchDecoder")
+def _beam_search(op: Operation) -> Kernel:
+    from graphrt.kernels.sorting.beams import BeamSearch
+
+    return BeamSearch(op.attrs["beam_width"], op.attrs["top_paths"], op.attrs["merge_repeated"])

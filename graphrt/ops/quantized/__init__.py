@@ -1,0 +1,1 @@
+"""Ops on quantized tensors, spelled in ops on their integers."""
