@@ -11,7 +11,10 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType, float16, float32, int32
+from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
+from graphrt.ir.shape import Shape
+from graphrt.ops.common import sum_dims
 from graphrt.ops.requirements import require, shaped
 from graphrt.ops.xla._shapes import Size, cast, sizes_of, vector
 
@@ -25,6 +28,19 @@ def _typed(names: str) -> str:
 _OPERANDS = _typed("x cs_prev h_prev w wci wcf wco b")
 _STATES = _typed("i cs f o ci co h")
 _PEEPHOLE_GRADS = _typed("wci_grad wcf_grad wco_grad")
+
+
+def _state_shape(operands: Sequence[Known], rank: int) -> Shape:
+    """Of the results of an LSTM. A shape rule that built the loop would be slow."""
+    x, cs, h, w, *peepholes, bias = (known.shape for known in operands)
+    *times, batch, width = x.with_rank(rank, "x")
+    state = cs.merge(Shape([batch, None]), "shape of cs_prev and [batch, units]").merge(h)
+    for each in peepholes:
+        state = state.merge_dim(1, each.with_rank(1, "a peephole")[0], "numbers of units")
+    gates = None if state[1] is None else 4 * state[1]
+    w.merge(Shape([sum_dims(width, state[1]), gates]), "shape of w and the one that it needs")
+    bias.merge(Shape([gates]), "shape of b and the one that it needs")
+    return Shape([*times, *state])
 
 
 class _Lstm(NamedTuple):
@@ -144,6 +160,9 @@ class _Backward(Decomposed):
 class LSTMBlockCell(_Forward):
     """One step of an LSTM, with the gates' columns in the order input, cell, forget, output."""
 
+    def shape(self, *inputs: Known) -> tuple[Shape, ...]:
+        return (_state_shape(inputs, 2),) * 7
+
     def decompose(self, *operands: Tensor) -> Tensors:
         lstm = _Lstm.of(operands, 2, self.use_peephole)
         sums = ops.BiasAdd(ops.ConcatV2([lstm.x, lstm.h], 1) @ lstm.w, lstm.bias)
@@ -167,6 +186,10 @@ class LSTMBlockCellGrad(_Backward):
 
 class _Block(Decomposed):
     order: ClassVar[str]
+
+    def shape(self, *inputs: Known) -> tuple[Shape, ...]:
+        inputs[0].shape.with_rank(0, "seq_len_max")
+        return (_state_shape(inputs[1:], 3),) * 7
 
     def decompose(self, count: Tensor, *operands: Tensor) -> Tensors:
         settings = vars(self)
@@ -219,6 +242,13 @@ class BlockLSTMGrad(_Backward):
     """The gradients of BlockLSTM."""
 
     order: ClassVar[str] = "icfo"
+
+    def shape(self, *inputs: Known) -> tuple[Shape, ...]:
+        inputs[0].shape.with_rank(0, "seq_len_max")
+        state = _state_shape(inputs[1:9], 3)
+        for known in inputs[9:]:
+            state = state.merge(known.shape, "shapes of the states")
+        return tuple(known.shape for known in inputs[1:9])
 
     def decompose(self, count: Tensor, *inputs: Tensor) -> Tensors:
         lstm = _Lstm.of(inputs[:8], 3, self.use_peephole, self.order)
