@@ -80,6 +80,8 @@ def ApplyProximalGradientDescent(var: _Value, alpha: _Value, l1: _Value, l2: _Va
     'A step against the gradient, with L1 and L2 shrinkage.'
 def ApplyRMSProp(var: _Value, ms: _Value, mom: _Value, lr: _Value, rho: _Value, momentum: _Value, epsilon: _Value, grad: _Value, use_locking: bool = False, name: str | None = None) -> _Result:
     "A step scaled by the gradient's recent root mean square."
+def ApproxTopK(input: _Value, k: int, reduction_dimension: int = -1, recall_target: float = ..., is_max_k: bool = True, reduction_input_size_override: int = -1, aggregate_to_topk: bool = True, name: str | None = None) -> _t.Any:
+    'The k largest or smallest along an axis, and their places. On a CPU it is exact.'
 def ApproximateEqual(x: _Value, y: _Value, tolerance: float = ..., name: str | None = None) -> _Result:
     '|x - y| <= tolerance.'
 def ArgMax(input: _Value, dimension: _Value, output_type: _t.Any = ..., name: str | None = None) -> _Result:
@@ -216,6 +218,14 @@ def BitwiseOr(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The bits set in either.'
 def BitwiseXor(x: _Value, y: _Value, name: str | None = None) -> _Result:
     'The bits that differ.'
+def BlockLSTM(seq_len_max: _Value, x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, forget_bias: float = ..., cell_clip: float = ..., use_peephole: bool = False, name: str | None = None) -> _t.Any:
+    'LSTMBlockCell for the first `seq_len_max` steps of a sequence. Later results are zeros.'
+def BlockLSTMGrad(seq_len_max: _Value, x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, i: _Value, cs: _Value, f: _Value, o: _Value, ci: _Value, co: _Value, h: _Value, cs_grad: _Value, h_grad: _Value, use_peephole: bool, name: str | None = None) -> _t.Any:
+    'The gradients of BlockLSTM.'
+def BlockLSTMGradV2(seq_len_max: _Value, x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, i: _Value, cs: _Value, f: _Value, o: _Value, ci: _Value, co: _Value, h: _Value, cs_grad: _Value, h_grad: _Value, use_peephole: bool, name: str | None = None) -> _t.Any:
+    'The gradients of BlockLSTMV2.'
+def BlockLSTMV2(seq_len_max: _Value, x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, cell_clip: float = ..., use_peephole: bool = False, name: str | None = None) -> _t.Any:
+    'BlockLSTM with no forget bias, and the gates in the order input, forget, cell, output.'
 def BoostedTreesBucketize(float_values: _List[_Value], bucket_boundaries: _List[_Value], name: str | None = None) -> list[_Result]:
     'For each value of each feature, the first boundary that is not below it, or else the last.'
 def BoostedTreesCreateEnsemble(tree_ensemble_handle: _Value, stamp_token: _Value, tree_ensemble_serialized: _Value, name: str | None = None) -> Operation | _t.Any:
@@ -252,8 +262,14 @@ def CSRSparseMatrixToDense(sparse_input: _Value, type: _t.Any, name: str | None 
     'A sparse matrix as a dense one.'
 def CSRSparseMatrixToSparseTensor(sparse_matrix: _Value, type: _t.Any, name: str | None = None) -> _t.Any:
     'A sparse matrix as a sparse tensor.'
+def CTCBeamSearchDecoder(inputs: _Value, sequence_length: _Value, beam_width: int, top_paths: int, merge_repeated: bool = True, name: str | None = None) -> _t.Any:
+    'The likeliest labellings that a beam search finds, each as sparse rows. Blank is last.'
 def CTCGreedyDecoder(inputs: _Value, sequence_length: _Value, merge_repeated: bool = False, blank_index: int = -1, name: str | None = None) -> _t.Any:
     "Each step's best class, less blanks, as sparse rows; and minus the sum of their logits."
+def CTCLoss(inputs: _Value, labels_indices: _Value, labels_values: _Value, sequence_length: _Value, preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False, name: str | None = None) -> _t.Any:
+    "Minus the log probability of each sequence's labels, and its gradient. Blank is last."
+def CTCLossV2(inputs: _Value, labels_indices: _Value, labels_values: _Value, sequence_length: _Value, preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False, name: str | None = None) -> _t.Any:
+    'CTCLoss, with the blank first.'
 def Case(branch_index: _Value, input: _List[_Value], Tout: _List[_t.Any], branches: _List[_t.Any], output_shapes: _List[_t.Any] = ..., name: str | None = None) -> list[_Result]:
     'Calls the branch at `branch_index`, or the last if that is out of range.'
 def Cast(x: _Value, DstT: _t.Any, Truncate: bool = False, name: str | None = None) -> _Result:
@@ -406,6 +422,8 @@ def DepthwiseConv2dNativeBackpropFilter(input: _Value, filter_sizes: _Value, out
     'The gradient of DepthwiseConv2dNative by its filter.'
 def DepthwiseConv2dNativeBackpropInput(input_sizes: _Value, filter: _Value, out_backprop: _Value, strides: _List[int], padding: str | bytes, explicit_paddings: _List[int] = ..., data_format: str | bytes = 'NHWC', dilations: _List[int] = ..., name: str | None = None) -> _Result:
     'The gradient of DepthwiseConv2dNative by its input.'
+def Dequantize(input: _Value, min_range: _Value, max_range: _Value, mode: str | bytes = 'MIN_COMBINED', narrow_range: bool = False, axis: int = -1, dtype: _t.Any = ..., name: str | None = None) -> _Result:
+    'The floats that codes stand for.'
 def DeserializeManySparse(serialized_sparse: _Value, dtype: _t.Any, name: str | None = None) -> _t.Any:
     'The sparse tensors in the rows of a matrix, stacked. The largest gives each size.'
 def DeserializeSparse(serialized_sparse: _Value, dtype: _t.Any, name: str | None = None) -> _t.Any:
@@ -442,6 +460,8 @@ def DynamicPartition(data: _Value, partitions: _Value, num_partitions: int, name
     'Deals the slices of `data` out to the outputs that `partitions` names.'
 def DynamicStitch(indices: _List[_Value], data: _List[_Value], name: str | None = None) -> _Result:
     'Puts each slice of each input in the row that its index names; the last one wins.'
+def EditDistance(hypothesis_indices: _Value, hypothesis_values: _Value, hypothesis_shape: _Value, truth_indices: _Value, truth_values: _Value, truth_shape: _Value, normalize: bool = True, name: str | None = None) -> _Result:
+    "The Levenshtein distances along the last axis; with `normalize`, over the truth's length."
 def Eig(input: _Value, Tout: _t.Any, compute_v: bool = True, name: str | None = None) -> _t.Any:
     'The eigenvalues, by rising magnitude if the matrix is complex, and unit eigenvectors.'
 def Einsum(inputs: _List[_Value], equation: str | bytes, name: str | None = None) -> _Result:
@@ -568,6 +588,10 @@ def FusedPadConv2D(input: _Value, paddings: _Value, filter: _Value, mode: str | 
     'MirrorPad, then Conv2D.'
 def FusedResizeAndPadConv2D(input: _Value, size: _Value, paddings: _Value, filter: _Value, mode: str | bytes, strides: _List[int], padding: str | bytes, resize_align_corners: bool = False, name: str | None = None) -> _Result:
     'ResizeBilinear, then MirrorPad and Conv2D.'
+def GRUBlockCell(x: _Value, h_prev: _Value, w_ru: _Value, w_c: _Value, b_ru: _Value, b_c: _Value, name: str | None = None) -> _t.Any:
+    'One step of a GRU: its reset and update gates, candidate, and new state.'
+def GRUBlockCellGrad(x: _Value, h_prev: _Value, w_ru: _Value, w_c: _Value, b_ru: _Value, b_c: _Value, r: _Value, u: _Value, c: _Value, d_h: _Value, name: str | None = None) -> _t.Any:
+    "The gradients of GRUBlockCell's input, old state, and sums."
 def Gather(params: _Value, indices: _Value, validate_indices: bool = True, name: str | None = None) -> _Result:
     'The slices at `indices` along the first axis.'
 def GatherNd(params: _Value, indices: _Value, bad_indices_policy: str | bytes = '', name: str | None = None) -> _Result:
@@ -664,6 +688,8 @@ def IsNan(x: _Value, name: str | None = None) -> _Result:
     'Whether x is NaN.'
 def IsVariableInitialized(ref: _Value, name: str | None = None) -> _Result:
     'Whether the variable has a value.'
+def IsotonicRegression(input: _Value, output_dtype: _t.Any = ..., name: str | None = None) -> _t.Any:
+    "The nearest rows that never rise, in least squares; and each element's pool in its row."
 def IteratorGetNext(iterator: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> list[_Result]:
     'The next element; past the last, an OutOfRangeError.'
 def IteratorGetNextAsOptional(iterator: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], name: str | None = None) -> _Result:
@@ -676,6 +702,10 @@ def LRN(input: _Value, depth_radius: int = 5, bias: float = ..., alpha: float = 
     'Divides each value by a power of the sum of squares of the channels near it.'
 def LRNGrad(input_grads: _Value, input_image: _Value, output_image: _Value, depth_radius: int = 5, bias: float = ..., alpha: float = ..., beta: float = ..., name: str | None = None) -> _Result:
     'The gradient of LRN.'
+def LSTMBlockCell(x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, forget_bias: float = ..., cell_clip: float = ..., use_peephole: bool = False, name: str | None = None) -> _t.Any:
+    "One step of an LSTM, with the gates' columns in the order input, cell, forget, output."
+def LSTMBlockCellGrad(x: _Value, cs_prev: _Value, h_prev: _Value, w: _Value, wci: _Value, wcf: _Value, wco: _Value, b: _Value, i: _Value, cs: _Value, f: _Value, o: _Value, ci: _Value, co: _Value, cs_grad: _Value, h_grad: _Value, use_peephole: bool, name: str | None = None) -> _t.Any:
+    "The gradients of LSTMBlockCell's old cell state, gates and peepholes."
 def LeakyRelu(features: _Value, alpha: float = ..., name: str | None = None) -> _Result:
     'x above 0, else alpha * x.'
 def LeakyReluGrad(gradients: _Value, features: _Value, alpha: float = ..., name: str | None = None) -> _Result:
@@ -964,6 +994,50 @@ def Prod(input: _Value, axis: _Value, keep_dims: bool = False, name: str | None 
     'The product over some axes.'
 def Qr(input: _Value, full_matrices: bool = False, name: str | None = None) -> _t.Any:
     'A matrix with orthonormal columns and an upper triangular one, whose product is the input.'
+def QuantizeAndDequantize(input: _Value, signed_input: bool = True, num_bits: int = 8, range_given: bool = False, input_min: float = ..., input_max: float = ..., name: str | None = None) -> _Result:
+    'QuantizeAndDequantizeV2, with the range in attributes.'
+def QuantizeAndDequantizeV2(input: _Value, input_min: _Value, input_max: _Value, signed_input: bool = True, num_bits: int = 8, range_given: bool = False, round_mode: str | bytes = 'HALF_TO_EVEN', narrow_range: bool = False, axis: int = -1, name: str | None = None) -> _Result:
+    'Rounds to the multiples of a step that spreads `num_bits` over a range.'
+def QuantizeAndDequantizeV3(input: _Value, input_min: _Value, input_max: _Value, num_bits: _Value, signed_input: bool = True, range_given: bool = True, narrow_range: bool = False, axis: int = -1, name: str | None = None) -> _Result:
+    'QuantizeAndDequantizeV2, with `num_bits` as an input.'
+def QuantizeAndDequantizeV4(input: _Value, input_min: _Value, input_max: _Value, signed_input: bool = True, num_bits: int = 8, range_given: bool = False, round_mode: str | bytes = 'HALF_TO_EVEN', narrow_range: bool = False, axis: int = -1, name: str | None = None) -> _Result:
+    'QuantizeAndDequantizeV2, with no gradient outside the range.'
+def QuantizeAndDequantizeV4Grad(gradients: _Value, input: _Value, input_min: _Value, input_max: _Value, axis: int = -1, name: str | None = None) -> _t.Any:
+    'The gradients of QuantizeAndDequantizeV4. Those of the bounds are zero.'
+def QuantizeDownAndShrinkRange(input: _Value, input_min: _Value, input_max: _Value, out_type: _t.Any, name: str | None = None) -> _t.Any:
+    'Narrower codes, over the part of its range that the tensor uses.'
+def QuantizeV2(input: _Value, min_range: _Value, max_range: _Value, T: _t.Any, mode: str | bytes = 'MIN_COMBINED', round_mode: str | bytes = 'HALF_AWAY_FROM_ZERO', narrow_range: bool = False, axis: int = -1, ensure_minimum_range: float = ..., name: str | None = None) -> _t.Any:
+    'The codes of floats, and the range that was used, which includes zero.'
+def QuantizedAdd(x: _Value, y: _Value, min_x: _Value, max_x: _Value, min_y: _Value, max_y: _Value, Toutput: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'x + y of bytes, in 32 bits.'
+def QuantizedAvgPool(input: _Value, min_input: _Value, max_input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, name: str | None = None) -> _t.Any:
+    'AvgPool, in the same range and without the fraction.'
+def QuantizedBatchNormWithGlobalNormalization(t: _Value, t_min: _Value, t_max: _Value, m: _Value, m_min: _Value, m_max: _Value, v: _Value, v_min: _Value, v_max: _Value, beta: _Value, beta_min: _Value, beta_max: _Value, gamma: _Value, gamma_min: _Value, gamma_max: _Value, out_type: _t.Any, variance_epsilon: float, scale_after_normalization: bool, name: str | None = None) -> _t.Any:
+    'Normalizes each channel by given moments, in fixed point.'
+def QuantizedBiasAdd(input: _Value, bias: _Value, min_input: _Value, max_input: _Value, min_bias: _Value, max_bias: _Value, out_type: _t.Any, name: str | None = None) -> _t.Any:
+    'BiasAdd of bytes, in 32 bits.'
+def QuantizedConcat(concat_dim: _Value, values: _List[_Value], input_mins: _List[_Value], input_maxes: _List[_Value], name: str | None = None) -> _t.Any:
+    "Concat, in a range that covers all the inputs'."
+def QuantizedConv2D(input: _Value, filter: _Value, min_input: _Value, max_input: _Value, min_filter: _Value, max_filter: _Value, strides: _List[int], padding: str | bytes, out_type: _t.Any = ..., dilations: _List[int] = ..., name: str | None = None) -> _t.Any:
+    'Conv2D of bytes, in 32 bits.'
+def QuantizedInstanceNorm(x: _Value, x_min: _Value, x_max: _Value, output_range_given: bool = False, given_y_min: float = ..., given_y_max: float = ..., variance_epsilon: float = ..., min_separation: float = ..., name: str | None = None) -> _t.Any:
+    'Normalizes each channel of each image by its own moments.'
+def QuantizedMatMul(a: _Value, b: _Value, min_a: _Value, max_a: _Value, min_b: _Value, max_b: _Value, Toutput: _t.Any = ..., transpose_a: bool = False, transpose_b: bool = False, Tactivation: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'The product of two matrices of bytes, in 32 bits.'
+def QuantizedMaxPool(input: _Value, min_input: _Value, max_input: _Value, ksize: _List[int], strides: _List[int], padding: str | bytes, name: str | None = None) -> _t.Any:
+    'MaxPool, in the same range.'
+def QuantizedMul(x: _Value, y: _Value, min_x: _Value, max_x: _Value, min_y: _Value, max_y: _Value, Toutput: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'x * y of bytes, in 32 bits.'
+def QuantizedRelu(features: _Value, min_features: _Value, max_features: _Value, out_type: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'Relu, in the same range.'
+def QuantizedRelu6(features: _Value, min_features: _Value, max_features: _Value, out_type: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'Relu6, in the same range.'
+def QuantizedReluX(features: _Value, max_value: _Value, min_features: _Value, max_features: _Value, out_type: _t.Any = ..., name: str | None = None) -> _t.Any:
+    'Clips to between zero and `max_value`, in the same range.'
+def QuantizedReshape(tensor: _Value, shape: _Value, input_min: _Value, input_max: _Value, name: str | None = None) -> _t.Any:
+    'Reshape, in the same range.'
+def QuantizedResizeBilinear(images: _Value, size: _Value, min: _Value, max: _Value, align_corners: bool = False, half_pixel_centers: bool = False, name: str | None = None) -> _t.Any:
+    'ResizeBilinear in fixed point, in the same range.'
 def RFFT(input: _Value, fft_length: _Value, Tcomplex: _t.Any = ..., name: str | None = None) -> _Result:
     'The Fourier transform of a real signal, over the last axis.'
 def RFFT2D(input: _Value, fft_length: _Value, Tcomplex: _t.Any = ..., name: str | None = None) -> _Result:
@@ -1066,6 +1140,10 @@ def RemoteCall(target: _Value, args: _List[_Value], Tout: _List[_t.Any], f: _t.A
     'Calls `f` where this node runs, whatever device `target` names.'
 def RepeatDataset(input_dataset: _Value, count: _Value, output_types: _List[_t.Any], output_shapes: _List[_t.Any], metadata: str | bytes = '', name: str | None = None) -> _Result:
     'The elements `count` times over, or for ever if that is negative.'
+def RequantizationRange(input: _Value, input_min: _Value, input_max: _Value, name: str | None = None) -> _t.Any:
+    'The part of its range that a tensor uses, from zero or below.'
+def Requantize(input: _Value, input_min: _Value, input_max: _Value, requested_output_min: _Value, requested_output_max: _Value, out_type: _t.Any, name: str | None = None) -> _t.Any:
+    'Narrower codes, over a given range.'
 def Reshape(tensor: _Value, shape: _Value, name: str | None = None) -> _Result:
     'The same elements in another shape, of which one size may be left as -1.'
 def ResizeArea(images: _Value, size: _Value, align_corners: bool = False, name: str | None = None) -> _Result:
@@ -1772,6 +1850,24 @@ def UnicodeScript(input: _Value, name: str | None = None) -> _Result:
     "The ICU number of each code point's script, or -1 for what is no code point."
 def UnicodeTranscode(input: _Value, input_encoding: str | bytes, output_encoding: str | bytes, errors: str | bytes = 'replace', replacement_char: int = 65533, replace_control_characters: bool = False, name: str | None = None) -> _Result:
     'Each string in another encoding.'
+def UniformDequantize(input: _Value, scales: _Value, zero_points: _Value, Tout: _t.Any, quantization_min_val: int, quantization_max_val: int, quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'The floats that codes stand for.'
+def UniformQuantize(input: _Value, scales: _Value, zero_points: _Value, Tout: _t.Any, quantization_min_val: int, quantization_max_val: int, quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'The nearest codes.'
+def UniformQuantizedAdd(lhs: _Value, rhs: _Value, lhs_scales: _Value, lhs_zero_points: _Value, rhs_scales: _Value, rhs_zero_points: _Value, output_scales: _Value, output_zero_points: _Value, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_min_val: int, output_quantization_max_val: int, lhs_quantization_axis: int = -1, rhs_quantization_axis: int = -1, output_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    "lhs + rhs, each first brought to the output's scale."
+def UniformQuantizedClipByValue(operand: _Value, min: _Value, max: _Value, scales: _Value, zero_points: _Value, quantization_min_val: int, quantization_max_val: int, quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'Clips codes to bounds on the same grid.'
+def UniformQuantizedConvolution(lhs: _Value, rhs: _Value, lhs_scales: _Value, lhs_zero_points: _Value, rhs_scales: _Value, rhs_zero_points: _Value, output_scales: _Value, output_zero_points: _Value, Tout: _t.Any, padding: str | bytes, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_min_val: int, output_quantization_max_val: int, window_strides: _List[int] = ..., explicit_padding: _List[int] = ..., lhs_dilation: _List[int] = ..., rhs_dilation: _List[int] = ..., batch_group_count: int = 1, feature_group_count: int = 1, dimension_numbers: str | bytes = '', lhs_quantization_axis: int = -1, rhs_quantization_axis: int = -1, output_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    "A general convolution of bytes, on the output's grid."
+def UniformQuantizedConvolutionHybrid(lhs: _Value, rhs: _Value, rhs_scales: _Value, rhs_zero_points: _Value, Tout: _t.Any, padding: str | bytes, rhs_quantization_min_val: int, rhs_quantization_max_val: int, window_strides: _List[int] = ..., explicit_padding: _List[int] = ..., lhs_dilation: _List[int] = ..., rhs_dilation: _List[int] = ..., batch_group_count: int = 1, feature_group_count: int = 1, dimension_numbers: str | bytes = '', rhs_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'A general convolution of floats, first rounded to bytes example by example, with bytes.'
+def UniformQuantizedDot(lhs: _Value, rhs: _Value, lhs_scales: _Value, lhs_zero_points: _Value, rhs_scales: _Value, rhs_zero_points: _Value, output_scales: _Value, output_zero_points: _Value, Tout: _t.Any, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_min_val: int, output_quantization_max_val: int, lhs_quantization_axis: int = -1, rhs_quantization_axis: int = -1, output_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    "The product of two matrices of bytes, on the output's grid."
+def UniformQuantizedDotHybrid(lhs: _Value, rhs: _Value, rhs_scales: _Value, rhs_zero_points: _Value, Tout: _t.Any, rhs_quantization_min_val: int, rhs_quantization_max_val: int, rhs_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'The product of floats, first rounded to bytes row by row, with a matrix of bytes.'
+def UniformRequantize(input: _Value, input_scales: _Value, input_zero_points: _Value, output_scales: _Value, output_zero_points: _Value, Tout: _t.Any, input_quantization_min_val: int, input_quantization_max_val: int, output_quantization_min_val: int, output_quantization_max_val: int, input_quantization_axis: int = -1, output_quantization_axis: int = -1, name: str | None = None) -> _Result:
+    'The nearest codes for other scales and zero points.'
 def Unique(x: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:
     "A vector's distinct values, in order of appearance, and which one each element is."
 def UniqueV2(x: _Value, axis: _Value, out_idx: _t.Any = ..., name: str | None = None) -> _t.Any:

@@ -162,7 +162,7 @@ MODULES = {
         "Conv3DBackpropInputV2 DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter "
         "DepthwiseConv2dNativeBackpropInput ",
     "nn.ctc":
-        "CTCGreedyDecoder ",
+        "CTCBeamSearchDecoder CTCGreedyDecoder CTCLoss CTCLossV2 ",
     "nn.fractional":
         "FractionalAvgPool FractionalAvgPoolGrad FractionalMaxPool FractionalMaxPoolGrad ",
     "nn.local_response":
@@ -178,10 +178,29 @@ MODULES = {
     "nn.pooling_grads":
         "AvgPool3DGrad AvgPoolGrad MaxPool3DGrad MaxPool3DGradGrad MaxPoolGrad MaxPoolGradGrad "
         "MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolGradWithArgmax ",
+    "nn.recurrent":
+        "BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 GRUBlockCell GRUBlockCellGrad "
+        "LSTMBlockCell LSTMBlockCellGrad ",
     "nn.softmax":
         "LogSoftmax Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits ",
+    "quantized.conversions":
+        "Dequantize QuantizeDownAndShrinkRange QuantizeV2 RequantizationRange Requantize ",
+    "quantized.layers":
+        "QuantizedAdd QuantizedAvgPool QuantizedBatchNormWithGlobalNormalization "
+        "QuantizedBiasAdd QuantizedConcat QuantizedConv2D QuantizedInstanceNorm QuantizedMatMul "
+        "QuantizedMaxPool QuantizedMul QuantizedRelu QuantizedRelu6 QuantizedReluX "
+        "QuantizedReshape QuantizedResizeBilinear ",
+    "quantized.round_trips":
+        "QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 "
+        "QuantizeAndDequantizeV4 QuantizeAndDequantizeV4Grad ",
+    "quantized.uniform":
+        "UniformDequantize UniformQuantize UniformQuantizedAdd UniformQuantizedClipByValue "
+        "UniformQuantizedConvolution UniformQuantizedConvolutionHybrid UniformQuantizedDot "
+        "UniformQuantizedDotHybrid UniformRequantize ",
     "reducing.histograms":
         "Bincount Bucketize DenseBincount HistogramFixedWidth RaggedBincount SparseBincount ",
+    "reducing.ranking":
+        "ApproxTopK IsotonicRegression ",
     "reducing.reductions":
         "All Any ArgMax ArgMin EuclideanNorm L2Loss Max Mean Min Prod Sum ",
     "reducing.scans":
@@ -198,6 +217,8 @@ MODULES = {
         "UnsortedSegmentProd UnsortedSegmentSum ",
     "reducing.sets":
         "ListDiff Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 UnravelIndex ",
+    "sparse.distances":
+        "EditDistance ",
     "sparse.matrices":
         "CSRSparseMatrixComponents CSRSparseMatrixToDense CSRSparseMatrixToSparseTensor "
         "DenseToCSRSparseMatrix SparseMatrixAdd SparseMatrixMatMul SparseMatrixMul "

@@ -52,10 +52,10 @@ FAMILIES = {
     "scans":
         "Cumprod Cumsum CumulativeLogsumexp ",
     "searching":
-        "CombinedNonMaxSuppression InTopK InTopKV2 LowerBound NonMaxSuppression "
-        "NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 "
-        "NthElement TopKV2 Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2 UpperBound Where "
-        "sort ",
+        "CTCBeamSearchDecoder CombinedNonMaxSuppression InTopK InTopKV2 LowerBound "
+        "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 "
+        "NonMaxSuppressionV5 NthElement TopKV2 Unique UniqueV2 UniqueWithCounts "
+        "UniqueWithCountsV2 UpperBound Where sort ",
     "segments":
         "segments ",
     "signals":

@@ -61,7 +61,7 @@ class Case:
 
 def draw_case(definition: OpDef, rng: random.Random) -> Case:
     """The first attempt that is accepted, or else the last one."""
-    for _ in range(_ATTEMPTS):
+    for _ in range(2 if definition.traits.decompose else _ATTEMPTS):  # each builds many bodies
         theme = Theme(
             rng, rng.choice([0, 1, 1, 2, 2, 2, 3, 4, 4, 5] + [5] * 9 * ("3D" in definition.name))
         )
