@@ -264,10 +264,13 @@ def _trials(folder):
     path, model = folder / "graph.pb", folder / "saved_model.pb"
     for name, (error, data) in graphs().items():
         path.write_bytes(data)
+        can_fail_to_run = name != "recursion through a gradient"  # which no run calls
         for way, attempt in WAYS_IN.items() if len(data) < 2**20 else [("load", rt.load_graph)]:
-            is_expanded = "recursion" in name and way in ("optimize", "freeze", "gradients")
-            yield f"{name}: {way}", "UnimplementedError" if is_expanded else error, attempt, path
-        if not data.startswith(b"node"):
+            is_expanded = "recursion" in name and way in ("optimize", "freeze")
+            due = "UnimplementedError" if is_expanded else error
+            if is_expanded or can_fail_to_run:
+                yield f"{name}: {way}", due, attempt, path
+        if can_fail_to_run and not data.startswith(b"node"):
             model.write_bytes(as_saved_model(data))
             yield f"{name}: SavedModel", error, _serve, folder
     for sliced, error in enumerate(("DataLossError", "ResourceExhaustedError")):
