@@ -58,7 +58,8 @@ class SavedFunction:
         with _adding:
             if trace not in self._signatures:
                 self._signatures[trace] = self._open(self.name, trace.add_signature(self._owner))
-        signature, feeds = self._signatures[trace], {}
+        signature = self._signatures[trace]
+        feeds: dict[str, Any] = {}
         keys = iter(signature.inputs)
         for spec, value in zip(trace.specs, values, strict=True):
             own = [next(keys) for _ in spec.parts]
