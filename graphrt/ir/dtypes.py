@@ -161,7 +161,8 @@ def as_dtype(value: Any) -> DType:
 
 def _quantized(given: np.dtype[Any]) -> DType | None:
     """From our mark, or from TensorFlow's record with one field."""
-    name = given.names[0] if given.names else (given.metadata or {}).get(_QUANTIZED_AS)
+    marks: dict[str, Any] = dict(given.metadata or ())
+    name = given.names[0] if given.names else marks.get(_QUANTIZED_AS)
     found = _BY_NAME.get(str(name))
     is_so = found in STORED_AS and given in (found.numpy, np.dtype([(found.name, found.numpy)]))
     return found if is_so else None

@@ -112,6 +112,8 @@ class Theme:
 
     def array(self, name: str, dtype: DType, dims: Dims) -> Array:
         """Floats are multiples of a quarter, so that ties come up and sums are exact."""
+        if dtype in dtypes.QUANTIZED:
+            return self.array(name, dtypes.STORED_AS[dtype], dims).view(dtype.numpy)
         rng, size = self.rng, math.prod(dims)
         items: list[Any]
         if dtype is dtypes.string:
