@@ -228,7 +228,9 @@ class _Convolution(_Uniform):
             list(n) or ones for n in (self.window_strides, self.lhs_dilation, self.rhs_dilation)
         ]
         groups = self.feature_group_count, self.batch_group_count
-        if {len(each) for each in steps} != {len(ones)} or min(*groups, *steps[0], *steps[1], *steps[2]) < 1:
+        if {len(each) for each in steps} != {len(ones)} or min(
+            *groups, *steps[0], *steps[1], *steps[2]
+        ) < 1:
             raise InvalidArgumentError(
                 "its strides, dilations or groups are wrong.",
                 "give a positive number for each spatial axis.",
