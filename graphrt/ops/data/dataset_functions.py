@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef
@@ -109,7 +109,7 @@ class FlatMapDataset(GivesScalar, _Applies):
 class FilterDataset(GivesScalar, _Applies):
     """The elements of which `predicate` holds."""
 
-    choose = staticmethod(filter)
+    choose: ClassVar[Any] = filter
 
     f: FuncRef = named("predicate")
 
@@ -127,7 +127,7 @@ class FilterDataset(GivesScalar, _Applies):
 class TakeWhileDataset(FilterDataset):
     """The elements before the first of which `predicate` does not hold."""
 
-    choose = staticmethod(itertools.takewhile)  # type: ignore[assignment]
+    choose = itertools.takewhile
 
 
 @op("ScanDataset", _WITH_STATE, _HANDLE)

@@ -360,7 +360,7 @@ def _declare_hint(name: str, inputs: str, *bases: type[Op], **attrs: Any) -> Non
     op(name, _INPUT + inputs, _HANDLE)(type(name, (GivesScalar, *bases, Typed), members))
 
 
-_ZERO, _NO_NAMES = ("int", 0), ("list[str]", [])
+_ZERO, _NO_NAMES = ("int", 0), ("list[str]", list[str]())
 _declare_hint(
     "PrefetchDataset",
     ", buffer_size: int64",

@@ -147,13 +147,15 @@ class TruncatedNormals:
         if low == -np.inf or high < mean:
             low, high, scale = high, low, -scale
         propose, blocks = self._method((low - mean) / scale, (high - mean) / scale)
-        found = []
+        found: list[Array] = []
         while count:
             check_interruptions()
             tries = min(count + 8, _LANES_AT_ONCE)
             z, is_taken = propose(self._peek(tries * blocks).reshape(tries, -1))
             if not is_taken.any() and not np.isfinite(z).any():
-                return np.full(count + sum(map(len, found)), low)  # the bounds are that far out
+                return np.full(
+                    count + sum(len(part) for part in found), low
+                )  # the bounds are that far out
             used = min(int(is_taken.sum(1).cumsum().searchsorted(count)) + 1, tries)
             self._ahead = self._ahead[used * blocks :]
             found.append(z[is_taken][:count])
@@ -184,7 +186,7 @@ class TruncatedNormals:
             return z, u <= np.exp((nearest - z) * (nearest + z) / 2)
 
         def exponential(words: Array) -> tuple[Array, Array]:
-            shares, rate = fractions(words), (low + root) / 2
+            shares, rate = fractions(words), low / 2 + root / 2
             z = low - np.log(shares[:, 0::2]) / rate
             return z, (shares[:, 1::2] <= np.exp(-((rate - z) ** 2) / 2)) & (z <= high)
 

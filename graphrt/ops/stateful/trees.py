@@ -190,7 +190,8 @@ class _Forest:
         merge_dims(len(ensemble.trees), len(ensemble.weights), "numbers of trees and of weights")
         limits.check_tensor([sum(len(tree.nodes) for tree in ensemble.trees), width], 4)
         self.inputs: dict[tuple[int, int], int] = {}  # each feature and column that is tested
-        self.depth, roots, rows, values = 0, [], [], []
+        rows: list[tuple[int, int, int, int]] = []  # column, low, span and first child
+        self.depth, roots, values = 0, [], []
         for tree, weight in zip(ensemble.trees, ensemble.weights, strict=True):
             check_interruptions()
             roots.append(len(rows))
