@@ -55,14 +55,14 @@ def _require(*conditions: object) -> None:
 
 
 def _only(record: Any, names: str) -> None:
-    for name in _other_fields(type(record), names):
+    for name in _other_fields(record._fields, names):
         value, default = getattr(record, name), record._field_defaults[name]
         _require(type(value) is type(default) and value == default)
 
 
 @functools.cache
-def _other_fields(kind: Any, names: str) -> set[str]:
-    return set(kind._fields).difference(names.split())
+def _other_fields(fields: tuple[str, ...], names: str) -> set[str]:
+    return set(fields).difference(names.split())
 
 
 def _within(numbers: Iterable[Any], start: int, stop: int) -> bool:
@@ -153,7 +153,8 @@ def _check_view(view: View, dtype: DType) -> None:
     unread = set(range(len(dims)))
     for axis in view.axes:
         _only(axis, "source size step low high")
-        source, size, step, low, high = axis[:5]
+        source, size, step, low = axis.source, axis.size, axis.step, axis.low
+        high: Any = axis.high
         _require(_within([source], -1, len(dims)), _within([step], -_MOST_SIZE, _MOST_SIZE))
         if source >= 0:
             unread.remove(source)
