@@ -29,7 +29,7 @@ def export(name: str, folder: Path) -> None:
     specs = [tf.TensorSpec([1, PROMPT_TOKENS], tf.int32, key) for key in ("ids", "mask")]
 
     @tf.function(input_signature=specs)
-    def generate(ids: tf.Tensor, mask: tf.Tensor) -> dict[str, tf.Tensor]:
+    def generate(ids: object, mask: object) -> dict[str, object]:
         options = {"max_new_tokens": NEW_TOKENS, "pad_token_id": tokenizer.eos_token_id}
         return {"tokens": model.generate(ids, attention_mask=mask, **options)}
 

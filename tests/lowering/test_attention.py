@@ -234,3 +234,14 @@ def test_scores_that_are_transposed_after_their_scale(groups):
 
     q, k, v = normal(2, 9, 3, groups, 8), normal(2, 11, 3, 8), normal(2, 11, 3, 5)
     check_lowered(attend, q, k, v, np.tri(9, 11, dtype=bool), steps=1)
+
+
+def test_a_softmax_whose_maximum_was_taken_before_a_transpose():
+    def attend(q, k, v):
+        scores = ops.Einsum([q, k], equation="abcde,agce->acbdg") * 0.25
+        peaks = ops.ExpandDims(ops.Transpose(ops.Max(scores, [4]), [3, 0, 1, 2]), 4)
+        powers = ops.Exp(ops.Transpose(scores, [3, 0, 1, 2, 4]) - peaks)
+        weights = powers / ops.Sum(powers, [4], keep_dims=True)
+        return ops.Einsum([v, weights], equation="abcd,eachb->ahced")
+
+    check_lowered(attend, normal(2, 9, 3, 2, 8), normal(2, 11, 3, 8), normal(2, 11, 3, 5), steps=1)

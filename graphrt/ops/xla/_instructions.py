@@ -19,6 +19,7 @@ from graphrt.ops.xla import _scalars as scalars
 from graphrt.ops.xla import _shapes as shapes
 from graphrt.ops.xla import bits
 from graphrt.ops.xla._computations import Computation
+from graphrt.ops.xla._erfc import erfc_argument
 from graphrt.ops.xla._shapes import Size, elements, sizes_of, vector
 from graphrt.ops.xla._sorting import sort
 from graphrt.ops.xla._values import Stretched, Value, mapped, stretched, whole
@@ -75,6 +76,15 @@ _elementwise(
         x, use.attrs["exponent_bits"], use.attrs["mantissa_bits"]
     ),
 )
+
+
+def _select(_: Use, *xs: Tensor) -> Tensor:
+    result = ops.SelectV2(*xs)
+    x = erfc_argument(result)
+    return result if x is None else ops.Erfc(x)
+
+
+_elementwise("select", _select)
 
 INSTRUCTIONS |= {
     "after_all": lambda *_: None,

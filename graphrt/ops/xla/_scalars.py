@@ -196,7 +196,7 @@ _PLAIN = {
     "atan2": "Atan2", "ceil": "Ceil", "cosine": "Cos", "exponential": "Exp",
     "exponential_minus_one": "Expm1", "floor": "Floor", "is_finite": "IsFinite", "log": "Log",
     "log_plus_one": "Log1p", "logistic": "Sigmoid", "round_nearest_even": "Rint", "rsqrt": "Rsqrt",
-    "select": "SelectV2", "sine": "Sin", "sqrt": "Sqrt", "subtract": "Sub", "tan": "Tan",
+    "sine": "Sin", "sqrt": "Sqrt", "subtract": "Sub", "tan": "Tan",
     "tanh": "Tanh",
 }  # fmt: skip
 # By StableHLO's names: those that have no attribute, and whose result's dtype follows.

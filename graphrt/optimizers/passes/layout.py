@@ -271,11 +271,32 @@ def sink_below_pad(amounts: Array, node: Node, item: Item) -> Tensor:
 @rule(pat.op(REDUCTION, _transpose(), pat.const("axes"), bind="node"), shared=True)
 def sink_below_reduction(axes: Array, node: Node, item: Item) -> Tensor:
     """There is less to transpose afterwards, and often nothing."""
+    if node.op.type == "Max" and any(user.type == "Sub" for user in node.inputs[0].consumers()):
+        raise decline("it may belong to a softmax, which is fused whole")
     (x,), perm = _before_transposes(item, node.op, node.inputs[:1])
     reduced = [perm[axis] for axis in axes.reshape(-1).tolist()]
     kept = [axis for axis in perm if node.keep_dims or axis not in reduced]
     result = like(node.op, x, np.array(sorted(reduced), np.int32))
     return _transposed(result, [sorted(kept).index(axis) for axis in kept])
+
+
+_PEAKS = pat.op("Max", pat.any("x"), pat.const("axes"), bind="peaks")
+_MOVED_PEAKS = pat.op(
+    "ExpandDims", pat.op("Transpose", _PEAKS, pat.const("order")), pat.const("at")
+)
+
+
+@rule(pat.op("Sub", pat.any("moved"), _MOVED_PEAKS), shared=True)
+def maximum_after_transpose(
+    moved: Tensor, x: Tensor, axes: Array, order: Array, at: Array, peaks: Node
+) -> Tensor:
+    """JAX's `vmap` takes the maximum of a softmax from before the transpose of its input."""
+    perm, last = permutation_of(moved.op), order.size
+    if perm != [*order.tolist(), last] or moved.op.inputs[0] is not x or peaks.keep_dims:
+        raise decline("the two are not transposed alike")
+    if any(axis.reshape(-1).tolist() not in ([-1], [last]) for axis in (axes, at)):
+        raise decline("the maximum is not along the last axis")
+    return ops.Sub(moved, ops.Max(moved, [last], keep_dims=True))
 
 
 LAYOUT = Rules(
@@ -293,5 +314,6 @@ LAYOUT = Rules(
         sink_below_join,
         sink_below_pad,
         sink_below_reduction,
+        maximum_after_transpose,
     ],
 )
