@@ -369,7 +369,9 @@ def network(rng: Rng) -> Program:
 
     def loss(image: Any, taps: Any, table: Any) -> Any:
         x = lax.conv_general_dilated(image, taps, (1, 1), "SAME", None, None, _CHANNELS_LAST)
-        x = lax.reduce_window(jax.nn.gelu(x), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        x = lax.reduce_window(
+            jax.nn.gelu(x, False), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
+        )
         x = jax.nn.standardize(x.reshape(2, -1, 2, 4) + table[np.array([2, 0])])
         return jax.nn.log_softmax(jax.nn.dot_product_attention(x, x, x, is_causal=True))[
             ..., 0

@@ -87,3 +87,10 @@ rt.Session(graph).run(y, {"x:0": 1.0})
 print([name for name in sys.modules if "stablehlo" in name or "_translation" in name])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_erfc_is_one_op_again(version):
+    program = VERSIONS[version]["network"]
+    graph, _, outputs = build(program)
+    assert "Erfc" in {op.type for op in rt.optimize(graph, outputs[:1])}
