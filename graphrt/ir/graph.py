@@ -49,7 +49,7 @@ class _NoNodes(list[Any]):
 
 
 # Most nodes have no control edges, and half no inputs. They share these.
-_NO_INPUTS = _NoNodes()
+_NO_INPUTS: list[Any] = _NoNodes()
 _NO_CONTROL_OUTPUTS: Any = MappingProxyType({})
 
 

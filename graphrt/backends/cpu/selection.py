@@ -153,7 +153,8 @@ def _primitive_kernel(primitive: Primitive) -> Kernel | None:
 
 def _in_parallel(primitives: dict[int, Primitive], threads: int) -> dict[int, Kernel | None]:
     """One that fails on another thread is left out, so that this one meets its error again."""
-    for family in {family for p in primitives.values() for family in _indexed(type(p))[:1]}:
+    kinds: set[Any] = set(map(type, primitives.values()))
+    for family in {family for kind in kinds for family in _indexed(kind)[:1]}:
         _import_family(family)
     waiting = deque(sorted(primitives, key=lambda i: -_weight_bytes(primitives[i])))
     made: dict[int, Kernel | None] = {}
