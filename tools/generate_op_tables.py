@@ -81,6 +81,31 @@ The gradients by mean and deviation are the true ones, which TensorFlow's are no
 | `Eig` | \
 A real matrix's eigenvalues may come in another order, and any eigenvector with another phase. |
 | A list or a variable given to `Pack`, `Select` and the like | It is refused. |
+| A 16-bit PNG with a gamma, decoded as grey | Values differ by up to 3. |
+| `UnicodeScript` | The newest code points are of an unknown script. |
+| Crosses of sparse rows that are out of order | They are refused. |
+| `DecodeJSONExample` | The same message, but not always the same bytes. |
+| `DecodeProtoV2` of a packed int32 as int64 | It keeps its sign. |
+| Exact ties in `CTCBeamSearchDecoder` | The earlier prefix wins. |
+| `ApproxTopK` without `aggregate_to_topk` | It gives as many as XLA does, not `k`. |
+
+| Left out | Why |
+| --- | --- |
+| Input pipelines: named iterators, and datasets that shuffle, cache, interleave or read files; \
+queues, staging areas and readers | They feed a model, and are not part of it. Feed their outputs. |
+| Summaries and their writers, accumulators, candidate samplers, the growing of trees, SDCA, \
+k-means' seeding, three rare optimizer steps, and the gradients of CSR, ragged-variant and \
+batching ops | Only training uses them. |
+| `PyFunc` and its kin, and session handles | They name objects in the process that built the graph. |
+| `CudnnRNN*`, `Nccl*`, TPU ops, `*FFTND`, `GenerateBoundingBoxProposals`, \
+`MaxPoolGradGradWithArgmax` | TensorFlow cannot run them on a CPU either. \
+Keras saves a plain twin of each cuDNN layer, which runs. |
+| Fused `Quantized*With*`, `Quantized*And*` and `*PerChannel` ops | \
+They are internal to oneDNN's rewrites. |
+| `Save`, `Restore` and their slices | The loader reads single-file checkpoints itself. |
+| `DecodeJxl`, `SparseMatrixSparseCholesky`, `SparseMatrixOrderingAMD`, and collectives \
+other than those below | They have not been written. |
+| Ops that TensorFlow has retired | It refuses them too, in all but the oldest graphs. |
 """
 
 

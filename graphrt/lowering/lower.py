@@ -19,6 +19,8 @@ class Lowered(NamedTuple):
 
 def lower(op: Operation, target: Target) -> Lowered | None:
     """None if the node is no primitive that `target` takes."""
+    if op.type == "_Fused" and PRIMITIVE not in op.attrs:  # which lowering did not make
+        return None
     if is_stored(op):
         from graphrt.lowering.checking import is_sound
 

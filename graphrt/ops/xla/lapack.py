@@ -100,6 +100,8 @@ class Lapack:
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> list[Array]:
         results = ROUTINES[self.routine](*inputs)
+        if len(results) != len(self.shapes):
+            raise InvalidArgumentError(f"that is no call of {self.routine}.", "export it again.")
         pairs = zip(results, self.shapes, strict=True)
         # What was not asked for has another shape than stated, and is never read.
         return [

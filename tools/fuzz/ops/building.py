@@ -52,9 +52,8 @@ class Applied:
         attrs = dict(self.case.attrs)
         for name, attr in self.case.definition.attrs.items():
             if "func" in attr.type:
-                function = _function(
-                    name, attrs.get("Tin", attrs.get("T", attrs.get("Targuments")))
-                )
+                types = attrs.get("Tin", attrs.get("T", attrs.get("Targuments")))
+                function = _function(name, [types] if isinstance(types, rt.DType) else types)
                 attrs[name] = function if attr.type == "func" else [function] * len(attrs[name])
         return attrs
 
