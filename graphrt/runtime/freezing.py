@@ -98,7 +98,7 @@ def _embed_table(maker: Operation, context: Context, changes: list[Operation]) -
     """Have each user of the table wait for a node that fills it with what it holds now."""
     assert isinstance(maker.declared, HashTable)
     graph, handle = maker.graph, maker.outputs[0]
-    settings = [tensor.known.value for tensor in maker.inputs]
+    settings: list[Any] = [tensor.known.value for tensor in maker.inputs]
     table = maker.declared.execute(context, *settings)
     changes = [op for op in changes if _may_change(op, maker)]
     if changes and not len(table):

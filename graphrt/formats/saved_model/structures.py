@@ -34,7 +34,7 @@ class Spec:
 
 def decode(message: Message) -> Any:
     kind = message.WhichOneof("kind")
-    value = getattr(message, kind) if kind else None
+    value: Any = getattr(message, kind) if kind else None
     match kind:
         case None | "none_value":
             return None

@@ -211,7 +211,7 @@ class _Block(Decomposed):
             ops.ZerosLike(forward.outputs[i]) if grads[i] is None else grads[i] for i in (1, 6)
         ]
         values = *forward.inputs, *forward.outputs, *seeds
-        return None, *backward(*values, use_peephole=vars(self)["use_peephole"])
+        return None, *backward(*values, use_peephole=vars(self)["use_peephole"])  # type: ignore[misc, arg-type]
 
 
 @op("BlockLSTM", f"seq_len_max: int64, {_OPERANDS}", _STATES)

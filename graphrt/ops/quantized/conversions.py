@@ -68,7 +68,7 @@ class QuantizeV2(_Conversion):
             raise InvalidArgumentError(f"{self.mode} cannot round halves to even.", "use SCALED.")
         bounds = self.bounds(x, low, high, self.axis)
         check_order(*bounds)
-        reach = ops.Maximum(ops.Maximum(*map(abs, bounds)), 1.0)
+        reach = ops.Maximum(ops.Maximum(abs(bounds[0]), abs(bounds[1])), 1.0)
         low = ops.Minimum(bounds[0], 0.0)
         high = ops.Maximum(ops.Maximum(bounds[1], low + reach * self.ensure_minimum_range), 0.0)
         first, last = map(float, extremes(self.T))

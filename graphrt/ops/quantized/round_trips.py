@@ -108,7 +108,8 @@ class QuantizeAndDequantizeV4(QuantizeAndDequantizeV2):
     """QuantizeAndDequantizeV2, with no gradient outside the range."""
 
     def gradient(self, forward: Call, *grads: Value) -> Value:
-        return tuple(ops.QuantizeAndDequantizeV4Grad(grads[0], *forward.inputs, axis=self.axis))
+        x, low, high = forward.inputs
+        return tuple(ops.QuantizeAndDequantizeV4Grad(grads[0], x, low, high, axis=self.axis))
 
 
 @op(
@@ -132,5 +133,6 @@ class QuantizeAndDequantizeV4Grad(Decomposed):
     def gradient(self, forward: Call, *grads: Value) -> Value:
         if grads[0] is None:
             return None, None, None, None
-        passed = ops.QuantizeAndDequantizeV4Grad(grads[0], *forward.inputs[1:], axis=self.axis)
+        _, x, low, high = forward.inputs
+        passed = ops.QuantizeAndDequantizeV4Grad(grads[0], x, low, high, axis=self.axis)
         return passed[0], None, None, None

@@ -143,7 +143,8 @@ class UniformRequantize(_Uniform):
     Tout: DType = one_of(qint8, qint32)
 
     def decompose(self, x: Tensor, *given: Tensor) -> Tensor:
-        old, new = self.grid("input_", x, *given[:2]), self.grid("output_", x, *given[2:4])
+        old = self.grid("input_", x, given[0], given[1])
+        new = self.grid("output_", x, given[2], given[3])
         return new.clipped(new.steps(codes_of(x, int32) - old.zero, old.scale), self.Tout)
 
 
@@ -176,9 +177,10 @@ class UniformQuantizedAdd(_ThreeGrids):
     T: DType = one_of(qint32)
 
     def decompose(self, x: Tensor, y: Tensor, *given: Tensor) -> Tensor:
-        left, right = self.grid("lhs_", x, *given[:2]), self.grid("rhs_", y, *given[2:4])
+        left = self.grid("lhs_", x, given[0], given[1])
+        right = self.grid("rhs_", y, given[2], given[3])
         x, y = codes_of(x) - left.zero, codes_of(y) - right.zero
-        total = self.grid("output_", x + y, *given[4:6])
+        total = self.grid("output_", x + y, given[4], given[5])
         return total.clipped(total.steps(x, left.scale) + total.steps(y, right.scale), self.T)
 
 
@@ -239,7 +241,9 @@ class _Convolution(_Uniform):
         taps = [sizes_of(weights)[axis] for axis in orders[1][:-2]]
         axes = enumerate(zip(sizes, taps, *steps, strict=True))
         padding = [self._borders(at, *each) for at, each in axes]
-        how = Convolution(*orders[:2], orders[2], steps[0], padding, steps[1], steps[2], *groups)
+        how = Convolution(
+            orders[0], orders[1], orders[2], steps[0], padding, steps[1], steps[2], *groups
+        )
         x, weights = cast(x, int32) - x_zero, cast(weights, int32) - zero
         return cast(cast(ops.Rint(convolve(x, weights, how, float64)), int64), int32)
 

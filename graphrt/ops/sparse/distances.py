@@ -41,7 +41,7 @@ class EditDistance:
     def evaluate(self, xp: ArrayModule, *parts: Array) -> Array:
         dims = np.maximum(parts[2], parts[5])[:-1].tolist()
         distances = blank(xp, dims, np.dtype(np.float32))
-        guesses, truths = _rows(*parts[:2], dims), _rows(*parts[3:5], dims)
+        guesses, truths = _rows(parts[0], parts[1], dims), _rows(parts[3], parts[4], dims)
         for row in guesses.keys() | truths.keys():
             guess, truth = guesses.get(row, parts[1][:0]), truths.get(row, parts[4][:0])
             distances.flat[row] = np.float32(_edits(guess, truth)) / (

@@ -61,11 +61,11 @@ def _potrf(use: Use, a: Tensor, *_: Tensor) -> list[Tensor]:
 
 def _trsm(use: Use, a: Tensor, b: Tensor, *others: Tensor) -> Tensor:
     transpose = {"N": "NO_TRANSPOSE", "T": "TRANSPOSE", "C": "ADJOINT"}[_setting(use, "trans_x")]
-    flags = (
+    is_left, is_lower, is_unit = (
         _setting(use, name) == on for name, on in (("side", "L"), ("uplo", "L"), ("diag", "U"))
     )
     b = b * others[0] if others and others[0].dtype is b.dtype else b
-    return products.triangular_solve(a, b, *flags, transpose)  # type: ignore[call-arg]
+    return products.triangular_solve(a, b, is_left, is_lower, is_unit, transpose)
 
 
 def _gtsv(use: Use, below: Tensor, diagonal: Tensor, above: Tensor, b: Tensor, *_: Tensor) -> Any:

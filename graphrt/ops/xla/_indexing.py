@@ -91,8 +91,8 @@ def sliced(
     )
     if whole == (1 << len(ranges)) - 1 and all(is_int(step, 1) for step in steps):
         return x
-    bounds = map(vector, (starts, stops, steps))
-    return ops.StridedSlice(x, *bounds, begin_mask=whole, end_mask=whole)
+    begin, end, strides = map(vector, (starts, stops, steps))
+    return ops.StridedSlice(x, begin, end, strides, begin_mask=whole, end_mask=whole)
 
 
 def pad(

@@ -79,7 +79,7 @@ _elementwise(
 
 
 def _select(_: Use, *xs: Tensor) -> Tensor:
-    result = ops.SelectV2(*xs)
+    result = ops.SelectV2(*xs)  # type: ignore[arg-type]
     x = erfc_argument(result)
     return result if x is None else ops.Erfc(x)
 

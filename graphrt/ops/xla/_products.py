@@ -99,8 +99,8 @@ def _channels_last(x: Tensor, weights: Tensor, how: Convolution) -> Tensor:
         found = _channels_last(ops.ExpandDims(x, 1), ops.ExpandDims(weights, 0), wider)
         return ops.Squeeze(found, axis=[1])
     taps, amounts = sizes_of(weights), [n for pair in how.padding for n in pair]
-    if (found := _as_transposed(x, weights, how)) is not None:
-        return found
+    if (backprop := _as_transposed(x, weights, how)) is not None:
+        return backprop
     is_direct = count == 2 and all(is_int(n) and n >= 0 for n in amounts)
     options: dict[str, Any] = {"padding": "VALID"}
     if is_direct and set(how.input_dilation) == {1}:
@@ -151,7 +151,8 @@ def fourier(x: Tensor, kind: str, lengths: Sequence[Size], dtype: DType) -> Tens
     op_type = kind + ("" if len(lengths) == 1 else f"{len(lengths)}D")
     if "R" not in kind:
         return call(op_type, x)
-    return call(op_type, x, vector(lengths), **{"Tcomplex" if kind == "RFFT" else "Treal": dtype})
+    attrs: dict[str, Any] = {"Tcomplex" if kind == "RFFT" else "Treal": dtype}
+    return call(op_type, x, vector(lengths), **attrs)
 
 
 def swapped(x: Tensor, conjugates: bool = False) -> Tensor:

@@ -216,9 +216,9 @@ def _pool(op_type: str, x: Tensor, start: Tensor, window: Window) -> Tensor:
     padding = "SAME" if op_type == "MaxPool" and _pads_as_same(x, window) else "VALID"
     x, rank = x if padding == "SAME" else window.padded(x, start), len(window.sizes)
     units = [1] * (rank == 3)
-    options = {"ksize": [*units, *window.sizes], "strides": [*units, *window.strides]}
+    ksize, strides = [*units, *window.sizes], [*units, *window.strides]
     x = ops.ExpandDims(x, 1) if units else x
-    found = call(op_type + "3D" * (rank == 5), x, padding=padding, **options)
+    found = call(op_type + "3D" * (rank == 5), x, padding=padding, ksize=ksize, strides=strides)
     return ops.Squeeze(found, axis=[1]) if units else found
 
 

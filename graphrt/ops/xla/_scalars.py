@@ -94,7 +94,7 @@ def _divide(x: Tensor, y: Tensor) -> Tensor:
     if count is not None and op.type == "Sum" and op.inputs[1].known.value is not None:
         sizes = [op.inputs[0].shape[axis] for axis in op.inputs[1].known.value.flat]
         if None not in sizes and count == np.prod(sizes) != 0:  # type: ignore[arg-type]
-            return ops.Mean(*op.inputs, keep_dims=op.attrs["keep_dims"])
+            return ops.Mean(op.inputs[0], op.inputs[1], keep_dims=op.attrs["keep_dims"])
     is_pool = op.type == "Mul" and op.inputs[0].op.traits.window_operation == "average"
     if count is not None and is_pool and only_value(op.inputs[1]) == count:
         return op.inputs[0]

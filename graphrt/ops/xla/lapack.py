@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def _orgqr(a: Array, scales: Array) -> list[Array]:
 
 def _guarded(factor: Callable[[Array], Sequence[Array]], a: Array) -> list[Array]:
     """And a status, which is not 0 for a matrix that is not finite."""
-    is_bad = ~np.isfinite(a).all((-2, -1))
+    is_bad: Any = ~np.isfinite(a).all((-2, -1))
     return [*factor(np.where(is_bad[..., None, None], 0, a)), is_bad]
 
 
@@ -57,7 +58,7 @@ def _gesdd(a: Array, is_full: bool) -> list[Array]:
 
 
 def _syevd(a: Array, triangle: str) -> list[Array]:
-    values, vectors, status = _guarded(lambda a: np.linalg.eigh(a, triangle), a)  # type: ignore[arg-type]
+    values, vectors, status = _guarded(lambda a: np.linalg.eigh(a, triangle), a)  # type: ignore[call-overload]
     return [vectors, values, status]
 
 
