@@ -96,7 +96,8 @@ queues, staging areas and readers | They feed a model, and are not part of it. F
 | Summaries and their writers, accumulators, candidate samplers, the growing of trees, SDCA, \
 k-means' seeding, three rare optimizer steps, and the gradients of CSR, ragged-variant and \
 batching ops | Only training uses them. |
-| `PyFunc` and its kin, and session handles | They name objects of another process. |
+| `PyFunc` and its kin, and session handles | \
+They name objects of another process. |
 | `CudnnRNN*`, `Nccl*`, TPU ops, `*FFTND`, `GenerateBoundingBoxProposals`, \
 `MaxPoolGradGradWithArgmax` | TensorFlow cannot run them on a CPU either. \
 Keras saves a plain twin of each cuDNN layer, which runs. |
