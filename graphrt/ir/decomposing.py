@@ -45,7 +45,7 @@ class Decomposed(Op):
         key = tuple(known.key() for known in nest.flatten(knowns))
         made: dict[Hashable, Any] = self.__dict__.setdefault("_runners", {})
         if (found := made.get(key)) is None:
-            body = self.body(knowns)
+            body = self._body_now(knowns, "run")
             if len(made) >= _MOST_RUNNERS:
                 made.clear()
             found = made[key] = body, runners.default_evaluator(body.graph), knowns
@@ -61,12 +61,7 @@ class Decomposed(Op):
             return Known(value.dtype, value.shape, value.static_value())
 
         values, seeds = nest.flatten(list(forward.inputs)), nest.flatten(grads)
-        try:
-            body = self.body(self._steering(forward.inputs, known_of))
-        except NeedsMore:
-            raise InvalidArgumentError(
-                "too little is known of its inputs to differentiate it.", "give their shapes."
-            ) from None
+        body = self._body_now(self._steering(forward.inputs, known_of), "differentiate")
         given = dict(zip(body.inputs, values, strict=True))
         pairs = [(y, seed) for y, seed in zip(body.outputs, seeds, strict=True) if seed is not None]
         weights = [body.graph.add_placeholder(y.known.without_value(), "grad") for y, _ in pairs]
@@ -96,6 +91,14 @@ class Decomposed(Op):
                 "check their axes and sizes.",
             ) from None
         return Function("body", graph, parameters, outputs)
+
+    def _body_now(self, inputs: Sequence[Any], purpose: str) -> Function:
+        try:
+            return self.body(inputs)
+        except NeedsMore:
+            raise InvalidArgumentError(
+                f"too little is known of its inputs to {purpose} it.", "give their shapes."
+            ) from None
 
     @property
     def _definition(self) -> OpDef:

@@ -42,7 +42,7 @@ def test_a_slice_reaches_every_kernel_and_finds_nothing():
     assert wanted - served == set()
 
 
-@pytest.mark.parametrize("wrong", [lambda is_log: Softmax(not is_log), lambda is_log: Rank()])
+@pytest.mark.parametrize("wrong", [lambda t, is_log: Softmax(t, not is_log), lambda *_: Rank()])
 def test_a_wrong_kernel_is_found(monkeypatch, wrong):
     monkeypatch.setattr(reductions, "Softmax", wrong)
     first = kernels.DRAWS.index(statistics.softmax)

@@ -63,7 +63,6 @@ TOO_LARGE = {
     "fake": lambda: ops.FakeParam(rt.string, [MANY]),
     "wav": lambda: ops.DecodeWav(ops.EncodeWav([[0.0]], 8000), desired_samples=MANY),
     "bands": lambda: ops.Mfcc(np.ones((1, 1, 9), np.float32), 8000, filterbank_channel_count=MANY),
-    "between axes": lambda: ops.ResizeBicubic(COLUMN.reshape(1, 1, -1, 1), [5000, 1]),
     "width": lambda: ops.AsString(1, width=MANY),
     "add": lambda: ops.Add(shared_text(), b"a"),
     "join": lambda: ops.StringJoin([shared_text(), b"a"]),
@@ -83,6 +82,15 @@ def test_a_size_that_only_the_data_tells_is_refused_before_it_is_allocated(make)
     try:
         with pytest.raises(ResourceExhaustedError, match="tensor_bytes"):
             fetch(make)
+        assert tracemalloc.get_traced_memory()[1] < 20 * LIMIT
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_resize_shrinks_one_axis_before_it_stretches_the_other():
+    tracemalloc.start()
+    try:
+        fetch(lambda: ops.ResizeBicubic(COLUMN.reshape(1, 1, -1, 1), [5000, 1]))
         assert tracemalloc.get_traced_memory()[1] < 20 * LIMIT
     finally:
         tracemalloc.stop()

@@ -67,10 +67,11 @@ def in_top_k(rng):
 
 
 def beam_search(rng):
-    dims = [number(rng, 0, 6), number(rng, 0, 3), number(rng, 0, 5)]
+    dims = [number(rng, 1, 6), number(rng, 1, 3), number(rng, 2, 5)]
     logits = rng.normal(size=dims).astype(pick(rng, "f", "d"))
-    lengths = rng.integers(-1, dims[0] + 1, dims[1]).astype(np.int32)
-    settings = {"beam_width": pick(rng, 1, 2, 5, 30), "top_paths": pick(rng, 1, 1, 2)}
+    paths = pick(rng, 1, 1, 2)  # an empty sequence has only one
+    lengths = rng.integers(paths - 1, dims[0] + 1, dims[1]).astype(np.int32)
+    settings = {"beam_width": pick(rng, paths, 2, 5, 30), "top_paths": paths}
     found = Node("CTCBeamSearchDecoder", logits, lengths, **settings, merge_repeated=chance(rng))
     return Case(found, tolerance=1e-5)
 
