@@ -107,3 +107,12 @@ def test_a_ref_variable_has_a_gradient():
     session = rt.Session(graph)
     session.run(initializer)
     np.testing.assert_array_equal(session.run(grad), [2, 4])
+
+
+def test_a_running_variance_has_a_second_derivative():
+    def slope(x):
+        variance = ops.FusedBatchNormV3(x, [1.0], [0.0], [], [], is_training=True)[2]
+        return rt.gradients(variance, x)[0][0]
+
+    (found,) = gradients_of(slope, np.float32([1, 2, 6]).reshape(3, 1, 1, 1))
+    np.testing.assert_allclose(np.ravel(found), [2 / 3, -1 / 3, -1 / 3], atol=1e-6)

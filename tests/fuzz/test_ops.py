@@ -11,7 +11,7 @@ from tools.fuzz import ops
 
 def test_a_slice_of_every_op_finds_nothing_and_most_ops_compute():
     count = len(ops.op_types())
-    seeds = range(3 * count)
+    seeds = range(4 * count)
     served = {seed % count for seed in seeds if isinstance(ops.outcome_of(seed), list)}
     assert len(served) > 0.75 * count > 450
 

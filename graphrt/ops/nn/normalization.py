@@ -165,13 +165,14 @@ class FusedBatchNorm(_BatchNorm):
 
     def _through_moments(self, forward: Call, of_mean: Value, of_variance: Value) -> Value:
         """The gradient of x that comes through the running moments."""
-        x, mean = forward.cast(forward.inputs[0], dtypes.float32), forward.outputs[3]
+        x = forward.cast(forward.inputs[0], dtypes.float32)
         channels = _Channels(x, self.data_format)
+        mean = channels.mean(x)  # anew, since no gradient passes through the reserve spaces
         count = ops.Cast(ops.Size(x) // ops.Size(mean), DstT=x.dtype)
         found = 0 if of_mean is None else channels.spread(of_mean / count)
         if of_variance is not None:
             weights = channels.spread(of_variance * 2 / ops.Maximum(count - 1, 1))
-            found += weights * (x - channels.spread(mean))
+            found += weights * (x - mean)
         return forward.cast(found * self.exponential_avg_factor, self.T)
 
 

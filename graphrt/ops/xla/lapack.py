@@ -11,7 +11,7 @@ import numpy as np
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import INEXACT, DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -95,7 +95,8 @@ class Lapack:
 
     def shape(self, inputs: list[Known]) -> list[Shape]:
         inputs[0].shape.with_rank_at_least(2)
-        if len(self.shapes) != len(self.Tout) or len(inputs) != 1 + (self.routine == "orgqr"):
+        fits = len(inputs) == 1 + (self.routine == "orgqr") and set(self.Tin) <= set(INEXACT)
+        if not fits or len(self.shapes) != len(self.Tout):
             raise InvalidArgumentError(f"that is no call of {self.routine}.", "export it again.")
         return self.shapes
 
