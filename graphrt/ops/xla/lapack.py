@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir import deadline
+from graphrt.ir import deadline, dtypes
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
-from graphrt.ir.dtypes import INEXACT, DType
+from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -19,7 +20,7 @@ from graphrt.ir.values import Array
 
 def _getrf(a: Array) -> list[Array]:
     """L and U in one, the row that each step swapped (from 1), and a status."""
-    a, batch = a.reshape(-1, *a.shape[-2:]).copy(), a.shape[:-2]
+    a, batch = a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:]).copy(), a.shape[:-2]
     each, steps = np.arange(len(a)), min(a.shape[1:])
     pivots = np.zeros((len(a), steps), np.int32)
     for k in deadline.checking(range(steps)):
@@ -72,16 +73,18 @@ def _geev(a: Array) -> list[Array]:
     return [*parts, left, right, status]
 
 
-ROUTINES: dict[str, Callable[..., list[Array]]] = {
-    "getrf": _getrf,
-    "geqrf": _geqrf,
-    "orgqr": _orgqr,
-    "gesdd_full": lambda a: _gesdd(a, True),
-    "gesdd": lambda a: _gesdd(a, False),
-    "syevd_lower": lambda a: _syevd(a, "L"),
-    "syevd": lambda a: _syevd(a, "U"),
-    "geev": _geev,
+# Each with the number of its results, for a real matrix.
+ROUTINES: dict[str, tuple[Callable[..., list[Array]], int]] = {
+    "getrf": (_getrf, 3),
+    "geqrf": (_geqrf, 2),
+    "orgqr": (_orgqr, 1),
+    "gesdd_full": (lambda a: _gesdd(a, True), 5),
+    "gesdd": (lambda a: _gesdd(a, False), 5),
+    "syevd_lower": (lambda a: _syevd(a, "L"), 3),
+    "syevd": (lambda a: _syevd(a, "U"), 3),
+    "geev": (_geev, 5),
 }
+_DTYPES = {dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128}
 
 
 @op("_Lapack", inputs="inputs: Tin", outputs="outputs: Tout")
@@ -94,18 +97,29 @@ class Lapack:
     shapes: list[Shape]
 
     def shape(self, inputs: list[Known]) -> list[Shape]:
-        inputs[0].shape.with_rank_at_least(2)
-        fits = len(inputs) == 1 + (self.routine == "orgqr") and set(self.Tin) <= set(INEXACT)
-        if not fits or len(self.shapes) != len(self.Tout):
-            raise InvalidArgumentError(f"that is no call of {self.routine}.", "export it again.")
+        a, routine = inputs[0].shape.with_rank_at_least(2), self.routine
+        count = ROUTINES[routine][1] - (routine == "geev" and self.Tin[0].is_complex)
+        fits = (
+            len(inputs) == 1 + (routine == "orgqr") and len(self.shapes) == len(self.Tout) == count
+        )
+        fits &= {*self.Tin} <= _DTYPES and {*self.Tout} <= {*_DTYPES, dtypes.int32}
+        if fits and a.is_fully_defined() and inputs[-1].shape.is_fully_defined():
+            (*batch, rows, columns), scales = cast(Any, a.dims), cast(Any, inputs[-1].shape.dims)
+            if routine == "orgqr":
+                fits = (
+                    scales != () and scales[:-1] == (*batch,) and scales[-1] <= min(rows, columns)
+                )
+            elif routine.startswith(("syevd", "geev")):
+                fits = rows == columns
+        if not fits:
+            raise InvalidArgumentError(f"that is no call of {routine}.", "export it again.")
         return self.shapes
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> list[Array]:
-        results = ROUTINES[self.routine](*inputs)
-        if len(results) != len(self.shapes):
-            raise InvalidArgumentError(f"that is no call of {self.routine}.", "export it again.")
+        results = ROUTINES[self.routine][0](*inputs)
         pairs = zip(results, self.shapes, strict=True)
         # What was not asked for has another shape than stated, and is never read.
         return [
-            r if s.is_compatible_with(r.shape) else np.zeros([n or 0 for n in s]) for r, s in pairs
+            r if s.is_compatible_with(r.shape) else np.zeros([n or 0 for n in s.dims or ()])
+            for r, s in pairs
         ]
