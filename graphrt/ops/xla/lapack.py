@@ -97,13 +97,14 @@ class Lapack:
     shapes: list[Shape]
 
     def shape(self, inputs: list[Known]) -> list[Shape]:
-        a, routine = inputs[0].shape.with_rank_at_least(2), self.routine
-        count = ROUTINES[routine][1] - (routine == "geev" and self.Tin[0].is_complex)
+        routine, is_complex = self.routine, any(dtype.is_complex for dtype in self.Tin)
+        count = ROUTINES[routine][1] - (routine == "geev" and is_complex)
         fits = (
             len(inputs) == 1 + (routine == "orgqr") and len(self.shapes) == len(self.Tout) == count
         )
         fits &= {*self.Tin} <= _DTYPES and {*self.Tout} <= {*_DTYPES, dtypes.int32}
-        if fits and a.is_fully_defined() and inputs[-1].shape.is_fully_defined():
+        a = inputs[0].shape.with_rank_at_least(2) if fits else Shape(None)
+        if a.is_fully_defined() and inputs[-1].shape.is_fully_defined():
             (*batch, rows, columns), scales = cast(Any, a.dims), cast(Any, inputs[-1].shape.dims)
             if routine == "orgqr":
                 fits = (
