@@ -181,7 +181,7 @@ def test_scalar_instructions_agree_with_the_references(dtype):
 
     values = [dtype(v) for v in SCALARS if is_float or isinstance(v, int)]
     for a in values:
-        for b in values[3:] if is_float else values[3:5]:
+        for b in values[3:] if is_float else [*values[3:5], dtype(1), dtype(64), dtype(3)]:
             check_kernel(build, a, b, static=True, optimize=False)
 
 

@@ -25,11 +25,14 @@ typedef struct {
     GRT_ARITHMETIC(X, t) X(Div, t, t, 1, a / b) X(Abs, t, t, 1, fabs##suffix(a)) \
     X(Sqrt, t, t, 1, sqrt##suffix(a))                            \
     X(Cast_i32, t, i32, fabs(a) < 2e9, a) X(Cast_i64, t, i64, fabs(a) < 9e18, a)
+#define GRT_IS_POWER_OF_2(b) ((b) > 0 && !((b) & ((b) - 1))) /* a shift then spares a division */
 /* Division by 0 is the reference's to report. By -1 it may trap, so that goes there too. */
 #define GRT_INTEGERS(X, t)                                                                     \
     GRT_ARITHMETIC(X, t) X(Abs, t, t, 1, a < 0 ? -a : a) X(Div, t, t, b != 0 && b != -1, a / b) \
-    X(FloorDiv, t, t, b != 0 && b != -1, a / b - (a % b != 0 && (a ^ b) < 0))                   \
-    X(FloorMod, t, t, b != 0 && b != -1, a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0))           \
+    X(FloorDiv, t, t, b != 0 && b != -1,                                                        \
+      GRT_IS_POWER_OF_2(b) ? a >> __builtin_ctzll(b) : a / b - (a % b != 0 && (a ^ b) < 0))     \
+    X(FloorMod, t, t, b != 0 && b != -1,                                                        \
+      GRT_IS_POWER_OF_2(b) ? a & (b - 1) : a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0))         \
     X(BitwiseAnd, t, t, 1, a & b) X(BitwiseOr, t, t, 1, a | b) X(BitwiseXor, t, t, 1, a ^ b)    \
     X(RightShift, t, t, b >= 0 && b < 8 * (int)sizeof a, a >> b)                                \
     X(Cast_i32, t, i32, 1, a) X(Cast_i64, t, i64, 1, a)
