@@ -286,7 +286,7 @@ cdef object mirrored_strings(const Value* value):
     cdef cnp.ndarray source = <object>text_of(value).source
     cdef PyObject** first = <PyObject**>cnp.PyArray_DATA(source)
     if cnp.PyArray_NDIM(source) == value.rank:
-        if memcmp(cnp.PyArray_DIMS(source), value.dims, value.rank * sizeof(int64_t)) == 0:
+        if not value.rank or not memcmp(cnp.PyArray_DIMS(source), value.dims, 8 * value.rank):
             return source
     first += strings_of(value) - <String*>(<Buffer*>value.owner).memory
     view = array_like(value, <char*>first, cnp.NPY_ARRAY_CARRAY_RO)
