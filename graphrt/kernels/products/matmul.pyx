@@ -130,7 +130,7 @@ cdef class Contraction(Kernel):
         bound.is_small = suits_batch(bound)
         if not bound.is_small:
             call.scratch_bytes = round_up(bound.grid.block_rows * sizeof(void*), 64)
-            call.scratch_bytes += bound.grid.block_rows * gathered_bytes(bound)
+            call.scratch_bytes += round_up(bound.grid.block_rows * gathered_bytes(bound), 64)
             call.scratch_bytes += bound.grid.scratch_bytes
         elif bound.b.column_stride != 1:
             call.scratch_bytes = bound.grid.scratch_bytes
