@@ -53,12 +53,16 @@ def times(figures: dict[str, Results]) -> str:
     return table(["Workload", *(NAMES[engine] for engine in engines), "Lead"], rows)
 
 
+def cold_start(result: dict) -> str:
+    return f"{result['cold_s']:.2f}" if "cold_s" in result else "fails"
+
+
 def start_and_memory(figures: dict[str, Results]) -> str:
     engines = [e for e in ("graphrt", "onnxruntime", "litert") if e in next(iter(figures.values()))]
     rows = [
         [
             f"`{name}`",
-            *(f"{results[engine].get('cold_s', math.nan):.2f}" for engine in engines),
+            *(cold_start(results[engine]) for engine in engines),
             f"{results['graphrt']['peak_mb']:.0f}",
             f"{best_peer(results, 'peak_mb')[0]:.0f}",
         ]
