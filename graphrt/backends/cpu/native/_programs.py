@@ -144,7 +144,10 @@ def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType)
             masks[term] = Term(f"mask_{name}", accumulator, *(masks[arg] for arg in term.args))
         elif name == "select" and is_real and term.args[0] in masks:
             name, args[0] = "blend", masks[term.args[0]]
-        copies[term] = _widen(args[0], fits) if _widens(term) else Term(name, term.dtype, *args)
+        if _widens(term):
+            copies[term] = _widen(args[0], fits)
+        elif name != term.name or (*args,) != term.args:
+            copies[term] = Term(name, term.dtype, *args)
     results: list[Term] = []
     for term in (copies.get(output, output) for output in outputs):
         results.append(term if term.args and term not in results else term.apply("copy"))
