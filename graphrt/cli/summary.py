@@ -46,7 +46,7 @@ def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
     weights = [(dtype, size) for dtype, size in weights if _is_weight_type(dtype)]
     weights += [(dtype, shape.size or 0) for _, dtype, shape in variables]
     lacking = unsupported(ops)
-    refusal = None if lacking else planned.get("refusal")
+    refusal = None if lacking else planned.get("refusal") or _lack_of_weights(subject)
     return {
         "format": model.format,
         "path": str(model.path),
@@ -76,6 +76,14 @@ def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
         "unsupported_nodes": {what: [op.name for op in nodes] for what, nodes in lacking.items()},
         **{name: fact for name, fact in planned.items() if name != "refusal"},
     }
+
+
+def _lack_of_weights(subject: Subject) -> str | None:
+    model = subject.model
+    is_bare = model.format == "SavedModel" and not subject.has_weights
+    if is_bare and model.variables and model.has_stored_weights:
+        return "the model lacks its weights, 'variables/variables.index'."
+    return None
 
 
 def checkpoint_facts(prefix: Location) -> Facts:

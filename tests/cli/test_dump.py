@@ -254,3 +254,9 @@ def test_a_model_that_cannot_be_planned_says_why(dump, saved):
     assert re.search(r"Unsupported\n +node 'XlaCallModule'.*StableHLO", dump(path).out)
     (reason,) = dump(path, "--format", "json").json["unsupported"]
     assert "StableHLO" in reason
+
+
+def test_a_saved_model_without_its_weights_says_so(dump, tmp_path):
+    index = min((Path(__file__).parents[1] / "data" / "tensorflow").rglob("variables.index"))
+    shutil.copy(index.parents[1] / "saved_model.pb", tmp_path)
+    assert re.search(r"Unsupported\n +the model lacks its weights", dump(tmp_path).out)
