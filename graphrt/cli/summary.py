@@ -79,9 +79,7 @@ def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
 
 
 def _lack_of_weights(subject: Subject) -> str | None:
-    model = subject.model
-    is_bare = model.format == "SavedModel" and not subject.has_weights
-    if is_bare and model.variables and model.has_stored_weights:
+    if subject.model.lacks_weights and not subject.has_weights:
         return "the model lacks its weights, 'variables/variables.index'."
     return None
 

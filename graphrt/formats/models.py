@@ -48,6 +48,12 @@ class Model(NamedTuple):
     objects: Objects | None = None  # of a TF2 SavedModel
 
     @property
+    def lacks_weights(self) -> bool:
+        """Whether it is a SavedModel that has been parted from its checkpoint."""
+        is_bare = self.format == "SavedModel" and not self.checkpoint
+        return is_bare and bool(self.variables) and self.has_stored_weights
+
+    @property
     def has_stored_weights(self) -> bool:
         """Whether its variables are meant to be restored, rather than initialized."""
         return "saver" in self.graph.extra or self.objects is not None

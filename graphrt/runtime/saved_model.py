@@ -53,7 +53,7 @@ class SavedModel:
         folder = model.path.parent
         if model.checkpoint:
             self._restore(model)
-        elif model.format == "SavedModel" and model.variables and model.has_stored_weights:
+        elif model.lacks_weights:
             raise NotFoundError(
                 f"the model in {str(folder)!r} lacks its weights, 'variables/variables.index'.",
                 files.what_is_in(folder / "variables"),
