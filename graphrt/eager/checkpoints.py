@@ -89,7 +89,7 @@ def _read_at_once(storages: Mapping[str, Any]) -> dict[str, Array]:
     """Between calls, so as not to get half of a training step; and between restores."""
     from graphrt.runtime.restoring import steady_state
 
-    with steady_state(context.epoch), contextlib.ExitStack() as held:
+    with steady_state(context.epoch, storages.values()), contextlib.ExitStack() as held:
         for storage in sorted(storages.values(), key=id):
             held.enter_context(storage.lock)
         return {key: storage.read() for key, storage in storages.items()}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import os
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from graphrt.eager import fastpath
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.fs.files import Location
+from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.function import Function
 from graphrt.ir.nodes import Operation
@@ -21,6 +23,8 @@ from graphrt.runtime.threads import start_eager_threads
 T = TypeVar("T")
 
 _EVERYWHERE = [Path(os.sep)]  # eager ops are the program's own, so they may use any local file
+_CONFINED = "_confined_to"  # an attribute, with a key of `_confinements`
+_confinements: dict[str, Context] = {}
 
 
 class EagerContext(Context):
@@ -75,6 +79,7 @@ class PrivateContext(Context):
         self.epoch = context.epoch
         self._shares_resources = shares_resources
         self.tables = tables  # which last as long as any trace does
+        self._folders: Context = context
 
     def resource(self, key: Hashable, create: Callable[[], T]) -> T:
         if key in self.resources or _is_stream(key) or not self._shares_resources:
@@ -90,7 +95,26 @@ class PrivateContext(Context):
         return super().drop(resource) or any(c.drop(resource) for c in (*_owners.values(), context))
 
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
-        return context.checked_path(name, write=write)
+        return self._folders.checked_path(name, write=write)
+
+    def for_node(self, attrs: Mapping[str, Any]) -> Context:
+        if _CONFINED not in attrs:
+            return self
+        narrower = copy.copy(self)
+        narrower._folders = _confinements.get(str(attrs[_CONFINED])) or Context()
+        return narrower
+
+
+def confine(ops: Iterable[Operation], model: Context) -> None:
+    """Keep the nodes of a loaded model to its Session's folders, when eager code runs them."""
+    token = os.urandom(8).hex()
+    for op in ops:
+        may_take_path = any(tensor.dtype in (dtypes.string, dtypes.variant) for tensor in op.inputs)
+        has_context = op.definition is not None and op.definition.declaration.execute is not None
+        if may_take_path and has_context and not op.traits.reads:
+            op.set_attr(_CONFINED, token)
+            if token not in _confinements:
+                _confinements[token] = model.without_state()
 
 
 def _is_stream(key: Hashable) -> bool:

@@ -44,6 +44,8 @@ def may_write(op: PreparedOp, positions: Iterable[int]) -> bool:
 
 def order_effects(graph: Graph) -> None:
     """Add control edges. Only reads stay free: among themselves, and from ops on no resource."""
+    if any(op.traits.dataflow for op in graph):  # it is a file's, whose edges tell the order
+        return
     last_effect: Operation | None = None
     last_write: Operation | None = None
     reads: list[Operation] = []  # since that write

@@ -8,3 +8,9 @@ def variable_type() -> type:
     from graphrt.eager.variables import EagerVariable  # not before, to keep the first op quick
 
     return EagerVariable
+
+
+def model_type() -> type:
+    from graphrt.eager.models import EagerModel
+
+    return EagerModel

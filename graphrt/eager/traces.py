@@ -13,17 +13,20 @@ from graphrt.builder.constants import FEWEST_BYTES_SHARED, interned
 from graphrt.eager.context import PrivateContext
 from graphrt.eager.execution import execute, to_eager
 from graphrt.eager.fastpath import Runner, runs_directly
+from graphrt.eager.origins import Origin, origins
 from graphrt.eager.prepared import EagerSession, PreparedOp
 from graphrt.eager.scopes import detached
 from graphrt.eager.specs import TensorSpec, known_of, map_tensors
 from graphrt.eager.tensors import EagerTensor
 from graphrt.eager.tracing import Traced, valid_name
 from graphrt.errors import UnimplementedError
+from graphrt.ir import dtypes
 from graphrt.ir.graph import Graph, note_variable
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.values import frozen
+from graphrt.ops.stateful.table_storage import Table
 from graphrt.ops.stateful.variables import Variable as Storage
 from graphrt.runtime.plan.planners import Planner
 
@@ -42,13 +45,14 @@ class Signature(NamedTuple):
     outputs: list[Tensor]
     node: Operation
     fed: list[Any]  # the captured tensors that are further inputs
+    origins: dict[Operation, Origin]  # of the nodes that make a loaded model's variables and tables
 
 
 class _TracePlanner(Planner):
     """Tells when it has planned, and can give up a plan before its next run asks for another."""
 
     def __init__(self, signature: Signature, on_change: Listener) -> None:
-        session, inputs, outputs, node, _ = signature
+        session, inputs, outputs, node, *_ = signature
         fetches = session.fetches_for(outputs, node)
         super().__init__(session.planning, session.context, fetches, inputs)
         self._on_change = on_change
@@ -147,7 +151,7 @@ class Trace:
 
     @forking.cached_property
     def signature(self) -> Signature:
-        graph, fed = Graph(), []
+        graph, fed, loaded = Graph(), [], {}
         inputs = [graph.add_placeholder(spec.known, spec.name or "input") for spec in self.specs]
         arguments = inputs[:]
         for tensor in self._captured:
@@ -156,11 +160,14 @@ class Trace:
                 built_in = graph.add_placeholder(known_of(tensor), "captured")
                 inputs.append(built_in)
                 fed.append(tensor)
+            elif tensor.dtype.is_handle and (origin := origins.get(tensor.contents())):
+                loaded[built_in.op] = origin
             arguments.append(built_in)
         with detached():
             node = self.op.add_to(graph, arguments)
         outputs = [graph.add("Identity", [y], {"T": y.dtype}).outputs[0] for y in node.outputs]
-        return Signature(EagerSession(graph, self.state, optimize=True), inputs, outputs, node, fed)
+        session = EagerSession(graph, self.state, optimize=True)
+        return Signature(session, inputs, outputs, node, fed, loaded)
 
     def _built_in(self, graph: Graph, tensor: Any) -> Tensor | None:
         """A constant or a variable's node, so that the plan can fold and pack weights."""
@@ -168,14 +175,28 @@ class Trace:
             return None
         if not tensor.dtype.is_handle:
             return graph.add_constant(interned(frozen(tensor._array())), "captured")
-        if tensor.payload is not None or not isinstance(storage := tensor.contents(), Storage):
+        if tensor.payload is not None or tensor.dtype is not dtypes.resource:
             return None
+        if not isinstance(storage := tensor.contents(), Storage):
+            return self._loaded_table(graph, storage) if isinstance(storage, Table) else None
         item = tensor.known_item or Known(storage.dtype)
         attrs = {"dtype": item.dtype, "shape": item.shape, "shared_name": f"captured_{id(storage)}"}
         name = graph.unique_name(valid_name(storage.name))
         handle = graph.add("VarHandleOp", (), attrs, name=name).outputs[0]
         self.state.resources[handle.known.resource] = storage
         return handle
+
+    def _loaded_table(self, graph: Graph, table: Table) -> Tensor | None:
+        maker = origins[table].node if table in origins else None
+        if maker is None or (maker.inputs and maker.outputs[0].is_ref):
+            return None
+        op_type = f"{maker.type}V2" if maker.outputs[0].is_ref else maker.type
+        settings = [graph.add_constant(tensor.known.constant) for tensor in maker.inputs]  # type: ignore[arg-type]
+        attrs = {key: value for key, value in maker.attrs.items() if not key.startswith("_")}
+        attrs |= {"container": "", "shared_name": f"captured_{id(table)}"}
+        node = graph.add(op_type, settings, attrs, name=graph.unique_name(valid_name(maker.name)))
+        self.state.resources[node.declared.key] = table  # type: ignore[attr-defined]
+        return node.outputs[0]
 
     def as_signature(self) -> Signature:
         """What `graphrt.freeze` takes."""

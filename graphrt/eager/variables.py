@@ -7,17 +7,18 @@ from typing import Any, NoReturn
 from graphrt.builder.apply import find_graph, tensors_in, to_tensor
 from graphrt.builder.sources import Variable
 from graphrt.eager.execution import to_eager
+from graphrt.eager.handles import holding
 from graphrt.eager.initial_values import value_in_trace
 from graphrt.eager.scopes import detached, inside_devices
 from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dispatch import call
-from graphrt.ir.dtypes import as_dtype
+from graphrt.ir.dtypes import as_dtype, resource
 from graphrt.ir.graph import Graph, note_variable, scopes
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete
-from graphrt.ir.shape import UNKNOWN, as_shape
+from graphrt.ir.shape import UNKNOWN, Shape, as_shape
 from graphrt.ir.values import Array
 
 
@@ -59,6 +60,16 @@ class EagerVariable(Variable, HasValue):
             if self._eager_handle.payload is None:
                 self._eager_handle.contents().name = self.name
             self._update("AssignVariableOp", initial, None)
+
+    @classmethod
+    def over(cls, storage: Any, name: str, trainable: bool, shape: Shape) -> EagerVariable:
+        """A variable whose value is that of a Session's."""
+        self = object.__new__(cls)
+        self.name, self.trainable = name, trainable
+        self.dtype, self.declared_shape = storage.dtype, shape
+        self._eager_handle = holding(storage, resource)
+        self._eager_handle.known_item = Known(storage.dtype, shape)
+        return self
 
     @property
     def handle(self) -> Any:  # type: ignore[override]

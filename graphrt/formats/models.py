@@ -46,6 +46,7 @@ class Model(NamedTuple):
     initializers: tuple[Operation, ...] = ()  # to run once the variables are restored
     checkpoint: Location | None = None  # the prefix of the one that lies with the model
     objects: Objects | None = None  # of a TF2 SavedModel
+    collections: dict[str, list[bytes]] = {}  # TF1's lists of variables, as VariableDefs
 
     @property
     def lacks_weights(self) -> bool:
@@ -168,4 +169,5 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
         assets=assets,
         initializers=meta_graphs.initializers(meta, graph, kind == "SavedModel"),
         objects=objects,
+        collections=meta_graphs.variable_collections(meta),
     )

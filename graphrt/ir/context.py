@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from graphrt import forking
@@ -40,6 +40,14 @@ class Context:
             for key in keys:
                 del self.resources[key]
         return bool(keys)
+
+    def for_node(self, attrs: Mapping[str, Any]) -> Context:
+        """The context in which a node with these attributes runs."""
+        return self
+
+    def without_state(self) -> Context:
+        """A new one that may touch the same folders."""
+        return Context(self._readable, self._writable)
 
     def checked_path(self, name: bytes | str, *, write: bool = False) -> Location:
         """The path or URL that a graph names, with links resolved, if the graph may use it."""

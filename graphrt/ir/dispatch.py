@@ -16,6 +16,9 @@ class Eager(Protocol):
     """What takes over where there is no graph. It is the `target` from when it is loaded."""
 
     def variable_type(self) -> type: ...
+    def model_type(self) -> type:
+        """What a loaded model and its Session are to eager code."""
+
     def to_eager(self, value: Any, dtype: DType | None = None) -> Any: ...
     def attach_gradient(self, results: list[Any], sources: list[Any], gradient: Any) -> list[Any]:
         """Tensors equal to `results`, whose gradient for `sources` is `gradient`."""

@@ -56,7 +56,7 @@ def save(graph: Graph, context: Context, prefix: files.PathLike) -> str:
         return []
 
     run = SaverRun(context, {"SaveV2": collect, "MergeV2Checkpoints": lambda *_: []})
-    with steady_state(context.epoch):
+    with steady_state(context.epoch, context.resources.values()):
         if saver:
             run.run(graph, saver, saver.save)
         taken = {item.key for item in items}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from graphrt.errors import DeadlineExceededError
@@ -20,17 +21,26 @@ _POLL_SECONDS = 0.0002
 
 
 @contextlib.contextmanager
-def steady_state(epoch: Epoch) -> Iterator[None]:
+def steady_state(epoch: Epoch, resources: Iterable[Any] = ()) -> Iterator[None]:
     """A block that sees no restore, and no half of a training step unless that takes long."""
-    with epoch, epoch.pause(Use.WRITES):
-        _ends(lambda: epoch.writing, _SECONDS_A_SAVE_WAITS)
+    with contextlib.ExitStack() as held:
+        for each in _epochs(epoch, resources):
+            held.enter_context(each)
+            held.enter_context(each.pause(Use.WRITES))
+            _ends(functools.partial(getattr, each, "writing"), _SECONDS_A_SAVE_WAITS)
         yield
+
+
+def _epochs(epoch: Epoch, resources: Iterable[Any]) -> list[Epoch]:
+    """Of all who share the variables among `resources`, in the order in which they are paused."""
+    shared = [v for v in list(resources) if isinstance(v, Variable) and v.other_epoch is not None]
+    return sorted({epoch, *(e for v in shared for e in (v.epoch, v.other_epoch) if e)}, key=id)
 
 
 def copy_of_state(context: Context) -> Context:
     """Its variables and tables at one moment. What never changes is shared."""
     copy = Context()
-    with steady_state(context.epoch):
+    with steady_state(context.epoch, context.resources.values()):
         for key, resource in list(context.resources.items()):
             if isinstance(resource, Variable):
                 variable = copy.resources[key] = Variable(resource.name, resource.dtype, copy)
@@ -51,7 +61,9 @@ def replace_state(
     timeout: float = PATIENCE_SECONDS,
 ) -> None:
     """Give the variables their `values`, and each table the entries of its partner in `tables`."""
-    with between_runs(epoch, timeout), contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as held:
+        for each in _epochs(epoch, values):
+            held.enter_context(between_runs(each, timeout))
         for variable in sorted(values, key=id):  # so that a fork waits for all
             held.enter_context(variable.lock)
         try:

@@ -17,6 +17,7 @@ from graphrt.formats.saved_model.structures import PLAIN, RAGGED, Spec
 from graphrt.formats.saved_model.traces import Trace, traces_of
 from graphrt.ir import nest
 from graphrt.ir.conversion import to_array
+from graphrt.ir.operators import TensorOperators
 from graphrt.runtime.composites import RaggedValue, SparseValue, split
 from graphrt.runtime.signatures import Signature
 
@@ -24,7 +25,7 @@ _adding = forking.lock()  # of nodes, to a model's graph
 
 
 class SavedFunction:
-    """Runs the trace that fits its arguments. Results are arrays, nested as they were."""
+    """Runs the trace that fits its arguments. Results are a signature's, nested as they were."""
 
     def __init__(
         self,
@@ -101,6 +102,8 @@ def _fits(wanted: Any, value: Any, found: dict[int, Any]) -> bool:
 
 def _is_like(spec: Spec, value: Any) -> bool:
     """Floats of any width will do for floats, and integers for those and for integers."""
+    if isinstance(value, TensorOperators) and value.dtype is spec.dtype:
+        return spec.shape.is_compatible_with(value.shape)
     try:
         array = to_array(value, spec.dtype)
     except Error:

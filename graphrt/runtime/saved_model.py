@@ -26,10 +26,11 @@ from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, frozen
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session
-from graphrt.runtime.signatures import ByName, Signature
+from graphrt.runtime.signatures import ByName, EagerSide, Signature
 from graphrt.runtime.state import keys_of_state, state_of
 
 if TYPE_CHECKING:
+    from graphrt.builder.sources import Variable
     from graphrt.runtime.saved_functions import SavedFunction
 
 
@@ -48,6 +49,8 @@ class SavedModel:
         self._objects = model.objects
         asset_feeds = _bind_assets(model)
         self.session = Session(model.graph, **session_options)
+        self._eager = EagerSide(model, self.session)
+        self._is_compiled = model.format == "compiled model"
         # Why a variable or table could not be set up, which matters only to those that use it.
         self._failures: dict[Hashable, Error] = {}
         folder = model.path.parent
@@ -96,7 +99,17 @@ class SavedModel:
         for key in keys_of_state(t.op for t in outputs.values()) if self._failures else ():
             if key in self._failures:
                 raise self._failures[key]
-        return Signature(name, self.session, inputs, outputs, definition.defaults)
+        eager = None if self._is_compiled else self._eager
+        return Signature(name, self.session, inputs, outputs, definition.defaults, eager)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """They share their values with `session`, so that a change to one shows in every call."""
+        return list(self._eager.open().variables)
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        return list(self._eager.open().trainable_variables)
 
     @functools.cached_property
     def functions(self) -> dict[str, SavedFunction]:

@@ -85,6 +85,11 @@ class Session:
             options = {"optimize": pipeline, "threads": threads, "device": device}
             self._remote = _open_on(cluster, graph, {**options, "allow_paths": paths})
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its state lies on a cluster."""
+        return self._remote is not None
+
     def run(
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, timeout: float | None = None
     ) -> Any:

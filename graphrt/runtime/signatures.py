@@ -4,22 +4,51 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
+from graphrt import forking
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.fs import files
+from graphrt.ir import dispatch
+from graphrt.ir.graph import scopes
 from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session
 
+if TYPE_CHECKING:
+    from graphrt.formats.models import Model
+
 T = TypeVar("T")
 
 
+class EagerSide:
+    """What a model and its signatures share with eager code. That is loaded when first needed."""
+
+    def __init__(self, model: Model, session: Session) -> None:
+        self._model, self._session, self._opened = model, session, None
+        self._lock = forking.lock()
+
+    def open(self) -> Any:
+        with self._lock:
+            self._session.planning.check_open()
+            if self._opened is None:
+                self._opened = dispatch.load_eager().model_type()(self._model, self._session)
+            return self._opened
+
+    def takes_calls(self) -> bool:
+        """Whether this thread is under a tape, or is tracing a function."""
+        is_wanted = scopes.graphs[-1].outermost.is_trace if scopes.graphs else bool(scopes.tapes)
+        return is_wanted and not self._session.is_remote
+
+
 class Signature:
-    """One way to call a model: `signature(x=value)` gives a dict of arrays."""
+    """One way to call a model: `signature(x=value)` gives a dict of arrays.
+
+    Under a tape or in a `graphrt.function` it gives tensors, and can be differentiated.
+    """
 
     def __init__(
         self,
@@ -28,10 +57,13 @@ class Signature:
         inputs: dict[str, Tensor],
         outputs: dict[str, Tensor],
         defaults: Mapping[str, Array | LazyArray],
+        eager: EagerSide | None = None,
     ) -> None:
         self.name, self.session, self.inputs, self.outputs = name, session, inputs, outputs
         self._defaults = {key: np.asarray(value) for key, value in defaults.items()}
         self._calls: dict[tuple[str, ...], Callable[..., Any]] = {}  # by the keys given, in order
+        self._eager = eager
+        self._eager_calls: dict[tuple[str, ...], Callable[..., Any]] = {}
 
     def __call__(self, /, *value: Any, **inputs: Any) -> dict[str, Any]:
         if value:
@@ -39,7 +71,10 @@ class Signature:
         if self._defaults:
             inputs = self._defaults | inputs
         keys = tuple(inputs)
-        call = self._calls.get(keys) or self._prepare(keys)
+        if scopes.variable_lists and self._eager and self._eager.takes_calls():
+            call = self._eager_calls.get(keys) or self._prepare_eager(keys, self._eager)
+        else:
+            call = self._calls.get(keys) or self._prepare(keys)
         return dict(zip(self.outputs, call(*inputs.values())))  # noqa: B905
 
     def _name_only_input(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
@@ -59,6 +94,14 @@ class Signature:
         return keys_of_parts(key, self.inputs, given)
 
     def _prepare(self, keys: tuple[str, ...]) -> Callable[..., Any]:
+        call = self._calls[keys] = self._callable(keys, self.session.make_callable)
+        return call
+
+    def _prepare_eager(self, keys: tuple[str, ...], eager: EagerSide) -> Callable[..., Any]:
+        make = functools.partial(eager.open().make_callable, self.name)
+        return self._eager_calls.setdefault(keys, self._callable(keys, make))
+
+    def _callable(self, keys: tuple[str, ...], make: Callable[..., Any]) -> Callable[..., Any]:
         groups = {key: self._keys_of(key, keys) for key in keys}
         for key, parts in groups.items():
             if not parts:
@@ -75,11 +118,10 @@ class Signature:
                     f"a {tensor.dtype}{tensor.shape}.",
                     self._usage(),
                 )
-        call = self.session.make_callable(list(self.outputs.values()), list(fed.values()))
+        call = make(list(self.outputs.values()), list(fed.values()))
         if len(fed) > len(keys):
             tensors = {key: [fed[part] for part in parts] for key, parts in groups.items()}
             call = functools.partial(_call_with_parts, call, tensors)
-        self._calls[keys] = call
         return call
 
     def _usage(self) -> str:

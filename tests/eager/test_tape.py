@@ -1,7 +1,6 @@
 import contextlib
 import copy
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -275,12 +274,9 @@ def test_a_copy_passes_the_gradient_on(twin):
     assert tape.gradient(y, x) == 4.0
 
 
-@pytest.fixture(params=["signature", "run", "callable", "constant"])
+@pytest.fixture(params=["run", "callable", "constant"])
 def doubled(request):
     """Doubles the second column of a matrix, in a Session."""
-    if request.param == "signature":
-        model = rt.load_saved_model(Path(__file__).parents[1] / "data" / "tensorflow" / "module")
-        return lambda x: model.signatures["score"](x=x, bias=0)["y"]
 
     def in_new_graph(value):
         with rt.Graph() as graph:

@@ -42,6 +42,7 @@ TypeSpec { 2 type_state: Structure; 3 type_spec_class_name: string }
 _VARIABLES = """
 VariableDef {
     1 variable_name: string; 2 initializer_name: string; 4 save_slice_info_def: SliceInfo
+    7 trainable: bool
 }
 SliceInfo { 1 full_name: string; 2 full_shape: int64*; 3 var_offset: int64*; 4 var_shape: int64* }
 """

@@ -129,6 +129,11 @@ def note_partitions(meta: Message, graph: Graph) -> None:
             )
 
 
+def variable_collections(meta: Message) -> dict[str, list[bytes]]:
+    names = ("variables", "local_variables", "trainable_variables")
+    return {name: list(meta.collection_def[name].bytes_list.value) for name in names}
+
+
 def _variables(meta: Message, collection: str) -> list[Message]:
     listed = meta.collection_def[collection].bytes_list.value
     return [parse(OBJECTS.VariableDef, variable) for variable in listed]

@@ -170,6 +170,20 @@ class Objects:
         name = self.graph.unique_name(name)
         return self.graph.add("StatefulPartitionedCall", inputs, attrs, name=name, check=False)
 
+    def variables(self) -> dict[int, Message]:
+        """By their numbers, nearest to the root first."""
+        nodes = {number: self._node(number) for number in self._parents if self._nodes}
+        return {
+            number: node.variable for number, node in nodes.items() if node.HasField("variable")
+        }
+
+    def items_of(self, attribute: str) -> list[int] | None:
+        """The objects in the root's list of this name, if it has one."""
+        for child in self._nodes[0].children if self._nodes else ():
+            if child.local_name == attribute and self._node(child.node_id).HasField("user_object"):
+                return [item.node_id for item in self._node(child.node_id).children]
+        return None
+
     def functions(self) -> dict[str, SavedFunction]:
         """By their paths, such as "encoder.embed". Private ones and signatures are left out."""
         found, names = {}, {0: ""}

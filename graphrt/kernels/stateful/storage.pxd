@@ -18,7 +18,8 @@ cdef class Storage:
     cdef readonly int64_t version
     cdef public bint is_folded
     cdef readonly bint is_away  # only a device has the value, so `held` has none and actions decline
-    cdef Epoch epoch
+    cdef readonly Epoch epoch
+    cdef public Epoch other_epoch  # eager code's, once that shares a Session's variable
     cdef pthread_mutex_t mutex
 
     cdef void acquire(self) noexcept nogil

@@ -7,6 +7,8 @@ class Storage:
     """A `with` block holds its lock."""
 
     is_folded: bool  # whether some plan holds the value as a constant
+    epoch: Epoch
+    other_epoch: Epoch | None
     @property
     def version(self) -> int: ...
     @property

@@ -132,6 +132,8 @@ cdef class Storage:
         if self.is_folded or is_reshaped:
             self.is_folded = False
             atomic_add(&self.epoch.value, 1)
+            if self.other_epoch is not None:
+                atomic_add(&self.other_epoch.value, 1)
 
     cdef void replace(self, Value* value) noexcept nogil:
         cdef bint is_reshaped = not (self.held.dtype and same_shape(&self.held, value))

@@ -181,7 +181,7 @@ class _Linker:
             inputs = tuple(inputs[position] for position in reads)
         is_all = reads is None or reads == tuple(range(len(op.inputs)))
         reference: Reference = functools.partial(
-            _evaluate, op, None if is_all else reads, self.context
+            _evaluate, op, None if is_all else reads, self.context.for_node(op.attrs)
         )
         is_like_kernel = op.is_pure and is_built_in(op)
         if is_like_kernel:  # all else keeps the program's own mode
