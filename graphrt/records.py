@@ -11,6 +11,7 @@ _FEW_CALLS = 100
 if TYPE_CHECKING:
     from typing import NamedTuple as NamedTuple
 else:
+    _GETTERS = [collections._tuplegetter(position, None) for position in range(64)]
 
     class _Record(tuple):
         __slots__ = ()
@@ -18,10 +19,13 @@ else:
 
         def __new__(cls, /, *values: Any, **named: Any) -> Any:
             """Compiling a constructor is most of the cost, so it waits until one is needed."""
-            defaults, lacking = tuple(cls._field_defaults.values()), len(cls._fields) - len(values)
-            if not named and 0 <= lacking <= len(defaults) and next(cls._calls) < _FEW_CALLS:
-                return tuple.__new__(cls, values + defaults[len(defaults) - lacking :])
-            plain = collections.namedtuple(cls.__name__, cls._fields, defaults=defaults)
+            fields = cls._fields
+            if next(cls._calls) < _FEW_CALLS and len(values) <= len(fields):
+                given, rest = cls._field_defaults | named, fields[len(values) :]
+                if named.keys() <= set(rest) <= given.keys():
+                    return tuple.__new__(cls, (*values, *map(given.get, rest)))
+            defaults = cls._field_defaults.values()
+            plain = collections.namedtuple(cls.__name__, fields, defaults=defaults)
             cls.__new__ = staticmethod(plain.__new__)
             return plain.__new__(cls, *values, **named)
 
@@ -47,8 +51,8 @@ else:
             record._fields = record.__match_args__ = fields = tuple(record.__annotations__)
             record._field_defaults = {field: members[field] for field in fields if field in members}
             record._calls = itertools.count()
-            for position, field in enumerate(fields):
-                setattr(record, field, collections._tuplegetter(position, None))
+            for field, getter in zip(fields, _GETTERS, strict=False):
+                setattr(record, field, getter)
             return record
 
     NamedTuple = type.__new__(_Declaring, "NamedTuple", (), {})

@@ -35,6 +35,7 @@ PACKAGES = [
     ["fs"],
     ["limits", "forking"],
     ["errors", "version", "deferring", "records"],
+    ["starting"],
 ]
 DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
 
@@ -89,7 +90,7 @@ def members_defined(tree):
 
 def test_no_package_uses_an_underscored_name_of_another():
     """A subclass may use those of its bases, through `self` or `super()`."""
-    # Of named tuples, sys, locks and fsspec
+    # Of named tuples, sys, locks, imports and fsspec
     not_ours = {
         "_asdict",
         "_fields",
@@ -98,6 +99,7 @@ def test_no_package_uses_an_underscored_name_of_another():
         "_tuplegetter",
         "_current_frames",
         "_at_fork_reinit",
+        "_fix_co_filename",
         "_strip_protocol",
     }
     trees = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}

@@ -16,7 +16,7 @@ _CHUNK_BYTES = 1 << 20
 _MOST_GROWTH = 100
 _FREE_SHARE_OF_LIMIT = 128  # of tensor_bytes, for small files that are mostly zeros
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # the encodings that begin with a byte order mark
-_CONTROLS = r"[\x00-\x08\x0e-\x19]"
+_CONTROLS = frozenset([*range(0x09), *range(0x0E, 0x1A)])
 
 
 def is_gzip(head: bytes) -> bool:
@@ -47,7 +47,7 @@ def gunzip(data: bytes) -> Iterator[bytes]:
 def text_encoding(head: bytes) -> str | None:
     """None for a binary file. Every binary graph has control characters in its first node."""
     if head[:1].isascii() and b"\0" not in head[:2]:  # most files, which need not wait for json
-        return None if re.search(_CONTROLS.encode(), head) else "utf-8"
+        return "utf-8" if _CONTROLS.isdisjoint(head) else None
     import json
 
     encoding = json.detect_encoding(head)
@@ -56,7 +56,7 @@ def text_encoding(head: bytes) -> str | None:
     text = head.decode(encoding, "replace")
     # Any bytes pass for UTF-16, so without a mark it must begin as a text graph does.
     begins_well = encoding == "utf-8" or re.match(r"\s*(#|[\s!-~]{4})", text, re.ASCII)
-    return encoding if begins_well and not re.search(_CONTROLS, text) else None
+    return encoding if begins_well and _CONTROLS.isdisjoint(map(ord, text)) else None
 
 
 def as_utf8(data: bytes, encoding: str) -> bytes:

@@ -70,7 +70,6 @@ _KIND_OF_ANNOTATION = {
     "FuncRef": "func",
     "Function": "func",
 }
-_ARGUMENT = re.compile(r"\s*(\w+)\s*:\s*(Ref\()?(?:(\w+)\s*\*\s*)?(\w+)\)?\s*")
 _FIELDS = "_attr_fields"
 
 
@@ -88,8 +87,28 @@ def op(
     attribute of type `list[DType]` is a list.
     """
 
-    def define(cls: type) -> OpDef:
-        fields = _attribute_fields(cls)
+    def declare(cls: OpClass) -> OpClass:
+        flags = {"stateful": stateful, "commutative": commutative}
+        op_on_demand(name, inputs, outputs, lambda: cls, cls.__module__, **flags)
+        return cls
+
+    return declare
+
+
+def op_on_demand(
+    name: str,
+    inputs: str,
+    outputs: str,
+    make_class: Callable[[], type],
+    module: str,
+    *,
+    stateful: bool = False,
+    commutative: bool = False,
+) -> None:
+    """`op`, for a class of `module` that is made only if the op is used."""
+
+    def define() -> OpDef:
+        fields = _attribute_fields(cls := make_class())
         attrs = {attr.name: attr for attr in fields.values()}
         is_formula = callable(getattr(cls, "formula", None)) and not hasattr(cls, "evaluate")
         bases = (cls,) if issubclass(cls, Op) else (cls, _FromFormula if is_formula else Op)
@@ -105,12 +124,7 @@ def op(
             is_commutative=commutative,
         )
 
-    def declare(cls: OpClass) -> OpClass:
-        is_built_in = cls.__module__.startswith("graphrt.")
-        registry.register(name, functools.partial(define, cls), is_built_in=is_built_in)
-        return cls
-
-    return declare
+    registry.register(name, define, is_built_in=module.startswith("graphrt."))
 
 
 def instantiate(
@@ -157,13 +171,15 @@ def _attribute_fields(cls: type) -> dict[str, AttrDef]:
 def _parse_arguments(op_type: str, text: str, attrs: Mapping[str, AttrDef]) -> list[ArgDef]:
     arguments = []
     for part in text.split(",") if text else ():
-        found = _ARGUMENT.fullmatch(part)
-        if found is None or (found[3] and found[3] not in attrs):
+        name, _, kind = (piece.strip() for piece in part.partition(":"))
+        is_ref = kind.startswith("Ref(")
+        kind = kind.removeprefix("Ref(").removesuffix(")")
+        number, times, dtype = (piece.strip() for piece in kind.rpartition("*"))
+        if not (name.isidentifier() and dtype.isidentifier()) or (times and number not in attrs):
             raise InvalidArgumentError(
                 f"the argument {part.strip()!r} of {op_type} cannot be read.",
                 'write it as "x: T" or "values: N * T", with N and T among the attributes.',
             )
-        name, is_ref, number, dtype = found[1], bool(found[2]), found[3] or "", found[4]
         if dtype not in attrs:
             arguments.append(ArgDef(name, as_dtype(dtype), number_attr=number, is_ref=is_ref))
         elif attrs[dtype].type == "type":

@@ -175,3 +175,9 @@ def number_range(dtype: np.dtype[Any]) -> Any:
     import ml_dtypes
 
     return ml_dtypes.finfo(dtype)
+
+
+def lowest(dtype: np.dtype[Any]) -> float:
+    """The least finite value, from which TensorFlow starts the maximum of a window."""
+    least = number_range(dtype).min
+    return least if dtype.kind in "iu" else float(least)

@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.equations import Equation, Label, Labels
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.scalars import computed_dtype
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.primitives import BATCH, DEPTH, KEY, MAX_RANK, QUERY, WIDTH, Attention
 from graphrt.lowering.scores import Scores, is_plain_cast, number_in, score_roles, ways_to
-from graphrt.ops.linalg.einsum import Equation, Label, Labels
 from graphrt.optimizers import pat
 from graphrt.optimizers.passes.facts import permutation_of
 from graphrt.optimizers.patterns import Node

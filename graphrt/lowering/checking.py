@@ -220,8 +220,7 @@ def _operand_dtypes(product: Contract | Window, inputs: Tensors) -> tuple[DType,
 
 
 def _check_contract(product: Contract, inputs: Tensors, outputs: Tensors) -> None:
-    from graphrt.lowering.contractions import matrix_labels
-    from graphrt.ops.linalg.einsum import ELLIPSIS
+    from graphrt.ir.equations import ELLIPSIS, matrix_labels
 
     _only(product, "equation dtype broadcasts weights epilogue operand_dtypes")
     (a, b), output = product.equation

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.equations import Equation, are_distinct, matrix_labels, parse_equation
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Dim
 from graphrt.lowering.primitives import Contract
-from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels, parse_equation
 
 
 def contract_of(op: Operation) -> tuple[Contract, list[Tensor]] | None:
@@ -36,22 +36,7 @@ def _equation(op: Operation) -> Equation | None:
         equation = parse_equation(op.declared.subscripts(op.inputs[1].shape.rank))  # type: ignore[attr-defined]
     except InvalidArgumentError:
         return None
-    return equation if len(equation.inputs) == 2 and _is_distinct(equation.output) else None
-
-
-def matrix_labels(equation: Equation) -> tuple[Labels, Labels] | None:
-    """The labels of `b` that end `a`, and those that end the output, if it has no others.
-
-    The product is then that of the rows of `a` with one matrix.
-    """
-    (a, b), output = equation.inputs, equation.output
-    depth = tuple(label for label in a if label in b)
-    columns = tuple(label for label in output if label in b)
-    if ELLIPSIS in b or not (_is_distinct(a) and _is_distinct(b) and depth and columns):
-        return None
-    rows = a[: -len(depth)]
-    is_plain = a == rows + depth and output == rows + columns and len(b) == len(depth + columns)
-    return (depth, columns) if is_plain and _is_distinct(depth + columns) else None
+    return equation if len(equation.inputs) == 2 and are_distinct(equation.output) else None
 
 
 def columns_of(op: Operation, equation: Equation) -> Dim:
@@ -63,7 +48,3 @@ def columns_of(op: Operation, equation: Equation) -> Dim:
     if labels is None or (len(labels[1]) > 1 and op.inputs[1].known.constant is None):
         return None
     return shape[-len(labels[1]) :].size
-
-
-def _is_distinct(labels: Labels) -> bool:
-    return len(set(labels)) == len(labels)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import dtypes, traits
+from graphrt.ir.equations import ELLIPSIS, matrix_labels
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, resident
-from graphrt.lowering.contractions import equation_of, matrix_labels
+from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.formulas import formula_of, operation_of
 from graphrt.lowering.primitives import Fourier, Frames
 from graphrt.lowering.slopes import IsExposed
-from graphrt.ops.linalg.einsum import ELLIPSIS
 
 _PARTS = {"real": "real", "hypot": "magnitude"}  # by the scalar operation that gives each
 _MOST_BINS = 4097  # under a filterbank, whose signals must each take a lane

@@ -17,11 +17,12 @@ from graphrt.ir.values import Array, LazyArray
 from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
-    from graphrt.ops.linalg.einsum import Equation
-    from graphrt.ops.nn.windows import Axis
+    from graphrt.ir.equations import Equation
+    from graphrt.ir.window_axes import Axis
 
 MAX_RANK = 8  # of a tensor that kernels can read
 MOST_THIN_CHANNELS = 4  # of an image whose convolution costs less than storing its result
+POOLS = ("max", "average")  # of the operations of a Window
 Constant = Array | LazyArray
 Broadcast = frozenset[int]  # the shape that the operands of these numbers broadcast to
 

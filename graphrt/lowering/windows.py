@@ -8,10 +8,8 @@ from typing import Any
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN
-from graphrt.lowering.primitives import Window
+from graphrt.lowering.primitives import POOLS, Window
 from graphrt.ops.nn import windows
-
-POOLS = ("max", "average")
 
 
 def window_of(op: Operation) -> tuple[Window, list[Tensor]] | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import re
 from pathlib import Path
 
 from graphrt.ops.index import MODULES
@@ -15,7 +14,7 @@ _MODULE_OF = {op_type: module for module, listed in MODULES.items() for op_type 
 def load(op_type: str | None) -> None:
     if op_type in _MODULE_OF:
         importlib.import_module(f"graphrt.ops.{_MODULE_OF[op_type]}")
-    elif op_type is None or re.match("_?[A-Z]", op_type):  # it may be newer than the index
+    elif op_type is None or "A" <= op_type.removeprefix("_")[:1] <= "Z":  # newer than the index?
         _load_all()
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ops.nn.windows import Axis
+from graphrt.ir.window_axes import Axis
 from tests.ops.direct import inferred, normal, run
 
 ONES = [1, 1, 1, 1]

@@ -5,7 +5,7 @@ import pytest
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dtypes import complex128, float64, int32
-from graphrt.ops.linalg.einsum import parse_equation
+from graphrt.ir.equations import parse_equation
 from tests.ops.direct import NAN, assert_same, infer, run, unknown
 
 

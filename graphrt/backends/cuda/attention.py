@@ -9,9 +9,9 @@ from graphrt.backends.cuda.maps import map_over
 from graphrt.backends.cuda.normalization import NormalizeKernel
 from graphrt.backends.cuda.products import multiply
 from graphrt.backends.interface import Buffer
+from graphrt.ir.equations import Equation
 from graphrt.ir.scalars import Term, cast, computed_dtype, constant
 from graphrt.lowering.primitives import BATCH, KEY, QUERY, Attention, Normalize
-from graphrt.ops.linalg.einsum import Equation
 
 
 def is_plain(block: Attention) -> bool:

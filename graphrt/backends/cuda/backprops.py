@@ -12,9 +12,9 @@ from graphrt.backends.cuda.maps import dense
 from graphrt.backends.cuda.products import multiply
 from graphrt.backends.cuda.source import lanes_for, typedefs, widened
 from graphrt.backends.interface import Buffer
+from graphrt.ir.equations import parse_equation
 from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
-from graphrt.ops.linalg.einsum import parse_equation
 
 # Pixels, taps, groups, inputs and outputs.
 _BY_PATCHES, _BY_FILTER = parse_equation("pgo,tigo->ptgi"), parse_equation("ptgi,pgo->tigo")

@@ -12,8 +12,8 @@ from graphrt.backends.cuda.device import CupyDevice, Dims
 from graphrt.backends.cuda.epilogues import EpilogueKernel
 from graphrt.backends.interface import Buffer
 from graphrt.ir import dtypes
+from graphrt.ir.equations import ELLIPSIS, Equation, Labels
 from graphrt.lowering.primitives import Contract
-from graphrt.ops.linalg.einsum import ELLIPSIS, Equation, Labels
 
 
 class ContractKernel:

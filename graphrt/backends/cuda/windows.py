@@ -16,10 +16,10 @@ from graphrt.backends.cuda.maps import dense
 from graphrt.backends.cuda.products import multiply
 from graphrt.backends.cuda.source import lanes_for, stored_type, typedefs, widened
 from graphrt.backends.interface import Buffer
-from graphrt.ir.dtypes import bfloat16
+from graphrt.ir.dtypes import bfloat16, lowest
+from graphrt.ir.equations import parse_equation
+from graphrt.ir.window_axes import Axis
 from graphrt.lowering.primitives import Window
-from graphrt.ops.linalg.einsum import parse_equation
-from graphrt.ops.nn.windows import Axis, lowest
 
 MOST_PATCH_BYTES = 256 << 20
 _GROUPED = parse_equation("ptgi,tigo->pgo")  # pixels, taps, groups, inputs and outputs

@@ -11,8 +11,7 @@ The private pool lets TensorFlow, which registers the same messages, be imported
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphrt import forking
@@ -23,8 +22,6 @@ from graphrt.fs.failures import corrupt
 Message = Any  # the classes are made at run time, so a type checker cannot know their fields
 
 MOST_NESTED_MESSAGES = 100  # protobuf's own limit
-_DECLARATION = r"(enum )?(\w+) \{([^}]*)\}"
-_FIELD = r"(\d+) (\w+): (?:map<(\w+), (\w+)>|(\w+)([*?!]?))"
 _building = forking.lock()
 
 
@@ -41,8 +38,8 @@ class Schema:
 
         Importing protobuf takes longer than loading a small model, and this does without it.
         """
-        if not self._layouts:
-            self._layouts = _layouts(self.text)
+        if name not in self._layouts:
+            self._layouts[name] = _Layouts(self.text)[name]
         return self._layouts[name].read(data, takes_unknown)
 
     def __getattr__(self, name: str) -> Any:
@@ -131,27 +128,48 @@ def unknown_field(message: Message) -> str | None:
     return None
 
 
-def _layouts(text: str) -> dict[str, Layout]:
-    declarations = re.findall(_DECLARATION, text)
-    enums = {name: "int32" for is_enum, name, _ in declarations if is_enum}
-    layouts = {name: Layout() for is_enum, name, _ in declarations if not is_enum}
-    for is_enum, owner, body in declarations:
-        for number, name, _, _, type_name, mark in () if is_enum else re.findall(_FIELD, body):
-            kind = layouts.get(type_name) or enums.get(type_name, type_name)
-            layouts[owner].add(int(number), name, kind, mark == "*", mark == "?")
-    return layouts
+def _declarations(text: str) -> Iterator[tuple[bool, str, str]]:
+    """Whether each is an enum, its name and its body. Compiling a pattern would take longer."""
+    for declaration in text.split("}")[:-1]:
+        head, _, body = declaration.partition("{")
+        *before, name = head.split()
+        yield before[-1:] == ["enum"], name, body
+
+
+def _fields(body: str) -> Iterator[tuple[int, str, str, str]]:
+    """The number, name, type and mark of each."""
+    for field in filter(str.strip, body.replace("\n", ";").split(";")):
+        number, name, marked = field.strip().split(maxsplit=2)
+        type_name = marked.rstrip("*?!")
+        yield int(number), name.removesuffix(":"), type_name, marked[len(type_name) :]
+
+
+class _Layouts(dict[str, Any]):
+    """What `Layout.add` takes for each type. A message's is made when it is first needed."""
+
+    def __init__(self, text: str) -> None:
+        self._declared = {name: (is_enum, body) for is_enum, name, body in _declarations(text)}
+
+    def __missing__(self, name: str) -> Any:
+        is_enum, body = self._declared.get(name, (False, None))
+        if is_enum or body is None:
+            return "int32" if is_enum else name
+        layout = self[name] = Layout()
+        for number, field, type_name, mark in _fields(body):
+            layout.add(number, field, self[type_name], mark == "*", mark == "?")
+        return layout
 
 
 def _describe(text: str) -> Message:
     from google.protobuf import descriptor_pb2
 
     file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto3")
-    declarations = re.findall(_DECLARATION, text)
+    declarations = list(_declarations(text))
     enums = {name for is_enum, name, _ in declarations if is_enum}
     for is_enum, name, body in declarations:
         if is_enum:
             enum = file.enum_type.add(name=name)
-            for label, number in re.findall(r"(\w+)=(\d+)", body):
+            for label, number in (pair.split("=") for pair in body.split()):
                 enum.value.add(name=label, number=int(number))
         else:
             _describe_fields(file.message_type.add(name=name), body, enums)
@@ -159,13 +177,14 @@ def _describe(text: str) -> Message:
 
 
 def _describe_fields(message: Message, body: str, enums: set[str]) -> None:
-    for number, name, key_type, value_type, type_name, mark in re.findall(_FIELD, body):
-        if key_type:
+    for number, name, type_name, mark in _fields(body):
+        if type_name.startswith("map<"):
+            key_type, value_type = type_name[4:-1].split(", ")
             entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
             entry.options.map_entry = True
             _describe_fields(entry, f"1 key: {key_type}; 2 value: {value_type}", enums)
             type_name, mark = f"{message.name}.{entry.name}", "*"
-        field = message.field.add(name=name, number=int(number))
+        field = message.field.add(name=name, number=number)
         field.label = field.LABEL_REPEATED if mark == "*" else field.LABEL_OPTIONAL
         if type_name.islower():
             field.type = getattr(field, f"TYPE_{type_name.upper()}")

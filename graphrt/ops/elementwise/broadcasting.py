@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import formulas, traits
 from graphrt.ir.calls import Call, Value
-from graphrt.ir.declare import ArrayModule, Op, one_of, op
+from graphrt.ir.declare import ArrayModule, Op, one_of, op_on_demand
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.shape import SCALAR, UNKNOWN, Dim, Shape
@@ -138,14 +138,17 @@ def elementwise(
             grads.append(forward.unbroadcast(found, value) if is_summed else found)
         return grads if len(grads) > 1 else grads[0]
 
-    members = {"__doc__": doc, "__module__": reference.__module__, "evaluate": evaluate}
-    members |= {"formula": formula and recorded}
-    members |= {"gradient": gradient if partials else None, "differentiable": differentiable}
-    members |= {"fails_on": traits.UNEQUAL_SIZES} if formula else {}
-    members |= more_traits
-    if allowed:
-        members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
-    op(name, inputs, outputs, commutative=commutative)(type(name, (base,), members))
+    def make_class() -> type:
+        members = {"__doc__": doc, "__module__": reference.__module__, "evaluate": evaluate}
+        members |= {"formula": formula and recorded}
+        members |= {"gradient": gradient if partials else None, "differentiable": differentiable}
+        members |= {"fails_on": traits.UNEQUAL_SIZES} if formula else {}
+        members |= more_traits
+        if allowed:
+            members |= {"__annotations__": {"T": "DType"}, "T": one_of(allowed)}
+        return type(name, (base,), members)
+
+    op_on_demand(name, inputs, outputs, make_class, reference.__module__, commutative=commutative)
 
 
 def unary(

@@ -13,11 +13,11 @@ from graphrt.ir import dtypes, traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, Op, at_least, one_of, op
 from graphrt.ir.dtypes import NUMERIC, REAL, DType
+from graphrt.ir.equations import Labels, parse_equation
 from graphrt.ir.known import Known
 from graphrt.ir.shape import UNKNOWN, Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops.elementwise.broadcasting import common_shape
-from graphrt.ops.linalg.einsum import Labels, input_gradient, parse_equation
 from graphrt.ops.linalg.pieces import contract, matmul
 
 
@@ -200,6 +200,8 @@ class Einsum:
         return _on_diagonals(xp, result, distinct, equation.output)
 
     def gradient(self, forward: Call, grad: Value) -> Value:
+        from graphrt.ops.linalg.einsum import input_gradient
+
         equation, (inputs,), (needs,) = parse_equation(self.equation), forward.inputs, forward.needs
         return [
             input_gradient(forward, equation, inputs, position, grad) if needed else None

@@ -15,13 +15,12 @@ from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, lowest
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Dim, Shape
 from graphrt.ir.values import Array
 from graphrt.ops.common import sum_dims
 from graphrt.ops.linalg.pieces import check_interruptions
-from graphrt.ops.nn.windows import lowest
 from graphrt.ops.stateful import philox
 from graphrt.ops.stateful.philox import Stream
 

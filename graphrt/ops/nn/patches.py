@@ -9,11 +9,11 @@ from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, lowest
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape, merge_dims, product
 from graphrt.ir.values import Array
-from graphrt.ops.nn.windows import Layout, Window, lowest
+from graphrt.ops.nn.windows import Layout, Window
 
 _IMAGES, _VOLUMES = Layout(4), Layout(5)
 

@@ -10,7 +10,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, lowest
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
@@ -28,7 +28,7 @@ from graphrt.ops.nn.pools import (
     reduce_windows,
     window_areas,
 )
-from graphrt.ops.nn.windows import Layout, Window, lowest
+from graphrt.ops.nn.windows import Layout, Window
 
 _MAX_POOL_TYPES = (*dtypes.FLOAT, *dtypes.SIGNED, dtypes.uint8, dtypes.uint16)
 

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, at_least, one_of
-from graphrt.ir.dtypes import DType
+from graphrt.ir.dtypes import DType, lowest
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops.common import filled
-from graphrt.ops.nn.windows import Layout, Window, lowest
+from graphrt.ops.nn.windows import Layout, Window
 
 
 def pool_window(

@@ -58,11 +58,11 @@ def build_identity() -> str:
 
 def record_type(name: str) -> Any:
     if name == "Axis":
-        from graphrt.ops.nn.windows import Axis
+        from graphrt.ir.window_axes import Axis
 
         return Axis
     if name == "Equation":
-        from graphrt.ops.linalg.einsum import Equation
+        from graphrt.ir.equations import Equation
 
         return Equation
     return _RECORDS[name]

@@ -13,6 +13,7 @@ from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir.dtypes import float32, float64
 from graphrt.ir.shape import Dim
 from graphrt.ir.values import Array
+from graphrt.ir.window_axes import Axis
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.products.epilogues import Constants, EpilogueSpec
 from graphrt.kernels.products.gemm import Weights, pack_weights
@@ -21,9 +22,7 @@ from graphrt.kernels.windows.depthwise import LANES, Depthwise, copy_filter
 from graphrt.kernels.windows.separable import Pointwise, Separable, Stage, Stem
 from graphrt.kernels.windows.transposed import TransposedConvolution
 from graphrt.kernels.windows.winograd import MOST_KEPT_WEIGHTS, Filter, Winograd
-from graphrt.lowering.primitives import MOST_THIN_CHANNELS, Chain, Constant, Window
-from graphrt.lowering.windows import POOLS
-from graphrt.ops.nn.windows import Axis
+from graphrt.lowering.primitives import MOST_THIN_CHANNELS, POOLS, Chain, Constant, Window
 
 Axes = list[tuple[int, int, tuple[int, int] | None]]  # see FilterKernel
 

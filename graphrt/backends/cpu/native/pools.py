@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from graphrt.backends.cpu.native._widening import widened
 from graphrt.backends.cpu.selection import Native, native, native_primitive
 from graphrt.ir import dtypes
+from graphrt.ir.dtypes import lowest
 from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import computed_dtype
+from graphrt.ir.window_axes import Axis
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.windows import pooling
-from graphrt.lowering.primitives import Window
-from graphrt.lowering.windows import POOLS, pool_geometry
-from graphrt.ops.nn.windows import Axis, lowest
+from graphrt.lowering.primitives import POOLS, Window
 
 _SAME = (-1, -1)
 _Axis = tuple[int, ...]  # a window's size, stride and paddings
@@ -31,6 +31,7 @@ def _pool(window: Window) -> Kernel | None:
 @native("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", "AvgPoolGrad", "AvgPool3DGrad")
 def _pool_gradient(op: Operation) -> Native | None:
     from graphrt.kernels.windows.pool_grads import PoolGradient
+    from graphrt.lowering.windows import pool_geometry
 
     dtype, geometry = op.outputs[0].dtype, pool_geometry(op, op.inputs[3:])
     if dtype not in dtypes.FLOAT or geometry is None or geometry.layout.channels_first:

@@ -6,13 +6,12 @@ import math
 
 from graphrt.backends.cpu.native._weights import prepared, spec_of
 from graphrt.backends.cpu.selection import native_primitive
+from graphrt.ir.equations import ELLIPSIS, Labels, matrix_labels
 from graphrt.ir.values import Array
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.products.gemm import Weights, pack_matrix
 from graphrt.kernels.products.matmul import Contraction
-from graphrt.lowering.contractions import matrix_labels
 from graphrt.lowering.primitives import MAX_RANK, Contract
-from graphrt.ops.linalg.einsum import ELLIPSIS, Labels
 
 
 @native_primitive(Contract)
