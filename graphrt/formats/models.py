@@ -32,6 +32,14 @@ _BUNDLE_SAVER = 2  # earlier savers write single files
 _FORMAT_NAMES = {"Graph": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
 
 
+class Carried(NamedTuple):
+    """What saving a model again needs of its file, since the graph may grow."""
+
+    meta: bytes  # the MetaGraphDef, without its graph
+    nodes: tuple[Operation, ...]
+    op_types: frozenset[str]  # in functions too
+
+
 class Model(NamedTuple):
     """What a model's file holds. A GraphDef has only the first four."""
 
@@ -48,6 +56,7 @@ class Model(NamedTuple):
     checkpoint: Location | None = None  # the prefix of the one that lies with the model
     objects: Objects | None = None  # of a TF2 SavedModel
     collections: dict[str, list[bytes]] = {}  # TF1's lists of variables, as VariableDefs
+    carried: Carried | None = None
 
     @property
     def lacks_weights(self) -> bool:
@@ -159,6 +168,9 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
             from graphrt.formats.saved_model.traces import as_signatures
 
             signatures = as_signatures(objects)
+    meta.ClearField("graph_def")
+    bodies = graph, *(function.graph for function in graph.functions.values())
+    op_types = frozenset([op.type for body in bodies for op in body.operations])
     return Model(
         kind,
         content.is_text,
@@ -172,4 +184,5 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
         initializers=meta_graphs.initializers(meta, graph, kind == "SavedModel"),
         objects=objects,
         collections=meta_graphs.variable_collections(meta),
+        carried=Carried(meta.SerializeToString(), tuple(graph.operations), op_types),
     )

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, BinaryIO
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
 from graphrt.formats.compiled.container import Writer
 from graphrt.formats.compiled.portable import write_portable
-from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
+from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.nodes import Operation
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract
 from graphrt.ir.traits import TABLE, TENSOR_ARRAY, VARIABLE
 from graphrt.ir.walk import topological
 from graphrt.ops.stateful.tables import HashTable, InitializeTableFromTextFile
-from graphrt.optimizers import optimize
-from graphrt.runtime.plan.folding import Assumptions, assume_shapes, fold_reads, values_to_fold
 from graphrt.runtime.plan.stored import Lowered, build_identity
 from graphrt.runtime.plan.storing import write_lowered
 from graphrt.runtime.session import Session
+from graphrt.runtime.signature_graphs import Signatures, cut_out, optimized
 from graphrt.runtime.signatures import has_own_value
-
-Signatures = Mapping[str, SignatureDef]
 
 
 @limits.reporting_exhaustion()
@@ -36,7 +33,7 @@ def write_compiled(
     file: BinaryIO, session: Session, signatures: Signatures, **options: Any
 ) -> list[str]:
     """Gives the signatures whose plans are stored too. `options` are those of `optimize`."""
-    graph, signatures = _portable(session, signatures, options)
+    graph, signatures = optimized(cut_out(session.graph, signatures), session.context, options)
     initializer = _add_initializer(graph, session.context)
     writer = Writer(file)
     index = write_portable(writer, graph, signatures, initializer)
@@ -58,56 +55,6 @@ def write_compiled(
     cache = {"build": build_identity(), "initializer": start, "signatures": plans}
     writer.finish({**index, "plans": cache})
     return list(plans)
-
-
-def _portable(
-    session: Session, signatures: Signatures, options: dict[str, Any]
-) -> tuple[Graph, Signatures]:
-    """One optimized graph for all, in which the variables that none changes are constants."""
-    inputs = [[info.tensor for info in s.inputs.values()] for s in signatures.values()]
-    outputs = [info.tensor for s in signatures.values() for info in s.outputs.values()]
-    given = list(dict.fromkeys(tensor for tensors in inputs for tensor in tensors))
-    fed = [
-        tensor
-        for tensor in given
-        if tensor.op.traits.is_placeholder
-        or (not has_own_value(tensor) and all(tensor in tensors for tensors in inputs))
-    ]
-    optional = [tensor for tensor in given if tensor not in fed]
-    kept = list(dict.fromkeys([*outputs, *optional]))
-    graph, kept_names, fed_names = extract(session.graph, kept, fed)
-    names = dict(zip([*kept, *fed], [*kept_names, *fed_names], strict=True))
-    for tensor in optional:
-        names[tensor] = _with_default(graph.tensor(names[tensor])).name
-    specialize_functions(graph)
-    assume_shapes(graph, session.context, Assumptions())
-    values = values_to_fold(graph, session.context, lambda _: True, Assumptions())
-    fold_reads(graph, all_operations(graph), values)
-    made = (op.outputs[0] for op in all_operations(graph) if op.traits.creates == VARIABLE)
-    if any(tensor.is_ref and tensor.known.resource not in values for tensor in made):
-        options = {"passes": []}  # passes may only follow `read_after_updates`, which a plan does
-    # An optional input is fetched, which keeps both its default and its name.
-    graph = optimize(graph, [names[tensor] for tensor in kept], fed_names, **options)
-    graph.extra.pop("saver", None)
-
-    def moved(ports: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
-        return {key: TensorInfo(graph.tensor(names[t]), shape) for key, (t, shape) in ports.items()}
-
-    return graph, {
-        name: signature._replace(inputs=moved(signature.inputs), outputs=moved(signature.outputs))
-        for name, signature in signatures.items()
-    }
-
-
-def _with_default(tensor: Tensor) -> Tensor:
-    """What takes its place, and can be fed, so that no pass looks through it."""
-    if tensor.op.traits.is_feedable:
-        return tensor
-    graph, attrs = tensor.graph, {"dtype": tensor.dtype, "shape": tensor.shape}
-    name = graph.unique_name(f"{tensor.op.name}/fed")
-    node = graph.add("PlaceholderWithDefault", [tensor], attrs, name=name, check=False)
-    tensor.replace_uses(node.outputs[0])
-    return node.outputs[0]
 
 
 def _add_initializer(graph: Graph, context: Context) -> Operation | None:

@@ -20,6 +20,7 @@ from graphrt.errors import (
 )
 from graphrt.formats.models import Model, read_model
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
+from graphrt.formats.saved_model.savers import ASSET
 from graphrt.fs import files, kinds
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Tensor
@@ -165,6 +166,7 @@ def _bind_assets(model: Model) -> dict[Tensor, Array]:
     for tensor_name, file_name in model.assets.items():
         path = _asset_path(model.path.parent.absolute() / "assets", file_name)
         tensor, value = model.graph.tensor(tensor_name), np.array(os.fsencode(str(path)), object)
+        tensor.op.set_attr(ASSET, file_name)
         if tensor.op.type == "Const":
             tensor.op.set_attr("value", frozen(value))
         else:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from graphrt.formats.checkpoint.slices import Part
-from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART, Saver
+from graphrt.formats.saved_model.savers import ASSET, STORED_AS, STORED_PART, Saver
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
@@ -88,7 +88,8 @@ def _is_filled_with_data(table: Operation) -> bool:
 def _holds_asset_path(op: Operation) -> bool:
     """The path is that of the model's folder on this machine, and is set on loading."""
     return any(
-        tensor.op.traits.is_placeholder and _ASSET_INPUT in tensor.op.name
+        ASSET in tensor.op.attrs
+        or (tensor.op.traits.is_placeholder and _ASSET_INPUT in tensor.op.name)
         for user in op.outputs[0].consumers()
         if user.type == "AssignVariableOp"
         for tensor in user.inputs

@@ -32,7 +32,7 @@ CheckpointState {
     3 all_model_checkpoint_timestamps: double*; 4 last_preserved_timestamp: double
 }
 ObjectGraph { 1 nodes: Object* }
-Object { 2 attributes: ObjectAttribute* }
+Object { 1 children: bytes*; 2 attributes: ObjectAttribute* }
 ObjectAttribute { 1 name: string; 2 full_name: string; 3 checkpoint_key: string }
 
 SavedSlices { 1 meta: SliceMetas; 2 data: SavedSlice }
@@ -42,6 +42,7 @@ SavedSlice { 1 name: bytes; 2 slice: Slice; 3 data: Tensor }
 """
 BUNDLE = Schema(tensors.TENSOR_MESSAGES + _MESSAGES)
 HEADER_KEY = b""
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 FORMAT_VERSION = 1
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.formats.checkpoint.layout import BUNDLE, decode_key, index_path
+from graphrt.formats.checkpoint.layout import BUNDLE, OBJECT_GRAPH_KEY, decode_key, index_path
 from graphrt.formats.checkpoint.reader import BundleReader
 from graphrt.formats.checkpoint.single_file import SingleFileReader
 from graphrt.formats.locating import find_checkpoint
@@ -14,8 +14,6 @@ from graphrt.fs import files
 from graphrt.ir.dtypes import DType, string
 
 Reader = BundleReader | SingleFileReader
-
-_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class CheckpointReader:
@@ -58,10 +56,10 @@ def open_checkpoint(path: files.PathLike) -> Reader:
 
 def keys_by_variable_name(bundle: Reader) -> dict[str, str]:
     """A TF2 checkpoint's keys are paths through objects. It notes the variables' names beside."""
-    if _OBJECT_GRAPH_KEY not in bundle or bundle.describe(_OBJECT_GRAPH_KEY) != (string, ()):
+    if OBJECT_GRAPH_KEY not in bundle or bundle.describe(OBJECT_GRAPH_KEY) != (string, ()):
         return {}
     keys: dict[str, list[str]] = {}
-    for node in parse(BUNDLE.ObjectGraph, bundle.read(_OBJECT_GRAPH_KEY).item()).nodes:
+    for node in parse(BUNDLE.ObjectGraph, bundle.read(OBJECT_GRAPH_KEY).item()).nodes:
         for attribute in node.attributes:
             keys.setdefault(attribute.full_name, []).append(attribute.checkpoint_key)
     return {name: found[0] for name, found in keys.items() if len(found) == 1}

@@ -26,7 +26,7 @@ Pair { 1 key: string; 2 value: string }
 NumberPair { 1 key: uint32; 2 value: uint32 }
 
 SavedModel { 1 saved_model_schema_version: int64; 2 meta_graphs: MetaGraph* }
-MetaInfo { 4 tags: string*; 5 tensorflow_version: string }
+MetaInfo { 4 tags: string*; 5 tensorflow_version: string; 7 stripped_default_attrs: bool }
 Saver {
     1 filename_tensor_name: string; 2 save_tensor_name: string; 3 restore_op_name: string
     7 version: SaverVersion
@@ -49,7 +49,6 @@ TensorInfo {
 SparseNames {
     1 values_tensor_name: string; 2 indices_tensor_name: string; 3 dense_shape_tensor_name: string
 }
-Composite { 2 components: TensorInfo* }
 """
 
 _META_GRAPH = """
@@ -58,6 +57,7 @@ MetaGraph {{
     4 collection_def: map<string, Collection>; 5 signature_def: map<string, Signature>
     6 asset_file_def: Asset*; 7 object_graph_def: {objects}
 }}
+Composite {{ 1 type_spec: {spec}; 2 components: TensorInfo* }}
 """
 
 _INTERPRETED = """
@@ -134,7 +134,7 @@ StackTrace { 1 file_line_cols: Frame*; 2 frame_id: fixed64* }
 Frame { 1 file_index: int32!; 2 line: int32!; 3 col: int32!; 4 func: bytes!; 5 code: bytes! }
 """
 
-_OPAQUE_PARTS = _META_GRAPH.format(graph="bytes", objects="bytes")
-_WHOLE_PARTS = _META_GRAPH.format(graph="Graph", objects="ObjectGraph") + OBJECT_MESSAGES
+_OPAQUE_PARTS = _META_GRAPH.format(graph="bytes", objects="bytes", spec="bytes")
+_WHOLE_PARTS = _META_GRAPH.format(graph="Graph", objects="ObjectGraph", spec="TypeSpec")
 BINARY = Schema(TENSOR_MESSAGES + _SHARED + _INTERPRETED + _OPAQUE_PARTS)
-TEXT = Schema(TENSOR_MESSAGES + _SHARED + _SPELT_OUT + _WHOLE_PARTS)
+TEXT = Schema(TENSOR_MESSAGES + _SHARED + _SPELT_OUT + _WHOLE_PARTS + OBJECT_MESSAGES)

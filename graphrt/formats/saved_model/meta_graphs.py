@@ -19,9 +19,9 @@ from graphrt.ir.traits import ANONYMOUS_TABLE
 from graphrt.ir.values import Array, LazyArray
 from graphrt.records import NamedTuple
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_NOT_CALLABLE = (_INIT_SIGNATURE, "__saved_model_train_op")
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+INIT_SIGNATURE = "__saved_model_init_op"
+_NOT_CALLABLE = (INIT_SIGNATURE, "__saved_model_train_op")
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
 class TensorInfo(NamedTuple):
@@ -38,6 +38,7 @@ class SignatureDef(NamedTuple):
     outputs: dict[str, TensorInfo]
     defaults: dict[str, Array | LazyArray]
     method: str
+    message: bytes = b""  # the file's, which tells how the parts belong together
 
 
 def tags_of(meta: Message) -> tuple[str, ...]:
@@ -70,6 +71,7 @@ def signatures(meta: Message, graph: Graph) -> dict[str, SignatureDef]:
             _tensor_infos(message.outputs, graph),
             {key: tensors.decode_tensor(value) for key, value in message.defaults.items()},
             message.method_name,
+            message.SerializeToString(),
         )
         for name, message in sorted(meta.signature_def.items())
         if name not in _NOT_CALLABLE
@@ -105,8 +107,8 @@ def assets(meta: Message) -> dict[str, str]:
 def initializers(meta: Message, graph: Graph, is_saved_model: bool) -> tuple[Operation, ...]:
     """A SavedModel that names none has its tables and local variables initialized."""
     choices = [
-        [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()],
-        *(meta.collection_def[key].node_list.value for key in _INIT_COLLECTIONS),
+        [info.name for info in meta.signature_def[INIT_SIGNATURE].outputs.values()],
+        *(meta.collection_def[key].node_list.value for key in INIT_COLLECTIONS),
     ]
     names = next(filter(None, choices), [])
     if is_saved_model and not names:

@@ -10,6 +10,7 @@ from graphrt.records import NamedTuple
 
 # Attributes of state that no saver covers: its key, empty if it is not stored; and its slice.
 STORED_AS, STORED_PART = "_checkpoint_key", "_checkpoint_slice"
+ASSET = "_asset"  # of a node that gives the path of a file in assets/: its name there
 _TF2_PREFIX_NODE = "saver_filename"
 
 
