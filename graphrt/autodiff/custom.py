@@ -123,7 +123,7 @@ def stored_gradients(op: Operation, grads: Sequence[Value], needs: list[bool]) -
     if "_gradient_function" not in op.attrs:
         raise NotFoundError(
             f"its gradient, {op.attrs['_gradient_op_type']!r}, is Python code of TensorFlow's "
-            "that the graph does not hold.",
+            "that the graph does not hold, or not in a form that can be called.",
             "put ops.StopGradient after it, or rebuild it with graphrt.custom_gradient.",
         )
     ref, count = op.attrs["_gradient_function"], op.attrs.get("_result_count")
@@ -137,7 +137,7 @@ def stored_gradients(op: Operation, grads: Sequence[Value], needs: list[bool]) -
     if not function.outputs:
         return [None] * len(needs)
     seeds = [
-        Call.filled_like(result, 0) if grad is None else dense(grad)
+        dense(grad) if grad is not None else _blank(result)
         for result, grad in zip(op.outputs[:count], grads, strict=False)
     ]
     kept = op.inputs[count + len(function.outputs) :]
@@ -145,3 +145,7 @@ def stored_gradients(op: Operation, grads: Sequence[Value], needs: list[bool]) -
     op_type = "StatefulPartitionedCall" if function.has_effects else "PartitionedCall"
     found = dispatch.call(op_type, [*seeds, *kept], Tout=types, f=function.name)
     return [*[None] * count, *found, *[None] * len(kept)]
+
+
+def _blank(result: Tensor) -> Tensor:
+    return Call.filled_like(result, 0) if result.dtype.kind in "fciub" else result

@@ -9,9 +9,9 @@ from typing import Any
 from graphrt import limits
 from graphrt.autodiff.bodies import zero_gradient
 from graphrt.autodiff.edits import Edits
-from graphrt.autodiff.engine import backpropagate
+from graphrt.autodiff.engine import backpropagate, influenced
 from graphrt.autodiff.guarded import masked
-from graphrt.autodiff.records import enclosing, records_before, records_in
+from graphrt.autodiff.records import enclosing, is_tf1_flow, records_before, records_in
 from graphrt.builder.apply import Readable, to_tensor
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
@@ -58,6 +58,13 @@ def gradients(
         seeds = [(y, _seed(graph, y, w)) for y, w in zip(targets, weights, strict=True)]
         ops = list(ancestors([y.op for y in targets], lambda op: [x.op for x in op.inputs]))
         check_growth(ops)
+        if graph.outermost.extra.get("library"):
+            from graphrt.autodiff.saved import attach_saved_gradients
+
+            attach_saved_gradients(ops, graph.outermost, edits)
+        if any(map(is_tf1_flow, ops)):
+            _structure(targets, sources, stops, edits)
+            ops = list(ancestors([y.op for y in targets], lambda op: [x.op for x in op.inputs]))
         _refuse_redeclared(ops, sources)
         found = backpropagate(records_before(targets, edits), seeds, sources, stops)
         found = list(map(masked, found))
@@ -99,6 +106,25 @@ def _graph_for(ys: Sequence[Tensor], xs: Sequence[Tensor]) -> Graph:
     )
 
 
+def _structure(
+    targets: Sequence[Tensor], sources: Sequence[Tensor], stops: Sequence[Tensor], edits: Edits
+) -> None:
+    """Make While and If of TF1's control flow, if a gradient has to pass through that."""
+    from graphrt.autodiff.regions import misfit
+    from graphrt.autodiff.structuring import structure
+
+    records = records_before(targets, edits)
+    reached = influenced(records, sources, stops)
+    flow = (record for record in records if is_tf1_flow(record.definition))
+    if not any(id(tensor) in reached for record in flow for tensor in record.inputs):
+        return
+    graph, reached = targets[0].graph, influenced(records, sources)
+    old = structure([y.op for y in targets if y.graph is graph], edits)
+    for tensor in (*targets, *sources, *stops):
+        if tensor.op in old and id(tensor) in reached:
+            raise misfit(tensor.op, "it lies inside a loop or a branch")
+
+
 def _refuse_redeclared(ops: list[Operation], sources: Sequence[Tensor]) -> None:
     """A body that writes a TF1 variable declares it anew, so no edge leads from the source."""
     refs = {source.variable_key: source for source in sources if source.variable_key}
@@ -136,11 +162,8 @@ def _transaction(graph: Graph) -> Iterator[Edits]:
     with contextlib.ExitStack() as stack:
         for visible in enclosing(graph):
             stack.enter_context(visible.all_or_nothing())
-        try:
+        with edits.or_undone():
             yield edits
-        except BaseException:
-            edits.undo()
-            raise
 
 
 @contextlib.contextmanager

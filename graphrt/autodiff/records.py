@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextvars
 import functools
 from collections.abc import Sequence
+from typing import NoReturn
 
 from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.engine import Backward, Record, identity_record
+from graphrt.errors import UnimplementedError
+from graphrt.ir import registry
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.opdef import OpDef
 from graphrt.ir.subgraph import called_functions
-from graphrt.ir.traits import WHILE
+from graphrt.ir.traits import TENSOR_ARRAY, WHILE
 from graphrt.ir.walk import ancestors, dependency_order, is_back_edge
 
 # A tape cannot leave out a node of a body as it does its own, so such a node names the tapes.
@@ -35,6 +39,10 @@ def record_of(op: Operation, edits: Edits) -> Record:
         op.check_signature()  # a file's nodes have not been, and the rules count on it
     if op.traits.control_flow:
         apply_shape_rule(op, [tensor.known for tensor in op.inputs])  # its functions must fit it
+    if (other := _overriding(op)) is not None:
+        attrs = {name: op.attrs[name] for name in other.attrs if name in op.attrs}
+        other.complete_attrs(attrs)
+        return Record(other.name, other, attrs, op.inputs[:], op.outputs[:], None, op.name)
     backward = _special_backward(op, edits)
     record = Record(
         op.type, op.definition, op.attrs, op.inputs[:], op.outputs[:], backward, op.name
@@ -67,8 +75,41 @@ def records_before(targets: Sequence[Tensor], edits: Edits) -> list[Record]:
 
 
 def records_in(function: Function) -> list[Record]:
-    """Those of a private copy of a function, whose edits need never be undone."""
+    """Those of a private copy of a function, whose edits need not be undone if all goes well."""
+    if any(map(is_tf1_flow, function.graph)):
+        from graphrt.autodiff.structuring import structure_function
+
+        edits = Edits()
+        try:
+            with function.graph.all_or_nothing(), edits.or_undone():
+                structure_function(function, edits)
+        except UnimplementedError as error:  # which matters only to a gradient that comes there
+            refuse = functools.partial(_refuse, error)
+            return [
+                record._replace(backward=refuse) if is_tf1_flow(record.definition) else record
+                for record in records_before(function.outputs, edits)
+            ]
     return records_before(function.outputs, Edits())
+
+
+def is_tf1_flow(op: Operation | OpDef | None) -> bool:
+    """Whether it is of TF1's control flow, or on its TensorArrays."""
+    kinds = () if op is None else (op.traits.creates, op.traits.reads, op.traits.writes)
+    return op is not None and (bool(op.traits.dataflow) or TENSOR_ARRAY in kinds)
+
+
+def _refuse(error: Exception, *_: object) -> NoReturn:
+    raise error
+
+
+def _overriding(op: Operation) -> OpDef | None:
+    """The op whose gradient TensorFlow's `gradient_override_map` has given the node."""
+    name = op.attrs.get("_gradient_op_type")
+    other = registry.find(name) if isinstance(name, str) and not op.functions else None
+    if other is None or any(arg.is_list for arg in (*other.inputs, *other.outputs)):
+        return None
+    fits = (len(other.inputs), len(other.outputs)) == (len(op.inputs), len(op.outputs))
+    return other if fits else None
 
 
 def _special_backward(op: Operation, edits: Edits) -> Backward | None:

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from graphrt.autodiff.edits import Edits
+from graphrt.autodiff.saved import attach_saved_gradients
 from graphrt.builder.bodies import add_body
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes, registry
@@ -43,6 +45,7 @@ def lift(
     for function in called_functions(body.operations):
         for op in filter(_makes_state, function.graph):
             raise _refusal(op, f"function {function.name!r} names the model's state by itself")
+    attach_saved_gradients(body.operations, graph, Edits())
     makers: dict[Hashable, Operation] = {}
     arguments: dict[Hashable, Tensor] = {}
     handles: dict[Tensor, Tensor] = {}

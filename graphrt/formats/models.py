@@ -162,7 +162,7 @@ def _decode(path: Location, content: Content, tags: str | Iterable[str] | None) 
     if meta.object_graph_def:
         from graphrt.formats.saved_model.objects import Objects
 
-        objects = Objects(meta.object_graph_def, graph, list(assets))
+        objects = graph.extra["objects"] = Objects(meta.object_graph_def, graph, list(assets))
         objects.agree_with_checkpoint()
         if not signatures:
             from graphrt.formats.saved_model.traces import as_signatures

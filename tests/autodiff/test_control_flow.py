@@ -223,17 +223,6 @@ def test_an_error_takes_back_the_changes_to_loops_and_calls(tmp_path):
     assert np.isfinite(rt.Session(graph).run(y, {x: ARRAYS[0]})).all()
 
 
-def test_a_switch_and_merge_loop_is_refused_rather_than_called_unconnected():
-    with rt.Graph():
-        x = rt.placeholder(rt.float32, [])
-        start, step = ops.Enter(0.0, "loop"), ops.Enter(x, "loop", is_constant=True)
-        merged, _ = ops.Merge([start, start])
-        done, going = ops.Switch(merged, ops.LoopCond(merged < merged))
-        merged.op.set_input(1, ops.NextIteration(going + step))
-        with pytest.raises(rt.errors.NotFoundError, match="'Exit' has no gradient"):
-            rt.gradients(ops.Exit(done), x)
-
-
 def test_a_ref_variable_that_a_loop_writes_is_refused_rather_than_called_unconnected():
     with rt.Graph():
         x, ref = rt.constant(1.0), ops.VariableV2(shape=[], dtype=rt.float32)

@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphrt as rt
-from graphrt import errors
+from graphrt import errors, ops
+from graphrt.eager.context import context
+from graphrt.formats.graphdef.messages import BINARY
 from graphrt.runtime.composites import RaggedValue
 
 OBJECTS = Path(__file__).parent.parent / "data" / "objects"
@@ -131,3 +133,37 @@ def test_a_closed_model_is_refused(dense):
     dense.session.close()
     with pytest.raises(errors.FailedPreconditionError, match="closed"):
         _ = dense.variables
+
+
+def exported(folder, build):
+    """A TF1 model without collections, whose signature takes the string `x` to `build(x)`."""
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.string, [], name="x")
+        ops.Identity(build(x), name="y")
+    meta = BINARY.MetaGraph(graph_def=rt.GraphToGraphDef(graph))
+    meta.signature_def["serving_default"].inputs["x"].name = "x:0"
+    meta.signature_def["serving_default"].outputs["y"].name = "y:0"
+    folder.mkdir()
+    saved = BINARY.SavedModel(saved_model_schema_version=1, meta_graphs=[meta])
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    return rt.load_saved_model(folder)
+
+
+def test_a_model_keeps_to_its_folder(tmp_path, mode):
+    model = exported(tmp_path / "model", ops.ReadFile)
+    for folder in (tmp_path, tmp_path / "model"):
+        (folder / "text").write_text("words")
+    read = mode(lambda path: answer(model, path))
+    with rt.GradientTape():
+        assert read(rt.constant(str(tmp_path / "model/text"))).numpy() == b"words"
+        with pytest.raises(errors.PermissionDeniedError):
+            read(rt.constant(str(tmp_path / "text")))
+
+
+def test_a_restore_waits_for_the_other_sides_runs(dense, tmp_path):
+    ours = rt.eager.save_variables(tmp_path / "eager", dense.variables)
+    theirs = dense.session.save(tmp_path / "session")
+    with dense.session.context.epoch, pytest.raises(errors.DeadlineExceededError):
+        rt.eager.restore_variables(ours, dense.variables, timeout=0.01)
+    with context.epoch, pytest.raises(errors.DeadlineExceededError):
+        dense.session.restore(theirs, timeout=0.01)

@@ -32,6 +32,13 @@ class SavedFunction(NamedTuple):
     traces: dict[str, Message]
 
 
+class Capture(NamedTuple):
+    """A tensor that a function closes over: of a function's body, or with none of the graph."""
+
+    function: str
+    tensor: str
+
+
 class Objects:
     """`assets` are the names of the tensors that take the assets' paths, in the file's order."""
 
@@ -169,6 +176,19 @@ class Objects:
         attrs["Tout"] = [tensor.dtype for tensor in self._function(trace).outputs]
         name = self.graph.unique_name(name)
         return self.graph.add("StatefulPartitionedCall", inputs, attrs, name=name, check=False)
+
+    def gradient_call(self, name: str) -> tuple[list[int], list[Capture]]:
+        """The inputs of its node to which a gradient function gives something, and its captures."""
+        self._function(name)
+        trace, captures = self._traces[name], []
+        for number in trace.bound_inputs:
+            if (node := self._node(number)).HasField("captured_tensor"):
+                place = node.captured_tensor.concrete_function, node.captured_tensor.name
+                captures.append(Capture(*place))
+            else:
+                captures.append(Capture("", self.tensor(number).name))
+        kinds = [result.WhichOneof("kind") for result in trace.output_signature.list_value.values]
+        return [position for position, kind in enumerate(kinds) if kind != "none_value"], captures
 
     def variables(self) -> dict[int, Message]:
         """By their numbers, nearest to the root first."""
