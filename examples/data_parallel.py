@@ -13,6 +13,7 @@ REPLICAS, BATCH, STEPS, RATE = 4, 64, 100, 0.1
 
 def make_step(weights: list[rt.Variable], combine: Callable[[Any], Any]) -> Callable[..., Any]:
     """A step of gradient descent, whose loss and gradients pass through `combine`."""
+    sgd = rt.train.SGD(RATE)
 
     @rt.function
     def step(x: rt.Tensor, y: rt.Tensor) -> rt.Tensor:
@@ -20,8 +21,7 @@ def make_step(weights: list[rt.Variable], combine: Callable[[Any], Any]) -> Call
             hidden = ops.Tanh(ops.MatMul(x, weights[0]) + weights[1])
             loss = ops.Mean(ops.Square(ops.MatMul(hidden, weights[2]) - y), [0, 1])
         loss, gradients = combine((loss, tape.gradient(loss, weights)))
-        for weight, gradient in zip(weights, gradients, strict=True):
-            weight.assign_sub(RATE * gradient)
+        sgd.apply(gradients, weights)
         return loss
 
     return step

@@ -59,18 +59,14 @@ class Network:
 def make_training_step(network, rate: float = 2e-3):
     """A function that takes one step of Adam on a batch, and returns the loss."""
     weights = list(network.weights.values())
-    moments = [[rt.Variable(ops.ZerosLike(w), trainable=False) for _ in "mv"] for w in weights]
-    steps = rt.Variable(0.0, trainable=False)
+    adam = rt.train.Adam(rate)
 
     @rt.function
     def training_step(images, labels):
         with rt.GradientTape() as tape:
             losses, _ = ops.SparseSoftmaxCrossEntropyWithLogits(network(images), labels)
             loss = ops.Mean(losses, 0)
-        step = steps.assign_add(1.0)
-        settings = 0.9**step, 0.999**step, rate, 0.9, 0.999, 1e-7
-        for w, (m, v), grad in zip(weights, moments, tape.gradient(loss, weights), strict=True):
-            ops.ResourceApplyAdam(w, m, v, *settings, grad)
+        adam.apply(tape.gradient(loss, weights), weights)
         return loss
 
     return training_step

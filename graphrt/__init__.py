@@ -41,7 +41,7 @@ from graphrt.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from graphrt import distributed as distributed
-    from graphrt import eager, fs, monitoring, ops, optimizers
+    from graphrt import eager, fs, monitoring, ops, optimizers, train
     from graphrt.autodiff.custom import custom_gradient
     from graphrt.autodiff.graphs import gradients
     from graphrt.backends.interface import Accelerator, DeviceKernel
@@ -193,6 +193,7 @@ __all__ = [
     "resource",
     "save_graph",
     "string",
+    "train",
     "uint8",
     "uint16",
     "uint32",
@@ -250,6 +251,7 @@ if not _typing.TYPE_CHECKING:
             "graphrt.runtime.freezing": "freeze",
             "graphrt.runtime.saved_model": "load_saved_model",
             "graphrt.runtime.session": "Session",
+            "graphrt.train": "",
         },
     )
 

@@ -19,7 +19,7 @@ PACKAGE = Path(graphrt.__file__).parent
 PACKAGES = [
     ["cli"],
     ["wiring"],
-    ["distributed"],
+    ["distributed", "train"],
     ["eager"],
     ["runtime"],
     ["backends"],

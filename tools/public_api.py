@@ -60,6 +60,7 @@ HANDED_OUT = {
     "runtime.plan.plans": "Plan Profile StepTime",
     "runtime.saved_model": "SavedModel",
     "runtime.signatures": "Signature",
+    "train": "Optimizer",
 }
 # Tokens, which users only hand back.
 OPAQUE = {"Declined", "OperationDescription", "Pattern"}
