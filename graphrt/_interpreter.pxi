@@ -14,6 +14,8 @@ cdef enum:
     # How `interpret` ends.
     DONE = 0
     FAILED = 2
+    HALTED = 3  # a branch, at a step that is the leader's
+    PAUSED = 4
 
 cdef double SIGNAL_INTERVAL = 0.05
 cdef double SLOW_TANK_SECONDS = 0.005
@@ -30,6 +32,7 @@ ctypedef struct Run:
     Binding* bindings
     int32_t at
     int64_t fuel, tank, work_before_turn
+    int64_t work  # of the kernels that a branch could take
     double deadline, next_signal_check, refuelled_at
     void* frame
     double* seconds  # for each step, when profiling
@@ -45,6 +48,14 @@ ctypedef struct Run:
     int64_t scratch_used  # of that stride, in this run
     int64_t table_bytes
     Watch* watches
+    Run** branches
+    int n_branches
+    int64_t branches_run
+    bint has_rounds_left  # of the fork under way
+    Buffer* loans
+    # Only a branch has these: see _fork_join.pxi.
+    Watch* leaders_watches
+    int32_t part  # that is under way, or 0 after the last
     Arena arena
 
 
@@ -86,6 +97,13 @@ cdef inline void return_team(Run* run) noexcept nogil:
     run.team, run.has_asked_for_team = NULL, False
 
 
+cdef inline void await_turn_if_due(Run* run, int64_t work) noexcept nogil:
+    if run.work_before_turn >= 0:
+        run.work_before_turn -= work
+        if run.work_before_turn < 0 and has_team(run):
+            grt_await_turn(run.team, run.deadline)
+
+
 cdef bint use_scratch(Run* run, int64_t size) noexcept nogil:
     run.scratch_used = size
     if size <= run.scratch_stride:
@@ -111,10 +129,8 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
     if not is_still_bound(binding) and rebind(run, binding) != OK:
         return DECLINE
     cdef bint is_parallel = call.work >= PARALLEL_WORK and call.threads > 1
-    if is_parallel and run.work_before_turn >= 0:
-        run.work_before_turn -= call.work
-        if run.work_before_turn < 0 and has_team(run):
-            grt_await_turn(run.team, run.deadline)
+    if is_parallel:
+        await_turn_if_due(run, call.work)
     if not place_outputs(binding, &run.arena):
         return DECLINE
     if call.scratch_bytes > run.scratch_used and not use_scratch(run, call.scratch_bytes):
@@ -140,18 +156,20 @@ cdef inline int run_kernel(Run* run, Binding* binding) noexcept nogil:
         else:
             for index in range(call.tasks[phase]):
                 status |= run_task(binding, phase, index, 0)
-        if watch != NULL and watch.is_stopped:
+        if watch != NULL and watch.leader.is_stopped:
             status = DECLINE
         if status != OK:
             break
     lower_fences(binding)
     if binding.gives_strings and status == OK:
         status = hold_texts(call)
-    if is_parallel:
+    if is_parallel and run.team != NULL:
         fetch_values(call.outputs, call.n_outputs, False)
     if workspace != NULL:
         free_buffer(workspace)
     run.fuel -= 8 + (call.work >> 8)
+    if call.work <= MOST_BRANCH_WORK or call.tasks[0] == 1:
+        run.work += call.work
     return status
 
 
@@ -241,7 +259,11 @@ cdef int refuel(Run* run) noexcept nogil:
     cdef bint was_quick = now - run.refuelled_at < SLOW_TANK_SECONDS
     run.tank = min(4 * run.tank, <int64_t>FULL_TANK) if was_quick else <int64_t>SMALL_TANK
     run.fuel, run.refuelled_at = run.tank, now
-    return check_if_due(run, now)
+    if run.leaders_watches == NULL:
+        return check_if_due(run, now)
+    if run.next_signal_check == 0:
+        run.next_signal_check = min(now + BRANCH_SECONDS, run.deadline)
+    return OK if now < run.next_signal_check else PAUSED
 
 
 cdef int check_if_due(Run* run, double now) noexcept nogil:
@@ -273,12 +295,14 @@ cdef inline void record(Run* run, int32_t step, double start) noexcept nogil:
         run.n_events += 1
 
 
+# Up to the next Stop.
 cdef int interpret(Run* run) noexcept nogil:
     cdef Value* slots = run.slots
     cdef const Step* step
     cdef Binding* binding
     cdef int32_t first
     cdef double start = 0
+    cdef bint is_branch = run.leaders_watches != NULL
     cdef int status
     while True:
         step = &run.steps[run.at]
@@ -289,19 +313,24 @@ cdef int interpret(Run* run) noexcept nogil:
         elif step.code == GRT_SHARE:
             share(&slots[step.out], &slots[step.a])
         elif step.code == GRT_STOP:
-            if run.deadline != INFINITY and grt_now() >= run.deadline:
-                return enter_python(run, check_interruptions, True)
             return DONE
         else:
-            if run.fuel < 0 and refuel(run) != OK:
-                return FAILED
+            if run.fuel < 0:
+                status = refuel(run)
+                if status != OK:
+                    return status
             first = run.at
             if run.seconds != NULL:
                 start = grt_now()
             binding = &run.bindings[step.node]
             if step.code == GRT_KERNEL:
-                status = run_kernel(run, binding)
+                if is_branch:
+                    status = run_kernel_in_branch(run, binding, step.a)
+                else:
+                    status = run_kernel(run, binding)
             elif step.code == GRT_ACTION:
+                if is_branch and step.b:
+                    return HALTED
                 status = (<Action>binding.kernel).act(binding.call.inputs, binding.call.outputs, binding.dying)
                 run.fuel -= ACTION_FUEL
             elif step.code == GRT_REFERENCE:
@@ -310,10 +339,13 @@ cdef int interpret(Run* run) noexcept nogil:
                 status = grt_run_scalars(run.steps, &run.at, slots, &run.fuel)
                 run.at -= status == OK
             if status != OK:
+                if is_branch:
+                    return HALTED
                 if run.watches.is_stopped:
                     return FAILED
                 step = &run.steps[run.at]
                 run.bindings[step.node].declines += 1
+                end_rounds(run)
                 return_team(run)  # Python may wait for anything, or start a run of its own
                 if enter_python(run, run_reference, step.node) != OK:
                     return FAILED
@@ -327,7 +359,12 @@ cdef int execute(Run* run) noexcept nogil:
     run.at, run.next_signal_check, run.refuelled_at = 0, 0, 0
     run.fuel = run.tank = SMALL_TANK
     run.scratch_used, run.work_before_turn = 0, WORK_OUT_OF_TURN
+    run.work = 0
     cdef int status = interpret(run)
+    while status == DONE and run.steps[run.at].out:
+        status = run_fork(run) or interpret(run)
+    if status == DONE and run.deadline != INFINITY and grt_now() >= run.deadline:
+        status = enter_python(run, check_interruptions, True)
     return_team(run)
     grt_set_float_mode(run.callers_float_mode)
     return status

@@ -6,6 +6,7 @@ from graphrt.kernels.core.epochs import Epoch, Planner
 
 CODES: dict[str, int]
 MOST_THREADS: int
+PARALLEL_CYCLES: int
 
 def core_count() -> int: ...
 def openmp_threads() -> int: ...

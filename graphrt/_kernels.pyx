@@ -6,7 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_DECREF
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 from posix.unistd cimport pause
@@ -22,12 +22,15 @@ from graphrt.kernels.core.convert cimport (
     borrow, call_on_loan, from_python, holder_of, is_all_bytes, to_result, to_view,
 )
 from graphrt.kernels.core.epochs cimport CurrentProgram, Epoch, Use, count_runs
+from graphrt.kernels.core.fences cimport HAS_FENCES
+from graphrt.kernels.core.lending cimport lend, take_back
 from graphrt.kernels.core.memory cimport (
     STRING, Arena, Buffer, aligned_memory, bytes_of, free_arena, free_buffer, give_back, init_arena,
     keep, move, new_arena_buffer, release, settle_arena, share, trim_heaps,
 )
 from graphrt.kernels.core.strings cimport String
 
+from graphrt import deferring
 from graphrt.errors import DeadlineExceededError
 from graphrt.limits import as_error
 
@@ -58,6 +61,7 @@ cdef extern from "core/team_pool.h" nogil:
         grt_team* team, grt_task_function function, void* job, int phase, int64_t count, Watch* watch
     )
     grt_team* grt_take_team(int most, bint is_default)
+    bint grt_may_have_followers(grt_team* team)
     void grt_await_turn(grt_team* team, double deadline)
     void grt_return_team(grt_team* team)
     void grt_step_out(grt_team* team)
@@ -82,6 +86,7 @@ cdef extern from "Python.h" nogil:
 
 CODES = {grt_code_names[code].decode(): code for code in range(GRT_CODE_COUNT)}
 MOST_THREADS = GRT_MAX_THREADS if GRT_HAS_OPENMP else 1
+PARALLEL_CYCLES = PARALLEL_WORK
 grt_prepare_for_forks()
 grt_note_openmp_default()
 cdef int most_eager_threads = 1
@@ -113,6 +118,7 @@ def call_in_standard_mode(bint flushes, function, argument):
 
 
 include "_interpreter.pxi"
+include "_fork_join.pxi"
 include "_sweeper.pxi"
 
 
@@ -121,6 +127,22 @@ cdef void* zeroed(size_t size) except NULL:
     if memory == NULL:
         raise MemoryError
     return memset(memory, 0, size)
+
+
+cdef Step* new_steps(list rows) except NULL:
+    cdef Step* steps = <Step*>zeroed(len(rows) * sizeof(Step))
+    for i, (opcode, out, a, b, c, node) in enumerate(rows):
+        steps[<int>i] = Step(opcode, out, a, b, c, node)
+    return steps
+
+
+cdef void free_run(Run* run) noexcept:
+    for branch in run.branches[: run.n_branches]:
+        free_run(branch)
+    free_arena(&run.arena)
+    give_back(run.scratch, run.threads * run.scratch_stride)
+    free(run.branches)
+    free(run)
 
 
 # A Watch is aligned to its size, which is two cache lines.
@@ -209,12 +231,10 @@ cdef class Frame:
             give_back(self.run.bindings[i].call.table, self.run.bindings[i].call.table_bytes)
         self.stop_profiling()
         count_held_bytes(-self.held_bytes)
-        free_arena(&self.run.arena)
-        give_back(self.run.scratch, self.run.threads * self.run.scratch_stride)
         free(self.run.watches)
         free(self.run.bindings)
         free(self.run.slots)
-        free(self.run)
+        free_run(self.run)
 
     cdef int execute(self, double deadline) except -1:
         cdef int status
@@ -234,6 +254,15 @@ cdef class Frame:
         cdef int64_t used = common + run.arena.extent + run.threads * run.scratch_used
         settle_arena(&run.arena)
         cdef int64_t held = common + run.arena.capacity + run.threads * run.scratch_stride
+        for branch in run.branches[: run.n_branches]:
+            common = sizeof(Run) + branch.table_bytes + branch.threads * branch.scratch_stride
+            used += common + branch.arena.extent
+            if branch.arena.extent:
+                settle_arena(&branch.arena)
+            held += common + branch.arena.capacity
+        if run.branches_run:
+            totals.count(BRANCHES, run.branches_run)
+            run.branches_run = 0
         count_held_bytes(held - self.held_bytes)
         self.held_bytes = held
         if 2 * used > held:
@@ -294,7 +323,8 @@ cdef class Program:
     cdef public bint has_default_threads
     cdef bint has_run
     cdef Step* steps
-    cdef int threads
+    cdef Forked forked
+    cdef int n_steps, threads
     cdef tuple feeds, fetches
     cdef list idle
     cdef object __weakref__
@@ -304,9 +334,7 @@ cdef class Program:
         self.feeds, self.fetches = tuple(feeds), tuple(code.fetches)
         self.nodes_left_to_host = len(code.fallbacks)
         self.threads = max(1, min(threads, <int>MOST_THREADS))
-        self.steps = <Step*>zeroed(len(steps) * sizeof(Step))
-        for i, (opcode, out, a, b, c, node) in enumerate(steps):
-            self.steps[<int>i] = Step(opcode, out, a, b, c, node)
+        self.steps, self.n_steps = new_steps(steps), len(steps)
         programs[id(self)] = self
 
     def __dealloc__(self):
@@ -330,6 +358,7 @@ cdef class Program:
         if is_counted:
             totals.count(SESSION_RUNS, 1)
             self.count_run()
+        self.choose_steps(run)
         frame.execute(deadline)
         results = [None if slot is None else to_result(&run.slots[<int>slot]) for slot in self.fetches]
         frame.fed = None
@@ -340,7 +369,26 @@ cdef class Program:
         totals.count(NODES_LEFT_TO_HOST, self.nodes_left_to_host)
         self.has_run = True
 
+    cdef int size_class(self, Run* run) noexcept:
+        cdef uint64_t size = 0
+        cdef int bits = 0
+        for feed in self.feeds:
+            size += run.slots[(<Feed>feed).slot].size
+        while size >> bits > 1:
+            bits += 1
+        return bits
+
+    # A profile is of one step at a time.
+    cdef inline void choose_steps(self, Run* run) noexcept:
+        if self.forked is not None:
+            run.steps = self.forked.steps[self.size_class(run)]
+            if run.steps == NULL or run.seconds != NULL:
+                run.steps = self.steps
+
     cdef inline int put_back(self, Frame frame) except -1:
+        if frame.run.work >= LEAST_WORK_TO_FORK and self.threads > 1 and self.n_steps <= MOST_STEPS_TO_FORK:
+            self.forked = self.forked or Forked()
+            self.forked.count(self, frame.run)
         self.arena_bytes = frame.run.arena.extent
         frame.settle()
         if frame.run.threads == self.threads and not is_surplus(frame):
@@ -382,8 +430,7 @@ cdef class Program:
 
     def kernels(self):
         """The native kernel or action of each step, or None."""
-        cdef int i, n_steps = len(self.code.instructions)
-        return [self.nodes[self.steps[i].node].kernel for i in range(n_steps)]
+        return [self.nodes[step.node].kernel for step in self.steps[: self.n_steps]]
 
     def profile(self, tuple values):
         """Run once. Gives (calls, seconds, declines) for each step, and (step, start, stop)s."""
@@ -391,7 +438,7 @@ cdef class Program:
             raise TypeError("one value is needed for each feed")
         cdef Frame frame = self.take_frame()
         cdef Run* run = frame.run
-        cdef int i, n_steps = len(self.code.instructions)
+        cdef int i, n_steps = self.n_steps
         frame.start_profiling(n_steps)
         self.run_on(frame, values, INFINITY, True)
         totals = [
@@ -420,6 +467,7 @@ cdef int run_between(Program self, Value** inputs, Value** outputs) except -1:
         share(&slots[(<Feed>self.feeds[i]).slot], inputs[i])
     totals.count(EAGER_RUNS, 1)
     self.count_run()
+    self.choose_steps(frame.run)
     frame.execute(INFINITY)
     for slot in self.fetches:
         if slot is not None:

@@ -6,7 +6,7 @@ import os
 
 cdef enum:
     SESSION_RUNS, EAGER_RUNS, FAILED_RUNS, FIRST_RUNS, LATER_RUNS
-    STEPS_WITHOUT_KERNEL, STEPS_DECLINED, NODES_LEFT_TO_HOST
+    STEPS_WITHOUT_KERNEL, STEPS_DECLINED, NODES_LEFT_TO_HOST, BRANCHES
     BYTES_CONVERTED, BYTES_TO_DEVICE, BYTES_TO_HOST
     RUN_SECONDS
     LATENCIES  # the first bucket
@@ -21,6 +21,7 @@ cdef dict TOTAL_INDEXES = {
     "steps_without_kernel": STEPS_WITHOUT_KERNEL, "steps_declined": STEPS_DECLINED,
     "nodes_left_to_host": NODES_LEFT_TO_HOST, "bytes_converted": BYTES_CONVERTED,
     "bytes_to_device": BYTES_TO_DEVICE, "bytes_to_host": BYTES_TO_HOST, "run_seconds": RUN_SECONDS,
+    "branches": BRANCHES,
 }
 LATENCY_LIMITS = (*[FIRST_BOUND * 2.0**bucket for bucket in range(LATENCY_BOUNDS)], INFINITY)
 TOTAL_INDEXES.update(zip(LATENCY_LIMITS, range(LATENCIES, TOTAL_COUNT)))

@@ -56,6 +56,7 @@ _FAMILIES = [
     ),
     _counter("plan_cache_hits", "Runs that reused a plan", "later_runs"),
     _counter("plan_cache_misses", "First runs of a plan", "first_runs"),
+    _counter("branches", "Branches of a graph that ran side by side", "branches"),
     _counters(
         "fallbacks",
         "Steps that took a slower way",

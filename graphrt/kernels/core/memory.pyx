@@ -11,6 +11,7 @@ from posix.unistd cimport _SC_PAGESIZE, sysconf
 from graphrt.kernels.core.base cimport byte_limit
 from graphrt.kernels.core.checks cimport checked_size
 from graphrt.kernels.core.fences cimport FENCE_BYTES, fence, unfence
+from graphrt.kernels.core.lending cimport LENT
 
 cdef enum:
     LINE = 64
@@ -280,7 +281,7 @@ cdef bint make_tensor(Value* out, int dtype, int itemsize, int rank, const int64
 # Like `share`, for a target that outlasts the source's place in an arena, or the caller's feed.
 cdef bint keep(Value* target, const Value* source) noexcept nogil:
     cdef Buffer* owner = <Buffer*>source.owner
-    if is_inline(source) or (owner != NULL and owner.kind != IN_ARENA):
+    if is_inline(source) or (owner != NULL and owner.kind not in (IN_ARENA, LENT)):
         share(target, source)
         return True
     if not make_tensor(target, source.dtype, source.itemsize, source.rank, source.dims):

@@ -254,11 +254,15 @@ static __attribute__((noinline)) void grt_review(grt_team *team) {
     grt_unlock_pool();
 }
 
+static inline int grt_may_have_followers(grt_team *team) {
+    if (grt_size_of(team) < team->capacity) grt_review(team);
+    return grt_size_of(team) > 1;
+}
+
 /* As grt_lead, with the threads that are free at the moment. */
 static inline int grt_run_tasks(grt_team *team, grt_task_function function, void *job, int phase,
                                 int64_t count, grt_watch *watch) {
-    if (grt_size_of(team) < team->capacity) grt_review(team);
-    if (grt_size_of(team) > 1 && team->lacks_followers) grt_call_followers(team);
+    if (grt_may_have_followers(team) && team->lacks_followers) grt_call_followers(team);
     return grt_lead(team, function, job, phase, count, watch);
 }
 
