@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from graphrt.cli import command
 from graphrt.cli.subject import DEFAULT_SIGNATURE, Port, Subject
 from graphrt.cli.terminal import Line, note, section, table, write_lines
-from graphrt.errors import InvalidArgumentError
+from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
+from graphrt.formats.saved_model.objects import SavedFunction
+from graphrt.formats.saved_model.traces import traces_of
 from graphrt.fs import files
 from graphrt.ir.subgraph import all_operations, extract
 from graphrt.runtime.compiling import write_compiled
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 
 def compile_subject(subject: Subject, pipeline: Pipeline | None, args: argparse.Namespace) -> None:
-    signatures = _runnable(subject, _signatures(subject, args))
+    functions, traces = _functions(subject, args.function)
+    signatures = _runnable(subject, _signatures(subject, args) | traces)
     options = {"passes": pipeline, "limit": args.limit, "verify": args.verify}
     session = subject.open_session()
     with (
@@ -31,13 +34,13 @@ def compile_subject(subject: Subject, pipeline: Pipeline | None, args: argparse.
         if args.output
         else contextlib.nullcontext(sys.stdout.buffer)
     ) as file:
-        planned = write_compiled(file, session, signatures, **options)
+        reasons = write_compiled(file, session, signatures, functions, **options)
     if args.output:
         rows = (
             [
                 name,
                 f"({', '.join(signature.inputs)}) -> {', '.join(signature.outputs)}",
-                "with its plan" if name in planned else "planned when first called",
+                f"planned when called: {reasons[name]}" if name in reasons else "with its plan",
             ]
             for name, signature in signatures.items()
         )
@@ -58,6 +61,25 @@ def _signatures(subject: Subject, args: argparse.Namespace) -> dict[str, Signatu
     defaults = {key: value for key, value in subject.signature.defaults.items() if key in inputs}
     signature = SignatureDef(inputs, _by_key(subject.outputs), defaults, "")
     return {subject.signature_name or DEFAULT_SIGNATURE: signature}
+
+
+def _functions(
+    subject: Subject, names: list[str]
+) -> tuple[dict[str, SavedFunction], dict[str, SignatureDef]]:
+    """Those of these names, and a signature for each of their traces."""
+    objects, functions, signatures = subject.model.objects, {}, dict[str, SignatureDef]()
+    saved = objects.functions() if objects and names else {}
+    for name in names:
+        if objects is None or name not in saved:
+            raise NotFoundError(
+                f"the model has no function {name!r}; it has {files.listing(list(saved))}.",
+                suggest(name, saved, "give a TF2 SavedModel, and one of its functions."),
+            )
+        keyed = {f"{name}/{i}": trace for i, trace in enumerate(traces_of(saved[name])[1])}
+        signatures |= {key: trace.add_signature(objects) for key, trace in keyed.items()}
+        messages = {key: saved[name].traces[trace.name] for key, trace in keyed.items()}
+        functions[name] = saved[name]._replace(traces=messages)
+    return functions, signatures
 
 
 def _runnable(subject: Subject, signatures: dict[str, SignatureDef]) -> dict[str, SignatureDef]:

@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--diff", action="store_true", help="show what each pass changes")
     add("--plan", action="store_true", help="show the instructions and the arena's size")
     add("--device", metavar="D", help="plan for this device, such as gpu; implies --plan")
+    add("--function", action="append", default=[], metavar="F", help="compile this saved one too")
     add = parser.add_argument_group("transforming").add_argument
     add("--optimize", action="store_true", help="run the passes; the options below imply it")
     add("--freeze", action="store_true", help="make the variables constants")
@@ -110,6 +111,8 @@ def _settle_arguments(args: argparse.Namespace) -> None:
         raise InvalidArgumentError("a binary GraphDef is not for a terminal.", "add -o FILE.pb.")
     if args.format == "grt" and not args.output and sys.stdout.isatty():
         raise InvalidArgumentError("a compiled model is not for a terminal.", "add -o FILE.grt.")
+    if args.function and args.format != "grt":
+        raise InvalidArgumentError("--function is for a compiled model.", "add -o FILE.grt.")
     if args.format not in _READABLE and (args.plan or (args.diff and args.format != "html")):
         raise InvalidArgumentError(
             f"--format {args.format} has no room for {'--plan' if args.plan else '--diff'}.",

@@ -13,7 +13,6 @@ import numpy as np
 
 from graphrt.ir import dtypes, scalars, traits
 from graphrt.ir.dtypes import FLOAT, INDEX, DType
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.scalars import Term, computed_dtype
 from graphrt.ir.values import LazyArray
 from graphrt.ir.walk import dependency_order
@@ -25,23 +24,27 @@ from graphrt.lowering.primitives import (
     Check,
     Contract,
     Epilogue,
+    Fourier,
     Map,
     Normalize,
     Primitive,
     Reduce,
+    Resample,
+    Segments,
+    Sort,
     View,
     Window,
 )
 
-Tensors = Sequence[Tensor]
+DTypes = Sequence[DType]
 _MOST_SIZE = 1 << 31
 _MOST_INPUTS = 63  # that a kernel can mark by a bit each
 
 
-def is_sound(primitive: Primitive, inputs: Tensors, outputs: Tensors) -> bool:
-    """Whether a kernel can take it, if the shapes that are known of these tensors hold."""
+def is_sound(primitive: Primitive, inputs: DTypes, outputs: DTypes) -> bool:
+    """Whether a kernel can take it, with tensors of these dtypes and of any shapes."""
     try:
-        _require(all(t.dtype.itemsize and not t.is_ref for t in (*inputs, *outputs)))
+        _require(all(dtype.itemsize for dtype in (*inputs, *outputs)))
         _require(isinstance(primitive, Map) or len(outputs) == 1)
         _CHECKS[type(primitive)](primitive, inputs, outputs)
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -73,9 +76,9 @@ def _are_distinct(items: Sequence[Any]) -> bool:
     return len(set(items)) == len(items)
 
 
-def _dtype_at(inputs: Tensors, position: Any) -> DType:
+def _dtype_at(inputs: DTypes, position: Any) -> DType:
     _require(_within([position], 0, len(inputs)))
-    return inputs[position].dtype
+    return inputs[position]
 
 
 def _dtype_of(constant: Any) -> DType:
@@ -83,11 +86,11 @@ def _dtype_of(constant: Any) -> DType:
     return dtypes.as_dtype(constant.dtype)
 
 
-def _check_map(group: Map, inputs: Tensors, outputs: Tensors) -> None:
-    _check_formulas(group, inputs, [tensor.dtype for tensor in outputs])
+def _check_map(group: Map, inputs: DTypes, outputs: DTypes) -> None:
+    _check_formulas(group, inputs, list(outputs))
 
 
-def _check_formulas(group: Map, inputs: Tensors, results: list[DType]) -> None:
+def _check_formulas(group: Map, inputs: DTypes, results: list[DType]) -> None:
     _only(group, "operands results shapes checks has_one_shape held computed")
     _require(type(group) is Map, results, [term.dtype for term in group.results] == results)
     for operand in group.operands:
@@ -116,12 +119,17 @@ def _check_formulas(group: Map, inputs: Tensors, results: list[DType]) -> None:
 
 def _check_term(term: Term) -> None:
     name, dtype, types = term.name, term.dtype, [arg.dtype for arg in term.args]
-    _require(dtype.kind in scalars.OPERATIONS, dtype.itemsize)
+    _require(dtype.kind in scalars.KINDS, dtype.itemsize)
     if name in ("operand", "constant"):
         _require(not types, name == "operand" or _dtype_of(term.payload) is dtype)
         _require(name == "operand" or isinstance(term.payload, np.generic))
+    elif name == "complex":
+        _require(types == [dtypes.PART_OF[dtype]] * 2)
+    elif name in ("real", "imag"):
+        _require([dtypes.PART_OF[source] for source in types] == [dtype])
     elif name == f"to_{dtype.name}":
         (source,) = types
+        _require(not source.is_complex, not dtype.is_complex)
         is_narrow = any(computed_dtype(end) is not end for end in (source, dtype))
         _require(not is_narrow or dtypes.float32 in (source, dtype), source is not dtype)
     else:
@@ -143,13 +151,14 @@ def _check_rule(check: Check, operands: int) -> None:
 
 def _check_view(view: View, dtype: DType) -> None:
     """Each element that is not padding must lie in the source."""
-    _only(view, "source_dims origin axes fill")
+    _only(view, "source_dims origin axes fill wraps")
     dims, origin = view.source_dims, view.origin
     _require(len(dims) == len(origin) <= MAX_RANK, len(view.axes) <= MAX_RANK)
     _require(_within([size for size in dims if size is not None], 1, _MOST_SIZE))
     _require(_within(origin, -_MOST_SIZE, _MOST_SIZE))
     _require(view.fill is None or (type(view.fill) is bytes and len(view.fill) == dtype.itemsize))
-    _require(dtype.itemsize <= 8, dtype is not dtypes.bool_ or view.fill in (None, b"\0", b"\1"))
+    _require(not view.wraps or _is_roll(view), view.fill is None or dtype.itemsize <= 8)
+    _require(dtype is not dtypes.bool_ or view.fill in (None, b"\0", b"\1"))
     unread = set(range(len(dims)))
     for axis in view.axes:
         _only(axis, "source size step low high")
@@ -163,7 +172,7 @@ def _check_view(view: View, dtype: DType) -> None:
             _require((step, low, high) == (1, 0, None))
             continue
         _require(_within([size, low, high], 0, _MOST_SIZE), low < high <= size)
-        _require(view.fill is not None or high - low == size)
+        _require(view.fill is not None or view.wraps or high - low == size)
         if source >= 0:
             ends = [origin[source] + position * step for position in (low, high - 1)]
             _require(step, _within(ends, 0, dims[source] or 0))
@@ -171,11 +180,20 @@ def _check_view(view: View, dtype: DType) -> None:
         _require(_within([origin[source]], 0, dims[source] or 0))
 
 
-def _check_reduce(reduction: Reduce, inputs: Tensors, outputs: Tensors) -> None:
+def _is_roll(view: View) -> bool:
+    """Whether it shifts one axis of the whole source round."""
+    wholes = [
+        (source, size, 1, max(-start, 0), min(size - start, size))  # type: ignore[operator, type-var]
+        for source, (size, start) in enumerate(zip(view.source_dims, view.origin, strict=True))
+    ]
+    return list(view.axes) == wholes and sum(map(bool, view.origin)) == 1 and view.fill is None
+
+
+def _check_reduce(reduction: Reduce, inputs: DTypes, outputs: DTypes) -> None:
     _only(reduction, "operation dtype axes_dtype result_dtype keeps_dims source axes_input")
-    operation, dtype, result = reduction.operation, reduction.dtype, outputs[0].dtype
+    operation, dtype, result = reduction.operation, reduction.dtype, outputs[0]
     if reduction.source is None:
-        _require(inputs[0].dtype is dtype)
+        _require(inputs[0] is dtype)
     else:
         _check_formulas(reduction.source, inputs, [dtype])
     axes = _dtype_at(inputs, reduction.axes_input)
@@ -187,9 +205,9 @@ def _check_reduce(reduction: Reduce, inputs: Tensors, outputs: Tensors) -> None:
         _require(operation in ("sum", "mean", "prod", "max", "min"), result is dtype)
 
 
-def _check_normalize(rows: Normalize, inputs: Tensors, outputs: Tensors) -> None:
+def _check_normalize(rows: Normalize, inputs: DTypes, outputs: DTypes) -> None:
     _only(rows, "operation dtype scale offset epsilon")
-    _require(inputs[0].dtype is outputs[0].dtype is rows.dtype)
+    _require(inputs[0] is outputs[0] is rows.dtype)
     scale, offset = rows.scale, rows.offset
     if scale is None or offset is None:
         _require(rows.operation in ("softmax", "log_softmax"))
@@ -198,28 +216,30 @@ def _check_normalize(rows: Normalize, inputs: Tensors, outputs: Tensors) -> None
         _require(scale.shape == offset.shape, 1 <= scale.ndim <= MAX_RANK)
 
 
-def _check_epilogue(product: Contract | Window, inputs: Tensors) -> None:
+def _check_epilogue(product: Contract | Window, inputs: DTypes) -> None:
     steps = product.epilogue
     _only(steps, "bias before low high slopes activation after sizes squeezed")
     if not product.dtype.is_floating:
         _only(steps, "")
     added = [position for position in (steps.before, steps.after) if position is not None]
     read = added if steps.sizes is None else [*added, steps.sizes]
-    first = 2 if product.weights is None else 1
+    is_transposed = isinstance(product, Window) and product.operation == "transposed"
+    first = 1 + (product.weights is None) + is_transposed
+    _require(not is_transposed or inputs[first - 1] in INDEX)
     _require(type(steps) is Epilogue, _within(read, first, _MOST_INPUTS), _are_distinct(read))
-    _require(all(inputs[position].dtype is product.dtype for position in added))
-    _require(steps.sizes is None or inputs[steps.sizes].dtype in INDEX)
+    _require(all(inputs[position] is product.dtype for position in added))
+    _require(steps.sizes is None or inputs[steps.sizes] in INDEX)
     _require(_within(steps.squeezed, 0, MAX_RANK), steps.slopes is None or not steps.activation)
     for values in (steps.bias, steps.slopes):
         _require(values is None or (_dtype_of(values) in FLOAT and values.size))
 
 
-def _operand_dtypes(product: Contract | Window, inputs: Tensors) -> tuple[DType, DType]:
+def _operand_dtypes(product: Contract | Window, inputs: DTypes) -> tuple[DType, DType]:
     weights = product.weights
-    return inputs[0].dtype, inputs[1].dtype if weights is None else _dtype_of(weights)
+    return inputs[0], inputs[1] if weights is None else _dtype_of(weights)
 
 
-def _check_contract(product: Contract, inputs: Tensors, outputs: Tensors) -> None:
+def _check_contract(product: Contract, inputs: DTypes, outputs: DTypes) -> None:
     from graphrt.ir.equations import ELLIPSIS, matrix_labels
 
     _only(product, "equation dtype broadcasts weights epilogue operand_dtypes")
@@ -229,7 +249,7 @@ def _check_contract(product: Contract, inputs: Tensors, outputs: Tensors) -> Non
         _require(all(type(label) is str for label in labels))
     _require(_are_distinct(output), set(output) <= {*a, *b, ELLIPSIS})
     _require(product.weights is None or matrix_labels(product.equation))
-    _require(outputs[0].dtype is product.dtype)
+    _require(outputs[0] is product.dtype)
     _require(_operand_dtypes(product, inputs) == (product.operand_dtypes or (product.dtype,) * 2))
     _check_epilogue(product, inputs)
 
@@ -245,9 +265,9 @@ def _check_axes(window: Window) -> None:
             _require(_within(axis.explicit, 0, _MOST_SIZE))
 
 
-def _check_window(window: Window, inputs: Tensors, outputs: Tensors) -> None:
+def _check_window(window: Window, inputs: DTypes, outputs: DTypes) -> None:
     _check_axes(window)
-    _require(inputs[0].dtype is outputs[0].dtype is window.dtype)
+    _require(inputs[0] is outputs[0] is window.dtype)
     if window.operation in ("max", "average"):
         _only(window, "operation dtype axes channels_first shapes result")
         may_pad = window.operation == "max" and len(window.axes) == 2
@@ -255,23 +275,19 @@ def _check_window(window: Window, inputs: Tensors, outputs: Tensors) -> None:
             _require(_within([axis.size], 1, _MOST_SIZE), axis.dilation == 1)
             _require(_within(axis.explicit or (), 0, axis.size if may_pad else 1))  # type: ignore[arg-type]
         return
-    _require(window.operation in ("convolution", "depthwise"))
-    _require(window.operation == "convolution" or len(window.axes) == 2)
+    _require(window.operation in ("convolution", "depthwise", "transposed"))
+    _require(window.operation != "depthwise" or len(window.axes) == 2)
     _require(_operand_dtypes(window, inputs)[1] is window.dtype)
-    # The kernel is chosen by these, so they may say less than is known, but no more.
-    filter_dims = inputs[1].shape.dims if window.weights is None else window.weights.shape
-    for shape, dims in zip(window.shapes, (inputs[0].shape.dims, filter_dims), strict=True):
-        pairs = () if shape.dims is None else zip(shape.dims, dims, strict=True)  # type: ignore[arg-type]
-        _require(all(said in (None, size) for said, size in pairs))
+    _require(window.weights is None or window.shapes[1].dims == window.weights.shape)
     _check_epilogue(window, inputs)
 
 
-def _check_chain(chain: Chain, inputs: Tensors, outputs: Tensors) -> None:
+def _check_chain(chain: Chain, inputs: DTypes, outputs: DTypes) -> None:
     _only(chain, "dtype stages")
     stages = chain.stages
     at = [stage.operation for stage in stages].index("depthwise")
     _require(at <= 1, len(stages) - at <= 2, len(stages) > 1)
-    _require(inputs[0].dtype is outputs[0].dtype is chain.dtype)
+    _require(inputs[0] is outputs[0] is chain.dtype)
     channels = None
     for position, stage in enumerate(stages):
         _check_axes(stage)
@@ -292,11 +308,11 @@ def _check_chain(chain: Chain, inputs: Tensors, outputs: Tensors) -> None:
             _require(values is None or values.size == channels)
 
 
-def _check_attention(block: Attention, inputs: Tensors, outputs: Tensors) -> None:
+def _check_attention(block: Attention, inputs: DTypes, outputs: DTypes) -> None:
     from graphrt.lowering.primitives import BATCH, DEPTH, KEY, QUERY, WIDTH
 
     _only(block, "dtype queries keys values result scale steps repeats zeroed_fill")
-    _require(all(t.dtype is block.dtype for t in (*inputs[:2], inputs[2], *outputs)))
+    _require(all(dtype is block.dtype for dtype in (*inputs[:2], inputs[2], *outputs)))
     masked = [step for step in block.steps if step.mask is not None]
     for roles in (block.queries, block.keys, block.values, block.result, *(s.mask for s in masked)):
         _require(type(roles) is tuple, len(roles) <= MAX_RANK, _are_distinct(roles))  # type: ignore[arg-type]
@@ -312,7 +328,7 @@ def _check_attention(block: Attention, inputs: Tensors, outputs: Tensors) -> Non
         _require(step.mask is not None or step.operation in ("add", "subtract", "multiply"))
     for position, step in enumerate(masked, 3):
         is_choice, roles = step.operation in ("keep", "drop"), step.mask or ()
-        _require(inputs[position].dtype is (dtypes.bool_ if is_choice else step.dtype))
+        _require(inputs[position] is (dtypes.bool_ if is_choice else step.dtype))
         _require(set(roles) <= heads | {QUERY, KEY}, roles[-1:] in ((), (KEY,)))
     if block.repeats is not None:
         role, count = block.repeats
@@ -321,7 +337,107 @@ def _check_attention(block: Attention, inputs: Tensors, outputs: Tensors) -> Non
     _require(block.zeroed_fill is None or block.steps[-1].operation in ("keep", "drop"))
 
 
-_CHECKS: dict[type, Callable[[Any, Tensors, Tensors], None]] = {
+def _check_sort(sort: Sort, inputs: DTypes, outputs: DTypes) -> None:
+    _only(sort, "dtype is_rising")
+    _require(inputs[0] is outputs[0] is sort.dtype, inputs[1] in INDEX)
+
+
+def _check_fourier(fourier: Fourier, inputs: DTypes, outputs: DTypes) -> None:
+    _only(fourier, "dtype rank is_inverse lengths source frames window padding result sizes bank")
+    dtype, rank, source, result = fourier.dtype, fourier.rank, fourier.source, fourier.result
+    for form, held in ((source, inputs[0]), (result, outputs[0])):
+        _require((dtypes.PART_OF[held] if form == "complex" else held) is dtype)
+    _require(source in ("complex", "real"), _within([rank], 1, 4), type(fourier.is_inverse) is bool)
+    if fourier.lengths is not None:
+        _require(
+            (source, result) == ("complex", "real") if fourier.is_inverse else source == "real"
+        )
+    _require(len(fourier.padding) in (0, rank), _within(fourier.padding, 0, _MOST_SIZE))
+    indices = [position for position in (fourier.lengths, fourier.sizes) if position is not None]
+    if fourier.frames is not None:
+        starts, parts, sizes = fourier.frames
+        _require(rank == 1, _within([parts], 1, _MOST_SIZE))
+        indices += [starts, sizes]
+    _require(_within(indices, 1, _MOST_INPUTS), all(inputs[i] in INDEX for i in indices))
+    if (window := fourier.window) is not None:
+        _require(_dtype_of(window) is dtype, window.ndim == rank == 1, source == "real")
+    if (bank := fourier.bank) is not None:
+        _require(_dtype_of(bank) is dtype, bank.ndim == 2, bank.size, rank == 1)
+        _require(len(bank) <= primitives.MOST_BINS, result in ("magnitude", "power"))
+
+
+def _check_segments(segments: Segments, inputs: DTypes, outputs: DTypes) -> None:
+    flags = "skips_outside keeps_dims is_transposed"
+    _only(segments, f"operation dtype grouping extent picks weights bag_axes {flags}")
+    operation, dtype, grouping, *places = segments[:6]
+    extent, picks, weights = places
+    _require(inputs[0] is outputs[0] is dtype, inputs[1] in INDEX)
+    _require(operation in _SEGMENT_OPERATIONS[grouping].split())
+    _require(all(type(getattr(segments, flag)) is bool for flag in flags.split()))
+    if grouping == primitives.BAGS:
+        _require(places in ([None, 1, None], [None, 1, 2]), dtype in FLOAT)
+        _require(_within([segments.bag_axes], 1, MAX_RANK))
+    elif grouping == traits.MATRIX:
+        _require(places == [2, 1, 3])
+    else:
+        given = [place for place in places if place is not None]
+        _require(_within(given, 2, _MOST_INPUTS), _are_distinct(given))
+        _require(grouping == traits.SORTED or (extent and (picks is None or dtype in FLOAT)))
+    is_update = grouping == traits.UPDATE
+    _require(extent is None or inputs[extent] in ((dtype,) if is_update else INDEX))
+    _require(picks is None or inputs[picks] in INDEX)
+    _require(not segments.skips_outside or is_update or grouping == traits.SCATTER)
+    _require(operation != "sqrtn" or dtype in FLOAT)
+    if weights is not None:
+        _require(inputs[weights] is dtype, operation not in ("assign", "subtract"))
+        _require(not is_update or dtype not in dtypes.HALF)
+
+
+def _check_resample(resample: Resample, inputs: DTypes, outputs: DTypes) -> None:
+    flags = "aligns_corners is_centered antialias channels_first drops_batch"
+    _only(resample, f"operation method dtype outside_value view before after {flags}")
+    _require(all(type(getattr(resample, flag)) is bool for flag in flags.split()))
+    operation, method, dtype = resample[:3]
+    methods, wanted = _RESAMPLINGS[operation]
+    _require(method in methods.split(), inputs[0] is dtype, len(inputs) == 1 + len(wanted))
+    if operation != "gradient" or method == "nearest":  # the others read only a shape
+        _require(all(given in allowed for given, allowed in zip(inputs[1:], wanted, strict=True)))
+    _require(not (resample.aligns_corners and resample.is_centered))
+    if (view := resample.view) is not None:
+        _check_view(view, dtype)
+        _require(len(view.axes) == 4, view.fill is None, not view.wraps)
+    for group, pixels in ((resample.before, dtype), (resample.after, dtypes.float32)):
+        if group is not None:
+            (result,), (first, *others) = group.results, group.operands
+            _check_formulas(group, [pixels], [result.dtype])
+            _require(first == (0, pixels, None), result.name != "operand" or result.payload == 0)
+            _require(all(x.ndim == 1 and x.size and not view for x, _, view in others))  # type: ignore[union-attr]
+    extras = resample.view, resample.before, resample.channels_first, resample.drops_batch
+    stored = dtype if (operation, method) == ("resize", "nearest") and not any(extras) else None
+    after = resample.after
+    _require(outputs[0] is (after.results[0].dtype if after else stored or dtypes.float32))
+
+
+_SEGMENT_OPERATIONS = {
+    traits.SORTED: "sum mean sqrtn prod max min",
+    traits.UNSORTED: "sum prod max min",
+    traits.SCATTER: "sum",
+    traits.UPDATE: "sum subtract max min assign",
+    traits.MATRIX: "sum",
+    primitives.BAGS: "sum mean prod max min",
+}
+# The methods of each operation, and the dtypes of its inputs after the images.
+_REALS = (dtypes.float32,)
+_RESAMPLINGS: dict[str, tuple[str, list[tuple[DType, ...]]]] = {
+    "resize": ("nearest bilinear bicubic area", [INDEX]),
+    "gradient": ("nearest bilinear bicubic", [INDEX]),
+    "scale": (
+        "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic",
+        [INDEX, _REALS, _REALS],
+    ),
+    "crop": ("nearest bilinear", [_REALS, INDEX, INDEX]),
+}
+_CHECKS: dict[type, Callable[[Any, DTypes, DTypes], None]] = {
     Map: _check_map,
     Reduce: _check_reduce,
     Normalize: _check_normalize,
@@ -329,4 +445,8 @@ _CHECKS: dict[type, Callable[[Any, Tensors, Tensors], None]] = {
     Window: _check_window,
     Chain: _check_chain,
     Attention: _check_attention,
+    Sort: _check_sort,
+    Fourier: _check_fourier,
+    Segments: _check_segments,
+    Resample: _check_resample,
 }

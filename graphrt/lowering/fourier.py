@@ -12,11 +12,10 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, resident
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.formulas import formula_of, operation_of
-from graphrt.lowering.primitives import Fourier, Frames
+from graphrt.lowering.primitives import MOST_BINS, Fourier, Frames
 from graphrt.lowering.slopes import IsExposed
 
 _PARTS = {"real": "real", "hypot": "magnitude"}  # by the scalar operation that gives each
-_MOST_BINS = 4097  # under a filterbank, whose signals must each take a lane
 
 
 def fourier_of(op: Operation) -> tuple[Fourier, list[Tensor]] | None:
@@ -152,7 +151,7 @@ class Surrounded:
         rows, bank = product.inputs[0].shape, product.inputs[1].known.constant
         if bank is None or bank.ndim != 2 or not 0 < bank.size <= 1 << 22 or (rows.rank or 0) < 2:
             return
-        if bank.shape[0] > _MOST_BINS or self.result.shape[-1:] != bank.shape[:1]:
+        if bank.shape[0] > MOST_BINS or self.result.shape[-1:] != bank.shape[:1]:
             return
         fits = ELLIPSIS in equation.output or rows.rank == len(equation.output)
         if not (fits and _is_banded(bank := resident(bank))):

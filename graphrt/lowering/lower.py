@@ -21,18 +21,8 @@ def lower(op: Operation, target: Target) -> Lowered | None:
     """None if the node is no primitive that `target` takes."""
     if op.type == "_Fused" and PRIMITIVE not in op.attrs:  # which lowering did not make
         return None
-    if is_stored(op):
-        from graphrt.lowering.checking import is_sound
-
-        if not is_sound(op.attrs[PRIMITIVE], op.inputs, op.outputs):
-            return None
     found = (op.attrs[PRIMITIVE], op.inputs) if op.type == "_Fused" else _single(op, target)
     return Lowered(*found) if found and target.takes(found[0]) else None
-
-
-def is_stored(op: Operation) -> bool:
-    """Whether it is a fused node that was read from a file, and so has no body."""
-    return op.type == "_Fused" and not op.attrs["body"].name
 
 
 def reduce_of(op: Operation) -> Reduce:

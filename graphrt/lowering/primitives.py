@@ -229,6 +229,9 @@ class Attention(NamedTuple):
     zeroed_fill: float | None = None
 
 
+MOST_BINS = 4097  # under a filterbank, whose signals must each take a lane
+
+
 class Frames(NamedTuple):
     """Signals that are each `parts` successive rows of one of the matrices in input 0.
 

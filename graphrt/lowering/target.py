@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation
 from graphrt.lowering.primitives import Contract, Map, Primitive, Reduce
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 
 class Target:

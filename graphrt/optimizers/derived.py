@@ -23,9 +23,10 @@ class _Outcome:
 
 
 class _Derived(LazyArray):
-    __slots__ = ("depth", "outcome")
+    __slots__ = ("depth", "outcome", "scaling")
     depth: int
     outcome: _Outcome
+    scaling: tuple[Array | LazyArray, Array]
 
     def stays_in_range(self) -> bool:
         if self.outcome.stays_in_range is None:
@@ -78,8 +79,13 @@ def scale_weights(weights: Array | LazyArray, factors: Array) -> Array | LazyArr
         return frozen(value) if stays_in_range else None
     scaled = derive(weights, multiply, key=("scaled", factors.shape, factors.tobytes()))
     assert isinstance(scaled, _Derived)
-    scaled.is_fresh = True
+    scaled.is_fresh, scaled.scaling = True, (weights, factors)
     return scaled if assume(scaled.stays_in_range) else None
+
+
+def scaling_of(value: Array | LazyArray) -> tuple[Array | LazyArray, Array] | None:
+    """The arguments of `scale_weights`, if that has deferred it."""
+    return getattr(value, "scaling", None)
 
 
 def is_at_chain_end(value: Array | LazyArray) -> bool:

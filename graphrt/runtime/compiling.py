@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Mapping
 from typing import Any, BinaryIO
 
 from graphrt import limits
-from graphrt.errors import Error, UnimplementedError
+from graphrt.errors import Error, NotFoundError, PermissionDeniedError, UnimplementedError
 from graphrt.formats.compiled.container import Writer
 from graphrt.formats.compiled.portable import write_portable
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
+from graphrt.formats.saved_model.objects import SavedFunction
+from graphrt.ir import registry
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract
-from graphrt.ir.traits import TABLE, TENSOR_ARRAY, VARIABLE
-from graphrt.ir.walk import topological
+from graphrt.ir.traits import TABLE, VARIABLE
+from graphrt.ir.walk import ancestors, topological
+from graphrt.ops.stateful.file_io import ReadFile
 from graphrt.ops.stateful.tables import HashTable, InitializeTableFromTextFile
-from graphrt.runtime.plan.stored import Lowered, build_identity
-from graphrt.runtime.plan.storing import write_lowered
+from graphrt.optimizers.base_pass import Pass
+from graphrt.optimizers.derived import LARGE_BYTES
+from graphrt.optimizers.passes.fold_constants import FoldConstants
+from graphrt.optimizers.pipeline import default_pipeline
+from graphrt.runtime.plan.stored import build_identity
+from graphrt.runtime.plan.storing import UnstorableError, write_plan
 from graphrt.runtime.session import Session
 from graphrt.runtime.signature_graphs import Signatures, cut_out, optimized
 from graphrt.runtime.signatures import has_own_value
@@ -30,31 +38,46 @@ from graphrt.runtime.signatures import has_own_value
 
 @limits.reporting_exhaustion()
 def write_compiled(
-    file: BinaryIO, session: Session, signatures: Signatures, **options: Any
-) -> list[str]:
-    """Gives the signatures whose plans are stored too. `options` are those of `optimize`."""
+    file: BinaryIO,
+    session: Session,
+    signatures: Signatures,
+    functions: Mapping[str, SavedFunction] = {},
+    **options: Any,
+) -> dict[str, str]:
+    """Gives why it has no plan, for each signature that has none.
+
+    The traces of `functions` go by the names of signatures. `options` are those of `optimize`.
+    """
+    if options.get("passes") is None:
+        options["passes"] = list(map(_without_growth, default_pipeline()))
     graph, signatures = optimized(cut_out(session.graph, signatures), session.context, options)
     initializer = _add_initializer(graph, session.context)
     writer = Writer(file)
-    index = write_portable(writer, graph, signatures, initializer)
-    plans, failures, start = {}, [], None
+    index = write_portable(writer, graph, signatures, initializer, functions)
+    plans, reasons, failures, start = {}, {}, [], None
     with Session(graph, device="cpu") as planning:
         if initializer is not None:
             planning.run(initializer)
-            start = write_lowered(writer, Lowered(extract(graph, [initializer]).graph, {}, {}))
+            with contextlib.suppress(UnstorableError):
+                start = _write_plan(writer, planning, {}, {"": initializer})
         for name, signature in signatures.items():
             try:
-                number = _write_plan(writer, planning, signature)
+                plans[name] = _write_plan(writer, planning, *_ends_of(signature))
+            except UnstorableError as reason:
+                reasons[name] = str(reason)
             except Error as error:  # as in a SavedModel, the others still serve
                 failures.append(error)
-                continue
-            if number is not None and (initializer is None or start is not None):
-                plans[name] = number
+                reasons[name] = "planning it fails"
     if failures and len(failures) == len(signatures):
         raise failures[0]
     cache = {"build": build_identity(), "initializer": start, "signatures": plans}
     writer.finish({**index, "plans": cache})
-    return list(plans)
+    return reasons
+
+
+def _without_growth(step: Pass) -> Pass:
+    """Quantized weights stay as small as they are."""
+    return FoldConstants(LARGE_BYTES) if isinstance(step, FoldConstants) else step
 
 
 def _add_initializer(graph: Graph, context: Context) -> Operation | None:
@@ -64,6 +87,10 @@ def _add_initializer(graph: Graph, context: Context) -> Operation | None:
     for op in ops:
         if op.definition and isinstance(op.declared, InitializeTableFromTextFile):
             _read_asset(op, context)
+        elif op.definition and isinstance(op.declared, ReadFile):
+            _hold_file(op, context)
+    for function in graph.functions.values():
+        function.changed()
     fills: dict[Hashable, Operation | None] = {}
     for op in ops:
         if op.traits.creates in (VARIABLE, TABLE):
@@ -85,6 +112,21 @@ def _read_asset(op: Operation, context: Context) -> None:
     assert isinstance(reader, InitializeTableFromTextFile)
     if isinstance(table, HashTable) and not table.is_mutable and path is not None:
         reader.execute(context, table.execute(context), path)
+
+
+def _hold_file(op: Operation, context: Context) -> None:
+    """Have the node give what its asset holds now."""
+    (source,), reader = op.inputs, op.declared
+    assert isinstance(reader, ReadFile)
+    if (path := source.known.value) is None or path.shape:
+        return
+    with contextlib.suppress(PermissionDeniedError, NotFoundError):  # it is no asset
+        contents = op.graph.add_constant(reader.execute(context, path), f"{op.name}/contents")
+        if not source.op.traits.is_placeholder:
+            contents.op.add_control_input(source.op)
+        op.set_input(0, contents)
+        op.retype("Identity", registry.op_def("Identity"))
+        op.set_attr("T", contents.dtype)
 
 
 def _add_fill(graph: Graph, maker: Operation, state: Any) -> Operation | None:
@@ -113,31 +155,31 @@ def _add_fill(graph: Graph, maker: Operation, state: Any) -> Operation | None:
     return graph.add(op_type, [handle.outputs[0], *contents], attrs, name=name, check=False)
 
 
-def _write_plan(writer: Writer, session: Session, signature: SignatureDef) -> int | None:
-    """That for the inputs which must be given, or which have a default in the signature."""
+def _ends_of(signature: SignatureDef) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The inputs that must be given, or have a default in the signature; and the outputs."""
     inputs = {
         key: tensor
         for key, (tensor, _) in signature.inputs.items()
-        if key in signature.defaults or not has_own_value(tensor)
+        if key in signature.defaults or not _has_fixed_default(tensor)
     }
-    outputs = {key: tensor for key, (tensor, _) in signature.outputs.items()}
-    plan = session.plan(list(outputs.values()), list(inputs.values()))
-    needed = extract(session.graph, list(outputs.values()), list(inputs.values())).graph
-    if not all(map(_may_be_stored, all_operations(needed))):
-        return None
-    fed, fetched = (
-        {key: plan.graph.tensor(tensor.name) for key, tensor in ports.items()}
-        for ports in (inputs, outputs)
-    )
-    return write_lowered(writer, Lowered(plan.graph, fed, fetched), plan.code)
+    return inputs, {key: tensor for key, (tensor, _) in signature.outputs.items()}
 
 
-def _may_be_stored(op: Operation) -> bool:
-    """A stored plan is for the host, folds no variable, and may be given up in mid-run."""
-    traits = op.traits
-    if op.device and "CPU" not in op.device.upper().rpartition("/")[2]:
-        return False
-    if not op.has_effects or op.functions or traits.debugging == "check":
-        return True
-    kinds = traits.creates, traits.reads
-    return TABLE in kinds or TENSOR_ARRAY in (*kinds, traits.writes)
+def _has_fixed_default(tensor: Tensor) -> bool:
+    """One in the middle of a graph has a value of its own, but only if other inputs are given."""
+    sources = ancestors([tensor.op])
+    return has_own_value(tensor) and not any(op.traits.is_placeholder for op in sources)
+
+
+def _write_plan(
+    writer: Writer,
+    session: Session,
+    inputs: Mapping[str, Tensor],
+    outputs: Mapping[str, Tensor | Operation],
+) -> list[int]:
+    ends = list(outputs.values()), list(inputs.values())
+    plan = session.plan(*ends)
+    for op in all_operations(extract(session.graph, *ends).graph):
+        if op.device and "CPU" not in op.device.upper().rpartition("/")[2]:
+            raise UnstorableError(f"{op.name!r} names a device")
+    return write_plan(writer, plan, (list(inputs), list(outputs)), session.graph, session.context)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Tensor
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 

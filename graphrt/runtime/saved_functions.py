@@ -12,7 +12,6 @@ import numpy as np
 from graphrt import forking
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.formats.saved_model import objects
-from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.saved_model.structures import PLAIN, RAGGED, Spec
 from graphrt.formats.saved_model.traces import Trace, traces_of
 from graphrt.ir import nest
@@ -28,13 +27,10 @@ class SavedFunction:
     """Runs the trace that fits its arguments. Results are a signature's, nested as they were."""
 
     def __init__(
-        self,
-        name: str,
-        saved: objects.SavedFunction,
-        owner: objects.Objects,
-        open_signature: Callable[[str, SignatureDef], Signature],
+        self, name: str, saved: objects.SavedFunction, open_trace: Callable[[str, Trace], Any]
     ) -> None:
-        self.name, self._saved, self._owner, self._open = name, saved, owner, open_signature
+        """`open_trace` gives the signature that runs one, for a function of that name."""
+        self.name, self._saved, self._open = name, saved, open_trace
         self._signatures: dict[Trace, Signature] = {}
 
     @functools.cached_property
@@ -58,7 +54,7 @@ class SavedFunction:
     def _run(self, trace: Trace, values: list[Any]) -> Any:
         with _adding:
             if trace not in self._signatures:
-                self._signatures[trace] = self._open(self.name, trace.add_signature(self._owner))
+                self._signatures[trace] = self._open(self.name, trace)
         signature = self._signatures[trace]
         feeds: dict[str, Any] = {}
         keys = iter(signature.inputs)

@@ -32,6 +32,7 @@ from graphrt.runtime.state import keys_of_state, state_of
 
 if TYPE_CHECKING:
     from graphrt.builder.sources import Variable
+    from graphrt.formats.saved_model.traces import Trace
     from graphrt.runtime.saved_functions import SavedFunction
 
 
@@ -119,8 +120,12 @@ class SavedModel:
 
         if (objects := self._objects) is None:
             return _Functions()
+
+        def open_trace(name: str, trace: Trace) -> Signature:
+            return self._open(name, trace.add_signature(objects))
+
         return _Functions(
-            (name, SavedFunction(name, saved, objects, self._open))
+            (name, SavedFunction(name, saved, open_trace))
             for name, saved in objects.functions().items()
         )
 

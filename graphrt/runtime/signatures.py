@@ -12,14 +12,13 @@ from graphrt import forking
 from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.fs import files
 from graphrt.ir import dispatch
-from graphrt.ir.graph import scopes
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors
-from graphrt.runtime.session import Session
 
 if TYPE_CHECKING:
     from graphrt.formats.models import Model
+    from graphrt.ir.nodes import Tensor
+    from graphrt.runtime.session import Session
 
 T = TypeVar("T")
 
@@ -28,6 +27,9 @@ class EagerSide:
     """What a model and its signatures share with eager code. That is loaded when first needed."""
 
     def __init__(self, model: Model, session: Session) -> None:
+        from graphrt.ir.graph import scopes  # which a stored plan does without
+
+        self.scopes = scopes
         self._model, self._session, self._opened = model, session, None
         self._lock = forking.lock()
 
@@ -40,6 +42,7 @@ class EagerSide:
 
     def takes_calls(self) -> bool:
         """Whether this thread is under a tape, or is tracing a function."""
+        scopes = self.scopes
         is_wanted = scopes.graphs[-1].outermost.is_trace if scopes.graphs else bool(scopes.tapes)
         return is_wanted and not self._session.is_remote
 
@@ -71,7 +74,7 @@ class Signature:
         if self._defaults:
             inputs = self._defaults | inputs
         keys = tuple(inputs)
-        if scopes.variable_lists and self._eager and self._eager.takes_calls():
+        if self._eager and self._eager.scopes.variable_lists and self._eager.takes_calls():
             call = self._eager_calls.get(keys) or self._prepare_eager(keys, self._eager)
         else:
             call = self._calls.get(keys) or self._prepare(keys)
@@ -110,6 +113,14 @@ class Signature:
                     suggest(key, self.inputs, self._usage()),
                 )
         fed = {part: self.inputs[part] for parts in groups.values() for part in parts}
+        self._check_given(fed)
+        call = make(list(self.outputs.values()), list(fed.values()))
+        if len(fed) > len(keys):
+            tensors = {key: [fed[part] for part in parts] for key, parts in groups.items()}
+            call = functools.partial(_call_with_parts, call, tensors)
+        return call
+
+    def _check_given(self, fed: Mapping[str, Tensor]) -> None:
         needed = ancestors(tensor.op for tensor in self.outputs.values())
         for key, tensor in self.inputs.items():
             if key not in fed and tensor.op in needed and not has_own_value(tensor):
@@ -118,11 +129,6 @@ class Signature:
                     f"a {tensor.dtype}{tensor.shape}.",
                     self._usage(),
                 )
-        call = make(list(self.outputs.values()), list(fed.values()))
-        if len(fed) > len(keys):
-            tensors = {key: [fed[part] for part in parts] for key, parts in groups.items()}
-            call = functools.partial(_call_with_parts, call, tensors)
-        return call
 
     def _usage(self) -> str:
         return f"its inputs are {files.listing(list(self.inputs))}."
@@ -152,10 +158,10 @@ class _NoSuchName(NotFoundError, KeyError):
 class ByName(dict[str, T]):
     """A model's signatures or functions."""
 
-    what = "signature"
+    what, fix = "signature", ""
 
     def __missing__(self, name: str) -> NoReturn:
-        fix = f"use one of those, or export the model with that {self.what}."
+        fix = self.fix or f"use one of those, or export the model with that {self.what}."
         raise _NoSuchName(
             f"the model has no {self.what} {name!r}; it has {files.listing(list(self))}.",
             suggest(str(name), self, fix),

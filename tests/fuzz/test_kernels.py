@@ -20,7 +20,6 @@ BASES = {"Action", "ElementAction", "ListAction", "VariableAction", "Kernel", "F
 BASES |= {"ConvolutionGradient", "Mover", "Picker", "Rearrangement", "Resampler", "Sampler"}
 BASES |= {"EachString", "Joining", "Matcher", "RaggedKernel", "Splitter", "Utf8Kernel"}
 BASES |= {"ByRows", "Sorter", "Sweeping", "_Packing"}
-BASES |= {"Promised"}  # it wraps the kernels of compiled models, which the readers' fuzzer runs
 BASES |= {"FilterGradient"}  # WinogradGradient runs it on the shapes that it leaves
 BASES |= {"Stage", "Stem", "Pointwise"}  # these run only inside a Separable
 

@@ -41,7 +41,7 @@ def dense(tmp_path):
 
 @pytest.fixture
 def everything(tmp_path):
-    assert compile_to(tmp_path / "m.grt", *make_compiled_file.build()) == [KEY, "look_up"]
+    assert compile_to(tmp_path / "m.grt", *make_compiled_file.build()) == {}
     return tmp_path / "m.grt"
 
 
@@ -60,7 +60,7 @@ def check_everything(model):
 @pytest.mark.parametrize("name", MODELS)
 def test_stored_plans_give_the_answers_of_fresh_ones(tmp_path, name):
     session, signatures = build(name)
-    assert compile_to(tmp_path / "m.grt", session, signatures) == [KEY]
+    assert compile_to(tmp_path / "m.grt", session, signatures) == {}
     model = rt.load_compiled(tmp_path / "m.grt", threads=2)
     for x in (inputs(name, 3), inputs(name, 1) / 10):
         found = model.signatures[KEY](x)["y"]
@@ -76,6 +76,26 @@ def test_defaults_state_and_tables(everything):
 def test_a_file_of_version_1_opens_for_good(monkeypatch):
     monkeypatch.setattr(compiled, "build_identity", lambda: "a later one")
     check_everything(rt.load_compiled(DATA / "stored" / "2" / "model.grt"))
+    check_functions(rt.load_compiled(DATA / "stored" / "2" / "functions.grt"))
+
+
+def check_functions(model):
+    assert model([1, 1]).tolist() == [12, 23]
+    assert model([1, 1], training=True).tolist() == [-12, -23]
+    assert model.functions["inner.shift"]({"a": 1.0, "b": [4.0]}) == 3
+    found = [model.look_up(["bee", "ant"]) for _ in range(2)][-1]
+    assert (found["ids"].tolist(), found["seen"].tolist(), found["calls"]) == ([1, 0], [0, 7], 2)
+
+
+def test_the_saved_functions_that_are_named_are_compiled(tmp_path, capsys):
+    arguments = [str(DATA / "objects" / "functions"), "-o", str(tmp_path / "m.grt")]
+    names = "__call__", "look_up", "inner.shift"
+    assert dump.main([*arguments, *(f"--function={name}" for name in names)]) == 0
+    check_functions(model := rt.load_compiled(tmp_path / "m.grt"))
+    with pytest.raises(errors.NotFoundError, match="--function"):
+        model.functions["other"]
+    assert dump.main([*arguments, "--function", "look_upp"]) != 0
+    assert "look_up" in capsys.readouterr().err
 
 
 def test_the_plans_of_another_build_are_not_read(everything):
@@ -106,12 +126,51 @@ def test_a_declined_input_gets_the_error_of_the_users_node(tmp_path):
     model = rt.load_compiled(tmp_path / "g.grt")
     call = model.signatures[KEY]
     assert call(a=[5, 8], b=[2, 1]) == {"halves": [3], "halves:1": [9]}
-    with pytest.raises(errors.InvalidArgumentError, match="needs the input 'b'"):
-        call(a=[1, 2])
-    assert not uses_portable_graph(model)
     with pytest.raises(errors.InvalidArgumentError, match="node 'ratio'"):
         call(a=[1, 2], b=[1, 0])
     assert call(b=[2, 1], a=[5, 8]) == {"halves": [3], "halves:1": [9]}
+    assert not uses_portable_graph(model)
+    with pytest.raises(errors.InvalidArgumentError, match="needs the input 'b'"):
+        call(a=[1, 2])
+
+
+def test_a_plan_notices_that_a_variable_in_it_has_changed(tmp_path):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [None, 2])
+        weights = rt.Variable(np.eye(2, dtype=np.float32))
+        y = x @ weights
+        with rt.control_dependencies([weights.assign_add(x)]):
+            done = ops.Identity(x)
+    session = rt.Session(graph)
+    session.run(weights.initializer)
+    ends = {"predict": y, "learn": done}
+    signatures = {k: make_compiled_file.signature({"x": x}, {"y": y}) for k, y in ends.items()}
+    assert compile_to(tmp_path / "m.grt", session, signatures) == {}
+    for predicts_first in (True, False):
+        model = rt.load_compiled(tmp_path / "m.grt")
+        predict, learn = model.signatures.values()
+        assert not predicts_first or predict([[1, 2]])["y"].tolist() == [[1, 2]]
+        learn(np.ones((2, 2), np.float32))
+        assert not uses_portable_graph(model)
+        assert predict([[1, 2]])["y"].tolist() == [[4, 5]]
+        model.session.close()
+        with pytest.raises(errors.FailedPreconditionError, match="closed"):
+            learn(np.ones((2, 2), np.float32))
+
+
+def test_quantized_weights_stay_small(tmp_path):
+    assert compile_to(tmp_path / "m.grt", *build("quantized")) == {}
+    assert (tmp_path / "m.grt").stat().st_size < 1.2 * 300 * 300
+
+
+def test_a_file_that_the_model_reads_is_held(tmp_path):
+    (tmp_path / "note").write_bytes(b"kept")
+    with rt.Graph() as graph:
+        text = ops.ReadFile(str(tmp_path / "note"))
+    signatures = {KEY: make_compiled_file.signature({}, {"text": text})}
+    compile_to(tmp_path / "m.grt", rt.Session(graph, allow_paths=tmp_path), signatures)
+    (tmp_path / "note").unlink()
+    assert rt.load_compiled(tmp_path / "m.grt").signatures[KEY]() == {"text": b"kept"}
 
 
 def test_weights_are_stored_once(tmp_path):
@@ -120,7 +179,7 @@ def test_weights_are_stored_once(tmp_path):
         x = rt.placeholder(rt.float32, [None, 300])
         ends = {"a": ops.Relu(x @ weights), "b": ops.Tanh(x @ weights.copy())}
     signatures = {k: make_compiled_file.signature({"x": x}, {"y": y}) for k, y in ends.items()}
-    assert compile_to(tmp_path / "m.grt", rt.Session(graph), signatures) == ["a", "b"]
+    assert compile_to(tmp_path / "m.grt", rt.Session(graph), signatures) == {}
     assert (tmp_path / "m.grt").stat().st_size < 1.02 * weights.nbytes
 
 
@@ -133,7 +192,7 @@ def test_any_tensor_may_be_an_input(tmp_path):
         "whole": make_compiled_file.signature({"x": x, "scale": scale}, {"y": y}),
         "rest": make_compiled_file.signature({"middle": middle}, {"y": y}),
     }
-    compile_to(tmp_path / "m.grt", rt.Session(graph), signatures)
+    assert compile_to(tmp_path / "m.grt", rt.Session(graph), signatures) == {}
     whole, rest = rt.load_compiled(tmp_path / "m.grt").signatures.values()
     assert [whole(x=1)["y"], whole(x=1, scale=4)["y"], rest(middle=7)["y"]] == [6, 10, 21]
 
@@ -183,29 +242,47 @@ def test_damage_anywhere_is_data_loss(dense):
             rt.load_compiled(dense).signatures[KEY](inputs("dense", 1))
 
 
+def edited(path, name, edit):
+    def edit_plan(index, sections):
+        number = index["plans"]["signatures"][KEY][0]
+        sections[number] = edit(sections[number].decode()).encode()
+
+    compile_to(path, *build(name))
+    rewrite(path, edit_plan)
+    return rt.load_compiled(path).signatures[KEY]
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("branches", '"shapes":["list",["shape",[]]]', '"shapes":["list",["shape",[2]]]'),
-        ("dense", '["shape",[null,24]]],"kind"', '["shape",[]]],"kind"'),
         ("dense", '"tanh",1', '"tanh",7'),
+        ("dense", '["Stop",', '["Jump",'),
+        ("dense", '"types":[10,1,', '"types":[10,2,'),
+        ("loop", '"Add_i32"', '"Add_i64"'),
+        ("loop", '["dtype",1]', '["dtype",2]'),
         ("formulas", '["tuple",0,39,0]', '["tuple",0,4000,0]'),
         ("formulas", '["operand",1,[],1]', '["operand",2,[],1]'),
         ("images", '["Axis",null,2,', '["Axis",null,0,'),
+        ("signals", '"magnitude"', '"complex"'),
+        ("segments", '"unsorted"', '"update"'),
+        ("resized", '"crop","bilinear"', '"crop","area"'),
     ],
 )
 def test_an_edited_plan_is_not_trusted(tmp_path, name, old, new):
-    def edit(index, sections):
-        number = index["plans"]["signatures"][KEY]
-        assert old.encode() in sections[number]
-        sections[number] = sections[number].replace(old.encode(), new.encode())
+    call = edited(tmp_path / "m.grt", name, lambda text: text.replace(old, new))
+    with pytest.raises(errors.Error, match=r"m\.grt"):
+        call(inputs(name, 2))
 
-    session, signatures = build(name)
-    compile_to(tmp_path / "m.grt", session, signatures)
-    rewrite(tmp_path / "m.grt", edit)
-    model, x = rt.load_compiled(tmp_path / "m.grt"), inputs(name, 2)
-    np.testing.assert_array_equal(model.signatures[KEY](x)["y"], session.run("y:0", {"x:0": x}))
-    assert uses_portable_graph(model)
+
+def test_a_slot_that_was_released_is_never_read(tmp_path):
+    def release_early(text):
+        plan = json.loads(text)
+        steps = plan["instructions"]
+        steps.insert(1, ["Release", steps[0][2], [], None, None, None, []])
+        return json.dumps(plan)
+
+    with pytest.raises(errors.InvalidArgumentError, match="rank"):
+        edited(tmp_path / "m.grt", "dense", release_early)(inputs("dense", 50))
 
 
 @pytest.mark.parametrize("limit", [{"nodes": 2}, {"tensor_bytes": 1000}])
@@ -218,10 +295,10 @@ def test_it_obeys_the_limits(dense, limit):
         rt.limits.configure(**before._asdict())
 
 
-def test_a_stored_plan_needs_neither_protobuf_nor_the_passes(dense):
+def test_a_stored_plan_of_primitives_needs_no_graph_op_or_pass(dense):
     script = f"""
-import sys, graphrt as rt
-rt.load_compiled({str(dense)!r}).signatures["serving_default"]([[0.0] * 24])
-print([name for name in sys.modules if "protobuf" in name or "optimizers" in name])
+import re, sys, numpy, graphrt as rt
+rt.load_compiled({str(dense)!r}).signatures["serving_default"](numpy.zeros((1, 24), "f"))
+print([name for name in sys.modules if re.search("protobuf|graphrt.(op|ir.graph)", name)])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -10,17 +10,19 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphrt import forking
 from graphrt.backends.cpu.index import FAMILIES
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
 from graphrt.records import NamedTuple
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation, Tensor
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Primitive)
@@ -38,8 +40,8 @@ class Native(NamedTuple):
     inputs: Sequence[Tensor]
 
 
-Factory = Callable[[Operation], Kernel | Action | Native | None]
-StatefulFactory = Callable[[Operation, Context], Kernel | Action | Native | None]
+Factory = Callable[["Operation"], Kernel | Action | Native | None]
+StatefulFactory = Callable[["Operation", Context], Kernel | Action | Native | None]
 _factories: dict[str | type, list[Callable[..., Any]]] = {}
 _shared: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _sharing = forking.lock()
@@ -47,6 +49,10 @@ _sharing = forking.lock()
 _BYTES_WORTH_A_TASK = 1 << 19
 _FEWEST_TASKS = 8
 _MOST_PACKERS = 4  # each holds a layer's weights twice over while it works
+
+
+def are_kernels_allowed() -> bool:
+    return os.environ.get("GRAPHRT_REFERENCE", "0") in ("", "0")
 
 
 def native_primitive(kind: type[P]) -> Callable[[Callable[[P], T]], Callable[[P], T]]:

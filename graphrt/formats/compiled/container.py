@@ -64,18 +64,18 @@ class Writer:
         file.write(self._header)
 
     def has(self, data: bytes | Array) -> bool:
-        return _digest(data) in self._numbers
+        return digest(data) in self._numbers
 
     def add(self, data: bytes | Array) -> int:
         """The number of the section with these bytes."""
-        if (digest := _digest(data)) not in self._numbers:
+        if (key := digest(data)) not in self._numbers:
             padding = bytes(_padding(len(data)))
             self._file.writelines([memoryview(data), padding])  # type: ignore[arg-type]
-            self._numbers[digest] = len(self.ranges)
+            self._numbers[key] = len(self.ranges)
             self._checksums.append(checksum(data, padding))
             self.ranges.append((self.size, self.size + len(data)))
             self.size += len(data) + len(padding)
-        return self._numbers[digest]
+        return self._numbers[key]
 
     def finish(self, index: dict[str, Any]) -> None:
         sizes = (stop - start for start, stop in self.ranges)
@@ -83,7 +83,7 @@ class Writer:
         self._file.write(text + TRAILER.pack(len(text), checksum(self._header, text)))
 
 
-def _digest(data: bytes | Array) -> bytes:
+def digest(data: bytes | Array) -> bytes:
     import hashlib
 
     return hashlib.sha256(memoryview(data)).digest()  # type: ignore[arg-type]

@@ -14,7 +14,10 @@ from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.protobuf import tensors
+from graphrt.formats.protobuf.schema import parse
+from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
+from graphrt.formats.saved_model.objects import SavedFunction
 from graphrt.ir import dtypes
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
@@ -28,6 +31,7 @@ def write_portable(
     graph: Graph,
     signatures: Mapping[str, SignatureDef],
     initializer: Operation | None,
+    functions: Mapping[str, SavedFunction],
 ) -> dict[str, Any]:
     """Write the sections, and give what the index says of them."""
     copy = copy_graph(graph)
@@ -49,6 +53,13 @@ def write_portable(
                 },
             }
             for name, signature in signatures.items()
+        },
+        "functions": {
+            name: {
+                "spec": writer.add(spec.SerializeToString()),
+                "traces": {key: writer.add(x.SerializeToString()) for key, x in traces.items()},
+            }
+            for name, (spec, traces) in functions.items()
         },
     }
 
@@ -96,3 +107,19 @@ def read_portable(
         }
         first = file.index["initializer"]
         return graph, signatures, () if first is None else (graph.operation(first),)
+
+
+def read_functions(file: CompiledFile) -> dict[str, SavedFunction]:
+    """Each trace goes by the name of the signature that runs it."""
+
+    def message(kind: Any, number: int) -> Any:
+        return parse(kind, file.section(number).tobytes())
+
+    with decoding("its index"):
+        return {
+            name: SavedFunction(
+                message(OBJECTS.FunctionSpec, entry["spec"]),
+                {key: message(OBJECTS.Trace, number) for key, number in entry["traces"].items()},
+            )
+            for name, entry in file.index.get("functions", {}).items()
+        }

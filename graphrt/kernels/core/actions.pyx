@@ -1,12 +1,6 @@
-"""The base class of actions, those that read a condition or a selector, and a check of shapes."""
+"""The base class of actions, and those that read a condition or a selector."""
 
-from libc.stdint cimport int64_t
-
-from graphrt.kernels.core.base cimport (
-    BOOL, DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE, Call, Kernel, Task,
-)
-
-import numpy as np
+from graphrt.kernels.core.base cimport BOOL, DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
 
 
 cdef class Action:
@@ -56,33 +50,3 @@ cdef class Assert(Action):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
         cdef const Value* condition = inputs[0]
         return OK if 0 <= condition.rank <= 1 and condition.size == 1 and condition.small.b else DECLINE
-
-
-cdef class Promised(Kernel):
-    """`kernel`, which declines unless its results have `shapes`. A shape or a size may be None."""
-
-    cdef Kernel kernel
-    cdef const int64_t[::1] shapes  # the rank of each, and then its sizes; -1 is any
-
-    def __init__(self, Kernel kernel not None, shapes):
-        self.kernel = kernel
-        self.state_bytes, self.reads_values = kernel.state_bytes, kernel.reads_values
-        flat = [n for dims in shapes for n in ((None,) if dims is None else (len(dims), *dims))]
-        self.shapes = np.array([-1 if n is None else n for n in flat], np.int64)
-
-    cdef int bind(self, Call* call) noexcept nogil:
-        cdef const int64_t* shape = &self.shapes[0]
-        cdef int output, axis
-        if self.kernel.bind(call) != OK:
-            return DECLINE
-        for output in range(call.n_outputs):
-            if shape[0] not in (-1, call.results[output].rank):
-                return DECLINE
-            for axis in range(shape[0]):
-                if shape[1 + axis] not in (-1, call.results[output].dims[axis]):
-                    return DECLINE
-            shape += 1 + max(shape[0], 0)
-        return OK
-
-    cdef int run(self, const Call* call, const Task* task) noexcept nogil:
-        return self.kernel.run(call, task)

@@ -97,7 +97,9 @@ cdef class Depthwise(FilterKernel):
     cdef bint suits(self, const Geometry* g) noexcept nogil:
         if self.source == OWN_CHANNEL:
             return g.filter_depth == 1 and g.filters % g.channels == 0
-        return g.channels == (g.filter_depth if self.source == EVERY_CHANNEL else g.filters)
+        if self.source == EVERY_CHANNEL:  # as lowering/primitives.py has MOST_THIN_CHANNELS
+            return g.channels == g.filter_depth <= 4 and g.x.taps == 3
+        return g.channels == g.filters
 
     # Pixels; fewer with a vast filter, so that a piece does not keep the run from stopping.
     cdef int64_t piece_of(self, const Geometry* g) noexcept nogil:

@@ -11,7 +11,6 @@ from graphrt.ir.dtypes import DType
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.graph import Function
 from graphrt.ir.known import Known
-from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import topological
 
@@ -21,8 +20,7 @@ class Fused(Op):
     """Pure ops that a back end runs as one kernel, chosen by `kind`.
 
     `body` holds them under their own names. It defines the result, serves when the kernel
-    declines, and makes errors and profiles speak of the user's nodes. A node from a compiled model
-    has no body, and fails instead; `shapes` are then those that its kernel must give.
+    declines, and makes errors and profiles speak of the user's nodes.
     """
 
     takes_handles = True
@@ -30,11 +28,8 @@ class Fused(Op):
     Tout: list[DType]
     kind: str
     body: FuncRef
-    shapes: list[Shape] = []
 
     def shape(self, inputs: list[Known]) -> list[Known]:
-        if not self.body.name and len(self.shapes) == len(self.Tout):
-            return list(map(Known, self.Tout, self.shapes))
         body = cast(Function | None, self.library.get(self.body.name))
         if (
             body is None
@@ -50,8 +45,6 @@ class Fused(Op):
         return [Known(dtype) for dtype in self.Tout]
 
     def evaluate(self, xp: ArrayModule, inputs: list[Array]) -> list[Array]:
-        if not self.body.name:
-            raise InvalidArgumentError("its kernel declined, and it has no body.")
         body = cast(Function, self.library[self.body.name])
         values = {tensor.op: [value] for tensor, value in zip(body.inputs, inputs, strict=True)}
         for node in topological(tensor.op for tensor in body.outputs):

@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, LazyArray
-from graphrt.runtime.plan.code import Instruction, Slot
-
-# The field of a slot in which a scalar of each dtype lies; see kernels/core/steps.h.
-SCALAR_FIELDS = {
-    dtypes.float32: "f32",
-    dtypes.float64: "f64",
-    dtypes.int32: "i32",
-    dtypes.int64: "i64",
-    dtypes.bool_: "b",
-}
+from graphrt.runtime.plan.code import SCALAR_FIELDS, Instruction, Slot
 
 
 def is_scalar(known: Known) -> bool:

@@ -5,15 +5,37 @@ It holds no kernel, device or state. Its nodes and tensors are those of the plan
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.lowering.primitives import Primitive
 from graphrt.records import NamedTuple
 
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation, Tensor
+
 Slot = int  # 0 stands for none
 HOST = ""  # as a device's name
+
+# The field of a slot in which a scalar of each dtype lies; see kernels/core/steps.h.
+SCALAR_FIELDS = {
+    dtypes.float32: "f32",
+    dtypes.float64: "f64",
+    dtypes.int32: "i32",
+    dtypes.int64: "i64",
+    dtypes.bool_: "b",
+}
+
+
+class Unread(NamedTuple):
+    """In place of a pure node of a stored plan, which is read only if its step declines."""
+
+    read: Callable[[], Operation]
+    is_pure: bool = True
 
 
 class Instruction(NamedTuple):
@@ -62,3 +84,11 @@ class Code(NamedTuple):
     fetches: list[Slot | None]  # None for a node
     default_device: str  # whose arrays may be fed too
     fallbacks: dict[str, str]  # the type of each node that is meant for a device, but is not there
+
+
+def positions_of(tensors: Sequence[Tensor], op: Operation) -> tuple[int, ...]:
+    """Among the node's inputs."""
+    if tensors is op.inputs:
+        return tuple(range(len(tensors)))
+    positions = {tensor: position for position, tensor in enumerate(op.inputs)}
+    return tuple(positions[tensor] for tensor in tensors)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from graphrt._kernels import CODES
+from graphrt.backends.cpu.selection import are_kernels_allowed
 from graphrt.backends.cpu.target import CPU
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.lowering.lower import lower
 from graphrt.lowering.target import Target
 from graphrt.records import NamedTuple
-from graphrt.runtime.plan.assembler import SCALAR_FIELDS, is_scalar
-from graphrt.runtime.plan.code import HOST, Instruction, Slot
+from graphrt.runtime.plan.assembler import is_scalar
+from graphrt.runtime.plan.code import HOST, SCALAR_FIELDS, Instruction, Slot, positions_of
 
 _SCALAR_NAMES = {"AddV2": "Add", "RealDiv": "Div", "TruncateDiv": "Div", "SelectV2": "Select"}
 
@@ -54,18 +54,6 @@ def instruction_for(
     return Instruction(
         "Compute", inputs, outputs, dtypes, op, None, primitive, reads, taken, device
     )
-
-
-def positions_of(tensors: Sequence[Tensor], op: Operation) -> tuple[int, ...]:
-    """Among the node's inputs."""
-    if tensors is op.inputs:
-        return tuple(range(len(tensors)))
-    positions = {tensor: position for position, tensor in enumerate(op.inputs)}
-    return tuple(positions[tensor] for tensor in tensors)
-
-
-def are_kernels_allowed() -> bool:
-    return os.environ.get("GRAPHRT_REFERENCE", "0") in ("", "0")
 
 
 def is_built_in(op: Operation) -> bool:

@@ -8,30 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphrt import _kernels
-from graphrt._kernels import CODES, Program, call_in_standard_mode
-from graphrt.backends.cpu.selection import Reference, primitive_kernels, select_kernel
+from graphrt import _kernels, deferring, forking
+from graphrt._kernels import CODES, Program
+from graphrt.backends.cpu.selection import Reference, are_kernels_allowed, primitive_kernels
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
-from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.function import Function
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import resident
-from graphrt.kernels.core.actions import Action, AsScalar, Promised, Truth
+from graphrt.kernels.core.actions import Action, AsScalar, Truth
 from graphrt.kernels.core.base import Kernel
-from graphrt.lowering.lower import is_stored
 from graphrt.records import NamedTuple
-from graphrt.runtime.feeds import convert_feed
-from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot
-from graphrt.runtime.plan.instructions import Places, are_kernels_allowed, is_built_in, positions_of
-from graphrt.runtime.plan.program import write_code
+from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot, Unread
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
+    from graphrt.ir.nodes import Operation, Tensor
     from graphrt.ops.stateful.variables import Variable
 
 Devices = Mapping[str, "Accelerator"]  # by name
@@ -63,8 +57,12 @@ def link(
     devices: Devices,
     threads: int,
     is_nested: bool = False,
+    guard: Callable[[Reference, list[Any]], list[Any]] | None = None,
 ) -> Program:
-    """`folded` has the version of each variable that the code holds as a constant."""
+    """`folded` has the version of each variable that the code holds as a constant.
+
+    References are called through `guard`, if there is one.
+    """
     linker = _Linker(code, context, folded, devices, threads, is_nested)
     kernels = _primitive_kernels(code, threads) if linker.may_be_native else {}
     nodes = [Node(None, list, (), (), ())]  # node 0 stands for none
@@ -74,6 +72,8 @@ def link(
             nodes.append(node)
         read.update((node or instruction).inputs)
         steps.append((*_encoded(instruction, node), len(nodes) - 1 if node else 0))
+    if guard is not None:
+        nodes = [Node(n.kernel, functools.partial(guard, n.reference), *n[2:]) for n in nodes]
     feeds = list(map(linker.feed, code.feeds))
     return Program(code, steps, nodes, _presets(code, read, context), feeds, threads)
 
@@ -127,7 +127,7 @@ class _Linker:
 
     def feed(self, feed: Feed) -> _kernels.Feed:
         wanted = Known(feed.dtype, feed.shape)
-        convert = functools.partial(convert_feed, feed.name, wanted)
+        convert = functools.partial(_convert_feed, feed.name, wanted)
         if self.is_nested and feed.dtype.is_handle:
             convert = functools.partial(_as_it_is)
         elif self.devices:
@@ -165,27 +165,26 @@ class _Linker:
             make_action(tensor), functools.partial(reference, op, tensor), inputs, outputs, types
         )
 
+    @forking.cached_property
+    def _host(self) -> Any:
+        """It imports the IR, which a stored plan may do without."""
+        return deferring.load("graphrt.runtime.plan.host_linking")
+
     def _host_node(
-        self, instruction: Instruction, op: Operation, kernel: Kernel | Action | None
+        self, instruction: Instruction, op: Operation | Unread, kernel: Kernel | Action | None
     ) -> Node:
-        if op.type != "_Fused" and (functions := op.functions):
-            op.declared.programs = {f.name: self._nested_program(f) for f in functions}
-        may_be_native = self.may_be_native and instruction.opcode == "Compute"
         inputs, reads = instruction.inputs, instruction.reads if kernel is not None else None
-        if isinstance(kernel, Kernel) and is_stored(op):
-            kernel = Promised(kernel, [tensor.shape.dims for tensor in op.outputs])
-        is_plain = may_be_native and instruction.primitive is None
-        if is_plain and (native := select_kernel(op, self.context)):
-            kernel, reads = native.kernel, positions_of(native.inputs, op)
+        if isinstance(op, Unread):
+            reference, is_like_kernel = _unread_reference(op, reads, self.context), True
+        else:
+            if op.type != "_Fused" and (functions := op.functions):
+                nested = self._host.nested_program
+                op.declared.programs = {f.name: nested(f, self._link_nested) for f in functions}
+            if self.may_be_native and instruction.opcode == "Compute" and not instruction.primitive:
+                kernel, reads = self._host.native_for(op, self.context)
+            reference, is_like_kernel = self._host.reference_for(op, reads, self.context)
         if reads is not None:
             inputs = tuple(inputs[position] for position in reads)
-        is_all = reads is None or reads == tuple(range(len(op.inputs)))
-        reference: Reference = functools.partial(
-            _evaluate, op, None if is_all else reads, self.context.for_node(op.attrs)
-        )
-        is_like_kernel = op.is_pure and is_built_in(op)
-        if is_like_kernel:  # all else keeps the program's own mode
-            reference = functools.partial(call_in_standard_mode, True, reference)
         return Node(
             kernel,
             reference,
@@ -194,32 +193,34 @@ class _Linker:
             instruction.dtypes,
             _bits([slot in instruction.dying and inputs.count(slot) == 1 for slot in inputs[:64]]),
             _bits([slot in self.fixed for slot in inputs[:63]]),
-            borrows=is_like_kernel and not any(dtype.is_handle for dtype in instruction.dtypes),
+            is_like_kernel and not any(dtype.is_handle for dtype in instruction.dtypes),
         )
 
-    def _nested_program(self, function: Function) -> Callable[[tuple[Any, ...]], list[Any]]:
-        feeds, types = {t.name: t for t in function.inputs}, [t.dtype for t in function.outputs]
-        code = write_code([*function.outputs, *function.roots()], feeds, Places())
-        program = link(code, self.context, self.folded, {}, self.threads, is_nested=True)
-        return lambda arguments: [
-            value if dtype.is_handle else np.asarray(value, dtype.numpy)
-            for dtype, value in zip(types, program.run_nested(arguments), strict=False)
-        ]
+    def _link_nested(self, code: Code) -> Program:
+        return link(code, self.context, self.folded, {}, self.threads, is_nested=True)
+
+
+def _unread_reference(op: Unread, reads: tuple[int, ...] | None, context: Context) -> Reference:
+    made: list[Reference] = []
+
+    def reference(values: list[Any]) -> list[Any]:
+        if not made:
+            from graphrt.runtime.plan.host_linking import reference_for
+
+            made.append(reference_for(op.read(), reads, context)[0])
+        return made[0](values)
+
+    return reference
+
+
+def _convert_feed(name: str, wanted: Known, value: Any) -> Any:
+    from graphrt.runtime.feeds import convert_feed
+
+    return convert_feed(name, wanted, value)
 
 
 def _as_it_is(handle: Any) -> Any:
     return handle
-
-
-def _evaluate(
-    op: Operation, reads: tuple[int, ...] | None, context: Context, values: list[Any]
-) -> list[Any]:
-    """With `reads`, `values` are the inputs at those positions, and the others are constants."""
-    if reads is not None:
-        given = {op.inputs[position]: value for position, value in zip(reads, values, strict=True)}
-        given |= {tensor: tensor.known.value for tensor in op.inputs if tensor not in given}
-        values = [given[tensor] for tensor in op.inputs]
-    return evaluate_op(op, values, context)
 
 
 def _bits(flags: list[bool]) -> int:

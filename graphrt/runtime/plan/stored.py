@@ -1,189 +1,162 @@
-"""A plan's lowered graph as plain data, for the file of a compiled model.
+"""Reads the plan of a compiled model, and links it. runtime/plan/storing.py writes one.
 
-Nothing in it is trusted. Its nodes are checked as a GraphDef's are, its primitives by
-lowering/checking.py, and the instructions are written anew. A fused node is stored without its
-body, and with its outputs' shapes, which are checked as its kernel is bound.
+Nothing in it is trusted: verifying.py checks its instructions, lowering/checking.py its primitives,
+and a node's declaration that node. The nodes behind primitives and scalar steps are read only if
+one declines, so a plan that has no others needs neither the IR nor any op.
 """
 
 from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from graphrt import limits
-from graphrt.formats.compiled import arrays
-from graphrt.formats.compiled.container import CompiledFile, checksum
-from graphrt.ir import dtypes, registry, scalars
-from graphrt.ir.attrs import FuncRef
-from graphrt.ir.expansion import check_limits
-from graphrt.ir.graph import Function, Graph
-from graphrt.ir.nodes import Tensor
-from graphrt.ir.scalars import Term
-from graphrt.ir.shape import Shape
-from graphrt.ir.values import Array, LazyArray, resident
-from graphrt.ir.walk import topological
-from graphrt.lowering import checking, primitives
-from graphrt.lowering.lower import PRIMITIVE
-from graphrt.records import NamedTuple
+from graphrt import _kernels, limits
+from graphrt.backends.cpu.target import CPU
+from graphrt.formats.compiled.container import CompiledFile, checksum, decoding
+from graphrt.ir import dtypes, scalars
+from graphrt.ir.context import Context
+from graphrt.ir.dtypes import DType
+from graphrt.kernels.core.epochs import Use
+from graphrt.lowering import primitives
+from graphrt.lowering.checking import is_sound
+from graphrt.runtime.plan.code import HOST, Code, Feed, Instruction, Slot, Unread
+from graphrt.runtime.plan.linking import link
+from graphrt.runtime.plan.stored_values import Values, read_shape
+from graphrt.runtime.plan.verifying import verified
 from graphrt.version import __version__
 
-_RECORDS = {
-    name: getattr(primitives, name)
-    for name in (
-        "Attention", "Chain", "Check", "Contract", "Epilogue", "Map", "Normalize", "Operand",
-        "Reduce", "ScoreStep", "View", "ViewAxis", "Window",
-    )
-}  # fmt: skip
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
+    from graphrt.ops.stateful.variables import Variable
+    from graphrt.runtime.plan.folding import Assumptions
 
-
-class Lowered(NamedTuple):
-    """`inputs` and `outputs` are by the keys of a signature."""
-
-    graph: Graph
-    inputs: dict[str, Tensor]
-    outputs: dict[str, Tensor]
+_USES = {int(use): use for use in (Use.NONE, Use.READS, Use.WRITES)}
 
 
 @functools.cache
 def build_identity() -> str:
     """Differs between releases, and between checkouts in which stored plans mean something else."""
-    sources = (primitives.__spec__, checking.__spec__, scalars.__spec__, __spec__)
+    sources = (primitives.__spec__, __spec__)
     texts = [spec.loader.get_data(spec.origin) for spec in sources]  # type: ignore[union-attr]
-    return f"{__version__}+{checksum(*texts):08x}"
+    operations = sorted(frozenset().union(*scalars.OPERATIONS.values()))
+    return f"{__version__}+{checksum(*texts, repr(operations).encode()):08x}"
 
 
-def record_type(name: str) -> Any:
-    if name == "Axis":
-        from graphrt.ir.window_axes import Axis
+class _Named:
+    """Stands for the node or the tensor that the error of a step names."""
 
-        return Axis
-    if name == "Equation":
-        from graphrt.ir.equations import Equation
-
-        return Equation
-    return _RECORDS[name]
-
-
-def read_lowered(file: CompiledFile, text: bytes) -> Lowered:
-    """What runtime/plan/storing.py wrote. Call it in a `decoding` block."""
-    data = json.loads(text)
-    reader, graph = _Reader(file, data), Graph()
-    for name, nodes, inputs, outputs, control_outputs in data["functions"]:
-        body = Graph()
-        body.functions = graph.functions
-        reader.add_nodes(body, nodes)
-        arguments = list(map(body.tensor, inputs))
-        is_plain = all(t.op.type == "Placeholder" and not t.op.inputs for t in arguments)
-        is_new = type(name) is str and name not in graph.functions and not registry.find(name)
-        if not (is_plain and is_new and len(set(arguments)) == len(arguments)):
-            raise ValueError(name)
-        waits = map(body.operation, control_outputs)
-        results = list(map(body.tensor, outputs))
-        graph.functions[name] = Function(name, body, arguments, results, control_outputs=waits)
-    for function in graph.functions.values():
-        check_limits(function)
-    reader.add_nodes(graph, data["nodes"])
-    fed, fetched = ({k: graph.tensor(t) for k, t in data[end].items()} for end in ("in", "out"))
-    return Lowered(graph, fed, fetched)
+    def __init__(self, name: str, op_type: str = "", dtype: DType = dtypes.unknown) -> None:
+        self.name, self.type, self.dtype = str(name), str(op_type), dtype
 
 
 class _Reader:
-    def __init__(self, file: CompiledFile, data: Mapping[str, Any]) -> None:
-        self._arrays = [_array(file, entry) for entry in data["arrays"]]
-        self._terms: list[Term] = []
-        self._count = self._written = 0
-        for name, dtype, args, payload in data["terms"]:
-            value = self._part(payload)
-            self._terms.append(
-                Term(
-                    name,
-                    dtypes.from_number(dtype),
-                    *(self._terms[arg] for arg in args),
-                    payload=value[()] if name == "constant" else value,
-                )
-            )
+    def __init__(self, file: CompiledFile, data: Mapping[str, Any], references: bytes) -> None:
+        self._file, self._references, self.values = file, references, Values(file, data)
+        self.types = list(map(dtypes.from_number, data["types"]))
+        self.constants = {slot: self.values.arrays[number] for slot, number in data["constants"]}
+        self._unread: tuple[Values, list[Any]] | None = None
 
-    def add_nodes(self, graph: Graph, nodes: list[Any]) -> None:
-        for name, op_type, inputs, _, stored in nodes:
-            if type(name) is not str or type(op_type) is not str or ":" in name:
-                raise ValueError(name)
-            attrs = {key: self._attr(value) for key, value in stored.items() if key != PRIMITIVE}
-            if op_type == "_Fused":
-                attrs |= {PRIMITIVE: self._part(stored[PRIMITIVE]), "body": FuncRef("")}
-            op = graph.add(op_type, (), attrs, name=name, check=False)
-            if op.definition is None:
-                raise ValueError(op_type)
-            self._count_node(len(op.outputs) or 1, 1 + len(inputs))
-        for name, _, inputs, control_inputs, _ in nodes:
-            op = graph.operation(name)
-            for source in inputs:
-                op.add_input(graph.tensor(source))
-            for source in control_inputs:
-                op.add_control_input(graph.operation(source))
-        topological(graph.operations)  # refuses cycles
+    def node(self, entry: Any, inputs: Sequence[Slot] = (), values: Any = None) -> Operation:
+        from graphrt.runtime.plan.stored_nodes import read_node
 
-    def _count_node(self, outputs: int, written: int) -> None:
-        self._count, self._written = self._count + outputs, self._written + written
-        if self._count > limits.current().nodes:
-            raise limits.exceeded("nodes", f"it has {self._count:,} nodes or more")
-        if self._count > 2 * self._written + limits.planning().added_nodes:
-            raise limits.exceeded("added_nodes", f"its nodes declare {self._count:,} outputs")
+        return read_node(entry, values or self.values, inputs, self.types, self.constants)
 
-    def _attr(self, value: Any) -> Any:
-        """One of those of ir/attrs.py."""
-        match value:
-            case ["list", *items] if not any(type(i) is list and i[0] == "list" for i in items):
-                return list(map(self._attr, items))
-            case ["dtype", int(number)]:
-                return dtypes.from_number(number)
-            case ["shape", dims] if _fit_in_int64(dims or ()):
-                return Shape(dims)
-            case ["array", number]:
-                return self._arrays[number]
-            case ["function", str(name)]:
-                return FuncRef(name)
-            case bool() | int() | float() | str() if _fit_in_int64([value]):
-                return value
-        raise ValueError(value)
+    def instruction(self, entry: Sequence[Any]) -> Instruction:
+        opcode, inputs, outputs, target, about, primitive, reads = entry
+        inputs, outputs, reads = tuple(inputs), tuple(outputs), tuple(reads)
+        made = tuple([self.types[slot] for slot in outputs])
+        op: Any = None
+        tensor: Any = None
+        if opcode == "Compute" and primitive is None:
+            op = self._giving(self.node(about, inputs), outputs)
+            made = tuple([output.dtype for output in op.outputs])
+        elif opcode == "Compute" or (opcode in _kernels.CODES and about is not None):
+            op = Unread(functools.partial(self._reference, about, inputs, outputs))
+        elif opcode not in _kernels.CODES:
+            op, tensor = _Named(*about[:2]), _Named(about[2], "", *made[:1])
+        if primitive is not None:
+            primitive, given = self.values.part(primitive), [self.types[inputs[i]] for i in reads]
+            if opcode != "Compute" or not (
+                is_sound(primitive, given, made) and CPU.takes(primitive)
+            ):
+                raise ValueError(opcode)
+        return Instruction(
+            opcode, inputs, outputs, made, op, tensor, primitive, reads, (), HOST, HOST, target
+        )
 
-    def _part(self, value: Any, field: str = "") -> Any:
-        """Of a primitive."""
-        if type(value) is not list:
-            return value
-        tag, *items = value
-        match tag:
-            case "tuple":
-                return tuple(map(self._part, items))
-            case "set":
-                return frozenset(map(self._part, items))
-            case "term":
-                return self._terms[items[0]]
-            case "bytes":
-                return bytes.fromhex(items[0])
-            case "array":
-                array = self._arrays[items[0]]
-                return array if field == "weights" else resident(array)
-            case "dtype" | "shape":
-                return self._attr(value)
-        kind = record_type(tag)
-        return kind(*map(self._part, items, kind._fields))
+    def _giving(self, op: Operation, outputs: Sequence[Slot]) -> Operation:
+        from graphrt.runtime.plan.stored_nodes import slot_type
+
+        if list(map(slot_type, op.outputs)) != [self.types[slot] for slot in outputs]:
+            raise ValueError(op.name)
+        return op
+
+    def _reference(self, number: int, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Operation:
+        if self._unread is None:
+            data = json.loads(self._references)
+            self._unread = Values(self._file, data), data["nodes"]
+        op = self._giving(self.node(self._unread[1][number], inputs, self._unread[0]), outputs)
+        if not op.is_pure or any(tensor.is_ref for tensor in op.outputs):
+            raise ValueError(op.name)
+        return op
 
 
-def _fit_in_int64(values: Iterable[Any]) -> bool:
-    return all(-(2**63) <= value < 2**63 for value in values if type(value) is int)
+class StoredPlan:
+    """`feeds` and `outputs` are by the keys of a signature. Make it in a `decoding` block."""
+
+    def __init__(self, file: CompiledFile, text: bytes, references: bytes) -> None:
+        data = json.loads(text)
+        reader = _Reader(file, data, references)
+        types, entries = reader.types, data["instructions"]
+        if (count := sum(entry[4] is not None for entry in entries)) > limits.current().nodes:
+            raise limits.exceeded("nodes", f"it has {count:,} nodes or more")
+        if any(dtype.kind == "?" for dtype in types[1:]):
+            raise ValueError(types)
+        self.feeds = {
+            key: Feed(str(name), slot, types[slot], read_shape(shape), HOST)
+            for key, (name, slot, shape) in data["feeds"].items()
+        }
+        self.outputs, self.use = list(data["fetches"]), _USES[data["use"]]
+        code = Code(
+            list(map(reader.instruction, entries)),
+            len(types),
+            {},
+            reader.constants,
+            {slot: reader.node(entry) for slot, entry in data["variables"]},
+            set(data["lasting"]),
+            list(self.feeds.values()),
+            list(data["fetches"].values()),
+            HOST,
+            {},
+        )
+        self.code = verified(code, types)
+        self._assumed = [
+            (reader.node(entry), read_shape(shape), is_folded)
+            for entry, shape, is_folded in data["assumed"]
+        ]
+
+    def assumptions(self, context: Context, versions: Mapping[Any, int]) -> Assumptions | None:
+        """`versions` are those that the variables had when they held the file's values."""
+        if not self._assumed:
+            return None
+        from graphrt.ops.stateful.variables import variable_of
+        from graphrt.runtime.plan.folding import Assumptions
+
+        assumptions = Assumptions()
+        for op, shape, is_folded in self._assumed:
+            variable = variable_of(context, op)
+            assumptions.shapes.append((variable, shape))
+            if is_folded:
+                variable.is_folded, assumptions.versions[variable] = True, versions.get(variable, 0)
+        return assumptions
+
+    def link(self, context: Context, folded: dict[Variable, int], threads: int) -> _kernels.Program:
+        return link(self.code, context, folded, {}, threads, guard=_guarded)
 
 
-def _array(file: CompiledFile, entry: dict[str, Any]) -> Array | LazyArray:
-    if "section" in entry:
-        return arrays.read_array(file, entry)
-    dtype, shape = arrays.type_of(entry)
-    data = np.frombuffer(bytes.fromhex(entry["bytes"]), np.uint8)
-    if entry["repeats"]:
-        return np.broadcast_to(arrays.from_content(data, dtype, ()), shape)
-    array = arrays.from_content(data, dtype, shape)
-    array.flags.writeable = False
-    return array
+def _guarded(reference: Callable[[list[Any]], list[Any]], values: list[Any]) -> list[Any]:
+    """An edited plan may give a reference a handle of the wrong kind."""
+    with decoding("a plan"):
+        return reference(values)

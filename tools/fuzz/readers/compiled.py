@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import io
@@ -16,7 +17,7 @@ from unittest import mock
 import numpy as np
 
 import graphrt as rt
-from graphrt import ops
+from graphrt import _kernels, ops
 from graphrt.formats.compiled import container
 from graphrt.formats.compiled.container import CompiledFile, Writer, to_json
 from graphrt.formats.graphdef.messages import TEXT
@@ -37,13 +38,18 @@ def try_damaged(folder: Path, rng: random.Random) -> None:
     if way >= 0.1:
         rewrite(path, lambda index, sections: _edit(index, sections, rng))
     as_large = mock.patch.object(container, "_MOST_HELD_BYTES", rng.choice((0, 1 << 20)))
-    with uses.may_refuse(), as_large:
+    with uses.may_refuse(), as_large, mock.patch.object(_kernels, "Callable", _with_timeout):
         if rng.random() < 0.05:
             uses.command("dump", path)
         model = rt.load_compiled(path, threads=rng.choice((1, 2)), timeout=_TIMEOUT)
         for signature in model.signatures.values():
             for rows in (shape[0], 1):
                 signature(x=_weights(rows, *shape[1:]))
+
+
+def _with_timeout(*arguments: Any, make: Any = _kernels.Callable) -> Callable[..., Any]:
+    """An edit may make a loop endless."""
+    return functools.partial(make(*arguments), timeout=_TIMEOUT)
 
 
 def rewrite(path: Path, edit: Callable[[dict[str, Any], list[bytes]], None]) -> None:
@@ -68,12 +74,32 @@ def _edit(index: dict[str, Any], sections: list[bytes], rng: random.Random) -> N
         damage_message(message, rng)
         sections[index["graph"]], plans["build"] = message.SerializeToString(), ""
     else:
-        number = rng.choice([*plans["signatures"].values()] * 4 + [plans["initializer"] or 0])
-        if sections[number].startswith(b'{"nodes"'):
+        pair = rng.choice([*plans["signatures"].values()] * 4 + [plans["initializer"] or [0, 0]])
+        number = pair[rng.random() < 0.1]
+        if sections[number].startswith(b'{"'):
             plan = json.loads(sections[number])
             for _ in range(rng.choice((1, 1, 1, 2, 3))):
-                _damage_json(plan, rng)
+                is_whole = "instructions" not in plan or rng.random() < 0.6
+                (_damage_json if is_whole else _damage_instructions)(plan, rng)
             sections[number] = to_json(plan)
+
+
+def _damage_instructions(plan: Any, rng: random.Random) -> None:
+    """In ways that keep the dtypes, so that only the flow of values is wrong."""
+    with contextlib.suppress(LookupError, TypeError, ValueError):  # after other damage
+        steps, types, way = plan["instructions"], plan["types"], rng.random()
+        step = rng.choice(steps)
+        if way < 0.2:
+            steps.remove(step)
+        elif way < 0.4:
+            steps.insert(rng.randrange(len(steps)), copy.deepcopy(step))
+        elif way < 0.5:
+            jump = ["Jump", [], [], rng.randrange(len(steps)), None, None, []]
+            steps.insert(rng.randrange(len(steps)), jump)
+        else:
+            slots = step[rng.choice((1, 1, 2))]
+            wanted = types[slots[at := rng.randrange(len(slots))]]
+            slots[at] = rng.choice([slot for slot, dtype in enumerate(types) if dtype == wanted])
 
 
 def _places(value: Any) -> Iterator[tuple[Any, Any]]:
@@ -165,7 +191,6 @@ def _attention(x: Any) -> Any:
 
 
 def _branches(x: Any) -> Any:
-    """It has no loop, which an edit could make endless."""
     total = ops.Sum(x * x, [0, 1])
     return rt.cond(total > 3.0, lambda: ops.Tanh(x) * total, lambda: ops.Transpose(x, [1, 0]))
 
@@ -178,6 +203,64 @@ def _table(x: Any) -> Any:
     return ops.LookupTableFindV2(table, words, -2.0)
 
 
+def _loop(x: Any) -> Any:
+    def step(i: Any, rows: Any, total: Any) -> list[Any]:
+        row = ops.Tanh(x[:, i] + ops.Cast(i // 2, DstT=rt.float32))
+        return [i + 1, ops.TensorListPushBack(rows, row), total * 0.5 + row]
+
+    empty = ops.EmptyTensorList(-1, -1, element_dtype=rt.float32)
+    _, rows, total = rt.while_loop(lambda i, *_: i < 3, step, [0, empty, x[:, 0]])
+    return ops.TensorListStack(rows, -1, element_dtype=rt.float32) + total
+
+
+def _switches(x: Any) -> Any:
+    otherwise, then = ops.Switch(x, ops.Sum(x, [0, 1]) > 0.0)
+    return ops.Merge([ops.Exp(otherwise) * otherwise, ops.Transpose(then, [0, 1]) + 1.0])[0]
+
+
+def _state(x: Any) -> Any:
+    total = rt.Variable(_weights(16), name="total")
+    with rt.control_dependencies([total.initializer]):
+        ops.NoOp(name="fill")
+    noise = ops.RandomUniform([16], dtype=rt.float32, seed=1, seed2=2)
+    with rt.control_dependencies([total.assign_add(ops.Sum(x, [0]) + noise)]):
+        return x * ops.Identity(total)
+
+
+def _signals(x: Any) -> Any:
+    rows = ops.GatherV2(ops.Reshape(x, [-1, 16, 4]), np.arange(12)[:, None] + np.arange(4), 1)
+    frames = ops.Reshape(rows, [-1, 12, 16]) * _weights(16)
+    bands = ops.BatchMatMulV2(ops.ComplexAbs(ops.RFFT(frames, [16])), np.eye(9, 5, dtype="f"))
+    spectrum = ops.FFT(ops.Cast(ops.Pad(x, [[0, 0], [0, 16]]), DstT=rt.complex64))
+    back = ops.IRFFT(ops.Exp(spectrum * spectrum * 0.001), [60])
+    return ops.Reshape(bands, [-1, 60]) + back + ops.Roll(_weights(3, 60) * x[0, 0], 7, 1)[0]
+
+
+def _segments(x: Any) -> Any:
+    picks, ids, table = np.array([5, 0, 2, 2]), np.array([0, 0, 1, 2]), ops.Reshape(x, [-1, 4])
+    picked = ops.GatherV2(table, picks, 0) * _weights(4, 1)
+    sums = ops.UnsortedSegmentSum(picked, ids, 3) + ops.SparseSegmentMean(table, picks, ids)
+    bags = ops.Sum(ops.GatherV2(ops.Tanh(table), picks.reshape(1, 4), 0), [1])
+    updated = ops.TensorScatterAdd(sums, np.array([[1]]), bags)
+    return -ops.TopKV2(-updated, 4)[0]
+
+
+def _resized(x: Any) -> Any:
+    pixels = ops.Cast(ops.Cast(x * 99.0 + 100.0, DstT=rt.uint8), DstT=rt.float32) / 255.0
+    large = ops.ResizeBilinear(pixels[:, 1:, ::-1], [8, 8]) * _weights(3) + _weights(3)
+    boxes = ops.CropAndResize(x, np.array([[0, 0, 1, 0.5]], "f"), [0], [8, 8])
+    sizes = ops.Shape(large)
+    spread = ops.Conv2DBackpropInput(
+        sizes, _weights(3, 3, 3, 3), x[:, :4, :4], [1, 2, 2, 1], "SAME"
+    )
+    return ops.Conv2D(large + boxes + ops.Relu(spread), x[0, :3, :3, :, None], [1] * 4, "SAME")
+
+
+def _quantized(x: Any) -> Any:
+    stored = rt.constant((_weights(300, 300) * 100).astype(np.int8))
+    return ops.MatMul(x, ops.Cast(stored, DstT=rt.float32) * _weights(300)) * _weights(300)
+
+
 MODELS: dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]] = {
     "dense": (_dense, (5, 24)),
     "formulas": (_formulas, (3, 40, 6)),
@@ -185,4 +268,11 @@ MODELS: dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]] = {
     "attention": (_attention, (2, 2, 40, 16)),
     "branches": (_branches, (4, 4)),
     "table": (_table, (3, 4)),
+    "loop": (_loop, (2, 3, 20)),
+    "switches": (_switches, (4, 20)),
+    "state": (_state, (2, 16)),
+    "signals": (_signals, (2, 64)),
+    "segments": (_segments, (2, 24)),
+    "resized": (_resized, (2, 6, 5, 3)),
+    "quantized": (_quantized, (2, 300)),
 }

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from graphrt.backends.cpu.selection import Native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.kernels.core.base import Kernel
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation, Tensor
 
 NARROW = (dtypes.float16, dtypes.bfloat16)
 

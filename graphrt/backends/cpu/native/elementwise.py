@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphrt.backends.cpu.native._programs import compile_program
 from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.backends.cpu.target import CPU
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.elementwise.maps import Elementwise
-from graphrt.lowering.lower import lower
 from graphrt.lowering.primitives import MAX_RANK, Map, View
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 _FAR = 1 << 20
 
@@ -30,6 +32,9 @@ def map_kernel(group: Map) -> Kernel | None:
 @native("Equal", "NotEqual")
 def _comparing_shapes_too(op: Operation) -> Kernel | None:
     """The plain comparison's kernel declines the shapes that do not broadcast."""
+    from graphrt.ir.graph import Graph
+    from graphrt.lowering.lower import lower
+
     graph, dtype = Graph(), op.attrs["T"]
     inputs = [graph.add("Placeholder", (), {"dtype": dtype}).outputs[0] for _ in op.inputs]
     plain = lower(graph.add(op.type, inputs, {"T": dtype}), CPU)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphrt.backends.cpu.native._programs import compile_program
 from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import Term, cast
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.images import resampling
 from graphrt.lowering.primitives import Map, Resample
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 _KERNELS = {
     "resize": resampling.Resize,

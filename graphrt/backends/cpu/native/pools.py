@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from graphrt.backends.cpu.native._widening import widened
 from graphrt.backends.cpu.selection import Native, native, native_primitive
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import lowest
-from graphrt.ir.nodes import Operation
 from graphrt.ir.scalars import computed_dtype
 from graphrt.ir.window_axes import Axis
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.windows import pooling
 from graphrt.lowering.primitives import POOLS, Window
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 _SAME = (-1, -1)
 _Axis = tuple[int, ...]  # a window's size, stride and paddings

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from graphrt.backends.cpu.native.elementwise import map_kernel
 from graphrt.backends.cpu.selection import native_primitive
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.scalars import Term, cast, computed_dtype
 from graphrt.kernels.core.base import Kernel
-from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
-from graphrt.kernels.reducing.reductions import Position, Reduction
 from graphrt.lowering.primitives import Map, Normalize, Operand, Reduce
 
 
 @native_primitive(Reduce)
 def _reduce(reduction: Reduce) -> Kernel | None:
+    from graphrt.kernels.reducing.reductions import Position, Reduction
+
     operation, stored, axes_dtype, result_dtype, keeps_dims, source, axes_input = reduction
     dtype = computed_dtype(stored)
     if dtype is not stored:
         source = source or _reading(stored)
         source = source._replace(results=(cast(source.results[0], dtype),))
-    kernel = map_kernel(source) if source else None
-    if source and kernel is None:
-        return None
+    kernel = None
+    if source:
+        from graphrt.backends.cpu.native.elementwise import map_kernel
+
+        if (kernel := map_kernel(source)) is None:
+            return None
     if operation in ("sum", "mean"):
         total = dtypes.float64 if dtype.is_floating else dtypes.int64
         return Reduction("sum", dtype, total, keeps_dims, operation == "mean", kernel, axes_input)
@@ -40,6 +42,8 @@ def _reading(dtype: DType) -> Map:
 
 @native_primitive(Normalize)
 def _normalize(rows: Normalize) -> Kernel | None:
+    from graphrt.kernels.reducing.normalization import LayerNorm, Softmax
+
     if rows.scale is None or rows.offset is None:
         return Softmax(rows.dtype, rows.operation == "log_softmax")
     if not rows.scale.size:

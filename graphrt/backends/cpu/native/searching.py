@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphrt.backends.cpu.selection import native, native_primitive
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Sort
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 _NUMBERS = (dtypes.float32, dtypes.float64, *dtypes.INDEX)
 

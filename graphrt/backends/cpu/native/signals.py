@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphrt.backends.cpu.selection import native, native_primitive
-from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Fourier
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 
 @native_primitive(Fourier)
