@@ -18,6 +18,7 @@ from graphrt.formats.compiled.container import CompiledFile, checksum, decoding
 from graphrt.ir import dtypes, scalars
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
+from graphrt.ir.traits import Traits
 from graphrt.kernels.core.epochs import Use
 from graphrt.lowering import primitives
 from graphrt.lowering.checking import is_sound
@@ -46,6 +47,8 @@ def build_identity() -> str:
 
 class _Named:
     """Stands for the node or the tensor that the error of a step names."""
+
+    traits = Traits
 
     def __init__(self, name: str, op_type: str = "", dtype: DType = dtypes.unknown) -> None:
         self.name, self.type, self.dtype = str(name), str(op_type), dtype
