@@ -1,4 +1,8 @@
-"""Queues concurrent calls of a signature, and runs them in batches on a thread of its own."""
+"""Queues concurrent calls of a signature, and runs them in batches.
+
+Waking a thread costs as much as a small model's row. So a caller who is about to wait runs the
+batch that it has completed, and the Batcher's own thread is for the rest.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,10 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Hashable, Iterable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from graphrt import monitoring
 from graphrt.errors import (
@@ -51,9 +56,10 @@ _WAIT = monitoring.Sampler(
 )
 
 
-class _Reply:
-    """How a caller gets its outcome. One with a `loop` is settled on that loop's thread."""
+class _Call(Request):
+    """A request, and how its caller gets the outcome: on the thread of its `loop`, if any."""
 
+    arrival: float
     loop: asyncio.AbstractEventLoop | None = None
 
     def start(self) -> bool:
@@ -64,23 +70,33 @@ class _Reply:
         raise NotImplementedError
 
 
-class _Blocking(_Reply):
-    """A Future would cost several times as much."""
+class _Blocking(_Call):
+    """A Future would cost several times as much.
+
+    A batch's callers wake each other in turn. Woken at once, they would sleep again for the GIL.
+    """
+
+    outcome: Outcome
+    sleepers: deque[_Blocking] | None = None  # of its batch, once it has its outcome
+    is_asleep = True
 
     def __init__(self) -> None:
-        self._pending = threading.Lock()
-        self._pending.acquire()
-
-    def settle(self, outcome: Outcome) -> None:
-        self._outcome = outcome
-        self._pending.release()
-
-    def result(self) -> Arrays:
-        self._pending.acquire()
-        return _result_of(self._outcome)
+        self.pending = threading.Lock()
+        self.pending.acquire()
 
 
-class _Awaited(_Reply):
+def _wake_one(sleepers: deque[_Blocking] | None) -> None:
+    while sleepers:
+        try:
+            call = sleepers.popleft()
+        except IndexError:  # another thread has taken the last
+            return
+        call.pending.release()
+        if call.is_asleep:
+            return
+
+
+class _Awaited(_Call):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop, self.outcome = loop, loop.create_future()
 
@@ -89,7 +105,7 @@ class _Awaited(_Reply):
             self.outcome.set_result(outcome)
 
 
-class _Future(Future[Arrays], _Reply):
+class _Future(Future[Arrays], _Call):
     def __init__(self) -> None:
         super().__init__()
         self._process = os.getpid()
@@ -115,26 +131,29 @@ def _result_of(outcome: Outcome) -> Arrays:
     return outcome
 
 
-def _settle(outcomes: list[tuple[_Reply, Outcome]]) -> None:
-    for reply, outcome in outcomes:
-        reply.settle(outcome)
+def _settle(outcomes: list[tuple[_Call, Outcome]]) -> None:
+    for call, outcome in outcomes:
+        call.settle(outcome)
 
 
-def _deliver(outcomes: Iterable[tuple[_Reply, Outcome]]) -> None:
-    """Each loop is woken once, since waking it hands over the GIL."""
-    by_loop: dict[asyncio.AbstractEventLoop | None, list[tuple[_Reply, Outcome]]] = {}
-    for reply, outcome in outcomes:
-        by_loop.setdefault(reply.loop, []).append((reply, outcome))
-    _settle(by_loop.pop(None, []))
+def _deliver(outcomes: Iterable[tuple[_Call, Outcome]], own: _Call | None) -> None:
+    """Each loop is woken once, since waking it hands over the GIL. `own` is this thread's call."""
+    by_loop: dict[asyncio.AbstractEventLoop | None, list[tuple[_Call, Outcome]]] = {}
+    sleepers: deque[_Blocking] = deque()
+    for call, outcome in outcomes:
+        if isinstance(call, _Blocking):
+            call.outcome, call.sleepers = outcome, sleepers
+            if call is not own:
+                sleepers.append(call)
+        else:
+            by_loop.setdefault(call.loop, []).append((call, outcome))
+    _wake_one(sleepers)
     for loop, share in by_loop.items():
-        with contextlib.suppress(RuntimeError):  # it is closed
-            loop.call_soon_threadsafe(_settle, share)  # type: ignore[union-attr]
-
-
-class _Call(NamedTuple):
-    reply: _Reply
-    request: Request
-    arrival: float
+        if loop is None:
+            _settle(share)
+        else:
+            with contextlib.suppress(RuntimeError):  # it is closed
+                loop.call_soon_threadsafe(_settle, share)
 
 
 class Batcher:
@@ -172,6 +191,9 @@ class Batcher:
         self._max_wait: float = float(max_wait)
         self._max_queue: int = max_queue
         self._name: str = signature.name if name is None else name
+        self._answered = _CALLS.cell(self._name, "answered")
+        self._waits, self._sizes = _WAIT.cell(self._name), _ROWS.cell(self._name)
+        self._queued = _QUEUED.cell(self._name)
         self._is_closed: bool = False
         self._start_afresh()
         _batchers.add(self)
@@ -180,39 +202,51 @@ class Batcher:
         self._lock = threading.Lock()
         self._is_due = threading.Condition(self._lock)
         self._thread: threading.Thread | None = None
-        # By the id of the reply, oldest first: all of them, and those of each kind.
-        self._queue: dict[int, _Call] = {}
-        self._by_kind: dict[Hashable, dict[int, _Call]] = {}
+        self._main_thread = threading.main_thread().ident
+        # Oldest first: all of them, and those of each kind.
+        self._queue: dict[_Call, None] = {}
+        self._by_kind: dict[Hashable, dict[_Call, None]] = {}
         self._rows = 0
         # Callers that each wait for an answer bring no more rows than they did the last time.
         self._expected_rows = self._max_batch
+        self._last_arrival = 0.0
+        self._runner: int | None = None  # the thread that is running a batch
+        self._is_idle = False  # the thread, which then does not watch `max_wait`
 
     def __call__(self, /, *value: Any, **inputs: Any) -> Arrays:
-        reply = _Blocking()
+        call = _Blocking()
+        # A signal handler's exception must not land in other callers' batch.
+        may_run = threading.get_ident() != self._main_thread
         try:
-            self._add(reply, self._request(value, inputs))
-            return reply.result()
+            if batch := self._add(call, value, inputs, may_run):
+                self._answer(batch, call)
+            if call.sleepers is None:
+                call.pending.acquire()
         except BaseException:
-            self._withdraw(reply)
+            self._withdraw(call)
             raise
+        finally:
+            call.is_asleep = False
+            _wake_one(call.sleepers)
+        return _result_of(call.outcome)
 
     def submit(self, /, *value: Any, **inputs: Any) -> Future[Arrays]:
         """Queue a call, and return at once. It can be cancelled until its batch starts."""
         future = _Future()
         future.add_done_callback(self._withdraw)  # type: ignore[arg-type]
-        self._add(future, self._request(value, inputs))
+        self._add(future, value, inputs)
         return future
 
     async def call_async(self, /, *value: Any, **inputs: Any) -> Arrays:
         """A call that leaves the event loop free, and leaves the queue if its task is cancelled."""
         import asyncio
 
-        reply = _Awaited(asyncio.get_running_loop())
+        call = _Awaited(asyncio.get_running_loop())
         try:
-            self._add(reply, self._request(value, inputs))
-            return _result_of(await reply.outcome)
+            self._add(call, value, inputs)
+            return _result_of(await call.outcome)
         except asyncio.CancelledError:
-            self._withdraw(reply)
+            self._withdraw(call)
             raise
 
     def close(self) -> None:
@@ -220,7 +254,7 @@ class Batcher:
         with self._lock:
             self._is_closed, thread = True, self._thread
             self._is_due.notify()
-        if thread not in (None, threading.current_thread()) and not sys.is_finalizing():
+        if thread and self._runner != threading.get_ident() and not sys.is_finalizing():
             thread.join()
 
     def __enter__(self) -> Self:
@@ -235,14 +269,15 @@ class Batcher:
     def _count(self, outcome: str, calls: int = 1) -> None:
         _CALLS.cell(self._name, outcome).increment(calls)
 
-    def _request(self, values: tuple[Any, ...], named: dict[str, Any]) -> Request:
+    def _add(
+        self, call: _Call, values: tuple[Any, ...], named: dict[str, Any], may_run: bool = False
+    ) -> list[_Call] | None:
+        """Gives a batch that is now due, if the caller `may_run` it."""
         try:
-            return self._joiner.request(values, named)
+            self._joiner.fill(call, values, named)
         except Exception:
             self._count("failed")
             raise
-
-    def _add(self, reply: _Reply, request: Request) -> None:
         if sys.is_finalizing():  # the thread is frozen, perhaps with the lock
             raise FailedPreconditionError("Python is exiting.", "call the signature directly.")
         with self._lock:
@@ -255,11 +290,17 @@ class Batcher:
                     "try again later, or raise max_queue.",
                 )
             self._thread = self._thread or self._start_thread()
-            call = self._queue[id(reply)] = _Call(reply, request, time.monotonic())
-            self._by_kind.setdefault(request.kind, {})[id(reply)] = call
-            self._rows += request.rows
-            if len(self._queue) == 1 or self._rows >= self._expected_rows:
-                self._is_due.notify()
+            call.arrival = self._last_arrival = time.monotonic()
+            self._queue[call] = self._by_kind.setdefault(call.kind, {})[call] = None
+            self._rows += call.rows
+            if self._runner is None:
+                is_due = self._seconds_until_due() <= 0
+                if is_due and may_run:
+                    return self._take_batch()
+                if is_due or self._is_idle:
+                    self._is_idle = False
+                    self._is_due.notify()
+            return None
 
     def _start_thread(self) -> threading.Thread:
         thread = threading.Thread(target=self._serve, name="graphrt-batcher", daemon=True)
@@ -270,81 +311,103 @@ class Batcher:
         return thread
 
     def _remove(self, call: _Call) -> None:
-        alike = self._by_kind[call.request.kind]
-        del self._queue[id(call.reply)], alike[id(call.reply)]
+        alike = self._by_kind[call.kind]
+        del self._queue[call], alike[call]
         if not alike:
-            del self._by_kind[call.request.kind]
-        self._rows -= call.request.rows
+            del self._by_kind[call.kind]
+        self._rows -= call.rows
 
-    def _withdraw(self, reply: _Reply) -> None:
-        if id(reply) not in self._queue:
+    def _withdraw(self, call: _Call) -> None:
+        if call not in self._queue:
             return
         with self._lock:
-            if call := self._queue.get(id(reply)):
+            if call in self._queue:
                 self._remove(call)
-                reply.start()  # which tells those who wait for a Future
+                call.start()  # which tells those who wait for a Future
                 self._count("cancelled")
 
+    def _seconds_until_due(self) -> float:
+        if self._rows >= self._expected_rows or self._is_closed or not self._joiner.can_join:
+            return 0
+        return next(iter(self._queue)).arrival + self._max_wait - time.monotonic()
+
+    def _take_batch(self) -> list[_Call]:
+        """The oldest call and those that can join it."""
+        self._runner = threading.get_ident()
+        most = self._max_batch if self._joiner.can_join else 0
+        if len(self._by_kind) == 1 and max(self._rows, len(self._queue)) <= most:
+            batch, self._queue, self._by_kind, self._rows = list(self._queue), {}, {}, 0
+            return batch
+        batch, rows = [], 0
+        for call in self._by_kind[next(iter(self._queue)).kind]:
+            rows += max(call.rows, 1)
+            if batch and rows > most:
+                break
+            batch.append(call)
+        for call in batch:
+            self._remove(call)
+        return batch
+
     def _await_batch(self) -> list[_Call]:
-        """The oldest call and those that can join it; or none, if the thread is to end."""
+        """Empty if the thread is to end. While calls keep coming, it looks every `max_wait`."""
         with self._lock:
             while True:
-                if not self._queue and not self._is_closed:
-                    self._is_due.wait(_IDLE_SECONDS)
-                if not self._queue:
-                    self._thread = None
-                    return []
-                oldest = next(iter(self._queue.values()))
-                left = oldest.arrival + self._max_wait - time.monotonic()
-                is_worth_waiting = self._rows < self._expected_rows and self._joiner.can_join
-                if left <= 0 or self._is_closed or not is_worth_waiting:
-                    break
-                self._is_due.wait(min(left, _IDLE_SECONDS))
-            batch: list[_Call] = []
-            rows = 0
-            for call in self._by_kind[oldest.request.kind].values():
-                rows += max(call.request.rows, 1)
-                if batch and (rows > self._max_batch or not self._joiner.can_join):
-                    break
-                batch.append(call)
-            for call in batch:
-                self._remove(call)
-            return batch
+                quiet = time.monotonic() - self._last_arrival
+                left = self._seconds_until_due() if self._queue else self._max_wait - quiet
+                if self._runner is None:
+                    if self._queue and left <= 0:
+                        return self._take_batch()
+                    if not self._queue and (self._is_closed or quiet >= _IDLE_SECONDS):
+                        self._thread = None
+                        return []
+                self._is_idle = left <= 0
+                self._is_due.wait(_IDLE_SECONDS if self._is_idle else min(left, _IDLE_SECONDS))
 
     def _serve(self) -> None:
         while taken := self._await_batch():
-            self._answer(taken)
+            self._answer(taken, None)
             del taken
 
-    def _answer(self, taken: list[_Call]) -> None:
-        batch = [call for call in taken if call.reply.start()]
+    def _answer(self, taken: list[_Call], own: _Call | None) -> None:
+        try:
+            self._run_wanted(taken, own)
+        finally:
+            with self._lock:
+                self._runner = None
+                is_needed = self._queue and (self._is_idle or self._seconds_until_due() <= 0)
+                if is_needed or self._is_closed:
+                    self._is_due.notify()
+
+    def _run_wanted(self, taken: list[_Call], own: _Call | None) -> None:
+        batch = [call for call in taken if call.start()]
         if len(batch) < len(taken):
             self._count("cancelled", len(taken) - len(batch))
         if not batch:
             return
-        rows = sum(call.request.rows for call in batch)
-        _WAIT.cell(self._name).add(time.monotonic() - batch[0].arrival)
-        _ROWS.cell(self._name).add(rows)
-        self._run(batch, rows)
-        _QUEUED.cell(self._name).set(len(self._queue))
+        rows = sum([call.rows for call in batch])
+        self._waits.add(time.monotonic() - batch[0].arrival)
+        self._sizes.add(rows)
+        self._run(batch, rows, own)
+        if self._queue or self._queued.value:
+            self._queued.set(len(self._queue))
 
-    def _run(self, calls: list[_Call], rows_of_batch: int) -> None:
+    def _run(self, calls: list[_Call], rows_of_batch: int, own: _Call | None) -> None:
         """A run that fails is halved until the calls at fault stand alone."""
         results: list[Arrays] | BaseException
         try:
-            results = self._joiner.run([call.request for call in calls])
+            results = self._joiner.run(calls)
         except BaseException as error:
             results = error
         self._expected_rows = min(rows_of_batch + self._rows, self._max_batch)
         if not isinstance(results, BaseException):
-            self._count("answered", len(calls))
-            _deliver(zip([call.reply for call in calls], results, strict=True))
+            self._answered.increment(len(calls))
+            _deliver(zip(calls, results, strict=True), own)
         elif len(calls) == 1:
             self._count("failed")
-            _deliver([(calls[0].reply, results)])
+            _deliver([(calls[0], results)], own)
         else:
-            self._run(calls[: len(calls) // 2], rows_of_batch)
-            self._run(calls[len(calls) // 2 :], rows_of_batch)
+            self._run(calls[: len(calls) // 2], rows_of_batch, own)
+            self._run(calls[len(calls) // 2 :], rows_of_batch, own)
 
 
 def _is_number(value: Any, kind: type, least: int) -> bool:

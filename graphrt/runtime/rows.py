@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +26,11 @@ _TRIALS = 4  # the first batches, whose calls also run alone
 # Another batch size may round differently, in bfloat16 too, and so break near ties another way.
 _TOLERANCE = 0.03
 _MOST_DIFFERING = 0.25
+_MOST_FORMS = 1000
 
 
-class Request(NamedTuple):
-    inputs: dict[str, Array]
+class Request:
+    inputs: Arrays
     rows: int
     kind: Hashable  # equal for those that can be joined
 
@@ -52,6 +53,7 @@ class Joiner:
         self._is_random = any(map(_has_other_effects, ops))
         self._trials = _TRIALS
         self.can_join = True
+        self._forms: dict[Hashable, tuple[int, Hashable]] = {}  # of inputs that are fit as they are
 
     def _refusal(self, reason: str) -> InvalidArgumentError:
         return InvalidArgumentError(
@@ -59,9 +61,23 @@ class Joiner:
             "call it directly, or export one that only turns each row of input into one of output.",
         )
 
-    def request(self, values: tuple[Any, ...], named: dict[str, Any]) -> Request:
+    def fill(self, request: Request, values: tuple[Any, ...], named: dict[str, Any]) -> None:
+        named = self._signature._name_only_input(values, named) if values else named
+        form: tuple[Any, ...] = ()
+        for key, value in named.items():
+            form += (key, value.dtype, value.shape) if type(value) is np.ndarray else (None,)
+        if known := self._forms.get(form):
+            request.inputs, (request.rows, request.kind) = named, known
+            return
+        request.inputs, request.rows, request.kind = self._checked(named)
+        are_fit = (x is named.get(key) and x.ndim for key, x in request.inputs.items())
+        if len(form) == 3 * len(named) and self._joined.issuperset(named) and all(are_fit):
+            if len(self._forms) >= _MOST_FORMS:
+                self._forms.clear()
+            self._forms[form] = request.rows, request.kind
+
+    def _checked(self, named: dict[str, Any]) -> tuple[Arrays, int, Hashable]:
         signature = self._signature
-        named = signature._name_only_input(values, named) if values else named
         inputs, counts = {}, {}
         kind: list[Hashable] = []
         for key, value in sorted((signature._defaults | named).items()):
@@ -82,7 +98,7 @@ class Joiner:
             raise InvalidArgumentError(
                 f"the inputs' numbers of rows are {counts}.", "give each input the same number."
             )
-        return Request(inputs, rows.pop(), tuple(kind))
+        return inputs, rows.pop(), tuple(kind)
 
     def run(self, requests: Sequence[Request]) -> list[Arrays]:
         """The result of each. They are all of one kind."""
@@ -94,19 +110,20 @@ class Joiner:
             else value
             for key, value in requests[0].inputs.items()
         }
-        bounds = [0, *itertools.accumulate(request.rows for request in requests)]
+        bounds = [0, *itertools.accumulate([request.rows for request in requests])]
         outputs = self._run(inputs, bounds[-1])
         if self._trials:
             return self._try_alone(requests, outputs)
-        return [  # copies, since a view would hold other callers' rows
-            {key: value[start:stop].copy() for key, value in outputs.items()}
-            for start, stop in itertools.pairwise(bounds)
-        ]
+        results: list[Arrays] = [{} for _ in requests]
+        for key, value in outputs.items():
+            for result, start, stop in zip(results, bounds, bounds[1:], strict=False):
+                result[key] = value[start:stop].copy()  # a view would hold other callers' rows
+        return results
 
     def _run(self, inputs: dict[str, Array], rows: int) -> Arrays:
-        signature, keys = self._signature, tuple(inputs)
+        signature, keys = self._signature, tuple(sorted(inputs))
         call = signature._calls.get(keys) or signature._prepare(keys)
-        values = call(*inputs.values(), timeout=self._timeout)
+        values = call(*map(inputs.get, keys), timeout=self._timeout)
         outputs = dict(zip(signature.outputs, values, strict=True))
         for key, value in outputs.items():
             if (shape := np.shape(value))[:1] != (rows,):

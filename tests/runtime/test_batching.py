@@ -1,8 +1,10 @@
 import asyncio
+import functools
 import gc
 import http.client
 import json
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -102,6 +104,54 @@ def test_a_full_queue_refuses_and_cancelling_makes_room(request):
     assert [metric(batching._CALLS, request, end) for end in ("refused", "cancelled")] == [1, 1]
     with pytest.raises(errors.FailedPreconditionError, match="closed"):
         batcher([1])
+
+
+def test_the_caller_who_completes_a_batch_runs_it_and_may_close_the_batcher():
+    def note(_):
+        runners.append(threading.current_thread())
+        batcher.close()
+
+    runners, batcher = [], rt.Batcher(look_up(), 2, NEVER)
+    batcher.submit([1]).add_done_callback(note)
+    caller = threading.Thread(target=batcher, args=[[2]], daemon=True)
+    caller.start()
+    caller.join(30)
+    assert runners == [caller] and not caller.is_alive()
+
+
+def test_a_caller_who_is_interrupted_in_a_batch_strands_no_other(monkeypatch):
+    def interrupt(*_):
+        signal.signal(signal.SIGUSR1, lambda *_: None)
+        raise KeyboardInterrupt
+
+    def run_once_interrupted(requests):
+        send = functools.partial(signal.pthread_kill, threading.main_thread().ident, signal.SIGUSR1)
+        assert eventually(lambda: not requests[0].is_asleep or send())
+        return run(requests)
+
+    def call_later(n):
+        assert eventually(lambda: batcher._queue)
+        return batcher([n])["y"][0, 0]
+
+    batcher = rt.Batcher(look_up(), 4, NEVER)
+    run, before = batcher._joiner.run, signal.signal(signal.SIGUSR1, interrupt)
+    monkeypatch.setattr(batcher._joiner, "run", run_once_interrupted)
+    try:
+        with futures.ThreadPoolExecutor(3) as pool:
+            others = pool.map(call_later, range(3))
+            with pytest.raises(KeyboardInterrupt):
+                batcher([9])
+            assert list(others) == [0, 2, 4]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_inputs_of_a_known_form_are_still_told_apart():
+    signature = signature_of(lambda x, k: x * k, x=(rt.float32, [None]), k=(rt.float32, None))
+    with rt.Batcher(signature, 4, NEVER) as batcher:
+        calls = [batcher.submit(k=np.array(k, np.float32), x=TABLE[1, 1:]) for k in range(4)]
+        calls += [batcher.submit(k=TABLE[k, :1], x=TABLE[1, 1:]) for k in range(4)]
+    assert [call.result(0)["y"][0] for call in calls] == [0, 3, 6, 9, 0, 6, 12, 18]
 
 
 def test_awaiting_leaves_the_loop_free():

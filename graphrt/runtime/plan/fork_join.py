@@ -40,9 +40,7 @@ _ITERATIONS = 32  # of a loop, as a guess
 
 class _Step(NamedTuple):
     fields: Fields
-    position: (
-        int  # in the plan. A Move is two steps here: only its Release waits for readers.
-    )
+    position: int  # in the plan. A Move is two steps here: only its Release waits for readers.
     reads: Sequence[Slot]
     writes: Sequence[Slot]
     cost: tuple[int, int, int] | None = (0, 0, 0)  # as in a Unit; None if it is not for a branch
