@@ -20,7 +20,7 @@ from graphrt.builder.scopes import control_dependencies
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.dispatch import call
-from graphrt.ir.indexed_slices import dense
+from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
@@ -168,7 +168,12 @@ def _spread(
 
 def _accumulated(total: Tensor, grad: Value) -> Tensor:
     if total.dtype is not dtypes.variant:
-        return total + masked(grad)
+        step = masked(grad)
+        if isinstance(step, IndexedSlices):  # in place, where a dense sum would pass over all rows
+            return call(
+                "TensorScatterAdd", total, call("ExpandDims", step.indices, -1), step.values
+            )
+        return total + step
     step = unguarded(grad)
     if step.op.type == "TensorListSetItem" and step.op.inputs[0].op.type == "TensorListReserve":
         # The gradient of reading one element. Adding whole lists would make the loop quadratic.

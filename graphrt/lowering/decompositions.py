@@ -83,6 +83,29 @@ def _square_blocks(op: Operation, x: Tensor, borders: Tensor) -> Tensor | None:
     return general(x, [op.attrs["block_size"]] * 2, borders) if x.shape.rank == 4 else None
 
 
+def _unmirrored(op: Operation, x: Tensor, paddings: Tensor) -> Tensor | None:
+    """One axis after another, the inside plus each border, turned over and moved into place."""
+    amounts, inner = paddings.known.value, op.outputs[0].shape
+    if amounts is None or x.shape.rank != inner.rank or inner.rank != len(amounts):
+        return None
+    if not x.dtype.is_floating or any(inner[axis] is None for axis in amounts.nonzero()[0]):
+        return None
+    skipped, nothing = int(op.attrs["mode"] == "REFLECT"), np.array(-0.0, x.dtype.numpy)
+    for axis in sorted(set(amounts.nonzero()[0].tolist())):
+        (before, after), size = amounts[axis].tolist(), inner[axis] or 0
+        unit = np.eye(len(amounts), dtype=np.int64)[axis]
+        total = ops.Slice(x, unit * before, unit * (size + 1) - 1)
+        for start, count, at in (
+            (0, before, skipped),
+            (before + size, after, size - skipped - after),
+        ):
+            if count:
+                border = ops.ReverseV2(ops.Slice(x, unit * start, unit * (count + 1) - 1), [axis])
+                total += ops.PadV2(border, np.outer(unit, [at, size - at - count]), nothing)
+        x = total
+    return ops.Identity(x)
+
+
 def _norm(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
     if not x.dtype.is_floating or x.shape.rank is None or axes.known.value is None:
         return None
@@ -106,6 +129,7 @@ _BY_TYPE: dict[str, Decomposition] = {
     "FakeQuantWithMinMaxArgs": _fake_quantized,
     "FakeQuantWithMinMaxVars": _fake_quantized,
     "FakeQuantWithMinMaxVarsPerChannel": _fake_quantized,
+    "MirrorPadGrad": _unmirrored,
     "EuclideanNorm": _norm,
     "SpaceToBatch": _square_blocks,
     "BatchToSpace": _square_blocks,

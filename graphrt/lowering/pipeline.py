@@ -12,6 +12,9 @@ from graphrt.optimizers.passes.prune import Prune
 from graphrt.optimizers.pipeline import Pass, Pipeline
 from graphrt.optimizers.rules import Rules
 
+_is_backprop = of_type(
+    "Conv2DBackpropFilter", "Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput"
+)
 FUSIONS: dict[str, Need] = {
     "lowering.normalization.layer_norm": of_type("Rsqrt", "Sqrt"),
     "lowering.normalization.batch_of_one": lambda op: op.normalization == "batch",
@@ -22,6 +25,8 @@ FUSIONS: dict[str, Need] = {
     "lowering.sorts.sorted_values": of_type("TopKV2"),
 }
 _REORDERING: dict[str, Need] = {
+    "lowering.backprops.backprop_as_convolution": _is_backprop,
+    "lowering.backprops.backprop_of_single_channels": _is_backprop,
     "lowering.extremes.extreme_first": lambda op: op.reduction_operation in ("max", "min"),
     "lowering.gathers.transpose_dense_matrix": lambda op: op.grouping == MATRIX,
 }
@@ -55,6 +60,7 @@ def lowering_pipeline(target: Target) -> Pipeline:
             {"lowering.images.FuseImages": lambda op: op.resampling}, lambda make: make(target)
         ),
         Deferred({"lowering.transposes.reshape_for_transpose": of_type("Transpose")}),
+        Deferred({"lowering.broadcasts.broadcast_in_place": of_type("BroadcastTo")}),
         FuseElementwise(target),
         Prune(),
     ]

@@ -86,6 +86,7 @@ def _freeze(
             _embed_table(op, context, changes)
     frozen.folder = None
     frozen.extra.pop("saver", None)
+    frozen.extra.pop("objects", None)  # which would keep the whole model alive
     return frozen
 
 

@@ -236,3 +236,21 @@ def test_a_ref_variable_that_a_loop_writes_is_refused_rather_than_called_unconne
             rt.gradients(reading, ref)
         counting = in_loop(lambda v: after_update(lambda: v * 2.0), x)
         assert rt.gradients(counting, ref) == [None]
+
+
+def test_a_loop_adds_sparse_gradients_natively():
+    with rt.Graph() as graph:
+        table, count = rt.Variable(np.ones((4, 2))), rt.placeholder(rt.int32, [])
+
+        def step(i, total):
+            return i + 1, total + ops.ResourceGather(table, [i, 1, 1], rt.float64)
+
+        _, y = rt.while_loop(lambda i, _: i < count, step, [0, np.zeros((3, 2))])
+        fetches = [*rt.gradients(y, table), ops.VariableShape(table, rt.int64)]
+    session = rt.Session(graph, optimize=False)
+    session.run(table.initializer)
+    grad, shape = session.run(fetches, {count: 3})
+    assert (grad[:, 0].tolist(), shape.tolist()) == ([1, 7, 1, 0], [4, 2])
+    steps = session.profile(fetches, {count: 3}, runs=1).steps
+    assert all(time.is_native for time in steps)
+    assert not any("SegmentSum" in str(time.step) for time in steps)

@@ -13,7 +13,7 @@ from graphrt.optimizers.deferred import Deferred
 from graphrt.optimizers.patterns import Apply, Either
 
 # Their functions, and not their patterns, look for the op that they need.
-LOOK_FURTHER = {"gathered_bags", "fold_half_into_slopes"}
+LOOK_FURTHER = {"broadcast_in_place", "gathered_bags", "fold_half_into_slopes"}
 PARTS = [
     (step, path)
     for step in (*simplifying_pipeline(), *lowering_pipeline(CPU))

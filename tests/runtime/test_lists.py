@@ -225,3 +225,24 @@ def test_list_of_lists_is_stacked_and_taken_apart():
         return [ops.TensorListStack(ops.TensorListGetItem(again, 1, -1, rt.variant), -1, x.dtype)]
 
     assert_same(run(build, np.float32([1, 2, 3])), [np.float32([-1, -2, -3])])
+
+
+@pytest.mark.parametrize("dtype", [rt.float32, rt.uint8, rt.complex128])
+@pytest.mark.parametrize("shape", [(3,), (3, 7, 9), (3, 0)])
+def test_rows_are_scattered_gathered_and_zeroed(is_native, dtype, shape):
+    value = sample(shape, dtype) + 1
+    with rt.Graph() as graph:
+        x, count = rt.placeholder(dtype), rt.placeholder(rt.int32, [])
+        empty = ops.TensorListReserve(shape[1:], count, dtype)
+        filled = ops.TensorListScatterIntoExistingList(empty, x, [3, 0, 3])
+        lists = filled, ops.ZerosLike(filled)
+        fetches = [ops.TensorListGather(each, [3, 1, 0, 3], -1, dtype) for each in lists]
+    session, feeds = rt.Session(graph), {x: value, count: 4}
+    rows = np.stack([value[2], 0 * value[0], value[1], value[2]])
+    assert_same(session.run(fetches, feeds), [rows, 0 * rows])
+    if is_native:
+        assert_native(session, fetches, feeds)
+    with graph:
+        outside = ops.TensorListGather(filled, [0, 4], -1, dtype)
+    with pytest.raises(errors.InvalidArgumentError):
+        session.run(outside, feeds)

@@ -29,9 +29,10 @@ FAMILIES = {
         "MatrixTriangularSolve ",
     "lists":
         "EmptyTensorList StackPopV2 StackPushV2 TensorArrayReadV3 TensorArrayWriteV3 "
-        "TensorListElementShape TensorListFromTensor TensorListGetItem TensorListLength "
-        "TensorListPopBack TensorListPushBack TensorListReserve TensorListResize "
-        "TensorListSetItem TensorListStack ",
+        "TensorListElementShape TensorListFromTensor TensorListGather TensorListGetItem "
+        "TensorListLength TensorListPopBack TensorListPushBack TensorListReserve "
+        "TensorListResize TensorListScatterIntoExistingList TensorListSetItem TensorListStack "
+        "ZerosLike ",
     "movement":
         "BatchToSpaceND Bitcast BroadcastTo Concat ConcatV2 DepthToSpace EnsureShape ExpandDims "
         "Fill Gather GatherNd GatherV2 LoopCond MirrorPad OneHot Pack Pad PadV2 "
@@ -88,7 +89,7 @@ FAMILIES = {
         "SparseApplyAdagradV2 SparseApplyMomentum SparseApplyRMSProp ",
     "variables":
         "Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp "
-        "ReadVariableOp ",
+        "ReadVariableOp VariableShape ",
     "warping":
         "ImageProjectiveTransformV2 ImageProjectiveTransformV3 ",
 }

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from graphrt.kernels.core.actions cimport Action
-from graphrt.kernels.core.base cimport DECLINE, INT32, MAX_RANK, OK, Value, int_at
+from graphrt.kernels.core.base cimport DECLINE, INT32, MAX_RANK, OK, OPAQUE, Value, int_at
 from graphrt.kernels.core.checks cimport put_int, same_dims
 from graphrt.kernels.core.memory cimport (
     STRING, Buffer, Items, append, bytes_of, data_of, fits, is_inline, items_of, keep, make_list,
@@ -99,31 +99,64 @@ cdef class Reserve(ListAction):
         return OK
 
 
-cdef class FromTensor(ListAction):
-    """The rows are views of the tensor."""
+# Make `row` describe a row of `tensor`, which has some, but not yet where it lies.
+cdef void describe_row(Value* row, const Value* tensor) noexcept nogil:
+    row[0] = tensor[0]
+    row.rank, row.size = tensor.rank - 1, tensor.size // tensor.dims[0]
+    memcpy(row.dims, &tensor.dims[1], row.rank * sizeof(int64_t))
 
+
+# Put views of the rows of `tensor` at `indices`, or if that is NULL, in order.
+cdef int put_rows(Items* items, const Value* tensor, const Value* indices) noexcept nogil:
+    cdef Value whole, row
+    cdef int64_t i
+    whole.owner = NULL
+    if not keep(&whole, tensor):
+        return DECLINE
+    describe_row(&row, &whole)
+    for i in range(whole.dims[0]):
+        row.data = <char*>data_of(&whole) + i * bytes_of(&row)
+        if is_inline(&row):
+            row.owner = NULL
+            memcpy(&row.small, row.data, bytes_of(&row))
+        share(&items.values[i if indices == NULL else int_at(indices, i)], &row)
+    release(&whole)
+    return OK
+
+
+cdef class FromTensor(ListAction):
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
         cdef Value row
-        cdef int64_t i
         if inputs[0].rank < 1 or inputs[0].dims[0] == 0:
             return DECLINE
+        describe_row(&row, inputs[0])
         cdef Items* items = self.new_list(outputs[0], inputs[1], inputs[0].dims[0])
-        row.owner = NULL
-        if items == NULL or not keep(&row, inputs[0]):
+        return put_rows(items, inputs[0], NULL) if items != NULL and fits(items, &row) else DECLINE
+
+
+cdef bint are_within(const Value* indices, const Items* items) noexcept nogil:
+    cdef int64_t i
+    if indices.rank != 1 or indices.size == 0:
+        return False
+    for i in range(indices.size):
+        if not 0 <= int_at(indices, i) < items.length:
+            return False
+    return True
+
+
+cdef class Scatter(ListAction):
+    """Into a list that need not grow."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        cdef Value row
+        if items == NULL or inputs[1].rank < 1 or not are_within(inputs[2], items):
             return DECLINE
-        cdef Value whole = row
-        cdef const char* start = data_of(&whole)
-        row.rank, row.size = whole.rank - 1, whole.size // items.length
-        memcpy(row.dims, &whole.dims[1], row.rank * sizeof(int64_t))
-        cdef bint is_fit = fits(items, &row)
-        for i in range(items.length if is_fit else 0):
-            row.data = <char*>start + i * bytes_of(&row)
-            if is_inline(&row):
-                row.owner = NULL
-                memcpy(&row.small, row.data, bytes_of(&row))
-            share(&items.values[i], &row)
-        release(&whole)
-        return OK if is_fit else DECLINE
+        if inputs[1].dims[0] != inputs[2].size:
+            return DECLINE
+        describe_row(&row, inputs[1])
+        items = writable(outputs[0], inputs, dying) if fits(items, &row) else NULL
+        return DECLINE if items == NULL else put_rows(items, inputs[1], inputs[2])
 
 
 cdef class SetItem(ListAction):
@@ -170,39 +203,79 @@ cdef class PopBack(ListAction):
         return OK if items != NULL and resize_items(items, items.length - 1) else DECLINE
 
 
+# The elements at `indices`, or if that is NULL, all of them.
+cdef int stack(Value* out, const Items* items, const Value* indices, const Value* spelling) noexcept nogil:
+    cdef int64_t i, count = items.length if indices == NULL else indices.size
+    cdef int64_t dims[9]
+    cdef const Value* first = &items.values[0 if indices == NULL else int_at(indices, 0)]
+    cdef const Value* item
+    cdef int32_t rank = first.rank
+    if not first.dtype or not 0 <= rank < MAX_RANK:
+        return DECLINE
+    dims[0] = count
+    memcpy(&dims[1], first.dims, rank * sizeof(int64_t))
+    if not narrow(&rank, &dims[1], spelling):
+        return DECLINE
+    if items.dtype == STRING:
+        if not make_strings(out, rank + 1, dims):
+            return DECLINE
+    elif not make_tensor(out, items.dtype, items.itemsize, rank + 1, dims):
+        return DECLINE
+    cdef int64_t size = bytes_of(first)
+    for i in range(count):
+        item = &items.values[i if indices == NULL else int_at(indices, i)]
+        if not item.dtype:
+            memset(out.data + i * size, 0, size)
+        elif item.rank == rank and same_dims(item.dims, first.dims, rank):
+            memcpy(out.data + i * size, data_of(item), size)
+        else:
+            return DECLINE
+    return OK if items.dtype != STRING or copy_text(out) else DECLINE
+
+
 cdef class Stack(ListAction):
     """`option` is the length that the list must have, or -1."""
 
     cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
         cdef Items* items = self.checked(inputs[0])
-        cdef int64_t i
-        cdef int64_t dims[9]
-        cdef const Value* item
         if items == NULL or items.length == 0 or self.option not in (-1, items.length):
             return DECLINE
-        cdef const Value* first = &items.values[0]
-        cdef int32_t rank = first.rank
-        if not first.dtype or not 0 <= rank < MAX_RANK:
+        return stack(outputs[0], items, NULL, inputs[1])
+
+
+cdef class Gather(ListAction):
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = self.checked(inputs[0])
+        if items == NULL or not are_within(inputs[1], items):
             return DECLINE
-        dims[0] = items.length
-        memcpy(&dims[1], first.dims, rank * sizeof(int64_t))
-        if not narrow(&rank, &dims[1], inputs[1]):
+        return stack(outputs[0], items, inputs[1], inputs[2])
+
+
+cdef class Zeros(Action):
+    """A list of numbers with zeros for each written element. Neighbours of one shape share them."""
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef Items* items = items_of(inputs[0])
+        cdef Value* item
+        cdef Value* last = NULL
+        cdef int64_t i
+        if items == NULL or items.dtype == STRING or not items.itemsize:
             return DECLINE
-        if items.dtype == STRING:
-            if not make_strings(outputs[0], rank + 1, dims):
-                return DECLINE
-        elif not make_tensor(outputs[0], items.dtype, items.itemsize, rank + 1, dims):
-            return DECLINE
-        cdef int64_t size = bytes_of(first)
-        for i in range(items.length):
+        items = writable(outputs[0], inputs, 0)
+        for i in range(0 if items == NULL else items.length):
             item = &items.values[i]
             if not item.dtype:
-                memset(outputs[0].data + i * size, 0, size)
-            elif item.rank == rank and same_dims(item.dims, first.dims, rank):
-                memcpy(outputs[0].data + i * size, data_of(item), size)
-            else:
+                continue
+            if item.rank == OPAQUE:
                 return DECLINE
-        return OK if items.dtype != STRING or copy_text(outputs[0]) else DECLINE
+            if last != NULL and last.rank == item.rank and same_dims(last.dims, item.dims, item.rank):
+                share(item, last)
+                continue
+            last, item = item, &items_of(inputs[0]).values[i]
+            if not make_tensor(last, item.dtype, item.itemsize, item.rank, item.dims):
+                return DECLINE
+            memset(last.data, 0, bytes_of(last))
+        return DECLINE if items == NULL else OK
 
 
 cdef class Length(Action):

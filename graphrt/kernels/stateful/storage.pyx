@@ -11,6 +11,7 @@ from posix.unistd cimport usleep
 
 from graphrt.kernels.core.actions cimport instance_behind
 from graphrt.kernels.core.base cimport DECLINE, FLOAT32, FLOAT64, INT32, INT64, OK, OPAQUE
+from graphrt.kernels.core.checks cimport put_int
 from graphrt.kernels.core.convert cimport from_python, to_view
 from graphrt.kernels.core.epochs cimport atomic_add
 from graphrt.kernels.core.memory cimport (
@@ -211,6 +212,33 @@ cdef class Read(VariableAction):
         if not storage.held.dtype:
             return DECLINE
         share(outputs[0], &storage.held)
+        return OK
+
+
+cdef class Measure(Action):
+    """The shape of a variable of any dtype, as int64 or else as int32."""
+
+    cdef bint is_wide
+
+    def __init__(self, bint is_wide):
+        self.is_wide = is_wide
+
+    cdef int act(self, Value** inputs, Value** outputs, uint64_t dying) noexcept nogil:
+        cdef void* storage = instance_behind(inputs[0], storage_type)
+        if storage == NULL:
+            return DECLINE
+        (<Storage>storage).acquire()
+        cdef Value held = (<Storage>storage).held
+        (<Storage>storage).let_go()
+        cdef int64_t axis, rank = held.rank
+        if not held.dtype or held.rank == OPAQUE:
+            return DECLINE
+        if not make_tensor(outputs[0], INT64 if self.is_wide else INT32, 4 << self.is_wide, 1, &rank):
+            return DECLINE
+        for axis in range(rank):
+            if not self.is_wide and held.dims[axis] >> 31:
+                return DECLINE
+            put_int(outputs[0], axis, held.dims[axis])
         return OK
 
 

@@ -95,15 +95,23 @@ static void add_to_image(const grt_tap *tap, void *sums, const void *filter) {
         }
 }
 
+/* With fewer than four vectors across, several pixels keep as many sums under way. */
 V_INLINE void add_vectors_to_weights(grt_tap t, const real *image, real *weights, int64_t channel,
                                      int vectors, int64_t lanes) {
+    const real *grad = (const real *)t.grad + channel;
+    const int abreast = 4 / vectors;
     vreal sums[4] = {0};
-    for (int64_t x = 0; x < t.pixels; x++)
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            const int64_t c = channel + j * V_LANES;
-            sums[j] = v_fma(v_load_up_to(image + x * t.image_step + c, lanes),
-                            v_load_up_to((const real *)t.grad + x * t.channels + c, lanes), sums[j]);
-        }
+    int64_t x = 0;
+    image += channel;
+#define ADD_PRODUCT(sum, x, j)                                                   \
+    sum = v_fma(v_load_up_to(image + (x) * t.image_step + (j) * V_LANES, lanes), \
+                v_load_up_to(grad + (x) * t.channels + (j) * V_LANES, lanes), sum)
+    for (; x + abreast <= t.pixels; x += abreast)
+        UNROLLED for (int i = 0; i < 4; i++) ADD_PRODUCT(sums[i], x + i / vectors, i % vectors);
+    for (; x < t.pixels; x++)
+        UNROLLED for (int j = 0; j < vectors; j++) ADD_PRODUCT(sums[j], x, j);
+#undef ADD_PRODUCT
+    UNROLLED for (int i = 3; i >= vectors; i--) sums[i - vectors] += sums[i];
     UNROLLED for (int j = 0; j < vectors; j++) {
         real *at = weights + channel + j * V_LANES;
         v_store_up_to(at, v_load_up_to(at, lanes) + sums[j], lanes);
@@ -118,8 +126,9 @@ static void add_to_weights(const grt_tap *tap, const void *line, void *sums) {
         int64_t c = 0;
         for (; c + 4 * V_LANES <= t.channels; c += 4 * V_LANES)
             add_vectors_to_weights(t, image, weights, c, 4, V_LANES);
-        for (; c < t.channels; c += V_LANES)
-            add_vectors_to_weights(t, image, weights, c, 1, t.channels - c);
+        for (; c + V_LANES <= t.channels; c += V_LANES)
+            add_vectors_to_weights(t, image, weights, c, 1, V_LANES);
+        if (c < t.channels) add_vectors_to_weights(t, image, weights, c, 1, t.channels - c);
         return;
     }
     for (int64_t c = 0; c < t.channels; c++)

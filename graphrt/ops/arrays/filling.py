@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes, traits
@@ -169,6 +171,13 @@ class Tile:
 
     def gradient(self, forward: Call, grad: Value) -> Value:
         value, multiples = forward.inputs
+        times, dims = forward.ints(multiples), value.shape.concrete
+        if times is not None and dims is not None:  # with fewer axes, which kernels can then take
+            sizes = [size for pair in zip(times, dims, strict=True) for size in pair]
+            kept = [axis for axis, size in enumerate(sizes) if size != 1]
+            by_tile = ops.Reshape(grad, np.array([sizes[axis] for axis in kept], np.int64))
+            tiles = np.flatnonzero([axis % 2 == 0 for axis in kept])
+            return forward.reshaped_like(ops.Sum(by_tile, tiles), value), None
         paired = ops.Reshape(
             ops.Pack([multiples, forward.shape_of(value, self.Tmultiples)], 1), [-1]
         )

@@ -85,6 +85,8 @@ class Plan:
     ) -> None:
         self.assumptions = Assumptions()
         part = extract(graph, fetches, feeds)
+        if part.graph.functions:
+            _forget_gradients(part.graph)
         _check_runnable(part.graph)
         if any(extent_of(function).recursing for function in part.graph.functions.values()):
             from graphrt.runtime.plan.recursion import break_recursion
@@ -148,6 +150,15 @@ class Plan:
             if calls
         ]
         return Profile(times, [(self.steps[index], start, stop) for index, start, stop in events])
+
+
+def _forget_gradients(graph: Graph) -> None:
+    """The functions of custom gradients need not be planned, unless a node is yet to use them."""
+    ops = all_operations(graph)
+    if not any(op.type == "SymbolicGradient" for op in ops):
+        for op in ops:
+            if "_gradient_function" in op.attrs:
+                op.set_attr("_gradient_function", "")
 
 
 def _check_runnable(graph: Graph) -> None:

@@ -71,8 +71,11 @@ def variable_updates(rng):
             effects.append(Node(name, handle, rows, given))
         if is_resource and chance(rng):
             gathered = Node("ResourceGather", handle, rows, dtype=as_dtype(dtype))
-            results.append(pick(rng, gathered, variable.read()))
+            results.append(pick(rng, gathered, variable.read(), Node("VariableShape", handle)))
     return Case(*results, variable.read(), effects=effects, tolerance=1e-6)
+
+
+_LIST_STEPS = ["push", "set", "get", "gather", "scatter", "zeros", "pop", "resize", "stack"]
 
 
 def _element(rng):
@@ -91,7 +94,8 @@ def tensor_list(rng):
     )
     length, results, exact = 0 if held.op == "EmptyTensorList" else length, [], np.int32(dims)
     for _ in range(number(rng, 1, 6)):
-        kind = pick(rng, "push", "set", "get", "pop", "resize", "stack") if length else "push"
+        kind = pick(rng, *_LIST_STEPS) if length else "push"
+        several = np.int32(rng.integers(max(length, 1), size=number(rng, 1, 3)))
         item, index = data(rng, dims, dtype), np.int32(number(rng, 0, max(length - 1, 0)))
         if kind == "push":
             held, length = Node("TensorListPushBack", held, item), length + 1
@@ -101,6 +105,13 @@ def tensor_list(rng):
             )
         elif kind == "get":
             results.append(Node("TensorListGetItem", held, index, exact, **typed))
+        elif kind == "gather":
+            results.append(Node("TensorListGather", held, several, exact, **typed))
+        elif kind == "scatter":
+            rows = data(rng, [len(several), *dims], dtype)
+            held = Node("TensorListScatterIntoExistingList", held, rows, several)
+        elif kind == "zeros":
+            held = Node("ZerosLike", held)
         elif kind == "pop":
             popped = Node("TensorListPopBack", held, exact, **typed)
             held, length = popped.output(0), length - 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
+from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.stateful import lists, tensor_arrays
@@ -16,6 +17,8 @@ _LIST_ACTIONS = {
     "TensorListGetItem": lists.GetItem,
     "TensorListPopBack": lists.PopBack,
     "TensorListStack": lists.Stack,
+    "TensorListGather": lists.Gather,
+    "TensorListScatterIntoExistingList": lists.Scatter,
 }
 _ELEMENT_ACTIONS = {
     "TensorArrayWriteV3": (tensor_arrays.Write, "T"),
@@ -31,6 +34,11 @@ def _list_action(op: Operation) -> Action:
     grows = op.type == "EmptyTensorList" or op.attrs.get("resize_if_index_out_of_bounds", False)
     option = op.attrs.get("num_elements", grows)
     return _LIST_ACTIONS[op.type](dtype.number, dtype.itemsize, option)
+
+
+@native("ZerosLike")
+def _list_of_zeros(op: Operation) -> Action | None:
+    return lists.Zeros() if op.attrs["T"] is dtypes.variant else None
 
 
 @native("TensorListLength")

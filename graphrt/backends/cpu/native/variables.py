@@ -16,6 +16,11 @@ def _read(op: Operation) -> Action:
     return storage.Read(op.attrs["dtype"].number)
 
 
+@native("VariableShape")
+def _measure(op: Operation) -> Action:
+    return storage.Measure(op.attrs["out_type"] is dtypes.int64)
+
+
 @native("AssignVariableOp", "Assign")
 def _assign(op: Operation) -> Action:
     return storage.Assign(op.inputs[1].dtype.number, op.attrs["validate_shape"], bool(op.outputs))
