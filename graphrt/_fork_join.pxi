@@ -16,7 +16,7 @@ cdef enum:
     LEAST_WORK_TO_FORK = 2 * PARALLEL_WORK
     WORK_A_STEP_BEFORE_FORKING = 50000
     RUNS_BEFORE_FORKING = 3
-    MOST_STEPS_TO_FORK = 50000  # or the run that seeks them would take a second longer
+    MOST_STEPS_TO_FORK = 20000  # which bounds the delay of the run that seeks them
     SIZE_CLASSES = 64
 
 cdef double BRANCH_SECONDS = 0.004  # after which a branch pauses, for the leader to look around

@@ -301,8 +301,11 @@ cdef class Feed:
             self.dims[axis] = -1 if dims[axis] is None else dims[axis]
 
     cdef bint takes(self, object value) noexcept:
-        if not cnp.PyArray_CheckExact(value) or (<cnp.ndarray>value).descr is not self.numpy_dtype:
+        if not cnp.PyArray_CheckExact(value) or self.numpy_dtype is None:
             return False
+        if (<cnp.ndarray>value).descr is not self.numpy_dtype:  # an unpickled array has its own
+            if not cnp.PyArray_EquivTypes((<cnp.ndarray>value).descr, <cnp.dtype>self.numpy_dtype):
+                return False
         if not cnp.PyArray_ISCARRAY_RO(value) or self.rank not in (-1, cnp.PyArray_NDIM(value)):
             return False
         for axis in range(self.rank):

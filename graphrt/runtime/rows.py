@@ -84,7 +84,7 @@ class Joiner:
             if (tensor := signature.inputs.get(key)) is None:
                 signature._prepare((*named,))  # which explains a wrong name
                 raise NotFoundError(f"{key!r} is sparse or ragged.", "call the signature directly.")
-            if type(value) is not np.ndarray or value.dtype is not tensor.dtype.numpy:
+            if type(value) is not np.ndarray or value.dtype != tensor.dtype.numpy:
                 value = convert_feed(tensor.name, tensor.known, value)
             inputs[key] = value
             if key in self._joined and value.ndim:

@@ -259,6 +259,15 @@ def test_towers_are_found_between_a_stem_and_a_sum():
     assert not list(find_stretches([unit._replace(size=10**6) for unit in units], 4))
 
 
+def test_a_wide_join_is_taken_in_several_stretches():
+    units = [
+        *[Unit(5000, 5000, 0, [])] * 700,
+        Unit(100, 100, 0, range(700)),
+        Unit(9999, 1, 0, [700]),
+    ]
+    assert sum(len(stretch.branches) for stretch in find_stretches(units, 2)) == 700
+
+
 def test_the_search_is_linear(monkeypatch):
     """Each join here has a far source, and nothing to gain."""
     count, added, add = 3000, [], branches._Groups.add

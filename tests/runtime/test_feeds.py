@@ -2,6 +2,7 @@
 
 import array
 import collections
+import pickle
 from decimal import Decimal
 from pathlib import Path
 
@@ -182,3 +183,13 @@ def test_the_dtype_of_a_constant(value, dtype):
 def test_a_constant_is_stricter_than_a_feed(value):
     with pytest.raises(errors.InvalidArgumentError, match="cannot be converted to int32"):
         rt.constant(value, rt.int32)
+
+
+@pytest.mark.parametrize("value", [GRID, GRID.astype(ml_dtypes.bfloat16), np.array([b"a"], object)])
+def test_an_unpickled_array_is_taken_as_it_is(value, monkeypatch):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.constant(value).dtype)
+        y = ops.ConcatV2([x, x], 0)
+    monkeypatch.setattr("graphrt.runtime.feeds.to_array", None)
+    call = rt.Session(graph).make_callable(y, [x])
+    assert_same(call(pickle.loads(pickle.dumps(value))), np.concatenate([value, value]))

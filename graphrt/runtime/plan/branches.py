@@ -51,14 +51,17 @@ def find_stretches(units: Sequence[Unit], threads: int) -> Iterator[Stretch]:
     if sources:
         sources[len(units)] = [0, 0]
     budget, limit = _SCANS * len(units) + 1000, len(units)
-    for stop in sorted(sources, reverse=True):
-        if len(sources[stop]) > 1 and stop <= limit and budget > 0:
+    for join in sorted(sources, reverse=True):
+        first_source = sources[join][0]
+        stop = join if len(sources[join]) > 1 else 0
+        while first_source < stop <= limit and budget > 0:  # a wide join takes several stretches
             scan = _Scan(units, users, stop, threads)
-            start = scan.best_start(weights, sources[stop][0])
+            start = scan.best_start(weights, first_source)
             budget -= len(scan.group_of)
-            if start < stop and (stretch := scan.divide(start)):
-                limit = start
-                yield stretch
+            if start == stop or not (stretch := scan.divide(start)):
+                break
+            yield stretch
+            limit = stop = start
 
 
 class _Groups:
