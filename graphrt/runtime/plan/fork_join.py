@@ -133,7 +133,7 @@ def _find_forks(steps: list[_Step], threads: int) -> Iterator[_Fork]:
     for places in _blocks(steps):
         if is_taken[places[0]]:
             continue
-        spans = itertools.starmap(slice, itertools.pairwise(places))
+        spans = (slice(start, stop) for start, stop in itertools.pairwise(places))
         for suits, found in itertools.groupby(spans, lambda span: _suits_branch(steps[span])):
             row = list(found) if suits else []
             for stretch in find_stretches(_units([steps[span] for span in row]), threads):
@@ -157,7 +157,7 @@ def _units(row: list[list[_Step]]) -> list[Unit]:
                 needs.add(writer.get(slot))
                 readers.setdefault(slot, []).append(number)
             for slot in writes:
-                needs.update(readers.pop(slot, None) or [writer.get(slot)])
+                needs.update(readers.pop(slot, ()) or [writer.get(slot)])
                 writer[slot] = number
             assert cost is not None
             alone, shared, size = alone + cost[0], shared + cost[1], cost[2]
