@@ -26,10 +26,14 @@ def pausing_collection() -> Iterator[None]:
         yield
         return
     _pauses.add(pause := object())
+    modules = len(sys.modules)
     try:
         gc.disable()
         yield
     finally:
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()  # Together these make all objects old, as modules would become in any case.
+            gc.unfreeze()
         gc.enable()
         _pauses.discard(pause)
 

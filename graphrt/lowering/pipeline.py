@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import MATRIX, Traits
-from graphrt.lowering.decompositions import decompositions
 from graphrt.lowering.elementwise import FuseElementwise
 from graphrt.lowering.target import Target
 from graphrt.optimizers.deferred import Deferred, Need, of_type
@@ -30,6 +30,11 @@ _REORDERING: dict[str, Need] = {
     "lowering.extremes.extreme_first": lambda op: op.reduction_operation in ("max", "min"),
     "lowering.gathers.transpose_dense_matrix": lambda op: op.grouping == MATRIX,
 }
+# How the names begin of the ops that decompositions.py spells out.
+_DECOMPOSED = (
+    "LRN", "AdjustContrast", "FakeQuant", "EuclideanNorm", "MirrorPadGrad", "SpaceToBatch",
+    "BatchToSpace",
+)  # fmt: skip
 
 
 def _multiplies(op: type[Traits]) -> bool:
@@ -46,15 +51,25 @@ def lowering_pipeline(target: Target) -> Pipeline:
     """Each pass runs once, and takes nodes away from those after it."""
     passes: list[Pass] = [
         Deferred({"lowering.dilations.DilateDepthwise": of_type("BatchToSpaceND")}),
-        decompositions(target),
+        Deferred(
+            {"lowering.decompositions.decompositions": _may_lack_kernel}, lambda make: make(target)
+        ),
         Deferred(
             {"lowering.signals.complex_rules": _may_be_linear},
             lambda rules: Rules("complex_numbers", rules(target)),
+            {"lowering.signals.complex_rules": _needs_parts},
         ),
         Deferred({"lowering.strides.MoveStrides": of_type("Conv2D")}),
-        Deferred({"lowering.score_shapes.FreeScores": of_type("Softmax")}),
+        Deferred(
+            {"lowering.score_shapes.FreeScores": of_type("Softmax")},
+            closer={"lowering.score_shapes.FreeScores": _gives_weights},
+        ),
         Deferred(_REORDERING, lambda *rules: Rules("reordering", rules)),
-        Deferred(FUSIONS, lambda *fusions: Rules("fusions", [make(target) for make in fusions])),
+        Deferred(
+            FUSIONS,
+            lambda *fusions: Rules("fusions", [make(target) for make in fusions]),
+            {"lowering.attention.attention": _gives_weights},
+        ),
         Deferred({"lowering.products.FuseProducts": _multiplies}, lambda make: make(target)),
         Deferred(
             {"lowering.images.FuseImages": lambda op: op.resampling}, lambda make: make(target)
@@ -69,3 +84,18 @@ def lowering_pipeline(target: Target) -> Pipeline:
 
 def _may_be_linear(op: type[Traits]) -> bool:
     return bool(op.is_contraction or op.reduction_operation or op.__name__ == "ConjugateTranspose")
+
+
+def _needs_parts(op: Operation) -> bool:
+    is_linear = _may_be_linear(op.traits) and bool(op.inputs)
+    return is_linear and (op.inputs[0].dtype.is_complex or op.type == "ConjugateTranspose")
+
+
+def _gives_weights(op: Operation) -> bool:
+    """Whether it is a Softmax that does more than end a classifier."""
+    users = op.outputs[0].consumers() if op.type == "Softmax" else ()
+    return any(not user.traits.passes_on or any(t.uses for t in user.outputs) for user in users)
+
+
+def _may_lack_kernel(op: type[Traits]) -> bool:
+    return bool(op.reduction_operation) or op.__name__.startswith(_DECOMPOSED)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from graphrt import deferring
+from graphrt.ir.graph import Graph, Operation
+from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import Traits
 from graphrt.optimizers.base_pass import Pass
 
@@ -27,20 +29,30 @@ def _alone(part: Any) -> Any:
 class Deferred(Pass):
     """`parts` are paths below graphrt. Each does nothing unless some node's traits meet its need.
 
-    `make` gives the pass, from those that are needed.
+    `make` gives the pass, from those that are needed. Some parts also need a node that passes
+    their test in `closer`.
     """
 
-    def __init__(self, parts: Mapping[str, Need], make: Callable[..., Pass] = _alone) -> None:
-        self.parts, self._make = parts, make
+    def __init__(
+        self,
+        parts: Mapping[str, Need],
+        make: Callable[..., Pass] = _alone,
+        closer: Mapping[str, Callable[[Operation], Any]] = {},
+    ) -> None:
+        self.parts, self._make, self._closer = parts, make, closer
         self.name = next(iter(parts))
         self._made: dict[tuple[str, ...], Pass] = {}
 
     def whole(self) -> Pass:
         return self._of_parts(tuple(self.parts))
 
-    def needed_by(self, present: Collection[type[Traits]]) -> Pass | None:
-        paths = tuple(path for path, need in self.parts.items() if any(map(need, present)))
-        return self._of_parts(paths) if paths else None
+    def needed_by(self, present: Collection[type[Traits]], graph: Graph) -> Pass | None:
+        paths = [path for path, need in self.parts.items() if any(map(need, present))]
+        tests = {path: self._closer[path] for path in paths if path in self._closer}
+        for path, test in tests.items():
+            if not any(map(test, all_operations(graph))):
+                paths.remove(path)
+        return self._of_parts(tuple(paths)) if paths else None
 
     def close(self) -> None:
         for step in self._made.values():

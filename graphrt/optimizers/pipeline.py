@@ -133,7 +133,7 @@ def _run_pass(step: Pass, item: Item) -> bool:
     if isinstance(step, Pipeline):
         return step._settle(item)
     if isinstance(step, Deferred):
-        needed = step.needed_by(_traits_present(item))
+        needed = step.needed_by(_traits_present(item), item.graph)
         return needed is not None and _run_pass(needed, item)
     state.tell("before_pass", step, item)
     item._forget()

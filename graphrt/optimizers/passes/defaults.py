@@ -14,7 +14,12 @@ _DEFAULTS: dict[str, Need] = {
     "constant_branches.ConstantBranches": lambda op: op.control_flow or op.dataflow == SWITCH,
     "common_subexpressions.CommonSubexpressions": always,
     "arithmetic.ARITHMETIC": always,
-    "reshapes.RESHAPES": always,
+    "reshapes.RESHAPES": lambda op: (
+        op.moves_data
+        or op.view_operation
+        or op.reduction_operation
+        or op.__name__ in ("AddN", "EnsureShape")
+    ),
     "dilations.DILATIONS": of_type("BatchToSpaceND"),
     "layout.LAYOUT": lambda op: (
         op.family == "Transpose"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.shape import SCALAR
 from graphrt.ir.values import Array, LazyArray
 from graphrt.runtime.plan.code import SCALAR_FIELDS, Instruction, Slot
 
@@ -105,3 +106,10 @@ class Assembler:
         """The slots that the instructions from `position` on release or move from."""
         later = self.instructions[position:]
         return list(dict.fromkeys(i.inputs[0] for i in later if i.opcode in ("Release", "Move")))
+
+
+def scalar_selector(code: Assembler, slot: Slot, op: Operation, selector: Tensor) -> Slot:
+    """A scalar slot with the value of `slot`, which must turn out to be a scalar."""
+    if slot in code.scalars:
+        return slot
+    return code.convert("AsScalar", slot, Known(selector.dtype, SCALAR), op, selector)

@@ -1,4 +1,4 @@
-"""Writes a graph's nodes in order, with TF1's Switch and Merge as guards and its frames as loops.
+"""Writes TF1's control flow, with Switch and Merge as guards and frames as loops.
 
 Each condition of a guard (see ir/guards.py) is a scalar slot, and a node is jumped over unless
 they all hold. A frame is repeated for as long as one of its NextIteration nodes is alive.
@@ -7,77 +7,30 @@ they all hold. A frame is repeated for as long as one of its NextIteration nodes
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, dtypes
-from graphrt.ir.blame import name_node
 from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
-from graphrt.ir.walk import ancestors, dependency_order, forward_predecessors, topological
-from graphrt.runtime.plan.assembler import Assembler, Label
+from graphrt.ir.walk import dependency_order, forward_predecessors, topological
+from graphrt.runtime.plan.assembler import Label, scalar_selector
 from graphrt.runtime.plan.code import Instruction, Slot
-from graphrt.runtime.plan.scheduling import reads_used_before_updates
-from graphrt.runtime.plan.writer import Body, Writer
+from graphrt.runtime.plan.writer import Body
 
 _TRUE, _FALSE = np.array(True), np.array(False)
 
 
-def write_nodes(
-    writer: Writer,
-    roots: Sequence[Operation],
-    given: Mapping[Tensor, Slot | None],
-    outputs: Sequence[Tensor],
-    owned: set[Slot],
-) -> list[Slot]:
-    """Write `roots` and all they need, from `given` placeholders; the slots in `owned` are freed.
-
-    Gives the slots of `outputs`, each with one read pending.
-    """
-    needed = ancestors(roots)
-    order = topological(op for op in (roots[0].graph if roots else ()) if op in needed)
-    body = Body(writer, order, outputs)
-    for tensor, slot in given.items():
-        if slot is not None:
-            body.define(tensor, slot)
-    for slot in owned:
-        if writer.pending[slot] == 0:
-            writer.code.release(slot)
-    _check_fed(order, given)
-    order = [op for op in order if not op.traits.is_placeholder]
-    guards = Guards(order)
-    if guards.is_trivial:
-        for op in reads_used_before_updates(order):
-            body.write(op)
-    else:
-        dataflow = _Dataflow(body, guards, topological(order))
-        dataflow.write_frame(())
-        for tensor in outputs:
-            dataflow.require_alive(tensor)
-    return [body.read(tensor, tensor.op) for tensor in outputs]
-
-
-def _check_fed(ops: Sequence[Operation], given: Mapping[Tensor, Any]) -> None:
-    for op in ops:
-        if op.traits.is_placeholder and (tensor := op.outputs[0]) not in given:
-            error = InvalidArgumentError(
-                "this placeholder is needed, but not fed.",
-                f"feed {tensor.name!r} a {tensor.known} value.",
-            )
-            raise name_node(error, op.name, op.type)
-
-
-def scalar_selector(code: Assembler, slot: Slot, op: Operation, selector: Tensor) -> Slot:
-    """A scalar slot with the value of `slot`, which must turn out to be a scalar."""
-    if slot in code.scalars:
-        return slot
-    return code.convert("AsScalar", slot, Known(selector.dtype, SCALAR), op, selector)
+def write_guarded(body: Body, order: list[Operation], outputs: Sequence[Tensor]) -> None:
+    dataflow = _Dataflow(body, Guards(order), topological(order))
+    dataflow.write_frame(())
+    for tensor in outputs:
+        dataflow.require_alive(tensor)
 
 
 def _stable_key(condition: Branch | Operation) -> tuple[str, int]:

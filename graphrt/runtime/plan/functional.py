@@ -15,9 +15,9 @@ from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import CALL, CASE, IF, WHILE
-from graphrt.runtime.plan.assembler import Assembler, Label
+from graphrt.runtime.plan.assembler import Assembler, Label, scalar_selector
+from graphrt.runtime.plan.bodies import write_nodes
 from graphrt.runtime.plan.code import Slot
-from graphrt.runtime.plan.dataflow import scalar_selector, write_nodes
 from graphrt.runtime.plan.writer import Body, Compound, Writer
 
 Operands = list[Slot | None]

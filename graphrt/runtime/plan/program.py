@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.runtime.plan.bodies import write_nodes
 from graphrt.runtime.plan.code import HOST, Code, Feed, Instruction
-from graphrt.runtime.plan.dataflow import write_nodes
 from graphrt.runtime.plan.functional import COMPOUND
 from graphrt.runtime.plan.instructions import Places
 from graphrt.runtime.plan.writer import Writer
