@@ -2,6 +2,7 @@
 
 A line `# simd: a.c, b.c` in a module links those files, named from its folder, into it. They
 compute in float32, or once in each dtype of a list such as `a.c (float32 float64)`.
+A Python module is compiled too if a .pxd file lies beside it.
 docs/building.md describes the GRAPHRT_BUILD_* switches.
 """
 
@@ -51,6 +52,9 @@ DIRECTIVES = {
     "initializedcheck": False,
     "wraparound": False,
 }
+# Python modules keep Python's checks. They mostly call into Python, so -O3 would gain little.
+PYTHON_DIRECTIVES = {"language_level": 3, "auto_pickle": False, "nonecheck": True}
+PYTHON_FLAGS = ["-O1", "-g0", "-DCYTHON_COMPRESS_STRINGS=0"]
 
 
 def simd_sources(module: Path) -> list[tuple[Path, str]]:
@@ -110,17 +114,19 @@ class BuildKernels(build_ext):
     def translate(self) -> None:
         """Put Cython's C in the place of each module's source."""
         folder = Path("build/cython")
-        directives = stamp(folder / "directives", DIRECTIVES)
+        directives = stamp(folder / "directives", (DIRECTIVES, PYTHON_DIRECTIVES))
         for generated in folder.rglob("*.c"):
             if is_outdated(str(generated), [directives]):  # Cython does not look at these
                 generated.unlink()
-        translated = cythonize(
-            self.extensions,
-            build_dir=str(folder),
-            compiler_directives=DIRECTIVES,
-            force=self.force,
-            nthreads=self.parallel,
-        )
+        translated = []
+        for suffix, chosen in ((".pyx", DIRECTIVES), (".py", PYTHON_DIRECTIVES)):
+            translated += cythonize(
+                [each for each in self.extensions if each.sources[0].endswith(suffix)],
+                build_dir=str(folder),
+                compiler_directives=chosen,
+                force=self.force,
+                nthreads=self.parallel,
+            )
         sources = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
             extension.sources = sources[extension.name]
@@ -129,7 +135,7 @@ class BuildKernels(build_ext):
         module = Path(*extension.name.split(".")).with_suffix(".pyx")
         extension.extra_objects = [
             self.compile_level(source, level, dtype, module.stem)
-            for source, dtype in simd_sources(module)
+            for source, dtype in (simd_sources(module) if module.is_file() else ())
             for level in self.levels
         ]
         extension.depends += [self.settings, *extension.extra_objects]
@@ -185,7 +191,10 @@ class BuildKernels(build_ext):
 
 
 def extensions() -> list[Extension]:
+    """The sanitizers have nothing to find in Python modules, which then stay interpreted."""
     only = os.environ.get("GRAPHRT_BUILD_ONLY")
+    declared = (path.with_suffix(".py") for path in Path("graphrt").rglob("*.pxd") if not SANITIZE)
+    modules = [*sorted(Path("graphrt").rglob("*.pyx")), *sorted(filter(Path.is_file, declared))]
     return [
         Extension(
             ".".join(module.with_suffix("").parts),
@@ -193,10 +202,10 @@ def extensions() -> list[Extension]:
             include_dirs=[str(KERNELS), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             depends=headers_of(module),
-            extra_compile_args=FLAGS,
+            extra_compile_args=FLAGS if module.suffix == ".pyx" else PYTHON_FLAGS,
             libraries=["m"],
         )
-        for module in sorted(Path("graphrt").rglob("*.pyx"))
+        for module in modules
         if not only or module.stem in only.split(",")
     ]
 

@@ -101,7 +101,7 @@ def members(cls: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for base in filter(_is_ours, reversed(cls.__mro__)):
         own = dict(vars(base))
-        if not _is_compiled(base):
+        if _source_of(base).suffix == ".py":
             own = dict.fromkeys(_fields(base)) | own
         elif base is not cls:  # Cython's number and comparison slots bring their whole families
             own = {name: value for name, value in own.items() if name not in _SPECIAL}
@@ -186,7 +186,7 @@ def _names() -> Entries:
             elif _is_ours(value) and name not in MADE_BY_GRAPHRT:
                 yield f"{path}.{name}", _constructor(value)
             else:
-                yield f"{path}.{name}", _signature(value) if inspect.isfunction(value) else ""
+                yield f"{path}.{name}", _signature(value) if _is_function(value) else ""
 
 
 def _classes() -> Entries:
@@ -207,10 +207,10 @@ def _described(cls: type) -> Entries:
         function = getattr(value, "__func__", value)
         if name in _SPECIAL - {"__call__"}:
             yield name, ""
-        elif inspect.isfunction(function):
+        elif _is_function(function):
             yield name, _signature(function, is_method=not isinstance(value, staticmethod))
         elif inspect.ismethoddescriptor(value) and callable(value):
-            yield name, _signature_in_stub(value.__objclass__, name)
+            yield name, _signature_in_source(value.__objclass__, name)
         else:
             yield name, f" = {value!r}" if isinstance(value, int) else ""
 
@@ -264,8 +264,16 @@ def _is_ours(value: Any) -> bool:
     return module.startswith("graphrt") and module != "graphrt.records"
 
 
-def _is_compiled(cls: type) -> bool:
-    return not sys.modules[cls.__module__].__file__.endswith(".py")
+def _source_of(cls: type) -> Path:
+    """Its Python file, or the stub of its Cython module."""
+    path = PACKAGE.parent.joinpath(*cls.__module__.split("."))
+    choices = (path.with_suffix(".py"), path / "__init__.py", path.with_suffix(".pyi"))
+    return next(filter(Path.is_file, choices))
+
+
+def _is_function(value: Any) -> bool:
+    """Interpreted or compiled."""
+    return hasattr(value, "__code__")
 
 
 @functools.cache
@@ -276,7 +284,7 @@ def _class_statements(file: str | Path) -> dict[str, ast.ClassDef]:
 
 def _fields(cls: type) -> list[str]:
     """What the class annotates, or assigns to `self`."""
-    statement = _class_statements(sys.modules[cls.__module__].__file__)[cls.__name__]
+    statement = _class_statements(_source_of(cls))[cls.__name__]
     annotated = [node.target.id for node in statement.body if isinstance(node, ast.AnnAssign)]
     return annotated + [
         node.attr
@@ -287,7 +295,9 @@ def _fields(cls: type) -> list[str]:
 
 
 def _constructor(cls: type) -> str:
-    function = next(filter(inspect.isfunction, [cls.__init__, cls.__new__]), None)
+    if isinstance(cls.__init__, types.WrapperDescriptorType) and "__init__" in vars(cls):
+        return _signature_in_source(cls, "__init__")
+    function = next(filter(_is_function, [cls.__init__, cls.__new__]), None)
     return _signature(function, is_method=True) if function else "()"
 
 
@@ -295,9 +305,8 @@ def _signature(function: Any, *, is_method: bool = False) -> str:
     return _spelt(list(inspect.signature(function).parameters.values())[is_method:])
 
 
-def _signature_in_stub(cls: type, name: str) -> str:
-    stub = PACKAGE.parent.joinpath(*cls.__module__.split(".")).with_suffix(".pyi")
-    methods = _class_statements(stub)[cls.__name__].body
+def _signature_in_source(cls: type, name: str) -> str:
+    methods = _class_statements(_source_of(cls))[cls.__name__].body
     node = copy.deepcopy(next(each for each in methods if getattr(each, "name", None) == name))
     del node.args.args[0]
     for inner in ast.walk(node.args):

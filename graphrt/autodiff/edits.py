@@ -103,9 +103,8 @@ def _restorer(op: Operation) -> Callable[[], None]:
 
     def restore() -> None:
         while len(op.inputs) > input_count:
-            tensor = op.inputs.pop()
-            del tensor.uses[op, len(op.inputs)]
-        del op.outputs[output_count:]
+            op.remove_last_input()
+        op.outputs = op.outputs[:output_count]
         if callee is not None:
             op.call_instead(callee)
         op.attrs.clear()

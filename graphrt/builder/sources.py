@@ -46,7 +46,6 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
     return call("Placeholder", dtype=dtype, shape=as_shape(shape), name=name)
 
 
-@pickled
 class Variable(Readable):
     """A value that can change. Wherever a tensor is expected, it stands for its value then.
 
@@ -156,3 +155,6 @@ class Variable(Readable):
 
     def __repr__(self) -> str:
         return f"<Variable {self.name!r} {self.dtype}{self.declared_shape}>"
+
+
+pickled(Variable)

@@ -58,5 +58,5 @@ def blame(fault: BaseException, op: Node, inputs: Sequence[Known]) -> Error:
 def _labels(op: Node) -> Iterator[str]:
     with contextlib.suppress(Error):  # a list's length may be the very fault
         for arg in op.definition.inputs if op.definition else ():
-            yield from itertools.repeat(arg.name, arg.length(op.attrs))
+            yield from itertools.repeat(arg.name, arg.length(op.attr_values))
     yield from itertools.repeat("extra")

@@ -17,8 +17,6 @@ _QUANTIZED_AS = "quantized_as"
 class DType:
     """An element type. There is one object for each, so `is` compares them."""
 
-    __slots__ = ("_numpy", "itemsize", "kind", "name", "number")
-
     def __init__(self, name: str, number: int, kind: str, itemsize: int = 0) -> None:
         self.name = name
         self.number = number
@@ -54,7 +52,7 @@ class DType:
 
     @property
     def is_integer(self) -> bool:
-        return self.kind in "iu"
+        return self.kind in ("i", "u")
 
     @property
     def is_complex(self) -> bool:
@@ -67,14 +65,15 @@ class DType:
 
     def __eq__(self, other: object) -> bool:
         """As in TensorFlow, a dtype also equals its name and NumPy's spellings of it."""
-        if type(other) is DType or not isinstance(other, str | type | np.dtype):
+        if type(other) is DType or not isinstance(other, (str, type, np.dtype)):
             return self is other
         try:
             return as_dtype(other) is self
         except InvalidArgumentError:
             return False
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return hash(self.number)
 
     def __repr__(self) -> str:
         return self.name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from graphrt.errors import InternalError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import INPUT_FAULTS, blame
 from graphrt.ir.context import Context
+from graphrt.ir.dtypes import DType
 from graphrt.ir.known import Known
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.shape import SCALAR, Shape
@@ -21,16 +22,59 @@ if TYPE_CHECKING:
     from graphrt.ir.protocols import Node
 
 MOST_AXES_COMPUTED = 32  # much of NumPy stops here, though its arrays may have more
+_MOST_REMEMBERED, _MOST_INPUTS_REMEMBERED = 4096, 8
+_remembered: dict[Hashable, list[Known]] = {}
 
 
 def apply_shape_rule(op: Node, inputs: Sequence[Known]) -> list[Known]:
     """What the rule says of each output. Raises if the inputs cannot be right."""
+    key = _key_of(op, inputs)
+    if (found := _remembered.get(key)) is not None:
+        return found
+    results: list[Known] = _apply_shape_rule(op, inputs)
+    if key is not None and all(known.is_bare for known in results):
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = results
+    return results
+
+
+def remembered_shapes(op: Node, inputs: Sequence[Known]) -> list[Known] | None:
+    """What the rule has said of a like node. A large graph has few kinds of them."""
+    return _remembered.get(_key_of(op, inputs))
+
+
+def _key_of(op: Node, inputs: Sequence[Known]) -> Hashable:
+    """None if the rule may need more than the attributes, dtypes and shapes."""
+    traits, definition = op.traits, op.definition
+    is_usual = traits.elementwise or traits.is_contraction or traits.window_operation
+    if definition is None or not (is_usual or traits.passes_on) or not definition.is_built_in:
+        return None
+    if (
+        len(inputs) > _MOST_INPUTS_REMEMBERED
+        or (attrs := definition.key_of(op.attr_values)) is None
+    ):
+        return None
+    known: Known
+    key: list[Hashable] = [attrs]
+    has_variable = False
+    for known in inputs:
+        if known.is_bare:
+            has_variable = True
+        elif not known.dtype.is_floating or known.constant is None:
+            return None
+        key.append(known.dtype)
+        key.append(known.shape.dims)
+    return tuple(key) if has_variable else None
+
+
+def _apply_shape_rule(op: Node, inputs: Sequence[Known]) -> list[Known]:
     definition = op.definition
     rule = op.declared.shape if definition else None
     if definition is None or rule is None:
         return [Known(output.dtype) for output in op.outputs]
     try:
-        returned = rule(*definition.group_inputs(op.attrs, inputs))
+        returned = rule(*definition.group_inputs(op.attr_values, inputs))
         if type(returned) is Shape and definition.only_output:
             return [_shaped(op.outputs[0].dtype, returned, inputs)]
         results = flatten_results(op, definition, returned)
@@ -42,13 +86,12 @@ def apply_shape_rule(op: Node, inputs: Sequence[Known]) -> list[Known]:
     ]
 
 
-def _shaped(dtype: dtypes.DType, shape: Shape, inputs: Sequence[Known]) -> Known:
+def _shaped(dtype: DType, shape: Shape, inputs: Sequence[Known]) -> Known:
     """The first input's own object, if it says the same, as most in a large graph do."""
     first = inputs[0] if inputs else None
     if first is None or first.dtype is not dtype or first.shape.dims != shape.dims:
         return Known(dtype, shape)
-    is_bare = first.constant is first.partial is first.item is first.resource is None
-    return first if is_bare else Known(dtype, shape)
+    return first if first.is_bare else Known(dtype, shape)
 
 
 def evaluate_op(op: Node, values: Sequence[Any], context: Context | None = None) -> list[Any]:
@@ -77,7 +120,7 @@ def evaluate_op(op: Node, values: Sequence[Any], context: Context | None = None)
 def _refuse_handles(op: Node, inputs: list[Known]) -> None:
     """A list or a variable where any dtype may stand is no array, which the reference expects."""
     assert op.definition is not None
-    for (arg, dtype), known in zip(op.definition.flat_inputs(op.attrs), inputs, strict=True):
+    for (arg, dtype), known in zip(op.definition.flat_inputs(op.attr_values), inputs, strict=True):
         if dtype.is_handle and known.constant is None and arg.type is None and not arg.is_ref:
             raise UnimplementedError(
                 f"input {arg.name!r} is a {dtype}, on which this op does not work.",
@@ -126,7 +169,7 @@ def evaluate_unchecked(op: Node, values: Sequence[Any], context: Context | None)
             value.astype(np.float32) if tensor.dtype in dtypes.HALF else value
             for tensor, value in zip(op.inputs, values, strict=True)
         ]
-    arguments = definition.group_inputs(op.attrs, values)
+    arguments = definition.group_inputs(op.attr_values, values)
     with np.errstate(all="ignore"):
         if declared.evaluate is not None:
             returned = declared.evaluate(np, *arguments)
@@ -144,7 +187,7 @@ def _as_shape(result: Any) -> Shape:
     return result if isinstance(result, Shape) else Shape(result)
 
 
-def _describe(dtype: dtypes.DType, value: Any) -> Known:
+def _describe(dtype: DType, value: Any) -> Known:
     if isinstance(value, np.ndarray):
         return Known(dtype, Shape(value.shape), value)
     return Known(dtype, SCALAR) if dtype.is_handle else Known(dtype)

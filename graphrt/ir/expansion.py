@@ -139,10 +139,11 @@ def _excess_growth(ops: Sequence[Caller]) -> Error | None:
 
 def _weight(ops: Iterable[Caller]) -> int:
     """A node counts once for each output, and more for many inputs."""
-    return sum(
-        (len(op.outputs) or 1) + (len(op.inputs) + len(op.control_inputs)) // _INPUTS_OF_A_NODE
-        for op in ops
-    )
+    total = 0
+    for op in ops:
+        total += len(op.outputs) or 1
+        total += (len(op.inputs) + len(op.control_inputs)) // _INPUTS_OF_A_NODE
+    return total
 
 
 def _called_by(op: Caller) -> Sequence[Callee]:
@@ -150,7 +151,7 @@ def _called_by(op: Caller) -> Sequence[Callee]:
 
 
 def _callees(function: Callee) -> Iterator[Callee]:
-    return (callee for op in function.graph.operations for callee in _called_by(op))
+    return iter([callee for op in function.graph.operations for callee in _called_by(op)])
 
 
 def _measure(function: Callee) -> Extent:

@@ -9,9 +9,9 @@ import contextlib
 import re
 import threading
 import weakref
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from graphrt import limits
 from graphrt.errors import AlreadyExistsError, Error, InvalidArgumentError, NotFoundError, suggest
@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 _MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the last takes its place
 _MOST_INFERENCES_KEPT = 16
+# Cython takes these for any object, or for what graph.pxd says. Its `str` refuses subclasses.
+Text = str
+Index = int
 
 
 class _NoNodes(list[Any]):
@@ -48,32 +51,63 @@ class _NoNodes(list[Any]):
     __iadd__ = list.__add__  # type: ignore[assignment]
 
 
-# Most nodes have no control edges, and half no inputs. They share these.
-_NO_INPUTS: list[Any] = _NoNodes()
+# Most nodes have no control edges. They share these.
+_NO_CONTROL_INPUTS: Any = _NoNodes()
 _NO_CONTROL_OUTPUTS: Any = MappingProxyType({})
 
 
-@pickled
-class Tensor(TensorOperators):
-    """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
-
-    __slots__ = ("dtype", "index", "is_ref", "op", "uses")
-    __array_ufunc__ = None  # NumPy's functions cannot compute on it
+class TensorBase:
+    """The compiled part of a `Tensor`."""
 
     def __init__(self, op: Operation, index: int, dtype: DType, is_ref: bool = False) -> None:
         self.op = op
         self.index = index
         self.dtype = dtype
         self.is_ref = is_ref  # a TF1 variable: each consumer reads it at the moment it runs
-        self.uses: dict[tuple[Operation, int], None] = {}  # (consumer, input position), in order
+        # Most tensors have one use, for which a dict would be their largest part.
+        self._user: Operation | None = None
+        self._position = 0
+        self._uses: dict[tuple[Operation, int], None] | None = None
+
+    def _add_use(self, op: Operation, position: Index) -> None:
+        if self._uses is not None:
+            self._uses[op, position] = None
+        elif self._user is None:
+            self._user, self._position = op, position
+        else:
+            self._uses, self._user = (
+                {(self._user, self._position): None, (op, position): None},
+                None,
+            )
+
+    def _remove_use(self, op: Operation, position: Index) -> None:
+        if self._uses is None:
+            self._user = None
+            return
+        del self._uses[op, position]
+        if not self._uses:
+            self._uses = None
 
     @property
-    def name(self) -> str:
-        return f"{self.op.name}:{self.index}"
+    def uses(self) -> dict[tuple[Operation, int], None]:
+        """Each consumer with the input's position, in order."""
+        if self._uses is not None:
+            return self._uses
+        return {} if self._user is None else {(self._user, self._position): None}
 
-    @property
-    def graph(self) -> Graph:
-        return self.op.graph
+    def users(self) -> list[Operation]:
+        """The consumer of each use."""
+        if self._uses is not None:
+            return [use[0] for use in self._uses]
+        return [] if self._user is None else [self._user]
+
+    def is_read_outside(self, group: Container[Operation]) -> bool:
+        if self._uses is None:
+            return self._user is not None and self._user not in group
+        for use in self._uses:  # noqa: SIM110 (a generator would double the time)
+            if use[0] not in group:
+                return True
+        return False
 
     @property
     def known(self) -> Known:
@@ -83,7 +117,23 @@ class Tensor(TensorOperators):
 
     @property
     def shape(self) -> Shape:
-        return self.known.shape
+        known: Known = self.known
+        return known.shape
+
+
+class Tensor(TensorBase, TensorOperators):
+    """One output of a node. `==` compares identity; `ops.Equal` compares elements."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # NumPy's functions cannot compute on it
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name}:{self.index}"
+
+    @property
+    def graph(self) -> Graph:
+        return self.op.graph
 
     @property
     def variable_key(self) -> tuple[str, ...]:
@@ -95,7 +145,7 @@ class Tensor(TensorOperators):
         return self.known.value
 
     def consumers(self) -> list[Operation]:
-        return list(dict.fromkeys(op for op, _ in self.uses))
+        return list(dict.fromkeys(self.users()))
 
     def replace_uses(self, replacement: Tensor) -> None:
         """Make every consumer, other than the replacement's own node, read `replacement`."""
@@ -113,69 +163,134 @@ class Tensor(TensorOperators):
         return f"<Tensor {self.name!r} {self.dtype}{self.shape}>"
 
 
-@pickled
 class Operation:
-    """A node. `definition` is None if its type is unknown; it can then be saved but not run."""
+    """A node. `definition` is None if its type is unknown; it can then be saved but not run.
 
-    __slots__ = (
-        "_callees",
-        "_device",
-        "assumed",
-        "attrs",
-        "control_inputs",
-        "control_outputs",
-        "definition",
-        "extra",
-        "graph",
-        "inferred",
-        "inputs",
-        "instance",
-        "is_checked",
-        "name",
-        "outputs",
-        "traits",
-        "type",
-    )  # fmt: skip
+    Planning a large graph mostly waits for memory, and the collector visits every list and dict.
+    So a usual node has none: its first tensors are fields, and like nodes share their attributes.
+    """
 
-    def __init__(self, graph: Graph, name: str, op_type: str, attrs: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        name: Text,
+        op_type: Text,
+        attrs: dict[str, Any],
+        definition: OpDef | None,
+    ) -> None:
         self.graph = graph
         self.name = name
         self.type = op_type
-        self.attrs = attrs
+        self.definition = definition
+        self.traits = Traits if definition is None else definition.traits
+        self._attrs, self._shares_attrs = attrs, False
         self._device = ""
         self.extra = b""  # NodeDef fields that we only carry, serialized
-        self.inputs: list[Tensor] = _NO_INPUTS
-        self.control_inputs: list[Operation] = _NO_INPUTS
+        self._first: Tensor | None = None
+        self._second: Tensor | None = None
+        self._inputs: list[Tensor] | None = None  # in place of those, if there are more
+        self._output: Tensor | None = None
+        self._outputs: list[Tensor] | None = None  # likewise
+        self.control_inputs: list[Operation] = _NO_CONTROL_INPUTS
         # With this node's place among theirs.
         self.control_outputs: dict[Operation, int] = _NO_CONTROL_OUTPUTS
         self._callees: tuple[str, ...] | None = None  # the names in its attributes
         self.inferred: list[Known] | None = None
         self.assumed: list[Known] | None = None  # stands in for the shape rule, and is kept
         self.instance: Op | None = None
-        self.is_checked = False
-        function = graph.functions.get(op_type)
-        definition = function.definition if function else registry.find(op_type)
-        self.definition: OpDef | None = definition
-        self.traits = definition.traits if definition else Traits
-        self.outputs: list[Tensor] = []
-        if definition is None:
-            return
+        self.is_checked = self._is_in_graph = False
+
+    def _make_outputs(self, definition: OpDef) -> None:
+        attrs, make = self._attrs, self.graph.tensor_type
         definition.complete_attrs(attrs)
-        if (arg := definition.only_output) is not None:
-            self.outputs = [
-                graph.tensor_type(self, 0, arg.type or attrs[arg.type_attr], arg.is_ref)
-            ]
+        if definition.only_output is not None:
+            _, dtype, attr, _, _, is_ref = definition.only_output
+            self._output = make(self, 0, dtype or attrs[attr], is_ref)
             return
-        for arg in definition.outputs:
-            for dtype in arg.dtypes(attrs):
-                self.outputs.append(graph.tensor_type(self, len(self.outputs), dtype, arg.is_ref))
+        kinds = [(dtype, arg.is_ref) for arg in definition.outputs for dtype in arg.dtypes(attrs)]
+        self.outputs = [make(self, index, *kind) for index, kind in enumerate(kinds)]
+
+    def _twin(self, graph: Graph, name: Text) -> Operation:
+        """A node of `graph` with the same attributes, and no edges yet."""
+        function: Function | None = graph.functions.get(self.type)
+        definition = self.definition if function is None else function.definition
+        if function is None and (definition is None or definition.declaration is _CallByName):
+            definition = registry.find(self.type)
+        twin = Operation(graph, name, self.type, self._attrs, definition)
+        twin._shares_attrs = self._shares_attrs
+        if not self._shares_attrs:  # someone may hold the dict
+            twin._attrs, twin._shares_attrs = self._attrs.copy(), True
+        if definition is None:
+            twin.outputs = [
+                Tensor(twin, tensor.index, tensor.dtype) for tensor in self._list_outputs()
+            ]
+        elif definition is self.definition and self._output is not None:
+            twin._output = graph.tensor_type(twin, 0, self._output.dtype, self._output.is_ref)
+        else:
+            twin._attrs = twin._attrs.copy()
+            twin._make_outputs(definition)
+        return twin
 
     @property
-    def device(self) -> str:
+    def attrs(self) -> dict[str, Any]:
+        if self._shares_attrs:
+            self._attrs, self._shares_attrs = self._attrs.copy(), False
+        return self._attrs
+
+    @property
+    def attr_values(self) -> Mapping[str, Any]:
+        """`attrs`, without making a dict for this node alone. It must not be written."""
+        return self._attrs
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return self._list_inputs()
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return self._list_outputs()
+
+    @outputs.setter
+    def outputs(self, tensors: list[Tensor]) -> None:
+        self._output = tensors[0] if len(tensors) == 1 else None
+        self._outputs = tensors if len(tensors) > 1 else None
+
+    def _list_inputs(self) -> list[Tensor]:
+        if self._inputs is not None:
+            return self._inputs
+        if self._first is None:
+            return []
+        return [self._first] if self._second is None else [self._first, self._second]
+
+    def _list_outputs(self) -> list[Tensor]:
+        if self._outputs is not None:
+            return self._outputs
+        return [] if self._output is None else [self._output]
+
+    def _append_input(self, tensor: Tensor) -> None:
+        if self._inputs is not None:
+            tensor._add_use(self, len(self._inputs))
+            self._inputs.append(tensor)
+        elif self._first is None:
+            tensor._add_use(self, 0)
+            self._first = tensor
+        elif self._second is None:
+            tensor._add_use(self, 1)
+            self._second = tensor
+        else:
+            tensor._add_use(self, 2)
+            self._inputs, self._first, self._second = (
+                [self._first, self._second, tensor],
+                None,
+                None,
+            )
+
+    @property
+    def device(self) -> Text:
         return self._device
 
     @device.setter
-    def device(self, name: str) -> None:
+    def device(self, name: Text) -> None:
         self._device = name
         self._edited()
 
@@ -184,7 +299,9 @@ class Operation:
         """The op's declaration, holding this node's attributes."""
         if (instance := self.instance) is None:
             definition = self.definition or registry.op_def(self.type)
-            instance = instantiate(definition, self.attrs, self.name, self.graph.functions)
+            instance = instantiate(definition, self._attrs, self.name, self.graph.functions)
+            if type(instance) is _CallByName:
+                instance.function = self.graph.functions[self.type]
             self.instance = instance
         return instance
 
@@ -195,7 +312,8 @@ class Operation:
         if not library:
             return []
         if self._callees is None:
-            refs = function_refs(self.attrs)
+            may_call = self.definition is None or self.definition.may_call(self._attrs)
+            refs = function_refs(self._attrs) if may_call else ()
             self._callees = tuple([ref.name for ref in refs]) if refs else ()
         if not self._callees and self.type not in library:
             return []
@@ -206,7 +324,7 @@ class Operation:
         """Whether it matters when and how often the node runs. True if its type is unknown."""
         if self.definition is None:
             return True
-        for tensor in self.inputs:
+        for tensor in self._list_inputs():
             if tensor.is_ref:
                 return True
         if self.graph.functions and self.type != "_Fused" and (functions := self.functions):
@@ -218,58 +336,74 @@ class Operation:
     def is_pure(self) -> bool:
         """Whether the reference evaluation gives the outputs from the inputs alone."""
         definition = self.definition
-        return bool(definition and definition.declaration.evaluate and not self.has_effects)
+        if definition is None or definition.declaration.evaluate is None:
+            return False
+        return not self.has_effects
 
-    def output(self, index: int) -> Tensor:
+    def sources(self) -> list[Operation]:
+        """The nodes that it reads or waits for."""
+        found = [tensor.op for tensor in self._list_inputs()]
+        return found + self.control_inputs if self.control_inputs else found
+
+    def output(self, index: Index) -> Tensor:
         """Output `index`. A node of unknown type has as many as are asked for."""
-        if self.definition is None and len(self.outputs) <= index < limits.current().nodes:
-            new = range(len(self.outputs), index + 1)
-            self.outputs.extend(Tensor(self, position, dtypes.unknown) for position in new)
-            self.inferred = None
-        if not 0 <= index < len(self.outputs):
-            count = len(self.outputs)
+        if self._output is not None and index == 0:
+            return self._output
+        outputs = self._list_outputs()
+        if self.definition is None and len(outputs) <= index < limits.current().nodes:
+            new = range(len(outputs), index + 1)
+            outputs += [Tensor(self, position, dtypes.unknown) for position in new]
+            self.outputs, self.inferred = outputs, None
+        if not 0 <= index < len(outputs):
+            count = len(outputs)
             fix = f"use an index below {count}." if count else "name the node without an index."
             raise name_node(NotFoundError(f"it has no output {index}.", fix), self.name, self.type)
-        return self.outputs[index]
+        return outputs[index]
 
     def inputs_named(self, names: Collection[str]) -> list[Tensor]:
         """The inputs that belong to these arguments of the op."""
-        arguments = self.definition.flat_inputs(self.attrs) if names and self.definition else ()
-        return [t for (arg, _), t in zip(arguments, self.inputs, strict=False) if arg.name in names]
+        arguments = self.definition.flat_inputs(self._attrs) if names and self.definition else ()
+        return [
+            t
+            for (arg, _), t in zip(arguments, self._list_inputs(), strict=False)
+            if arg.name in names
+        ]
 
-    def get_attr(self, name: str) -> Any:
-        if name not in self.attrs:
-            fix = suggest(name, self.attrs, "see op.attrs.")
+    def get_attr(self, name: Text) -> Any:
+        if name not in self._attrs:
+            fix = suggest(name, self._attrs, "see op.attrs.")
             raise name_node(
                 NotFoundError(f"it has no attribute {name!r}.", fix), self.name, self.type
             )
-        return self.attrs[name]
+        return self._attrs[name]
 
     def check_signature(self) -> None:
         """Check the attributes, and the number and dtypes of the inputs."""
         if self.is_checked or self.definition is None:
             return
         try:
-            self.definition._check(self.attrs, [tensor.dtype for tensor in self.inputs])
-            self._check_references(self.definition)
+            self.definition._check(self._attrs, [tensor.dtype for tensor in self._list_inputs()])
+            if self.definition.takes_references:
+                self._check_references(self.definition)
         except Error as error:
             described = [
-                t.op.inferred[t.index] if t.op.inferred else Known(t.dtype) for t in self.inputs
+                t.op.inferred[t.index] if t.op.inferred else Known(t.dtype)
+                for t in self._list_inputs()
             ]
             raise blame(error, self, described) from None
         self.is_checked = True
 
     def _check_references(self, definition: OpDef) -> None:
-        if not definition.takes_references:
-            return
-        for (arg, _), tensor in zip(definition.flat_inputs(self.attrs), self.inputs, strict=True):
+        for (arg, _), tensor in zip(
+            definition.flat_inputs(self._attrs), self._list_inputs(), strict=True
+        ):
             if arg.is_ref and not tensor.is_ref and tensor.op.definition is not None:
                 raise InvalidArgumentError(
                     f"input {arg.name!r} must be a reference, but {tensor.name!r} is a value.",
                     "give it the VariableV2 itself, in a loop or branch too, and do not feed that.",
                 )
 
-    def set_attr(self, name: str, value: Any) -> None:
+    def set_attr(self, name: Text, value: Any) -> None:
         """Set an attribute, in its stored form, that does not decide the outputs' dtypes."""
         self.attrs[name] = value
         self.instance = self.inferred = self._callees = None
@@ -288,30 +422,40 @@ class Operation:
         self._edited()
 
     def add_input(self, tensor: Tensor) -> None:
-        tensor.uses[self, len(self.inputs)] = None
-        if self.inputs is _NO_INPUTS:
-            self.inputs = [tensor]
-        else:
-            self.inputs.append(tensor)
+        self._append_input(tensor)
         self.inferred = None
         self.is_checked = False
-        if self.graph._watches:  # spares loading and copying a call for each edge
-            self._edited()
+        self._edited()
 
-    def set_input(self, position: int, tensor: Tensor) -> None:
-        old = self.inputs[position]
-        del old.uses[self, position]
-        tensor.uses[self, position] = None
-        self.inputs[position] = tensor
+    def remove_last_input(self) -> None:
+        inputs = self._list_inputs()
+        inputs[-1]._remove_use(self, len(inputs) - 1)
+        self._inputs, self._first, self._second = inputs[:-1], None, None
         self.inferred = None
-        self.is_checked &= tensor.dtype is old.dtype
+        self.is_checked = False
+        self._edited()
+
+    def set_input(self, position: Index, tensor: Tensor) -> None:
+        inputs = self._list_inputs()
+        old, dtype = inputs[position], tensor.dtype
+        position %= len(inputs)
+        old._remove_use(self, position)
+        tensor._add_use(self, position)
+        if self._inputs is not None:
+            self._inputs[position] = tensor
+        elif position == 0:
+            self._first = tensor
+        else:
+            self._second = tensor
+        self.inferred = None
+        self.is_checked &= dtype is old.dtype
         self._edited()
 
     def add_control_input(self, op: Operation) -> None:
         if self not in op.control_outputs:
             if op.control_outputs is _NO_CONTROL_OUTPUTS:
                 op.control_outputs = {}
-            if self.control_inputs is _NO_INPUTS:
+            if self.control_inputs is _NO_CONTROL_INPUTS:
                 self.control_inputs = []
             op.control_outputs[self] = len(self.control_inputs)
             self.control_inputs.append(op)
@@ -334,28 +478,30 @@ class Operation:
 
     def disconnect(self) -> None:
         """Drop every input and control input."""
-        for position, tensor in enumerate(self.inputs):
-            del tensor.uses[self, position]
-        for op in self.control_inputs:
-            del op.control_outputs[self]
-        self.inputs = self.control_inputs = _NO_INPUTS
+        inputs = self._list_inputs()
+        for position in range(len(inputs)):
+            inputs[position]._remove_use(self, position)
+        self._inputs = self._first = self._second = None
+        if self.control_inputs:
+            for op in self.control_inputs:
+                del op.control_outputs[self]
+            self.control_inputs = _NO_CONTROL_INPUTS
         self.is_checked = False
 
     def __repr__(self) -> str:
         return f"<Operation {self.name!r} ({self.type})>"
 
 
-@pickled
 class Graph:
     """Nodes by name, and a library of functions. In a `with` block, new ops join this graph."""
 
     is_trace = False  # of a `graphrt.function`, whose variables are eager ones
-    tensor_type: type[Tensor] = Tensor
-    _watches: Mapping[int, weakref.ref[_Watcher]] = {}  # a graph gets its own from its first Watch
+    tensor_type = Tensor
 
     def __init__(self) -> None:
         self._ops: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
+        self._watches: dict[int, weakref.ref[_Watcher]] = {}
         self.functions: dict[str, Function] = {}  # shared with the graphs of their bodies
         self.extra: dict[str, Any] = {}  # what a file held that we only carry, by its reader's key
         self.folder: Location | None = None  # of the model that the graph was read from
@@ -373,13 +519,15 @@ class Graph:
 
     def __iter__(self) -> Iterator[Operation]:
         """The nodes in the order they were added. The graph may be edited meanwhile."""
-        for op in list(self._ops.values()):
-            if self._ops.get(op.name) is op:
+        ops: list[Operation] = list(self._ops.values())
+        for op in ops:
+            if op._is_in_graph and op.graph is self:
                 yield op
 
-    def __contains__(self, item: str | Operation) -> bool:
-        if type(item) is Operation or not isinstance(item, str):
-            return self._ops.get(item.name) is item
+    def __contains__(self, item: Text | Operation) -> bool:
+        if isinstance(item, Operation):
+            op: Operation = item
+            return op._is_in_graph and op.graph is self
         return item in self._ops
 
     @property
@@ -398,13 +546,13 @@ class Graph:
         """Whether this is `graph`, or a body that is being built inside it."""
         return self is graph or (self.outer is not None and self.outer.lies_in(graph))
 
-    def operation(self, name: str) -> Operation:
+    def operation(self, name: Text) -> Operation:
         if name not in self._ops:
             fix = suggest(str(name), self._ops, "graph.operations lists the nodes.")
             raise NotFoundError(f"the graph has no node {name!r}.", fix)
         return self._ops[name]
 
-    def tensor(self, name: str) -> Tensor:
+    def tensor(self, name: Text) -> Tensor:
         """The tensor "node:index"; a bare node name means its first output."""
         node, colon, index = str(name).rpartition(":")
         if not (colon and index.isdecimal() and len(index) < 10):
@@ -415,8 +563,8 @@ class Graph:
             raise NotFoundError(f"the graph has no tensor {name!r}.", fix)
         return self._ops[node].output(int(index))
 
-    def unique_name(self, base: str) -> str:
-        name = base
+    def unique_name(self, base: Text) -> str:
+        name = _plain(base)
         while name in self._ops:
             self._name_counts[base] = count = self._name_counts.get(base, 0) + 1
             name = f"{base}_{count}"
@@ -424,13 +572,13 @@ class Graph:
 
     def add(
         self,
-        op_type: str,
+        op_type: Text,
         inputs: Sequence[Tensor] = (),
         attrs: Mapping[str, Any] | None = None,
         *,
-        name: str | None = None,
+        name: Text | None = None,
         control_inputs: Iterable[Operation] = (),
-        device: str = "",
+        device: Text = "",
         check: bool = True,
     ) -> Operation:
         """Add a node from flat inputs and attributes in their stored form.
@@ -438,22 +586,39 @@ class Graph:
         `check=False` is for readers and copiers: the type may be unknown, inputs may come later,
         and nothing is inferred until asked for.
         """
-        name = self.unique_name(op_type.lstrip("_")) if name is None else name
+        name = self.unique_name(op_type.lstrip("_")) if name is None else _plain(name)
         try:
             if name in self._ops:
                 raise InvalidArgumentError(
                     f"the graph already has a node of that name (a {self._ops[name].type!r}).",
                     f"use another name, such as {self.unique_name(name)!r}.",
                 )
-            op = Operation(self, name, op_type, dict(attrs or {}))
-            op._device = device
+            function: Function | None = self.functions.get(op_type)
+            definition = registry.find(op_type) if function is None else function.definition
+            op_type = _plain(op_type) if definition is None else definition.name
+            op = Operation(self, name, op_type, dict(attrs or {}), definition)
+            op._device, op._shares_attrs = _plain(device), True
+            if definition is not None:
+                op._make_outputs(definition)
             if check:
                 self._connect_checked(op, inputs, list(control_inputs))
             elif inputs or control_inputs:
                 _connect(op, inputs, control_inputs)
         except Error as error:
             raise name_node(error, name, op_type) from None
-        self._ops[name] = op
+        self._enter(op)
+        return op
+
+    def _enter(self, op: Operation) -> None:
+        self._ops[op.name], op.graph, op._is_in_graph = op, self, True
+
+    def add_like(self, other: Operation, name: str, device: str) -> Operation:
+        """`add` without checks or edges, for the type and attributes of `other`."""
+        if name in self._ops:
+            return self.add(other.type, name=name)  # which refuses it
+        op = other._twin(self, name)
+        op._device = device
+        self._enter(op)
         return op
 
     def _connect_checked(
@@ -466,7 +631,7 @@ class Graph:
             )
         if op.definition is None:
             registry.op_def(op.type)
-        for ref in function_refs(op.attrs):
+        for ref in function_refs(op._attrs):
             if ref.name not in self.functions:
                 fix = suggest(ref.name, self.functions, "add it with graph.add_function first.")
                 raise NotFoundError(f"the graph has no function {ref.name!r}.", fix)
@@ -479,7 +644,7 @@ class Graph:
             if op.name in self._ops:  # just taken by the stand-in for an outer tensor
                 self.rename(self._ops[op.name], self.unique_name(op.name))
             try:
-                known = [tensor.known for tensor in op.inputs]
+                known = [tensor.known for tensor in op._list_inputs()]
                 op.check_signature()
                 op.inferred = infer_op(op, known, strict=True)
             except BaseException:
@@ -487,12 +652,12 @@ class Graph:
                 raise
         self.awaited.update((e, None) for e in control_inputs if e.graph is not self)
 
-    def add_constant(self, value: Array | LazyArray, name: str = "Const") -> Tensor:
+    def add_constant(self, value: Array | LazyArray, name: Text = "Const") -> Tensor:
         """Add a Const, under `name` if that is free. `value` must never change."""
         attrs = {"value": value, "dtype": dtypes.as_dtype(value.dtype)}
         return self.add("Const", (), attrs, name=self.unique_name(name), check=False).outputs[0]
 
-    def add_placeholder(self, known: Known, name: str) -> Tensor:
+    def add_placeholder(self, known: Known, name: Text) -> Tensor:
         """Add a Placeholder of which `known` is assumed, under `name` if that is free."""
         attrs = {"dtype": known.dtype, "shape": known.shape}
         op = self.add("Placeholder", (), attrs, name=self.unique_name(name), check=False)
@@ -542,7 +707,9 @@ class Graph:
             yield
         except BaseException:
             while len(self._ops) > count:
-                self._ops.popitem()[1].disconnect()
+                op: Operation = self._ops.popitem()[1]
+                op.disconnect()
+                op._is_in_graph = False
             while len(self.functions) > function_count:
                 self.functions.popitem()
             self.inner_functions = [name for name in self.inner_functions if name in self.functions]
@@ -551,12 +718,12 @@ class Graph:
 
     def remove(self, *ops: Operation) -> None:
         """Remove nodes that no other node reads or waits for."""
+        op: Operation
         going = set(ops)
         for op in ops:
-            users = list(op.control_outputs) if op.control_outputs else []
-            for tensor in op.outputs:
-                if tensor.uses:
-                    users += [user for user, _ in tensor.uses]
+            users: list[Operation] = list(op.control_outputs) if op.control_outputs else []
+            for tensor in op._list_outputs():
+                users += tensor.users()
             for user in users:
                 if user not in going:
                     error = InvalidArgumentError(
@@ -568,15 +735,37 @@ class Graph:
             op.disconnect()
             op._edited()
             del self._ops[op.name]
+            op._is_in_graph = False
 
     def adopt(self, op: Operation, inputs: Iterable[Tensor]) -> None:
         """Take in a node that another graph has removed. What is known of it must still hold."""
-        inferred, op.graph, op.name = op.inferred, self, self.unique_name(op.name)
-        self._ops[op.name] = op
+        inferred, op.name = op.inferred, self.unique_name(op.name)
+        self._enter(op)
         _connect(op, inputs, ())
         op.inferred, op.instance = inferred, None
 
-    def rename(self, op: Operation, name: str) -> None:
+    def take(
+        self, ops: list[Operation], replacements: Mapping[Tensor, Tensor], prefix: str
+    ) -> None:
+        """As `copy_ops`, but move the nodes out of their graph, which is then of no more use."""
+        moved = set(ops)
+        op: Operation
+        for op in ops[0].graph.operations if ops else ():
+            if op not in moved:
+                op.disconnect()
+                for waiter in list(op.control_outputs):
+                    waiter.remove_control_input(op)
+        for op in deadline.checking(ops):
+            del op.graph._ops[op.name]
+            op.name = self.unique_name(prefix + op.name)
+            op.inferred = op.instance = None
+            self._enter(op)
+            for position, tensor in enumerate(op._list_inputs()):
+                if tensor in replacements:
+                    op.set_input(position, replacements[tensor])
+
+    def rename(self, op: Operation, name: Text) -> None:
+        name = _plain(name)
         if self._ops.get(name, op) is not op:
             raise InvalidArgumentError(
                 f"{op.name!r} cannot be renamed {name!r}, which is taken.", "use another name."
@@ -592,6 +781,7 @@ class Graph:
 
     def forget_shapes(self) -> None:
         """Have shapes inferred anew, after edits that may tell more about them."""
+        op: Operation
         for op in self._ops.values():
             op.inferred = None
 
@@ -622,7 +812,6 @@ class Graph:
         return f"<Graph of {len(self._ops)} nodes and {len(self.functions)} functions>"
 
 
-@pickled
 class Function:
     """A body `graph` whose `inputs` are Placeholders, named as the arguments are.
 
@@ -632,7 +821,7 @@ class Function:
 
     def __init__(
         self,
-        name: str,
+        name: Text,
         graph: Graph,
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
@@ -640,11 +829,11 @@ class Function:
         output_names: Sequence[str] | None = None,
         control_outputs: Iterable[Operation] = (),
     ) -> None:
-        self.name = name
+        self.name = _plain(name)
         self.graph = graph
         self.inputs = list(inputs)
         self.outputs = list(outputs)
-        self.output_names = list(output_names or (f"output_{i}" for i in range(len(outputs))))
+        self.output_names = list(output_names or [f"output_{i}" for i in range(len(outputs))])
         self.control_outputs = list(control_outputs)
         self.attrs: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}  # what a file held that we only carry
@@ -660,7 +849,8 @@ class Function:
         self._has_effects: bool | None = None
         self._inferences: dict[Hashable, tuple[Sequence[Known], list[Known]]] = {}
         self._extent: Extent | None = None
-        self.graph._report_edit(self.graph)
+        if self.graph._watches:
+            self.graph._report_edit(self.graph)
 
     @property
     def definition(self) -> OpDef:
@@ -672,7 +862,7 @@ class Function:
                 [ArgDef(tensor.op.name, tensor.dtype) for tensor in self.inputs],
                 [ArgDef(name, tensor.dtype) for name, tensor in outputs],
                 (),
-                type(self.name.replace("\0", ""), (_CallByName,), {"function": self}),
+                _CallByName,
             )
         return self._definition
 
@@ -680,14 +870,14 @@ class Function:
     def has_effects(self) -> bool:
         if self._has_effects is None:
             recurses = extent_of(self).recursing is not None
-            self._has_effects = recurses or any(op.has_effects for op in self.graph)
+            self._has_effects = recurses or any(op.has_effects for op in self.graph.operations)
         return self._has_effects
 
     def roots(self) -> list[Operation]:
         """The nodes that a call runs for their own sake, in the body's order."""
-        wanted = {*(tensor.op for tensor in self.outputs), *self.control_outputs}
+        wanted = {*[tensor.op for tensor in self.outputs], *self.control_outputs}
         keeps = not self.drops_loose_effects
-        return [op for op in self.graph if op in wanted or (op.has_effects and keeps)]
+        return [op for op in self.graph.operations if op in wanted or (op.has_effects and keeps)]
 
     def passed_through(self) -> list[int]:
         """The positions at which the result is the argument itself: a loop's invariants."""
@@ -700,7 +890,8 @@ class Function:
         return positions
 
     def callees(self) -> list[Function]:
-        return list(dict.fromkeys(function for op in self.graph for function in op.functions))
+        ops = self.graph.operations
+        return list(dict.fromkeys([function for op in ops for function in op.functions]))
 
     def check_arguments(self, arguments: Sequence[Known]) -> None:
         wanted, given = [t.dtype for t in self.inputs], [known.dtype for known in arguments]
@@ -713,7 +904,7 @@ class Function:
     def infer(self, arguments: Sequence[Known]) -> list[Known]:
         """What is known of the outputs of a call with `arguments`. The body is left as it is."""
         self.check_arguments(arguments)
-        key = tuple(known.key() for known in arguments)
+        key = tuple([known.key() for known in arguments])
         if key in self._inferences:
             return self._inferences[key][1]
         check_limits(self)
@@ -725,23 +916,23 @@ class Function:
         self._inferences[key] = (arguments, results)  # the arguments keep the key's ids alive
         return results
 
-    def copy(self, library: dict[str, Function], name: str | None = None) -> Function:
+    def copy(self, library: dict[str, Function], name: Text | None = None) -> Function:
         """A copy whose body looks up its callees in `library`. It is not added there.
 
         Without a new `name` it stands for this function, and so has the same variables and tables.
         """
         body = Graph()
         body.functions = library
-        live = (
-            ancestors([*self.roots(), *(t.op for t in self.inputs)])
-            if self.drops_loose_effects
-            else self.graph
-        )
-        copies = copy_ops((op for op in self.graph if op in live), body)
-        for op, copy in copies.items() if name is None else ():
-            if op.attrs.get("shared_name") == "" and op.definition is not None:
-                copy.set_attr("shared_name", self.shared_name_of(op))
-        twin = Function(
+        ops = self.graph.operations
+        if self.drops_loose_effects:
+            live = ancestors([*self.roots(), *[tensor.op for tensor in self.inputs]])
+            ops = [op for op in ops if op in live]
+        copies: dict[Operation, Operation] = copy_ops(ops, body)
+        if name is None:
+            for op, copy in copies.items():
+                if op._attrs.get("shared_name") == "" and op.definition is not None:
+                    copy.set_attr("shared_name", self.shared_name_of(op))
+        twin: Function = Function(
             name or self.name,
             body,
             [copies[tensor.op].outputs[0] for tensor in self.inputs],
@@ -750,6 +941,7 @@ class Function:
             control_outputs=[copies[op] for op in self.control_outputs],
         )
         twin.attrs, twin.extra, twin._origin = dict(self.attrs), dict(self.extra), self._origin
+        twin._definition = self._definition if name is None else None
         return twin
 
     def shared_name_of(self, op: Operation) -> str:
@@ -791,9 +983,13 @@ class Function:
         return f"<Function {self.name!r} {inputs} -> {outputs}>"
 
 
+pickled(Tensor, Operation, Graph, Function)
+
+
 class _CallByName(Op):
     control_flow = CALL
-    function: ClassVar[Function]
+    family = "Call"
+    function: Function
 
     def shape(self, *arguments: Known) -> Any:
         results = self.function.infer(arguments)
@@ -805,13 +1001,13 @@ def rename_callees(body: Graph, names: dict[str, str]) -> None:
         return ref._replace(name=names.get(ref.name, ref.name))
 
     for op in body:
-        for key, value in op.attrs.items():
+        for key, value in op.attr_values.items():
             if refs := [renamed(ref) for ref in function_refs({key: value})]:
                 op.set_attr(key, refs if isinstance(value, list) else refs[0])
 
 
-def unique_function_name(library: dict[str, Function], base: str) -> str:
-    name, count = base, len(library)
+def unique_function_name(library: dict[str, Function], base: Text) -> str:
+    name, count = _plain(base), len(library)
     while name in library or registry.find(name):
         name, count = f"{base}_{count}", count + 1
     return name
@@ -828,34 +1024,40 @@ def copy_ops(
     An input is the target's tensor in `replacements`, or else the copy of its source. A control
     edge from a node that is not copied is dropped.
     """
-    replacements = replacements or {}
+    op: Operation
+    copy: Operation
     copies: dict[Operation, Operation] = {}
     for op in deadline.checking(ops):
         name = prefix + op.name
         if name in target._ops:
             name = target.unique_name(name)
         try:
-            copy = Operation(target, name, op.type, op.attrs.copy())
+            copy = op._twin(target, name)
         except Error as error:
             raise name_node(error, name, op.type) from None
-        copies[op] = target._ops[name] = copy
+        copies[op] = copy
+        target._enter(copy)
         copy._device, copy.extra, copy.assumed = op._device, op.extra, op.assumed
-        if op.definition is None and op.outputs:
-            copy.output(len(op.outputs) - 1)
-            for mine, theirs in zip(copy.outputs, op.outputs, strict=False):
-                mine.dtype = theirs.dtype
     for op, copy in deadline.checking(copies.items()):
-        copy.is_checked, copy.inputs = op.is_checked, op.inputs.copy() or _NO_INPUTS
-        for position, old in enumerate(op.inputs):
-            new = replacements[old] if old in replacements else copies[old.op].output(old.index)
-            copy.inputs[position] = new
-            new.uses[copy, position] = None
-            if new.dtype is not old.dtype or new.is_ref != old.is_ref:
-                copy.is_checked = False
-        for earlier in op.control_inputs:
-            if earlier in copies:
-                copy.add_control_input(copies[earlier])
+        _connect_copy(op, copy, copies, replacements or {})
     return copies
+
+
+def _connect_copy(
+    op: Operation,
+    copy: Operation,
+    copies: dict[Operation, Operation],
+    replacements: Mapping[Tensor, Tensor],
+) -> None:
+    copy.is_checked = op.is_checked
+    for old in op._list_inputs():
+        new = replacements[old] if old in replacements else copies[old.op].output(old.index)
+        copy._append_input(new)
+        if new.dtype is not old.dtype or new.is_ref != old.is_ref:
+            copy.is_checked = False
+    for earlier in op.control_inputs or ():
+        if earlier in copies:
+            copy.add_control_input(copies[earlier])
 
 
 def _connect(op: Operation, inputs: Iterable[Tensor], control_inputs: Iterable[Operation]) -> None:
@@ -863,6 +1065,10 @@ def _connect(op: Operation, inputs: Iterable[Tensor], control_inputs: Iterable[O
         op.add_input(tensor)
     for earlier in control_inputs:
         op.add_control_input(earlier)
+
+
+def _plain(text: Text) -> Text:
+    return text if type(text) is str or not isinstance(text, str) else str.__str__(text)
 
 
 def _foreign(what: str) -> InvalidArgumentError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from collections.abc import Sequence
@@ -9,7 +10,12 @@ from collections.abc import Sequence
 from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
-from graphrt.ir.evaluate import MOST_AXES_COMPUTED, apply_shape_rule, evaluate_unchecked
+from graphrt.ir.evaluate import (
+    MOST_AXES_COMPUTED,
+    apply_shape_rule,
+    evaluate_unchecked,
+    remembered_shapes,
+)
 from graphrt.ir.expansion import Callee, extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
@@ -29,14 +35,16 @@ def infer_op(op: Node, inputs: Sequence[Known], *, strict: bool = False) -> list
     that is never taken, and fails with the same error if it does run.
     """
     if op.type == "Const" and not inputs:  # half the nodes of a model
-        known = Known.of(op.attrs["value"])
+        known: Known = Known.of(op.attr_values["value"])
         if known.dtype is op.outputs[0].dtype and known.dtype.itemsize and op.is_checked:
             return [known]
     deadline.check()
-    return compute_for(op, lambda op: _infer(op, inputs, strict))
+    if op.is_checked and (found := remembered_shapes(op, inputs)) is not None:
+        return found
+    return compute_for(op, functools.partial(_infer, inputs, strict))
 
 
-def _infer(op: Node, inputs: Sequence[Known], strict: bool) -> list[Known]:
+def _infer(inputs: Sequence[Known], strict: bool, op: Node) -> list[Known]:
     try:
         if not strict:
             op.check_signature()
@@ -47,8 +55,6 @@ def _infer(op: Node, inputs: Sequence[Known], strict: bool) -> list[Known]:
         return [Known(output.dtype) for output in op.outputs]
     for known in inputs:
         if known.constant is None:
-            if op.traits.elementwise:  # cheaper to make again than for the collector to visit
-                op.instance = None
             return outputs
     if not _worth_computing(op, inputs, outputs):
         return outputs
@@ -81,7 +87,8 @@ def infer_upstream(root: Node) -> None:
     if not root.inputs:
         root.inferred = root.inferred or root.assumed or infer_op(root, ())
         return
-    stack, entered = [root], set()
+    stack: list[Node] = [root]
+    entered: set[Node] = set()
     while stack:
         op = stack[-1]
         if op.inferred is None and op.assumed is None and op not in entered:
@@ -94,9 +101,7 @@ def infer_upstream(root: Node) -> None:
                 continue
         stack.pop()
         if op.inferred is None:
-            found = op.assumed or infer_op(op, _inputs_so_far(op))
-            earlier = op.inputs[0].op.inferred if op.inputs else None
-            op.inferred = earlier if earlier == found else found  # one list for a run of like nodes
+            op.inferred = op.assumed or infer_op(op, _inputs_so_far(op))
 
 
 def _inputs_so_far(op: Node) -> list[Known]:

@@ -24,9 +24,6 @@ class Known:
     `resource`  for a handle or a reference, the key of the one variable that it names.
     """
 
-    __slots__ = ("constant", "dtype", "item", "partial", "resource", "shape")
-    __setstate__ = set_slots
-
     def __init__(
         self,
         dtype: DType,
@@ -82,6 +79,11 @@ class Known:
         self.shape.with_rank(1, what)
         return Shape(self.ints())
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it tells no more than a dtype and a shape."""
+        return self.constant is self.partial is self.item is self.resource is None
+
     def without_value(self) -> Known:
         if self.constant is None and self.partial is None:
             return self
@@ -102,6 +104,13 @@ class Known:
         is_small = type(constant) is np.ndarray and constant.size <= _MOST_ELEMENTS_COMPARED
         value = constant.tobytes() if is_small else id(constant)
         return self.dtype, self.shape.dims, value, self.partial, item, self.resource
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rest = {"partial": self.partial, "item": self.item, "resource": self.resource}
+        return Known, (self.dtype, self.shape, self.constant), (None, rest)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        set_slots(self, state)
 
     def __repr__(self) -> str:
         return f"{self.dtype}{self.shape}"

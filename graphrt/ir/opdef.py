@@ -10,10 +10,12 @@ from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import has_kind, stored_type, wrong_kind
 from graphrt.ir.dtypes import DType
+from graphrt.ir.shape import Shape
 from graphrt.ir.traits import Traits, traits_of
 from graphrt.records import NamedTuple
 
 T = TypeVar("T")
+_PLAIN = frozenset({DType, bool, int, str, Shape})
 
 
 class Op(Traits):
@@ -148,6 +150,8 @@ class OpDef:
         ]
         self._stored_types = [(a.name, stored_type(a.type), a) for a in attrs]
         self._has_list_inputs = any(arg.is_list for arg in self.inputs)
+        self._input_types = [(arg.type, arg.type_attr) for arg in self.inputs]
+        self._has_function_attrs = any("func" in attr.type for attr in attrs)
 
     @property
     def summary(self) -> str:
@@ -189,13 +193,31 @@ class OpDef:
             else:
                 attrs[name] = list(attr.default) if type(attr.default) is list else attr.default
 
+    def may_call(self, attrs: dict[str, Any]) -> bool:
+        """False if it is sure that the complete `attrs` name no function."""
+        return self._has_function_attrs or len(attrs) > len(self.attrs)
+
+    def key_of(self, attrs: Mapping[str, Any]) -> tuple[Any, ...] | None:
+        """Equal for nodes whose attributes are. None if one is an array or a function."""
+        key: list[Any] = [self]
+        for name in self.attrs:
+            value = attrs[name]
+            if type(value) is list:
+                value = tuple(value)
+                if value and type(value[0]) not in _PLAIN:
+                    return None
+            elif type(value) is float:
+                value = value.hex()  # which tells -0.0 from 0.0
+            elif type(value) not in _PLAIN:
+                return None
+            key.append(value)
+        return tuple(key)
+
     def unknown_attrs(self, attrs: Mapping[str, Any]) -> list[str]:
         """Those that are neither declared nor, by a leading underscore, mere annotations."""
-        if attrs.keys() <= self.attrs.keys():
-            return []
         return [name for name in attrs if name not in self.attrs and not name.startswith("_")]
 
-    def _check(self, attrs: Mapping[str, Any], input_dtypes: Sequence[DType]) -> None:
+    def _check(self, attrs: Mapping[str, Any], input_dtypes: list[DType]) -> None:
         """Check the values of complete `attrs`, and the number and dtypes of the inputs."""
         for name in self.unknown_attrs(attrs):
             raise self.no_such_attr(name)
@@ -205,18 +227,23 @@ class OpDef:
                 attr._check(value)
         count = len(self.inputs)
         if self._has_list_inputs:
-            count = sum(arg.length(attrs) for arg in self.inputs)
+            count = sum([arg.length(attrs) for arg in self.inputs])
         if count != len(input_dtypes):
             raise self.wrong_input_count(count, len(input_dtypes))
-        flat = self.flat_inputs(attrs) if count else ()
-        for (arg, wanted), given in zip(flat, input_dtypes, strict=True):
-            if given is not wanted and given is not dtypes.unknown:
+        if self._has_list_inputs:
+            wanted = [dtype for _, dtype in self.flat_inputs(attrs)]
+        else:
+            wanted = [dtype or attrs[name] for dtype, name in self._input_types]
+        for position in range(count):
+            given = input_dtypes[position]
+            if given is not wanted[position] and given is not dtypes.unknown:
+                arg, dtype = self.flat_inputs(attrs)[position]
                 raise InvalidArgumentError(
-                    f"input {arg.name!r} is {given}, but must be {wanted}.",
-                    _fix_for_dtype(given, wanted),
+                    f"input {arg.name!r} is {given}, but must be {dtype}.",
+                    _fix_for_dtype(given, dtype),
                 )
 
-    def no_such_attr(self, name: str) -> InvalidArgumentError:
+    def no_such_attr(self, name: Any) -> InvalidArgumentError:
         listed = f"its attributes are: {', '.join(self.attrs) or 'none'}."
         return InvalidArgumentError(
             f"this op has no attribute {name!r}.", suggest(name, self.attrs, listed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
 from graphrt.ir.dtypes import DType
@@ -33,7 +33,6 @@ class Node(Hashable, Protocol):
 
     name: str
     type: str
-    attrs: dict[str, Any]
     definition: OpDef | None
     traits: builtins.type[Traits]
     inferred: list[Known] | None
@@ -41,6 +40,8 @@ class Node(Hashable, Protocol):
     instance: Op | None
     is_checked: bool
 
+    @property
+    def attr_values(self) -> Mapping[str, Any]: ...
     @property
     def inputs(self) -> Sequence[Output[Self]]: ...
     @property
@@ -51,4 +52,5 @@ class Node(Hashable, Protocol):
     def declared(self) -> Op: ...
     @property
     def is_pure(self) -> bool: ...
+    def sources(self) -> list[Self]: ...
     def check_signature(self) -> None: ...

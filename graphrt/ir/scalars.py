@@ -38,8 +38,6 @@ class Term:
     A complex number is only ever made by "complex", and taken apart by "real" and "imag".
     """
 
-    __slots__ = ("args", "dtype", "name", "payload")
-
     def __init__(self, name: str, dtype: DType, *args: Term, payload: Any = None) -> None:
         self.name = name
         self.dtype = dtype

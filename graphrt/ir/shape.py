@@ -41,12 +41,9 @@ def normalize_axis(axis: int, rank: int, what: str = "axis") -> int:
 class Shape:
     """An immutable partial shape. `dims` is None for unknown rank; a dimension may be None too."""
 
-    __slots__ = ("dims",)
-    dims: tuple[Dim, ...] | None
-
     def __init__(self, dims: Iterable[Dim] | None = None) -> None:
+        self.dims: tuple[Dim, ...] | None = None
         if dims is None:
-            self.dims = None
             return
         self.dims = tuple([None if dim is None else operator.index(dim) for dim in dims])
         for dim in self.dims:
@@ -56,7 +53,7 @@ class Shape:
     @staticmethod
     def _of_sizes(dims: tuple[Dim, ...]) -> Shape:
         """Of sizes that need no check, such as an array's."""
-        shape = Shape.__new__(Shape)
+        shape: Shape = Shape.__new__(Shape)
         shape.dims = dims
         return shape
 
@@ -202,7 +199,7 @@ class Shape:
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Shape):
             return self.dims == other.dims
-        if isinstance(other, tuple | list):
+        if isinstance(other, (tuple, list)):
             return self.dims == tuple(other)
         return NotImplemented
 

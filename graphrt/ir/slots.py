@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Class = TypeVar("Class", bound=type)
+from typing import Any
 
 reducer: Callable[[Any], tuple[Any, ...]]  # set by wiring.py
 
 
-def pickled(cls: Class) -> Class:
-    """Have formats/pickling.py store the instances of `cls`, but not those of its subclasses."""
-    copyreg.pickle(cls, lambda value: reducer(value))  # noqa: F821
-    return cls
+def pickled(*classes: type) -> None:
+    """Have formats/pickling.py store the instances of `classes`, but not of their subclasses."""
+    for cls in classes:
+        copyreg.pickle(cls, lambda value: reducer(value))  # noqa: F821
 
 
 def set_slots(instance: object, state: tuple[None, dict[str, Any]]) -> None:

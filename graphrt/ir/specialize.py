@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from graphrt.errors import Error
 from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.expansion import check_expansion, check_growth
-from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, unique_function_name
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
+from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import topological
 
 
@@ -26,6 +25,7 @@ def specialize_functions(graph: Graph) -> None:
     if graph.functions:
         check_growth(graph.operations)
     used: set[str] = set()
+    private = _called_once(graph)
     waiting = [graph]
     while waiting:
         body = waiting.pop()
@@ -40,11 +40,24 @@ def specialize_functions(graph: Graph) -> None:
             if op.type == "_Fused":
                 used.update(function.name for function in op.functions)
             elif op.functions:
-                copies = give_own_functions(op)
+                copies = give_own_functions(op, private)
                 used.update(function.name for function in copies)
                 waiting.extend(function.graph for function in copies)
     for name in graph.functions.keys() - used:
         del graph.functions[name]
+
+
+def _called_once(graph: Graph) -> set[Function]:
+    """Those of its own functions that need no copy."""
+    calls = dict.fromkeys(called_functions(graph.operations), 0)
+    for caller in (None, *reversed(calls)) if calls else ():
+        for op in (graph if caller is None else caller.graph).operations:
+            for callee in op.functions:  # of which a decomposition may make any number of calls
+                calls[callee] += (1 if caller is None else calls[caller]) + bool(
+                    op.traits.decompose
+                )
+    own = (f for f in calls if f.graph.functions is graph.functions and not f.drops_loose_effects)
+    return {function for function in own if calls[function] == 1}
 
 
 def _expand_decomposed(body: Graph) -> None:
@@ -55,8 +68,8 @@ def _expand_decomposed(body: Graph) -> None:
             make_call(op)
 
 
-def give_own_functions(op: Operation) -> list[Function]:
-    """Specialize the functions of `op`, but not those that they call."""
+def give_own_functions(op: Operation, private: Container[Function] = ()) -> list[Function]:
+    """Specialize the functions of `op`, but not those that they call. `private` need no copy."""
     library = op.graph.functions
     arguments = call_arguments(op)
     copies = []
@@ -64,7 +77,14 @@ def give_own_functions(op: Operation) -> list[Function]:
     def private_copy(name: str) -> str:
         if name not in library:
             return name
-        function = library[name].copy(library, unique_function_name(library, name))
+        function, new_name = library[name], unique_function_name(library, name)
+        if function in private:
+            del library[name]
+            function.name = new_name
+            function.graph.forget_shapes()
+            function.changed()
+        else:
+            function = function.copy(library, new_name)
         if arguments is not None and len(arguments) == len(function.inputs):
             for tensor, known in zip(function.inputs, arguments, strict=True):
                 tensor.op.assumed = [known if known.dtype is tensor.dtype else Known(tensor.dtype)]
@@ -80,7 +100,7 @@ def give_own_functions(op: Operation) -> list[Function]:
     inferred = op.inferred
     if op.type in library:
         op.call_instead(library[private_copy(op.type)])
-    for name, value in list(op.attrs.items()):
+    for name, value in list(op.attr_values.items()):
         if type(value) is FuncRef:
             op.set_attr(name, renamed(value))
         elif type(value) is list and value and type(value[0]) is FuncRef:

@@ -6,13 +6,9 @@ from collections.abc import Container, Iterable, Sequence
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, dtypes
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, Text, copy_ops
 from graphrt.ir.guards import check_outside_loops
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.walk import ancestors
 from graphrt.records import NamedTuple
 
 
@@ -24,7 +20,7 @@ class Subgraph(NamedTuple):
     feeds: list[str]
 
 
-def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
+def find(graph: Graph, item: Text | Tensor | Operation) -> Tensor | Operation:
     """The tensor ("x:0") or node ("x") of `graph` that `item` names."""
     if isinstance(item, str):
         return graph.tensor(item) if ":" in item else graph.operation(item)
@@ -41,7 +37,7 @@ def find(graph: Graph, item: str | Tensor | Operation) -> Tensor | Operation:
     return found
 
 
-def find_tensor(graph: Graph, item: str | Tensor | Operation) -> Tensor:
+def find_tensor(graph: Graph, item: Text | Tensor | Operation) -> Tensor:
     """`find`, where a node stands for its first output."""
     found = find(graph, item)
     return found if isinstance(found, Tensor) else found.output(0)
@@ -51,14 +47,18 @@ def needed_for(
     roots: Iterable[Operation], given: Container[Tensor], done: Container[Operation]
 ) -> set[Operation]:
     """`roots` and what they need, once the tensors `given` and the nodes `done` are at hand."""
-
-    def before(op: Operation) -> list[Operation]:
-        found = [tensor.op for tensor in op.inputs if tensor not in given] if op.inputs else []
+    seen = set(roots)
+    found: list[Operation] = list(seen)
+    op: Operation
+    for op in deadline.checking(found):
+        before = [tensor.op for tensor in op.inputs if tensor not in given]
         if op.control_inputs:
-            found += [earlier for earlier in op.control_inputs if earlier not in done]
-        return found
-
-    return ancestors(roots, before)
+            before += [earlier for earlier in op.control_inputs if earlier not in done]
+        for op in before:
+            if op not in seen:
+                seen.add(op)
+                found.append(op)
+    return seen
 
 
 def extract(
@@ -86,8 +86,11 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
     """The functions that `ops` reach, each after those it calls unless they recurse."""
     order: list[Function] = []
     seen: set[Function] = set()
-    callers = (op for op in deadline.checking(ops) if op.graph.functions)
-    stack = [(function, False) for op in callers for function in op.functions]
+    op: Operation
+    stack: list[tuple[Function, bool]] = []
+    for op in deadline.checking(ops):
+        if op.graph.functions:
+            stack += [(function, False) for function in op.functions]
     while stack:
         deadline.check()
         function, is_expanded = stack.pop()
@@ -96,7 +99,7 @@ def called_functions(ops: Sequence[Operation]) -> list[Function]:
         elif function not in seen:
             seen.add(function)
             stack.append((function, True))
-            stack.extend((callee, False) for callee in function.callees())
+            stack += [(callee, False) for callee in function.callees()]
     return order
 
 

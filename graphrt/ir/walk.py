@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, traits
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 Item = TypeVar("Item", bound=Hashable)
 
 _NODES_BETWEEN_CHECKS = 1024
-_NODE_OF = attrgetter("op")
 
 
 def is_back_edge(source: Node, target: Node) -> bool:
@@ -26,18 +24,15 @@ def is_back_edge(source: Node, target: Node) -> bool:
 
 def predecessors(op: N) -> list[N]:
     """The nodes that `op` reads or waits for."""
-    found = list(map(_NODE_OF, op.inputs))
-    return found + op.control_inputs if op.control_inputs else found
+    return op.sources()
 
 
 def forward_predecessors(op: N) -> list[N]:
     """`predecessors`, without the back edges of TF1 loops."""
-    found = predecessors(op)
-    return (
-        [p for p in found if not is_back_edge(p, op)]
-        if op.traits.dataflow == traits.MERGE
-        else found
-    )
+    found = op.sources()
+    if op.traits.dataflow == traits.MERGE:
+        return [source for source in found if not is_back_edge(source, op)]
+    return found
 
 
 def ancestors(roots: Iterable[N], before: Callable[[N], list[N]] = predecessors) -> set[N]:
@@ -45,7 +40,8 @@ def ancestors(roots: Iterable[N], before: Callable[[N], list[N]] = predecessors)
     seen = set(roots)
     found = list(seen)
     for later in deadline.checking(found):
-        for op in before(later):
+        earlier: list[N] = before(later)
+        for op in earlier:
             if op not in seen:
                 seen.add(op)
                 found.append(op)
@@ -58,11 +54,11 @@ def topological(ops: Iterable[N]) -> list[N]:
     for op in deadline.checking(ops):
         if op in placed:
             continue
-        is_ready = not op.control_inputs  # the usual case, which needs no search
-        for tensor in op.inputs:
-            source = tensor.op
+        is_ready = True  # the usual case, which needs no search
+        sources: list[Any] = op.sources()
+        for source in sources:
             if source not in placed:
-                if source.inputs or source.control_inputs or source.traits.dataflow:
+                if op.control_inputs or source.sources() or source.traits.dataflow:
                     is_ready = False
                     break
                 placed[source] = None

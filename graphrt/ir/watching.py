@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
@@ -18,6 +20,9 @@ class Watch:
         self._on_edit = on_edit
         self._nodes: set[Operation] = set()
         self._bodies: set[Graph] = set()
+        self._joined: list[dict[int, Any]] = []
+        leave = functools.partial(_leave, self._joined, id(self))
+        self._reference: weakref.ref[Any] = weakref.ref(self, leave)
 
     def add(self, items: Iterable[Tensor | Operation]) -> None:
         """Watch these nodes, or those of these tensors."""
@@ -42,9 +47,14 @@ class Watch:
             self._on_edit()
 
     def _join(self, graph: Graph) -> None:
-        watches = vars(graph).setdefault("_watches", {})  # in one step, for threads that plan
-        key = id(self)
-        watches[key] = weakref.ref(self, lambda _: watches.pop(key, None))
+        if graph._watches.get(id(self)) is not self._reference:
+            self._joined.append(graph._watches)
+            graph._watches[id(self)] = self._reference
+
+
+def _leave(joined: list[dict[int, Any]], key: int, _: object) -> None:
+    for watches in joined:
+        watches.pop(key, None)
 
 
 def _nodes_of(items: Iterable[Tensor | Operation]) -> list[Operation]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.walk import is_back_edge, topological
 from graphrt.lowering.formulas import formula_of
 from graphrt.lowering.fuse import exports_of, fuse, in_order
@@ -64,6 +64,7 @@ def _claim_for_reductions(
     """
     unrolled: dict[Operation, Group] = {}
     reduced: dict[Operation, Group] = {}
+    op: Operation
     for op in deadline.checking(order):
         operation = op.traits.reduction_operation
         if not (operation and is_movable(op) and target.fuses_into(op)):
@@ -87,7 +88,7 @@ def _is_member(item: Item, op: Operation, target: Target) -> bool:
     if formula is None or op.outputs[0].shape.rank == 0 or not is_movable(op):
         return False
     is_taken = target.at(op).maps(formula.held, formula.computed)
-    return is_taken and not any(map(item.is_used, op.outputs[1:]))
+    return is_taken and not any(item.is_used(tensor) for tensor in op.outputs[1:])
 
 
 def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
@@ -98,13 +99,8 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
     """
     depths: dict[Operation, int] = {}
     leaders = {op: op for op in members}
-
-    def leader(op: Operation) -> Operation:
-        while leaders[op] is not op:
-            leaders[op] = leaders[leaders[op]]
-            op = leaders[op]
-        return op
-
+    op: Operation
+    user: Operation
     for op in deadline.checking(reversed(order)):
         depth, joinable = 0, []
         for user in op.control_outputs:
@@ -119,14 +115,21 @@ def _find_groups(order: list[Operation], members: Group) -> Iterator[Group]:
         depths[op] = depth
         for user in joinable:
             if depths[user] == depth:
-                leaders[leader(op)] = leader(user)
+                leaders[_leader(leaders, op)] = _leader(leaders, user)
 
     connected: dict[Operation, list[Operation]] = {}
     for op in members:
-        connected.setdefault(leader(op), []).append(op)
+        connected.setdefault(_leader(leaders, op), []).append(op)
     for ops in connected.values():
         for start in range(0, len(ops), MOST_NODES):
             yield dict.fromkeys(ops[start : start + MOST_NODES])
+
+
+def _leader(leaders: dict[Operation, Operation], op: Operation) -> Operation:
+    while leaders[op] is not op:
+        leaders[op] = leaders[leaders[op]]
+        op = leaders[op]
+    return op
 
 
 def _single_exit_parts(item: Item, group: Group) -> list[Group]:

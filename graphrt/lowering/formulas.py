@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from graphrt.ir import dtypes, scalars, traits
 from graphrt.ir.dtypes import DType
 from graphrt.ir.formulas import RECORDING, NoFormula, Scalar
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.scalars import Term, by_parts, cast, computed_dtype
 from graphrt.ir.walk import dependency_order
 from graphrt.records import NamedTuple
@@ -39,6 +39,7 @@ class Formula(NamedTuple):
 
 
 _MOST_KEPT = 4096
+_NEVER_SIMPLIFIED = ("add", "sub", "mul")
 _formulas: dict[Hashable, Formula | None] = {}
 
 
@@ -47,11 +48,10 @@ def formula_of(op: Operation) -> Formula | None:
     definition = op.definition
     if op.traits.formula is None or definition is None:
         return None
-    key = (definition, *[op.attrs[name] for name in definition.attrs])
+    if (key := definition.key_of(op.attr_values)) is None:
+        return _record_formula(op)
     try:
         return _formulas[key]
-    except TypeError:  # an attribute is a list or an array
-        return _record_formula(op)
     except KeyError:
         if len(_formulas) >= _MOST_KEPT:
             _formulas.clear()
@@ -72,10 +72,22 @@ def operation_of(op: Operation) -> str | None:
     return result.name if [a.payload for a in result.args] == [*range(len(op.inputs))] else None
 
 
+def applied(op: Operation, formula: Formula, inputs: list[Term]) -> Term:
+    """`record`. A single operation is not recorded anew, unless a constant may simplify it."""
+    result: Term = formula.terms[-1]
+    is_single = len(formula.terms) == len(inputs) + 1 and len(result.args) == len(inputs)
+    is_plain = result.name in _NEVER_SIMPLIFIED or all(t.name != "constant" for t in inputs)
+    if is_single and is_plain and formula.is_arithmetic and not result.name.startswith("to_"):
+        return Term(result.name, result.dtype, *[inputs[arg.payload] for arg in result.args])
+    return record(op, inputs)
+
+
 def record(op: Operation, inputs: Sequence[Term]) -> Term:
     """The node's first output, from terms of its inputs' computed dtypes, in its own."""
     assert op.definition is not None
-    elements = op.definition.group_inputs(op.attrs, [Scalar(by_parts(term)) for term in inputs])
+    elements = op.definition.group_inputs(
+        op.attr_values, [Scalar(by_parts(term)) for term in inputs]
+    )
     result: Any = op.declared.formula(RECORDING, *elements)  # type: ignore[misc]
     if not isinstance(result, Scalar):
         raise NoFormula

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from graphrt.ir import deadline
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.walk import dependency_order, predecessors
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, unique_function_name
+from graphrt.ir.walk import dependency_order
 from graphrt.lowering.lower import PRIMITIVE
 from graphrt.lowering.ordering import Ordering
 from graphrt.lowering.primitives import KINDS, Primitive
@@ -34,8 +33,8 @@ def fuse(
     group, kind, results = in_order(ops), KINDS[type(primitive)], list(outputs)
     if not target.fuses(primitive, group) or why_not_fuse(item, group, results) is not None:
         return None
-    reads = (tensor for op in group for tensor in op.inputs if tensor.op not in group)
-    others = [t for t in dict.fromkeys(reads) if t.known.constant is None and t not in inputs]
+    reads, given = [t for op in group for t in op.inputs if t.op not in group], set(inputs)
+    others = [t for t in dict.fromkeys(reads) if t.known.constant is None and t not in given]
     arguments = [*inputs, *others]
     graph, last = item.graph, results[-1].op
     body_name = unique_function_name(graph.functions, f"fused_{kind}")
@@ -60,7 +59,7 @@ def fuse(
 
 def why_not_fuse(item: Item, ops: Collection[Operation], outputs: Sequence[Tensor]) -> str | None:
     """What stands in the way of `fuse`, if anything does."""
-    group = dict.fromkeys(ops)
+    group: dict[Operation, Any] = dict.fromkeys(ops)
     device = next(iter(group)).device
     for op in group:
         if not (op.is_pure and is_movable(op)):
@@ -68,8 +67,9 @@ def why_not_fuse(item: Item, ops: Collection[Operation], outputs: Sequence[Tenso
         if op.device != device:
             return f"{op.name!r} is on another device"
     exports = exports_of(item, group)
+    results = set(outputs)
     for tensor in exports:
-        if tensor not in outputs:
+        if tensor not in results:
             return f"{tensor.name!r} is fetched or used outside the group"
     if not exports:
         return "nothing reads the group"
@@ -81,10 +81,10 @@ def why_not_fuse(item: Item, ops: Collection[Operation], outputs: Sequence[Tenso
     return item.analyses[Ordering].why_not_merge(group, exits)
 
 
-def in_order(ops: Iterable[Operation]) -> dict[Operation, None]:
+def in_order(ops: Iterable[Operation]) -> dict[Operation, Any]:
     group = dict.fromkeys(ops)
     return dict.fromkeys(
-        dependency_order(group, lambda op: [p for p in predecessors(op) if p in group])
+        dependency_order(group, lambda op: [p for p in op.sources() if p in group])
     )
 
 
@@ -94,7 +94,7 @@ def exports_of(item: Item, group: Collection[Operation]) -> list[Tensor]:
         tensor
         for op in group
         for tensor in op.outputs
-        if item.is_fetched(tensor) or any(user not in group for user, _ in tensor.uses)
+        if item.is_fetched(tensor) or tensor.is_read_outside(group)
     ]
 
 
@@ -142,7 +142,7 @@ def _source_name(tensor: Tensor) -> str:
 def _take_over(
     item: Item, group: Collection[Operation], node: Operation, results: list[Tensor]
 ) -> None:
-    sources = [source for op in group for source in predecessors(op) if source not in group]
+    sources = [source for op in group for source in op.sources() if source not in group]
     for op in group:
         op.disconnect()
     exported: dict[Operation, dict[int, Tensor]] = {}

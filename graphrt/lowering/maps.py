@@ -10,12 +10,12 @@ import numpy as np
 from graphrt.ir import deadline, traits
 from graphrt.ir.dtypes import DType
 from graphrt.ir.float_mode import flushing_subnormals
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import Term, by_parts, cast, computed_dtype, constant
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, resident
 from graphrt.ir.walk import dependency_order
-from graphrt.lowering.formulas import formula_of, record
+from graphrt.lowering.formulas import applied, formula_of
 from graphrt.lowering.primitives import MAX_RANK, Broadcast, Check, Map, Operand, View
 from graphrt.lowering.views import element_of, view_of, viewed, whole
 from graphrt.records import NamedTuple
@@ -45,6 +45,8 @@ def can_join(producer: Operation, user: Operation, position: int) -> bool:
 
 def is_broadcast(shape: Shape, result: Shape) -> bool:
     """Whether a group would be likely to compute each element of `shape` many times."""
+    if shape is result:
+        return False
     if shape.dims is None or result.dims is None:
         return shape.dims is not None
     dims = (1,) * (len(result) - len(shape)) + shape.dims
@@ -125,7 +127,7 @@ class _Builder:
         terms, shapes = [self._widen(term) for term, _ in inputs], [shape for _, shape in inputs]
         self._add_checks(op, shapes)
         if factor is None:
-            term = record(op, terms)
+            term = applied(op, formula, terms)
         else:
             term = terms[0].apply("sub", terms[3]).apply("mul", terms[1]).apply("add", terms[2])
         result = op.outputs[0]

@@ -8,10 +8,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from graphrt.errors import Error
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.traits import ENTER, EXIT, SWITCH
-from graphrt.ir.walk import dependency_order, forward_predecessors, predecessors
+from graphrt.ir.walk import dependency_order, forward_predecessors
 
 Anchor = Operation | Tensor  # a check, an effect, TF1 control flow, or one output of a Switch
 _MOST_ANCHORS = 4  # a node with more is its own anchor
@@ -48,9 +47,7 @@ def _only_names_state(op: Operation) -> bool:
 
 def marks_branch(op: Operation) -> bool:
     """True of an Identity on an output of a Switch: control edges into a branch start there."""
-    return op.type == "Identity" and any(
-        tensor.op.traits.dataflow == SWITCH for tensor in op.inputs
-    )
+    return op.type == "Identity" and any(t.op.traits.dataflow == SWITCH for t in op.inputs)
 
 
 def as_anchor(control_input: Operation) -> Anchor:
@@ -119,15 +116,21 @@ class Anchors:
 
     def lost(self, going: Collection[Operation], kept: Iterable[Tensor]) -> list[Operation]:
         """What a node that reads only `kept` must wait for, to stand for the nodes `going`."""
+        op: Operation
         kept = set(kept)
         needed: dict[Anchor, None] = {}
         for op in going:
             for tensor in op.inputs:
                 if tensor not in kept and tensor.op not in going:
-                    needed.update(dict.fromkeys(self.of_tensor(tensor)))
-            needed.update((as_anchor(c), None) for c in op.control_inputs if c not in going)
-        implied = self.implied_by(kept if needed else ())
-        return self.as_nodes((anchor for anchor in needed if anchor not in implied), going)
+                    for anchor in self.of_tensor(tensor):
+                        needed[anchor] = None
+            for earlier in op.control_inputs:
+                if earlier not in going:
+                    needed[as_anchor(earlier)] = None
+        if not needed:
+            return []
+        implied = self.implied_by(kept)
+        return self.as_nodes([anchor for anchor in needed if anchor not in implied], going)
 
     def is_in_loop(self, op: Operation) -> bool:
         """Whether `op` runs in the frame of a TF1 loop."""
@@ -146,7 +149,7 @@ class Anchors:
         if _is_anchor(op):
             self._found[op] = (op,)
             return []
-        sources = (p for p in predecessors(op) if p.type != "Const" or p.control_inputs)
+        sources = [p for p in op.sources() if p.type != "Const" or p.control_inputs]
         return [source for source in sources if source not in self._found]
 
     def _gather(self, op: Operation) -> tuple[Anchor, ...]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Operation, Tensor, Text
 
 
 class GraphEnds:
@@ -81,7 +80,8 @@ class BodyEnds:
     def is_fed(self, op: Operation) -> bool:
         return op in self._fed
 
-    keeps_name = is_fed  # results need no names
+    def keeps_name(self, op: Operation) -> bool:
+        return self.is_fed(op)  # results need no names
 
     def is_control_output(self, op: Operation) -> bool:
         return op in self._awaited
@@ -106,7 +106,7 @@ class BodyEnds:
         self._positions.setdefault(tensor.op, {}).setdefault(tensor.index, []).append(position)
 
 
-def split_name(name: str) -> tuple[str, int]:
+def split_name(name: Text) -> tuple[str, int]:
     """The node and the output that a fetch or feed names; a bare node name means output 0."""
     node, colon, port = name.rpartition(":")
     return (node, int(port)) if colon and port.isdecimal() else (name.removeprefix("^"), 0)

@@ -9,12 +9,9 @@ from typing import Any
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.values import Array, LazyArray
-from graphrt.ir.walk import predecessors
 from graphrt.optimizers.anchors import Anchors, gather, is_movable
 from graphrt.optimizers.budget import Budget
 from graphrt.optimizers.ends import BodyEnds, GraphEnds
@@ -92,7 +89,8 @@ class Item:
         """The item of a function in the library."""
         bodies = self._root._bodies
         if function not in bodies:
-            item = bodies[function] = Item(function.graph)
+            item: Item = Item(function.graph)
+            bodies[function] = item
             item.function, item._root = function, self._root
         bodies[function]._run = self._run
         bodies[function]._forget()
@@ -105,7 +103,9 @@ class Item:
     def _constants_only_for(self, op: Operation) -> list[Array | LazyArray]:
         """The values that would go if `op` did."""
         sources = {tensor.op for tensor in op.inputs if tensor.op.type == "Const"}
-        return [node.attrs["value"] for node in sources if not self.is_used_outside(node, [op])]
+        return [
+            node.attr_values["value"] for node in sources if not self.is_used_outside(node, [op])
+        ]
 
     def _count_nodes(self) -> int:
         """Those of the graph and of every function in its library."""
@@ -116,15 +116,13 @@ class Item:
         return tensor.index in self._ends.fetched_ports(tensor.op)
 
     def is_used(self, tensor: Tensor) -> bool:
-        return bool(tensor.uses) or self.is_fetched(tensor)
+        return tensor.is_read_outside(()) or self.is_fetched(tensor)
 
     def is_used_outside(self, op: Operation, group: Collection[Operation]) -> bool:
         """Whether `op` is preserved, or read or awaited by a node that is not in `group`."""
-        return (
-            op in self._ends
-            or self._is_read_outside(op, group)
-            or bool(op.control_outputs and any(user not in group for user in op.control_outputs))
-        )
+        if op in self._ends or self._is_read_outside(op, group):
+            return True
+        return any(user not in group for user in op.control_outputs or ())
 
     def replace(
         self,
@@ -145,8 +143,8 @@ class Item:
             replacement = replacement.outputs
         outputs = self._checked_replacement(op, replacement)
         new = self._unused_cone(outputs.values())
-        heads = dict.fromkeys(tensor.op for tensor in outputs.values())
-        reads = [*outputs.values(), *(tensor for node in new for tensor in node.inputs)]
+        heads = dict.fromkeys([tensor.op for tensor in outputs.values()])
+        reads = [*outputs.values(), *[tensor for node in new for tensor in node.inputs]]
         kept = [tensor for tensor in reads if tensor.op not in new] if len(heads) == 1 else []
         going = dict.fromkeys([op, *absorbed])
         waits = self.anchors.lost(going, kept)
@@ -186,12 +184,12 @@ class Item:
             _move_uses(op.outputs[index], tensor, new)
         name, graph = op.name, self._graph
         if op.control_outputs or self._ends.is_control_output(op):
-            heirs = dict.fromkeys(self.anchors.stand_in(t, [op]) for t in outputs.values())
+            heirs = dict.fromkeys([self.anchors.stand_in(t, [op]) for t in outputs.values()])
             self.move_waiters(op, self._as_few(list(heirs), op), new)
         heir = next(iter(outputs.values())).op
-        if heir not in new or any((t.op, t.index) != (heir, i) for i, t in outputs.items()):
+        if heir not in new or any(t.op is not heir or t.index != i for i, t in outputs.items()):
             heir = self._name_holder(op, outputs) if self.keeps_name(op) else op
-        sources = predecessors(op)
+        sources = op.sources()
         if not self._has_users(op):
             graph.remove(op)
         elif heir is not op:
@@ -213,19 +211,19 @@ class Item:
     def bypass(self, op: Operation) -> None:
         """Remove a node whose outputs are unused. Those that waited for it wait for its sources."""
         self.analyses.clear()
-        sources = predecessors(op)
+        sources = op.sources()
         self.move_waiters(op, self.anchors.lost([op], ()))
         self._graph.remove(op)
         self.discard(*sources)
 
     def discard(self, *ops: Operation) -> None:
         """Remove those of `ops` that are unused and have no effects, and then their sources."""
-        stack = list(ops)
+        stack: list[Operation] = list(ops)
         while stack:
             op = stack.pop()
             is_idle = not self._has_users(op) and op in self._graph and op not in self._ends
             if is_idle and is_movable(op):
-                stack.extend(predecessors(op))
+                stack.extend(op.sources())
                 self._graph.remove(op)
                 self.anchors.release(op)
 
@@ -234,7 +232,7 @@ class Item:
         for earlier in self.anchors.lost([op], heir.inputs):
             heir.add_control_input(earlier)
         heir.device = heir.device or op.device
-        sources = predecessors(op)
+        sources = op.sources()
         self.move_waiters(op, [heir], [heir])
         self._graph.remove(op)
         self._graph.rename(heir, op.name)
@@ -242,21 +240,16 @@ class Item:
         return [heir]
 
     def _has_users(self, op: Operation) -> bool:
-        if len(op.outputs) == 1:
-            return bool(op.outputs[0].uses or op.control_outputs)
         return bool(op.control_outputs) or self._is_read_outside(op, ())
 
     def _is_read_outside(self, op: Operation, group: Collection[Operation]) -> bool:
         """Among many outputs, the search resumes where it last ended, as users go one by one."""
         outputs = op.outputs
         if len(outputs) == 1:
-            for user, _ in outputs[0].uses:  # noqa: SIM110 (a generator would double the time)
-                if user not in group:
-                    return True
-            return False
+            return outputs[0].is_read_outside(group)
         start = self._last_read.get(op, 0)
         for index in range(start - len(outputs), start):
-            if any(user not in group for user, _ in outputs[index].uses):
+            if outputs[index].is_read_outside(group):
                 self._last_read[op] = index % len(outputs)
                 return True
         return False
@@ -307,15 +300,15 @@ class Item:
                 return f"its output {old.index} is {old.dtype}, but the replacement is {new.dtype}."
         return None
 
-    def _unused_cone(self, tensors: Iterable[Tensor]) -> dict[Operation, None]:
+    def _unused_cone(self, tensors: Iterable[Tensor]) -> dict[Operation, Any]:
         """The nodes that serve nothing but `tensors`, which nothing reads yet."""
-        cone: dict[Operation, None] = {}
-        stack = [tensor.op for tensor in tensors]
+        cone: dict[Operation, Any] = {}
+        stack: list[Operation] = [tensor.op for tensor in tensors]
         while stack:
             op = stack.pop()
             if op not in cone and not self.is_used_outside(op, cone):
                 cone[op] = None
-                stack.extend(predecessors(op))
+                stack.extend(op.sources())
         return cone
 
     def _keep_in_frame(self, op: Operation, new: list[Operation]) -> None:
@@ -343,13 +336,14 @@ class Item:
 
 def _derived_name(new: Operation, going: list[Operation]) -> str:
     """A name that points errors and profiles to the user's node: one of the same type, if any."""
-    source = next((op for op in going if op.type == new.type), going[0])
+    source = ([op for op in going if op.type == new.type] or going)[0]
     return f"{source.name.partition(_NEW)[0]}{_NEW}{new.type.lstrip('_')}"
 
 
 def _move_uses(old: Tensor, new: Tensor, skip: Collection[Operation]) -> None:
     """Shapes downstream are inferred again only if more is known of `new`."""
     is_alike = old.op.inferred is not None and not says_more(new.known, old.known)
+    user: Operation
     for user, position in list(old.uses):
         if user not in skip:
             inferred = user.inferred

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir.attrs import FuncRef, array_key
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.values import LazyArray
 from graphrt.optimizers.derived import LARGE_BYTES
 
@@ -16,8 +16,8 @@ _ANNOTATIONS = frozenset({"_class", "_primitive", "_output_shapes"})
 
 
 def attrs_key(op: Operation) -> Hashable:
-    attrs = op.attrs
-    return tuple([(name, value_key(attrs[name])) for name in sorted(attrs.keys() - _ANNOTATIONS)])
+    attrs = op.attr_values
+    return tuple([(n, value_key(attrs[n])) for n in sorted(attrs) if n not in _ANNOTATIONS])
 
 
 def value_key(value: Any) -> Hashable:

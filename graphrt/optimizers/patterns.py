@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import dtypes, registry
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import Traits
 from graphrt.ir.values import Array
 from graphrt.records import NamedTuple
@@ -54,7 +54,7 @@ class Node:
         self.op = op
 
     def __getattr__(self, name: str) -> Any:
-        return self.op.attrs[name] if name in self.op.attrs else getattr(self.op, name)
+        return self.op.attr_values[name] if name in self.op.attr_values else getattr(self.op, name)
 
     def __repr__(self) -> str:
         return repr(self.op)
@@ -266,8 +266,8 @@ class Apply(Pattern):
         if len(op.inputs) < count or (len(op.inputs) > count and not self._has_more_inputs):
             return lambda: f"{op.name!r} has {len(op.inputs)} inputs, not {count}"
         for name, wanted in self._attrs.items():
-            actual = op.attrs.get(name)
-            if name not in op.attrs or not _attr_fits(actual, wanted):
+            actual = op.attr_values.get(name)
+            if name not in op.attr_values or not _attr_fits(actual, wanted):
                 return lambda: f"{op.name!r} has {name}={actual!r}"
         return None
 

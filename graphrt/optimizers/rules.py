@@ -13,7 +13,7 @@ from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, registry
 from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import LazyArray, frozen
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.base_pass import Pass
@@ -72,6 +72,7 @@ class _Worklist:
         return bool(self._ops)
 
     def add(self, ops: Iterable[Operation], *, first: bool = False) -> None:
+        op: Operation
         for op in ops:
             if self._by_type[op.type]:
                 self._ops[op] = None
@@ -113,11 +114,11 @@ class Rules(Pass):
         recent: deque[str] = deque(maxlen=16)
         while queue and not state.is_stopped:
             deadline.check()
-            op = queue.pop()
+            op: Operation = queue.pop()
             rules = by_type[op.type] if op.outputs and op in graph else ()
             if not state.wants_misses:
                 rules = [rule for rule in rules if rule.pattern.may_match(op)]
-            users = [user for tensor in op.outputs for user, _ in tensor.uses] if rules else ()
+            users = [user for tensor in op.outputs for user in tensor.users()] if rules else ()
             for rule in rules:
                 if (new := rule._apply(item, op)) is not None:
                     queue.add(new, first=True)

@@ -24,6 +24,7 @@ from graphrt.formats.protobuf.schema import (
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 
@@ -56,6 +57,7 @@ class AttrDecoder:
     def __init__(self, large: LeftOut | None = None) -> None:
         self._large = large
         self._remembered: dict[bytes, tuple[str, Any]] = {}
+        self.nodes: dict[tuple[Any, ...], Operation] = {}  # the first with each type and entries
 
     def decode(
         self, entries: Iterable[bytes], originals: list[bytes] | None = None

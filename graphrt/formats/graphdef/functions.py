@@ -60,7 +60,7 @@ def mark_lowered_bodies(graph: Graph) -> None:
     """Tell the functions of each loop or branch that TensorFlow turns into Switch and Merge."""
     for body in (graph, *(function.graph for function in graph.functions.values())):
         for op in body if graph.functions else ():
-            if op.attrs.get("_lower_using_switch_merge") is True:
+            if op.attr_values.get("_lower_using_switch_merge") is True:
                 for function in op.functions:
                     function.drops_loose_effects = True
 
@@ -75,7 +75,7 @@ def call_custom_gradients(graph: Graph) -> None:
         for op in body:
             if op.type == "SymbolicGradient" and op.attrs["f"].name in custom:
                 call = registry.op_def("PartitionedCall")  # whose signature is the same
-                op.type, op.definition, op.traits = call.name, call, call.traits
+                op.retype(call.name, call)
                 call.complete_attrs(op.attrs)
                 op.set_attr("f", custom[op.attrs["f"].name])
     for function in graph.functions.values():
@@ -181,7 +181,7 @@ def _named_outputs(op: Operation, definition: OpDef, output: str) -> list[Tensor
     argument, _, index = output.partition(":")
     start, position = 0, nodes.output_index(index)
     for arg in definition.outputs:
-        stop = start + arg.length(op.attrs)
+        stop = start + arg.length(op.attr_values)
         if arg.name == argument and not index:
             return op.outputs[start:stop]
         if arg.name == argument and position is not None and start + position < stop:
@@ -294,7 +294,7 @@ def _output_name(tensor: Tensor) -> str:
             raise _needs_signature(op)
         return op.attrs[nodes.OUTPUT_NAMES][index]
     for arg in op.definition.outputs:
-        count = arg.length(op.attrs)
+        count = arg.length(op.attr_values)
         if index < count:
             break
         index -= count

@@ -29,6 +29,8 @@ def decode_graph(data: bytes, large: LeftOut | None = None) -> Graph:
     size_check.check_parsed(message, decoder)
 
     def resolve(text: str) -> tuple[Tensor]:
+        if text in graph and (op := graph.operation(text)).outputs:
+            return (op.outputs[0],)
         name, colon, index = text.rpartition(":")
         position = nodes.output_index(index) if colon else None
         if position is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphrt.errors import Error, InvalidArgumentError, suggest
@@ -11,8 +11,7 @@ from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf.schema import Message, has_undeclared_fields, undeclared_fields
 from graphrt.fs.failures import corrupt
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.walk import topological
 
 # Inside a function, outputs go by name. We cannot number those of an unknown op, so we list the
@@ -22,12 +21,13 @@ OUTPUT_NAMES = "_graphrt_output_names"
 
 def add_nodes(
     graph: Graph,
-    nodes: Iterable[Message],
+    nodes: Sequence[Message],
     decoder: AttrDecoder,
     resolve: Callable[[str], Iterable[Tensor]],
 ) -> None:
     """Add `nodes`, which may come in any order. `resolve` gives the tensors that an input names."""
-    added: list[tuple[Operation, list[str]]] = []
+    op: Operation
+    added: list[Operation] = []
     for node in nodes:
         name, op_type = node.name, node.op
         if not name or not op_type:
@@ -39,19 +39,26 @@ def add_nodes(
                     "only a plan may hold such a node.", "save the graph from before lowering."
                 )
             originals: list[bytes] = []
-            attrs = decoder.decode(node.attr[:], originals)
+            key = op_type, *node.attr
+            like: Operation | None = decoder.nodes.get(key)
+            attrs = decoder.decode(key[1:], originals) if like is None else {}
         except Error as error:
             raise name_node(error, name, op_type) from None
-        attrs.pop(OUTPUT_NAMES, None)
-        op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
-        added.append((op, node.input[:]))
+        if like is None:
+            attrs.pop(OUTPUT_NAMES, None)
+            op = graph.add(op_type, (), attrs, name=name, device=node.device, check=False)
+            if op.definition is not None and not originals and op_type != "Const":
+                decoder.nodes[key] = op
+        else:
+            op = graph.add_like(like, name, node.device)
+        added.append(op)
         if has_undeclared_fields(node):
             op.extra = undeclared_fields(node)
         if originals:
             op.extra += BINARY.Node(attr=originals).SerializeToString()
-    for op, inputs in added:
+    for op, node in zip(added, nodes, strict=True):
         try:
-            for text in inputs:
+            for text in node.input:
                 if text.startswith("^"):
                     op.add_control_input(source_node(graph, text[1:]))
                 else:

@@ -1,10 +1,11 @@
 # Reads messages as protobuf would, if they are written as protobuf writes them. All else is left to
 # it: damage, a field that comes twice, maps, and sizes at which Python's objects would be dear.
+# All is checked at once, but a field becomes an object only when it is asked for, and is not kept.
 
 cdef enum:
     DEEPEST = 16
-    MOST_MESSAGES = 1 << 16
-    MOST_NUMBERS = 1 << 12  # in one field
+    MOST_FIELDS = 1 << 22  # in all
+    MOST_NUMBERS = 1 << 12  # in one message
     LARGEST_TAG = 5  # bytes
 
 cdef enum Kind:
@@ -17,37 +18,44 @@ cdef tuple DEFAULTS = (0, 0, 0, 0, False, 0.0, 0.0, "", b"", None, None)
 cdef class Layout:
     """The fields of one type of message."""
 
-    cdef dict fields, defaults
+    cdef dict fields, by_name
 
     def __init__(self):
-        self.fields, self.defaults = {}, {}
+        self.fields, self.by_name = {}, {}
 
     def add(self, uint32_t number, str name, kind, bint is_repeated, bint is_choice):
         """`kind` is the name of a scalar type, or a Layout."""
         cdef Field field = Field.__new__(Field)
-        field.name, field.is_repeated, field.is_choice = name, is_repeated, is_choice
+        field.name, field.number = name, number
+        field.is_repeated, field.is_choice = is_repeated, is_choice
+        field.bit = <uint64_t>1 << (0 if is_choice else 1 + len(self.fields) % 63)
         if isinstance(kind, Layout):
             field.kind, field.layout = MESSAGE, kind
             default = new_message(kind, b"", 0, 0)
         else:
             field.kind = <Kind><int>KINDS.index(kind) if kind in KINDS else OTHER
             default = DEFAULTS[<int>field.kind]
-        self.fields[number], self.defaults[name] = field, () if is_repeated else default
+        field.default = () if is_repeated else default
+        self.fields[number] = self.by_name[name] = field
 
     def read(self, bytes data not None, bint takes_unknown):
         """None unless `data` is plain."""
-        cdef int left = MOST_MESSAGES
+        cdef int left = MOST_FIELDS
         try:
-            return read_message(self, data, 0, len(data), takes_unknown, DEEPEST, &left)
+            check_message(self, data, 0, len(data), takes_unknown, DEEPEST, &left)
         except ValueError:  # which UnicodeDecodeError is too
             return None
+        return new_message(self, data, 0, len(data))
 
 
 cdef class Field:
     cdef str name
+    cdef uint64_t number
+    cdef uint64_t bit  # for telling that it comes twice; the choices of a oneof share one
     cdef Kind kind
     cdef bint is_repeated, is_choice
     cdef Layout layout
+    cdef object default
 
 
 @cython.no_gc
@@ -55,20 +63,53 @@ cdef class PlainMessage:
     """Its fields are attributes, for reading only. The methods are protobuf's."""
 
     cdef Layout layout
-    cdef dict values
     cdef bytes data
     cdef int64_t start, stop
-    cdef str choice
-    cdef readonly bytes undeclared_fields
 
     def __getattribute__(self, name):
-        value = self.values.get(name)
-        if value is None:
-            value = self.layout.defaults.get(name)
-        return PyObject_GenericGetAttr(self, name) if value is None else value
+        cdef Field field = self.layout.by_name.get(name)
+        if field is None:
+            return PyObject_GenericGetAttr(self, name)
+        cdef const unsigned char* data = self.data
+        cdef int64_t at = self.start, start = 0
+        cdef uint64_t tag = 0
+        cdef list items = None
+        while at < self.stop:
+            at = read_field(data, at, self.stop, &tag, &start)
+            if tag >> 3 != field.number:
+                continue
+            if not field.is_repeated:
+                return read_value(field, self.data, start, at)
+            if items is None:
+                items = []
+            if field.kind >= STRING:
+                items.append(read_value(field, self.data, start, at))
+            while field.kind < STRING and start < at:
+                items.append(read_number(field.kind, data, &start, at))
+        return field.default if items is None else items
+
+    @property
+    def undeclared_fields(self):
+        cdef int64_t at = self.start, after, start = 0
+        cdef uint64_t tag = 0
+        cdef list found = []
+        while at < self.stop:
+            after = read_field(self.data, at, self.stop, &tag, &start)
+            if tag >> 3 not in self.layout.fields:
+                found.append(self.data[at:after])
+            at = after
+        return b"".join(found)
 
     def WhichOneof(self, name):
-        return self.choice
+        cdef int64_t at = self.start, start = 0
+        cdef uint64_t tag = 0
+        cdef Field field
+        while at < self.stop:
+            at = read_field(self.data, at, self.stop, &tag, &start)
+            field = self.layout.fields.get(tag >> 3)
+            if field is not None and field.is_choice:
+                return field.name
+        return None
 
     def SerializeToString(self):
         return self.data[self.start:self.stop]
@@ -76,66 +117,55 @@ cdef class PlainMessage:
 
 cdef PlainMessage new_message(Layout layout, bytes data, int64_t start, int64_t stop):
     cdef PlainMessage message = PlainMessage.__new__(PlainMessage)
-    message.layout, message.values, message.undeclared_fields = layout, {}, b""
-    message.data, message.start, message.stop = data, start, stop
+    message.layout, message.data, message.start, message.stop = layout, data, start, stop
     return message
 
 
-cdef PlainMessage read_message(
+cdef object read_value(Field field, bytes whole, int64_t start, int64_t stop):
+    if field.kind == MESSAGE:
+        return new_message(field.layout, whole, start, stop)
+    if field.kind == STRING:
+        return (<const char*>whole)[start:stop].decode("utf-8")
+    return whole[start:stop] if field.kind == BYTES else read_number(field.kind, whole, &start, stop)
+
+
+cdef int check_message(
     Layout layout, bytes whole, int64_t at, int64_t stop, bint takes_unknown, int depth, int* left
-):
-    cdef PlainMessage message = new_message(layout, whole, at, stop)
+) except -1:
     cdef const unsigned char* data = whole
-    cdef int64_t start = 0, after, tag_end
-    cdef uint64_t tag = 0
+    cdef int64_t start = 0, after, tag_end, numbers = 0
+    cdef uint64_t tag = 0, seen = 0
     cdef Field field
-    cdef list items
-    left[0] -= 1
-    if left[0] < 0 or depth == 0:
+    if depth == 0:
         raise ValueError
     while at < stop:
         after = read_field(data, at, stop, &tag, &start)
         tag_end = read_varint(data, at, stop, &tag)
-        if after < 0 or tag >> 32 or max(tag_end - at, start - tag_end) > LARGEST_TAG:
+        left[0] -= 1
+        if after < 0 or tag >> 32 or max(tag_end - at, start - tag_end) > LARGEST_TAG or left[0] < 0:
             raise ValueError
-        field = layout.fields.get(tag >> 3)
+        at, field = after, layout.fields.get(tag >> 3)
         if field is None:
-            left[0] -= 1 + len(message.undeclared_fields) // 256  # since each copies the others
-            if not takes_unknown or left[0] < 0:
+            if not takes_unknown:
                 raise ValueError
-            message.undeclared_fields += whole[at:after]
-            at = after
             continue
-        at, is_packed = after, tag & 7 == DELIMITED and field.kind < STRING and field.is_repeated
+        is_packed = tag & 7 == DELIMITED and field.kind < STRING and field.is_repeated
         if field.kind == OTHER or not (is_packed or <int>(tag & 7) == wire_type(field.kind)):
             raise ValueError
-        if is_packed:
-            value = None
-        elif field.kind == MESSAGE:
-            value = read_message(field.layout, whole, start, after, takes_unknown, depth - 1, left)
-        elif field.kind == STRING:
-            value = (<const char*>data)[start:after].decode("utf-8")
-        elif field.kind == BYTES:
-            value = whole[start:after]
-        else:
-            value = read_number(field.kind, data, &start, after)
-        if field.is_repeated:
-            items = message.values.get(field.name)
-            if items is None:
-                items = message.values[field.name] = []
-            if not is_packed:
-                items.append(value)
-            while is_packed and start < after and len(items) <= MOST_NUMBERS:
-                items.append(read_number(field.kind, data, &start, after))
-            if len(items) > (MOST_NUMBERS if field.kind < STRING else MOST_MESSAGES):
+        if not field.is_repeated:
+            if seen & field.bit:
                 raise ValueError
-        elif field.name in message.values or (field.is_choice and message.choice is not None):
-            raise ValueError
-        else:
-            message.values[field.name] = value
-            if field.is_choice:
-                message.choice = field.name
-    return message
+            seen |= field.bit
+        if field.kind == MESSAGE:
+            check_message(field.layout, whole, start, after, takes_unknown, depth - 1, left)
+        elif field.kind == STRING:
+            read_value(field, whole, start, after)
+        while field.kind < STRING and start < after:
+            read_number(field.kind, data, &start, after)
+            numbers += 1
+            if numbers > MOST_NUMBERS:
+                raise ValueError
+    return 0
 
 
 cdef inline int wire_type(Kind kind) noexcept:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.base_pass import Pass
@@ -24,6 +24,7 @@ class CommonSubexpressions(Pass):
         firsts: dict[Hashable, Operation] = {}
         by_attrs: dict[Hashable, Operation] = {}  # attributes are read only where all else agrees
         compared: set[Operation] = set()
+        op: Operation
         for op in deadline.checking(topological(item.graph.operations)):
             first = firsts.setdefault(_wiring(op), op)
             if first is op or op not in item.graph or not _can_merge(op):
@@ -43,12 +44,13 @@ class CommonSubexpressions(Pass):
 def _wiring(op: Operation) -> Hashable:
     waits = frozenset(op.control_inputs) if op.control_inputs else None
     if op.type == "Const":  # most differ in shape, and so need not be read
-        return op.device, op.attrs["value"].shape, waits, *op.inputs
-    inputs = sorted(op.inputs, key=id) if is_commutative(op) else op.inputs
-    return op.type, op.device, waits, *inputs
+        return op.device, op.attr_values["value"].shape, waits, *op.inputs
+    if is_commutative(op) and id(op.inputs[0]) > id(op.inputs[1]):
+        return op.type, op.device, waits, op.inputs[1], op.inputs[0]
+    return op.type, op.device, waits, *op.inputs
 
 
 def _can_merge(op: Operation) -> bool:
-    if op.type == "Switch" or (op.type == "Enter" and op.attrs["is_constant"]):
+    if op.type == "Switch" or (op.type == "Enter" and op.attr_values["is_constant"]):
         return not op.has_effects and not op.control_outputs
     return bool(op.outputs) and is_movable(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.traits import MERGE, TRIGGER
 from graphrt.ir.walk import predecessors, topological
 from graphrt.optimizers.anchors import as_anchor, is_movable, marks_branch
@@ -21,6 +21,7 @@ class Dependencies(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
+        op: Operation
         for op in deadline.checking(topological(item.graph.operations)):
             if op not in item.graph:
                 continue

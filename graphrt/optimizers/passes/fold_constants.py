@@ -10,12 +10,10 @@ from typing import Any
 from graphrt import limits
 from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
-from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op, evaluate_unchecked
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, copy_ops
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.traits import ANYTHING, BROADCAST
 from graphrt.ir.values import Array, LazyArray, frozen
 from graphrt.ir.walk import topological
@@ -50,6 +48,7 @@ class FoldConstants(Pass):
 
     def run(self, item: Item) -> bool:
         changed, inferred = False, []
+        op: Operation
         for op in deadline.checking(topological(item.graph.operations)):
             if op.type == "Const" or not op.outputs or op not in item.graph:
                 continue
@@ -98,7 +97,7 @@ class FoldConstants(Pass):
 
 def _is_inferred(item: Item, op: Operation) -> bool:
     for tensor in op.outputs:
-        if tensor.known.constant is None and (tensor.uses or item.is_fetched(tensor)):
+        if tensor.known.constant is None and item.is_used(tensor):
             return False
     return True
 
@@ -162,7 +161,7 @@ def _refresh(op: Operation) -> None:
     """Infer a node whose inputs have changed, and pass the news on to its consumers."""
     if op.inferred is None:
         for tensor in op.outputs:
-            for user, _ in tensor.uses:
+            for user in tensor.users():
                 user.inferred = None
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphrt.ir import deadline
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.traits import CALL
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.anchors import gather
@@ -28,14 +26,14 @@ class InlineFunctions(Pass):
             deadline.check()
             op = waiting.pop()
             if op.traits.control_flow == CALL and op in item.graph and op.functions:
-                copies = inliner.inline(op, op.functions[0], op.inputs)
-                waiting.extend(reversed(copies or ()))
-                changed |= copies is not None
+                moved = inliner.inline(op, op.functions[0], op.inputs)
+                waiting.extend(reversed(moved or ()))
+                changed |= moved is not None
         return changed
 
 
 class Inliner:
-    """Copies bodies into one graph, in the place and the order of effects of the calling node."""
+    """Moves bodies into one graph, in the place and the order of effects of the calling node."""
 
     def __init__(self, item: Item) -> None:
         self._item = item
@@ -57,20 +55,16 @@ class Inliner:
         }
         needed = ancestors(function.roots()) - {parameter.op for parameter in function.inputs}
         body = [node for node in function.graph.operations if node in needed]
-        copies = copy_ops(body, self._graph, given, prefix=f"{op.name}/")
-        for node, copy in copies.items():
-            copy.device = copy.device or op.device
-            is_source = not predecessors(copy)
-            if gate and (node.has_effects or (is_source and self._may_be_dead())):
-                copy.add_control_input(gate[0])
-        effects = [copies[node] for node in _loose_effects(function) if node in copies]
+        effects = [node for node in _loose_effects(function) if node in needed]
+        self._graph.take(body, given, f"{op.name}/")
+        for node in body:
+            node.device = node.device or op.device
+            if gate and (node.has_effects or (not node.sources() and self._may_be_dead())):
+                node.add_control_input(gate[0])
         done = gather(self._graph, effects or gate, f"{op.name}/done")
-        results = [
-            given[t] if t in given else copies[t.op].output(t.index) for t in function.outputs
-        ]
-        self._take_over(op, results, done + gate)
+        self._take_over(op, [given.get(tensor, tensor) for tensor in function.outputs], done + gate)
         del self._graph.functions[function.name]
-        return list(copies.values())
+        return body
 
     def _take_over(self, op: Operation, results: list[Tensor], waits: list[Operation]) -> None:
         if not results:

@@ -88,7 +88,7 @@ class Code(NamedTuple):
 
 def positions_of(tensors: Sequence[Tensor], op: Operation) -> tuple[int, ...]:
     """Among the node's inputs."""
-    if tensors is op.inputs:
+    if tensors == op.inputs:
         return tuple(range(len(tensors)))
     positions = {tensor: position for position, tensor in enumerate(op.inputs)}
     return tuple(positions[tensor] for tensor in tensors)

@@ -29,7 +29,7 @@ def reference_for(op: Operation, reads: Reads, context: Context) -> tuple[Refere
     """And whether it is like a kernel: pure, and run in a kernel's floating-point mode."""
     is_all = reads is None or reads == tuple(range(len(op.inputs)))
     reference = functools.partial(
-        _evaluate, op, None if is_all else reads, context.for_node(op.attrs)
+        _evaluate, op, None if is_all else reads, context.for_node(op.attr_values)
     )
     if op.is_pure and op.definition is not None and op.definition.is_built_in:
         return functools.partial(call_in_standard_mode, True, reference), True

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from graphrt.errors import InvalidArgumentError, UnimplementedError, printable
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.walk import ancestors
 
 # What serves training alone, and is left out on purpose; by a pattern in the op type.
@@ -24,11 +24,12 @@ _MOST_NAMED = 8
 def unsupported(ops: Iterable[Operation]) -> dict[str, list[Operation]]:
     """The nodes of each unknown op type, and of each "Type with attribute name" that is unknown."""
     found: dict[str, list[Operation]] = {}
+    op: Operation
     for op in deadline.checking(ops):
         if op.definition is None:
             found.setdefault(op.type, []).append(op)
             continue
-        for name in () if op.is_checked else op.definition.unknown_attrs(op.attrs):
+        for name in () if op.is_checked else op.definition.unknown_attrs(op.attr_values):
             found.setdefault(f"{op.type} with attribute {name}", []).append(op)
         for tensor in op.outputs:
             if tensor.dtype.kind == "?" and tensor.dtype.number:
@@ -50,6 +51,7 @@ def check_runnable(ops: list[Operation]) -> None:
                 for what, nodes in found.items()
             ],
         )
+    op: Operation
     for op in deadline.checking(ops):
         if not op.is_checked:
             op.check_signature()
@@ -86,4 +88,4 @@ def _refuse_input_pipelines(ops: list[Operation]) -> None:
 
 
 def _users(op: Operation) -> list[Operation]:
-    return [user for tensor in op.outputs for user, _ in tensor.uses]
+    return [user for tensor in op.outputs for user in tensor.users()]

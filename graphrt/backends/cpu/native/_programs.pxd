@@ -1,0 +1,2 @@
+from graphrt.ir.dtypes cimport DType
+from graphrt.ir.scalars cimport Term

@@ -1,0 +1,1 @@
+from graphrt.ir.known cimport Known

@@ -1,0 +1,6 @@
+cimport cython
+
+
+@cython.final
+cdef class Shape:
+    cdef readonly tuple dims

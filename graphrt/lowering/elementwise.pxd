@@ -1,0 +1,2 @@
+from graphrt.ir.graph cimport Operation
+from graphrt.optimizers.item cimport Item

@@ -1,0 +1,2 @@
+from graphrt.ir.graph cimport Function, Operation
+from graphrt.optimizers.item cimport Item

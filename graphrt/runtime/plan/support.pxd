@@ -1,0 +1,1 @@
+from graphrt.ir.graph cimport Operation
