@@ -66,7 +66,7 @@ def test_what_is_read_without_protobuf_is_what_protobuf_reads(name):
     "data",
     [
         wire.delimited(4, b"\x08\x01") * 2,  # protobuf merges them
-        wire.delimited(1, b"") * 70_000,
+        wire.delimited(1, b"") * 5_000_000,
         wire.delimited(4, wire.delimited(3, b"\x01" * 5000)),
         b"\x8a\x80\x80\x80\x80\x00\x00",
     ],

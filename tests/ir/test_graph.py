@@ -109,3 +109,45 @@ def test_lossy_conversions_are_refused(value, dtype):
 @pytest.mark.parametrize("dtype", [None, rt.string])
 def test_strings_keep_every_byte(dtype):
     assert to_array([b"\xe2\0", "é"], dtype).tolist() == [b"\xe2\0", b"\xc3\xa9"]
+
+
+def test_names_may_be_of_a_subclass_of_str():
+    x_name, y_name, new_name, op_type, device = np.array(["x", "y", "z", "Neg", "/cpu:0"])
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [2], name=x_name)
+        y = graph.add(op_type, [x], {"T": rt.float32}, name=y_name, device=device)
+    graph.rename(y, new_name)
+    assert graph.operation(new_name) is y and graph.tensor(x_name) is x and new_name in graph
+    assert y.get_attr(np.str_("T")) is rt.float32
+    optimized = rt.optimize(graph, [new_name], [x_name])
+    assert rt.Session(optimized).run(np.str_("z:0"), {x_name: [1, 2]}).tolist() == [-1, -2]
+
+
+def test_like_nodes_of_a_file_have_attributes_of_their_own(tmp_path):
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [2], name="x")
+        for name in "abc":
+            x = ops.LeakyRelu(x, alpha=0.5, name=name)
+    rt.save_graph(graph, tmp_path / "graph.pb")
+    graph = rt.load_graph(tmp_path / "graph.pb")
+    held = graph.operation("c").attrs
+    copy = rt.optimize(graph, "c", "x", passes=[])
+    graph.operation("a").set_attr("alpha", 0.25)
+    held["alpha"] = 2.0
+    assert [graph.operation(name).get_attr("alpha") for name in "abc"] == [0.25, 0.5, 2.0]
+    assert [copy.operation(name).get_attr("alpha") for name in "abc"] == [0.5] * 3
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5])
+def test_uses_follow_each_edit_in_order(count):
+    with rt.Graph() as graph:
+        x, y = rt.placeholder(rt.float32), rt.placeholder(rt.float32)
+        op = ops.AddN([x] * count).op
+    assert list(x.uses) == [(op, position) for position in range(count)]
+    for position in reversed(range(count)):
+        op.set_input(position, y)
+        assert op.inputs == [x] * position + [y] * (count - position)
+        assert list(x.uses) == [(op, earlier) for earlier in range(position)]
+    assert list(y.uses) == [(op, position) for position in reversed(range(count))]
+    graph.remove(op)
+    assert not y.uses and not op.inputs and op not in graph

@@ -58,7 +58,7 @@ def read_node(
 def _stand_in(graph: Graph, name: str, index: int, known: Known, is_ref: bool) -> Tensor:
     if not 0 <= index <= LAST_OUTPUT:
         raise ValueError(index)
-    source = Operation(graph, name, "input", {})
+    source = Operation(graph, name, "input", {}, None)
     source.inferred = source.assumed = [known] * (index + 1)
     return Tensor(source, index, known.dtype, is_ref)
 
