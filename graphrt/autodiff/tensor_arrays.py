@@ -27,6 +27,7 @@ def on_lists(op: Operation, inputs: list[Any]) -> list[Any]:
     maker, *rest = inputs or [None]
     if op.type not in _FORMS or not isinstance(maker, Operation):
         raise misfit(op, "it has no counterpart among the ops on lists")
+    op.check_signature()
     if rest and not rest[-1].dtype.is_handle:
         raise misfit(op, "its flow does not come from its TensorArray")
     result = _FORMS[op.type](op, maker.attrs, *rest)
@@ -51,23 +52,27 @@ def _concat(op: Operation, _: Any, items: Any) -> Any:
     return call("TensorListConcat", items, element_dtype=op.attrs["dtype"], element_shape=shape)
 
 
+def _write(_: Operation, array: dict[str, Any], index: Any, value: Any, items: Any) -> Any:
+    grows = array["dynamic_size"]
+    return call("TensorListSetItem", items, index, value, resize_if_index_out_of_bounds=grows)
+
+
+def _scatter(_: Operation, __: Any, indices: Any, value: Any, items: Any) -> Any:
+    return call("TensorListScatterIntoExistingList", items, value, indices)
+
+
+def _split(_: Operation, array: dict[str, Any], value: Any, lengths: Any, __: Any) -> Any:
+    return call("TensorListSplit", value, _spelt(array["element_shape"]), lengths)
+
+
+# Each takes the node, its array's attributes, and its inputs after the handle.
 _FORMS: dict[str, Callable[..., Any]] = {
     "TensorArrayReadV3": _reading("TensorListGetItem"),
     "TensorArrayGatherV3": _reading("TensorListGather"),
     "TensorArrayConcatV3": _concat,
-    "TensorArraySizeV3": lambda _, __, items: call("TensorListLength", items),
+    "TensorArrayWriteV3": _write,
+    "TensorArrayScatterV3": _scatter,
+    "TensorArraySplitV3": _split,
+    "TensorArraySizeV3": lambda *given: call("TensorListLength", given[-1]),
     "TensorArrayCloseV3": lambda *_: [],
-    "TensorArrayWriteV3": lambda _, array, index, value, items: call(
-        "TensorListSetItem",
-        items,
-        index,
-        value,
-        resize_if_index_out_of_bounds=array["dynamic_size"],
-    ),
-    "TensorArrayScatterV3": lambda _, __, indices, value, items: call(
-        "TensorListScatterIntoExistingList", items, value, indices
-    ),
-    "TensorArraySplitV3": lambda _, array, value, lengths, __: call(
-        "TensorListSplit", value, _spelt(array["element_shape"]), lengths
-    ),
 }

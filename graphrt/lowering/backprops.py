@@ -37,7 +37,8 @@ def backprop_as_convolution(node: Node, weights: Tensor, grad: Tensor) -> Tensor
     ]
     if min(borders) < 0:
         raise decline("it is padded by more than a window")
-    attrs = _geometry(op) | {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *borders, 0, 0]}
+    attrs = _geometry(op)
+    attrs.update(padding="EXPLICIT", explicit_paddings=[0, 0, *borders, 0, 0])
     mirrored = ops.ReverseV2(weights, [0, 1])
     if is_depthwise:
         return ops.DepthwiseConv2dNative(grad, mirrored, **attrs)

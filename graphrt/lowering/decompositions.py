@@ -88,10 +88,11 @@ def _unmirrored(op: Operation, x: Tensor, paddings: Tensor) -> Tensor | None:
     amounts, inner = paddings.known.value, op.outputs[0].shape
     if amounts is None or x.shape.rank != inner.rank or inner.rank != len(amounts):
         return None
-    if not x.dtype.is_floating or any(inner[axis] is None for axis in amounts.nonzero()[0]):
+    padded = sorted(set(amounts.nonzero()[0].tolist()))
+    if not x.dtype.is_floating or any(inner[axis] is None for axis in padded):
         return None
     skipped, nothing = int(op.attrs["mode"] == "REFLECT"), np.array(-0.0, x.dtype.numpy)
-    for axis in sorted(set(amounts.nonzero()[0].tolist())):
+    for axis in padded:
         (before, after), size = amounts[axis].tolist(), inner[axis] or 0
         unit = np.eye(len(amounts), dtype=np.int64)[axis]
         total = ops.Slice(x, unit * before, unit * (size + 1) - 1)
