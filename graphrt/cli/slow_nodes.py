@@ -8,10 +8,8 @@ from graphrt.cli.subject import Subject
 from graphrt.errors import DeadlineExceededError, Error
 from graphrt.ir import deadline
 from graphrt.ir.nodes import Operation
-from graphrt.ir.resources import is_write
-from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import predecessors, topological
-from graphrt.runtime.plan.folding import only_reads_variables
+from graphrt.runtime.plan.folding import only_reads_variables, unwritten_variables
 from graphrt.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -48,10 +46,10 @@ def numpy_facts(subject: Subject, pipeline: Pipeline | None) -> dict[str, Any]:
 
 def _made_of_weights(graph: Graph) -> set[Operation]:
     """The nodes that a Session works out while it plans, once its variables have values."""
-    ops, found = all_operations(graph), set[Operation]()
-    if not any(is_write(op, position) for op in ops for position in range(len(op.inputs))):
-        for op in topological(graph):
-            is_fixed = (op.is_pure or only_reads_variables(op)) and not op.traits.is_placeholder
-            if is_fixed and found.issuperset(predecessors(op)):
-                found.add(op)
+    found = set(unwritten_variables(graph))
+    for op in topological(graph):
+        is_fixed = op.is_pure or only_reads_variables(op)
+        is_source = op.traits.is_placeholder or op.traits.creates
+        if is_fixed and not is_source and found.issuperset(predecessors(op)):
+            found.add(op)
     return found

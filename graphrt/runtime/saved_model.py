@@ -169,7 +169,7 @@ def _bind_assets(model: Model) -> dict[Tensor, Array]:
     """Put each asset's path into its constant, and return the feeds for those that are not one."""
     feeds = {}
     for tensor_name, file_name in model.assets.items():
-        path = _asset_path(model.path.parent.absolute() / "assets", file_name)
+        path = asset_path(model, file_name)
         tensor, value = model.graph.tensor(tensor_name), np.array(os.fsencode(str(path)), object)
         tensor.op.set_attr(ASSET, file_name)
         if tensor.op.type == "Const":
@@ -180,8 +180,8 @@ def _bind_assets(model: Model) -> dict[Tensor, Array]:
     return feeds
 
 
-def _asset_path(folder: files.Location, name: str) -> files.Location:
-    relative = PurePosixPath(name)
+def asset_path(model: Model, name: str) -> files.Location:
+    folder, relative = model.path.parent.absolute() / "assets", PurePosixPath(name)
     if relative.is_absolute() or ".." in relative.parts or "\0" in name:
         raise PermissionDeniedError(
             f"the asset {name!r} lies outside the model's assets folder.",

@@ -69,12 +69,8 @@ def assume_shapes(graph: Graph, context: Context, assumptions: Assumptions) -> b
     return is_loosened
 
 
-def values_to_fold(
-    graph: Graph, context: Context, may_fold: Callable[[Variable], bool], assumptions: Assumptions
-) -> dict[Hashable, Any]:
-    """The value of each variable that `graph` never writes, by its key."""
-    from graphrt.ops.stateful.variables import variable_of
-
+def unwritten_variables(graph: Graph) -> list[Operation]:
+    """The nodes, in functions too, that name a variable which `graph` never writes."""
     ops = all_operations(graph)
     written = {
         tensor.known.resource
@@ -83,22 +79,31 @@ def values_to_fold(
         if is_write(op, position) and may_be_of_variable(op)
     }
     if None in written:  # a write to some variable that cannot be told
-        return {}
+        return []
+    makers = (op for op in ops if op.traits.creates == VARIABLE)
+    return [op for op in makers if op.outputs[0].known.resource not in written]
+
+
+def values_to_fold(
+    graph: Graph, context: Context, may_fold: Callable[[Variable], bool], assumptions: Assumptions
+) -> dict[Hashable, Any]:
+    """The value of each variable that `graph` never writes, by its key."""
+    from graphrt.ops.stateful.variables import variable_of
+
     values: dict[Hashable, Any] = {}
-    for op in ops:
-        if op.traits.creates == VARIABLE and (key := op.outputs[0].known.resource) not in written:
-            variable = variable_of(context, op)
-            with variable.lock:
-                if (
-                    may_fold(variable)
-                    and variable.dtype is op.attrs["dtype"]
-                    and not variable.dtype.is_handle
-                    and variable not in assumptions.versions
-                ):
-                    variable.is_folded = True  # without a value too, to notice its getting one
-                    assumptions.versions[variable] = variable.version
-                    if (value := variable.value) is not None:
-                        values[key] = value
+    for op in unwritten_variables(graph):
+        variable = variable_of(context, op)
+        with variable.lock:
+            if (
+                may_fold(variable)
+                and variable.dtype is op.attrs["dtype"]
+                and not variable.dtype.is_handle
+                and variable not in assumptions.versions
+            ):
+                variable.is_folded = True  # without a value too, to notice its getting one
+                assumptions.versions[variable] = variable.version
+                if (value := variable.value) is not None:
+                    values[op.outputs[0].known.resource] = value
     return values
 
 
