@@ -83,7 +83,7 @@ def _dump(args: argparse.Namespace) -> None:
         return
     result = transform(subject, given, pipeline, args)
     planned = {"plan": _plan(subject, given, pipeline, args)} if args.plan else {}
-    if args.format in ("summary", "json"):
+    if args.format in ("summary", "json", "html"):
         planned |= numpy_facts(subject, pipeline)
     if args.format in ("summary", "text"):
         _write_text(
@@ -160,7 +160,7 @@ def _encoded(
     if args.format == "html":
         from graphrt.cli.page import render_page
 
-        return [render_page(subject, result).encode()]
+        return [render_page(subject, result, planned).encode()]
     return _json(_all_facts(subject, result, planned, args))
 
 
@@ -206,7 +206,7 @@ def _summary_lines(
     subject: Subject, result: Result, planned: summary.Facts, args: argparse.Namespace
 ) -> Iterator[Line]:
     facts = summary.model_facts(subject, result, planned)
-    yield from summary.summary_lines(facts, not (args.fetch or subject.signature_name))
+    yield from summary.summary_lines(facts, subject.are_outputs_guessed)
     if result.report:
         rows: list[Line] = [[line] for line in str(result.report).split("\n")]
         yield from section("Passes", rows, "each verified to keep the answer" * result.is_verified)

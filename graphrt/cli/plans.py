@@ -76,10 +76,10 @@ def profile_lines(profile: Profile) -> Iterator[Line]:
     for time in sorted(profile.steps, key=lambda time: -time.seconds):
         if time.step.nodes or time.seconds >= total / 100:
             amounts = [duration(time.seconds), f"{time.seconds / total:.1%}", f"{time.calls:,}"]
-            rows += _rows([*amounts, _kind(_kind_that_ran(time)), time.step.label], time.step.nodes)
+            rows += _rows([*amounts, _kind(kind_that_ran(time)), time.step.label], time.step.nodes)
     yield from section("Profile", table(rows, right={0, 1, 2}), "slowest first")
     seconds = sum(time.seconds for time in profile.steps)
-    native = sum(time.seconds for time in profile.steps if _kind_that_ran(time) != "reference")
+    native = sum(time.seconds for time in profile.steps if kind_that_ran(time) != "reference")
     yield []
     yield [
         Styled(f"{native / total:.1%} native", "bold"),
@@ -89,7 +89,7 @@ def profile_lines(profile: Profile) -> Iterator[Line]:
 
 def chrome_trace(profile: Profile) -> dict[str, Any]:
     """The last run in the Trace Event Format, which Perfetto and chrome://tracing open."""
-    kinds = {time.step: _kind_that_ran(time) for time in profile.steps}
+    kinds = {time.step: kind_that_ran(time) for time in profile.steps}
     origin = min((start for _, start, _ in profile.events), default=0.0)
     events = [
         {
@@ -107,7 +107,7 @@ def chrome_trace(profile: Profile) -> dict[str, Any]:
     return {"traceEvents": events, "displayTimeUnit": "ms"}
 
 
-def _kind_that_ran(time: StepTime) -> str:
+def kind_that_ran(time: StepTime) -> str:
     is_on_host = time.step.kind not in ("device", "copy")
     return "reference" if time.declines and is_on_host else time.step.kind
 

@@ -32,7 +32,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = command.new_parser("graph-run", "Run a model on given or random inputs, and time it.")
     add = parser.add_argument_group("running").add_argument
     add("--random", action="store_true", help="make up the inputs that are not fed")
-    add("-o", "--output", metavar="OUT.npz", help="save the outputs; .npy takes a single one")
+    add(
+        "-o",
+        "--output",
+        metavar="OUT.npz",
+        help="save the outputs; .npy takes a single one, and .html draws the profile instead",
+    )
     add("--threads", type=command.at_least(1), metavar="N", help="(default: the usable cores)")
     add("--device", metavar="D", help="cpu, gpu, auto or a name (default: as the nodes say)")
     add("--no-optimize", action="store_true", help="run the graph as it is written")
@@ -52,6 +57,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(args: argparse.Namespace) -> None:
     began = time.perf_counter()
+    page = None
+    if (args.output or "").lower().endswith((".html", ".htm")):
+        page, args.output, args.profile = args.output, None, args.profile or ""
     subject = Subject(args)
     given, shapes = read_feeds(subject, args.feed), read_shapes(subject, args.shape)
     _check_arguments(subject, given, args)
@@ -74,7 +82,7 @@ def _run(args: argparse.Namespace) -> None:
         times = _time_runs(call, list(feeds.values()), args.runs, args.timeout)
         lines += _bench_lines(times, start_up, session.threads)
     if args.profile is not None:
-        lines += _profile(session, subject, feeds, args)
+        lines += _profile(session, subject, feeds, page, args)
     write_lines(lines[1:], sys.stdout)
 
 
@@ -149,9 +157,16 @@ def _bench_lines(times: list[float], start_up: float, threads: int) -> Iterator[
 
 
 def _profile(
-    session: Session, subject: Subject, feeds: Feeds, args: argparse.Namespace
+    session: Session, subject: Subject, feeds: Feeds, page: str | None, args: argparse.Namespace
 ) -> Iterator[Line]:
+    plan = session.plan(subject.fetches, list(by_tensor(feeds)))
     profile = session.profile(subject.fetches, by_tensor(feeds), runs=args.runs or _PROFILE_RUNS)
+    if page:
+        from graphrt.cli.page import render_profile
+
+        text = render_profile(subject, plan, profile, feeds, session.threads)
+        with command.output_file(page, subject.model.path) as file:
+            file.write(text.encode())
     if args.profile:
         with command.output_file(args.profile, subject.model.path) as file:
             file.write(json.dumps(plans.chrome_trace(profile)).encode())

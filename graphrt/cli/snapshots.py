@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrt.cli.terminal import counted
 from graphrt.formats.graphdef.attributes import CarriedTensor
+from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph
+from graphrt.ir.known import Known
+from graphrt.ir.loop_shapes import settle_dataflow_loops
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import call_arguments
+from graphrt.ir.subgraph import all_operations
+from graphrt.ir.traits import VARIABLE
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import topological
 
@@ -29,6 +34,7 @@ _CLUTTER = frozenset({
     "_read_only_resource_inputs", "_user_specified_name", "config_proto", "debug_name",
     "output_shapes",
 })  # fmt: skip
+_CONVOLUTIONS = ("convolution", "depthwise", "transposed")
 _IN_RESULT_TYPE = ("dtype", "shape")  # for a Const or a Placeholder
 
 
@@ -40,9 +46,13 @@ class Node(NamedTuple):
     attrs: tuple[tuple[str, str], ...]  # less those that are defaults or follow from the inputs
     device: str
     calls: tuple[str, ...]
-    is_known: bool
+    role: str  # see `_role`
     weights: tuple[int, ...]  # the identity of each array that `attrs` abridges
     types: tuple[str, ...]  # of its outputs
+
+    @property
+    def is_known(self) -> bool:
+        return self.role != "unknown"
 
     def is_same(self, other: Node) -> bool:
         """Equal, but for what has been inferred since."""
@@ -68,26 +78,38 @@ def take_snapshot(graph: Graph, outputs: Iterable[Tensor] = ()) -> Snapshot:
 
 @contextlib.contextmanager
 def _typed_by_callers(graph: Graph) -> Iterator[None]:
-    """Lend each function that has one caller the shapes of that call's arguments.
+    """Lend each function and TF1 loop the shapes that hold for all its calls or iterations.
 
     What is inferred meanwhile is dropped, so that being watched makes no difference to a pass.
     """
     ops = [op for body in (graph, *(f.graph for f in graph.functions.values())) for op in body]
     before = [(op, op.assumed, op.inferred) for op in ops]
-    calls = Counter(function for op in ops for function in op.functions)
+    calls = Counter(function for op in all_operations(graph) for function in op.functions)
+    arguments: dict[Function, Sequence[Known]] = {}
+    settle_dataflow_loops(graph)
     waiting = [graph]
     while waiting:
         for op in waiting.pop():
-            for function in (callee for callee in op.functions if calls[callee] == 1):
-                waiting.append(function.graph)
-                for tensor, known in zip(function.inputs, call_arguments(op) or (), strict=False):
-                    if tensor.op.assumed is None and known.dtype is tensor.dtype:
-                        tensor.op.assumed, tensor.op.inferred = [known], None
+            for function in op.functions:
+                given = call_arguments(op) or ()
+                if function in arguments:
+                    given = list(map(Known.relax, arguments[function], given))
+                arguments[function] = given
+                calls[function] -= 1
+                if not calls[function]:
+                    _assume(function, given)
+                    waiting.append(function.graph)
     try:
         yield
     finally:
         for op, assumed, inferred in before:
             op.assumed, op.inferred = assumed, inferred
+
+
+def _assume(function: Function, arguments: Sequence[Known]) -> None:
+    for tensor, known in zip(function.inputs, arguments, strict=False):
+        if tensor.op.assumed is None and known.dtype is tensor.dtype:
+            tensor.op.assumed, tensor.op.inferred = [known], None
 
 
 def count_nodes(snapshot: Snapshot) -> int:
@@ -119,10 +141,35 @@ def _node(op: Operation) -> Node:
         tuple((name, _attr_text(value)) for name, value in attrs.items()),
         op.device,
         tuple(function.name for function in op.functions),
-        op.definition is not None,
+        _role(op),
         tuple(id(array) for array in arrays if array.size > _MOST_ELEMENTS),
-        tuple(f"{tensor.dtype}{tensor.shape}" for tensor in op.outputs),
+        tuple(map(_type_text, op.outputs)),
     )
+
+
+def _role(op: Operation) -> str:
+    """What a drawing needs to know of the node's traits."""
+    traits = op.traits
+    roles = {
+        "unknown": op.definition is None,
+        "constant": op.type == "Const",
+        "input": traits.is_feedable,
+        traits.dataflow or traits.control_flow or "": traits.dataflow or traits.control_flow,
+        "variable": traits.creates == VARIABLE,
+        "write": traits.writes,
+        "read": traits.reads == VARIABLE,
+        "state": traits.creates or traits.reads,
+        "identity": traits.passes_on,
+        "product": traits.is_contraction or traits.window_operation in _CONVOLUTIONS,
+    }
+    return next((role for role, holds in roles.items() if holds), "")
+
+
+def _type_text(tensor: Tensor) -> str:
+    """A handle's own shape says nothing, so it is shown with what it holds."""
+    if (item := tensor.known.item) is not None and item.dtype is not dtypes.unknown:
+        return f"{tensor.dtype}<{item.dtype}{item.shape}>"
+    return f"{tensor.dtype}{tensor.shape}"
 
 
 def _telling_attrs(op: Operation) -> dict[str, Any]:

@@ -68,6 +68,7 @@ class Subject:
         self.targets: list[Operation] = []
         self.cuts: list[Port] = []  # tensors that the user has made inputs
         self._initialize: bool = args.initialize
+        self.are_outputs_guessed = not (args.fetch or self.signature_name)
         if args.fetch:
             self._choose_fetches(args.fetch)
         elif self.signature_name:

@@ -1,11 +1,15 @@
-"""The facts about a model, as `--format json` gives them, and the summary that shows them."""
+"""The facts about a model, as `--format json` gives them, and the summary of them.
+
+The terminal and the page show the same sections.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from graphrt.cli.snapshots import MAIN, Body, Snapshot, reference
 from graphrt.cli.subject import Port, Subject, meta_file, signature_ports
@@ -21,18 +25,31 @@ from graphrt.cli.terminal import (
     table,
 )
 from graphrt.cli.transforming import Result
+from graphrt.errors import Error
 from graphrt.formats.checkpoint.opening import open_checkpoint
 from graphrt.formats.saved_model.savers import variable_nodes
 from graphrt.fs.files import Location
 from graphrt.ir.dtypes import DType
 from graphrt.ir.shape import Shape
 from graphrt.runtime.plan.support import unsupported
+from graphrt.runtime.saved_model import asset_path
 
 Facts = dict[str, Any]
 
 _MOST_ROWS = 40
 _ALL_ROWS = "--format json lists them all"
 _OP_COLUMNS = 3
+
+
+class Row(NamedTuple):
+    """On the page it leads to the `node` of that name, or to all nodes of type `op`."""
+
+    cells: list[Span]
+    node: str = ""
+    op: str = ""
+
+
+_NOTHING = Row([dim("nothing")])
 
 
 def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
@@ -46,7 +63,7 @@ def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
     weights = [(dtype, size) for dtype, size in weights if _is_weight_type(dtype)]
     weights += [(dtype, shape.size or 0) for _, dtype, shape in variables]
     lacking = unsupported(ops)
-    refusal = None if lacking else planned.get("refusal") or _lack_of_weights(subject)
+    refusals = [planned["refusal"]] if "refusal" in planned and not lacking else []
     return {
         "format": model.format,
         "path": str(model.path),
@@ -72,16 +89,20 @@ def model_facts(subject: Subject, result: Result, planned: Facts) -> Facts:
         "node_count": len(ops),
         "function_count": len(graph.functions),
         "ops": dict(sorted(Counter(op.type for op in ops).items(), key=lambda x: (-x[1], x[0]))),
-        "unsupported": [refusal] if refusal else list(lacking),
+        "unsupported": [*lacking, *refusals, *_missing_files(subject)],
         "unsupported_nodes": {what: [op.name for op in nodes] for what, nodes in lacking.items()},
         **{name: fact for name, fact in planned.items() if name != "refusal"},
     }
 
 
-def _lack_of_weights(subject: Subject) -> str | None:
+def _missing_files(subject: Subject) -> Iterator[str]:
     if subject.model.lacks_weights and not subject.has_weights:
-        return "the model lacks its weights, 'variables/variables.index'."
-    return None
+        yield "the model lacks its weights, 'variables/variables.index'."
+    for name in sorted(set(subject.model.assets.values())):
+        try:
+            asset_path(subject.model, name)
+        except Error as error:
+            yield error.cause
 
 
 def checkpoint_facts(prefix: Location) -> Facts:
@@ -148,24 +169,44 @@ def _port(port: Port) -> Facts:
     return _entry(port.name, port.tensor.dtype, port.shape) | {"tensor": port.tensor.name}
 
 
-def summary_lines(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[Line]:
-    yield from table([dim(name), text] for name, text in _headline(facts).items() if text)
+def _table(rows: list[Row]) -> list[Line]:
+    return table(row.cells for row in rows)
+
+
+class Section(NamedTuple):
+    """The page shows every row. A terminal shows what `layout` makes of them."""
+
+    title: str
+    rows: list[Row]
+    remark: str = ""
+    layout: Callable[[list[Row]], list[Line]] = _table
+
+
+def summary_sections(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[Section]:
+    yield Section("", [Row([dim(name), text]) for name, text in _headline(facts).items() if text])
+    variables = [Row(_cells(entry), entry["name"]) for entry in facts["variables"]]
     if "node_count" not in facts:
-        yield from section("Variables", table(map(_row, facts["variables"])))
+        yield Section("Variables", variables)
         return
     chosen = f"of signature {facts['signature']}" if facts["signature"] else ""
-    yield from section("Inputs", _rows(facts["inputs"]), chosen)
-    yield from section(
-        "Likely outputs" if are_outputs_guessed else "Outputs", _rows(facts["outputs"])
-    )
+    yield Section("Inputs", _port_rows(facts["inputs"]), chosen, _short_table)
+    title = "Likely outputs" if are_outputs_guessed else "Outputs"
+    yield Section(title, _port_rows(facts["outputs"]), layout=_short_table)
     if facts["signatures"] and not facts["transformation"]:
-        yield from section("Signatures", _signature_lines(facts["signatures"]))
-    if facts["variables"]:
-        yield from section("Variables", _rows(facts["variables"]))
-    yield from section("Ops", _op_lines(facts["ops"]))
-    yield from section("Unsupported", _unsupported_lines(facts))
+        yield Section("Signatures", list(_signature_rows(facts)), layout=_headed_tables)
+    if variables:
+        yield Section("Variables", variables, layout=_short_table)
+    ops = [Row([f"{count:,}", op_type], op=op_type) for op_type, count in facts["ops"].items()]
+    yield Section("Ops", ops, layout=_in_columns)
+    yield Section("Unsupported", _unsupported_rows(facts) or [_NOTHING], layout=_headed_tables)
     if "numpy_nodes" in facts:
-        yield from section("In NumPy", _numpy_lines(facts), "slower, and holding the GIL")
+        rows = _numpy_rows(facts) or [_NOTHING]
+        yield Section("In NumPy", rows, "slower, and holding the GIL", _first_of_each)
+
+
+def summary_lines(facts: Facts, are_outputs_guessed: bool = False) -> Iterator[Line]:
+    for title, rows, remark, layout in summary_sections(facts, are_outputs_guessed):
+        yield from section(title, layout(rows), remark) if title else layout(rows)
 
 
 def _headline(facts: Facts) -> dict[str, str]:
@@ -187,7 +228,7 @@ def _headline(facts: Facts) -> dict[str, str]:
     }
 
 
-def _row(entry: Facts) -> list[Span]:
+def _cells(entry: Facts) -> list[Span]:
     remarks = [entry["tensor"]] if entry.get("tensor", entry["name"]) != entry["name"] else []
     if not entry.get("required", True):
         remarks.append("not needed for these outputs")
@@ -195,45 +236,64 @@ def _row(entry: Facts) -> list[Span]:
     return [entry["name"], kind, dim(", ".join(remarks))]
 
 
-def _rows(entries: Iterable[Facts]) -> list[Line]:
-    return abridged(table(map(_row, entries)), _MOST_ROWS, _ALL_ROWS) or [[dim("none")]]
+def _port_row(entry: Facts, *before: Span) -> Row:
+    return Row([*before, *_cells(entry)], entry["tensor"].rpartition(":")[0])
 
 
-def _signature_lines(signatures: dict[str, Facts]) -> Iterator[Line]:
-    for name, signature in signatures.items():
-        yield [name]
-        sides = (("  in", signature["inputs"]), ("  out", signature["outputs"]))
-        yield from table([dim(side), *_row(entry)] for side, entries in sides for entry in entries)
+def _port_rows(entries: list[Facts]) -> list[Row]:
+    return list(map(_port_row, entries)) or [Row([dim("none")])]
 
 
-def _op_lines(counts: dict[str, int]) -> list[Line]:
-    cells = [[f"{count:,}", op_type] for op_type, count in counts.items()]
-    height = math.ceil(len(cells) / _OP_COLUMNS)
-    rows = ([text for cell in cells[row::height] for text in cell] for row in range(height))
-    return table(rows, right=range(0, 2 * _OP_COLUMNS, 2))
+def _signature_rows(facts: Facts) -> Iterator[Row]:
+    for name, signature in facts["signatures"].items():
+        yield Row([name])
+        yield from (_port_row(entry, dim("  in")) for entry in signature["inputs"])
+        yield from (_port_row(entry, dim("  out")) for entry in signature["outputs"])
 
 
-def _numpy_lines(facts: Facts) -> list[Line]:
-    if facts["numpy_nodes"] is None:
-        return [[dim(f"not known: {facts['not_planned']}")]]
-    rows: list[list[Span]] = [
-        ["" if position else Styled(what, "yellow"), name]
-        for what, names in facts["numpy_nodes"].items()
-        for position, name in enumerate(_first_few(names))
-    ]
-    return abridged(table(rows), _MOST_ROWS, _ALL_ROWS) or [[dim("nothing")]]
-
-
-def _first_few(names: list[str]) -> list[str]:
-    return names if len(names) <= 4 else [*names[:3], f"and {len(names) - 3:,} more"]
-
-
-def _unsupported_lines(facts: Facts) -> list[Line]:
-    if not (found := facts["unsupported_nodes"]):
-        lines = "".join(facts["unsupported"]).splitlines()
-        return [[Styled(line, "red")] for line in lines] or [[dim("nothing")]]
-    rows: list[list[Span]] = [
-        [Styled(what, "red"), f"at {first}" + (f" and {len(rest):,} more" if rest else "")]
+def _unsupported_rows(facts: Facts) -> list[Row]:
+    found = facts["unsupported_nodes"]
+    rows = [
+        Row([Styled(what, "red"), f"at {first}" + f" and {len(rest):,} more" * bool(rest)], first)
         for what, (first, *rest) in found.items()
     ]
-    return table(rows)
+    reasons = (reason for reason in facts["unsupported"] if reason not in found)
+    return rows + [Row([Styled(line, "red")]) for text in reasons for line in text.splitlines()]
+
+
+def _numpy_rows(facts: Facts) -> list[Row]:
+    if facts["numpy_nodes"] is None:
+        return [Row([dim(f"not known: {facts['not_planned']}")])]
+    return [
+        Row([Styled(what, "yellow"), name], name)
+        for what, names in facts["numpy_nodes"].items()
+        for name in names
+    ]
+
+
+def _short_table(rows: list[Row]) -> list[Line]:
+    return abridged(_table(rows), _MOST_ROWS, _ALL_ROWS)
+
+
+def _headed_tables(rows: list[Row]) -> list[Line]:
+    """A row of one cell stands by itself, and widens no column."""
+    runs = groupby(rows, key=lambda row: len(row.cells) == 1)
+    return [line for _, run in runs for line in _table(list(run))]
+
+
+def _in_columns(rows: list[Row]) -> list[Line]:
+    height = math.ceil(len(rows) / _OP_COLUMNS)
+    lines = ([cell for row in rows[at::height] for cell in row.cells] for at in range(height))
+    return table(lines, right=range(0, 2 * _OP_COLUMNS, 2))
+
+
+def _first_of_each(rows: list[Row]) -> list[Line]:
+    """A few of the rows that begin alike."""
+    shown = []
+    for _, run in groupby(rows, key=lambda row: row.cells[0]):
+        first, *rest = run
+        others = [Row(["", *row.cells[1:]]) for row in rest]
+        if len(others) > 3:
+            others[2:] = [Row(["", f"and {len(others) - 2:,} more"])]
+        shown += [first, *others]
+    return _short_table(shown)

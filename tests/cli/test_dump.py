@@ -72,6 +72,15 @@ def test_nodes_that_run_in_numpy_are_named(dump, saved):
     assert "In NumPy" not in dump(path, "--format", "text").out
 
 
+def test_a_write_keeps_only_its_own_variable_from_being_folded(dump, saved):
+    with rt.Graph() as graph:
+        fixed, moving = (ops.VariableV2(shape=[3], dtype=rt.float32, name=n) for n in "ab")
+        moved = ops.AssignAdd(moving, rt.placeholder(rt.float32, [3], name="x"))
+        ops.AddV2(ops.Dawsn(fixed, name="folded"), ops.Dawsn(moved, name="slow"), name="y")
+    found = dump(saved(graph), "--fetch", "y", "--format", "json").json["numpy_nodes"]
+    assert found["Dawsn of float32"] == ["slow"]
+
+
 def test_a_summary_does_not_need_a_plan(dump, saved, dense, monkeypatch):
     monkeypatch.setattr("graphrt.cli.slow_nodes._MOST_SECONDS", -1.0)
     assert "not known: planning takes long" in dump(dense).out
@@ -88,6 +97,16 @@ def test_text_nests_bodies_with_their_shapes(dump, loop):
         r"While\(.*\n    function .*\n      squared = Square\(\w+\) -> float32\[\]", out
     )
     assert out.endswith("  return z\n}\n")
+
+
+def test_a_function_has_the_shapes_that_its_calls_share(dump, saved):
+    with rt.Graph() as inner:
+        x = rt.placeholder(rt.float32, None, name="x")
+        function = rt.GraphToFunction(inner, "f", inputs=[x], outputs=[ops.Neg(x, name="down")])
+    with rt.Graph() as graph:
+        for rows in (2, 5):
+            ops.PartitionedCall([rt.placeholder(rt.float32, [rows, 3])], [rt.float32], function)
+    assert "down = Neg(x) -> float32[?, 3]" in dump(saved(graph), "--format", "text").out
 
 
 def test_fetch_and_feed_cut_the_graph(dump, dense):
@@ -260,3 +279,11 @@ def test_a_saved_model_without_its_weights_says_so(dump, tmp_path):
     index = min((Path(__file__).parents[1] / "data" / "tensorflow").rglob("variables.index"))
     shutil.copy(index.parents[1] / "saved_model.pb", tmp_path)
     assert re.search(r"Unsupported\n +the model lacks its weights", dump(tmp_path).out)
+
+
+def test_a_saved_model_without_an_asset_says_so(dump, tensorflow_files, tmp_path):
+    asset = min(tensorflow_files.rglob("assets/*"))
+    model = shutil.copytree(asset.parents[1], tmp_path / "model")
+    assert dump(model, "--format", "json").json["unsupported"] == []
+    (model / "assets" / asset.name).unlink()
+    assert re.search(rf"Unsupported\n +the model lacks its asset '{asset.name}'", dump(model).out)

@@ -6,38 +6,81 @@ import html
 import json
 import re
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from graphrt.cli.feeding import Feeds
 from graphrt.cli.history import Stage, changes
-from graphrt.cli.snapshots import Node, Snapshot, take_snapshot
-from graphrt.cli.subject import Subject
+from graphrt.cli.page.timing import timed_steps
+from graphrt.cli.snapshots import Node, Snapshot, count_nodes, take_snapshot
+from graphrt.cli.subject import Port, Subject
+from graphrt.cli.summary import Facts, Section, model_facts, summary_sections
 from graphrt.cli.transforming import Result
 from graphrt.errors import printable
 
-_SCRIPTS = ("layers.js", "scopes.js", "drawing.js", "panel.js", "main.js")
+if TYPE_CHECKING:
+    from graphrt.runtime.plan.plans import Plan, Profile
+
+_SCRIPTS = (
+    "text", "graphs", "timing", "scopes", "placing", "layers", "layout", "drawing", "view",
+    "search", "rows", "lists", "details", "navigation", "places", "controls",
+)  # fmt: skip
 
 
-def render_page(subject: Subject, result: Result) -> str:
+def render_page(subject: Subject, result: Result, planned: Facts, profile: Any = None) -> str:
+    stages = [Stage("", take_snapshot(result.graph, [port.tensor for port in result.outputs]))]
     if result.stages:
         loaded = take_snapshot(subject.graph, [port.tensor for port in subject.outputs])
+        final = stages[0]._replace(title="with the tables' entries")  # which freezing adds last
         stages = [Stage("as loaded", loaded), *result.stages]
-    else:
-        stages = [Stage("", take_snapshot(result.graph, [port.tensor for port in result.outputs]))]
+        stages += [final] * (count_nodes(final.snapshot) != count_nodes(stages[-1].snapshot))
+    sections = summary_sections(model_facts(subject, result, planned), subject.are_outputs_guessed)
+    data = {
+        "summary": list(map(_section_data, sections)),
+        "inputs": list(map(_port_data, result.inputs)),
+        "outputs": list(map(_port_data, result.outputs)),
+        "targets": [op.name for op in subject.targets],
+        "areOutputsGuessed": subject.are_outputs_guessed,
+        "profile": profile,
+        **_stage_data(stages),
+    }
     path = subject.model.path.absolute()
-    title = f"{path.parent.name}/{path.name}"
-    data = {"format": subject.model.format, **_stage_data(stages)}
     parts = {
-        "title": html.escape(printable(title)),
+        "title": html.escape(printable(f"{path.parent.name}/{path.name}")),
         "style": _read("page.css"),
-        "script": "\n".join(map(_read, _SCRIPTS)),
+        "script": "\n".join(_read(f"{name}.js") for name in _SCRIPTS),
         # With no "<" in it, the data can neither end its element nor open a comment.
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _read("page.html"))
 
 
+def render_profile(
+    subject: Subject, plan: Plan, profile: Profile, feeds: Feeds, threads: int
+) -> str:
+    """The page of the graph as it was loaded, with the times of the plan that ran it."""
+    subject.cut_at(list(feeds))
+    measured = {
+        "steps": timed_steps(subject.graph, plan, profile),
+        "feeds": [(port.name, list(value.shape)) for port, value in feeds.items()],
+        "threads": threads,
+    }
+    return render_page(
+        subject, Result(subject.graph, subject.inputs, subject.outputs), {}, measured
+    )
+
+
 def _read(name: str) -> str:
     return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _section_data(section: Section) -> dict[str, Any]:
+    rows = [row._asdict() for row in section.rows]
+    return {"title": section.title, "remark": section.remark, "rows": rows}
+
+
+def _port_data(port: Port) -> dict[str, Any]:
+    key = port.name.removesuffix(":0")
+    return {"name": port.tensor.op.name, "index": port.tensor.index, "key": key}
 
 
 def _stage_data(stages: list[Stage]) -> dict[str, Any]:
@@ -49,7 +92,8 @@ def _stage_data(stages: list[Stage]) -> dict[str, Any]:
             {
                 "name": name,
                 "nodes": [numbers.setdefault(node, len(numbers)) for node in body.nodes.values()],
-                "outputs": [output for output, _ in body.outputs],
+                "inputs": body.inputs,
+                "outputs": body.outputs,
             }
             for name, body in stage.snapshot.items()
         ]
@@ -62,7 +106,8 @@ def _stage_data(stages: list[Stage]) -> dict[str, Any]:
                 "changes": found,
             }
         )
-    return {"fields": Node._fields, "nodes": list(numbers), "stages": described}
+    nodes = [node._replace(weights=()) for node in numbers]  # which differ from run to run
+    return {"fields": Node._fields, "nodes": nodes, "stages": described}
 
 
 def _changes(before: Snapshot, after: Snapshot) -> list[tuple[str, str, str]]:

@@ -1,201 +1,227 @@
-// Draws a layout as SVG, and moves the view over it. Text is only ever set with textContent.
+// Draws a layout as SVG: boxes for the part in sight, and a sketch of it all, for afar and the map.
 
-const byId = (id) => document.getElementById(id);
 const canvas = byId("canvas");
 
-const SMALLEST_READABLE_SCALE = 0.3;
-const SCALE_LIMITS = [0.001, 3];
-const OP_FAMILIES = [
-  ["input", /^Placeholder/],
-  ["constant", /^Const$/],
-  ["weighted", /MatMul|Conv[23]|DepthwiseConv|Einsum/],
-  ["state", /Variable|VarHandle|Assign|Resource|Apply[A-Z]|Table/],
-  ["flow", /^(Ref)?(Switch|Merge|Enter|Exit|NextIteration|LoopCond)$/],
-];
+const MOST_STROKES = 12000;
+const CUT_LENGTH = 14;
+const ROLES_BY_FAMILY = Object.entries({
+  unknown: ["unknown"],
+  constant: ["constant"],
+  product: ["product"],
+  state: ["variable", "read", "write", "state"],
+  flow: "while if case call switch merge enter exit next_iteration loop_cond trigger".split(" "),
+});
 
-const view = { x: 0, y: 0, scale: 1 };
 let drawn = null; // the layout on the canvas
 
 function svgElement(tag, attributes, text) {
-  const element = document.createElementNS(canvas.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  if (text !== undefined) element.textContent = text;
-  return element;
+  const made = document.createElementNS(canvas.namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  if (text !== undefined) made.textContent = text;
+  return made;
 }
 
-function draw(layout, outputs) {
-  drawn = layout;
-  const frames = document.createDocumentFragment();
-  const boxes = document.createDocumentFragment();
-  for (const unit of layout.units) (unit.isOpen ? frames : boxes).append(boxElement(unit, outputs));
-  byId("frames").replaceChildren(frames);
-  byId("boxes").replaceChildren(boxes);
-  byId("data-edges").setAttribute("d", edgePath(layout.edges.filter((edge) => !edge.isControl)));
-  byId("control-edges").setAttribute("d", edgePath(layout.edges.filter((edge) => edge.isControl)));
-  const targets = [...new Set(layout.edges.map((edge) => edge.target))];
-  const arrow = (unit) => `M${unit.left + unit.width / 2},${unit.top}l-3.5,-7h7z`;
-  byId("arrows").setAttribute("d", targets.map(arrow).join(""));
+function fill(parent, children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children) fragment.append(child);
+  parent.replaceChildren(fragment);
 }
 
-function family(unit, outputs) {
-  const { node } = unit;
-  if (!node) return unit.isOpen ? "scope open" : "scope";
-  if (!node.is_known) return "unknown";
-  if (outputs.has(node.name)) return "output";
-  if (node.calls.length) return "flow";
-  return OP_FAMILIES.find(([, pattern]) => pattern.test(node.op))?.[0] ?? "";
-}
-
-function boxElement(unit, outputs) {
-  const { width, height } = unit;
-  const transform = `translate(${unit.left},${unit.top})`;
-  const group = svgElement("g", { class: `box ${family(unit, outputs)}`, transform });
-  group.append(svgElement("title", {}, unit.path));
-  group.append(svgElement("rect", { width, height, rx: unit.node ? 6 : 12 }));
-  if (unit.isOpen) {
-    group.append(svgElement("rect", { class: "header", width, height: SCOPE_HEADER, rx: 12 }));
+function draw(layout) {
+  const ofKind = (kind) => strokesOf(layout.edges.filter((edge) => edge.kind === kind));
+  const strokes = {
+    "fused-edges": strokesOf(layout.edges.filter(isFused)),
+    "data-edges": ofKind("data"),
+    "constant-edges": ofKind("constant"),
+    "control-edges": ofKind("control"),
+    "back-edges": ofKind("back"),
+    arrows: layout.edges.filter((edge) => edge.kind !== "back").map(arrowOf),
+    "back-arrows": layout.edges.filter((edge) => edge.kind === "back").flatMap(backArrowsOf),
+  };
+  drawn = { ...layout, strokes, marks: new Map(), painted: null };
+  const styles = new Map();
+  for (const unit of layout.units) addTo(styles, styleOf(unit), unit);
+  const height = ([, [unit]]) => (unit.isOpen ? -1 : (unit.time?.heat ?? 0));
+  const sorted = [...styles].sort((a, b) => height(a) - height(b));
+  for (const sketch of document.querySelectorAll(".sketch")) {
+    fill(
+      sketch,
+      sorted.map(([style, units]) => svgElement("path", { class: style, d: outlineOf(units) })),
+    );
   }
-  group.unit = unit;
-  Object.assign(unit, { element: group, hasLabel: false });
-  return group;
+  byId("map").firstElementChild.style.maxHeight = `${layout.height / 5}px`;
+  byId("map-picture").setAttribute("viewBox", `0 0 ${layout.width} ${layout.height}`);
 }
 
-/** Text is the costly part of a large graph, so a box gets its own when it first comes into sight. */
-function labelBoxesInSight() {
-  canvas.classList.toggle("far", view.scale < SMALLEST_READABLE_SCALE);
-  if (view.scale < SMALLEST_READABLE_SCALE) return;
-  const sight = canvas.getBoundingClientRect();
-  for (const unit of drawn.units) {
-    if (unit.hasLabel || !isInSight(unit, sight)) continue;
-    unit.hasLabel = true;
-    unit.lines.forEach((line, i) => {
-      const x = unit.isOpen ? 10 : unit.width / 2;
-      const y = unit.isOpen ? 16 : unit.height / 2 - 2 + 13 * i;
-      unit.element.append(svgElement("text", { x, y }, line));
-    });
+const outlineOf = (units) =>
+  units
+    .map((u) => `M${u.left | 0},${u.top | 0}H${u.right | 0}V${u.bottom | 0}H${u.left | 0}z`)
+    .join("");
+
+function isFused({ source, target, kind }) {
+  if (kind !== "data" || !source.time || !target.time) return false;
+  return [...source.time.fused].some((step) => target.time.fused.has(step));
+}
+
+function styleOf(unit) {
+  if (unit.isOpen) return "open";
+  const ends = unit.result ? "output" : unit.argument && !unit.isConstant && "input";
+  const shape = unit.children ? "scope" : "node";
+  if (data.profile) return `${shape} ${ends || (unit.time ? `heat${unit.time.heat}` : "idle")}`;
+  const [family] = ROLES_BY_FAMILY.find(([, roles]) => roles.includes(unit.node?.role)) ?? [""];
+  return `${shape} ${ends || (unit.isConstant ? "constant" : family)}`;
+}
+
+function boxOf(unit) {
+  const { width, height, time } = unit;
+  const rx = unit.result ? height / 2 : unit.children ? 12 : 6;
+  const group = svgElement("g", { transform: `translate(${unit.left},${unit.top})` });
+  const add = (...parts) => group.appendChild(svgElement(...parts));
+  add("title", {}, visible(unit.path));
+  if (time?.fused.size && time.steps.length === 1 && !unit.isOpen) {
+    add("rect", { class: "halo", x: -5, y: -5, width: width + 10, height: height + 10, rx: 10 });
   }
+  add("rect", { class: "face", width, height, rx });
+  if (unit.isOpen) add("rect", { class: "header", width, height: SCOPE_HEADER, rx });
+  (unit.isOpen ? [] : unit.lines).forEach(([text, style], i) => {
+    add(
+      "text",
+      { class: style, x: width / 2, y: (unit.children ? 21 : 17) + LINE_HEIGHT * i },
+      text,
+    );
+  });
+  for (const index of unit.outlets ?? []) {
+    const x = width / 2 + outletX(unit, index);
+    add("text", { class: "outlet", x, y: height - 5 }, outletName(unit.node, index));
+  }
+  if (time?.isInNumPy && !unit.isOpen) {
+    add("rect", { class: "badge", x: width - 32, y: -9, width: 44, height: 15, rx: 7.5 });
+    add("text", { class: "badge", x: width - 10, y: 2 }, "NumPy");
+  }
+  return Object.assign(group, { unit });
 }
 
-function isInSight(unit, { width, height }) {
-  const { x, y } = screenPlace(unit);
-  return (
-    x < width && y < height && x + unit.width * view.scale > 0 && y + unit.height * view.scale > 0
+/** Puts on the canvas what reaches into `region`. From afar, the sketch stands for the boxes. */
+function paint(region, isFar) {
+  const isIn = (each) => overlaps(each, region);
+  drawn.painted = { ...region, isFar };
+  drawn.shown = isFar ? [] : drawn.units.filter(isIn);
+  const [frames, boxes] = [true, false].map((open) =>
+    drawn.shown.filter((u) => !u.isOpen !== open),
   );
+  const elementOf = (unit) => (unit.element ??= boxOf(unit));
+  const titleOf = (unit) =>
+    Object.assign(svgElement("text", { y: unit.top + 16 }, unit.title), { unit });
+  fill(byId("frames"), frames.map(elementOf));
+  fill(byId("titles"), frames.map(titleOf));
+  fill(byId("boxes"), boxes.map(elementOf));
+  for (const [id, strokes] of Object.entries(drawn.strokes)) {
+    const near = strokes.filter(isIn);
+    byId(id).setAttribute("d", isFar && near.length > MOST_STROKES ? "" : pathOf(near));
+  }
+  canvas.classList.toggle("far", isFar);
+  styleBoxes();
 }
 
-function screenPlace(unit) {
-  return { x: view.x + unit.left * view.scale, y: view.y + unit.top * view.scale };
+/** A wide scope's title slides along its bar, so that it is right of `left`. */
+function keepTitlesInSight(left) {
+  for (const title of byId("titles").children) {
+    const { unit } = title;
+    const last = unit.right - unit.title.length * LETTER_WIDTHS.name - 20;
+    title.setAttribute("x", Math.max(unit.left, Math.min(left, last)) + 10);
+  }
 }
 
-/** One path for all `edges`, in which what they share is drawn once. */
-function edgePath(edges) {
-  const pieces = [];
+const overlaps = (a, b) =>
+  a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+/** An edge's piece goes down from `top`, across from `bend` to `end`, and down to `bottom`. */
+function pathOf(strokes) {
+  const drawing = ({ outline, x0, x1, top, bend, end, bottom }) => {
+    const middle = (bend + end) / 2;
+    const curve = x0 === x1 ? "" : `V${bend}C${x0},${middle} ${x1},${middle} ${x1},${end}`;
+    return outline ?? `M${x0},${top}${curve}V${bottom}`;
+  };
+  return strokes.map(drawing).join("");
+}
+
+/** The pieces of `edges`, each with its bounds, in which what they share occurs once. */
+function strokesOf(edges) {
+  const strokes = [];
   const passed = new Set();
   for (const link of new Set(edges.flatMap((edge) => edge.links))) {
     const { from, to, scope } = link;
-    const at = (x, y) => `${(scope.originX + x).toFixed(1)},${(scope.originY + y).toFixed(1)}`;
-    const [startX, endX] = [from.x + link.fromX, to.x + link.toX];
-    const start = `M${at(startX, from.y + from.height)}`;
-    if (link.isBack) {
-      const side = Math.max(from.x + from.width / 2, to.x + to.width / 2) + 30;
-      const [below, above] = [from.layerEnd + 22, to.layerTop - 22];
-      pieces.push(
-        `${start}L${at(startX, from.layerEnd)}C${at(startX, below)} ${at(side, below)} ` +
-          `${at(side, from.layerEnd)}L${at(side, to.layerTop)}C${at(side, above)} ` +
-          `${at(endX, above)} ${at(endX, to.layerTop)}L${at(endX, to.y)}`,
-      );
+    const [across, down] = [
+      (x) => Math.round(scope.originX + x),
+      (y) => Math.round(scope.originY + y),
+    ];
+    const add = (startX, endX, top, bend, end, bottom) => {
+      const [x0, x1] = [across(startX), across(endX)];
+      strokes.push({
+        x0,
+        x1,
+        left: Math.min(x0, x1) - 1,
+        right: Math.max(x0, x1) + 1,
+        top: down(top),
+        bend: down(bend),
+        end: down(end),
+        bottom: down(bottom),
+      });
+    };
+    const [startX, startY, endX] = [from.x + link.fromX, from.y + from.height, to.x + link.toX];
+    if (link.isCut) {
+      add(startX, startX, startY, startY, startY, startY + CUT_LENGTH);
+      add(endX + CUT_LENGTH, endX, to.y - 20, to.y - 20, to.y - 5, to.y);
       continue;
     }
-    const step = (waypoint, x, layerTop, y) => {
-      const [upperX, upperY] = waypoint ? [waypoint.x, waypoint.layerEnd] : [startX, from.layerEnd];
-      const middle = (upperY + layerTop) / 2;
-      const head = waypoint ? `M${at(upperX, upperY)}` : `${start}L${at(upperX, upperY)}`;
-      return `${head}C${at(upperX, middle)} ${at(x, middle - 4)} ${at(x, layerTop - 4)}L${at(x, y)}`;
+    const step = (above, x, layerTop, y) => {
+      const [upperX, upperY] = above ? [above.x, above.layerEnd] : [startX, startY];
+      add(upperX, x, upperY, (above ?? from).layerEnd, layerTop - 5, y);
     };
-    pieces.push(step(link.last, endX, to.layerTop, to.y));
+    step(link.last, endX, to.layerTop, to.y);
     for (let point = link.last; point && !passed.has(point); point = point.previous) {
       passed.add(point);
-      pieces.push(step(point.previous, point.x, point.layerTop, point.layerEnd));
+      step(point.previous, point.x, point.layerTop, point.layerEnd);
     }
   }
-  return pieces.join("");
+  return strokes;
 }
 
-/** Gives the class `name` to just those boxes. */
-function markBoxes(name, units) {
-  const marked = new Set(units);
-  for (const unit of drawn.units) unit.element.classList.toggle(name, marked.has(unit));
+function arrowAt(x, y, direction) {
+  const outline = `M${Math.round(x)},${y}l-3.5,${-7 * direction}h7z`;
+  return { outline, left: x - 4, right: x + 4, top: y - 7, bottom: y + 7 };
 }
 
-function lightEdgesOf(unit) {
-  const edges = drawn.edges.filter((edge) => edge.source === unit || edge.target === unit);
-  byId("lit-edges").setAttribute("d", edgePath(edges));
+const arrowOf = ({ target }) => arrowAt(target.left + target.width / 2, target.top, 1);
+
+/** One at the end, and one in each layer on the way. */
+function backArrowsOf({ target, links }) {
+  const arrows = [arrowAt(target.right - BACK_EDGE_INSET, target.bottom, -1)];
+  for (const { last, scope } of links) {
+    for (let point = last; point; point = point.previous) {
+      arrows.push(arrowAt(scope.originX + point.x, scope.originY + point.y, -1));
+    }
+  }
+  return arrows;
 }
 
-function moveView(x, y, scale = view.scale) {
-  Object.assign(view, { x, y, scale });
-  byId("world").setAttribute("transform", `translate(${x},${y}) scale(${scale})`);
-  labelBoxesInSight();
+/** `marks` has the units of each kind. They show from afar and on the map too. */
+function markUnits(marks) {
+  drawn.marks = new Map(Object.entries(marks).map(([kind, units]) => [kind, new Set(units)]));
+  for (const layer of document.querySelectorAll(".marks")) {
+    const pathFor = ([kind, units]) =>
+      svgElement("path", { class: kind, d: outlineOf([...units]) });
+    fill(layer, [...drawn.marks].map(pathFor));
+  }
+  const [selected] = marks.selected;
+  const lit = drawn.edges.filter((edge) => edge.source === selected || edge.target === selected);
+  byId("lit-edges").setAttribute("d", pathOf(strokesOf(lit)));
+  styleBoxes();
 }
 
-function zoomBy(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
-  const scale = Math.min(Math.max(view.scale * factor, SCALE_LIMITS[0]), SCALE_LIMITS[1]);
-  const ratio = scale / view.scale;
-  moveView(x - (x - view.x) * ratio, y - (y - view.y) * ratio, scale);
-}
-
-function fittingScale() {
-  const available = [canvas.clientWidth - 40, canvas.clientHeight - 100];
-  return Math.max(Math.min(available[0] / drawn.width, available[1] / drawn.height, 1.2), SCALE_LIMITS[0]);
-}
-
-function fitView() {
-  const scale = fittingScale();
-  moveView((canvas.clientWidth - drawn.width * scale) / 2, 20, scale);
-}
-
-/** Everything if it can be read that way, and otherwise the beginning. */
-function showBeginning() {
-  if (fittingScale() >= 0.55 || !drawn.units.length) return fitView();
-  const scale = 0.8;
-  const boxes = drawn.units.filter((unit) => !unit.isOpen);
-  const inputs = boxes.filter((unit) => unit.node?.op === "Placeholder");
-  const first = (inputs.length ? inputs : boxes).reduce((a, b) => (b.top < a.top ? b : a));
-  const fitsAcross = drawn.width * scale < canvas.clientWidth;
-  const middle = fitsAcross ? drawn.width / 2 : first.left + first.width / 2;
-  moveView(canvas.clientWidth / 2 - middle * scale, 70 - first.top * scale, scale);
-}
-
-function centreOn(unit) {
-  const scale = Math.max(view.scale, 0.8);
-  const x = canvas.clientWidth / 2 - (unit.left + unit.width / 2) * scale;
-  moveView(x, canvas.clientHeight / 2 - unit.top * scale, scale);
-}
-
-/** Dragging pans and the wheel zooms. A press that does not move calls `onClick`. */
-function listenForGestures(onClick) {
-  let press = null;
-  canvas.addEventListener("pointerdown", (event) => {
-    if (event.button) return;
-    press = { x: event.clientX, y: event.clientY, from: { ...view }, target: event.target };
-  });
-  addEventListener("pointermove", (event) => {
-    if (!press) return;
-    const [dx, dy] = [event.clientX - press.x, event.clientY - press.y];
-    press.hasMoved ||= Math.hypot(dx, dy) > 4;
-    if (press.hasMoved) moveView(press.from.x + dx, press.from.y + dy);
-  });
-  addEventListener("pointerup", () => {
-    if (press && !press.hasMoved) onClick(press.target);
-    press = null;
-  });
-  addEventListener("pointercancel", () => (press = null));
-  addEventListener("resize", labelBoxesInSight);
-  const onWheel = (event) => {
-    event.preventDefault();
-    const { left, top } = canvas.getBoundingClientRect();
-    const speed = event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002; // ctrlKey marks a pinch
-    zoomBy(Math.exp(-event.deltaY * speed), event.clientX - left, event.clientY - top);
-  };
-  canvas.addEventListener("wheel", onWheel, { passive: false });
+function styleBoxes() {
+  for (const unit of drawn.shown ?? []) {
+    const kinds = [...drawn.marks.keys()].filter((kind) => drawn.marks.get(kind).has(unit));
+    unit.element.setAttribute("class", ["box", styleOf(unit), ...kinds].join(" "));
+  }
 }

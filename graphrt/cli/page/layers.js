@@ -3,63 +3,50 @@
 // A box has `width` and `height`, and may be pinned to the "top" or the "bottom"; it gets `x`, its
 // centre, and `y`, its top. A link joins the boxes `from` and `to`, at `fromX` and `toX` from their
 // centres; it gets `last`, the final waypoint of a chain that leads back through `previous`.
+// When there are too many waypoints, the longest links get none, and are marked `isCut`.
 
-const GAP_BETWEEN_BOXES = 18;
-const GAP_BETWEEN_LANES = 7;
 const GAP_BETWEEN_LAYERS = 26;
 const MOST_WAYPOINTS = 40000;
 const ORDERING_SWEEPS = 4;
-const PLACING_SWEEPS = 8;
+const MOST_PAIRS_COMPARED = 400;
 
-/** `boxes` are in an order in which most links point forward. Gives the size of the whole. */
+/** The links must form no cycle. Gives the size of the whole. */
 function layOutLayers(boxes, links) {
-  const order = orderWithoutCycles(boxes, links);
-  for (const link of links) link.isBack = link.from.position > link.to.position;
-  const forward = links.filter((link) => !link.isBack);
-  assignRanks(order, forward);
-  const layers = makeLayers(order, threadLinks(order, forward));
+  const order = inFlowOrder(boxes, links);
+  assignRanks(order);
+  const layers = makeLayers(order, threadLinks(order, links));
   reduceCrossings(layers);
   placeAcross(layers);
   return measure(layers, placeDown(layers));
 }
 
-/** Each box after those that feed it; where a cycle leaves no such box, the earliest goes next. */
-function orderWithoutCycles(boxes, links) {
-  for (const box of boxes) Object.assign(box, { position: -1, waits: 0, outgoing: [] });
+/** Each box after those that feed it. */
+function inFlowOrder(boxes, links) {
+  for (const box of boxes) Object.assign(box, { waits: 0, successors: [] });
   for (const link of links) {
-    link.from.outgoing.push(link.to);
+    link.from.successors.push(link.to);
     link.to.waits++;
   }
-  const order = [];
-  const append = (box) => (box.position = order.push(box) - 1);
-  boxes.filter((box) => !box.waits).forEach(append);
-  for (let done = 0, earliest = 0; done < boxes.length; done++) {
-    if (done === order.length) {
-      while (boxes[earliest].position >= 0) earliest++;
-      append(boxes[earliest]);
-    }
-    for (const next of order[done].outgoing) if (!--next.waits && next.position < 0) append(next);
-  }
+  const order = boxes.filter((box) => !box.waits);
+  for (const box of order) for (const next of box.successors) if (!--next.waits) order.push(next);
   return order;
 }
 
-function assignRanks(order, links) {
-  for (const box of order) {
-    Object.assign(box, { rank: box.pin === "top" ? 0 : 1, successors: [], fedBy: 0 });
-  }
-  for (const link of links) {
-    link.from.successors.push(link.to);
-    link.to.fedBy += link.from.pin ? 0 : 1;
-  }
+/** A box lies as high as it can, unless it only supplies others: then just above the first. */
+function assignRanks(order) {
+  for (const box of order) Object.assign(box, { rank: box.pin === "top" ? 0 : 1, isSupply: true });
   let deepest = 0;
   for (const box of order) {
-    for (const next of box.successors) next.rank = Math.max(next.rank, box.rank + 1);
+    const isFork = !box.isConstant && box.successors.some((next) => next !== box.successors[0]);
+    for (const next of box.successors) {
+      next.rank = Math.max(next.rank, box.rank + 1);
+      next.isSupply &&= box.isSupply && !isFork;
+    }
     if (!box.pin) deepest = Math.max(deepest, box.rank);
   }
-  // Whatever can sink without stretching more links than it shortens lies just above its first use.
   for (const box of order.slice().reverse()) {
     if (box.pin === "bottom") box.rank = deepest + 1;
-    else if (!box.pin && box.successors.length && box.successors.length >= box.fedBy) {
+    else if (!box.pin && box.isSupply && box.successors.length) {
       box.rank = box.successors.reduce((rank, next) => Math.min(rank, next.rank - 1), deepest);
     }
   }
@@ -71,16 +58,18 @@ function threadLinks(order, links) {
   const waypoints = [];
   const span = (link) => link.to.rank - link.from.rank;
   for (const link of links.slice().sort((a, b) => span(a) - span(b))) {
-    const key = `${link.fromX} ${link.isControl}`;
+    const key = `${link.fromX} ${link.kind}`;
     if (!link.from.trunks.has(key)) link.from.trunks.set(key, []);
     const trunk = link.from.trunks.get(key);
     const wanted = span(link) - 1;
-    if (waypoints.length + wanted - trunk.length > MOST_WAYPOINTS) continue; // drawn as one curve
+    link.isCut = waypoints.length + wanted - trunk.length > MOST_WAYPOINTS;
+    if (link.isCut) continue;
     while (trunk.length < wanted) {
       const previous = trunk.at(-1);
       const rank = link.from.rank + trunk.length + 1;
       const waypoint = {
         isWaypoint: true,
+        isConstant: link.kind === "constant",
         width: 0,
         height: 0,
         rank,
@@ -99,9 +88,8 @@ function threadLinks(order, links) {
 }
 
 function join(upper, upperX, lower, lowerX) {
-  const weight = upper.isWaypoint && lower.isWaypoint ? 8 : 1; // long edges want to be straight
-  upper.below.push({ other: lower, offset: lowerX, shift: lowerX - upperX, weight });
-  lower.above.push({ other: upper, offset: upperX, shift: upperX - lowerX, weight });
+  upper.below.push({ other: lower, offset: lowerX, shift: lowerX - upperX });
+  lower.above.push({ other: upper, offset: upperX, shift: upperX - lowerX });
 }
 
 /** Fills the layers depth first from the bottom, which draws a tree without a crossing. */
@@ -119,70 +107,46 @@ function makeLayers(order, waypoints) {
   return layers.filter(Boolean);
 }
 
-function reduceCrossings(layers) {
+/** The place in its layer of a tie's far end, nudged by where on that box it is attached. */
+const endOf = ({ other, offset }) => other.slot + (offset / (other.width + 1)) * 1e-5;
+
+function reduceCrossings(all) {
   const number = (layer) => layer.forEach((box, i) => (box.slot = (i + 0.5) / layer.length));
-  const nudge = (tie) => (tie.offset / (tie.other.width + 1)) * 1e-3; // by where the link attaches
-  layers.forEach(number);
+  all.forEach(number);
+  const layers = all.filter((layer) => layer.length > 1);
   for (let sweep = 0; sweep < ORDERING_SWEEPS; sweep++) {
     const side = sweep % 2 ? "below" : "above";
     for (const layer of sweep % 2 ? layers.slice().reverse() : layers) {
       for (const box of layer) {
-        const total = box[side].reduce((sum, tie) => sum + tie.other.slot + nudge(tie), 0);
-        box.pull = box[side].length ? total / box[side].length : box.slot;
+        // A constant follows its users, and does not move them.
+        const ties = box[side].filter((tie) => box.isConstant || !tie.other.isConstant);
+        const total = ties.reduce((sum, tie) => sum + endOf(tie), 0);
+        box.pull = ties.length ? total / ties.length : box.slot;
       }
-      number(layer.sort((a, b) => a.pull - b.pull));
+      const isFree = (box) => side === "below" || !box.isConstant;
+      const sorted = layer.filter(isFree).sort((a, b) => b.pull - a.pull || b.slot - a.slot);
+      layer.forEach((box, i) => isFree(box) && (layer[i] = sorted.pop()));
+      number(layer);
     }
   }
+  for (let sweep = 0; sweep < ORDERING_SWEEPS; sweep++) layers.forEach(swapNeighbours);
 }
 
-function placeAcross(layers) {
-  for (const layer of layers) for (const box of layer) box.x = 0;
-  for (let sweep = 0; sweep < PLACING_SWEEPS; sweep++) {
-    const side = sweep % 2 ? "below" : "above";
-    for (const layer of sweep % 2 ? layers.slice().reverse() : layers) settleLayer(layer, side);
-  }
-  for (const layer of layers) settleLayer(layer, "above");
-}
-
-/** Puts each box as near its neighbours as the order allows, by pooling those that collide. */
-function settleLayer(layer, side) {
-  const pools = [];
-  let offset = 0;
-  layer.forEach((box, i) => {
-    if (i) offset += separation(layer[i - 1], box);
-    box.offsetInLayer = offset;
-    const { x, weight } = wantedPlace(box, side);
-    const pool = { count: 1, weight, sum: (x - offset) * weight };
-    while (pools.length && pools.at(-1).sum / pools.at(-1).weight > pool.sum / pool.weight) {
-      const left = pools.pop();
-      for (const field of ["count", "weight", "sum"]) pool[field] += left[field];
+/** Swaps neighbours wherever that leaves fewer crossings. */
+function swapNeighbours(layer) {
+  const crossings = (left, right) => {
+    let count = 0;
+    for (const side of ["above", "below"]) {
+      if (left[side].length * right[side].length > MOST_PAIRS_COMPARED) continue;
+      for (const a of left[side]) for (const b of right[side]) count += endOf(a) > endOf(b);
     }
-    pools.push(pool);
-  });
-  let i = 0;
-  for (const pool of pools) {
-    for (const end = i + pool.count; i < end; i++) {
-      layer[i].x = pool.sum / pool.weight + layer[i].offsetInLayer;
-    }
+    return count;
+  };
+  for (let i = 1; i < layer.length; i++) {
+    const [left, right] = [layer[i - 1], layer[i]];
+    if (crossings(left, right) <= crossings(right, left)) continue;
+    [layer[i - 1], layer[i], left.slot, right.slot] = [right, left, right.slot, left.slot];
   }
-}
-
-/** The median of the neighbours keeps a chain straight where their mean would bend it. */
-function wantedPlace(box, side) {
-  const ties = box[side].length ? box[side] : side === "above" ? box.below : box.above;
-  if (!ties.length) return { x: box.x, weight: 0.01 };
-  const weight = box[side].length ? (box.isWaypoint ? ties[0].weight / 4 : 4) : 0.1;
-  if (ties.length === 1) return { x: ties[0].other.x + ties[0].shift, weight };
-  // A long edge or a leaf, such as a constant, should not pull a box out of its chain.
-  const inChain = ties.filter(({ other }) => !other.isWaypoint && other[side].length);
-  const xs = (inChain.length ? inChain : ties).map((tie) => tie.other.x + tie.shift);
-  xs.sort((a, b) => a - b);
-  return { x: (xs[xs.length >> 1] + xs[(xs.length - 1) >> 1]) / 2, weight };
-}
-
-function separation(left, right) {
-  const gap = left.width || right.width ? GAP_BETWEEN_BOXES : GAP_BETWEEN_LANES;
-  return (left.width + right.width) / 2 + gap;
 }
 
 function placeDown(layers) {
