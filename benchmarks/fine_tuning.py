@@ -1,5 +1,6 @@
 """A fine-tuning step on SavedModels, against one under `tf.function`. It needs TensorFlow.
 
+Run it as `python -m benchmarks.fine_tuning FOLDER...`.
 Each FOLDER has a file FOLDER.feeds beside it: a pickled list of the inputs of serving_default.
 A step is a forward pass, a backward pass and Adam. The two take turns in one process, after
 their losses have agreed, and a time is the median of the turns' means.
@@ -37,13 +38,13 @@ def our_step(folder: Path, feed: dict[str, np.ndarray]) -> Work:
     return lambda: step(*inputs)
 
 
-def their_step(folder: Path, feed: dict[str, np.ndarray], jit_compile: bool) -> Work:
+def their_step(folder: Path, feed: dict[str, np.ndarray]) -> Work:
     model = tf.saved_model.load(str(folder))
     serve, adam = model.signatures["serving_default"], tf.keras.optimizers.Adam(RATE)
     variables = list(serve.trainable_variables)
     adam.build(variables)
 
-    @tf.function(jit_compile=jit_compile)
+    @tf.function
     def step(inputs):
         with tf.GradientTape() as tape:
             y = min(serve(**inputs).items())[1]
@@ -60,14 +61,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
     parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--xla", action="store_true", help="compile TensorFlow's step")
     options = parser.parse_args()
     print(
         "| Model | Inputs | graphrt, ms | TensorFlow, ms | Ratio |\n| --- | --- | --: | --: | --: |"
     )
     for folder in options.folders:
         for feed in pickle.loads(folder.with_suffix(".feeds").read_bytes()):
-            pair = our_step(folder, feed), their_step(folder, feed, options.xla)
+            pair = our_step(folder, feed), their_step(folder, feed)
             ours, theirs = race(pair, options.turns)
             shapes = ", ".join(str(list(np.shape(value))) for value in feed.values())
             times = f"{ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.1f}"
