@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Mapping
@@ -21,7 +22,8 @@ def load(module: str) -> Any:
 
 def call(module: str, name: str) -> Callable[..., Any]:
     """What calls the function or class `name` of `module`."""
-    return lambda *arguments, **keywords: getattr(load(module), name)(*arguments, **keywords)
+    find = functools.cache(lambda: getattr(load(module), name))
+    return lambda *arguments, **keywords: find()(*arguments, **keywords)
 
 
 def attributes(

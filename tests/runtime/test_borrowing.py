@@ -53,8 +53,6 @@ def test_traceback_keeps_the_inputs_readable(source):
         rt.Session(graph).run(y, {x: np.ones((200, 300))})
     gc.collect()
     litter = [np.zeros((200, 300), np.float32) + 7 for _ in range(8)]
-    (values,) = (
-        entry.locals["values"] for entry in caught.traceback if entry.name == "_evaluate"
-    )
+    (values,) = (entry.locals["values"] for entry in caught.traceback if entry.name == "_evaluate")
     assert (abs(values[0]) == 1).all()
     del litter

@@ -42,8 +42,9 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
         ):
             raise InvalidArgumentError(f"two functions are named {name!r}.", "rename one of them.")
     # Every signature comes before any body, since functions may call each other in a circle.
+    stand_ins = Graph()
     for name, message in messages.items():
-        graph.functions[name] = _declare(message, graph, decoder)
+        graph.functions[name] = _declare(message, graph, stand_ins, decoder)
     for name, message in messages.items():
         try:
             _read_body(graph.functions[name], message, decoder)
@@ -109,10 +110,10 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
     return dependency_order(list(functions), unvisited_callees)
 
 
-def _declare(message: Message, outer: Graph, decoder: AttrDecoder) -> Function:
+def _declare(message: Message, outer: Graph, stand_ins: Graph, decoder: AttrDecoder) -> Function:
     """The function with its arguments, and stand-ins for its results."""
     signature = message.signature
-    body, stand_ins = Graph(), Graph()
+    body = Graph()
     body.functions = outer.functions
     notes = {entry.key: decoder.decode(entry.value.attr) for entry in message.arg_attr}
     for entry in message.resource_arg_unique_id:
@@ -124,12 +125,17 @@ def _declare(message: Message, outer: Graph, decoder: AttrDecoder) -> Function:
         _placeholder(body, _claim(arg.name, taken), arg, notes.get(position, {}))
         for position, arg in enumerate(signature.input_arg)
     ]
-    outputs = [_placeholder(stand_ins, None, arg, {}) for arg in signature.output_arg]
+    outputs = [_stand_in(stand_ins, arg) for arg in signature.output_arg]
     names = [arg.name for arg in signature.output_arg]
     return Function(signature.name, body, inputs, outputs, output_names=names)
 
 
-def _placeholder(graph: Graph, name: str | None, arg: Message, notes: dict[str, Any]) -> Tensor:
+def _stand_in(graph: Graph, arg: Message) -> Tensor:
+    name = str(arg.type)
+    return graph.operation(name).outputs[0] if name in graph else _placeholder(graph, name, arg, {})
+
+
+def _placeholder(graph: Graph, name: str, arg: Message, notes: dict[str, Any]) -> Tensor:
     attrs = {key if key.startswith("_") else f"_{key}": value for key, value in notes.items()}
     attrs["dtype"] = decode_dtype(arg.type)
     return graph.add("Placeholder", (), attrs, name=name, check=False).outputs[0]
@@ -202,7 +208,7 @@ def _result(name: str, found: list[Tensor], dtype: dtypes.DType) -> Tensor:
 
 
 def _carried_parts(function: Function, message: Message) -> dict[str, Any]:
-    """What we do not interpret. Empties `message`."""
+    """What we do not interpret."""
     signature = message.signature
     inputs = zip(function.inputs, signature.input_arg, strict=True)
     outputs = zip(function.output_names, signature.output_arg, strict=True)

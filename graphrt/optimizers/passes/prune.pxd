@@ -1,2 +1,2 @@
-from graphrt.ir.graph cimport Graph, Operation
+from graphrt.ir.graph cimport Function, Graph, Operation
 from graphrt.optimizers.item cimport Item

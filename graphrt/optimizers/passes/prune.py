@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from graphrt.ir import deadline
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation
 from graphrt.ir.walk import ancestors
-from graphrt.optimizers.base_pass import Pass
+from graphrt.optimizers.base_pass import FUSED_BODY, Pass
 from graphrt.optimizers.item import Item
 
 
@@ -13,14 +13,27 @@ class Prune(Pass):
     """Removes nodes and functions that no fetch needs."""
 
     name = "prune"
+    in_functions = False  # it goes through them itself, which spares an Item for each
 
     def run(self, item: Item) -> bool:
+        if item.function is not None:
+            return _prune_body(item.function)
         graph = item.graph
-        roots = [graph.operation(name) for name in item.preserved]
-        needed = ancestors(roots + (item.function.roots() if item.function else []))
-        unneeded = [op for op in graph.operations if op not in needed]
-        graph.remove(*unneeded)
-        return (item.function is None and _drop_unused_functions(graph)) or bool(unneeded)
+        changed = _keep_only(graph, [graph.operation(name) for name in item.preserved])
+        for function in graph.functions.values():
+            changed |= FUSED_BODY not in function.attrs and _prune_body(function)
+        return _drop_unused_functions(graph) or changed
+
+
+def _prune_body(function: Function) -> bool:
+    return _keep_only(function.graph, function.roots() + [t.op for t in function.inputs])
+
+
+def _keep_only(graph: Graph, roots: list[Operation]) -> bool:
+    needed = ancestors(roots)
+    unneeded = [op for op in graph.operations if op not in needed]
+    graph.remove(*unneeded)
+    return bool(unneeded)
 
 
 def _drop_unused_functions(graph: Graph) -> bool:

@@ -93,7 +93,10 @@ class Plan:
 
             break_recursion(part.graph)
         specialize_functions(part.graph)
-        state = [op for op in all_operations(part.graph) if any(map(names_state, op.outputs))]
+        ops = all_operations(part.graph)
+        state = [op for op in ops if any(map(names_state, op.outputs))]
+        follows_nodes = follows_nodes and (device is not None or _names_a_device(ops))
+        del ops  # which would keep alive the nodes that passes remove
         self._use = _use_of_state(state)
         if any(op.traits.creates == VARIABLE for op in state):
             if any(op.outputs[0].is_ref for op in state):
@@ -157,7 +160,7 @@ def _forget_gradients(graph: Graph) -> None:
     ops = all_operations(graph)
     if not any(op.type == "SymbolicGradient" for op in ops):
         for op in ops:
-            if "_gradient_function" in op.attrs:
+            if "_gradient_function" in op.attr_values:
                 op.set_attr("_gradient_function", "")
 
 
@@ -179,12 +182,12 @@ def _use_of_state(sources: list[Operation]) -> Use:
     return Use.READS if sources else Use.NONE
 
 
+def _names_a_device(ops: list[Operation]) -> bool:
+    names = {op.device for op in ops}
+    return any(name and "CPU" not in name.upper().rpartition("/")[2] for name in names)
+
+
 def _placer(graph: Graph, device: Accelerator | None, keep_on_device: bool) -> Placer | None:
-    """None, and no import, for a graph that stays on the host."""
-    if device is None:
-        names = {op.device for op in all_operations(graph)}
-        if all(not name or "CPU" in name.upper().rpartition("/")[2] for name in names):
-            return None
     from graphrt.runtime.placement.planning import placer_for
 
     return placer_for(graph, device, keep_on_device)

@@ -11,10 +11,12 @@ from graphrt.ir.scalars import Term
 from graphrt.ir.walk import dependency_order
 from graphrt.kernels.elementwise.programs import Program
 
+_HALF = frozenset(dtypes.HALF)
 _FUNCTIONS = ("exp", "log", "erf", "tanh", "sigmoid")
 
 # For terms of the accumulator's dtype: the opcode to use when it holds each of the arguments.
-_FORMS: dict[str, tuple[str | None, ...]] = {
+Forms = tuple[str | None, ...]
+_FORMS: dict[str, Forms] = {
     "add": ("add", "add"),
     "sub": ("sub", "sub_from"),
     "mul": ("mul", "mul"),
@@ -32,6 +34,7 @@ _FORMS: dict[str, tuple[str | None, ...]] = {
     **{f"round_{dtype}": (f"round_{dtype}",) for dtype in dtypes.HALF},
 }
 _FROM_MEMORY = {"add": "load_add", "sub": "load_sub", "mul": "load_mul"}
+_PRODUCT_POSITIONS = {"add": (1, 0), "sub": (1,)}
 _PARTS = ("real", "imag")
 _FROM_MEMORY |= {name: f"load_{name}" for name in _PARTS}
 _LOOP_DTYPES = {dtypes.bool_: "truth", **dict.fromkeys(dtypes.HALF, "uint16")}  # for copies
@@ -63,23 +66,23 @@ def compile_program(outputs: Sequence[Term]) -> Program:
     return _Compiler(outputs).finish()
 
 
-def _accumulator_for(terms: Sequence[Term]) -> DType:
+def _accumulator_for(terms: list[Term]) -> DType:
     """The dtype with most arithmetic. Only float32's accumulator converts narrow floats."""
-    if any(arg.dtype in dtypes.HALF for term in terms for arg in (term, *term.args)):
+    if not _HALF.isdisjoint([arg.dtype for term in terms for arg in (term, *term.args)]):
         return dtypes.float32
     steps = Counter(term.dtype for term in terms if term.name in _FORMS or term.name in _PARTS)
     return max(dtypes.float32, dtypes.float64, key=steps.__getitem__)
 
 
 def _widens(term: Term) -> bool:
-    return term.name == "to_float32" and term.args[0].dtype in dtypes.HALF
+    return term.name == "to_float32" and term.args[0].dtype in _HALF
 
 
 def _narrows(term: Term) -> bool:
-    return term.dtype in dtypes.HALF and term.name.startswith("to_")
+    return term.dtype in _HALF and term.name.startswith("to_")
 
 
-def _forms(term: Term, accumulator: DType) -> tuple[str | None, ...]:
+def _forms(term: Term, accumulator: DType) -> Forms:
     """Empty unless the accumulator works `term` out."""
     if _widens(term):
         return (None,)
@@ -95,14 +98,17 @@ def _forms(term: Term, accumulator: DType) -> tuple[str | None, ...]:
 def _schedule(outputs: Sequence[Term], accumulator: DType) -> list[Term]:
     """Each term after its arguments, and where possible right after one in the accumulator."""
 
-    def in_order(term: Term) -> list[Term]:
-        return sorted(term.args, key=lambda arg: bool(_forms(arg, accumulator)))
+    def in_order(term: Term) -> Sequence[Term]:
+        if len(term.args) < 2:
+            return term.args
+        held = [arg for arg in term.args if _forms(arg, accumulator)]
+        return [arg for arg in term.args if not _forms(arg, accumulator)] + held
 
     return [term for term in dependency_order(outputs, in_order) if term.args]
 
 
-def _count_uses(terms: Sequence[Term], outputs: Sequence[Term]) -> Counter[Term]:
-    return Counter([*outputs, *(arg for term in terms for arg in term.args)])
+def _count_uses(terms: list[Term], outputs: Sequence[Term]) -> dict[Term, int]:
+    return dict(Counter([*outputs, *[arg for term in terms for arg in term.args]]))
 
 
 def _widen(narrow: Term, fits: dict[Term, DType]) -> Term:
@@ -120,7 +126,7 @@ def _widen(narrow: Term, fits: dict[Term, DType]) -> Term:
     return wide
 
 
-def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType) -> list[Term]:
+def _combine(terms: list[Term], outputs: Sequence[Term], accumulator: DType) -> list[Term]:
     """A copy with a step of its own for each output, in which sums take in their products.
 
     The accumulator chooses by masks where the condition has its dtype, which saves narrowing it.
@@ -132,7 +138,7 @@ def _combine(terms: Sequence[Term], outputs: Sequence[Term], accumulator: DType)
     for term in terms:
         name, args = term.name, [copies.get(arg, arg) for arg in term.args]
         is_real = term.dtype is accumulator
-        for position in {"add": (1, 0), "sub": (1,)}.get(name, ()) if is_real else ():
+        for position in _PRODUCT_POSITIONS.get(name, ()) if is_real else ():
             if args[position].name == "mul" and uses[term.args[position]] == 1:
                 name, args = f"{name}_product", [args[1 - position], *args[position].args]
                 break
@@ -187,6 +193,7 @@ class _Compiler:
         self._slot_count = first_constant + len(self._constants)
 
     def finish(self) -> Program:
+        term: Term
         held = None
         for term, following in zip(self._terms, [*self._terms[1:], None], strict=True):
             if _narrows(term):
