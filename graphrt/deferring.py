@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphrt.starting import pausing_collection
+from graphrt import starting  # noqa: F401 (it finds the modules that are imported after it)
 
 
 def load(module: str) -> Any:
     """Its package first. Python would lock the module and then the package, whose own imports lock
     them the other way round, so that two threads could each get half a module."""
-    with contextlib.nullcontext() if module in sys.modules else pausing_collection():
-        importlib.import_module(module.rpartition(".")[0])
-        return importlib.import_module(module)
+    importlib.import_module(module.rpartition(".")[0])
+    return importlib.import_module(module)
 
 
 def call(module: str, name: str) -> Callable[..., Any]:

@@ -1,47 +1,20 @@
-"""Spares a start two of Python's costs: the search for each module, and idle collections."""
+"""Spares a start most of Python's search for each module."""
 
 from __future__ import annotations
 
 import _imp
 import contextlib
-import gc
 import marshal
 import os
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from types import CodeType
 
 _BYTECODE_HEADER = struct.Struct("<4s4xII")  # of PEP 552: the source's time and size, and no hash
 _BYTECODE_SUFFIX = os.path.basename(__spec__.cached or "").removeprefix("starting")
-_pauses: set[object] = set()
-
-
-@contextlib.contextmanager
-def pausing_collection() -> Iterator[None]:
-    """For a block, or a function, that makes many lasting objects and little garbage."""
-    if not gc.isenabled():
-        yield
-        return
-    _pauses.add(pause := object())
-    modules = len(sys.modules)
-    try:
-        gc.disable()
-        yield
-    finally:
-        if len(sys.modules) > modules and not gc.get_freeze_count():
-            gc.freeze()  # Together these make all objects old, as modules would become in any case.
-            gc.unfreeze()
-        gc.enable()
-        _pauses.discard(pause)
-
-
-def _resume_in_child() -> None:
-    if _pauses:
-        _pauses.clear()
-        gc.enable()
 
 
 class _Loader(machinery.SourceFileLoader):
@@ -89,7 +62,6 @@ class _Finder:
         return spec
 
 
-os.register_at_fork(after_in_child=_resume_in_child)
 # Only just ahead of the finder that it stands for, and only where that one found this module.
 if type(__spec__.loader) is machinery.SourceFileLoader and not sys.pycache_prefix:
     with contextlib.suppress(ValueError):

@@ -1,4 +1,3 @@
-import gc
 import importlib
 import os
 import sys
@@ -31,12 +30,3 @@ def test_bytecode_is_used_only_while_its_source_stays(tmp_path, monkeypatch):
 
     edits = ("x = 1", 100), ("x = 2", 100), ("x = 3", 200), ("x = 44", 200)
     assert [value(*edit) for edit in edits] == [1, 1, 3, 44]
-
-
-def test_a_pause_leaves_collection_as_it_was():
-    with pytest.raises(KeyError), starting.pausing_collection():
-        with starting.pausing_collection():
-            pass
-        assert not gc.isenabled()
-        raise KeyError
-    assert gc.isenabled()

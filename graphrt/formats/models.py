@@ -19,7 +19,6 @@ from graphrt.fs.files import Location
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.records import NamedTuple
-from graphrt.starting import pausing_collection
 
 if TYPE_CHECKING:
     from graphrt.formats.compiled.container import CompiledFile
@@ -96,7 +95,6 @@ def read_model(path: files.PathLike, tags: str | Iterable[str] | None = None) ->
     return model._replace(checkpoint=prefix)
 
 
-@pausing_collection()
 def _without_weights(path: files.PathLike, tags: str | Iterable[str] | None) -> Model:
     file = find_model(path)
     try:

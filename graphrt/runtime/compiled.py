@@ -18,7 +18,6 @@ from graphrt.kernels.core.epochs import Use
 from graphrt.runtime.plan.stored import StoredPlan, build_identity
 from graphrt.runtime.signatures import ByName, Signature
 from graphrt.runtime.threads import thread_count
-from graphrt.starting import pausing_collection
 
 if TYPE_CHECKING:
     from graphrt.ir.graph import Graph
@@ -243,7 +242,6 @@ class CompiledSignature:
         return (self._signature or self._open())(*value, **inputs)
 
     @limits.reporting_exhaustion()
-    @pausing_collection()
     def _open(self) -> Signature:
         parts = self._parts
         with parts.lock:

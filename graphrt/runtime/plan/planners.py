@@ -20,13 +20,11 @@ from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.watching import Watch
 from graphrt.kernels.core.epochs import Use
 from graphrt.runtime import refusals
-from graphrt.starting import pausing_collection
 
 if TYPE_CHECKING:
     from graphrt.ops.stateful.variables import Variable
     from graphrt.runtime.plan.plans import Plan
 
-_MOST_NODES_UNCOLLECTED = 10_000  # planning more leaves much garbage
 _MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on
 
 
@@ -70,9 +68,7 @@ class Planner:
         if (plan := self._true_plan()) is not None:
             return plan
         with _held_in_time(self._lock):
-            is_small = self._planning.graph.node_count <= _MOST_NODES_UNCOLLECTED
-            with pausing_collection() if is_small else contextlib.nullcontext():
-                return self._true_plan() or self._plan_anew()
+            return self._true_plan() or self._plan_anew()
 
     def current_program(self, at_latest: float) -> tuple[_kernels.Program, Use]:
         """And what it does with state. `at_latest` is a time of the monotonic clock."""
