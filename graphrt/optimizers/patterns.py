@@ -91,8 +91,8 @@ class Pattern:
     def parts(self) -> Sequence[Pattern]:
         return ()
 
-    def may_match(self, op: Operation) -> bool:
-        """A quick look at the types of `op` and its inputs; False spares the real attempt."""
+    def may_match(self, tensor: Tensor) -> bool:
+        """A quick look, which binds no names. False spares the real attempt."""
         return True
 
     def types(self) -> OpTypes | None:
@@ -133,6 +133,9 @@ class Anything(Pattern):
         else:
             on_miss(match.progress, lambda: f"{tensor.name!r} fails its where= test")
 
+    def may_match(self, tensor: Tensor) -> bool:
+        return self._where is None or bool(self._where(tensor))
+
 
 class Constant(Pattern):
     def __init__(self, name: str | None, value: Any, where: Callable[[Array], Any] | None) -> None:
@@ -147,6 +150,9 @@ class Constant(Pattern):
             on_miss(match.progress, lambda: f"{tensor.name!r} fails its where= test")
         else:
             yield from self._bind(tensor, match, on_miss)
+
+    def may_match(self, tensor: Tensor) -> bool:
+        return tensor.known.constant is not None
 
     def argument(self, tensor: Tensor) -> Array:
         return np.asarray(tensor.known.constant)
@@ -192,9 +198,9 @@ class Either(Pattern):
     def parts(self) -> Sequence[Pattern]:
         return self._options
 
-    def may_match(self, op: Operation) -> bool:
+    def may_match(self, tensor: Tensor) -> bool:
         for option in self._options:  # noqa: SIM110 (a generator would double the time)
-            if option.may_match(op):
+            if option.may_match(tensor):
                 return True
         return False
 
@@ -216,7 +222,6 @@ class Apply(Pattern):
     ) -> None:
         self._types, self._inputs, self._has_more_inputs = types, inputs, has_more_inputs
         self._attrs, self.name, self._port = attrs, name, port
-        self._input_types = [wanted for pattern in inputs if (wanted := pattern.types())]
 
     def __getitem__(self, port: int) -> Apply:
         return Apply(self._types, self._inputs, self._has_more_inputs, self._attrs, self.name, port)
@@ -226,14 +231,16 @@ class Apply(Pattern):
     def parts(self) -> Sequence[Pattern]:
         return self._inputs
 
-    def may_match(self, op: Operation) -> bool:
-        if not self._types[op.type]:
+    def may_match(self, tensor: Tensor) -> bool:
+        op: Operation = tensor.op
+        if not self._types[op.type] or self._mismatch(tensor):
             return False
-        for types in self._input_types:
-            for tensor in op.inputs:
-                if types[tensor.op.type]:
-                    break
-            else:
+        inputs = op.inputs
+        return self._may_take(inputs) or (_commutes(op) and self._may_take(inputs[::-1]))
+
+    def _may_take(self, tensors: list[Tensor]) -> bool:
+        for position, pattern in enumerate(self._inputs):
+            if not pattern.may_match(tensors[position]):
                 return False
         return True
 

@@ -116,10 +116,10 @@ class Rules(Pass):
             deadline.check()
             op: Operation = queue.pop()
             rules = by_type[op.type] if op.outputs and op in graph else ()
-            if not state.wants_misses:
-                rules = [rule for rule in rules if rule.pattern.may_match(op)]
-            users = [user for tensor in op.outputs for user in tensor.users()] if rules else ()
             for rule in rules:
+                if not (state.wants_misses or rule._may_apply(op)):
+                    continue
+                users = [user for tensor in op.outputs for user in tensor.users()]
                 if (new := rule._apply(item, op)) is not None:
                     queue.add(new, first=True)
                     queue.add(users)
@@ -157,6 +157,15 @@ class Rule(Rules):
     def _source(self) -> str:
         code = self.function.__code__
         return f"{code.co_filename}:{code.co_firstlineno}"
+
+    def _may_apply(self, op: Operation) -> bool:
+        try:
+            for tensor in op.outputs:
+                if self.pattern.may_match(tensor):
+                    return True
+        except Exception:
+            return True  # the real attempt will say where
+        return False
 
     def _apply(self, item: Item, op: Operation) -> list[Operation] | None:
         """Rewrite the first match at `op` that works. Returns the new nodes; None if none does."""
