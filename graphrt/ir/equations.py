@@ -91,6 +91,7 @@ def _spell(labels: Labels, ellipsis_rank: int) -> Labels:
     return (*labels[:at], *range(-ellipsis_rank, 0), *labels[at + 1 :])
 
 
+@functools.lru_cache(256)
 def matrix_labels(equation: Equation) -> tuple[Labels, Labels] | None:
     """The labels of `b` that end `a`, and those that end the output, if it has no others.
 
