@@ -20,9 +20,10 @@ function visible(text) {
 
 /** Names differ at both ends, so it is the middle that goes. */
 function shortened(text, longest) {
-  if (text.length <= longest) return text;
+  const letters = text.length > longest ? [...text] : [];
+  if (letters.length <= longest) return text;
   const head = (longest - 1) >> 1;
-  return `${text.slice(0, head)}…${text.slice(head + 1 - longest)}`;
+  return [...letters.slice(0, head), "…", ...letters.slice(head + 1 - longest)].join("");
 }
 
 const figure = (count) => count.toLocaleString("en");

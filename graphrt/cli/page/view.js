@@ -137,5 +137,9 @@ function listenForGestures(onClick, onOpen) {
     zoomBy(Math.exp(-event.deltaY * speed), ...onCanvas(event));
   };
   canvas.addEventListener("wheel", onWheel, { passive: false });
-  addEventListener("resize", () => panBy(0, 0));
+  let size = [innerWidth, innerHeight];
+  addEventListener("resize", () => {
+    panBy((size[0] - innerWidth) / 2, (size[1] - innerHeight) / 2);
+    size = [innerWidth, innerHeight];
+  });
 }
