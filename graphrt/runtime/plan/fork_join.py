@@ -133,13 +133,13 @@ def _find_forks(steps: list[_Step], threads: int) -> Iterator[_Fork]:
     for places in _blocks(steps):
         if is_taken[places[0]]:
             continue
-        spans = (slice(start, stop) for start, stop in itertools.pairwise(places))
-        for suits, found in itertools.groupby(spans, lambda span: _suits_branch(steps[span])):
+        spans = ((start, steps[start:stop]) for start, stop in itertools.pairwise(places))
+        for suits, found in itertools.groupby(spans, lambda span: _suits_branch(span[1])):
             row = list(found) if suits else []
-            for stretch in find_stretches(_units([steps[span] for span in row]), threads):
+            for stretch in find_stretches(_units([unit for _, unit in row]), threads):
                 pairs = enumerate(stretch.branches, stretch.start)
-                branches = [branch for unit, branch in pairs for _ in steps[row[unit]]]
-                start = row[stretch.start].start
+                branches = [branch for unit, branch in pairs for _ in row[unit][1]]
+                start = row[stretch.start][0]
                 is_taken[start : start + len(branches)] = [True] * len(branches)
                 yield _Fork(start, branches, stretch.cycles)
 
