@@ -95,6 +95,7 @@ if _typing.TYPE_CHECKING:
     from graphrt.optimizers import optimize
     from graphrt.runtime.batching import Batcher
     from graphrt.runtime.compiled import load_compiled
+    from graphrt.runtime.exporting import save_saved_model
     from graphrt.runtime.freezing import freeze
     from graphrt.runtime.saved_model import load_saved_model
     from graphrt.runtime.session import Session
@@ -192,6 +193,7 @@ __all__ = [
     "quint16",
     "resource",
     "save_graph",
+    "save_saved_model",
     "string",
     "train",
     "uint8",
@@ -248,6 +250,7 @@ if not _typing.TYPE_CHECKING:
             "graphrt.optimizers.driver": "optimize",
             "graphrt.runtime.batching": "Batcher",
             "graphrt.runtime.compiled": "load_compiled",
+            "graphrt.runtime.exporting": "save_saved_model",
             "graphrt.runtime.freezing": "freeze",
             "graphrt.runtime.saved_model": "load_saved_model",
             "graphrt.runtime.session": "Session",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def compile_subject(subject: Subject, pipeline: Pipeline | None, args: argparse.Namespace) -> None:
     functions, traces = _functions(subject, args.function)
-    signatures = _runnable(subject, _signatures(subject, args) | traces)
+    signatures = _runnable(subject, chosen_signatures(subject, args) | traces)
     options = {"passes": pipeline, "limit": args.limit, "verify": args.verify}
     session = subject.open_session()
     with (
@@ -48,7 +48,7 @@ def compile_subject(subject: Subject, pipeline: Pipeline | None, args: argparse.
         write_lines([*section("Signatures", table(rows)), [], written][1:], sys.stdout)
 
 
-def _signatures(subject: Subject, args: argparse.Namespace) -> dict[str, SignatureDef]:
+def chosen_signatures(subject: Subject, args: argparse.Namespace) -> dict[str, SignatureDef]:
     if subject.signature_name and not (args.fetch or subject.cuts):
         chosen = {subject.signature_name: subject.signature}
         return chosen if args.signature else subject.model.signatures

@@ -28,7 +28,7 @@ from graphrt.fs.files import Location
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
 
-_FORMATS = ("summary", "text", "json", "dot", "html", "pbtxt", "pb", "grt")
+_FORMATS = ("summary", "text", "json", "dot", "html", "pbtxt", "pb", "grt", "saved_model")
 _FORMAT_OF_SUFFIX = {"txt": "text", "gv": "dot", "htm": "html", **{f: f for f in _FORMATS}}
 _READABLE = ("summary", "text", "json")  # the formats that have room for a diff and a plan
 _MOST_TRIAL_SECONDS = 20.0
@@ -39,10 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = command.new_parser("graph-dump", "Show, freeze, optimize or compile a model.")
+    parser = command.new_parser("graph-dump", "Show, optimize, convert or compile a model.")
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=_FORMATS, help="(default: by the suffix of -o, or summary)")
-    add("-o", "--output", metavar="FILE", help="(default: standard output)")
+    add("-o", "--output", metavar="FILE", help="or folder (default: standard output)")
     add("--diff", action="store_true", help="show what each pass changes")
     add("--plan", action="store_true", help="show the instructions and the arena's size")
     add("--device", metavar="D", help="plan for this device, such as gpu; implies --plan")
@@ -81,6 +81,11 @@ def _dump(args: argparse.Namespace) -> None:
 
         compile_subject(subject, pipeline, args)
         return
+    if args.format == "saved_model":
+        from graphrt.cli.exporting import export_subject
+
+        export_subject(subject, given, pipeline, args)
+        return
     result = transform(subject, given, pipeline, args)
     planned = {"plan": _plan(subject, given, pipeline, args)} if args.plan else {}
     if args.format in ("summary", "json", "html"):
@@ -113,6 +118,8 @@ def _settle_arguments(args: argparse.Namespace) -> None:
         raise InvalidArgumentError("a compiled model is not for a terminal.", "add -o FILE.grt.")
     if args.function and args.format != "grt":
         raise InvalidArgumentError("--function is for a compiled model.", "add -o FILE.grt.")
+    if args.format == "saved_model" and not args.output:
+        raise InvalidArgumentError("a SavedModel is a folder.", "add -o FOLDER.")
     if args.format not in _READABLE and (args.plan or (args.diff and args.format != "html")):
         raise InvalidArgumentError(
             f"--format {args.format} has no room for {'--plan' if args.plan else '--diff'}.",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.cli.feeding import Feeds, by_tensor
 from graphrt.cli.subject import Port, Subject
@@ -76,25 +78,35 @@ def _optimized(
     from graphrt.runtime.freezing import freeze as freeze_session
 
     report = History() if args.diff or args.format == "html" else Report()
-    feeds, used = _feeds(subject), {port.tensor for port in subject.used_inputs()}
-    values = {tensor.name: value for tensor, value in by_tensor(given).items() if tensor in used}
-    verify = args.verify and (values or True)
+    feeds, verify = _feeds(subject), args.verify and values_to_verify(subject, given)
     options = {"passes": pipeline, "observers": [report], "limit": args.limit, "verify": verify}
-    with warnings.catch_warnings(record=True) as doubts:
-        warnings.simplefilter("always", RuntimeWarning)
+    with noting_doubts() as doubts:
         if freeze:
             graph = freeze_session(subject.open_session(), subject.fetches, feeds, **options)
         else:
             graph = optimize(subject.graph, subject.fetches, feeds, **options)
-    for doubt in dict.fromkeys(str(warning.message) for warning in doubts):
-        cause, _, fix = doubt.partition("\n")
-        note(f"{cause} Give inputs with --feed." if "verify=" in fix else doubt)
     return _result(subject, graph)._replace(
         report=report,
         stages=report.stages if isinstance(report, History) else [],
         is_frozen=freeze,
         is_verified=args.verify and not doubts,
     )
+
+
+def values_to_verify(subject: Subject, given: Feeds) -> dict[str, Any] | bool:
+    """What `optimize` takes as `verify`."""
+    used = {port.tensor for port in subject.used_inputs()}
+    return {t.name: value for t, value in by_tensor(given).items() if t in used} or True
+
+
+@contextlib.contextmanager
+def noting_doubts() -> Iterator[list[warnings.WarningMessage]]:
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", RuntimeWarning)
+        yield doubts
+    for doubt in dict.fromkeys(str(warning.message) for warning in doubts):
+        cause, _, fix = doubt.partition("\n")
+        note(f"{cause} Give inputs with --feed." if "verify=" in fix else doubt)
 
 
 def _feeds(subject: Subject) -> list[Tensor] | None:

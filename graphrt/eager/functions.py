@@ -8,7 +8,7 @@ import inspect
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphrt import forking
 from graphrt.eager.fastpath import quick_signature
@@ -19,6 +19,9 @@ from graphrt.eager.tracing import Traced, trace
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.graph import Graph
+
+if TYPE_CHECKING:
+    from graphrt.runtime.merging import Source
 
 _tracing = forking.lock()
 
@@ -109,15 +112,22 @@ class TracedFunction:
         return len(self._traces)
 
     def as_signature(self) -> Signature:
-        """What `graphrt.freeze` takes: the one trace."""
+        """What `graphrt.freeze` takes."""
+        return self._the_trace().as_signature()
+
+    def as_source(self, name: str) -> Source:
+        """What `graphrt.save_saved_model` takes."""
+        return _source_of(self._the_trace(), name, self._signature)
+
+    def _the_trace(self) -> Trace:
         if self.input_signature is not None or not self._signature.parameters:
-            return self.get_concrete_function().as_signature()
+            return self.get_concrete_function()._trace
         if len(self._traces) != 1:
             raise FailedPreconditionError(
                 f"{self._name} has been traced for {len(self._traces)} signatures.",
                 "choose one with get_concrete_function(...), or give an input_signature.",
             )
-        return next(iter(self._traces.values())).as_signature()
+        return next(iter(self._traces.values()))
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self._signature.bind(*args, **kwargs)
@@ -183,6 +193,12 @@ class TracedFunction:
 
     def __repr__(self) -> str:
         return f"<graphrt.function {self._name}>"
+
+
+def _source_of(found: Trace, name: str, parameters: inspect.Signature) -> Source:
+    from graphrt.eager.serving import source_of
+
+    return source_of(found, name, parameters)
 
 
 def _signature_of(python_function: Callable[..., Any]) -> inspect.Signature:
@@ -252,3 +268,6 @@ class ConcreteFunction:
 
     def as_signature(self) -> Signature:
         return self._trace.as_signature()
+
+    def as_source(self, name: str) -> Source:
+        return _source_of(self._trace, name, self._signature)

@@ -46,6 +46,7 @@ class EagerModel:
                 "load the model without a cluster, or use model.session.save.",
             )
         self._model, self._session = model, session
+        self._folders = session.context.without_state()
         self._variables: dict[Storage, EagerVariable] = {}
         self._lock = forking.lock()
         with detached():
@@ -61,7 +62,7 @@ class EagerModel:
         storage = variable_of(self._session.context, saved.node)
         if storage not in self._variables:
             storage.other_epoch = context.epoch
-            origins[storage] = Origin(self._model, saved.node)
+            origins[storage] = Origin(self._model, saved.node, self._folders)
             known = saved.node.outputs[0].known
             shape = (known.item or known).shape
             shape = shape if shape.is_compatible_with(storage.shape) else UNKNOWN
@@ -73,7 +74,7 @@ class EagerModel:
     def _table(self, node: Operation) -> EagerTensor:
         settings = [tensor.known.value for tensor in node.inputs]
         table = node.declared.execute(self._session.context, *settings)  # type: ignore[misc]
-        origins[table] = Origin(self._model, node)
+        origins[table] = Origin(self._model, node, self._folders)
         handle = handles.holding(table, dtypes.resource)
         handle.known_item = node.outputs[0].known.item
         return handle

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphrt.ir.context import Context
 from graphrt.ir.nodes import Operation
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Origin(NamedTuple):
 
     model: Model
     node: Operation
+    folders: Context  # may read what the model may
 
 
 origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()

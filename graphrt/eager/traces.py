@@ -88,7 +88,7 @@ class Trace:
         self.used_at = _tick()
         self.state, self._on_change = state, on_change
         self._runner: Runner | None = None
-        self.specs, self.results = traced.specs, traced.results
+        self.specs, self.results, self.keys = traced.specs, traced.results, traced.keys
         self._captured = traced.captured
         self._variables = [weakref.ref(variable) for variable in traced.variables]
         arguments = [known_of(tensor) for tensor in (*self.specs, *self._captured)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from graphrt.autodiff.records import enclosing
@@ -76,6 +76,7 @@ class Traced(NamedTuple):
     variables: list[Any]
     results: Any  # what Python returned, with a TensorSpec for each of the function's outputs
     new_variables: list[str]
+    keys: Sequence[tuple[str, str]] = ()  # for each of `specs`, its parameter and a name for it
 
 
 def trace(
@@ -87,10 +88,12 @@ def trace(
     """`tensors` are those of `arguments`, in order."""
     graph, sources, specs = TraceGraph(), iter(tensors), {}
     used: dict[int, Any] = {}
+    keys: list[tuple[str, str]] = []
 
     def placeholder(parameter: str) -> Tensor:
         source = next(sources)
         given_name = source.name if isinstance(source, TensorSpec) else None
+        keys.append((parameter, given_name or parameter))
         tensor = graph.add_placeholder(known_of(source), valid_name(given_name or parameter))
         graph.arguments[tensor], specs[tensor] = source, _spec_of(tensor, tensor.op.name)
         return tensor
@@ -124,6 +127,7 @@ def trace(
         list(used.values()),
         results,
         graph.new_variables,
+        keys,
     )
 
 

@@ -17,6 +17,11 @@ from graphrt.fs.files import Location
 
 _SAVED_MODEL_FILES = [f"saved_model.{end}" for end in ("pb", "pbtxt", "pb.gz", "pbtxt.gz")]
 BESIDE_SAVED_MODEL = ("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
+SAVED_MODEL = kinds.FolderKind(
+    "SavedModel",
+    tuple(_SAVED_MODEL_FILES),
+    ("variables", "assets", "assets.extra", "debug", *BESIDE_SAVED_MODEL),
+)
 _MODEL_SUFFIXES = (".pb", ".pbtxt", ".gz", ".meta")
 _SHARD = r"\.data-\d+-of-\d+$"
 _CHECKPOINT_SUFFIX = rf"\.(index|meta|meta\.gz)$|{_SHARD}"
@@ -112,8 +117,10 @@ def saved_model_under(folder: Location) -> Location | None:
     """The folder's own, or its highest version's. An export writes its saved_model.pb last."""
     if own := _saved_model_in(folder):
         return own
-    versions = sorted(filter(str.isdecimal, files.names_in(folder)), key=int, reverse=True)
-    return next(filter(None, (_saved_model_in(folder / version) for version in versions)), None)
+    names = files.names_in(folder)
+    inner = [kinds.PREVIOUS] * (kinds.PREVIOUS in names)
+    inner += sorted(filter(str.isdecimal, names), key=int, reverse=True)
+    return next(filter(None, (_saved_model_in(folder / name) for name in inner)), None)
 
 
 def _refuse_folder(folder: Location) -> NoReturn:

@@ -13,6 +13,17 @@ COMPILED_MAGIC = b"\x89GRT\0\r\n\x1a"
 TABLE_END = (0xDB4775248B80FB57).to_bytes(8, "little")  # a checkpoint's index is told by its last
 
 
+PREVIOUS = ".graphrt.previous"  # in a folder that is being replaced file by file: what was there
+
+
+class FolderKind(NamedTuple):
+    """A folder is one if it holds any of `marks`. Those and `parts` are replaced with it."""
+
+    what: str
+    marks: tuple[str, ...]
+    parts: tuple[str, ...]
+
+
 class Kind(NamedTuple):
     what: str  # as in "it is ..."
     fix: str

@@ -83,13 +83,15 @@ def _lock_file(path: Path) -> Iterator[bool]:
         hold(descriptor, wait=True)
         yield (is_ours := names_file(path, os.fstat(descriptor)))
     finally:
-        if is_ours:
+        try:
             with contextlib.suppress(OSError):
-                os.unlink(path)
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        _descriptors.discard(descriptor)
-        os.close(descriptor)
+                if is_ours:
+                    os.unlink(path)
+        finally:  # even after Ctrl-C, or the next save would wait for good
+            with contextlib.suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            _descriptors.discard(descriptor)
+            os.close(descriptor)
 
 
 def _close_in_child() -> None:

@@ -33,7 +33,7 @@ def steady_state(epoch: Epoch, resources: Iterable[Any] = ()) -> Iterator[None]:
 
 def _epochs(epoch: Epoch, resources: Iterable[Any]) -> list[Epoch]:
     """Of all who share the variables among `resources`, in the order in which they are paused."""
-    shared = [v for v in list(resources) if isinstance(v, Variable) and v.other_epoch is not None]
+    shared = [v for v in list(resources) if isinstance(v, Variable)]
     return sorted({epoch, *(e for v in shared for e in (v.epoch, v.other_epoch) if e)}, key=id)
 
 

@@ -154,6 +154,16 @@ class BundleReader:
             value = self._load(entry)
             return value if part is None else value[part.within(whole)].copy()
 
+    def read_verbatim(self, key: str) -> tuple[Message, Array]:
+        """The entry and the bytes of a tensor of any dtype, unchecked."""
+        self.describe(key)
+        with self._about(key), self._noticing_saves():
+            entry = self._entry(layout.encode_key(key))
+            if entry.slices:
+                raise UnimplementedError("it is partitioned.", "save the model with TensorFlow.")
+            limits.check_tensor([entry.size], 1)
+            return entry, self._shard(entry).read_array(entry.offset, entry.offset + entry.size)
+
     def _about(self, key: str) -> contextlib.AbstractContextManager[None]:
         return about(f"variable {key!r} in checkpoint {str(self.prefix)!r}")
 

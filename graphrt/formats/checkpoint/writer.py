@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from graphrt.errors import DataLossError, Error, InvalidArgumentError, UnimplementedError
 from graphrt.formats.checkpoint import layout
 from graphrt.formats.checkpoint.layout import BUNDLE
@@ -20,17 +22,24 @@ from graphrt.fs import files
 from graphrt.fs.files import Location
 from graphrt.ir import dtypes
 from graphrt.ir.shape import Shape
-from graphrt.ir.values import Array
+from graphrt.ir.values import Array, LazyArray
 
 Entries = dict[bytes, Message]
 Put = Callable[[Location], None]  # gives a finished file that name
+
+
+class Verbatim(NamedTuple):
+    """A tensor as another bundle holds it, since we cannot read it."""
+
+    entry: Message
+    data: Array
 
 
 class Item(NamedTuple):
     """A tensor to save, or a `part` of one."""
 
     key: str
-    value: Array
+    value: Array | LazyArray | Verbatim
     part: Part | None = None
 
 
@@ -42,6 +51,14 @@ def write_bundle(prefix: Location, items: Iterable[Item]) -> None:
             _append(shard.file, item, entries)
         shard.seal()
         _commit(prefix, [shard.put_at], entries)
+
+
+def write_shard(file: BinaryIO, items: Iterable[Item]) -> bytes:
+    """The only shard of a bundle. Gives its index."""
+    entries: Entries = {}
+    for item in items:
+        _append(file, item, entries)
+    return _encode_index(1, entries)
 
 
 def merge_bundles(
@@ -68,6 +85,13 @@ def _append(file: BinaryIO, item: Item, entries: Entries) -> None:
     key, value, part = layout.encode_key(item.key), item.value, item.part
     if key == layout.HEADER_KEY:
         raise InvalidArgumentError("a tensor to save has an empty name.", "give it one.")
+    if isinstance(value, Verbatim):
+        value.entry.shard_id, value.entry.offset = 0, file.tell()
+        _add_entry(entries, key, value.entry)
+        file.write(value.data.data)
+        return
+    if isinstance(value, LazyArray):
+        value = np.asarray(value)
     if not hasattr(value, "dtype"):
         raise UnimplementedError(
             f"{item.key!r} holds a handle or a list, which cannot be saved.", "save its tensors."

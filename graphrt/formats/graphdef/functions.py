@@ -57,6 +57,13 @@ def read_library(graph: Graph, library: Message, decoder: AttrDecoder) -> None:
     graph.extra["library"] = b"".join(generic) + undeclared_fields(library)
 
 
+def generic_functions(graph: Graph) -> bytes:
+    """What is carried of its library, less the lists of gradients."""
+    data = graph.extra.get("library", b"")
+    fields = wire.fields(lambda start, stop: data[start:stop], 0, len(data))
+    return b"".join(data[field.head : field.stop] for field in fields if field.number == 1)
+
+
 def mark_lowered_bodies(graph: Graph) -> None:
     """Tell the functions of each loop or branch that TensorFlow turns into Switch and Merge."""
     for body in (graph, *(function.graph for function in graph.functions.values())):

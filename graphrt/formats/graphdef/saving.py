@@ -39,14 +39,14 @@ def save_graph(graph: Graph, path: files.PathLike) -> None:
 def serialize_graph(graph: Graph, *, text: bool = False) -> Iterator[bytes]:
     """The contents of a GraphDef file, in pieces. One too large is refused before the first."""
     constants = list(_constants(graph))
-    stored = sum(map(_stored_bytes, constants))
-    _check_size(stored + _NODE_MARGIN_BYTES, as_text=False)
+    stored = sum(map(stored_bytes, constants))
+    check_size(stored + _NODE_MARGIN_BYTES, as_text=False)
     if text and stored * _MOST_CHARACTERS_A_BYTE > wire.MAX_MESSAGE_BYTES:
-        _check_size(sum(map(_likely_characters, constants)), as_text=True)
+        check_size(sum(map(_likely_characters, constants)), as_text=True)
     size = 0
     for piece in map(from_binary, encode_graph(graph)) if text else encode_graph(graph):
         size += len(piece)
-        _check_size(size, as_text=text)
+        check_size(size, as_text=text)
         yield piece
 
 
@@ -63,7 +63,9 @@ def _is_spelt_out(value: Array | LazyArray) -> bool:
     return not is_one_value(value) or (value.dtype == object and value.size == 1)
 
 
-def _stored_bytes(value: Array | LazyArray) -> int:
+def stored_bytes(value: Array | LazyArray) -> int:
+    if not _is_spelt_out(value):
+        return 0
     if value.dtype != object:
         return value.nbytes
     framing = 2 * value.size  # a tag and a length for each string
@@ -75,14 +77,14 @@ def _stored_bytes(value: Array | LazyArray) -> int:
 def _likely_characters(value: Array | LazyArray) -> int:
     """From a sample, since spelling out 2 GiB to find that it is too much takes minutes."""
     if value.dtype == object or value.size == 0:
-        return _stored_bytes(value)
+        return stored_bytes(value)
     step = value.size // _SAMPLE_SIZE | 1
     sample = np.asarray(value).flat[::step].view(np.uint8)
     escaped = np.count_nonzero((sample > ord("~")) | (sample < ord(" "))) / sample.size
     return int(value.nbytes * (1 + (_MOST_CHARACTERS_A_BYTE - 1) * escaped))
 
 
-def _check_size(size: int, *, as_text: bool) -> None:
+def check_size(size: int, *, as_text: bool) -> None:
     if size > wire.MAX_MESSAGE_BYTES:
         form, first = (" as text", "save it in binary, as a .pb file; or ") if as_text else ("", "")
         raise ResourceExhaustedError(

@@ -47,9 +47,14 @@ def decode_varint(data: bytes, position: int) -> tuple[int, int]:
     raise corrupt("a number in it does not end")
 
 
+def head(number: int, size: int) -> bytes:
+    """What comes before a string or a message of that size."""
+    return encode_varint(number << 3 | DELIMITED) + encode_varint(size)
+
+
 def delimited(number: int, value: bytes) -> bytes:
     """A field that holds a string or a message."""
-    return encode_varint(number << 3 | DELIMITED) + encode_varint(len(value)) + value
+    return head(number, len(value)) + value
 
 
 def fields(read: Read, start: int, stop: int) -> Iterator[Field]:

@@ -115,12 +115,15 @@ class Objects:
     @functools.cached_property
     def _restored(self) -> dict[str, Tensor]:
         """The handle into which each key is restored."""
-        if (call := self._restore_call) is None:
-            return {
-                op.attrs[STORED_AS]: op.outputs[0] for op in self.graph if STORED_AS in op.attrs
-            }
-        found, outer = {}, dict(zip(call.functions[0].inputs, call.inputs, strict=False))
-        for op in call.functions[0].graph:
+        found = {op.attrs[STORED_AS]: op.outputs[0] for op in self.graph if STORED_AS in op.attrs}
+        body, outer = (
+            self.graph,
+            {op.outputs[0]: op.outputs[0] for op in self.graph if op.traits.creates},
+        )
+        if (call := self._restore_call) is not None:  # ours restores in the main graph
+            body = call.functions[0].graph
+            outer = dict(zip(call.functions[0].inputs, call.inputs, strict=False))
+        for op in body:
             is_restore = op.traits.overwrites and len(op.inputs) > 1 and op.inputs[0] in outer
             if is_restore and (key := _key_behind(op.inputs[1])):
                 found[key.removesuffix("-keys")] = outer[op.inputs[0]]

@@ -10,6 +10,7 @@ from typing import Any
 from graphrt.errors import UnimplementedError
 from graphrt.formats.protobuf import tensors
 from graphrt.formats.protobuf.schema import Message
+from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.fs.failures import corrupt
 from graphrt.ir.dtypes import DType, int64
 from graphrt.ir.known import Known
@@ -59,6 +60,30 @@ def decode(message: Message) -> Any:
         case "type_spec_value":
             return _composite(value.type_spec_class_name, decode(value.type_state))
     return value
+
+
+def encode(value: Any) -> Message:
+    """Of what we write: lists, tuples and dicts of specs, each given as its message."""
+    message = OBJECTS.Structure()
+    match value:
+        case None:
+            message.none_value.SetInParent()
+        case Shape():
+            message.tensor_shape_value.SetInParent()
+            tensors.encode_shape(value, message.tensor_shape_value)
+        case DType():
+            message.tensor_dtype_value = value.number
+        case dict():
+            message.dict_value.SetInParent()
+            for key, item in value.items():
+                message.dict_value.fields[key].CopyFrom(encode(item))
+        case list() | tuple():
+            items = message.list_value if isinstance(value, list) else message.tuple_value
+            items.SetInParent()
+            items.values.extend(map(encode, value))
+        case _:
+            return value
+    return message
 
 
 def _composite(class_name: str, state: Any) -> Spec:
