@@ -21,6 +21,8 @@ else:
             """Compiling a constructor is most of the cost, so it waits until one is needed."""
             fields = cls._fields
             if next(cls._calls) < _FEW_CALLS and len(values) <= len(fields):
+                if len(values) == len(fields) and not named:
+                    return tuple.__new__(cls, values)
                 given, rest = cls._field_defaults | named, fields[len(values) :]
                 if named.keys() <= set(rest) <= given.keys():
                     return tuple.__new__(cls, (*values, *map(given.get, rest)))

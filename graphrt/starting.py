@@ -13,7 +13,8 @@ from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from types import CodeType
 
-_BYTECODE_HEADER = struct.Struct("<4s4xII")  # of PEP 552: the source's time and size, and no hash
+_BYTECODE_HEADER = struct.Struct("<4sIII")  # of PEP 552: magic, flags, the source's time and size
+_MOST_BYTES = 96 << 10  # of bytecode that is read here
 _BYTECODE_SUFFIX = os.path.basename(__spec__.cached or "").removeprefix("starting")
 
 
@@ -21,20 +22,29 @@ class _Loader(machinery.SourceFileLoader):
     """Reads bytecode that is up to date in fewer steps, and leaves all else to Python."""
 
     def __init__(self, name: str, path: str, bytecode: str) -> None:
+        source = os.stat(path)
         self.name, self.path, self._bytecode = name, path, bytecode
+        self._header = _BYTECODE_HEADER.pack(MAGIC_NUMBER, 0, source[8] % 2**32, source[6] % 2**32)
 
     def get_code(self, fullname: str) -> CodeType | None:
-        try:
-            source = os.stat(self.path)
-            with open(self._bytecode, "rb", buffering=0) as file:
-                data = file.read()
-            if _BYTECODE_HEADER.unpack_from(data) == (MAGIC_NUMBER, source[8], source.st_size):
-                code = marshal.loads(data[_BYTECODE_HEADER.size :])
-                _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
-                return code
-        except (OSError, struct.error):
-            pass
-        return super().get_code(fullname)
+        header, self._header = self._header, b""  # later, the source may have changed
+        data = _start_of(self._bytecode)
+        if not header or not data.startswith(header) or len(data) == _MOST_BYTES:
+            return super().get_code(fullname)
+        code = marshal.loads(memoryview(data)[len(header) :])
+        _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
+        return code
+
+
+def _start_of(path: str) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return os.read(descriptor, _MOST_BYTES)
+    finally:
+        os.close(descriptor)
 
 
 class _Finder:
@@ -46,23 +56,29 @@ class _Finder:
     ) -> machinery.ModuleSpec | None:
         if not path or not name.startswith("graphrt."):
             return None
-        folder, stem, inside = path[0], name.rpartition(".")[2], None
+        folder, stem = path[0], name.rpartition(".")[2]
         if os.access(file := f"{folder}/{stem}{machinery.EXTENSION_SUFFIXES[0]}", os.F_OK):
             spec = machinery.ModuleSpec(name, machinery.ExtensionFileLoader(name, file))
-        else:
-            if not os.access(file := f"{folder}/{stem}.py", os.F_OK):
-                folder, stem = f"{folder}/{stem}", "__init__"
-                if not os.access(file := f"{folder}/{stem}.py", os.F_OK):
-                    return None
-                inside = [folder]
-            bytecode = f"{folder}/__pycache__/{stem}{_BYTECODE_SUFFIX}"
-            spec = machinery.ModuleSpec(name, _Loader(name, file, bytecode))
-            spec.cached, spec.submodule_search_locations = bytecode, inside
-        spec.origin, spec.has_location = file, True
-        return spec
+            spec.origin, spec.has_location = file, True
+            return spec
+        if module := _source_spec(name, folder, stem):
+            return module
+        if package := _source_spec(name, f"{folder}/{stem}", "__init__"):
+            package.submodule_search_locations = [f"{folder}/{stem}"]
+        return package
 
 
-# Only just ahead of the finder that it stands for, and only where that one found this module.
+def _source_spec(name: str, folder: str, stem: str) -> machinery.ModuleSpec | None:
+    file, bytecode = f"{folder}/{stem}.py", f"{folder}/__pycache__/{stem}{_BYTECODE_SUFFIX}"
+    try:
+        spec = machinery.ModuleSpec(name, _Loader(name, file, bytecode), origin=file)
+    except OSError:
+        return None
+    spec.cached, spec.has_location = bytecode, True
+    return spec
+
+
+# Behind any hook that others put first, and only where this module was found in the usual way.
 if type(__spec__.loader) is machinery.SourceFileLoader and not sys.pycache_prefix:
     with contextlib.suppress(ValueError):
-        sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder), _Finder)
+        sys.meta_path.insert(sys.meta_path.index(machinery.BuiltinImporter), _Finder)
