@@ -38,6 +38,7 @@ if SANITIZE:
     FLAGS += ["-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
     FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
 FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
+LINK_FLAGS = ["-Wl,-z,noseparate-code"]  # two mappings of a module for four; a start loads dozens
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86_LEVELS = {
     "avx2": [*AVX2, "-DGRT_WIDE"] if WIDE else AVX2,
@@ -143,7 +144,7 @@ class BuildKernels(build_ext):
             openmp = self.openmp_flags()
             extension.depends.append(stamp(Path(self.build_temp, "openmp"), openmp))
             extension.extra_compile_args = [*FLAGS, *openmp]
-            extension.extra_link_args = openmp
+            extension.extra_link_args = [*LINK_FLAGS, *openmp]
         super().build_extension(extension)
 
     def compile_level(self, source: Path, level: str, dtype: str, module: str) -> str:
@@ -203,6 +204,7 @@ def extensions() -> list[Extension]:
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             depends=headers_of(module),
             extra_compile_args=FLAGS if module.suffix == ".pyx" else PYTHON_FLAGS,
+            extra_link_args=LINK_FLAGS,
             libraries=["m"],
         )
         for module in modules

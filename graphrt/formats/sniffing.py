@@ -29,7 +29,7 @@ class Content(NamedTuple):
     message_name: str  # "Graph", "MetaGraph" or "SavedModel"
     data: bytes
     is_text: bool = False
-    large: large_tensors.LargeTensors | None = None  # if `data` leaves them out
+    large: large_tensors.LeftOut | None = None  # if `data` leaves them out
 
 
 @contextlib.contextmanager
@@ -41,13 +41,15 @@ def reading(path: Location) -> Iterator[Content]:
     else:
         file = files.OpenFile(path)
         head = file.read(0, min(file.size, HEAD_BYTES))
-        if file.size > large_tensors.LARGE_FILE_BYTES and not decoding.is_gzip(head):
+        least = min(large_tensors.MIDDLING_FILE_BYTES, large_tensors.LARGE_FILE_BYTES)
+        if file.size > least and not decoding.is_gzip(head):
             if not decoding.text_encoding(head):
                 name = _binary_message_name(file.read, file.size)
                 with large_tensors.leaving_out(file, name) as (data, large):
                     yield Content(name, data, large=large)
                 return
-            _refuse_other_kinds(head)
+            if file.size > large_tensors.LARGE_FILE_BYTES:
+                _refuse_other_kinds(head)
         _check_size(file.size)
         file.confirm(data := file.read(0, file.size), lambda: file.read(0, file.size))
     yield _whole_content(data)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
-from graphrt.ir.protocols import Node, Output
 from graphrt.ir.walk import dependency_order
 from graphrt.records import NamedTuple
+
+if TYPE_CHECKING:
+    from graphrt.ir.protocols import Callee, Caller
 
 _INPUTS_OF_A_NODE = 4  # are as much work to plan as the node
 
@@ -23,32 +25,6 @@ class Extent(NamedTuple):
     nodes: int = 0
     weight: int = 0
     recursing: str | None = None
-
-
-class Caller(Node, Protocol):
-    @property
-    def functions(self) -> Sequence[Callee]: ...
-
-
-class Body(Protocol):
-    @property
-    def operations(self) -> Sequence[Caller]: ...
-    @property
-    def node_count(self) -> int: ...
-
-
-class Callee(Hashable, Protocol):
-    """A `Function`."""
-
-    name: str
-    _extent: Extent | None
-
-    @property
-    def graph(self) -> Body: ...
-    @property
-    def inputs(self) -> Sequence[Output[Node]]: ...
-    @property
-    def outputs(self) -> Sequence[Output[Node]]: ...
 
 
 def extent_of(root: Callee) -> Extent:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from graphrt.fs.files import Location
 
-VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+VALID_NAME = r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*"
 _MOST_SHIFTED = 64  # control inputs, when one before them goes; past that the last takes its place
 _MOST_INFERENCES_KEPT = 16
 # Cython takes these for any object, or for what graph.pxd says. Its `str` refuses subclasses.
@@ -624,7 +624,7 @@ class Graph:
     def _connect_checked(
         self, op: Operation, inputs: Sequence[Tensor], control_inputs: list[Operation]
     ) -> None:
-        if not isinstance(op.name, str) or not VALID_NAME.fullmatch(op.name):
+        if not isinstance(op.name, str) or not re.fullmatch(VALID_NAME, op.name):
             raise InvalidArgumentError(
                 "that is not a valid node name.",
                 "start with a letter or digit, and go on with those or _ . - /",

@@ -6,6 +6,7 @@ import functools
 import math
 import threading
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from graphrt.errors import Error
 from graphrt.ir import deadline
@@ -16,11 +17,13 @@ from graphrt.ir.evaluate import (
     evaluate_unchecked,
     remembered_shapes,
 )
-from graphrt.ir.expansion import Callee, extent_of, nodes_to_infer
+from graphrt.ir.expansion import extent_of, nodes_to_infer
 from graphrt.ir.float_mode import compute_for, only_a_run_can_tell
 from graphrt.ir.known import Known
-from graphrt.ir.protocols import Node
 from graphrt.ir.walk import is_back_edge, topological
+
+if TYPE_CHECKING:
+    from graphrt.ir.protocols import Callee, Node
 
 # Values up to this size are computed during inference, so that shape arithmetic resolves.
 _MOST_ELEMENTS_TRACKED = 64

@@ -54,3 +54,29 @@ class Node(Hashable, Protocol):
     def is_pure(self) -> bool: ...
     def sources(self) -> list[Self]: ...
     def check_signature(self) -> None: ...
+
+
+class Caller(Node, Protocol):
+    @property
+    def functions(self) -> Sequence[Callee]: ...
+
+
+class Body(Protocol):
+    @property
+    def operations(self) -> Sequence[Caller]: ...
+    @property
+    def node_count(self) -> int: ...
+
+
+class Callee(Hashable, Protocol):
+    """A `Function`."""
+
+    name: str
+    _extent: Any  # what ir/expansion.py has found
+
+    @property
+    def graph(self) -> Body: ...
+    @property
+    def inputs(self) -> Sequence[Output[Node]]: ...
+    @property
+    def outputs(self) -> Sequence[Output[Node]]: ...

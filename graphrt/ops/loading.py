@@ -8,12 +8,11 @@ from pathlib import Path
 
 from graphrt.ops.index import MODULES
 
-_MODULE_OF = {op_type: module for module, listed in MODULES.items() for op_type in listed.split()}
-
 
 def load(op_type: str | None) -> None:
-    if op_type in _MODULE_OF:
-        importlib.import_module(f"graphrt.ops.{_MODULE_OF[op_type]}")
+    holders = (module for module, listed in MODULES.items() if op_type and op_type in listed)
+    if module := next((each for each in holders if op_type in MODULES[each].split()), None):
+        importlib.import_module(f"graphrt.ops.{module}")
     elif op_type is None or "A" <= op_type.removeprefix("_")[:1] <= "Z":  # newer than the index?
         _load_all()
 

@@ -31,6 +31,15 @@ def path(tmp_path, monkeypatch):
     return tmp_path / "large.pb"
 
 
+def test_a_middling_file_is_read_at_once(tmp_path):
+    weights = np.arange(100_000, dtype=np.float32)
+    (tmp_path / "middling.pb").write_bytes(model(weights))
+    value = rt.load_graph(tmp_path / "middling.pb").operation("weights").attrs["value"]
+    assert type(value) is np.ndarray
+    assert not value.flags.writeable
+    np.testing.assert_array_equal(value, weights)
+
+
 def overwrite(path, data):
     """As `cp -p` does."""
     before = path.stat()

@@ -92,6 +92,8 @@ def digest(data: bytes | Array) -> bytes:
 class CompiledFile:
     """A section is checked each time it is read. A large local file stays on the disk."""
 
+    is_lazy = True
+
     def __init__(self, path: files.Location) -> None:
         self.path, self._parts = path, _open(path)
         self.constants: dict[Hashable, Any] = {}  # so that all who name one get the same object

@@ -132,7 +132,11 @@ class AttrDecoder:
             read, size = self._left_out(message)
             if dtype.itemsize:
                 shape = tensors.array_shape(message.tensor_shape)
-                return _left_in_file(read, size, dtype, shape)
+                left = _left_in_file(read, size, dtype, shape)
+                if self._large and self._large.is_lazy:
+                    return left
+                (value := np.asarray(left)).flags.writeable = False
+                return value
             message = BINARY.Tensor.FromString(message.SerializeToString())
             message.tensor_content = read().tobytes()
             message.ClearField("file_range")

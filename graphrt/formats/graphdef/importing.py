@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -83,7 +84,7 @@ def _private_graph(graph_def: Any) -> Graph:
 
 
 def _checked_prefix(prefix: Any, source: Graph, graph: Graph) -> str:
-    if not isinstance(prefix, str) or (prefix and not VALID_NAME.fullmatch(prefix)):
+    if not isinstance(prefix, str) or (prefix and not re.fullmatch(VALID_NAME, prefix)):
         raise InvalidArgumentError(f"the prefix is {prefix!r}.", "use a valid node name.")
     prefix = prefix and prefix.removesuffix("/") + "/"
     for op in source:

@@ -37,13 +37,16 @@ def run_case(seed: int) -> None:
             checkpoints.try_damaged(choose_checkpoint(rng), folder / "model", rng)
         else:
             path = _write_damaged(choose_model(rng), folder / "model", rng)
-            with _taken_as_large() if rng.random() < 0.2 else contextlib.nullcontext():
+            with _taken_as_large(rng) if rng.random() < 0.2 else contextlib.nullcontext():
                 uses.use_model(path, folder, rng)
 
 
-def _taken_as_large() -> contextlib.AbstractContextManager[object]:
+def _taken_as_large(rng: random.Random) -> contextlib.AbstractContextManager[object]:
     """Has a small file's tensors left in it, as a large one's are."""
-    return mock.patch.multiple(large_tensors, LARGE_FILE_BYTES=0, _LARGE_TENSOR_BYTES=16)
+    limit = {rng.choice(("LARGE_FILE_BYTES", "MIDDLING_FILE_BYTES")): 0}
+    return mock.patch.multiple(
+        large_tensors, _LARGE_TENSOR_BYTES=16, _BYTES_WORTH_A_SCAN=16, **limit
+    )
 
 
 def _write_damaged(original: Original, folder: Path, rng: random.Random) -> Path:
