@@ -130,7 +130,11 @@ def difference(found: dict[str, Any], expected: dict[str, Any], tolerance: float
             if a.tolist() != b.tolist():
                 return f"{key} differs"
         elif not np.allclose(
-            a := a.astype(complex), b := b.astype(complex), 0, tolerance * abs(b).max(initial=0)
+            a := a.astype(complex),
+            b := b.astype(complex),
+            0,
+            tolerance * abs(b[np.isfinite(b)]).max(initial=0),
+            equal_nan=True,
         ):
             return f"{key} differs by {abs(a - b).max():.2g}"
     return None

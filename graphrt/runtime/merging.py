@@ -143,7 +143,7 @@ class _Merger:
             pieces[op] = piece
             label = source.labels.get(storage)
             self._add_maker(op, piece, label.name if label else op.name)
-            if storage in source.labels or not _fills_itself(op):
+            if not _fills_itself(op, storage):
                 self._storages[piece] = storage
         tensors, _ = self._copy(graph, pieces, source.home)
         return moved(source.cut.signatures, tensors.__getitem__)
@@ -272,9 +272,10 @@ def _is_plain_constant(op: Operation) -> bool:
     return op.type == "Const" and not op.control_inputs and ASSET not in op.attrs
 
 
-def _fills_itself(maker: Operation) -> bool:
-    is_fixed = maker.traits.creates == TABLE and not maker.traits.is_mutable
-    return is_fixed and any(user.traits.overwrites for user in maker.outputs[0].consumers())
+def _fills_itself(maker: Operation, storage: Any) -> bool:
+    """Whether there is nothing to store but what the graph itself will write."""
+    is_blank = not (storage.has_value if isinstance(storage, Variable) else storage.is_mutable)
+    return is_blank and any(user.traits.overwrites for user in maker.outputs[0].consumers())
 
 
 def _mark_vocabulary(op: Operation, context: Context) -> None:

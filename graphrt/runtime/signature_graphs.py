@@ -99,5 +99,6 @@ def optimized(
     # An optional input is fetched, which keeps both its default and its name.
     optional = [t for t in _inputs(signatures) if not t.op.traits.is_placeholder]
     fed = [op for op in graph if op.traits.is_placeholder]
-    result = optimize(graph, [*_outputs(signatures), *optional], fed, **options)
+    kept = [tensor.name for tensor in (*_outputs(signatures), *optional)]  # folding replaces nodes
+    result = optimize(graph, kept, fed, **options)
     return SignatureGraph(result, moved(signatures, lambda tensor: result.tensor(tensor.name)))

@@ -116,3 +116,15 @@ def test_what_cannot_be_written_is_refused(dump, saved, tensorflow_files):
     graph.add("Neg", [strange.output(0)], {"T": rt.float32}, name="y", check=False)
     assert dump(saved(graph), "--fetch", "y", *AS_SAVED_MODEL, "out").fails_with("'strange'")
     assert sorted(os.listdir()) == ["model.pb", "module"]
+
+
+def test_an_output_may_be_a_variable_that_is_folded_or_only_ever_assigned(dump, saved):
+    with rt.Graph() as graph:
+        ops.ReadVariableOp(rt.Variable(3.0).handle, rt.float32, name="y")
+        last = ops.VariableV2(shape=[], dtype=rt.float32)
+        ops.Assign(last, rt.placeholder(rt.float32, [], name="x"), name="z")
+    for fetch, inputs in ("y", {}), ("z", {"x": 3}):
+        assert (
+            dump(saved(graph), "--fetch", fetch, "--optimize", *AS_SAVED_MODEL, "out").status == 0
+        )
+        assert rt.load_saved_model("out").signatures["serving_default"](**inputs) == {fetch: 3}

@@ -121,7 +121,7 @@ def _add_argument(call: Operation, tensor: Tensor) -> None:
         call.call_instead(call.graph.functions[call.type])
     elif call.traits.control_flow == WHILE:
         call.set_attr("T", [*call.attrs["T"], tensor.dtype])
-        call.outputs.append(Tensor(call, len(call.outputs), tensor.dtype))
+        call.outputs = [*call.outputs, Tensor(call, len(call.outputs), tensor.dtype)]
         if call.attrs["output_shapes"]:
             call.set_attr("output_shapes", [*call.attrs["output_shapes"], tensor.shape])
         for note in (LOOP_SIZE, "_output_shapes"):

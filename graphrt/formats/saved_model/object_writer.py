@@ -216,7 +216,8 @@ class ObjectWriter:
         name = self._function(
             "custom_gradient", body, seeds, [*[None] * count, *call.outputs], bound
         )
-        op.outputs[count:] = [Tensor(op, i, t.dtype) for i, t in enumerate(passed) if i >= count]
+        added = [Tensor(op, i, tensor.dtype) for i, tensor in enumerate(passed) if i >= count]
+        op.outputs = [*op.outputs[:count], *added]
         turn_into(op, op.type, passed, T=[t.dtype for t in passed], _gradient_op_type=name)
         entry = wire.delimited(1, name.encode()) + wire.delimited(2, name.encode())
         self._graph.extra["library"] += wire.delimited(_REGISTERED_GRADIENT_FIELD, entry)

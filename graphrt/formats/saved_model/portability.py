@@ -97,7 +97,7 @@ def _tidy(op: Operation) -> None:
     count = op.attrs.get("_result_count") if op.type == "IdentityN" else None
     if type(count) is int and not any(tensor.uses for tensor in op.outputs[count:]):
         # Differentiating has widened it, and the file's gradient is for the node as it was.
-        del op.outputs[count:]
+        op.outputs = op.outputs[:count]
         turn_into(op, op.type, op.inputs[:count], **op.attrs | {"T": op.attrs["T"][:count]})
     lacking = tensorflow_ops.LACKING_ATTRS.get(op.type, "").split()  # which are only hints
     for name in (*_OUR_NOTES, *_OUR_GRADIENT_NOTES, *lacking):
