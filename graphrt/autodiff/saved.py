@@ -14,10 +14,12 @@ from graphrt.errors import Error
 from graphrt.formats.saved_model.gradients import saved_gradients
 from graphrt.formats.saved_model.objects import Capture, Objects
 from graphrt.ir.attrs import FuncRef
+from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import Function, rename_callees, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
+from graphrt.ir.walk import dependency_order
 
 
 def attach_saved_gradients(ops: Sequence[Operation], source: Graph, edits: Edits) -> None:
@@ -40,7 +42,7 @@ def attach_saved_gradients(ops: Sequence[Operation], source: Graph, edits: Edits
             if op.type == "IdentityN" and name and "_gradient_function" not in op.attrs:
                 with contextlib.suppress(Error, StopIteration):
                     positions, captures = objects.gradient_call(name)  # type: ignore[union-attr]
-                    kept = [next(calls.in_body(function, capture)) for capture in captures]
+                    kept = [next(calls.in_body(function, capture, source)) for capture in captures]
                     _widen(op, source.functions[name], positions, kept, edits)
                     function.changed()
 
@@ -99,6 +101,18 @@ def _calling_plain_copy(gradient: Function, function: Function) -> Function:
     return gradient
 
 
+def _copy_of(tensor: Tensor, function: Function) -> Tensor:
+    """A copy of a loop's body lacks the nodes that only a gradient needs. They are added."""
+    body = function.graph
+    if tensor.op.name not in body:
+        lacking = dependency_order(
+            [tensor.op], lambda op: [t.op for t in op.inputs if t.op.name not in body]
+        )
+        given = {t: body.tensor(t.name) for op in lacking for t in op.inputs if t.op.name in body}
+        copy_ops(lacking, body, given)
+    return body.tensor(tensor.name)
+
+
 class _Calls:
     """Follows a function's arguments back to the tensors that its callers give."""
 
@@ -109,11 +123,11 @@ class _Calls:
             for function in op.functions if op.traits.control_flow else ():
                 self._callers[function].append(op)
 
-    def in_body(self, function: Function, capture: Capture) -> Iterator[Tensor]:
+    def in_body(self, function: Function, capture: Capture, source: Graph) -> Iterator[Tensor]:
         if capture.function != function.name:
             yield from (t for t in function.inputs if capture in self._sources(t))
         if capture.function:  # TensorFlow may have made several functions of one body
-            yield function.graph.tensor(capture.tensor)
+            yield _copy_of(source.functions[function.name].graph.tensor(capture.tensor), function)
 
     def _sources(self, argument: Tensor) -> set[Capture]:
         found, waiting = set[Capture](), [argument]

@@ -106,3 +106,12 @@ def test_what_cannot_be_rebuilt_is_refused_and_leaves_the_graph():
         with pytest.raises(errors.UnimplementedError, match="TF1 control flow"):
             rt.gradients(target, source)
     assert rt.GraphToGraphDef(graph) == before
+
+
+@pytest.mark.parametrize("name", ["with_variable", "in_loop"])
+def test_a_saved_trace_keeps_the_gradients_of_a_signature(name, tmp_path):
+    signature = rt.load_saved_model(DATA / "custom").signatures[name]
+    traced = rt.function(lambda x: signature(x), input_signature=[rt.TensorSpec([None, 2, 2])])
+    rt.save_saved_model({name: traced}, tmp_path / "again")
+    again = rt.load_saved_model(tmp_path / "again")
+    check("custom", name, lambda _, __, x: on_tape(again, again.signatures[name], x))
