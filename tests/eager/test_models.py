@@ -1,5 +1,8 @@
 """Loaded models under tapes and in traced functions."""
 
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -167,3 +170,13 @@ def test_a_restore_waits_for_the_other_sides_runs(dense, tmp_path):
         rt.eager.restore_variables(ours, dense.variables, timeout=0.01)
     with context.epoch, pytest.raises(errors.DeadlineExceededError):
         dense.session.restore(theirs, timeout=0.01)
+
+
+def test_the_example_learns():
+    example = Path(__file__).parents[2] / "examples" / "fine_tune.py"
+    done = subprocess.run(
+        [sys.executable, example, "--steps", "100"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    before, after = map(float, re.findall(r"model: ([\d.]+)%", done.stdout))
+    assert before < 60 and after > 80
