@@ -38,7 +38,8 @@ if SANITIZE:
     FLAGS += ["-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
     FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
 FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
-LINK_FLAGS = ["-Wl,-z,noseparate-code"]  # two mappings of a module for four; a start loads dozens
+# Two mappings of each module in place of four, since a start loads dozens.
+LINK_FLAGS = ["-Wl,-z,noseparate-code"] if sys.platform == "linux" else []
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86_LEVELS = {
     "avx2": [*AVX2, "-DGRT_WIDE"] if WIDE else AVX2,

@@ -263,6 +263,7 @@ def edited(path, name, edit):
         ("formulas", '["tuple",0,39,0]', '["tuple",0,4000,0]'),
         ("formulas", '["operand",1,[],1]', '["operand",2,[],1]'),
         ("images", '["Axis",null,2,', '["Axis",null,0,'),
+        ("movement", '"Transpose",{', '"Split",{'),
         ("signals", '"magnitude"', '"complex"'),
         ("segments", '"unsorted"', '"update"'),
         ("resized", '"crop","bilinear"', '"crop","area"'),
@@ -295,10 +296,12 @@ def test_it_obeys_the_limits(dense, limit):
         rt.limits.configure(**before._asdict())
 
 
-def test_a_stored_plan_of_primitives_needs_no_graph_op_or_pass(dense):
+@pytest.mark.parametrize("name", ["dense", "movement"])
+def test_a_stored_plan_of_common_steps_needs_no_graph_op_or_pass(tmp_path, name):
+    compile_to(path := tmp_path / "m.grt", *build(name))
     script = f"""
 import re, sys, numpy, graphrt as rt
-rt.load_compiled({str(dense)!r}).signatures["serving_default"](numpy.zeros((1, 24), "f"))
+rt.load_compiled({str(path)!r}).signatures["serving_default"](numpy.zeros({MODELS[name][1]}, "f"))
 print([name for name in sys.modules if re.search("protobuf|graphrt.(op|ir.graph)", name)])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -6,7 +6,7 @@ It holds no kernel, device or state. Its nodes and tensors are those of the plan
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
@@ -35,6 +35,7 @@ class Unread(NamedTuple):
     """In place of a pure node of a stored plan, which is read only if its step declines."""
 
     read: Callable[[], Operation]
+    outline: Any = None  # what its kernel is chosen by, if it is no primitive
     is_pure: bool = True
 
 

@@ -1,4 +1,4 @@
-"""The kernel and the reference of a node that runs on the host."""
+"""The reference of a node that runs on the host."""
 
 from __future__ import annotations
 
@@ -9,20 +9,13 @@ from typing import Any
 import numpy as np
 
 from graphrt._kernels import Program, call_in_standard_mode
-from graphrt.backends.cpu.selection import Reference, select_kernel
+from graphrt.backends.cpu.selection import Reference
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
 from graphrt.ir.graph import Function, Operation
-from graphrt.kernels.core.actions import Action
-from graphrt.kernels.core.base import Kernel
-from graphrt.runtime.plan.code import Code, positions_of
+from graphrt.runtime.plan.code import Code
 
 Reads = tuple[int, ...] | None  # the positions of the inputs that a kernel reads, if there is one
-
-
-def native_for(op: Operation, context: Context) -> tuple[Kernel | Action | None, Reads]:
-    native = select_kernel(op, context)
-    return (native.kernel, positions_of(native.inputs, op)) if native else (None, None)
 
 
 def reference_for(op: Operation, reads: Reads, context: Context) -> tuple[Reference, bool]:

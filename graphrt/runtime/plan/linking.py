@@ -10,7 +10,12 @@ import numpy as np
 
 from graphrt import _kernels, deferring, forking
 from graphrt._kernels import CODES, Program
-from graphrt.backends.cpu.selection import Reference, are_kernels_allowed, primitive_kernels
+from graphrt.backends.cpu.selection import (
+    Reference,
+    are_kernels_allowed,
+    primitive_kernels,
+    select_kernel,
+)
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, dtypes
 from graphrt.ir.blame import name_node
@@ -21,7 +26,7 @@ from graphrt.ir.values import resident
 from graphrt.kernels.core.actions import Action, AsScalar, Truth
 from graphrt.kernels.core.base import Kernel
 from graphrt.records import NamedTuple
-from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot, Unread
+from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot, Unread, positions_of
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
@@ -174,14 +179,16 @@ class _Linker:
         self, instruction: Instruction, op: Operation | Unread, kernel: Kernel | Action | None
     ) -> Node:
         inputs, reads = instruction.inputs, instruction.reads if kernel is not None else None
+        if self.may_be_native and instruction.opcode == "Compute" and not instruction.primitive:
+            node = op.outline if isinstance(op, Unread) else op
+            if native := select_kernel(node, self.context):
+                kernel, reads = native.kernel, positions_of(native.inputs, node)
         if isinstance(op, Unread):
             reference, is_like_kernel = _unread_reference(op, reads, self.context), True
         else:
             if op.type != "_Fused" and (functions := op.functions):
                 nested = self._host.nested_program
                 op.declared.programs = {f.name: nested(f, self._link_nested) for f in functions}
-            if self.may_be_native and instruction.opcode == "Compute" and not instruction.primitive:
-                kernel, reads = self._host.native_for(op, self.context)
             reference, is_like_kernel = self._host.reference_for(op, reads, self.context)
         if reads is not None:
             inputs = tuple(inputs[position] for position in reads)

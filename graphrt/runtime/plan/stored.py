@@ -1,8 +1,8 @@
 """Reads the plan of a compiled model, and links it. runtime/plan/storing.py writes one.
 
 Nothing in it is trusted: verifying.py checks its instructions, lowering/checking.py its primitives,
-and a node's declaration that node. The nodes behind primitives and scalar steps are read only if
-one declines, so a plan that has no others needs neither the IR nor any op.
+and outlines.py or its declaration any other node. The nodes behind primitives, outlines and scalar
+steps are read only if one declines, so a plan that has no others needs neither the IR nor any op.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from graphrt.lowering import primitives
 from graphrt.lowering.checking import is_sound
 from graphrt.runtime.plan.code import HOST, Code, Feed, Instruction, Slot, Unread
 from graphrt.runtime.plan.linking import link
+from graphrt.runtime.plan.outlines import Outline, has_outline
 from graphrt.runtime.plan.stored_values import Values, read_shape
 from graphrt.runtime.plan.verifying import verified
 from graphrt.version import __version__
@@ -61,10 +62,10 @@ class _Reader:
         self.constants = {slot: self.values.arrays[number] for slot, number in data["constants"]}
         self._unread: tuple[Values, list[Any]] | None = None
 
-    def node(self, entry: Any, inputs: Sequence[Slot] = (), values: Any = None) -> Operation:
+    def variable(self, entry: Any) -> Operation:
         from graphrt.runtime.plan.stored_nodes import read_node
 
-        return read_node(entry, values or self.values, inputs, self.types, self.constants)
+        return read_node(entry, self.values, (), (), {})
 
     def instruction(self, entry: Sequence[Any]) -> Instruction:
         opcode, inputs, outputs, target, about, primitive, reads = entry
@@ -72,15 +73,21 @@ class _Reader:
         made = tuple([self.types[slot] for slot in outputs])
         op: Any = None
         tensor: Any = None
-        if opcode == "Compute" and primitive is None:
-            op = self._giving(self.node(about, inputs), outputs)
+        given = [self.types[slot] for slot in inputs]
+        is_node = opcode == "Compute" and primitive is None
+        if is_node and has_outline(about[1], given, made):
+            attrs = {name: self.values.attr(value) for name, value in about[2].items()}
+            read = functools.partial(self._checked, about, self.values, inputs, outputs)
+            op = Unread(read, Outline(about[1], attrs, given, made))
+        elif is_node:
+            op = self._checked(about, self.values, inputs, outputs)
             made = tuple([output.dtype for output in op.outputs])
         elif opcode == "Compute" or (opcode in _kernels.CODES and about is not None):
             op = Unread(functools.partial(self._reference, about, inputs, outputs))
         elif opcode not in _kernels.CODES:
             op, tensor = _Named(*about[:2]), _Named(about[2], "", *made[:1])
         if primitive is not None:
-            primitive, given = self.values.part(primitive), [self.types[inputs[i]] for i in reads]
+            primitive, given = self.values.part(primitive), [given[i] for i in reads]
             if opcode != "Compute" or not (
                 is_sound(primitive, given, made) and CPU.takes(primitive)
             ):
@@ -89,9 +96,12 @@ class _Reader:
             opcode, inputs, outputs, made, op, tensor, primitive, reads, (), HOST, HOST, target
         )
 
-    def _giving(self, op: Operation, outputs: Sequence[Slot]) -> Operation:
-        from graphrt.runtime.plan.stored_nodes import slot_type
+    def _checked(
+        self, entry: Any, values: Values, inputs: Sequence[Slot], outputs: Sequence[Slot]
+    ) -> Operation:
+        from graphrt.runtime.plan.stored_nodes import read_node, slot_type
 
+        op = read_node(entry, values, inputs, self.types, self.constants)
         if list(map(slot_type, op.outputs)) != [self.types[slot] for slot in outputs]:
             raise ValueError(op.name)
         return op
@@ -100,7 +110,7 @@ class _Reader:
         if self._unread is None:
             data = json.loads(self._references)
             self._unread = Values(self._file, data), data["nodes"]
-        op = self._giving(self.node(self._unread[1][number], inputs, self._unread[0]), outputs)
+        op = self._checked(self._unread[1][number], self._unread[0], inputs, outputs)
         if not op.is_pure or any(tensor.is_ref for tensor in op.outputs):
             raise ValueError(op.name)
         return op
@@ -127,7 +137,7 @@ class StoredPlan:
             len(types),
             {},
             reader.constants,
-            {slot: reader.node(entry) for slot, entry in data["variables"]},
+            {slot: reader.variable(entry) for slot, entry in data["variables"]},
             set(data["lasting"]),
             list(self.feeds.values()),
             list(data["fetches"].values()),
@@ -136,7 +146,7 @@ class StoredPlan:
         )
         self.code = verified(code, types)
         self._assumed = [
-            (reader.node(entry), read_shape(shape), is_folded)
+            (reader.variable(entry), read_shape(shape), is_folded)
             for entry, shape, is_folded in data["assumed"]
         ]
 

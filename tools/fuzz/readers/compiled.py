@@ -213,6 +213,14 @@ def _loop(x: Any) -> Any:
     return ops.TensorListStack(rows, -1, element_dtype=rt.float32) + total
 
 
+def _movement(x: Any) -> Any:
+    first, second = ops.Split(1, ops.Transpose(ops.Tile(x, [1, 2, 1]), [0, 2, 1]), 2)
+    joined = ops.ConcatV2([ops.Pad(first, [[0, 0], [0, 1], [0, 0]]), second[:, ::-1]], 1)
+    rows = ops.Unpack(ops.GatherV2(ops.Slice(joined, [0, 1, 0], [-1, 3, -1]), [2, 0], 1), 2, 1)
+    packed = ops.Pack([*rows, ops.Fill(ops.Shape(rows[0]), 1.0)], axis=1)
+    return ops.Reshape(ops.Squeeze(ops.ExpandDims(packed, 3)[:, 1:], [3]), [-1, 4])
+
+
 def _switches(x: Any) -> Any:
     otherwise, then = ops.Switch(x, ops.Sum(x, [0, 1]) > 0.0)
     return ops.Merge([ops.Exp(otherwise) * otherwise, ops.Transpose(then, [0, 1]) + 1.0])[0]
@@ -269,6 +277,7 @@ MODELS: dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]] = {
     "branches": (_branches, (4, 4)),
     "table": (_table, (3, 4)),
     "loop": (_loop, (2, 3, 20)),
+    "movement": (_movement, (2, 5, 4)),
     "switches": (_switches, (4, 20)),
     "state": (_state, (2, 16)),
     "signals": (_signals, (2, 64)),

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import gathering, layouts, padding, ranges, shapes, slicing
 from graphrt.lowering.primitives import MAX_RANK
+
+if TYPE_CHECKING:
+    from graphrt.ir.nodes import Operation
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
