@@ -54,11 +54,11 @@ def save_saved_model(source: Any, path: files.PathLike) -> None:
     write_saved_model(contents, folder)
 
 
-def _has_own_signatures(model: SavedModel) -> bool:
-    return model.signatures.keys() == model._eager._model.signatures.keys() and all(
-        isinstance(signature, Signature)
-        and (signature.name, signature.session) == (name, model.session)
-        for name, signature in model.signatures.items()
+def _has_own_signatures(loaded: SavedModel) -> bool:
+    model = loaded._eager._model
+    return loaded.signatures.keys() == model.signatures.keys() and all(
+        isinstance(signature, Signature) and _definition(signature, model) is model.signatures[name]
+        for name, signature in loaded.signatures.items()
     )
 
 
@@ -120,12 +120,14 @@ def _describe_signatures(given: Any) -> Contents:
 
 
 def _definition(signature: Signature, model: Model | None) -> SignatureDef:
-    if model is not None and signature.name in model.signatures:
-        return model.signatures[signature.name]
-    inputs, outputs = (
-        {key: TensorInfo(tensor, tensor.shape) for key, tensor in ports.items()}
-        for ports in (signature.inputs, signature.outputs)
-    )
+    """The file's, unless the signature has come to have other tensors."""
+    ports = [signature.inputs, signature.outputs]
+    own = model.signatures.get(signature.name) if model else None
+    if own and ports == [
+        {key: info.tensor for key, info in end.items()} for end in (own.inputs, own.outputs)
+    ]:
+        return own
+    inputs, outputs = ({key: TensorInfo(t, t.shape) for key, t in end.items()} for end in ports)
     return SignatureDef(inputs, outputs, dict(signature._defaults), "")
 
 

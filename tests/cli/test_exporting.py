@@ -76,7 +76,7 @@ def test_a_checkpoint_and_a_cut_are_saved_at_a_url(dump, tensorflow_files):
 
 
 def test_large_weights_go_back_into_variables(dump, tensorflow_files, monkeypatch):
-    monkeypatch.setattr(state_nodes, "MOST_CONSTANT_BYTES", 100)
+    monkeypatch.setattr(state_nodes, "MOST_CONSTANT_BYTES", 700)
     assert dump(tensorflow_files / "two_graphs", "--optimize", *AS_SAVED_MODEL, "out").status == 0
     assert rt.load_saved_model("out").signatures["serving_default"](70)["y"].tolist() == [420, 423]
     assert list(rt.CheckpointReader("out").get_variable_to_shape_map().values()) == [[100, 2]]

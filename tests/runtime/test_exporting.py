@@ -258,7 +258,7 @@ def test_a_custom_gradient_is_saved_in_tensorflows_form(again):
 
 def test_constants_past_the_limit_become_variables(again, monkeypatch, tmp_path):
     monkeypatch.setattr(state_nodes, "MOST_CONSTANT_BYTES", 3000)
-    big, other, small = (np.arange(size, dtype=np.float32) for size in (1000, 900, 500))
+    big, other, small = (np.arange(size, dtype=np.float32) for size in (1000, 900, 10))
 
     def step(i, total):
         return [i + 1, rt.cond(i > 0, lambda: total + ops.Gather(big, i), lambda: total)]
@@ -314,6 +314,15 @@ def test_a_node_that_tensorflow_lacks_is_rewritten_exactly(again, dtype, build, 
     assert nodes[0].attrs.get("output_type") is not rt.int16
 
 
+def test_a_convolution_of_volumes_in_groups_is_split(again):
+    x, weights = np.arange(32.0).reshape(1, 2, 2, 2, 4), np.arange(12.0).reshape(1, 1, 1, 2, 6)
+    spec = rt.TensorSpec([None, 2, 2, 2, 4], rt.float64)
+    signatures = served(lambda x: ops.Conv3D(x, weights, [1] * 5, "SAME"), spec)
+    model, expected = again(signatures), signatures["serving_default"](x).numpy()
+    assert lists(model.signatures["serving_default"](x)) == {"output_0": expected.tolist()}
+    assert [node.type for node in every_node(model.graph)].count("Conv3D") == 2
+
+
 def test_layouts_devices_and_names_are_those_that_any_server_takes(again):
     def serve(x):
         with rt.device("cpu"):
@@ -339,6 +348,8 @@ class OwnOpToSave:
         (lambda x: ops.Unique(ops.Complex(x, x), name="culprit"), "T=complex64"),
         (lambda x: ops.RandomPoisson([1], x, name="culprit"), "retired"),
         (lambda x: ops.SegmentSumV2(x, [0], 1, name="culprit"), "no CPU kernel for this op"),
+        (lambda x: ops.Pad(np.ones([1] * 7), [[0, 1]] * 7, name="culprit"), "at most 6"),
+        (lambda x: ops.Sub(np.ones([1, 2] * 3), np.ones([2, 1] * 3), name="culprit"), "at most 5"),
     ],
 )
 def test_a_node_that_cannot_be_rewritten_is_named(tmp_path, build, words):

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-import numpy as np
 
 from graphrt.errors import Error, InvalidArgumentError, UnimplementedError
 from graphrt.formats.graphdef.shared_names import FIRST_NAME, rename_colocations
-from graphrt.formats.saved_model import tensorflow_ops
+from graphrt.formats.saved_model import rewrites, tensorflow_ops
 from graphrt.formats.saved_model.contents import Contents
-from graphrt.formats.saved_model.editing import add_node, every_node, turn_into
+from graphrt.formats.saved_model.editing import every_node, turn_into
 from graphrt.formats.saved_model.savers import ASSET, STORED_AS, STORED_PART
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
@@ -22,17 +19,16 @@ from graphrt.ir.devices import parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.expansion import extent_of
 from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import called_functions
+from graphrt.ir.traits import BROADCAST
 from graphrt.ir.walk import ancestors
 
 _OUR_NOTES = (ASSET, FIRST_NAME, STORED_AS, STORED_PART, "_confined_to", "_unrecorded_by")
 _OUR_GRADIENT_NOTES = ("_gradient_function", "_result_count")
 _RETIRED = frozenset(tensorflow_ops.RETIRED.split())
-_OF_ELEMENTS = ("T", "Ta", "Tb", "Tout", "dtype")  # the others are of indices, sizes and seeds
+_MOST_AXES_BROADCAST, _MOST_AXES_PADDED = 5, 6
 _NAME = r"[A-Za-z0-9.][A-Za-z0-9_.\-/]*"
-
-Attrs = Mapping[str, Any]
 
 
 @functools.cache
@@ -125,16 +121,19 @@ def _adapt(op: Operation, contents: Contents) -> None:
     if not is_foreign:
         op.check_signature()
     is_too_old = op.type in _RETIRED
-    if _has_kernel(op.type, op.attrs) and not is_too_old:
+    if not is_too_old and _has_kernel(op.type, op.attrs):
+        if not contents.meta:
+            _check_axes(op)
+            if op.traits.window_operation == "convolution":
+                rewrites.split_groups(op)
         return
-    if not is_too_old and (
-        wider := next(filter(functools.partial(_has_kernel, op.type), _widenings(op)), None)
-    ):
-        return _widen(op, wider)
+    for attrs in () if is_too_old else rewrites.widenings(op):
+        if _has_kernel(op.type, attrs):
+            return rewrites.widen(op, attrs)
     if is_foreign and (contents.meta or _kernels().get(op.type) == []):
         return  # the TensorFlow that wrote it, or its GPU, has what ours lacks
-    if op.type in _SUCCESSORS:
-        return _become(op, _SUCCESSORS[op.type](op))
+    if op.type in rewrites.SUCCESSORS:
+        return rewrites.become(op, rewrites.SUCCESSORS[op.type](op))
     if op.traits.decompose:
         make_call(op)
         if op.type in op.graph.functions:
@@ -162,7 +161,7 @@ def _dtypes_of(bits: int) -> list[DType]:
     return [dtypes.from_number(n) for n in range(bits.bit_length()) if bits >> n & 1]
 
 
-def _has_kernel(op_type: str, attrs: Attrs) -> bool:
+def _has_kernel(op_type: str, attrs: rewrites.Attrs) -> bool:
     """It is taken to have one for a dtype that we only carry."""
 
     def fits(value: DType | list[DType], bits: int) -> bool:
@@ -173,86 +172,17 @@ def _has_kernel(op_type: str, attrs: Attrs) -> bool:
     return any(all(fits(attrs[name], bits) for name, bits in k.items()) for k in kernels)
 
 
-def _widenings(op: Operation) -> Iterator[Attrs]:
-    """Attributes with wider dtypes, for which its results, cast back, are just the same."""
-    if op.has_effects:
-        return
-    assert op.definition is not None
-    types = {n: v for n, v in op.attrs.items() if n in op.definition.attrs and type(v) is DType}
-    for wide in (dtypes.float32, dtypes.int32, dtypes.int64):
-        names = [name for name, dtype in types.items() if _is_exact(op, name, dtype, wide)]
-        for chosen in (*([name] for name in names), names):
-            yield op.attrs | dict.fromkeys(chosen, wide)
-
-
-def _is_exact(op: Operation, name: str, dtype: DType, wide: DType) -> bool:
-    traits = op.traits
-    if wide.is_floating:
-        is_of_input = op.definition is not None and name in op.definition.inferred_attrs()
-        is_widened = op.declared.widen_half and (is_of_input or traits.is_contraction)
-        return dtype in dtypes.HALF and (is_widened or traits.moves_data)
-    if not (dtype.is_integer or (dtype is dtypes.bool_ and traits.moves_data)):
-        return False
-    # Sums and products have the same low bits at any width, and so does a seed.
-    wraps = traits.is_contraction or traits.is_arithmetic or name == "Tseed"
-    if wraps and (dtype.itemsize < wide.itemsize or dtype.itemsize == wide.itemsize == 8):
-        return True
-    keeps_values = name not in _OF_ELEMENTS or traits.moves_data or traits.elementwise
-    return dtype.itemsize < wide.itemsize and bool(keeps_values)
-
-
-def _widen(op: Operation, attrs: Attrs) -> None:
-    assert op.definition is not None
-
-    wanted = (dtype for _, dtype in op.definition.flat_inputs(attrs))
-    inputs = list(map(_cast, op.inputs, wanted))
-    wide = add_node(op.graph, op.type, inputs, f"{op.name}/wide", op.control_inputs, **attrs)
-    _become(op, wide.outputs)
-
-
-def _cast(tensor: Tensor, dtype: DType) -> Tensor:
-    if tensor.dtype is dtype:
-        return tensor
-    kinds = {"SrcT": tensor.dtype, "DstT": dtype}
-    return add_node(tensor.graph, "Cast", [tensor], f"{tensor.op.name}/Cast", **kinds).outputs[0]
-
-
-def _become(op: Operation, results: Sequence[Tensor]) -> None:
-    """Have the node give `results`, in the dtypes that it had."""
-    kinds = [tensor.dtype for tensor in op.outputs]
-    turn_into(op, "IdentityN", list(map(_cast, results, kinds)), T=kinds)
-
-
-def _top_k(op: Operation) -> list[Tensor]:
-    inputs = [*op.inputs, _constant(op, op.attrs["k"], dtypes.int32)]
-    attrs = {name: op.attrs[name] for name in ("T", "sorted")}
-    return add_node(op.graph, "TopKV2", inputs, op.name, **attrs).outputs
-
-
-def _normalized(op: Operation) -> list[Tensor]:
-    dtype = dtypes.float32 if op.attrs["T"] in dtypes.HALF else op.attrs["T"]
-    x, mean, variance, beta, gamma = (_cast(tensor, dtype) for tensor in op.inputs)
-
-    def apply(op_type: str, *inputs: Tensor) -> Tensor:
-        return add_node(op.graph, op_type, inputs, f"{op.name}/{op_type}", T=dtype).outputs[0]
-
-    spread = apply(
-        "Sqrt", apply("AddV2", variance, _constant(op, op.attrs["variance_epsilon"], dtype))
-    )
-    scale = gamma if op.attrs["scale_after_normalization"] else _constant(op, 1, dtype)
-    return [
-        apply("AddV2", apply("Mul", apply("Sub", x, mean), apply("RealDiv", scale, spread)), beta)
-    ]
-
-
-def _constant(op: Operation, value: float, dtype: DType) -> Tensor:
-    constant = op.graph.add_constant(np.array(value, dtype.numpy), f"{op.name}/Const")
-    constant.op.add_control_input(op.inputs[0].op)  # which keeps it in the node's loop frame
-    return constant
-
-
-# For the retired ops that old frozen models still have.
-_SUCCESSORS = {"TopK": _top_k, "BatchNormWithGlobalNormalization": _normalized}
+def _check_axes(op: Operation) -> None:
+    """Its kernels are built for a few ranks. They join neighbouring axes that broadcast alike."""
+    if op.traits.elementwise == BROADCAST and len(op.inputs) == 2:
+        axes = itertools.zip_longest(*((t.shape.dims or ())[::-1] for t in op.inputs), fillvalue=1)
+        kinds = ((a == 1, b == 1) for a, b in axes if (a, b) != (1, 1))
+        if len(list(itertools.groupby(kinds))) > _MOST_AXES_BROADCAST:
+            cause = f"TensorFlow broadcasts over at most {_MOST_AXES_BROADCAST} runs of axes."
+            raise _refusal(op, cause, "reshape or tile its inputs first.")
+    if op.traits.view_operation == "pad" and (op.inputs[0].shape.rank or 0) > _MOST_AXES_PADDED:
+        cause = f"TensorFlow pads tensors of at most {_MOST_AXES_PADDED} axes."
+        raise _refusal(op, cause, "merge some of the axes first.")
 
 
 def _refusal(op: Operation, cause: str, fix: str) -> Error:

@@ -26,6 +26,7 @@ from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors
 
 MOST_CONSTANT_BYTES = wire.MAX_MESSAGE_BYTES - (128 << 20)  # the rest is for the nodes
+_SHARE_LEFT = 1 / 32  # of that, since TensorFlow's loaders make many copies of a graph
 
 
 def strings(*texts: str) -> Array:
@@ -120,18 +121,19 @@ def fill_from_constants(contents: Contents, has_saver: bool) -> None:
 
 
 def move_constants_into_variables(contents: Contents) -> None:
-    """The largest ones, until the others fit into one message."""
+    """If they do not fit into one message: the largest, until few are left."""
     alike: dict[int, list[Operation]] = defaultdict(list)
     for op in every_node(contents.graph):
         if op.type == "Const" and isinstance(op.attrs["value"], np.ndarray | LazyArray):
             alike[id(op.attrs["value"])].append(op)
     sizes = {key: stored_bytes(ops[0].attrs["value"]) for key, ops in alike.items()}
-    excess = sum(sizes[key] * len(ops) for key, ops in alike.items()) - MOST_CONSTANT_BYTES
-    hoister = Hoister(contents.graph) if excess > 0 else None
+    if (total := sum(sizes[key] * len(ops) for key, ops in alike.items())) <= MOST_CONSTANT_BYTES:
+        return
+    hoister, excess = Hoister(contents.graph), total - MOST_CONSTANT_BYTES * _SHARE_LEFT
     # A table's creator has no variables to read its settings from.
     settings = ancestors(stored.node for stored in contents.state)
     for key in sorted(alike, key=lambda key: -sizes[key] * len(alike[key])):
-        if hoister is None or excess <= 0:
+        if excess <= 0:
             return
         ops = [op for op in alike[key] if op not in settings and ASSET not in op.attrs]
         if ops := list(filter(hoister.reaches, ops)):
