@@ -143,3 +143,12 @@ def test_threads_take_turns(folder):
         for thread in threads:
             getattr(thread, step)()
     assert everything(folder) in (OLD, NEW)
+
+
+def test_a_model_is_saved_and_replaced_in_any_store(root):
+    weight = rt.Variable(0.0)
+    for value in (1.0, 2.0):
+        weight.assign(value)
+        rt.save_saved_model({"read": rt.function(lambda: weight.read_value())}, f"{root}/model")
+        assert rt.load_saved_model(f"{root}/model").signatures["read"]() == {"output_0": value}
+        assert rt.fs.list_dir(f"{root}/model") == ["saved_model.pb", "variables"]

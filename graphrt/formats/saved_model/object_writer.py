@@ -62,6 +62,8 @@ class ObjectWriter:
         self.message = OBJECTS.ObjectGraph()
         self._numbers: dict[Operation, int] = {}  # of the object that each such node stands for
         self._attributes: dict[int, dict[str, str]] = {}
+        labels = (op.attrs.get("_gradient_op_type") for op in every_node(graph))
+        self._gradient_labels = list(filter(None, labels))
         self._container("_generic_user_object", {})
         for index, op in enumerate(op for op in graph if ASSET in op.attrs):
             self._numbers[op] = self._add(asset=OBJECTS.AssetObject(asset_file_def_index=index))
@@ -138,9 +140,8 @@ class ObjectWriter:
         handle = (body := self._body()).add_placeholder(_HANDLE, "table")
         key, whole = body.add_placeholder(Known(dtypes.string, SCALAR), "key"), string("")
         results = []
-        for ending, tensor in zip(
-            ("-keys", "-values"), add_read(handle, kinds, "export"), strict=True
-        ):
+        exported = add_read(handle, kinds, "export")
+        for ending, tensor in zip(("-keys", "-values"), exported, strict=True):
             parts = [key, body.add_constant(string(ending))]
             name = add_node(body, "StringJoin", parts, "name", N=2).outputs[0]
             results.append({"name": name, "slice_spec": body.add_constant(whole), "tensor": tensor})
@@ -148,9 +149,8 @@ class ObjectWriter:
         handle = (body := self._body()).add_placeholder(_HANDLE, "table")
         values = [body.add_placeholder(Known(dtype), "restored") for dtype in kinds]
         add_write(handle, values, "import")
-        saveable.restore_function = self._trace(
-            "restore_table", body, values, None, {handle: number}
-        )
+        bound = {handle: number}
+        saveable.restore_function = self._trace("restore_table", body, values, None, bound)
         return number
 
     def _initializer(self, steps: Sequence[Operation]) -> int:
@@ -158,30 +158,21 @@ class ObjectWriter:
         nothing = self._body().add_constant(np.array(0, np.int32))
         create = self._trace("create_nothing", nothing.graph, [], nothing)
         body, _, bound = self._copy([], steps)
-        functions = {"_initialize": self._trace("initialize", body, [], None, bound)}
-        return self._adopt(
-            self._add(resource=OBJECTS.Nothing()), {"_create_resource": create, **functions}
-        )
+        initialize = self._trace("initialize", body, [], None, bound)
+        children = {"_create_resource": create, "_initialize": initialize}
+        return self._adopt(self._add(resource=OBJECTS.Nothing()), children)
 
     def _signature(self, name: str, message: Message) -> int:
-        inputs = {
-            key: self._graph.tensor(info.name) for key, info in sorted(message.inputs.items())
-        }
-        outputs = [
-            self._graph.tensor(part)
-            for _, info in sorted(message.outputs.items())
-            for part in _parts(info)
-        ]
+        find = self._graph.tensor
+        inputs = {key: find(info.name) for key, info in sorted(message.inputs.items())}
+        outputs = [find(n) for _, info in sorted(message.outputs.items()) for n in _parts(info)]
         body, moved, bound = self._copy(list(inputs.values()), [tensor.op for tensor in outputs])
         arguments = {key: moved[tensor] for key, tensor in inputs.items()}
-        number = self._trace(
-            f"signature_{name}", body, arguments, [moved[t] for t in outputs], bound
-        )
-        bare = self.message.nodes[number].bare_concrete_function
-        results = {key: _structure(key, info) for key, info in message.outputs.items()}
-        self.message.concrete_functions[bare.concrete_function_name].output_signature.CopyFrom(
-            encode(results)
-        )
+        results = [moved[tensor] for tensor in outputs]
+        number = self._trace(f"signature_{name}", body, arguments, results, bound)
+        function = self.message.nodes[number].bare_concrete_function.concrete_function_name
+        specs = {key: _structure(key, info) for key, info in message.outputs.items()}
+        self.message.concrete_functions[function].output_signature.CopyFrom(encode(specs))
         return number
 
     def _gradient(self, op: Operation, owner: Function) -> None:
@@ -190,10 +181,8 @@ class ObjectWriter:
         Its function takes a gradient for each output, and closes over the rest.
         """
         (gradient,), count = op.functions, op.attrs["_result_count"]
-        passed, kept = (
-            op.inputs[: count + len(gradient.outputs)],
-            op.inputs[count + len(gradient.outputs) :],
-        )
+        sources_end = count + len(gradient.outputs)
+        passed, kept = op.inputs[:sources_end], op.inputs[sources_end:]
         passed[count:] = [
             add_read(x, [y.dtype], f"{op.name}/read")[0] if x.dtype is dtypes.resource else x
             for x, y in zip(passed[count:], gradient.outputs, strict=True)
@@ -203,23 +192,23 @@ class ObjectWriter:
         body, bound = self._body(), {}
         seeds = [body.add_placeholder(tensor.known.without_value(), "grad") for tensor in passed]
         for tensor in kept:
-            place = {
-                "name": identity(tensor, f"{op.name}/kept").name,
-                "concrete_function": owner.name,
-            }
-            number = self._add(captured_tensor=OBJECTS.CapturedTensor(**place))
+            place = OBJECTS.CapturedTensor(concrete_function=owner.name)
+            place.name = identity(tensor, f"{op.name}/kept").name
+            number = self._add(captured_tensor=place)
             bound[body.add_placeholder(tensor.known.without_value(), "kept")] = number
         given = [*seeds[:count], *bound]
         kinds = {"Tin": [t.dtype for t in given], "Tout": [t.dtype for t in gradient.outputs]}
         op_type = "Stateful" * gradient.has_effects + "PartitionedCall"
         call = add_node(body, op_type, given, "gradient", f=FuncRef(gradient.name), **kinds)
-        name = self._function(
-            "custom_gradient", body, seeds, [*[None] * count, *call.outputs], bound
-        )
+        results = [*[None] * count, *call.outputs]
+        label = name = self._function("custom_gradient", body, seeds, results, bound)
+        while label in self._gradient_labels:  # of nodes whose gradients are lost, too
+            label += "_"
+        self._gradient_labels.append(label)
         added = [Tensor(op, i, tensor.dtype) for i, tensor in enumerate(passed) if i >= count]
         op.outputs = [*op.outputs[:count], *added]
-        turn_into(op, op.type, passed, T=[t.dtype for t in passed], _gradient_op_type=name)
-        entry = wire.delimited(1, name.encode()) + wire.delimited(2, name.encode())
+        turn_into(op, op.type, passed, T=[t.dtype for t in passed], _gradient_op_type=label)
+        entry = wire.delimited(1, name.encode()) + wire.delimited(2, label.encode())
         self._graph.extra["library"] += wire.delimited(_REGISTERED_GRADIENT_FIELD, entry)
 
     def _body(self) -> Graph:
@@ -270,9 +259,8 @@ class ObjectWriter:
         bound: Mapping[Tensor, int] = {},
     ) -> int:
         """Add a function and its object."""
-        bare = OBJECTS.BareTrace(
-            concrete_function_name=self._function(name, body, arguments, results, bound)
-        )
+        name = self._function(name, body, arguments, results, bound)
+        bare = OBJECTS.BareTrace(concrete_function_name=name)
         bare.argument_keywords.extend(_by_name(arguments))
         is_named = isinstance(arguments, dict) and len(arguments) > 1
         bare.allowed_positional_arguments = 0 if is_named else len(arguments)
