@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
@@ -174,7 +174,7 @@ class Item:
         tensor.replace_uses(replacement)
 
     def hand_over(
-        self, op: Operation, outputs: dict[int, Tensor], new: Collection[Operation] = ()
+        self, op: Operation, outputs: Mapping[int, Tensor], new: Collection[Operation] = ()
     ) -> None:
         """Move the users and the name of `op` to `outputs`, which wait for all that it did.
 
@@ -259,7 +259,7 @@ class Item:
         return self._ends.keeps_name(op)
 
     def move_waiters(
-        self, op: Operation, heirs: list[Operation], skip: Collection[Operation] = ()
+        self, op: Operation, heirs: Sequence[Operation], skip: Collection[Operation] = ()
     ) -> None:
         """Make the nodes that wait for `op`, other than `skip`, wait for `heirs` instead."""
         for waiter in [waiter for waiter in op.control_outputs if waiter not in skip]:
@@ -320,7 +320,7 @@ class Item:
                 for node in sources:
                     node.add_control_input(earlier)
 
-    def _name_holder(self, op: Operation, outputs: dict[int, Tensor]) -> Operation:
+    def _name_holder(self, op: Operation, outputs: Mapping[int, Tensor]) -> Operation:
         filler = next(iter(outputs.values()))
         ports = range(max(self._ends.fetched_ports(op)) + 1)
         holder = self._pass_on([outputs.get(port, filler) for port in ports], op.name)

@@ -13,7 +13,7 @@ from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline, registry
 from graphrt.ir.conversion import to_array
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.graph import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor, Text
 from graphrt.ir.values import LazyArray, frozen
 from graphrt.optimizers.anchors import is_movable
 from graphrt.optimizers.base_pass import Pass
@@ -39,7 +39,7 @@ class Declined(Exception):
     """A rule's refusal. Raising it takes back the nodes that the rule has built."""
 
 
-def decline(reason: str) -> Declined:
+def decline(reason: Text) -> Declined:
     """What a rule returns to leave a match alone. The report shows `reason`."""
     return Declined(reason)
 
