@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir import dtypes
-from graphrt.ir.dtypes import DType
+from graphrt.ir.calls import Call
 from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.scalars import NARROW_INTEGERS, computed_dtype
 from graphrt.lowering.lower import lower
@@ -27,10 +27,6 @@ _ANY_GROUP = Reduce("sum", dtypes.float32, dtypes.int32, dtypes.float32)
 Decomposition = Callable[..., Tensor | None]
 
 
-def _cast(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else ops.Cast(x, DstT=dtype)
-
-
 def _local_response(op: Operation, x: Tensor) -> Tensor | None:
     radius, channels = op.attrs["depth_radius"], x.shape.rank == 4 and x.shape[3]
     if not channels or not 0 <= radius <= _MOST_RADIUS:
@@ -39,15 +35,15 @@ def _local_response(op: Operation, x: Tensor) -> Tensor | None:
     windows = (
         ops.Slice(padded, [0, 0, 0, at], [-1, -1, -1, channels]) for at in range(2 * radius + 1)
     )
-    first, *others = (ops.Square(_cast(window, dtypes.float32)) for window in windows)
+    first, *others = (ops.Square(Call.cast(window, dtypes.float32)) for window in windows)
     norm = sum(others, first) * op.attrs["alpha"] + op.attrs["bias"]
-    return _cast(x, dtypes.float32) * ops.Pow(norm, -op.attrs["beta"])
+    return Call.cast(x, dtypes.float32) * ops.Pow(norm, -op.attrs["beta"])
 
 
 def _contrast(op: Operation, images: Tensor, factor: Tensor) -> Tensor | None:
     if (images.shape.rank or 0) < 3 or factor.shape.rank != 0:
         return None
-    x = _cast(images, computed_dtype(images.dtype))
+    x = Call.cast(images, computed_dtype(images.dtype))
     mean = ops.Mean(x, [-3, -2], keep_dims=True)
     return (x - mean) * factor + mean
 
@@ -63,7 +59,7 @@ def _fake_quantized(op: Operation, x: Tensor, *bounds: Tensor) -> Tensor | None:
     on_tensors = SimpleNamespace(
         float32=dtypes.float32,
         float64=dtypes.float64,
-        asarray=_cast,
+        asarray=Call.cast,
         floor=ops.Floor,
         equal=ops.Equal,
         maximum=ops.Maximum,
@@ -110,7 +106,7 @@ def _unmirrored(op: Operation, x: Tensor, paddings: Tensor) -> Tensor | None:
 def _norm(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
     if not x.dtype.is_floating or x.shape.rank is None or axes.known.value is None:
         return None
-    squares = ops.Square(_cast(x, computed_dtype(x.dtype)))
+    squares = ops.Square(Call.cast(x, computed_dtype(x.dtype)))
     return ops.Sqrt(ops.Sum(squares, axes, keep_dims=op.attrs["keep_dims"]))
 
 
@@ -121,7 +117,7 @@ def _wider_reduction(op: Operation, x: Tensor, axes: Tensor) -> Tensor | None:
         return None
     wide = dtypes.int64 if x.dtype is dtypes.uint32 else dtypes.int32
     settings = {name: op.attrs[name] for name in ("keep_dims", "output_type") if name in op.attrs}
-    return getattr(ops, op.type)(_cast(x, wide), axes, **settings)
+    return getattr(ops, op.type)(Call.cast(x, wide), axes, **settings)
 
 
 _BY_TYPE: dict[str, Decomposition] = {
@@ -148,6 +144,6 @@ def decompositions(target: Target) -> Rule:
             raise decline("its device has a kernel for it")
         if (result := _BY_TYPE.get(op.type, _wider_reduction)(op, *op.inputs)) is None:
             raise decline("its shapes or attributes may be wrong")
-        return _cast(result, op.outputs[0].dtype)
+        return Call.cast(result, op.outputs[0].dtype)
 
     return decompose
