@@ -1,7 +1,6 @@
 """How large a tensor or graph may be, so that a small file cannot ask for a whole machine."""
 
-from __future__ import annotations
-
+# Annotations are not deferred here, since a NamedTuple would compile each at every start.
 import contextlib
 import math
 import operator

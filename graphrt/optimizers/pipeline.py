@@ -18,7 +18,6 @@ from graphrt.ir.float_mode import keeping_subnormals
 from graphrt.ir.graph import scopes
 from graphrt.ir.traits import Traits
 from graphrt.optimizers.base_pass import FUSED_BODY, Pass
-from graphrt.optimizers.catalog import find_pass, unknown_pass
 from graphrt.optimizers.deferred import Deferred
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.run_state import ObserverStop, RunState
@@ -62,6 +61,8 @@ class Pipeline(Pass):
         known = self.names()
         for name in names:
             if name not in known:
+                from graphrt.optimizers.catalog import unknown_pass
+
                 raise unknown_pass(name, known)
         kept = (step for step in self if step.name not in names)
         steps = [step.without(*set(names).intersection(step.names())) for step in kept]
@@ -116,6 +117,8 @@ def default_pipeline() -> Pipeline:
 
 def _as_pass(step: Any) -> Pass:
     if isinstance(step, str):
+        from graphrt.optimizers.catalog import find_pass
+
         return find_pass(step)
     if isinstance(step, type) and issubclass(step, Pass):
         return step()

@@ -23,7 +23,6 @@ from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import ancestors
 from graphrt.ops.common import blank
-from graphrt.ops.stateful.printing import summarize
 
 
 class HoldsFunctions(Op):
@@ -224,6 +223,8 @@ class Assert:
         if condition.size != 1 or condition.ndim > 1:
             raise InvalidArgumentError("the condition must be a scalar.", "reduce it with ops.All.")
         if not condition:
+            from graphrt.ops.stateful.printing import summarize
+
             shown = summarize(data, self.summarize)
             raise InvalidArgumentError(
                 f"assertion failed: {shown}", "give the graph inputs for which it holds."

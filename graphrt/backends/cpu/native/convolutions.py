@@ -20,7 +20,6 @@ from graphrt.kernels.products.gemm import Weights, pack_weights
 from graphrt.kernels.windows.convolution import Convolution
 from graphrt.kernels.windows.depthwise import LANES, Depthwise, copy_filter
 from graphrt.kernels.windows.separable import Pointwise, Separable, Stage, Stem
-from graphrt.kernels.windows.transposed import TransposedConvolution
 from graphrt.kernels.windows.winograd import MOST_KEPT_WEIGHTS, Filter, Winograd
 from graphrt.lowering.primitives import MOST_THIN_CHANNELS, POOLS, Chain, Constant, Window
 
@@ -50,6 +49,8 @@ def _convolution(window: Window) -> Kernel | None:
     if window.operation != "depthwise" and (kernel := _winograd(window, axes, spec)):
         return kernel
     if window.operation == "transposed":
+        from graphrt.kernels.windows.transposed import TransposedConvolution
+
         rows = None if weights is None else _packed_transposed(weights, groups)
         return TransposedConvolution(axes, spec, shape, rows)
     if source := _depthwise_source(window, groups):
