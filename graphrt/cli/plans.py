@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphrt.cli.stretches import stretches
 from graphrt.cli.terminal import (
     Line,
     Span,
@@ -70,13 +71,14 @@ def plan_lines(facts: dict[str, Any]) -> Iterator[Line]:
     yield [Styled("Arena  ", "bold"), size, dim(f"  for {inputs}" if inputs else "")]
 
 
-def profile_lines(profile: Profile) -> Iterator[Line]:
+def profile_lines(plan: Plan, profile: Profile) -> Iterator[Line]:
     total = sum(time.seconds for time in profile.steps) or float("inf")
     rows: list[list[Span]] = [list(map(dim, _PROFILE_COLUMNS))]
-    for time in sorted(profile.steps, key=lambda time: -time.seconds):
+    for time, label, positions in sorted(stretches(plan, profile), key=lambda s: -s.time.seconds):
         if time.step.nodes or time.seconds >= total / 100:
+            nodes = list(dict.fromkeys(name for at in positions for name in plan.steps[at].nodes))
             amounts = [duration(time.seconds), f"{time.seconds / total:.1%}", f"{time.calls:,}"]
-            rows += _rows([*amounts, _kind(kind_that_ran(time)), time.step.label], time.step.nodes)
+            rows += _rows([*amounts, _kind(kind_that_ran(time)), label], nodes)
     yield from section("Profile", table(rows, right={0, 1, 2}), "slowest first")
     seconds = sum(time.seconds for time in profile.steps)
     native = sum(time.seconds for time in profile.steps if kind_that_ran(time) != "reference")

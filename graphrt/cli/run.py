@@ -57,9 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(args: argparse.Namespace) -> None:
     began = time.perf_counter()
-    page = None
-    if (args.output or "").lower().endswith((".html", ".htm")):
-        page, args.output, args.profile = args.output, None, args.profile or ""
+    page = _take_page(args)
     subject = Subject(args)
     given, shapes = read_feeds(subject, args.feed), read_shapes(subject, args.shape)
     _check_arguments(subject, given, args)
@@ -84,6 +82,16 @@ def _run(args: argparse.Namespace) -> None:
     if args.profile is not None:
         lines += _profile(session, subject, feeds, page, args)
     write_lines(lines[1:], sys.stdout)
+
+
+def _take_page(args: argparse.Namespace) -> str | None:
+    """The name of a web page, which may stand in place of the outputs' file or the trace's."""
+    for option in ("output", "profile"):
+        if (name := getattr(args, option) or "").lower().endswith((".html", ".htm")):
+            setattr(args, option, None)
+            args.profile = args.profile or ""
+            return str(name)
+    return None
 
 
 def _check_arguments(subject: Subject, given: Feeds, args: argparse.Namespace) -> None:
@@ -170,7 +178,7 @@ def _profile(
     if args.profile:
         with command.output_file(args.profile, subject.model.path) as file:
             file.write(json.dumps(plans.chrome_trace(profile)).encode())
-    return plans.profile_lines(profile)
+    return plans.profile_lines(plan, profile)
 
 
 if __name__ == "__main__":

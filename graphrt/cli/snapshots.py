@@ -69,7 +69,7 @@ Snapshot = dict[str, Body]
 
 
 def take_snapshot(graph: Graph, outputs: Iterable[Tensor] = ()) -> Snapshot:
-    with _typed_by_callers(graph):
+    with typed_by_callers(graph):
         snapshot = {MAIN: _body(graph, (), outputs)}
         for name, function in graph.functions.items():
             snapshot[name] = _body(function.graph, function.inputs, function.outputs)
@@ -77,7 +77,7 @@ def take_snapshot(graph: Graph, outputs: Iterable[Tensor] = ()) -> Snapshot:
 
 
 @contextlib.contextmanager
-def _typed_by_callers(graph: Graph) -> Iterator[None]:
+def typed_by_callers(graph: Graph) -> Iterator[None]:
     """Lend each function and TF1 loop the shapes that hold for all its calls or iterations.
 
     What is inferred meanwhile is dropped, so that being watched makes no difference to a pass.

@@ -5,9 +5,9 @@ const textsOf = (selector, within) => all(selector, within).map((each) => each.t
 const pathsOf = (selector) => all(selector).map((each) => each.unit.path);
 const box = (path) => all(".box").find((each) => each.unit.path === path && !each.unit.result);
 const button = (start) =>
-  all("header button, #trail button, #tabs button, .shown button, #details button").find((each) =>
-    textsOf("span", each).concat(each.textContent).includes(start),
-  );
+  all(
+    "header button, footer button, #trail button, #tabs button, .shown button, #details button",
+  ).find((each) => textsOf("span", each).concat(each.textContent).includes(start));
 const cellsOf = (title, pane = ".shown") =>
   all(`${pane} [data-title="${title}"] .row`).map((each) => textsOf("span", each));
 const chain = () =>
@@ -69,6 +69,9 @@ function faults() {
 
 /** Those of functions as they first show, and of the main graph with more and more on show. */
 function faultsEverywhere() {
+  // Laying out the panel and writing the history would take most of the time.
+  document.querySelector("aside").hidden = true;
+  history.replaceState = () => {};
   const found = [];
   for (const body of [...state.stage.bodies.values()]
     .filter((b, i) => b.isNeeded || i < 15)
@@ -80,6 +83,7 @@ function faultsEverywhere() {
     byId(id).click();
     found.push(...faults());
   }
+  document.body.hidden = true; // and so would painting it all
   return found;
 }
 

@@ -17,7 +17,11 @@ _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--disable-features=BackForwardCache,RenderDocument",  # so that pages share a process
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    # So that pages share a process, and the browser starts none for its own menus.
+    "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,"
+    "PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    "--disable-extensions",
     "--window-size=1100,800",
     "--remote-debugging-pipe",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
@@ -25,6 +29,7 @@ _FLAGS = [
 _ON_PIPES = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh"]
 _MOST_SECONDS = 120
 _SHIFT = 8
+_HELPERS = Path(__file__).with_name("browser.js").read_text()
 
 
 class Browser:
@@ -76,7 +81,7 @@ class Browser:
         self.send(method, **params)
         while "Page.loadEventFired" not in self._events:
             self._receive()
-        self(Path(__file__).with_name("browser.js").read_text())
+        self(_HELPERS)
 
     def open(self, path, fragment=""):
         self._load("Page.navigate", url=Path(path).absolute().as_uri() + fragment)

@@ -9,9 +9,13 @@ import pytest
 import graphrt as rt
 from graphrt import ops
 from graphrt.cli.slow_nodes import numpy_facts
+from tests.backends.cuda.conftest import cupy  # noqa: F401
 from tests.cli import chromium
+from tools.check_jax import build, stored
 
 SHARED_MODELS = Path(__file__).parents[3] / "shared" / "conformance" / "models"
+JAX_PROGRAMS = Path(__file__).parents[1] / "data" / "jax" / "0.10.2.npz"
+DESKTOP = {"deviceScaleFactor": 1, "mobile": False}
 PAGE_NUMBERS = itertools.count()
 
 
@@ -82,7 +86,7 @@ def tangled(saved):
 
 
 def check_against_summary(browse, dump, *arguments):
-    page, facts = browse(*arguments), dump(*arguments, "--format", "json").json
+    page = browse(*arguments)
     shown = page("summaryShown()")
     head, *blocks = dump(*arguments).out.split("\n\n")
     printed = {"": head}
@@ -95,10 +99,10 @@ def check_against_summary(browse, dump, *arguments):
         whole = re.sub(r"(\.\.\. )?and [\d,]+ more(;.*)?$", "", text, flags=re.MULTILINE)
         assert Counter(whole.split()) <= words
         assert Counter(text.split()) == words or whole != text or title == "In NumPy"
-    assert page("opCounts()") == facts["ops"]
+    assert page("opCounts()") == {op: int(count.replace(",", "")) for count, op in shown["Ops"]}
     keys = [
-        sorted(port["name"].removesuffix(":0") for port in facts[side])
-        for side in ("inputs", "outputs")
+        sorted(name.removesuffix(":0") for name, *rest in rows if rest)
+        for rows in (shown["Inputs"], shown.get("Outputs") or shown["Likely outputs"])
     ]
     assert page("endsDrawn()") == keys
     assert page("faultsEverywhere()") == []
@@ -253,7 +257,43 @@ def test_an_op_row_finds_only_that_op(browse, functions):
     page = browse(*functions)
     (op,) = (op for op in page("opCounts()") if op.endswith("If"))
     page.click(f"button('{op}')")
-    assert page("[byId('count').value, all('.box.selected')[0].unit.node.op]") == ["1 of 1", op]
+    assert page("[all('.box.selected')[0].unit.node.op, all('.shown')[0].id]") == [
+        op,
+        "summary-list",
+    ]
+    page.click("button('Less')")
+    assert page("[byId('count').value, all('.shown .current').length]") == ["1 of 2", 1]
+
+
+def test_a_saved_model_goes_by_its_folder_and_its_keys(browse, tensorflow_files):
+    page = browse(tensorflow_files / "module")
+    assert page("textsOf('h1')") == ["tensorflow/module"]
+    name, key = page("[state.body.outputs[0].name, state.body.outputs[0].key]")
+    page.press("/", *key, "Enter")
+    assert key not in name and page("pathsOf('.box.selected')") == [name]
+
+
+def test_a_narrow_window_has_the_panel_below_and_nothing_over_the_graph(browse, dense):
+    page = browse(dense)
+    page.send("Emulation.setDeviceMetricsOverride", width=420, height=700, **DESKTOP)
+    graph, panel, fit = page(
+        "['canvas', 'lists', 'fit'].map((id) => byId(id).getBoundingClientRect().toJSON())"
+    )
+    whole = page("document.documentElement.scrollWidth")
+    page.send("Emulation.clearDeviceMetricsOverride")
+    assert fit["bottom"] <= graph["top"] < graph["bottom"] <= panel["top"]
+    assert min(graph["width"], panel["width"], graph["height"]) > 300 and whole == 420
+
+
+def test_a_selected_scope_shows_one_of_its_boxes(browse, saved):
+    with rt.Graph() as graph:
+        x = ops.Sin(rt.placeholder(rt.float32, [], name="x"), name="wide/first")
+        for index in range(5):
+            x = ops.Sin(x, name=f"wide/a{index}")
+        ops.AddN([ops.Cos(x, name=f"wide/{'n' * 30}{index}") for index in range(30)], name="y")
+    page = browse(saved(graph))
+    page.press("j", "j")
+    assert page("[pathsOf('.box.selected'), isOnScreen(box('wide/first'))]") == [["wide/"], True]
 
 
 def test_passes_say_what_a_node_was(browse, saved):
@@ -272,6 +312,9 @@ def test_passes_say_what_a_node_was(browse, saved):
     assert page("cellsOf(`Changed by ${state.stage.title}`, '#details')") == [
         ["input 0", "was n249", "now s248"]
     ]
+    page.click("all('#stage-title .removed')[0]")
+    top = "getBoundingClientRect().top"
+    assert 0 < page(f"all('.shown .removed')[0].{top} - byId('pass-list').{top}") < 60
     page.click("button('n0')")
     assert "Neg, removed by" in page("byId('details').innerText")
     page.press("f")
@@ -332,8 +375,10 @@ def test_names_stay_text(browse, hostile, hostile_names):
 
 
 def test_a_long_name_keeps_both_ends(browse, dataflow_loop):
-    (text,) = (t for t in browse(dataflow_loop)("textsOf('.box .name')") if "…" in t)
+    page = browse(dataflow_loop)
+    (text,) = (each for each in page("textsOf('.box .name')") if "…" in each)
     assert text.startswith("body/a_name") and text.endswith("box_is_wide")
+    assert page("columnsOf('層/x')") == 4
 
 
 def test_a_profile_is_drawn_on_the_users_nodes(browse, run, saved):
@@ -369,15 +414,60 @@ def test_a_profile_is_drawn_on_the_users_nodes(browse, run, saved):
     assert seconds("dense/") == seconds("dense/product") > 0
     whole, loop = seconds("dense/") + seconds("turns"), seconds("turns")
     (row,) = page("cellsOf('In NumPy')")
-    assert row[:2] == ["active", "Spence ×3"]  # noqa: RUF001
-    page.click("button('active')")
+    assert row[:2] == ["turns › active", "Spence ×3"]  # noqa: RUF001
+    page.click(f"button('{row[0]}')")
     assert page("[textsOf('#trail > *').length, pathsOf('.box:has(.badge)')]") == [3, ["active"]]
     assert 0 < seconds("active") <= loop
     page.click("button('main graph')")
     assert seconds("call") == pytest.approx(whole)
 
 
+def test_a_loop_of_scalars_has_all_its_time(browse, run, loop):
+    page = browse(loop, "--feed", "x=2", command=run)
+    assert page("textsOf('.box .time')[0]").endswith(" 100%")
+    page.click("all('.box').find((each) => each.unit.node?.calls.length)", times=2)
+    assert page("[textsOf('.time', box('squared')), all('.halo').length]") == [["scalar"], 0]
+    assert re.search(r"scalar steps .*squared", run(loop, "--feed", "x=2", "--profile").out)
+
+
+def test_a_jax_model_is_opened(browse, run, saved):
+    graph, fed, outputs = build(program := stored(JAX_PROGRAMS)["network"])
+    np.savez("in.npz", **{x.op.name: value for x, value in zip(fed, program.inputs, strict=True)})
+    page = browse(saved(graph), "--fetch", outputs[0].name, "--feed", "in.npz", command=run)
+    assert page("textsOf('#trail > *')") == ["main graph", "XlaCallModule_body"]
+    paths = [path for step in page("steps") for path in step["paths"]]
+    assert len(paths) > 10 and all(len(path) > 1 for path in paths)
+    assert page("drawn.units.every((unit) => unit.result || unit.argument || unit.after.length)")
+    page.press("Backspace")
+    assert page("textsOf('text', box('call')).slice(0, 2)") == ["ƒ call", "XlaCallModule"]
+
+
+@pytest.mark.usefixtures("cupy")
+def test_a_node_keeps_its_kernel_beside_a_copy_from_the_device(browse, run, dense):
+    page = browse(dense, "--device", "gpu", command=run)
+    kinds = page("box('y').unit.time.steps.map((step) => step.kind).sort()")
+    assert kinds == ["copy", "device"]
+    assert {"layer/product", "y"} <= set(page("pathsOf('.box:has(.halo)')"))
+    assert page("box('y').unit.time.heat >= box('layer/product').unit.time.heat")
+
+
+def test_a_name_that_inlining_repeats_keeps_its_own_time(browse, run, saved):
+    with rt.Graph() as inner:
+        x = rt.placeholder(rt.float32, [2], name="x")
+        function = rt.GraphToFunction(inner, "model", [x], [ops.Spence(x, name="y")])
+    with rt.Graph() as graph:
+        x = rt.placeholder(rt.float32, [2], name="x")
+        ops.Spence(ops.PartitionedCall([x], [rt.float32], function, name="call")[0], name="call/y")
+    page = browse(saved(graph), command=run)
+    assert sorted(page("steps.map((step) => step.paths[0])")) == [
+        [["", "call"], ["model", "y"]],
+        [["", "call/y"]],
+    ]
+
+
 def test_a_page_implies_a_profile(run, dense):
+    assert run(dense, "--profile", "trace.html").status == 0
+    assert Path("trace.html").read_text().startswith("<!DOCTYPE")
     outcome = run(dense, "-o", "page.HTML")
     assert "slowest first" in outcome.out and Path("page.HTML").read_text().startswith("<!DOCTYPE")
     assert run(dense, "--profile", "-o", "out.npz").status == 0 and "y:0" in np.load("out.npz")

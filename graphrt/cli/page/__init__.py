@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphrt.cli.feeding import Feeds
 from graphrt.cli.history import Stage, changes
+from graphrt.cli.page.modules import open_modules
 from graphrt.cli.page.timing import timed_steps
 from graphrt.cli.snapshots import Node, Snapshot, count_nodes, take_snapshot
 from graphrt.cli.subject import Port, Subject
@@ -21,29 +22,41 @@ if TYPE_CHECKING:
     from graphrt.runtime.plan.plans import Plan, Profile
 
 _SCRIPTS = (
-    "text", "graphs", "timing", "scopes", "placing", "layers", "layout", "drawing", "view",
-    "search", "rows", "lists", "details", "navigation", "places", "controls",
+    "text", "graphs", "timing", "scopes", "placing", "layers", "layout", "strokes", "drawing",
+    "view", "gestures", "search", "rows", "lists", "details", "passes", "profile", "navigation",
+    "places", "controls",
 )  # fmt: skip
 
 
-def render_page(subject: Subject, result: Result, planned: Facts, profile: Any = None) -> str:
+def render_page(subject: Subject, result: Result, planned: Facts) -> str:
     stages = [Stage("", take_snapshot(result.graph, [port.tensor for port in result.outputs]))]
     if result.stages:
         loaded = take_snapshot(subject.graph, [port.tensor for port in subject.outputs])
         final = stages[0]._replace(title="with the tables' entries")  # which freezing adds last
         stages = [Stage("as loaded", loaded), *result.stages]
         stages += [final] * (count_nodes(final.snapshot) != count_nodes(stages[-1].snapshot))
-    sections = summary_sections(model_facts(subject, result, planned), subject.are_outputs_guessed)
-    data = {
-        "summary": list(map(_section_data, sections)),
-        "inputs": list(map(_port_data, result.inputs)),
-        "outputs": list(map(_port_data, result.outputs)),
-        "targets": [op.name for op in subject.targets],
-        "areOutputsGuessed": subject.are_outputs_guessed,
-        "profile": profile,
-        **_stage_data(stages),
+    return _html(subject, _model_data(subject, result, planned) | _stage_data(stages))
+
+
+def render_profile(
+    subject: Subject, plan: Plan, profile: Profile, feeds: Feeds, threads: int
+) -> str:
+    """The graph as it was loaded, with the times of its plan. The graph is not to run again."""
+    subject.cut_at(list(feeds))
+    data = _model_data(subject, Result(subject.graph, subject.inputs, subject.outputs), {})
+    snapshot = open_modules(subject.graph, [port.tensor for port in subject.outputs])
+    data["profile"] = {
+        "steps": timed_steps(subject.graph, plan, profile),
+        "feeds": [(port.name, list(value.shape)) for port, value in feeds.items()],
+        "threads": threads,
     }
+    return _html(subject, data | _stage_data([Stage("", snapshot)]))
+
+
+def _html(subject: Subject, data: dict[str, Any]) -> str:
     path = subject.model.path.absolute()
+    if subject.model.format == "SavedModel":  # whose files all have the same name
+        path = path.parent
     parts = {
         "title": html.escape(printable(f"{path.parent.name}/{path.name}")),
         "style": _read("page.css"),
@@ -54,23 +67,19 @@ def render_page(subject: Subject, result: Result, planned: Facts, profile: Any =
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _read("page.html"))
 
 
-def render_profile(
-    subject: Subject, plan: Plan, profile: Profile, feeds: Feeds, threads: int
-) -> str:
-    """The page of the graph as it was loaded, with the times of the plan that ran it."""
-    subject.cut_at(list(feeds))
-    measured = {
-        "steps": timed_steps(subject.graph, plan, profile),
-        "feeds": [(port.name, list(value.shape)) for port, value in feeds.items()],
-        "threads": threads,
-    }
-    return render_page(
-        subject, Result(subject.graph, subject.inputs, subject.outputs), {}, measured
-    )
-
-
 def _read(name: str) -> str:
     return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _model_data(subject: Subject, result: Result, planned: Facts) -> dict[str, Any]:
+    sections = summary_sections(model_facts(subject, result, planned), subject.are_outputs_guessed)
+    return {
+        "summary": list(map(_section_data, sections)),
+        "inputs": list(map(_port_data, result.inputs)),
+        "outputs": list(map(_port_data, result.outputs)),
+        "targets": [op.name for op in subject.targets],
+        "areOutputsGuessed": subject.are_outputs_guessed,
+    }
 
 
 def _section_data(section: Section) -> dict[str, Any]:

@@ -24,7 +24,7 @@ function onEnter({ shiftKey }) {
 const KEYS = new Map(
   Object.entries({
     "/": () => (byId("search").focus(), byId("search").select()),
-    "?": () => (showList("Keys"), refreshLists()),
+    "?": () => openList("Keys"),
     "+": () => zoomBy(1.4),
     "=": () => zoomBy(1.4),
     "-": () => zoomBy(1 / 1.4),
@@ -92,7 +92,7 @@ function listenToControls() {
   addEventListener("keydown", onKey);
   addEventListener("click", ({ target, detail }) => {
     if (detail && target !== byId("search") && getSelection().isCollapsed) canvas.focus();
-    const chosen = target.closest?.("#lists button.row");
+    const chosen = target.closest?.(".list.shown button.row");
     if (chosen) markRow(chosen);
   });
   addEventListener("popstate", restorePlace);

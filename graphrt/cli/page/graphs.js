@@ -18,6 +18,7 @@ function stageAt(index) {
     changes: changes.map(([body, name, kind]) => ({ body, name, kind })),
   };
   stage.main = stage.bodies.get("");
+  stage.model = modelOf(stage);
   linkCalls(stage);
   return (stagesRead[index] = stage);
 }
@@ -85,16 +86,24 @@ function inheritPorts(callee, { body, node }) {
   if (node.role !== "call") return;
   const ports = new Map(body.inputs.map((port) => [tensorName(port.name, port.index), port]));
   callee.inputs.slice(0, node.inputs.length).forEach((port, i) => {
-    const outer = ports.get(tensorName(...node.inputs[i]));
-    const { role } = body.nodes.get(node.inputs[i][0]);
-    Object.assign(port, { key: outer?.key, isFixed: outer ? outer.isFixed : role === "constant" });
+    const [name, index] = originOf(body, ...node.inputs[i]);
+    const outer = ports.get(tensorName(name, index));
+    const isValue = ["constant", "read"].includes(body.nodes.get(name).role);
+    Object.assign(port, { key: outer?.key, isFixed: outer ? outer.isFixed : isValue });
   });
-  for (let { name, index, key } of body.outputs) {
-    for (let left = 8; left-- && body.nodes.get(name).role === "identity";) {
-      [name, index] = body.nodes.get(name).inputs[index] ?? [name, index];
-    }
-    if (name === node.name && callee.outputs[index]) callee.outputs[index].key = key;
+  for (const port of body.outputs) {
+    const [name, index] = originOf(body, port.name, port.index);
+    if (name === node.name && callee.outputs[index]) callee.outputs[index].key = port.key;
   }
+}
+
+/** The tensor behind a few identities. One that is an input has no origin but itself. */
+function originOf(body, name, index) {
+  const isInput = () => body.inputs.some((port) => port.name === name);
+  for (let left = 8; left-- && body.nodes.get(name).role === "identity" && !isInput();) {
+    [name, index] = body.nodes.get(name).inputs[index] ?? [name, index];
+  }
+  return [name, index];
 }
 
 /** Of `nodes`, the names of those that only bring a constant or a weight to the others. */
@@ -121,6 +130,13 @@ function findConstants(body, nodes) {
   return found.size < nodes.length ? found : new Set();
 }
 
+/** The model itself, past the calls that a SavedModel wraps it in. */
+function modelOf(stage) {
+  const bodies = new Set([stage.main]);
+  for (const body of bodies) bodies.add(wrappedBy(stage, body) || body);
+  return [...bodies].at(-1);
+}
+
 /** The function that is all there is to `body`, if it only calls one. */
 function wrappedBy(stage, body) {
   const idle = ["input", "identity", "read"];
@@ -132,6 +148,12 @@ function wrappedBy(stage, body) {
       !idle.includes(role),
   );
   return busy.length === 1 && busy[0].role === "call" && stage.bodies.get(busy[0].calls[0]);
+}
+
+function nodesOfOp(stage, op) {
+  return [...stage.bodies.values()].flatMap((body) =>
+    [...body.nodes.values()].filter((node) => node.op === op).map((node) => ({ body, node })),
+  );
 }
 
 /** The summary names a node as a plan does: perhaps with callers before it, or a part after it. */

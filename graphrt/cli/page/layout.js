@@ -93,7 +93,7 @@ function sizeBox(body, unit) {
   const [name, note] = wordsOf(body, unit);
   const lines = Object.entries({ name, note, ...(unit.time && { time: unit.time.text }) });
   unit.lines = lines.map(([style, text]) => [shortened(visible(text), LONGEST_LINE), style]);
-  const widths = unit.lines.map(([text, style]) => text.length * LETTER_WIDTHS[style]);
+  const widths = unit.lines.map(([text, style]) => columnsOf(text) * LETTER_WIDTHS[style]);
   const outlets = unit.outlets?.length ?? 0;
   unit.width = Math.max(...widths, 50, outlets * 32) + 20;
   unit.height = (lines.length + Math.sign(outlets)) * LINE_HEIGHT + (unit.children ? 20 : 12);
@@ -163,7 +163,8 @@ function layOutScope(scope) {
   const time = scope.time?.seconds ? `  ${scope.time.text}` : "";
   const longest = Math.max(LONGEST_LINE, Math.floor(inner.width / LETTER_WIDTHS.name) - 24);
   scope.title = `▾ ${shortened(visible(scope.label ?? ""), longest)}${time}`;
-  scope.width = Math.max(inner.width, scope.title.length * LETTER_WIDTHS.name) + 2 * SCOPE_PADDING;
+  scope.titleWidth = columnsOf(scope.title) * LETTER_WIDTHS.name;
+  scope.width = Math.max(inner.width, scope.titleWidth) + 2 * SCOPE_PADDING;
   scope.insetX = (scope.width - inner.width) / 2;
   scope.insetY = pinned("top").length ? SCOPE_HEADER / 2 : SCOPE_HEADER + SCOPE_PADDING;
   scope.height = scope.insetY + inner.height + (pinned("bottom").length ? 0 : SCOPE_PADDING);

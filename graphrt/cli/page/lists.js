@@ -34,7 +34,7 @@ const listsChosen = []; // the last of these that is there is on show
 for (const [title, list] of LISTS) {
   list.tab = byId("tabs").appendChild(element("button", title));
   list.tab.setAttribute("role", "tab");
-  list.tab.onclick = () => (showList(title), refreshLists());
+  list.tab.onclick = () => openList(title);
   list.pane = byId("lists").appendChild(element("div", "", "list"));
   list.pane.id = `${title.toLowerCase()}-list`;
   listsChosen.unshift(title);
@@ -42,6 +42,11 @@ for (const [title, list] of LISTS) {
 
 function showList(title) {
   listsChosen.push(...listsChosen.splice(listsChosen.indexOf(title), 1));
+}
+
+function openList(title) {
+  showList(title);
+  refreshLists();
 }
 
 function refreshLists() {
@@ -72,8 +77,8 @@ function markRow(current) {
 function summaryList() {
   const follow = ({ node, op }) => {
     if (state.stage.index !== LAST_STAGE) showStage(LAST_STAGE);
-    const found = node ? nodesNamed(state.stage, node) : [];
-    if (found.length === 1 || found[0]?.body === state.stage.main) {
+    const found = op ? nodesOfOp(state.stage, op) : nodesNamed(state.stage, node);
+    if (found.length === 1 || (node && found[0]?.body === state.stage.main)) {
       return goTo(found[0].body, found[0].node);
     }
     searchFor(op ? `op:${op}` : `name:${found[0]?.node.name ?? node}`);
@@ -85,47 +90,9 @@ function summaryList() {
   return sections.map(({ title, rows, remark }) => section(title, rows, makeRow, remark));
 }
 
-function profileList() {
-  const { feeds, threads } = data.profile;
-  const slow = steps.filter(isInNumPy);
-  const facts = [
-    ["Time", `${duration(totalSeconds)} on ${counted(threads, "thread")}`],
-    ["In NumPy", slow.length ? timeText(secondsOf(slow)) : "nothing"],
-    ...feeds.map(([name, dims]) => ["Input", `${name} [${dims.join(", ")}]`]),
-  ];
-  const telling = steps.filter((step) => step.paths.length || step.seconds >= totalSeconds / 100);
-  return [
-    section("", facts, ([name, text]) => row([dim(name), text])),
-    section("In NumPy", slow, (step) => stepRow(step), "slower, and holding the GIL"),
-    section("Steps", telling, (step) => stepRow(step), "slowest first"),
-  ];
-}
-
-function passList() {
-  const { index, title, rules, changes } = state.stage;
-  if (!index) return [element("p", "The model as it was loaded. → shows the first step.")];
-  const changeRow = ({ body: bodyName, name, kind }) => {
-    const stage = stageAt(kind === "removed" ? index - 1 : index);
-    const body = stage.bodies.get(bodyName);
-    const node = body.nodes.get(name);
-    const remark = kind === "changed" ? changeSummary(earlierNode(body, node), node) : node.op;
-    const go = () => (kind === "removed" ? showRemoved(stage, body, node) : goTo(body, node));
-    return row([name, dim(remark + inFunction(body))], go, kind);
-  };
-  const ofKind = (kind) => {
-    const found = changes.filter((change) => change.kind === kind);
-    return section(`${figure(found.length)} ${kind}`, found, changeRow);
-  };
-  return [
-    element("h2", title),
-    section("Rules fired", rules, ([name, count]) => row([name, dim(figure(count))])),
-    ...["changed", "added", "removed"].map(ofKind),
-  ];
-}
-
 function functionList() {
   const bodies = [...state.stage.bodies.values()];
-  const seconds = new Map(bodies.map((b) => [b, timeOf(b, b.nodes.values())?.seconds ?? 0]));
+  const seconds = new Map(bodies.map((b) => [b, timeOfBody(b)?.seconds ?? 0]));
   bodies.sort((a, b) => seconds.get(b) - seconds.get(a));
   const listed = (title, isWanted) =>
     section(

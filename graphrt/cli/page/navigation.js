@@ -43,7 +43,8 @@ function redraw() {
 
 /** Makes a change that needs a new layout, and keeps `anchor`, or a box in sight, in place. */
 function redrawInPlace(change, anchor = state.tree.units.get(state.selected)) {
-  const [seen, wasWhole] = [sight(), view.scale < 0.6 && view.scale === fittingScale()];
+  const seen = sight();
+  const wasWhole = view.scale < SMALLEST_COMFORTABLE_SCALE && view.scale === fittingScale();
   const offCentre = (unit) =>
     Math.hypot(middleOf(unit) - middleOf(seen), unit.top - (seen.top + seen.bottom) / 2);
   const others = boxesInSight().sort((a, b) => offCentre(a) - offCentre(b));
@@ -99,16 +100,7 @@ function enterStage(index) {
   const isKin = (body) => body.name && (body.name.startsWith(name) || name.startsWith(body.name));
   const body = stage.bodies.get(name) ?? [...stage.bodies.values()].find(isKin) ?? stage.main;
   Object.assign(state, { stage, body, removed: null });
-  const count = [...stage.bodies.values()].reduce((sum, each) => sum + each.nodes.size, 0);
-  const title = `${index} of ${LAST_STAGE}: ${stage.title} · ${counted(count, "node")}`;
-  const tallies = ["changed", "added", "removed"].flatMap((kind) => {
-    const { length } = stage.changes.filter((change) => change.kind === kind);
-    return length ? element("span", `${figure(length)} ${kind}`, kind) : [];
-  });
-  byId("stage-title").replaceChildren(element("span", title), ...tallies);
-  Object.assign(byId("stage"), { max: LAST_STAGE, value: index });
-  byId("previous").disabled = index === 0;
-  byId("next").disabled = index === LAST_STAGE;
+  showStageBar(stage);
   findMatches(search.query);
 }
 
@@ -174,11 +166,13 @@ function setAllScopes(isOpen) {
   redrawInPlace(() => state.folds.set(state.body.name, new Map([["", isOpen]])));
 }
 
-/** A loop is entered by its body, which is the larger of its functions as a rule. */
+/** A loop is entered by its body, and a branch by its slowest or largest function. */
 function enterCallee({ node }) {
   const callees = (node?.calls ?? []).map((name) => state.stage.bodies.get(name));
-  const weight = (body) => timeOf(body, body.nodes.values())?.seconds ?? body.nodes.size * 1e-12;
-  if (callees.length) enter(callees.sort((a, b) => weight(b) - weight(a))[0], node);
+  const isBody = ({ name }) => node.attrs.some((attr) => attr.join() === `body,@${name}`);
+  const weight = (body) => timeOfBody(body)?.seconds || body.nodes.size * 1e-12;
+  callees.sort((a, b) => isBody(b) - isBody(a) || weight(b) - weight(a));
+  if (callees.length) enter(callees[0], node);
 }
 
 /** Enters the selected call, or folds or unfolds the selected scope, or that around the node. */
@@ -208,6 +202,5 @@ function selectNext(direction) {
 }
 
 function bringIntoSight(unit) {
-  const head = unit.isOpen ? { ...unit, right: unit.left + 100, bottom: unit.top + 50 } : unit;
-  if (drawn.painted.isFar || !contains(sight(), head)) centreOn(unit);
+  if (drawn.painted.isFar || !contains(sight(), headOf(unit))) centreOn(unit);
 }

@@ -40,7 +40,7 @@ function restorePlace() {
   enterStage(Object.hasOwn(data.stages, place.stage) ? Number(place.stage) || 0 : LAST_STAGE);
   const { stage } = state;
   const isLinked = address.has("node") || address.has("function");
-  state.body = stage.bodies.get(place.body) ?? (isLinked ? stage.main : firstBody(stage));
+  state.body = stage.bodies.get(place.body) ?? (isLinked ? stage.main : stage.model);
   const isSmall = stageAt(0).main.nodes.size <= COMFORTABLE_BOX_COUNT;
   byId("unused").checked = place.unused ?? (data.areOutputsGuessed && isSmall && !data.profile);
   byId("constants").checked = place.constants ?? false;
@@ -54,11 +54,4 @@ function restorePlace() {
   showBeginning();
   const node = state.body.nodes.get(address.get("node"));
   if (node) goTo(state.body, node, true);
-}
-
-/** The model itself, past the calls that a SavedModel wraps it in. */
-function firstBody(stage) {
-  const bodies = new Set([stage.main]);
-  for (const body of bodies) bodies.add(wrappedBy(stage, body) || body);
-  return [...bodies].at(-1);
 }

@@ -45,27 +45,7 @@ function nodeRow(body, node, remark = node.op + (body === state.body ? "" : inFu
 }
 
 function bodyRow(body, via) {
-  const time = timeOf(body, body.nodes.values());
+  const time = timeOfBody(body);
   const remark = [counted(body.nodes.size, "node"), ...(time ? [time.text] : [])].join(" · ");
   return row([bodyTitle(body), dim(remark)], () => enter(body, via));
-}
-
-/** One of a step's nodes, by its path. */
-function placeOf(path) {
-  const body = state.stage.bodies.get(path.at(-1)[0]);
-  return [body, body.nodes.get(path.at(-1)[1])];
-}
-
-/** It names the step's main node, unless that is the `known` one. */
-function stepRow(step, known) {
-  const [main] = step.paths;
-  const calls = step.calls > 1 ? ` ×${figure(step.calls)}` : "";
-  const cells = [
-    [!main ? "(no node)" : placeOf(main)[1] === known ? "" : main.at(-1)[1], "wide"],
-    [step.label + calls, isInNumPy(step) ? "numpy" : "dim"],
-    [timeText(step.seconds), "time"],
-  ];
-  const made = row(cells, main && (() => goTo(...placeOf(main))), "step");
-  made.style.setProperty("--share", `${(100 * step.seconds) / steps[0].seconds}%`);
-  return made;
 }

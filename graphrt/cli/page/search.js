@@ -3,7 +3,7 @@
 /** `tour` has the matches that Enter visits, and `others` those that the outputs do not need. */
 const search = { query: "", tour: [], others: [], at: -1 };
 
-/** Any part of a name or op, in any case; or after "op:" or "name:", the whole of one. */
+/** Any part of a name, op or signature's key, in any case; or after "op:" or "name:", the whole of one. */
 function findMatches(query) {
   const { stage, body: current } = state;
   const [, field, whole] = query.match(/^(op|name):(.+)$/s) ?? [];
@@ -17,7 +17,11 @@ function findMatches(query) {
   };
   for (const body of part ? new Set([current, ...stage.bodies.values()]) : []) {
     consider(body, null, [body.name]);
-    for (const node of body.nodes.values()) consider(body, node, [node.name, node.op]);
+    const keys = new Map();
+    for (const { name, key } of [...body.inputs, ...body.outputs]) if (key) addTo(keys, name, key);
+    for (const node of body.nodes.values()) {
+      consider(body, node, [node.name, node.op, ...(keys.get(node.name) ?? [])]);
+    }
   }
   found.sort((a, b) => b.isNeeded - a.isNeeded || a.rank - b.rank);
   const needed = found.filter(

@@ -2,11 +2,11 @@
 
 const byId = (id) => document.getElementById(id);
 
-/** A long name wraps after a slash where it can. */
+/** A long name wraps after a slash or a plus where it can. */
 function element(tag, text = "", className = "") {
   const made = Object.assign(document.createElement(tag), { className });
   for (const [i, part] of visible(text)
-    .split(/(?<=\/)/)
+    .split(/(?<=[/+])/)
     .entries()) {
     made.append(...(i ? [document.createElement("wbr")] : []), part);
   }
@@ -25,6 +25,9 @@ function shortened(text, longest) {
   const head = (longest - 1) >> 1;
   return [...letters.slice(0, head), "…", ...letters.slice(head + 1 - longest)].join("");
 }
+
+/** Its width in a fixed pitch, where an East Asian letter takes two columns, as an emoji does. */
+const columnsOf = (text) => text.replace(/[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uff60]/g, "..").length;
 
 const figure = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -4,6 +4,7 @@ const HEAT_LEVELS = [0.005, 0.015, 0.04, 0.1, 0.25]; // shares of the run
 const steps = (data.profile?.steps ?? []).sort((a, b) => b.seconds - a.seconds);
 const secondsOf = (list) => list.reduce((sum, step) => sum + step.seconds, 0);
 const totalSeconds = secondsOf(steps);
+const isScalar = (step) => step.kind === "scalar" || step.kind === "control";
 const isInNumPy = (step) => step.kind === "reference";
 
 const stepsByNode = new Map(); // by function and node: all that it is part of, slowest first
@@ -26,16 +27,18 @@ function timeOf(body, nodes) {
   if (!involved.size) return null;
   const all = [...involved].sort((a, b) => b.seconds - a.seconds);
   const seconds = secondsOf([...charged]);
-  const share = (charged.size ? seconds : all[0].seconds) / totalSeconds;
+  const share = Math.max(seconds, all[0].seconds) / totalSeconds;
   return {
     steps: all,
-    fused: new Set(all.filter((step) => step.paths.length > 1)),
+    fused: new Set(all.filter((step) => step.paths.length > 1 && !isScalar(step))),
     seconds,
-    text: charged.size ? timeText(seconds) : "fused",
+    text: charged.size ? timeText(seconds) : all.every(isScalar) ? "scalar" : "fused",
     heat: HEAT_LEVELS.filter((level) => share >= level).length,
     isInNumPy: all.some(isInNumPy),
   };
 }
+
+const timeOfBody = (body) => timeOf(body, body.nodes.values());
 
 function shareText(seconds) {
   const percent = (100 * seconds) / (totalSeconds || 1);

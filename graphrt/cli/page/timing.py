@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphrt.cli.plans import kind_that_ran
 from graphrt.cli.snapshots import MAIN
+from graphrt.cli.stretches import stretches
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
 from graphrt.ir.subgraph import all_operations
@@ -26,15 +27,15 @@ _MOST_SEARCHED = 64  # nodes, for those that were folded into one step
 def timed_steps(graph: Graph, plan: Plan, profile: Profile) -> list[dict[str, Any]]:
     """Each step with the `paths` of its nodes. Its time is put down to the first."""
     origins = _Origins(graph, plan.graph)
-    instructions = dict(zip(plan.steps, plan.code.instructions, strict=True))
-    members = [_members(instructions[time.step]) for time in profile.steps]
+    times = list(stretches(plan, profile))
+    members = [_members([plan.code.instructions[at] for at in each.positions]) for each in times]
     pairs = [[(op, path) for op in ops if (path := origins.path(op))] for ops in members]
     timed = {op for each in pairs for _, path in each for op in path}
     found = [[p for op, path in each for p in (*_product(op, path, timed), path)] for each in pairs]
     names = {function.graph: name for name, function in graph.functions.items()} | {graph: MAIN}
     return [
         {
-            "label": time.step.label,
+            "label": label,
             "kind": kind_that_ran(time),
             "seconds": time.seconds,
             "calls": time.calls,
@@ -43,25 +44,26 @@ def timed_steps(graph: Graph, plan: Plan, profile: Profile) -> list[dict[str, An
                 for path in dict.fromkeys([*paths, *_between(paths, timed)])
             ],
         }
-        for time, paths in zip(profile.steps, found, strict=True)
+        for (time, label, _), paths in zip(times, found, strict=True)
     ]
 
 
-def _members(instruction: Instruction) -> list[Operation]:
-    """The plan's nodes behind an instruction, with the one that is likely the costliest first."""
-    op = instruction.op
-    if op is None:
-        return []
-    if op.type != "_Fused":
-        return [op]
-    inside = (m for f in op.functions for m in f.graph if m.type not in ("Placeholder", "Const"))
-    return sorted(inside, key=_cost, reverse=True) or [op]
+def _members(instructions: list[Instruction]) -> list[Operation]:
+    """The plan's nodes behind one time, with the one that is likely the costliest first."""
+    compared = (each.tensor for each in instructions if each.target is not None)
+    tests = (tensor.op for tensor in compared if tensor is not None)
+    members = []
+    for op in (*(each.op for each in instructions if each.op), *tests):
+        inside = op.functions[0].graph if op.type == "_Fused" else ()
+        members += [m for m in inside if m.type not in ("Placeholder", "Const")] or [op]
+    return sorted(members, key=_cost, reverse=True)
 
 
 def _cost(op: Operation) -> tuple[bool, ...]:
     traits = op.traits
     is_light = traits.elementwise or traits.moves_data or traits.view_operation or traits.passes_on
-    return _is_product(op), not is_light, bool(traits.is_approximate), bool(traits.elementwise)
+    is_heavy = traits.control_flow == "while" or _is_product(op)
+    return is_heavy, not is_light, bool(traits.is_approximate), bool(traits.elementwise)
 
 
 def _is_product(op: Operation) -> bool:
@@ -105,8 +107,9 @@ class _Origins:
         """Empty for a node that planning added by itself."""
         outer, bodies = self._home(op.graph)
         name = op.name.partition("/new_")[0]
-        for spelling in (op.name, name, re.sub(r"_\d+$", "", name)):  # the last undoes a clash
-            for path, is_whole in _candidates(bodies, spelling):
+        # A number at the end may settle a clash, which the likelier owner of the name has won.
+        for spelling, order in ((op.name, 1), (name, 1), (re.sub(r"_\d+$", "", name), -1)):
+            for path, is_whole in list(_candidates(bodies, spelling))[::order]:
                 if is_whole and path[-1].type == op.type:
                     return outer + path
         return outer + next((path for path, _ in _candidates(bodies, op.name)), ())
