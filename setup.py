@@ -38,8 +38,6 @@ if SANITIZE:
     FLAGS += ["-g1", "-fno-wrapv", "-fstrict-overflow", "-fno-omit-frame-pointer"]
     FLAGS += ["-DGRT_SANITIZE", "-fsanitize=address,undefined,float-cast-overflow"]
 FLAGS += os.environ.get("GRAPHRT_BUILD_FLAGS", "").split()
-# Two mappings of each module in place of four, since a start loads dozens.
-LINK_FLAGS = ["-Wl,-z,noseparate-code"] if sys.platform == "linux" else []
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86_LEVELS = {
     "avx2": [*AVX2, "-DGRT_WIDE"] if WIDE else AVX2,
@@ -145,7 +143,7 @@ class BuildKernels(build_ext):
             openmp = self.openmp_flags()
             extension.depends.append(stamp(Path(self.build_temp, "openmp"), openmp))
             extension.extra_compile_args = [*FLAGS, *openmp]
-            extension.extra_link_args = [*LINK_FLAGS, *openmp]
+            extension.extra_link_args = openmp
         super().build_extension(extension)
 
     def compile_level(self, source: Path, level: str, dtype: str, module: str) -> str:
@@ -205,7 +203,6 @@ def extensions() -> list[Extension]:
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             depends=headers_of(module),
             extra_compile_args=FLAGS if module.suffix == ".pyx" else PYTHON_FLAGS,
-            extra_link_args=LINK_FLAGS,
             libraries=["m"],
         )
         for module in modules

@@ -2,8 +2,6 @@
 
 import typing as _typing
 
-from graphrt import starting as _starting  # noqa: F401 (first, since it finds the others)
-
 # isort: split
 from graphrt import _kernels as _kernels  # now, since threadpoolctl limits only what is loaded
 from graphrt import deferring as _deferring

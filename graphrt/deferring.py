@@ -7,8 +7,6 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphrt import starting  # noqa: F401 (it finds the modules that are imported after it)
-
 
 def load(module: str) -> Any:
     """Its package first. Python would lock the module and then the package, whose own imports lock

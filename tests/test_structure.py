@@ -35,7 +35,6 @@ PACKAGES = [
     ["fs"],
     ["limits", "forking"],
     ["errors", "version", "deferring", "records"],
-    ["starting"],
 ]
 DEPTH = {package: depth for depth, packages in enumerate(PACKAGES) for package in packages}
 
