@@ -173,6 +173,10 @@ class _StoredPlanner:
         self._program = None
         return self._successor.current_program(at_latest)
 
+    def review(self) -> None:
+        if "_successor" in vars(self):
+            self._successor.review()
+
     @forking.cached_property
     def _successor(self) -> Planner:
         signature, (inputs, outputs) = self._parts.portable().signatures[self._name], self._keys

@@ -24,7 +24,7 @@ def test_a_variable_must_be_initialized(optimize):
     assert session.run(doubled).tolist() == [2, 4]
 
 
-def test_a_read_only_variable_is_folded_until_it_keeps_changing():
+def test_a_read_only_variable_is_folded_unless_it_keeps_changing():
     with rt.Graph() as graph:
         weight = rt.Variable(np.eye(16, dtype=np.float32))
         x = rt.placeholder(rt.float32, [1, 16])
@@ -41,6 +41,14 @@ def test_a_read_only_variable_is_folded_until_it_keeps_changing():
         assert call(np.ones((1, 16))).max() == times
         session.run(grow)
     assert reads_the_variable()
+    for _ in range(300):
+        call(np.ones((1, 16)))
+        session.run(grow)
+    assert reads_the_variable()
+    for runs, is_read in (300, False), (200, True), (600, False):  # it has learnt to wait
+        session.run(grow)
+        answers = {call(np.ones((1, 16))).max() for _ in range(runs)}
+        assert answers == {session.run(weight).max()} and reads_the_variable() == is_read
 
 
 @both_ways

@@ -22,7 +22,7 @@ cdef class CurrentProgram:
     cdef readonly object planner
     cdef Epoch epoch
     cdef object program
-    cdef int64_t checked_at
+    cdef int64_t checked_at, runs
     cdef Use use
 
     # The program for a run. As that ends, it must call `count_runs(epoch, counted, -1)`.

@@ -14,6 +14,7 @@ import weakref
 from graphrt.errors import DeadlineExceededError
 
 cdef double POLL_SECONDS = 0.0005
+cdef int64_t RUNS_A_REVIEW = 128
 cdef object living = weakref.WeakSet()
 cdef set held = set()  # the pauses in force
 
@@ -104,8 +105,13 @@ cdef class CurrentProgram:
 
     cdef object start_run(self, double deadline, Use* counted):
         cdef Epoch epoch = self.epoch
-        cdef int64_t now = epoch.value, restores
+        cdef int64_t now, restores
         cdef Use use
+        self.runs += 1
+        if self.runs >= RUNS_A_REVIEW:
+            self.runs = 0
+            self.planner.review()
+        now = epoch.value
         if now != self.checked_at or (epoch.pauses and self.use != NONE):
             restores = epoch.restores
             program, use = self.planner.current_program(deadline)
@@ -118,6 +124,7 @@ cdef class CurrentProgram:
                 finally:
                     epoch.running -= 1
             outdated = self.program  # freeing it here could let another thread in
+            self.runs *= program is outdated
             self.program, self.checked_at, self.use = program, now, use
         counted[0] = self.use
         count_runs(epoch, self.use, 1)

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     from graphrt.ops.stateful.variables import Variable
     from graphrt.runtime.plan.plans import Plan
 
-_MOST_REFOLDS = 2  # a variable that outdates more plans than this is read at run time from then on
+_MOST_REFOLDS = (
+    2  # a variable that outdates more plans than this is read at run time, until it rests
+)
+_REVIEWS_TO_PAY = 64  # a plan that is outdated sooner was not worth folding again
 
 
 class Planning:
@@ -44,9 +47,6 @@ class Planning:
         if self.is_closed:
             raise refusals.closed_session()
 
-    def may_fold(self, variable: Variable) -> bool:
-        return self.refolds[variable] <= _MOST_REFOLDS
-
 
 class Planner:
     """Keeps the plan for one set of fetches and feeds true to the graph and to `context`."""
@@ -62,6 +62,21 @@ class Planner:
         self.fetches, self.feeds = fetches, feeds
         self._latest: tuple[Plan, Watch] | None = None
         self._lock = forking.lock()
+        self._unfolded: dict[Variable, int] = {}  # each with its version at the last look
+        self._has_rested = self._is_refolded = False
+        self._reviews, self._patience = 0, 1  # of this plan, and from one look to the next
+
+    def review(self) -> None:
+        """Called after many runs. Variables that have stopped changing get folded again."""
+        self._reviews += 1
+        if not self._unfolded or self._reviews % self._patience:
+            return
+        for variable, version in list(self._unfolded.items()):
+            self._unfolded[variable] = variable.version
+            if variable.version == version:
+                self._planning.refolds[variable], self._has_rested = _MOST_REFOLDS, True
+        if self._has_rested:
+            self._context.epoch.advance()
 
     def current_plan(self) -> Plan:
         self._planning.check_open()
@@ -80,7 +95,8 @@ class Planner:
         if (latest := self._latest) is None:
             return None
         plan, watch = latest
-        return plan if not watch.has_seen_edit and plan.assumptions.hold() else None
+        is_outdated = watch.has_seen_edit or self._has_rested or not plan.assumptions.hold()
+        return None if is_outdated else plan
 
     def _plan_anew(self) -> Plan:
         from graphrt.runtime.plan.plans import Plan
@@ -89,6 +105,16 @@ class Planner:
         if self._latest is not None:
             planning.refolds.update(self._latest[0].assumptions.changed_values())
             self._latest = None
+        if self._is_refolded and self._reviews < _REVIEWS_TO_PAY:
+            self._patience *= 2
+        self._is_refolded, self._has_rested, self._reviews = self._has_rested, False, 0
+        self._unfolded, unfolded = {}, {}
+
+        def may_fold(variable: Variable) -> bool:
+            if planning.refolds[variable] > _MOST_REFOLDS:
+                unfolded[variable] = variable.version
+            return variable not in unfolded
+
         refusals.check_not_removed([*self.fetches, *self.feeds])
         watch = Watch(self._context.epoch.advance)
         watch.add_needed(self.fetches, self.feeds)
@@ -97,11 +123,11 @@ class Planner:
             self.fetches,
             self.feeds,
             context=self._context,
-            may_fold=planning.may_fold,
+            may_fold=may_fold,
             **planning.plan_options,
         )
         plan._program.has_default_threads = planning.has_default_threads
-        self._latest = plan, watch
+        self._latest, self._unfolded = (plan, watch), unfolded
         return plan
 
     def wrong_feed_count(self, given: int) -> Exception:
