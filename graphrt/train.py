@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from graphrt import forking
 from graphrt.builder.scopes import device
+from graphrt.eager.scopes import detached
 from graphrt.eager.variables import EagerVariable
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes, nest
@@ -58,6 +59,8 @@ class Optimizer:
             raise InvalidArgumentError(
                 "no variable has a gradient.", "compute the loss inside the tape's block."
             )
+        for _, variable in pairs:
+            self._check(variable)
         count = self._steps.assign_add(1)
         settings = {
             dtype: self._settings(Call.cast(self._rate.read_value(), dtype), count)
@@ -78,13 +81,18 @@ class Optimizer:
     def _slots_of(self, variable: EagerVariable) -> list[EagerVariable]:
         if (found := self._slots.get(id(variable))) is None:
             is_default = variable.device == str(FIRST_CPU)
-            with self._lock, contextlib.nullcontext() if is_default else device(variable.device):
+            place = contextlib.nullcontext() if is_default else device(variable.device)
+            # A trace that saw new variables would be made a second time.
+            with self._lock, detached(keep_placement=True), place:
                 made = [
-                    _own(lambda: call("ZerosLike", variable), f"{variable.name}/{name}")
+                    _own(call("ZerosLike", variable), f"{variable.name}/{name}")
                     for name in self._slot_names
                 ]
                 found = self._slots.setdefault(id(variable), (variable, made))
         return found[1]
+
+    def _check(self, variable: EagerVariable) -> None:
+        """Raise if the rule cannot train it."""
 
     def _settings(self, rate: Any, count: Any) -> tuple[Any, ...]:
         """What the steps of all variables of the dtype of `rate` share."""
@@ -130,6 +138,14 @@ class Adam(Optimizer):
         super().__init__(learning_rate)
         self._betas = _checked("beta_1", beta_1, 1), _checked("beta_2", beta_2, 1)
         self._epsilon = _checked("epsilon", epsilon)
+
+    def _check(self, variable: EagerVariable) -> None:
+        if variable.dtype.numpy.type(beta := max(self._betas)) == 1:
+            raise InvalidArgumentError(
+                f"variable {variable.name!r} is {variable.dtype}, in which {beta} rounds to 1, "
+                "so that Adam's averages would never move.",
+                "keep it in float32, and cast it where it is used.",
+            )
 
     def _settings(self, rate: Any, count: Any) -> tuple[Any, ...]:
         steps = Call.cast(count, rate.dtype)
@@ -187,8 +203,12 @@ def _variables_in(structure: Any) -> list[EagerVariable]:
 def _fitting(grad: Any, variable: EagerVariable) -> Any:
     """Checked before any step, so that an error leaves all variables as they were."""
     grad = grad if isinstance(grad, TensorOperators) else call("Identity", grad)
-    are_real = variable.dtype.is_floating and grad.dtype.is_floating
-    if not (are_real and variable.shape.is_compatible_with(grad.shape)):
+    if not variable.dtype.is_floating:
+        raise InvalidArgumentError(
+            f"variable {variable.name!r} is {variable.dtype}, which an optimizer cannot train.",
+            "give only variables of real floats.",
+        )
+    if not (grad.dtype.is_floating and variable.shape.is_compatible_with(grad.shape)):
         raise InvalidArgumentError(
             f"variable {variable.name!r} is {variable.dtype}{variable.shape}, "
             f"but its gradient is {grad.dtype}{grad.shape}.",

@@ -106,3 +106,17 @@ def test_bad_settings_and_variables_are_refused():
     ):
         with pytest.raises(errors.InvalidArgumentError):
             misuse()
+
+
+@pytest.mark.parametrize(("dtype", "cause"), [(rt.bfloat16, "rounds"), (rt.complex64, "cannot")])
+def test_a_variable_that_would_not_learn_is_refused(dtype, cause):
+    weight = rt.Variable(np.ones(2).astype(dtype.numpy))
+    with pytest.raises(errors.InvalidArgumentError, match=cause):
+        rt.train.Adam().apply(weight.read_value(), weight)
+
+
+def test_a_first_step_is_traced_once():
+    weight, adam, traces = rt.Variable([1.0]), rt.train.Adam(0.5), []
+    rt.function(lambda: traces.append(adam.apply(weight * 2.0, weight)))()
+    assert len(traces) == 1
+    assert_allclose(weight.numpy(), [0.5], rtol=1e-4)
