@@ -15,7 +15,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.formats.saved_model.writer import write_saved_model
 from graphrt.fs import files
 from graphrt.optimizers import Report
-from graphrt.runtime.exporting import describe_model
+from graphrt.runtime.exporting import describe_model, what_is_lost
 
 if TYPE_CHECKING:
     from graphrt.optimizers import Pipeline
@@ -39,8 +39,8 @@ def export_subject(
     with noting_doubts() as doubts:
         contents = describe_model(model, subject.open_session(), signatures, options)
     write_saved_model(contents, folder)
-    if model.objects is not None and not contents.meta and model.objects.functions():
-        note("the signatures are written, but not the model's other functions and objects.")
+    if message := what_is_lost(model, contents, is_optimized=pipeline is not None):
+        note(message)
     rows = (
         [name, f"({', '.join(signature.inputs)}) -> {', '.join(signature.outputs)}"]
         for name, signature in contents.signatures.items()

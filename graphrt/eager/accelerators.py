@@ -83,13 +83,20 @@ class AcceleratorDevice(Device):
         return launcher(values)
 
     def _planned(self, op: PreparedOp, node: Operation) -> _Run:
-        """A call, a loop or a branch is placed and fused as in any Session."""
+        """A call, a loop or a branch is placed and fused as in any Session.
+
+        A trace's own graph names its variables, so that those can stay on the device.
+        """
+        feeds, fetches, count, captured = node.inputs, node.outputs, len(node.inputs), []
+        if trace := op.trace and op.trace():
+            _, feeds, fetches, node, captured = trace.signature
+            count = len(trace.specs)
         session = EagerSession(
             node.graph, op.state, optimize=True, device=self.accelerator.name, keep_on_device=True
         )
         effects = [node.graph.add("NoOp", control_inputs=[node])] if node.has_effects else []
-        call = session.make_callable([list(node.outputs), effects], node.inputs)
-        return lambda inputs: call(*map(self._fed, inputs))[0]
+        call = session.make_callable([list(fetches), effects], feeds)
+        return lambda inputs: call(*map(self._fed, [*inputs[:count], *captured]))[0]
 
     def _as_it_lies(self, tensor: EagerTensor) -> Any:
         return tensor.payload if tensor._placed is self else on_host(tensor).contents()

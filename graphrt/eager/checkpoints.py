@@ -35,7 +35,7 @@ def save_variables(prefix: PathLike, variables: Any) -> str:
     from graphrt.runtime.checkpoints import write_checkpoint
 
     by_key = _by_key(variables)
-    with _after_earlier_ops("save"):
+    with after_earlier_ops("save"):
         local = {key: state for key, v in by_key.items() if (state := _storage_of(v)) is not None}
         values = {key: np.asarray(v) for key, v in by_key.items() if key not in local}
         values |= _read_at_once(local)
@@ -51,7 +51,7 @@ def restore_variables(prefix: PathLike, variables: Any, *, timeout: float | None
 
     by_key = _by_key(variables)
     seconds = math.inf if timeout is None else checked_timeout(timeout)
-    with _after_earlier_ops("restore"):
+    with after_earlier_ops("restore"):
         restored = _read_checkpoint(prefix, by_key)
         local = {state: value for v, value in restored if (state := _storage_of(v)) is not None}
         others = [(v, value, v.read_value()) for v, value in restored if _storage_of(v) is None]
@@ -67,7 +67,7 @@ def restore_variables(prefix: PathLike, variables: Any, *, timeout: float | None
 
 
 @contextlib.contextmanager
-def _after_earlier_ops(verb: str) -> Iterator[None]:
+def after_earlier_ops(verb: str) -> Iterator[None]:
     if scopes.graphs and scopes.graphs[-1].outermost.is_trace:
         raise FailedPreconditionError(
             f"a graphrt.function cannot {verb} variables, since its Python runs only once.",

@@ -1,5 +1,7 @@
 """What lower packages ask of eager execution: `ir.dispatch.Eager`."""
 
+from contextlib import AbstractContextManager
+
 from graphrt.eager.execution import to_eager as to_eager
 from graphrt.eager.recording import attach_gradient as attach_gradient
 
@@ -14,3 +16,9 @@ def model_type() -> type:
     from graphrt.eager.models import EagerModel
 
     return EagerModel
+
+
+def saving() -> AbstractContextManager[None]:
+    from graphrt.eager.checkpoints import after_earlier_ops
+
+    return after_earlier_ops("save")

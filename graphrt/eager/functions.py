@@ -158,11 +158,13 @@ class TracedFunction:
                 f"{self._name} calls itself with the same signature, so its trace would never end.",
                 "write the recursion as a graphrt.while_loop.",
             )
+        parameters = self._signature.parameters.values()
+        keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         self._being_traced.add(attempt)
         try:
-            traced = trace(call, self._name, arguments, tensors)
+            traced = trace(call, self._name, arguments, tensors, keywords)
             if traced.new_variables:  # later calls may take another way through the Python
-                traced = trace(call, self._name, arguments, tensors)
+                traced = trace(call, self._name, arguments, tensors, keywords)
         finally:
             self._being_traced.remove(attempt)
         if traced.new_variables:

@@ -10,13 +10,14 @@ from graphrt.autodiff.edits import Edits
 from graphrt.autodiff.saved import attach_saved_gradients
 from graphrt.builder.bodies import add_body
 from graphrt.errors import Error, UnimplementedError
+from graphrt.formats.saved_model.editing import Hoister, add_node
 from graphrt.ir import dtypes, registry
 from graphrt.ir.blame import name_node
 from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.known import Known
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.resources import takes_ref
+from graphrt.ir.resources import ANONYMOUS, makes_state, takes_ref
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.subgraph import called_functions, extract
 from graphrt.ir.traits import TABLE, VARIABLE
@@ -42,16 +43,14 @@ def lift(
         body.add("Identity", [y], {"T": y.dtype}, name=body.unique_name("result"), check=False)
         for y in map(body.tensor, fetch_names)
     ]
-    for function in called_functions(body.operations):
-        for op in filter(_makes_state, function.graph):
-            raise _refusal(op, f"function {function.name!r} names the model's state by itself")
     attach_saved_gradients(body.operations, graph, Edits())
+    hoisted = _hoist_state(body)
     makers: dict[Hashable, Operation] = {}
     arguments: dict[Hashable, Tensor] = {}
     handles: dict[Tensor, Tensor] = {}
-    for op in filter(_makes_state, body):
+    for op in filter(makes_state, body):
         if (key := op.declared.key) not in makers:  # type: ignore[attr-defined]
-            makers[key] = graph.operation(op.name)
+            makers[key] = hoisted.get(op) or graph.operation(op.name)
             arguments[key] = body.add_placeholder(Known(dtypes.resource, SCALAR), f"{op.name}/in")
         handles[op.outputs[0]] = _after(arguments[key], op.control_inputs)
         for later in list(op.control_outputs):
@@ -65,8 +64,19 @@ def lift(
     return body.functions[ref.name], list(makers.values())
 
 
-def _makes_state(op: Operation) -> bool:
-    return op.traits.creates in (VARIABLE, TABLE)
+def _hoist_state(body: Graph) -> dict[Operation, Operation]:
+    """Have functions take the state that they name. Gives a lasting twin of each new node."""
+    twins, hoister = {}, None
+    for function in called_functions(body.operations):
+        for op in filter(makes_state, function.graph.operations):
+            hoister = hoister or Hoister(body)
+            is_named = op.attrs["shared_name"] not in ("", ANONYMOUS)
+            if op.inputs or op.outputs[0].is_ref or not (is_named and hoister.reaches(op)):
+                raise _refusal(op, f"function {function.name!r} names the model's state by itself")
+            node, twin = (add_node(g, op.type, (), op.name, **op.attrs) for g in (body, Graph()))
+            hoister.replace(op, node.outputs[0])
+            twins[node] = twin
+    return twins
 
 
 def _after(handle: Tensor, earlier: Sequence[Operation]) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from graphrt import forking
@@ -85,6 +85,7 @@ class PreparedOp(Prepared):
         self.takes_list = [arg.is_list for arg in definition.inputs]
         self.has_one_result = [arg.is_list for arg in definition.outputs] == [False]
         self.splits: dict[Hashable, Any] = {}  # see calls.py
+        self.trace: Callable[[], Any] | None = None  # a weak reference to the one that it calls
         self._refuse_if_graph_only()
         definition.complete_attrs(self.attrs)
         self.node = self.as_node(arguments or [Known(dtype) for dtype in input_dtypes])

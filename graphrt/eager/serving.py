@@ -23,7 +23,8 @@ from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import extract
 from graphrt.ops.stateful.table_storage import DenseTable, Table, VectorKeyTable
-from graphrt.runtime.merging import Home, Label, Source
+from graphrt.runtime.assets import Home
+from graphrt.runtime.merging import Label, Source
 from graphrt.runtime.signature_graphs import SignatureGraph
 
 
@@ -34,16 +35,13 @@ def source_of(trace: Trace, name: str, parameters: inspect.Signature) -> Source:
     for placeholder, captured in zip(inputs[own:], called.fed, strict=True):
         _make_table(graph.tensor(placeholder).op, captured, trace.state)
     keys: list[str] = []
+    given = {p.name: p.default for p in parameters.parameters.values() if p.default is not p.empty}
     defaults, counts = dict[str, Any](), Counter(parameter for parameter, _ in trace.keys)
     for (parameter, key), spec in zip(trace.keys, trace.specs, strict=True):
         choices = (f"{key}_{count}" if count else key for count in range(own + 1))
         keys.append(next(choice for choice in choices if choice not in keys))
-        default = parameters.parameters[parameter].default
-        if (
-            counts[parameter] == 1
-            and default is not inspect.Parameter.empty
-            and default is not None
-        ):
+        default = given.get(parameter)
+        if counts[parameter] == 1 and default is not None:
             defaults[keys[-1]] = to_array(default, spec.dtype)
     ports = []
     for names, tensors, shapes in (
@@ -62,10 +60,8 @@ def source_of(trace: Trace, name: str, parameters: inspect.Signature) -> Source:
 
 def _labels(trace: Trace) -> dict[Any, Label]:
     """Those of loaded models come first, in those models' order."""
-    labels = {}
-    for variable in (v for reference in trace._variables if (v := reference()) is not None):
-        variable._snapshot().wait()  # for the updates that an executor still holds
-        labels[variable._eager_handle.contents()] = Label(variable.name, variable.trainable)
+    variables = (v for reference in trace._variables if (v := reference()) is not None)
+    labels = {v._eager_handle.contents(): Label(v.name, v.trainable) for v in variables}
     return {storage: labels[storage] for storage in (*origins, *labels) if storage in labels}
 
 

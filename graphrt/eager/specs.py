@@ -29,6 +29,9 @@ class TensorSpec:
         self.known = Known(dtypes.as_dtype(dtype), as_shape(shape))
         self.shape, self.dtype, self.name = self.known.shape, self.known.dtype, name
 
+    def static_value(self) -> None:
+        """As a tensor's, since it stands for one in an IndexedSlices."""
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorSpec) and repr(self) == repr(other)
 

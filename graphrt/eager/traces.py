@@ -13,7 +13,7 @@ from graphrt.builder.constants import FEWEST_BYTES_SHARED, interned
 from graphrt.eager.context import PrivateContext
 from graphrt.eager.execution import execute, to_eager
 from graphrt.eager.fastpath import Runner, runs_directly
-from graphrt.eager.origins import Origin, origins
+from graphrt.eager.origins import origins
 from graphrt.eager.prepared import EagerSession, PreparedOp
 from graphrt.eager.scopes import detached
 from graphrt.eager.specs import TensorSpec, known_of, map_tensors
@@ -45,7 +45,6 @@ class Signature(NamedTuple):
     outputs: list[Tensor]
     node: Operation
     fed: list[Any]  # the captured tensors that are further inputs
-    origins: dict[Operation, Origin]  # of the nodes that make a loaded model's variables and tables
 
 
 class _TracePlanner(Planner):
@@ -95,6 +94,7 @@ class Trace:
         self.op = PreparedOp.call_of(traced.function, arguments, valid_name(name), self.state)
         self._is_local = all(isinstance(t, EagerTensor) and not t._placed for t in self._captured)
         self._is_local &= self.op.named_task is None
+        self.op.trace = weakref.ref(self) if self._is_local else None
         is_flat = type(self.results) in (tuple, list) and all(
             isinstance(item, TensorSpec) for item in self.results
         )
@@ -151,7 +151,7 @@ class Trace:
 
     @forking.cached_property
     def signature(self) -> Signature:
-        graph, fed, loaded = Graph(), [], {}
+        graph, fed = Graph(), []
         inputs = [graph.add_placeholder(spec.known, spec.name or "input") for spec in self.specs]
         arguments = inputs[:]
         for tensor in self._captured:
@@ -160,14 +160,12 @@ class Trace:
                 built_in = graph.add_placeholder(known_of(tensor), "captured")
                 inputs.append(built_in)
                 fed.append(tensor)
-            elif tensor.dtype.is_handle and (origin := origins.get(tensor.contents())):
-                loaded[built_in.op] = origin
             arguments.append(built_in)
         with detached():
             node = self.op.add_to(graph, arguments)
         outputs = [graph.add("Identity", [y], {"T": y.dtype}).outputs[0] for y in node.outputs]
         session = EagerSession(graph, self.state, optimize=True)
-        return Signature(session, inputs, outputs, node, fed, loaded)
+        return Signature(session, inputs, outputs, node, fed)
 
     def _built_in(self, graph: Graph, tensor: Any) -> Tensor | None:
         """A constant or a variable's node, so that the plan can fold and pack weights."""

@@ -84,8 +84,9 @@ def trace(
     name: str,
     arguments: Mapping[str, Any],
     tensors: list[Any],
+    keywords: str | None = None,
 ) -> Traced:
-    """`tensors` are those of `arguments`, in order."""
+    """`tensors` are those of `arguments`, in order. `keywords` names the `**` parameter."""
     graph, sources, specs = TraceGraph(), iter(tensors), {}
     used: dict[int, Any] = {}
     keys: list[tuple[str, str]] = []
@@ -98,9 +99,15 @@ def trace(
         graph.arguments[tensor], specs[tensor] = source, _spec_of(tensor, tensor.op.name)
         return tensor
 
+    def traced_form(parameter: str, value: Any) -> Any:
+        return map_tensors(value, lambda _: placeholder(parameter))
+
+    def by_keyword(given: dict[str, Any]) -> dict[str, Any]:
+        return given | {key: traced_form(key, given[key]) for key in sorted(given, key=repr)}
+
     with detached(), graph:
         symbolic = {
-            key: map_tensors(value, lambda _, key=key: placeholder(key))
+            key: by_keyword(value) if key == keywords else traced_form(key, value)
             for key, value in arguments.items()
         }
         scopes.variable_lists.append(used)

@@ -19,6 +19,9 @@ class Eager(Protocol):
     def model_type(self) -> type:
         """What a loaded model and its Session are to eager code."""
 
+    def saving(self) -> Any:
+        """A block that comes after this thread's eager ops, and is refused in a trace."""
+
     def to_eager(self, value: Any, dtype: DType | None = None) -> Any: ...
     def attach_gradient(self, results: list[Any], sources: list[Any], gradient: Any) -> list[Any]:
         """Tensors equal to `results`, whose gradient for `sources` is `gradient`."""

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from graphrt.ir import dtypes
 from graphrt.ir.nodes import Operation, Tensor
-from graphrt.ir.traits import VARIABLE
+from graphrt.ir.traits import TABLE, VARIABLE
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none
+
+
+def makes_state(op: Operation) -> bool:
+    return op.traits.creates in (VARIABLE, TABLE)
 
 
 def names_state(tensor: Tensor) -> bool:

@@ -35,7 +35,7 @@ def optimize(
     feeds: Named | Iterable[Named] | None = None,
     passes: Pass | str | Iterable[Pass | str] | None = None,
     *,
-    verify: bool | Inputs = False,
+    verify: bool | Inputs | Verifier = False,
     observers: Sequence[Observer] = (),
     limit: int | None = None,
 ) -> Graph:
@@ -67,12 +67,12 @@ def optimize(
     return item.graph
 
 
-def _verifier(verify: bool | Inputs) -> Verifier | None:
+def _verifier(verify: bool | Inputs | Verifier) -> Verifier | None:
     if verify is False or verify is None:
         return None
     from graphrt.optimizers.verifying.verifier import Verifier
 
-    return Verifier(() if verify is True else verify)
+    return verify if isinstance(verify, Verifier) else Verifier(() if verify is True else verify)
 
 
 def _as_pipeline(passes: Any) -> Pipeline:

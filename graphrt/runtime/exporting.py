@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -13,20 +14,22 @@ from graphrt.errors import Error, InvalidArgumentError
 from graphrt.formats.models import Model
 from graphrt.formats.saved_model.contents import Contents
 from graphrt.formats.saved_model.editing import every_node, turn_into
+from graphrt.formats.saved_model.gradients import saved_gradients
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.saved_model.savers import ASSET
 from graphrt.formats.saved_model.variables import list_variables
 from graphrt.formats.saved_model.writer import write_saved_model
 from graphrt.fs import files
-from graphrt.ir import dtypes
+from graphrt.ir import dispatch, dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.shape import SCALAR
 from graphrt.optimizers import Item, Pipeline
 from graphrt.optimizers.passes.layout import use_channels_last
+from graphrt.runtime.assets import Home, other_files
 from graphrt.runtime.compiled import CompiledModel, CompiledSignature
 from graphrt.runtime.initializers import repeatable_steps
-from graphrt.runtime.merging import Home, Label, Source, merge
-from graphrt.runtime.resaving import as_loaded, is_as_loaded, other_files
+from graphrt.runtime.merging import Label, Source, merge
+from graphrt.runtime.resaving import as_loaded, is_as_loaded
 from graphrt.runtime.saved_model import SavedModel
 from graphrt.runtime.session import Session
 from graphrt.runtime.signature_graphs import Signatures, cut_out, moved, optimized
@@ -46,12 +49,28 @@ def save_saved_model(source: Any, path: files.PathLike) -> None:
             "the first argument is a path.", "call save_saved_model(model, path)."
         )
     folder = files.expanded(path)
-    if isinstance(source, SavedModel) and _has_own_signatures(source):
-        contents = describe_model(source._eager._model, source.session)
-    else:
-        is_model = isinstance(source, SavedModel | CompiledModel)
-        contents = _describe_signatures(source.signatures if is_model else source)
-    write_saved_model(contents, folder)
+    model = source._eager._model if isinstance(source, SavedModel) else None
+    with dispatch.load_eager().saving():
+        if model and _has_own_signatures(source):
+            contents = describe_model(model, source.session)
+        else:
+            is_model = isinstance(source, SavedModel | CompiledModel)
+            contents = _describe_signatures(source.signatures if is_model else source)
+        write_saved_model(contents, folder)
+    if model and (message := what_is_lost(model, contents)):
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def what_is_lost(model: Model, contents: Contents, *, is_optimized: bool = False) -> str | None:
+    """A sentence, if a model that is not written whole has more than its signatures."""
+    lost = []
+    if model.objects is not None and model.objects.functions():
+        lost.append("other functions and objects")
+    if (is_optimized or not contents.wants_objects) and any(saved_gradients(model.graph)):
+        lost.append("custom gradients")
+    if contents.meta or not lost:
+        return None
+    return f"the signatures are written, but not the model's {', nor its '.join(lost)}."
 
 
 def _has_own_signatures(loaded: SavedModel) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphrt import limits
@@ -74,6 +74,7 @@ def _freeze(
     assume_shapes(graph, context, Assumptions())
     values = values_to_fold(graph, context, lambda _: True, Assumptions())
     fold_reads(graph, all_operations(graph), values)
+    options = verifying_on(context, options)
     frozen = optimize(graph, fetch_names, None if feeds is None else feed_names, **options)
     ops = all_operations(frozen)
     # Passes that do not inline leave handles behind, which do no harm if nothing opens them.
@@ -88,6 +89,20 @@ def _freeze(
     frozen.extra.pop("saver", None)
     frozen.extra.pop("objects", None)  # which would keep the whole model alive
     return frozen
+
+
+def verifying_on(context: Context, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `optimize`, whose checks then start from the tables in `context`."""
+    if (verify := options.get("verify")) is False or verify is None:
+        return dict(options)
+    from graphrt.optimizers.verifying.verifier import Verifier
+
+    def evaluator(graph: Graph) -> Session:
+        session = Session(graph, optimize=False)
+        session.context = copy_of_state(context)
+        return session
+
+    return {**options, "verify": Verifier(() if verify is True else verify, evaluator)}
 
 
 def _opens_variable(op: Operation) -> bool:

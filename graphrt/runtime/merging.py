@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from graphrt.errors import Error, NotFoundError, UnimplementedError
+from graphrt.errors import Error, UnimplementedError
 from graphrt.formats.graphdef import versions
 from graphrt.formats.graphdef.functions import generic_functions
 from graphrt.formats.models import Model
@@ -16,22 +14,20 @@ from graphrt.formats.saved_model.editing import every_node
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.saved_model.portability import valid_name
 from graphrt.formats.saved_model.savers import ASSET, find_saver
-from graphrt.formats.saved_model.state_nodes import string
-from graphrt.fs import files
-from graphrt.fs.files import Location
-from graphrt.fs.folders import files_under
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.copying import copy_ops
 from graphrt.ir.function import rename_callees, unique_function_name
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.resources import makes_state
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.subgraph import extract
-from graphrt.ir.traits import TABLE, VARIABLE
+from graphrt.ir.traits import TABLE
 from graphrt.ir.walk import ancestors
 from graphrt.ops.stateful.tables import HashTable
 from graphrt.ops.stateful.variables import Variable
+from graphrt.runtime.assets import Assets, Home, mark_vocabulary
 from graphrt.runtime.initializers import repeatable_steps, steps_for
 from graphrt.runtime.restoring import steady_state
 from graphrt.runtime.signature_graphs import SignatureGraph, moved
@@ -40,17 +36,6 @@ from graphrt.runtime.signature_graphs import SignatureGraph, moved
 class Label(NamedTuple):
     name: str
     trainable: bool
-
-
-class Home(NamedTuple):
-    """A loaded model, and a context that may read what it may."""
-
-    model: Model
-    folders: Context
-
-    @property
-    def assets(self) -> Location:
-        return self.model.path.parent.absolute() / "assets"
 
 
 class Source(NamedTuple):
@@ -67,10 +52,6 @@ class Source(NamedTuple):
     origins: Mapping[Any, tuple[Home, Operation]] = {}
 
 
-def makes_state(op: Operation) -> bool:
-    return op.traits.creates in (VARIABLE, TABLE)
-
-
 def storage_of(op: Operation, context: Context) -> Any:
     """The variable or the table that the node makes."""
     return op.declared.execute(context, *(tensor.known.value for tensor in op.inputs))  # type: ignore[misc]
@@ -80,16 +61,6 @@ def values_of(storage: Any) -> tuple[Any, ...]:
     if isinstance(storage, Variable):
         return (storage.read(),)
     return storage.export() if storage.is_ready else ()
-
-
-def files_of_asset(path: Location, name: str, folders: Context) -> dict[str, Location]:
-    """By their paths in a model's folder. Links are followed only as far as `folders` allows."""
-    if not (listed := dict(files_under(path, f"assets/{name}"))):
-        raise NotFoundError(
-            f"the asset {str(path)!r} is gone, or is an empty folder.",
-            "keep a model's folder until the model has been saved.",
-        )
-    return {inner: folders.checked_path(str(file)) for inner, file in listed.items()}
 
 
 def merge(sources: Sequence[Source]) -> Contents:
@@ -105,7 +76,7 @@ def merge(sources: Sequence[Source]) -> Contents:
         signatures,
         initializers,
         merger.read_state(sources),
-        merger.files,
+        merger.assets.files,
         tags=(),
         foreign_ops=frozenset().union(*(m.carried.op_types for m in models if m.carried)),
         wants_objects=all(s.home is None or s.home.model.objects is not None for s in sources),
@@ -117,13 +88,12 @@ class _Merger:
 
     def __init__(self) -> None:
         self.graph = Graph()
-        self.files: dict[str, Location] = {}
+        self.assets = Assets()
         self.homes: dict[Graph, Home] = {}
         self._makers: dict[Hashable, Operation] = {}
         self._storages: dict[Hashable, Any] = {}  # of what no initializer sets
         self._converted: set[Hashable] = set()  # TF1's references, which traces take as resources
         self._constants: dict[int, Tensor] = {}  # by the id of the value
-        self._assets: dict[Location, str] = {}  # names in assets/, by the paths that they come from
 
     def add_signatures(self, source: Source) -> dict[str, SignatureDef]:
         graph, pieces = source.cut.graph, {}
@@ -131,7 +101,7 @@ class _Merger:
             self.homes.setdefault(source.home.model.graph, source.home)
             _refuse_unknown_state(graph, source.home.model)
         for op in every_node(graph):
-            _mark_vocabulary(op, source.context)
+            mark_vocabulary(op, source.context)
         for op in filter(makes_state, every_node(graph)):
             piece = storage = storage_of(op, source.context)
             home, node = source.origins.get(storage, (source.home, op))
@@ -213,7 +183,7 @@ class _Merger:
         tensors = {}
         for op in every_node(graph):
             if ASSET in op.attrs:
-                self._add_asset(op, home)
+                self.assets.add(op, home, self.homes.values())
             if op in pieces and op.graph is graph:
                 tensors[op.outputs[0]] = self._makers[pieces[op]].outputs[0]
             elif op in pieces:
@@ -248,19 +218,6 @@ class _Merger:
         for function in own.values():
             library[function.name], function.graph.functions = function, library
 
-    def _add_asset(self, op: Operation, home: Home | None) -> None:
-        """Note its files, under a name that no other model's have."""
-        name = PurePosixPath(op.attrs[ASSET])
-        is_bound = home is None or op.type == "Const"
-        path = files.as_path(op.attrs["value"].item()) if is_bound else home.assets / name  # type: ignore[union-attr]
-        if path not in self._assets:
-            names = (name.with_stem(f"{name.stem}_{n}") if n else name for n in itertools.count())
-            self._assets[path] = next(n for n in map(str, names) if n not in self._assets.values())
-            known = (home.folders for home in self.homes.values() if home.assets / name == path)
-            folders = next(known, None) or Context([path.parent])
-            self.files |= files_of_asset(path, self._assets[path], folders)
-        op.set_attr(ASSET, self._assets[path])
-
 
 def _name_state(op: Operation, name: str) -> None:
     given = {"container": "", "shared_name": name, "use_node_name_sharing": True, "debug_name": ""}
@@ -276,17 +233,6 @@ def _fills_itself(maker: Operation, storage: Any) -> bool:
     """Whether there is nothing to store but what the graph itself will write."""
     is_blank = not (storage.has_value if isinstance(storage, Variable) else storage.is_mutable)
     return is_blank and any(user.traits.overwrites for user in maker.outputs[0].consumers())
-
-
-def _mark_vocabulary(op: Operation, context: Context) -> None:
-    """A file from which the graph fills a table becomes an asset."""
-    for tensor in op.inputs_named(["filename"]) if op.traits.writes == TABLE else ():
-        while tensor.op.traits.passes_on:
-            tensor = tensor.op.inputs[tensor.index]
-        if tensor.op.type == "Const" and ASSET not in tensor.op.attrs and tensor.shape.rank == 0:
-            path = context.for_node(op.attrs).checked_path(tensor.op.attrs["value"].item())
-            tensor.op.set_attr("value", string(str(path)))
-            tensor.op.set_attr(ASSET, path.name)
 
 
 def _refuse_unknown_state(graph: Graph, model: Model) -> None:

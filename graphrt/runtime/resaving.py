@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import warnings
 from typing import Any
 
 import numpy as np
 
-from graphrt.errors import FailedPreconditionError, PermissionDeniedError, UnimplementedError
+from graphrt.errors import FailedPreconditionError, UnimplementedError
 from graphrt.formats.checkpoint.layout import decode_key
 from graphrt.formats.checkpoint.reader import BundleReader
 from graphrt.formats.checkpoint.slices import Part
@@ -17,18 +15,19 @@ from graphrt.formats.checkpoint.writer import Item, Verbatim
 from graphrt.formats.models import Model
 from graphrt.formats.saved_model.contents import Contents, Stored
 from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART
-from graphrt.fs.files import Location
-from graphrt.fs.folders import files_under
 from graphrt.ir.context import Context
 from graphrt.ir.copying import copy_ops
+from graphrt.ir.function import Function
 from graphrt.ir.graph import Graph
 from graphrt.ir.nodes import Operation
+from graphrt.ir.resources import makes_state
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import TABLE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.ops.stateful.variables import Variable
+from graphrt.runtime.assets import Home, other_files
 from graphrt.runtime.initializers import repeatable_steps
-from graphrt.runtime.merging import Home, files_of_asset, makes_state, values_of
+from graphrt.runtime.merging import values_of
 from graphrt.runtime.restoring import steady_state
 from graphrt.runtime.saver_ops import MISSING, SaverRun, usable_savers
 from graphrt.runtime.signature_graphs import moved
@@ -81,26 +80,6 @@ def as_loaded(home: Home, context: Context) -> Contents:
     )
 
 
-def other_files(home: Home, *names: str) -> dict[str, Location]:
-    """The model's assets, what its folder has for servers, and the files of those `names`."""
-    found, folder = dict[str, Location](), home.model.path.parent.absolute()
-    for name in home.model.assets.values():
-        found |= files_of_asset(home.assets / name, name, home.folders)
-    for name in ("assets.extra", *names):
-        listed = []
-        with contextlib.suppress(PermissionDeniedError, UnimplementedError):  # as on a web server
-            listed = list(files_under(folder / name, name))
-        for inner, file in listed:
-            try:
-                found[inner] = home.folders.checked_path(str(file))
-            except PermissionDeniedError:
-                message = (
-                    f"{inner!r} is left out, since it is a link to outside the model's folder."
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return found
-
-
 def _copy_of_file(model: Model, nodes: tuple[Operation, ...]) -> Graph:
     """Without what calls, gradients and the user have added since, unless a signature needs it."""
     source, graph = model.graph, Graph()
@@ -109,10 +88,23 @@ def _copy_of_file(model: Model, nodes: tuple[Operation, ...]) -> Graph:
     called = {*read, *called_functions([*needed, *(op for f in read for op in f.graph)])}
     graph.functions.update((name, f) for name, f in source.functions.items() if f in called)
     for name, function in graph.functions.items():
-        graph.functions[name] = function.copy(graph.functions, name)
+        graph.functions[name] = _whole_copy(function, graph.functions)
     copy_ops([op for op in source if op in needed], graph)
     graph.extra = dict(source.extra)
     return graph
+
+
+def _whole_copy(function: Function, library: dict[str, Function]) -> Function:
+    """A loop's body would leave out what only a saved gradient needs."""
+    ends = function.inputs, function.outputs
+    whole = Function(function.name, function.graph, *ends, control_outputs=function.control_outputs)
+    twin = whole.copy(library, function.name)
+    twin.output_names, twin.drops_loose_effects = (
+        [*function.output_names],
+        function.drops_loose_effects,
+    )
+    twin.attrs, twin.extra = dict(function.attrs), dict(function.extra)
+    return twin
 
 
 class _Saving(SaverRun):

@@ -13,6 +13,7 @@ from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract
 from graphrt.ir.traits import VARIABLE
 from graphrt.optimizers import default_pipeline, optimize
+from graphrt.runtime.freezing import verifying_on
 from graphrt.runtime.plan.folding import Assumptions, assume_shapes, fold_reads, values_to_fold
 from graphrt.runtime.signatures import has_own_value
 
@@ -100,5 +101,5 @@ def optimized(
     optional = [t for t in _inputs(signatures) if not t.op.traits.is_placeholder]
     fed = [op for op in graph if op.traits.is_placeholder]
     kept = [tensor.name for tensor in (*_outputs(signatures), *optional)]  # folding replaces nodes
-    result = optimize(graph, kept, fed, **options)
+    result = optimize(graph, kept, fed, **verifying_on(context, options))
     return SignatureGraph(result, moved(signatures, lambda tensor: result.tensor(tensor.name)))

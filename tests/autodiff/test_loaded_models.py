@@ -113,5 +113,15 @@ def test_a_saved_trace_keeps_the_gradients_of_a_signature(name, tmp_path):
     signature = rt.load_saved_model(DATA / "custom").signatures[name]
     traced = rt.function(lambda x: signature(x), input_signature=[rt.TensorSpec([None, 2, 2])])
     rt.save_saved_model({name: traced}, tmp_path / "again")
-    again = rt.load_saved_model(tmp_path / "again")
-    check("custom", name, lambda _, __, x: on_tape(again, again.signatures[name], x))
+    for _ in range(2):
+        again = rt.load_saved_model(tmp_path / "again")
+        check("custom", name, lambda _, __, x, m=again: on_tape(m, m.signatures[name], x))
+        rt.save_saved_model(again, tmp_path / "again")
+
+
+def test_a_saved_model_keeps_the_nodes_that_only_its_gradients_need(tmp_path):
+    def nodes(graph):
+        return {(name, op.name) for name, f in graph.functions.items() for op in f.graph}
+
+    rt.save_saved_model(rt.load_saved_model(DATA / "custom"), tmp_path)
+    assert nodes(rt.load_graph(tmp_path)) == nodes(rt.load_graph(DATA / "custom"))

@@ -63,6 +63,24 @@ def test_a_graph_is_saved_with_a_pass_of_the_users(dump, dense):
     assert "Mul" in op_types(model) and "Neg" not in op_types(model)
 
 
+@pytest.mark.parametrize("output", [(*AS_SAVED_MODEL, "out"), ("-o", "out.pb"), ("-o", "out.grt")])
+def test_a_wrong_pass_is_caught_behind_a_table(dump, output):
+    table = ops.HashTableV2(key_dtype=rt.string, value_dtype=rt.float32)
+    ops.LookupTableImportV2(table, ["a"], [1.0])
+    traced = rt.function(lambda word: -ops.LookupTableFindV2(table, word, 3.0))
+    signature = traced.get_concrete_function(rt.TensorSpec([], rt.string))
+    rt.save_saved_model({"serving_default": signature}, "model")
+    Path("mine.py").write_text(PASS.replace("-1.0", "-2.0"))
+    assert "changes the answer" in dump("model", "--load", "mine.py", "--verify", *output).err
+
+
+def test_optimizing_says_that_it_drops_custom_gradients(dump, tensorflow_files):
+    model = tensorflow_files.parent / "gradients" / "custom"
+    for options in (), ("--optimize",):
+        done = dump(model, "--signature", "swish", *options, *AS_SAVED_MODEL, "out")
+        assert done.status == 0 and ("custom gradients" in done.err) == bool(options)
+
+
 def test_a_checkpoint_and_a_cut_are_saved_at_a_url(dump, tensorflow_files):
     meta = tensorflow_files / "partitioned" / "model.meta"
     assert (

@@ -116,13 +116,10 @@ def test_saved_functions_with_python_and_composite_arguments(mode):
     assert_allclose(by_values, [2, 2])
 
 
-def test_a_trace_knows_where_its_tables_came_from():
+def test_a_trace_is_frozen_with_the_models_tables():
     model = rt.load_saved_model(OBJECTS / "hub")
     spec = rt.TensorSpec([], rt.string)
     traced = rt.function(lambda word: model.signatures["default"](word), input_signature=[spec])
-    origins = traced.as_signature().origins
-    (table,) = (origin for node, origin in origins.items() if node.type == "HashTableV2")
-    assert table.node in model.graph and table.model.initializers
     assert rt.Session(rt.freeze(traced)).run("Identity:0", {"word:0": "a"}) == 4
 
 
@@ -150,6 +147,30 @@ def exported(folder, build):
     saved = BINARY.SavedModel(saved_model_schema_version=1, meta_graphs=[meta])
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
     return rt.load_saved_model(folder)
+
+
+def test_a_function_that_names_its_state_is_differentiated(tmp_path, mode):
+    def weight():
+        return ops.VarHandleOp(dtype=rt.float32, shape=[], shared_name="w", name="w")
+
+    def build(x):
+        ops.AssignVariableOp(weight(), 3.0, name="start")
+        return rt.cond(
+            ops.Equal(x, "a"),
+            lambda: ops.Square(ops.ReadVariableOp(weight(), rt.float32)),
+            lambda: 0.0,
+        )
+
+    model = exported(tmp_path / "model", build)
+    model.session.run("start")
+
+    @mode
+    def gradient():
+        with rt.GradientTape() as tape:
+            y = answer(model, "a")
+        return tape.gradient(y, model.variables)
+
+    assert [each.numpy() for each in gradient()] == [6]
 
 
 def test_a_model_keeps_to_its_folder(tmp_path, mode):

@@ -12,6 +12,7 @@ from graphrt import errors, ops
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.saved_model import state_nodes
 from graphrt.formats.saved_model.editing import every_node
+from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.optimizers import op
 from graphrt.runtime import exporting
 
@@ -368,6 +369,7 @@ def test_a_node_that_cannot_be_rewritten_is_named(tmp_path, build, words):
         ({"__saved_model_init_op": rt.function(lambda: 1.0)}, errors.InvalidArgumentError),
         ({"a": rt.function(lambda x: x)}, errors.FailedPreconditionError),
         (served(lambda x: None, VECTOR), errors.InvalidArgumentError),
+        (served(lambda x: rt.IndexedSlices(x, [0], [2]), VECTOR), errors.InvalidArgumentError),
         (served(lambda x: {"a": [x, x]}, VECTOR), errors.InvalidArgumentError),
     ],
 )
@@ -403,9 +405,35 @@ def test_a_model_whose_signatures_were_changed_is_saved_with_those(source, again
     model = source(MODULE)
     model.signatures["twice"] = rt.function(lambda: model.variables[0] * 2.0)
     del model.signatures["look_up"]
-    copy = again(model)
+    with pytest.warns(RuntimeWarning, match="not the model's other functions"):
+        copy = again(model)
     assert list(copy.signatures) == ["score", "twice"]
     assert lists(copy.signatures["twice"]()) == {"output_0": [2, 4]}
+
+
+def test_keywords_name_inputs_and_tensorflow_gets_none_of_pythons(again, tmp_path):
+    traced = rt.function(lambda **named: named["in"] - 2.0 * named["by"])
+    model = again({"a": traced.get_concrete_function(**{"in": VECTOR, "by": VECTOR})})
+    assert model.signatures["a"](**{"in": [7], "by": [1]}) == {"output_0": 5}
+    nodes = OBJECTS.ObjectGraph.FromString(meta_of(tmp_path / "copy").object_graph_def).nodes
+    assert ["by", "in_"] in [node.bare_concrete_function.argument_keywords for node in nodes]
+
+
+def test_a_save_comes_after_an_executors_ops_and_not_in_a_trace(source, again):
+    model, large = source(MODULE), np.ones((600, 600), np.float32)
+    with rt.eager.Executor(asynchronous=True):
+        model.variables[0].assign(ops.MatMul(large, large)[0, :2], read_value=False)
+        assert again(model).variables[0].numpy().tolist() == [600, 600]
+    with pytest.raises(errors.FailedPreconditionError, match="runs only once"):
+        rt.function(lambda: again(model))()
+
+
+def test_a_function_with_tf1_loops_gains_no_control_outputs(again):
+    signature = rt.load_saved_model(DATA / "gradients/resources").signatures["recurrent"]
+    spec = rt.TensorSpec(signature.inputs["x"].shape)
+    model = again(again(served(lambda x: signature(x), spec)))
+    bodies = model.graph.functions.values()
+    assert [f.control_outputs for f in bodies if any(op.traits.dataflow for op in f.graph)] == [[]]
 
 
 def test_a_compiled_model_can_be_saved(again):

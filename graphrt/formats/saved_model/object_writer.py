@@ -6,6 +6,7 @@ in that, and the functions close over them.
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -164,7 +165,9 @@ class ObjectWriter:
 
     def _signature(self, name: str, message: Message) -> int:
         find = self._graph.tensor
-        inputs = {key: find(info.name) for key, info in sorted(message.inputs.items())}
+        # TensorFlow makes a Python parameter of each key.
+        names = {key + "_" * keyword.iskeyword(key): i.name for key, i in message.inputs.items()}
+        inputs = {key: find(names[key]) for key in sorted(names)}
         outputs = [find(n) for _, info in sorted(message.outputs.items()) for n in _parts(info)]
         body, moved, bound = self._copy(list(inputs.values()), [tensor.op for tensor in outputs])
         arguments = {key: moved[tensor] for key, tensor in inputs.items()}

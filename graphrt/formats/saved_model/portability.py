@@ -71,10 +71,11 @@ def make_portable(contents: Contents) -> None:
             if op.type not in graph.functions and not (op.graph in compiled and _is_theirs(op)):
                 _adapt(op, contents)
     for function in graph.functions.values():
-        if not contents.meta and any(op.traits.dataflow for op in function.graph):
+        if any(op.traits.dataflow for op in function.graph):
             # TensorFlow would join all of its control outputs, across loop frames and branches.
-            needed = ancestors(tensor.op for tensor in function.outputs)
-            function.control_outputs = [op for op in function.roots() if op not in needed]
+            if not contents.meta:
+                needed = ancestors(tensor.op for tensor in function.outputs)
+                function.control_outputs = [op for op in function.roots() if op not in needed]
             function.drops_loose_effects = True
         function.changed()
     for function in graph.functions.values():

@@ -36,16 +36,19 @@ class VerificationError(InternalError):
 
 
 class Verifier(Observer):
-    """Compares the graph before and after each pass, on `inputs` and on generated ones."""
+    """Compares the graph before and after each pass, on `inputs` and on generated ones.
 
-    def __init__(self, inputs: Inputs = ()) -> None:
+    An `evaluator` may start each run with state, such as filled tables.
+    """
+
+    def __init__(self, inputs: Inputs = (), evaluator: runners.Evaluator | None = None) -> None:
         given = [inputs] if isinstance(inputs, Mapping) else inputs
         if not isinstance(given, list | tuple) or not all(isinstance(g, Mapping) for g in given):
             raise InvalidArgumentError(
                 f"verify is given a {type(inputs).__name__}.",
                 'give True, feeds such as {"x:0": value}, or a list of such feeds.',
             )
-        self._given = given
+        self._given, self._evaluator = given, evaluator or runners.default_evaluator
         self._latest: Snapshot | None = None
         self._judge: Judge | None = None
         self._fired: dict[Rule, None] = {}
@@ -75,7 +78,7 @@ class Verifier(Observer):
         if before.is_current(item):
             return
         _validate(step, item)
-        judge = self._judge = self._judge or Judge(before, runners.default_evaluator, self._given)
+        judge = self._judge = self._judge or Judge(before, self._evaluator, self._given)
         self._latest = after = Snapshot(item)
         if judge.is_identical(before, after):
             return

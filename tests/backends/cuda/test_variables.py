@@ -1,6 +1,7 @@
 """Variables that stay on the GPU: on the double of CuPy, and on a GPU where there is one."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,3 +144,33 @@ def test_a_variable_with_sparse_updates_stays_on_the_host(cupy):
     session.run(table.initializer)
     session.run(step, {rows: [1, 7]})
     assert (50, 4) not in cupy.uploads + cupy.downloads
+
+
+def test_a_traced_step_keeps_a_loaded_models_variables_on_the_device(either_cupy, tmp_path):
+    def trained(device):
+        model = rt.load_saved_model(Path(__file__).parents[2] / "data/objects/keras_3")
+        serve, optimizer, x = model.signatures["serving_default"], rt.train.Adam(0.1), START[:3, :2]
+
+        @rt.function
+        def step(x):
+            with rt.GradientTape() as tape:
+                loss = ops.Square(*serve(x).values())
+            weights = model.trainable_variables
+            optimizer.apply(tape.gradient(loss, weights), weights)
+
+        seen = []
+        for _ in range(2):
+            with rt.device(device):
+                step(x)
+                (copies := getattr(either_cupy, "downloads", [])).clear()
+                step(x)
+                assert not any(copies)
+            step(x)
+            seen += [*serve(x).values(), model.variables[0].numpy()]
+        with rt.device(device):
+            step(x)
+        rt.save_saved_model(model, tmp_path)
+        return [*seen, rt.load_saved_model(tmp_path).variables[0].numpy()]
+
+    for found, expected in zip(trained("gpu"), trained("cpu"), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
