@@ -164,9 +164,24 @@ def optimize(source: Path, copy: Path) -> None:
         raise RuntimeError(said.getvalue())
 
 
+def trace_and_save_twice(source: Path, copy: Path) -> None:
+    def traced(signature: Any) -> Any:
+        specs = [rt.TensorSpec(t.shape, t.dtype, key) for key, t in signature.inputs.items()]
+        keys = list(signature.inputs)
+        return rt.function(
+            lambda values: signature(**dict(zip(keys, values, strict=True))),
+            input_signature=[specs],
+        )
+
+    signatures = rt.load_saved_model(source).signatures
+    rt.save_saved_model({name: traced(each) for name, each in signatures.items()}, copy)
+    rt.save_saved_model(rt.load_saved_model(copy), copy)
+
+
 WAYS: dict[str, Callable[[Path, Path], None]] = {
     "whole": lambda source, copy: rt.save_saved_model(rt.load_saved_model(source), copy),
     "optimized": optimize,
+    "traced": trace_and_save_twice,
     "signatures": lambda source, copy: rt.save_saved_model(
         rt.load_saved_model(source).signatures, copy
     ),

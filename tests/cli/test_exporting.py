@@ -124,6 +124,14 @@ def test_names_that_tensorflow_rejects_are_changed_but_keys_are_not(dump, saved)
     assert [(op.name, op.device) for op in model.graph][:2] == [("in_put", ""), ("unnamed", "")]
 
 
+def test_an_input_named_as_a_python_keyword_gets_objects(dump, saved):
+    with rt.Graph() as graph:
+        ops.Neg(rt.placeholder(rt.float32, [], name="in"), name="y")
+    assert dump(saved(graph), "--fetch", "y", *AS_SAVED_MODEL, "out").status == 0
+    model = rt.load_saved_model("out")
+    assert model.signatures["serving_default"](**{"in": 2}) == {"y": -2} and model._objects
+
+
 def test_what_cannot_be_written_is_refused(dump, saved, tensorflow_files):
     shutil.copytree(tensorflow_files / "module", "module")
     assert dump("module", "--format", "saved_model").fails_with("-o FOLDER")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import keyword
 from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
@@ -84,7 +85,10 @@ def _describe_anew(contents: Contents, meta: Message) -> Array | None:
     for op in (op for op in graph if ASSET in op.attrs):
         asset = meta.asset_file_def.add(filename=op.attrs[ASSET])
         _encode_tensor(TensorInfo(op.outputs[0], op.outputs[0].shape), asset.tensor_info)
-    if not (contents.wants_objects and suits_objects(contents)):
+    # Without objects, TF2's loader refuses an input that is named "in".
+    keys = (key for signature in contents.signatures.values() for key in signature.inputs)
+    wants_objects = contents.wants_objects or any(map(keyword.iskeyword, keys))
+    if not (wants_objects and suits_objects(contents)):
         note_argument_shapes(graph, [])
         return None
     writer = ObjectWriter(contents, meta.signature_def)
