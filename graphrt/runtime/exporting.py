@@ -22,7 +22,10 @@ from graphrt.formats.saved_model.writer import write_saved_model
 from graphrt.fs import files
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.context import Context
+from graphrt.ir.graph import Graph
+from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import SCALAR
+from graphrt.ir.traits import VARIABLE
 from graphrt.optimizers import Item, Pipeline
 from graphrt.optimizers.passes.layout import use_channels_last
 from graphrt.runtime.assets import Home, other_files
@@ -173,8 +176,15 @@ def _loaded(
             if ASSET in op.attrs and op.type == "Const":
                 attrs = {"dtype": dtypes.string, "shape": SCALAR, ASSET: op.attrs[ASSET]}
                 turn_into(op, "Placeholder", (), **attrs)
+        shapes = {op.declared.key: op.attrs["shape"] for op in _reference_variables(cut.graph)}  # type: ignore[attr-defined]
         cut = optimized(cut, context, options, set().union(*repeatable_steps(model).values()))
+        for op in _reference_variables(cut.graph):  # TensorFlow refuses a loosened shape
+            op.set_attr("shape", shapes.get(op.declared.key, op.attrs["shape"]))  # type: ignore[attr-defined]
     return Source(cut, context, labels, model and Home(model, session.context))
+
+
+def _reference_variables(graph: Graph) -> list[Operation]:
+    return [op for op in graph if op.traits.creates == VARIABLE and op.outputs[0].is_ref]
 
 
 def _merged(sources: list[Source]) -> Contents:

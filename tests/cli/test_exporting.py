@@ -114,6 +114,14 @@ def test_a_users_pass_runs_on_a_graph_that_writes_tf1_variables(dump, saved):
     assert "Neg" not in op_types(model)
 
 
+def test_a_tf1_variable_keeps_its_declared_shape(dump, saved):
+    with rt.Graph() as graph:
+        last = ops.VariableV2(shape=[2], dtype=rt.float32, name="last")
+        ops.Assign(last, rt.placeholder(rt.float32, [None]), name="y")
+    assert dump(saved(graph), "--fetch", "y", "--optimize", *AS_SAVED_MODEL, "out").status == 0
+    assert rt.load_graph("out").operation("last").attrs["shape"].dims == (2,)
+
+
 def test_names_that_tensorflow_rejects_are_changed_but_keys_are_not(dump, saved):
     graph = rt.Graph()
     x = graph.add("Placeholder", (), {"dtype": rt.float32}, name="_in put", check=False)
