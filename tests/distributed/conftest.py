@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import time
@@ -9,17 +10,32 @@ pytest.importorskip("distributed")
 import graphrt as rt
 
 
+class SharedCluster(contextlib.ExitStack):
+    cluster = None
+
+    def whole(self):
+        """Dask may give up on a worker that is killed again while it restarts."""
+        if self.cluster is not None:
+            with contextlib.suppress(rt.errors.UnavailableError):
+                self.cluster.update()
+                return self.cluster
+        self.close()
+        self.cluster = self.enter_context(
+            rt.distributed.local_cluster(workers=3, threads=1, timeout=60)
+        )
+        return self.cluster
+
+
 @pytest.fixture(scope="package")
 def shared_cluster():
-    with rt.distributed.local_cluster(workers=3, threads=1, timeout=60) as cluster:
-        yield cluster
+    with SharedCluster() as shared:
+        yield shared
 
 
 @pytest.fixture
 def cluster(shared_cluster):
     """Three tasks of the job "worker". Those that a test kills are restarted for the next."""
-    shared_cluster.update()
-    return shared_cluster
+    return shared_cluster.whole()
 
 
 @pytest.fixture

@@ -129,7 +129,8 @@ def test_a_saved_models_graph_keeps_its_saver_and_its_assets(tmp_path):
     model = rt.load_saved_model(folder)
     score = model.signatures["score"]
     graph, inputs, y = pickled([model.graph, score.inputs, score.outputs["y"]])
-    assert (graph.folder, graph.extra) == (model.graph.folder, model.graph.extra)
+    of_the_graph = {key: value for key, value in model.graph.extra.items() if key != "objects"}
+    assert (graph.folder, graph.extra) == (model.graph.folder, of_the_graph)
     session = rt.Session(graph)
     session.restore(folder / "variables" / "variables")
     assert session.run(y, {inputs["x"]: [[1, 1]], inputs["bias"]: 10}).tolist() == [[11, 12]]

@@ -6,10 +6,10 @@ import pkgutil
 import pytest
 
 import graphrt.kernels
-from graphrt.backends.cpu.native import reductions
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement.shapes import Rank
+from graphrt.kernels.reducing import normalization
 from graphrt.kernels.reducing.normalization import Softmax
 from graphrt.kernels.stateful.storage import Outdated
 from tools.fuzz import kernels
@@ -45,7 +45,7 @@ def test_a_slice_reaches_every_kernel_and_finds_nothing():
 
 @pytest.mark.parametrize("wrong", [lambda t, is_log: Softmax(t, not is_log), lambda *_: Rank()])
 def test_a_wrong_kernel_is_found(monkeypatch, wrong):
-    monkeypatch.setattr(reductions, "Softmax", wrong)
+    monkeypatch.setattr(normalization, "Softmax", wrong)
     first = kernels.DRAWS.index(statistics.softmax)
     with pytest.raises(AssertionError):
         for turn in range(20):

@@ -226,8 +226,9 @@ def _run(graph, **options):
 
 def _differentiate(path):
     graph = rt.load_graph(path)
-    # TF1's loops have no gradient, and the sizes of the others' seeds do not fit in an int32.
-    with contextlib.suppress(rt.errors.NotFoundError, rt.errors.InvalidArgumentError):
+    # Hand-wired frames have no gradient, and the sizes of the others' seeds do not fit in an int32.
+    none = rt.errors.NotFoundError, rt.errors.UnimplementedError
+    with contextlib.suppress(*none, rt.errors.InvalidArgumentError):
         rt.gradients(graph.tensor("y:0"), graph.tensor("x:0"))
     _run(graph)
 

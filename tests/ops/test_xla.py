@@ -105,3 +105,10 @@ def test_random_bits_are_those_of_xla(algorithm, after, bits):
     state = np.uint64([7, 9])
     found = run(lambda s: list(ops.XlaRngBitGenerator(algorithm, s, [3], dtype=rt.uint32)), state)
     assert [x.tolist() for x in found] == [after, bits]
+
+
+def test_a_dynamic_size_is_set_on_an_axis_that_there_is():
+    x = counting(3, 4)
+    assert run(lambda x: ops.XlaSetDynamicDimensionSize(x, 1, 2), x).tolist() == x[:, :2].tolist()
+    with pytest.raises(errors.InvalidArgumentError, match="dim_index 10000000 is out of range"):
+        run(lambda x: ops.XlaSetDynamicDimensionSize(x, 10**7, 2), x)

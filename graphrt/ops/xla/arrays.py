@@ -14,10 +14,9 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import at_least, named, one_of, op
 from graphrt.ir.decomposing import Decomposed, apply, rank_of, value_of
 from graphrt.ir.dtypes import INDEX, DType
-from graphrt.ir.function import Function
+from graphrt.ir.graph import Function, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
-from graphrt.ir.shape import Shape
+from graphrt.ir.shape import Shape, normalize_axis
 from graphrt.ops.control.basic import Identity, IdentityN
 from graphrt.ops.control.control_flow import If, While
 from graphrt.ops.xla import _indexing as indexing
@@ -387,7 +386,8 @@ class XlaSetDynamicDimensionSize(Decomposed):
     T: DType
 
     def decompose(self, x: Tensor, axis: Tensor, size: Tensor) -> Tensor:
-        return x[(slice(None),) * value_of(axis) + (slice(size),)]
+        before = normalize_axis(value_of(axis), rank_of(x), "dim_index")
+        return x[(slice(None),) * before + (slice(size),)]
 
 
 @op("XlaSetBound", "input: int32, bound: int32", "output: int32")

@@ -1,1 +1,0 @@
-from graphrt.ir.graph import copy_ops as copy_ops
