@@ -84,10 +84,8 @@ if _typing.TYPE_CHECKING:
     from graphrt.formats.graphdef.importing import GraphImportGraphDef, GraphToGraphDef
     from graphrt.formats.graphdef.saving import save_graph
     from graphrt.formats.models import load_graph
-    from graphrt.ir.function import Function
-    from graphrt.ir.graph import Graph
+    from graphrt.ir.graph import Function, Graph, Operation, Tensor
     from graphrt.ir.indexed_slices import IndexedSlices
-    from graphrt.ir.nodes import Operation, Tensor
     from graphrt.ir.registry import op_def
     from graphrt.ir.shape import Shape
     from graphrt.optimizers import optimize
@@ -236,10 +234,8 @@ if not _typing.TYPE_CHECKING:
             "graphrt.formats.graphdef.saving": "save_graph",
             "graphrt.formats.models": "load_graph",
             "graphrt.fs": "",
-            "graphrt.ir.function": "Function",
-            "graphrt.ir.graph": "Graph",
+            "graphrt.ir.graph": "Function Graph Operation Tensor",
             "graphrt.ir.indexed_slices": "IndexedSlices",
-            "graphrt.ir.nodes": "Operation Tensor",
             "graphrt.ir.registry": "op_def",
             "graphrt.ir.shape": "Shape",
             "graphrt.monitoring": "",

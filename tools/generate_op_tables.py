@@ -21,7 +21,7 @@ STUB_HEADER = f"""\
 import typing as _t
 from collections.abc import Sequence as _List
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 
 _Value: _t.TypeAlias = _t.Any  # a tensor, a variable, an array or Python data
 _Result: _t.TypeAlias = Tensor | _t.Any

@@ -16,10 +16,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
 from graphrt.ir.expansion import check_call
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.walk import ancestors
 
 # Makes the records of a function. The caller brings it, since a record may hold a Body in turn.

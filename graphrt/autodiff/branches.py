@@ -27,10 +27,9 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.calls import Value
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.function import Function
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.traits import CALL, CASE, IF
 

@@ -21,9 +21,8 @@ from graphrt.ir import dispatch, nest
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.expansion import check_call
-from graphrt.ir.graph import scopes
+from graphrt.ir.graph import Operation, Tensor, scopes
 from graphrt.ir.indexed_slices import dense
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 
 # From each result's gradient (never None) to each source's gradient or None.

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from graphrt.ir.dtypes import DType
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.registry import op_def
 
 # TensorFlow's notes on a node that have one entry for each output.

@@ -17,10 +17,9 @@ from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_growth
-from graphrt.ir.graph import Graph, scopes
+from graphrt.ir.graph import Graph, Operation, Tensor, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 

@@ -20,9 +20,9 @@ from graphrt.builder.scopes import control_dependencies
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.dispatch import call
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 
 _COUNT = Known(dtypes.int32, SCALAR)

@@ -12,9 +12,7 @@ from graphrt.autodiff.engine import Backward, Record, identity_record
 from graphrt.errors import UnimplementedError
 from graphrt.ir import registry
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import TENSOR_ARRAY, WHILE

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from graphrt import limits
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir.blame import name_node
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import ENTER, EXIT, LOOP_COND, MERGE, NEXT_ITERATION, SWITCH, TRIGGER
 from graphrt.ir.walk import is_back_edge, predecessors
 

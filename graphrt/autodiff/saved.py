@@ -14,10 +14,15 @@ from graphrt.errors import Error
 from graphrt.formats.saved_model.gradients import saved_gradients
 from graphrt.formats.saved_model.objects import Capture, Objects
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function, rename_callees, unique_function_name
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import (
+    Function,
+    Graph,
+    Operation,
+    Tensor,
+    copy_ops,
+    rename_callees,
+    unique_function_name,
+)
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import dependency_order
 

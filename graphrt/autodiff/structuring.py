@@ -19,10 +19,8 @@ from graphrt.builder.bodies import add_body, captured_by, open_body, read_writte
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import ENTER, EXIT, LOOP_COND, MERGE, NEXT_ITERATION
 from graphrt.ir.walk import ancestors, dependency_order, predecessors, topological
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt.autodiff.regions import misfit
 from graphrt.ir.dispatch import call
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.traits import TENSOR_ARRAY
 from graphrt.ir.values import Array

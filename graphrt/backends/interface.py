@@ -12,7 +12,7 @@ from graphrt import forking
 from graphrt._kernels import TOTALS
 from graphrt.ir.devices import DeviceSpec
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array, LazyArray
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from graphrt.backends.interface import (
 from graphrt.ir.blame import INPUT_FAULTS, blame
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.walk import topological
 

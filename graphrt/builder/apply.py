@@ -17,10 +17,8 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
 from graphrt.ir.devices import nested_device
 from graphrt.ir.dtypes import DType
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, note_variable, scopes
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, note_variable, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import ArgDef, OpDef
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.values import LazyArray, frozen

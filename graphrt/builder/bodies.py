@@ -9,9 +9,7 @@ from typing import Any
 from graphrt.builder.scopes import control_dependencies
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Function, Graph, Tensor, unique_function_name
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.subgraph import all_operations
 

@@ -21,8 +21,7 @@ from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import dispatch, nest
 from graphrt.ir.blame import name_node
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 
 

@@ -8,11 +8,8 @@ from collections.abc import Sequence
 from graphrt.builder.apply import Readable
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, copy_ops
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import called_functions, find, find_tensor, needed_for
 
 

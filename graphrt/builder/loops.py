@@ -18,8 +18,7 @@ from graphrt.builder.bodies import (
 from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dispatch, dtypes, nest
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.operators import TensorOperators
 
 

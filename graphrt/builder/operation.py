@@ -10,8 +10,7 @@ from graphrt.errors import Error, FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import convert_attr
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 
 

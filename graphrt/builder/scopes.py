@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from graphrt.builder.apply import Readable, find_graph
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import convert_attr
-from graphrt.ir.graph import scopes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor, scopes
 from graphrt.ir.operators import Concrete, TensorOperators
 
 T = TypeVar("T")

@@ -13,8 +13,7 @@ from graphrt.ir import dispatch
 from graphrt.ir.conversion import to_array
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType, as_dtype
-from graphrt.ir.graph import Graph, note_variable
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor, note_variable
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import Shape, as_shape
 from graphrt.ir.slots import pickled

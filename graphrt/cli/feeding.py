@@ -12,7 +12,7 @@ import numpy as np
 from graphrt.cli.subject import Port, Subject
 from graphrt.errors import DataLossError, InvalidArgumentError
 from graphrt.fs import files
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.runtime.feeds import convert_feed
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import EXIT, MERGE, SWITCH, WHILE
 from graphrt.ir.walk import ancestors, forward_predecessors, topological

@@ -15,7 +15,7 @@ from graphrt.cli.feeding import Feeds, by_tensor
 from graphrt.cli.subject import Port, Subject
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.values import Array
 from graphrt.optimizers.op_classes import CONVOLUTION, MATMUL

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt.cli.subject import Subject
 from graphrt.errors import DeadlineExceededError, Error
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.walk import predecessors, topological
 from graphrt.runtime.plan.folding import only_reads_variables, unwritten_variables
 from graphrt.runtime.session import Session

@@ -13,10 +13,9 @@ from graphrt.cli.terminal import counted
 from graphrt.formats.graphdef.attributes import CarriedTensor
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef, OpaqueAttr
-from graphrt.ir.graph import Function, Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.known import Known
 from graphrt.ir.loop_shapes import settle_dataflow_loops
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.specialize import call_arguments
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import VARIABLE

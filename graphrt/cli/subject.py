@@ -14,8 +14,7 @@ from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.saved_model.savers import find_saver
 from graphrt.fs import files
 from graphrt.fs.files import Location
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.traits import TABLE
 from graphrt.ir.walk import ancestors

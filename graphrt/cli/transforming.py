@@ -13,8 +13,7 @@ from graphrt.cli.subject import Port, Subject
 from graphrt.cli.terminal import counted, note
 from graphrt.errors import FailedPreconditionError, NotFoundError, UnimplementedError
 from graphrt.formats.saved_model.savers import variable_nodes
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.subgraph import extract
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from graphrt.builder.apply import Readable
 from graphrt.builder.scopes import device
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError
+from graphrt.ir.graph import Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.nodes import Tensor
 
 _COMBINERS = {"sum": "AddN", "mean": "AddN", "prod": "Prod", "min": "Min", "max": "Max"}
 # Below this, the latency of a second round costs more than it saves in bytes.

@@ -19,8 +19,8 @@ from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.errors import InvalidArgumentError, UnavailableError
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.ir import dtypes
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.subgraph import called_functions
 

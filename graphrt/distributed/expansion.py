@@ -16,8 +16,7 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.devices import parse_device
 from graphrt.ir.dispatch import call
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import Subgraph, all_operations
 from graphrt.optimizers.item import Item

@@ -14,8 +14,7 @@ from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.models import read_model
 from graphrt.fs.files import listing
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.subgraph import find_tensor
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.freezing import freeze

@@ -15,9 +15,8 @@ from graphrt.distributed.expansion import expand
 from graphrt.distributed.membership import Membership
 from graphrt.distributed.placement import is_copied, is_variable_read, place
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.guards import Frame, Guards, frames_of
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import copy_graph, extract, find
 from graphrt.ir.walk import dependency_order, predecessors, topological

@@ -10,9 +10,8 @@ from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.devices import DeviceSpec, parse_device
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.guards import Frame, Guards
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.resources import names_state, takes_ref
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import VARIABLE

@@ -11,8 +11,7 @@ from graphrt.distributed.partition import Part, partition
 from graphrt.distributed.peers import Deadline, Future, Held, results_of
 from graphrt.distributed.worker import PartSpec
 from graphrt.formats.graphdef.saving import serialize_graph
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 
 
 class Program:

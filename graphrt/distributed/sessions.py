@@ -32,8 +32,7 @@ from graphrt.distributed.worker import Folders
 from graphrt.errors import DeadlineExceededError, InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.watching import Watch
 from graphrt.kernels.core.epochs import Epoch
 from graphrt.runtime import checkpoints, refusals

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from graphrt.distributed.steps import aligned
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.resources import names_state
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.walk import ancestors

@@ -19,8 +19,8 @@ from graphrt.eager.prepared import EagerSession, PreparedOp
 from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.ir.devices import FIRST_CPU, DeviceSpec
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.runtime.placement.constraints import kernel_for
 from graphrt.runtime.plan.device_linking import Resident
 

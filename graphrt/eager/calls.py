@@ -23,8 +23,7 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import Error, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.expansion import check_growth
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph
 from graphrt.ir.indexed_slices import IndexedSlices, dense
 from graphrt.ir.known import Known
 from graphrt.ir.shape import Shape

@@ -16,8 +16,7 @@ from graphrt.errors import InvalidArgumentError, NotFoundError, suggest
 from graphrt.fs.files import Location
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Function, Operation
 from graphrt.runtime.threads import start_eager_threads
 
 T = TypeVar("T")

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.resources import is_write
 from graphrt.ir.traits import VARIABLE, WHILE
 from graphrt.ir.walk import topological

@@ -28,9 +28,8 @@ from graphrt.ir.attrs import FuncRef, array_key, function_refs
 from graphrt.ir.blame import name_node
 from graphrt.ir.conversion import to_array
 from graphrt.ir.dtypes import DType
-from graphrt.ir.function import Function
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.values import LazyArray
 

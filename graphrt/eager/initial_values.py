@@ -12,7 +12,7 @@ from graphrt.eager.execution import to_eager
 from graphrt.eager.prepared import EagerSession
 from graphrt.eager.tensors import EagerTensor, on_host
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 

@@ -13,10 +13,8 @@ from graphrt.errors import Error, UnimplementedError
 from graphrt.formats.saved_model.editing import Hoister, add_node
 from graphrt.ir import dtypes, registry
 from graphrt.ir.blame import name_node
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.resources import ANONYMOUS, makes_state, takes_ref
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.subgraph import called_functions, extract

@@ -21,8 +21,7 @@ from graphrt.eager.variables import EagerVariable
 from graphrt.errors import UnimplementedError
 from graphrt.formats.saved_model.variables import SavedVariable, list_variables
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import VARIABLE

@@ -6,7 +6,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrt.ir.context import Context
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 
 if TYPE_CHECKING:
     from graphrt.formats.models import Model

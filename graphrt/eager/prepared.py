@@ -20,10 +20,8 @@ from graphrt.ir.context import Context
 from graphrt.ir.devices import DeviceSpec, parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.registry import op_def
 from graphrt.ir.resources import ANONYMOUS

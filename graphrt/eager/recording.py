@@ -18,9 +18,8 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import UnimplementedError
 from graphrt.ir import dispatch
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph, note_variable, scopes
+from graphrt.ir.graph import Graph, Operation, Tensor, note_variable, scopes
 from graphrt.ir.indexed_slices import dense
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import Concrete
 
 if TYPE_CHECKING:

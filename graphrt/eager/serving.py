@@ -19,7 +19,7 @@ from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.conversion import to_array
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import extract
 from graphrt.ops.stateful.table_storage import DenseTable, Table, VectorKeyTable

@@ -15,9 +15,9 @@ from graphrt.eager.execution import to_eager
 from graphrt.eager.tensors import EagerTensor
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
+from graphrt.ir.graph import Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.shape import as_shape
 

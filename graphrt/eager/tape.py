@@ -14,9 +14,8 @@ from graphrt.eager.scopes import remove_from
 from graphrt.errors import FailedPreconditionError, InvalidArgumentError
 from graphrt.ir import dtypes, nest
 from graphrt.ir.dispatch import call
-from graphrt.ir.graph import Graph, scopes
+from graphrt.ir.graph import Graph, Tensor, scopes
 from graphrt.ir.indexed_slices import dense
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete, TensorOperators
 
 

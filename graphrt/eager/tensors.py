@@ -17,9 +17,8 @@ from graphrt.errors import Error, InternalError, InvalidArgumentError
 from graphrt.ir.devices import FIRST_CPU
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph, scopes
+from graphrt.ir.graph import Graph, Tensor, scopes
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete, TensorOperators
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, frozen

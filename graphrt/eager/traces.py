@@ -21,9 +21,8 @@ from graphrt.eager.tensors import EagerTensor
 from graphrt.eager.tracing import Traced, valid_name
 from graphrt.errors import UnimplementedError
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph, note_variable
+from graphrt.ir.graph import Graph, Operation, Tensor, note_variable
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.subgraph import all_operations, called_functions
 from graphrt.ir.values import frozen
 from graphrt.ops.stateful.table_storage import Table

@@ -16,11 +16,9 @@ from graphrt.eager.specs import TensorSpec, describe, known_of, map_tensors
 from graphrt.eager.tensors import ComparesElements, EagerTensor
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph, scopes
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, scopes
 from graphrt.ir.indexed_slices import IndexedSlices
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 
 _numbers = itertools.count()  # so that no two traces have functions of one name
 

@@ -14,9 +14,8 @@ from graphrt.eager.tensors import EagerTensor, HasValue
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import as_dtype, resource
-from graphrt.ir.graph import Graph, note_variable, scopes
+from graphrt.ir.graph import Graph, Tensor, note_variable, scopes
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.operators import Concrete
 from graphrt.ir.shape import UNKNOWN, Shape, as_shape
 from graphrt.ir.values import Array

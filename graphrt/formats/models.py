@@ -16,8 +16,7 @@ from graphrt.formats.sniffing import Content, OtherKindError, reading
 from graphrt.fs import files, kinds
 from graphrt.fs.failures import naming
 from graphrt.fs.files import Location
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:

@@ -16,9 +16,7 @@ from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.saved_model.savers import Saver
 from graphrt.fs import files
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.shape import SCALAR
 
 Reduced = tuple[Any, ...]

@@ -13,8 +13,7 @@ from graphrt import limits
 from graphrt.errors import Error, InvalidArgumentError
 from graphrt.ir import deadline
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, TRIGGER
 from graphrt.ir.walk import forward_predecessors, is_back_edge, topological
 from graphrt.records import NamedTuple

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import TABLE, VARIABLE
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name that TensorFlow gives for none

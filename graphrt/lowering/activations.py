@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.lowering.formulas import operation_of
 from graphrt.lowering.polynomials import downstream, expand, is_close
 from graphrt.records import NamedTuple

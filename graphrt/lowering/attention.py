@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.equations import Equation, Label, Labels
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import computed_dtype
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.fusions import Group, fusion

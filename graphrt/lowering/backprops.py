@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphrt import ops
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.optimizers import pat
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import decline, rule

@@ -6,7 +6,7 @@ import functools
 
 from graphrt import ops
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.optimizers import pat
 from graphrt.optimizers.patterns import Node
 from graphrt.optimizers.rules import decline, rule

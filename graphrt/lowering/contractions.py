@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.equations import Equation, are_distinct, matrix_labels, parse_equation
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.shape import Dim
 from graphrt.lowering.primitives import Contract
 

@@ -11,7 +11,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.calls import Call
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import NARROW_INTEGERS, computed_dtype
 from graphrt.lowering.lower import lower
 from graphrt.lowering.primitives import Reduce

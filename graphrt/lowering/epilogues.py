@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import traits
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import Term
 from graphrt.lowering.activations import match_activation
 from graphrt.lowering.contractions import columns_of

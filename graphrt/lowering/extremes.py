@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt import ops
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.patterns import Node

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt.ir import dtypes, traits
 from graphrt.ir.equations import ELLIPSIS, matrix_labels
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array, resident
 from graphrt.lowering.contractions import equation_of
 from graphrt.lowering.formulas import formula_of, operation_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.lowering.fuse import fuse
 from graphrt.lowering.primitives import Primitive
 from graphrt.lowering.target import Target

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from graphrt import ops
 from graphrt.ir import dtypes, traits
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.primitives import BAGS, Segments

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import deadline, dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.lowering.fuse import fuse
 from graphrt.lowering.lower import lower
 from graphrt.lowering.primitives import Resample

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.lowering.primitives import Normalize, Primitive, Reduce
 from graphrt.lowering.target import Target
 from graphrt.records import NamedTuple

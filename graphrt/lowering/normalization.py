@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphrt.ir.float_mode import are_normal
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.polynomials import EXPANDED, Polynomial, downstream, expand, is_close

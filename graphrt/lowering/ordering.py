@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.guards import Guards
-from graphrt.ir.nodes import Operation
 from graphrt.ir.walk import dependency_order, forward_predecessors, is_back_edge, predecessors
 
 

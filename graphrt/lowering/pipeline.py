@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.traits import MATRIX, Traits
 from graphrt.lowering.elementwise import FuseElementwise
 from graphrt.lowering.target import Target

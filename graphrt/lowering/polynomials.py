@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt.ir import dtypes, traits
 from graphrt.ir.float_mode import flushing_subnormals
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import Term
 from graphrt.ir.values import Array
 from graphrt.lowering.formulas import Formula, arithmetic_of, operation_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.walk import topological
 from graphrt.lowering.epilogues import WithEpilogue
 from graphrt.lowering.fuse import fuse

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from graphrt.ir import traits
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.lowering.formulas import operation_of
 from graphrt.lowering.maps import MOST_NODES, can_join, is_broadcast, reduced_axis
 from graphrt.optimizers.item import Item

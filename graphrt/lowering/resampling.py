@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import dtypes, traits
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import Term, cast, computed_dtype, constant
 from graphrt.ir.values import Array, resident
 from graphrt.lowering.formulas import formula_of, record

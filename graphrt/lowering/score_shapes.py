@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from graphrt import ops
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.lowering.attention import before_transpose, queries_and_keys
 from graphrt.lowering.primitives import MOST_SCORE_STEPS
 from graphrt.lowering.scores import number_in, ways_to

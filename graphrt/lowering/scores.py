@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.lowering.primitives import BATCH, KEY, MAX_RANK, MOST_SCORE_STEPS, QUERY, ScoreStep
 from graphrt.optimizers.passes.facts import fits_within, permutation_of

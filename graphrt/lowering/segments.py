@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.ir import dtypes, traits
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.lowering.primitives import Segments
 
 # For each grouping, the positions of a node's rows, ids and extent.

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphrt import ops
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.values import resident
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.target import Target

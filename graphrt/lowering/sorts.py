@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.lowering.fusions import Group, fusion
 from graphrt.lowering.primitives import Sort
 from graphrt.optimizers import pat

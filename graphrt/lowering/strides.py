@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt import ops
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import BROADCAST, CHANNELS
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item

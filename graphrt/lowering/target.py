@@ -9,7 +9,7 @@ from graphrt.ir.dtypes import DType
 from graphrt.lowering.primitives import Contract, Map, Primitive, Reduce
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 
 class Target:

@@ -8,10 +8,8 @@ import numpy as np
 
 from graphrt.ir import deadline
 from graphrt.ir.blame import INPUT_FAULTS
-from graphrt.ir.copying import copy_ops
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor, copy_ops
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import dependency_order
 from graphrt.optimizers.anchors import is_movable

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.shape import UNKNOWN
 from graphrt.lowering.primitives import POOLS, Window
 from graphrt.ops.nn import windows

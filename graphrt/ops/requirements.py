@@ -7,7 +7,7 @@ from typing import Any
 
 from graphrt import ops
 from graphrt.errors import InvalidArgumentError
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ops.xla._shapes import Size, is_int, sizes_of
 

@@ -10,8 +10,7 @@ from graphrt import limits
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir import nest
 from graphrt.ir.float_mode import keeping_subnormals
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, dtype_as_used, extract, find, find_tensor

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.optimizers.base_pass import Pass
 from graphrt.optimizers.item import Item
 from graphrt.optimizers.rules import Miss, Rule

@@ -11,7 +11,7 @@ from typing import Any
 
 from graphrt.errors import InvalidArgumentError, suggest
 from graphrt.ir import registry
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers.patterns import (
     Anything,

@@ -5,8 +5,7 @@ from __future__ import annotations
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.attrs import function_refs
 from graphrt.ir.blame import name_node
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.walk import topological
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.item import Item

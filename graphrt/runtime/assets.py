@@ -16,7 +16,7 @@ from graphrt.formats.saved_model.state_nodes import string
 from graphrt.fs.files import Location, as_path
 from graphrt.fs.folders import files_under
 from graphrt.ir.context import Context
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.traits import TABLE
 
 

@@ -20,8 +20,7 @@ from graphrt.runtime.signatures import ByName, Signature
 from graphrt.runtime.threads import thread_count
 
 if TYPE_CHECKING:
-    from graphrt.ir.graph import Graph
-    from graphrt.ir.nodes import Tensor
+    from graphrt.ir.graph import Graph, Tensor
     from graphrt.runtime.plan.planners import Planner
     from graphrt.runtime.saved_functions import SavedFunction
     from graphrt.runtime.saved_model import SavedModel

@@ -15,9 +15,7 @@ from graphrt.formats.saved_model.objects import SavedFunction
 from graphrt.ir import registry
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor, copy_ops
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract

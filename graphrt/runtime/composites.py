@@ -12,7 +12,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.values import Array
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Tensor
+    from graphrt.ir.graph import Tensor
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 

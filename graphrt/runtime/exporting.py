@@ -22,8 +22,7 @@ from graphrt.formats.saved_model.writer import write_saved_model
 from graphrt.fs import files
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import VARIABLE
 from graphrt.optimizers import Item, Pipeline

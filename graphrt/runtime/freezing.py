@@ -11,8 +11,7 @@ from graphrt.ir import nest
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import resource
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.resources import may_be_of_variable, only_forwards
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract, find, find_tensor

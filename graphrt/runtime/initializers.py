@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable
 from graphrt.formats.models import Model
 from graphrt.formats.saved_model.savers import ASSET
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.walk import ancestors

@@ -16,10 +16,14 @@ from graphrt.formats.saved_model.portability import valid_name
 from graphrt.formats.saved_model.savers import ASSET, find_saver
 from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import rename_callees, unique_function_name
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import (
+    Graph,
+    Operation,
+    Tensor,
+    copy_ops,
+    rename_callees,
+    unique_function_name,
+)
 from graphrt.ir.resources import makes_state
 from graphrt.ir.shape import UNKNOWN
 from graphrt.ir.subgraph import extract

@@ -13,7 +13,7 @@ from graphrt.errors import (
     UnimplementedError,
 )
 from graphrt.ir.blame import name_node
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 
 
 class _NotPicklableError(UnimplementedError, TypeError):

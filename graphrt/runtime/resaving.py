@@ -16,10 +16,7 @@ from graphrt.formats.models import Model
 from graphrt.formats.saved_model.contents import Contents, Stored
 from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART
 from graphrt.ir.context import Context
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Function, Graph, Operation, copy_ops
 from graphrt.ir.resources import makes_state
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import TABLE

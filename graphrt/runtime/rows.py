@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrt.errors import InvalidArgumentError, NotFoundError
 from graphrt.ir.blame import name_node
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.resources import names_state
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.values import Array

@@ -22,8 +22,7 @@ from graphrt.formats.models import Model, read_model
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.formats.saved_model.savers import ASSET
 from graphrt.fs import files, kinds
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.values import Array, frozen
 from graphrt.ir.walk import ancestors
 from graphrt.runtime.session import Session

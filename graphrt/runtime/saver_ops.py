@@ -17,10 +17,8 @@ from graphrt.ir.blame import name_node
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import apply_shape_rule, evaluate_op
 from graphrt.ir.expansion import check_call
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.resources import only_forwards
 from graphrt.ir.traits import CALL
 from graphrt.ir.walk import topological

@@ -13,9 +13,8 @@ from graphrt import _kernels, forking
 from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import nest
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.indexed_slices import IndexedSlices
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.operators import TensorOperators
 from graphrt.ir.subgraph import find
 from graphrt.ir.watching import Watch

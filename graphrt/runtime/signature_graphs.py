@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.subgraph import all_operations, extract
 from graphrt.ir.traits import VARIABLE

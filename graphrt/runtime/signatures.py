@@ -17,7 +17,7 @@ from graphrt.ir.walk import ancestors
 
 if TYPE_CHECKING:
     from graphrt.formats.models import Model
-    from graphrt.ir.nodes import Tensor
+    from graphrt.ir.graph import Tensor
     from graphrt.runtime.session import Session
 
 T = TypeVar("T")

@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 from graphrt.formats.checkpoint.slices import Part
 from graphrt.formats.saved_model.savers import ASSET, STORED_AS, STORED_PART, Saver
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Function, Graph, Operation, copy_ops
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import TABLE, VARIABLE
 from graphrt.ir.walk import ancestors, topological

@@ -11,7 +11,7 @@ from graphrt import errors, ops
 from graphrt.backends import registry
 from graphrt.backends.cpu import selection
 from graphrt.ir.context import Context
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.scalars import Term
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import LazyArray

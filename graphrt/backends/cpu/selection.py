@@ -22,7 +22,7 @@ from graphrt.lowering.primitives import Chain, Contract, Primitive, Window
 from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.graph import Operation, Tensor
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Primitive)

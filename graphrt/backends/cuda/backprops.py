@@ -13,7 +13,7 @@ from graphrt.backends.cuda.products import multiply
 from graphrt.backends.cuda.source import lanes_for, typedefs, widened
 from graphrt.backends.interface import Buffer
 from graphrt.ir.equations import parse_equation
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.shape import Shape
 
 # Pixels, taps, groups, inputs and outputs.

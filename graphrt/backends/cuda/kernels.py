@@ -14,7 +14,7 @@ from graphrt.backends.cuda.reductions import ReduceKernel
 from graphrt.backends.cuda.windows import WindowKernel
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir.dtypes import FLOAT
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.lowering import primitives
 from graphrt.lowering.lower import Lowered, lower
 from graphrt.lowering.primitives import Attention, Contract, Map, Normalize, Reduce, Window

@@ -17,7 +17,7 @@ from graphrt.backends.cuda.source import lanes_for
 from graphrt.backends.interface import Buffer
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.scalars import Term, cast, computed_dtype, constant
 from graphrt.lowering.primitives import Normalize, Reduce
 

@@ -14,8 +14,8 @@ from graphrt.backends.cuda.device import CupyDevice
 from graphrt.backends.interface import Buffer, DeviceKernel, Shapes
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import flatten_results
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 
 # Those of which no trait tells.

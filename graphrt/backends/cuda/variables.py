@@ -19,7 +19,7 @@ from graphrt.backends.interface import Buffer, DeviceKernel, Shapes, download, u
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
 from graphrt.ir.formulas import RECORDING, NoFormula, Scalar
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.scalars import Term, cast, computed_dtype
 from graphrt.ir.traits import VARIABLE
 from graphrt.ops.stateful.variables import Variable, as_variable

@@ -23,7 +23,7 @@ from graphrt.errors import (
     printable,
 )
 from graphrt.ir.dtypes import DType, as_dtype
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.values import Array
 
 _REQUIRED = ("device_type", "allocate", "deallocate", "copy_to_device", "copy_to_host")

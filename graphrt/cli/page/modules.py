@@ -7,8 +7,7 @@ import contextlib
 from graphrt.cli.snapshots import MAIN, Snapshot, take_snapshot, typed_by_callers
 from graphrt.errors import Error
 from graphrt.ir.decomposing import make_call
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Graph, Tensor
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.walk import ancestors
 

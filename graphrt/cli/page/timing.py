@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt.cli.plans import kind_that_ran
 from graphrt.cli.snapshots import MAIN
 from graphrt.cli.stretches import stretches
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.subgraph import all_operations
 
 if TYPE_CHECKING:

@@ -19,8 +19,7 @@ from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.formats.saved_model.meta_graphs import SignatureDef, TensorInfo
 from graphrt.formats.saved_model.objects import SavedFunction
 from graphrt.ir import dtypes
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import all_operations, copy_graph
 from graphrt.ir.values import Array, LazyArray

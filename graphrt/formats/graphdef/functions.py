@@ -17,9 +17,7 @@ from graphrt.ir import dtypes, registry
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_limits
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.opdef import OpDef
 from graphrt.ir.walk import ancestors, dependency_order
 

@@ -14,8 +14,7 @@ from graphrt.formats.protobuf import wire
 from graphrt.formats.protobuf.schema import parse, undeclared_fields
 from graphrt.ir.blame import name_node
 from graphrt.ir.expansion import check_expansion
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 
 _NODE_FIELD = 1
 

@@ -12,10 +12,14 @@ from graphrt.formats.graphdef.graphs import decode_graph
 from graphrt.formats.graphdef.messages import TEXT
 from graphrt.formats.graphdef.saving import serialize_graph
 from graphrt.formats.protobuf.schema import Message, parse
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import rename_callees, unique_function_name
-from graphrt.ir.graph import VALID_NAME, Graph
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import (
+    VALID_NAME,
+    Graph,
+    Tensor,
+    copy_ops,
+    rename_callees,
+    unique_function_name,
+)
 from graphrt.ir.subgraph import dtype_as_used, find
 from graphrt.ir.traits import ENTER
 

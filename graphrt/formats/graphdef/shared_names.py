@@ -8,9 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Function, Graph, Operation
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.traits import VARIABLE
 

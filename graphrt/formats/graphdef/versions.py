@@ -8,8 +8,7 @@ from typing import Any
 from graphrt.errors import UnimplementedError
 from graphrt.formats.graphdef.messages import BINARY
 from graphrt.formats.protobuf.schema import Message
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.shape import SCALAR, UNKNOWN
 
 _PRODUCER = 2474  # the GraphDef version whose op signatures ours follow

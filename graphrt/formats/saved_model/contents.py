@@ -7,8 +7,7 @@ from typing import NamedTuple
 from graphrt.formats.checkpoint.writer import Item
 from graphrt.formats.saved_model.meta_graphs import SignatureDef
 from graphrt.fs.files import Location
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.traits import VARIABLE
 from graphrt.ir.values import Array, LazyArray
 

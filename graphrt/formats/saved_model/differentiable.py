@@ -11,10 +11,8 @@ from graphrt.formats.saved_model.editing import LOOP_SIZE, add_node, turn_into
 from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.ir import dtypes
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, unique_function_name
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.specialize import call_arguments
 from graphrt.ir.subgraph import called_functions

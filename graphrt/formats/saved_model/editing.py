@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphrt.ir import registry
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.traits import WHILE
 from graphrt.ir.walk import ancestors
 

@@ -12,8 +12,7 @@ from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.formats.saved_model.savers import STORED_AS, STORED_PART
 from graphrt.fs.failures import corrupt
 from graphrt.ir import registry
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.traits import ANONYMOUS_TABLE
 from graphrt.ir.values import Array, LazyArray

@@ -26,11 +26,8 @@ from graphrt.formats.saved_model.state_nodes import add_read, add_write, held_dt
 from graphrt.formats.saved_model.structures import encode
 from graphrt.ir import dtypes, nest
 from graphrt.ir.attrs import FuncRef
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function, unique_function_name
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor, copy_ops, unique_function_name
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import VARIABLE
 from graphrt.ir.values import Array

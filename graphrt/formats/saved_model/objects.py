@@ -19,9 +19,7 @@ from graphrt.formats.saved_model.savers import STORED_AS, find_saver
 from graphrt.fs.failures import corrupt
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.dtypes import resource
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.traits import CALL, VARIABLE
 
 

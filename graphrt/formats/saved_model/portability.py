@@ -18,8 +18,7 @@ from graphrt.ir.decomposing import make_call
 from graphrt.ir.devices import parse_device
 from graphrt.ir.dtypes import DType
 from graphrt.ir.expansion import extent_of
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.traits import BROADCAST
 from graphrt.ir.walk import ancestors

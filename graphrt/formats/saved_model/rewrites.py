@@ -10,7 +10,7 @@ import numpy as np
 from graphrt.formats.saved_model.editing import add_node, turn_into
 from graphrt.ir import dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 
 Attrs = Mapping[str, Any]
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from graphrt.formats.protobuf.schema import Message
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.traits import VARIABLE
 from graphrt.records import NamedTuple
 

@@ -19,8 +19,7 @@ from graphrt.formats.saved_model.savers import ASSET, Saver
 from graphrt.ir import dtypes
 from graphrt.ir.blame import name_node
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.ir.walk import ancestors

@@ -9,8 +9,7 @@ from graphrt.formats.protobuf.schema import parse
 from graphrt.formats.saved_model.messages import OBJECTS
 from graphrt.formats.saved_model.objects import Objects
 from graphrt.formats.saved_model.savers import variable_nodes
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.traits import VARIABLE
 
 

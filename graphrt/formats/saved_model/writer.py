@@ -30,8 +30,7 @@ from graphrt.formats.saved_model.savers import ASSET
 from graphrt.fs import folders
 from graphrt.fs.files import Location
 from graphrt.fs.writing import copy_contents
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.traits import VARIABLE
 from graphrt.ir.values import Array
 

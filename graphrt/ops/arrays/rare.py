@@ -7,7 +7,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import at_least, named, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.shape import Shape
 
 

@@ -11,8 +11,8 @@ from graphrt.ir import traits
 from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, named, op
 from graphrt.ir.dtypes import DType, as_dtype
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import SCALAR, UNKNOWN, Shape
 from graphrt.ir.values import Array
 

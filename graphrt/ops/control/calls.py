@@ -16,8 +16,8 @@ from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, at_least, named, one_of, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import SCALAR, Shape, merge_dims
 from graphrt.ir.values import Array
 from graphrt.ops.control.control_flow import HoldsFunctions

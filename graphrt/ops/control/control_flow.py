@@ -15,10 +15,9 @@ from graphrt.ir import dtypes, traits
 from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import Op, at_least, named, op
 from graphrt.ir.dtypes import DType
-from graphrt.ir.function import Function
+from graphrt.ir.graph import Function, Operation
 from graphrt.ir.known import Known
 from graphrt.ir.loop_shapes import MOST_SETTLING_ROUNDS
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ir.walk import ancestors

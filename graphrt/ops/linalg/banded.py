@@ -11,8 +11,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, one_of, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array
 from graphrt.ops.linalg.pieces import check_interruptions

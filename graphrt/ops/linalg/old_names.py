@@ -7,7 +7,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.linalg.decompositions import cholesky_gradient
 
 _REAL = one_of(dtypes.float32, dtypes.float64)

@@ -13,7 +13,7 @@ from graphrt.ir.calls import Call
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.decomposing import Decomposed, NeedsMore, rank_of
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ops.common import INDEX_TYPE_32, check_at_least
 from graphrt.ops.nn.windows import Layout, Window

@@ -11,8 +11,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType, float16, float32, int32
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ops.common import sum_dims
 from graphrt.ops.requirements import require, shaped

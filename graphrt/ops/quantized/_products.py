@@ -10,7 +10,7 @@ from graphrt import ops
 from graphrt.builder.branches import cond
 from graphrt.ir.decomposing import NeedsMore
 from graphrt.ir.dtypes import int32, uint8
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.linalg.pieces import check_interruptions
 from graphrt.ops.quantized._ranges import clip
 from graphrt.ops.requirements import shaped

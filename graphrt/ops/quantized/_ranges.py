@@ -16,7 +16,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import one_of
 from graphrt.ir.decomposing import Decomposed, rank_of
 from graphrt.ir.dtypes import DType, float32, float64, int32, int64
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.requirements import require, shaped
 from graphrt.ops.xla._shapes import cast, constant, sizes_of, with_units
 

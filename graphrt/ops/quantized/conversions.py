@@ -9,7 +9,7 @@ from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.dtypes import DType, float32, float64, int32, int64
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.quantized._ranges import (
     QUANTIZED,
     OnCodes,

@@ -13,7 +13,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.declare import at_least, one_of, op
 from graphrt.ir.decomposing import NeedsMore
 from graphrt.ir.dtypes import DType, float32, float64, int32, int64, qint8, qint32, quint8
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.common import INDEX_TYPE_32
 from graphrt.ops.quantized._products import convolution, product
 from graphrt.ops.quantized._ranges import (

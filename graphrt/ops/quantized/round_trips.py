@@ -9,7 +9,7 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import one_of, op
 from graphrt.ir.decomposing import Decomposed, value_of
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.scalars import computed_dtype
 from graphrt.ops.quantized._ranges import along, clip, least_and_most, scalar
 from graphrt.ops.quantized.conversions import check_order, scale_to

@@ -11,7 +11,7 @@ from graphrt.formats.protobuf.schema import Schema, parse
 from graphrt.ir.declare import at_least, one_of, op
 from graphrt.ir.decomposing import rank_of
 from graphrt.ir.dtypes import DType, float32, float64, int8, int32, int64, qint8, qint32, quint8
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.quantized._products import product
 from graphrt.ops.quantized._ranges import (
     OnCodes,

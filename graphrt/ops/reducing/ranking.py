@@ -13,8 +13,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.declare import ArrayModule, at_least, one_of, op
 from graphrt.ir.decomposing import Decomposed, NeedsMore, rank_of
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import Shape, normalize_axis
 from graphrt.ir.values import Array
 from graphrt.ops.common import UP_TO_FLOAT32

@@ -14,8 +14,8 @@ from graphrt.ir.calls import Call, Value
 from graphrt.ir.context import Context
 from graphrt.ir.declare import ArrayModule, Op, named, one_of, op
 from graphrt.ir.dtypes import INDEX, NUMERIC, DType
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.resources import ANONYMOUS
 from graphrt.ir.shape import SCALAR, Shape
 from graphrt.ir.values import Array

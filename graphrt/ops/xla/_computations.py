@@ -11,8 +11,8 @@ from collections.abc import Callable, Hashable, Sequence
 from graphrt.builder.apply import current_graph
 from graphrt.builder.bodies import open_body
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.walk import topological
 

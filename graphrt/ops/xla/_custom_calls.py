@@ -11,7 +11,7 @@ from graphrt.errors import UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import rank_of
 from graphrt.ir.dispatch import call
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ops.xla import _indexing as indexing
 from graphrt.ops.xla import _products as products

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.walk import dependency_order
 from graphrt.ops.xla._shapes import only_value
 

@@ -15,7 +15,7 @@ from graphrt.builder.loops import while_loop
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import rank_of
 from graphrt.ir.dispatch import call
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.xla._computations import SECOND, Computation, Traced
 from graphrt.ops.xla._shapes import (
     Size,

@@ -11,7 +11,7 @@ from graphrt.formats.stablehlo.vhlo import Attributes
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import rank_of
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.xla import _indexing as indexing
 from graphrt.ops.xla import _products as products
 from graphrt.ops.xla import _reductions as reductions

@@ -12,7 +12,7 @@ from graphrt.ir import dtypes
 from graphrt.ir.decomposing import rank_of
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.xla import _indexing as indexing
 from graphrt.ops.xla._scalars import ELEMENTWISE, real
 from graphrt.ops.xla._shapes import (

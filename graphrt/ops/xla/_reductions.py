@@ -14,7 +14,7 @@ from graphrt.builder.loops import while_loop
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import NeedsMore, rank_of
 from graphrt.ir.dispatch import call
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.xla import _indexing as indexing
 from graphrt.ops.xla._computations import Computation, Traced
 from graphrt.ops.xla._scalars import compare

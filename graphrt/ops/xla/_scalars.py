@@ -11,7 +11,7 @@ from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.dispatch import call
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ops.elementwise.casts import fraction_bits
 from graphrt.ops.xla._shapes import cast, constant, only_value
 

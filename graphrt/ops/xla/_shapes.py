@@ -12,7 +12,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import NeedsMore, rank_of
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 
 Size = Any  # an int, or an int32 scalar
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.decomposing import rank_of, replay
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.walk import ancestors
 from graphrt.ops.xla._computations import Computation, Traced
 from graphrt.ops.xla._scalars import from_ordered, ordered

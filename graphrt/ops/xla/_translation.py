@@ -16,8 +16,8 @@ from graphrt.formats.stablehlo.bytecode import Instruction, Module, Region, read
 from graphrt.formats.stablehlo.cursor import damaged
 from graphrt.formats.stablehlo.vhlo import ATTRIBUTES, TOKEN, TensorType
 from graphrt.ir import deadline, decomposing
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ops.xla._custom_calls import CUSTOM_CALLS
 from graphrt.ops.xla._instructions import INSTRUCTIONS, LAZY, Use

@@ -9,8 +9,8 @@ from graphrt.ir.attrs import FuncRef
 from graphrt.ir.declare import op
 from graphrt.ir.decomposing import Decomposed
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Tensor
 from graphrt.ir.shape import Shape
 
 

@@ -8,8 +8,7 @@ from typing import Any
 from graphrt.errors import Error
 from graphrt.ir.evaluate import apply_shape_rule
 from graphrt.ir.float_mode import flushing_subnormals
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.values import Array
 from graphrt.ops.control.control_flow import is_true
 from graphrt.optimizers.item import Item

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.optimizers.passes.facts import is_constant
 
 Element = tuple[Tensor, int]  # a tensor and a flat position in it

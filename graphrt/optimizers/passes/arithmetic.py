@@ -7,7 +7,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dispatch, dtypes
 from graphrt.ir.dtypes import DType
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt.ir import deadline
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import CASE, IF, MERGE, SWITCH, TRIGGER, WHILE
 from graphrt.ir.values import frozen
 from graphrt.ir.walk import ancestors, is_back_edge

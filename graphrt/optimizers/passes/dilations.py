@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphrt import ops
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.passes._sums import difference

@@ -7,8 +7,8 @@ from typing import Any
 from graphrt.errors import Error
 from graphrt.ir import dispatch
 from graphrt.ir.evaluate import apply_shape_rule
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.traits import ANYTHING, BROADCAST, NOTHING, SHAPES
 from graphrt.ir.values import Array

@@ -12,7 +12,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.ir import dtypes
 from graphrt.ir.float_mode import are_normal, flushing_subnormals
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.ir.values import Array, LazyArray
 from graphrt.optimizers import pat

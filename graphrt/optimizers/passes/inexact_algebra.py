@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphrt import ops
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.op_classes import ADD, DIVIDE, versions_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import BROADCAST, SAME, Traits
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat

@@ -6,9 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from graphrt.ir import deadline
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Operation, Tensor, copy_ops
 from graphrt.ir.traits import WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.optimizers.anchors import gather, is_movable

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphrt.ir import deadline
-from graphrt.ir.function import Function
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Function, Operation
 from graphrt.ir.traits import CASE, IF, WHILE
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.optimizers.base_pass import Pass

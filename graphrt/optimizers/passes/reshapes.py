@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from graphrt import ops
-from graphrt.ir.nodes import Tensor
+from graphrt.ir.graph import Tensor
 from graphrt.ir.values import Array
 from graphrt.optimizers import pat
 from graphrt.optimizers.item import Item

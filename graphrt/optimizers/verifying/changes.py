@@ -6,7 +6,7 @@ import enum
 from collections.abc import Hashable
 
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.walk import topological
 from graphrt.optimizers.keys import attrs_key, value_key
 from graphrt.optimizers.verifying.snapshots import Place, Snapshot

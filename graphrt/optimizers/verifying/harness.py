@@ -12,9 +12,8 @@ from graphrt.errors import Error
 from graphrt.ir import dtypes
 from graphrt.ir.declare import ArrayModule, Op, op
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.runners import Evaluator, Runner
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import copy_graph

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from graphrt.errors import DeadlineExceededError, Error
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.runners import Evaluator
 from graphrt.ir.values import Array
 from graphrt.ir.walk import topological

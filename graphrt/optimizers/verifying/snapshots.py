@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.subgraph import called_functions, copy_graph
 from graphrt.optimizers.ends import split_name
 from graphrt.optimizers.item import Item

@@ -14,9 +14,8 @@ import numpy as np
 from graphrt.errors import DeadlineExceededError, Error, InvalidArgumentError, suggest
 from graphrt.ir import dtypes, registry
 from graphrt.ir.conversion import to_array
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.shape import Shape
 from graphrt.ir.traits import NEXT_ITERATION, WHILE
 from graphrt.ir.values import Array

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrt.errors import Error, InternalError, InvalidArgumentError, printable
 from graphrt.ir import runners
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.subgraph import called_functions
 from graphrt.ir.values import Array
 from graphrt.optimizers.base_pass import Pass

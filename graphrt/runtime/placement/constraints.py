@@ -9,8 +9,7 @@ from graphrt.backends.cpu.target import CPU
 from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.devices import DeviceSpec, parse_device
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Graph, Operation
 from graphrt.lowering.primitives import KINDS, Primitive
 from graphrt.lowering.target import Target
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from graphrt.backends.interface import Accelerator, DeviceKernel
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.runtime.placement.constraints import DeviceConstraints
 from graphrt.runtime.placement.units import PlacementUnits, Read, Unit

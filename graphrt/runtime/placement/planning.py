@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from graphrt.backends.interface import Accelerator
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.subgraph import all_operations
 from graphrt.runtime.placement.constraints import (
     DeviceConstraints,

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from graphrt.backends.interface import Accelerator, DeviceKernel
 from graphrt.ir import deadline, dtypes
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.guards import Frame, frame_after, frames_of
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import CALL, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, WHILE
 from graphrt.ir.walk import ancestors, topological
 from graphrt.runtime.placement.constraints import DeviceConstraints, kernel_for

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from graphrt.backends.interface import DeviceKernel
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.resources import may_be_of_variable, names_state, only_forwards
 from graphrt.runtime.placement.constraints import DeviceConstraints
 

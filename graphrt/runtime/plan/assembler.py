@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from graphrt.ir.dtypes import DType
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.values import Array, LazyArray
 from graphrt.runtime.plan.code import SCALAR_FIELDS, Instruction, Slot

@@ -7,7 +7,7 @@ from typing import Any
 
 from graphrt.errors import InvalidArgumentError
 from graphrt.ir.blame import name_node
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.walk import ancestors, topological
 from graphrt.runtime.plan.code import Slot
 from graphrt.runtime.plan.scheduling import reads_used_before_updates

@@ -16,7 +16,7 @@ from graphrt.lowering.primitives import Primitive
 from graphrt.records import NamedTuple
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.graph import Operation, Tensor
 
 Slot = int  # 0 stands for none
 HOST = ""  # as a device's name

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from graphrt.ir import deadline, dtypes
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.guards import ALWAYS, Branch, Frame, Guard, Guards, frames_of
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
 from graphrt.ir.walk import dependency_order, forward_predecessors, topological

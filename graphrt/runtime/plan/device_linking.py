@@ -15,8 +15,8 @@ from graphrt.errors import InvalidArgumentError, UnimplementedError
 from graphrt.ir import dtypes
 from graphrt.ir.blame import INPUT_FAULTS, name_node
 from graphrt.ir.context import Context
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.runtime.feeds import about_feed, check_fed_shape, convert_feed, tell_tapes
 from graphrt.runtime.plan.code import Instruction, Slot
 

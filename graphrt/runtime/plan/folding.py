@@ -9,9 +9,7 @@ import numpy as np
 
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.resources import is_read, is_write, may_be_of_variable, names_state
 from graphrt.ir.shape import UNKNOWN, Shape
 from graphrt.ir.subgraph import all_operations

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.resources import names_state
 from graphrt.ir.subgraph import all_operations
 from graphrt.ir.traits import SWITCH, VARIABLE

@@ -10,9 +10,8 @@ import numpy as np
 from graphrt._kernels import CODES
 from graphrt.ir import dtypes
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.function import Function
+from graphrt.ir.graph import Function, Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.shape import SCALAR
 from graphrt.ir.traits import CALL, CASE, IF, WHILE
 from graphrt.runtime.plan.assembler import Assembler, Label, scalar_selector

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from graphrt._kernels import CODES
 from graphrt.backends.cpu.selection import are_kernels_allowed
 from graphrt.backends.cpu.target import CPU
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.lowering.lower import lower
 from graphrt.lowering.target import Target
 from graphrt.records import NamedTuple

@@ -30,7 +30,7 @@ from graphrt.runtime.plan.code import Code, Feed, Instruction, Slot, Unread, pos
 
 if TYPE_CHECKING:
     from graphrt.backends.interface import Accelerator
-    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.graph import Operation, Tensor
     from graphrt.ops.stateful.variables import Variable
 
 Devices = Mapping[str, "Accelerator"]  # by name

@@ -8,8 +8,8 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from graphrt._kernels import CODES
+from graphrt.ir.graph import Operation
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation
 from graphrt.ir.values import Array, LazyArray
 from graphrt.lowering.printing import lines_of
 from graphrt.runtime.plan.code import Code, Instruction, Slot

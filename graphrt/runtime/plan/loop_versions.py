@@ -9,10 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from graphrt.ir.copying import copy_ops
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Graph, Operation, copy_ops
 from graphrt.ir.guards import Frame, frames_of
-from graphrt.ir.nodes import Operation
 from graphrt.ir.resources import names_state
 from graphrt.ir.specialize import give_own_functions
 from graphrt.ir.subgraph import all_operations, called_functions

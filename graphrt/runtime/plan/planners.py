@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any
 from graphrt import _kernels, forking
 from graphrt.ir import deadline
 from graphrt.ir.context import Context
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.watching import Watch
 from graphrt.kernels.core.epochs import Use
 from graphrt.runtime import refusals

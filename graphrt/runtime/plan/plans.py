@@ -12,8 +12,7 @@ from graphrt.errors import InvalidArgumentError
 from graphrt.ir.context import Context
 from graphrt.ir.expansion import extent_of
 from graphrt.ir.float_mode import keeping_subnormals
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.resources import names_state
 from graphrt.ir.specialize import specialize_functions
 from graphrt.ir.speculation import speculating

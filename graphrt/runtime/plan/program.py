@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.runtime.plan.bodies import write_nodes
 from graphrt.runtime.plan.code import HOST, Code, Feed, Instruction
 from graphrt.runtime.plan.functional import COMPOUND

@@ -10,10 +10,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Mapping
 
-from graphrt.ir.function import Function
-from graphrt.ir.graph import Graph
+from graphrt.ir.graph import Function, Graph, Operation, Tensor
 from graphrt.ir.guards import Frame, frames_of
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.resources import is_write
 from graphrt.ir.subgraph import Subgraph, called_functions, find
 from graphrt.ir.traits import ENTER, EXIT, MERGE, SWITCH, WHILE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.traits import VARIABLE
 from graphrt.ir.walk import ancestors, predecessors
 from graphrt.runtime.plan.writer import is_alias

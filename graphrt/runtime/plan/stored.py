@@ -30,7 +30,7 @@ from graphrt.runtime.plan.verifying import verified
 from graphrt.version import __version__
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
     from graphrt.ops.stateful.variables import Variable
     from graphrt.runtime.plan.folding import Assumptions
 

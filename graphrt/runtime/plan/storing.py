@@ -18,8 +18,7 @@ from graphrt.formats.protobuf.tensors import is_one_value
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
 from graphrt.ir.dtypes import DType
-from graphrt.ir.graph import Graph
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Graph, Operation, Tensor
 from graphrt.ir.scalars import Term
 from graphrt.ir.shape import Shape
 from graphrt.ir.subgraph import all_operations

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from graphrt.ir import deadline
 from graphrt.ir.dtypes import bool_
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.known import Known
-from graphrt.ir.nodes import Operation, Tensor
 from graphrt.ir.traits import CALL, LOOP_COND, TRIGGER, VARIABLE
 from graphrt.ops.control.basic import is_proven
 from graphrt.runtime.plan.assembler import Assembler

@@ -10,7 +10,7 @@ from graphrt.ir import dtypes
 from graphrt.kernels.core.base import Kernel
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation, Tensor
+    from graphrt.ir.graph import Operation, Tensor
 
 NARROW = (dtypes.float16, dtypes.bfloat16)
 

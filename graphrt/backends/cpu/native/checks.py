@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core import actions
 
 

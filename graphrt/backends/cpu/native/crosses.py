@@ -8,7 +8,7 @@ from typing import Any
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.errors import Error
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 
 _LAYOUTS = "DSR"
 

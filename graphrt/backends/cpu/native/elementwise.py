@@ -12,7 +12,7 @@ from graphrt.kernels.elementwise.maps import Elementwise
 from graphrt.lowering.primitives import MAX_RANK, Map, View
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 _FAR = 1 << 20
 

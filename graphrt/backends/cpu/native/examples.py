@@ -12,7 +12,7 @@ from typing import Any
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.errors import Error
 from graphrt.ir.evaluate import apply_shape_rule
-from graphrt.ir.nodes import Operation, Tensor
+from graphrt.ir.graph import Operation, Tensor
 from graphrt.ir.shape import Shape
 from graphrt.lowering.primitives import MAX_RANK
 

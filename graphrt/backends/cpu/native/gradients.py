@@ -6,7 +6,7 @@ from graphrt.backends.cpu.native._widening import NARROW, widened
 from graphrt.backends.cpu.native.convolutions import steps_of
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.ir.scalars import computed_dtype
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.movement import routing

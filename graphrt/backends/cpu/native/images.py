@@ -13,7 +13,7 @@ from graphrt.kernels.images import resampling
 from graphrt.lowering.primitives import Map, Resample
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 _KERNELS = {
     "resize": resampling.Resize,

@@ -11,7 +11,7 @@ from graphrt.kernels.movement import gathering, layouts, padding, ranges, shapes
 from graphrt.lowering.primitives import MAX_RANK
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

@@ -17,7 +17,7 @@ from graphrt.kernels.windows import pooling
 from graphrt.lowering.primitives import POOLS, Window
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 _SAME = (-1, -1)
 _Axis = tuple[int, ...]  # a window's size, stride and paddings

@@ -7,7 +7,7 @@ from typing import Any
 from graphrt.backends.cpu.selection import Native, native, native_with_state
 from graphrt.ir import dtypes
 from graphrt.ir.context import Context
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.stateful import sampling
 

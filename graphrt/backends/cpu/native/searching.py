@@ -10,7 +10,7 @@ from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Sort
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 _NUMBERS = (dtypes.float32, dtypes.float64, *dtypes.INDEX)
 

@@ -9,7 +9,7 @@ from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import Fourier
 
 if TYPE_CHECKING:
-    from graphrt.ir.nodes import Operation
+    from graphrt.ir.graph import Operation
 
 
 @native_primitive(Fourier)

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.lowering.primitives import MAX_RANK
 

@@ -6,7 +6,7 @@ from graphrt.backends.cpu.selection import Native, native, native_with_state
 from graphrt.errors import Error
 from graphrt.ir.context import Context
 from graphrt.ir.evaluate import evaluate_op
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
 

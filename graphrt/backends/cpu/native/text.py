@@ -7,7 +7,7 @@ from array import array
 
 from graphrt.backends.cpu.selection import Native, native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.base import Kernel
 
 _WIDEST = 256  # n-gram, numeral or padding; past it only the reference's limits are safe

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.stateful import updates

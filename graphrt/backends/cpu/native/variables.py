@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.actions import Action
 from graphrt.kernels.stateful import storage
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrt.backends.cpu.selection import native
 from graphrt.ir import dtypes
-from graphrt.ir.nodes import Operation
+from graphrt.ir.graph import Operation
 from graphrt.kernels.core.base import Kernel
 from graphrt.kernels.images.warping import Project
 from graphrt.ops.media.warping import FILL_MODES, INTERPOLATIONS
