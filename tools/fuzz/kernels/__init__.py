@@ -179,8 +179,9 @@ def _compare(case, way, values, actual, expected):
         if not case.tolerance or not _is_float(wanted):
             np.testing.assert_array_equal(got, wanted)
         elif _is_tame(case, values):
+            tolerance = max(case.tolerance, case.float32_tolerance * (got.dtype == np.float32))
             wide = np.complex128 if got.dtype.kind == "c" else np.float64
             got, wanted = got.astype(wide), wanted.astype(wide)
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-            np.testing.assert_allclose(got, wanted, case.tolerance, case.tolerance * scale)
+            np.testing.assert_allclose(got, wanted, tolerance, tolerance * scale)
     return True

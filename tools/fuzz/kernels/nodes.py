@@ -59,6 +59,7 @@ class Case:
 
     def __init__(self, *results, effects=(), tolerance=0.0):
         self.results, self.tolerance = results, tolerance
+        self.float32_tolerance = 0.0  # of a case in another dtype, which spoiling may turn back
         found, waiting = {}, [*results, *effects]
         while waiting:
             if (item := waiting.pop()) not in found:

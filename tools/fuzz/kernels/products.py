@@ -307,9 +307,8 @@ def gradient_in_other_dtype(rng):
 
 def _retyped(rng, draw):
     case = draw(rng)
+    case.float32_tolerance = case.tolerance
     dtype, case.tolerance = pick(rng, (rt.float64, 1e-12), (rt.float16, 2e-3), (rt.bfloat16, 2e-2))
-    if draw in (winograd, volume):  # spoiling may turn them back to float32, where they round
-        case.tolerance = max(case.tolerance, _TOLERANCE)
     for leaf in case.leaves:
         if leaf.value.dtype == np.float32:
             leaf.value = leaf.value.astype(dtype.numpy)

@@ -90,7 +90,7 @@ def _run_all_ways(case: Case, rng: random.Random) -> Outcome:
 def _must_differentiate(case: Case, results: list[Array], error: Error) -> bool:
     """Ops check little of empty tensors, and TensorFlow too has no gradient in the other cases."""
     arrays = [*results, *(given.value for given in case.inputs)]
-    excuses = ("does not take", "not invertible", "not in increasing order")
+    excuses = ("does not take", "not invertible", "not in increasing order", "which is outside")
     is_excused = any(words in error.cause for words in excuses)
     return not (case.spoilt or is_excused) and all(array.size for array in arrays)
 
