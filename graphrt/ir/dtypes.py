@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import cython
 import numpy as np
 
 from graphrt.errors import InvalidArgumentError
@@ -14,6 +15,8 @@ NOT_IN_NUMPY = ("bfloat16", "float8_e5m2", "float8_e4m3fn")  # ml_dtypes has the
 _QUANTIZED_AS = "quantized_as"
 
 
+@cython.no_gc  # so that the collector need not visit the attributes of constants
+@cython.cclass
 class DType:
     """An element type. There is one object for each, so `is` compares them."""
 

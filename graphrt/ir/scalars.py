@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import cython
 import numpy as np
 
 from graphrt.ir import dtypes
@@ -30,6 +31,8 @@ KINDS = frozenset({*OPERATIONS, "c"})  # of the dtypes that a term can have
 NARROW_INTEGERS = (dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16)
 
 
+@cython.no_gc  # a term only leads to older ones
+@cython.cclass
 class Term:
     """The operation `name` of `args`, element by element, rounded to `dtype`.
 

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, overload
 
+import cython
+
 from graphrt.errors import InvalidArgumentError
 
 Dim = int | None
@@ -38,6 +40,8 @@ def normalize_axis(axis: int, rank: int, what: str = "axis") -> int:
     return axis % rank
 
 
+@cython.no_gc
+@cython.cclass
 class Shape:
     """An immutable partial shape. `dims` is None for unknown rank; a dimension may be None too."""
 
