@@ -52,9 +52,9 @@ DIRECTIVES = {
     "initializedcheck": False,
     "wraparound": False,
 }
-# Python modules keep Python's checks. They mostly call into Python, so -O3 would gain little.
+# Python modules keep Python's checks. Every process loads them, so they are built for size.
 PYTHON_DIRECTIVES = {"language_level": 3, "auto_pickle": False, "nonecheck": True}
-PYTHON_FLAGS = ["-O1", "-g0", "-DCYTHON_COMPRESS_STRINGS=0"]
+PYTHON_FLAGS = ["-Os", "-g0", "-DCYTHON_COMPRESS_STRINGS=0"]
 
 
 def simd_sources(module: Path) -> list[tuple[Path, str]]:
@@ -107,7 +107,7 @@ class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         self.translate()
         self.levels = {"baseline": [], **(X86_LEVELS if self.plat_name.endswith("x86_64") else {})}
-        settings = self.compiler.compiler_so, self.compiler.linker_so, FLAGS
+        settings = self.compiler.compiler_so, self.compiler.linker_so, FLAGS, PYTHON_FLAGS
         self.settings = stamp(Path(self.build_temp, "settings"), settings)
         super().build_extensions()
 

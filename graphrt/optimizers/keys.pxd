@@ -1,1 +1,0 @@
-from graphrt.ir.graph cimport Operation

@@ -1,2 +1,0 @@
-from graphrt.ir.graph cimport Function, Graph, Operation
-from graphrt.optimizers.item cimport Item
