@@ -78,25 +78,30 @@ def dependency_order(nodes: Iterable[Item], before: Callable[[Item], Iterable[It
 
 
 def _place(root: Item, before: Callable[[Item], Iterable[Item]], placed: dict[Item, None]) -> None:
-    """Add `root` to `placed`, after all that it depends on."""
-    path = {root}
-    stack = [(root, iter(before(root)))]
+    """Add `root` to `placed`, after all that it depends on.
+
+    The stack is flat, since an iterator for each level of a deep graph would set off collections.
+    """
+    path: dict[Item, None] = {}
+    stack = [root]
     while stack:
-        node, waiting = stack[-1]
-        for earlier in waiting:
-            if earlier in placed:
-                continue
-            if earlier in path:
-                nodes = [entry[0] for entry in stack]
-                raise _cycle(nodes[nodes.index(earlier) :])
-            path.add(earlier)
-            stack.append((earlier, iter(before(earlier))))
+        node = stack[-1]
+        if node in placed:
+            stack.pop()
+        elif node in path:
+            del path[node]
+            placed[stack.pop()] = None
+        else:
+            path[node] = None
+            waiting = [earlier for earlier in before(node) if earlier not in placed]
+            for earlier in waiting:
+                if earlier in path:
+                    nodes = list(path)
+                    raise _cycle(nodes[nodes.index(earlier) :])
+            waiting.reverse()
+            stack += waiting
             if not len(path) % _NODES_BETWEEN_CHECKS:
                 deadline.check()
-            break
-        else:
-            stack.pop()
-            placed[node] = None
 
 
 def _cycle(path: list[Item]) -> InvalidArgumentError:

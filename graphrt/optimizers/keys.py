@@ -17,7 +17,8 @@ _ANNOTATIONS = frozenset({"_class", "_primitive", "_output_shapes"})
 
 def attrs_key(op: Operation) -> Hashable:
     attrs = op.attr_values
-    return tuple([(n, value_key(attrs[n])) for n in sorted(attrs) if n not in _ANNOTATIONS])
+    names = [name for name in sorted(attrs) if name not in _ANNOTATIONS]
+    return *names, *[value_key(attrs[name]) for name in names]
 
 
 def value_key(value: Any) -> Hashable:

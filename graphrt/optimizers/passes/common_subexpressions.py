@@ -21,18 +21,19 @@ class CommonSubexpressions(Pass):
 
     def run(self, item: Item) -> bool:
         changed = False
-        firsts: dict[Hashable, Operation] = {}
+        firsts: dict[int, Operation] = {}  # by hash, since a key for each would set off collections
         by_attrs: dict[Hashable, Operation] = {}  # attributes are read only where all else agrees
         compared: set[Operation] = set()
         op: Operation
-        for op in deadline.checking(topological(item.graph.operations)):
-            first = firsts.setdefault(_wiring(op), op)
+        order = topological(item.graph.operations)  # which also keeps their ids taken
+        for op in deadline.checking(order):
+            first = firsts.setdefault(hash(wiring := _wiring(op)), op)
             if first is op or op not in item.graph or not _can_merge(op):
                 continue
             if first not in compared:
                 compared.add(first)
-                by_attrs[first, attrs_key(first)] = first
-            twin = by_attrs.setdefault((first, attrs_key(op)), op)
+                by_attrs[_wiring(first), attrs_key(first)] = first
+            twin = by_attrs.setdefault((wiring, attrs_key(op)), op)
             is_free = op.type == "Const" or op.traits.passes_on  # as the Identity in its place is
             is_needless = is_free and item.keeps_name(op)
             if twin is not op and twin in item.graph and not is_needless:
@@ -43,11 +44,12 @@ class CommonSubexpressions(Pass):
 
 def _wiring(op: Operation) -> Hashable:
     waits = frozenset(op.control_inputs) if op.control_inputs else None
+    inputs = [id(tensor) for tensor in op.inputs]
     if op.type == "Const":  # most differ in shape, and so need not be read
-        return op.device, op.attr_values["value"].shape, waits, *op.inputs
-    if is_commutative(op) and id(op.inputs[0]) > id(op.inputs[1]):
-        return op.type, op.device, waits, op.inputs[1], op.inputs[0]
-    return op.type, op.device, waits, *op.inputs
+        return op.device, op.attr_values["value"].shape, waits, *inputs
+    if is_commutative(op):
+        inputs.sort()
+    return op.type, op.device, waits, *inputs
 
 
 def _can_merge(op: Operation) -> bool:
