@@ -1,0 +1,1 @@
+"""It is only for other Cython modules: see planning.pxd."""
