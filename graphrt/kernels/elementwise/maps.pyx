@@ -272,7 +272,7 @@ cdef void consider_packing(
 
 cdef Value* encode_constant(Blocks blocks, array) except NULL:
     cdef Value* value = <Value*>blocks.zeros(sizeof(Value))
-    array = np.require(array, requirements="CA")
+    array = np.require(array, requirements=["C", "A"])
     blocks.held.append(array)
     value.data = <char*><size_t>array.__array_interface__["data"][0]
     value.size, value.itemsize, value.rank = array.size, array.itemsize, array.ndim

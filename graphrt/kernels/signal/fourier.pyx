@@ -71,7 +71,7 @@ cdef class FourierTransform(Kernel):
             self.bank.weights, self.transform.bank = self.hold(fourier.bank.T), &self.bank
 
     cdef const void* hold(self, array) except NULL:
-        array = np.require(array, requirements="CA")
+        array = np.require(array, requirements=["C", "A"])
         self.held.append(array)
         return <const void*><size_t>array.__array_interface__["data"][0]
 
