@@ -216,10 +216,9 @@ class Operation:
         definition = self.definition if function is None else function.definition
         if function is None and (definition is None or definition.declaration is _CallByName):
             definition = registry.find(self.type)
-        twin = Operation(graph, name, self.type, self._attrs, definition)
-        twin._shares_attrs = self._shares_attrs
-        if not self._shares_attrs:  # someone may hold the dict
-            twin._attrs, twin._shares_attrs = self._attrs.copy(), True
+        attrs = self._attrs if self._shares_attrs else self._attrs.copy()  # someone may hold it
+        twin = Operation(graph, name, self.type, attrs, definition)
+        twin._shares_attrs = True
         if definition is None:
             twin.outputs = [
                 Tensor(twin, tensor.index, tensor.dtype) for tensor in self._list_outputs()

@@ -9,6 +9,7 @@ from graphrt.ir import deadline, dtypes
 from graphrt.ir.graph import Function, Graph, Operation, Tensor, Text, copy_ops
 from graphrt.ir.guards import check_outside_loops
 from graphrt.ir.known import Known
+from graphrt.ir.walk import ancestors
 from graphrt.records import NamedTuple
 
 
@@ -47,18 +48,14 @@ def needed_for(
     roots: Iterable[Operation], given: Container[Tensor], done: Container[Operation]
 ) -> set[Operation]:
     """`roots` and what they need, once the tensors `given` and the nodes `done` are at hand."""
-    seen = set(roots)
-    found: list[Operation] = list(seen)
-    op: Operation
-    for op in deadline.checking(found):
-        before = [tensor.op for tensor in op.inputs if tensor not in given]
+
+    def before(op: Operation) -> list[Operation]:
+        found = [tensor.op for tensor in op.inputs if tensor not in given]
         if op.control_inputs:
-            before += [earlier for earlier in op.control_inputs if earlier not in done]
-        for op in before:
-            if op not in seen:
-                seen.add(op)
-                found.append(op)
-    return seen
+            found += [earlier for earlier in op.control_inputs if earlier not in done]
+        return found
+
+    return ancestors(roots, before)
 
 
 def extract(

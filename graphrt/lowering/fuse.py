@@ -83,21 +83,9 @@ def why_not_fuse(item: Item, ops: Collection[Operation], outputs: Sequence[Tenso
 
 def in_order(ops: Iterable[Operation]) -> dict[Operation, Any]:
     group = dict.fromkeys(ops)
-    if _is_in_order(group):
-        return group
     return dict.fromkeys(
         dependency_order(group, lambda op: [p for p in op.sources() if p in group])
     )
-
-
-def _is_in_order(group: Collection[Operation]) -> bool:
-    op: Operation
-    waiting = set(group)
-    for op in group:
-        if not waiting.isdisjoint(op.sources()):
-            return False
-        waiting.remove(op)
-    return True
 
 
 def exports_of(item: Item, group: Collection[Operation]) -> list[Tensor]:
